@@ -1,0 +1,54 @@
+package v1
+
+// Condition types.
+const (
+	// TypeInstalled is True on an extension once a revision has succeeded, even while an upgrade fails.
+	TypeInstalled = "Installed"
+	// TypeProgressing is True/Succeeded at rest, as in OLMv1. Any other reason says what is under way or in the way.
+	TypeProgressing = "Progressing"
+	// TypeAvailable is True while every workload has an available replica.
+	TypeAvailable = "Available"
+	// TypeDegraded is True when something needs an administrator's attention.
+	TypeDegraded = "Degraded"
+	// TypeValidated is True on a revision that has passed its checks. The newest such active revision decides what runs.
+	TypeValidated = "Validated"
+	// TypeSucceeded is set on a revision when it first completes, and never cleared.
+	TypeSucceeded = "Succeeded"
+	// TypeUpgradeAvailable names a newer version that a version range or an approval holds back.
+	TypeUpgradeAvailable = "UpgradeAvailable"
+
+	TypeDeprecated        = "Deprecated"
+	TypePackageDeprecated = "PackageDeprecated"
+	TypeChannelDeprecated = "ChannelDeprecated"
+	TypeBundleDeprecated  = "BundleDeprecated"
+)
+
+// Condition reasons.
+const (
+	ReasonSucceeded                = "Succeeded"
+	ReasonFailed                   = "Failed"
+	ReasonAbsent                   = "Absent"
+	ReasonRollingOut               = "RollingOut"
+	ReasonRetrying                 = "Retrying"
+	ReasonBlocked                  = "Blocked"
+	ReasonInvalidConfiguration     = "InvalidConfiguration"
+	ReasonProgressDeadlineExceeded = "ProgressDeadlineExceeded"
+	ReasonAwaitingApproval         = "AwaitingApproval"
+	ReasonPaused                   = "Paused"
+	ReasonRolledBack               = "RolledBack"
+	ReasonUninstalling             = "Uninstalling"
+	ReasonArchived                 = "Archived"
+
+	ReasonProbesSucceeded = "ProbesSucceeded"
+	ReasonProbeFailure    = "ProbeFailure"
+	ReasonAsExpected      = "AsExpected"
+
+	ReasonChecksPassed = "ChecksPassed"
+	ReasonChecksFailed = "ChecksFailed"
+
+	ReasonUpToDate = "UpToDate"
+
+	ReasonDeprecated               = "Deprecated"
+	ReasonNotDeprecated            = "NotDeprecated"
+	ReasonDeprecationStatusUnknown = "DeprecationStatusUnknown"
+)

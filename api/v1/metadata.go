@@ -1,0 +1,66 @@
+package v1
+
+const prefix = "olm.operatorframework.io/"
+
+// FieldManager applies every object of an extension.
+const FieldManager = "revisor"
+
+// TeardownFinalizer holds an extension until its objects have been removed in order.
+const TeardownFinalizer = prefix + "teardown"
+
+// Labels on an extension's revisions, objects and stored manifests.
+const (
+	OwnerKindLabel = prefix + "owner-kind"
+	OwnerNameLabel = prefix + "owner-name"
+)
+
+// ManifestDigestAnnotation is the digest of the manifest last applied to an object.
+const ManifestDigestAnnotation = prefix + "manifest-digest"
+
+// InstalledBundleAnnotation repeats on an extension which bundle it runs, so that
+// a backup restored without status or revisions comes back at the same version.
+const InstalledBundleAnnotation = prefix + "installed-bundle"
+
+// Annotations on a revision.
+const (
+	PackageNameAnnotation   = prefix + "package-name"
+	BundleNameAnnotation    = prefix + "bundle-name"
+	BundleVersionAnnotation = prefix + "bundle-version"
+	// BundleReferenceAnnotation is the image as the spec or the catalog gave it.
+	BundleReferenceAnnotation = prefix + "bundle-reference"
+	// CatalogNameAnnotation is the catalog that the bundle was found in.
+	CatalogNameAnnotation             = prefix + "catalog-name"
+	ServiceAccountNameAnnotation      = prefix + "service-account-name"
+	ServiceAccountNamespaceAnnotation = prefix + "service-account-namespace"
+	// PropertiesAnnotation is the bundle's properties, as a JSON array.
+	PropertiesAnnotation = "olm.properties"
+	// ProxyConfigHashAnnotation repeats spec.key.proxyHash. It is absent without a proxy.
+	ProxyConfigHashAnnotation = prefix + "proxy-config-hash"
+	// ProxyPartsAnnotation has a hash for each proxy setting, so that a later cause can name the one that changed.
+	ProxyPartsAnnotation = prefix + "proxy-parts"
+	// ChangeCauseAnnotation says in plain words why the revision was made.
+	ChangeCauseAnnotation = "kubernetes.io/change-cause"
+	// RendererAnnotation is the renderer's version and certificate provider that last gave these objects.
+	RendererAnnotation = prefix + "renderer"
+	// RenderWarningsAnnotation is the renderer's warnings, a line each.
+	RenderWarningsAnnotation = prefix + "render-warnings"
+	// RollbackAnnotation is "true" while an extension runs a bundle that it went back to.
+	RollbackAnnotation = prefix + "rollback"
+	// RolledBackFromAnnotation identifies the bundle and config that onFailure: Rollback left.
+	RolledBackFromAnnotation = prefix + "rolled-back-from"
+	// VersionReusedAnnotation is "true" when other content was offered under the same version. approvedVersion then does not apply.
+	VersionReusedAnnotation = prefix + "version-reused"
+)
+
+// Annotations through which the builtin certificate provider is asked for, and reports, its work.
+const (
+	ServingCertForAnnotation     = prefix + "serving-cert-for"
+	CertificateExpiresAnnotation = prefix + "certificate-expires"
+	InjectCAFromAnnotation       = prefix + "inject-ca-from"
+	InjectedCAAnnotation         = prefix + "injected-ca"
+)
+
+// OwnerLabels returns the labels that mark an object as the named extension's.
+func OwnerLabels(extension string) map[string]string {
+	return map[string]string{OwnerKindLabel: ClusterExtensionKind, OwnerNameLabel: extension}
+}

@@ -1,0 +1,86 @@
+package v1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// SourceType says where an extension's bundle comes from.
+// +kubebuilder:validation:Enum=Catalog;Image
+type SourceType string
+
+const (
+	// SourceTypeCatalog resolves a package in the ClusterCatalogs.
+	SourceTypeCatalog SourceType = "Catalog"
+	// SourceTypeImage pulls one bundle image.
+	SourceTypeImage SourceType = "Image"
+)
+
+// SourceConfig says where the bundle comes from.
+// +kubebuilder:validation:XValidation:rule="(self.sourceType == 'Catalog') == has(self.catalog)",message="catalog is required when sourceType is Catalog, and forbidden otherwise"
+// +kubebuilder:validation:XValidation:rule="(self.sourceType == 'Image') == has(self.image)",message="image is required when sourceType is Image, and forbidden otherwise"
+type SourceConfig struct {
+	// SourceType picks one of the fields below.
+	SourceType SourceType `json:"sourceType"`
+
+	// Catalog picks a bundle from the catalogs.
+	// +optional
+	Catalog *CatalogFilter `json:"catalog,omitempty"`
+
+	// Image names a bundle image.
+	// +optional
+	Image *ImageSource `json:"image,omitempty"`
+}
+
+// ImageSource names an image.
+// +kubebuilder:validation:XValidation:rule="!has(self.pollIntervalMinutes) || !self.ref.contains('@')",message="a digest never changes, so pollIntervalMinutes cannot be set with one"
+type ImageSource struct {
+	// Ref is a tag or digest reference.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=1000
+	Ref string `json:"ref"`
+
+	// PollIntervalMinutes is how often a tag is resolved again. Without it, a tag is resolved once for each value of ref.
+	// +kubebuilder:validation:Minimum=1
+	// +optional
+	PollIntervalMinutes int32 `json:"pollIntervalMinutes,omitempty"`
+}
+
+// UpgradeConstraintPolicy says whether a catalog's upgrade graph binds.
+// +kubebuilder:validation:Enum=CatalogProvided;SelfCertified
+type UpgradeConstraintPolicy string
+
+const (
+	// UpgradeConstraintPolicyCatalogProvided follows the graph, one hop at a time.
+	UpgradeConstraintPolicyCatalogProvided UpgradeConstraintPolicy = "CatalogProvided"
+	// UpgradeConstraintPolicySelfCertified allows any version, a lower one too.
+	UpgradeConstraintPolicySelfCertified UpgradeConstraintPolicy = "SelfCertified"
+)
+
+// CatalogFilter picks a bundle from the catalogs.
+type CatalogFilter struct {
+	// PackageName cannot change.
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="packageName is immutable"
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`
+	PackageName string `json:"packageName"`
+
+	// Version is a version or a range. Without it, the newest is taken.
+	// +kubebuilder:validation:MaxLength=64
+	// +kubebuilder:validation:XValidation:rule=`self == '' || (self.trim() + ' ').matches(r'^(([<>!=]?=|=[<>]|[<>~^]|~>)? *v?([0-9]+|[xX*])([.]([0-9]+|[xX*])){0,2}(-[0-9A-Za-z.-]+)?([+][0-9A-Za-z.-]+)?( +| *, *| *[|][|] *))+$') && !self.trim().endsWith(',') && !self.trim().endsWith('|')`,message="version must be a version or a range, such as 1.2.3, 1.2.x, ~1.2 or >=1.2, <2"
+	// +optional
+	Version string `json:"version,omitempty"`
+
+	// Channels limits the choice to these channels. Without it, all count.
+	// +kubebuilder:validation:MaxItems=256
+	// +kubebuilder:validation:items:MaxLength=253
+	// +kubebuilder:validation:items:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`
+	// +optional
+	Channels []string `json:"channels,omitempty"`
+
+	// Selector limits the choice to ClusterCatalogs with these labels.
+	// +optional
+	Selector *metav1.LabelSelector `json:"selector,omitempty"`
+
+	// UpgradeConstraintPolicy says whether the catalog's upgrade graph binds.
+	// +kubebuilder:default=CatalogProvided
+	// +optional
+	UpgradeConstraintPolicy UpgradeConstraintPolicy `json:"upgradeConstraintPolicy,omitempty"`
+}

@@ -1,0 +1,537 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    controller-gen.kubebuilder.io/version: v0.22.0
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  labels:
+    app.kubernetes.io/part-of: revisor
+  name: clusterextensions.olm.operatorframework.io
+spec:
+  group: olm.operatorframework.io
+  names:
+    categories:
+    - olm
+    kind: ClusterExtension
+    listKind: ClusterExtensionList
+    plural: clusterextensions
+    singular: clusterextension
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.install.bundle.name
+      name: Installed Bundle
+      type: string
+    - jsonPath: .status.install.bundle.version
+      name: Version
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Installed')].status
+      name: Installed
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Progressing')].status
+      name: Progressing
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=='Available')].status
+      name: Available
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Progressing')].reason
+      name: Reason
+      priority: 1
+      type: string
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: ClusterExtension asks for an operator to be installed and kept
+          running.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: ClusterExtensionSpec says which operator to install, and
+              how.
+            properties:
+              config:
+                description: Config configures the operator.
+                properties:
+                  configType:
+                    description: ConfigType is Inline.
+                    enum:
+                    - Inline
+                    type: string
+                  inline:
+                    description: Inline takes watchNamespace and deploymentConfig.
+                    minProperties: 1
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                required:
+                - configType
+                type: object
+                x-kubernetes-validations:
+                - message: inline is required when configType is Inline, and forbidden
+                    otherwise
+                  rule: (self.configType == 'Inline') == has(self.inline)
+              install:
+                description: Install says what is checked and created before the first
+                  write.
+                properties:
+                  collisionProtection:
+                    description: CollisionProtection says whether objects that already
+                      exist are adopted. The default is Prevent.
+                    enum:
+                    - Prevent
+                    - IfNoController
+                    - None
+                    type: string
+                  createNamespace:
+                    description: CreateNamespace creates spec.namespace if it is missing.
+                      An uninstall leaves it.
+                    type: boolean
+                  preflight:
+                    description: Preflight tunes the checks.
+                    properties:
+                      crdUpgradeSafety:
+                        description: CRDUpgradeSafety says which CRD changes block
+                          an upgrade.
+                        properties:
+                          enforcement:
+                            description: Enforcement is InUse where preflight is not
+                              set.
+                            enum:
+                            - InUse
+                            - Strict
+                            - None
+                            type: string
+                        required:
+                        - enforcement
+                        type: object
+                    required:
+                    - crdUpgradeSafety
+                    type: object
+                type: object
+              namespace:
+                description: Namespace holds the operator's namespaced objects. It
+                  cannot change.
+                maxLength: 63
+                type: string
+                x-kubernetes-validations:
+                - message: namespace is immutable
+                  rule: self == oldSelf
+                - message: 'namespace must be a DNS label: lower-case letters, digits
+                    and hyphens'
+                  rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
+              progressDeadlineMinutes:
+                description: ProgressDeadlineMinutes is how long a rollout may take
+                  before it is reported as failed. It goes on being tried.
+                format: int32
+                maximum: 720
+                minimum: 1
+                type: integer
+              rollout:
+                description: Rollout says when changes go ahead.
+                properties:
+                  approval:
+                    description: Approval is Automatic by default. Manual holds a
+                      change of bundle, not the first install.
+                    enum:
+                    - Automatic
+                    - Manual
+                    type: string
+                  approvedVersion:
+                    description: ApprovedVersion approves the pending bundle that
+                      has this version.
+                    maxLength: 128
+                    type: string
+                  historyLimit:
+                    description: HistoryLimit is how many archived revisions are kept,
+                      5 by default. A pinned one and the way back are always spared.
+                    format: int32
+                    minimum: 0
+                    type: integer
+                  onFailure:
+                    description: OnFailure is Wait by default. Rollback implies a
+                      deadline of 10 minutes if none is set.
+                    enum:
+                    - Wait
+                    - Rollback
+                    type: string
+                  paused:
+                    description: Paused stops new revisions and all writes to the
+                      extension's objects.
+                    type: boolean
+                  pinnedRevision:
+                    description: PinnedRevision runs that revision's bundle and config,
+                      with today's proxy, until it is cleared.
+                    format: int64
+                    minimum: 1
+                    type: integer
+                type: object
+              serviceAccount:
+                description: ServiceAccount, if set, is impersonated for every write
+                  to the extension's objects.
+                properties:
+                  name:
+                    description: Name cannot change.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: name is immutable
+                      rule: self == oldSelf
+                required:
+                - name
+                type: object
+              source:
+                description: Source says where the bundle comes from.
+                properties:
+                  catalog:
+                    description: Catalog picks a bundle from the catalogs.
+                    properties:
+                      channels:
+                        description: Channels limits the choice to these channels.
+                          Without it, all count.
+                        items:
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          type: string
+                        maxItems: 256
+                        type: array
+                      packageName:
+                        description: PackageName cannot change.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
+                        x-kubernetes-validations:
+                        - message: packageName is immutable
+                          rule: self == oldSelf
+                      selector:
+                        description: Selector limits the choice to ClusterCatalogs
+                          with these labels.
+                        properties:
+                          matchExpressions:
+                            description: matchExpressions is a list of label selector
+                              requirements. The requirements are ANDed.
+                            items:
+                              description: |-
+                                A label selector requirement is a selector that contains values, a key, and an operator that
+                                relates the key and values.
+                              properties:
+                                key:
+                                  description: key is the label key that the selector
+                                    applies to.
+                                  type: string
+                                operator:
+                                  description: |-
+                                    operator represents a key's relationship to a set of values.
+                                    Valid operators are In, NotIn, Exists and DoesNotExist.
+                                  type: string
+                                values:
+                                  description: |-
+                                    values is an array of string values. If the operator is In or NotIn,
+                                    the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                    the values array must be empty. This array is replaced during a strategic
+                                    merge patch.
+                                  items:
+                                    type: string
+                                  type: array
+                                  x-kubernetes-list-type: atomic
+                              required:
+                              - key
+                              - operator
+                              type: object
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          matchLabels:
+                            additionalProperties:
+                              type: string
+                            description: |-
+                              matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                              map is equivalent to an element of matchExpressions, whose key field is "key", the
+                              operator is "In", and the values array contains only "value". The requirements are ANDed.
+                            type: object
+                        type: object
+                        x-kubernetes-map-type: atomic
+                      upgradeConstraintPolicy:
+                        default: CatalogProvided
+                        description: UpgradeConstraintPolicy says whether the catalog's
+                          upgrade graph binds.
+                        enum:
+                        - CatalogProvided
+                        - SelfCertified
+                        type: string
+                      version:
+                        description: Version is a version or a range. Without it,
+                          the newest is taken.
+                        maxLength: 64
+                        type: string
+                        x-kubernetes-validations:
+                        - message: version must be a version or a range, such as 1.2.3,
+                            1.2.x, ~1.2 or >=1.2, <2
+                          rule: self == '' || (self.trim() + ' ').matches(r'^(([<>!=]?=|=[<>]|[<>~^]|~>)?
+                            *v?([0-9]+|[xX*])([.]([0-9]+|[xX*])){0,2}(-[0-9A-Za-z.-]+)?([+][0-9A-Za-z.-]+)?(
+                            +| *, *| *[|][|] *))+$') && !self.trim().endsWith(',')
+                            && !self.trim().endsWith('|')
+                    required:
+                    - packageName
+                    type: object
+                  image:
+                    description: Image names a bundle image.
+                    properties:
+                      pollIntervalMinutes:
+                        description: PollIntervalMinutes is how often a tag is resolved
+                          again. Without it, a tag is resolved once for each value
+                          of ref.
+                        format: int32
+                        minimum: 1
+                        type: integer
+                      ref:
+                        description: Ref is a tag or digest reference.
+                        maxLength: 1000
+                        minLength: 1
+                        type: string
+                    required:
+                    - ref
+                    type: object
+                    x-kubernetes-validations:
+                    - message: a digest never changes, so pollIntervalMinutes cannot
+                        be set with one
+                      rule: '!has(self.pollIntervalMinutes) || !self.ref.contains(''@'')'
+                  sourceType:
+                    description: SourceType picks one of the fields below.
+                    enum:
+                    - Catalog
+                    - Image
+                    type: string
+                required:
+                - sourceType
+                type: object
+                x-kubernetes-validations:
+                - message: catalog is required when sourceType is Catalog, and forbidden
+                    otherwise
+                  rule: (self.sourceType == 'Catalog') == has(self.catalog)
+                - message: image is required when sourceType is Image, and forbidden
+                    otherwise
+                  rule: (self.sourceType == 'Image') == has(self.image)
+              uninstall:
+                description: Uninstall says what deleting the extension removes.
+                properties:
+                  crds:
+                    description: CRDs is KeepIfUsed by default.
+                    enum:
+                    - KeepIfUsed
+                    - Keep
+                    - Delete
+                    type: string
+                  orphan:
+                    description: Orphan leaves everything running.
+                    type: boolean
+                type: object
+            required:
+            - namespace
+            - source
+            type: object
+          status:
+            description: ClusterExtensionStatus says what runs and what is under way.
+            properties:
+              activeRevisions:
+                description: ActiveRevisions is the installed revision, then those
+                  that are rolling out or waiting.
+                items:
+                  description: RevisionStatus is the state of a revision that is not
+                    archived.
+                  properties:
+                    conditions:
+                      description: Conditions are Available and Progressing of a revision
+                        that has not succeeded yet.
+                      items:
+                        description: Condition contains details for one aspect of
+                          the current state of this API Resource.
+                        properties:
+                          lastTransitionTime:
+                            description: |-
+                              lastTransitionTime is the last time the condition transitioned from one status to another.
+                              This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                            format: date-time
+                            type: string
+                          message:
+                            description: |-
+                              message is a human readable message indicating details about the transition.
+                              This may be an empty string.
+                            maxLength: 32768
+                            type: string
+                          observedGeneration:
+                            description: |-
+                              observedGeneration represents the .metadata.generation that the condition was set based upon.
+                              For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                              with respect to the current state of the instance.
+                            format: int64
+                            minimum: 0
+                            type: integer
+                          reason:
+                            description: |-
+                              reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                              Producers of specific condition types may define expected values and meanings for this field,
+                              and whether the values are considered a guaranteed API.
+                              The value should be a CamelCase string.
+                              This field may not be empty.
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                            type: string
+                          status:
+                            description: status of the condition, one of True, False,
+                              Unknown.
+                            enum:
+                            - "True"
+                            - "False"
+                            - Unknown
+                            type: string
+                          type:
+                            description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                            maxLength: 316
+                            pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                            type: string
+                        required:
+                        - lastTransitionTime
+                        - message
+                        - reason
+                        - status
+                        - type
+                        type: object
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - type
+                      x-kubernetes-list-type: map
+                    name:
+                      description: Name is the revision's name.
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              conditions:
+                description: Conditions are Installed, Progressing, Available, Degraded
+                  and UpgradeAvailable, and for a catalog source the deprecation conditions.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              install:
+                description: Install is the bundle of the newest revision that has
+                  succeeded.
+                properties:
+                  bundle:
+                    description: Bundle is the installed bundle.
+                    properties:
+                      name:
+                        description: Name is the bundle's name.
+                        type: string
+                      version:
+                        description: Version is its semantic version.
+                        type: string
+                    required:
+                    - name
+                    - version
+                    type: object
+                required:
+                - bundle
+                type: object
+              latestRevision:
+                description: LatestRevision is the highest revision number used so
+                  far.
+                format: int64
+                type: integer
+              warnings:
+                description: Warnings hold nothing up, but are worth reading.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: the name goes into a label, so it may have at most 63 characters
+          rule: size(self.metadata.name) <= 63
+    served: true
+    storage: true
+    subresources:
+      status: {}
