@@ -1,0 +1,53 @@
+package rollout
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+)
+
+// A Guard adds checks of its own to those that a revision must pass before its first write.
+type Guard interface {
+	// Check writes nothing. Its error is for what a retry may cure; findings go in the Verdict.
+	Check(ctx context.Context, review Review) (Verdict, error)
+}
+
+// A Preparer is a Guard that must change the live object before a manifest can replace it.
+type Preparer interface {
+	// Prepare runs before each update of an object. It must be safe to repeat, and quick when there is nothing to do.
+	Prepare(ctx context.Context, review Review, manifest *unstructured.Unstructured) error
+}
+
+// Review is a revision, as a Guard sees it. Nothing in it may be changed.
+type Review struct {
+	Extension *v1.ClusterExtension
+	// Rollback is true when the revision runs a bundle that the extension went back to.
+	Rollback bool
+	// Objects is every object of the revision that the cluster can serve. Prepare does not get it.
+	Objects []v1.ObjectIdentity
+	// Writes is those of them that will be created or updated. Prepare does not get it.
+	Writes []Write
+	// Removals is the extension's objects that the revision lacks. Prepare does not get it.
+	Removals []v1.ObjectIdentity
+}
+
+// Write is a manifest that is about to be applied.
+type Write struct {
+	Manifest *unstructured.Unstructured
+	// Create is true when the extension has no such object yet. Someone else's may exist, and be adopted.
+	Create bool
+}
+
+// Verdict is what a Guard found.
+type Verdict struct {
+	// Faults block the revision. Each names its object, the cause and the cure.
+	Faults []string
+	// Warnings go into the revision's status.
+	Warnings []string
+	// Held objects stay as they are in the cluster for as long as the revision runs.
+	Held []v1.ObjectStatus
+	// Prepared objects cannot be dry-run, since they are valid only after Prepare.
+	Prepared []v1.ObjectIdentity
+}
