@@ -3,12 +3,16 @@ package proxy
 import (
 	"fmt"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 )
 
 const redacted = "<redacted>"
+
+// cutShort matches user:password with no host after it: a colon that no port follows.
+var cutShort = regexp.MustCompile(`^(\w+://)?[^/:\[]+:\d*[^\d/:]`)
 
 // CheckAddress accepts what clients accept in HTTP_PROXY: nothing, a URL, or host[:port].
 func CheckAddress(address string) error {
@@ -54,19 +58,11 @@ func isPort(text string) bool {
 // Redact returns a proxy address without its credentials. One whose credentials cannot be told from
 // the rest is hidden whole.
 func Redact(address string) string {
-	parsed, err := url.Parse(address)
-	if err != nil {
-		// Even without an @ this may be http://user:password, cut short.
-		if strings.Contains(address, "@") || strings.Contains(address[strings.Index(address, "/")+1:], ":") {
-			return redacted
-		}
-		return address
-	}
-	if parsed.User != nil {
+	if parsed, err := url.Parse(address); err == nil && parsed.User != nil {
 		parsed.User = nil
 		address = parsed.String()
 	}
-	if strings.Contains(address, "@") {
+	if strings.Contains(address, "@") || cutShort.MatchString(address) {
 		return redacted
 	}
 	return address
