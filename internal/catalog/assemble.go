@@ -1,0 +1,172 @@
+package catalog
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+)
+
+// fragment is what one file adds to an index.
+type fragment struct {
+	bundles  map[string][]Bundle // by package
+	others   []*blob
+	warnings []string
+	err      error
+}
+
+func readFragment(content io.Reader) *fragment {
+	f := &fragment{bundles: map[string][]Bundle{}}
+	if err := eachBlob(content, f.add); err != nil {
+		return &fragment{err: err}
+	}
+	return f
+}
+
+func (f *fragment) add(b *blob) error {
+	if b.Schema != schemaDeprecations && b.Name == "" {
+		return fmt.Errorf(`%s has no "name"`, b.Schema)
+	}
+	if b.Schema == schemaPackage {
+		b.Package = b.Name
+	}
+	if b.Package == "" {
+		return fmt.Errorf(`%s has no "package"`, strings.TrimSpace(b.Schema+" "+b.Name))
+	}
+	if b.Schema != schemaBundle {
+		b.Properties = nil
+		f.others = append(f.others, b)
+		return nil
+	}
+	// Catalogs have hundreds of authors. One author's bad bundle must not cost the others their updates.
+	bundle, err := bundleOf(b)
+	if err != nil {
+		f.warnings = append(f.warnings, fmt.Sprintf("bundle %s of %s is left out: %v", b.Name, b.Package, err))
+		return nil
+	}
+	f.bundles[b.Package] = append(f.bundles[b.Package], bundle)
+	return nil
+}
+
+func bundleOf(b *blob) (Bundle, error) {
+	bundle := Bundle{Name: b.Name, Image: b.Image}
+	if b.Image == "" {
+		return Bundle{}, errors.New("it has no image")
+	}
+	versions := 0
+	for _, p := range b.Properties {
+		var err error
+		switch p.Type {
+		case "olm.package":
+			versions++
+			bundle.Version, err = versionOf(p.Value)
+		case "olm.gvk":
+			var api API
+			err = p.Value.decode(&api)
+			bundle.Provides = append(bundle.Provides, api)
+		default:
+			bundle.Requires, err = appendRequirement(bundle.Requires, p)
+		}
+		if err != nil {
+			return Bundle{}, fmt.Errorf("property %s: %w", p.Type, err)
+		}
+	}
+	if versions != 1 {
+		return Bundle{}, fmt.Errorf("it has %d olm.package properties, and needs one to give its version", versions)
+	}
+	return bundle, nil
+}
+
+func versionOf(value lazyValue) (Version, error) {
+	var fields struct {
+		Version string `json:"version" yaml:"version"`
+	}
+	if err := value.decode(&fields); err != nil {
+		return Version{}, err
+	}
+	return ParseVersion(fields.Version)
+}
+
+// assemble joins fragments, given in file-name order, into an index.
+func assemble(fragments []*fragment) *Index {
+	index := &Index{Packages: map[string]*Package{}}
+	var others []*blob
+	for _, f := range fragments {
+		index.Warnings = append(index.Warnings, f.warnings...)
+		others = append(others, f.others...)
+		for name, bundles := range f.bundles {
+			if index.Packages[name] == nil {
+				index.Packages[name] = &Package{Name: name}
+			}
+			index.Packages[name].Bundles = append(index.Packages[name].Bundles, bundles...)
+		}
+	}
+	deprecations := map[string][]blobEntry{}
+	for _, b := range others {
+		pkg := index.Packages[b.Package]
+		switch {
+		case pkg == nil:
+		case b.Schema == schemaPackage:
+			pkg.DefaultChannel = b.DefaultChannel
+		case b.Schema == schemaChannel:
+			pkg.addChannel(b)
+		case deprecations[b.Package] == nil:
+			deprecations[b.Package] = b.Entries
+		}
+	}
+	for _, name := range index.PackageNames() {
+		pkg := index.Packages[name]
+		index.Warnings = append(index.Warnings, pkg.dropRepeatedBundles()...)
+		slices.SortFunc(pkg.Channels, func(a, b Channel) int { return cmp.Compare(a.Name, b.Name) })
+		slices.SortFunc(pkg.Bundles, func(a, b Bundle) int {
+			return cmp.Or(b.Version.compare(a.Version), cmp.Compare(b.Name, a.Name))
+		})
+		for _, entry := range deprecations[name] {
+			pkg.deprecate(entry)
+		}
+	}
+	return index
+}
+
+func (p *Package) addChannel(b *blob) {
+	at := slices.IndexFunc(p.Channels, func(c Channel) bool { return c.Name == b.Name })
+	if at < 0 {
+		at = len(p.Channels)
+		p.Channels = append(p.Channels, Channel{Name: b.Name})
+	}
+	for _, e := range b.Entries {
+		p.Channels[at].Entries = append(p.Channels[at].Entries, Entry{Name: e.Name, Replaces: e.Replaces, Skips: e.Skips, SkipRange: e.SkipRange})
+	}
+}
+
+func (p *Package) dropRepeatedBundles() (warnings []string) {
+	seen := map[string]bool{}
+	p.Bundles = slices.DeleteFunc(p.Bundles, func(b Bundle) bool {
+		repeated := seen[b.Name]
+		if repeated {
+			warnings = append(warnings, fmt.Sprintf("bundle %s of %s is defined twice; the first in file-name order is used", b.Name, p.Name))
+		}
+		seen[b.Name] = true
+		return repeated
+	})
+	return warnings
+}
+
+func (p *Package) deprecate(entry blobEntry) {
+	target := entry.Reference
+	message := cmp.Or(strings.TrimSpace(entry.Message), cmp.Or(target.Name, p.Name)+" is deprecated")
+	switch target.Schema {
+	case schemaPackage:
+		p.Deprecation = message
+	case schemaChannel:
+		if at := slices.IndexFunc(p.Channels, func(c Channel) bool { return c.Name == target.Name }); at >= 0 {
+			p.Channels[at].Deprecation = message
+		}
+	case schemaBundle:
+		if at := slices.IndexFunc(p.Bundles, func(b Bundle) bool { return b.Name == target.Name }); at >= 0 {
+			p.Bundles[at].Deprecation = message
+		}
+	}
+}

@@ -1,0 +1,99 @@
+package catalog
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Member is a bundle of a package that is in a cluster, or is about to be.
+type Member struct {
+	Package string
+	Bundle  *Bundle
+}
+
+// Cluster is what can meet a requirement.
+type Cluster struct {
+	Installed []Member
+	// Serves reports whether the API server serves a kind, whoever put it there.
+	Serves func(API) bool
+}
+
+// with returns the cluster as it will be once the members have been installed or upgraded.
+func (c Cluster) with(members ...Member) Cluster {
+	c.Installed = slices.DeleteFunc(slices.Clone(c.Installed), func(old Member) bool {
+		return slices.ContainsFunc(members, func(m Member) bool { return m.Package == old.Package })
+	})
+	c.Installed = append(c.Installed, members...)
+	return c
+}
+
+func (c Cluster) meets(r Requirement) bool {
+	switch {
+	case r.Package != nil:
+		return slices.ContainsFunc(c.Installed, func(m Member) bool {
+			return m.Package == r.Package.Name && r.Package.holds(m.Bundle.Version)
+		})
+	case r.API != nil:
+		return slices.ContainsFunc(c.Installed, func(m Member) bool { return slices.Contains(m.Bundle.Provides, *r.API) }) || c.Serves(*r.API)
+	case r.All != nil:
+		return len(c.unmet(r.All.Of)) == 0
+	case r.Any != nil:
+		return slices.ContainsFunc(r.Any.Of, c.meets)
+	case r.Not != nil:
+		return !slices.ContainsFunc(r.Not.Of, c.meets)
+	}
+	return false
+}
+
+func (c Cluster) unmet(requirements []Requirement) []Requirement {
+	return slices.DeleteFunc(slices.Clone(requirements), c.meets)
+}
+
+// Missing describes each requirement of the member that the cluster does not meet.
+func (c Cluster) Missing(member Member) []string {
+	var missing []string
+	for _, r := range c.with(member).unmet(member.Bundle.Requires) {
+		missing = append(missing, c.describe(r))
+	}
+	return missing
+}
+
+func (c Cluster) describe(r Requirement) string {
+	text := r.String()
+	if r.Package != nil {
+		if at := slices.IndexFunc(c.Installed, func(m Member) bool { return m.Package == r.Package.Name }); at >= 0 {
+			text += fmt.Sprintf(" (%s is installed)", c.Installed[at].Bundle.Version)
+		}
+	}
+	if r.FailureMessage != "" {
+		text += fmt.Sprintf(" (%s)", r.FailureMessage)
+	}
+	return text
+}
+
+// Deadlocked reports whether the member waits only for others that are in turn
+// waiting for it. Such a ring can only go in together.
+func (c Cluster) Deadlocked(member Member, waiting []Member) bool {
+	waitsFor := func(a, b Member) bool {
+		return len(c.with(a, b).unmet(a.Bundle.Requires)) < len(c.with(a).unmet(a.Bundle.Requires))
+	}
+	ring := closure(member, waiting, waitsFor)
+	waitingForMember := closure(member, waiting, func(a, b Member) bool { return waitsFor(b, a) })
+	together := c.with(ring...)
+	return len(ring) > 1 && !slices.ContainsFunc(ring, func(m Member) bool {
+		return !slices.Contains(waitingForMember, m) || len(together.unmet(m.Bundle.Requires)) > 0
+	})
+}
+
+// closure returns start and all of others that a chain of links leads to.
+func closure(start Member, others []Member, linked func(from, to Member) bool) []Member {
+	found := []Member{start}
+	for i := 0; i < len(found); i++ {
+		for _, other := range others {
+			if !slices.Contains(found, other) && linked(found[i], other) {
+				found = append(found, other)
+			}
+		}
+	}
+	return found
+}

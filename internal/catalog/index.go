@@ -1,0 +1,132 @@
+// Package catalog reads file-based catalogs into a small index, and decides
+// from such indexes which bundle to run and what it depends on. It knows
+// nothing of clusters or registries.
+package catalog
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+)
+
+// FormatVersion is the version of an encoded Index. An index of another version is built again from its image.
+const FormatVersion = 1
+
+// Index is what resolution needs of one catalog. It holds no manifests, and is never changed once built.
+type Index struct {
+	Packages map[string]*Package `json:"packages"`
+	// Warnings name the entries that were left out, and why.
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+// Package is one operator's bundles and upgrade graph.
+type Package struct {
+	Name           string `json:"name"`
+	DefaultChannel string `json:"defaultChannel,omitempty"`
+	Deprecation    string `json:"deprecation,omitempty"`
+	// Channels are sorted by name.
+	Channels []Channel `json:"channels,omitempty"`
+	// Bundles are sorted newest first.
+	Bundles []Bundle `json:"bundles"`
+}
+
+// Channel is a named upgrade graph.
+type Channel struct {
+	Name        string  `json:"name"`
+	Deprecation string  `json:"deprecation,omitempty"`
+	Entries     []Entry `json:"entries"`
+}
+
+// Entry puts a bundle in a channel, and says what may upgrade to it.
+type Entry struct {
+	Name      string   `json:"name"`
+	Replaces  string   `json:"replaces,omitempty"`
+	Skips     []string `json:"skips,omitempty"`
+	SkipRange string   `json:"skipRange,omitempty"`
+}
+
+// Bundle is one version of a package.
+type Bundle struct {
+	Name        string        `json:"name"`
+	Version     Version       `json:"version"`
+	Image       string        `json:"image"`
+	Deprecation string        `json:"deprecation,omitempty"`
+	Provides    []API         `json:"provides,omitempty"`
+	Requires    []Requirement `json:"requires,omitempty"`
+}
+
+// Catalog is an index with the name and priority that it is served under.
+type Catalog struct {
+	Name     string
+	Priority int32
+	Index    *Index
+}
+
+// PackageNames returns the names of the packages, sorted.
+func (x *Index) PackageNames() []string {
+	return slices.Sorted(maps.Keys(x.Packages))
+}
+
+// ChannelsOf returns the names of the channels that hold the bundle.
+func (p *Package) ChannelsOf(bundle string) []string {
+	var names []string
+	for _, channel := range p.Channels {
+		if slices.ContainsFunc(channel.Entries, func(e Entry) bool { return e.Name == bundle }) {
+			names = append(names, channel.Name)
+		}
+	}
+	return names
+}
+
+// ChannelNames returns the names of the package's channels, sorted.
+func (p *Package) ChannelNames() []string {
+	names := make([]string, len(p.Channels))
+	for i, channel := range p.Channels {
+		names[i] = channel.Name
+	}
+	return names
+}
+
+type encodedIndex struct {
+	Format int `json:"format"`
+	Index
+}
+
+// Encode returns the index as gzipped JSON.
+func (x *Index) Encode() ([]byte, error) {
+	var out bytes.Buffer
+	zipped := gzip.NewWriter(&out)
+	if err := json.NewEncoder(zipped).Encode(encodedIndex{Format: FormatVersion, Index: *x}); err != nil {
+		return nil, err
+	}
+	if err := zipped.Close(); err != nil {
+		return nil, err
+	}
+	return out.Bytes(), nil
+}
+
+// Decode reads what Encode wrote.
+func Decode(data []byte) (*Index, error) {
+	zipped, err := gzip.NewReader(bytes.NewReader(data))
+	if err != nil {
+		return nil, fmt.Errorf("the index is damaged: %w", err)
+	}
+	// Reading to the end is what verifies the checksum.
+	plain, err := io.ReadAll(zipped)
+	if err != nil {
+		return nil, fmt.Errorf("the index is damaged: %w", err)
+	}
+	var stored encodedIndex
+	err = json.Unmarshal(plain, &stored)
+	if stored.Format != 0 && stored.Format != FormatVersion {
+		return nil, fmt.Errorf("the index has format %d and this program reads format %d; use the same release of Revisor as the cluster", stored.Format, FormatVersion)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the index is damaged: %w", err)
+	}
+	return &stored.Index, nil
+}

@@ -1,0 +1,116 @@
+package catalog
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// ContentError says that a catalog's files are wrong, so that reading the same ones again cannot help.
+type ContentError struct{ error }
+
+func (e ContentError) Unwrap() error { return e.error }
+
+// Walk calls visit for each file of a catalog, in any order, with its slash-separated path from the catalog's root.
+type Walk func(visit func(name string, content io.Reader) error) error
+
+// Read indexes a catalog in one pass over its files.
+//
+// An image's layers may deliver an .indexignore after the files that it
+// excludes. So each file is boiled down on its own, and is dropped, or its
+// fault reported, only at the end.
+func Read(walk Walk) (*Index, error) {
+	files := map[string]*fragment{}
+	ignorePatterns := map[string][]string{}
+	err := walk(func(name string, content io.Reader) error {
+		tracked := &trackedReader{Reader: content}
+		text := transform.NewReader(tracked, unicode.BOMOverride(transform.Nop))
+		if path.Base(name) != ignoreFileName {
+			files[name] = readFragment(text)
+			return tracked.err
+		}
+		patterns, err := readIgnoreFile(path.Dir(name), text)
+		if err != nil && tracked.err == nil {
+			return ContentError{fmt.Errorf("%s: %w", name, err)}
+		}
+		ignorePatterns[path.Dir(name)] = patterns
+		return tracked.err
+	})
+	if err != nil {
+		return nil, err
+	}
+
+	var kept []*fragment
+	var faults []string
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		skip, err := ignored(name, ignorePatterns)
+		switch {
+		case err != nil:
+			return nil, ContentError{fmt.Errorf("%s: %w", ignoreFileName, err)}
+		case skip:
+		case files[name].err != nil:
+			faults = append(faults, fmt.Sprintf("%s: %v", name, files[name].err))
+		default:
+			kept = append(kept, files[name])
+		}
+	}
+	if len(faults) > 0 {
+		return nil, ContentError{fmt.Errorf("%s; fix what is wrong, or list files that are not part of the catalog in %s", firstFew(faults, "; ", 3), ignoreFileName)}
+	}
+	index := assemble(kept)
+	if len(index.Packages) == 0 {
+		problem := "the catalog has no usable olm.bundle object"
+		if len(index.Warnings) > 0 {
+			problem += ": " + firstFew(index.Warnings, "; ", 3)
+		}
+		return nil, ContentError{errors.New(problem)}
+	}
+	return index, nil
+}
+
+// ReadPath indexes the catalog in a folder, or in one file.
+func ReadPath(root string) (*Index, error) {
+	info, err := os.Stat(root)
+	if err != nil {
+		return nil, err
+	}
+	files, start := os.DirFS(root), "."
+	if !info.IsDir() {
+		files, start = os.DirFS(filepath.Dir(root)), filepath.Base(root)
+	}
+	return Read(func(visit func(string, io.Reader) error) error {
+		return fs.WalkDir(files, start, func(name string, entry fs.DirEntry, err error) error {
+			if err != nil || entry.IsDir() {
+				return err
+			}
+			file, err := files.Open(name)
+			if err != nil {
+				return err
+			}
+			return errors.Join(visit(name, file), file.Close())
+		})
+	})
+}
+
+// trackedReader remembers a failure to read, which decoders would pass off as a fault in the text.
+type trackedReader struct {
+	io.Reader
+	err error
+}
+
+func (r *trackedReader) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		r.err = err
+	}
+	return n, err
+}

@@ -1,0 +1,112 @@
+package catalog
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
+
+// Query asks for a bundle of one package.
+type Query struct {
+	Package  string
+	Range    Range
+	Channels []string
+	// Installed is the bundle that runs, if any. Only its name and version count.
+	Installed *Bundle
+	// SelfCertified allows any version to follow Installed, whatever the graph says.
+	SelfCertified bool
+
+	// accept narrows the choice further, for a dependency.
+	accept func(*Bundle) bool
+}
+
+// Choice is the answer to a Query.
+type Choice struct {
+	Catalog string
+	Package *Package
+	Bundle  *Bundle
+}
+
+type candidate struct {
+	Choice
+	priority int32
+}
+
+// Resolve picks the bundle to run next: the installed one, or one that is a single upgrade away.
+//
+// Each catalog offers its best bundle. Among the offers, one that is not
+// deprecated wins, then the highest priority. Versions are not compared across
+// catalogs, so that a catalog cannot take over a package by numbering higher.
+func Resolve(catalogs []Catalog, query Query) (Choice, error) {
+	var offers []candidate
+	for _, catalog := range catalogs {
+		pkg := catalog.Index.Packages[query.Package]
+		if pkg == nil {
+			continue
+		}
+		g := newGraph(pkg, query.Channels)
+		if best := preferred(matching(g.bundles, func(b *Bundle) bool { return query.allows(g, b) })); best != nil {
+			offers = append(offers, candidate{Choice{Catalog: catalog.Name, Package: pkg, Bundle: best}, catalog.Priority})
+		}
+	}
+	if len(offers) == 0 {
+		return Choice{}, explainRefusal(catalogs, query)
+	}
+	slices.SortFunc(offers, func(a, b candidate) int { return cmp.Or(rank(a, b), cmp.Compare(a.Catalog, b.Catalog)) })
+	if tied := slices.DeleteFunc(slices.Clone(offers), func(o candidate) bool { return rank(o, offers[0]) != 0 }); len(tied) > 1 {
+		return Choice{}, explainTie(tied)
+	}
+	return offers[0].Choice, nil
+}
+
+func (q Query) allows(g graph, b *Bundle) bool {
+	if q.Installed != nil && !q.SelfCertified && b.Version.compare(q.Installed.Version) != 0 && !g.leads(q.Installed, b) {
+		return false
+	}
+	return q.Range.Holds(b.Version) && (q.accept == nil || q.accept(b))
+}
+
+// rank sorts the better offer first.
+func rank(a, b candidate) int {
+	return cmp.Or(
+		cmp.Compare(min(len(a.Bundle.Deprecation), 1), min(len(b.Bundle.Deprecation), 1)),
+		cmp.Compare(b.priority, a.priority),
+	)
+}
+
+// HeldBack returns the newest upgrade from a bundle that the query's range excludes, or nil.
+// It passes over deprecated bundles, and those that the range is still going to overtake.
+func (p *Package) HeldBack(from *Bundle, query Query) *Bundle {
+	if query.Range.constraints == nil {
+		return nil
+	}
+	g := newGraph(p, query.Channels)
+	newer := matching(g.bundles, func(b *Bundle) bool { return b.Version.compare(from.Version) > 0 })
+	if !query.SelfCertified {
+		newer, _ = g.reachable(from)
+	}
+	newest := preferred(newer)
+	if newest == nil || newest.Deprecation != "" || query.Range.Holds(newest.Version) {
+		return nil
+	}
+	return newest
+}
+
+// Deprecations are a catalog's messages about what an extension uses. An empty one means "not deprecated".
+type Deprecations struct{ Package, Channels, Bundle string }
+
+// Deprecations covers the given channels, or all if none is given, and the named bundle.
+func (p *Package) Deprecations(channels []string, bundle string) Deprecations {
+	found := Deprecations{Package: p.Deprecation}
+	var messages []string
+	for _, channel := range p.Channels {
+		if channel.Deprecation != "" && (len(channels) == 0 || slices.Contains(channels, channel.Name)) {
+			messages = append(messages, channel.Deprecation)
+		}
+	}
+	found.Channels = strings.Join(messages, "\n")
+	if at := slices.IndexFunc(p.Bundles, func(b Bundle) bool { return b.Name == bundle }); at >= 0 {
+		found.Bundle = p.Bundles[at].Deprecation
+	}
+	return found
+}
