@@ -9,10 +9,9 @@ import (
 	"strings"
 
 	"github.com/agnivade/levenshtein"
-)
 
-// NameLabel holds a ClusterCatalog's own name, so that a selector can pick it.
-const NameLabel = "olm.operatorframework.io/metadata.name"
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+)
 
 // explainRefusal says why no catalog has a bundle for the query, and what they have instead.
 func explainRefusal(catalogs []Catalog, query Query) error {
@@ -118,7 +117,7 @@ func explainTie(tied []candidate) error {
 		offers = append(offers, fmt.Sprintf("%q (%s)", offer.Catalog, offer.Bundle.Version))
 	}
 	return fmt.Errorf("catalogs %s offer %s at the same priority, %d; raise the spec.priority of one, or select one by the label %s",
-		strings.Join(offers, " and "), tied[0].Package.Name, tied[0].priority, NameLabel)
+		strings.Join(offers, " and "), tied[0].Package.Name, tied[0].priority, v1.CatalogNameLabel)
 }
 
 func versionList(bundles []*Bundle) string {
