@@ -24,6 +24,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(GroupVersion,
 		&ClusterExtension{}, &ClusterExtensionList{},
 		&ClusterExtensionRevision{}, &ClusterExtensionRevisionList{},
+		&ClusterProxy{}, &ClusterProxyList{},
 		&ClusterCatalog{}, &ClusterCatalogList{},
 	)
 	metav1.AddToGroupVersion(scheme, GroupVersion)
