@@ -58,22 +58,23 @@ func Canonical(document []byte) ([]byte, error) {
 	if err := decoder.Decode(&value); err != nil {
 		return nil, err
 	}
-	dropNulls(value)
+	DropNulls(value)
 	return json.Marshal(value)
 }
 
-func dropNulls(value any) {
+// DropNulls removes the null members of every object in a decoded JSON value.
+func DropNulls(value any) {
 	switch value := value.(type) {
 	case map[string]any:
 		for key, member := range value {
 			if member == nil {
 				delete(value, key)
 			}
-			dropNulls(member)
+			DropNulls(member)
 		}
 	case []any:
 		for _, item := range value {
-			dropNulls(item)
+			DropNulls(item)
 		}
 	}
 }

@@ -17,6 +17,9 @@ const (
 // ManifestDigestAnnotation is the digest of the manifest last applied to an object.
 const ManifestDigestAnnotation = prefix + "manifest-digest"
 
+// ProxySaltAnnotation is on an object that holds proxy credentials. It keeps the manifest's digest from being a fast test for passwords.
+const ProxySaltAnnotation = prefix + "proxy-salt"
+
 // InstalledBundleAnnotation repeats on an extension which bundle it runs, so that
 // a backup restored without status or revisions comes back at the same version.
 const InstalledBundleAnnotation = prefix + "installed-bundle"
@@ -48,6 +51,8 @@ const (
 	RollbackAnnotation = prefix + "rollback"
 	// RolledBackFromAnnotation identifies the bundle and config that onFailure: Rollback left.
 	RolledBackFromAnnotation = prefix + "rolled-back-from"
+	// SucceededAnnotation is "true" on an archived revision that once succeeded. Unlike status, it survives a backup.
+	SucceededAnnotation = prefix + "succeeded"
 	// VersionReusedAnnotation is "true" when other content was offered under the same version. approvedVersion then does not apply.
 	VersionReusedAnnotation = prefix + "version-reused"
 )

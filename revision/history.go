@@ -1,0 +1,136 @@
+// Package revision decides which revisions an extension should have. Nothing in it talks to a cluster.
+package revision
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/fingerprint"
+)
+
+// History is one extension's revisions, oldest first.
+type History []*v1.ClusterExtensionRevision
+
+// NewHistory sorts revisions into a History that points at them.
+func NewHistory(revisions []v1.ClusterExtensionRevision) History {
+	history := make(History, len(revisions))
+	for i := range revisions {
+		history[i] = &revisions[i]
+	}
+	slices.SortFunc(history, func(a, b *v1.ClusterExtensionRevision) int {
+		return cmp.Compare(a.Spec.Revision, b.Spec.Revision)
+	})
+	return history
+}
+
+// Name returns the name of an extension's revision.
+func Name(extension string, number int64) string { return fmt.Sprintf("%s-%d", extension, number) }
+
+// Last returns the newest revision that matches, or nil.
+func (h History) Last(matches func(*v1.ClusterExtensionRevision) bool) *v1.ClusterExtensionRevision {
+	for _, rev := range slices.Backward(h) {
+		if matches(rev) {
+			return rev
+		}
+	}
+	return nil
+}
+
+// Newest returns the revision with the highest number, or nil.
+func (h History) Newest() *v1.ClusterExtensionRevision {
+	if len(h) == 0 {
+		return nil
+	}
+	return h[len(h)-1]
+}
+
+// Number returns the revision with that number, or nil.
+func (h History) Number(number int64) *v1.ClusterExtensionRevision {
+	return h.Last(func(rev *v1.ClusterExtensionRevision) bool { return rev.Spec.Revision == number })
+}
+
+// Live returns the revisions that are not archived.
+func (h History) Live() History { return slices.DeleteFunc(slices.Clone(h), IsArchived) }
+
+// Running returns the revision that decides what each object should be:
+// the newest active one that has passed its checks. It is nil if there is none.
+func (h History) Running() *v1.ClusterExtensionRevision {
+	return h.Last(func(rev *v1.ClusterExtensionRevision) bool {
+		return rev.Spec.LifecycleState == v1.LifecycleStateActive &&
+			(meta.IsStatusConditionTrue(rev.Status.Conditions, v1.TypeValidated) || HasSucceeded(rev))
+	})
+}
+
+// Installed returns the newest revision that has succeeded and is not archived, or nil.
+func (h History) Installed() *v1.ClusterExtensionRevision { return h.Live().Last(HasSucceeded) }
+
+// Candidates returns the live revisions above the running one. They await approval or their checks, or fail those.
+func (h History) Candidates() History {
+	live := h.Live()
+	return live[slices.Index(live, h.Running())+1:]
+}
+
+// WayBack returns where a rollback goes by default: the last good revision whose
+// bundle or config differs from the running one's. It is nil if there is none.
+func (h History) WayBack() *v1.ClusterExtensionRevision {
+	return h.lastGood(func(good, running Content) bool { return good != running })
+}
+
+func (h History) lastGood(differs func(good, running Content) bool) *v1.ClusterExtensionRevision {
+	running := h.Running()
+	if running == nil {
+		return nil
+	}
+	return h.Last(func(rev *v1.ClusterExtensionRevision) bool {
+		return HasSucceeded(rev) && HasKey(rev) && differs(ContentOf(rev), ContentOf(running))
+	})
+}
+
+// IsArchived reports whether rev is history.
+func IsArchived(rev *v1.ClusterExtensionRevision) bool {
+	return rev.Spec.LifecycleState == v1.LifecycleStateArchived
+}
+
+// IsPending reports whether rev awaits approval.
+func IsPending(rev *v1.ClusterExtensionRevision) bool {
+	return rev.Spec.LifecycleState == v1.LifecycleStatePending
+}
+
+// HasSucceeded reports whether rev ever rolled out completely.
+func HasSucceeded(rev *v1.ClusterExtensionRevision) bool {
+	return meta.IsStatusConditionTrue(rev.Status.Conditions, v1.TypeSucceeded) ||
+		rev.Annotations[v1.SucceededAnnotation] == "true"
+}
+
+// HasKey reports whether Revisor made rev, so that it can be rendered again.
+func HasKey(rev *v1.ClusterExtensionRevision) bool { return rev.Spec.Key != v1.RevisionKey{} }
+
+// Version returns the version of rev's bundle.
+func Version(rev *v1.ClusterExtensionRevision) string {
+	return rev.Annotations[v1.BundleVersionAnnotation]
+}
+
+// KeyOf returns rev's key.
+func KeyOf(rev *v1.ClusterExtensionRevision) fingerprint.Key { return fingerprint.Key(rev.Spec.Key) }
+
+// Content is the part of a key that a user chooses for one extension: all but the proxy.
+type Content struct {
+	BundleDigest string
+	ConfigHash   string
+}
+
+// ContentOf returns rev's bundle and config.
+func ContentOf(rev *v1.ClusterExtensionRevision) Content {
+	return Content{BundleDigest: rev.Spec.Key.BundleDigest, ConfigHash: rev.Spec.Key.ConfigHash}
+}
+
+// String is the form that the rolled-back-from annotation stores.
+func (c Content) String() string { return c.BundleDigest + "/" + c.ConfigHash }
+
+func failsChecks(rev *v1.ClusterExtensionRevision) bool {
+	return meta.IsStatusConditionFalse(rev.Status.Conditions, v1.TypeValidated)
+}

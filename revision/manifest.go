@@ -1,0 +1,108 @@
+package revision
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/fingerprint"
+)
+
+// IdentityOf names an object.
+func IdentityOf(object *unstructured.Unstructured) v1.ObjectIdentity {
+	return v1.ObjectIdentity{APIVersion: object.GetAPIVersion(), Kind: object.GetKind(), Namespace: object.GetNamespace(), Name: object.GetName()}
+}
+
+// Describe returns the identity and the manifest digest of a phase's entry, without reading the store.
+func Describe(entry v1.PhaseObject) (v1.ObjectIdentity, string, error) {
+	if entry.Ref != nil {
+		return entry.Ref.Target, entry.Ref.Digest, nil
+	}
+	if entry.Object == nil {
+		return v1.ObjectIdentity{}, "", errors.New("an entry has neither object nor ref")
+	}
+	var header metav1.PartialObjectMetadata
+	if err := json.Unmarshal(entry.Object.Raw, &header); err != nil {
+		return v1.ObjectIdentity{}, "", fmt.Errorf("reading an inline object: %w", err)
+	}
+	identity := v1.ObjectIdentity{APIVersion: header.APIVersion, Kind: header.Kind, Namespace: header.Namespace, Name: header.Name}
+	if identity.APIVersion == "" || identity.Kind == "" || identity.Name == "" {
+		return identity, "", fmt.Errorf("%s: an object needs apiVersion, kind and metadata.name", identity)
+	}
+	canonical, err := fingerprint.Canonical(entry.Object.Raw)
+	return identity, fingerprint.Digest(canonical), err
+}
+
+// Normalize changes a rendered object, in place, into the manifest that a revision records. It adds the owner
+// labels, and removes what the server sets and what other controllers fill in, which an apply would fight over.
+func Normalize(object *unstructured.Unstructured, extension string) {
+	labels, annotations := object.GetLabels(), object.GetAnnotations()
+	if labels == nil {
+		labels = map[string]string{}
+	}
+	maps.Copy(labels, v1.OwnerLabels(extension))
+	delete(annotations, corev1.LastAppliedConfigAnnotation)
+	delete(annotations, v1.ManifestDigestAnnotation)
+
+	name, namespace := object.GetName(), object.GetNamespace()
+	delete(object.Object, "metadata")
+	delete(object.Object, "status")
+	object.SetName(name)
+	object.SetNamespace(namespace)
+	object.SetLabels(labels)
+	if len(annotations) > 0 {
+		object.SetAnnotations(annotations)
+	}
+	fingerprint.DropNulls(object.Object)
+
+	switch object.GroupVersionKind().GroupKind().String() {
+	case "ClusterRole." + rbacGroup:
+		if _, aggregated := object.Object["aggregationRule"]; aggregated {
+			delete(object.Object, "rules")
+		}
+	case "ConfigMap":
+		if labels["config.openshift.io/inject-trusted-cabundle"] == "true" {
+			unstructured.RemoveNestedField(object.Object, "data", "ca-bundle.crt")
+		}
+		if annotations["service.beta.openshift.io/inject-cabundle"] == "true" {
+			unstructured.RemoveNestedField(object.Object, "data", "service-ca.crt")
+		}
+	case "CustomResourceDefinition.apiextensions.k8s.io":
+		dropInjectedCABundle(object)
+	case "Secret":
+		foldStringData(object)
+	}
+}
+
+func dropInjectedCABundle(crd *unstructured.Unstructured) {
+	path := []string{"spec", "conversion", "webhook", "clientConfig", "caBundle"}
+	caBundle, _, _ := unstructured.NestedString(crd.Object, path...)
+	injected := caBundle == "" || caBundle == "Cg==" // A newline is the usual placeholder.
+	for _, injector := range []string{v1.InjectCAFromAnnotation, "cert-manager.io/inject-ca-from", "service.beta.openshift.io/inject-cabundle"} {
+		injected = injected || crd.GetAnnotations()[injector] != ""
+	}
+	if injected {
+		unstructured.RemoveNestedField(crd.Object, path...)
+	}
+}
+
+// foldStringData moves stringData into data. The server never returns stringData, so drift in it could not be seen.
+func foldStringData(secret *unstructured.Unstructured) {
+	plain, found, err := unstructured.NestedStringMap(secret.Object, "stringData")
+	if !found || err != nil {
+		return // The API server names a malformed field better than we could.
+	}
+	for key, value := range plain {
+		if unstructured.SetNestedField(secret.Object, base64.StdEncoding.EncodeToString([]byte(value)), "data", key) != nil {
+			return
+		}
+	}
+	delete(secret.Object, "stringData")
+}
