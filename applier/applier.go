@@ -1,0 +1,113 @@
+// Package applier turns what an extension's spec asks for into a record in the cluster.
+package applier
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/fingerprint"
+	"github.com/revisor-k8s/revisor/revision"
+)
+
+// ErrPulling means that a pull goes on in the background, and that the extension is woken when it ends.
+var ErrPulling = errors.New("waiting for the registry")
+
+// An Applier records an extension's desired objects. Calls for one extension must not overlap.
+type Applier interface {
+	// History returns what has been recorded for an extension, the Applier's own latest writes included.
+	History(ctx context.Context, extension *v1.ClusterExtension) (revision.History, error)
+	// Apply brings the record in line with the request. It pulls and renders only if something changed.
+	// Its error is about the cluster; what is wrong with the request is the Outcome's Problem.
+	Apply(ctx context.Context, request Request) (Outcome, error)
+	// Remove deletes the record of an extension whose objects have been dealt with.
+	Remove(ctx context.Context, extension *v1.ClusterExtension) error
+}
+
+// Request is what an extension should run.
+type Request struct {
+	Extension *v1.ClusterExtension
+	// History is what Applier.History returned.
+	History revision.History
+	// Bundle is nil when the source could not be resolved.
+	Bundle *Bundle
+	// Config is nil when the spec's config is invalid.
+	Config *Config
+	// Resolving is true when Bundle is nil only because the answer has not come yet.
+	// A config change then waits, since it may be meant for the new bundle.
+	Resolving bool
+	// InstalledDigest is the bundle that the extension is known to run, even if its revision is gone.
+	InstalledDigest string
+	// FreezeProxy holds back every revision if the running one has other proxy settings than the Renderer.
+	FreezeProxy bool
+	Renderer    Renderer
+}
+
+// Bundle is a bundle image.
+type Bundle struct {
+	// Image is a reference by digest.
+	Image string
+	// Reference is the image as the spec or the catalog gave it.
+	Reference string
+	// Catalog is where it was found, if in a catalog.
+	Catalog string
+}
+
+// Config is all in the spec, other than the source, that shapes a revision.
+type Config struct {
+	// Inline is spec.config.inline in canonical form, or nil.
+	Inline              []byte
+	CollisionProtection v1.CollisionProtection
+	CreateNamespace     bool
+}
+
+// Hash returns the config's part of the key.
+func (c Config) Hash() (string, error) {
+	protection := c.CollisionProtection
+	if protection == v1.CollisionProtectionPrevent {
+		protection = ""
+	}
+	return fingerprint.Config{Inline: c.Inline, CollisionProtection: string(protection), CreateNamespace: c.CreateNamespace}.Hash()
+}
+
+// A Renderer makes one extension's objects, with the proxy settings of the moment.
+type Renderer interface {
+	// Identity changes whenever equal inputs might give other objects.
+	Identity() string
+	// Proxy returns the settings that are in effect under a config.
+	Proxy(config Config) (fingerprint.Proxy, error)
+	// Pull fetches a bundle's content, in the form that Render reads. It may return ErrPulling.
+	Pull(ctx context.Context, image string) ([]byte, error)
+	// Render returns objects that the caller may change.
+	Render(ctx context.Context, bundle []byte, config Config) (Rendered, error)
+}
+
+// Rendered is a bundle's objects, and what a revision records about the bundle.
+type Rendered struct {
+	Package, Name, Version string
+	// Properties is a JSON array, or empty.
+	Properties string
+	Objects    []*unstructured.Unstructured
+	Warnings   []string
+}
+
+// Outcome is what Apply did.
+type Outcome struct {
+	// History is the record as Apply left it.
+	History revision.History
+	// Created is the new revisions in it.
+	Created revision.History
+	// Problem is why the spec cannot be met, or nil. What runs is kept up to date all the same.
+	Problem error
+	// Deferred is true when Apply must first learn the verdict on a revision's checks.
+	Deferred bool
+	// Withheld is the causes of the revisions that a pause or a frozen proxy holds back.
+	Withheld []string
+	// RolledBack is true while onFailure: Rollback keeps the spec's bundle or config from running.
+	RolledBack bool
+	// Again, if not zero, is when Apply has more to do.
+	Again time.Duration
+}

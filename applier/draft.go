@@ -1,0 +1,182 @@
+package applier
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier/internal/store"
+	"github.com/revisor-k8s/revisor/fingerprint"
+	"github.com/revisor-k8s/revisor/revision"
+)
+
+// A revision is rewritten with each change of status, so only small objects stay inline, and only so many.
+const (
+	maxInlineObject = 8 << 10
+	maxInlineTotal  = 128 << 10
+	// maxAnnotation keeps what a bundle supplies well under the 256 KiB that all annotations may take.
+	maxAnnotation = 64 << 10
+)
+
+// secretText matches a URL with a password, and a variable with a literal value whose name or form suggests a secret.
+var secretText = regexp.MustCompile(`(?i)://[^/\s"]*:[^/\s"]*@|_proxy","value":"[^"]*@|"name":"[^"]*(pass|secret|token|key|credential)[^"]*","value":"[^"]`)
+
+// inputs is all that a revision is rendered from.
+type inputs struct {
+	bundle Bundle
+	config Config
+	proxy  fingerprint.Proxy
+	key    fingerprint.Key
+}
+
+// draft is a revision that has no number yet, with the content that it needs in the store.
+type draft struct {
+	revision *v1.ClusterExtensionRevision
+	contents [][]byte
+}
+
+func newDraft(extension *v1.ClusterExtension, in inputs, bundle []byte, rendered Rendered, renderer string) (*draft, error) {
+	d := &draft{revision: &v1.ClusterExtensionRevision{
+		ObjectMeta: metav1.ObjectMeta{
+			Labels:          v1.OwnerLabels(extension.Name),
+			Annotations:     annotationsFor(extension, in, rendered, renderer),
+			OwnerReferences: ownedBy(extension),
+		},
+		Spec: v1.ClusterExtensionRevisionSpec{
+			LifecycleState:          v1.LifecycleStateActive,
+			Key:                     v1.RevisionKey(in.key),
+			Source:                  v1.RevisionSource{Image: in.bundle.Image, CreateNamespace: in.config.CreateNamespace},
+			CollisionProtection:     in.config.CollisionProtection,
+			ProgressDeadlineMinutes: progressDeadline(extension),
+			Phases:                  []v1.Phase{},
+		},
+	}}
+	spec := &d.revision.Spec
+	spec.Source.Bundle = d.store(extension.Name, bundle)
+	if len(in.config.Inline) > 0 {
+		spec.Source.Config = d.store(extension.Name, in.config.Inline)
+	}
+
+	objects := slices.SortedFunc(slices.Values(rendered.Objects), func(a, b *unstructured.Unstructured) int {
+		return revision.CompareObjects(revision.IdentityOf(a), revision.IdentityOf(b))
+	})
+	inline := 0
+	for _, object := range objects {
+		identity := revision.IdentityOf(object)
+		manifest, salted, err := encodeManifest(object, extension.Name, in.proxy.Salts())
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", identity, err)
+		}
+		var entry v1.PhaseObject
+		if len(manifest) > maxInlineObject || inline+len(manifest) > maxInlineTotal ||
+			salted || identity.Kind == "Secret" || secretText.Match(manifest) {
+			entry.Ref = &v1.ObjectRef{ContentRef: d.store(extension.Name, manifest), Target: identity}
+		} else {
+			entry.Object = &runtime.RawExtension{Raw: manifest}
+			inline += len(manifest)
+		}
+		if _, name := revision.PhaseOf(identity.GroupKind()); len(spec.Phases) == 0 || spec.Phases[len(spec.Phases)-1].Name != name {
+			spec.Phases = append(spec.Phases, v1.Phase{Name: name})
+		}
+		phase := &spec.Phases[len(spec.Phases)-1]
+		phase.Objects = append(phase.Objects, entry)
+	}
+	return d, nil
+}
+
+func (d *draft) store(extension string, content []byte) v1.ContentRef {
+	d.contents = append(d.contents, content)
+	return store.RefTo(extension, content)
+}
+
+// encodeManifest returns an object's canonical JSON, and whether it holds one of the proxy URLs that salts is keyed by.
+func encodeManifest(object *unstructured.Unstructured, extension string, salts map[string]string) (manifest []byte, salted bool, err error) {
+	revision.Normalize(object, extension)
+	if manifest, err = json.Marshal(object.Object); err != nil {
+		return nil, false, err
+	}
+	var salt string
+	for _, url := range slices.Sorted(maps.Keys(salts)) {
+		if quoted, _ := json.Marshal(url); bytes.Contains(manifest, quoted) { //nolint:errchkjson // A string always encodes.
+			salt += salts[url]
+		}
+	}
+	if salt == "" {
+		return manifest, false, nil
+	}
+	object.SetAnnotations(labels.Merge(object.GetAnnotations(), labels.Set{v1.ProxySaltAnnotation: salt}))
+	manifest, err = json.Marshal(object.Object)
+	return manifest, true, err
+}
+
+func annotationsFor(extension *v1.ClusterExtension, in inputs, rendered Rendered, renderer string) map[string]string {
+	annotations := map[string]string{
+		v1.PackageNameAnnotation:     rendered.Package,
+		v1.BundleNameAnnotation:      rendered.Name,
+		v1.BundleVersionAnnotation:   rendered.Version,
+		v1.BundleReferenceAnnotation: in.bundle.Reference,
+		v1.CatalogNameAnnotation:     in.bundle.Catalog,
+		v1.PropertiesAnnotation:      rendered.Properties,
+		v1.ProxyConfigHashAnnotation: in.key.ProxyHash,
+		v1.ProxyPartsAnnotation:      labels.Set(in.proxy.Parts()).String(),
+		v1.RendererAnnotation:        renderer,
+		v1.RenderWarningsAnnotation:  strings.Join(rendered.Warnings, "\n"),
+	}
+	if account := extension.Spec.ServiceAccount; account != nil {
+		annotations[v1.ServiceAccountNameAnnotation] = account.Name
+		annotations[v1.ServiceAccountNamespaceAnnotation] = extension.Spec.Namespace
+	}
+	maps.DeleteFunc(annotations, func(_, value string) bool { return value == "" || len(value) > maxAnnotation })
+	return annotations
+}
+
+func ownedBy(extension *v1.ClusterExtension) []metav1.OwnerReference {
+	return []metav1.OwnerReference{*metav1.NewControllerRef(extension, v1.GroupVersion.WithKind(v1.ClusterExtensionKind))}
+}
+
+// defaultRollbackDeadline applies to onFailure: Rollback, which needs some deadline to act on.
+const defaultRollbackDeadline = 10
+
+func progressDeadline(extension *v1.ClusterExtension) int32 {
+	if extension.Spec.ProgressDeadlineMinutes == 0 && extension.Spec.Rollout.OnFailure == v1.FailurePolicyRollback {
+		return defaultRollbackDeadline
+	}
+	return extension.Spec.ProgressDeadlineMinutes
+}
+
+// sameObjects reports whether two revisions hold the same manifests.
+func sameObjects(a, b *v1.ClusterExtensionRevision) bool {
+	return slices.EqualFunc(a.Spec.Phases, b.Spec.Phases, func(a, b v1.Phase) bool {
+		return a.Name == b.Name && slices.EqualFunc(a.Objects, b.Objects, func(a, b v1.PhaseObject) bool {
+			_, left, leftErr := revision.Describe(a)
+			_, right, rightErr := revision.Describe(b)
+			return leftErr == nil && rightErr == nil && left == right
+		})
+	})
+}
+
+// inlined returns the revision with the manifests in place of their refs, which are not in the store yet.
+func (d *draft) inlined() *v1.ClusterExtensionRevision {
+	byDigest := map[string][]byte{}
+	for _, content := range d.contents {
+		byDigest[fingerprint.Digest(content)] = content
+	}
+	for _, phase := range d.revision.Spec.Phases {
+		for i, entry := range phase.Objects {
+			if entry.Ref != nil {
+				phase.Objects[i] = v1.PhaseObject{Object: &runtime.RawExtension{Raw: byDigest[entry.Ref.Digest]}}
+			}
+		}
+	}
+	return d.revision
+}

@@ -1,0 +1,190 @@
+// Package store keeps content in immutable, compressed Secrets that are named after its digest.
+package store
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/klauspost/compress/gzip"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/lru"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/fingerprint"
+)
+
+// The stored format, version 1: gzip, cut into parts that each fit a Secret.
+const (
+	// Label is on every Secret of the store. Its value is the format's version.
+	Label = "olm.operatorframework.io/store-format"
+
+	formatVersion   = "1"
+	secretType      = "olm.operatorframework.io/revisor-content"
+	dataKey         = "content.gz"
+	partsAnnotation = "olm.operatorframework.io/parts"
+	// writerAnnotation is the UID of the extension, which tells our own Secrets from restored ones.
+	writerAnnotation = "olm.operatorframework.io/extension-uid"
+	partSize         = 900 << 10
+
+	// maxContentSize stops a forged Secret from filling memory before its digest can be checked.
+	maxContentSize = 512 << 20
+	recentEntries  = 32
+)
+
+// ErrDamaged means that stored content is missing or does not match its digest.
+var ErrDamaged = errors.New("stored content is damaged")
+
+// Store reads and writes one namespace. It is safe for concurrent use.
+type Store struct {
+	client    client.Client
+	namespace string
+	index     index
+	// recent holds compressed content by digest, since what was just written is about to be applied.
+	recent *lru.Cache
+}
+
+// New returns a Store that uses c, which must read from the API server and not from a cache.
+func New(c client.Client, namespace string) *Store {
+	return &Store{client: c, namespace: namespace, recent: lru.New(recentEntries)}
+}
+
+// RefTo returns where an extension's content is, or would be, stored.
+func RefTo(extension string, content []byte) v1.ContentRef {
+	digest := fingerprint.Digest(content)
+	return v1.ContentRef{Name: "revisor-" + extension + "-" + strings.TrimPrefix(digest, "sha256:")[:24], Digest: digest}
+}
+
+func partName(first string, part int) string {
+	if part == 0 {
+		return first
+	}
+	return first + "." + strconv.Itoa(part)
+}
+
+// Put stores content unless it is there already. It replaces a damaged copy.
+func (s *Store) Put(ctx context.Context, extension *v1.ClusterExtension, content []byte) (v1.ContentRef, error) {
+	ref := RefTo(extension.Name, content)
+	if s.index.isVerified(extension.Name, ref.Name) {
+		return ref, nil
+	}
+	var compressed bytes.Buffer
+	writer := gzip.NewWriter(&compressed)
+	if _, err := writer.Write(content); err != nil {
+		return ref, err
+	}
+	if err := writer.Close(); err != nil {
+		return ref, err
+	}
+
+	parts := slices.Collect(slices.Chunk(compressed.Bytes(), partSize))
+	// The first part goes last: once it exists, all do.
+	for i, part := range slices.Backward(parts) {
+		secret := &corev1.Secret{
+			ObjectMeta: metav1.ObjectMeta{
+				Name: partName(ref.Name, i), Namespace: s.namespace,
+				Labels:      map[string]string{Label: formatVersion, v1.OwnerNameLabel: extension.Name},
+				Annotations: map[string]string{partsAnnotation: strconv.Itoa(len(parts)), writerAnnotation: string(extension.UID)},
+			},
+			Type: secretType, Immutable: ptr.To(true), Data: map[string][]byte{dataKey: part},
+		}
+		if err := s.ensure(ctx, secret); err != nil {
+			return ref, fmt.Errorf("storing Secret %s/%s: %w", s.namespace, secret.Name, err)
+		}
+		s.index.observe(secret)
+	}
+	s.index.markVerified(extension.Name, ref.Name)
+	s.recent.Add(ref.Digest, compressed.Bytes())
+	return ref, nil
+}
+
+func (s *Store) ensure(ctx context.Context, secret *corev1.Secret) error {
+	err := s.client.Create(ctx, secret)
+	if !apierrors.IsAlreadyExists(err) {
+		return err
+	}
+	var existing corev1.Secret
+	if err := s.client.Get(ctx, client.ObjectKeyFromObject(secret), &existing); err != nil {
+		return err
+	}
+	if bytes.Equal(existing.Data[dataKey], secret.Data[dataKey]) && existing.Labels[Label] == formatVersion &&
+		existing.Annotations[partsAnnotation] == secret.Annotations[partsAnnotation] {
+		secret.ObjectMeta = existing.ObjectMeta
+		return nil
+	}
+	if err := s.client.Delete(ctx, &existing, client.Preconditions{UID: &existing.UID}); client.IgnoreNotFound(err) != nil {
+		return err
+	}
+	return s.client.Create(ctx, secret)
+}
+
+// Get returns the content that ref points to, after checking it against its digest.
+func (s *Store) Get(ctx context.Context, ref v1.ContentRef) ([]byte, error) {
+	if cached, ok := s.recent.Get(ref.Digest); ok {
+		return s.unpack(ref, cached.([]byte)) //nolint:forcetypeassert // Only byte slices are added.
+	}
+	content, _, err := s.read(ctx, ref)
+	return content, err
+}
+
+// Verify returns ErrDamaged if the cluster's copy of an extension's content is missing or altered.
+// It reads each copy once, and again only after Observe has reported a change to it.
+func (s *Store) Verify(ctx context.Context, extension string, ref v1.ContentRef) error {
+	if s.index.isVerified(extension, ref.Name) {
+		return nil
+	}
+	_, parts, err := s.read(ctx, ref)
+	if err != nil {
+		return err
+	}
+	for _, part := range parts {
+		s.index.observe(part)
+	}
+	s.index.markVerified(extension, ref.Name)
+	return nil
+}
+
+func (s *Store) read(ctx context.Context, ref v1.ContentRef) ([]byte, []*corev1.Secret, error) {
+	var compressed []byte
+	var parts []*corev1.Secret
+	for i, count := 0, 1; i < count; i++ {
+		part := &corev1.Secret{}
+		key := client.ObjectKey{Namespace: s.namespace, Name: partName(ref.Name, i)}
+		if err := s.client.Get(ctx, key, part); apierrors.IsNotFound(err) {
+			return nil, nil, fmt.Errorf("%w: Secret %s is missing", ErrDamaged, key)
+		} else if err != nil {
+			return nil, nil, fmt.Errorf("reading Secret %s: %w", key, err)
+		}
+		if i == 0 {
+			count, _ = strconv.Atoi(part.Annotations[partsAnnotation]) // A wrong count fails the digest.
+		}
+		compressed = append(compressed, part.Data[dataKey]...)
+		parts = append(parts, part)
+	}
+	content, err := s.unpack(ref, compressed)
+	if err == nil {
+		s.recent.Add(ref.Digest, compressed)
+	}
+	return content, parts, err
+}
+
+func (s *Store) unpack(ref v1.ContentRef, compressed []byte) ([]byte, error) {
+	var content []byte
+	reader, err := gzip.NewReader(bytes.NewReader(compressed))
+	if err == nil {
+		content, err = io.ReadAll(io.LimitReader(reader, maxContentSize))
+	}
+	if err != nil || fingerprint.Digest(content) != ref.Digest {
+		return nil, fmt.Errorf("%w: Secret %s/%s does not match its digest", ErrDamaged, s.namespace, ref.Name)
+	}
+	return content, nil
+}

@@ -1,0 +1,38 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+)
+
+// restoreGrace is how long a restored Secret may wait for the revision that refers to it.
+const restoreGrace = 15 * time.Minute
+
+// Sweep deletes the extension's content that is not in keep. If it had to leave
+// something for later, it says when to call again. It must not run beside a Put for the same extension.
+func (s *Store) Sweep(ctx context.Context, extension *v1.ClusterExtension, keep []v1.ContentRef) (again time.Duration, err error) {
+	for name, known := range s.index.entries(extension.Name) {
+		if slices.ContainsFunc(keep, func(ref v1.ContentRef) bool { return ref.Name == firstPart(name) }) {
+			continue
+		}
+		if wait := time.Until(known.created.Add(restoreGrace)); wait > 0 && known.writer != extension.UID && extension.DeletionTimestamp == nil {
+			again = max(again, wait)
+			continue
+		}
+		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: s.namespace}}
+		if err := s.client.Delete(ctx, secret, client.Preconditions{UID: &known.uid}); client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
+			return 0, fmt.Errorf("deleting Secret %s/%s: %w", s.namespace, name, err)
+		}
+		s.index.forget(extension.Name, name, known.uid)
+	}
+	return again, nil
+}

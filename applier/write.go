@@ -1,0 +1,56 @@
+package applier
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/revision"
+)
+
+// Archive makes rev history. It fails with a conflict if rev has changed since it was read.
+func Archive(ctx context.Context, c client.Client, rev *v1.ClusterExtensionRevision) error {
+	archived := rev.DeepCopy()
+	archived.Spec.LifecycleState = v1.LifecycleStateArchived
+	if revision.HasSucceeded(rev) {
+		setAnnotation(archived, v1.SucceededAnnotation, "true")
+	}
+	return patch(ctx, c, rev, archived)
+}
+
+// patch changes rev into want, in the cluster and in memory.
+func patch(ctx context.Context, c client.Client, rev, want *v1.ClusterExtensionRevision) error {
+	if err := c.Patch(ctx, want, client.MergeFromWithOptions(rev, client.MergeFromWithOptimisticLock{})); err != nil {
+		return fmt.Errorf("updating revision %s: %w", rev.Name, err)
+	}
+	*rev = *want
+	return nil
+}
+
+func setAnnotation(rev *v1.ClusterExtensionRevision, key, value string) {
+	if value == "" {
+		delete(rev.Annotations, key)
+		return
+	}
+	metav1.SetMetaDataAnnotation(&rev.ObjectMeta, key, value)
+}
+
+// wasRefused reports whether a create certainly left its name free, so that the retry may use the same number.
+func wasRefused(err error) bool {
+	var status apierrors.APIStatus
+	if errors.As(err, &status) {
+		return status.Status().Code < http.StatusInternalServerError && !apierrors.IsAlreadyExists(err)
+	}
+	return utilnet.IsConnectionRefused(err)
+}
+
+func staleRead(extension string) error {
+	return apierrors.NewConflict(v1.GroupVersion.WithResource("clusterextensions").GroupResource(), extension, errors.New("it is being deleted"))
+}
