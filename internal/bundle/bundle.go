@@ -1,0 +1,103 @@
+// Package bundle reads and validates OLM registry+v1 bundles.
+package bundle
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/operator-framework/api/pkg/operators/v1alpha1"
+	kjson "k8s.io/apimachinery/pkg/util/json"
+)
+
+// A Bundle is a valid bundle's content.
+type Bundle struct {
+	Package string `json:"package"`
+	// Name and Version are the ClusterServiceVersion's.
+	Name    string `json:"name"`
+	Version string `json:"version"`
+	// Properties are those of the olm.properties annotation, properties.yaml and dependencies.yaml.
+	Properties []Property `json:"properties,omitempty"`
+	Warnings   []string   `json:"warnings,omitempty"`
+	CSV        CSV        `json:"csv"`
+	// Objects are the manifests besides the CSV, in file-name order, each once.
+	Objects []Object `json:"objects,omitempty"`
+}
+
+// A Property is a typed fact about a bundle, as catalogs have them.
+type Property struct {
+	Type  string          `json:"type"`
+	Value json.RawMessage `json:"value"`
+}
+
+// An Object is one manifest. It stays JSON, a tenth of its decoded size, until it is rendered.
+type Object struct {
+	Kind string          `json:"kind"`
+	Name string          `json:"name"`
+	JSON json.RawMessage `json:"manifest"`
+}
+
+// CSV is the part of a ClusterServiceVersion that shapes an installation.
+type CSV struct {
+	Metadata Metadata `json:"metadata"`
+	Spec     CSVSpec  `json:"spec"`
+}
+
+// Metadata is the part of an object's metadata that a bundle decides.
+type Metadata struct {
+	Name        string            `json:"name"`
+	Labels      map[string]string `json:"labels,omitempty"`
+	Annotations map[string]string `json:"annotations,omitempty"`
+}
+
+// CSVSpec is the spec of a CSV.
+type CSVSpec struct {
+	Version      string                        `json:"version,omitempty"`
+	InstallModes []v1alpha1.InstallMode        `json:"installModes"`
+	Install      v1alpha1.NamedInstallStrategy `json:"install"`
+	Webhooks     []v1alpha1.WebhookDescription `json:"webhookdefinitions,omitempty"`
+	CRDs         Definitions                   `json:"customresourcedefinitions,omitzero"`
+	APIServices  Definitions                   `json:"apiservicedefinitions,omitzero"`
+}
+
+// Definitions are the APIs of one sort that a CSV provides.
+type Definitions struct {
+	Owned []Definition `json:"owned,omitempty"`
+}
+
+// A Definition names an API.
+type Definition struct {
+	Name string `json:"name"`
+}
+
+// Supports reports whether the operator can run in an install mode.
+func (c *CSV) Supports(mode v1alpha1.InstallModeType) bool {
+	return slices.Contains(c.Spec.InstallModes, v1alpha1.InstallMode{Type: mode, Supported: true})
+}
+
+const storedFormat = 1
+
+type stored struct {
+	Format int     `json:"format"`
+	Bundle *Bundle `json:"bundle"`
+}
+
+// Encode returns the form that the cluster stores. Equal bundles give equal bytes.
+func (b *Bundle) Encode() ([]byte, error) {
+	return json.Marshal(stored{Format: storedFormat, Bundle: b})
+}
+
+// Decode reads what Encode wrote.
+func Decode(data []byte) (*Bundle, error) {
+	var s stored
+	err := kjson.Unmarshal(data, &s)
+	switch {
+	case s.Format > storedFormat:
+		return nil, fmt.Errorf("the stored bundle has format %d, which needs a newer Revisor", s.Format)
+	case err != nil:
+		return nil, fmt.Errorf("the stored bundle is damaged: %w", err)
+	case s.Format != storedFormat || s.Bundle == nil:
+		return nil, fmt.Errorf("the stored bundle is damaged: it lacks format %d or its content", storedFormat)
+	}
+	return s.Bundle, nil
+}

@@ -1,0 +1,54 @@
+package bundle
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/revisor-k8s/revisor/internal/document"
+)
+
+// maxListed keeps a report short enough for a condition's message.
+const maxListed = 50
+
+// An InvalidError lists what is wrong with a bundle. Reading the same files again cannot help.
+type InvalidError struct {
+	// Faults each begin with a file, and its line where that is known.
+	Faults []string
+}
+
+func (e *InvalidError) Error() string {
+	if len(e.Faults) == 1 {
+		return "invalid bundle: " + e.Faults[0]
+	}
+	return fmt.Sprintf("invalid bundle, %d faults:\n  %s", len(e.Faults), strings.Join(abridge(e.Faults), "\n  "))
+}
+
+func abridge(lines []string) []string {
+	if len(lines) <= maxListed {
+		return lines
+	}
+	return append(lines[:maxListed:maxListed], fmt.Sprintf("and %d more", len(lines)-maxListed))
+}
+
+type findings struct {
+	faults, warnings []string
+}
+
+func (f *findings) fault(file string, line int, format string, args ...any) {
+	f.faults = append(f.faults, document.Problem{Line: line, Message: fmt.Sprintf(format, args...)}.In(file))
+}
+
+func (f *findings) warn(file string, line int, format string, args ...any) {
+	f.warnings = append(f.warnings, document.Problem{Line: line, Message: fmt.Sprintf(format, args...)}.In(file))
+}
+
+// usable records a conversion's problems, and reports whether its JSON can be used.
+func (f *findings) usable(file string, converted document.Converted) bool {
+	for _, problem := range converted.Invalid {
+		f.faults = append(f.faults, problem.In(file))
+	}
+	for _, problem := range converted.Repeated {
+		f.warnings = append(f.warnings, problem.In(file)+"; the last value is used")
+	}
+	return len(converted.Invalid) == 0
+}

@@ -1,0 +1,134 @@
+package bundle
+
+import (
+	"path"
+	"reflect"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/revisor-k8s/revisor/internal/document"
+)
+
+var (
+	manifestExtensions = []string{".yaml", ".yml", ".json"}
+	// Leftovers often hold an old copy of a manifest, which must not win over the real one.
+	leftoverSuffixes = []string{"~", "#", ".bak", ".old", ".orig", ".rej", ".swp", ".tmp", ".md"}
+)
+
+// A manifest is an object and where it came from. Its JSON is nil if it is faulty.
+type manifest struct {
+	Object
+	file string
+	line int
+	// doc is kept for the CSV alone, to find the lines of its faults.
+	doc document.Document
+	// preservesUnknownFields is a CRD's spec.preserveUnknownFields.
+	preservesUnknownFields bool
+}
+
+// A fileReader reads one file of manifests/.
+type fileReader struct {
+	findings
+	file       string
+	manifests  []manifest
+	bundleSize *atomic.Int64
+}
+
+func (r *fileReader) read(data []byte) {
+	name := strings.ToLower(r.file)
+	if slices.ContainsFunc(leftoverSuffixes, func(suffix string) bool { return strings.HasSuffix(name, suffix) }) {
+		r.warn(r.file, 0, "skipped: not a manifest")
+		return
+	}
+	for doc, problem := range document.Read(data) {
+		if problem != nil {
+			r.faults = append(r.faults, problem.In(r.file))
+			break
+		}
+		r.readDocument(doc)
+		if len(r.faults) > maxListed || r.bundleSize.Load() > MaxBytes {
+			break
+		}
+	}
+	switch {
+	case len(r.manifests) == 0 && !slices.Contains(manifestExtensions, path.Ext(name)):
+		r.findings = findings{}
+		r.warn(r.file, 0, "skipped: not a manifest")
+	case path.Dir(r.file) != manifestsDir:
+		r.fault(r.file, 0, "manifests/ may have no subfolders; move the file up")
+	}
+}
+
+func (r *fileReader) readDocument(doc document.Document) {
+	items, isList := doc.Items()
+	if list := doc.Field("items"); strings.HasSuffix(doc.Field("kind").Text(), "List") {
+		// Only the wrapper's own keys are checked here; each item is converted with its shape below.
+		r.usable(r.file, doc.Convert(document.Options{Shape: reflect.TypeFor[struct{}](), DropUnknown: true}))
+		if items, isList = list.Items(); !list.Exists() {
+			return
+		}
+	}
+	if !isList {
+		items = []document.Document{doc}
+	}
+	for _, item := range items {
+		if item.Exists() && len(r.faults) <= maxListed && r.bundleSize.Load() <= MaxBytes {
+			r.readObject(item)
+		}
+	}
+}
+
+func (r *fileReader) readObject(doc document.Document) {
+	m := manifest{file: r.file, line: doc.Line()}
+	m.Kind, m.Name = doc.Field("kind").Text(), doc.Field("metadata").Field("name").Text()
+	apiVersion := doc.Field("apiVersion").Text()
+	if m.Kind == "" || apiVersion == "" {
+		r.fault(r.file, m.line, "not a Kubernetes object: it needs apiVersion and kind")
+		return
+	}
+	switch kind, allowed := kinds[m.Kind]; {
+	case !allowed:
+		r.fault(r.file, m.line, "%s %s: a bundle may not hold this kind; %s", m.Kind, m.Name, alternativeTo(m.Kind))
+	case m.Name == "":
+		r.fault(r.file, m.line, "the %s has no metadata.name", m.Kind)
+	case m.Kind == KindCRD && apiVersion != "apiextensions.k8s.io/v1":
+		r.fault(r.file, m.line, "%s %s: Kubernetes does not serve %s; convert it to apiextensions.k8s.io/v1", m.Kind, m.Name, apiVersion)
+	default:
+		m.JSON = r.convert(doc, m.Kind, kind.shape)
+	}
+	switch m.Kind {
+	case kindCSV:
+		m.doc = doc
+	case KindCRD:
+		m.preservesUnknownFields = string(doc.Field("spec").Field("preserveUnknownFields").Convert(document.Options{}).JSON) == "true"
+	}
+	r.manifests = append(r.manifests, m)
+}
+
+func (r *fileReader) convert(doc document.Document, kind string, shape reflect.Type) []byte {
+	// OLM passes CRDs and the CSV through Go types, and bundles rely on what that drops.
+	converted := doc.Convert(document.Options{Shape: shape, DropUnknown: kind == KindCRD})
+	r.bundleSize.Add(int64(len(converted.JSON)))
+	for _, unknown := range converted.Unknown {
+		installed := strings.HasPrefix(unknown.Path, "spec.install.") || strings.HasPrefix(unknown.Path, "spec.webhookdefinitions[")
+		if kind == KindCRD || kind == kindCSV && installed {
+			r.warn(r.file, unknown.Line, "ignored %v", unknown)
+		}
+	}
+	if !r.usable(r.file, converted) {
+		return nil
+	}
+	return converted.JSON
+}
+
+func alternativeTo(kind string) string {
+	switch kind {
+	case "Deployment":
+		return "move it to the CSV's spec.install.spec.deployments"
+	case "ValidatingWebhookConfiguration", "MutatingWebhookConfiguration":
+		return "move it to the CSV's spec.webhookdefinitions"
+	default:
+		return "remove it, or have the operator create it"
+	}
+}

@@ -1,0 +1,123 @@
+package bundle
+
+import (
+	"fmt"
+	"maps"
+	"runtime"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+	kjson "k8s.io/apimachinery/pkg/util/json"
+)
+
+// Parse reads and validates a bundle. Its error is an *InvalidError with every fault.
+func Parse(files Files) (*Bundle, error) {
+	if len(files) == 0 {
+		return nil, &InvalidError{[]string{"there is nothing in manifests/ or metadata/; this is not a registry+v1 bundle"}}
+	}
+	var (
+		b     Bundle
+		found findings
+	)
+	b.Package = readPackage(files, &found)
+	manifests := readManifests(files, &found)
+	csv, hasCSV := pickCSV(manifests, &found)
+	b.Objects = pickObjects(manifests, &found)
+	if hasCSV {
+		if err := kjson.Unmarshal(csv.JSON, &b.CSV); err != nil {
+			found.fault(csv.file, csv.line, "%v", err)
+		} else {
+			b.Name, b.Version = b.CSV.Metadata.Name, b.CSV.Spec.Version
+			validate(&b.CSV, csv, manifests, &found)
+		}
+	}
+	b.Properties = readProperties(files, &b.CSV, csv, &found)
+	if len(found.faults) > 0 {
+		return nil, &InvalidError{found.faults}
+	}
+	b.Warnings = abridge(found.warnings)
+	return &b, nil
+}
+
+// readManifests reads the files concurrently, and returns their objects in file-name order.
+func readManifests(files Files, found *findings) []manifest {
+	var (
+		readers []*fileReader
+		size    atomic.Int64
+		group   errgroup.Group
+	)
+	// A parsed file is many times its size, so few are in memory at once.
+	group.SetLimit(min(runtime.GOMAXPROCS(0), 4))
+	for _, file := range slices.Sorted(maps.Keys(files)) {
+		if !Holds(file) || !strings.HasPrefix(file, manifestsDir+"/") {
+			continue
+		}
+		reader := &fileReader{file: file, bundleSize: &size}
+		readers = append(readers, reader)
+		group.Go(func() error {
+			reader.read(files[file])
+			return nil
+		})
+	}
+	_ = group.Wait() // readers keep their own findings
+
+	var manifests []manifest
+	for _, reader := range readers {
+		manifests = append(manifests, reader.manifests...)
+		found.faults = append(found.faults, reader.faults...)
+		found.warnings = append(found.warnings, reader.warnings...)
+	}
+	if size.Load() > MaxBytes {
+		found.faults = []string{fmt.Sprintf("%s/: the objects expand to more than %d MiB, which is the limit", manifestsDir, MaxBytes>>20)}
+		return nil
+	}
+	return manifests
+}
+
+// pickCSV returns the bundle's CSV, and whether it can be decoded.
+func pickCSV(manifests []manifest, found *findings) (manifest, bool) {
+	var csv manifest
+	for _, m := range manifests {
+		switch {
+		case m.Kind != kindCSV:
+		case csv.Kind == "":
+			csv = m
+		default:
+			found.fault(m.file, m.line, "a second ClusterServiceVersion, after the one in %s; a bundle has exactly one", csv.file)
+		}
+	}
+	if csv.Kind == "" && len(found.faults) == 0 {
+		found.fault(manifestsDir+"/", 0, "there is no ClusterServiceVersion; a bundle has exactly one")
+	}
+	return csv, csv.JSON != nil
+}
+
+func pickObjects(manifests []manifest, found *findings) []Object {
+	type identity struct{ kind, name string }
+	var picked []manifest
+	position := map[identity]int{}
+	for _, m := range manifests {
+		if m.Kind == kindCSV {
+			continue
+		}
+		i, repeated := position[identity{m.Kind, m.Name}]
+		switch {
+		case !repeated:
+			position[identity{m.Kind, m.Name}] = len(picked)
+			picked = append(picked, m)
+		case m.Kind == KindCRD:
+			// The wrong schema would prune stored data, so file names do not get to choose.
+			found.fault(m.file, m.line, "%s %s is also defined in %s; remove one", m.Kind, m.Name, picked[i].file)
+		default:
+			found.warn(m.file, m.line, "%s %s is defined twice; this one replaces the one in %s", m.Kind, m.Name, picked[i].file)
+			picked[i] = m
+		}
+	}
+	var objects []Object
+	for _, m := range picked {
+		objects = append(objects, m.Object)
+	}
+	return objects
+}

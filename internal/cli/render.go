@@ -1,0 +1,157 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/spf13/cobra"
+	"go.yaml.in/yaml/v2"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/revisor-k8s/revisor/internal/bundle"
+	"github.com/revisor-k8s/revisor/internal/render"
+	"github.com/revisor-k8s/revisor/internal/source"
+)
+
+type renderFlags struct {
+	options    render.Options
+	configFile string
+	output     string
+}
+
+func newRenderCommand() *cobra.Command {
+	flags := renderFlags{options: render.Options{CertProvider: render.Builtin}}
+	cmd := &cobra.Command{
+		Use:   "render BUNDLE",
+		Short: "Print the objects that a bundle folder or image would install",
+		Long:  "Print the objects that a bundle would install. BUNDLE is a folder or an image. No cluster is needed.",
+		Example: `  revisor render ./bundle --namespace ops
+  revisor render registry.example.com/widgets-bundle:1.2.0 --config config.yaml -o json`,
+		Args: exactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			err := flags.run(cmd, args[0])
+			if invalid, ok := errors.AsType[*render.ConfigError](err); ok {
+				if flags.configFile == "" {
+					return errors.New(invalid.In("--config FILE"))
+				}
+				return errors.New(invalid.In(flags.configFile))
+			}
+			return err
+		},
+	}
+	set := cmd.Flags()
+	set.StringVarP(&flags.options.Namespace, "namespace", "n", "default", "the namespace to install into")
+	set.BoolVar(&flags.options.CreateNamespace, "create-namespace", false, "also print the Namespace")
+	set.StringVar(&flags.configFile, "config", "", "a `FILE` with the content of spec.config.inline, or - for standard input")
+	set.Var(&flags.options.CertProvider, "cert-provider", "who issues webhook certificates: builtin, cert-manager or openshift-service-ca")
+	set.StringVarP(&flags.output, "output", "o", "yaml", "yaml or json")
+	return cmd
+}
+
+func (f *renderFlags) run(cmd *cobra.Command, location string) error {
+	if f.output != "yaml" && f.output != "json" {
+		return fmt.Errorf("there is no output format %q; use yaml or json", f.output)
+	}
+	var err error
+	if f.options.Config, err = readConfigFile(f.configFile, cmd.InOrStdin()); err != nil {
+		return err
+	}
+	files, err := readBundle(cmd.Context(), location)
+	if err != nil {
+		return err
+	}
+	parsed, err := bundle.Parse(files)
+	if err != nil {
+		return err
+	}
+	result, err := render.Render(parsed, f.options)
+	if err != nil {
+		return err
+	}
+	printWarnings(cmd, result.Warnings)
+	return printManifests(cmd.OutOrStdout(), result.Objects, f.output)
+}
+
+// readConfigFile reads a --config flag's file. No name gives the empty config.
+func readConfigFile(name string, stdin io.Reader) (render.Config, error) {
+	if name == "" {
+		return render.Config{}, nil
+	}
+	input := stdin
+	if name != "-" {
+		file, err := os.Open(name)
+		if err != nil {
+			return render.Config{}, fmt.Errorf("--config: %w", err)
+		}
+		defer file.Close()
+		input = file
+	}
+	data, err := io.ReadAll(io.LimitReader(input, render.MaxConfigBytes+1))
+	if err != nil {
+		return render.Config{}, fmt.Errorf("--config: %w", err)
+	}
+	return render.ParseConfig(data)
+}
+
+// readBundle reads a folder if there is one of that name, else an image.
+func readBundle(ctx context.Context, location string) (bundle.Files, error) {
+	info, err := os.Stat(location)
+	switch {
+	case err == nil && info.IsDir():
+		return bundle.ReadDir(location)
+	case err == nil:
+		return nil, fmt.Errorf("%s is a file; give the folder that holds manifests/ and metadata/, or an image", location)
+	case !looksLikeImage(location):
+		return nil, fmt.Errorf("%w; give a bundle's folder, or an image as registry/repository:tag", err)
+	}
+	return newUserRegistryClient().PullBundle(ctx, location)
+}
+
+// looksLikeImage keeps a mistyped folder name from being sent to Docker Hub.
+func looksLikeImage(location string) bool {
+	if filepath.IsAbs(location) || strings.HasPrefix(location, ".") {
+		return false
+	}
+	host, _, hasPath := strings.Cut(location, "/")
+	return strings.ContainsAny(location, ":@") || hasPath && strings.Contains(host, ".")
+}
+
+// newUserRegistryClient uses the credentials of docker login and podman login.
+func newUserRegistryClient() *source.Client {
+	return source.NewClient(source.Options{Keychain: authn.DefaultKeychain})
+}
+
+func printManifests(out io.Writer, objects []*unstructured.Unstructured, format string) error {
+	buffered := bufio.NewWriter(out)
+	if format == "json" {
+		items := make([]map[string]any, len(objects))
+		for i, object := range objects {
+			items[i] = object.Object
+		}
+		encoder := json.NewEncoder(buffered)
+		encoder.SetEscapeHTML(false)
+		encoder.SetIndent("", "  ")
+		if err := encoder.Encode(map[string]any{"apiVersion": "v1", "kind": "List", "items": items}); err != nil {
+			return err
+		}
+		return buffered.Flush()
+	}
+	for _, object := range objects {
+		// This is kubectl's encoder, without its detour through JSON.
+		manifest, err := yaml.Marshal(object.Object)
+		if err != nil {
+			return fmt.Errorf("%s %s: %w", object.GetKind(), object.GetName(), err)
+		}
+		_, _ = buffered.WriteString("---\n") // Flush reports any error
+		_, _ = buffered.Write(manifest)
+	}
+	return buffered.Flush()
+}

@@ -1,0 +1,257 @@
+// Package document reads YAML and JSON as people save them, and turns each
+// document into JSON. Every problem carries its line.
+package document
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const (
+	// MaxDepth is how deeply values may nest. Large CRDs reach about 40.
+	MaxDepth = 200
+	// MaxEntries bounds the lines and list entries of one document, and so the parser's memory.
+	MaxEntries = 1_000_000
+	// Aliases may add expansionFactor times a file's size, plus expansionBase bytes.
+	expansionFactor = 4
+	expansionBase   = 1 << 20
+)
+
+// A Problem is something wrong at one place in a file.
+type Problem struct {
+	Line    int    // 0 when unknown
+	Path    string // such as spec.ports[0].name; empty for the document as a whole
+	Message string
+}
+
+func (p Problem) Error() string {
+	if p.Path == "" {
+		return p.Message
+	}
+	return p.Path + ": " + p.Message
+}
+
+// In describes the problem as file:line: path: message.
+func (p Problem) In(file string) string {
+	if p.Line > 0 {
+		file += ":" + strconv.Itoa(p.Line)
+	}
+	return file + ": " + p.Error()
+}
+
+// A Document is one value of a file. The zero Document is absent.
+type Document struct {
+	node *yaml.Node
+	// expansion is what aliases may still add, shared by the documents of a file.
+	expansion *int
+}
+
+// Read yields the non-empty documents of a file, one at a time. A Problem ends the sequence.
+func Read(data []byte) iter.Seq2[Document, *Problem] {
+	return func(yield func(Document, *Problem) bool) {
+		text, problem := decodeText(data)
+		if problem == nil {
+			problem = checkEntries(text)
+		}
+		if problem != nil {
+			yield(Document{}, problem)
+			return
+		}
+		expansion := expansionBase + expansionFactor*len(text)
+		next := yamlNodes(text)
+		if isJSON(text) {
+			next = jsonNodes(text)
+		}
+		for {
+			node, err := next()
+			switch {
+			case errors.Is(err, io.EOF):
+				return
+			case err != nil:
+				yield(Document{}, syntaxProblem(err))
+				return
+			case !isNull(node) && !yield(Document{node, &expansion}, nil):
+				return
+			}
+		}
+	}
+}
+
+// ReadOne reads a file that holds at most one document.
+func ReadOne(data []byte) (Document, *Problem) {
+	var only Document
+	for doc, problem := range Read(data) {
+		if problem != nil {
+			return Document{}, problem
+		}
+		if only.Exists() {
+			return Document{}, &Problem{Line: doc.Line(), Message: "a second document starts here; this file takes one, so merge them"}
+		}
+		only = doc
+	}
+	return only, nil
+}
+
+// Exists reports whether the document is present and not null.
+func (d Document) Exists() bool { return d.node != nil && !isNull(d.node) }
+
+// Line is where the document starts.
+func (d Document) Line() int {
+	if d.node == nil {
+		return 0
+	}
+	return d.node.Line
+}
+
+// Text is a scalar as it was written, and empty for anything else.
+func (d Document) Text() string {
+	if !d.Exists() || d.node.Kind != yaml.ScalarNode {
+		return ""
+	}
+	return d.node.Value
+}
+
+// Field returns the value of a mapping's key.
+func (d Document) Field(key string) Document {
+	if d.node == nil || d.node.Kind != yaml.MappingNode {
+		return Document{}
+	}
+	// What is wrong with the mapping is reported when it is converted.
+	budget := *d.expansion
+	c := converter{expansion: &budget}
+	for _, entry := range c.entries(d.node, 0) {
+		if entry.key == key {
+			return Document{dealias(entry.value), d.expansion}
+		}
+	}
+	return Document{}
+}
+
+// Items returns the entries of a list, and false for anything else.
+func (d Document) Items() ([]Document, bool) {
+	if d.node == nil || d.node.Kind != yaml.SequenceNode {
+		return nil, false
+	}
+	items := make([]Document, len(d.node.Content))
+	for i, item := range d.node.Content {
+		items[i] = Document{dealias(item), d.expansion}
+	}
+	return items, true
+}
+
+// LineOf is the line of the value at a path such as spec.ports[0].name, or of its nearest ancestor.
+func (d Document) LineOf(path string) int {
+	for step := range strings.FieldsFuncSeq(path, func(r rune) bool { return r == '.' || r == '[' || r == ']' }) {
+		next := d.Field(step)
+		if items, isList := d.Items(); isList {
+			if i, err := strconv.Atoi(step); err == nil && i >= 0 && i < len(items) {
+				next = items[i]
+			}
+		}
+		if next.node == nil {
+			break
+		}
+		d = next
+	}
+	return d.Line()
+}
+
+func decodeText(data []byte) ([]byte, *Problem) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return nil, &Problem{Message: fmt.Sprintf("not text (%v); save the file as UTF-8", err)}
+	}
+	// Joining files with cat leaves their byte-order marks at the start of lines.
+	if mark := []byte("\n\ufeff"); bytes.Contains(text, mark) {
+		text = bytes.ReplaceAll(text, mark, []byte("\n"))
+	}
+	line := 1
+	for i := 0; i < len(text); i++ {
+		switch b := text[i]; {
+		case b == '\n':
+			line++
+		case b < ' ' && b != '\t' && b != '\r':
+			return nil, &Problem{Line: line, Message: fmt.Sprintf("control character 0x%02X; remove it, or save the file as UTF-8", b)}
+		case b >= utf8.RuneSelf:
+			r, size := utf8.DecodeRune(text[i:])
+			if r == utf8.RuneError && size == 1 {
+				return nil, &Problem{Line: line, Message: fmt.Sprintf("byte 0x%02X is not UTF-8; save the file as UTF-8", b)}
+			}
+			i += size - 1
+		}
+	}
+	return text, nil
+}
+
+// checkEntries runs before the parser, which needs a hundred times the size of a dense list.
+func checkEntries(text []byte) *Problem {
+	line := 1
+	for doc := range bytes.SplitSeq(text, []byte("\n---\n")) {
+		lines := bytes.Count(doc, []byte("\n"))
+		entries := max(lines, bytes.Count(doc, []byte("\r")))
+		for _, separator := range []string{",", "[", "{", "- ", "? "} {
+			entries += bytes.Count(doc, []byte(separator))
+		}
+		if entries > MaxEntries {
+			return &Problem{Line: line, Message: fmt.Sprintf("the document has more than %d lines and list entries, which is the limit; split it", MaxEntries)}
+		}
+		line += lines + 2
+	}
+	return nil
+}
+
+func yamlNodes(text []byte) func() (*yaml.Node, error) {
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	return func() (*yaml.Node, error) {
+		var root yaml.Node
+		if err := decoder.Decode(&root); err != nil {
+			return nil, err
+		}
+		return dealias(root.Content[0]), nil
+	}
+}
+
+var yamlError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)$`)
+
+func syntaxProblem(err error) *Problem {
+	if problem, ok := errors.AsType[Problem](err); ok {
+		return &problem
+	}
+	match := yamlError.FindStringSubmatch(err.Error())
+	if match == nil {
+		return &Problem{Message: err.Error()}
+	}
+	line, _ := strconv.Atoi(match[1]) // absent gives 0
+	message := "not valid YAML or JSON: " + match[2]
+	switch {
+	case strings.Contains(message, "exceeded max depth"):
+		message = tooDeep
+	case strings.Contains(message, "cannot start any token"):
+		message += "; indent with spaces, not tabs, and quote values that start with @, % or `"
+	}
+	return &Problem{Line: line, Message: message}
+}
+
+var tooDeep = fmt.Sprintf("values nest more than %d levels deep, which is the limit", MaxDepth)
+
+func dealias(node *yaml.Node) *yaml.Node {
+	if node.Kind == yaml.AliasNode {
+		return node.Alias
+	}
+	return node
+}
+
+func isNull(node *yaml.Node) bool {
+	return node.Kind == yaml.ScalarNode && node.Tag == "!!null"
+}

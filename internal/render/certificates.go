@@ -1,0 +1,191 @@
+package render
+
+import (
+	"fmt"
+	"path"
+	"slices"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	apiv1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/bundle"
+)
+
+// A CertProvider issues the certificates of webhook servers. It can be a flag's value.
+type CertProvider string
+
+// The certificate providers.
+const (
+	Builtin            CertProvider = "builtin"
+	CertManager        CertProvider = "cert-manager"
+	OpenShiftServiceCA CertProvider = "openshift-service-ca"
+)
+
+const certManagerInjection = "cert-manager.io/inject-ca-from"
+
+func (p CertProvider) check() error {
+	if p != Builtin && p != CertManager && p != OpenShiftServiceCA {
+		return fmt.Errorf("there is no certificate provider %q; use %s, %s or %s", p, Builtin, CertManager, OpenShiftServiceCA)
+	}
+	return nil
+}
+
+func (p *CertProvider) String() string { return string(*p) }
+
+// Type names the value in a command's help.
+func (p *CertProvider) Type() string { return "provider" }
+
+// Set takes a provider's name.
+func (p *CertProvider) Set(name string) error {
+	if err := CertProvider(name).check(); err != nil {
+		return err
+	}
+	*p = CertProvider(name)
+	return nil
+}
+
+// provideCertificates requests a certificate for each webhook Service, and its CA for each caller.
+func provideCertificates(in *installation, objects []object) ([]object, error) {
+	var result []object
+	for _, o := range objects {
+		result = append(result, o)
+		switch o := o.(type) {
+		case *corev1.Service: // only webhook Services are typed
+			result = append(result, in.CertProvider.issue(o)...)
+		case *admissionv1.ValidatingWebhookConfiguration:
+			in.inject(o, o.Webhooks[0].ClientConfig.Service.Name)
+		case *admissionv1.MutatingWebhookConfiguration:
+			in.inject(o, o.Webhooks[0].ClientConfig.Service.Name)
+		case *unstructured.Unstructured:
+			if webhook := in.converterOf(o.GetName()); webhook != nil && o.GetKind() == bundle.KindCRD {
+				in.inject(o, serviceName(webhook.DeploymentName))
+			}
+		}
+	}
+	return result, nil
+}
+
+func (p CertProvider) issue(service *corev1.Service) []object {
+	name := certificateName(service.Name)
+	switch p {
+	case CertManager:
+		return certManagerObjects(service, name)
+	case OpenShiftServiceCA:
+		annotate(service, "service.beta.openshift.io/serving-cert-secret-name", name)
+		return nil
+	default:
+		// An empty shell, which the certificate controller fills, so that no key enters a revision.
+		return []object{&corev1.Secret{
+			TypeMeta: typeMeta(corev1.SchemeGroupVersion, "Secret"),
+			ObjectMeta: metav1.ObjectMeta{
+				Name: name, Namespace: service.Namespace,
+				Annotations: map[string]string{apiv1.ServingCertForAnnotation: service.Name},
+			},
+			Type: corev1.SecretTypeOpaque,
+		}}
+	}
+}
+
+func (in *installation) inject(caller object, service string) {
+	secret := in.Namespace + "/" + certificateName(service)
+	switch in.CertProvider {
+	case CertManager:
+		annotate(caller, certManagerInjection, secret)
+	case OpenShiftServiceCA:
+		annotate(caller, "service.beta.openshift.io/inject-cabundle", "true")
+	default:
+		// Left on a CRD, another injector's annotation would start a fight over caBundle.
+		annotations := caller.GetAnnotations()
+		delete(annotations, certManagerInjection)
+		delete(annotations, "service.beta.openshift.io/inject-cabundle")
+		caller.SetAnnotations(annotations)
+		annotate(caller, apiv1.InjectCAFromAnnotation, secret)
+	}
+}
+
+func certManagerObjects(service *corev1.Service, name string) []object {
+	const maxCommonName = 64
+	issuer, host := join(name, "selfsigned-issuer"), service.Name+"."+service.Namespace
+	certificate := map[string]any{
+		"secretName":  name,
+		"dnsNames":    []any{host, host + ".svc", host + ".svc.cluster.local"},
+		"usages":      []any{"server auth"},
+		"duration":    "17520h0m0s",
+		"renewBefore": "24h0m0s",
+		"issuerRef":   map[string]any{"name": issuer},
+	}
+	if len(host) <= maxCommonName {
+		certificate["commonName"] = host
+	} else {
+		// X.509 allows no longer name, and a self-signed certificate needs some subject.
+		certificate["commonName"] = service.Name
+	}
+	build := func(kind, name string, spec map[string]any) object {
+		return &unstructured.Unstructured{Object: map[string]any{
+			"apiVersion": "cert-manager.io/v1",
+			"kind":       kind,
+			"metadata":   map[string]any{"name": name, "namespace": service.Namespace},
+			"spec":       spec,
+		}}
+	}
+	return []object{build("Issuer", issuer, map[string]any{"selfSigned": map[string]any{}}), build("Certificate", name, certificate)}
+}
+
+// certificateMounts are where controller-runtime and OLMv0 have taught operators to look.
+var certificateMounts = []struct{ volume, dir, cert, key string }{
+	{"webhook-cert", "/tmp/k8s-webhook-server/serving-certs", "tls.crt", "tls.key"},
+	{"apiservice-cert", "/apiserver.local.config/certificates", "apiserver.crt", "apiserver.key"},
+}
+
+// mountCertificates gives a webhook server its certificate, in place of any that the bundle mounts there.
+func mountCertificates(in *installation, deployment *appsv1.Deployment) error {
+	if len(in.webhooksOf(deployment.Name)) == 0 {
+		return nil
+	}
+	pod := &deployment.Spec.Template.Spec
+	for _, place := range certificateMounts {
+		displaced := sets.New(place.volume)
+		for _, container := range pod.Containers {
+			for _, mount := range container.VolumeMounts {
+				if path.Clean(mount.MountPath) == place.dir {
+					displaced.Insert(mount.Name)
+				}
+			}
+		}
+		removeVolumes(pod, displaced, place.volume)
+	}
+	for _, place := range certificateMounts {
+		pod.Volumes = append(pod.Volumes, corev1.Volume{Name: place.volume, VolumeSource: corev1.VolumeSource{
+			Secret: &corev1.SecretVolumeSource{
+				SecretName: certificateName(serviceName(deployment.Name)),
+				Items:      []corev1.KeyToPath{{Key: corev1.TLSCertKey, Path: place.cert}, {Key: corev1.TLSPrivateKeyKey, Path: place.key}},
+			},
+		}})
+		for i := range pod.Containers {
+			container := &pod.Containers[i]
+			container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: place.volume, MountPath: place.dir})
+		}
+	}
+	return nil
+}
+
+// removeVolumes removes volumes and their mounts. Init containers mount successor instead.
+func removeVolumes(pod *corev1.PodSpec, names sets.Set[string], successor string) {
+	pod.Volumes = slices.DeleteFunc(pod.Volumes, func(v corev1.Volume) bool { return names.Has(v.Name) })
+	for i := range pod.Containers {
+		container := &pod.Containers[i]
+		container.VolumeMounts = slices.DeleteFunc(container.VolumeMounts, func(m corev1.VolumeMount) bool { return names.Has(m.Name) })
+	}
+	for _, container := range pod.InitContainers {
+		for i, mount := range container.VolumeMounts {
+			if names.Has(mount.Name) {
+				container.VolumeMounts[i].Name = successor
+			}
+		}
+	}
+}

@@ -1,0 +1,142 @@
+package render
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/operator-framework/api/pkg/operators/v1alpha1"
+	corev1 "k8s.io/api/core/v1"
+	kjson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/revisor-k8s/revisor/internal/document"
+)
+
+// MaxConfigBytes is more than etcd would store in an extension.
+const MaxConfigBytes = 2 << 20
+
+const (
+	configField   = "spec.config.inline"
+	namespaceRule = "is not a namespace name; use at most 63 lower-case letters, digits and '-'"
+)
+
+// Config is the content of an extension's spec.config.inline.
+type Config struct {
+	WatchNamespace   string                       `json:"watchNamespace,omitempty"`
+	DeploymentConfig *v1alpha1.SubscriptionConfig `json:"deploymentConfig,omitempty"`
+}
+
+// A ConfigError lists what is wrong with a config. Only an edit can cure it.
+type ConfigError struct {
+	problems []document.Problem
+}
+
+// Error names each field by its path in an extension.
+func (e *ConfigError) Error() string {
+	var lines []string
+	for _, problem := range e.problems {
+		problem.Path = strings.TrimSuffix(configField+"."+problem.Path, ".")
+		lines = append(lines, problem.Error())
+	}
+	return strings.Join(lines, "\n")
+}
+
+// In describes the error by the lines of the file that the config came from.
+func (e *ConfigError) In(file string) string {
+	var lines []string
+	for _, problem := range e.problems {
+		lines = append(lines, problem.In(file))
+	}
+	return strings.Join(lines, "\n")
+}
+
+// ParseConfig reads JSON or YAML. No data is the empty config. Its error is a *ConfigError.
+func ParseConfig(data []byte) (Config, error) {
+	if len(data) > MaxConfigBytes {
+		return Config{}, &ConfigError{[]document.Problem{{Message: fmt.Sprintf("larger than %d MiB, which is the limit", MaxConfigBytes>>20)}}}
+	}
+	doc, problem := document.ReadOne(data)
+	if problem != nil {
+		return Config{}, &ConfigError{[]document.Problem{*problem}}
+	}
+	if doc.Field("kind").Exists() && doc.Field("spec").Exists() {
+		return Config{}, &ConfigError{[]document.Problem{{Line: doc.Line(), Message: "this is a whole manifest; give only the content of " + configField}}}
+	}
+	converted := doc.Convert(document.Options{Shape: reflect.TypeFor[Config](), DropNull: true})
+	problems := slices.Concat(converted.Invalid, converted.Unknown, converted.Repeated)
+
+	var config Config
+	if len(converted.Invalid) == 0 {
+		if err := kjson.Unmarshal(converted.JSON, &config); err != nil {
+			problems = append(problems, document.Problem{Line: doc.Line(), Message: err.Error()})
+		}
+		for _, problem := range config.check() {
+			problem.Line = doc.LineOf(problem.Path)
+			problems = append(problems, problem)
+		}
+	}
+	if len(problems) > 0 {
+		slices.SortStableFunc(problems, func(a, b document.Problem) int { return a.Line - b.Line })
+		return Config{}, &ConfigError{problems}
+	}
+	return config.normalized()
+}
+
+// normalized makes configs with the same canonical form render the same objects.
+func (c Config) normalized() (Config, error) {
+	var normal Config
+	if canonical := c.Canonical(); canonical != nil {
+		if err := kjson.Unmarshal(canonical, &normal); err != nil {
+			return Config{}, &ConfigError{[]document.Problem{{Message: err.Error()}}}
+		}
+	}
+	return normal, nil
+}
+
+// check finds what would make every Deployment invalid. The API server judges the rest.
+func (c Config) check() []document.Problem {
+	const maxProblems = 20
+	var problems []document.Problem
+	require := func(ok bool, message, path string, args ...any) {
+		if !ok && len(problems) < maxProblems {
+			problems = append(problems, document.Problem{Path: fmt.Sprintf(path, args...), Message: message})
+		}
+	}
+	require(c.WatchNamespace == "" || len(validation.IsDNS1123Label(c.WatchNamespace)) == 0,
+		fmt.Sprintf("%q %s", c.WatchNamespace, namespaceRule), "watchNamespace")
+	if c.DeploymentConfig == nil {
+		return problems
+	}
+	variables, volumes := map[string]bool{}, map[string]bool{}
+	for i, variable := range c.DeploymentConfig.Env {
+		require(variable.Name != "", "required", "deploymentConfig.env[%d].name", i)
+		require(variable.Name == "" || !variables[variable.Name], variable.Name+" is given twice; remove one", "deploymentConfig.env[%d].name", i)
+		require(variable.Value == "" || variable.ValueFrom == nil, "give value or valueFrom, not both", "deploymentConfig.env[%d]", i)
+		variables[variable.Name] = true
+	}
+	for i, source := range c.DeploymentConfig.EnvFrom {
+		require((source.ConfigMapRef == nil) != (source.SecretRef == nil), "give either configMapRef or secretRef", "deploymentConfig.envFrom[%d]", i)
+	}
+	for i, volume := range c.DeploymentConfig.Volumes {
+		require(volume.Name != "", "required", "deploymentConfig.volumes[%d].name", i)
+		require(volume.Name == "" || !volumes[volume.Name], volume.Name+" is given twice; remove one", "deploymentConfig.volumes[%d].name", i)
+		volumes[volume.Name] = true
+	}
+	for i, mount := range c.DeploymentConfig.VolumeMounts {
+		require(mount.Name != "", "required", "deploymentConfig.volumeMounts[%d].name", i)
+		require(mount.MountPath != "", "required", "deploymentConfig.volumeMounts[%d].mountPath", i)
+	}
+	for i, toleration := range c.DeploymentConfig.Tolerations {
+		require(toleration.Key != "" || toleration.Operator == corev1.TolerationOpExists, "give a key, or operator: Exists", "deploymentConfig.tolerations[%d]", i)
+	}
+	return problems
+}
+
+func (c Config) warnings() []string {
+	if c.DeploymentConfig == nil || c.DeploymentConfig.Selector == nil {
+		return nil
+	}
+	return []string{configField + ".deploymentConfig.selector is ignored: the settings apply to every Deployment of the bundle"}
+}

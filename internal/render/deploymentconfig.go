@@ -1,0 +1,98 @@
+package render
+
+import (
+	"maps"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+)
+
+// applyDeploymentConfig merges the user's settings. It leaves init containers alone, as OLM does.
+func applyDeploymentConfig(in *installation, deployment *appsv1.Deployment) error {
+	config := in.Config.DeploymentConfig.DeepCopy()
+	if config == nil {
+		return nil
+	}
+	template := &deployment.Spec.Template
+	pod := &template.Spec
+	for i := range pod.Containers {
+		container := &pod.Containers[i]
+		container.Env = replaceByName(container.Env, config.Env, envName)
+		container.EnvFrom = appendMissing(container.EnvFrom, config.EnvFrom)
+		container.VolumeMounts = replaceByName(container.VolumeMounts, config.VolumeMounts, func(m corev1.VolumeMount) string { return m.Name })
+		if config.Resources != nil {
+			container.Resources = *config.Resources
+		}
+	}
+	pod.Volumes = replaceByName(pod.Volumes, config.Volumes, func(v corev1.Volume) string { return v.Name })
+	pod.Tolerations = appendMissing(pod.Tolerations, config.Tolerations)
+	if config.NodeSelector != nil {
+		pod.NodeSelector = maps.Clone(config.NodeSelector)
+	}
+	if config.Affinity != nil {
+		pod.Affinity = mergeAffinity(pod.Affinity, *config.Affinity)
+	}
+	deployment.Annotations = merged(config.Annotations, deployment.Annotations)
+	template.Annotations = merged(config.Annotations, template.Annotations)
+	return nil
+}
+
+func envName(variable corev1.EnvVar) string { return variable.Name }
+
+// replaceByName puts each override in the place of its namesake, else at the end.
+// Overrides that share a name, such as two mounts of one volume, do not replace each other.
+func replaceByName[T any](list, overrides []T, name func(T) string) []T {
+	replaced := make([]bool, len(list))
+next:
+	for _, override := range overrides {
+		for i := range replaced {
+			if !replaced[i] && name(list[i]) == name(override) {
+				list[i], replaced[i] = override, true
+				continue next
+			}
+		}
+		list = append(list, override)
+	}
+	return list
+}
+
+func appendMissing[T any](list, additions []T) []T {
+	for _, addition := range additions {
+		if !slices.ContainsFunc(list, func(item T) bool { return equality.Semantic.DeepEqual(item, addition) }) {
+			list = append(list, addition)
+		}
+	}
+	return list
+}
+
+// mergeAffinity treats each of the three parts alike: absent keeps, empty erases, anything else replaces.
+func mergeAffinity(current *corev1.Affinity, config corev1.Affinity) *corev1.Affinity {
+	if config == (corev1.Affinity{}) {
+		return nil
+	}
+	var result corev1.Affinity
+	if current != nil {
+		result = *current
+	}
+	if node := config.NodeAffinity; node != nil {
+		required := node.RequiredDuringSchedulingIgnoredDuringExecution
+		hasRequired := required != nil && len(required.NodeSelectorTerms) > 0
+		result.NodeAffinity = keepIf(node, hasRequired || len(node.PreferredDuringSchedulingIgnoredDuringExecution) > 0)
+	}
+	if pod := config.PodAffinity; pod != nil {
+		result.PodAffinity = keepIf(pod, len(pod.RequiredDuringSchedulingIgnoredDuringExecution)+len(pod.PreferredDuringSchedulingIgnoredDuringExecution) > 0)
+	}
+	if anti := config.PodAntiAffinity; anti != nil {
+		result.PodAntiAffinity = keepIf(anti, len(anti.RequiredDuringSchedulingIgnoredDuringExecution)+len(anti.PreferredDuringSchedulingIgnoredDuringExecution) > 0)
+	}
+	return keepIf(&result, result != corev1.Affinity{})
+}
+
+func keepIf[T any](value *T, keep bool) *T {
+	if keep {
+		return value
+	}
+	return nil
+}
