@@ -17,6 +17,9 @@ import (
 // CABundleKey is the ConfigMap key that holds a PEM bundle.
 const CABundleKey = "ca-bundle.crt"
 
+// InjectCALabel, set to "true" on a ConfigMap, asks for the merged bundle under CABundleKey.
+const InjectCALabel = "config.openshift.io/inject-trusted-cabundle"
+
 const certificateBlock = "CERTIFICATE"
 
 // NormalizeCA validates a PEM bundle and returns its certificates alone, sorted and once each,

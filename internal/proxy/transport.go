@@ -50,8 +50,19 @@ func explainRefusal(_ context.Context, proxyURL *url.URL, request *http.Request,
 	if response.StatusCode == http.StatusOK {
 		return nil
 	}
-	return fmt.Errorf("proxy %s answered %d %s to CONNECT %s",
-		proxyURL.Host, response.StatusCode, http.StatusText(response.StatusCode), request.Host)
+	return fmt.Errorf("proxy %s %w to CONNECT %s", proxyURL.Host, &StatusError{Code: response.StatusCode}, request.Host)
+}
+
+// StatusError is an HTTP answer that means failure.
+type StatusError struct{ Code int }
+
+func (e *StatusError) Error() string {
+	return fmt.Sprintf("answered %d %s", e.Code, http.StatusText(e.Code))
+}
+
+// Direct is the Proxy function of a client that must work whatever the proxy variables say.
+func Direct(*http.Request) (*url.URL, error) {
+	return nil, nil //nolint:nilnil // That is how net/http spells "no proxy".
 }
 
 // Transport returns a transport that follows the Provider: each request uses the settings of that moment,

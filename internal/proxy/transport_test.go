@@ -37,17 +37,19 @@ func TestTransportFollowsTheProvider(t *testing.T) {
 		extraRoots, want string
 	}{
 		{Settings{HTTPSProxy: WithCredentials(forward.URL(), "x", "hunter2")}, "", "answered 407 Proxy Authentication Required to CONNECT origin.test:443"},
-		{Settings{HTTPSProxy: right, TrustedCA: authority.PEM}, "", "<nil>"},
+		{Settings{HTTPSProxy: right, TrustedCA: authority.PEM}, "", "200 OK"},
 		{Settings{HTTPSProxy: right}, "", "unknown authority"},
-		{Settings{HTTPSProxy: right}, authority.PEM, "<nil>"},
+		{Settings{HTTPSProxy: right}, authority.PEM, "200 OK"},
 	} {
 		provider.Set(State{Settings: step.settings, Loaded: true})
 		extraRoots = step.extraRoots
 		response, err := client.Get("https://origin.test/")
+		got := fmt.Sprint(err)
 		if err == nil {
+			got = response.Status
 			_ = response.Body.Close()
 		}
-		if got := fmt.Sprint(err); !strings.Contains(got, step.want) || strings.Contains(got, "hunter2") {
+		if !strings.Contains(got, step.want) || strings.Contains(got, "hunter2") {
 			t.Errorf("%v: got %s, want %s", step.settings, got, step.want)
 		}
 	}

@@ -156,10 +156,10 @@ func (p *Proxy) connect(writer http.ResponseWriter, request *http.Request, backe
 
 	if interceptor != nil {
 		// The tunnel's other end is a TLS server of the proxy's own.
-		host := request.URL.Hostname()
+		host, origin := request.URL.Hostname(), forwardTo(backend)
 		front, err := interceptor.Serve(http.HandlerFunc(func(writer http.ResponseWriter, inner *http.Request) {
 			p.record(Request{Method: inner.Method, Host: host, Path: inner.URL.Path})
-			forwardTo(backend).ServeHTTP(writer, inner)
+			origin.ServeHTTP(writer, inner)
 		}))
 		if err != nil {
 			return
