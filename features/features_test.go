@@ -1,0 +1,18 @@
+package features
+
+import (
+	"testing"
+
+	"github.com/revisor-k8s/revisor/test/steps"
+)
+
+func TestFeatures(t *testing.T) {
+	if testing.Short() {
+		t.Skip("the features need a cluster")
+	}
+	suite, err := steps.NewSuite(t, "..")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Run("revisions", func(t *testing.T) { suite.Run(t, steps.Pass{}) })
+}

@@ -1,0 +1,116 @@
+package steps
+
+import (
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/cucumber/godog"
+	"github.com/operator-framework/api/pkg/operators/v1alpha1"
+
+	"github.com/revisor-k8s/revisor/test/fixture"
+)
+
+// A bundle is named "package:version". Its image is ${REGISTRY}/package:version, and a fixture's folder is
+// ${DIR}/package-version. ${DIGEST} is the digest of the fixture pushed last.
+func init() {
+	register(func(sc *godog.ScenarioContext, w *world) {
+		sc.Step(`^the bundles? `+quotedList+`(?: with (.*[^:]))?$`, w.pushFixtures)
+		sc.Step(`^the bundle `+quoted+` with these manifests:$`, func(bundle string, manifests *godog.DocString) error {
+			return w.pushFixture(bundle, fixture.WithManifests(manifests.Content))
+		})
+		sc.Step(`^the real bundles? `+quotedList+`$`, w.pushRealBundles)
+		sc.Step(`^the registry is down$`, func() error { return w.registry.Stop() })
+		sc.Step(`^the registry is up$`, func() error { return w.registry.Start() })
+	})
+
+	trait(`an init container`, func(...string) fixture.Modifier { return fixture.WithInitContainer() })
+	trait(`a sidecar`, func(...string) fixture.Modifier { return fixture.WithSidecar() })
+	trait(`an unpullable image`, func(...string) fixture.Modifier { return fixture.WithUnpullableImage() })
+	trait(`another selector`, func(...string) fixture.Modifier { return fixture.WithAnotherSelector() })
+	trait(`the CRD `+quoted, func(args ...string) fixture.Modifier { return fixture.WithCRD(args[0]) })
+	trait(`the missing CRD `+quoted, func(args ...string) fixture.Modifier { return fixture.WithMissingCRD(args[0]) })
+	trait(`the ConfigMap `+quoted, func(args ...string) fixture.Modifier { return fixture.WithConfigMap(args[0]) })
+	trait(`the ClusterRole `+quoted, func(args ...string) fixture.Modifier { return fixture.WithClusterRole(args[0]) })
+	trait(`the variable "(\w+)=([^"]*)"`, func(args ...string) fixture.Modifier { return fixture.WithEnv(args[0], args[1]) })
+	trait(`the install mode (\w+)`, func(args ...string) fixture.Modifier {
+		return fixture.WithInstallMode(v1alpha1.InstallModeType(args[0]))
+	})
+}
+
+type bundleTrait struct {
+	phrase   *regexp.Regexp
+	modifier func(args ...string) fixture.Modifier
+}
+
+var traits []bundleTrait
+
+// trait adds a phrase that may follow `the bundle "widgets:1.0.0" with`. modifier gets the groups of pattern.
+func trait(pattern string, modifier func(args ...string) fixture.Modifier) {
+	traits = append(traits, bundleTrait{regexp.MustCompile(`^` + pattern + `(?:, | and |$)`), modifier})
+}
+
+func parseTraits(phrases string) ([]fixture.Modifier, error) {
+	if phrases == "" {
+		return nil, nil
+	}
+	for _, t := range traits {
+		if match := t.phrase.FindStringSubmatch(phrases); match != nil {
+			rest, err := parseTraits(phrases[len(match[0]):])
+			return append([]fixture.Modifier{t.modifier(match[1:]...)}, rest...), err
+		}
+	}
+	return nil, fmt.Errorf("no trait of a bundle matches %q", phrases)
+}
+
+func (w *world) pushFixtures(bundles, phrases string) error {
+	modifiers, err := parseTraits(phrases)
+	if err != nil {
+		return err
+	}
+	for _, bundle := range unquote(bundles) {
+		if err := w.pushFixture(bundle, modifiers...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *world) pushFixture(bundle string, modifiers ...fixture.Modifier) error {
+	packageName, version, _ := strings.Cut(bundle, ":")
+	built, err := fixture.New(packageName, version, modifiers...)
+	if err != nil {
+		return err
+	}
+	files, err := built.Files()
+	if err != nil {
+		return err
+	}
+	if w.vars["DIGEST"], err = w.registry.Push(w.ctx, bundle, files, built.Labels()); err != nil {
+		return err
+	}
+	return built.WriteDir(filepath.Join(w.dir, packageName+"-"+version))
+}
+
+func (w *world) pushRealBundles(bundles string) error {
+	if err := w.needCorpus(); err != nil {
+		return err
+	}
+	for _, bundle := range unquote(bundles) {
+		packageName, version, _ := strings.Cut(bundle, ":")
+		folder := filepath.Join(w.suite.corpus, "bundles", packageName, version)
+		if err := w.run(fmt.Sprintf("revisor push %q %s", folder, w.image(bundle)), ""); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// image returns the reference of "package:version" in the scenario's registry. A full reference stays as it is.
+func (w *world) image(bundle string) string {
+	if strings.Contains(bundle, "/") {
+		return bundle
+	}
+	return w.registry.Address + "/" + bundle
+}

@@ -1,0 +1,199 @@
+package steps
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/cucumber/godog"
+
+	"github.com/revisor-k8s/revisor/test/cluster"
+	"github.com/revisor-k8s/revisor/test/process"
+)
+
+// quietPeriod is longer than a watch takes to deliver the controller's own writes.
+const quietPeriod = 300 * time.Millisecond
+
+// Settings are words: NAME=value goes into the environment, and --flag=value onto the command line. Each start has
+// only its own settings, and an empty cache unless they give --cache-path.
+func init() {
+	register(func(sc *godog.ScenarioContext, w *world) {
+		const settings = `(?: with ` + quotedList + `)?$`
+		sc.Step(`^the controller (?:is running|starts)`+settings, func(list string) error { return w.startController(words(list)...) })
+		sc.Step(`^the controller restarts`+settings, func(list string) error {
+			w.controller.Stop()
+			return w.startController(words(list)...)
+		})
+		sc.Step(`^the controller refuses to start`+settings, func(list string) error { return w.controllerRefuses(words(list)...) })
+		sc.Step(`^the controller stops$`, func() { w.controller.Stop() })
+		sc.Step(`^the controller is killed$`, func() { w.controller.Kill() })
+		sc.Step(`^the controller is idle$`, w.awaitIdle)
+		sc.Step(`^the controller's log contains `+quotedList+`$`, func(parts string) error {
+			return w.eventually(func() error { return containsAll("the log", w.controllerLogs(), parts) })
+		})
+		sc.Step(`^the controller's log lacks `+quotedList+`$`, func(parts string) error {
+			return containsNone("the log", w.controllerLogs(), parts)
+		})
+	})
+}
+
+func words(list string) []string { return strings.Fields(strings.Join(unquote(list), " ")) }
+
+// controller is a process of `revisor controller`.
+type controller struct {
+	*process.Process
+	metricsURL string
+	probesURL  string
+}
+
+// startController starts the suite's binary and waits until it is ready.
+func (w *world) startController(settings ...string) error {
+	if err := w.launchController(filepath.Join(w.suite.bin, "revisor"), settings...); err != nil {
+		return err
+	}
+	return w.awaitReady(w.controller)
+}
+
+// launchController makes a new process w.controller.
+func (w *world) launchController(binary string, settings ...string) error {
+	metrics, err := process.FreeAddress()
+	if err != nil {
+		return err
+	}
+	probes, err := process.FreeAddress()
+	if err != nil {
+		return err
+	}
+	home, err := os.MkdirTemp(w.dir, "controller-")
+	if err != nil {
+		return err
+	}
+	cmd := exec.Command(binary, "controller", "--kubeconfig="+w.site.kubeconfig(cluster.Controller),
+		"--cache-path="+filepath.Join(home, "cache"), "--metrics-bind-address="+metrics, "--health-probe-bind-address="+probes)
+	if w.applier != "" {
+		cmd.Args = append(cmd.Args, "--applier="+w.applier)
+	}
+	cmd.Dir, cmd.Env = home, process.Environment()
+	if w.site.local != nil { // The user's kubeconfig may need the real home folder.
+		cmd.Env = append(cmd.Env, "HOME="+home)
+	}
+	for _, setting := range settings {
+		if strings.HasPrefix(setting, "-") {
+			cmd.Args = append(cmd.Args, setting)
+		} else {
+			cmd.Env = append(cmd.Env, setting)
+		}
+	}
+	started, err := process.Start(cmd, filepath.Join(home, "log"))
+	if err != nil {
+		return err
+	}
+	w.controller = &controller{Process: started, metricsURL: "http://" + metrics + "/metrics", probesURL: "http://" + probes}
+	w.controllers = append(w.controllers, w.controller)
+	w.cleanUp(func() error {
+		started.Kill()
+		// The controller survives both of these, and a scenario might too.
+		return containsNone("the controller's log", started.Log(), `"WARNING: DATA RACE" or "Observed a panic"`)
+	})
+	return nil
+}
+
+func (w *world) awaitReady(c *controller) error {
+	ctx, cancel := context.WithTimeout(w.ctx, w.suite.patience)
+	defer cancel()
+	return c.Await(ctx, func() error {
+		_, err := httpGet(ctx, c.probesURL+"/readyz")
+		return err
+	})
+}
+
+// controllerRefuses leaves the controller's last words in w.result.
+func (w *world) controllerRefuses(settings ...string) error {
+	if err := w.launchController(filepath.Join(w.suite.bin, "revisor"), settings...); err != nil {
+		return err
+	}
+	select {
+	case <-w.controller.Done():
+		w.result = result{line: "revisor controller", code: w.controller.ExitCode(), output: w.controller.Log()}
+		return w.result.failedWith("")
+	case <-time.After(w.suite.patience):
+		return errors.New("the controller keeps running")
+	}
+}
+
+func (w *world) controllerLogs() string {
+	var logs strings.Builder
+	for _, c := range w.controllers {
+		logs.WriteString(c.Log())
+	}
+	return logs.String()
+}
+
+// awaitIdle waits until the controller has no work in hand or in its queues, and has done none for a moment. That is
+// when a step can tell that something did not happen.
+func (w *world) awaitIdle() error {
+	if w.controller == nil || w.controller.Exited() {
+		return nil
+	}
+	var reconciles float64
+	var quietSince time.Time
+	return w.eventually(func() error {
+		metrics, err := w.controller.metrics(w.ctx)
+		if err != nil {
+			return err
+		}
+		work := metrics["workqueue_depth"] + metrics["controller_runtime_active_workers"]
+		if total := metrics["controller_runtime_reconcile_total"]; work > 0 || total != reconciles || quietSince.IsZero() {
+			reconciles, quietSince = total, time.Now()
+		}
+		if time.Since(quietSince) < quietPeriod {
+			return fmt.Errorf("the controller is still busy, after %v reconciles", reconciles)
+		}
+		return nil
+	})
+}
+
+// metrics returns each metric by name, summed over its labels.
+func (c *controller) metrics(ctx context.Context) (map[string]float64, error) {
+	page, err := httpGet(ctx, c.metricsURL)
+	if err != nil {
+		return nil, err
+	}
+	sums := map[string]float64{}
+	for line := range strings.Lines(page) {
+		if fields := strings.Fields(line); len(fields) > 1 && fields[0] != "#" {
+			value, err := strconv.ParseFloat(fields[len(fields)-1], 64)
+			if err != nil {
+				return nil, fmt.Errorf("metric %q: %w", line, err)
+			}
+			name, _, _ := strings.Cut(fields[0], "{")
+			sums[name] += value
+		}
+	}
+	return sums, nil
+}
+
+func httpGet(ctx context.Context, url string) (string, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return "", err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err == nil && response.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s: %s: %s", url, response.Status, body)
+	}
+	return string(body), err
+}

@@ -1,0 +1,101 @@
+package steps
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/cucumber/godog"
+
+	"github.com/revisor-k8s/revisor/test/cluster"
+)
+
+// requestMark is the moment from which requests count: the start of the scenario, until a step moves it.
+type requestMark struct {
+	audit    cluster.AuditMark
+	registry int64
+}
+
+// These steps wait until the controller is idle, then read the API server's audit log. A resource is a plural, and
+// covers its subresources. A write counts even if it changed nothing; a dry run does not.
+func init() {
+	register(func(sc *godog.ScenarioContext, w *world) {
+		sc.Step(`^I start counting requests$`, func() error {
+			if err := w.awaitIdle(); err != nil {
+				return err
+			}
+			return w.markRequests()
+		})
+		sc.Step(`^the controller has written nothing$`, func() error { return w.expectRequests(cluster.Controller, 0, cluster.Request.Writes) })
+		sc.Step(`^the controller has written only `+quotedList+`$`, func(resources string) error {
+			return w.expectRequests(cluster.Controller, 0, func(r cluster.Request) bool { return r.Writes() && !concerns(r, resources) })
+		})
+		sc.Step(`^the controller has written no `+quotedList+`$`, func(resources string) error { return w.expectWrites(resources, 0) })
+		sc.Step(`^the controller has written `+quotedList+` (\d+) times?$`, w.expectWrites)
+		sc.Step(`^the controller has made no request but watches$`, func() error {
+			return w.expectRequests(cluster.Controller, 0, func(r cluster.Request) bool { return r.Verb != "watch" })
+		})
+		sc.Step(`^my commands have written nothing$`, func() error { return w.expectRequests(cluster.Administrator, 0, cluster.Request.Writes) })
+		sc.Step(`^the registry has had no request$`, func() error {
+			if err := w.awaitIdle(); err != nil {
+				return err
+			}
+			if count := w.registry.Requests() - w.mark.registry; count > 0 {
+				return fmt.Errorf("the registry has had %d requests", count)
+			}
+			return nil
+		})
+
+		sc.Step(`^the API server is down$`, func() error {
+			local, err := w.localCluster()
+			if err == nil {
+				local.StopAPIServer()
+			}
+			return err
+		})
+		sc.Step(`^the API server is up$`, func() error { return w.site.local.StartAPIServer(w.ctx) })
+	})
+}
+
+func concerns(r cluster.Request, resources string) bool {
+	return slices.ContainsFunc(unquote(resources), func(resource string) bool {
+		return resource == r.Resource || resource == r.Resource+"/"+r.Subresource
+	})
+}
+
+func (w *world) markRequests() (err error) {
+	w.mark.registry = w.registry.Requests()
+	if w.site.local != nil {
+		w.mark.audit, err = w.site.local.AuditMark()
+	}
+	return err
+}
+
+// requests returns the requests of user since the mark that match.
+func (w *world) requests(user cluster.User, match func(cluster.Request) bool) ([]cluster.Request, error) {
+	local, err := w.localCluster()
+	if err != nil {
+		return nil, err
+	}
+	all, err := local.RequestsSince(w.mark.audit)
+	return slices.DeleteFunc(all, func(r cluster.Request) bool { return r.User != user || !match(r) }), err
+}
+
+func (w *world) expectWrites(resources string, count int) error {
+	return w.expectRequests(cluster.Controller, count, func(r cluster.Request) bool { return r.Writes() && concerns(r, resources) })
+}
+
+func (w *world) expectRequests(user cluster.User, count int, match func(cluster.Request) bool) error {
+	if err := w.awaitIdle(); err != nil {
+		return err
+	}
+	requests, err := w.requests(user, match)
+	if err != nil || len(requests) == count {
+		return err
+	}
+	var list strings.Builder
+	for _, request := range requests {
+		fmt.Fprintf(&list, "\n%s", request)
+	}
+	return fmt.Errorf("%s made %d such requests, not %d:%s", user, len(requests), count, &list)
+}

@@ -1,0 +1,153 @@
+package steps
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+
+	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	revisorv1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/test/cluster"
+)
+
+// Every scenario finds these namespaces, empty.
+const (
+	operatorNamespace = "operators"
+	systemNamespace   = "revisor-system"
+)
+
+// scheme holds the kinds that steps read as typed objects. A topic adds its own from its init function.
+var scheme = func() *runtime.Scheme {
+	s := runtime.NewScheme()
+	if err := errors.Join(clientgoscheme.AddToScheme(s), apiextensionsv1.AddToScheme(s), revisorv1.AddToScheme(s)); err != nil {
+		panic(err)
+	}
+	return s
+}()
+
+// site is a cluster that scenarios use, one after the other.
+type site struct {
+	crdFolder string
+	external  string // the kubeconfig of the user's cluster; empty for a local one
+
+	local    *cluster.Cluster
+	config   *rest.Config
+	client   client.Client
+	snapshot *cluster.Snapshot
+	crds     map[string]string // the state of each CRD that scenarios start with
+}
+
+func (s *site) kubeconfig(user cluster.User) string {
+	if s.external != "" {
+		return s.external
+	}
+	return s.local.Kubeconfig(user)
+}
+
+// open makes the site ready for a scenario.
+func (s *site) open(ctx context.Context) (err error) {
+	if s.snapshot != nil {
+		return nil
+	}
+	if err := s.connect(ctx); err != nil {
+		return err
+	}
+	s.config.WarningHandler = rest.NoWarnings{}
+	if s.client, err = client.New(s.config, client.Options{Scheme: scheme}); err != nil {
+		return err
+	}
+	var extensions revisorv1.ClusterExtensionList
+	if err := s.client.List(ctx, &extensions); err != nil {
+		return err
+	}
+	if len(extensions.Items) > 0 {
+		return errors.New("the cluster has ClusterExtensions; the features need one that can be thrown away")
+	}
+	for _, name := range []string{operatorNamespace, systemNamespace} {
+		if err := s.client.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}); client.IgnoreAlreadyExists(err) != nil {
+			return err
+		}
+	}
+	if s.crds, err = s.crdStates(ctx); err != nil {
+		return err
+	}
+	s.snapshot, err = cluster.TakeSnapshot(ctx, s.config, operatorNamespace, systemNamespace)
+	return err
+}
+
+func (s *site) connect(ctx context.Context) (err error) {
+	if s.external != "" {
+		if s.config, err = clientcmd.BuildConfigFromFlags("", s.external); err != nil {
+			return err
+		}
+		s.config.QPS = -1
+		return cluster.InstallCRDs(ctx, s.config, s.crdFolder)
+	}
+	if s.local == nil {
+		if s.local, err = cluster.Start(ctx, s.crdFolder); err != nil {
+			return err
+		}
+	}
+	s.config = s.local.Config()
+	return nil
+}
+
+// reset removes what a scenario has left. A local cluster that it has damaged is replaced by the next open.
+func (s *site) reset(ctx context.Context) error {
+	if s.snapshot == nil {
+		return nil
+	}
+	if s.local != nil {
+		if err := s.local.StartAPIServer(ctx); err != nil {
+			return errors.Join(err, s.close())
+		}
+	}
+	if err := s.snapshot.Restore(ctx); err != nil {
+		return errors.Join(err, s.close())
+	}
+	if crds, err := s.crdStates(ctx); err != nil || !maps.Equal(crds, s.crds) {
+		return errors.Join(err, s.close())
+	}
+	for _, name := range []string{operatorNamespace, systemNamespace} {
+		var namespace corev1.Namespace
+		if err := s.client.Get(ctx, client.ObjectKey{Name: name}, &namespace); err != nil || namespace.DeletionTimestamp != nil {
+			return errors.Join(client.IgnoreNotFound(err), s.close())
+		}
+		if len(namespace.Labels) > 1 || len(namespace.Annotations) > 0 || len(namespace.ManagedFields) > 1 {
+			namespace.Labels, namespace.Annotations, namespace.ManagedFields = nil, nil, []metav1.ManagedFieldsEntry{{}}
+			if err := s.client.Update(ctx, &namespace); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (s *site) crdStates(ctx context.Context) (map[string]string, error) {
+	var crds metav1.PartialObjectMetadataList
+	crds.SetGroupVersionKind(apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinitionList"))
+	err := s.client.List(ctx, &crds)
+	states := map[string]string{}
+	for _, crd := range crds.Items {
+		states[crd.Name] = fmt.Sprint(crd.UID, crd.Generation, crd.Labels, crd.Annotations)
+	}
+	return states, err
+}
+
+func (s *site) close() error {
+	local := s.local
+	s.local, s.snapshot = nil, nil
+	if local == nil {
+		return nil
+	}
+	return local.Stop()
+}
