@@ -27,8 +27,8 @@ const (
 	ReasonOutsideVersionRange = "OutsideVersionRange"
 	// ReasonMissingDependencies says that the upgrade needs something that is not installed.
 	ReasonMissingDependencies = "MissingDependencies"
-	// ReasonCatalogUnavailable says that it is not known whether there is an upgrade.
-	ReasonCatalogUnavailable = "CatalogUnavailable"
+	// ReasonUnresolved says that the package could not be resolved, so that it is not known whether there is an upgrade.
+	ReasonUnresolved = "Unresolved"
 )
 
 // ClusterCatalog makes the packages of a file-based catalog available to extensions.

@@ -18,6 +18,10 @@ type edge struct {
 	skipRange semver.Range
 }
 
+func (e Entry) equal(other Entry) bool {
+	return e.Replaces == other.Replaces && e.SkipRange == other.SkipRange && slices.Equal(e.Skips, other.Skips)
+}
+
 // newGraph takes no channels to mean all of them, and then also holds the bundles that are in none.
 func newGraph(pkg *Package, channels []string) graph {
 	g := graph{edges: map[string][]edge{}}
@@ -26,6 +30,10 @@ func newGraph(pkg *Package, channels []string) graph {
 			continue
 		}
 		for _, entry := range channel.Entries {
+			// Channels mostly repeat each other's entries.
+			if slices.ContainsFunc(g.edges[entry.Name], func(e edge) bool { return e.equal(entry) }) {
+				continue
+			}
 			e := edge{Entry: entry}
 			if entry.SkipRange != "" {
 				e.skipRange, _ = semver.ParseRange(entry.SkipRange) // OLM ignores a skipRange that it cannot parse.
@@ -43,9 +51,14 @@ func newGraph(pkg *Package, channels []string) graph {
 
 // leads reports whether the graph allows the step in one upgrade.
 func (g graph) leads(from, to *Bundle) bool {
-	return from.Name != to.Name && slices.ContainsFunc(g.edges[to.Name], func(e edge) bool {
-		return e.Replaces == from.Name || slices.Contains(e.Skips, from.Name) || e.skipRange != nil && e.skipRange(from.Version.Version)
-	})
+	edges := g.edges[to.Name]
+	for i := range edges {
+		e := &edges[i]
+		if e.Replaces == from.Name || slices.Contains(e.Skips, from.Name) || e.skipRange != nil && e.skipRange(from.Version.Version) {
+			return from.Name != to.Name
+		}
+	}
+	return false
 }
 
 // reachable returns what any number of upgrades lead to, newest first, and for each the bundle before it on a shortest way.

@@ -130,3 +130,16 @@ func Decode(data []byte) (*Index, error) {
 	}
 	return &stored.Index, nil
 }
+
+// Summary counts what the index holds, and says what was left out.
+func (x *Index) Summary() string {
+	bundles := 0
+	for _, pkg := range x.Packages {
+		bundles += len(pkg.Bundles)
+	}
+	summary := fmt.Sprintf("packages: %d, bundles: %d", len(x.Packages), bundles)
+	if len(x.Warnings) > 0 {
+		summary += "; " + firstFew(x.Warnings, "; ", 5)
+	}
+	return summary
+}

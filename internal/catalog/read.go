@@ -16,11 +16,13 @@ import (
 )
 
 // ContentError says that a catalog's files are wrong, so that reading the same ones again cannot help.
-type ContentError struct{ error }
+type ContentError struct{ Err error }
 
-func (e ContentError) Unwrap() error { return e.error }
+func (e ContentError) Error() string { return e.Err.Error() }
+func (e ContentError) Unwrap() error { return e.Err }
 
 // Walk calls visit for each file of a catalog, in any order, with its slash-separated path from the catalog's root.
+// The content of a link that cannot be followed is nil.
 type Walk func(visit func(name string, content io.Reader) error) error
 
 // Read indexes a catalog in one pass over its files.
@@ -32,6 +34,10 @@ func Read(walk Walk) (*Index, error) {
 	files := map[string]*fragment{}
 	ignorePatterns := map[string][]string{}
 	err := walk(func(name string, content io.Reader) error {
+		if content == nil {
+			files[name] = &fragment{err: errors.New("it is a link; put the file itself there")}
+			return nil
+		}
 		tracked := &trackedReader{Reader: content}
 		text := transform.NewReader(tracked, unicode.BOMOverride(transform.Nop))
 		if path.Base(name) != ignoreFileName {

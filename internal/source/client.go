@@ -13,11 +13,13 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 )
 
-const resolveTimeout = time.Minute
+// resolveTimeout leaves time to get past a few mirrors that hang.
+const resolveTimeout = 5 * time.Minute
 
 // ErrInvalidReference marks an image reference that no retry can pull.
 var ErrInvalidReference = errors.New("invalid image reference")
@@ -26,6 +28,8 @@ var ErrInvalidReference = errors.New("invalid image reference")
 type Options struct {
 	Transport http.RoundTripper
 	Keychain  authn.Keychain
+	// RegistriesConf is the path of a file that names mirrors. It is read at each pull.
+	RegistriesConf string
 }
 
 // A Client talks to registries. It is safe for concurrent use.
@@ -41,6 +45,7 @@ func NewClient(options Options) *Client {
 	if options.Keychain == nil {
 		options.Keychain = authn.NewMultiKeychain()
 	}
+	options.Transport = newPatientTransport(options.Transport)
 	return &Client{options: options}
 }
 
@@ -56,19 +61,31 @@ func (c *Client) Resolve(ctx context.Context, ref string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, resolveTimeout)
 	defer cancel()
 
-	// HEAD does not count against pull quotas, but it is optional and its errors have no body.
-	head, err := remote.Head(parsed, c.remoteOptions(ctx)...)
-	if err == nil {
-		return parsed.Context().Digest(head.Digest.String()).Name(), nil
-	}
-	if _, unreachable := errors.AsType[net.Error](err); unreachable {
-		return "", explain("resolving", parsed, err)
-	}
-	descriptor, err := remote.Get(parsed, c.remoteOptions(ctx)...)
+	var digest v1.Hash
+	err = c.locate(ctx, "resolving", parsed, func(at name.Reference, options []remote.Option) (err error) {
+		digest, err = digestOf(at, options)
+		return err
+	})
 	if err != nil {
-		return "", explain("resolving", parsed, err)
+		return "", err
 	}
-	return parsed.Context().Digest(descriptor.Digest.String()).Name(), nil
+	return parsed.Context().Digest(digest.String()).Name(), nil
+}
+
+func digestOf(ref name.Reference, options []remote.Option) (v1.Hash, error) {
+	// HEAD does not count against pull quotas, but it is optional and its errors have no body.
+	head, err := remote.Head(ref, options...)
+	if err == nil {
+		return head.Digest, nil
+	}
+	if _, unreachable := errors.AsType[net.Error](err); unreachable || errors.Is(err, errStalled) || isOverloaded(err) {
+		return v1.Hash{}, err
+	}
+	descriptor, err := remote.Get(ref, options...)
+	if err != nil {
+		return v1.Hash{}, err
+	}
+	return descriptor.Digest, nil
 }
 
 func (c *Client) remoteOptions(ctx context.Context) []remote.Option {

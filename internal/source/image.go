@@ -29,11 +29,16 @@ func (c *Client) Image(ctx context.Context, ref string) (*Image, error) {
 	if err != nil {
 		return nil, err
 	}
-	image, err := fetchImage(parsed, c.remoteOptions(ctx))
+	var found Image
+	err = c.locate(ctx, "pulling", parsed, func(at name.Reference, options []remote.Option) (err error) {
+		found.ref = at
+		found.image, err = fetchImage(at, options)
+		return err
+	})
 	if err != nil {
-		return nil, explain("pulling", parsed, err)
+		return nil, err
 	}
-	return &Image{ref: parsed, image: image}, nil
+	return &found, nil
 }
 
 func fetchImage(ref name.Reference, options []remote.Option) (v1.Image, error) {

@@ -1,0 +1,105 @@
+// Package store keeps encoded catalog indexes: in the cluster, where the command line
+// and a restarted controller find them without a registry, and on the controller's disk.
+package store
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+)
+
+// Label is on the ConfigMaps that hold an index, with the name of its catalog.
+const Label = "olm.operatorframework.io/catalog-index"
+
+const (
+	dataKey = "index"
+	// partSize leaves room below a ConfigMap's limit of 1 MiB.
+	partSize = 900 << 10
+)
+
+// Cluster keeps indexes in immutable ConfigMaps, named after their content and owned by their ClusterCatalog.
+type Cluster struct {
+	// Reader must not be a cache.
+	Reader    client.Reader
+	Writer    client.Writer
+	Namespace string
+}
+
+// Save creates the parts of the index that are not there yet.
+func (c Cluster) Save(ctx context.Context, catalog *v1.ClusterCatalog, encoded []byte) (*v1.CatalogIndex, error) {
+	existing, err := c.parts(ctx, catalog.Name)
+	if err != nil {
+		return nil, err
+	}
+	sum := sha256.Sum256(encoded)
+	location := &v1.CatalogIndex{Namespace: c.Namespace, Digest: fmt.Sprintf("sha256:%x", sum)}
+	for part := range slices.Chunk(encoded, partSize) {
+		name := fmt.Sprintf("catalog-%s-%x-%d", catalog.Name, sum[:6], len(location.ConfigMaps))
+		location.ConfigMaps = append(location.ConfigMaps, name)
+		if slices.ContainsFunc(existing, func(m metav1.PartialObjectMetadata) bool { return m.Name == name }) {
+			continue
+		}
+		err := c.Writer.Create(ctx, &corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{
+				Namespace: c.Namespace, Name: name, Labels: map[string]string{Label: catalog.Name},
+				OwnerReferences: []metav1.OwnerReference{{APIVersion: v1.GroupVersion.String(), Kind: v1.ClusterCatalogKind, Name: catalog.Name, UID: catalog.UID}},
+			},
+			Immutable:  new(true),
+			BinaryData: map[string][]byte{dataKey: part},
+		})
+		if client.IgnoreAlreadyExists(err) != nil {
+			return nil, fmt.Errorf("saving the index in ConfigMap %s/%s: %w", c.Namespace, name, err)
+		}
+	}
+	return location, nil
+}
+
+// Prune deletes the catalog's parts that its status does not name.
+func (c Cluster) Prune(ctx context.Context, catalog *v1.ClusterCatalog) error {
+	existing, err := c.parts(ctx, catalog.Name)
+	if err != nil {
+		return err
+	}
+	for _, part := range existing {
+		if catalog.Status.Index != nil && slices.Contains(catalog.Status.Index.ConfigMaps, part.Name) {
+			continue
+		}
+		stale := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: c.Namespace, Name: part.Name}}
+		if err := c.Writer.Delete(ctx, stale); client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("deleting an old index: %w", err)
+		}
+	}
+	return nil
+}
+
+func (c Cluster) parts(ctx context.Context, catalog string) ([]metav1.PartialObjectMetadata, error) {
+	var list metav1.PartialObjectMetadataList
+	list.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("ConfigMapList"))
+	if err := c.Reader.List(ctx, &list, client.InNamespace(c.Namespace), client.MatchingLabels{Label: catalog}); err != nil {
+		return nil, fmt.Errorf("listing the saved indexes: %w", err)
+	}
+	return list.Items, nil
+}
+
+// Fetch reads an encoded index from the cluster.
+func Fetch(ctx context.Context, reader client.Reader, location *v1.CatalogIndex) ([]byte, error) {
+	var encoded []byte
+	for _, name := range location.ConfigMaps {
+		var part corev1.ConfigMap
+		if err := reader.Get(ctx, client.ObjectKey{Namespace: location.Namespace, Name: name}, &part); err != nil {
+			return nil, fmt.Errorf("reading its index: %w", err)
+		}
+		encoded = append(encoded, part.BinaryData[dataKey]...)
+	}
+	if fmt.Sprintf("sha256:%x", sha256.Sum256(encoded)) != location.Digest {
+		return nil, fmt.Errorf("its index is damaged; delete the ConfigMaps %v in %s to have it saved again", location.ConfigMaps, location.Namespace)
+	}
+	return encoded, nil
+}
