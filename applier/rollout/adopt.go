@@ -1,0 +1,126 @@
+package rollout
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+)
+
+// formerInstallers are the field managers of the tools that an operator may have been installed with.
+var formerInstallers = []string{
+	"kubectl", "kubectl-client-side-apply", "kubectl-create", "kubectl-replace", "before-first-apply",
+	"helm", "olm", "catalog", "operator-controller", "olm.operatorframework.io",
+}
+
+// takeOver makes the fields of an object's former installers ours, and frees it from its controller.
+// Otherwise a field that a later manifest drops would stay, held by a manager who is gone.
+func (e *Engine) takeOver(ctx context.Context, extension *v1.ClusterExtension, object *live) (*live, error) {
+	return e.editOwnership(ctx, extension, object, func(current *metav1.PartialObjectMetadata) error {
+		ours := &fieldpath.Set{}
+		var kept []metav1.ManagedFieldsEntry
+		for _, entry := range current.ManagedFields {
+			if !isOurs(entry) && (entry.Subresource != "" || !slices.Contains(formerInstallers, entry.Manager)) {
+				kept = append(kept, entry)
+				continue
+			}
+			set, err := decodeFields(entry)
+			if err != nil {
+				return err
+			}
+			ours = ours.Union(set)
+		}
+		// Finalizers and other owners are not the installer's to give away.
+		ours = ours.RecursiveDifference(fieldpath.NewSet(
+			fieldpath.MakePathOrDie("metadata", "finalizers"), fieldpath.MakePathOrDie("metadata", "ownerReferences")))
+		entry := metav1.ManagedFieldsEntry{
+			Manager: v1.FieldManager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: object.kind.gvk.GroupVersion().String(),
+			Time: new(metav1.Now()), FieldsType: "FieldsV1",
+		}
+		if err := encodeFields(&entry, ours); err != nil {
+			return err
+		}
+		current.ManagedFields = append(kept, entry) //nolint:gocritic // kept is a new slice.
+		current.OwnerReferences = slices.DeleteFunc(current.OwnerReferences, func(owner metav1.OwnerReference) bool {
+			return owner.Controller != nil && *owner.Controller || isInstaller(owner)
+		})
+		return nil
+	})
+}
+
+// isInstaller reports whether an owner is one of OLM's objects, whose deletion must no longer take this object along.
+func isInstaller(owner metav1.OwnerReference) bool {
+	return owner.Kind == "ClusterServiceVersion" || owner.APIVersion == v1.GroupVersion.String()
+}
+
+// becomeSoleOwner takes our fields from the tool that restored an object from a backup. That
+// tool also holds what others had set, such as the time of a rollout restart, which must stay.
+func (e *Engine) becomeSoleOwner(ctx context.Context, extension *v1.ClusterExtension, object *live) (*live, error) {
+	return e.editOwnership(ctx, extension, object, func(current *metav1.PartialObjectMetadata) error {
+		at := slices.IndexFunc(current.ManagedFields, isOurs)
+		if at < 0 {
+			return nil
+		}
+		ours, err := decodeFields(current.ManagedFields[at])
+		if err != nil {
+			return err
+		}
+		for i := range current.ManagedFields {
+			entry := &current.ManagedFields[i]
+			if i == at || entry.Subresource != "" {
+				continue
+			}
+			theirs, err := decodeFields(*entry)
+			if err != nil {
+				return err
+			}
+			if err := encodeFields(entry, theirs.Difference(ours)); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (e *Engine) editOwnership(
+	ctx context.Context, extension *v1.ClusterExtension, object *live, edit func(*metav1.PartialObjectMetadata) error,
+) (*live, error) {
+	current, err := e.clients.metadata.Resource(object.kind.resource).Namespace(object.id.namespace).Get(ctx, object.id.name, metav1.GetOptions{})
+	if err != nil {
+		return nil, err
+	}
+	if err := edit(current); err != nil {
+		return nil, fmt.Errorf("reading its managedFields: %w", err)
+	}
+	type ownership struct {
+		UID             types.UID                   `json:"uid"`
+		ResourceVersion string                      `json:"resourceVersion"`
+		ManagedFields   []metav1.ManagedFieldsEntry `json:"managedFields"`
+		OwnerReferences []metav1.OwnerReference     `json:"ownerReferences"`
+	}
+	body, err := json.Marshal(map[string]ownership{"metadata": {object.uid, current.ResourceVersion, current.ManagedFields, current.OwnerReferences}})
+	if err != nil {
+		return nil, err
+	}
+	return e.clients.patch(as(ctx, extension), object.kind, object.id, types.MergePatchType, body, metav1.PatchOptions{FieldManager: v1.FieldManager})
+}
+
+func decodeFields(entry metav1.ManagedFieldsEntry) (*fieldpath.Set, error) {
+	set := &fieldpath.Set{}
+	if entry.FieldsV1 == nil {
+		return set, nil
+	}
+	return set, set.FromJSON(entry.FieldsV1.GetRawReader())
+}
+
+func encodeFields(entry *metav1.ManagedFieldsEntry, set *fieldpath.Set) error {
+	raw, err := set.ToJSON()
+	entry.FieldsV1 = metav1.NewFieldsV1(string(raw))
+	return err
+}

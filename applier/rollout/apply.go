@@ -1,0 +1,77 @@
+package rollout
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/revision"
+)
+
+// createOnly is a resource version that no object has. An apply that carries it creates an absent
+// object, and conflicts with a present one, which the inventory may not know of.
+const createOnly = "1"
+
+// load returns an item's manifest as it is applied.
+func (e *Engine) load(ctx context.Context, extension string, it *item) (*unstructured.Unstructured, error) {
+	manifest, err := e.options.Manifest(ctx, it.entry)
+	if err != nil {
+		return nil, err
+	}
+	if revision.IdentityOf(manifest) != it.identity {
+		return nil, errors.New("its stored manifest is of another object")
+	}
+	manifest.SetLabels(labels.Merge(manifest.GetLabels(), v1.OwnerLabels(extension)))
+	manifest.SetAnnotations(labels.Merge(manifest.GetAnnotations(), labels.Set{v1.ManifestDigestAnnotation: it.digest}))
+	return manifest, nil
+}
+
+// apply creates an object if existing is nil, and otherwise updates that very object.
+func (e *Engine) apply(
+	ctx context.Context, extension *v1.ClusterExtension, k *kind, manifest *unstructured.Unstructured, existing *live, dryRun bool,
+) (*live, error) {
+	request := unstructured.Unstructured{Object: maps.Clone(manifest.Object)}
+	metadata, _ := manifest.Object["metadata"].(map[string]any)
+	request.Object["metadata"] = maps.Clone(metadata)
+	switch {
+	case existing == nil:
+		request.SetResourceVersion(createOnly)
+	case existing.owner == extension.Name:
+		// A resource version would conflict with every status update.
+		request.SetUID(existing.uid)
+	default:
+		request.SetResourceVersion(existing.resourceVersion)
+	}
+	body, err := json.Marshal(request.Object)
+	if err != nil {
+		return nil, err
+	}
+	options := metav1.PatchOptions{FieldManager: v1.FieldManager, Force: new(true)}
+	if dryRun {
+		options.DryRun = []string{metav1.DryRunAll}
+	}
+	return e.clients.patch(as(ctx, extension), k, idOf(revision.IdentityOf(manifest)), types.ApplyPatchType, body, options)
+}
+
+// isStuckConversion reports whether an apply failed only because it drops a conversion webhook whose caBundle has another manager.
+func isStuckConversion(err error, manifest *unstructured.Unstructured) bool {
+	causes := causesOf(err)
+	return manifest.GroupVersionKind().GroupKind() == crdKind && text(manifest.Object, "spec", "conversion", "strategy") != "Webhook" &&
+		apierrors.IsInvalid(err) && len(causes) > 0 &&
+		!slices.ContainsFunc(causes, func(cause metav1.StatusCause) bool { return !strings.HasPrefix(cause.Field, "spec.conversion") })
+}
+
+func (e *Engine) dropConversion(ctx context.Context, extension *v1.ClusterExtension, crd *live) (*live, error) {
+	const patch = `{"spec":{"conversion":{"strategy":"None","webhook":null}}}`
+	return e.clients.patch(as(ctx, extension), crd.kind, crd.id, types.MergePatchType, []byte(patch), metav1.PatchOptions{FieldManager: v1.FieldManager})
+}

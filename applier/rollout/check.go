@@ -1,0 +1,203 @@
+package rollout
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/revision"
+)
+
+// Findings is the outcome of a revision's checks.
+type Findings struct {
+	// Faults block the revision.
+	Faults   []string
+	Warnings []string
+	// Held objects are to stay as they are. Enforce reads them from the revision's status.
+	Held []v1.ObjectStatus
+	// Obstacles are objects that the user has been told to delete. Enforce must not bring them back.
+	Obstacles []v1.ObjectIdentity
+}
+
+// trial is an object that a revision will write.
+type trial struct {
+	*item
+	kind     *kind
+	existing *live
+	manifest *unstructured.Unstructured
+	err      error
+}
+
+// Check tests a whole revision before its first write: the Guards, collisions, and a dry run of each
+// object that will change. It changes nothing. Its error means that there is no verdict yet.
+func (e *Engine) Check(ctx context.Context, extension *v1.ClusterExtension, rev *v1.ClusterExtensionRevision) (Findings, error) {
+	if err := e.kinds.survey(ctx); err != nil {
+		return Findings{}, err
+	}
+	p := e.planFor(extension.Name, rev)
+	if len(p.faults) > 0 {
+		return Findings{Faults: p.faults}, nil
+	}
+	review := reviewOf(extension, rev)
+	trials := e.findWrites(ctx, p, &review)
+	for _, object := range e.leftovers(extension.Name, p) {
+		review.Removals = append(review.Removals, object.identity())
+	}
+
+	var findings Findings
+	var untried []v1.ObjectIdentity
+	for _, guard := range e.options.Guards {
+		verdict, err := guard.Check(ctx, review)
+		if err != nil {
+			return Findings{}, err
+		}
+		findings.Faults = append(findings.Faults, verdict.Faults...)
+		findings.Warnings = append(findings.Warnings, verdict.Warnings...)
+		findings.Held = append(findings.Held, verdict.Held...)
+		untried = append(untried, verdict.Prepared...)
+	}
+	trials = slices.DeleteFunc(trials, func(t *trial) bool { return isHeld(findings.Held, t.id) || contains(untried, t.id) })
+	concurrently(len(trials), func(i int) {
+		if t := trials[i]; t.err == nil {
+			t.err = e.try(ctx, extension, p, t)
+		}
+	})
+
+	guardRefused := len(findings.Faults) > 0
+	for _, t := range trials {
+		switch {
+		case t.err == nil, guardRefused && apierrors.IsForbidden(t.err): // A Guard has listed the missing permissions.
+		case isFleeting(t.err) || ctx.Err() != nil:
+			return Findings{}, fmt.Errorf("%s: %w", t.identity, t.err)
+		default:
+			findings.add(t)
+		}
+	}
+	return findings, nil
+}
+
+func (f *Findings) add(t *trial) {
+	fault := t.identity.String() + ": " + explain(t.identity, t.err)
+	if isMissingNamespace(t.err) {
+		fault = missingNamespace(t.identity.Namespace)
+	} else if errors.As(t.err, &collisionError{}) {
+		fault = t.identity.String() + " " + t.err.Error()
+	}
+	if !slices.Contains(f.Faults, fault) {
+		f.Faults = append(f.Faults, fault)
+	}
+	if isImmutable(t.err) && !holdsUserData(t.id.kind) {
+		f.Obstacles = append(f.Obstacles, t.identity)
+	}
+}
+
+func reviewOf(extension *v1.ClusterExtension, rev *v1.ClusterExtensionRevision) Review {
+	return Review{Extension: extension, Rollback: rev.Annotations[v1.RollbackAnnotation] == "true"}
+}
+
+// findWrites returns the objects that differ from what the extension has, and fills in the review.
+func (e *Engine) findWrites(ctx context.Context, p *plan, review *Review) []*trial {
+	extension := review.Extension.Name
+	var trials []*trial
+	for _, it := range p.inOrder() {
+		k, err := e.kinds.find(ctx, extension, it.identity.GroupVersionKind())
+		if errors.Is(err, errNotServed) && (revision.IsOptional(it.id.kind) || p.definesGroup(it.id.kind.Group)) {
+			continue
+		}
+		existing := e.inventory.get(it.id)
+		if err == nil && it.id.kind == namespaceKind && existing == nil {
+			existing, err = e.lookUp(ctx, k, it.id)
+		}
+		if it.id.kind == namespaceKind && existing != nil && existing.owner != extension {
+			continue
+		}
+		review.Objects = append(review.Objects, it.identity)
+		if existing == nil || existing.owner != extension || existing.digest != it.digest {
+			trials = append(trials, &trial{item: it, kind: k, existing: existing, err: err})
+		}
+	}
+	concurrently(len(trials), func(i int) {
+		if t := trials[i]; t.err == nil {
+			t.manifest, t.err = e.load(ctx, extension, t.item)
+		}
+	})
+	for _, t := range trials {
+		if t.err == nil {
+			review.Writes = append(review.Writes, Write{Manifest: t.manifest, Create: t.existing == nil || t.existing.owner != extension})
+		}
+	}
+	return trials
+}
+
+// try checks one object for a collision, and dry-runs it.
+func (e *Engine) try(ctx context.Context, extension *v1.ClusterExtension, p *plan, t *trial) error {
+	if t.kind.namespaced != (t.id.namespace != "") {
+		return errors.New("metadata.namespace must be set for a namespaced kind, and only for one")
+	}
+	if t.existing == nil {
+		_, err := e.apply(ctx, extension, t.kind, t.manifest, nil, true)
+		if !apierrors.IsConflict(err) {
+			return p.excuse(t, err)
+		}
+		if t.existing, err = e.clients.get(ctx, t.kind, t.id); err != nil {
+			return err
+		}
+	}
+	if t.existing.deleting {
+		return nil // It will be created anew.
+	}
+	if err := e.claim(ctx, extension.Name, t.item, t.existing, false); err != nil {
+		return err
+	}
+	_, err := e.apply(ctx, extension, t.kind, t.manifest, t.existing, true)
+	if isStuckConversion(err, t.manifest) {
+		return nil
+	}
+	return p.excuse(t, err)
+}
+
+// excuse drops the error of a dry run that failed only for want of something that an earlier phase creates.
+func (p *plan) excuse(t *trial, err error) error {
+	if isMissingNamespace(err) {
+		if p.items[objectID{kind: namespaceKind, name: t.id.namespace}] != nil {
+			return nil
+		}
+		return err
+	}
+	role := objectID{
+		kind: schema.GroupKind{Group: t.id.kind.Group, Kind: text(t.manifest.Object, "roleRef", "kind")},
+		name: text(t.manifest.Object, "roleRef", "name"),
+	}
+	if role.kind.Kind == "Role" {
+		role.namespace = t.id.namespace
+	}
+	if apierrors.IsNotFound(err) && p.items[role] != nil {
+		return nil
+	}
+	return err
+}
+
+// definesGroup reports whether the plan has a CRD in an API group.
+func (p *plan) definesGroup(group string) bool {
+	for id := range p.items {
+		if _, defined, _ := strings.Cut(id.name, "."); id.kind == crdKind && defined == group {
+			return true
+		}
+	}
+	return false
+}
+
+func isHeld(held []v1.ObjectStatus, id objectID) bool {
+	return slices.ContainsFunc(held, func(status v1.ObjectStatus) bool { return idOf(status.ObjectIdentity) == id })
+}
+
+func contains(identities []v1.ObjectIdentity, id objectID) bool {
+	return slices.ContainsFunc(identities, func(identity v1.ObjectIdentity) bool { return idOf(identity) == id })
+}

@@ -1,0 +1,115 @@
+package rollout
+
+import (
+	"context"
+	"net/http"
+
+	apiextensions "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/transport"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+)
+
+// clients share one connection pool.
+type clients struct {
+	typed    kubernetes.Interface
+	crds     apiextensions.CustomResourceDefinitionInterface
+	dynamic  dynamic.Interface
+	metadata metadata.Interface
+}
+
+func newClients(config *rest.Config) (*clients, error) {
+	config = rest.CopyConfig(config)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return impersonator{next} })
+	httpClient, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, err
+	}
+	c := &clients{}
+	if c.dynamic, err = dynamic.NewForConfigAndClient(config, httpClient); err != nil {
+		return nil, err
+	}
+	if c.metadata, err = metadata.NewForConfigAndClient(config, httpClient); err != nil {
+		return nil, err
+	}
+	if c.typed, err = kubernetes.NewForConfigAndClient(config, httpClient); err != nil {
+		return nil, err
+	}
+	extensions, err := apiextensions.NewForConfigAndClient(config, httpClient)
+	if err != nil {
+		return nil, err
+	}
+	c.crds = extensions.CustomResourceDefinitions()
+	return c, nil
+}
+
+type userKey struct{}
+
+// as returns a context whose requests impersonate the extension's service account, if it has one.
+func as(ctx context.Context, extension *v1.ClusterExtension) context.Context {
+	if extension.Spec.ServiceAccount == nil {
+		return ctx
+	}
+	return context.WithValue(ctx, userKey{}, serviceaccount.MakeUsername(extension.Spec.Namespace, extension.Spec.ServiceAccount.Name))
+}
+
+// impersonator takes the user from the request's context, so that a thousand accounts need no thousand clients.
+type impersonator struct{ next http.RoundTripper }
+
+func (i impersonator) RoundTrip(request *http.Request) (*http.Response, error) {
+	if user, ok := request.Context().Value(userKey{}).(string); ok {
+		request = request.Clone(request.Context())
+		request.Header.Set(transport.ImpersonateUserHeader, user)
+	}
+	return i.next.RoundTrip(request)
+}
+
+// The methods below ask for whole objects only where a probe needs them. Else the server sends just metadata.
+
+func (c *clients) get(ctx context.Context, k *kind, id objectID) (*live, error) {
+	if k.needsBody() {
+		object, err := c.dynamic.Resource(k.resource).Namespace(id.namespace).Get(ctx, id.name, metav1.GetOptions{})
+		return observed(k, object, err)
+	}
+	object, err := c.metadata.Resource(k.resource).Namespace(id.namespace).Get(ctx, id.name, metav1.GetOptions{})
+	return observed(k, object, err)
+}
+
+func (c *clients) patch(ctx context.Context, k *kind, id objectID, patchType types.PatchType, body []byte, options metav1.PatchOptions) (*live, error) {
+	if k.needsBody() && len(options.DryRun) == 0 {
+		object, err := c.dynamic.Resource(k.resource).Namespace(id.namespace).Patch(ctx, id.name, patchType, body, options)
+		return observed(k, object, err)
+	}
+	object, err := c.metadata.Resource(k.resource).Namespace(id.namespace).Patch(ctx, id.name, patchType, body, options)
+	return observed(k, object, err)
+}
+
+func (c *clients) list(ctx context.Context, k *kind, options metav1.ListOptions) (runtime.Object, error) {
+	if k.needsBody() {
+		return c.dynamic.Resource(k.resource).List(ctx, options)
+	}
+	return c.metadata.Resource(k.resource).List(ctx, options)
+}
+
+func (c *clients) watch(ctx context.Context, k *kind, options metav1.ListOptions) (watch.Interface, error) {
+	if k.needsBody() {
+		return c.dynamic.Resource(k.resource).Watch(ctx, options)
+	}
+	return c.metadata.Resource(k.resource).Watch(ctx, options)
+}
+
+func observed(k *kind, object metav1.Object, err error) (*live, error) {
+	if err != nil {
+		return nil, err
+	}
+	return observe(k, object), nil
+}

@@ -1,0 +1,147 @@
+package rollout
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	kjson "k8s.io/apimachinery/pkg/util/json"
+)
+
+// A fight is this many repairs of one object within the window. Repairs then wait until the window has moved on.
+const (
+	fightRepairs = 5
+	fightWindow  = 10 * time.Second
+)
+
+// covers reports whether a managedFields entry still holds every field of a manifest.
+//
+// That shows drift without the object's body or schema: the server takes a field
+// away from its manager whenever someone else changes or removes it.
+func covers(fields []byte, manifest *unstructured.Unstructured) bool {
+	var set fieldSet
+	if json.Unmarshal(fields, &set) != nil {
+		return false
+	}
+	// An object's type and name belong to no manager.
+	content := maps.Clone(manifest.Object)
+	delete(content, "apiVersion")
+	delete(content, "kind")
+	content["metadata"] = map[string]any{"labels": nested(manifest, "labels"), "annotations": nested(manifest, "annotations")}
+	return len(set) > 0 && set.covers(content)
+}
+
+func nested(manifest *unstructured.Unstructured, name string) any {
+	value, _, _ := unstructured.NestedFieldNoCopy(manifest.Object, "metadata", name)
+	return value
+}
+
+// fieldSet is a node of the FieldsV1 format. Its keys are "f:" and a field's name,
+// "k:" and a list item's key fields, "v:" and a list item's value, or "." for the node itself.
+type fieldSet map[string]fieldSet
+
+func (s fieldSet) covers(value any) bool {
+	if len(s) == 0 {
+		return true // A scalar, or an atomic value, is held whole.
+	}
+	switch value := value.(type) {
+	case map[string]any:
+		for name, member := range value {
+			if child, held := s["f:"+name]; !isHollow(member) && (!held || !child.covers(member)) {
+				return false
+			}
+		}
+	case []any:
+		for _, member := range value {
+			if !s.coversItem(member) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+func (s fieldSet) coversItem(item any) bool {
+	object, _ := item.(map[string]any)
+	for key, child := range s {
+		var identifier any
+		if key == "." || kjson.Unmarshal([]byte(key[len("k:"):]), &identifier) != nil {
+			continue
+		}
+		if strings.HasPrefix(key, "v:") && reflect.DeepEqual(identifier, item) {
+			return true
+		}
+		if keyFields, ok := identifier.(map[string]any); ok && hasKeyFields(object, keyFields) && child.covers(item) {
+			return true
+		}
+	}
+	return false
+}
+
+// hasKeyFields accepts a key field that the item leaves to its default, as a port does its protocol.
+func hasKeyFields(item, keyFields map[string]any) bool {
+	for name, want := range keyFields {
+		if got, set := item[name]; set && !reflect.DeepEqual(got, want) {
+			return false
+		}
+	}
+	return true
+}
+
+// isHollow reports whether a value sets nothing, so that it may have left no mark in managedFields.
+func isHollow(value any) bool {
+	switch value := value.(type) {
+	case map[string]any:
+		for _, member := range value {
+			if !isHollow(member) {
+				return false
+			}
+		}
+		return true
+	case []any:
+		return len(value) == 0
+	default:
+		return value == nil
+	}
+}
+
+// yieldReplicas removes spec.replicas from a manifest once an autoscaler has taken the field. Any other scaling is drift.
+func (e *Engine) yieldReplicas(ctx context.Context, object *live, manifest *unstructured.Unstructured) error {
+	if _, scalable, _ := unstructured.NestedFieldNoCopy(manifest.Object, "spec", "replicas"); !scalable {
+		return nil
+	}
+	// While the field is still ours, dropping it would reset it to 1.
+	var set fieldSet
+	if json.Unmarshal(object.fields, &set) == nil && set["f:spec"]["f:replicas"] != nil {
+		return nil
+	}
+	autoscalers, err := e.clients.typed.AutoscalingV2().HorizontalPodAutoscalers(object.id.namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return fmt.Errorf("looking for its autoscaler: %w", err)
+	}
+	if slices.ContainsFunc(autoscalers.Items, func(autoscaler autoscalingv2.HorizontalPodAutoscaler) bool {
+		target := autoscaler.Spec.ScaleTargetRef
+		return target.Kind == object.id.kind.Kind && target.Name == object.id.name
+	}) {
+		unstructured.RemoveNestedField(manifest.Object, "spec", "replicas")
+	}
+	return nil
+}
+
+// mayRepair counts a repair, unless there have been too many of late.
+func (it *item) mayRepair() bool {
+	it.repairs = slices.DeleteFunc(it.repairs, func(at time.Time) bool { return time.Since(at) > fightWindow })
+	if len(it.repairs) >= fightRepairs {
+		return false
+	}
+	it.repairs = append(it.repairs, time.Now())
+	return true
+}

@@ -1,0 +1,152 @@
+package rollout
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/revision"
+)
+
+// Report is how far the cluster matches a revision.
+type Report struct {
+	Phases []v1.PhaseStatus
+	// Complete is true when every phase is.
+	Complete bool
+	// Serving is true when no workload that the pass reached is without an available replica.
+	Serving bool
+	// Failed is true when an object could not be written. The phases say which and why.
+	Failed bool
+	// Leftovers are the objects that the revision lacks and that are not gone yet.
+	Leftovers []v1.ObjectStatus
+	Warnings  []string
+	// Repaired is the objects that had drifted.
+	Repaired []v1.ObjectIdentity
+	// ObstacleGone is true when the user has deleted an object that blocked a newer revision.
+	ObstacleGone bool
+	// Retry is true when no watch will say that things have changed.
+	Retry bool
+}
+
+// Enforce writes the objects that differ from a revision, phase by phase. It stops at the first phase
+// that is not ready, unless the revision has succeeded before: one crashing pod must not stop all repair.
+// When every phase is complete, it deletes the extension's objects that the revision lacks.
+func (e *Engine) Enforce(
+	ctx context.Context, extension *v1.ClusterExtension, rev *v1.ClusterExtensionRevision, obstacles []v1.ObjectIdentity,
+) (Report, error) {
+	report, err := (&enforcer{Engine: e, extension: extension, revision: rev, obstacles: obstacles}).run(ctx)
+	if err != nil || !report.Complete {
+		return report, err
+	}
+	e.dropPlansBefore(extension.Name, rev.Spec.Revision)
+	removal := e.prune(ctx, extension, e.planFor(extension.Name, rev))
+	report.Leftovers, report.Retry = removal.Remaining, report.Retry || removal.Retry
+	report.Warnings = append(report.Warnings, removal.Kept...)
+	return report, nil
+}
+
+// Inspect probes a revision's objects, whatever their content, and writes nothing.
+func (e *Engine) Inspect(ctx context.Context, extension *v1.ClusterExtension, rev *v1.ClusterExtensionRevision) (Report, error) {
+	return (&enforcer{Engine: e, extension: extension, revision: rev, readOnly: true}).run(ctx)
+}
+
+// Explain adds to each unready workload of a report the reason that its pods give. Pods are not watched.
+func (e *Engine) Explain(ctx context.Context, report *Report) {
+	for _, phase := range report.Phases {
+		for i, unready := range phase.Unready {
+			workload := e.inventory.get(idOf(unready.ObjectIdentity))
+			if workload == nil || len(workload.podLabels) == 0 {
+				continue
+			}
+			report.Retry = true
+			if reason := e.podReason(ctx, workload); reason != "" {
+				phase.Unready[i].Message += ": " + reason
+			}
+		}
+	}
+}
+
+func (f *enforcer) run(ctx context.Context) (Report, error) {
+	if err := f.kinds.survey(ctx); err != nil {
+		return Report{}, err
+	}
+	p := f.planFor(f.extension.Name, f.revision)
+	succeeded := revision.HasSucceeded(f.revision)
+	report := Report{Complete: true, Serving: true}
+	for _, current := range p.phases {
+		status := v1.PhaseStatus{Name: current.name, State: v1.PhaseWaiting}
+		if report.Complete || succeeded {
+			for i, result := range f.syncAll(ctx, current.items) {
+				f.tally(&report, &status, current.items[i], result, succeeded)
+			}
+			status.State = v1.PhaseComplete
+			if len(status.Unready) > 0 {
+				status.State, report.Complete = v1.PhaseProgressing, false
+			}
+		}
+		report.Phases = append(report.Phases, status)
+	}
+	if report.Failed {
+		for _, it := range p.items {
+			it.borrowed = false // The namespace may be what has gone.
+		}
+	}
+	return report, ctx.Err()
+}
+
+func (f *enforcer) syncAll(ctx context.Context, items []*item) []outcome {
+	results := make([]outcome, len(items))
+	var unsettled []int
+	for i, it := range items {
+		var ok bool
+		if results[i], ok = f.settled(it); !ok {
+			unsettled = append(unsettled, i)
+		}
+	}
+	concurrently(len(unsettled), func(n int) { results[unsettled[n]] = f.sync(ctx, items[unsettled[n]]) })
+	return results
+}
+
+func (f *enforcer) tally(report *Report, status *v1.PhaseStatus, it *item, result outcome, succeeded bool) {
+	unready := func(message string) {
+		status.Unready = append(status.Unready, v1.ObjectStatus{ObjectIdentity: it.identity, Message: message})
+	}
+	switch {
+	case result.skipped:
+		status.Skipped = append(status.Skipped, it.identity)
+		report.Retry = report.Retry || f.kinds.isImminent(it.id.kind)
+		report.Warnings = append(report.Warnings,
+			fmt.Sprintf("%s is skipped until the cluster serves %s", it.identity, it.identity.APIVersion))
+	case result.err != nil:
+		unready(explain(it.identity, result.err))
+		report.Failed, report.Retry = true, true
+		if it.id.kind == deploymentKind && !errors.As(result.err, &collisionError{}) &&
+			(result.object == nil || result.object.health.readiness == down) {
+			report.Serving = false
+		}
+	case result.health.readiness > updating, result.health.readiness == updating && !succeeded:
+		// Pods that someone else replaces later, with rollout restart say, are no news.
+		unready(result.health.message)
+		report.Serving = report.Serving && result.health.readiness != down
+	}
+	if result.repaired {
+		report.Repaired = append(report.Repaired, it.identity)
+	}
+	report.ObstacleGone = report.ObstacleGone || result.obstacleGone
+	if result.object != nil && it.id.kind == serviceKind {
+		report.Warnings = append(report.Warnings, f.overlaps(result.object)...)
+	}
+}
+
+// overlaps warns of a Service that would send traffic to another extension's pods.
+func (e *Engine) overlaps(service *live) []string {
+	targets := e.inventory.foreignTargets(service)
+	if len(targets) == 0 {
+		return nil
+	}
+	first := slices.MinFunc(targets, func(a, b *live) int { return revision.CompareObjects(a.identity(), b.identity()) })
+	return []string{fmt.Sprintf("%s also selects the pods of %s, which belongs to extension %q; give each extension its own namespace",
+		service.identity(), first.identity(), first.owner)}
+}

@@ -1,0 +1,187 @@
+package rollout
+
+import (
+	"maps"
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+)
+
+// inventory holds every object with owner labels. Both watches and the replies to our own
+// requests feed it, so that a pass never acts on a state older than its own last write.
+type inventory struct {
+	wake func(extension string)
+
+	mu      sync.RWMutex
+	objects map[objectID]*live
+	byOwner map[string]map[objectID]*live
+	// neighbours is the Services and Deployments of each namespace.
+	neighbours map[string]map[objectID]*live
+	// watched is how far each kind's watch has come.
+	watched map[schema.GroupKind]string
+}
+
+func newInventory(wake func(string)) *inventory {
+	return &inventory{
+		wake: wake, objects: map[objectID]*live{}, byOwner: map[string]map[objectID]*live{},
+		neighbours: map[string]map[objectID]*live{}, watched: map[schema.GroupKind]string{},
+	}
+}
+
+func (v *inventory) get(id objectID) *live {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.objects[id]
+}
+
+func (v *inventory) ownedBy(extension string) []*live {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return slices.Collect(maps.Values(v.byOwner[extension]))
+}
+
+// isOlder reports whether resource version a comes before b. One that is empty comes before all.
+func isOlder(a, b string) bool {
+	order, err := resourceversion.CompareResourceVersion(a, b)
+	return err == nil && order < 0 || a == "" && b != ""
+}
+
+// learn takes an object from a reply, or a known one with more learnt about it. It returns the newest state known.
+func (v *inventory) learn(object *live) *live {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	known := v.objects[object.id]
+	switch {
+	case known != nil && isOlder(object.resourceVersion, known.resourceVersion):
+		newer := *known
+		newer.inherit(object)
+		object = &newer
+	case object.owner == "", known == nil && !isOlder(v.watched[object.id.kind], object.resourceVersion):
+		return object // The watch would never report its end, or has done so already.
+	default:
+		object.inherit(known)
+	}
+	v.put(known, object)
+	return object
+}
+
+// changed takes an object from a watch.
+func (v *inventory) changed(object *live) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.watched[object.id.kind] = object.resourceVersion
+	v.merge(object)
+}
+
+// deleted takes from a watch an object that is gone, or has lost its labels.
+func (v *inventory) deleted(object *live) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.watched[object.id.kind] = object.resourceVersion
+	if known := v.objects[object.id]; known != nil && !isOlder(object.resourceVersion, known.resourceVersion) {
+		v.drop(known)
+	}
+}
+
+// listed takes all objects of a kind as they were at a resource version.
+func (v *inventory) listed(kind schema.GroupKind, objects []*live, resourceVersion string) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.watched[kind] = resourceVersion
+	present := make(map[objectID]bool, len(objects))
+	for _, object := range objects {
+		present[object.id] = true
+		v.merge(object)
+	}
+	for id, known := range v.objects {
+		if id.kind == kind && !present[id] && (resourceVersion == "" || !isOlder(resourceVersion, known.resourceVersion)) {
+			v.drop(known)
+		}
+	}
+}
+
+func (v *inventory) merge(object *live) {
+	known := v.objects[object.id]
+	if known != nil && isOlder(object.resourceVersion, known.resourceVersion) {
+		return
+	}
+	object.inherit(known)
+	v.put(known, object)
+	if known == nil || !object.looksLike(known) {
+		v.wake(object.owner)
+	}
+}
+
+func (v *inventory) drop(known *live) {
+	v.put(known, nil)
+	v.wake(known.owner)
+}
+
+// put replaces one state with another. Either may be nil.
+func (v *inventory) put(old, next *live) {
+	if old != nil {
+		delete(v.objects, old.id)
+		unindex(v.byOwner, old.owner, old.id)
+		unindex(v.neighbours, old.id.namespace, old.id)
+	}
+	if next != nil {
+		v.objects[next.id] = next
+		index(v.byOwner, next.owner, next)
+		if next.id.kind == serviceKind || next.id.kind == deploymentKind {
+			index(v.neighbours, next.id.namespace, next)
+		}
+	}
+	if old != nil && next != nil && old.owner != next.owner {
+		v.wake(old.owner)
+	}
+	if old == nil || next == nil || !maps.Equal(old.podLabels, next.podLabels) {
+		v.wakeServicesOf(old)
+		v.wakeServicesOf(next)
+	}
+}
+
+func (v *inventory) wakeServicesOf(workload *live) {
+	if workload == nil || workload.id.kind != deploymentKind {
+		return
+	}
+	for _, service := range v.neighbours[workload.id.namespace] {
+		if selectsForeign(service, workload) {
+			v.wake(service.owner)
+		}
+	}
+}
+
+// foreignTargets returns other extensions' Deployments whose pods a Service selects.
+func (v *inventory) foreignTargets(service *live) []*live {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	var targets []*live
+	for _, workload := range v.neighbours[service.id.namespace] {
+		if selectsForeign(service, workload) {
+			targets = append(targets, workload)
+		}
+	}
+	return targets
+}
+
+func selectsForeign(service, workload *live) bool {
+	return len(workload.podLabels) > 0 && len(service.selector) > 0 && service.id.kind == serviceKind && service.owner != workload.owner &&
+		labels.ValidatedSetSelector(service.selector).Matches(labels.Set(workload.podLabels))
+}
+
+func index(by map[string]map[objectID]*live, key string, object *live) {
+	if by[key] == nil {
+		by[key] = map[objectID]*live{}
+	}
+	by[key][object.id] = object
+}
+
+func unindex(by map[string]map[objectID]*live, key string, id objectID) {
+	delete(by[key], id)
+	if len(by[key]) == 0 {
+		delete(by, key)
+	}
+}

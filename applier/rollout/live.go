@@ -1,0 +1,116 @@
+package rollout
+
+import (
+	"bytes"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+)
+
+var (
+	crdKind        = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
+	deploymentKind = schema.GroupKind{Group: "apps", Kind: "Deployment"}
+	namespaceKind  = schema.GroupKind{Kind: "Namespace"}
+	serviceKind    = schema.GroupKind{Kind: "Service"}
+	claimKind      = schema.GroupKind{Kind: "PersistentVolumeClaim"}
+	volumeKind     = schema.GroupKind{Kind: "PersistentVolume"}
+)
+
+// objectID identifies an object whichever API version it is read at.
+type objectID struct {
+	kind            schema.GroupKind
+	namespace, name string
+}
+
+func idOf(identity v1.ObjectIdentity) objectID {
+	return objectID{kind: identity.GroupKind(), namespace: identity.Namespace, name: identity.Name}
+}
+
+// live is the little that is kept of an object in the cluster. It never changes once it is in the inventory.
+type live struct {
+	kind            *kind
+	id              objectID
+	uid             types.UID
+	resourceVersion string
+	// owner is the extension that its labels name.
+	owner      string
+	controller *metav1.OwnerReference
+	deleting   bool
+	finalizers []string
+	// digest is that of the manifest last applied.
+	digest string
+	// fields is our entry in managedFields. Whoever changes or removes one of our fields takes it out of that entry.
+	fields []byte
+	// lastWriter is the latest other manager to write the object.
+	lastWriter string
+	health     health
+	// selector is a Service's or a workload's, and podLabels a workload's.
+	selector, podLabels map[string]string
+
+	// matched is true once fields is known to cover the manifest with this digest.
+	matched bool
+}
+
+func observe(k *kind, object metav1.Object) *live {
+	l := &live{
+		kind: k, id: objectID{kind: k.gvk.GroupKind(), namespace: object.GetNamespace(), name: object.GetName()},
+		uid: object.GetUID(), resourceVersion: object.GetResourceVersion(),
+		controller: metav1.GetControllerOf(object), deleting: object.GetDeletionTimestamp() != nil, finalizers: object.GetFinalizers(),
+		digest: object.GetAnnotations()[v1.ManifestDigestAnnotation],
+		health: probe(k.gvk.GroupKind(), object),
+	}
+	if labels := object.GetLabels(); labels[v1.OwnerKindLabel] == v1.ClusterExtensionKind {
+		l.owner = labels[v1.OwnerNameLabel]
+	}
+	var lastWrite *metav1.Time
+	for _, entry := range object.GetManagedFields() {
+		if isOurs(entry) {
+			l.fields = entry.FieldsV1.GetRawBytes()
+		} else if entry.Subresource != "status" && !entry.Time.Before(lastWrite) {
+			l.lastWriter, lastWrite = entry.Manager, entry.Time
+		}
+	}
+	if body, ok := object.(*unstructured.Unstructured); ok {
+		if l.id.kind == serviceKind {
+			l.selector, _, _ = unstructured.NestedStringMap(body.Object, "spec", "selector")
+		} else {
+			l.selector, _, _ = unstructured.NestedStringMap(body.Object, "spec", "selector", "matchLabels")
+			l.podLabels, _, _ = unstructured.NestedStringMap(body.Object, "spec", "template", "metadata", "labels")
+		}
+	}
+	return l
+}
+
+func isOurs(entry metav1.ManagedFieldsEntry) bool {
+	return entry.Manager == v1.FieldManager && entry.Operation == metav1.ManagedFieldsOperationApply &&
+		entry.Subresource == "" && entry.FieldsV1 != nil
+}
+
+func (l *live) identity() v1.ObjectIdentity {
+	return v1.ObjectIdentity{APIVersion: l.kind.gvk.GroupVersion().String(), Kind: l.id.kind.Kind, Namespace: l.id.namespace, Name: l.id.name}
+}
+
+// inherit carries over what was learnt about an earlier state of the object and still holds.
+func (l *live) inherit(earlier *live) {
+	if earlier == nil || earlier.uid != l.uid {
+		return
+	}
+	l.matched = l.matched || earlier.matched && earlier.digest == l.digest && bytes.Equal(earlier.fields, l.fields)
+	l.deleting = l.deleting || earlier.deleting
+	// A CRD never stops being established.
+	if earlier.health.established {
+		l.health.established = true
+	}
+}
+
+// looksLike reports whether a pass would do and report the same for both.
+func (l *live) looksLike(other *live) bool {
+	return l.uid == other.uid && l.owner == other.owner && l.digest == other.digest && bytes.Equal(l.fields, other.fields) &&
+		l.deleting == other.deleting && slices.Equal(l.finalizers, other.finalizers) && l.health == other.health &&
+		(l.id.kind != crdKind || l.health.established)
+}

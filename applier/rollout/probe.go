@@ -1,0 +1,167 @@
+package rollout
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	apiextensionshelpers "k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+)
+
+// readiness ranks the states of an object, from best to worst.
+type readiness int
+
+const (
+	// ready lets the next phase start.
+	ready readiness = iota
+	// updating is a workload that is at full strength while it replaces its pods.
+	updating
+	// impaired is a workload that is short of replicas, or any other object that is not ready.
+	impaired
+	// down is a workload without an available replica.
+	down
+)
+
+// health is the verdict of an object's probe.
+type health struct {
+	readiness readiness
+	message   string
+	// established is true for a CRD that has been seen so. Its watch carries no status.
+	established bool
+}
+
+// bodyProbes are the probes that need more than metadata.
+var bodyProbes = map[schema.GroupKind]func(*unstructured.Unstructured) health{
+	deploymentKind:                       probeDeployment,
+	{Group: "apps", Kind: "StatefulSet"}: probeReplicas,
+	namespaceKind:                        probePhase("Active"),
+	claimKind:                            probePhase("Bound", "Pending"), // A claim may wait for a pod of a later phase.
+	{Group: "cert-manager.io", Kind: "Issuer"}:      probeReadyCondition,
+	{Group: "cert-manager.io", Kind: "Certificate"}: probeReadyCondition,
+}
+
+func (k *kind) needsBody() bool {
+	return bodyProbes[k.gvk.GroupKind()] != nil || k.gvk.GroupKind() == serviceKind
+}
+
+func probe(groupKind schema.GroupKind, object metav1.Object) health {
+	annotations := object.GetAnnotations()
+	if annotations[v1.ServingCertForAnnotation] != "" && annotations[v1.CertificateExpiresAnnotation] == "" {
+		return health{readiness: impaired, message: "waiting for its certificate to be issued"}
+	}
+	if annotations[v1.InjectCAFromAnnotation] != "" && annotations[v1.InjectedCAAnnotation] == "" {
+		return health{readiness: impaired, message: "waiting for its caBundle to be filled in"}
+	}
+	if body, ok := object.(*unstructured.Unstructured); ok && bodyProbes[groupKind] != nil {
+		return bodyProbes[groupKind](body)
+	}
+	return health{}
+}
+
+func integer(object *unstructured.Unstructured, path ...string) int64 {
+	value, _, _ := unstructured.NestedInt64(object.Object, path...)
+	return value
+}
+
+func text(object map[string]any, path ...string) string {
+	value, _, _ := unstructured.NestedString(object, path...)
+	return value
+}
+
+// condition returns a status condition, or nil.
+func condition(object *unstructured.Unstructured, conditionType string) map[string]any {
+	field, _, _ := unstructured.NestedFieldNoCopy(object.Object, "status", "conditions")
+	conditions, _ := field.([]any)
+	for _, item := range conditions {
+		if found, ok := item.(map[string]any); ok && found["type"] == conditionType {
+			return found
+		}
+	}
+	return nil
+}
+
+func probeDeployment(object *unstructured.Unstructured) health {
+	result := probeReplicas(object)
+	if result.readiness == ready {
+		return result
+	}
+	if failure := condition(object, "ReplicaFailure"); text(failure, "status") == "True" {
+		result.readiness = max(result.readiness, impaired)
+		result.message += ": " + text(failure, "message")
+	} else if text(condition(object, "Progressing"), "reason") == "ProgressDeadlineExceeded" {
+		result.readiness = max(result.readiness, impaired)
+	}
+	return result
+}
+
+// probeReplicas counts pods, since a workload can call itself Available with none of the new ones ready.
+func probeReplicas(object *unstructured.Unstructured) health {
+	want, available := integer(object, "spec", "replicas"), integer(object, "status", "availableReplicas")
+	updated, total := integer(object, "status", "updatedReplicas"), integer(object, "status", "replicas")
+	switch {
+	case available < want:
+		result := health{readiness: impaired, message: fmt.Sprintf("%d of %d replicas available", available, want)}
+		if available == 0 {
+			result.readiness = down
+		}
+		return result
+	case integer(object, "status", "observedGeneration") < object.GetGeneration():
+		return health{readiness: updating, message: "waiting for its controller to see the change"}
+	case updated < want:
+		return health{readiness: updating, message: fmt.Sprintf("%d of %d replicas updated", updated, want)}
+	case total > want:
+		return health{readiness: updating, message: fmt.Sprintf("%d of %d replicas updated, with %d more still running", want, want, total-want)}
+	default:
+		return health{}
+	}
+}
+
+func probePhase(accepted ...string) func(*unstructured.Unstructured) health {
+	return func(object *unstructured.Unstructured) health {
+		phase := text(object.Object, "status", "phase")
+		if slices.Contains(accepted, phase) {
+			return health{}
+		}
+		return health{readiness: impaired, message: fmt.Sprintf("phase is %q, not %s", phase, accepted[0])}
+	}
+}
+
+func probeReadyCondition(object *unstructured.Unstructured) health {
+	found := condition(object, "Ready")
+	generation, stamped, _ := unstructured.NestedInt64(found, "observedGeneration")
+	switch {
+	case found == nil || stamped && generation < object.GetGeneration():
+		return health{readiness: impaired, message: "waiting for cert-manager to see it"}
+	case text(found, "status") != "True":
+		return health{readiness: impaired, message: "not Ready: " + text(found, "message")}
+	default:
+		return health{}
+	}
+}
+
+// probeCRD reads a CRD whole until it is established. That is cheaper than watching every CRD's body for ever.
+func (e *Engine) probeCRD(ctx context.Context, object *live) (health, error) {
+	if object.health.established {
+		return object.health, nil
+	}
+	waiting := health{readiness: impaired, message: "not established yet"}
+	crd, err := e.clients.crds.Get(ctx, object.id.name, metav1.GetOptions{})
+	if err != nil {
+		return health{}, err
+	}
+	if !apiextensionshelpers.IsCRDConditionTrue(crd, apiextensionsv1.Established) {
+		if apiextensionshelpers.IsCRDConditionFalse(crd, apiextensionsv1.NamesAccepted) {
+			waiting.message = "its names are not accepted: " + apiextensionshelpers.FindCRDCondition(crd, apiextensionsv1.NamesAccepted).Message
+		}
+		return waiting, nil
+	}
+	established := *object
+	established.health.established = true
+	return e.inventory.learn(&established).health, nil
+}

@@ -1,0 +1,137 @@
+package rollout
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/revision"
+)
+
+// Removal is how far the deletion of objects has come.
+type Removal struct {
+	// Remaining is what the removal waits for. It is done when this is empty.
+	Remaining []v1.ObjectStatus
+	// Kept says which CRDs stay, and why.
+	Kept []string
+	// Retry is true when no watch will say that things have changed.
+	Retry bool
+}
+
+func holdsUserData(kind schema.GroupKind) bool {
+	return kind == crdKind || kind == namespaceKind || kind == claimKind || kind == volumeKind
+}
+
+// Teardown deletes an extension's objects in reverse phase order, and keeps user data.
+// It needs no revision and no stored manifest, only the objects' labels and field manager.
+func (e *Engine) Teardown(ctx context.Context, extension *v1.ClusterExtension) (Removal, error) {
+	if err := e.kinds.survey(ctx); err != nil {
+		return Removal{}, err
+	}
+	r := remover{Engine: e, extension: extension, policy: extension.Spec.Uninstall.CRDs, kept: map[objectID]string{}}
+	return r.remove(ctx, e.leftovers(extension.Name, &plan{})), nil
+}
+
+// prune deletes what an upgrade or a rollback dropped. Only an uninstall may delete custom resources.
+func (e *Engine) prune(ctx context.Context, extension *v1.ClusterExtension, p *plan) Removal {
+	r := remover{Engine: e, extension: extension, policy: extension.Spec.Uninstall.CRDs, kept: p.kept}
+	if r.policy == v1.CRDPolicyDelete {
+		r.policy = v1.CRDPolicyKeepIfUsed
+	}
+	return r.remove(ctx, e.leftovers(extension.Name, p))
+}
+
+// leftovers returns the extension's objects that a plan lacks, in rollout order.
+// An object without our digest only copied the labels from one of ours.
+func (e *Engine) leftovers(extension string, p *plan) []*live {
+	objects := slices.DeleteFunc(e.inventory.ownedBy(extension), func(object *live) bool {
+		applied := object.fields != nil || object.digest != "" && object.controller == nil // The second was restored from a backup.
+		return p.items[object.id] != nil || !applied || holdsUserData(object.id.kind) && object.id.kind != crdKind
+	})
+	slices.SortFunc(objects, func(a, b *live) int { return revision.CompareObjects(a.identity(), b.identity()) })
+	return objects
+}
+
+type remover struct {
+	*Engine
+	extension *v1.ClusterExtension
+	policy    v1.CRDPolicy
+	// kept is why each CRD that has been looked at stays.
+	kept map[objectID]string
+}
+
+// remove deletes the last phase that still has objects. Its watches bring the next call.
+func (r remover) remove(ctx context.Context, objects []*live) Removal {
+	var removal Removal
+	steps := map[int][]*live{}
+	for _, object := range objects {
+		steps[r.step(object)] = append(steps[r.step(object)], object)
+	}
+	for _, step := range slices.Backward(slices.Sorted(maps.Keys(steps))) {
+		batch := steps[step]
+		kept, errs := make([]string, len(batch)), make([]error, len(batch))
+		concurrently(len(batch), func(i int) { kept[i], errs[i] = r.removeOne(ctx, batch[i]) })
+		for i, object := range batch {
+			status := v1.ObjectStatus{ObjectIdentity: object.identity(), Message: waitingForDeletion(object)}
+			switch {
+			case kept[i] != "":
+				r.kept[object.id] = kept[i]
+				removal.Kept = append(removal.Kept, object.identity().String()+" is kept: "+kept[i])
+				continue
+			case errs[i] != nil:
+				status.Message, removal.Retry = explain(status.ObjectIdentity, errs[i]), true
+			}
+			removal.Remaining = append(removal.Remaining, status)
+		}
+		if len(removal.Remaining) > 0 {
+			break
+		}
+	}
+	return removal
+}
+
+// step orders deletions: the highest goes first.
+func (r remover) step(object *live) int {
+	kind := object.id.kind
+	// Custom resources must go while their operator can still run their finalizers: right after the webhooks.
+	if kind == crdKind && r.policy == v1.CRDPolicyDelete {
+		webhooks, _ := revision.PhaseOf(schema.GroupKind{Group: "admissionregistration.k8s.io", Kind: "ValidatingWebhookConfiguration"})
+		return 2*webhooks - 1
+	}
+	position, _ := revision.PhaseOf(kind)
+	return 2 * position
+}
+
+// removeOne deletes an object, or says why it stays.
+func (r remover) removeOne(ctx context.Context, object *live) (kept string, err error) {
+	if object.deleting {
+		return "", nil
+	}
+	if object.id.kind == crdKind && r.policy != v1.CRDPolicyDelete {
+		if kept = r.kept[object.id]; kept == "" {
+			kept, err = r.reasonToKeep(ctx, object.id.name, r.policy)
+		}
+		if kept != "" || err != nil {
+			return kept, err
+		}
+	}
+	resource := r.clients.metadata.Resource(object.kind.resource).Namespace(object.id.namespace)
+	options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &object.uid}, PropagationPolicy: new(metav1.DeletePropagationBackground)}
+	err = resource.Delete(as(ctx, r.extension), object.id.name, options)
+	if apierrors.IsForbidden(err) && r.extension.Spec.ServiceAccount != nil && r.extension.DeletionTimestamp != nil {
+		// The installer's rights are often deleted along with the extension, and the uninstall must still end.
+		err = resource.Delete(ctx, object.id.name, options)
+	}
+	if err != nil && !apierrors.IsNotFound(err) {
+		return "", err
+	}
+	deleting := *object
+	deleting.deleting = true
+	r.inventory.learn(&deleting)
+	return "", nil
+}

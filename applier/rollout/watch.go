@@ -1,0 +1,94 @@
+package rollout
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+)
+
+const ownedSelector = v1.OwnerKindLabel + "=" + v1.ClusterExtensionKind
+
+// kindWatch feeds the inventory with one kind. As a reflector's store it keeps no object whole.
+type kindWatch struct {
+	kind      *kind
+	inventory *inventory
+	stop      context.CancelFunc
+	stopped   <-chan struct{}
+	synced    chan struct{}
+	syncOnce  sync.Once
+}
+
+func (s *kinds) startWatch(k *kind) *kindWatch {
+	ctx, stop := context.WithCancel(s.lifetime)
+	w := &kindWatch{kind: k, inventory: s.inventory, stop: stop, stopped: ctx.Done(), synced: make(chan struct{})}
+	source := &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			options.LabelSelector = ownedSelector
+			list, err := s.clients.list(ctx, k, options)
+			if apierrors.IsNotFound(err) {
+				s.withdraw(k.gvk.GroupKind())
+			}
+			return list, err
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			options.LabelSelector = ownedSelector
+			return s.clients.watch(ctx, k, options)
+		},
+	}
+	go cache.NewReflectorWithOptions(source, nil, w, cache.ReflectorOptions{Name: k.resource.String()}).RunWithContext(ctx)
+	return w
+}
+
+func (w *kindWatch) wait(ctx context.Context) error {
+	select {
+	case <-w.synced:
+		return nil
+	default:
+	}
+	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
+	defer cancel()
+	select {
+	case <-w.synced:
+		return nil
+	case <-w.stopped:
+		return errNotServed
+	case <-ctx.Done():
+		return fmt.Errorf("waiting for a watch on %s, which Revisor must be allowed to list: %w", w.kind.resource.GroupResource(), ctx.Err())
+	}
+}
+
+func (w *kindWatch) observe(object any) *live {
+	return observe(w.kind, object.(metav1.Object)) //nolint:forcetypeassert // A reflector hands over only API objects.
+}
+
+func (w *kindWatch) Add(object any) error { return w.Update(object) }
+
+func (w *kindWatch) Update(object any) error {
+	w.inventory.changed(w.observe(object))
+	return nil
+}
+
+func (w *kindWatch) Delete(object any) error {
+	w.inventory.deleted(w.observe(object))
+	return nil
+}
+
+func (w *kindWatch) Replace(objects []any, resourceVersion string) error {
+	observed := make([]*live, len(objects))
+	for i, object := range objects {
+		observed[i] = w.observe(object)
+	}
+	w.inventory.listed(w.kind.gvk.GroupKind(), observed, resourceVersion)
+	w.syncOnce.Do(func() { close(w.synced) })
+	return nil
+}
+
+func (w *kindWatch) Resync() error { return nil }
