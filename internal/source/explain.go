@@ -26,12 +26,12 @@ func explain(action string, ref name.Reference, err error) error {
 }
 
 func diagnose(registry string, err error) string {
-	if response, ok := errors.AsType[*transport.Error](err); ok {
-		return diagnoseResponse(registry, response)
-	}
 	// The library joins the errors of its HTTPS and HTTP attempts, which leaves only their text to go by.
 	text := err.Error()
 	says := func(phrase string) bool { return strings.Contains(text, phrase) }
+	if response, ok := errors.AsType[*transport.Error](err); ok && !says("x509: ") {
+		return diagnoseResponse(registry, response)
+	}
 	switch {
 	case says("Proxy Authentication Required"):
 		return "the proxy wants other credentials (407); check its user name and password"

@@ -1,0 +1,111 @@
+package certs
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"crypto/x509"
+	"encoding/base64"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	apiv1 "github.com/revisor-k8s/revisor/api/v1"
+)
+
+var (
+	crdKind     = apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition")
+	callerKinds = []schema.GroupVersionKind{
+		crdKind,
+		admissionv1.SchemeGroupVersion.WithKind("MutatingWebhookConfiguration"),
+		admissionv1.SchemeGroupVersion.WithKind("ValidatingWebhookConfiguration"),
+	}
+)
+
+// A caller is a webhook configuration or a CRD through which the API server calls a webhook server.
+type caller struct{ *metav1.PartialObjectMetadata }
+
+func (c caller) String() string { return c.Kind + " " + c.Name }
+
+func digestOf(caBundle []byte) string {
+	sum := sha256.Sum256(caBundle)
+	return hex.EncodeToString(sum[:8])
+}
+
+// has needs only metadata: whoever changes or removes caBundle takes it out of our managed fields.
+func (c caller) has(caBundle []byte) bool {
+	return c.Annotations[apiv1.InjectedCAAnnotation] == digestOf(caBundle) &&
+		slices.ContainsFunc(c.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+			return entry.Manager == fieldManager && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:caBundle"`))
+		})
+}
+
+// trusts reads the authorities in the caller's caBundle.
+func (c caller) trusts(ctx context.Context, reader client.Reader) ([]*x509.Certificate, error) {
+	live := &unstructured.Unstructured{}
+	live.SetGroupVersionKind(c.GroupVersionKind())
+	if err := reader.Get(ctx, client.ObjectKeyFromObject(c), live); client.IgnoreNotFound(err) != nil {
+		return nil, fmt.Errorf("%s: %w", c, err)
+	}
+	webhooks, _ := live.Object["webhooks"].([]any)
+	if conversion, found, _ := unstructured.NestedFieldNoCopy(live.Object, "spec", "conversion", "webhook"); found {
+		webhooks = append(webhooks, conversion)
+	}
+	var authorities []*x509.Certificate
+	for _, webhook := range webhooks {
+		fields, _ := webhook.(map[string]any)
+		encoded, _, _ := unstructured.NestedString(fields, "clientConfig", "caBundle")
+		if caBundle, err := base64.StdEncoding.DecodeString(encoded); err == nil {
+			authorities = append(authorities, parseCertificates(caBundle)...)
+		}
+	}
+	return authorities, nil
+}
+
+// inject sets caBundle, and in the same write the annotation that says so.
+func (c caller) inject(ctx context.Context, reader client.Reader, writer client.Writer, caBundle []byte) error {
+	// The cache may not show our last write yet, and writing a large CRD again is slow.
+	live := caller{metadataOf(c.GroupVersionKind())}
+	if err := reader.Get(ctx, client.ObjectKeyFromObject(c), live.PartialObjectMetadata); err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	if live.has(caBundle) || live.Annotations[apiv1.InjectCAFromAnnotation] != c.Annotations[apiv1.InjectCAFromAnnotation] {
+		return nil
+	}
+
+	type fields = map[string]any
+	clientConfig := fields{"caBundle": caBundle}
+	patch := fields{
+		"apiVersion": c.APIVersion,
+		"kind":       c.Kind,
+		// The UID keeps the apply from creating an object that was just deleted.
+		"metadata": fields{"name": c.Name, "uid": live.UID, "annotations": fields{apiv1.InjectedCAAnnotation: digestOf(caBundle)}},
+	}
+	if c.GroupVersionKind() == crdKind {
+		patch["spec"] = fields{"conversion": fields{"webhook": fields{"clientConfig": clientConfig}}}
+	} else {
+		// A rendered configuration has one webhook, which has its name.
+		patch["webhooks"] = []fields{{"name": c.Name, "clientConfig": clientConfig}}
+	}
+	body, err := json.Marshal(patch)
+	if err != nil {
+		return err
+	}
+	live.SetGroupVersionKind(c.GroupVersionKind())
+	return writer.Patch(ctx, live.PartialObjectMetadata, client.RawPatch(types.ApplyPatchType, body), client.FieldOwner(fieldManager), client.ForceOwnership)
+}
+
+func metadataOf(kind schema.GroupVersionKind) *metav1.PartialObjectMetadata {
+	object := &metav1.PartialObjectMetadata{}
+	object.SetGroupVersionKind(kind)
+	return object
+}

@@ -1,0 +1,159 @@
+// Package certs is the builtin certificate provider. It fills the Secrets that the
+// renderer leaves empty, rotates them, and keeps caBundle in step wherever the API
+// server is told to call a webhook.
+package certs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/events"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	apiv1 "github.com/revisor-k8s/revisor/api/v1"
+)
+
+// fieldManager differs from the rollout's, which therefore leaves keys and caBundle alone.
+const fieldManager = "revisor-certificates"
+
+// ClientFor returns the client that writes an extension's objects.
+type ClientFor func(*apiv1.ClusterExtension) (client.Client, error)
+
+// A reconciler is keyed by certificate Secret.
+type reconciler struct {
+	extensions client.Reader
+	// owned caches the metadata of what has the owner labels.
+	owned     client.Reader
+	live      client.Reader
+	clientFor ClientFor
+	events    events.EventRecorder
+}
+
+func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	var secret corev1.Secret
+	if err := r.live.Get(ctx, request.NamespacedName, &secret); err != nil {
+		return reconcile.Result{}, client.IgnoreNotFound(err) // the rollout brings it back
+	}
+	owner := secret.Labels[apiv1.OwnerNameLabel]
+	if owner == "" || secret.Annotations[apiv1.ServingCertForAnnotation] == "" || secret.DeletionTimestamp != nil {
+		return reconcile.Result{}, nil
+	}
+	var extension apiv1.ClusterExtension
+	if err := r.extensions.Get(ctx, client.ObjectKey{Name: owner}, &extension); err != nil {
+		return reconcile.Result{}, client.IgnoreNotFound(err)
+	}
+	if extension.Spec.Rollout.Paused {
+		return reconcile.Result{}, nil
+	}
+
+	due, err := r.maintain(ctx, &extension, &secret)
+	if err != nil {
+		if !apierrors.IsConflict(err) && ctx.Err() == nil {
+			r.events.Eventf(&extension, nil, corev1.EventTypeWarning, "CertificateFailed", "IssueCertificate", "%.1000s", err.Error())
+		}
+		return reconcile.Result{}, err
+	}
+	return reconcile.Result{RequeueAfter: max(time.Until(due), time.Second)}, nil
+}
+
+// maintain takes the Secret and its callers one step, and returns when the next is due.
+func (r *reconciler) maintain(ctx context.Context, extension *apiv1.ClusterExtension, secret *corev1.Secret) (time.Time, error) {
+	writer, err := r.clientFor(extension)
+	if err != nil {
+		return time.Time{}, err
+	}
+	callers, err := r.callersOf(ctx, secret)
+	if err != nil {
+		return time.Time{}, err
+	}
+	keys := readKeyring(secret.Data)
+	facts, err := r.gather(ctx, secret, keys, callers)
+	if err != nil {
+		return time.Time{}, err
+	}
+	next, err := keys.advance(facts)
+	if err == nil {
+		err = store(ctx, writer, secret, next)
+	}
+	if err != nil {
+		return time.Time{}, fmt.Errorf("writing the certificate in Secret %s: %w", client.ObjectKeyFromObject(secret), err)
+	}
+	if next.renewed {
+		r.events.Eventf(extension, nil, corev1.EventTypeNormal, "CertificateRotated", "IssueCertificate",
+			"Secret %s has a new certificate, valid until %s", client.ObjectKeyFromObject(secret), next.expires.Format(time.DateOnly))
+	}
+
+	caBundle := encodeCertificates(next.authorities)
+	var failures []error
+	for _, c := range callers {
+		if c.has(caBundle) {
+			continue
+		}
+		if err := c.inject(ctx, r.live, writer, caBundle); err != nil {
+			failures = append(failures, fmt.Errorf("%s: setting caBundle: %w", c, err))
+		}
+	}
+	return next.due, errors.Join(failures...)
+}
+
+// callersOf leaves out other extensions' objects, whatever their annotation says.
+func (r *reconciler) callersOf(ctx context.Context, secret *corev1.Secret) ([]caller, error) {
+	var callers []caller
+	for _, kind := range callerKinds {
+		var list metav1.PartialObjectMetadataList
+		list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
+		if err := r.owned.List(ctx, &list, client.MatchingFields{secretIndex: client.ObjectKeyFromObject(secret).String()}); err != nil {
+			return nil, err
+		}
+		for _, item := range list.Items {
+			if item.Labels[apiv1.OwnerNameLabel] == secret.Labels[apiv1.OwnerNameLabel] {
+				item.SetGroupVersionKind(kind)
+				callers = append(callers, caller{&item})
+			}
+		}
+	}
+	return callers, nil
+}
+
+func (r *reconciler) gather(ctx context.Context, secret *corev1.Secret, keys keyring, callers []caller) (facts, error) {
+	caBundle := encodeCertificates(keys.authorities)
+	f := facts{
+		host:        secret.Annotations[apiv1.ServingCertForAnnotation] + "." + secret.Namespace,
+		now:         time.Now(),
+		distributed: !slices.ContainsFunc(callers, func(c caller) bool { return !c.has(caBundle) }),
+	}
+	if !keys.lost(f.host, f.now) {
+		return f, nil
+	}
+	// Running pods still serve the lost certificate, and only the callers remember its CA.
+	for _, c := range callers {
+		trusted, err := c.trusts(ctx, r.live)
+		if err != nil {
+			return facts{}, err
+		}
+		f.trusted = append(f.trusted, trusted...)
+	}
+	return f, nil
+}
+
+// store writes the step into the Secret, unless it is there already.
+func store(ctx context.Context, writer client.Writer, secret *corev1.Secret, next step) error {
+	wanted := secret.DeepCopy()
+	wanted.Data = next.written(secret.Data)
+	delete(wanted.Annotations, apiv1.CertificateExpiresAnnotation)
+	if !next.expires.IsZero() {
+		wanted.Annotations[apiv1.CertificateExpiresAnnotation] = next.expires.UTC().Format(time.RFC3339)
+	}
+	if reflect.DeepEqual(wanted, secret) {
+		return nil
+	}
+	return writer.Patch(ctx, wanted, client.MergeFromWithOptions(secret, client.MergeFromWithOptimisticLock{}), client.FieldOwner(fieldManager))
+}

@@ -1,0 +1,152 @@
+package certs
+
+import (
+	"crypto/x509"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// The Secret's keys besides tls.crt and tls.key. Pods mount none of them.
+const (
+	authoritiesKey = "ca.crt"
+	nextCertKey    = "next.crt"
+	nextKeyKey     = "next.key"
+)
+
+const (
+	// settling is the time that API servers get to load a new CA before anything is served with it.
+	settling = 3 * time.Second
+	// patience is how long a server with no valid certificate waits for callers that cannot be updated.
+	patience = 30 * time.Second
+	// maxAuthorities bounds caBundle when the Secret is deleted again and again.
+	maxAuthorities = 10
+)
+
+// A keyring is the content of a certificate Secret. A rotation has two steps: the next
+// certificate's CA joins authorities, and once every caller has those, it is served.
+type keyring struct {
+	// authorities are newest first. An old one stays until it expires, since a pod may never reload.
+	authorities   []*x509.Certificate
+	serving, next keyPair
+}
+
+func readKeyring(data map[string][]byte) keyring {
+	return keyring{
+		authorities: parseCertificates(data[authoritiesKey]),
+		serving:     keyPair{data[corev1.TLSCertKey], data[corev1.TLSPrivateKeyKey]},
+		next:        keyPair{data[nextCertKey], data[nextKeyKey]},
+	}
+}
+
+// written returns data with the keyring in it.
+func (k keyring) written(data map[string][]byte) map[string][]byte {
+	result := map[string][]byte{}
+	maps.Copy(result, data)
+	for key, value := range map[string][]byte{
+		authoritiesKey:    encodeCertificates(k.authorities),
+		corev1.TLSCertKey: k.serving.cert, corev1.TLSPrivateKeyKey: k.serving.key,
+		nextCertKey: k.next.cert, nextKeyKey: k.next.key,
+	} {
+		if result[key] = value; len(value) == 0 {
+			delete(result, key)
+		}
+	}
+	return result
+}
+
+// facts are what a keyring's next step depends on.
+type facts struct {
+	// host is <service>.<namespace>.
+	host string
+	now  time.Time
+	// distributed says that every caller has the keyring's authorities.
+	distributed bool
+	// trusted is what callers trust now. It is needed only if the keyring is lost.
+	trusted []*x509.Certificate
+}
+
+// A step is a keyring as it should be now.
+type step struct {
+	keyring
+	// expires is zero while there is no valid certificate to serve.
+	expires time.Time
+	// due is when to look again, if nothing changes before.
+	due time.Time
+	// renewed says that a rotation ends with this step.
+	renewed bool
+}
+
+// lost reports whether the keyring has no certificate that works.
+func (k keyring) lost(host string, now time.Time) bool {
+	return k.serving.verified(k.authorities, host, now) == nil && k.next.verified(k.authorities, host, now) == nil
+}
+
+// advance decides the next step. A keyring that needs nothing comes back as it is.
+func (k keyring) advance(f facts) (step, error) {
+	serving, next := k.serving.verified(k.authorities, f.host, f.now), k.next.verified(k.authorities, f.host, f.now)
+	renewed := false
+	switch {
+	case next != nil:
+		waited := f.now.Sub(issuedAt(next))
+		if f.distributed && waited >= settling || serving == nil && waited >= patience {
+			k.serving, k.next, renewed = k.next, keyPair{}, true
+		}
+	case serving == nil || !f.now.Before(renewalTime(serving)):
+		authority, pair, err := issue(f.host, f.now)
+		if err != nil {
+			return step{}, err
+		}
+		k.authorities = slices.Concat([]*x509.Certificate{authority}, k.authorities, f.trusted)
+		if k.next = pair; serving == nil && len(f.trusted) == 0 {
+			k.serving, k.next = pair, keyPair{} // nothing works yet, so there is nothing to overlap with
+		}
+	default:
+		k.next = keyPair{}
+	}
+	k.authorities = current(k.authorities, f.now)
+	result := k.schedule(f)
+	result.renewed = renewed
+	return result, nil
+}
+
+func (k keyring) schedule(f facts) step {
+	result := step{keyring: k}
+	var moments []time.Time
+	if serving := k.serving.verified(k.authorities, f.host, f.now); serving != nil {
+		result.expires = serving.NotAfter
+		moments = append(moments, renewalTime(serving))
+	}
+	if next := k.next.verified(k.authorities, f.host, f.now); next != nil {
+		moments = append(moments, issuedAt(next).Add(settling), issuedAt(next).Add(patience))
+	}
+	for _, authority := range k.authorities {
+		moments = append(moments, authority.NotAfter)
+	}
+	for _, moment := range moments {
+		if moment.After(f.now) && (result.due.IsZero() || moment.Before(result.due)) {
+			result.due = moment
+		}
+	}
+	return result
+}
+
+// current returns the first unexpired authorities, each once.
+func current(authorities []*x509.Certificate, now time.Time) []*x509.Certificate {
+	var kept []*x509.Certificate
+	for _, authority := range authorities {
+		if len(kept) < maxAuthorities && now.Before(authority.NotAfter) && !slices.ContainsFunc(kept, authority.Equal) {
+			kept = append(kept, authority)
+		}
+	}
+	return kept
+}
+
+func issuedAt(certificate *x509.Certificate) time.Time { return certificate.NotBefore.Add(backdating) }
+
+// renewalTime is when two thirds of a certificate's life have passed.
+func renewalTime(certificate *x509.Certificate) time.Time {
+	return certificate.NotAfter.Add(-certificate.NotAfter.Sub(certificate.NotBefore) / 3)
+}

@@ -1,0 +1,220 @@
+package render
+
+import (
+	"bytes"
+	"errors"
+	"flag"
+	"os"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/operator-framework/api/pkg/operators/v1alpha1"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/yaml"
+
+	"github.com/revisor-k8s/revisor/internal/bundle"
+)
+
+var update = flag.Bool("update", false, "rewrite the golden manifests; raise Version if they change")
+
+func gearsBundle(t testing.TB) *bundle.Bundle {
+	t.Helper()
+	files, err := bundle.ReadDir("testdata/bundle")
+	if err != nil {
+		t.Fatal(err)
+	}
+	b, err := bundle.Parse(files)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return b
+}
+
+func configOf(t testing.TB, text string) Config {
+	t.Helper()
+	config, err := ParseConfig([]byte(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return config
+}
+
+func rendered(t *testing.T, b *bundle.Bundle, options Options) Result {
+	t.Helper()
+	options.Namespace = "ops"
+	result, err := Render(b, options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return result
+}
+
+func firstOfKind(t *testing.T, result Result, kind string) *unstructured.Unstructured {
+	t.Helper()
+	for _, o := range result.Objects {
+		if o.GetKind() == kind {
+			return o
+		}
+	}
+	t.Fatalf("no %s was rendered", kind)
+	return nil
+}
+
+func TestGoldenManifests(t *testing.T) {
+	for _, provider := range []CertProvider{Builtin, CertManager, OpenShiftServiceCA} {
+		t.Run(string(provider), func(t *testing.T) {
+			result := rendered(t, gearsBundle(t), Options{CertProvider: provider, CreateNamespace: true})
+			var got []byte
+			for _, o := range result.Objects {
+				manifest, err := yaml.Marshal(o.DeepCopy().Object) // DeepCopy panics on what is not JSON
+				if err != nil {
+					t.Fatal(err)
+				}
+				got = append(append(got, "---\n"...), manifest...)
+			}
+			file := "testdata/" + string(provider) + ".golden.yaml"
+			if *update {
+				if err := os.WriteFile(file, got, 0o600); err != nil {
+					t.Fatal(err)
+				}
+			}
+			if want, err := os.ReadFile(file); err != nil || !bytes.Equal(got, want) || len(result.Warnings) > 0 {
+				t.Errorf("differs from %s (%v); run with -update and read the diff. Warnings: %q", file, err, result.Warnings)
+			}
+		})
+	}
+}
+
+func TestRenderIsPureAndSurvivesStorage(t *testing.T) {
+	const config = "deploymentConfig: {env: [{name: A, value: x}], volumes: [{name: data}], annotations: {a: b}}"
+	b, options := gearsBundle(t), Options{Config: configOf(t, config)}
+	first := rendered(t, b, options)
+	if !reflect.DeepEqual(b, gearsBundle(t)) || !reflect.DeepEqual(options.Config, configOf(t, config)) {
+		t.Error("Render changed its input")
+	}
+	encoded, err := b.Encode()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if b, err = bundle.Decode(encoded); err != nil {
+		t.Fatal(err)
+	}
+	if again := rendered(t, b, Options{Config: configOf(t, string(options.Config.Canonical()))}); !reflect.DeepEqual(first, again) {
+		t.Error("the stored bundle and config give other objects")
+	}
+}
+
+func TestNames(t *testing.T) {
+	rules := []rbacv1.PolicyRule{{Verbs: []string{"get"}, APIGroups: []string{""}, Resources: []string{"pods"}}}
+	for want, input := range map[string][2]string{
+		"demo.v1.0.0-demo-24omoou4pke5euykrcldtznxd0c5kwcwi5p9omfnhfme":   {"demo.v1.0.0", "demo"},
+		"example-operator.v-2b4g2d4kytk7ynf11e9swye6qpmjflt9x7anj9s81d87": {"example-operator.v1.0.0", "manager"},
+	} {
+		if got, err := rbacName(input[0], v1alpha1.StrategyDeploymentPermissions{ServiceAccountName: input[1], Rules: rules}); got != want {
+			t.Errorf("got %s (%v), want %s", got, err, want)
+		}
+	}
+	for length := 55; length < 60; length++ {
+		if got, want := serviceName(strings.Repeat("a", length)), strings.Repeat("a", 55)+"-service"; got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+func TestInstallModes(t *testing.T) {
+	for _, test := range []struct{ modes, watch, want string }{
+		{"AllNamespaces", "", ""},
+		{"AllNamespaces MultiNamespace", "ops", "always watches all namespaces; remove it"},
+		{"OwnNamespace", "ops", ""},
+		{"OwnNamespace", "", `required: gears.v1.0.0 can watch its own namespace but no other single one; set it to "ops"`},
+		{"OwnNamespace AllNamespaces", "apps", `set it to "ops", or remove it to watch all namespaces`},
+		{"SingleNamespace", "apps", ""},
+		{"SingleNamespace", "ops", `set it to a namespace other than "ops"`},
+		{"SingleNamespace AllNamespaces", "", ""},
+		{"OwnNamespace SingleNamespace", "", "required: gears.v1.0.0 watches one namespace"},
+		{"OwnNamespace SingleNamespace", "ops", ""},
+	} {
+		b := gearsBundle(t)
+		b.CSV.Spec.InstallModes = nil
+		for mode := range strings.FieldsSeq(test.modes) {
+			b.CSV.Spec.InstallModes = append(b.CSV.Spec.InstallModes, v1alpha1.InstallMode{Type: v1alpha1.InstallModeType(mode), Supported: true})
+		}
+		result, err := Render(b, Options{Namespace: "ops", Config: Config{WatchNamespace: test.watch}})
+		_, isConfigError := errors.AsType[*ConfigError](err)
+		if test.want == "" && err != nil || test.want != "" && (!isConfigError || !strings.Contains(err.Error(), test.want)) {
+			t.Fatalf("%+v: got %v", test, err)
+		}
+		if err != nil || test.watch == "" {
+			continue
+		}
+		webhook, _ := yaml.Marshal(firstOfKind(t, result, "ValidatingWebhookConfiguration"))
+		if firstOfKind(t, result, "Role").GetNamespace() != test.watch || !strings.Contains(string(webhook), "values:\n      - "+test.watch) {
+			t.Errorf("%+v: the Role or the webhook is not confined to the watched namespace:\n%s", test, webhook)
+		}
+	}
+}
+
+func TestDeploymentConfig(t *testing.T) {
+	type deployment = *appsv1.Deployment
+	pod := func(d deployment) corev1.PodSpec { return d.Spec.Template.Spec }
+	for _, test := range []struct {
+		config string
+		part   func(deployment) any
+		want   string
+	}{
+		{"env: [{name: C, value: 3}, {name: A, value: 9}]", func(d deployment) any { return []any{pod(d).Containers[0].Env, pod(d).InitContainers[0].Env} },
+			`[[{"name":"A","value":"9"},{"name":"B","value":"2"},{"name":"C","value":"3"}],null]`},
+		{"envFrom: [{secretRef: {name: s}}, {secretRef: {name: s}}]", func(d deployment) any { return pod(d).Containers[0].EnvFrom }, `[{"secretRef":{"name":"s"}}]`},
+		{"volumes: [{name: data, configMap: {name: c}}]", func(d deployment) any { return []any{len(pod(d).Volumes), pod(d).Volumes[0]} }, `[3,{"configMap":{"name":"c"},"name":"data"}]`},
+		{"volumeMounts: [{name: data, mountPath: /a}, {name: data, mountPath: /b}]", func(d deployment) any {
+			mounts := pod(d).Containers[0].VolumeMounts
+			return []any{len(mounts), mounts[0].MountPath, mounts[3].MountPath}
+		}, `[4,"/a","/b"]`},
+		{"tolerations: [{key: a, operator: Exists}, {key: b}]", func(d deployment) any { return pod(d).Tolerations }, `[{"key":"a","operator":"Exists"},{"key":"b"}]`},
+		{"resources: {limits: {memory: 1024Mi}}", func(d deployment) any { return pod(d).Containers[0].Resources }, `{"limits":{"memory":"1Gi"}}`},
+		{"resources: {}", func(d deployment) any { return pod(d).Containers[0].Resources }, `{}`},
+		{"resources: null", func(d deployment) any { return pod(d).Containers[0].Resources }, `{"requests":{"cpu":"100m"}}`},
+		{"nodeSelector: {zone: a}", func(d deployment) any { return pod(d).NodeSelector }, `{"zone":"a"}`},
+		{"nodeSelector: {}", func(d deployment) any { return pod(d).NodeSelector }, `null`},
+		{"affinity: {}", func(d deployment) any { return pod(d).Affinity }, `null`},
+		{"affinity: {podAntiAffinity: {}}", func(d deployment) any { return pod(d).Affinity.NodeAffinity != nil }, `true`},
+		{"affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: []}}", func(d deployment) any { return pod(d).Affinity }, `null`},
+		{"annotations: {tier: new}", func(d deployment) any { return []string{d.Annotations["tier"], d.Spec.Template.Annotations["tier"]} }, `["new","from-template"]`},
+		{"selector: {matchLabels: {a: b}}", func(d deployment) any { return d.Spec.Selector }, `{"matchLabels":{"app":"gears"}}`},
+	} {
+		t.Run(test.config, func(t *testing.T) {
+			result := rendered(t, gearsBundle(t), Options{Config: configOf(t, "deploymentConfig: {"+test.config+"}")})
+			var d appsv1.Deployment
+			if err := runtime.DefaultUnstructuredConverter.FromUnstructured(firstOfKind(t, result, "Deployment").Object, &d); err != nil {
+				t.Fatal(err)
+			}
+			got, _ := yaml.Marshal(test.part(&d))
+			if got, _ = yaml.YAMLToJSON(got); string(got) != test.want {
+				t.Errorf("got %s, want %s", got, test.want)
+			}
+			if warned := strings.Contains(strings.Join(result.Warnings, ""), "selector is ignored"); warned != strings.HasPrefix(test.config, "selector") {
+				t.Errorf("warnings: %q", result.Warnings)
+			}
+		})
+	}
+}
+
+func TestWhatIsReplacedIsReported(t *testing.T) {
+	b := gearsBundle(t)
+	b.Objects = append(b.Objects, bundle.Object{Kind: "Service", Name: "gears-manager-service", JSON: []byte(`{"apiVersion":"v1","kind":"Service"}`)})
+	container := &b.CSV.Spec.Install.StrategySpec.DeploymentSpecs[0].Spec.Template.Spec.Containers[0]
+	container.Env = append(container.Env, corev1.EnvVar{Name: "A", Value: "last"})
+	result := rendered(t, b, Options{})
+	want := []string{
+		`Deployment ops/gears.manager: container "manager" sets A twice; the last value is used`,
+		"Service ops/gears-manager-service is in the bundle and is also generated from its CSV; only one is installed",
+	}
+	if !reflect.DeepEqual(result.Warnings, want) || firstOfKind(t, result, "Service").Object["spec"] == nil {
+		t.Errorf("warnings %q, Service %v", result.Warnings, firstOfKind(t, result, "Service"))
+	}
+}
