@@ -9,6 +9,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // KindCRD is the Kind of the Objects that are CustomResourceDefinitions.
@@ -23,7 +24,7 @@ type kindInfo struct {
 
 // foreignShape stands in for the kinds whose Go types we lack.
 var foreignShape = reflect.TypeFor[struct {
-	Metadata Metadata `json:"metadata"`
+	Metadata metav1.ObjectMeta `json:"metadata"`
 }]()
 
 // kinds are those that a bundle may hold. As in OLM, the API group plays no part.

@@ -111,8 +111,7 @@ func (r *fileReader) convert(doc document.Document, kind string, shape reflect.T
 	converted := doc.Convert(document.Options{Shape: shape, DropUnknown: kind == KindCRD})
 	r.bundleSize.Add(int64(len(converted.JSON)))
 	for _, unknown := range converted.Unknown {
-		installed := strings.HasPrefix(unknown.Path, "spec.install.") || strings.HasPrefix(unknown.Path, "spec.webhookdefinitions[")
-		if kind == KindCRD || kind == kindCSV && installed {
+		if isDropped(kind, unknown.Path) {
 			r.warn(r.file, unknown.Line, "ignored %v", unknown)
 		}
 	}
@@ -120,6 +119,19 @@ func (r *fileReader) convert(doc document.Document, kind string, shape reflect.T
 		return nil
 	}
 	return converted.JSON
+}
+
+// isDropped reports whether an unknown field was meant for the cluster and will not reach it.
+// The API server judges the others.
+func isDropped(kind, field string) bool {
+	switch kind {
+	case KindCRD:
+		return true
+	case kindCSV:
+		return strings.HasPrefix(field, "spec.install.") || strings.HasPrefix(field, "spec.webhookdefinitions[")
+	default:
+		return strings.HasPrefix(field, "metadata.")
+	}
 }
 
 func alternativeTo(kind string) string {

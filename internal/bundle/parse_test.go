@@ -163,6 +163,13 @@ func TestMessyFilesGiveTheSameBundle(t *testing.T) {
 	}
 }
 
+func TestMisspeltMetadataIsReported(t *testing.T) {
+	b := parsed(t, replacing("manifests/settings.yaml", "{name:", "{lables: {a: b}, name:"))
+	if want := []string{`manifests/settings.yaml:3: ignored metadata.lables: unknown field; did you mean "labels"?`}; !reflect.DeepEqual(b.Warnings, want) {
+		t.Errorf("got %q, want %q", b.Warnings, want)
+	}
+}
+
 func TestProperties(t *testing.T) {
 	b := parsed(t,
 		replacing(csvFile, "{certified: false}", `{olm.properties: '[{"type": "a", "value": 1}]'}`),

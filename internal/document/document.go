@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"iter"
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -79,7 +78,7 @@ func Read(data []byte) iter.Seq2[Document, *Problem] {
 			case errors.Is(err, io.EOF):
 				return
 			case err != nil:
-				yield(Document{}, syntaxProblem(err))
+				yield(Document{}, syntaxProblem(err, text))
 				return
 			case !isNull(node) && !yield(Document{node, &expansion}, nil):
 				return
@@ -220,27 +219,6 @@ func yamlNodes(text []byte) func() (*yaml.Node, error) {
 		}
 		return dealias(root.Content[0]), nil
 	}
-}
-
-var yamlError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)$`)
-
-func syntaxProblem(err error) *Problem {
-	if problem, ok := errors.AsType[Problem](err); ok {
-		return &problem
-	}
-	match := yamlError.FindStringSubmatch(err.Error())
-	if match == nil {
-		return &Problem{Message: err.Error()}
-	}
-	line, _ := strconv.Atoi(match[1]) // absent gives 0
-	message := "not valid YAML or JSON: " + match[2]
-	switch {
-	case strings.Contains(message, "exceeded max depth"):
-		message = tooDeep
-	case strings.Contains(message, "cannot start any token"):
-		message += "; indent with spaces, not tabs, and quote values that start with @, % or `"
-	}
-	return &Problem{Line: line, Message: message}
 }
 
 var tooDeep = fmt.Sprintf("values nest more than %d levels deep, which is the limit", MaxDepth)

@@ -72,7 +72,11 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"template":         {"free: {{ value }}", "f:1: free: a key must be plain text; quote a value that starts with {{"},
 		"Latin-1":          {"count: 1\ntext: caf\xe9", "f:2: byte 0xE9 is not UTF-8; save the file as UTF-8"},
 		"UTF-16, no mark":  {utf16(unicode.LittleEndian, unicode.IgnoreBOM, "text: a"), "f:1: control character 0x00; remove it, or save the file as UTF-8"},
-		"tab":              {"labels:\n\ta: b", "f:2: not valid YAML or JSON: found character that cannot start any token; indent with spaces, not tabs, and quote values that start with @, % or `"},
+		"no-break space":   {"text: a\ncount:\u00a01\nfree: b", "f:2: not valid YAML or JSON: could not find expected ':'; line 2 has a no-break space, which must be a plain one"},
+		"code fence":       {"```yaml\ntext: a\n```", "f:1: not valid YAML or JSON: found character that cannot start any token; remove the Markdown code fence on line 1"},
+		"JSON comment":     {"// why\n{\n\"text\": \"a\"}", "f:3: not valid YAML or JSON: mapping values are not allowed in this context; the comment on line 1 must start with #"},
+		"unknown anchor":   {"text: a\nfree: *missing", "f:2: not valid YAML or JSON: unknown anchor 'missing' referenced"},
+		"tab":              {"labels:\n\ta: b", "f:2: not valid YAML or JSON: found character that cannot start any token; indent line 2 with spaces, not tabs"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if got := convert(test.text); got != test.want {
