@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/revisor-k8s/revisor/internal/bundle"
+	"github.com/revisor-k8s/revisor/internal/preflight"
 	"github.com/revisor-k8s/revisor/internal/render"
 	"github.com/revisor-k8s/revisor/internal/source"
 )
@@ -25,6 +27,9 @@ type renderFlags struct {
 	options    render.Options
 	configFile string
 	output     string
+
+	installerRBAC  bool
+	serviceAccount string
 }
 
 func newRenderCommand() *cobra.Command {
@@ -52,6 +57,8 @@ func newRenderCommand() *cobra.Command {
 	set.BoolVar(&flags.options.CreateNamespace, "create-namespace", false, "also print the Namespace")
 	set.StringVar(&flags.configFile, "config", "", "a `FILE` with the content of spec.config.inline, or - for standard input")
 	set.Var(&flags.options.CertProvider, "cert-provider", "who issues webhook certificates: builtin, cert-manager or openshift-service-ca")
+	set.BoolVar(&flags.installerRBAC, "installer-rbac", false, "print instead an account with the least RBAC that spec.serviceAccount needs")
+	set.StringVar(&flags.serviceAccount, "service-account", "", "the account's name for --installer-rbac (default: PACKAGE-installer)")
 	set.StringVarP(&flags.output, "output", "o", "yaml", "yaml or json")
 	return cmd
 }
@@ -77,6 +84,12 @@ func (f *renderFlags) run(cmd *cobra.Command, location string) error {
 		return err
 	}
 	printWarnings(cmd, result.Warnings)
+	if f.installerRBAC {
+		account := preflight.Account{Namespace: f.options.Namespace, Name: cmp.Or(f.serviceAccount, parsed.Package+"-installer")}
+		if result.Objects, err = preflight.InstallerRBAC(result.Objects, account, parsed.Name); err != nil {
+			return err
+		}
+	}
 	return printManifests(cmd.OutOrStdout(), result.Objects, f.output)
 }
 

@@ -14,12 +14,26 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/revisor-k8s/revisor/internal/terminal"
 )
 
 func commands() []*cobra.Command {
 	return []*cobra.Command{
 		newRenderCommand(),
 		newPushCommand(),
+		newInstallCommand(),
+		newUpgradeCommand(),
+		newUninstallCommand(),
+		newListCommand(),
+		newStatusCommand(),
+		newHistoryCommand(),
+		newDiffCommand(),
+		newApproveCommand(),
+		newRollbackCommand(),
+		newUnpinCommand(),
+		newPauseCommand(),
+		newResumeCommand(),
 	}
 }
 
@@ -59,7 +73,7 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		exit = &exitError{code: 1, err: err}
 	}
 	if exit.err != nil {
-		root.PrintErrln("error:", err)
+		root.PrintErrln("error:", terminal.Clean(err.Error()))
 	}
 	return exit.code
 }
@@ -96,6 +110,6 @@ func exactArgs(n int) cobra.PositionalArgs {
 
 func printWarnings(cmd *cobra.Command, warnings []string) {
 	for _, warning := range warnings {
-		cmd.PrintErrln("warning:", warning)
+		cmd.PrintErrln("warning:", terminal.Clean(warning))
 	}
 }

@@ -2,10 +2,13 @@ package diff
 
 import (
 	"encoding/json"
+	"reflect"
 	"regexp"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
 )
 
 const hidden = "***"
@@ -27,6 +30,11 @@ var (
 // masked returns a copy of an object's content in which each secret value is a secret.
 func masked(object *unstructured.Unstructured) map[string]any {
 	content := maskMap(object.Object)
+	// The salt follows the proxy's password, and would make guessing that fast.
+	unstructured.RemoveNestedField(content, "metadata", "annotations", v1.ProxySaltAnnotation)
+	if annotations, found, _ := unstructured.NestedFieldNoCopy(content, "metadata", "annotations"); found && reflect.DeepEqual(annotations, map[string]any{}) {
+		unstructured.RemoveNestedField(content, "metadata", "annotations")
+	}
 	if object.GetKind() == "Secret" {
 		for _, field := range []string{"data", "stringData"} {
 			values, _ := content[field].(map[string]any)

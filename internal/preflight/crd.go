@@ -16,6 +16,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/rollout"
+	"github.com/revisor-k8s/revisor/revision"
 )
 
 const (
@@ -51,7 +52,7 @@ func (g Guard) checkCRDs(ctx context.Context, review rollout.Review) (rollout.Ve
 	}
 	var verdict rollout.Verdict
 	for i, outcome := range outcomes {
-		id := identityOf(review.Writes[i].Manifest)
+		id := revision.IdentityOf(review.Writes[i].Manifest)
 		prefix := id.String() + ": "
 		switch {
 		case outcome.fault != "":
@@ -124,8 +125,4 @@ func AsCRD(manifest *unstructured.Unstructured) (*apiextensionsv1.CustomResource
 		return nil, fmt.Errorf("the manifest has no storage version; it must be an %s CRD", apiextensionsv1.SchemeGroupVersion)
 	}
 	return typed, nil
-}
-
-func identityOf(object *unstructured.Unstructured) v1.ObjectIdentity {
-	return v1.ObjectIdentity{APIVersion: object.GetAPIVersion(), Kind: object.GetKind(), Namespace: object.GetNamespace(), Name: object.GetName()}
 }

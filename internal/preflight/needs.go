@@ -9,6 +9,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/rbac"
+	"github.com/revisor-k8s/revisor/revision"
 )
 
 // Revisor reads and watches as itself, so an account needs only the verbs that write. All of them can be limited to
@@ -99,7 +100,7 @@ func (g grant) least() []rbacv1.PolicyRule {
 func identitiesOf(objects []*unstructured.Unstructured) []v1.ObjectIdentity {
 	ids := make([]v1.ObjectIdentity, len(objects))
 	for i, object := range objects {
-		ids[i] = identityOf(object)
+		ids[i] = revision.IdentityOf(object)
 	}
 	return ids
 }

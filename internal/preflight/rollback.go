@@ -14,6 +14,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/rollout"
+	"github.com/revisor-k8s/revisor/revision"
 )
 
 // storageProbeTimeout bounds the reads that may wait on a dead conversion webhook.
@@ -114,7 +115,7 @@ func (g Guard) nothingStoredAt(ctx context.Context, live, older *crd) error {
 			probe.SetGroupVersionKind(schema.GroupVersionKind{Group: live.Spec.Group, Version: version, Kind: live.Spec.Names.Kind})
 			err := g.Client.Get(ctx, client.ObjectKeyFromObject(object), probe)
 			if err == nil {
-				suspect = fmt.Errorf("%s may be stored at %s", identityOf(object), version)
+				suspect = fmt.Errorf("%s may be stored at %s", revision.IdentityOf(object), version)
 				return suspect
 			}
 			if !conversionFailed(err) && client.IgnoreNotFound(err) != nil {

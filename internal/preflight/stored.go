@@ -8,6 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/revisor-k8s/revisor/revision"
 )
 
 const pageSize = 200
@@ -30,7 +32,7 @@ func harmToStored(ctx context.Context, reader client.Reader, live, next *crd) (f
 				change = &compiled
 			}
 			for _, harm := range change.harm(ctx, object.Object) {
-				found.add(identityOf(object).String() + " " + harm)
+				found.add(revision.IdentityOf(object).String() + " " + harm)
 			}
 			return nil
 		})

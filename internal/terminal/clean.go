@@ -2,6 +2,7 @@
 package terminal
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 	"unicode"
@@ -34,4 +35,17 @@ func Truncate(text string, limit int) string {
 		return text
 	}
 	return string([]rune(text)[:limit-1]) + "…"
+}
+
+// CleanJSON escapes the control characters that a JSON encoder lets through. The document means the same afterwards.
+func CleanJSON(document string) string {
+	var clean strings.Builder
+	for _, r := range document {
+		if unicode.IsGraphic(r) || r == '\n' || r > 0xffff {
+			clean.WriteRune(r)
+		} else {
+			fmt.Fprintf(&clean, `\u%04x`, r)
+		}
+	}
+	return clean.String()
 }

@@ -1,0 +1,184 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/terminal"
+	"github.com/revisor-k8s/revisor/revision"
+)
+
+// commandLineManager owns the fields that commands set. It differs from the controller's field manager.
+const commandLineManager = "revisor-cli"
+
+// clusterFlags are kubectl's flags for reaching a cluster.
+type clusterFlags struct {
+	rules     *clientcmd.ClientConfigLoadingRules
+	overrides clientcmd.ConfigOverrides
+}
+
+func addClusterFlags(cmd *cobra.Command) *clusterFlags {
+	f := &clusterFlags{rules: clientcmd.NewDefaultClientConfigLoadingRules()}
+	flags := pflag.NewFlagSet("cluster", pflag.ContinueOnError)
+	flags.StringVar(&f.rules.ExplicitPath, "kubeconfig", "", "path to the kubeconfig file")
+	names := clientcmd.RecommendedConfigOverrideFlags("")
+	names.CurrentContext.Description = "kubeconfig context to use; kubectl's --as, --server, --token and the like work too"
+	names.ClusterOverrideFlags.APIServer.ShortName = "s"
+	clientcmd.BindOverrideFlags(&f.overrides, flags, names)
+	flags.VisitAll(func(flag *pflag.Flag) { flag.Hidden = flag.Name != "kubeconfig" && flag.Name != "context" })
+	cmd.Flags().AddFlagSet(flags) // a flag that the command has defined already wins
+	_ = cmd.RegisterFlagCompletionFunc("context", f.completeContexts)
+	return f
+}
+
+// cluster is a connection to the API server.
+type cluster struct{ client.WithWatch }
+
+func (f *clusterFlags) connect(cmd *cobra.Command) (*cluster, error) {
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(f.rules, &f.overrides).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("no cluster is configured; set KUBECONFIG, or pass --kubeconfig")
+	}
+	if err != nil {
+		return nil, err
+	}
+	config.QPS = -1
+	config.WarningHandler = rest.NewWarningWriter(cmd.ErrOrStderr(), rest.WarningWriterOptions{Deduplicate: true})
+	scheme := runtime.NewScheme()
+	if err := errors.Join(clientgoscheme.AddToScheme(scheme), apiextensionsv1.AddToScheme(scheme), v1.AddToScheme(scheme)); err != nil {
+		return nil, err
+	}
+	c, err := client.NewWithWatch(config, client.Options{Scheme: scheme})
+	if err != nil {
+		return nil, err
+	}
+	_, err = c.RESTMapper().RESTMapping(v1.GroupVersion.WithKind(v1.ClusterExtensionKind).GroupKind(), v1.GroupVersion.Version)
+	if meta.IsNoMatchError(err) {
+		return nil, fmt.Errorf("the cluster at %s does not have Revisor; \"revisor manifests\" prints what deploys it", config.Host)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot reach the cluster at %s: %w", config.Host, err)
+	}
+	return &cluster{c}, nil
+}
+
+// open connects, and reads one extension.
+func (f *clusterFlags) open(cmd *cobra.Command, name string) (*cluster, extensionState, error) {
+	c, err := f.connect(cmd)
+	if err != nil {
+		return nil, extensionState{}, err
+	}
+	state, err := c.read(cmd.Context(), name)
+	if apierrors.IsNotFound(err) {
+		err = fmt.Errorf("there is no extension %q; \"revisor list\" shows those there are", name)
+	}
+	return c, state, err
+}
+
+func (c *cluster) read(ctx context.Context, name string) (extensionState, error) {
+	state := extensionState{extension: &v1.ClusterExtension{}}
+	if err := c.Get(ctx, client.ObjectKey{Name: name}, state.extension); err != nil {
+		return extensionState{}, err
+	}
+	var revisions v1.ClusterExtensionRevisionList
+	if err := c.List(ctx, &revisions, client.MatchingLabels{v1.OwnerNameLabel: name}); err != nil {
+		return extensionState{}, err
+	}
+	state.revisions = revision.NewHistory(revisions.Items)
+	return state, nil
+}
+
+// edit patches the fields that change sets, and reports whether there were any.
+func (c *cluster) edit(ctx context.Context, extension *v1.ClusterExtension, change func(*v1.ClusterExtensionSpec)) (bool, error) {
+	before := extension.DeepCopy()
+	change(&extension.Spec)
+	if equality.Semantic.DeepEqual(before.Spec, extension.Spec) {
+		return false, nil
+	}
+	// The UID goes into the patch, so that it cannot land on another extension of the same name.
+	before.UID = ""
+	return true, c.Patch(ctx, extension, client.MergeFrom(before), client.FieldOwner(commandLineManager))
+}
+
+func (f *clusterFlags) completeContexts(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+	config, err := f.rules.Load()
+	if err != nil {
+		return nil, cobra.ShellCompDirectiveError
+	}
+	return slices.Sorted(maps.Keys(config.Contexts)), cobra.ShellCompDirectiveNoFileComp
+}
+
+// completeExtension completes the first argument with the names of extensions.
+func (f *clusterFlags) completeExtension(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+	if len(args) > 0 {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	var extensions v1.ClusterExtensionList
+	if c, err := f.connect(cmd); err != nil || c.List(cmd.Context(), &extensions) != nil {
+		return nil, cobra.ShellCompDirectiveError
+	}
+	var names []string
+	for _, extension := range extensions.Items {
+		if strings.HasPrefix(extension.Name, prefix) {
+			names = append(names, extension.Name)
+		}
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
+}
+
+// completeRevision completes with the revision numbers of the extension that the first argument names.
+func (f *clusterFlags) completeRevision(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+	if len(args) == 0 {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	_, state, err := f.open(cmd, args[0])
+	if err != nil {
+		return nil, cobra.ShellCompDirectiveError
+	}
+	var numbers []string
+	for _, r := range state.revisions {
+		if number := strconv.FormatInt(r.Spec.Revision, 10); strings.HasPrefix(number, prefix) {
+			numbers = append(numbers, cobra.CompletionWithDesc(number, terminal.Line(causeOf(r))))
+		}
+	}
+	return numbers, cobra.ShellCompDirectiveNoFileComp
+}
+
+// onExtension makes cmd a cluster command whose one argument is an extension.
+func onExtension(cmd *cobra.Command) *clusterFlags {
+	flags := addClusterFlags(cmd)
+	cmd.ValidArgsFunction = flags.completeExtension
+	cmd.Args = arguments(1, 1, "the name of an extension")
+	return flags
+}
+
+// arguments checks the number of arguments, and says what the first one is if it is missing.
+func arguments(least, most int, first string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		switch {
+		case len(args) < least:
+			return fmt.Errorf("give %s: %s", first, cmd.UseLine())
+		case len(args) > most:
+			return fmt.Errorf("unexpected argument %q: %s", args[most], cmd.UseLine())
+		}
+		return nil
+	}
+}

@@ -1,0 +1,248 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier"
+	"github.com/revisor-k8s/revisor/internal/diff"
+	"github.com/revisor-k8s/revisor/internal/terminal"
+	"github.com/revisor-k8s/revisor/revision"
+)
+
+const (
+	exitChanged = 1
+	exitTrouble = 2
+
+	concurrentReads = 8
+	usualNamespace  = "revisor-system"
+)
+
+// change is the output of diff and plan.
+type change struct {
+	Extension string `json:"extension"`
+	// From is absent for a first install.
+	From    *changeSide `json:"from,omitempty"`
+	To      changeSide  `json:"to"`
+	Changed bool        `json:"changed"`
+	// Faults would block the change.
+	Faults   []string `json:"faults,omitempty"`
+	Warnings []string `json:"warnings,omitempty"`
+
+	diff.Report `json:",inline"`
+}
+
+type changeSide struct {
+	// Revision is absent for what a plan would make.
+	Revision int64  `json:"revision,omitempty"`
+	Version  string `json:"version"`
+	Image    string `json:"image,omitempty"`
+}
+
+func sideOf(r *v1.ClusterExtensionRevision) *changeSide {
+	if r == nil {
+		return nil
+	}
+	return &changeSide{r.Spec.Revision, revision.Version(r), r.Spec.Source.Image}
+}
+
+func (s *changeSide) String() string {
+	switch {
+	case s == nil:
+		return "nothing"
+	case s.Revision == 0:
+		return s.Version
+	}
+	return fmt.Sprintf("revision %d (%s)", s.Revision, s.Version)
+}
+
+func (c change) print(screen *terminal.Screen, detail diff.Detail) {
+	screen.Printf(terminal.Bold, "%s: %s → %s", c.Extension, c.From, &c.To)
+	for _, fault := range c.Faults {
+		printRows(screen, paragraph(terminal.Red, "blocked: ", fault))
+	}
+	for _, warning := range c.Warnings {
+		printRows(screen, paragraph(terminal.Yellow, "warning: ", warning))
+	}
+	if len(c.Objects) == 0 {
+		screen.Printf(terminal.Plain, "No object changes.")
+		return
+	}
+	c.Print(screen, detail)
+}
+
+// changeFlags say how diff and plan show a change.
+type changeFlags struct {
+	summary, full bool
+	format        *dataFormat
+}
+
+// showsChange gives cmd the flags and the exit codes of diff(1). Call it when the rest of cmd is set.
+func (f *changeFlags) showsChange(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&f.summary, "summary", false, "leave out the fields")
+	cmd.Flags().BoolVar(&f.full, "full", false, "show every field and every value in full")
+	f.format = addDataFormat(cmd)
+
+	trouble := func(err error) error {
+		if _, coded := errors.AsType[*exitError](err); coded || err == nil {
+			return err
+		}
+		return &exitError{code: exitTrouble, err: err}
+	}
+	checkArgs, run := cmd.Args, cmd.RunE
+	cmd.Args = func(cmd *cobra.Command, args []string) error { return trouble(checkArgs(cmd, args)) }
+	cmd.RunE = func(cmd *cobra.Command, args []string) error { return trouble(run(cmd, args)) }
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return trouble(cmd.Root().FlagErrorFunc()(cmd, err)) })
+}
+
+func (f *changeFlags) detail() diff.Detail {
+	switch {
+	case f.summary:
+		return diff.Summary
+	case f.full:
+		return diff.Full
+	}
+	return diff.Brief
+}
+
+func newDiffCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "diff EXTENSION [FROM [TO]]",
+		Short: "Show what changes between two revisions",
+		Long: `Diff shows objects, images, permissions and CRD risks first, then fields. Secret values are masked.
+
+With no revision it compares what runs with what is waiting; if nothing is, it shows the last change.
+TO is the newest revision by default. It exits 0 for no change, 1 for a change and 2 for an error.`,
+		Example: "  revisor diff argocd\n  revisor diff argocd 3 5 --summary",
+	}
+	var show changeFlags
+	flags := onExtension(cmd)
+	cmd.Args = arguments(1, 3, "the name of an extension")
+	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+		if len(args) == 0 {
+			return flags.completeExtension(cmd, args, prefix)
+		}
+		return flags.completeRevision(cmd, args, prefix)
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		c, state, err := flags.open(cmd, args[0])
+		if err != nil {
+			return err
+		}
+		from, to, err := state.toCompare(args[1:])
+		if err != nil {
+			return err
+		}
+		result, err := c.compare(cmd.Context(), args[0], from, to)
+		if err != nil {
+			return err
+		}
+		if show.format.structured() {
+			err = show.format.print(cmd.OutOrStdout(), result)
+		} else {
+			screen := terminal.NewScreen(cmd.OutOrStdout())
+			result.print(screen, show.detail())
+			if revision.IsPending(to) {
+				screen.Printf(terminal.Plain, "")
+				screen.Printf(terminal.Bold, "To approve this: revisor approve %s --revision %d", args[0], to.Spec.Revision)
+			}
+		}
+		if err == nil && result.Changed {
+			return &exitError{code: exitChanged}
+		}
+		return err
+	}
+	show.showsChange(cmd)
+	return cmd
+}
+
+// toCompare picks the revisions that diff's arguments mean. from is nil for a first install that has not begun.
+func (s extensionState) toCompare(given []string) (from, to *v1.ClusterExtensionRevision, err error) {
+	if to = s.revisions.Live().Newest(); to == nil {
+		if to = s.revisions.Newest(); to == nil {
+			return nil, nil, fmt.Errorf("%s has no revision yet; \"revisor status %[1]s\" says why", s.extension.Name)
+		}
+	}
+	if len(given) > 1 {
+		if to, err = s.revision(given[1]); err != nil {
+			return nil, nil, err
+		}
+	}
+	if len(given) > 0 {
+		from, err = s.revision(given[0])
+		return from, to, err
+	}
+	if from = s.revisions.Running(); from != to {
+		return from, to, nil
+	}
+	ranBefore := s.revisions.Last(func(r *v1.ClusterExtensionRevision) bool {
+		return r.Spec.Revision < to.Spec.Revision && (revision.HasSucceeded(r) || len(r.Status.Phases) > 0 && failedChecks(r) == "")
+	})
+	return cmp.Or(ranBefore, to), to, nil
+}
+
+func (c *cluster) compare(ctx context.Context, extension string, from, to *v1.ClusterExtensionRevision) (change, error) {
+	result := change{Extension: extension, From: sideOf(from), To: *sideOf(to), Warnings: to.Status.CheckWarnings}
+	if faults := failedChecks(to); faults != "" {
+		result.Faults = []string{faults}
+	}
+	before, err := c.manifestsOf(ctx, from)
+	if err != nil {
+		return result, err
+	}
+	after, err := c.manifestsOf(ctx, to)
+	if err != nil {
+		return result, err
+	}
+	result.Report, err = diff.Compare(before, after)
+	result.Changed = len(result.Objects) > 0
+	return result, err
+}
+
+func (c *cluster) manifestsOf(ctx context.Context, r *v1.ClusterExtensionRevision) ([]*unstructured.Unstructured, error) {
+	if r == nil {
+		return nil, nil
+	}
+	var entries []v1.PhaseObject
+	for _, phase := range r.Spec.Phases {
+		entries = append(entries, phase.Objects...)
+	}
+	store := c.storeOf(ctx, r)
+	manifests := make([]*unstructured.Unstructured, len(entries))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(concurrentReads)
+	for i, entry := range entries {
+		group.Go(func() (err error) {
+			manifests[i], err = applier.Manifest(ctx, store, entry)
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, fmt.Errorf("reading %s: %w", r.Name, err)
+	}
+	return manifests, nil
+}
+
+// storeOf finds the namespace that Revisor runs in by looking for a revision's bundle.
+func (c *cluster) storeOf(ctx context.Context, r *v1.ClusterExtensionRevision) *applier.Store {
+	secrets := &metav1.PartialObjectMetadataList{}
+	secrets.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("SecretList"))
+	for _, namespace := range []string{usualNamespace, metav1.NamespaceAll} {
+		err := c.List(ctx, secrets, client.InNamespace(namespace), client.HasLabels{applier.StoreLabel},
+			client.MatchingFields{"metadata.name": r.Spec.Source.Bundle.Name})
+		if err == nil && len(secrets.Items) > 0 {
+			return applier.NewStore(c, secrets.Items[0].Namespace)
+		}
+	}
+	return applier.NewStore(c, usualNamespace) // the first read then says what is wrong
+}

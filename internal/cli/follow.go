@@ -1,0 +1,158 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+)
+
+const (
+	// retryPatience is how long the controller may keep failing before a command reports it. It goes on retrying after.
+	retryPatience = 15 * time.Second
+	// rereadInterval keeps a command going where a watch is refused or has dropped.
+	rereadInterval = 2 * time.Second
+)
+
+// waitFlags say whether a command follows what it has started.
+type waitFlags struct {
+	wait    bool
+	timeout time.Duration
+}
+
+func addWaitFlags(cmd *cobra.Command, byDefault bool) *waitFlags {
+	f := &waitFlags{}
+	cmd.Flags().BoolVar(&f.wait, "wait", byDefault, "show progress until the end, and exit 1 on failure")
+	cmd.Flags().DurationVar(&f.timeout, "timeout", 5*time.Minute, "how long to wait; 0 is for ever")
+	return f
+}
+
+// follow shows an extension's progress until it has carried out the spec in edited, or has failed to.
+func (f *waitFlags) follow(cmd *cobra.Command, c *cluster, edited *v1.ClusterExtension) error {
+	if !f.wait {
+		return nil
+	}
+	view := newProgressView(cmd.OutOrStdout(), edited.Status.LatestRevision)
+	var last extensionState
+	var retryingSince time.Time
+	err := f.watch(cmd.Context(), c, edited, func(state extensionState) (bool, error) {
+		if last = state; state.extension == nil || state.extension.DeletionTimestamp != nil {
+			return true, fmt.Errorf("%s is being uninstalled", edited.Name)
+		}
+		progressing := conditionOf(state.extension.Status.Conditions, v1.TypeProgressing)
+		if progressing.ObservedGeneration < state.extension.Generation {
+			return false, nil
+		}
+		// An approval changes no generation, so a status from before it shows only in this.
+		if progressing.Reason == v1.ReasonAwaitingApproval && state.newestIn(v1.LifecycleStatePending) == nil {
+			return false, nil
+		}
+		view.show(state, progressing)
+		if progressing.Reason != v1.ReasonRetrying {
+			retryingSince = time.Now()
+		}
+		retryingSince = cmp.Or(retryingSince, time.Now())
+		return judge(state, progressing, time.Since(retryingSince))
+	})
+	if errors.Is(err, errGaveUp) {
+		return fmt.Errorf("%w: %s\nThe controller goes on; see \"revisor status %s\"", err, waitingFor(last), edited.Name)
+	}
+	if err == nil {
+		view.finish(last)
+	}
+	return err
+}
+
+// judge tells from a status that is up to date whether the wait is over, and if so whether it failed.
+func judge(state extensionState, progressing metav1.Condition, retrying time.Duration) (over bool, err error) {
+	name := state.extension.Name
+	switch progressing.Reason {
+	case v1.ReasonSucceeded, v1.ReasonAwaitingApproval:
+		return true, nil
+	case v1.ReasonPaused:
+		return true, fmt.Errorf("%s\nThe change is saved, and goes ahead after \"revisor resume %s\"", progressing.Message, name)
+	case v1.ReasonRollingOut:
+		return false, nil
+	case v1.ReasonRetrying:
+		if newest := state.revisions.Live().Newest(); newest != nil && failedChecks(newest) != "" && strings.Contains(progressing.Message, failedChecks(newest)) {
+			return true, fmt.Errorf("%s fails its checks, so nothing was changed:\n%s\nIt goes ahead by itself once they pass", labelOf(newest), failedChecks(newest))
+		}
+		if retrying < retryPatience {
+			return false, nil
+		}
+		return true, fmt.Errorf("%s\nThe controller keeps trying; see \"revisor status %s\"", progressing.Message, name)
+	}
+	return true, fmt.Errorf("%s: %s", progressing.Reason, progressing.Message)
+}
+
+func waitingFor(state extensionState) string {
+	if state.extension != nil {
+		progressing := conditionOf(state.extension.Status.Conditions, v1.TypeProgressing)
+		if progressing.ObservedGeneration == state.extension.Generation {
+			return progressing.Message
+		}
+	}
+	return "the controller has not answered yet; is it running?"
+}
+
+var errGaveUp = errors.New("gave up waiting")
+
+// watch calls check with fresh state after each change, until it returns true. A deleted extension comes as nil.
+func (f *waitFlags) watch(ctx context.Context, c *cluster, extension *v1.ClusterExtension, check func(extensionState) (bool, error)) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	if f.timeout > 0 {
+		defer time.AfterFunc(f.timeout, func() { cancel(fmt.Errorf("%w after %s", errGaveUp, f.timeout)) }).Stop()
+	}
+	changed := make(chan struct{}, 1)
+	go c.notify(ctx, changed, v1.ClusterExtensionKind, client.MatchingFields{"metadata.name": extension.Name})
+	go c.notify(ctx, changed, v1.ClusterExtensionRevisionKind, client.MatchingLabels{v1.OwnerNameLabel: extension.Name})
+	for {
+		state, err := c.read(ctx, extension.Name)
+		if apierrors.IsNotFound(err) || err == nil && state.extension.UID != extension.UID {
+			state, err = extensionState{}, nil
+		}
+		if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
+			return err
+		}
+		if err == nil {
+			if over, failure := check(state); over {
+				return failure
+			}
+		}
+		select {
+		case <-changed:
+		case <-time.After(rereadInterval):
+		case <-ctx.Done():
+			if cause := context.Cause(ctx); errors.Is(cause, errGaveUp) {
+				return cause
+			}
+			return errGaveUp
+		}
+	}
+}
+
+func (c *cluster) notify(ctx context.Context, changed chan<- struct{}, kind string, selector client.ListOption) {
+	list := &metav1.PartialObjectMetadataList{}
+	list.SetGroupVersionKind(v1.GroupVersion.WithKind(kind + "List"))
+	watcher, err := c.Watch(ctx, list, selector)
+	if err != nil {
+		return
+	}
+	defer watcher.Stop()
+	for range watcher.ResultChan() {
+		select {
+		case changed <- struct{}{}:
+		default:
+		}
+	}
+}

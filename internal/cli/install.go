@@ -1,0 +1,137 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+
+	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+)
+
+type installOptions struct {
+	name, namespace, serviceAccount string
+	createNamespace, dryRun         bool
+
+	spec    *specFlags
+	format  *dataFormat
+	wait    *waitFlags
+	cluster *clusterFlags
+}
+
+func newInstallCommand() *cobra.Command {
+	o := &installOptions{}
+	cmd := &cobra.Command{
+		Use:   "install PACKAGE|IMAGE",
+		Short: "Install an operator from a catalog or a bundle image",
+		Long:  "Install creates a ClusterExtension and shows its rollout. An argument with a slash in it is a bundle image.",
+		Example: `  # The newest version in the catalogs, into a new namespace of the same name
+  revisor install argocd-operator
+
+  # One bundle image, holding later upgrades for approval
+  revisor install registry.example.com/argocd-bundle:v0.17.0 --name argocd -n ops --approval Manual
+
+  # Print the manifest to keep in Git
+  revisor install argocd-operator --version 0.17.x --dry-run`,
+		Args:              arguments(1, 1, "a package or a bundle image"),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE:              func(cmd *cobra.Command, args []string) error { return o.run(cmd, args[0]) },
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&o.name, "name", "", "name of the extension (default: the package, or the image's last name without -bundle)")
+	flags.StringVarP(&o.namespace, "namespace", "n", "", "namespace for the operator (default: one named after the extension, created if missing)")
+	flags.BoolVar(&o.createNamespace, "create-namespace", false, "create --namespace if it is missing")
+	flags.StringVar(&o.serviceAccount, "service-account", "", "write the operator's objects as this account, in its namespace")
+	flags.BoolVar(&o.dryRun, "dry-run", false, "print the ClusterExtension instead of creating it")
+	o.spec, o.format, o.wait, o.cluster = addSpecFlags(cmd), addDataFormat(cmd), addWaitFlags(cmd, true), addClusterFlags(cmd)
+	return cmd
+}
+
+func (o *installOptions) run(cmd *cobra.Command, source string) error {
+	extension, err := o.extension(cmd, source)
+	if err != nil {
+		return err
+	}
+	if o.dryRun {
+		return cmp.Or(*o.format, asYAML).print(cmd.OutOrStdout(), extension)
+	}
+	c, err := o.cluster.connect(cmd)
+	if err != nil {
+		return err
+	}
+	return withResult(cmd, c, *o.format, extension, func() error { return o.install(cmd, c, extension) })
+}
+
+// install creates one extension, and follows its rollout.
+func (o *installOptions) install(cmd *cobra.Command, c *cluster, extension *v1.ClusterExtension) error {
+	err := c.Create(cmd.Context(), extension, client.FieldOwner(commandLineManager))
+	if apierrors.IsAlreadyExists(err) {
+		return fmt.Errorf("the extension %q exists already; change it with \"revisor upgrade\", or choose another --name", extension.Name)
+	}
+	if err != nil {
+		return err
+	}
+	say(cmd, "Installing %s in namespace %s, from %s", extension.Name, extension.Spec.Namespace, sourceOf(extension))
+	return o.wait.follow(cmd, c, extension)
+}
+
+func (o *installOptions) extension(cmd *cobra.Command, source string) (*v1.ClusterExtension, error) {
+	extension := &v1.ClusterExtension{
+		TypeMeta:   metav1.TypeMeta{APIVersion: v1.GroupVersion.String(), Kind: v1.ClusterExtensionKind},
+		ObjectMeta: metav1.ObjectMeta{Name: cmp.Or(o.name, source)},
+	}
+	spec := &extension.Spec
+	spec.Source = v1.SourceConfig{SourceType: v1.SourceTypeCatalog, Catalog: &v1.CatalogFilter{PackageName: source}}
+	if strings.Contains(source, "/") {
+		repository, err := repositoryOf(source)
+		if err != nil {
+			return nil, err
+		}
+		extension.Name = cmp.Or(o.name, strings.NewReplacer("_", "-", ".", "-").Replace(strings.TrimSuffix(path.Base(repository), "-bundle")))
+		spec.Source = v1.SourceConfig{SourceType: v1.SourceTypeImage, Image: &v1.ImageSource{Ref: source}}
+	} else if strings.ContainsAny(source, ":@") {
+		return nil, fmt.Errorf("%q is neither a package nor an image with a registry; to pick a package's version, use --version", source)
+	}
+	spec.Namespace = cmp.Or(o.namespace, extension.Name)
+	spec.Install.CreateNamespace = o.createNamespace || o.namespace == "" && o.serviceAccount == ""
+	if o.serviceAccount != "" {
+		spec.ServiceAccount = &v1.ServiceAccountReference{Name: o.serviceAccount}
+	}
+	return extension, o.spec.apply(cmd, spec)
+}
+
+func repositoryOf(image string) (string, error) {
+	if strings.HasPrefix(image, ".") || strings.HasPrefix(image, "/") {
+		return "", errors.New("the cluster cannot read a folder; make it an image with \"revisor push\" first")
+	}
+	reference, err := name.ParseReference(image)
+	if err != nil {
+		return "", fmt.Errorf("%q is not an image reference such as registry.example.com/bundle:v1.0.0", image)
+	}
+	return reference.Context().RepositoryStr(), nil
+}
+
+// withResult runs a change. With -o, its progress goes to standard error, and the extension as it ends up to standard output.
+func withResult(cmd *cobra.Command, c *cluster, format dataFormat, extension *v1.ClusterExtension, change func() error) error {
+	if !format.structured() {
+		return change()
+	}
+	out := cmd.OutOrStdout()
+	cmd.SetOut(cmd.ErrOrStderr())
+	if err := change(); err != nil {
+		return err
+	}
+	if err := c.Get(cmd.Context(), client.ObjectKeyFromObject(extension), extension); err != nil {
+		return err
+	}
+	extension.SetGroupVersionKind(v1.GroupVersion.WithKind(v1.ClusterExtensionKind))
+	extension.ManagedFields = nil
+	return format.print(out, extension)
+}

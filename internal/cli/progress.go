@@ -1,0 +1,85 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/terminal"
+	"github.com/revisor-k8s/revisor/revision"
+)
+
+// progressView redraws the phases on a terminal. Elsewhere it adds a line for each step.
+type progressView struct {
+	screen *terminal.Screen
+	// known is the newest revision from before the command, and revision the one on the screen.
+	known, revision int64
+	printed         map[string]bool
+}
+
+func newProgressView(out io.Writer, known int64) *progressView {
+	return &progressView{screen: terminal.NewScreen(out), known: known, printed: map[string]bool{}}
+}
+
+func (v *progressView) show(state extensionState, progressing metav1.Condition) {
+	var rows []terminal.Row
+	r := state.newestIn(v1.LifecycleStateActive)
+	if r != nil && (!revision.HasSucceeded(r) || r.Spec.Revision == v.revision || r.Spec.Revision > v.known) {
+		if r.Spec.Revision != v.revision {
+			v.revision = r.Spec.Revision
+			clear(v.printed)
+			v.screen.Printf(terminal.Bold, "Revision %d: %s", r.Spec.Revision, causeOf(r))
+		}
+		rows = v.phaseRows(reportOn(r))
+	}
+	if progressing.Reason == v1.ReasonRetrying && (r == nil || failedChecks(r) == "") {
+		rows = append(rows, paragraph(terminal.Yellow, "  retrying: ", progressing.Message)...)
+	}
+	v.draw(rows)
+}
+
+func (v *progressView) phaseRows(report revisionReport) []terminal.Row {
+	var rows []terminal.Row
+	for _, phase := range report.Phases {
+		if phase.State == v1.PhaseComplete || v.screen.Live() && report.Faults == "" {
+			mark := phaseMarks[phase.State]
+			rows = append(rows, terminal.Row{Style: mark.Style, Text: fmt.Sprintf("  %s %s (%d)", mark.Text, phase.Name, len(phase.Objects))})
+		}
+		for _, object := range phase.Objects {
+			if object.State == objectUnready {
+				rows = append(rows, paragraph(terminal.Faint, "    waiting for ", object.ObjectIdentity.String()+": "+object.Message)...)
+			}
+		}
+	}
+	return rows
+}
+
+func (v *progressView) draw(rows []terminal.Row) {
+	if v.screen.Live() {
+		v.screen.Redraw(rows)
+		return
+	}
+	for _, row := range rows {
+		if !v.printed[row.Text] {
+			v.printed[row.Text] = true
+			v.screen.Printf(row.Style, "%s", row.Text)
+		}
+	}
+}
+
+func (v *progressView) finish(state extensionState) {
+	name := state.extension.Name
+	for _, warning := range state.extension.Status.Warnings {
+		printRows(v.screen, paragraph(terminal.Yellow, "warning: ", warning))
+	}
+	if installed := state.revisions.Installed(); installed != nil {
+		v.screen.Printf(terminal.Green, "%s runs %s.", name, labelOf(installed))
+	} else {
+		v.screen.Printf(terminal.Green, "%s runs %s.", name, installedVersion(state.extension))
+	}
+	if pending := state.newestIn(v1.LifecycleStatePending); pending != nil {
+		v.screen.Printf(terminal.Yellow, "Its %s awaits approval. See it with \"revisor diff %s\".", labelOf(pending), name)
+	}
+}

@@ -1,0 +1,82 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/spf13/cobra"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/render"
+)
+
+// specFlags are the parts of a spec that both install and upgrade can set.
+type specFlags struct {
+	version, configFile string
+	channels            []string
+	constraint          v1.UpgradeConstraintPolicy
+	approval            v1.Approval
+	onFailure           v1.FailurePolicy
+	crdSafety           v1.CRDUpgradeSafetyEnforcement
+	collisions          v1.CollisionProtection
+	deadlineMinutes     int32
+}
+
+func addSpecFlags(cmd *cobra.Command) *specFlags {
+	f, flags := &specFlags{}, cmd.Flags()
+	flags.StringVar(&f.version, "version", "", "version or range of a package, such as 1.2.3 or 1.x; empty is the newest")
+	flags.StringSliceVar(&f.channels, "channel", nil, "channels of a package to choose from")
+	flags.StringVar(&f.configFile, "config", "", "a `FILE` with the content of spec.config.inline, or - for standard input")
+	flags.Int32Var(&f.deadlineMinutes, "progress-deadline", 0, "minutes after which a rollout counts as failed")
+	addChoice(cmd, &f.constraint, "upgrade-constraint", "", "whether the catalog's upgrade graph binds", v1.UpgradeConstraintPolicyCatalogProvided, v1.UpgradeConstraintPolicySelfCertified)
+	addChoice(cmd, &f.approval, "approval", "", "whether a new bundle waits for approval", v1.ApprovalAutomatic, v1.ApprovalManual)
+	addChoice(cmd, &f.onFailure, "on-failure", "", "what happens when the deadline passes", v1.FailurePolicyWait, v1.FailurePolicyRollback)
+	addChoice(cmd, &f.crdSafety, "crd-safety", "", "which CRD changes block an upgrade", v1.EnforcementInUse, v1.EnforcementStrict, v1.EnforcementNone)
+	addChoice(cmd, &f.collisions, "collision-protection", "", "which existing objects may be adopted",
+		v1.CollisionProtectionPrevent, v1.CollisionProtectionIfNoController, v1.CollisionProtectionNone)
+	return f
+}
+
+// apply sets the fields whose flags were given.
+func (f *specFlags) apply(cmd *cobra.Command, spec *v1.ClusterExtensionSpec) error {
+	given := cmd.Flags().Changed
+	if catalog := spec.Source.Catalog; catalog != nil {
+		if given("version") {
+			catalog.Version = f.version
+		}
+		if given("channel") {
+			catalog.Channels = f.channels
+		}
+		catalog.UpgradeConstraintPolicy = cmp.Or(f.constraint, catalog.UpgradeConstraintPolicy)
+	} else if given("version") || given("channel") || given("upgrade-constraint") {
+		return errors.New("--version, --channel and --upgrade-constraint are for a package; an image is its own version")
+	}
+	spec.Rollout.Approval = cmp.Or(f.approval, spec.Rollout.Approval)
+	spec.Rollout.OnFailure = cmp.Or(f.onFailure, spec.Rollout.OnFailure)
+	spec.Install.CollisionProtection = cmp.Or(f.collisions, spec.Install.CollisionProtection)
+	safety := &spec.Install.Preflight.CRDUpgradeSafety
+	safety.Enforcement = cmp.Or(f.crdSafety, safety.Enforcement)
+	if given("progress-deadline") {
+		spec.ProgressDeadlineMinutes = f.deadlineMinutes
+	}
+	if f.configFile == "" {
+		return nil
+	}
+	var err error
+	spec.Config, err = readInlineConfig(cmd, f.configFile)
+	return err
+}
+
+// readInlineConfig returns nil for an empty file, since the API takes no empty config.
+func readInlineConfig(cmd *cobra.Command, file string) (*v1.ExtensionConfig, error) {
+	config, err := readConfigFile(file, cmd.InOrStdin())
+	if invalid, ok := errors.AsType[*render.ConfigError](err); ok {
+		return nil, errors.New(invalid.In(file))
+	}
+	inline := config.Canonical()
+	if err != nil || inline == nil {
+		return nil, err
+	}
+	return &v1.ExtensionConfig{ConfigType: v1.ConfigTypeInline, Inline: &apiextensionsv1.JSON{Raw: inline}}, nil
+}

@@ -1,0 +1,233 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/terminal"
+	"github.com/revisor-k8s/revisor/revision"
+)
+
+// statusReport is the output of status -o json.
+type statusReport struct {
+	Name       string             `json:"name"`
+	Namespace  string             `json:"namespace"`
+	Source     v1.SourceConfig    `json:"source"`
+	Version    string             `json:"version,omitempty"`
+	Rollout    v1.RolloutConfig   `json:"rollout,omitzero"`
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+	Warnings   []string           `json:"warnings,omitempty"`
+	Revisions  []revisionReport   `json:"revisions,omitempty"`
+}
+
+type revisionReport struct {
+	Revision int64             `json:"revision"`
+	Version  string            `json:"version"`
+	State    v1.LifecycleState `json:"state"`
+	Result   string            `json:"result,omitempty"`
+	Cause    string            `json:"cause"`
+	Faults   string            `json:"faults,omitempty"`
+	Phases   []phaseReport     `json:"phases"`
+}
+
+type phaseReport struct {
+	Name    string         `json:"name"`
+	State   v1.PhaseState  `json:"state"`
+	Objects []objectReport `json:"objects"`
+}
+
+type objectState string
+
+const (
+	objectReady   objectState = "Ready"
+	objectUnready objectState = "Unready"
+	objectWaiting objectState = "Waiting"
+	objectSkipped objectState = "Skipped"
+	objectHeld    objectState = "Held"
+)
+
+type objectReport struct {
+	v1.ObjectIdentity `json:",inline"`
+
+	State   objectState `json:"state"`
+	Message string      `json:"message,omitempty"`
+}
+
+func newStatusCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "status EXTENSION",
+		Short:   "Show an extension's conditions, and a tree of its phases and objects",
+		Example: "  revisor status argocd\n  revisor status argocd -o json",
+	}
+	format, flags := addDataFormat(cmd), onExtension(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		_, state, err := flags.open(cmd, args[0])
+		if err != nil {
+			return err
+		}
+		extension := state.extension
+		report := statusReport{
+			Name: extension.Name, Namespace: extension.Spec.Namespace, Source: extension.Spec.Source, Version: installedVersion(extension),
+			Rollout: extension.Spec.Rollout, Conditions: extension.Status.Conditions, Warnings: extension.Status.Warnings,
+		}
+		for _, r := range slices.Backward(state.revisions) {
+			if !revision.IsArchived(r) {
+				report.Revisions = append(report.Revisions, reportOn(r))
+			}
+		}
+		if format.structured() {
+			return format.print(cmd.OutOrStdout(), report)
+		}
+		rows := overviewRows(extension)
+		running := state.revisions.Running()
+		for _, r := range report.Revisions {
+			rows = append(append(rows, terminal.Row{}), r.tree(running != nil && r.Revision == running.Spec.Revision)...)
+		}
+		printRows(terminal.NewScreen(cmd.OutOrStdout()), rows)
+		return nil
+	}
+	return cmd
+}
+
+func overviewRows(extension *v1.ClusterExtension) []terminal.Row {
+	var rows []terminal.Row
+	add := func(style terminal.Style, label, text string) {
+		rows = append(rows, paragraph(style, fmt.Sprintf("%-18s", label+":"), text)...)
+	}
+	add(terminal.Bold, "Extension", extension.Name)
+	add(terminal.Plain, "Namespace", extension.Spec.Namespace)
+	add(terminal.Plain, "Source", sourceOf(extension))
+	add(terminal.Plain, "Version", cmp.Or(installedVersion(extension), "none installed"))
+	if pinned := extension.Spec.Rollout.PinnedRevision; pinned != 0 {
+		add(terminal.Yellow, "Pinned", fmt.Sprintf("to revision %d, until \"revisor unpin %s\"", pinned, extension.Name))
+	}
+	if len(extension.Status.Conditions) == 0 {
+		add(terminal.Yellow, "Conditions", "none; is the controller running?")
+	}
+	for _, condition := range extension.Status.Conditions {
+		style, isTrue := terminal.Yellow, condition.Status == metav1.ConditionTrue
+		switch condition.Type {
+		case v1.TypeInstalled, v1.TypeAvailable:
+			if isTrue {
+				style = terminal.Plain
+			}
+		case v1.TypeProgressing:
+			if condition.Reason == v1.ReasonSucceeded {
+				style = terminal.Plain
+			}
+		case v1.TypeDegraded, v1.TypeUpgradeAvailable, v1.TypeDeprecated:
+			if !isTrue {
+				continue
+			}
+		default:
+			continue
+		}
+		text := fmt.Sprintf("%s (%s)", condition.Status, condition.Reason)
+		repeated := slices.ContainsFunc(extension.Status.Conditions, func(other metav1.Condition) bool {
+			return other.Type == v1.TypeProgressing && condition.Type != v1.TypeProgressing && other.Message == condition.Message
+		})
+		if condition.Message != "" && !repeated {
+			text += ": " + condition.Message
+		}
+		add(style, condition.Type, text)
+	}
+	for _, warning := range extension.Status.Warnings {
+		add(terminal.Yellow, "Warning", warning)
+	}
+	return rows
+}
+
+func reportOn(r *v1.ClusterExtensionRevision) revisionReport {
+	report := revisionReport{
+		Revision: r.Spec.Revision, Version: revision.Version(r), State: r.Spec.LifecycleState, Result: resultOf(r), Cause: causeOf(r), Faults: failedChecks(r),
+	}
+	for _, phase := range r.Spec.Phases {
+		status := v1.PhaseStatus{State: v1.PhaseWaiting}
+		if at := slices.IndexFunc(r.Status.Phases, func(s v1.PhaseStatus) bool { return s.Name == phase.Name }); at >= 0 {
+			status = r.Status.Phases[at]
+		}
+		entry := phaseReport{Name: phase.Name, State: status.State}
+		for _, object := range phase.Objects {
+			id, _, _ := revision.Describe(object) // the controller reports an entry that it cannot read
+			entry.Objects = append(entry.Objects, reportOnObject(id, status, r.Status.Held))
+		}
+		report.Phases = append(report.Phases, entry)
+	}
+	return report
+}
+
+func reportOnObject(id v1.ObjectIdentity, phase v1.PhaseStatus, held []v1.ObjectStatus) objectReport {
+	// Status drops the namespace that a manifest of a cluster-scoped kind may carry.
+	same := func(other v1.ObjectIdentity) bool {
+		return other.Kind == id.Kind && other.Name == id.Name && (other.Namespace == id.Namespace || other.Namespace == "")
+	}
+	about := func(status v1.ObjectStatus) bool { return same(status.ObjectIdentity) }
+	if at := slices.IndexFunc(phase.Unready, about); at >= 0 {
+		return objectReport{id, objectUnready, phase.Unready[at].Message}
+	}
+	if at := slices.IndexFunc(held, about); at >= 0 {
+		return objectReport{id, objectHeld, held[at].Message}
+	}
+	if slices.ContainsFunc(phase.Skipped, same) {
+		return objectReport{id, objectSkipped, "skipped: the cluster does not serve this kind"}
+	}
+	if phase.State == v1.PhaseWaiting {
+		return objectReport{ObjectIdentity: id, State: objectWaiting}
+	}
+	return objectReport{ObjectIdentity: id, State: objectReady}
+}
+
+var objectMarks = map[objectState]terminal.Row{
+	objectReady:   {Style: terminal.Plain, Text: "✓"},
+	objectUnready: {Style: terminal.Red, Text: "✗"},
+	objectWaiting: {Style: terminal.Faint, Text: "·"},
+	objectSkipped: {Style: terminal.Faint, Text: "-"},
+	objectHeld:    {Style: terminal.Yellow, Text: "="},
+}
+
+var phaseMarks = map[v1.PhaseState]terminal.Row{
+	v1.PhaseComplete:    {Style: terminal.Green, Text: "✓"},
+	v1.PhaseProgressing: {Style: terminal.Yellow, Text: "…"},
+	v1.PhaseWaiting:     {Style: terminal.Faint, Text: "·"},
+}
+
+func (r revisionReport) tree(detailed bool) []terminal.Row {
+	rows := []terminal.Row{{Style: terminal.Bold, Text: fmt.Sprintf("Revision %d: %s (%s)", r.Revision, r.Cause, cmp.Or(r.Result, string(r.State)))}}
+	if r.Faults != "" {
+		rows = append(rows, paragraph(terminal.Red, "  ✗ ", r.Faults)...)
+	}
+	if !detailed {
+		return rows
+	}
+	for i, phase := range r.Phases {
+		fork, trunk := branch(i, len(r.Phases))
+		mark := phaseMarks[phase.State]
+		rows = append(rows, terminal.Row{Style: mark.Style, Text: fork + mark.Text + " " + phase.Name})
+		for j, object := range phase.Objects {
+			twig, _ := branch(j, len(phase.Objects))
+			rows = append(rows, object.rows(trunk+twig)...)
+		}
+	}
+	return rows
+}
+
+func (o objectReport) rows(prefix string) []terminal.Row {
+	mark, text := objectMarks[o.State], o.ObjectIdentity.String()
+	if o.Message != "" {
+		text += ": " + o.Message
+	}
+	return paragraph(mark.Style, prefix+mark.Text+" ", text)
+}
+
+// branch returns how a tree's line starts, and how the lines under it do.
+func branch(index, count int) (fork, trunk string) {
+	if index == count-1 {
+		return "└─ ", "   "
+	}
+	return "├─ ", "│  "
+}
