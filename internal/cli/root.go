@@ -22,6 +22,7 @@ func commands() []*cobra.Command {
 	return []*cobra.Command{
 		newRenderCommand(),
 		newPushCommand(),
+		newControllerCommand(),
 		newInstallCommand(),
 		newUpgradeCommand(),
 		newUninstallCommand(),

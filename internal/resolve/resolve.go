@@ -41,6 +41,9 @@ type Known struct {
 	Latest *Bundle
 	// Ran is the bundles of retained revisions that once succeeded, newest first.
 	Ran []Bundle
+
+	// retained is the bundles of all revisions, newest first.
+	retained []Bundle
 }
 
 // Result is a Resolver's choice.

@@ -1,0 +1,66 @@
+package cli
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/revisor-k8s/revisor/internal/controller"
+	"github.com/revisor-k8s/revisor/internal/proxy"
+	"github.com/revisor-k8s/revisor/internal/render"
+)
+
+func newControllerCommand() *cobra.Command {
+	options := controller.Options{CertProvider: render.Builtin}
+	loading := clientcmd.NewDefaultClientConfigLoadingRules()
+	overrides := &clientcmd.ConfigOverrides{}
+	cmd := &cobra.Command{
+		Use:   "controller",
+		Short: "Run the controller",
+		Long: "Run the controller, in a pod or against the cluster of a kubeconfig.\n\n" +
+			"HTTP_PROXY, HTTPS_PROXY and NO_PROXY in its environment reach every operator, unless the cluster has a proxy of its own.",
+		Example: "  HTTPS_PROXY=http://proxy.example.com:3128 revisor controller --kubeconfig ~/.kube/config",
+		Args:    exactArgs(0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			var err error
+			if options.Environment, err = proxy.FromEnvironment(os.Getenv); err != nil {
+				return err
+			}
+			config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(loading, overrides).ClientConfig()
+			if err != nil {
+				return fmt.Errorf("finding the cluster: %w; pass --kubeconfig, or run in a pod", err)
+			}
+			log.SetLogger(klog.Background())
+			return controller.Run(cmd.Context(), config, options)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&loading.ExplicitPath, "kubeconfig", "", "kubeconfig file; the default is kubectl's, else the pod's service account")
+	flags.StringVar(&overrides.CurrentContext, "context", "", "kubeconfig context")
+	flags.StringVar(&options.SystemNamespace, "system-namespace", ownNamespace(), "namespace of the manifest store and of Revisor's other state")
+	flags.StringVar(&options.CachePath, "cache-path", filepath.Join(os.TempDir(), "revisor"), "folder for what can be pulled again")
+	flags.StringVar(&options.MetricsAddress, "metrics-bind-address", "0", "address of the metrics endpoint; 0 is off")
+	flags.StringVar(&options.ProbeAddress, "health-probe-bind-address", ":8081", "address of /healthz and /readyz; 0 is off")
+	flags.BoolVar(&options.LeaderElect, "leader-elect", false, "work only while holding a lease, so that replicas can stand by")
+	flags.Var(&options.CertProvider, "cert-provider", "who issues webhook certificates: builtin, cert-manager or openshift-service-ca")
+
+	logging := flag.NewFlagSet("klog", flag.ContinueOnError)
+	klog.InitFlags(logging)
+	flags.AddGoFlag(logging.Lookup("v"))
+	return cmd
+}
+
+// ownNamespace returns the pod's namespace, or the usual one outside a pod.
+func ownNamespace() string {
+	if namespace, err := os.ReadFile("/var/run/secrets/kubernetes.io/serviceaccount/namespace"); err == nil {
+		return strings.TrimSpace(string(namespace))
+	}
+	return "revisor-system"
+}

@@ -1,0 +1,100 @@
+// Package controller runs Revisor's two controllers, both keyed by extension, so that a slow pull never delays a repair.
+// Record goes from source to revision, and writes the extension's status.
+// Rollout goes from revisions to objects, and writes the revisions' status.
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier"
+	"github.com/revisor-k8s/revisor/internal/proxy"
+	"github.com/revisor-k8s/revisor/internal/render"
+)
+
+// Options are the settings of `revisor controller`.
+type Options struct {
+	SystemNamespace string
+	CachePath       string
+	MetricsAddress  string
+	ProbeAddress    string
+	LeaderElect     bool
+	CertProvider    render.CertProvider
+	// Environment is the proxy that the process was started with.
+	Environment proxy.Settings
+}
+
+// Run runs the controllers until ctx ends.
+func Run(ctx context.Context, config *rest.Config, options Options) error {
+	config = rest.CopyConfig(config)
+	config.QPS = -1 // The API server's priority and fairness does the throttling.
+	if config.Proxy == nil {
+		config.Proxy = proxy.Direct // A wrong proxy could not be corrected if it cut us off.
+	}
+	mgr, err := newManager(config, options)
+	if err != nil {
+		return err
+	}
+	if err := wire(ctx, mgr, options); err != nil {
+		return err
+	}
+	return mgr.Start(ctx)
+}
+
+func newManager(config *rest.Config, options Options) (manager.Manager, error) {
+	scheme := runtime.NewScheme()
+	builder := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, apiextensionsv1.AddToScheme, v1.AddToScheme)
+	if err := builder.AddToScheme(scheme); err != nil {
+		return nil, err
+	}
+	inStore, err := labels.Parse(applier.StoreLabel)
+	if err != nil {
+		return nil, err
+	}
+	mgr, err := manager.New(config, manager.Options{
+		Scheme: scheme,
+		Cache: cache.Options{
+			DefaultTransform: cache.TransformStripManagedFields(),
+			ByObject: map[client.Object]cache.ByObject{
+				&corev1.Secret{}:               {Namespaces: map[string]cache.Config{options.SystemNamespace: {}}, Label: inStore},
+				&v1.ClusterExtensionRevision{}: {Transform: slimRevision},
+			},
+			// Reading another kind through the cache would quietly start to hold every such object.
+			ReaderFailOnMissingInformer: true,
+		},
+		Client:                        client.Options{Cache: &client.CacheOptions{DisableFor: []client.Object{&corev1.Secret{}, &corev1.ConfigMap{}}}},
+		Metrics:                       metricsserver.Options{BindAddress: options.MetricsAddress},
+		HealthProbeBindAddress:        options.ProbeAddress,
+		LeaderElection:                options.LeaderElect,
+		LeaderElectionID:              "revisor",
+		LeaderElectionNamespace:       options.SystemNamespace,
+		LeaderElectionReleaseOnCancel: true,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("connecting to the cluster: %w", err)
+	}
+	if err := mgr.AddHealthzCheck("ping", healthz.Ping); err != nil {
+		return nil, err
+	}
+	return mgr, mgr.AddReadyzCheck("caches", func(request *http.Request) error {
+		if !mgr.GetCache().WaitForCacheSync(request.Context()) {
+			return errors.New("still reading the cluster")
+		}
+		return nil
+	})
+}

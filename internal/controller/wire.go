@@ -1,0 +1,77 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+
+	"golang.org/x/sync/semaphore"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier"
+	"github.com/revisor-k8s/revisor/applier/rollout"
+	"github.com/revisor-k8s/revisor/internal/clusterproxy"
+	"github.com/revisor-k8s/revisor/internal/preflight"
+	"github.com/revisor-k8s/revisor/internal/proxy"
+	"github.com/revisor-k8s/revisor/internal/resolve"
+	"github.com/revisor-k8s/revisor/internal/source"
+)
+
+// maxRenders bounds the bundles that are held decoded at once, and with them the memory.
+const maxRenders = 2
+
+// wire builds every controller and adds it to mgr.
+func wire(ctx context.Context, mgr manager.Manager, options Options) error {
+	clients, err := newClients(mgr)
+	if err != nil {
+		return err
+	}
+	revisions, err := indexRevisions(ctx, mgr.GetCache())
+	if err != nil {
+		return fmt.Errorf("watching revisions: %w", err)
+	}
+	proxies := proxy.NewProvider(options.Environment)
+	if err := clusterproxy.Setup(mgr, proxies, options.SystemNamespace); err != nil {
+		return err
+	}
+	registry := source.NewClient(source.Options{Transport: proxies.Transport(nil)})
+	store := applier.NewStore(clients.direct, options.SystemNamespace)
+	events := eventWriter{mgr.GetEventRecorder("revisor")}
+	recordWaker, rolloutWaker, uninstalls := &waker{}, &waker{}, &uninstalls{}
+
+	record := &recordReconciler{
+		cache: mgr.GetCache(), client: clients.direct, events: events, waker: recordWaker, uninstalls: uninstalls,
+		applier: applier.NewRecorder(clients.direct, store, revisions),
+		proxies: proxies, certProvider: options.CertProvider,
+		resolvers: map[v1.SourceType]resolve.Resolver{v1.SourceTypeImage: resolve.Image{}},
+		fetcher:   newFetcher(ctx, registry, semaphore.NewWeighted(int64(min(maxRenders, runtime.GOMAXPROCS(0)))), recordWaker.wake),
+	}
+	proxies.OnChange(func() { record.wakeAll(ctx) })
+	if err := record.setup(mgr, store); err != nil {
+		return err
+	}
+
+	engine, err := rollout.New(ctx, rollout.Options{
+		Config: mgr.GetConfig(),
+		Wake:   rolloutWaker.wake,
+		Guards: []rollout.Guard{preflight.Guard{Client: clients.direct, WriterFor: clients.writerFor}},
+		Manifest: func(ctx context.Context, entry v1.PhaseObject) (*unstructured.Unstructured, error) {
+			return applier.Manifest(ctx, store, entry)
+		},
+		ExtensionExists: func(ctx context.Context, name string) (bool, error) {
+			err := clients.direct.Get(ctx, client.ObjectKey{Name: name}, &v1.ClusterExtension{})
+			return !apierrors.IsNotFound(err), client.IgnoreNotFound(err)
+		},
+	})
+	if err != nil {
+		return err
+	}
+	return (&rolloutReconciler{
+		cache: mgr.GetCache(), client: clients.direct, events: events, waker: rolloutWaker, uninstalls: uninstalls,
+		revisions: revisions, engine: engine, wakeRecord: recordWaker.wake,
+	}).setup(mgr)
+}
