@@ -58,6 +58,8 @@ type CSVSpec struct {
 	Webhooks     []v1alpha1.WebhookDescription `json:"webhookdefinitions,omitempty"`
 	CRDs         Definitions                   `json:"customresourcedefinitions,omitzero"`
 	APIServices  Definitions                   `json:"apiservicedefinitions,omitzero"`
+	// RelatedImages are those that the operator runs, beside its own.
+	RelatedImages []v1alpha1.RelatedImage `json:"relatedImages,omitempty"`
 }
 
 // Definitions are the APIs of one sort that a CSV provides.

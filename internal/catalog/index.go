@@ -1,6 +1,6 @@
 // Package catalog reads file-based catalogs into a small index, and decides
-// from such indexes which bundle to run and what it depends on. It knows
-// nothing of clusters or registries.
+// from such indexes which bundle to run and what it depends on. It talks
+// to no cluster and no registry.
 package catalog
 
 import (

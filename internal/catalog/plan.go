@@ -18,10 +18,10 @@ type Dependency struct {
 
 // Planner works out what else must be installed for a bundle to run.
 type Planner struct {
-	Catalogs []Catalog
+	Catalogs Selection
 	Cluster  Cluster
 	// Complete returns the chosen bundle with any requirements that only its image states.
-	Complete func(Choice) (*Bundle, error)
+	Complete func(Choice) *Bundle
 }
 
 // Plan returns the packages that root needs, directly or not, each after those that it needs itself.
@@ -118,7 +118,7 @@ func (a *planAttempt) add(name string, d demand) error {
 		return nil
 	}
 	demands := a.demands[name]
-	choice, err := Resolve(a.Catalogs, Query{Package: name, accept: func(b *Bundle) bool { return meetsAll(Member{name, b}, demands) }})
+	choice, err := a.Catalogs.Resolve(Query{Package: name, accept: func(b *Bundle) bool { return meetsAll(Member{name, b}, demands) }})
 	if err != nil {
 		var needs []string
 		for _, d := range demands {
@@ -126,9 +126,7 @@ func (a *planAttempt) add(name string, d demand) error {
 		}
 		return fmt.Errorf("%s: %w", strings.Join(needs, " and "), err)
 	}
-	if choice.Bundle, err = a.Complete(choice); err != nil {
-		return err
-	}
+	choice.Bundle = a.Complete(choice)
 	member := Member{name, choice.Bundle}
 	a.future = a.future.with(member)
 	if err := a.satisfyAll(member, choice.Bundle.Requires); err != nil {
@@ -146,7 +144,7 @@ func meetsAll(member Member, demands []demand) bool {
 // provider returns the one package that provides an API, among the catalogs of the highest priority that have any.
 func (a *planAttempt) provider(api API) (string, error) {
 	byPriority := map[int32][]string{}
-	for _, catalog := range a.Catalogs {
+	for _, catalog := range a.Catalogs.Loaded {
 		for name, pkg := range catalog.Index.Packages {
 			if slices.ContainsFunc(pkg.Bundles, func(b Bundle) bool { return slices.Contains(b.Provides, api) }) {
 				byPriority[catalog.Priority] = append(byPriority[catalog.Priority], name)

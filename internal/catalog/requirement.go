@@ -47,11 +47,7 @@ type Rule struct {
 	Rule string `json:"rule" yaml:"rule"`
 }
 
-// AppendRequirement adds the requirement that a bundle's property states, if it states one that the list lacks.
-func AppendRequirement(list []Requirement, propertyType string, valueJSON []byte) ([]Requirement, error) {
-	return appendRequirement(list, property{Type: propertyType, Value: lazyValue{json: valueJSON}})
-}
-
+// appendRequirement adds the requirement that a bundle's property states, if it states one that the list lacks.
 func appendRequirement(list []Requirement, p property) ([]Requirement, error) {
 	var r Requirement
 	var err error

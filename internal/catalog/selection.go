@@ -1,9 +1,11 @@
 package catalog
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -43,6 +45,28 @@ func (s Selector) String() string { return s.labels.String() }
 // Enabled reports whether extensions may use the catalog.
 func Enabled(c *v1.ClusterCatalog) bool {
 	return c.DeletionTimestamp == nil && c.Spec.AvailabilityMode != v1.AvailabilityModeUnavailable
+}
+
+// NotServing says why a catalog has no content.
+func NotServing(c *v1.ClusterCatalog) error {
+	progressing := meta.FindStatusCondition(c.Status.Conditions, v1.TypeProgressing)
+	if progressing == nil || progressing.Reason == v1.ReasonSucceeded {
+		return errors.New("it is being loaded")
+	}
+	return errors.New(progressing.Message)
+}
+
+// QueryFor reads an extension's catalog source.
+func QueryFor(filter *v1.CatalogFilter, installed *Bundle) (Query, Selector, error) {
+	versions, err := ParseRange(filter.Version)
+	if err != nil {
+		return Query{}, Selector{}, fmt.Errorf("spec.source.catalog.version: %w", err)
+	}
+	selector, err := NewSelector(filter.Selector)
+	return Query{
+		Package: filter.PackageName, Range: versions, Channels: filter.Channels, Installed: installed,
+		SelfCertified: filter.UpgradeConstraintPolicy == v1.UpgradeConstraintPolicySelfCertified,
+	}, selector, err
 }
 
 // Listed is a ClusterCatalog with its index, or with the reason why that is not at hand.

@@ -19,11 +19,13 @@ import (
 type installOptions struct {
 	name, namespace, serviceAccount string
 	createNamespace, dryRun         bool
+	withDependencies                bool
 
-	spec    *specFlags
-	format  *dataFormat
-	wait    *waitFlags
-	cluster *clusterFlags
+	registry *registryFlags
+	spec     *specFlags
+	format   *dataFormat
+	wait     *waitFlags
+	cluster  *clusterFlags
 }
 
 func newInstallCommand() *cobra.Command {
@@ -50,6 +52,8 @@ func newInstallCommand() *cobra.Command {
 	flags.BoolVar(&o.createNamespace, "create-namespace", false, "create --namespace if it is missing")
 	flags.StringVar(&o.serviceAccount, "service-account", "", "write the operator's objects as this account, in its namespace")
 	flags.BoolVar(&o.dryRun, "dry-run", false, "print the ClusterExtension instead of creating it")
+	flags.BoolVar(&o.withDependencies, "with-dependencies", false, "also install the packages that it needs and the cluster lacks")
+	o.registry = addRegistryFlags(cmd)
 	o.spec, o.format, o.wait, o.cluster = addSpecFlags(cmd), addDataFormat(cmd), addWaitFlags(cmd, true), addClusterFlags(cmd)
 	return cmd
 }
@@ -58,6 +62,9 @@ func (o *installOptions) run(cmd *cobra.Command, source string) error {
 	extension, err := o.extension(cmd, source)
 	if err != nil {
 		return err
+	}
+	if o.withDependencies {
+		return o.installWithDependencies(cmd, extension)
 	}
 	if o.dryRun {
 		return cmp.Or(*o.format, asYAML).print(cmd.OutOrStdout(), extension)

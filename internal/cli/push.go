@@ -38,7 +38,7 @@ func pushFolder(cmd *cobra.Command, dir, ref string, validate bool) (string, err
 		return "", err
 	}
 	if len(files) == 0 {
-		return newUserRegistryClient().PushCatalog(cmd.Context(), dir, ref)
+		return (&registryFlags{}).client().PushCatalog(cmd.Context(), dir, ref)
 	}
 	if validate {
 		parsed, err := bundle.Parse(files)
@@ -47,5 +47,5 @@ func pushFolder(cmd *cobra.Command, dir, ref string, validate bool) (string, err
 		}
 		printWarnings(cmd, parsed.Warnings)
 	}
-	return newUserRegistryClient().PushBundle(cmd.Context(), files, ref)
+	return (&registryFlags{}).client().PushBundle(cmd.Context(), files, ref)
 }

@@ -10,9 +10,9 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
-	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/spf13/cobra"
 	"go.yaml.in/yaml/v2"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -21,6 +21,7 @@ import (
 	"github.com/revisor-k8s/revisor/internal/preflight"
 	"github.com/revisor-k8s/revisor/internal/render"
 	"github.com/revisor-k8s/revisor/internal/source"
+	"github.com/revisor-k8s/revisor/internal/terminal"
 )
 
 type renderFlags struct {
@@ -30,6 +31,9 @@ type renderFlags struct {
 
 	installerRBAC  bool
 	serviceAccount string
+
+	images   bool
+	registry *registryFlags
 }
 
 func newRenderCommand() *cobra.Command {
@@ -60,6 +64,10 @@ func newRenderCommand() *cobra.Command {
 	set.BoolVar(&flags.installerRBAC, "installer-rbac", false, "print instead an account with the least RBAC that spec.serviceAccount needs")
 	set.StringVar(&flags.serviceAccount, "service-account", "", "the account's name for --installer-rbac (default: PACKAGE-installer)")
 	set.StringVarP(&flags.output, "output", "o", "yaml", "yaml or json")
+	set.BoolVar(&flags.images, "images", false, "print instead the images to mirror, a line each")
+	cmd.MarkFlagsMutuallyExclusive("images", "output")
+	cmd.MarkFlagsMutuallyExclusive("images", "installer-rbac")
+	flags.registry = addRegistryFlags(cmd)
 	return cmd
 }
 
@@ -71,13 +79,16 @@ func (f *renderFlags) run(cmd *cobra.Command, location string) error {
 	if f.options.Config, err = readConfigFile(f.configFile, cmd.InOrStdin()); err != nil {
 		return err
 	}
-	files, err := readBundle(cmd.Context(), location)
+	files, err := readBundle(cmd.Context(), f.registry.client(), location)
 	if err != nil {
 		return err
 	}
 	parsed, err := bundle.Parse(files)
 	if err != nil {
 		return err
+	}
+	if f.images {
+		return printImages(cmd.OutOrStdout(), location, parsed)
 	}
 	result, err := render.Render(parsed, f.options)
 	if err != nil {
@@ -115,7 +126,7 @@ func readConfigFile(name string, stdin io.Reader) (render.Config, error) {
 }
 
 // readBundle reads a folder if there is one of that name, else an image.
-func readBundle(ctx context.Context, location string) (bundle.Files, error) {
+func readBundle(ctx context.Context, registry *source.Client, location string) (bundle.Files, error) {
 	info, err := os.Stat(location)
 	switch {
 	case err == nil && info.IsDir():
@@ -125,7 +136,7 @@ func readBundle(ctx context.Context, location string) (bundle.Files, error) {
 	case !looksLikeImage(location):
 		return nil, fmt.Errorf("%w; give a bundle's folder, or an image as registry/repository:tag", err)
 	}
-	return newUserRegistryClient().PullBundle(ctx, location)
+	return registry.PullBundle(ctx, location)
 }
 
 // looksLikeImage keeps a mistyped folder name from being sent to Docker Hub.
@@ -137,9 +148,17 @@ func looksLikeImage(location string) bool {
 	return strings.ContainsAny(location, ":@") || hasPath && strings.Contains(host, ".")
 }
 
-// newUserRegistryClient uses the credentials of docker login and podman login.
-func newUserRegistryClient() *source.Client {
-	return source.NewClient(source.Options{Keychain: authn.DefaultKeychain})
+func printImages(out io.Writer, location string, parsed *bundle.Bundle) error {
+	images := parsed.Images()
+	if _, err := os.Stat(location); err != nil && !slices.Contains(images, location) {
+		images = slices.Insert(images, 0, location)
+	}
+	for _, image := range images {
+		if _, err := fmt.Fprintln(out, terminal.Line(image)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func printManifests(out io.Writer, objects []*unstructured.Unstructured, format string) error {

@@ -27,6 +27,7 @@ func commands() []*cobra.Command {
 		newUpgradeCommand(),
 		newUninstallCommand(),
 		newListCommand(),
+		newSearchCommand(),
 		newStatusCommand(),
 		newHistoryCommand(),
 		newDiffCommand(),

@@ -22,11 +22,8 @@ type decision struct {
 // decide picks an extension's bundle from the catalogs, or from its history where they have no say.
 func decide(filter *v1.CatalogFilter, catalogs []catalog.Listed, known resolve.Known) (decision, error) {
 	unresolved := decision{Result: resolve.Result{Conditions: unknownConditions(known)}}
-	query, err := queryFor(filter, known)
-	if err != nil {
-		return unresolved, err
-	}
-	selector, err := catalog.NewSelector(filter.Selector)
+	// Counting from what has rolled out, not from what is rolling out, is what makes each hop wait for the one before.
+	query, selector, err := catalog.QueryFor(filter, entryOf(known.Installed, filter.PackageName))
 	if err != nil {
 		return unresolved, err
 	}
@@ -77,19 +74,6 @@ func decide(filter *v1.CatalogFilter, catalogs []catalog.Listed, known resolve.K
 		return d, nil
 	}
 	return unresolved, err
-}
-
-func queryFor(filter *v1.CatalogFilter, known resolve.Known) (catalog.Query, error) {
-	versions, err := catalog.ParseRange(filter.Version)
-	if err != nil {
-		return catalog.Query{}, fmt.Errorf("spec.source.catalog.version: %w", err)
-	}
-	return catalog.Query{
-		Package: filter.PackageName, Range: versions, Channels: filter.Channels,
-		// Counting from what has rolled out, not from what is rolling out, is what makes each hop wait for the one before.
-		Installed:     entryOf(known.Installed, filter.PackageName),
-		SelfCertified: filter.UpgradeConstraintPolicy == v1.UpgradeConstraintPolicySelfCertified,
-	}, nil
 }
 
 // entryOf places a bundle from the history in a package's graph. It is nil for a bundle of another package.

@@ -2,10 +2,8 @@ package controller
 
 import (
 	"context"
-	"errors"
 	"sync"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -36,7 +34,7 @@ type library struct {
 // registry, so that no extension sees a catalog vanish in between and reports it.
 func (l *library) get(ctx context.Context, c *v1.ClusterCatalog) (*content, error) {
 	if c.Status.ResolvedSource == nil {
-		return nil, notServing(c)
+		return nil, catalog.NotServing(c)
 	}
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
@@ -48,7 +46,7 @@ func (l *library) get(ctx context.Context, c *v1.ClusterCatalog) (*content, erro
 	var err error
 	if restored.index, err = catalog.Decode(restored.encoded); err != nil {
 		if c.Status.Index == nil {
-			return nil, notServing(c)
+			return nil, catalog.NotServing(c)
 		}
 		if restored.encoded, err = store.Fetch(ctx, l.api, c.Status.Index); err != nil {
 			return nil, err
@@ -59,14 +57,6 @@ func (l *library) get(ctx context.Context, c *v1.ClusterCatalog) (*content, erro
 	}
 	l.served[c.Name] = restored
 	return restored, nil
-}
-
-func notServing(c *v1.ClusterCatalog) error {
-	progressing := meta.FindStatusCondition(c.Status.Conditions, v1.TypeProgressing)
-	if progressing == nil || progressing.Reason == v1.ReasonSucceeded {
-		return errors.New("it is being loaded")
-	}
-	return errors.New(progressing.Message)
 }
 
 // serve switches a catalog to fresh content, or to none, if record can write that into its status.

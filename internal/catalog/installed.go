@@ -1,0 +1,24 @@
+package catalog
+
+import (
+	"encoding/json"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/resolve"
+)
+
+// InstalledBy returns the packages that extensions have rolled out, from a catalog or from an image.
+func InstalledBy(extensions []v1.ClusterExtension) []Member {
+	var members []Member
+	for i := range extensions {
+		extension := &extensions[i]
+		var bundle resolve.Bundle
+		if extension.DeletionTimestamp != nil || json.Unmarshal([]byte(extension.Annotations[v1.InstalledBundleAnnotation]), &bundle) != nil {
+			continue
+		}
+		if version, err := ParseVersion(bundle.Version); err == nil {
+			members = append(members, Member{Package: bundle.Package, Bundle: &Bundle{Name: bundle.Name, Version: version}})
+		}
+	}
+	return members
+}

@@ -1,0 +1,56 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/catalog"
+	"github.com/revisor-k8s/revisor/internal/catalog/store"
+	"github.com/revisor-k8s/revisor/internal/source"
+)
+
+// catalogs returns the enabled catalogs, or those of them that are named, with the indexes
+// that the controller keeps in the cluster. So a command needs no registry, and no credentials for one.
+func (c *cluster) catalogs(ctx context.Context, names ...string) ([]catalog.Listed, error) {
+	var list v1.ClusterCatalogList
+	if err := c.List(ctx, &list); err != nil {
+		return nil, err
+	}
+	for _, name := range names {
+		if !slices.ContainsFunc(list.Items, func(item v1.ClusterCatalog) bool { return item.Name == name && catalog.Enabled(&item) }) {
+			return nil, fmt.Errorf("there is no available catalog %q; \"kubectl get clustercatalogs\" shows those there are", name)
+		}
+	}
+	var all []catalog.Listed
+	for i := range list.Items {
+		listed := catalog.Listed{ClusterCatalog: &list.Items[i]}
+		if catalog.Enabled(listed.ClusterCatalog) && (len(names) == 0 || slices.Contains(names, listed.Name)) {
+			listed.Index, listed.Problem = c.indexOf(ctx, listed.ClusterCatalog)
+			all = append(all, listed)
+		}
+	}
+	return all, nil
+}
+
+func (c *cluster) indexOf(ctx context.Context, clusterCatalog *v1.ClusterCatalog) (*catalog.Index, error) {
+	if clusterCatalog.Status.Index == nil {
+		return nil, catalog.NotServing(clusterCatalog)
+	}
+	encoded, err := store.Fetch(ctx, c, clusterCatalog.Status.Index)
+	if err != nil {
+		return nil, err
+	}
+	return catalog.Decode(encoded)
+}
+
+// readCatalog reads a folder or a file if there is one of that name, else an image.
+func readCatalog(ctx context.Context, registry *source.Client, location string) (*catalog.Index, error) {
+	if _, err := os.Stat(location); errors.Is(err, os.ErrNotExist) && looksLikeImage(location) {
+		return registry.PullCatalog(ctx, location)
+	}
+	return catalog.ReadPath(location)
+}

@@ -1,0 +1,201 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/revisor-k8s/revisor/internal/catalog"
+	"github.com/revisor-k8s/revisor/internal/terminal"
+)
+
+type searchOptions struct {
+	from     string
+	names    []string
+	versions bool
+
+	registry *registryFlags
+	format   *dataFormat
+	cluster  *clusterFlags
+}
+
+func newSearchCommand() *cobra.Command {
+	o := &searchOptions{}
+	cmd := &cobra.Command{
+		Use:   "search [WORD]",
+		Short: "List the packages, channels and versions in the catalogs",
+		Long: `Search lists the packages that have WORD in their name, or in the kind or group of an API that they provide.
+If WORD is a package's whole name, it lists that package's versions.`,
+		Example: `  revisor search postgres
+  revisor search argocd-operator
+
+  # A catalog that is not in a cluster
+  revisor search --from registry.example.com/catalog:latest --versions`,
+		Args:              arguments(0, 1, "a word"),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE:              func(cmd *cobra.Command, args []string) error { return o.run(cmd, strings.Join(args, "")) },
+	}
+	flags := cmd.Flags()
+	flags.StringSliceVar(&o.names, "catalog", nil, "search only these ClusterCatalogs")
+	flags.StringVar(&o.from, "from", "", "search this catalog folder, file or image, with no cluster")
+	flags.BoolVar(&o.versions, "versions", false, "list every version of every package found")
+	cmd.MarkFlagsMutuallyExclusive("catalog", "from")
+	o.registry, o.format, o.cluster = addRegistryFlags(cmd), addDataFormat(cmd, asWide), addClusterFlags(cmd)
+	return cmd
+}
+
+// foundPackage is a search result, as -o json prints it.
+type foundPackage struct {
+	Name           string         `json:"name"`
+	Catalog        string         `json:"catalog"`
+	Priority       int32          `json:"priority"`
+	DefaultChannel string         `json:"defaultChannel,omitempty"`
+	Channels       []string       `json:"channels"`
+	Deprecation    string         `json:"deprecation,omitempty"`
+	Versions       []foundVersion `json:"versions"`
+}
+
+type foundVersion struct {
+	Version     string   `json:"version"`
+	Bundle      string   `json:"bundle"`
+	Image       string   `json:"image"`
+	Channels    []string `json:"channels,omitempty"`
+	Requires    []string `json:"requires,omitempty"`
+	Deprecation string   `json:"deprecation,omitempty"`
+}
+
+func (o *searchOptions) run(cmd *cobra.Command, word string) error {
+	catalogs, err := o.load(cmd)
+	if err != nil {
+		return err
+	}
+	found, exact := search(catalogs, word)
+	switch {
+	case len(found) == 0:
+		return catalog.UnknownPackage(catalogs, word)
+	case o.format.structured():
+		return o.format.print(cmd.OutOrStdout(), listOf(found))
+	case exact || o.versions:
+		return printTable(cmd.OutOrStdout(), versionRows(found, *o.format == asWide))
+	}
+	return printTable(cmd.OutOrStdout(), packageRows(found))
+}
+
+func (o *searchOptions) load(cmd *cobra.Command) ([]catalog.Catalog, error) {
+	if o.from != "" {
+		index, err := readCatalog(cmd.Context(), o.registry.client(), o.from)
+		if err != nil {
+			return nil, errors.New(terminal.Clean(err.Error()))
+		}
+		for _, warning := range index.Warnings {
+			cmd.PrintErrln("warning:", terminal.Line(warning))
+		}
+		return []catalog.Catalog{{Name: o.from, Index: index}}, nil
+	}
+	c, err := o.cluster.connect(cmd)
+	if err != nil {
+		return nil, err
+	}
+	listed, err := c.catalogs(cmd.Context(), o.names...)
+	if err != nil {
+		return nil, err
+	}
+	if len(listed) == 0 {
+		return nil, errors.New("the cluster has no available ClusterCatalog; create one, or search a catalog image with --from")
+	}
+	var catalogs []catalog.Catalog
+	for _, l := range listed {
+		if l.Index == nil {
+			cmd.PrintErrf("warning: catalog %q is left out: %s\n", l.Name, terminal.Line(l.Problem.Error()))
+			continue
+		}
+		catalogs = append(catalogs, catalog.Catalog{Name: l.Name, Priority: l.Spec.Priority, Index: l.Index})
+	}
+	if len(catalogs) == 0 {
+		return nil, errors.New("no catalog could be read")
+	}
+	return catalogs, nil
+}
+
+// search returns the packages of that very name if there are any, else all that mention the word.
+func search(catalogs []catalog.Catalog, word string) (found []foundPackage, exact bool) {
+	exact = slices.ContainsFunc(catalogs, func(c catalog.Catalog) bool { return c.Index.Packages[word] != nil })
+	for _, c := range catalogs {
+		for name, pkg := range c.Index.Packages {
+			if name == word || !exact && mentions(pkg, strings.ToLower(word)) {
+				found = append(found, describePackage(c, pkg))
+			}
+		}
+	}
+	slices.SortFunc(found, func(a, b foundPackage) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Catalog, b.Catalog))
+	})
+	return found, exact
+}
+
+func mentions(pkg *catalog.Package, word string) bool {
+	return strings.Contains(strings.ToLower(pkg.Name), word) || slices.ContainsFunc(pkg.Bundles[0].Provides, func(api catalog.API) bool {
+		return strings.Contains(strings.ToLower(api.Kind+"."+api.Group), word)
+	})
+}
+
+func describePackage(c catalog.Catalog, pkg *catalog.Package) foundPackage {
+	found := foundPackage{
+		Name: pkg.Name, Catalog: c.Name, Priority: c.Priority,
+		DefaultChannel: pkg.DefaultChannel, Channels: pkg.ChannelNames(), Deprecation: pkg.Deprecation,
+	}
+	for _, bundle := range pkg.Bundles {
+		version := foundVersion{
+			Version: bundle.Version.String(), Bundle: bundle.Name, Image: bundle.Image,
+			Channels: pkg.ChannelsOf(bundle.Name), Deprecation: bundle.Deprecation,
+		}
+		for _, requirement := range bundle.Requires {
+			version.Requires = append(version.Requires, requirement.String())
+		}
+		found.Versions = append(found.Versions, version)
+	}
+	return found
+}
+
+func packageRows(found []foundPackage) [][]string {
+	rows := [][]string{{"PACKAGE", "CATALOG", "NEWEST", "VERSIONS", "CHANNELS", "NOTE"}}
+	for _, pkg := range found {
+		rows = append(rows, []string{
+			pkg.Name, pkg.Catalog, pkg.Versions[0].Version, strconv.Itoa(len(pkg.Versions)), strings.Join(pkg.Channels, ","), searchNote(pkg.Deprecation, nil),
+		})
+	}
+	return rows
+}
+
+func versionRows(found []foundPackage, wide bool) [][]string {
+	row := func(image string, cells ...string) []string {
+		if wide {
+			return slices.Insert(cells, len(cells)-1, image)
+		}
+		return cells
+	}
+	rows := [][]string{row("IMAGE", "PACKAGE", "CATALOG", "VERSION", "CHANNELS", "NOTE")}
+	for _, pkg := range found {
+		for _, v := range pkg.Versions {
+			rows = append(rows, row(v.Image, pkg.Name, pkg.Catalog, v.Version, strings.Join(v.Channels, ","), searchNote(cmp.Or(v.Deprecation, pkg.Deprecation), v.Requires)))
+		}
+	}
+	return rows
+}
+
+func searchNote(deprecation string, requires []string) string {
+	var notes []string
+	if deprecation != "" {
+		firstLine, _, _ := strings.Cut(deprecation, "\n")
+		notes = append(notes, fmt.Sprintf("deprecated: %s", terminal.Truncate(firstLine, 80)))
+	}
+	if len(requires) > 0 {
+		notes = append(notes, "needs "+strings.Join(requires, ", "))
+	}
+	return strings.Join(notes, "; ")
+}
