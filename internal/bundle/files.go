@@ -8,12 +8,6 @@ import (
 	"strings"
 )
 
-// Limits on a bundle's manifests and metadata. The largest real bundles have a few MiB in under 100 files.
-const (
-	MaxBytes = 64 << 20
-	MaxFiles = 5000
-)
-
 const (
 	manifestsDir = "manifests"
 	metadataDir  = "metadata"
@@ -26,24 +20,6 @@ type Files map[string][]byte
 func Holds(path string) bool {
 	top, _, _ := strings.Cut(path, "/")
 	return (top == manifestsDir || top == metadataDir) && !strings.Contains(path, "/.")
-}
-
-// A Budget counts a bundle's files against the limits, before they are read.
-type Budget struct {
-	files int
-	bytes int64
-}
-
-// Admit counts one file.
-func (b *Budget) Admit(path string, size int64) error {
-	if b.files++; b.files > MaxFiles {
-		return fmt.Errorf("%s: the bundle has more than %d files, which is the limit", path, MaxFiles)
-	}
-	if size > MaxBytes-b.bytes {
-		return fmt.Errorf("%s: the bundle's files come to more than %d MiB, which is the limit", path, MaxBytes>>20)
-	}
-	b.bytes += size
-	return nil
 }
 
 // ReadDir reads the bundle in a folder. It follows no link out of that folder.

@@ -5,7 +5,6 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"sync/atomic"
 
 	"github.com/revisor-k8s/revisor/internal/document"
 )
@@ -30,9 +29,10 @@ type manifest struct {
 // A fileReader reads one file of manifests/.
 type fileReader struct {
 	findings
-	file       string
-	manifests  []manifest
-	bundleSize *atomic.Int64
+	file      string
+	manifests []manifest
+	// expanded counts the JSON of all files.
+	expanded *load
 }
 
 func (r *fileReader) read(data []byte) {
@@ -47,7 +47,7 @@ func (r *fileReader) read(data []byte) {
 			break
 		}
 		r.readDocument(doc)
-		if len(r.faults) > maxListed || r.bundleSize.Load() > MaxBytes {
+		if len(r.faults) > maxListed || r.expanded.exceeded() {
 			break
 		}
 	}
@@ -73,7 +73,7 @@ func (r *fileReader) readDocument(doc document.Document) {
 		items = []document.Document{doc}
 	}
 	for _, item := range items {
-		if item.Exists() && len(r.faults) <= maxListed && r.bundleSize.Load() <= MaxBytes {
+		if item.Exists() && len(r.faults) <= maxListed && !r.expanded.exceeded() {
 			r.readObject(item)
 		}
 	}
@@ -109,7 +109,7 @@ func (r *fileReader) readObject(doc document.Document) {
 func (r *fileReader) convert(doc document.Document, kind string, shape reflect.Type) []byte {
 	// OLM passes CRDs and the CSV through Go types, and bundles rely on what that drops.
 	converted := doc.Convert(document.Options{Shape: shape, DropUnknown: kind == KindCRD})
-	r.bundleSize.Add(int64(len(converted.JSON)))
+	r.expanded.add(converted.JSON)
 	for _, unknown := range converted.Unknown {
 		if isDropped(kind, unknown.Path) {
 			r.warn(r.file, unknown.Line, "ignored %v", unknown)

@@ -1,12 +1,10 @@
 package bundle
 
 import (
-	"fmt"
 	"maps"
 	"runtime"
 	"slices"
 	"strings"
-	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 	kjson "k8s.io/apimachinery/pkg/util/json"
@@ -16,6 +14,13 @@ import (
 func Parse(files Files) (*Bundle, error) {
 	if len(files) == 0 {
 		return nil, &InvalidError{[]string{"there is nothing in manifests/ or metadata/; this is not a registry+v1 bundle"}}
+	}
+	var written load
+	for _, content := range files {
+		written.add(content)
+	}
+	if written.exceeded() {
+		return nil, &InvalidError{[]string{"the files hold " + loadLimit}}
 	}
 	var (
 		b     Bundle
@@ -44,9 +49,9 @@ func Parse(files Files) (*Bundle, error) {
 // readManifests reads the files concurrently, and returns their objects in file-name order.
 func readManifests(files Files, found *findings) []manifest {
 	var (
-		readers []*fileReader
-		size    atomic.Int64
-		group   errgroup.Group
+		readers  []*fileReader
+		expanded load
+		group    errgroup.Group
 	)
 	// A parsed file is many times its size, so few are in memory at once.
 	group.SetLimit(min(runtime.GOMAXPROCS(0), 4))
@@ -54,7 +59,7 @@ func readManifests(files Files, found *findings) []manifest {
 		if !Holds(file) || !strings.HasPrefix(file, manifestsDir+"/") {
 			continue
 		}
-		reader := &fileReader{file: file, bundleSize: &size}
+		reader := &fileReader{file: file, expanded: &expanded}
 		readers = append(readers, reader)
 		group.Go(func() error {
 			reader.read(files[file])
@@ -69,8 +74,8 @@ func readManifests(files Files, found *findings) []manifest {
 		found.faults = append(found.faults, reader.faults...)
 		found.warnings = append(found.warnings, reader.warnings...)
 	}
-	if size.Load() > MaxBytes {
-		found.faults = []string{fmt.Sprintf("%s/: the objects expand to more than %d MiB, which is the limit", manifestsDir, MaxBytes>>20)}
+	if expanded.exceeded() {
+		found.faults = []string{manifestsDir + "/: the objects expand to " + loadLimit}
 		return nil
 	}
 	return manifests

@@ -170,6 +170,21 @@ func TestMisspeltMetadataIsReported(t *testing.T) {
 	}
 }
 
+func TestLimitsCountAllFilesTogether(t *testing.T) {
+	for want, content := range map[string]string{
+		"the files hold more than":        strings.Repeat("\n", 100_000),
+		"the objects expand to more than": configMapText + "a: &a [" + strings.Repeat("x,", 300) + "]\nb: [" + strings.Repeat("*a,", 300) + "]",
+	} {
+		files := gears()
+		for i := range 25 {
+			files[fmt.Sprintf("manifests/%d.yaml", i)] = []byte(content)
+		}
+		if _, err := Parse(files); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
+
 func TestProperties(t *testing.T) {
 	b := parsed(t,
 		replacing(csvFile, "{certified: false}", `{olm.properties: '[{"type": "a", "value": 1}]'}`),

@@ -20,8 +20,8 @@ import (
 const (
 	// MaxDepth is how deeply values may nest. Large CRDs reach about 40.
 	MaxDepth = 200
-	// MaxEntries bounds the lines and list entries of one document, and so the parser's memory.
-	MaxEntries = 1_000_000
+	// MaxEntries bounds the lines and list entries of a file, and so the parser's memory.
+	MaxEntries = 2_000_000
 	// Aliases may add expansionFactor times a file's size, plus expansionBase bytes.
 	expansionFactor = 4
 	expansionBase   = 1 << 20
@@ -60,8 +60,8 @@ type Document struct {
 func Read(data []byte) iter.Seq2[Document, *Problem] {
 	return func(yield func(Document, *Problem) bool) {
 		text, problem := decodeText(data)
-		if problem == nil {
-			problem = checkEntries(text)
+		if problem == nil && Entries(text) > MaxEntries {
+			problem = &Problem{Message: fmt.Sprintf("more than %d lines and list entries, which is the limit", MaxEntries)}
 		}
 		if problem != nil {
 			yield(Document{}, problem)
@@ -193,21 +193,15 @@ func decodeText(data []byte) ([]byte, *Problem) {
 	return text, nil
 }
 
-// checkEntries runs before the parser, which needs a hundred times the size of a dense list.
-func checkEntries(text []byte) *Problem {
-	line := 1
-	for doc := range bytes.SplitSeq(text, []byte("\n---\n")) {
-		lines := bytes.Count(doc, []byte("\n"))
-		entries := max(lines, bytes.Count(doc, []byte("\r")))
-		for _, separator := range []string{",", "[", "{", "- ", "? "} {
-			entries += bytes.Count(doc, []byte(separator))
-		}
-		if entries > MaxEntries {
-			return &Problem{Line: line, Message: fmt.Sprintf("the document has more than %d lines and list entries, which is the limit; split it", MaxEntries)}
-		}
-		line += lines + 2
+// Entries estimates, without parsing, how many values text holds. Memory follows this
+// count: a parsed list can be a hundred times the size of its text.
+func Entries(text []byte) int {
+	entries := max(bytes.Count(text, []byte("\n")), bytes.Count(text, []byte("\r")))
+	// The last three are the other line breaks of YAML.
+	for _, separator := range []string{",", "[", "{", "- ", "? ", "\u0085", "\u2028", "\u2029"} {
+		entries += bytes.Count(text, []byte(separator))
 	}
-	return nil
+	return entries
 }
 
 func yamlNodes(text []byte) func() (*yaml.Node, error) {

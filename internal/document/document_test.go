@@ -96,15 +96,15 @@ func TestLimits(t *testing.T) {
 	}
 	nested := func(depth int) string { return strings.Repeat("[", depth) + strings.Repeat("]", depth) }
 	for name, test := range map[string]struct{ text, want string }{
-		"alias bomb":      {laughs("- &a%d [%s]\n"), "aliases expand"},
-		"merge bomb":      {laughs("- &a%d {<<: [%s]}\n"), "aliases expand"},
-		"alias cycle":     {"free: &a [*a]", "nest more than 200"},
-		"merge cycle":     {"free: &a {<<: *a}", "nest more than 200"},
-		"deep YAML":       {"free: " + nested(MaxDepth+1), "nest more than 200"},
-		"deep JSON":       {`{"free": ` + nested(MaxDepth+1) + "}", "nest more than 200"},
-		"very deep":       {`{"free": ` + nested(50_000) + "}", "nest more than 200"},
-		"just deep":       {"free: " + nested(MaxDepth), `{"free":[[`},
-		"a million items": {"free: [" + strings.Repeat("a,", MaxEntries) + "]", "more than 1000000 lines and list entries"},
+		"alias bomb":     {laughs("- &a%d [%s]\n"), "aliases expand"},
+		"merge bomb":     {laughs("- &a%d {<<: [%s]}\n"), "aliases expand"},
+		"alias cycle":    {"free: &a [*a]", "nest more than 200"},
+		"merge cycle":    {"free: &a {<<: *a}", "nest more than 200"},
+		"deep YAML":      {"free: " + nested(MaxDepth+1), "nest more than 200"},
+		"deep JSON":      {`{"free": ` + nested(MaxDepth+1) + "}", "nest more than 200"},
+		"very deep":      {`{"free": ` + nested(50_000) + "}", "nest more than 200"},
+		"just deep":      {"free: " + nested(MaxDepth), `{"free":[[`},
+		"too many items": {"free: [" + strings.Repeat("a,", MaxEntries) + "]", "more than 2000000 lines and list entries"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if got := convert(test.text); !strings.Contains(got, test.want) {
