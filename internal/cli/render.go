@@ -27,6 +27,7 @@ import (
 type renderFlags struct {
 	options    render.Options
 	configFile string
+	proxy      proxyFlags
 	output     string
 
 	installerRBAC  bool
@@ -63,6 +64,7 @@ func newRenderCommand() *cobra.Command {
 	set.Var(&flags.options.CertProvider, "cert-provider", "who issues webhook certificates: builtin, cert-manager or openshift-service-ca")
 	set.BoolVar(&flags.installerRBAC, "installer-rbac", false, "print instead an account with the least RBAC that spec.serviceAccount needs")
 	set.StringVar(&flags.serviceAccount, "service-account", "", "the account's name for --installer-rbac (default: PACKAGE-installer)")
+	flags.proxy.addTo(set)
 	set.StringVarP(&flags.output, "output", "o", "yaml", "yaml or json")
 	set.BoolVar(&flags.images, "images", false, "print instead the images to mirror, a line each")
 	cmd.MarkFlagsMutuallyExclusive("images", "output")
@@ -77,6 +79,9 @@ func (f *renderFlags) run(cmd *cobra.Command, location string) error {
 	}
 	var err error
 	if f.options.Config, err = readConfigFile(f.configFile, cmd.InOrStdin()); err != nil {
+		return err
+	}
+	if f.options.Proxy, err = f.proxy.read(); err != nil {
 		return err
 	}
 	files, err := readBundle(cmd.Context(), f.registry.client(), location)

@@ -56,14 +56,18 @@ func (s Settings) HasProxy() bool {
 	return s.HTTPProxy != "" || s.HTTPSProxy != ""
 }
 
-// Completed adds to NoProxy the names that are inside every cluster, and the given ones.
+// Completed makes the settings fit for a pod. NoProxy gains the names that are inside every cluster, and the given ones.
 // Without a proxy URL, NoProxy is left as it is.
 func (s Settings) Completed(entries ...string) Settings {
 	if s.HasProxy() {
+		s.HTTPProxy, s.HTTPSProxy = kubeletSafe.Replace(s.HTTPProxy), kubeletSafe.Replace(s.HTTPSProxy)
 		s.NoProxy = mergeNoProxy(append([]string{s.NoProxy, clusterLocal}, entries...))
 	}
 	return s
 }
+
+// kubeletSafe percent-encodes what the kubelet would expand in a password.
+var kubeletSafe = strings.NewReplacer("$$", "%24%24", "$(", "%24(")
 
 // Overridden returns what is left in effect for an extension whose config sets env:
 // a variable that env names, in upper or lower case, is blanked.

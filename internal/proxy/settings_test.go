@@ -17,12 +17,13 @@ func TestFromEnvironment(t *testing.T) {
 		env  env
 		want Settings
 	}{
-		"nothing":                {env{"KUBERNETES_SERVICE_HOST": "10.96.0.1"}, Settings{}},
-		"lower case":             {env{"http_proxy": "http://p:3128"}, Settings{HTTPProxy: "http://p:3128", NoProxy: fixed}},
-		"upper case wins":        {env{"HTTPS_PROXY": "http://a", "https_proxy": "ftp://b"}, Settings{HTTPSProxy: "http://a", NoProxy: fixed}},
-		"no scheme":              {env{"HTTP_PROXY": "u:pw@p:3128"}, Settings{HTTPProxy: "u:pw@p:3128", NoProxy: fixed}},
-		"NO_PROXY alone is kept": {env{"NO_PROXY": "B, a"}, Settings{NoProxy: "B, a"}},
-		"a star stands alone":    {env{"HTTP_PROXY": "http://p", "no_proxy": "a,*"}, Settings{HTTPProxy: "http://p", NoProxy: "*"}},
+		"nothing":                           {env{"KUBERNETES_SERVICE_HOST": "10.96.0.1"}, Settings{}},
+		"lower case":                        {env{"http_proxy": "http://p:3128"}, Settings{HTTPProxy: "http://p:3128", NoProxy: fixed}},
+		"upper case wins":                   {env{"HTTPS_PROXY": "http://a", "https_proxy": "ftp://b"}, Settings{HTTPSProxy: "http://a", NoProxy: fixed}},
+		"no scheme":                         {env{"HTTP_PROXY": "u:pw@p:3128"}, Settings{HTTPProxy: "u:pw@p:3128", NoProxy: fixed}},
+		"dollars are kept from the kubelet": {env{"HTTP_PROXY": "http://u:pa$$w$(d)@p"}, Settings{HTTPProxy: "http://u:pa%24%24w%24(d)@p", NoProxy: fixed}},
+		"NO_PROXY alone is kept":            {env{"NO_PROXY": "B, a"}, Settings{NoProxy: "B, a"}},
+		"a star stands alone":               {env{"HTTP_PROXY": "http://p", "no_proxy": "a,*"}, Settings{HTTPProxy: "http://p", NoProxy: "*"}},
 		"NO_PROXY is completed, and keeps what other clients understand": {
 			env{"HTTP_PROXY": "http://p", "NO_PROXY": "B, localhost,10.*", "KUBERNETES_SERVICE_HOST": "10.96.0.1"},
 			Settings{HTTPProxy: "http://p", NoProxy: ".cluster.local,.svc,10.*,10.96.0.1,127.0.0.1,b,localhost"},

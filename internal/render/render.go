@@ -74,6 +74,7 @@ var manifestHooks = []struct {
 }{
 	{"conversion webhooks", configureConversion},
 	{"certificate provider", provideCertificates},
+	{"trusted CA", addTrustedCA},
 }
 
 // deploymentHooks then edit each Deployment, in this order.
@@ -82,7 +83,9 @@ var deploymentHooks = []struct {
 	apply func(*installation, *appsv1.Deployment) error
 }{
 	{"webhook certificates", mountCertificates},
+	{"proxy", injectProxy},
 	{"deploymentConfig", applyDeploymentConfig},
+	{"trusted CA", mountTrustedCA},
 }
 
 // Render returns the objects that install b. It changes neither b nor options.

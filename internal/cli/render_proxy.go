@@ -1,0 +1,43 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/spf13/pflag"
+
+	"github.com/revisor-k8s/revisor/internal/proxy"
+)
+
+// proxyFlags say what to inject. They have no bearing on how the command itself connects.
+type proxyFlags struct {
+	settings proxy.Settings
+	caFile   string
+}
+
+func (f *proxyFlags) addTo(set *pflag.FlagSet) {
+	set.StringVar(&f.settings.HTTPProxy, "http-proxy", "", "the `URL` to inject as HTTP_PROXY")
+	set.StringVar(&f.settings.HTTPSProxy, "https-proxy", "", "the `URL` to inject as HTTPS_PROXY")
+	set.StringVar(&f.settings.NoProxy, "no-proxy", "", "the comma-separated `LIST` to inject as NO_PROXY")
+	set.StringVar(&f.caFile, "trusted-ca", "", "a PEM `FILE` of certificates for the operator to trust")
+}
+
+func (f *proxyFlags) read() (proxy.Settings, error) {
+	settings := f.settings
+	if err := proxy.CheckAddress(settings.HTTPProxy); err != nil {
+		return settings, fmt.Errorf("--http-proxy: %w", err)
+	}
+	if err := proxy.CheckAddress(settings.HTTPSProxy); err != nil {
+		return settings, fmt.Errorf("--https-proxy: %w", err)
+	}
+	if f.caFile != "" {
+		text, err := os.ReadFile(f.caFile)
+		if err == nil {
+			settings.TrustedCA, err = proxy.NormalizeCA(string(text))
+		}
+		if err != nil {
+			return settings, fmt.Errorf("--trusted-ca: %w", err)
+		}
+	}
+	return settings.Completed(), nil
+}

@@ -1,0 +1,106 @@
+package render
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/revisor-k8s/revisor/internal/document"
+	"github.com/revisor-k8s/revisor/internal/proxy"
+)
+
+const injectProxyAnnotation = "config.openshift.io/inject-proxy"
+
+// injectProxy sets the proxy variables in containers and init containers.
+func injectProxy(in *installation, deployment *appsv1.Deployment) error {
+	containers, err := containersNamedBy(injectProxyAnnotation, in, deployment)
+	if err != nil {
+		return err
+	}
+	var configured []corev1.EnvVar
+	if in.Config.DeploymentConfig != nil {
+		configured = in.Config.DeploymentConfig.Env
+	}
+	for _, container := range containers {
+		container.Env = replaceByName(container.Env, proxyVariables(in.Proxy, configured), envName)
+	}
+	return nil
+}
+
+// proxyVariables treats an override alike whether or not the cluster has a proxy:
+// the revision key leaves out what is overridden, so the objects must too.
+func proxyVariables(settings proxy.Settings, configured []corev1.EnvVar) []corev1.EnvVar {
+	var variables []corev1.EnvVar
+	for _, cluster := range []corev1.EnvVar{
+		{Name: proxy.HTTPProxyVariable, Value: settings.HTTPProxy},
+		{Name: proxy.HTTPSProxyVariable, Value: settings.HTTPSProxy},
+		{Name: proxy.NoProxyVariable, Value: settings.NoProxy},
+	} {
+		twin := strings.ToLower(cluster.Name)
+		upper, lower := findVariable(configured, cluster.Name), findVariable(configured, twin)
+		switch {
+		case upper == nil && lower == nil && cluster.Value == "":
+			continue
+		case upper == nil && lower == nil:
+			upper, lower = &cluster, &cluster
+		case upper == nil:
+			upper = lower
+		case lower == nil:
+			lower = upper
+		}
+		variables = append(variables, renamed(upper, cluster.Name), renamed(lower, twin))
+	}
+	return variables
+}
+
+func findVariable(env []corev1.EnvVar, name string) *corev1.EnvVar {
+	if i := slices.IndexFunc(env, func(variable corev1.EnvVar) bool { return variable.Name == name }); i >= 0 {
+		return &env[i]
+	}
+	return nil
+}
+
+func renamed(variable *corev1.EnvVar, name string) corev1.EnvVar {
+	result := *variable.DeepCopy()
+	result.Name = name
+	return result
+}
+
+// containersNamedBy returns the containers and init containers that an annotation lists, or all if it is absent.
+// The config's annotation, which goes on the Deployment, outranks the bundle's on the pod template.
+func containersNamedBy(annotation string, in *installation, deployment *appsv1.Deployment) ([]*corev1.Container, error) {
+	pod := &deployment.Spec.Template.Spec
+	var all []*corev1.Container
+	var names []string
+	for _, containers := range [][]corev1.Container{pod.InitContainers, pod.Containers} {
+		for i := range containers {
+			all, names = append(all, &containers[i]), append(names, containers[i].Name)
+		}
+	}
+
+	list, found := deployment.Spec.Template.Annotations[annotation]
+	fromConfig := false
+	if config := in.Config.DeploymentConfig; config != nil {
+		if configured, ok := config.Annotations[annotation]; ok {
+			list, found, fromConfig = configured, true, true
+		}
+	}
+	if !found {
+		return all, nil
+	}
+	wanted := strings.FieldsFunc(list, func(r rune) bool { return r == ',' })
+	for _, name := range wanted {
+		if slices.Contains(names, name) {
+			continue
+		}
+		message := fmt.Sprintf("%s has no container %q; its containers are %s", describe(deployment), name, strings.Join(names, ", "))
+		if fromConfig {
+			return nil, &ConfigError{[]document.Problem{{Path: "deploymentConfig.annotations." + annotation, Message: message}}}
+		}
+		return nil, fmt.Errorf("annotation %s: %s", annotation, message)
+	}
+	return slices.DeleteFunc(all, func(container *corev1.Container) bool { return !slices.Contains(wanted, container.Name) }), nil
+}
