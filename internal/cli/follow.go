@@ -1,11 +1,9 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -41,9 +39,11 @@ func (f *waitFlags) follow(cmd *cobra.Command, c *cluster, edited *v1.ClusterExt
 	if !f.wait {
 		return nil
 	}
-	view := newProgressView(cmd.OutOrStdout(), edited.Status.LatestRevision)
+	known := edited.Status.LatestRevision
+	view := newProgressView(cmd.OutOrStdout(), known)
 	var last extensionState
-	var retryingSince time.Time
+	var reason string
+	var since time.Time
 	err := f.watch(cmd.Context(), c, edited, func(state extensionState) (bool, error) {
 		if last = state; state.extension == nil || state.extension.DeletionTimestamp != nil {
 			return true, fmt.Errorf("%s is being uninstalled", edited.Name)
@@ -57,11 +57,10 @@ func (f *waitFlags) follow(cmd *cobra.Command, c *cluster, edited *v1.ClusterExt
 			return false, nil
 		}
 		view.show(state, progressing)
-		if progressing.Reason != v1.ReasonRetrying {
-			retryingSince = time.Now()
+		if progressing.Reason != reason {
+			reason, since = progressing.Reason, time.Now()
 		}
-		retryingSince = cmp.Or(retryingSince, time.Now())
-		return judge(state, progressing, time.Since(retryingSince))
+		return judge(state, known, time.Since(since))
 	})
 	if errors.Is(err, errGaveUp) {
 		return fmt.Errorf("%w: %s\nThe controller goes on; see \"revisor status %s\"", err, waitingFor(last), edited.Name)
@@ -73,8 +72,10 @@ func (f *waitFlags) follow(cmd *cobra.Command, c *cluster, edited *v1.ClusterExt
 }
 
 // judge tells from a status that is up to date whether the wait is over, and if so whether it failed.
-func judge(state extensionState, progressing metav1.Condition, retrying time.Duration) (over bool, err error) {
-	name := state.extension.Name
+// known is the newest revision from before the command, and steady is how long the reason has been the same.
+func judge(state extensionState, known int64, steady time.Duration) (over bool, err error) {
+	name, progressing := state.extension.Name, conditionOf(state.extension.Status.Conditions, v1.TypeProgressing)
+	patient := steady < retryPatience
 	switch progressing.Reason {
 	case v1.ReasonSucceeded, v1.ReasonAwaitingApproval:
 		return true, nil
@@ -82,11 +83,17 @@ func judge(state extensionState, progressing metav1.Condition, retrying time.Dur
 		return true, fmt.Errorf("%s\nThe change is saved, and goes ahead after \"revisor resume %s\"", progressing.Message, name)
 	case v1.ReasonRollingOut:
 		return false, nil
-	case v1.ReasonRetrying:
-		if newest := state.revisions.Live().Newest(); newest != nil && failedChecks(newest) != "" && strings.Contains(progressing.Message, failedChecks(newest)) {
-			return true, fmt.Errorf("%s fails its checks, so nothing was changed:\n%s\nIt goes ahead by itself once they pass", labelOf(newest), failedChecks(newest))
+	case v1.ReasonProgressDeadlineExceeded:
+		if patient && state.extension.Spec.Rollout.OnFailure == v1.FailurePolicyRollback {
+			return false, nil // the way back is about to begin, if there is one
 		}
-		if retrying < retryPatience {
+	case v1.ReasonRetrying:
+		// An older revision's verdict may be from before this command, which may be its cure.
+		newest := state.revisions.Live().Newest()
+		if newest != nil && failedChecks(newest) != "" && newest.Spec.Revision > known {
+			return true, fmt.Errorf("%s fails its checks, and none of it was applied:\n%s\nIt goes ahead by itself once they pass", labelOf(newest), failedChecks(newest))
+		}
+		if patient {
 			return false, nil
 		}
 		return true, fmt.Errorf("%s\nThe controller keeps trying; see \"revisor status %s\"", progressing.Message, name)

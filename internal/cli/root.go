@@ -31,6 +31,7 @@ func commands() []*cobra.Command {
 		newStatusCommand(),
 		newHistoryCommand(),
 		newDiffCommand(),
+		newPlanCommand(),
 		newApproveCommand(),
 		newRollbackCommand(),
 		newUnpinCommand(),
