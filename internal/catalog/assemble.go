@@ -108,6 +108,7 @@ func assemble(fragments []*fragment) *Index {
 		pkg := index.Packages[b.Package]
 		switch {
 		case pkg == nil:
+			index.Warnings = append(index.Warnings, fmt.Sprintf("an %s is left out: its package %q has no bundle", b.Schema, b.Package))
 		case b.Schema == schemaPackage:
 			pkg.DefaultChannel = b.DefaultChannel
 		case b.Schema == schemaChannel:
@@ -119,6 +120,7 @@ func assemble(fragments []*fragment) *Index {
 	for _, name := range index.PackageNames() {
 		pkg := index.Packages[name]
 		index.Warnings = append(index.Warnings, pkg.dropRepeatedBundles()...)
+		index.Warnings = append(index.Warnings, pkg.danglingEntries()...)
 		slices.SortFunc(pkg.Channels, func(a, b Channel) int { return cmp.Compare(a.Name, b.Name) })
 		slices.SortFunc(pkg.Bundles, func(a, b Bundle) int {
 			return cmp.Or(b.Version.compare(a.Version), cmp.Compare(b.Name, a.Name))
@@ -151,6 +153,17 @@ func (p *Package) dropRepeatedBundles() (warnings []string) {
 		seen[b.Name] = true
 		return repeated
 	})
+	return warnings
+}
+
+func (p *Package) danglingEntries() (warnings []string) {
+	for _, channel := range p.Channels {
+		for _, entry := range channel.Entries {
+			if !slices.ContainsFunc(p.Bundles, func(b Bundle) bool { return b.Name == entry.Name }) {
+				warnings = append(warnings, fmt.Sprintf("channel %s of %s lists %q, which is not among its bundles", channel.Name, p.Name, entry.Name))
+			}
+		}
+	}
 	return warnings
 }
 
