@@ -14,6 +14,7 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
 	"github.com/revisor-k8s/revisor/applier/rollout"
+	"github.com/revisor-k8s/revisor/internal/certs"
 	"github.com/revisor-k8s/revisor/internal/clusterproxy"
 	"github.com/revisor-k8s/revisor/internal/preflight"
 	"github.com/revisor-k8s/revisor/internal/proxy"
@@ -35,6 +36,9 @@ func wire(ctx context.Context, mgr manager.Manager, options Options) error {
 		return fmt.Errorf("watching revisions: %w", err)
 	}
 	proxies := proxy.NewProvider(options.Environment)
+	if err := certs.Setup(ctx, mgr, clients.writerFor); err != nil {
+		return err
+	}
 	if err := clusterproxy.Setup(mgr, proxies, options.SystemNamespace); err != nil {
 		return err
 	}
