@@ -1,0 +1,221 @@
+package revision_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/fingerprint"
+	"github.com/revisor-k8s/revisor/revision"
+	"github.com/revisor-k8s/revisor/test/seeded"
+)
+
+// decide takes the steps from a spec to a decision that the applier takes.
+func decide(rollout v1.RolloutConfig, asked fingerprint.Key, history revision.History) (revision.Decision, revision.Aim) {
+	aim, _ := revision.TakeAim(rollout, revision.Content{BundleDigest: asked.BundleDigest, ConfigHash: asked.ConfigHash}, history)
+	withProxy := func(content revision.Content) fingerprint.Key {
+		return fingerprint.Key{BundleDigest: content.BundleDigest, ConfigHash: content.ConfigHash, ProxyHash: asked.ProxyHash}
+	}
+	var targets []revision.Target
+	if wanted := aim.Wanted; wanted != nil {
+		targets = append(targets, revision.Target{
+			Key:           withProxy(*wanted),
+			NeedsApproval: !aim.Imposed && revision.NeedsApproval(rollout, *wanted, versionOf(wanted.BundleDigest), "", history),
+		})
+	}
+	for _, content := range aim.Fallbacks {
+		targets = append(targets, revision.Target{Key: withProxy(content), Fallback: true})
+	}
+	return revision.Decide(targets, history), aim
+}
+
+func describe(decision revision.Decision) string {
+	var steps []string
+	if decision.Wait {
+		steps = append(steps, "wait")
+	}
+	if len(decision.Archive) > 0 {
+		steps = append(steps, "archive "+numbers(decision.Archive))
+	}
+	if decision.Approve != nil {
+		steps = append(steps, fmt.Sprint("approve ", decision.Approve.Spec.Revision))
+	}
+	for _, target := range decision.Create {
+		steps = append(steps, map[bool]string{false: "create ", true: "hold "}[target.NeedsApproval]+textOf(target.Key))
+	}
+	return strings.Join(steps, ", ")
+}
+
+func TestDecide(t *testing.T) {
+	var (
+		automatic = v1.RolloutConfig{}
+		manual    = v1.RolloutConfig{Approval: v1.ApprovalManual}
+		approved  = v1.RolloutConfig{Approval: v1.ApprovalManual, ApprovedVersion: "2.0.0"}
+		pinned    = v1.RolloutConfig{Approval: v1.ApprovalManual, PinnedRevision: 1}
+		rollback  = v1.RolloutConfig{OnFailure: v1.FailurePolicyRollback}
+	)
+	const good, old, back = "1/a/p good", "1/a/p good archived", "1/a/p good rolled-back-from=2/a"
+	for _, test := range []struct {
+		name    string
+		rollout v1.RolloutConfig
+		history revision.History
+		asked   string
+		want    string
+	}{
+		{"first install", manual, nil, "1/a/p", "create 1/a/p"},
+		{"nothing changed", automatic, historyOf(good), "1/a/p", ""},
+		{"A, B, A", automatic, historyOf(old, "1/b/p good"), "1/a/p", "create 1/a/p"},
+		{"bundle and config together", automatic, historyOf(good), "2/b/p", "create 2/b/p"},
+		{"a stuck rollout is superseded", automatic, historyOf(good, "2/a/p late"), "3/a/p", "create 3/a/p"},
+		{"no verdict yet", automatic, historyOf(good, "2/a/p"), "2/a/q", "wait"},
+		{"restored without status", automatic, historyOf("1/a/p archived", "2/a/p"), "2/a/p", ""},
+		{"blocked and unchanged", automatic, historyOf(good, "2/a/p failing"), "2/a/p", ""},
+		{"proxy past a blocked upgrade", automatic, historyOf(good, "2/a/p failing"), "2/a/q", "archive [2], create 1/a/q, create 2/a/q"},
+		{"config past a blocked upgrade", automatic, historyOf(good, "2/b/p failing"), "2/b/p", "archive [2], create 1/b/p, create 2/b/p"},
+		{"proxy past a blocked config", automatic, historyOf(good, "1/b/p failing"), "1/b/q", "archive [2], create 1/a/q, create 1/b/q"},
+		{"both are blocked", automatic, historyOf(good, "1/b/p failing", "2/b/p failing"), "2/b/p", ""},
+		{"no source", automatic, historyOf(good), "/b/q", "create 1/b/q"},
+		{"invalid config", automatic, historyOf(good), "2//q", "create 1/a/q"},
+
+		{"held", manual, historyOf(good), "2/a/p", "hold 2/a/p"},
+		{"config needs no approval", manual, historyOf(good), "1/b/p", "create 1/b/p"},
+		{"proxy past a pending upgrade", manual, historyOf(good, "2/a/p pending"), "2/a/q", "archive [2], create 1/a/q, hold 2/a/q"},
+		{"approved in Git", approved, historyOf(good, "2/a/p pending"), "2/a/p", "approve 2"},
+		{"another version is not approved", approved, historyOf(good), "3/a/p", "hold 3/a/p"},
+		{"a moved tag is not approved", approved, historyOf(good, "2/a/p pending"), "2b/a/p", "archive [2], hold 2b/a/p"},
+		{"nor once the first image is forgotten", approved, historyOf(good, "2b/a/p pending version-reused=true"), "2b/a/p", ""},
+		{"an approval outlasts a proxy change", manual, historyOf(good, "2/a/p failing"), "2/a/q", "archive [2], create 1/a/q, create 2/a/q"},
+		{"but not a config change", manual, historyOf(good, "2/a/p failing"), "2/b/p", "archive [2], create 1/b/p, hold 2/b/p"},
+
+		{"a pin takes today's proxy", pinned, historyOf(old, "2/b/q good"), "2/b/q", "create 1/a/q"},
+		{"a pin that does not exist", v1.RolloutConfig{PinnedRevision: 9}, historyOf(good), "2/b/q", "create 1/a/q"},
+
+		{"a missed deadline", rollback, historyOf(good, "2/a/p late"), "2/a/p", "create 1/a/p"},
+		{"a missed deadline under Wait", automatic, historyOf(good, "2/a/p late"), "2/a/p", ""},
+		{"only once", rollback, historyOf(old, "2/a/p late archived", back), "2/a/p", ""},
+		{"rolled back, with a new proxy", rollback, historyOf(back), "2/a/q", "create 1/a/q"},
+		{"rolled back, with a new config", rollback, historyOf(back), "2/b/p", "create 2/b/p"},
+		{"rolled back, with no source", rollback, historyOf("1/a/p good rolled-back-from=2/b"), "/b/p", ""},
+		{"a proxy change is not rolled back", rollback, historyOf(good, "1/a/q late"), "1/a/q", ""},
+		{"a first install has no way back", rollback, historyOf("1/a/p late"), "1/a/p", ""},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			if decision, _ := decide(test.rollout, key(test.asked), test.history); describe(decision) != test.want {
+				t.Errorf("got %q, want %q", describe(decision), test.want)
+			}
+		})
+	}
+}
+
+// model plays both controllers. Bundle 3 and config c fail their checks; bundle 4 never becomes ready.
+type model struct {
+	rollout v1.RolloutConfig
+	asked   fingerprint.Key
+	history revision.History
+}
+
+func (m *model) record() bool {
+	decision, aim := decide(m.rollout, m.asked, m.history)
+	for _, r := range decision.Archive {
+		mark(r, "archived")
+	}
+	if decision.Approve != nil {
+		decision.Approve.Spec.LifecycleState = v1.LifecycleStateActive
+	}
+	touched := decision.Keep
+	for _, target := range decision.Create {
+		r := newRevision(int64(len(m.history)+1), target.Key)
+		if target.NeedsApproval {
+			mark(r, "pending")
+		}
+		m.history, touched = append(m.history, r), append(touched, r)
+	}
+	for _, r := range touched {
+		delete(r.Annotations, v1.RolledBackFromAnnotation)
+		if aim.Retreat != nil && aim.Retreat.To == revision.ContentOf(r) {
+			r.Annotations[v1.RolledBackFromAnnotation] = aim.Retreat.From.String()
+		}
+	}
+	return describe(decision) != ""
+}
+
+func failsChecks(key fingerprint.Key) bool { return key.BundleDigest == "3" || key.ConfigHash == "c" }
+
+func (m *model) rollOut() {
+	for _, r := range slices.Backward(slices.DeleteFunc(m.history.Candidates(), revision.IsPending)) {
+		if !failsChecks(revision.KeyOf(r)) {
+			mark(r, "checked")
+			break
+		}
+		mark(r, "failing")
+	}
+	running := m.history.Running()
+	if running == nil {
+		return
+	}
+	if running.Spec.Key.BundleDigest == "4" {
+		mark(running, "late")
+		return
+	}
+	mark(running, "good")
+	for _, r := range m.history[:running.Spec.Revision-1] {
+		mark(r, "archived")
+	}
+}
+
+func TestAnySequenceOfChangesSettles(t *testing.T) {
+	seeded.Check(t, func(t *rapid.T) {
+		m := &model{asked: key("1/a/p")}
+		m.record()
+		m.rollOut()
+		t.Repeat(map[string]func(*rapid.T){
+			"bundle": func(t *rapid.T) {
+				m.asked.BundleDigest = rapid.SampledFrom([]string{"1", "2", "3", "4", ""}).Draw(t, "bundle")
+			},
+			"config": func(t *rapid.T) {
+				m.asked.ConfigHash = rapid.SampledFrom([]string{"a", "b", "c", ""}).Draw(t, "config")
+			},
+			"proxy": func(t *rapid.T) { m.asked.ProxyHash = rapid.SampledFrom([]string{"p", "q", ""}).Draw(t, "proxy") },
+			"approval": func(t *rapid.T) {
+				m.rollout.Approval = rapid.SampledFrom([]v1.Approval{"", v1.ApprovalManual}).Draw(t, "approval")
+			},
+			"on failure": func(t *rapid.T) {
+				m.rollout.OnFailure = rapid.SampledFrom([]v1.FailurePolicy{"", v1.FailurePolicyRollback}).Draw(t, "policy")
+			},
+			"pin":      func(t *rapid.T) { m.rollout.PinnedRevision = rapid.Int64Range(0, 2).Draw(t, "pin") },
+			"record":   func(*rapid.T) { m.record() },
+			"roll out": func(*rapid.T) { m.rollOut() },
+			"settle":   m.settle,
+		})
+		m.settle(t)
+	})
+}
+
+func (m *model) settle(t *rapid.T) {
+	m.rollOut()
+	before := m.history.Running().Spec.Key.BundleDigest
+	approvedAlready := slices.ContainsFunc(m.history.Candidates(), func(r *rev) bool { return !revision.IsPending(r) })
+	for rounds := 0; m.record(); rounds++ {
+		if m.rollOut(); rounds > 5 {
+			t.Fatalf("still making revisions: %s", numbers(m.history))
+		}
+	}
+	running := revision.KeyOf(m.history.Running())
+	if running.ProxyHash != m.asked.ProxyHash {
+		t.Fatalf("%s runs without the proxy %q", textOf(running), m.asked.ProxyHash)
+	}
+	if m.rollout.PinnedRevision != 0 || m.rollout.OnFailure != "" {
+		return
+	}
+	if m.rollout.Approval == v1.ApprovalManual {
+		if running.BundleDigest != before && !approvedAlready {
+			t.Fatalf("bundle %s runs unapproved", running.BundleDigest)
+		}
+	} else if m.asked.BundleDigest != "" && m.asked.ConfigHash != "" && !failsChecks(m.asked) && running != m.asked {
+		t.Fatalf("%s runs, not %s", textOf(running), textOf(m.asked))
+	}
+}
