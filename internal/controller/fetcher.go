@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/revisor-k8s/revisor/internal/bundle"
+	"github.com/revisor-k8s/revisor/internal/metrics"
 	"github.com/revisor-k8s/revisor/internal/source"
 )
 
@@ -49,14 +50,14 @@ func (f *fetcher) pin(ctx context.Context, extension, reference, known string, p
 		poll = slowestRetry
 	}
 	image, err := f.tags.result(ctx, extension, reference+" "+poll.String(), poll, func(ctx context.Context) (string, error) {
-		return f.registry.Resolve(ctx, reference)
+		return metrics.Pull(ctx, metrics.Tag, reference, f.registry.Resolve)
 	})
 	return cmp.Or(image, known), err
 }
 
 func (f *fetcher) pull(ctx context.Context, extension, image string) ([]byte, error) {
 	result, err := f.pulls.result(ctx, extension, image, 0, func(ctx context.Context) (pulled, error) {
-		files, err := f.registry.PullBundle(ctx, image)
+		files, err := metrics.Pull(ctx, metrics.Bundle, image, f.registry.PullBundle)
 		if err != nil {
 			return pulled{}, err
 		}

@@ -19,10 +19,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
+	"github.com/revisor-k8s/revisor/internal/metrics"
 	"github.com/revisor-k8s/revisor/internal/proxy"
 	"github.com/revisor-k8s/revisor/internal/render"
 )
@@ -31,7 +31,8 @@ import (
 type Options struct {
 	SystemNamespace string
 	CachePath       string
-	MetricsAddress  string
+	Metrics         metrics.Endpoint
+	PprofAddress    string
 	ProbeAddress    string
 	LeaderElect     bool
 	CertProvider    render.CertProvider
@@ -53,6 +54,9 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	if err := wire(ctx, mgr, options); err != nil {
 		return err
 	}
+	if err := metrics.ReportHealth(mgr); err != nil {
+		return err
+	}
 	return mgr.Start(ctx)
 }
 
@@ -63,6 +67,10 @@ func newManager(config *rest.Config, options Options) (manager.Manager, error) {
 		return nil, err
 	}
 	inStore, err := labels.Parse(applier.StoreLabel)
+	if err != nil {
+		return nil, err
+	}
+	metricsServer, err := options.Metrics.ServerOptions()
 	if err != nil {
 		return nil, err
 	}
@@ -78,7 +86,8 @@ func newManager(config *rest.Config, options Options) (manager.Manager, error) {
 			ReaderFailOnMissingInformer: true,
 		},
 		Client:                        client.Options{Cache: &client.CacheOptions{DisableFor: []client.Object{&corev1.Secret{}, &corev1.ConfigMap{}}}},
-		Metrics:                       metricsserver.Options{BindAddress: options.MetricsAddress},
+		Metrics:                       metricsServer,
+		PprofBindAddress:              options.PprofAddress,
 		HealthProbeBindAddress:        options.ProbeAddress,
 		LeaderElection:                options.LeaderElect,
 		LeaderElectionID:              "revisor",

@@ -22,6 +22,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
+	"github.com/revisor-k8s/revisor/internal/metrics"
 	"github.com/revisor-k8s/revisor/internal/proxy"
 	"github.com/revisor-k8s/revisor/internal/recipe"
 	"github.com/revisor-k8s/revisor/internal/render"
@@ -117,6 +118,7 @@ func (r *recordReconciler) record(ctx context.Context, extension *v1.ClusterExte
 	request, facts := r.prepare(ctx, extension, history, proxies)
 	facts.outcome, err = r.applier.Apply(ctx, request)
 	for _, rev := range facts.outcome.Created {
+		metrics.RevisionCreated(rev)
 		r.events.normal(extension, rev, "RevisionCreated", "Created revision %d: %s", rev.Spec.Revision, rev.Annotations[v1.ChangeCauseAnnotation])
 	}
 	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -20,6 +21,7 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
 	"github.com/revisor-k8s/revisor/applier/rollout"
+	"github.com/revisor-k8s/revisor/internal/metrics"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -59,6 +61,8 @@ type rolloutState struct {
 	// unsettled is the running revision while it is unfinished, and since when.
 	unsettled      types.UID
 	unsettledSince time.Time
+	// began is the start of the last checks that passed. Status has the time only to the second.
+	began time.Time
 }
 
 func (r *rolloutReconciler) setup(mgr manager.Manager) error {
@@ -75,6 +79,7 @@ func (r *rolloutReconciler) Reconcile(ctx context.Context, request reconcile.Req
 		r.engine.Forget(request.Name)
 		r.state.forget(request.Name)
 		r.uninstalls.forget(request.Name)
+		metrics.Forget(request.Name)
 		return reconcile.Result{}, nil
 	} else if err != nil {
 		return reconcile.Result{}, err
@@ -161,6 +166,7 @@ func (p *rolloutPass) checkCandidates(ctx context.Context) error {
 		if !due && meta.IsStatusConditionFalse(rev.Status.Conditions, v1.TypeValidated) {
 			continue
 		}
+		began := time.Now()
 		findings, err := p.check(ctx, rev)
 		state.checkedGeneration, state.nextCheck = p.extension.Generation, time.Now().Add(state.checkRetry.next())
 		if err != nil && time.Duration(state.checkRetry) < settleTime {
@@ -175,6 +181,7 @@ func (p *rolloutPass) checkCandidates(ctx context.Context) error {
 		}
 		state.obstacles = append(state.obstacles, findings.Obstacles...)
 		if len(findings.Faults) == 0 {
+			state.began = began
 			break
 		}
 	}
@@ -198,6 +205,7 @@ func (p *rolloutPass) enforce(ctx context.Context, running *v1.ClusterExtensionR
 		return err
 	}
 	if len(report.Repaired) > 0 {
+		metrics.Repaired(p.extension.Name, report.Repaired)
 		p.events.warning(p.extension, running, "DriftRepaired", "Repaired %s", strings.Join(linesOf(report.Repaired), ", "))
 	}
 	if report.ObstacleGone {
@@ -217,8 +225,13 @@ func (p *rolloutPass) enforce(ctx context.Context, running *v1.ClusterExtensionR
 	if !worthWriting {
 		return nil
 	}
+	hadSucceeded := revision.HasSucceeded(running)
 	if err := p.writeStatus(ctx, running, enforcedStatus(running, report, time.Now())); err != nil {
 		return err
+	}
+	if report.Complete && !hadSucceeded {
+		validated := meta.FindStatusCondition(running.Status.Conditions, v1.TypeValidated)
+		metrics.RolledOut(running, time.Since(cmp.Or(p.state.began, validated.LastTransitionTime.Time)))
 	}
 	if finished {
 		return p.archiveBefore(ctx, running)

@@ -77,7 +77,8 @@ func (w *world) launchController(binary string, settings ...string) error {
 		return err
 	}
 	cmd := exec.Command(binary, "controller", "--kubeconfig="+w.site.kubeconfig(cluster.Controller),
-		"--cache-path="+filepath.Join(home, "cache"), "--metrics-bind-address="+metrics, "--health-probe-bind-address="+probes)
+		"--cache-path="+filepath.Join(home, "cache"), "--metrics-bind-address="+metrics, "--metrics-secure=false",
+		"--health-probe-bind-address="+probes)
 	if w.applier != "" {
 		cmd.Args = append(cmd.Args, "--applier="+w.applier)
 	}

@@ -20,6 +20,7 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/catalog"
 	"github.com/revisor-k8s/revisor/internal/catalog/store"
+	"github.com/revisor-k8s/revisor/internal/metrics"
 	"github.com/revisor-k8s/revisor/internal/source"
 )
 
@@ -128,7 +129,7 @@ func (r *reconciler) fetch(ctx context.Context, c *v1.ClusterCatalog, seen *visi
 	var image string
 	if seen.due(c, time.Now()) {
 		var err error
-		if image, err = r.registry.Resolve(ctx, c.Spec.Source.Image.Ref); err != nil {
+		if image, err = metrics.Pull(ctx, metrics.Tag, c.Spec.Source.Image.Ref, r.registry.Resolve); err != nil {
 			return nil, err
 		}
 		seen.resolved = time.Now()
@@ -141,7 +142,7 @@ func (r *reconciler) fetch(ctx context.Context, c *v1.ClusterCatalog, seen *visi
 	if image == seen.rejected {
 		return nil, seen.rejection
 	}
-	index, err := r.registry.PullCatalog(ctx, image)
+	index, err := metrics.Pull(ctx, metrics.Catalog, image, r.registry.PullCatalog)
 	if errors.As(err, &catalog.ContentError{}) {
 		seen.rejected, seen.rejection = image, err
 	}

@@ -1,0 +1,59 @@
+# Example alerts. Without the Prometheus Operator, the content of spec is a rule file.
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: revisor
+  namespace: revisor-system
+spec:
+  groups:
+    - name: revisor
+      rules:
+        - alert: RevisorHasNoLeader
+          expr: absent(leader_election_master_status{name="revisor"} == 1)
+          for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: No replica of Revisor is working. Operators keep running, but nothing is changed or repaired.
+        - alert: RevisorExtensionUnavailable
+          expr: |
+            max by (extension) (revisor_extension_condition{type="Available", status="False"})
+            and on (extension) revisor_extension_condition{type="Installed", status="True"}
+          for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: "{{ $labels.extension }} is installed, but has no available replica. Run `revisor status {{ $labels.extension }}`."
+        - alert: RevisorExtensionDegraded
+          expr: max by (extension) (revisor_extension_condition{type="Degraded", status="True"})
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $labels.extension }} needs attention. Run `revisor status {{ $labels.extension }}`."
+        - alert: RevisorRolloutStuck
+          expr: max by (extension) (revisor_extension_condition{type="Progressing", reason=~"RollingOut|Uninstalling"})
+          for: 30m
+          labels: {severity: warning}
+          annotations:
+            summary: "A change to {{ $labels.extension }} does not finish. Run `revisor status {{ $labels.extension }}`."
+        - alert: RevisorUpgradeAwaitsApproval
+          expr: max by (extension) (revisor_extension_condition{type="UpgradeAvailable", reason="AwaitingApproval"})
+          for: 24h
+          labels: {severity: info}
+          annotations:
+            summary: "An upgrade waits. Run `revisor diff {{ $labels.extension }}`, then `revisor approve {{ $labels.extension }}`."
+        - alert: RevisorDriftKeepsComing
+          expr: sum by (extension, kind) (increase(revisor_drift_repairs_total[30m])) > 5
+          labels: {severity: warning}
+          annotations:
+            summary: "Something keeps changing a {{ $labels.kind }} of {{ $labels.extension }}. Its DriftRepaired events name the object."
+        - alert: RevisorPullsFail
+          expr: sum by (content) (increase(revisor_pulls_total{result="failure"}[10m])) > 0
+          for: 20m
+          labels: {severity: warning}
+          annotations:
+            summary: "Revisor keeps failing to fetch a {{ $labels.content }}. Check the registry, the pull secret and the proxy."
+        - alert: RevisorCatalogNotServing
+          expr: max by (catalog) (revisor_catalog_condition{type="Serving", status="False", reason!="UserSpecifiedUnavailable"})
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: "The catalog {{ $labels.catalog }} cannot be read, so its extensions get no upgrades."

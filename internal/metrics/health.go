@@ -1,0 +1,80 @@
+package metrics
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+)
+
+// readTimeout ends a scrape that comes while the cache is still filling.
+const readTimeout = 5 * time.Second
+
+var (
+	extensionInfo = prometheus.NewDesc("revisor_extension_info",
+		"Always 1. The bundle and version are empty until one is installed.", []string{"extension", "install_namespace", "bundle", "version"}, nil)
+	extensionRevision = prometheus.NewDesc("revisor_extension_latest_revision",
+		"The number of the extension's newest revision.", []string{"extension"}, nil)
+	extensionCondition = prometheus.NewDesc("revisor_extension_condition",
+		"Always 1. A series for each condition of each ClusterExtension.", []string{"extension", "type", "status", "reason"}, nil)
+	catalogCondition = prometheus.NewDesc("revisor_catalog_condition",
+		"Always 1. A series for each condition of each ClusterCatalog.", []string{"catalog", "type", "status", "reason"}, nil)
+)
+
+// ReportHealth adds the state of extensions and catalogs to the metrics. Only the leader reports it, so that replicas do not double it.
+func ReportHealth(mgr manager.Manager) error {
+	return mgr.Add(manager.RunnableFunc(func(context.Context) error {
+		return ctrlmetrics.Registry.Register(health{mgr.GetCache()})
+	}))
+}
+
+// health reads the cache at each scrape. So it makes no request, and keeps no series of an object that is gone.
+type health struct{ cache client.Reader }
+
+func (health) Describe(descriptions chan<- *prometheus.Desc) {
+	for _, description := range []*prometheus.Desc{extensionInfo, extensionRevision, extensionCondition, catalogCondition} {
+		descriptions <- description
+	}
+}
+
+func (h health) Collect(series chan<- prometheus.Metric) {
+	ctx, cancel := context.WithTimeout(context.Background(), readTimeout)
+	defer cancel()
+	list := func(into client.ObjectList, description *prometheus.Desc) {
+		err := h.cache.List(ctx, into, client.UnsafeDisableDeepCopy)
+		// A kind is not cached until its controller has started.
+		if _, early := errors.AsType[*cache.ErrResourceNotCached](err); err != nil && !early {
+			series <- prometheus.NewInvalidMetric(description, err)
+		}
+	}
+	conditions := func(description *prometheus.Desc, name string, all []metav1.Condition) {
+		for _, c := range all {
+			series <- prometheus.MustNewConstMetric(description, prometheus.GaugeValue, 1, name, c.Type, string(c.Status), c.Reason)
+		}
+	}
+
+	var extensions v1.ClusterExtensionList
+	list(&extensions, extensionInfo)
+	for _, e := range extensions.Items {
+		var bundle v1.BundleMetadata
+		if e.Status.Install != nil {
+			bundle = e.Status.Install.Bundle
+		}
+		series <- prometheus.MustNewConstMetric(extensionInfo, prometheus.GaugeValue, 1, e.Name, e.Spec.Namespace, bundle.Name, bundle.Version)
+		series <- prometheus.MustNewConstMetric(extensionRevision, prometheus.GaugeValue, float64(e.Status.LatestRevision), e.Name)
+		conditions(extensionCondition, e.Name, e.Status.Conditions)
+	}
+	var catalogs v1.ClusterCatalogList
+	list(&catalogs, catalogCondition)
+	for _, c := range catalogs.Items {
+		conditions(catalogCondition, c.Name, c.Status.Conditions)
+	}
+}

@@ -1,0 +1,118 @@
+// Package metrics defines and serves Revisor's Prometheus metrics. docs/metrics.md lists them.
+//
+// A label holds only a name, a version, a reason or a word from this package. It never holds
+// a message, an image reference or an address, in which a password could hide.
+package metrics
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+)
+
+var (
+	factory = promauto.With(ctrlmetrics.Registry)
+
+	revisionsCreated = factory.NewCounterVec(prometheus.CounterOpts{
+		Name: "revisor_revisions_created_total", Help: "Revisions created, by cause.",
+	}, []string{"cause"})
+	rolloutDuration = factory.NewHistogramVec(prometheus.HistogramOpts{
+		Name: "revisor_rollout_duration_seconds", Help: "Time from the start of the checks that a revision passed until every object was ready.",
+		Buckets: []float64{0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800},
+	}, []string{"cause"})
+	driftRepairs = factory.NewCounterVec(prometheus.CounterOpts{
+		Name: "revisor_drift_repairs_total", Help: "Objects that were restored after something else changed or deleted them.",
+	}, []string{"extension", "kind"})
+	pulls = factory.NewCounterVec(prometheus.CounterOpts{
+		Name: "revisor_pulls_total", Help: "Attempts to resolve a tag, or to pull a bundle or a catalog.",
+	}, []string{"content", "result"})
+	pullDuration = factory.NewHistogramVec(prometheus.HistogramOpts{
+		Name: "revisor_pull_duration_seconds", Help: "Time of the attempts that succeeded.",
+		Buckets: []float64{0.05, 0.25, 1, 2.5, 5, 10, 30, 60, 300},
+	}, []string{"content"})
+)
+
+// causes maps the opening words of a change cause to its label.
+var causes = []struct{ prefix, label string }{
+	{"install ", "install"}, {"upgrade ", "upgrade"}, {"downgrade ", "downgrade"}, {"rollback ", "rollback"}, {"new image ", "image"},
+	{"config ", "config"}, {"proxy ", "proxy"}, {"renderer ", "renderer"}, {"move in ", "migration"}, {"", "other"},
+}
+
+// Content is what is asked of a registry.
+type Content string
+
+// The values of the label "content".
+const (
+	Tag     Content = "tag"
+	Bundle  Content = "bundle"
+	Catalog Content = "catalog"
+)
+
+const (
+	success = "success"
+	failure = "failure"
+)
+
+// A counter that first appears at 1 shows no increase, so each starts at 0.
+func init() {
+	for _, cause := range causes {
+		revisionsCreated.WithLabelValues(cause.label)
+	}
+	for _, content := range []Content{Tag, Bundle, Catalog} {
+		pulls.WithLabelValues(string(content), success)
+		pulls.WithLabelValues(string(content), failure)
+	}
+}
+
+// causeOf returns the label for the first of a revision's causes.
+func causeOf(rev *v1.ClusterExtensionRevision) (label string) {
+	for _, cause := range causes {
+		if label = cause.label; strings.HasPrefix(rev.Annotations[v1.ChangeCauseAnnotation], cause.prefix) {
+			break
+		}
+	}
+	return label
+}
+
+// RevisionCreated counts a new revision.
+func RevisionCreated(rev *v1.ClusterExtensionRevision) {
+	revisionsCreated.WithLabelValues(causeOf(rev)).Inc()
+}
+
+// RolledOut records that a revision has completed for the first time.
+func RolledOut(rev *v1.ClusterExtensionRevision, took time.Duration) {
+	rolloutDuration.WithLabelValues(causeOf(rev)).Observe(took.Seconds())
+}
+
+// Repaired counts the repair of drifted objects.
+func Repaired(extension string, objects []v1.ObjectIdentity) {
+	for _, object := range objects {
+		driftRepairs.WithLabelValues(extension, object.Kind).Inc()
+	}
+}
+
+// Forget drops the series of an extension that is gone.
+func Forget(extension string) {
+	driftRepairs.DeletePartialMatch(prometheus.Labels{"extension": extension})
+}
+
+// Pull counts and times a request to a registry. One that the caller gave up is not counted.
+func Pull[T any](ctx context.Context, content Content, ref string, pull func(context.Context, string) (T, error)) (T, error) {
+	start := time.Now()
+	value, err := pull(ctx, ref)
+	switch {
+	case err == nil:
+		pulls.WithLabelValues(string(content), success).Inc()
+		pullDuration.WithLabelValues(string(content)).Observe(time.Since(start).Seconds())
+	case !errors.Is(ctx.Err(), context.Canceled):
+		pulls.WithLabelValues(string(content), failure).Inc()
+	}
+	return value, err
+}
