@@ -157,7 +157,7 @@ func (r *Recorder) put(ctx context.Context, extension *v1.ClusterExtension, d *d
 // update keeps the mutable parts of existing revisions in step with the extension.
 func (r *Recorder) update(ctx context.Context, p *pass, decision revision.Decision) error {
 	for _, rev := range p.History {
-		want := &v1.ClusterExtensionRevision{ObjectMeta: *rev.ObjectMeta.DeepCopy(), Spec: rev.Spec, Status: rev.Status}
+		want := &v1.ClusterExtensionRevision{TypeMeta: rev.TypeMeta, ObjectMeta: *rev.ObjectMeta.DeepCopy(), Spec: rev.Spec, Status: rev.Status}
 		if !metav1.IsControlledBy(rev, p.Extension) {
 			if err := r.confirmNotDeleted(ctx, p.Extension); err != nil {
 				return err
