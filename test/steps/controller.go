@@ -14,7 +14,11 @@ import (
 	"time"
 
 	"github.com/cucumber/godog"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	revisorv1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/test/cluster"
 	"github.com/revisor-k8s/revisor/test/process"
 )
@@ -116,15 +120,22 @@ func (w *world) awaitReady(c *controller) error {
 	})
 }
 
-// controllerRefuses leaves the controller's last words in w.result.
 func (w *world) controllerRefuses(settings ...string) error {
 	if err := w.launchController(filepath.Join(w.suite.bin, "revisor"), settings...); err != nil {
 		return err
 	}
+	if err := w.awaitExit(); err != nil {
+		return err
+	}
+	return w.result.failedWith("")
+}
+
+// awaitExit leaves the controller's exit code and log in w.result.
+func (w *world) awaitExit() error {
 	select {
 	case <-w.controller.Done():
 		w.result = result{line: "revisor controller", code: w.controller.ExitCode(), output: w.controller.Log()}
-		return w.result.failedWith("")
+		return nil
 	case <-time.After(w.suite.patience):
 		return errors.New("the controller keeps running")
 	}
@@ -144,12 +155,19 @@ func (w *world) awaitIdle() error {
 	if w.controller == nil || w.controller.Exited() {
 		return nil
 	}
+	var extensions revisorv1.ClusterExtensionList
+	if err := w.client.List(w.ctx, &extensions, client.Limit(1)); err != nil && !apierrors.IsNotFound(err) && !meta.IsNoMatchError(err) {
+		return err
+	}
 	var reconciles float64
 	var quietSince time.Time
 	return w.eventually(func() error {
 		metrics, err := w.controller.metrics(w.ctx)
 		if err != nil {
 			return err
+		}
+		if len(extensions.Items) > 0 && metrics[`controller_runtime_reconcile_time_seconds_count{controller="record"}`] == 0 {
+			return errors.New("the controller has not looked at an extension yet")
 		}
 		work := metrics["workqueue_depth"] + metrics["controller_runtime_active_workers"]
 		if total := metrics["controller_runtime_reconcile_total"]; work > 0 || total != reconciles || quietSince.IsZero() {
@@ -162,7 +180,7 @@ func (w *world) awaitIdle() error {
 	})
 }
 
-// metrics returns each metric by name, summed over its labels.
+// metrics returns each metric by its name and labels, and their sum by the name alone.
 func (c *controller) metrics(ctx context.Context) (map[string]float64, error) {
 	page, err := httpGet(ctx, c.metricsURL)
 	if err != nil {
@@ -175,8 +193,10 @@ func (c *controller) metrics(ctx context.Context) (map[string]float64, error) {
 			if err != nil {
 				return nil, fmt.Errorf("metric %q: %w", line, err)
 			}
-			name, _, _ := strings.Cut(fields[0], "{")
-			sums[name] += value
+			sums[fields[0]] += value
+			if name, _, labelled := strings.Cut(fields[0], "{"); labelled {
+				sums[name] += value
+			}
 		}
 	}
 	return sums, nil

@@ -10,10 +10,7 @@ import (
 	revisorv1 "github.com/revisor-k8s/revisor/api/v1"
 )
 
-const (
-	changeCauseAnnotation = "kubernetes.io/change-cause"
-	reportedLogLines      = 25
-)
+const reportedLogLines = 25
 
 // report describes the state in which a scenario failed.
 func (w *world) report() string {
@@ -38,7 +35,7 @@ func (w *world) report() string {
 		fmt.Fprintln(&report, err)
 	}
 	for _, revision := range revisions.Items {
-		fmt.Fprintf(&report, "\nRevision %s, %s: %s\n", revision.Name, revision.Spec.LifecycleState, revision.Annotations[changeCauseAnnotation])
+		fmt.Fprintf(&report, "\nRevision %s, %s: %s\n", revision.Name, revision.Spec.LifecycleState, revision.Annotations[revisorv1.ChangeCauseAnnotation])
 		if revision.Spec.LifecycleState != revisorv1.LifecycleStateArchived {
 			conditions(revision.Status.Conditions)
 		}

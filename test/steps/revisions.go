@@ -10,6 +10,8 @@ import (
 
 	"github.com/cucumber/godog"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	revisorv1 "github.com/revisor-k8s/revisor/api/v1"
@@ -30,6 +32,7 @@ func init() {
 			})
 		})
 		sc.Step(`^the revision `+quoted+` has been rolling out for (\d+) minutes?$`, w.backdate)
+		sc.Step(`^the API server refuses these edits to the revision `+quoted+`:$`, w.refusesEdits)
 	})
 }
 
@@ -87,7 +90,7 @@ func revisionColumns(revision *revisorv1.ClusterExtensionRevision) map[string]st
 		"revision": strconv.FormatInt(revision.Spec.Revision, 10),
 		"version":  revision.Annotations[revisorv1.BundleVersionAnnotation],
 		"state":    string(revision.Spec.LifecycleState),
-		"cause":    revision.Annotations[changeCauseAnnotation],
+		"cause":    revision.Annotations[revisorv1.ChangeCauseAnnotation],
 	}
 	if available := meta.FindStatusCondition(revision.Status.Conditions, revisorv1.TypeAvailable); available != nil {
 		columns["available"] = string(available.Status)
@@ -107,4 +110,19 @@ func (w *world) backdate(name string, minutes int) error {
 		}
 		return w.client.Status().Update(w.ctx, revision)
 	})
+}
+
+// refusesEdits tries each operation of a JSON patch in the column "edit".
+func (w *world) refusesEdits(name string, table *godog.Table) error {
+	for _, row := range records(table) {
+		revision := &revisorv1.ClusterExtensionRevision{ObjectMeta: metav1.ObjectMeta{Name: name}}
+		err := w.client.Patch(w.ctx, revision, client.RawPatch(types.JSONPatchType, []byte("["+row["edit"]+"]")))
+		if err == nil {
+			return fmt.Errorf("the API server accepted %s", row["edit"])
+		}
+		if !strings.Contains(err.Error(), row["error"]) {
+			return fmt.Errorf("%s was refused, but not for %q: %w", row["edit"], row["error"], err)
+		}
+	}
+	return nil
 }

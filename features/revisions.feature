@@ -1,0 +1,79 @@
+@revisions
+Feature: The history of revisions
+
+  Background:
+    Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
+    And the controller is running
+
+  Scenario: The API server keeps revisions immutable
+    Given "widgets:1.0.0" is installed
+    And I upgrade "widgets" to "2.0.0"
+    And the revision "widgets-1" reports Progressing False/Archived
+    Then the API server refuses these edits to the revision "widgets-2":
+      | edit                                                                                       | error                 |
+      | {"op": "add", "path": "/spec/phases/0/objects/0/object/metadata/labels/a", "value": "b"}   | phases is immutable   |
+      | {"op": "move", "from": "/spec/phases/0", "path": "/spec/phases/1"}                         | phases is immutable   |
+      | {"op": "remove", "path": "/spec/phases/0"}                                                 | phases is immutable   |
+      | {"op": "add", "path": "/spec/phases/-", "value": {"name": "more", "objects": []}}          | phases is immutable   |
+      | {"op": "replace", "path": "/spec/phases", "value": []}                                     | phases is immutable   |
+      | {"op": "remove", "path": "/spec/phases"}                                                   | spec.phases: Required |
+      | {"op": "remove", "path": "/spec"}                                                          | spec: Required        |
+      | {"op": "replace", "path": "/spec/revision", "value": 7}                                    | revision is immutable |
+      | {"op": "replace", "path": "/spec/key/bundleDigest", "value": "sha256:0"}                   | key is immutable      |
+      | {"op": "add", "path": "/spec/key/proxyHash", "value": "0"}                                 | key is immutable      |
+      | {"op": "remove", "path": "/spec/key"}                                                      | key is immutable      |
+      | {"op": "remove", "path": "/spec/source"}                                                   | source is immutable   |
+    And the API server refuses these edits to the revision "widgets-1":
+      | edit                                                                  | error                 |
+      | {"op": "replace", "path": "/spec/lifecycleState", "value": "Active"}  | cannot be un-archived |
+      | {"op": "replace", "path": "/spec/lifecycleState", "value": "Pending"} | cannot be un-archived |
+      | {"op": "remove", "path": "/spec/lifecycleState"}                      | cannot be un-archived |
+
+  Scenario: With nothing changed, nothing is written or pulled
+    Given "widgets:1.0.0" is installed
+    And I start counting requests
+    When "widgets" is reconciled 50 times
+    Then the controller has made no request but watches
+    When the controller restarts
+    Then the controller has written nothing
+    And the registry has had no request
+    And "widgets" still has 1 revision
+
+  Scenario: A status write that fails after a revision is created makes no second one
+    Given "widgets:1.0.0" is installed
+    And the API server refuses writes to "clusterextensions/status"
+    When I upgrade "widgets" to "2.0.0"
+    Then "widgets" has 2 revisions
+    And the controller's log contains "refused for the test"
+    When the controller is killed
+    And the controller starts
+    And the API server accepts them again
+    Then "widgets" runs version "2.0.0"
+    And "widgets" still has 2 revisions
+
+  Scenario: Old revisions expire, but the way back stays
+    Given "widgets:1.0.0" is installed with:
+      """
+      rollout: {historyLimit: 1}
+      """
+    And I upgrade "widgets" to "2.0.0"
+    And "widgets" runs version "2.0.0"
+    When the controller restarts with "HTTPS_PROXY=http://a.example.com"
+    And the revision "widgets-3" reports Succeeded True
+    And the controller restarts with "HTTPS_PROXY=http://b.example.com"
+    And the revision "widgets-4" reports Succeeded True
+    And the controller restarts with "HTTPS_PROXY=http://c.example.com"
+    Then "widgets" has these revisions:
+      | revision | version | state    |
+      | 1        | 1.0.0   | Archived |
+      | 4        | 2.0.0   | Archived |
+      | 5        | 2.0.0   | Active   |
+
+  Scenario: Deleting a revision takes nothing down, and its number is not used again
+    Given "widgets:1.0.0" is installed
+    And I note the pods of "widgets"
+    When I delete the ClusterExtensionRevision "widgets-1"
+    Then "widgets" has these revisions:
+      | revision | version | state  | available |
+      | 2        | 1.0.0   | Active | True      |
+    And the noted pods of "widgets" still run
