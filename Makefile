@@ -14,13 +14,14 @@ export CLUSTERS CORPUS GODOG_TAGS PATIENCE TEST_KUBECONFIG
 go_test := go test $(race) -timeout=80m
 space := $() $()
 
-.PHONY: build generate lint test unit features
+.PHONY: build generate lint test unit features demo dist image deploy FORCE
 
 build:
 	go build $(race) -o bin/revisor ./cmd/revisor
 
 generate:
 	go tool controller-gen object crd paths=./api/... output:crd:dir=config/crd
+	go run ./hack/apidoc config/crd/*.yaml > docs/api.md
 
 lint:
 	"$$(go run ./test/tools/which golangci-lint)" run $(PKGS)
@@ -33,3 +34,43 @@ unit:
 # The go command cannot see what the binary under test is built from, so it must not reuse a result.
 features:
 	$(go_test) -count=1 -v -run='^TestFeatures$$//$(subst $(space),_,$(SCENARIO))' ./features
+
+demo: build
+	@go build -o bin/demo ./test/demo
+	@bin/demo -bundle='$(BUNDLE)' $(if $(filter 1,$(KEEP)),-keep)
+
+# Releases. docs/install.md describes these.
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+BUILD_FLAGS ?= -trimpath
+DIST ?= dist
+
+release_go := CGO_ENABLED=0 go
+image_name = $(or $(IMAGE),localhost/revisor:$(VERSION))
+image_platforms := $(filter linux/%,$(PLATFORMS))
+binary_names = $(addprefix revisor-,$(subst /,-,$(1)))
+binaries = $(addprefix $(DIST)/,$(call binary_names,$(1)))
+manifests = $(release_go) run $(BUILD_FLAGS) ./cmd/revisor manifests --image $(image_name) $(MANIFESTS_FLAGS)
+
+$(DIST)/revisor-%: FORCE
+	GOOS=$(word 1,$(subst -, ,$*)) GOARCH=$(word 2,$(subst -, ,$*)) $(release_go) build $(BUILD_FLAGS) \
+		-ldflags='-s -w -X github.com/revisor-k8s/revisor/internal/cli.releaseVersion=$(VERSION)' -o $@ ./cmd/revisor
+
+dist: $(call binaries,$(PLATFORMS))
+	$(manifests) > $(DIST)/revisor.yaml
+	cp LICENSE $(DIST)/
+	cd $(DIST) && $$(command -v sha256sum || echo shasum -a 256) $(call binary_names,$(PLATFORMS)) revisor.yaml > SHA256SUMS
+
+image: $(call binaries,$(image_platforms))
+	$(release_go) run $(BUILD_FLAGS) ./hack/image -name=$(image_name) -version=$(VERSION) $(if $(IMAGE),,-tar=$(DIST)/image.tar) \
+		$(foreach platform,$(image_platforms),$(platform)=$(call binaries,$(platform)))
+
+ifneq ($(filter deploy,$(MAKECMDGOALS)),)
+ifeq ($(IMAGE),)
+$(error name an image that you can push and the nodes can pull: make deploy IMAGE=registry/repository:tag)
+endif
+endif
+
+deploy: image
+	$(manifests) | kubectl apply --server-side -f -

@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"runtime/debug"
 	"strings"
 	"syscall"
 
@@ -22,6 +21,8 @@ func commands() []*cobra.Command {
 	return []*cobra.Command{
 		newRenderCommand(),
 		newPushCommand(),
+		newManifestsCommand(),
+		newVersionCommand(),
 		newControllerCommand(),
 		newInstallCommand(),
 		newUpgradeCommand(),
@@ -87,9 +88,7 @@ func newRootCommand(program string) *cobra.Command {
 		Short:         "Install Kubernetes operators as a history of immutable revisions",
 		SilenceErrors: true,
 		SilenceUsage:  true,
-	}
-	if info, ok := debug.ReadBuildInfo(); ok {
-		root.Version = info.Main.Version
+		Version:       version(),
 	}
 	if strings.HasPrefix(filepath.Base(program), "kubectl-") {
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl revisor"}

@@ -22,6 +22,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
+	"github.com/revisor-k8s/revisor/internal/deploy"
 	"github.com/revisor-k8s/revisor/internal/metrics"
 	"github.com/revisor-k8s/revisor/internal/proxy"
 	"github.com/revisor-k8s/revisor/internal/render"
@@ -47,8 +48,14 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	if config.Proxy == nil {
 		config.Proxy = proxy.Direct // A wrong proxy could not be corrected if it cut us off.
 	}
+	if err := deploy.Check(ctx, config, options.SystemNamespace); err != nil {
+		return err
+	}
 	mgr, err := newManager(config, options)
 	if err != nil {
+		return err
+	}
+	if err := mgr.Add(manager.RunnableFunc(func(ctx context.Context) error { return deploy.WatchForOLMv1(ctx, config) })); err != nil {
 		return err
 	}
 	if err := wire(ctx, mgr, options); err != nil {

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -21,7 +23,7 @@ import (
 // The record controller reports it, and lets the extension go at the end.
 type uninstall struct {
 	extension types.UID
-	// keepRecord is true under --cascade=orphan, which asks that nothing else be deleted.
+	// keepRecord is true under --cascade=orphan and when our CRD is deleted: nothing else is to be deleted.
 	keepRecord bool
 	removal    rollout.Removal
 }
@@ -46,6 +48,11 @@ func (r *rolloutReconciler) tearDown(ctx context.Context, extension *v1.ClusterE
 		progress = uninstall{extension: extension.UID}
 		if progress.keepRecord, err = r.wasOrphaned(ctx, extension); err != nil {
 			return reconcile.Result{}, err
+		}
+		if !progress.keepRecord {
+			if progress.keepRecord, err = r.apiIsLeaving(ctx); err != nil {
+				return reconcile.Result{}, err
+			}
 		}
 	}
 	progress.removal = rollout.Removal{}
@@ -84,6 +91,15 @@ func (r *rolloutReconciler) wasOrphaned(ctx context.Context, extension *v1.Clust
 		}
 	}
 	return false, nil
+}
+
+// apiIsLeaving reports whether the CRD of extensions is being deleted. That deletes every extension,
+// but whoever removes Revisor has not asked to remove the operators.
+func (r *rolloutReconciler) apiIsLeaving(ctx context.Context) (bool, error) {
+	crd := &metav1.PartialObjectMetadata{}
+	crd.SetGroupVersionKind(apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition"))
+	err := r.client.Get(ctx, client.ObjectKey{Name: "clusterextensions." + v1.GroupVersion.Group}, crd)
+	return apierrors.IsNotFound(err) || crd.DeletionTimestamp != nil, client.IgnoreNotFound(err)
 }
 
 // finalize says what an uninstall waits for, and removes the record and the finalizer when that is nothing.

@@ -1,0 +1,66 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/revisor-k8s/revisor/internal/deploy"
+	"github.com/revisor-k8s/revisor/internal/proxy"
+)
+
+func newManifestsCommand() *cobra.Command {
+	var options deploy.Options
+	cmd := &cobra.Command{
+		Use:   "manifests --image REF [-- CONTROLLER-FLAGS]",
+		Short: "Print what deploys Revisor",
+		Long: "Print the objects that deploy Revisor. No cluster is needed.\n" +
+			"The proxy flags set the controller's environment. Flags after -- are passed on to the controller.",
+		Example: `  revisor manifests --image registry.example.com/revisor:1 | kubectl apply --server-side -f -
+  revisor manifests --image registry.example.com/revisor:1 --https-proxy http://proxy.example.com:3128 -- --cert-provider=cert-manager`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 0 && cmd.ArgsLenAtDash() != 0 {
+				return fmt.Errorf("unexpected argument %q; usage: %s", args[0], cmd.UseLine())
+			}
+			if options.Image == "" {
+				return errors.New("--image is required; `make image IMAGE=REF` builds and pushes one")
+			}
+			if err := checkControllerFlags(args); err != nil {
+				return err
+			}
+			if err := proxy.CheckAddress(options.Proxy.HTTPProxy); err != nil {
+				return fmt.Errorf("--http-proxy: %w", err)
+			}
+			if err := proxy.CheckAddress(options.Proxy.HTTPSProxy); err != nil {
+				return fmt.Errorf("--https-proxy: %w", err)
+			}
+			options.ExtraArgs = args
+			objects, err := deploy.Manifests(options)
+			if err != nil {
+				return err
+			}
+			return printManifests(cmd.OutOrStdout(), objects, "yaml")
+		},
+	}
+	set := cmd.Flags()
+	set.StringVar(&options.Image, "image", "", "Revisor's image, as a `REF` that the nodes can pull")
+	set.StringVarP(&options.Namespace, "namespace", "n", "revisor-system", "the namespace of the controller and of the revisions' content")
+	set.StringVar(&options.Proxy.HTTPProxy, "http-proxy", "", "the `URL` for HTTP_PROXY")
+	set.StringVar(&options.Proxy.HTTPSProxy, "https-proxy", "", "the `URL` for HTTPS_PROXY")
+	set.StringVar(&options.Proxy.NoProxy, "no-proxy", "", "the comma-separated `HOSTS` for NO_PROXY")
+	return cmd
+}
+
+// checkControllerFlags finds now the mistake that would otherwise show as a crashing pod.
+func checkControllerFlags(args []string) error {
+	controller := newControllerCommand()
+	err := controller.ParseFlags(args)
+	if err == nil {
+		err = controller.ValidateArgs(controller.Flags().Args())
+	}
+	if err != nil {
+		return fmt.Errorf("after --: %w; see revisor controller --help", err)
+	}
+	return nil
+}

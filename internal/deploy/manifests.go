@@ -1,0 +1,114 @@
+// Package deploy knows how Revisor itself is deployed: its manifests, and what it needs of a cluster.
+package deploy
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/google/go-containerregistry/pkg/name"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/yaml"
+
+	"github.com/revisor-k8s/revisor/config"
+	"github.com/revisor-k8s/revisor/internal/proxy"
+)
+
+// Options are what differs between deployments.
+type Options struct {
+	Image     string
+	Namespace string
+	// Proxy becomes the controller's environment.
+	Proxy proxy.Settings
+	// ExtraArgs follow the controller's usual arguments.
+	ExtraArgs []string
+}
+
+// Manifests returns the objects that deploy Revisor, in an order in which they can be applied.
+func Manifests(options Options) ([]*unstructured.Unstructured, error) {
+	if _, err := name.ParseReference(options.Image); err != nil {
+		return nil, fmt.Errorf("%q is not an image; write it as registry/repository:tag", options.Image)
+	}
+	if faults := validation.IsDNS1123Label(options.Namespace); len(faults) > 0 {
+		return nil, fmt.Errorf("%q is not a namespace: %s", options.Namespace, strings.Join(faults, "; "))
+	}
+	objects, err := base()
+	if err != nil {
+		return nil, err
+	}
+	for _, object := range objects {
+		if object.GetNamespace() != "" {
+			object.SetNamespace(options.Namespace)
+		}
+		switch object.GetKind() {
+		case "Namespace":
+			object.SetName(options.Namespace)
+		case "ClusterRoleBinding":
+			err = edit(object, func(binding *rbacv1.ClusterRoleBinding) { binding.Subjects[0].Namespace = options.Namespace })
+		case "Deployment":
+			err = edit(object, func(deployment *appsv1.Deployment) { options.configure(&deployment.Spec.Template.Spec.Containers[0]) })
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return objects, nil
+}
+
+func (o Options) configure(controller *corev1.Container) {
+	controller.Image = o.Image
+	controller.Args = append(controller.Args, o.ExtraArgs...)
+	for _, variable := range []corev1.EnvVar{
+		{Name: proxy.HTTPProxyVariable, Value: o.Proxy.HTTPProxy},
+		{Name: proxy.HTTPSProxyVariable, Value: o.Proxy.HTTPSProxy},
+		{Name: proxy.NoProxyVariable, Value: o.Proxy.NoProxy},
+	} {
+		if variable.Value != "" {
+			variable.Value = strings.ReplaceAll(variable.Value, "$", "$$") // The kubelet expands $(NAME) and reads $$ as $.
+			controller.Env = append(controller.Env, variable)
+		}
+	}
+}
+
+func edit[T any](object *unstructured.Unstructured, change func(*T)) (err error) {
+	var typed T
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &typed); err != nil {
+		return err
+	}
+	change(&typed)
+	object.Object, err = runtime.DefaultUnstructuredConverter.ToUnstructured(&typed)
+	delete(object.Object, "status")
+	return err
+}
+
+// base reads the embedded kustomize base.
+func base() ([]*unstructured.Unstructured, error) {
+	var kustomization struct {
+		Resources []string `json:"resources"`
+	}
+	if err := readFile("kustomization.yaml", &kustomization); err != nil {
+		return nil, err
+	}
+	objects := make([]*unstructured.Unstructured, len(kustomization.Resources))
+	for i, file := range kustomization.Resources {
+		if err := readFile(file, &objects[i]); err != nil {
+			return nil, err
+		}
+	}
+	return objects, nil
+}
+
+func readFile[T any](file string, into *T) error {
+	content, err := config.Files.ReadFile(file)
+	if err != nil {
+		return err
+	}
+	if err := yaml.Unmarshal(content, into); err != nil {
+		return fmt.Errorf("%s: %w", file, err)
+	}
+	return nil
+}

@@ -1,0 +1,33 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/revisor-k8s/revisor/internal/bundle"
+	"github.com/revisor-k8s/revisor/internal/render"
+	"github.com/revisor-k8s/revisor/internal/source"
+)
+
+// inspect reads the user's bundle, and finds the least config with which it installs.
+func inspect(ctx context.Context, image string) (parsed *bundle.Bundle, config []byte, err error) {
+	files, err := source.NewClient(source.Options{}).PullBundle(ctx, image)
+	if err != nil {
+		return nil, nil, err
+	}
+	if parsed, err = bundle.Parse(files); err != nil {
+		return nil, nil, err
+	}
+	const watch = `{"watchNamespace": %q}`
+	for _, config = range [][]byte{nil, fmt.Appendf(nil, watch, namespace), fmt.Appendf(nil, watch, "default")} {
+		options := render.Options{Namespace: namespace, CertProvider: render.Builtin}
+		if options.Config, err = render.ParseConfig(config); err == nil {
+			_, err = render.Render(parsed, options)
+		}
+		if _, needsAnother := errors.AsType[*render.ConfigError](err); !needsAnother {
+			break
+		}
+	}
+	return parsed, config, err
+}
