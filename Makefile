@@ -33,7 +33,7 @@ unit:
 
 # The go command cannot see what the binary under test is built from, so it must not reuse a result.
 features:
-	$(go_test) -count=1 -v -run='^TestFeatures$$//$(subst $(space),_,$(SCENARIO))' ./features
+	$(go_test) -count=1 -v -run='^TestFeatures$$//($(subst $(space),_,$(SCENARIO)))' ./features
 
 demo: build
 	@go build -o bin/demo ./test/demo

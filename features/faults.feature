@@ -1,0 +1,105 @@
+@faults
+Feature: A fault is named, harms nothing, and clears by itself
+
+  Background:
+    Given the bundle "widgets:1.0.0"
+    And the controller is running
+
+  @any-applier
+  Scenario: A missing image, then a broken bundle
+    Given "widgets:1.0.0" is installed
+    And I note the pods of "widgets"
+    When I upgrade "widgets" to "2.0.0"
+    Then "widgets" reports Progressing True/Retrying with "${REGISTRY}/widgets:2.0.0" and "not found"
+    And "widgets" has a Warning event with "widgets:2.0.0"
+    And "widgets" still runs version "1.0.0"
+    When the bundle "widgets:2.0.0" with the missing CRD "lost.example.com"
+    Then "widgets" reports Progressing True/Retrying with "lost.example.com"
+    And the noted pods of "widgets" still run
+    When the bundle "widgets:2.0.0"
+    Then "widgets" runs version "2.0.0"
+
+  @any-applier
+  Scenario: A missing namespace
+    When I install "widgets:1.0.0" with:
+      """
+      namespace: later
+      """
+    Then "widgets" reports Progressing True/Retrying with "later" and "createNamespace"
+    And "widgets" reports Installed False/Failed
+    And the CRD "widgets.example.com" is absent
+    When the namespace "later"
+    Then "widgets" runs version "1.0.0"
+
+  Scenario: While an upgrade collides, drift is repaired and a new proxy reaches the running version
+    Given the bundle "widgets:2.0.0" with the ConfigMap "theirs" and the ClusterRole "theirs"
+    And "widgets:1.0.0" is installed
+    And I apply:
+      """
+      apiVersion: v1
+      kind: ConfigMap
+      metadata: {name: theirs}
+      data: {version: their own}
+      ---
+      apiVersion: rbac.authorization.k8s.io/v1
+      kind: ClusterRole
+      metadata: {name: theirs}
+      """
+    When I upgrade "widgets" to "2.0.0"
+    Then "widgets" reports Progressing True/Retrying with "ConfigMap operators/theirs", "ClusterRole theirs" and "collisionProtection"
+    When I delete the ConfigMap "widgets-settings"
+    Then the ConfigMap "widgets-settings" has {.data.version} = "1.0.0"
+    When the controller restarts with "HTTPS_PROXY=http://proxy.example.com:3128"
+    Then every container of "widgets" has:
+      | VERSION     | 1.0.0                         |
+      | HTTPS_PROXY | http://proxy.example.com:3128 |
+    And "widgets" reports Progressing True/Retrying with "ConfigMap operators/theirs"
+    And the ConfigMap "theirs" has {.data.version} = "their own"
+    When I delete the ConfigMap "theirs"
+    And I delete the ClusterRole "theirs"
+    Then "widgets" runs version "2.0.0"
+    And every container of "widgets" has:
+      | VERSION     | 2.0.0                         |
+      | HTTPS_PROXY | http://proxy.example.com:3128 |
+
+  Scenario: While an image is missing, drift is repaired and a new proxy reaches the running version
+    Given "widgets:1.0.0" is installed
+    When I upgrade "widgets" to "2.0.0"
+    And the controller restarts with "HTTPS_PROXY=http://proxy.example.com:3128"
+    And I delete the ConfigMap "widgets-settings"
+    Then every container of "widgets" has:
+      | VERSION     | 1.0.0                         |
+      | HTTPS_PROXY | http://proxy.example.com:3128 |
+    And the ConfigMap "widgets-settings" has {.data.version} = "1.0.0"
+    And "widgets" reports Progressing True/Retrying with "widgets:2.0.0"
+
+  Scenario: collisionProtection decides what may be taken over
+    Given the bundle "gadgets:1.0.0" with the ClusterRole "shared"
+    And the bundle "widgets:1.0.0" with the ClusterRole "shared"
+    And "gadgets:1.0.0" is installed
+    And I apply:
+      """
+      apiVersion: v1
+      kind: ConfigMap
+      metadata: {name: widgets-settings}
+      data: {version: by hand}
+      """
+    When I install "widgets:1.0.0"
+    Then "widgets" reports Progressing True/Retrying with "ConfigMap operators/widgets-settings" and 'ClusterRole shared belongs to extension "gadgets"'
+    When I change the spec of "widgets":
+      """
+      install: {collisionProtection: IfNoController}
+      """
+    Then the revision "widgets-2" reports Validated False with 'ClusterRole shared belongs to extension "gadgets"'
+    And `kubectl get revision widgets-2 -o jsonpath={.status.conditions}` does not show "widgets-settings"
+    And the ConfigMap "widgets-settings" has {.data.version} = "by hand"
+    When I change the spec of "widgets":
+      """
+      install: {collisionProtection: None}
+      """
+    Then "widgets" runs version "1.0.0"
+    And the ConfigMap "widgets-settings" has {.data.version} = "1.0.0"
+    And the ClusterRole "shared" has {.rules[0].resources[0]} = "widgets"
+    When I uninstall "gadgets"
+    Then "gadgets" is gone
+    And the ClusterRole "shared" has {.metadata.labels.olm\.operatorframework\.io/owner-name} = "widgets"

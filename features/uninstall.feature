@@ -1,0 +1,114 @@
+@uninstall
+Feature: Uninstalling an operator
+
+  Background:
+    Given the bundle "widgets:1.0.0" with the CRD "gadgets"
+    And the controller is running
+
+  @any-applier
+  Scenario: After an install, an upgrade and an uninstall of limitador-operator, nothing is left
+    Given the real bundles "limitador-operator:0.16.0" and "limitador-operator:0.17.0"
+    And "limitador-operator:0.16.0" is installed as "limitador"
+    And I upgrade "limitador" to "0.17.0"
+    And "limitador" runs version "0.17.0"
+    When I uninstall "limitador"
+    Then "limitador" is gone
+    And `kubectl get crds,clusterroles,clusterrolebindings,roles,rolebindings,serviceaccounts,configmaps,secrets,services,deployments,pods,revisions -A -o name` does not show "limitador"
+
+  @any-applier
+  Scenario Outline: User data outlives an uninstall with --cascade=<cascade>
+    Given "widgets:1.0.0" is installed
+    And I apply:
+      """
+      apiVersion: example.com/v1
+      kind: Widget
+      metadata: {name: precious}
+      """
+    And I note {.metadata.uid} of the Widget "precious" as UID
+    When I run `kubectl delete clusterextension widgets --cascade=<cascade> --wait=false`
+    Then "widgets" is gone
+    And the Deployment "widgets-operator" is gone
+    And the CRD "gadgets.example.com" is gone
+    And the CRD "widgets.example.com" exists
+    When "widgets:1.0.0" is installed
+    Then the Widget "precious" has {.metadata.uid} = "${UID}"
+
+    Examples:
+      | cascade    |
+      | background |
+      | foreground |
+
+  @any-applier
+  Scenario: crds: Keep keeps empty CRDs, and Delete removes user data while the operator still runs
+    Given "widgets:1.0.0" is installed with:
+      """
+      uninstall: {crds: Keep}
+      """
+    When I uninstall "widgets"
+    Then "widgets" is gone
+    And the CRD "gadgets.example.com" exists
+
+    Given "widgets:1.0.0" is installed with:
+      """
+      uninstall: {crds: Delete}
+      """
+    And I note the pods of "widgets"
+    And I apply:
+      """
+      apiVersion: example.com/v1
+      kind: Widget
+      metadata: {name: slow, finalizers: [example.com/clean-up]}
+      """
+    When I uninstall "widgets"
+    Then "widgets" reports Progressing True/Uninstalling with "widgets.example.com"
+    And `kubectl -n operators get widget slow -o yaml` shows "deletionTimestamp"
+    And the noted pods of "widgets" still run
+    When I patch the Widget "slow":
+      """
+      metadata: {finalizers: null}
+      """
+    Then "widgets" is gone
+    And the CRD "widgets.example.com" and "gadgets.example.com" are gone
+    And the Deployment "widgets-operator" is gone
+
+  Scenario: An upgrade that drops CRDs keeps the one that is in use
+    Given the bundle "widgets:1.0.0" with the CRD "gadgets" and the CRD "gizmos"
+    And the bundle "widgets:2.0.0"
+    And "widgets:1.0.0" is installed
+    And I apply:
+      """
+      apiVersion: example.com/v1
+      kind: Gadget
+      metadata: {name: precious}
+      """
+    When I upgrade "widgets" to "2.0.0"
+    Then "widgets" runs version "2.0.0"
+    And the CRD "gizmos.example.com" is gone
+    And "widgets" warns of "gadgets.example.com"
+    And the Gadget "precious" exists
+
+  Scenario: --cascade=orphan leaves the operator, its revisions and their store
+    Given "widgets:1.0.0" is installed
+    And I note the pods of "widgets"
+    When I run `kubectl delete clusterextension widgets --cascade=orphan --wait=false`
+    Then "widgets" is gone
+    And the noted pods of "widgets" still run
+    And the CRD "gadgets.example.com" exists
+    And "widgets" still has 1 revision
+    And `kubectl -n revisor-system get secrets -o name` shows "widgets"
+    When "widgets:1.0.0" is installed
+    Then the noted pods of "widgets" still run
+
+  @any-applier
+  Scenario: spec.uninstall.orphan leaves only the operator
+    Given "widgets:1.0.0" is installed with:
+      """
+      uninstall: {orphan: true}
+      """
+    And I note the pods of "widgets"
+    When I uninstall "widgets"
+    Then "widgets" is gone
+    And `kubectl -n revisor-system get revisions,secrets -o name` does not show "widgets"
+    And the noted pods of "widgets" still run
+    And the CRD "gadgets.example.com" exists
+    And the ServiceAccount "widgets-operator" exists
