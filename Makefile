@@ -35,7 +35,8 @@ unit:
 features:
 	$(go_test) -count=1 -v -run='^TestFeatures$$//($(subst $(space),_,$(SCENARIO)))' ./features
 
-demo: build
+demo:
+	@go build $(race) -o bin/revisor ./cmd/revisor
 	@go build -o bin/demo ./test/demo
 	@bin/demo -bundle='$(BUNDLE)' $(if $(filter 1,$(KEEP)),-keep)
 

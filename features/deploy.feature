@@ -2,7 +2,8 @@
 Feature: Deploying Revisor, and leaving it
 
   Background:
-    Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
+    Given the cluster is the local one
+    And the bundles "widgets:1.0.0" and "widgets:2.0.0"
 
   Scenario: The shipped manifests are admitted, and the controller does its job with what they give it
     Given PROXY is an address where nothing listens

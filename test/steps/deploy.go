@@ -32,6 +32,10 @@ import (
 // No container runs on the local cluster, so these steps run the controller outside it, as its pod would.
 func init() {
 	register(func(sc *godog.ScenarioContext, w *world) {
+		sc.Step(`^the cluster is the local one$`, func() error {
+			_, err := w.localCluster()
+			return err
+		})
 		sc.Step(`^a (?:second )?controller starts as it is deployed$`, w.startAsDeployed)
 		sc.Step(`^the leader is killed$`, w.killLeader)
 		sc.Step(`^every request came from the ServiceAccount `+quoted+` and was allowed$`, w.onlyServiceAccountAsked)
@@ -117,9 +121,6 @@ func settingsOutsideThePod(container corev1.Container) ([]string, error) {
 // serviceAccountKubeconfig calls the API server LOCALHOST. Go keeps "localhost" and 127.0.0.1 from any proxy, but not
 // that spelling, so a controller that sent its calls through its proxy would fail.
 func (w *world) serviceAccountKubeconfig(account string) (string, error) {
-	if _, err := w.localCluster(); err != nil {
-		return "", err
-	}
 	var token authenticationv1.TokenRequest
 	owner := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: systemNamespace, Name: account}}
 	if err := w.client.SubResource("token").Create(w.ctx, owner, &token); err != nil {

@@ -1,0 +1,38 @@
+@demo
+Feature: The demo
+
+  Scenario: make demo tells its story and ends by itself
+    When I run `mkdir tmp && TMPDIR=${DIR}/tmp make -s -C ${CHECKOUT} demo KEEP= BUNDLE=`
+    Then the output has these lines:
+      """
+      $ kubectl get revisions
+      widgets-1  widgets  1  1.0.0  Active    True     install 1.0.0 ...
+      $ kubectl get revisions
+      widgets-1  widgets  1  1.0.0  Archived  Unknown  install 1.0.0 ...
+      widgets-2  widgets  2  1.1.0  Active    True     upgrade 1.0.0 → 1.1.0 ...
+      $ kubectl get revisions
+      widgets-3  widgets  3  1.1.0  Active    True     proxy changed: HTTPS_PROXY...
+      HTTPS_PROXY=http://proxy.example.com:3128
+      """
+    And `ls -A tmp` prints ""
+
+  Scenario: With KEEP=1 and a bundle of the user's, the cluster stays until it is stopped
+    Given the bundle "gadgets:3.0.0" with the install mode OwnNamespace
+    And the file "session.sh":
+      """
+      set -e
+      mkdir tmp
+      TMPDIR=${DIR}/tmp make -s -C ${CHECKOUT} demo KEEP=1 BUNDLE=${REGISTRY}/gadgets:3.0.0 | tee demo.log
+      trap "$(sed -n 's/^To stop it all: //p' demo.log)" EXIT
+      eval "$(grep ' export ' demo.log)"
+      kubectl get clusterextensions
+      """
+    When I run `bash session.sh`
+    Then the output has these lines:
+      """
+      ... its config is {"watchNamespace": "operators"}
+      gadgets-2  gadgets  2  3.0.0  Active  True  proxy changed: ...
+      To stop it all: kill ...
+      gadgets  gadgets.v3.0.0  3.0.0  True  True ...
+      """
+    And `ls -A tmp` prints ""
