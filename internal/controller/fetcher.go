@@ -3,6 +3,7 @@ package controller
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -58,7 +59,9 @@ func (f *fetcher) pin(ctx context.Context, extension, reference, known string, p
 func (f *fetcher) pull(ctx context.Context, extension, image string) ([]byte, error) {
 	result, err := f.pulls.result(ctx, extension, image, 0, func(ctx context.Context) (pulled, error) {
 		files, err := metrics.Pull(ctx, metrics.Bundle, image, f.registry.PullBundle)
-		if err != nil {
+		if errors.Is(err, source.ErrUnusable) {
+			return pulled{fault: err}, nil
+		} else if err != nil {
 			return pulled{}, err
 		}
 		if err := f.decoding.Acquire(ctx, 1); err != nil {

@@ -2,7 +2,6 @@ package source
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"maps"
 	"slices"
@@ -35,7 +34,7 @@ func (c *Client) PullBundle(ctx context.Context, pinned string) (bundle.Files, e
 			return nil
 		}
 		if err := budget.Admit(file.Path, file.Size); err != nil {
-			return err
+			return unusable("%v", err)
 		}
 		if file.Link != "" {
 			links[file.Path] = file.Link
@@ -63,10 +62,10 @@ func followLinks(files bundle.Files, links map[string]string, budget *bundle.Bud
 		}
 		content, found := files[target]
 		if !found {
-			return fmt.Errorf("%s is a link to /%s, which is not a file in manifests/ or metadata/; put the file itself there", link, links[link])
+			return unusable("%s is a link to /%s, which is not a file in manifests/ or metadata/; put the file itself there", link, links[link])
 		}
 		if err := budget.Admit(link, int64(len(content))); err != nil {
-			return err
+			return unusable("%v", err)
 		}
 		files[link] = content
 	}

@@ -158,7 +158,7 @@ func TestBundleLimits(t *testing.T) {
 	var huge bytes.Buffer // a header alone: the content must not be waited for
 	must(0, tar.NewWriter(&huge).WriteHeader(&tar.Header{Name: "manifests/a", Size: bundle.MaxBytes + 1}))
 	for want, layer := range map[string]v1.Layer{"more than 5000 files": layerOf(many...), "more than 64 MiB": compressed(huge.Bytes())} {
-		if _, err := pulled(t, published(t, quietRegistry(), imageOf(layer))); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := pulled(t, published(t, quietRegistry(), imageOf(layer))); !errors.Is(err, ErrUnusable) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
@@ -174,7 +174,7 @@ func TestAlteredLayerIsRefused(t *testing.T) {
 		inner.ServeHTTP(w, r)
 	})
 	ref := published(t, altering, imageOf(static.NewLayer(archiveOf("manifests/a=1"), types.OCIUncompressedLayer)))
-	if got, err := pulled(t, ref); err == nil || !strings.Contains(err.Error(), "checksum") {
+	if got, err := pulled(t, ref); err == nil || errors.Is(err, ErrUnusable) || !strings.Contains(err.Error(), "checksum") {
 		t.Errorf("got %s, %v", got, err)
 	}
 }

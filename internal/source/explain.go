@@ -20,12 +20,22 @@ type explainedError struct {
 func (e *explainedError) Error() string { return e.message }
 func (e *explainedError) Unwrap() error { return e.cause }
 
+// ErrUnusable marks an image that is past a limit or badly built. Pulling the same digest again cannot help.
+var ErrUnusable = errors.New("unusable image")
+
+func unusable(format string, args ...any) error {
+	return &explainedError{fmt.Sprintf(format, args...), ErrUnusable}
+}
+
 // explain turns a registry's or the network's error into its cause and cure.
 func explain(action string, ref name.Reference, err error) error {
 	return &explainedError{fmt.Sprintf("%s %s: %s", action, ref, diagnose(ref.Context().RegistryStr(), err)), err}
 }
 
 func diagnose(registry string, err error) string {
+	if errors.Is(err, ErrUnusable) {
+		return err.Error()
+	}
 	// The library joins the errors of its HTTPS and HTTP attempts, which leaves only their text to go by.
 	text := err.Error()
 	says := func(phrase string) bool { return strings.Contains(text, phrase) }

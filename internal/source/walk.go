@@ -71,7 +71,7 @@ func (w *walker) walk(image v1.Image) error {
 	remaining := w.limits.CompressedBytes
 	for _, layer := range manifest.Layers {
 		if layer.Size < 0 || layer.Size > remaining {
-			return fmt.Errorf("the image is larger than %d MiB, which is the limit; check that it is the right image", w.limits.CompressedBytes>>20)
+			return unusable("the image is larger than %d MiB, which is the limit; check that it is the right image", w.limits.CompressedBytes>>20)
 		}
 		remaining -= layer.Size
 	}
@@ -120,17 +120,17 @@ func (w *walker) walkLayer(layer v1.Layer) error {
 
 func (w *walker) walkEntry(header *tar.Header, content io.Reader, covers map[string]cover) error {
 	if w.entries++; w.entries > w.limits.Entries {
-		return fmt.Errorf("the image has more than %d files, which is the limit; check that it is the right image", w.limits.Entries)
+		return unusable("the image has more than %d files, which is the limit; check that it is the right image", w.limits.Entries)
 	}
 	if header.Size > w.limits.UnpackedBytes-w.unpacked {
 		return w.tooLarge()
 	}
 	if len(header.Name) > maxPathLength {
-		return fmt.Errorf("the path %.60q… is longer than %d bytes, which is the limit", header.Name, maxPathLength)
+		return unusable("the path %.60q… is longer than %d bytes, which is the limit", header.Name, maxPathLength)
 	}
 	name := path.Clean(strings.TrimLeft(header.Name, "/"))
 	if name == ".." || strings.HasPrefix(name, "../") {
-		return fmt.Errorf("the path %q leads out of the image's root; build the image again without it", header.Name)
+		return unusable("the path %q leads out of the image's root; build the image again without it", header.Name)
 	}
 
 	switch dir, base := path.Dir(name), path.Base(name); {
@@ -177,7 +177,7 @@ func (w *walker) hidden(name string) bool {
 }
 
 func (w *walker) tooLarge() error {
-	return fmt.Errorf("the image unpacks to more than %d MiB, which is the limit; check that it is the right image", w.limits.UnpackedBytes>>20)
+	return unusable("the image unpacks to more than %d MiB, which is the limit; check that it is the right image", w.limits.UnpackedBytes>>20)
 }
 
 // A meter counts a layer's bytes against the limit.
