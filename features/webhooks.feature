@@ -88,3 +88,22 @@ Feature: Webhooks need no other software
     Then the Secret "widgets-operator-service-cert" exists
     And "widgets" runs version "1.0.0"
     And a webhook server runs with the issued certificate
+
+  @certificate-writer
+  Scenario: Certificates are written as the extension's service account
+    Given I run `kubectl create serviceaccount installer -n operators`
+    And I run `kubectl create clusterrolebinding installer --clusterrole=cluster-admin --serviceaccount=operators:installer`
+    And the controller is running
+    And "widgets:1.0.0" is installed with:
+      """
+      serviceAccount: {name: installer}
+      """
+    When I delete the ClusterRoleBinding "installer"
+    And `kubectl auth can-i patch secrets -n operators --as=system:serviceaccount:operators:installer || true` prints "no"
+    And I patch the Secret "widgets-operator-service-cert":
+      """
+      data: null
+      """
+    Then "widgets" has a Warning event CertificateFailed with "Secret operators/widgets-operator-service-cert" and "system:serviceaccount:operators:installer"
+    When I run `kubectl create clusterrolebinding installer --clusterrole=cluster-admin --serviceaccount=operators:installer`
+    Then a webhook server runs with the issued certificate
