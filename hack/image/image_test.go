@@ -66,7 +66,7 @@ func filesOf(image v1.Image) map[string][]byte {
 
 func TestEachPlatformPullsItsOwnBinary(t *testing.T) {
 	server := must(registry.New())
-	defer server.Stop()
+	t.Cleanup(func() { _ = server.Stop() })
 	o := twoPlatforms(t)
 	o.image = server.Address + "/revisor:1.2.3"
 	if first, second := must(run(t.Context(), o)), must(run(t.Context(), o)); first != second {
