@@ -9,6 +9,8 @@ race := -race
 else
 export CGO_ENABLED := 0
 endif
+# Each package is tested in its own folder.
+override CORPUS := $(abspath $(CORPUS))
 export CLUSTERS CORPUS GODOG_TAGS PATIENCE TEST_KUBECONFIG
 
 go_test := go test $(race) -timeout=80m

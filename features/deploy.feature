@@ -59,7 +59,8 @@ Feature: Deploying Revisor, and leaving it
     And "widgets" still has 2 revisions
 
   Scenario: Revisor is removed entirely, and the operators stay
-    Given I run `revisor manifests --image example.com/revisor:1 | kubectl apply --server-side -f -`
+    Given the bundle "widgets:1.0.0" has validating, mutating and conversion webhooks
+    And I run `revisor manifests --image example.com/revisor:1 | kubectl apply --server-side -f -`
     And a controller starts as it is deployed
     And "widgets:1.0.0" is installed
     And I note the pods of "widgets"
@@ -74,6 +75,12 @@ Feature: Deploying Revisor, and leaving it
     And the CRD "widgets.example.com" exists
     And the ServiceAccount "widgets-operator" exists
     And `kubectl auth can-i list widgets --as system:serviceaccount:operators:widgets-operator` prints "yes"
+    And I run `date -u -d "730 days" +%Y-`
+    And I note the output as YEAR
+    And `kubectl get secrets -A -l olm.operatorframework.io/owner-name -o 'custom-columns=NAME:.metadata.name,EXPIRES:.metadata.annotations.olm\.operatorframework\.io/certificate-expires'` shows these lines:
+      """
+      widgets-operator-service-cert  ${YEAR}...
+      """
 
     When the controller refuses to start
     Then the output contains "these CRDs are missing", "clusterextensions.olm.operatorframework.io" and "revisor manifests --image REF | kubectl apply --server-side -f -"

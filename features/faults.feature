@@ -103,3 +103,49 @@ Feature: A fault is named, harms nothing, and clears by itself
     When I uninstall "gadgets"
     Then "gadgets" is gone
     And the ClusterRole "shared" has {.metadata.labels.olm\.operatorframework\.io/owner-name} = "widgets"
+
+  Scenario: limitador-operator meets each fault in turn, and its data outlives it
+    Given the real bundle "limitador-operator:0.16.0"
+    And I apply:
+      """
+      apiVersion: rbac.authorization.k8s.io/v1
+      kind: ClusterRole
+      metadata: {name: limitador-operator-metrics-reader}
+      """
+    When I install "limitador-operator:0.16.0" as "limitador" with:
+      """
+      namespace: limits
+      """
+    Then "limitador" reports Progressing True/Retrying with "limits", "createNamespace" and "ClusterRole limitador-operator-metrics-reader"
+    When the namespace "limits"
+    And I delete the ClusterRole "limitador-operator-metrics-reader"
+    Then "limitador" runs version "0.16.0"
+
+    Given I note the pods of "limitador"
+    When I upgrade "limitador" to "0.17.0"
+    Then "limitador" reports Progressing True/Retrying with "limitador-operator:0.17.0" and "not found"
+    When I run `cp -r --no-preserve=mode ${CORPUS}/bundles/limitador-operator/0.17.0 broken && rm broken/manifests/*limitadors.yaml`
+    And the folder "broken" is pushed unchecked as "limitador-operator:0.17.0"
+    Then "limitador" reports Progressing True/Retrying with "limitadors.limitador.kuadrant.io"
+    When I set the config of "limitador" to:
+      """
+      watchNamespace: limits
+      """
+    And the real bundle "limitador-operator:0.17.0"
+    Then "limitador" reports Progressing False/InvalidConfiguration with "watchNamespace"
+    And the noted pods of "limitador" still run
+    When I remove the config of "limitador"
+    Then "limitador" runs version "0.17.0"
+
+    Given I apply:
+      """
+      apiVersion: limitador.kuadrant.io/v1alpha1
+      kind: Limitador
+      metadata: {name: precious}
+      """
+    And I note {.metadata.uid} of the Limitador "precious" as UID
+    When I run `kubectl delete clusterextension limitador --cascade=foreground --wait=false`
+    Then "limitador" is gone
+    And the Deployment "limits/limitador-operator-controller-manager" is gone
+    When "limitador-operator:0.17.0" is installed as "limitador"
+    Then the Limitador "precious" has {.metadata.uid} = "${UID}"

@@ -9,6 +9,7 @@ import (
 	"github.com/cucumber/godog"
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 
+	bundlefiles "github.com/revisor-k8s/revisor/internal/bundle"
 	"github.com/revisor-k8s/revisor/test/fixture"
 )
 
@@ -21,6 +22,7 @@ func init() {
 			return w.pushFixture(bundle, fixture.WithManifests(manifests.Content))
 		})
 		sc.Step(`^the real bundles? `+quotedList+`$`, w.pushRealBundles)
+		sc.Step(`^the folder `+quoted+` is pushed unchecked as `+quoted+`$`, w.pushUnchecked)
 		sc.Step(`^the registry is down$`, func() error { return w.registry.Stop() })
 		sc.Step(`^the registry is up$`, func() error { return w.registry.Start() })
 	})
@@ -105,6 +107,15 @@ func (w *world) pushRealBundles(bundles string) error {
 		}
 	}
 	return nil
+}
+
+// pushUnchecked is for a bundle that `revisor push` would refuse.
+func (w *world) pushUnchecked(folder, image string) error {
+	files, err := bundlefiles.ReadDir(filepath.Join(w.dir, folder))
+	if err == nil {
+		_, err = w.registry.Push(w.ctx, image, files, nil)
+	}
+	return err
 }
 
 // image returns the reference of "package:version" in the scenario's registry. A full reference stays as it is.

@@ -2,6 +2,7 @@ package steps
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -82,7 +83,10 @@ func (w *world) requests(user cluster.User, match func(cluster.Request) bool) ([
 }
 
 func (w *world) expectWrites(resources string, count int) error {
-	return w.expectRequests(cluster.Controller, count, func(r cluster.Request) bool { return r.Writes() && concerns(r, resources) })
+	return w.expectRequests(cluster.Controller, count, func(r cluster.Request) bool {
+		lostRace := count > 0 && r.Code == http.StatusConflict // It is tried again, and counts then.
+		return r.Writes() && concerns(r, resources) && !lostRace
+	})
 }
 
 func (w *world) expectRequests(user cluster.User, count int, match func(cluster.Request) bool) error {
