@@ -3,6 +3,7 @@ package clusterproxy
 import (
 	"context"
 	"fmt"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,6 +15,9 @@ import (
 	"k8s.io/client-go/metadata/metadatainformer"
 	"k8s.io/client-go/tools/cache"
 )
+
+// watchPatience bounds the wait for a watch that may be refused.
+const watchPatience = time.Second
 
 var (
 	configMaps = schema.GroupVersionResource{Version: "v1", Resource: "configmaps"}
@@ -87,7 +91,11 @@ func readAll[List any](ctx context.Context, from *inputs, resource schema.GroupV
 	if apierrors.IsNotFound(err) {
 		return nil, nil //nolint:nilnil // Absence is an answer.
 	}
+	_, watched := from.watches[input{resource: resource}]
 	from.watch(input{resource: resource})
+	if !watched {
+		return readAll[List](ctx, from, resource) // The list above came before the watch.
+	}
 	typed := new(List)
 	if err == nil {
 		err = runtime.DefaultUnstructuredConverter.FromUnstructured(found.UnstructuredContent(), typed)
@@ -98,6 +106,7 @@ func readAll[List any](ctx context.Context, from *inputs, resource schema.GroupV
 	return typed, nil
 }
 
+// watch returns once target is watched, so that a read after it misses nothing.
 func (i *inputs) watch(target input) {
 	if running, ok := i.watches[target]; ok {
 		running.used = true
@@ -123,12 +132,20 @@ func (i *inputs) watch(target input) {
 		DeleteFunc: func(any) { i.changed() },
 	})
 	go informer.RunWithContext(ctx)
-	go func() {
-		// One more pass covers whatever happened between the read and the start of the watch.
-		if cache.WaitForCacheSync(ctx.Done(), informer.HasSynced) {
-			i.changed()
-		}
-	}()
+
+	synced := informer.HasSyncedChecker().Done()
+	select {
+	case <-synced:
+	case <-ctx.Done():
+	case <-time.After(watchPatience):
+		go func() {
+			select {
+			case <-synced:
+				i.changed() // for whatever happened between the read and the start of the watch
+			case <-ctx.Done():
+			}
+		}()
+	}
 }
 
 // stopUnused ends the watches on what has not been read since it was last called.
