@@ -96,7 +96,7 @@ func containersNamedBy(annotation string, in *installation, deployment *appsv1.D
 		if slices.Contains(names, name) {
 			continue
 		}
-		message := fmt.Sprintf("%s has no container %q; its containers are %s", describe(deployment), name, strings.Join(names, ", "))
+		message := fmt.Sprintf("there is no container %q; the containers are %s", name, strings.Join(names, ", "))
 		if fromConfig {
 			return nil, &ConfigError{[]document.Problem{{Path: "deploymentConfig.annotations." + annotation, Message: message}}}
 		}

@@ -30,6 +30,9 @@ func init() {
 	trait(`an init container`, func(...string) fixture.Modifier { return fixture.WithInitContainer() })
 	trait(`a sidecar`, func(...string) fixture.Modifier { return fixture.WithSidecar() })
 	trait(`an unpullable image`, func(...string) fixture.Modifier { return fixture.WithUnpullableImage() })
+	trait(`2 replicas`, func(...string) fixture.Modifier {
+		return func(b *fixture.Bundle) { b.Deployment().Replicas = new(int32(2)) }
+	})
 	trait(`another selector`, func(...string) fixture.Modifier { return fixture.WithAnotherSelector() })
 	trait(`the CRD `+quoted, func(args ...string) fixture.Modifier { return fixture.WithCRD(args[0]) })
 	trait(`the missing CRD `+quoted, func(args ...string) fixture.Modifier { return fixture.WithMissingCRD(args[0]) })
