@@ -101,7 +101,7 @@ func TestNoProxyEntries(t *testing.T) {
 	for list, want := range map[string]string{
 		"*.a.com":                   ".a.com",
 		"a.com:80":                  "a.com:80",
-		" A.com , a.com,":           "a.com",
+		"A.com ,  a.com,":           "a.com",
 		"a,*":                       "*",
 		".a.com.,FD00:0::1":         ".a.com.,fd00::1",
 		"[fd00::1]:443,[fd00::2]":   "[fd00::1]:443,fd00::2",
