@@ -55,10 +55,6 @@ func init() {
 		})
 		// This is for objects in kube-system and ServiceCIDRs, which the next scenario would inherit.
 		sc.Step(`^the scenario ends by running `+commandLine+`$`, func(line string) { w.cleanUp(func() error { return w.run(line, "") }) })
-		sc.Step(`^the cluster is the local one$`, func() error {
-			_, err := w.localCluster()
-			return err
-		})
 	})
 }
 
