@@ -49,7 +49,7 @@ func (v *progressView) phaseRows(report revisionReport) []terminal.Row {
 		}
 		for _, object := range phase.Objects {
 			if object.State == objectUnready {
-				rows = append(rows, paragraph(terminal.Faint, "    waiting for ", object.ObjectIdentity.String()+": "+object.Message)...)
+				rows = append(rows, paragraph(terminal.Faint, "    … ", object.ObjectIdentity.String()+": "+object.Message)...)
 			}
 		}
 	}

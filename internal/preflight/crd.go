@@ -103,7 +103,7 @@ func (g Guard) judgeUpgrade(ctx context.Context, live, next *crd, enforcement v1
 	if enforcement == v1.EnforcementStrict && risks.count > 0 {
 		return crdOutcome{fault: risks.counted("unsafe change") + "; set " + enforcementField + ": InUse to block only what harms a stored object"}
 	}
-	harm, err := harmToStored(ctx, g.Client, live, next)
+	harm, err := harmToStored(ctx, g.Client, live, next, beyondDefaults)
 	switch {
 	case err != nil:
 		return crdOutcome{fault: err.Error() + "; to go on unchecked, set " + enforcementField + ": None"}

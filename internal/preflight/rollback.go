@@ -23,7 +23,7 @@ const storageProbeTimeout = time.Minute
 // judgeRollback replaces the newer CRD if that is safe, else keeps it if the older operator can work with it, else takes
 // its storage version back, else refuses.
 func (g Guard) judgeRollback(ctx context.Context, live, older *crd, enforcement v1.CRDUpgradeSafetyEnforcement) crdOutcome {
-	unsafe := g.whyUnsafe(ctx, live, older, enforcement)
+	unsafe := g.whyUnsafe(ctx, live, older, enforcement, anyField)
 	if unsafe == "" {
 		return crdOutcome{}
 	}
@@ -42,7 +42,7 @@ func (g Guard) judgeRollback(ctx context.Context, live, older *crd, enforcement 
 		return refuse(fmt.Sprintf("%v; delete its objects, or rewrite them at %s and remove %s from the CRD's status.storedVersions",
 			err, storageVersion(older), strings.Join(dropped, ", ")))
 	}
-	if why := g.whyUnsafe(ctx, withStorageOf(live, older), older, v1.EnforcementInUse); why != "" {
+	if why := g.whyUnsafe(ctx, withStorageOf(live, older), older, v1.EnforcementInUse, beyondDefaults); why != "" {
 		return refuse(why + "; edit or delete these objects")
 	}
 	if len(dropped) == 0 {
@@ -53,7 +53,7 @@ func (g Guard) judgeRollback(ctx context.Context, live, older *crd, enforcement 
 }
 
 // whyUnsafe says why older cannot replace live. None checks as InUse does: keeping a CRD blocks nothing and loses nothing.
-func (g Guard) whyUnsafe(ctx context.Context, live, older *crd, enforcement v1.CRDUpgradeSafetyEnforcement) string {
+func (g Guard) whyUnsafe(ctx context.Context, live, older *crd, enforcement v1.CRDUpgradeSafetyEnforcement, counted losses) string {
 	risks := fatalRisks(live, older)
 	if enforcement == v1.EnforcementStrict {
 		risks = Risks(live, older)
@@ -61,7 +61,7 @@ func (g Guard) whyUnsafe(ctx context.Context, live, older *crd, enforcement v1.C
 	if found := findingsOf(risks); found.count > 0 {
 		return found.String()
 	}
-	harm, err := harmToStored(ctx, g.Client, live, older)
+	harm, err := harmToStored(ctx, g.Client, live, older, counted)
 	if err != nil {
 		return err.Error()
 	}

@@ -86,6 +86,8 @@ func TestHarmToOneObject(t *testing.T) {
 		{`{type: object, properties: {a: {type: string}, b: {type: string}}}`, `{type: object, properties: {a: {type: string}}}`, `{a: u}`, ``},
 		{`{type: array, items: {type: object, properties: {b: {type: string}}}}`, `{type: array, items: {type: object}}`, `[{}, {b: u}]`, `would lose spec.x[1].b`},
 		{`{type: object, properties: {b: {type: string}}}`, `{type: object, x-kubernetes-preserve-unknown-fields: true}`, `{b: u}`, ``},
+		{`{type: object, properties: {b: {type: object, default: {}, properties: {c: {type: integer, default: 1}}}}}`, `{type: object}`, `{b: {c: 1}}`, ``},
+		{`{type: object, properties: {b: {type: object, default: {}, properties: {c: {type: integer, default: 1}}}}}`, `{type: object}`, `{b: {c: 2}}`, `would lose spec.x.b`},
 		{`{type: object}`, `{type: object, required: [a], properties: {a: {type: string, default: u}}}`, `{}`, ``},
 		{`{type: object}`, `{type: object, required: [a], properties: {a: {type: string}}}`, `{}`, `would become invalid: spec.x.a: Required value`},
 		{`{type: string}`, `{type: string, enum: [a]}`, `hunter2`, `would become invalid: spec.x: Unsupported value: supported values: "a"`},
@@ -102,7 +104,7 @@ func TestHarmToOneObject(t *testing.T) {
 		if err := yaml.Unmarshal([]byte("kind: Widget\nmetadata: {name: w}\nspec: {x: "+c.value+"}"), &object); err != nil {
 			t.Fatal(err)
 		}
-		if got := strings.Join(change.harm(t.Context(), object), "; "); got != c.want {
+		if got := strings.Join(change.harm(t.Context(), object, beyondDefaults), "; "); got != c.want {
 			t.Errorf("%s under %s:\n got %s\nwant %s", c.value, c.to, got, c.want)
 		}
 	}

@@ -15,7 +15,7 @@ import (
 const pageSize = 200
 
 // harmToStored finds the stored objects that replacing live with next would damage.
-func harmToStored(ctx context.Context, reader client.Reader, live, next *crd) (findings, error) {
+func harmToStored(ctx context.Context, reader client.Reader, live, next *crd, counted losses) (findings, error) {
 	var found findings
 	for _, move := range movesOf(live, next) {
 		from, to := schemaOf(versionOf(live, move.from)), schemaOf(versionOf(next, move.to))
@@ -31,7 +31,7 @@ func harmToStored(ctx context.Context, reader client.Reader, live, next *crd) (f
 				}
 				change = &compiled
 			}
-			for _, harm := range change.harm(ctx, object.Object) {
+			for _, harm := range change.harm(ctx, object.Object, counted) {
 				found.add(revision.IdentityOf(object).String() + " " + harm)
 			}
 			return nil

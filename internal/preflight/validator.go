@@ -3,6 +3,7 @@ package preflight
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
@@ -45,10 +46,14 @@ func newValidator(schema *schemaProps) (*validator, error) {
 	return &validator{structural, openAPI, cel.NewValidator(structural, true, celconfig.PerCallLimit)}, nil
 }
 
+func (v *validator) prune(object map[string]any) []string {
+	return pruning.PruneWithOptions(object, v.structural, true, structuralschema.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})
+}
+
 // admit returns the fields that would be pruned from an object, and what would be invalid in the rest.
 func (v *validator) admit(ctx context.Context, stored map[string]any) (pruned []string, invalid field.ErrorList) {
 	object := runtime.DeepCopyJSON(stored)
-	pruned = pruning.PruneWithOptions(object, v.structural, true, structuralschema.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})
+	pruned = v.prune(object)
 	defaulting.PruneNonNullableNullsWithoutDefaults(object, v.structural)
 	defaulting.Default(object, v.structural)
 
@@ -75,10 +80,55 @@ func newSchemaChange(from, to *schemaProps) (change schemaChange, err error) {
 	return change, nil
 }
 
+// losses says which pruned fields count as lost.
+type losses bool
+
+const (
+	// anyField is for choices that block nothing.
+	anyField losses = true
+	// beyondDefaults spares a field that holds its old default. Every object has one, and no edit can remove it.
+	beyondDefaults losses = false
+)
+
+// dropDefaults removes each field that defaulting would put back as it is.
+func dropDefaults(value any, s *structuralschema.Structural) {
+	if s == nil {
+		return
+	}
+	switch value := value.(type) {
+	case []any:
+		for _, item := range value {
+			dropDefaults(item, s.Items)
+		}
+	case map[string]any:
+		for name, child := range value {
+			schema, known := s.Properties[name]
+			if !known {
+				if s.AdditionalProperties != nil {
+					dropDefaults(child, s.AdditionalProperties.Structural)
+				}
+				continue
+			}
+			defaulted := runtime.DeepCopyJSONValue(schema.Default.Object)
+			defaulting.Default(defaulted, &schema)
+			if defaulted != nil && reflect.DeepEqual(child, defaulted) {
+				delete(value, name)
+			} else {
+				dropDefaults(child, &schema)
+			}
+		}
+	}
+}
+
 // harm words the damage to one object. Faults that it already has are not the change's doing.
-func (c schemaChange) harm(ctx context.Context, object map[string]any) []string {
+func (c schemaChange) harm(ctx context.Context, object map[string]any, counted losses) []string {
 	var harm []string
 	pruned, invalid := c.to.admit(ctx, object)
+	if len(pruned) > 0 && counted == beyondDefaults {
+		chosen := runtime.DeepCopyJSON(object)
+		dropDefaults(chosen, c.from.structural)
+		pruned = c.to.prune(chosen)
+	}
 	for _, path := range pruned {
 		harm = append(harm, "would lose "+path)
 	}
