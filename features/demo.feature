@@ -13,6 +13,9 @@ Feature: The demo
       $ kubectl get revisions
       widgets-3  widgets  3  1.1.0  Active    True     proxy changed: HTTPS_PROXY...
       HTTPS_PROXY=http://proxy.example.com:3128
+      ... ✗ Deployment operators/widgets-operator: ...ImagePullBackOff...
+      widgets runs revision 5 (1.1.0).
+      widgets-5  widgets  5  1.1.0  Active    True     rollback ...
       """
     And `ls -A tmp` prints ""
 

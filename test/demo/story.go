@@ -5,11 +5,14 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/test/fixture"
@@ -43,7 +46,35 @@ func (d *demo) showExample(ctx context.Context) error {
 	if err := d.showRevisions(ctx, extension, 2); err != nil {
 		return err
 	}
-	return d.showProxyChange(ctx, extension, 3)
+	if err := d.showProxyChange(ctx, extension, 3); err != nil {
+		return err
+	}
+	return d.showFailedUpgrade(ctx, extension)
+}
+
+func (d *demo) showFailedUpgrade(ctx context.Context, extension string) error {
+	broken, err := d.publishExample(ctx, "1.2.0", fixture.WithCRD("gadgets"), fixture.WithUnpullableImage())
+	if err != nil {
+		return err
+	}
+	heading("Upgrade it to 1.2.0, whose operator image does not exist")
+	if err := d.show(ctx, "revisor", "upgrade", extension, broken, "--wait=false"); err != nil {
+		return err
+	}
+	if err := d.await(ctx, extension, func(e *v1.ClusterExtension) bool {
+		return slices.ContainsFunc(e.Status.Conditions, func(c metav1.Condition) bool { return strings.Contains(c.Message, "ImagePullBackOff") })
+	}); err != nil {
+		return err
+	}
+	if err := d.show(ctx, "revisor", "status", extension); err != nil {
+		return err
+	}
+
+	heading("Roll it back")
+	if err := d.show(ctx, "revisor", "rollback", extension, "--timeout="+stepTimeout.String()); err != nil {
+		return err
+	}
+	return d.showRevisions(ctx, extension, 5)
 }
 
 func (d *demo) showBundle(ctx context.Context, location string) error {

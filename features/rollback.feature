@@ -1,0 +1,124 @@
+@changes @rollback
+Feature: Rolling back
+  The cluster holds all that is needed to go back, and going back loses nothing.
+
+  Background:
+    Given the controller is running
+
+  Scenario: After ten proxy changes, and with the registry down, a rollback goes to the previous bundle
+    Given the bundle "widgets:1.0.0"
+    And the bundle "widgets:2.0.0" with the field "shape: {type: string}" and the ConfigMap "extra"
+    And "widgets:1.0.0" is installed
+    When I try `revisor rollback widgets`
+    Then it fails with "no earlier good revision"
+    When I run `revisor upgrade widgets ${REGISTRY}/widgets:2.0.0`
+    And I apply:
+      """
+      apiVersion: example.com/v1
+      kind: Widget
+      metadata: {name: round}
+      spec: {size: 1, shape: circle}
+      """
+    And the registry is down
+    And the proxy changes 10 times under "widgets"
+    And I run `revisor rollback widgets`
+    Then the output has these lines:
+      """
+      Pinned widgets to revision 1 (1.0.0), until "revisor unpin widgets"
+      warning: ...widgets.example.com: the newer CRD is kept...Widget operators/round would lose spec.shape
+      widgets runs revision 13 (1.0.0).
+      """
+    And the ConfigMap "extra" is gone
+    And the Widget "round" has {.spec.shape} = "circle"
+
+    # A pin follows the proxy, and holds against the spec.
+    When the controller restarts with "HTTPS_PROXY=http://later.invalid:3128"
+    Then every container of "widgets" has:
+      | VERSION     | 1.0.0                     |
+      | HTTPS_PROXY | http://later.invalid:3128 |
+    And the Widget "round" has {.spec.shape} = "circle"
+    When I try `revisor rollback widgets`
+    Then it fails with "is pinned to revision 1 (1.0.0) already"
+    When I try `revisor upgrade widgets ${REGISTRY}/widgets:3.0.0`
+    Then it fails with "add --unpin"
+    When I run `revisor unpin widgets --wait`
+    Then the output contains "widgets runs revision 15 (2.0.0)"
+
+  Scenario: A bad image is rolled back once, and then all is quiet until the input changes
+    Given the bundles "widgets:1.0.0" and "widgets:3.0.0"
+    And the bundle "widgets:2.0.0" with an unpullable image
+    And "widgets:1.0.0" is installed
+    When I run `revisor upgrade widgets ${REGISTRY}/widgets:2.0.0 --on-failure Rollback --wait=false`
+    And `revisor status widgets` shows "✗ Deployment operators/widgets-operator" and "ImagePullBackOff"
+    And I try `revisor upgrade widgets --timeout 1s`
+    Then it fails with "gave up waiting after 1s" and "ImagePullBackOff"
+    When the revision "widgets-2" has been rolling out for 11 minutes
+    And I try `revisor upgrade widgets`
+    Then it fails with "RolledBack"
+    And "widgets" still runs version "1.0.0"
+    And the revision "widgets-3" reports Succeeded True
+    When I start counting requests
+    And the controller restarts
+    Then the controller has written nothing
+    When the controller restarts with "HTTPS_PROXY=http://proxy.invalid:3128"
+    Then the revision "widgets-4" reports Succeeded True
+    When I run `revisor upgrade widgets ${REGISTRY}/widgets:3.0.0`
+    Then "widgets" has these revisions:
+      | revision | version | state    |
+      | 1        | 1.0.0   | Archived |
+      | 2        | 2.0.0   | Archived |
+      | 3        | 1.0.0   | Archived |
+      | 4        | 1.0.0   | Archived |
+      | 5        | 3.0.0   | Active   |
+
+  Scenario: A newer storage version stays when the older operator can work with it
+    Given the bundle "widgets:1.0.0"
+    And the bundle "widgets:2.0.0" with v2 as the storage version
+    And "widgets:1.0.0" is installed
+    When I run `revisor upgrade widgets ${REGISTRY}/widgets:2.0.0`
+    And I run `revisor rollback widgets`
+    Then the output contains "the newer CRD is kept" and "stored version v2 is removed"
+    And `revisor status widgets` shows "= CustomResourceDefinition widgets.example.com"
+    And the CRD "widgets.example.com" has {.spec.versions[*].name} = "v1 v2"
+
+  Scenario: A rollback that would strand an object behind a conversion webhook is refused until it is safe
+    Given the bundle "widgets:1.0.0"
+    And the bundle "widgets:2.0.0" with v2 as the storage version behind a webhook
+    And "widgets:1.0.0" is installed
+    When I run `revisor upgrade widgets ${REGISTRY}/widgets:2.0.0`
+    And I apply:
+      """
+      apiVersion: example.com/v2
+      kind: Widget
+      metadata: {name: new}
+      """
+    And I try `revisor rollback widgets`
+    Then it fails with "cannot roll back", "a conversion webhook that the older operator lacks" and "may be stored at v2"
+    And "widgets" still runs version "2.0.0"
+    When I run `kubectl delete widgets.v2.example.com new -n operators --wait=false`
+    And I run `revisor pause widgets && revisor resume widgets`
+    Then "widgets" runs version "1.0.0"
+    And the CRD "widgets.example.com" has {.status.storedVersions[*]} {.spec.conversion.strategy} = "v1 None"
+
+  Scenario: security-profiles-operator goes back from 1.0.0 with a working API
+    Given the real bundles "security-profiles-operator:0.10.1" and "security-profiles-operator:1.0.0"
+    And "security-profiles-operator:0.10.1" is installed as "spo"
+    And I apply:
+      """
+      apiVersion: security-profiles-operator.x-k8s.io/v1beta1
+      kind: SeccompProfile
+      metadata: {name: before}
+      spec: {defaultAction: SCMP_ACT_LOG}
+      """
+    When I run `revisor upgrade spo ${REGISTRY}/security-profiles-operator:1.0.0`
+    And I run `revisor rollback spo`
+    Then the output contains "the storage version goes back to v1beta1" and "spo runs revision 3 (0.10.1)"
+    And the CRD "seccompprofiles.security-profiles-operator.x-k8s.io" has {.status.storedVersions[*]} {.spec.conversion.strategy} = "v1beta1 None"
+    When I apply:
+      """
+      apiVersion: security-profiles-operator.x-k8s.io/v1beta1
+      kind: SeccompProfile
+      metadata: {name: after}
+      spec: {defaultAction: SCMP_ACT_ALLOW}
+      """
+    Then `kubectl get seccompprofiles -o jsonpath='{.items[*].spec.defaultAction}'` prints "SCMP_ACT_ALLOW SCMP_ACT_LOG"
