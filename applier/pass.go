@@ -154,7 +154,10 @@ func (p *pass) render(ctx context.Context, key fingerprint.Key) (*draft, error) 
 
 // bundleContent prefers the cluster's copy, so that a proxy change or a rollback needs no registry.
 func (p *pass) bundleContent(ctx context.Context, in inputs) ([]byte, error) {
-	if rev := p.withBundle(in.key.BundleDigest); rev != nil && rev.Spec.Source.Bundle.Name != "" {
+	// By image and not by key, since the revision that stands for a former Helm release has none.
+	if rev := p.History.Last(func(rev *v1.ClusterExtensionRevision) bool {
+		return DigestOf(rev.Spec.Source.Image) == in.key.BundleDigest && rev.Spec.Source.Bundle.Name != ""
+	}); rev != nil {
 		content, err := p.store.Get(ctx, rev.Spec.Source.Bundle)
 		if !errors.Is(err, store.ErrDamaged) {
 			return content, err

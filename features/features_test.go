@@ -15,4 +15,5 @@ func TestFeatures(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Run("revisions", func(t *testing.T) { suite.Run(t, steps.Pass{}) })
+	t.Run("helm", func(t *testing.T) { suite.Run(t, steps.Pass{Tag: "@any-applier", Applier: "helm"}) })
 }

@@ -112,5 +112,5 @@ func hasKey(key fingerprint.Key) func(*v1.ClusterExtensionRevision) bool {
 }
 
 func awaitsChecks(candidate *v1.ClusterExtensionRevision) bool {
-	return !IsPending(candidate) && !failsChecks(candidate)
+	return HasKey(candidate) && !IsPending(candidate) && !failsChecks(candidate)
 }

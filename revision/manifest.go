@@ -1,11 +1,13 @@
 package revision
 
 import (
+	"bytes"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
+	"unicode/utf8"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -38,6 +40,22 @@ func Describe(entry v1.PhaseObject) (v1.ObjectIdentity, string, error) {
 	}
 	canonical, err := fingerprint.Canonical(entry.Object.Raw)
 	return identity, fingerprint.Digest(canonical), err
+}
+
+// Encode returns an object as JSON that means the same to a YAML parser, which is how the API server reads an apply.
+func Encode(object *unstructured.Unstructured) ([]byte, error) {
+	rest, err := json.Marshal(object.Object)
+	var encoded []byte
+	// JSON may hold these as they are, but YAML refuses them or takes them for a line break. Text in a wrong encoding is full of them.
+	notYAML := func(r rune) bool { return r >= 0x7f && (r <= 0x9f || r == 0xfeff || r == 0xfffe || r == 0xffff) }
+	for at := bytes.IndexFunc(rest, notYAML); at >= 0; at = bytes.IndexFunc(rest, notYAML) {
+		r, size := utf8.DecodeRune(rest[at:])
+		encoded, rest = fmt.Appendf(append(encoded, rest[:at]...), `\u%04x`, r), rest[at+size:]
+	}
+	if encoded == nil {
+		return rest, err
+	}
+	return append(encoded, rest...), nil
 }
 
 // Normalize changes a rendered object, in place, into the manifest that a revision records. It adds the owner

@@ -24,6 +24,9 @@ const ProxySaltAnnotation = prefix + "proxy-salt"
 // a backup restored without status or revisions comes back at the same version.
 const InstalledBundleAnnotation = prefix + "installed-bundle"
 
+// CertProviderAnnotation on an extension overrides the controller's --cert-provider. Moving in sets it to keep the provider in use.
+const CertProviderAnnotation = prefix + "cert-provider"
+
 // Annotations on a revision.
 const (
 	PackageNameAnnotation   = prefix + "package-name"

@@ -19,39 +19,54 @@ var formerInstallers = []string{
 	"helm", "olm", "catalog", "operator-controller", "olm.operatorframework.io",
 }
 
-// takeOver makes the fields of an object's former installers ours, and frees it from its controller.
-// Otherwise a field that a later manifest drops would stay, held by a manager who is gone.
+// takeOver has the API server store what Inherit does.
 func (e *Engine) takeOver(ctx context.Context, extension *v1.ClusterExtension, object *live) (*live, error) {
 	return e.editOwnership(ctx, extension, object, func(current *metav1.PartialObjectMetadata) error {
-		ours := &fieldpath.Set{}
-		var kept []metav1.ManagedFieldsEntry
-		for _, entry := range current.ManagedFields {
-			if !isOurs(entry) && (entry.Subresource != "" || !slices.Contains(formerInstallers, entry.Manager)) {
-				kept = append(kept, entry)
-				continue
-			}
-			set, err := decodeFields(entry)
-			if err != nil {
-				return err
-			}
-			ours = ours.Union(set)
+		current.SetGroupVersionKind(object.kind.gvk)
+		return Inherit(current)
+	})
+}
+
+// Inherit edits an object's metadata, in memory, so that the fields of its former installers are Revisor's and it has no
+// controller. Otherwise a field that a later manifest drops would stay, held by a manager who is gone. A second call changes nothing.
+func Inherit(object *metav1.PartialObjectMetadata) error {
+	object.OwnerReferences = slices.DeleteFunc(object.OwnerReferences, func(owner metav1.OwnerReference) bool {
+		return owner.Controller != nil && *owner.Controller || isInstaller(owner)
+	})
+	if slices.ContainsFunc(object.ManagedFields, isOurs) && !slices.ContainsFunc(object.ManagedFields, isInstallers) {
+		return nil
+	}
+	// The server drops an entry without fields, and the owner labels are about to be ours in any case.
+	ours := fieldpath.NewSet(
+		fieldpath.MakePathOrDie("metadata", "labels", v1.OwnerKindLabel), fieldpath.MakePathOrDie("metadata", "labels", v1.OwnerNameLabel))
+	var kept []metav1.ManagedFieldsEntry
+	for _, entry := range object.ManagedFields {
+		if !isOurs(entry) && !isInstallers(entry) {
+			kept = append(kept, entry)
+			continue
 		}
-		// Finalizers and other owners are not the installer's to give away.
-		ours = ours.RecursiveDifference(fieldpath.NewSet(
-			fieldpath.MakePathOrDie("metadata", "finalizers"), fieldpath.MakePathOrDie("metadata", "ownerReferences")))
-		entry := metav1.ManagedFieldsEntry{
-			Manager: v1.FieldManager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: object.kind.gvk.GroupVersion().String(),
-			Time: new(metav1.Now()), FieldsType: "FieldsV1",
-		}
-		if err := encodeFields(&entry, ours); err != nil {
+		set, err := decodeFields(entry)
+		if err != nil {
 			return err
 		}
-		current.ManagedFields = append(kept, entry) //nolint:gocritic // kept is a new slice.
-		current.OwnerReferences = slices.DeleteFunc(current.OwnerReferences, func(owner metav1.OwnerReference) bool {
-			return owner.Controller != nil && *owner.Controller || isInstaller(owner)
-		})
-		return nil
-	})
+		ours = ours.Union(set)
+	}
+	// Finalizers and other owners are not the installer's to give away.
+	ours = ours.RecursiveDifference(fieldpath.NewSet(
+		fieldpath.MakePathOrDie("metadata", "finalizers"), fieldpath.MakePathOrDie("metadata", "ownerReferences")))
+	entry := metav1.ManagedFieldsEntry{
+		Manager: v1.FieldManager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: object.APIVersion,
+		Time: new(metav1.Now()), FieldsType: "FieldsV1",
+	}
+	if err := encodeFields(&entry, ours); err != nil {
+		return err
+	}
+	object.ManagedFields = append(kept, entry) //nolint:gocritic // kept is a new slice.
+	return nil
+}
+
+func isInstallers(entry metav1.ManagedFieldsEntry) bool {
+	return entry.Subresource == "" && slices.Contains(formerInstallers, entry.Manager)
 }
 
 // isInstaller reports whether an owner is one of OLM's objects, whose deletion must no longer take this object along.

@@ -2,7 +2,6 @@ package rollout
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"maps"
 	"slices"
@@ -52,7 +51,7 @@ func (e *Engine) apply(
 	default:
 		request.SetResourceVersion(existing.resourceVersion)
 	}
-	body, err := json.Marshal(request.Object)
+	body, err := revision.Encode(&request)
 	if err != nil {
 		return nil, err
 	}

@@ -18,7 +18,7 @@ import (
 )
 
 func newControllerCommand() *cobra.Command {
-	options := controller.Options{CertProvider: render.Builtin}
+	options := controller.Options{Applier: controller.Revisions, CertProvider: render.Builtin}
 	loading := clientcmd.NewDefaultClientConfigLoadingRules()
 	overrides := &clientcmd.ConfigOverrides{}
 	cmd := &cobra.Command{
@@ -52,6 +52,8 @@ func newControllerCommand() *cobra.Command {
 	flags.StringVar(&options.PprofAddress, "pprof-bind-address", "0", "address of Go's profiler, which has no authentication; 0 is off")
 	flags.StringVar(&options.ProbeAddress, "health-probe-bind-address", ":8081", "address of /healthz and /readyz; 0 is off")
 	flags.BoolVar(&options.LeaderElect, "leader-elect", false, "work only while holding a lease, so that replicas can stand by")
+	flags.Var(&options.Applier, "applier", "how a new extension is recorded: revisions, or helm for a Helm release")
+	flags.StringVar(&options.OLMNamespace, "olmv1-namespace", "olmv1-system", "namespace in which OLMv1 kept its Helm releases, for moving in")
 	flags.Var(&options.CertProvider, "cert-provider", "who issues webhook certificates: builtin, cert-manager or openshift-service-ca")
 
 	logging := flag.NewFlagSet("klog", flag.ContinueOnError)

@@ -36,7 +36,10 @@ type Options struct {
 	PprofAddress    string
 	ProbeAddress    string
 	LeaderElect     bool
-	CertProvider    render.CertProvider
+	Applier         ApplierName
+	// OLMNamespace is where OLMv1 kept its Helm releases.
+	OLMNamespace string
+	CertProvider render.CertProvider
 	// Environment is the proxy that the process was started with.
 	Environment proxy.Settings
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/keymutex"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -23,6 +24,7 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
 	"github.com/revisor-k8s/revisor/internal/metrics"
+	"github.com/revisor-k8s/revisor/internal/movein"
 	"github.com/revisor-k8s/revisor/internal/proxy"
 	"github.com/revisor-k8s/revisor/internal/recipe"
 	"github.com/revisor-k8s/revisor/internal/render"
@@ -43,6 +45,9 @@ type recordReconciler struct {
 	fetcher      *fetcher
 	proxies      *proxy.Provider
 	certProvider render.CertProvider
+	revisions    applier.Lister
+	mover        movein.Mover
+	turns        keymutex.KeyMutex
 
 	state perExtension[recordState]
 }
@@ -67,7 +72,7 @@ func (r *recordReconciler) setup(mgr manager.Manager, store *applier.Store) erro
 			DeleteFunc: func(_ context.Context, e event.DeleteEvent, q queue) { observe(e.Object, q, store.ObserveDeletion) },
 		}).
 		WatchesRawSource(r.waker.source()).
-		Complete(r)
+		Complete(takingTurns(r.turns, r))
 }
 
 // wakeAll queues every extension.
@@ -97,6 +102,9 @@ func (r *recordReconciler) Reconcile(ctx context.Context, request reconcile.Requ
 	defer r.fetcher.sweep(extension.Name)
 
 	if extension.DeletionTimestamp != nil {
+		if moving, err := r.moveIn(ctx, extension); moving || err != nil {
+			return quietly(reconcile.Result{}, err)
+		}
 		return quietly(r.finalize(ctx, extension))
 	}
 	return quietly(r.record(ctx, extension, state))
@@ -110,9 +118,12 @@ func (r *recordReconciler) record(ctx context.Context, extension *v1.ClusterExte
 	if err := r.editMetadata(ctx, extension, func() { controllerutil.AddFinalizer(extension, v1.TeardownFinalizer) }); err != nil {
 		return reconcile.Result{}, err
 	}
+	if moving, err := r.moveIn(ctx, extension); moving || err != nil {
+		return r.holdUp(ctx, extension, state, err)
+	}
 	history, err := r.applier.History(ctx, extension)
 	if err != nil {
-		return reconcile.Result{}, err
+		return r.holdUp(ctx, extension, state, err)
 	}
 
 	request, facts := r.prepare(ctx, extension, history, proxies)
@@ -149,10 +160,11 @@ func (r *recordReconciler) prepare(
 	ctx context.Context, extension *v1.ClusterExtension, history revision.History, proxies proxy.State,
 ) (applier.Request, extensionFacts) {
 	known := resolve.KnownOf(extension, history)
+	certProvider, providerErr := r.certProviderOf(extension)
 	request := applier.Request{
 		Extension: extension, History: history, FreezeProxy: proxies.Frozen != "",
 		Renderer: boundedRenderer{decoding: r.fetcher.decoding, Renderer: recipe.Renderer{
-			Namespace: extension.Spec.Namespace, Settings: proxies.Settings, CertProvider: r.certProvider,
+			Namespace: extension.Spec.Namespace, Settings: proxies.Settings, CertProvider: certProvider,
 			Fetch: func(ctx context.Context, image string) ([]byte, error) {
 				return r.fetcher.pull(ctx, extension.Name, image)
 			},
@@ -169,11 +181,14 @@ func (r *recordReconciler) prepare(
 	if extension.Spec.Rollout.PinnedRevision != 0 {
 		return request, facts // The pinned revision's bundle and config run, whatever the spec's are.
 	}
+	if kept := movein.Kept(extension, history); kept != nil {
+		facts.resolved.Bundle, sourceErr = *kept, nil
+	}
 	if sourceErr == nil {
 		request.Bundle, sourceErr = r.pin(ctx, extension.Name, &facts.resolved, known)
 	}
 	request.Resolving = errors.Is(sourceErr, applier.ErrPulling)
-	facts.problem = cmp.Or(configErr, sourceErr)
+	facts.problem = cmp.Or(providerErr, configErr, sourceErr)
 	return request, facts
 }
 

@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/keymutex"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -21,6 +22,7 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
 	"github.com/revisor-k8s/revisor/applier/rollout"
+	"github.com/revisor-k8s/revisor/internal/helm"
 	"github.com/revisor-k8s/revisor/internal/metrics"
 	"github.com/revisor-k8s/revisor/revision"
 )
@@ -43,6 +45,9 @@ type rolloutReconciler struct {
 	revisions  applier.Lister
 	engine     *rollout.Engine
 	wakeRecord func(extension string)
+	// releases and turns are nil unless the Helm applier is in use.
+	releases *helm.Releases
+	turns    keymutex.KeyMutex
 
 	state perExtension[rolloutState]
 }
@@ -70,7 +75,7 @@ func (r *rolloutReconciler) setup(mgr manager.Manager) error {
 		For(&v1.ClusterExtension{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		Watches(&v1.ClusterExtensionRevision{}, enqueueOwner()).
 		WatchesRawSource(r.waker.source()).
-		Complete(r)
+		Complete(takingTurns(r.turns, r))
 }
 
 func (r *rolloutReconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
@@ -124,7 +129,8 @@ func (p *rolloutPass) run(ctx context.Context) error {
 	if err := p.checkCandidates(ctx); err != nil {
 		return err
 	}
-	if running := p.history.Running(); running != nil {
+	// A revision without a key only says what another installer left running.
+	if running := p.history.Running(); running != nil && revision.HasKey(running) {
 		if err := p.enforce(ctx, running); err != nil {
 			return err
 		}
@@ -154,7 +160,7 @@ func (p *rolloutPass) againIn(delay time.Duration) {
 func (p *rolloutPass) checkCandidates(ctx context.Context) error {
 	state := p.state
 	due := !time.Now().Before(state.nextCheck) || state.checkedGeneration != p.extension.Generation
-	candidates := slices.DeleteFunc(p.history.Candidates(), revision.IsPending)
+	candidates := slices.DeleteFunc(p.history.Candidates(), needsNoChecks)
 	if len(candidates) == 0 || due {
 		state.obstacles = nil
 	}
@@ -185,12 +191,16 @@ func (p *rolloutPass) checkCandidates(ctx context.Context) error {
 			break
 		}
 	}
-	if slices.ContainsFunc(p.history.Candidates(), func(rev *v1.ClusterExtensionRevision) bool { return !revision.IsPending(rev) }) {
+	if slices.ContainsFunc(p.history.Candidates(), func(rev *v1.ClusterExtensionRevision) bool { return !needsNoChecks(rev) }) {
 		p.againIn(time.Until(state.nextCheck))
 	} else {
 		state.obstacles = nil
 	}
 	return nil
+}
+
+func needsNoChecks(rev *v1.ClusterExtensionRevision) bool {
+	return revision.IsPending(rev) || !revision.HasKey(rev)
 }
 
 func (p *rolloutPass) check(ctx context.Context, rev *v1.ClusterExtensionRevision) (rollout.Findings, error) {

@@ -79,6 +79,9 @@ func (r *rolloutReconciler) wasOrphaned(ctx context.Context, extension *v1.Clust
 	if err != nil {
 		return false, err
 	}
+	if len(history) == 0 && r.releases != nil {
+		return r.releases.Orphaned(ctx, extension)
+	}
 	for _, cached := range slices.Backward(history) {
 		current := &metav1.PartialObjectMetadata{}
 		current.SetGroupVersionKind(v1.GroupVersion.WithKind(v1.ClusterExtensionRevisionKind))

@@ -55,13 +55,14 @@ func wire(ctx context.Context, mgr manager.Manager, options Options) error {
 		fetcher:   newFetcher(ctx, registry, semaphore.NewWeighted(int64(min(maxRenders, runtime.GOMAXPROCS(0)))), recordWaker.wake),
 	}
 	proxies.OnChange(func() { record.wakeAll(ctx) })
-	if err := record.setup(mgr, store); err != nil {
-		return err
-	}
 
+	wake := rolloutWaker.wake
+	if options.Applier == Helm {
+		wake = func(extension string) { rolloutWaker.wake(extension); recordWaker.wake(extension) }
+	}
 	engine, err := rollout.New(ctx, rollout.Options{
 		Config: mgr.GetConfig(),
-		Wake:   rolloutWaker.wake,
+		Wake:   wake,
 		Guards: []rollout.Guard{preflight.Guard{Client: clients.direct, WriterFor: clients.writerFor}},
 		Manifest: func(ctx context.Context, entry v1.PhaseObject) (*unstructured.Unstructured, error) {
 			return applier.Manifest(ctx, store, entry)
@@ -74,8 +75,15 @@ func wire(ctx context.Context, mgr manager.Manager, options Options) error {
 	if err != nil {
 		return err
 	}
-	return (&rolloutReconciler{
+	enforce := &rolloutReconciler{
 		cache: mgr.GetCache(), client: clients.direct, events: events, waker: rolloutWaker, uninstalls: uninstalls,
 		revisions: revisions, engine: engine, wakeRecord: recordWaker.wake,
-	}).setup(mgr)
+	}
+	if err := chooseApplier(record, enforce, clients, store, options); err != nil {
+		return err
+	}
+	if err := record.setup(mgr, store); err != nil {
+		return err
+	}
+	return enforce.setup(mgr)
 }

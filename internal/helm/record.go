@@ -1,0 +1,151 @@
+package helm
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	chartcommon "helm.sh/helm/v4/pkg/chart/common"
+	chart "helm.sh/helm/v4/pkg/chart/v2"
+	releasev1 "helm.sh/helm/v4/pkg/release/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/revision"
+)
+
+const (
+	// recordAnnotation is on a release's chart.
+	recordAnnotation = "olm.operatorframework.io/record"
+	recordFormat     = 1
+	// manifestFunction is all that the chart's one template calls. Helm does not read its result
+	// as a template, so braces in a bundle stay text, and the release holds each object only once.
+	manifestFunction = "renderedBundle"
+)
+
+// record is the stored format of what a release must know beside its manifest.
+type record struct {
+	Format              int                    `json:"format"`
+	Key                 v1.RevisionKey         `json:"key"`
+	Source              v1.RevisionSource      `json:"source"`
+	CollisionProtection v1.CollisionProtection `json:"collisionProtection,omitempty"`
+	Annotations         map[string]string      `json:"annotations"`
+	Held                []v1.ObjectStatus      `json:"held,omitempty"`
+	CheckWarnings       []string               `json:"checkWarnings,omitempty"`
+}
+
+func chartOf(rev *v1.ClusterExtensionRevision) (*chart.Chart, error) {
+	encoded, err := json.Marshal(record{
+		Format: recordFormat, Key: rev.Spec.Key, Source: rev.Spec.Source, CollisionProtection: rev.Spec.CollisionProtection,
+		Annotations: rev.Annotations, Held: rev.Status.Held, CheckWarnings: rev.Status.CheckWarnings,
+	})
+	return &chart.Chart{
+		Metadata: &chart.Metadata{
+			APIVersion: chart.APIVersionV2, Name: rev.Annotations[v1.PackageNameAnnotation],
+			Version: revision.Version(rev), AppVersion: revision.Version(rev),
+			Annotations: map[string]string{recordAnnotation: string(encoded)},
+		},
+		Templates: []*chartcommon.File{{Name: "templates/bundle.yaml", Data: []byte("{{ " + manifestFunction + " }}")}},
+	}, err
+}
+
+// manifestOf returns a revision's objects as the engine would apply them, each a line of JSON.
+func manifestOf(rev *v1.ClusterExtensionRevision) (string, error) {
+	var manifest strings.Builder
+	for _, phase := range rev.Spec.Phases {
+		for _, entry := range phase.Objects {
+			_, digest, err := revision.Describe(entry)
+			var object unstructured.Unstructured
+			if err := cmp.Or(err, object.UnmarshalJSON(entry.Object.Raw)); err != nil {
+				return "", err
+			}
+			object.SetAnnotations(labels.Merge(object.GetAnnotations(), labels.Set{v1.ManifestDigestAnnotation: digest}))
+			line, err := revision.Encode(&object)
+			if err != nil {
+				return "", err
+			}
+			fmt.Fprintf(&manifest, "---\n%s\n", line)
+		}
+	}
+	return manifest.String(), nil
+}
+
+// Objects returns the objects of a release's manifest that holds a line of JSON for each, as ours and OLMv1's do.
+func Objects(manifest string) ([]*unstructured.Unstructured, error) {
+	var objects []*unstructured.Unstructured
+	for line := range strings.Lines(manifest) {
+		if !strings.HasPrefix(line, "{") {
+			continue
+		}
+		object := &unstructured.Unstructured{}
+		if err := object.UnmarshalJSON([]byte(line)); err != nil {
+			// The error may quote the object, which may be a Secret.
+			return nil, fmt.Errorf("object %d of the release's manifest is not valid", len(objects)+1)
+		}
+		objects = append(objects, object)
+	}
+	return objects, nil
+}
+
+// IsRelease reports whether a revision stands for a release. One that is stored has a resource version.
+func IsRelease(rev *v1.ClusterExtensionRevision) bool { return rev.ResourceVersion == "" }
+
+// revisionOf returns the revision that stands for a release. That it was stored shows that it passed its checks.
+func revisionOf(release *releasev1.Release) (*v1.ClusterExtensionRevision, error) {
+	var stored record
+	if release.Chart == nil || release.Chart.Metadata == nil || release.Info == nil ||
+		json.Unmarshal([]byte(release.Chart.Metadata.Annotations[recordAnnotation]), &stored) != nil || stored.Format != recordFormat {
+		return nil, errors.New("this version of Revisor did not make it")
+	}
+	objects, err := Objects(release.Manifest)
+	if err != nil {
+		return nil, err
+	}
+	if len(objects) == 0 {
+		return nil, errors.New("its manifest is empty") // Enforcing that would delete the operator.
+	}
+	since := metav1.NewTime(release.Info.LastDeployed)
+	rev := &v1.ClusterExtensionRevision{
+		ObjectMeta: metav1.ObjectMeta{
+			Name: revision.Name(release.Name, int64(release.Version)), Labels: v1.OwnerLabels(release.Name), Annotations: map[string]string{},
+		},
+		Spec: v1.ClusterExtensionRevisionSpec{
+			LifecycleState: v1.LifecycleStateActive, Revision: int64(release.Version),
+			Key: stored.Key, Source: stored.Source, CollisionProtection: stored.CollisionProtection,
+		},
+		Status: v1.ClusterExtensionRevisionStatus{Held: stored.Held, CheckWarnings: stored.CheckWarnings, Conditions: []metav1.Condition{
+			{Type: v1.TypeValidated, Status: metav1.ConditionTrue, Reason: v1.ReasonChecksPassed, LastTransitionTime: since},
+			{Type: v1.TypeProgressing, Status: metav1.ConditionTrue, Reason: v1.ReasonRollingOut, LastTransitionTime: since},
+		}},
+	}
+	maps.Copy(rev.Annotations, stored.Annotations)
+	rev.Spec.Phases, err = phasesOf(objects)
+	return rev, err
+}
+
+func phasesOf(objects []*unstructured.Unstructured) ([]v1.Phase, error) {
+	slices.SortFunc(objects, func(a, b *unstructured.Unstructured) int {
+		return revision.CompareObjects(revision.IdentityOf(a), revision.IdentityOf(b))
+	})
+	var phases []v1.Phase
+	for _, object := range objects {
+		unstructured.RemoveNestedField(object.Object, "metadata", "annotations", v1.ManifestDigestAnnotation)
+		raw, err := json.Marshal(object.Object)
+		if err != nil {
+			return nil, err
+		}
+		if _, name := revision.PhaseOf(object.GroupVersionKind().GroupKind()); len(phases) == 0 || phases[len(phases)-1].Name != name {
+			phases = append(phases, v1.Phase{Name: name})
+		}
+		phase := &phases[len(phases)-1]
+		phase.Objects = append(phase.Objects, v1.PhaseObject{Object: &runtime.RawExtension{Raw: raw}})
+	}
+	return phases, nil
+}

@@ -1,0 +1,57 @@
+package steps
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/cucumber/godog"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/revisor-k8s/revisor/test/cluster"
+	"github.com/revisor-k8s/revisor/test/fixture"
+)
+
+func init() {
+	register(func(sc *godog.ScenarioContext, w *world) {
+		// The text is like "1 superseded, 2 deployed".
+		sc.Step(`^the release `+quoted+` has the versions `+quoted+`$`, w.releaseHasVersions)
+		sc.Step(`^every write to `+quotedList+` was made as the ServiceAccount `+quoted+`$`, w.writesImpersonated)
+	})
+	trait(`CRDs too large for a release`, func(...string) fixture.Modifier { return fixture.WithLargeCRDs(2, 550_000) })
+}
+
+func (w *world) releaseHasVersions(name, want string) error {
+	return w.eventually(func() error {
+		var secrets corev1.SecretList
+		if err := w.client.List(w.ctx, &secrets, client.InNamespace(systemNamespace), client.MatchingLabels{"owner": "helm", "name": name}); err != nil {
+			return err
+		}
+		var versions []string
+		for _, secret := range secrets.Items {
+			versions = append(versions, secret.Labels["version"]+" "+secret.Labels["status"])
+		}
+		slices.Sort(versions)
+		if got := strings.Join(versions, ", "); got != want {
+			return fmt.Errorf("the release %s has the versions %q", name, got)
+		}
+		return nil
+	})
+}
+
+func (w *world) writesImpersonated(resources, account string) error {
+	writes, err := w.requests(cluster.Controller, func(r cluster.Request) bool { return r.Writes() && concerns(r, resources) })
+	if err != nil {
+		return err
+	}
+	if len(writes) == 0 {
+		return fmt.Errorf("the controller has written no %s", resources)
+	}
+	for _, write := range writes {
+		if write.Impersonated != "system:serviceaccount:"+operatorNamespace+":"+account {
+			return fmt.Errorf("%s was made as %q", write, write.Impersonated)
+		}
+	}
+	return nil
+}
