@@ -8,27 +8,31 @@ import (
 	"github.com/revisor-k8s/revisor/internal/bundle"
 )
 
-// Completed returns the entry with the requirements that the bundle's own properties add, dependencies.yaml among them.
+// MemberOf reads what a bundle says that it needs, in dependencies.yaml too, and what it provides.
 // It passes over a requirement that cannot be read, with a warning: OLMv1 installs such a bundle.
-func (b Bundle) Completed(properties []bundle.Property) (completed *Bundle, warnings []string) {
-	for _, p := range properties {
+func MemberOf(content *bundle.Bundle) (member Member, warnings []string) {
+	version, _ := ParseVersion(content.Version) // Without one, it counts as 0.0.0.
+	own := &Bundle{Name: content.Name, Version: version, Provides: providedBy(content)}
+	for _, p := range content.Properties {
 		var err error
-		if b.Requires, err = appendRequirement(b.Requires, property{Type: p.Type, Value: lazyValue{json: p.Value}}); err != nil {
-			warnings = append(warnings, fmt.Sprintf("ignored the %s of %s: %v", p.Type, b.Name, err))
+		if own.Requires, err = appendRequirement(own.Requires, property{Type: p.Type, Value: lazyValue{json: p.Value}}); err != nil {
+			warnings = append(warnings, fmt.Sprintf("ignored the %s of %s: %v", p.Type, content.Name, err))
 		}
 	}
-	return &b, warnings
+	return Member{Package: content.Package, Bundle: own}, warnings
 }
 
-// MemberOf describes a pulled bundle, adding to its catalog entry if it has one.
-func MemberOf(content *bundle.Bundle, entry *Bundle) (Member, []string) {
+// Listed returns the member as its catalog's entry, if it has one, with what both say of needs and APIs.
+func (m Member) Listed(entry *Bundle) Member {
 	if entry == nil {
-		version, _ := ParseVersion(content.Version) // A bundle without a version meets no range.
-		entry = &Bundle{Name: content.Name, Version: version}
+		return m
 	}
-	completed, warnings := entry.Completed(content.Properties)
-	completed.Provides = slices.Concat(completed.Provides, providedBy(content))
-	return Member{Package: content.Package, Bundle: completed}, warnings
+	merged := *entry
+	merged.Provides = slices.Concat(entry.Provides, m.Bundle.Provides)
+	for _, r := range m.Bundle.Requires {
+		merged.Requires = withRequirement(merged.Requires, r)
+	}
+	return Member{Package: m.Package, Bundle: &merged}
 }
 
 func providedBy(content *bundle.Bundle) []API {

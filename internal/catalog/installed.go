@@ -1,8 +1,6 @@
 package catalog
 
 import (
-	"encoding/json"
-
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/resolve"
 )
@@ -12,8 +10,8 @@ func InstalledBy(extensions []v1.ClusterExtension) []Member {
 	var members []Member
 	for i := range extensions {
 		extension := &extensions[i]
-		var bundle resolve.Bundle
-		if extension.DeletionTimestamp != nil || json.Unmarshal([]byte(extension.Annotations[v1.InstalledBundleAnnotation]), &bundle) != nil {
+		bundle := resolve.KnownOf(extension, nil).Installed
+		if bundle == nil || extension.DeletionTimestamp != nil {
 			continue
 		}
 		if version, err := ParseVersion(bundle.Version); err == nil {

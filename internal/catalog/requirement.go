@@ -67,10 +67,14 @@ func appendRequirement(list []Requirement, p property) ([]Requirement, error) {
 	if err != nil {
 		return list, err
 	}
+	return withRequirement(list, r), nil
+}
+
+func withRequirement(list []Requirement, r Requirement) []Requirement {
 	if slices.ContainsFunc(list, func(other Requirement) bool { return other.String() == r.String() }) {
-		return list, nil
+		return list
 	}
-	return append(slices.Clip(list), r), nil
+	return append(slices.Clip(list), r)
 }
 
 func (r Requirement) validate() error {

@@ -200,7 +200,7 @@ func (p *dependencyPlanner) pull(ctx context.Context, image string, entry *catal
 	if err != nil {
 		return catalog.Member{}, err
 	}
-	member, warnings := catalog.MemberOf(content, entry)
+	member, warnings := catalog.MemberOf(content)
 	printWarnings(p.cmd, warnings)
-	return member, nil
+	return member.Listed(entry), nil
 }

@@ -221,7 +221,7 @@ func (p planner) choose(ctx context.Context, wanted *v1.ClusterExtension, known 
 	if err != nil {
 		return resolve.Result{}, err
 	}
-	return catalogs.Preview(wanted.Spec.Source.Catalog, listed, known)
+	return catalogs.Decide(wanted.Spec.Source.Catalog, listed, known)
 }
 
 func (p planner) pull(ctx context.Context, image string) ([]byte, error) {

@@ -13,27 +13,25 @@ import (
 	"github.com/revisor-k8s/revisor/internal/resolve"
 )
 
-// decision is a bundle for an extension, and the catalog's entry for it if it was chosen from one.
-type decision struct {
-	resolve.Result
-	entry *catalog.Bundle
-}
-
-// decide picks an extension's bundle from the catalogs, or from its history where they have no say.
-func decide(filter *v1.CatalogFilter, catalogs []catalog.Listed, known resolve.Known) (decision, error) {
-	unresolved := decision{Result: resolve.Result{Conditions: unknownConditions(known)}}
+// Decide picks an extension's bundle from the catalogs, or from its history where they have no say. It does not look at dependencies.
+func Decide(filter *v1.CatalogFilter, catalogs []catalog.Listed, known resolve.Known) (resolve.Result, error) {
+	unresolved := resolve.Result{Conditions: unknownConditions(known)}
 	// Counting from what has rolled out, not from what is rolling out, is what makes each hop wait for the one before.
 	query, selector, err := catalog.QueryFor(filter, entryOf(known.Installed, filter.PackageName))
 	if err != nil {
 		return unresolved, err
 	}
 	selection := selector.Select(catalogs)
+	if known.Installed != nil {
+		// The graph goes by the catalog's name for a bundle, which need not be the bundle's own.
+		query.Installed = cmp.Or(entryIn(packageIn(selection, known.Installed.Catalog, query.Package), known.Installed), query.Installed)
+	}
 	// fromHistory keeps the catalog's word on deprecations and upgrades, where it can still be had.
-	fromHistory := func(bundle resolve.Bundle) decision {
+	fromHistory := func(bundle resolve.Bundle) resolve.Result {
 		d := unresolved
 		d.Bundle = bundle
 		if pkg := packageIn(selection, bundle.Catalog, query.Package); pkg != nil {
-			d.Conditions = conditionsFor(pkg, entryOf(&bundle, query.Package), query)
+			d.Conditions = conditionsFor(pkg, cmp.Or(entryIn(pkg, &bundle), entryOf(&bundle, query.Package)), query)
 		}
 		return d
 	}
@@ -60,13 +58,13 @@ func decide(filter *v1.CatalogFilter, catalogs []catalog.Listed, known resolve.K
 	choice, err := selection.Resolve(query)
 	switch {
 	case err == nil:
-		return decision{entry: choice.Bundle, Result: resolve.Result{
+		return resolve.Result{
 			Bundle: resolve.Bundle{
 				Reference: choice.Bundle.Image, Catalog: choice.Catalog,
 				Package: query.Package, Name: choice.Bundle.Name, Version: choice.Bundle.Version.String(),
 			},
 			Conditions: conditionsFor(choice.Package, choice.Bundle, query),
-		}}, nil
+		}, nil
 	case entry != nil && query.Range.Names(entry.Version):
 		// It runs what was asked for. That a catalog has dropped the version since is no failure.
 		d := fromHistory(*current)
@@ -86,6 +84,19 @@ func entryOf(bundle *resolve.Bundle, pkg string) *catalog.Bundle {
 		return nil
 	}
 	return &catalog.Bundle{Name: bundle.Name, Version: version}
+}
+
+// entryIn finds a bundle in a package, which may be nil: among the entries with its image, the one with its name, else the oldest.
+func entryIn(pkg *catalog.Package, bundle *resolve.Bundle) (found *catalog.Bundle) {
+	if pkg == nil {
+		return nil
+	}
+	for i := range pkg.Bundles {
+		if entry := &pkg.Bundles[i]; entry.Image == bundle.Reference && (found == nil || found.Name != bundle.Name) {
+			found = entry
+		}
+	}
+	return found
 }
 
 // rollbackTarget returns the bundle that once ran at exactly the version asked for, unless the extension is at rest there.

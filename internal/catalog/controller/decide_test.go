@@ -27,7 +27,7 @@ func listed(t *testing.T, name string, priority int32, versions ...string) catal
 		if err != nil {
 			t.Fatal(err)
 		}
-		pkg.Bundles = append([]catalog.Bundle{{Name: "demo.v" + text, Version: version}}, pkg.Bundles...)
+		pkg.Bundles = append([]catalog.Bundle{{Name: "demo.v" + text, Version: version, Image: "demo:" + text}}, pkg.Bundles...)
 		pkg.Channels[0].Entries = append(pkg.Channels[0].Entries, catalog.Entry{Name: "demo.v" + text, Replaces: previous})
 		previous = "demo.v" + text
 	}
@@ -38,7 +38,7 @@ func listed(t *testing.T, name string, priority int32, versions ...string) catal
 // history has run these versions from the catalog "main", newest first, and is rolling out another if one is given.
 func history(rollingOut string, ran ...string) resolve.Known {
 	from := func(version string) resolve.Bundle {
-		return resolve.Bundle{Package: "demo", Name: "demo.v" + version, Version: version, Catalog: "main"}
+		return resolve.Bundle{Package: "demo", Name: "demo.v" + version, Version: version, Catalog: "main", Reference: "demo:" + version}
 	}
 	var known resolve.Known
 	for _, version := range ran {
@@ -56,6 +56,8 @@ func TestDecide(t *testing.T) {
 	main, other := listed(t, "main", 5, "1.0.0", "1.1.0", "1.2.0"), listed(t, "other", 0, "0.9.0", "1.0.0", "2.0.0")
 	off := listed(t, "main", 5, "1.0.0")
 	off.Spec.AvailabilityMode = v1.AvailabilityModeUnavailable
+	renamed := history("", "1.0.0")
+	renamed.Installed.Name = "its-own-name"
 	named := func(name string) *metav1.LabelSelector {
 		return &metav1.LabelSelector{MatchLabels: map[string]string{v1.CatalogNameLabel: name}}
 	}
@@ -68,6 +70,7 @@ func TestDecide(t *testing.T) {
 		"a first install":          {catalogs: catalogs{main, other}, want: "main 1.2.0"},
 		"a selector":               {filter: v1.CatalogFilter{Selector: named("other")}, catalogs: catalogs{main, other}, want: "other 2.0.0"},
 		"a selector for nothing":   {filter: v1.CatalogFilter{Selector: named("none")}, catalogs: catalogs{main}, want: "error: no available ClusterCatalog matches"},
+		"named otherwise inside":   {catalogs: catalogs{main}, known: renamed, want: "main 1.1.0"},
 		"a hop waits for the last": {catalogs: catalogs{main}, known: history("1.1.0", "1.0.0"), want: "main 1.1.0"},
 
 		"its catalog is loading":        {catalogs: catalogs{listed(t, "main", 5), other}, known: history("", "1.0.0"), want: `error: waiting for catalog "main"`},
@@ -88,7 +91,7 @@ func TestDecide(t *testing.T) {
 		"a range is not a request": {filter: v1.CatalogFilter{Version: "1.0.x"}, catalogs: catalogs{main}, known: history("", "1.1.0", "1.0.0"), want: "error: catalog \"main\": demo 1.0.0 is older"},
 	} {
 		test.filter.PackageName = "demo"
-		d, err := decide(&test.filter, test.catalogs, test.known)
+		d, err := Decide(&test.filter, test.catalogs, test.known)
 		got := fmt.Sprint(d.Bundle.Catalog, " ", d.Bundle.Version, " ", d.Warnings)
 		if d.Rollback {
 			got += " rollback"
