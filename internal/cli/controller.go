@@ -54,6 +54,9 @@ func newControllerCommand() *cobra.Command {
 	flags.BoolVar(&options.LeaderElect, "leader-elect", false, "work only while holding a lease, so that replicas can stand by")
 	flags.Var(&options.Applier, "applier", "how a new extension is recorded: revisions, or helm for a Helm release")
 	flags.StringVar(&options.OLMNamespace, "olmv1-namespace", "olmv1-system", "namespace in which OLMv1 kept its Helm releases, for moving in")
+	flags.StringVar(&options.Registries.GlobalPullSecret, "global-pull-secret", "", "`namespace/name` of a Secret with registry credentials")
+	flags.StringVar(&options.Registries.CADir, "pull-cas-dir", "", "folder of PEM files with more CAs to trust for registries")
+	flags.StringVar(&options.Registries.RegistriesConf, "registries-conf", "", "registries.conf file with the mirrors to pull from")
 	flags.Var(&options.CertProvider, "cert-provider", "who issues webhook certificates: builtin, cert-manager or openshift-service-ca")
 
 	logging := flag.NewFlagSet("klog", flag.ContinueOnError)

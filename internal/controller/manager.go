@@ -40,6 +40,7 @@ type Options struct {
 	// OLMNamespace is where OLMv1 kept its Helm releases.
 	OLMNamespace string
 	CertProvider render.CertProvider
+	Registries   RegistryOptions
 	// Environment is the proxy that the process was started with.
 	Environment proxy.Settings
 }

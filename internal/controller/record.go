@@ -23,6 +23,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
+	catalogs "github.com/revisor-k8s/revisor/internal/catalog/controller"
 	"github.com/revisor-k8s/revisor/internal/metrics"
 	"github.com/revisor-k8s/revisor/internal/movein"
 	"github.com/revisor-k8s/revisor/internal/proxy"
@@ -42,6 +43,7 @@ type recordReconciler struct {
 	uninstalls   *uninstalls
 	applier      applier.Applier
 	resolvers    map[v1.SourceType]resolve.Resolver
+	dependencies *catalogs.Dependencies
 	fetcher      *fetcher
 	proxies      *proxy.Provider
 	certProvider render.CertProvider
@@ -89,6 +91,7 @@ func (r *recordReconciler) Reconcile(ctx context.Context, request reconcile.Requ
 	extension := &v1.ClusterExtension{}
 	if err := r.cache.Get(ctx, request.NamespacedName, extension); apierrors.IsNotFound(err) {
 		r.fetcher.sweep(request.Name)
+		r.dependencies.Forget(request.Name)
 		r.state.forget(request.Name)
 		return reconcile.Result{}, nil
 	} else if err != nil {
@@ -178,6 +181,7 @@ func (r *recordReconciler) prepare(
 	var configErr, sourceErr error
 	request.Config, configErr = recipe.ConfigOf(extension)
 	facts.resolved, sourceErr = r.resolvers[extension.Spec.Source.SourceType].Resolve(ctx, extension, known)
+	facts.resolved.Warnings = append(facts.resolved.Warnings, r.dependencies.Warnings(ctx, extension.Name, history.Running())...)
 	if extension.Spec.Rollout.PinnedRevision != 0 {
 		return request, facts // The pinned revision's bundle and config run, whatever the spec's are.
 	}
@@ -186,6 +190,11 @@ func (r *recordReconciler) prepare(
 	}
 	if sourceErr == nil {
 		request.Bundle, sourceErr = r.pin(ctx, extension.Name, &facts.resolved, known)
+	}
+	if sourceErr == nil {
+		if sourceErr = r.dependencies.Admit(ctx, request, &facts.resolved); sourceErr != nil {
+			request.Bundle = nil
+		}
 	}
 	request.Resolving = errors.Is(sourceErr, applier.ErrPulling)
 	facts.problem = cmp.Or(providerErr, configErr, sourceErr)

@@ -14,12 +14,12 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
 	"github.com/revisor-k8s/revisor/applier/rollout"
+	catalogs "github.com/revisor-k8s/revisor/internal/catalog/controller"
 	"github.com/revisor-k8s/revisor/internal/certs"
 	"github.com/revisor-k8s/revisor/internal/clusterproxy"
 	"github.com/revisor-k8s/revisor/internal/preflight"
 	"github.com/revisor-k8s/revisor/internal/proxy"
 	"github.com/revisor-k8s/revisor/internal/resolve"
-	"github.com/revisor-k8s/revisor/internal/source"
 )
 
 // maxRenders bounds the bundles that are held decoded at once, and with them the memory.
@@ -42,17 +42,30 @@ func wire(ctx context.Context, mgr manager.Manager, options Options) error {
 	if err := clusterproxy.Setup(mgr, proxies, options.SystemNamespace); err != nil {
 		return err
 	}
-	registry := source.NewClient(source.Options{Transport: proxies.Transport(nil)})
+	registry, credentials, err := newRegistryClient(mgr, proxies, options.Registries)
+	if err != nil {
+		return err
+	}
 	store := applier.NewStore(clients.direct, options.SystemNamespace)
 	events := eventWriter{mgr.GetEventRecorder("revisor")}
 	recordWaker, rolloutWaker, uninstalls := &waker{}, &waker{}, &uninstalls{}
+
+	catalogResolver, dependencies, err := catalogs.Setup(ctx, mgr, catalogs.Options{
+		Registry: registry, SystemNamespace: options.SystemNamespace, CachePath: options.CachePath, Wake: recordWaker.wake,
+	})
+	if err != nil {
+		return err
+	}
+	proxies.OnChange(catalogResolver.Retry)
+	credentials.OnChange(catalogResolver.Retry)
 
 	record := &recordReconciler{
 		cache: mgr.GetCache(), client: clients.direct, events: events, waker: recordWaker, uninstalls: uninstalls,
 		applier: applier.NewRecorder(clients.direct, store, revisions),
 		proxies: proxies, certProvider: options.CertProvider,
-		resolvers: map[v1.SourceType]resolve.Resolver{v1.SourceTypeImage: resolve.Image{}},
-		fetcher:   newFetcher(ctx, registry, semaphore.NewWeighted(int64(min(maxRenders, runtime.GOMAXPROCS(0)))), recordWaker.wake),
+		resolvers:    map[v1.SourceType]resolve.Resolver{v1.SourceTypeImage: resolve.Image{}, v1.SourceTypeCatalog: catalogResolver},
+		dependencies: dependencies,
+		fetcher:      newFetcher(ctx, registry, semaphore.NewWeighted(int64(min(maxRenders, runtime.GOMAXPROCS(0)))), recordWaker.wake),
 	}
 	proxies.OnChange(func() { record.wakeAll(ctx) })
 

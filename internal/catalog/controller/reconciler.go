@@ -116,7 +116,7 @@ func (r *reconciler) update(ctx context.Context, c *v1.ClusterCatalog, seen *vis
 	}
 	result.problem = err
 	// A tag with bad content can be pushed again. A digest cannot.
-	result.final = errors.Is(err, source.ErrInvalidReference) || errors.As(err, &catalog.ContentError{}) && strings.Contains(c.Spec.Source.Image.Ref, "@")
+	result.final = errors.Is(err, source.ErrInvalidReference) || isBadImage(err) && strings.Contains(c.Spec.Source.Image.Ref, "@")
 	if current != nil {
 		if result.location, err = r.saved.Save(ctx, c, current.encoded); err != nil {
 			result.location, result.final = c.Status.Index, false
@@ -143,7 +143,7 @@ func (r *reconciler) fetch(ctx context.Context, c *v1.ClusterCatalog, seen *visi
 		return nil, seen.rejection
 	}
 	index, err := metrics.Pull(ctx, metrics.Catalog, image, r.registry.PullCatalog)
-	if errors.As(err, &catalog.ContentError{}) {
+	if isBadImage(err) {
 		seen.rejected, seen.rejection = image, err
 	}
 	if err != nil {
@@ -154,6 +154,10 @@ func (r *reconciler) fetch(ctx context.Context, c *v1.ClusterCatalog, seen *visi
 		return nil, fmt.Errorf("encoding the index: %w", err)
 	}
 	return &content{uid: c.UID, image: image, index: index, encoded: encoded}, nil
+}
+
+func isBadImage(err error) bool {
+	return errors.As(err, &catalog.ContentError{}) || errors.Is(err, source.ErrUnusable)
 }
 
 // due reports whether the spec's image must be resolved to a digest again.
