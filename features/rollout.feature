@@ -31,8 +31,7 @@ Feature: Rolling out a revision and keeping it in force
     And I start counting requests
     When I run `kubectl -n operators rollout restart deployment/widgets-operator`
     And I run `kubectl -n operators rollout status deployment/widgets-operator`
-    # A restart that takes a while shows in status.
-    Then the controller has written only "clusterextensions/status", "clusterextensionrevisions/status" and "events"
+    Then the controller has written nothing
     And `kubectl -n operators get deployment/widgets-operator -o jsonpath={.spec.template}` shows "restartedAt"
 
   Scenario: A version that misses its deadline is superseded by the next
