@@ -75,6 +75,59 @@ Feature: Helm releases in place of revisions
     Then "widgets" runs version "2.0.0"
     And the release "widgets" has the versions "1 superseded, 2 failed, 3 deployed"
 
+  Scenario: Helm's own command reads the release, and what it changes is undone with no data lost
+    Given the controller is running with "--applier=helm"
+    And "widgets:1.0.0" is installed
+    And a Widget is in use, and I note the operator as it runs
+    And I upgrade "widgets" to "2.0.0"
+    And "widgets" runs version "2.0.0"
+    When I run Helm's own `history widgets`
+    Then the output has these lines:
+      """
+      1 ... superseded widgets-1.0.0 1.0.0 install 1.0.0
+      2 ... deployed   widgets-2.0.0 2.0.0 upgrade 1.0.0 → 2.0.0
+      """
+    When I run Helm's own `rollback widgets 1 --force-conflicts`
+    Then the release "widgets" has the versions "1 superseded, 2 superseded, 3 superseded, 4 deployed"
+    And every container of "widgets" has:
+      | VERSION | 2.0.0 |
+    When I run Helm's own `uninstall widgets`
+    Then the Deployment "widgets-operator" exists
+    And `kubectl -n revisor-system get secrets -l owner=helm,status=deployed -o name | wc -l` prints "1"
+    And the Widget "precious" exists
+
+  Scenario: A stuck upgrade is named, keeps what it would drop, and gives way to the next
+    Given the bundle "widgets:1.0.0" with the CRD "gadgets" and the ConfigMap "old"
+    And the bundle "widgets:1.1.0" with an unpullable image
+    And the controller is running with "--applier=helm"
+    And "widgets:1.0.0" is installed
+    And I apply:
+      """
+      apiVersion: example.com/v1
+      kind: Gadget
+      metadata: {name: precious}
+      """
+    When I upgrade "widgets" to "1.1.0"
+    And the release "widgets" has the versions "1 superseded, 2 deployed"
+    And the controller restarts with "--applier=helm"
+    Then "widgets" reports Progressing True/RollingOut with "ImagePullBackOff"
+    And "widgets" still runs version "1.0.0"
+    And the ConfigMap "old" exists
+    When I change the spec of "widgets":
+      """
+      rollout: {paused: true}
+      source: {image: {ref: "${REGISTRY}/widgets:2.0.0"}}
+      """
+    Then "widgets" reports Progressing False/Paused with "1.1.0 → 2.0.0"
+    When I change the spec of "widgets":
+      """
+      rollout: null
+      """
+    Then "widgets" runs version "2.0.0"
+    And the ConfigMap "old" is gone
+    And "widgets" warns of "gadgets.example.com is kept"
+    And the Gadget "precious" exists
+
   Scenario: What Helm cannot do is refused, and what runs still gets the proxy
     Given the bundle "widgets:3.0.0" with CRDs too large for a release
     And the controller is running with "--applier=helm"

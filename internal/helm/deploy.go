@@ -74,7 +74,7 @@ func (r *Releases) makeWay(ctx context.Context, extension *v1.ClusterExtension) 
 	switch newest := versions[len(versions)-1]; {
 	case !newest.isOurs():
 		return false, fmt.Errorf("%w: the release %s/%s is not Revisor's; give the extension another name", ErrRefused, r.namespace, extension.Name)
-	case newest.status().IsPending():
+	case newest.status().IsPending(), newest.status() == common.StatusUninstalling:
 		return true, r.setStatus(ctx, extension, newest, common.StatusFailed)
 	default:
 		return newest.status() != common.StatusUninstalled, nil

@@ -58,7 +58,10 @@ func (v version) number() int {
 }
 func (v version) status() common.Status { return common.Status(v.Labels["status"]) }
 func (v version) isOurs() bool          { return v.Labels[succeededLabel] != "" }
-func (v version) succeeded() bool       { return v.Labels[succeededLabel] == "true" }
+func (v version) uninstalled() bool {
+	return v.status() == common.StatusUninstalled || v.status() == common.StatusUninstalling
+}
+func (v version) succeeded() bool { return v.Labels[succeededLabel] == "true" }
 
 // versions returns those of the release with an extension's name, whoever made it, oldest first.
 func (r *Releases) versions(ctx context.Context, extension *v1.ClusterExtension) ([]version, error) {
@@ -87,7 +90,7 @@ func (r *Releases) Load(ctx context.Context, extension *v1.ClusterExtension) (re
 	if err != nil {
 		return nil, err
 	}
-	if len(versions) == 0 || versions[len(versions)-1].status() == common.StatusUninstalled {
+	if len(versions) == 0 || versions[len(versions)-1].uninstalled() {
 		return nil, nil
 	}
 	if err := r.adopt(ctx, extension, versions); err != nil {

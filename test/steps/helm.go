@@ -11,12 +11,20 @@ import (
 
 	"github.com/revisor-k8s/revisor/test/cluster"
 	"github.com/revisor-k8s/revisor/test/fixture"
+	"github.com/revisor-k8s/revisor/test/tools"
 )
 
 func init() {
 	register(func(sc *godog.ScenarioContext, w *world) {
 		// The text is like "1 superseded, 2 deployed".
 		sc.Step(`^the release `+quoted+` has the versions `+quoted+`$`, w.releaseHasVersions)
+		sc.Step(`^I run Helm's own `+commandLine+`$`, func(arguments string) error {
+			helm, err := tools.Find(w.ctx, "helm")
+			if err != nil {
+				return err
+			}
+			return w.run(fmt.Sprintf("HELM_CACHE_HOME=%[1]q HELM_CONFIG_HOME=%[1]q %q -n %s %s", w.dir, helm, systemNamespace, arguments), "")
+		})
 		sc.Step(`^every write to `+quotedList+` was made as the ServiceAccount `+quoted+`$`, w.writesImpersonated)
 	})
 	trait(`CRDs too large for a release`, func(...string) fixture.Modifier { return fixture.WithLargeCRDs(2, 550_000) })

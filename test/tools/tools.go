@@ -21,6 +21,7 @@ const (
 	kubernetesVersion = "1.34.3"
 	etcdVersion       = "3.6.5"
 	condaEtcdVersion  = "3.4.16"
+	helmVersion       = "4.2.0"
 	kwokVersion       = "0.8.0"
 	linterVersion     = "2.12.2"
 )
@@ -58,6 +59,7 @@ func knownTools() map[string]tool {
 				member:       etcdArchive + "/etcd",
 			},
 		},
+		"helm": {version: helmVersion, conda: "kubernetes-helm=" + helmVersion, goPackage: "helm.sh/helm/v4/cmd/helm"},
 		"kwok": {version: kwokVersion, goPackage: "sigs.k8s.io/kwok/cmd/kwok"},
 		"golangci-lint": {
 			version:   linterVersion,
