@@ -1,0 +1,175 @@
+@moving-in
+Feature: Moving in, with nothing lost
+  OLMv1 and OLMv0 do not run here. What they leave in a cluster is made by the steps.
+
+  Background:
+    Given the bundle "widgets:1.0.0" with the ConfigMap "old" and the variable "LEGACY=yes"
+    And the bundle "widgets:2.0.0"
+    And the catalog image "community":
+      | bundle        | replaces |
+      | widgets:1.0.0 |          |
+      | widgets:2.0.0 | 1.0.0    |
+    And the file "catalog.yaml":
+      """
+      apiVersion: olm.operatorframework.io/v1
+      kind: ClusterCatalog
+      metadata: {name: community, finalizers: [olm.operatorframework.io/delete-server-cache]}
+      spec: {source: {type: Image, image: {ref: "${REGISTRY}/community:latest"}}}
+      """
+
+  Scenario: From the Helm applier, without a registry
+    Given the controller is running with "--applier=helm"
+    And "widgets:1.0.0" is installed
+    And a Widget is in use, and I note the operator as it runs
+    And the registry is down
+    And writes to "deployments" hang
+    When the controller restarts
+    And the controller is killed in such a write
+    And the controller starts
+    Then "widgets" has these revisions:
+      | revision | state    | cause                  |
+      | 2        | Archived | found running at 1.0.0 |
+      | 3        | Active   | move in at 1.0.0       |
+    And "widgets" runs version "1.0.0"
+    And the release "widgets" has the versions ""
+    And the Deployment "widgets-operator" has {.metadata.labels.app\.kubernetes\.io/managed-by} = ""
+    And no pod has restarted
+
+    # An extension never leaves revisions.
+    When the registry is up
+    And the controller restarts with "--applier=helm"
+    And I upgrade "widgets" to "2.0.0"
+    Then "widgets" runs version "2.0.0"
+    And "widgets" has 3 revisions
+    And every container of "widgets" has:
+      | LEGACY | <unset> |
+    And the ConfigMap "old" is gone
+    And the Widget and the Deployment have kept their UIDs
+
+  Scenario Outline: From OLMv1, which has recorded <record>
+    Given OLMv1 has installed "widgets:1.0.0" as <record>, within the range "1.x"
+    And I run `kubectl apply -f catalog.yaml`
+    And a Widget is in use, and I note the operator as it runs
+    And writes to "deployments" hang
+    When the controller starts
+    And the controller is killed in such a write
+    Then the CRD "widgets.example.com" has {.metadata.ownerReferences} = ""
+    When the controller starts
+    Then "widgets" runs version "1.0.0"
+    And the revision "<revision>" reports Succeeded True
+    And the ClusterExtensionRevision "<revision>" has {.metadata.annotations.kubernetes\.io/change-cause} = "move in at 1.0.0"
+    And the ClusterExtension "widgets" has {.metadata.finalizers[*]} = "olm.operatorframework.io/teardown"
+    And `kubectl get revisions,clustercatalogs<also> -o jsonpath={..finalizers}` prints ""
+    And `kubectl -n operators get deployments,configmaps,serviceaccounts,clusterroles,clusterrolebindings -o jsonpath={..ownerReferences}` prints ""
+    And no pod has restarted
+    And every write to "deployments", "customresourcedefinitions" and "clusterroles" was made as the ServiceAccount "installer"
+
+    When I change the spec of "widgets":
+      """
+      source: {catalog: {version: 2.0.0}}
+      rollout: {historyLimit: 0}
+      """
+    Then "widgets" runs version "2.0.0"
+    And "widgets" has 2 revisions
+    And every container of "widgets" has:
+      | LEGACY | <unset> |
+    And the Deployment "widgets-operator" has {.metadata.labels.set-by}{.metadata.annotations.olm\.operatorframework\.io/revision} = ""
+    And the ConfigMap "old" and "left-behind" are gone
+    And the Widget and the Deployment have kept their UIDs
+
+    Examples:
+      | record         | revision  | also               |
+      | revisions      | widgets-3 |                    |
+      | a Helm release | widgets-2 |                    |
+      | an object set  | widgets-2 | ,clusterobjectsets |
+
+  Scenario: From OLMv1's CRDs, with cert-manager, at the installed version though the catalog has a newer one
+    Given the bundles "widgets:1.0.0" and "widgets:2.0.0" have validating, mutating and conversion webhooks
+    And a stand-in CRD for the namespaced kind "Issuer" of "cert-manager.io/v1"
+    And a stand-in CRD for the namespaced kind "Certificate" of "cert-manager.io/v1"
+    And a stand-in CRD for the cluster-scoped kind "ClusterExtension" of "olm.operatorframework.io/v1"
+    And a stand-in CRD for the cluster-scoped kind "ClusterExtensionRevision" of "olm.operatorframework.io/v1"
+    And I run `kubectl label crd clusterextensions.olm.operatorframework.io clusterextensionrevisions.olm.operatorframework.io --overwrite app.kubernetes.io/part-of=olm`
+    And OLMv1 has installed "widgets:1.0.0" as revisions, within the range ">=1.0.0" and with cert-manager
+    And I run `kubectl apply -f catalog.yaml`
+    And I note {.metadata.uid} of the Certificate "widgets-operator-service-cert" as CERTIFICATE
+    And I note {.metadata.resourceVersion} of the Secret "widgets-operator-service-cert" as SECRET
+    And the controller refuses to start
+    When I run `revisor manifests --image example.com/revisor:1 | kubectl apply --server-side --force-conflicts -f -`
+    And the controller starts
+    Then "widgets" runs version "2.0.0"
+    And "widgets" has these revisions:
+      | revision | version | cause                 |
+      | 1        | 1.0.0   |                       |
+      | 2        | 1.0.0   |                       |
+      | 3        | 1.0.0   | move in at 1.0.0      |
+      | 4        | 2.0.0   | upgrade 1.0.0 → 2.0.0 |
+    And the ClusterExtension "widgets" has {.metadata.annotations.olm\.operatorframework\.io/cert-provider} = "cert-manager"
+    And the Certificate "widgets-operator-service-cert" has {.metadata.uid} = "${CERTIFICATE}"
+    And the Secret "widgets-operator-service-cert" has {.metadata.resourceVersion} = "${SECRET}"
+
+  Scenario: OLMv1's release is not found, and then its extension is deleted
+    Given OLMv1 has installed "widgets:1.0.0" as a Helm release, within the range ">=1.0.0"
+    And I run `kubectl apply -f catalog.yaml`
+    And a Widget is in use, and I note the operator as it runs
+    When the controller starts with "--olmv1-namespace=elsewhere"
+    Then "widgets" reports Progressing True/Retrying with "widgets.v1.0.0", '"elsewhere"' and "--olmv1-namespace"
+    And no pod has restarted
+    And "widgets" still has 0 revisions
+    When I uninstall "widgets"
+    Then "widgets" is gone
+    And the Deployment "widgets-operator" is gone
+    And the CRD "widgets.example.com" exists
+    And the Widget "precious" exists
+
+  Scenario: From kubectl
+    Given I run `revisor render widgets-1.0.0 --namespace operators | kubectl apply -f -`
+    And I run `kubectl -n operators patch deployment widgets-operator -p '{"metadata":{"annotations":{"note":"mine"}}}'`
+    And a Widget is in use, and I note the operator as it runs
+    And the controller is running
+    When I install "widgets:1.0.0"
+    Then "widgets" reports Progressing True/Retrying with "Deployment operators/widgets-operator already exists" and "IfNoController"
+    When writes to "deployments" hang
+    And I change the spec of "widgets":
+      """
+      install: {collisionProtection: IfNoController}
+      """
+    And the controller is killed in such a write
+    And the controller starts
+    Then "widgets" runs version "1.0.0"
+    And no pod has restarted
+    When I upgrade "widgets" to "2.0.0"
+    Then "widgets" runs version "2.0.0"
+    And every container of "widgets" has:
+      | LEGACY | <unset> |
+    And the ConfigMap "old" is gone
+    And the Deployment "widgets-operator" has {.metadata.annotations.note}{.metadata.annotations.kubectl\.kubernetes\.io/last-applied-configuration} = "mine"
+    And the Widget and the Deployment have kept their UIDs
+
+  Scenario: From OLMv0, by the commands of the manual
+    Given a stand-in CRD for the namespaced kind "ClusterServiceVersion" of "operators.coreos.com/v1alpha1"
+    And a stand-in CRD for the namespaced kind "Subscription" of "operators.coreos.com/v1alpha1"
+    And OLMv0 has installed "widgets:1.0.0"
+    And I run `kubectl apply -f catalog.yaml`
+    And a Widget is in use, and I note the operator as it runs
+    And the controller is running
+    And writes to "deployments" hang
+    When I run the script under "Hand the operator over" in "docs/migration.md"
+    And the controller is killed in such a write
+    And the controller starts
+    Then "widgets" runs version "1.0.0"
+    And every container of "widgets" has:
+      | LEVEL                   | debug   |
+      | OPERATOR_CONDITION_NAME | <unset> |
+    When I run the script under "Remove the old RBAC" in "docs/migration.md"
+    Then `kubectl get subscriptions,clusterserviceversions,clusterroles,clusterrolebindings -A -o name` does not show "widgets-v0" or "operators.coreos.com"
+    And `kubectl auth can-i list widgets --as system:serviceaccount:operators:widgets-operator` prints "yes"
+
+    When I upgrade "widgets" to "2.0.0"
+    Then "widgets" runs version "2.0.0"
+    And every container of "widgets" has:
+      | LEVEL  | debug   |
+      | LEGACY | <unset> |
+    And `kubectl -n operators get deployments,configmaps,serviceaccounts,crds --show-labels` does not show "olm.owner", "olm.managed" or "set-by"
+    And the ConfigMap "old" is gone
+    And the Widget and the Deployment have kept their UIDs
