@@ -108,6 +108,22 @@ Feature: Moving in, with nothing lost
     And the Certificate "widgets-operator-service-cert" has {.metadata.uid} = "${CERTIFICATE}"
     And the Secret "widgets-operator-service-cert" has {.metadata.resourceVersion} = "${SECRET}"
 
+  Scenario: From an early OLMv1 in the middle of an upgrade, with no catalog yet
+    Given OLMv1 has installed "widgets:1.0.0" as revisions, within the range ">=1.0.0"
+    And a Widget is in use, and I note the operator as it runs
+    And an early OLMv1 has begun to roll out "widgets:2.0.0" as its third revision
+    When the controller starts
+    Then "widgets" has these revisions:
+      | revision | version | state    |
+      | 1        | 1.0.0   | Archived |
+      | 2        | 1.0.0   | Archived |
+      | 3        | 2.0.0   | Archived |
+      | 4        | 2.0.0   | Active   |
+    And "widgets" still runs version "2.0.0"
+    And the Deployment "widgets-operator" has {.spec.template.metadata.annotations.olm\.operatorNamespace} = "operators"
+    And the ConfigMap "old" is gone
+    And the Widget and the Deployment have kept their UIDs
+
   Scenario: OLMv1's release is not found, and then its extension is deleted
     Given OLMv1 has installed "widgets:1.0.0" as a Helm release, within the range ">=1.0.0"
     And I run `kubectl apply -f catalog.yaml`

@@ -29,7 +29,8 @@ const maxRelease = 256 << 20
 // installation is what OLMv1 has recorded in another form than a ClusterExtensionRevision.
 type installation struct {
 	// bundle has the bundleKeys.
-	bundle map[string]string
+	bundle    map[string]string
+	succeeded bool
 	// objects are those of a release.
 	objects []v1.ObjectIdentity
 }
@@ -61,7 +62,8 @@ func atoi(text string) int {
 // findInstallation returns nil for an extension that OLMv1 never installed.
 func (m Mover) findInstallation(ctx context.Context, extension *v1.ClusterExtension, sets []client.Object) (*installation, error) {
 	if len(sets) > 0 {
-		return &installation{bundle: sets[len(sets)-1].GetAnnotations()}, nil
+		bundle, install := sets[len(sets)-1].GetAnnotations(), extension.Status.Install
+		return &installation{bundle: bundle, succeeded: install != nil && install.Bundle.Name == bundle[v1.BundleNameAnnotation]}, nil
 	}
 	// Only in OLMv1's namespace: whoever can write a release decides which image is installed.
 	var indexes corev1.SecretList
@@ -115,7 +117,7 @@ func readRelease(index *corev1.Secret, get func(name string) (*corev1.Secret, er
 		return nil, err
 	}
 	// A label of the release whose value is not valid in a label, such as an image, is an annotation of the Secret.
-	found := &installation{bundle: labels.Merge(release.Labels, labels.Merge(index.Labels, index.Annotations))}
+	found := &installation{succeeded: true, bundle: labels.Merge(release.Labels, labels.Merge(index.Labels, index.Annotations))}
 	for _, key := range bundleKeys {
 		if found.bundle[key] == "" {
 			return nil, fmt.Errorf("it lacks %s, so its bundle is unknown", key)

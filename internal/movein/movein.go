@@ -60,7 +60,7 @@ func (m Mover) Move(ctx context.Context, extension *v1.ClusterExtension, history
 	}
 	// The objects are ours already.
 	release := releases.Newest()
-	return true, m.standIn(ctx, extension, release.Annotations, release.Spec.Source, releases.Installed() != nil)
+	return true, m.standIn(ctx, extension, release.Annotations, release.Spec.Source, revision.HasSucceeded(release))
 }
 
 // standIn records what ran before as an empty revision. It takes the next number, so that a pass with a stale cache cannot.

@@ -56,7 +56,7 @@ func (m Mover) fromOLM(ctx context.Context, extension *v1.ClusterExtension, hist
 		}
 	}
 	if former != nil && !deleted {
-		return m.standIn(ctx, extension, former.bundle, v1.RevisionSource{}, true)
+		return m.standIn(ctx, extension, former.bundle, v1.RevisionSource{}, former.succeeded)
 	}
 
 	for _, rev := range history {

@@ -30,8 +30,9 @@ func init() {
 	register(func(sc *godog.ScenarioContext, w *world) {
 		sc.Step(`^OLMv1 has installed `+quoted+` as (revisions|a Helm release|an object set), within the range `+quoted+`( and with cert-manager)?$`,
 			func(bundle, form, versions, certManager string) error {
-				return (&olmV1{world: w, bundle: bundle}).install(form, versions, certManager != "")
+				return newOLMv1(w, bundle).install(form, versions, certManager != "")
 			})
+		sc.Step(`^an early OLMv1 has begun to roll out `+quoted+` as its third revision$`, func(bundle string) error { return newOLMv1(w, bundle).beginUpgrade() })
 		sc.Step(`^OLMv0 has installed `+quoted+`$`, w.installAsOLMv0)
 		sc.Step(`^a stand-in CRD for the (namespaced|cluster-scoped) kind `+quoted+` of `+quoted+`$`, func(scope, kind, apiVersion string) error {
 			return w.standInCRD(apiVersion, kind, scope == "namespaced")
@@ -168,12 +169,37 @@ type olmV1 struct {
 	identity map[string]string
 }
 
+func newOLMv1(w *world, bundle string) *olmV1 {
+	name, version := packageAndVersion(bundle)
+	return &olmV1{world: w, bundle: bundle, identity: map[string]string{
+		revisorv1.PackageNameAnnotation: name, revisorv1.BundleNameAnnotation: name + ".v" + version,
+		revisorv1.BundleVersionAnnotation: version, revisorv1.BundleReferenceAnnotation: w.image(bundle),
+	}}
+}
+
+// beginUpgrade applies a revision that has not succeeded, with the pod template of OLMv1's early versions.
+func (o *olmV1) beginUpgrade() (err error) {
+	if o.extension, err = o.world.extension(o.identity[revisorv1.PackageNameAnnotation]); err != nil {
+		return err
+	}
+	objects, err := o.rendered(o.bundle, "builtin")
+	if err != nil {
+		return err
+	}
+	for _, object := range objects {
+		addLabels(object, revisorv1.OwnerLabels(o.extension.Name))
+		unstructured.RemoveNestedField(object.Object, "spec", "template", "metadata", "annotations", "olm.operatorNamespace")
+	}
+	rev := &revisorv1.ClusterExtensionRevision{ObjectMeta: o.recordMeta(3)}
+	rev.Spec.Revision, rev.Spec.Phases = 3, []revisorv1.Phase{}
+	if err := o.client.Create(o.ctx, rev); err != nil {
+		return err
+	}
+	return o.applyAll(objects, []metav1.OwnerReference{ownerReference(rev, revisorv1.GroupVersion.String(), revisorv1.ClusterExtensionRevisionKind, true)})
+}
+
 func (o *olmV1) install(form, versions string, certManager bool) (err error) {
 	name, version := packageAndVersion(o.bundle)
-	o.identity = map[string]string{
-		revisorv1.PackageNameAnnotation: name, revisorv1.BundleNameAnnotation: name + ".v" + version,
-		revisorv1.BundleVersionAnnotation: version, revisorv1.BundleReferenceAnnotation: o.image(o.bundle),
-	}
 	if err := o.apply(fmt.Sprintf(olmInstaller, name, versions)); err != nil {
 		return err
 	}
