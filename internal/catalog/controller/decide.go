@@ -46,12 +46,14 @@ func Decide(filter *v1.CatalogFilter, catalogs []catalog.Listed, known resolve.K
 	entry := entryOf(current, query.Package)
 	if entry != nil {
 		if lost := lostOrigin(current.Catalog, catalogs, selector); lost != "" {
-			if !query.Range.Holds(entry.Version) {
-				return unresolved, fmt.Errorf("cannot look for version %q: %s", query.Range, lost)
+			for _, bundle := range []*resolve.Bundle{current, known.Installed} {
+				if kept := entryOf(bundle, query.Package); kept != nil && query.Range.Holds(kept.Version) {
+					d := fromHistory(*bundle)
+					d.Warnings = []string{fmt.Sprintf("%s gets no updates: %s", query.Package, lost)}
+					return d, nil
+				}
 			}
-			d := fromHistory(*current)
-			d.Warnings = []string{fmt.Sprintf("%s stays at %s: %s", query.Package, current.Version, lost)}
-			return d, nil
+			return unresolved, fmt.Errorf("cannot look for version %q: %s", query.Range, lost)
 		}
 	}
 
