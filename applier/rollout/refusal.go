@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -37,7 +38,8 @@ func causesOf(err error) []metav1.StatusCause {
 // isFleeting reports whether an error says nothing about the object: the same request may work in a moment.
 func isFleeting(err error) bool {
 	code := statusOf(err).Code
-	return code == http.StatusConflict || code == http.StatusTooManyRequests || code > http.StatusInternalServerError
+	_, broken := errors.AsType[*url.Error](err)
+	return broken || code == http.StatusConflict || code == http.StatusTooManyRequests || code > http.StatusInternalServerError
 }
 
 func isMissingNamespace(err error) bool {

@@ -58,6 +58,7 @@ type recordState struct {
 	// written is the extension's resource version after our last write.
 	written string
 	retry   backoff
+	failure failure
 }
 
 func (r *recordReconciler) setup(mgr manager.Manager, store *applier.Store) error {
@@ -138,7 +139,7 @@ func (r *recordReconciler) record(ctx context.Context, extension *v1.ClusterExte
 	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
 		return reconcile.Result{}, err
 	}
-	facts.problem = cmp.Or(err, facts.problem, facts.outcome.Problem)
+	facts.problem = state.failure.steady(cmp.Or(err, facts.problem, facts.outcome.Problem), extension.Generation)
 
 	if err := r.writeStatus(ctx, extension, extensionStatus(extension, facts)); err != nil {
 		return reconcile.Result{}, err

@@ -66,6 +66,8 @@ type rolloutState struct {
 	// unsettled is the running revision while it is unfinished, and since when.
 	unsettled      types.UID
 	unsettledSince time.Time
+	// failureTold is when its status last told of an object that could not be written.
+	failureTold time.Time
 	// began is the start of the last checks that passed. Status has the time only to the second.
 	began time.Time
 }
@@ -224,6 +226,11 @@ func (p *rolloutPass) enforce(ctx context.Context, running *v1.ClusterExtensionR
 	}
 	finished := report.Complete && len(report.Leftovers) == 0
 	worthWriting := p.hasSettled(running, finished)
+	if worthWriting && (report.Failed || report.Retry && len(report.Leftovers) > 0) {
+		if worthWriting = time.Since(p.state.failureTold) > rewordTime; worthWriting {
+			p.state.failureTold = time.Now()
+		}
+	}
 	if worthWriting {
 		p.engine.Explain(ctx, &report)
 	}
