@@ -33,8 +33,32 @@ func (e *Engine) Teardown(ctx context.Context, extension *v1.ClusterExtension) (
 	if err := e.kinds.survey(ctx); err != nil {
 		return Removal{}, err
 	}
+	if err := e.findUnanswered(ctx, extension.Name); err != nil {
+		return Removal{}, err
+	}
 	r := remover{Engine: e, extension: extension, policy: extension.Spec.Uninstall.CRDs, kept: map[objectID]string{}}
 	return r.remove(ctx, e.leftovers(extension.Name, &plan{})), nil
+}
+
+// findUnanswered looks for the objects whose last write failed. It may have landed all the same,
+// and the watch might say so only when the extension is gone.
+func (e *Engine) findUnanswered(ctx context.Context, extension string) error {
+	for _, p := range e.plansOf(extension) {
+		for _, it := range p.items {
+			if !it.troubled {
+				continue
+			}
+			k, err := e.kinds.find(ctx, extension, it.identity.GroupVersionKind())
+			if err == nil {
+				_, err = e.lookUp(ctx, k, it.id)
+			}
+			if isFleeting(err) {
+				return err
+			}
+			it.troubled = false
+		}
+	}
+	return nil
 }
 
 // prune deletes what an upgrade or a rollback dropped. Only an uninstall may delete custom resources.

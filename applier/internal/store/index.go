@@ -93,6 +93,13 @@ func (x *index) setVerified(extension, name string, verified bool) {
 	}
 }
 
+func (x *index) has(extension, name string) bool {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	_, known := x.byExtension[extension][name]
+	return known
+}
+
 func (x *index) isVerified(extension, name string) bool {
 	x.mu.Lock()
 	defer x.mu.Unlock()

@@ -74,8 +74,10 @@ func partName(first string, part int) string {
 // Put stores content unless it is there already. It replaces a damaged copy.
 func (s *Store) Put(ctx context.Context, extension *v1.ClusterExtension, content []byte) (v1.ContentRef, error) {
 	ref := RefTo(extension.Name, content)
-	if s.index.isVerified(extension.Name, ref.Name) {
-		return ref, nil
+	if s.index.has(extension.Name, ref.Name) {
+		if err := s.Verify(ctx, extension.Name, ref); !errors.Is(err, ErrDamaged) {
+			return ref, err
+		}
 	}
 	var compressed bytes.Buffer
 	writer := gzip.NewWriter(&compressed)

@@ -20,6 +20,11 @@ const restoreGrace = 15 * time.Minute
 // Sweep deletes the extension's content that is not in keep. If it had to leave
 // something for later, it says when to call again. It must not run beside a Put for the same extension.
 func (s *Store) Sweep(ctx context.Context, extension *v1.ClusterExtension, keep []v1.ContentRef) (again time.Duration, err error) {
+	if extension.DeletionTimestamp != nil {
+		if err := s.catchUp(ctx, extension.Name); err != nil {
+			return 0, err
+		}
+	}
 	for name, known := range s.index.entries(extension.Name) {
 		if slices.ContainsFunc(keep, func(ref v1.ContentRef) bool { return ref.Name == firstPart(name) }) {
 			continue
@@ -35,4 +40,18 @@ func (s *Store) Sweep(ctx context.Context, extension *v1.ClusterExtension, keep 
 		s.index.forget(extension.Name, name, known.uid)
 	}
 	return again, nil
+}
+
+// catchUp learns of all that an extension has stored, also by a Put whose reply was lost and that Observe has yet to report.
+func (s *Store) catchUp(ctx context.Context, extension string) error {
+	var secrets metav1.PartialObjectMetadataList
+	secrets.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("SecretList"))
+	ours := client.MatchingLabels{Label: formatVersion, v1.OwnerNameLabel: extension}
+	if err := s.client.List(ctx, &secrets, client.InNamespace(s.namespace), ours); err != nil {
+		return fmt.Errorf("listing the stored content in namespace %s: %w", s.namespace, err)
+	}
+	for i := range secrets.Items {
+		s.index.observe(&secrets.Items[i])
+	}
+	return nil
 }
