@@ -39,6 +39,11 @@ func (e *Engine) load(ctx context.Context, extension string, it *item) (*unstruc
 func (e *Engine) apply(
 	ctx context.Context, extension *v1.ClusterExtension, k *kind, manifest *unstructured.Unstructured, existing *live, dryRun bool,
 ) (*live, error) {
+	if e.options.Complete != nil && !dryRun {
+		if err := e.options.Complete(ctx, manifest); err != nil {
+			return nil, err
+		}
+	}
 	request := unstructured.Unstructured{Object: maps.Clone(manifest.Object)}
 	metadata, _ := manifest.Object["metadata"].(map[string]any)
 	request.Object["metadata"] = maps.Clone(metadata)

@@ -25,6 +25,9 @@ type Options struct {
 	Config *rest.Config
 	// Manifest returns the object of a phase's entry. The Engine may change it.
 	Manifest func(context.Context, v1.PhaseObject) (*unstructured.Unstructured, error)
+	// Complete, if set, may add to a manifest that is about to be written what another controller would
+	// otherwise write just after. Those fields are not watched for drift.
+	Complete func(context.Context, *unstructured.Unstructured) error
 	// ExtensionExists tells whether another extension's owner labels still count.
 	ExtensionExists func(ctx context.Context, name string) (bool, error)
 	// Wake is called when something that an extension depends on has changed. It must not block.
@@ -45,7 +48,7 @@ type Engine struct {
 	plans map[string]map[planKey]*plan
 }
 
-// New returns an Engine whose watches last as long as ctx. They start on first use.
+// New returns an Engine whose watches last as long as ctx. They begin with Start, or else on first use.
 func New(ctx context.Context, options Options) (*Engine, error) {
 	clients, err := newClients(options.Config)
 	if err != nil {
@@ -57,6 +60,9 @@ func New(ctx context.Context, options Options) (*Engine, error) {
 		kinds: newKinds(ctx, clients, inventory, options.Wake), plans: map[string]map[planKey]*plan{},
 	}, nil
 }
+
+// Start opens the watches, so that the first rollout need not wait for them. If it fails, the first use tries again.
+func (e *Engine) Start(ctx context.Context) error { return e.kinds.survey(ctx) }
 
 // Forget frees what is remembered about an extension that is gone.
 func (e *Engine) Forget(extension string) {

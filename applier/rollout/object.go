@@ -82,7 +82,7 @@ func (f *enforcer) sync(ctx context.Context, it *item) outcome {
 		return result
 	}
 	if result.health = result.object.health; it.id.kind == crdKind {
-		result.health, result.err = f.probeCRD(ctx, result.object)
+		result.health, result.err = f.probeCRD(ctx, it, result.object)
 	}
 	return result
 }
@@ -145,6 +145,7 @@ func (f *enforcer) create(ctx context.Context, k *kind, it *item) outcome {
 	if err != nil {
 		return outcome{err: err}
 	}
+	it.probed, it.unestablished = object.resourceVersion, "" // A new object has no status to read.
 	return outcome{object: f.applied(it, object), repaired: repair}
 }
 

@@ -46,6 +46,8 @@ type item struct {
 	troubled bool
 	// borrowed is true for a Namespace that exists without being ours.
 	borrowed bool
+	// probed is the resource version at which a CRD was last found not to be established, and unestablished why.
+	probed, unestablished string
 	// repairs is when drift was last repaired, to tell a fight from a slip.
 	repairs []time.Time
 }

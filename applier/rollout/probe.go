@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -145,13 +146,19 @@ func probeReadyCondition(object *unstructured.Unstructured) health {
 	}
 }
 
+const notEstablished = "not established yet"
+
 // probeCRD reads a CRD whole until it is established. That is cheaper than watching every CRD's body for ever.
-func (e *Engine) probeCRD(ctx context.Context, object *live) (health, error) {
+// A large one is costly to read, so each state is read once, from the API server's cache, and not the one that we created.
+func (e *Engine) probeCRD(ctx context.Context, it *item, object *live) (health, error) {
 	if object.health.established {
 		return object.health, nil
 	}
-	waiting := health{readiness: impaired, message: "not established yet"}
-	crd, err := e.clients.crds.Get(ctx, object.id.name, metav1.GetOptions{})
+	if it.probed == object.resourceVersion {
+		return health{readiness: impaired, message: cmp.Or(it.unestablished, notEstablished)}, nil
+	}
+	waiting := health{readiness: impaired, message: notEstablished}
+	crd, err := e.clients.crds.Get(ctx, object.id.name, metav1.GetOptions{ResourceVersion: object.resourceVersion})
 	if err != nil {
 		return health{}, err
 	}
@@ -159,6 +166,7 @@ func (e *Engine) probeCRD(ctx context.Context, object *live) (health, error) {
 		if apiextensionshelpers.IsCRDConditionFalse(crd, apiextensionsv1.NamesAccepted) {
 			waiting.message = "its names are not accepted: " + apiextensionshelpers.FindCRDCondition(crd, apiextensionsv1.NamesAccepted).Message
 		}
+		it.probed, it.unestablished = object.resourceVersion, waiting.message
 		return waiting, nil
 	}
 	established := *object

@@ -45,7 +45,8 @@ func digestOf(caBundle []byte) string {
 func (c caller) has(caBundle []byte) bool {
 	return c.Annotations[apiv1.InjectedCAAnnotation] == digestOf(caBundle) &&
 		slices.ContainsFunc(c.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
-			return entry.Manager == fieldManager && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:caBundle"`))
+			return (entry.Manager == fieldManager || entry.Manager == apiv1.FieldManager) &&
+				entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:caBundle"`))
 		})
 }
 

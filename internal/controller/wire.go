@@ -80,12 +80,21 @@ func wire(ctx context.Context, mgr manager.Manager, options Options) error {
 		Manifest: func(ctx context.Context, entry v1.PhaseObject) (*unstructured.Unstructured, error) {
 			return applier.Manifest(ctx, store, entry)
 		},
+		Complete: func(ctx context.Context, manifest *unstructured.Unstructured) error {
+			return certs.AddCABundle(ctx, clients.direct, manifest)
+		},
 		ExtensionExists: func(ctx context.Context, name string) (bool, error) {
 			err := clients.direct.Get(ctx, client.ObjectKey{Name: name}, &v1.ClusterExtension{})
 			return !apierrors.IsNotFound(err), client.IgnoreNotFound(err)
 		},
 	})
 	if err != nil {
+		return err
+	}
+	if err := mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
+		_ = engine.Start(ctx) // The first rollout tries again, and reports the cause.
+		return nil
+	})); err != nil {
 		return err
 	}
 	enforce := &rolloutReconciler{
