@@ -78,6 +78,9 @@ func Start(ctx context.Context, crdFolder string) (_ *Cluster, err error) {
 // Config returns an administrator's credentials whose requests stay out of the audit log.
 func (c *Cluster) Config() *rest.Config { return rest.CopyConfig(c.config) }
 
+// APIServerPID returns the process id of the API server, which must be running.
+func (c *Cluster) APIServerPID() int { return c.apiServer.PID() }
+
 // Stop ends every process and removes the cluster's files.
 func (c *Cluster) Stop() error {
 	c.StopAPIServer()
