@@ -16,7 +16,7 @@ export CLUSTERS CORPUS GODOG_TAGS PATIENCE TEST_KUBECONFIG
 go_test := go test $(race) -timeout=80m
 space := $() $()
 
-.PHONY: build generate lint test unit features demo dist image deploy FORCE
+.PHONY: build generate lint test unit features soak bench demo dist image deploy FORCE
 
 build:
 	go build $(race) -o bin/revisor ./cmd/revisor
@@ -36,6 +36,15 @@ unit:
 # The go command cannot see what the binary under test is built from, so it must not reuse a result.
 features:
 	$(go_test) -count=1 -v -run='^TestFeatures$$//($(subst $(space),_,$(SCENARIO)))' ./features
+
+# The seed is new each time unless it is given. A failure prints it.
+soak:
+	GODOG_TAGS=@soak CLUSTERS=1 SOAK_SEED=$(or $(SEED),$$(date +%s)) SOAK_ROUNDS=$(or $(ROUNDS),200) \
+		$(go_test) -count=1 -v -run='^TestFeatures$$' ./features
+
+bench: build
+	@go build -o bin/bench ./test/bench
+	@bin/bench $(if $(ROWS),-rows=$(ROWS)) $(BENCH_FLAGS)
 
 demo:
 	@go build $(race) -o bin/revisor ./cmd/revisor

@@ -25,7 +25,7 @@ spec:
   clusterIP: None
   selector: {app.kubernetes.io/name: revisor}
   ports:
-    - {name: metrics, port: 8080, targetPort: metrics}
+    - {name: metrics, port: 8443, targetPort: metrics}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor

@@ -55,17 +55,23 @@ func (c *Cluster) AuditMark() (AuditMark, error) {
 
 // RequestsSince returns what the API server has answered since mark. A watch appears when it starts and when it ends.
 func (c *Cluster) RequestsSince(mark AuditMark) ([]Request, error) {
+	requests, _, err := c.RequestsAfter(mark)
+	return requests, err
+}
+
+// RequestsAfter is RequestsSince for a reader that goes on, from the mark that it returns, and must miss nothing.
+func (c *Cluster) RequestsAfter(mark AuditMark) ([]Request, AuditMark, error) {
 	log, err := os.Open(c.path(auditLogFile))
 	if err != nil {
-		return nil, err
+		return nil, mark, err
 	}
 	defer log.Close()
 	if _, err := log.Seek(int64(mark), io.SeekStart); err != nil {
-		return nil, err
+		return nil, mark, err
 	}
 	content, err := io.ReadAll(log)
 	if err != nil {
-		return nil, err
+		return nil, mark, err
 	}
 	var requests []Request
 	for line := range bytes.Lines(content) {
@@ -79,7 +85,7 @@ func (c *Cluster) RequestsSince(mark AuditMark) ([]Request, error) {
 			ResponseStatus         struct{ Code int }
 		}
 		if err := json.Unmarshal(line, &event); err != nil {
-			return nil, fmt.Errorf("audit log: %w", err)
+			return nil, mark, fmt.Errorf("audit log: %w", err)
 		}
 		requests = append(requests, Request{
 			User: User(event.User.Username), Impersonated: event.ImpersonatedUser.Username,
@@ -88,5 +94,5 @@ func (c *Cluster) RequestsSince(mark AuditMark) ([]Request, error) {
 			Namespace: event.ObjectRef.Namespace, Name: event.ObjectRef.Name,
 		})
 	}
-	return requests, nil
+	return requests, mark + AuditMark(bytes.LastIndexByte(content, '\n')+1), nil
 }

@@ -33,6 +33,7 @@ func init() {
 		})
 		sc.Step(`^the controller has written no `+quotedList+`$`, func(resources string) error { return w.expectWrites(resources, 0) })
 		sc.Step(`^the controller has written `+quotedList+` (\d+) times?$`, w.expectWrites)
+		sc.Step(`^the controller has written `+quotedList+` at most (\d+) times$`, w.expectFewWrites)
 		sc.Step(`^the controller has made no request but watches$`, func() error {
 			return w.expectRequests(cluster.Controller, 0, func(r cluster.Request) bool { return r.Verb != "watch" })
 		})
@@ -87,6 +88,17 @@ func (w *world) expectWrites(resources string, count int) error {
 		lostRace := count > 0 && r.Code == http.StatusConflict // It is tried again, and counts then.
 		return r.Writes() && concerns(r, resources) && !lostRace
 	})
+}
+
+func (w *world) expectFewWrites(resources string, limit int) error {
+	if err := w.awaitIdle(); err != nil {
+		return err
+	}
+	writes, err := w.requests(cluster.Controller, func(r cluster.Request) bool { return r.Writes() && concerns(r, resources) })
+	if err == nil && len(writes) > limit {
+		err = fmt.Errorf("the controller made %d such writes: %v", len(writes), writes)
+	}
+	return err
 }
 
 func (w *world) expectRequests(user cluster.User, count int, match func(cluster.Request) bool) error {

@@ -1,0 +1,85 @@
+@restore
+Feature: A backup can be restored, and the store heals
+
+  Scenario: A backup comes back at the same version in any order, and no pod restarts
+    Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
+    And the controller reaches the API server through a faulty proxy
+    And "widgets:1.0.0" is installed
+    And I change the spec of "widgets":
+      """
+      source: {image: {ref: "${REGISTRY}/widgets:2.0.0"}}
+      config: {configType: Inline, inline: {deploymentConfig: {env: [{name: LEVEL, value: debug}]}}}
+      """
+    And the cluster settles
+    And I note the pods of "widgets"
+    And I back up the cluster
+    # The tag moves on, so asking the registry again would give other pods.
+    And the bundle "widgets:2.0.0" with a sidecar
+
+    When all of it is lost, but for the pods
+    And I restore the "extensions", "objects", "revisions" and "store"
+    Then the cluster settles
+    And the noted pods of "widgets" still run
+
+    Given the registry is down
+    When all of it is lost, but for the pods
+    And I restore the "objects", "revisions", "extensions" and "store"
+    Then the cluster settles
+    And the noted pods of "widgets" still run
+
+    When all of it is lost, but for the pods
+    And I restore the "store", "extensions", "revisions" and "objects"
+    Then the cluster settles
+    And the noted pods of "widgets" still run
+    And "widgets" has these revisions:
+      | revision | version | state    |
+      | 1        | 1.0.0   | Archived |
+      | 2        | 2.0.0   | Active   |
+
+    When I change the spec of "widgets":
+      """
+      rollout: {pinnedRevision: 1}
+      """
+    Then "widgets" runs version "1.0.0"
+
+  Scenario: Stored content that is deleted or altered is never applied, and is rebuilt
+    Given the bundle "widgets:1.0.0" with these manifests:
+      """
+      {apiVersion: v1, kind: Secret, metadata: {name: token, labels: {origin: genuine}}}
+      """
+    And the bundle "widgets:2.0.0"
+    And the controller is running
+    And "widgets:1.0.0" is installed
+    And the registry is down
+
+    When I delete the stored "Secret operators/token" of "widgets-1"
+    Then the stored "Secret operators/token" of "widgets-1" holds "genuine"
+
+    When the controller stops
+    And I replace "genuine" with "forged" in the stored "Secret operators/token" of "widgets-1"
+    And I replace "genuine" with "forged" in the stored "bundle" of "widgets-1"
+    And I delete the Secret "token"
+    And the controller starts
+    Then "widgets" reports Progressing True/Retrying with "does not match its digest" and "rebuilding it"
+    And the revision "widgets-1" reports Degraded True with "Secret operators/token" and "does not match its digest"
+    And the Secret "token" is absent
+    And "widgets" still runs version "1.0.0"
+
+    When the registry is up
+    Then the Secret "token" has {.metadata.labels.origin} = "genuine"
+    And the stored "bundle" of "widgets-1" holds "genuine"
+    And "widgets" reports Degraded False
+    And "widgets" still has 1 revision
+
+    # The way back is checked when it is taken.
+    When I upgrade "widgets" to "2.0.0"
+    And the Secret "token" is gone
+    And I replace "genuine" with "forged" in the stored "bundle" of "widgets-1"
+    And I delete the stored "Secret operators/token" of "widgets-1"
+    And the controller restarts
+    And I change the spec of "widgets":
+      """
+      rollout: {pinnedRevision: 1}
+      """
+    Then "widgets" runs version "1.0.0"
+    And the Secret "token" has {.metadata.labels.origin} = "genuine"

@@ -1,0 +1,219 @@
+package steps
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+
+	"github.com/cucumber/godog"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/revisor-k8s/revisor/test/cluster"
+	"github.com/revisor-k8s/revisor/test/faultproxy"
+	"github.com/revisor-k8s/revisor/test/fixture"
+	"github.com/revisor-k8s/revisor/test/process"
+)
+
+// maxCrashes is far more than the writes of any one change. A controller that needs more repeats itself.
+const maxCrashes = 60
+
+// The first step starts the controller behind a proxy that the others make misbehave. A fault lasts until the next one.
+// "The cluster settles" restarts a controller that was killed, and then checks all that must hold at rest.
+func init() {
+	register(func(sc *godog.ScenarioContext, w *world) {
+		m := &mishaps{world: w, audit: &consistency{world: w}}
+		sc.Step(`^the controller reaches the API server through a faulty proxy$`, m.begin)
+		sc.Step(`^the controller is killed after each of its writes$`, func() { m.killAt(1, true, true) })
+		sc.Step(`^each write lands, but its reply is lost$`, m.loseReplies)
+		sc.Step(`^writes to `+quoted+` break off$`, m.breakWrites)
+		sc.Step(`^writes to `+quoted+` land, but the controller cannot learn that$`, m.hideWrites)
+		sc.Step(`^the faults end$`, m.endFaults)
+		sc.Step(`^the cluster settles$`, func() error { return m.settle(m.audit.check) })
+		sc.Step(`^there have been at least (\d+) faults$`, func(count int) error {
+			if faults := m.faults.Swap(0); faults < int64(count) {
+				return fmt.Errorf("there have been only %d faults", faults)
+			}
+			return nil
+		})
+		sc.Step(`^I back up the cluster$`, m.backUp)
+		sc.Step(`^all of it is lost, but for the pods$`, m.loseEverything)
+		sc.Step(`^I restore the `+quotedList+`$`, m.restoreParts)
+		sc.Step(`^random changes meet random faults$`, func() error { return runSoak(m) })
+		sc.Step(`^(\d+) rounds of install and uninstall leave the controller's heap, goroutines and watches as they were$`, m.leaksNothing)
+	})
+}
+
+const watchLag = 200 * time.Millisecond
+
+// mishaps is a controller whose requests can go wrong.
+type mishaps struct {
+	*world
+	proxy    *faultproxy.Proxy
+	settings []string // of each start
+	profiler string   // the address of its pprof
+	audit    *consistency
+	backup   []backedUp
+
+	victim atomic.Pointer[process.Process]
+	killed atomic.Bool
+	faults atomic.Int64
+}
+
+func (m *mishaps) begin() error {
+	local, err := m.localCluster()
+	if err != nil {
+		return err
+	}
+	direct, err := clientcmd.BuildConfigFromFlags("", local.Kubeconfig(cluster.Controller))
+	if err != nil {
+		return err
+	}
+	if m.proxy, err = faultproxy.Start(direct); err != nil {
+		return err
+	}
+	m.cleanUp(func() error {
+		m.proxy.Close()
+		return nil
+	})
+	kubeconfig := filepath.Join(m.dir, "faulty.kubeconfig")
+	if err := cluster.WriteKubeconfig(m.proxy.Config(direct), kubeconfig); err != nil {
+		return err
+	}
+	m.settings = []string{"--kubeconfig=" + kubeconfig}
+	return m.start()
+}
+
+// start does not wait until the controller is ready, since it may be killed before that.
+func (m *mishaps) start(settings ...string) (err error) {
+	if m.profiler, err = process.FreeAddress(); err != nil {
+		return err
+	}
+	settings = append(append(settings, m.settings...), "--pprof-bind-address="+m.profiler)
+	if err := m.launchController(filepath.Join(m.suite.bin, "revisor"), settings...); err != nil {
+		return err
+	}
+	m.victim.Store(m.controller.Process)
+	m.killed.Store(false)
+	return nil
+}
+
+// killAt has the controller killed at its nth write from now, before or after that lands.
+func (m *mishaps) killAt(n int, lands, repeat bool) {
+	writes := 0
+	m.proxy.Set(func(request faultproxy.Request) faultproxy.Fault {
+		if !request.Writes() {
+			return faultproxy.Fault{}
+		}
+		if writes++; writes < n || writes > n && !repeat {
+			return faultproxy.Fault{}
+		}
+		victim := m.victim.Load()
+		return faultproxy.Fault{Drop: true, Lands: lands, Then: func() {
+			if !m.killed.Swap(true) {
+				m.faults.Add(1)
+			}
+			victim.Kill()
+		}}
+	})
+}
+
+// loseReplies takes turns between the two ways in which that happens.
+func (m *mishaps) loseReplies() {
+	m.proxy.Set(func(request faultproxy.Request) faultproxy.Fault {
+		switch {
+		case !request.Writes():
+			return faultproxy.Fault{}
+		case m.faults.Add(1)%2 == 0:
+			return faultproxy.Fault{Lands: true, Status: http.StatusGatewayTimeout}
+		default:
+			return faultproxy.Fault{Lands: true, Drop: true}
+		}
+	})
+}
+
+func (m *mishaps) breakWrites(resource string) {
+	m.proxy.Set(func(request faultproxy.Request) faultproxy.Fault {
+		return faultproxy.Fault{Drop: request.Resource == resource && request.Writes()}
+	})
+}
+
+// hideWrites loses their replies, fails each get and stalls the watches. Lists and deletions work.
+func (m *mishaps) hideWrites(resource string) {
+	m.proxy.DelayWatches(resource, time.Hour)
+	m.proxy.Set(func(request faultproxy.Request) faultproxy.Fault {
+		hidden := request.Resource == resource && (request.Verb == "get" || request.Writes() && request.Verb != "delete")
+		return faultproxy.Fault{Drop: hidden, Lands: request.Writes()}
+	})
+}
+
+func (m *mishaps) endFaults() {
+	m.proxy.Set(nil)
+	m.proxy.DelayWatches("", 0)
+}
+
+// failAtRandom gives each request that chance of a fault, until there have been count.
+// It spares custom resources, since a CRD whose objects cannot be listed is rightly kept.
+func (m *mishaps) failAtRandom(random *rand.Rand, count int, chance float64) {
+	m.proxy.Set(func(request faultproxy.Request) faultproxy.Fault {
+		if count == 0 || request.Resource == "events" || request.Group == fixture.Group || random.Float64() >= chance {
+			return faultproxy.Fault{}
+		}
+		count--
+		m.faults.Add(1)
+		faults := []faultproxy.Fault{
+			{Status: http.StatusInternalServerError}, {Status: http.StatusServiceUnavailable}, {Status: http.StatusTooManyRequests}, {Drop: true},
+		}
+		if request.Writes() {
+			faults = append(faults, faultproxy.Fault{Lands: true, Drop: true}, faultproxy.Fault{Lands: true, Status: http.StatusGatewayTimeout})
+		}
+		if request.Verb == "update" || request.Verb == "patch" {
+			faults = append(faults, faultproxy.Fault{Status: http.StatusConflict}, faultproxy.Fault{Status: http.StatusConflict})
+		}
+		return faults[random.IntN(len(faults))]
+	})
+}
+
+// settle waits until check passes with the controller idle. It stands in for the kubelet, but only for a controller that we killed.
+func (m *mishaps) settle(check func() error) error {
+	for range maxCrashes {
+		err := m.eventually(func() error {
+			if m.controller.Exited() {
+				return nil
+			}
+			if err := check(); err != nil {
+				return err
+			}
+			if idle, err := m.isIdle(); !idle {
+				return errors.Join(errors.New("the controller is still busy"), err)
+			}
+			return check()
+		})
+		switch {
+		case err != nil || !m.controller.Exited():
+			return err
+		case !m.killed.Load():
+			return fmt.Errorf("the controller ended by itself, with exit code %d", m.controller.ExitCode())
+		}
+		if err := m.start(); err != nil {
+			return err
+		}
+	}
+	return fmt.Errorf("after %d crashes: %w", maxCrashes, check())
+}
+
+// isIdle takes one look, where awaitIdle would go on waiting for a controller that has been killed.
+func (m *mishaps) isIdle() (bool, error) {
+	before, err := m.controller.metrics(m.ctx)
+	if err != nil {
+		return false, err
+	}
+	time.Sleep(quietPeriod)
+	after, err := m.controller.metrics(m.ctx)
+	const reconciles = "controller_runtime_reconcile_total"
+	return err == nil && after[reconciles] > 0 && after[reconciles] == before[reconciles] &&
+		after["workqueue_depth"]+after["controller_runtime_active_workers"] == 0, err
+}

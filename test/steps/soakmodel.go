@@ -1,0 +1,254 @@
+package steps
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	revisorv1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/test/fixture"
+	"github.com/revisor-k8s/revisor/test/forwardproxy"
+)
+
+// soakVersions differ in the objects that they have. The last never becomes ready, so it is only ever passed through.
+var soakVersions = []struct {
+	version   string
+	modifiers func(name string) []fixture.Modifier
+}{
+	{"1.0.0", func(name string) []fixture.Modifier {
+		return []fixture.Modifier{fixture.WithConfigMap(name + "-legacy")}
+	}},
+	{"2.0.0", func(name string) []fixture.Modifier {
+		return []fixture.Modifier{fixture.WithCRD("extra" + name), fixture.WithClusterRole(name + "-viewer")}
+	}},
+	{"3.0.0", func(name string) []fixture.Modifier {
+		return []fixture.Modifier{fixture.WithManifests("apiVersion: v1\nkind: Secret\nmetadata: {name: " + name + "-token}\nstringData: {a: b}")}
+	}},
+	{"4.0.0", func(name string) []fixture.Modifier {
+		return []fixture.Modifier{fixture.WithUnpullableImage(), fixture.WithConfigMap(name + "-doomed")}
+	}},
+}
+
+// wish is what a spec asks for.
+type wish struct{ version, setting string }
+
+// subject is the model of one extension.
+type subject struct {
+	name      string
+	installed bool
+	spec      wish
+	pinned    *wish
+	// ran is what each revision ran, for those that a round has ended on.
+	ran map[int64]wish
+	// data is the UID of its custom resource, if it has one.
+	data types.UID
+}
+
+func (s *soak) prepare() (err error) {
+	if s.forward, err = forwardproxy.Start(); err != nil {
+		return err
+	}
+	s.cleanUp(func() error {
+		s.forward.Close()
+		return nil
+	})
+	s.subjects = []*subject{{name: "widgets"}, {name: "gadgets"}}
+	for _, subject := range s.subjects {
+		for _, v := range soakVersions {
+			if err := s.pushFixture(subject.name+":"+v.version, v.modifiers(subject.name)...); err != nil {
+				return err
+			}
+		}
+	}
+	// Only one has a custom resource, so the CRD of the other must go with it.
+	widgets := s.subjects[0]
+	if err := cmp.Or(s.installSubject(widgets), s.recover()); err != nil {
+		return err
+	}
+	if err := s.apply("apiVersion: example.com/v1\nkind: Widget\nmetadata: {name: precious}"); err != nil {
+		return err
+	}
+	precious, err := s.object("Widget", "precious")
+	if err == nil {
+		widgets.data = precious.GetUID()
+	}
+	return err
+}
+
+func (s *soak) tell(format string, args ...any) {
+	s.story = append(s.story, "  "+fmt.Sprintf(format, args...))
+}
+
+// change edits every subject, and now and then the proxy.
+func (s *soak) change() error {
+	for _, subject := range s.subjects {
+		if err := s.changeSubject(subject); err != nil {
+			return err
+		}
+	}
+	if s.random.IntN(4) > 0 {
+		return nil
+	}
+	if s.noProxy != "" && s.random.IntN(3) == 0 {
+		s.noProxy = ""
+		s.tell("remove the proxy")
+		return s.deleteIfPresent(&revisorv1.ClusterProxy{ObjectMeta: metav1.ObjectMeta{Name: revisorv1.ClusterProxyName}})
+	}
+	s.noProxy = fmt.Sprintf("host%d.example.com", len(s.story))
+	s.tell("set the proxy, with noProxy %s", s.noProxy)
+	return s.apply(fmt.Sprintf("{apiVersion: %s, kind: ClusterProxy, metadata: {name: cluster}, spec: {httpsProxy: %q, noProxy: %s}}",
+		revisorv1.GroupVersion, s.forward.URL(), s.noProxy))
+}
+
+func (s *soak) changeSubject(subject *subject) error {
+	choice := s.random.IntN(12)
+	switch {
+	case !subject.installed:
+		return s.installSubject(subject)
+	case choice < 2:
+		// Half of these overtake an upgrade.
+		if choice == 0 {
+			if err := cmp.Or(s.changeVersion(subject, len(soakVersions)), s.dawdle()); err != nil {
+				return err
+			}
+		}
+		s.tell("uninstall %s", subject.name)
+		subject.installed, subject.pinned, subject.ran = false, nil, nil
+		return s.client.Delete(s.ctx, namedExtension(subject.name))
+	case subject.pinned != nil:
+		return s.unpin(subject)
+	case choice < 5 && len(subject.ran) > 1:
+		numbers := slices.Sorted(maps.Keys(subject.ran))
+		number := numbers[s.random.IntN(len(numbers)-1)]
+		s.tell("roll %s back to revision %d", subject.name, number)
+		subject.pinned = new(subject.ran[number])
+		return s.patchSpec(subject.name, fmt.Sprintf("rollout: {pinnedRevision: %d}", number))
+	case choice < 8:
+		return s.changeVersion(subject, len(soakVersions)-1)
+	case choice < 9:
+		s.tell("delete the Deployment of %s", subject.name)
+		operator := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: operatorNamespace, Name: subject.name + "-operator"}}
+		return cmp.Or(s.deleteIfPresent(operator), s.changeSetting(subject))
+	default:
+		return s.burst(subject)
+	}
+}
+
+func (s *soak) burst(subject *subject) error {
+	for range 2 + s.random.IntN(5) {
+		var err error
+		if s.random.IntN(2) == 0 {
+			err = s.changeSetting(subject)
+		} else {
+			err = s.changeVersion(subject, len(soakVersions))
+		}
+		if err := cmp.Or(err, s.dawdle()); err != nil {
+			return err
+		}
+	}
+	return s.changeVersion(subject, len(soakVersions)-1)
+}
+
+// dawdle waits for nothing. It lets the next edit meet the last one at a random stage.
+func (s *soak) dawdle() error {
+	select {
+	case <-time.After(time.Duration(s.random.IntN(250)) * time.Millisecond):
+		return nil
+	case <-s.ctx.Done():
+		return s.ctx.Err()
+	}
+}
+
+func (s *soak) installSubject(subject *subject) error {
+	subject.installed, subject.spec = true, wish{version: soakVersions[s.random.IntN(len(soakVersions)-1)].version}
+	s.tell("install %s %s", subject.name, subject.spec.version)
+	return s.install(subject.name+":"+subject.spec.version, "", "rollout: {historyLimit: 2}")
+}
+
+func (s *soak) changeVersion(subject *subject, among int) error {
+	subject.spec.version = soakVersions[s.random.IntN(among)].version
+	s.tell("move %s to %s", subject.name, subject.spec.version)
+	return s.upgrade(subject.name, subject.spec.version)
+}
+
+func (s *soak) changeSetting(subject *subject) error {
+	subject.spec.setting = strconv.Itoa(s.random.IntN(4))
+	s.tell("configure %s with %s", subject.name, subject.spec.setting)
+	return s.setConfig(subject.name, fmt.Sprintf("deploymentConfig: {env: [{name: SETTING, value: %q}]}", subject.spec.setting))
+}
+
+func (s *soak) unpin(subject *subject) error {
+	s.tell("unpin %s", subject.name)
+	subject.pinned = nil
+	return s.patchSpec(subject.name, "rollout: {pinnedRevision: null}")
+}
+
+func (subject *subject) wanted() wish { return *cmp.Or(subject.pinned, &subject.spec) }
+
+func (s *soak) matchesModel() error {
+	for _, subject := range s.subjects {
+		if err := s.matchesSubject(subject); err != nil {
+			return err
+		}
+	}
+	return s.audit.check()
+}
+
+func (s *soak) matchesSubject(subject *subject) error {
+	if subject.data != "" {
+		if precious, err := s.object("Widget", "precious"); err != nil || precious.GetUID() != subject.data {
+			return cmp.Or(err, fmt.Errorf("the custom resource of %s was replaced", subject.name))
+		}
+	}
+	extension, err := s.extension(subject.name)
+	if !subject.installed {
+		if apierrors.IsNotFound(err) {
+			return nil
+		}
+		return cmp.Or(err, fmt.Errorf("%s still exists", subject.name))
+	}
+	want := subject.wanted()
+	if err := cmp.Or(err, hasInstalled(extension, want.version)); err != nil {
+		return err
+	}
+	pods, err := s.settledPods(subject.name)
+	for _, pod := range pods {
+		env := map[string]string{}
+		for _, variable := range pod.Spec.Containers[0].Env {
+			env[variable.Name] = variable.Value
+		}
+		if (wish{env["VERSION"], env["SETTING"]}) != want || (s.noProxy == "") != (env["NO_PROXY"] == "") || !strings.Contains(env["NO_PROXY"], s.noProxy) {
+			return fmt.Errorf("the pod %s has %v, and should have %+v and noProxy %q", pod.Name, env, want, s.noProxy)
+		}
+	}
+	return err
+}
+
+// noteProgress learns which revisions there are to go back to.
+func (s *soak) noteProgress() error {
+	for _, subject := range s.subjects {
+		revisions, err := s.revisions(subject.name)
+		if err != nil {
+			return err
+		}
+		ran := map[int64]wish{}
+		for _, rev := range revisions {
+			if earlier, known := subject.ran[rev.Spec.Revision]; known {
+				ran[rev.Spec.Revision] = earlier
+			} else if rev.Spec.LifecycleState == revisorv1.LifecycleStateActive {
+				ran[rev.Spec.Revision] = subject.wanted()
+			}
+		}
+		subject.ran = ran
+	}
+	return nil
+}
