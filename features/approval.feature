@@ -61,9 +61,18 @@ Feature: Approving and pausing
       rollout: {approvedVersion: 2.0.0}
       """
     Then "widgets" runs version "2.0.0"
-    Given the bundle "widgets:2.0.0" with permission to delete secrets
+    Given the bundle "widgets:2.0.0" with no field "color"
+    And I apply:
+      """
+      apiVersion: example.com/v1
+      kind: Widget
+      metadata: {name: mine}
+      spec: {color: red}
+      """
     When I run `revisor upgrade widgets ${REGISTRY}/widgets@${DIGEST}`
     Then the output contains "widgets runs revision 2 (2.0.0)" and "revision 3 (2.0.0) awaits approval"
+    When I try `revisor diff widgets --summary`
+    Then the output contains "blocked: " and "Widget operators/mine would lose spec.color"
 
   Scenario: A paused extension is left alone, and says what is waiting
     Given the bundles "widgets:1.0.0" and "widgets:2.0.0"

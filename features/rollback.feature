@@ -57,6 +57,8 @@ Feature: Rolling back
     Then it fails with "RolledBack"
     And "widgets" still runs version "1.0.0"
     And the revision "widgets-3" reports Succeeded True
+    When I try `revisor diff widgets`
+    Then the output contains "revision 2 (2.0.0) → revision 3 (1.0.0)" and "registry.invalid/unpullable:1"
     When I start counting requests
     And the controller restarts
     Then the controller has written nothing
@@ -94,6 +96,7 @@ Feature: Rolling back
       """
     And I try `revisor rollback widgets`
     Then it fails with "cannot roll back", "a conversion webhook that the older operator lacks" and "may be stored at v2"
+    And the output lacks "missing from spec.versions"
     And "widgets" still runs version "2.0.0"
     When I run `kubectl delete widgets.v2.example.com new -n operators --wait=false`
     And I run `revisor pause widgets && revisor resume widgets`

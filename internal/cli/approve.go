@@ -54,7 +54,7 @@ If another revision has replaced that one meanwhile, nothing is approved.`,
 }
 
 func review(cmd *cobra.Command, c *cluster, state extensionState, pending *v1.ClusterExtensionRevision, yes bool) error {
-	result, err := c.compare(cmd.Context(), state.extension.Name, state.revisions.Running(), pending)
+	result, err := c.compare(cmd.Context(), state, state.revisions.Running(), pending)
 	if err != nil {
 		return fmt.Errorf("%w; to approve %s unseen, pass --revision %d", err, labelOf(pending), pending.Spec.Revision)
 	}

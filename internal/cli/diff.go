@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -143,7 +144,7 @@ TO is the newest revision by default. It exits 0 for no change, 1 for a change a
 		if err != nil {
 			return err
 		}
-		result, err := c.compare(cmd.Context(), args[0], from, to)
+		result, err := c.compare(cmd.Context(), state, from, to)
 		if err != nil {
 			return err
 		}
@@ -186,13 +187,13 @@ func (s extensionState) toCompare(given []string) (from, to *v1.ClusterExtension
 		return from, to, nil
 	}
 	ranBefore := s.revisions.Last(func(r *v1.ClusterExtensionRevision) bool {
-		return r.Spec.Revision < to.Spec.Revision && (revision.HasSucceeded(r) || len(r.Status.Phases) > 0 && failedChecks(r) == "")
+		return r.Spec.Revision < to.Spec.Revision && (revision.HasSucceeded(r) || meta.IsStatusConditionTrue(r.Status.Conditions, v1.TypeValidated))
 	})
 	return cmp.Or(ranBefore, to), to, nil
 }
 
-func (c *cluster) compare(ctx context.Context, extension string, from, to *v1.ClusterExtensionRevision) (change, error) {
-	result := change{Extension: extension, From: sideOf(from), To: *sideOf(to), Warnings: to.Status.CheckWarnings}
+func (c *cluster) compare(ctx context.Context, state extensionState, from, to *v1.ClusterExtensionRevision) (change, error) {
+	result := change{Extension: state.extension.Name, From: sideOf(from), To: *sideOf(to), Warnings: to.Status.CheckWarnings}
 	if faults := failedChecks(to); faults != "" {
 		result.Faults = []string{faults}
 	}
@@ -206,6 +207,12 @@ func (c *cluster) compare(ctx context.Context, extension string, from, to *v1.Cl
 	}
 	result.Report, err = diff.Compare(before, after)
 	result.Changed = len(result.Objects) > 0
+	// The controller checks a revision only once it is approved, which is too late for whoever decides.
+	if err == nil && revision.IsPending(to) && from == state.revisions.Running() {
+		review := c.reviewOf(before, after)
+		review.Extension, review.Rollback = state.extension, to.Annotations[v1.RollbackAnnotation] == "true"
+		c.check(ctx, review, &result)
+	}
 	return result, err
 }
 

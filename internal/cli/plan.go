@@ -116,11 +116,14 @@ func readExtensions(file string, stdin io.Reader) ([]*v1.ClusterExtension, error
 
 func appendExtensions(extensions []*v1.ClusterExtension, document []byte) ([]*v1.ClusterExtension, error) {
 	var outline itemList[json.RawMessage]
-	if err := yaml.Unmarshal(document, &outline); err != nil {
+	converted, err := yaml.YAMLToJSON(document)
+	if err != nil {
 		return nil, err
 	}
+	if json.Unmarshal(converted, &outline) != nil {
+		return nil, errors.New("a document is not a Kubernetes manifest")
+	}
 	for _, item := range outline.Items {
-		var err error
 		if extensions, err = appendExtensions(extensions, item); err != nil {
 			return nil, err
 		}

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
-	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,11 +15,9 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
-	"github.com/revisor-k8s/revisor/applier/rollout"
 	"github.com/revisor-k8s/revisor/internal/bundle"
 	catalogs "github.com/revisor-k8s/revisor/internal/catalog/controller"
 	"github.com/revisor-k8s/revisor/internal/diff"
-	"github.com/revisor-k8s/revisor/internal/preflight"
 	"github.com/revisor-k8s/revisor/internal/proxy"
 	"github.com/revisor-k8s/revisor/internal/recipe"
 	"github.com/revisor-k8s/revisor/internal/render"
@@ -82,15 +78,8 @@ func (p planner) plan(ctx context.Context, wanted *v1.ClusterExtension) (change,
 	}
 	review := p.reviewOf(before, after.Objects)
 	review.Extension, review.Rollback = wanted, revision.IsRollback(content.BundleDigest, after.Version, state.revisions)
-	verdict, err := preflight.Guard{Client: p.cluster}.Check(ctx, review)
-	if err != nil {
-		return change{}, err
-	}
-	result.Faults = verdict.Faults
-	result.Warnings = slices.Concat(warnings, whatHoldsBack(state, wanted, content, after.Version), verdict.Warnings, after.Warnings)
-	for _, held := range verdict.Held {
-		result.Warnings = append(result.Warnings, held.String())
-	}
+	result.Warnings = slices.Concat(warnings, whatHoldsBack(state, wanted, content, after.Version), after.Warnings)
+	p.check(ctx, review, &result)
 	return result, nil
 }
 
@@ -234,29 +223,4 @@ func (p planner) pull(ctx context.Context, image string) ([]byte, error) {
 		return nil, err
 	}
 	return parsed.Encode()
-}
-
-func (p planner) reviewOf(before, after []*unstructured.Unstructured) rollout.Review {
-	skipped := func(object *unstructured.Unstructured) bool {
-		if kind := object.GroupVersionKind().GroupKind(); revision.IsOptional(kind) {
-			_, err := p.RESTMapper().RESTMapping(kind)
-			return err != nil
-		}
-		return false
-	}
-	leftover := map[v1.ObjectIdentity]*unstructured.Unstructured{}
-	for _, object := range slices.DeleteFunc(slices.Clone(before), skipped) {
-		leftover[revision.IdentityOf(object)] = object
-	}
-	var review rollout.Review
-	for _, object := range slices.DeleteFunc(slices.Clone(after), skipped) {
-		id := revision.IdentityOf(object)
-		review.Objects = append(review.Objects, id)
-		if old := leftover[id]; !reflect.DeepEqual(old, object) {
-			review.Writes = append(review.Writes, rollout.Write{Manifest: object, Create: old == nil})
-		}
-		delete(leftover, id)
-	}
-	review.Removals = slices.Collect(maps.Keys(leftover))
-	return review
 }

@@ -105,6 +105,10 @@ func (p printer) images(images []ImageChange) {
 			p.entry(Added, "  ", image.Where+": "+image.To)
 		case image.To == "":
 			p.entry(Removed, "  ", image.Where+": "+image.From)
+		case len(image.From)+len(image.To) > briefValue:
+			p.entry(Changed, "  ", image.Where+":")
+			p.entry(Removed, "      ", image.From)
+			p.entry(Added, "      ", image.To)
 		default:
 			p.entry(Changed, "  ", image.Where+": "+image.From+" → "+image.To)
 		}
@@ -147,7 +151,7 @@ func (p printer) risks(risks []CRDRisk) {
 }
 
 // schemaNoise is what a path into a CRD's schema has over the path of the field that it describes.
-var schemaNoise = strings.NewReplacer(".schema.openAPIV3Schema.properties.", " ", ".items.properties.", "[*].", ".properties.", ".")
+var schemaNoise = strings.NewReplacer(".schema.openAPIV3Schema.properties.", " ", ".items.properties.", "[*].", ".items.", "[*].", ".properties.", ".")
 
 func (p printer) fields(object ObjectChange) {
 	p.heading(object.Kind + " " + qualified(object.Namespace, object.Name))

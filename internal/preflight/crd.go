@@ -35,7 +35,7 @@ type crdOutcome struct {
 	restore bool
 }
 
-func (g Guard) checkCRDs(ctx context.Context, review rollout.Review) (rollout.Verdict, error) {
+func (g Guard) checkCRDs(ctx context.Context, review rollout.Review) (verdict rollout.Verdict, restored []v1.ObjectIdentity, err error) {
 	outcomes := make([]crdOutcome, len(review.Writes))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(concurrentCRDs)
@@ -48,9 +48,8 @@ func (g Guard) checkCRDs(ctx context.Context, review rollout.Review) (rollout.Ve
 		}
 	}
 	if err := group.Wait(); err != nil {
-		return rollout.Verdict{}, err
+		return verdict, nil, err
 	}
-	var verdict rollout.Verdict
 	for i, outcome := range outcomes {
 		id := revision.IdentityOf(review.Writes[i].Manifest)
 		prefix := id.String() + ": "
@@ -63,10 +62,14 @@ func (g Guard) checkCRDs(ctx context.Context, review rollout.Review) (rollout.Ve
 			verdict.Warnings = append(verdict.Warnings, prefix+outcome.warning)
 		}
 		if outcome.restore {
+			restored = append(restored, id)
+		}
+		// A dry run of our own refused CRD would only repeat the fault in the API server's words.
+		if outcome.restore || outcome.fault != "" && !review.Writes[i].Create {
 			verdict.Prepared = append(verdict.Prepared, id)
 		}
 	}
-	return verdict, nil
+	return verdict, restored, nil
 }
 
 func (g Guard) checkCRD(ctx context.Context, review rollout.Review, manifest *unstructured.Unstructured) (crdOutcome, error) {
@@ -110,6 +113,7 @@ func (g Guard) judgeUpgrade(ctx context.Context, live, next *crd, enforcement v1
 	case harm.count > 0:
 		return crdOutcome{fault: harm.String() + "; edit or delete these objects, or set " + enforcementField + ": None"}
 	case risks.count > 0:
+		risks.first = risks.first[:1] // Nobody has to act on these, and diff lists them all.
 		return crdOutcome{warning: "no stored object is harmed by " + risks.counted("risky change")}
 	}
 	return crdOutcome{}

@@ -21,11 +21,11 @@ type Guard struct {
 
 // Check runs every check, so that a revision that fails names every cause.
 func (g Guard) Check(ctx context.Context, review rollout.Review) (rollout.Verdict, error) {
-	verdict, err := g.checkCRDs(ctx, review)
+	verdict, restored, err := g.checkCRDs(ctx, review)
 	if err != nil || review.Extension.Spec.ServiceAccount == nil {
 		return verdict, err
 	}
-	fault, err := g.checkPermissions(ctx, review, verdict.Prepared)
+	fault, err := g.checkPermissions(ctx, review, restored)
 	if fault != "" {
 		verdict.Faults = append([]string{fault}, verdict.Faults...)
 	}
