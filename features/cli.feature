@@ -109,3 +109,25 @@ Feature: The command line
     Then it fails with "Approve revision 2 (2.0.0)? [y/N]" and "nothing was changed"
     When I answer "y" to `revisor approve widgets`
     Then "widgets" runs version "2.0.0"
+
+  Scenario: A package is installed, planned and upgraded through the catalog's graph
+    Given the bundles "widgets:1.0.0", "widgets:1.1.0" and "widgets:1.2.0"
+    And the catalog "main":
+      | bundle        | replaces |
+      | widgets:1.0.0 |          |
+      | widgets:1.1.0 | 1.0.0    |
+      | widgets:1.2.0 | 1.1.0    |
+    When I run `revisor install widgets --version 1.0.0 -n operators -o json 2>/dev/null | kubectl get -f - -o jsonpath='{.status.install.bundle.name}'`
+    Then the output contains "widgets.v1.0.0"
+    When I try `revisor install widgets --version 1.x -n operators --dry-run | revisor plan -f -`
+    Then it exits with 1
+    And the output contains "widgets: revision 1 (1.0.0) → 1.1.0"
+    When I run `revisor upgrade widgets --version 1.x --config -` with:
+      """
+      deploymentConfig: {env: [{name: LEVEL, value: debug}]}
+      """
+    Then the output contains "widgets runs revision 3 (1.2.0)"
+    And every container of "widgets" has:
+      | LEVEL | debug |
+    When I run `revisor uninstall widgets --orphan`
+    Then the Deployment "widgets-operator" exists

@@ -34,11 +34,12 @@ If another revision has replaced that one meanwhile, nothing is approved.`,
 			return err
 		}
 		pending := state.newestIn(v1.LifecycleStatePending)
-		if cmd.Flags().Changed("revision") {
+		switch {
+		case cmd.Flags().Changed("revision"):
 			pending, err = state.revision(named)
-		} else if pending == nil {
+		case pending == nil:
 			err = fmt.Errorf("no revision of %s awaits approval", args[0])
-		} else {
+		default:
 			err = review(cmd, c, state, pending, yes)
 		}
 		if err != nil {

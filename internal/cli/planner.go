@@ -178,7 +178,9 @@ func (p planner) ingredientsFor(ctx context.Context, wanted *v1.ClusterExtension
 		return in, nil, err
 	}
 	in.image = resolved.Bundle.Image
-	if holder := state.revisions.Last(func(r *v1.ClusterExtensionRevision) bool { return r.Spec.Key.BundleDigest == applier.DigestOf(in.image) }); holder != nil {
+	if holder := state.revisions.Last(func(r *v1.ClusterExtensionRevision) bool {
+		return r.Spec.Key.BundleDigest == applier.DigestOf(in.image)
+	}); holder != nil {
 		in.bundle, err = p.storeOf(ctx, holder).Get(ctx, holder.Spec.Source.Bundle)
 	} else {
 		in.bundle, err = p.pull(ctx, in.image)
