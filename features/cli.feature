@@ -117,7 +117,7 @@ Feature: The command line
       | widgets:1.0.0 |          |
       | widgets:1.1.0 | 1.0.0    |
       | widgets:1.2.0 | 1.1.0    |
-    When I run `revisor install widgets --version 1.0.0 -n operators -o json 2>/dev/null | kubectl get -f - -o jsonpath='{.status.install.bundle.name}'`
+    When I run `revisor install widgets --version 1.0.0 -n operators -o json 2>/dev/null | kubectl get -f - -o jsonpath='{..install.bundle.name}'`
     Then the output contains "widgets.v1.0.0"
     When I try `revisor install widgets --version 1.x -n operators --dry-run | revisor plan -f -`
     Then it exits with 1

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -77,7 +79,11 @@ func judge(state extensionState, known int64, steady time.Duration) (over bool, 
 	name, progressing := state.extension.Name, conditionOf(state.extension.Status.Conditions, v1.TypeProgressing)
 	patient := steady < retryPatience
 	switch progressing.Reason {
-	case v1.ReasonSucceeded, v1.ReasonAwaitingApproval:
+	case v1.ReasonSucceeded:
+		// The old version's objects are a moment from gone, and no cause for a warning.
+		pruning := slices.ContainsFunc(state.extension.Status.Warnings, func(warning string) bool { return strings.HasSuffix(warning, "is being deleted") })
+		return !pruning || !patient, nil
+	case v1.ReasonAwaitingApproval:
 		return true, nil
 	case v1.ReasonPaused:
 		return true, fmt.Errorf("%s\nThe change is saved, and goes ahead after \"revisor resume %s\"", progressing.Message, name)
