@@ -44,6 +44,12 @@ func (e *Engine) Enforce(
 	removal := e.prune(ctx, extension, e.planFor(extension.Name, rev))
 	report.Leftovers, report.Retry = removal.Remaining, report.Retry || removal.Retry
 	report.Warnings = append(report.Warnings, removal.Kept...)
+	for _, leftover := range removal.Remaining {
+		// Any other is a moment from gone.
+		if object := e.inventory.get(idOf(leftover.ObjectIdentity)); object != nil && (!object.deleting || len(object.finalizers) > 0) {
+			report.Warnings = append(report.Warnings, leftover.String())
+		}
+	}
 	return report, nil
 }
 

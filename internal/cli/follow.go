@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -80,8 +78,8 @@ func judge(state extensionState, known int64, steady time.Duration) (over bool, 
 	patient := steady < retryPatience
 	switch progressing.Reason {
 	case v1.ReasonSucceeded:
-		// The old version's objects are a moment from gone, and no cause for a warning.
-		pruning := slices.ContainsFunc(state.extension.Status.Warnings, func(warning string) bool { return strings.HasSuffix(warning, "is being deleted") })
+		// The old revision is archived once its objects are gone.
+		pruning := len(state.revisions.Live()) > 1
 		return !pruning || !patient, nil
 	case v1.ReasonAwaitingApproval:
 		return true, nil

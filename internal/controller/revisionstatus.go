@@ -122,7 +122,7 @@ func enforcedStatus(rev *v1.ClusterExtensionRevision, report rollout.Report, now
 		}
 		status.Phases[i].Unready = unready
 	}
-	status.Warnings = abridge(slices.Concat(report.Warnings, linesOf(report.Leftovers)))
+	status.Warnings = abridge(report.Warnings)
 	return status
 }
 
