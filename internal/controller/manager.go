@@ -47,6 +47,7 @@ type Options struct {
 
 // Run runs the controllers until ctx ends.
 func Run(ctx context.Context, config *rest.Config, options Options) error {
+	paceCollector()
 	config = rest.CopyConfig(config)
 	config.QPS = -1 // The API server's priority and fairness does the throttling.
 	if config.Proxy == nil {

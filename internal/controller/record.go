@@ -233,7 +233,7 @@ func (r *recordReconciler) writeStatus(ctx context.Context, extension *v1.Cluste
 	if equality.Semantic.DeepEqual(before, status) {
 		return nil
 	}
-	extension.Status = status
+	extension.Status, extension.ManagedFields = status, nil // The server would only decode and ignore them.
 	if err := r.client.Status().Update(ctx, extension); err != nil {
 		return fmt.Errorf("writing the extension's status: %w", err)
 	}

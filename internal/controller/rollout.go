@@ -314,8 +314,9 @@ func (p *rolloutPass) writeStatus(ctx context.Context, rev *v1.ClusterExtensionR
 	if equality.Semantic.DeepEqual(rev.Status, status) {
 		return nil
 	}
-	// The server ignores the spec of a status update, so the phases need not be sent.
+	// The server ignores the spec and the managedFields of a status update, so they need not be sent.
 	update := &v1.ClusterExtensionRevision{ObjectMeta: *rev.ObjectMeta.DeepCopy(), Status: status}
+	update.ManagedFields = nil
 	if err := p.client.Status().Update(ctx, update); err != nil {
 		if revision.IsArchived(rev) && apierrors.IsNotFound(err) {
 			return nil // Retention got there first.
