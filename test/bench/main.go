@@ -54,7 +54,7 @@ func main() {
 	for _, r := range rows {
 		names = append(names, r.name)
 	}
-	b := &bench{tools: []string{nameRevisor, nameHelm, nameKubectl, nameFloor, nameCheckedFloor}}
+	b := &bench{}
 	picked := flag.String("rows", strings.Join(names, ","), "the rows to run")
 	flag.StringVar(&b.binary, "binary", "bin/revisor", "the binary to measure")
 	flag.StringVar(&b.corpus, "corpus", os.Getenv("CORPUS"), "folder of real bundles, as bundles/<package>/<version>/")
@@ -63,13 +63,11 @@ func main() {
 	flag.IntVar(&b.small, "small", 100, "extensions in the small fleet")
 	flag.IntVar(&b.large, "large", 1000, "extensions in the large fleet")
 	flag.DurationVar(&b.idle, "idle", 30*time.Second, "how long to watch the idle controller")
-	flag.StringVar(&b.profiles, "profiles", "", "folder for CPU profiles of the controller and the API server, which slow both down")
+	flag.StringVar(&b.profiles, "profiles", "", "folder for profiles of the controller and the API server, which slow both down")
 	flag.BoolVar(&b.report.verbose, "v", false, "count the requests of each measurement by kind")
-	peers := flag.Bool("peers", true, "measure the other tools too; without them, the targets that name one are not judged")
+	peers := flag.String("peers", strings.Join(peerNames, ","), "the other tools to measure; a target that names an absent one is not judged")
 	flag.Parse()
-	if !*peers {
-		b.tools = b.tools[:1]
-	}
+	b.tools = append([]string{nameRevisor}, strings.FieldsFunc(*peers, func(r rune) bool { return r == ',' })...)
 
 	chosen := strings.Split(*picked, ",")
 	err := b.checkFlags(chosen, names)
@@ -89,6 +87,11 @@ func (b *bench) checkFlags(chosen, names []string) error {
 	for _, name := range chosen {
 		if !slices.Contains(names, name) {
 			return fmt.Errorf("there is no row %q; pick from %s", name, strings.Join(names, ", "))
+		}
+	}
+	for _, name := range b.tools[1:] {
+		if !slices.Contains(peerNames, name) {
+			return fmt.Errorf("there is no peer %q; pick from %s", name, strings.Join(peerNames, ", "))
 		}
 	}
 	if min(b.runs, b.small, b.large) < 1 {

@@ -34,8 +34,10 @@ const (
 	nameHelm         = "Helm"
 	nameKubectl      = "kubectl"
 	nameFloor        = "floor"
-	nameCheckedFloor = "floor + dry run"
+	nameCheckedFloor = "floor+dry-run"
 )
+
+var peerNames = []string{nameHelm, nameKubectl, nameFloor, nameCheckedFloor}
 
 func (s *site) withTool(ctx context.Context, name string, work func(tool) error) (err error) {
 	var t tool
@@ -199,7 +201,7 @@ func (b *bench) installCorpus(ctx context.Context) error {
 				return err
 			}
 			b.report.measured(work, nameRevisor, m)
-			return r.judgeRSS(work)
+			return r.judgeRSS(ctx, work)
 		})
 	})
 }
@@ -207,10 +209,13 @@ func (b *bench) installCorpus(ctx context.Context) error {
 // ownNamespaceOnly are the real operators that cannot watch all namespaces.
 var ownNamespaceOnly = []string{"lightspeed-operator"}
 
-func (r *revisor) judgeRSS(work string) error {
+func (r *revisor) judgeRSS(ctx context.Context, work string) error {
 	peak, err := r.peakRSS()
-	if err == nil {
-		r.report.judgeRSS(work, peak)
+	if err != nil {
+		return err
 	}
+	heap, err := r.liveHeap(ctx)
+	r.report.judge(work, fmt.Sprintf("peak RSS ≤ %d MiB", maxRSS/mebibyte), peak <= maxRSS,
+		"%d MiB; live heap at the end %.0f MiB", peak/mebibyte, heap/mebibyte)
 	return err
 }

@@ -108,7 +108,10 @@ func appFiles(name string) (bundle.Files, error) {
 	app, err := fixture.New(name, appVersion, func(b *fixture.Bundle) {
 		b.CRDs, b.CSV.Spec.InstallStrategy.StrategySpec.ClusterPermissions = nil, nil
 		b.Deployment().Replicas = new(int32(0))
-		b.Objects = append(b.Objects, &corev1.Service{
+		b.Objects = append(b.Objects, &corev1.ServiceAccount{
+			TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "ServiceAccount"},
+			ObjectMeta: metav1.ObjectMeta{Name: b.Deployment().Template.Spec.ServiceAccountName},
+		}, &corev1.Service{
 			TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Service"},
 			ObjectMeta: metav1.ObjectMeta{Name: name},
 			Spec: corev1.ServiceSpec{

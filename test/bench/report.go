@@ -67,10 +67,6 @@ func (r *report) judgeRatio(work string, ours time.Duration, limit float64, peer
 	r.judge(work, fmt.Sprintf("≤ %g × %s", limit, peer), ratio <= limit, "%.2f × (%s s of %s s)", ratio, seconds(ours), seconds(theirs))
 }
 
-func (r *report) judgeRSS(work string, peak uint64) {
-	r.judge(work, fmt.Sprintf("peak RSS ≤ %d MiB", maxRSS/mebibyte), peak <= maxRSS, "%d MiB", peak/mebibyte)
-}
-
 func (r *report) print(out io.Writer) {
 	printTable(out, []string{"Work", "Tool", "Seconds", "Its CPU", "API server's CPU", "Requests", "Writes"}, r.measurements)
 	printTable(out, []string{"Work", "Target", "Measured", "Verdict"}, r.verdicts)

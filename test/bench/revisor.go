@@ -140,9 +140,11 @@ func (r *revisor) peakRSS() (uint64, error) {
 // liveHeap collects garbage twice, since the first time leaves the pools.
 func (r *revisor) liveHeap(ctx context.Context) (float64, error) {
 	for range 2 {
-		if _, err := fetch(ctx, http.DefaultClient, "http://"+r.profiler+"/debug/pprof/heap?gc=1"); err != nil {
+		profile, err := fetch(ctx, http.DefaultClient, "http://"+r.profiler+"/debug/pprof/heap?gc=1")
+		if err != nil {
 			return 0, err
 		}
+		r.save("heap", profile)
 	}
 	metrics, err := r.scrape(ctx)
 	return metrics["go_gc_heap_live_bytes"], err
@@ -193,7 +195,7 @@ func (r *revisor) profile(ctx context.Context) (stop func()) {
 	}
 	config := r.cluster.Config()
 	apiServer, err := rest.HTTPClientFor(config)
-	if err = errors.Join(err, os.MkdirAll(r.profiles, 0o750)); err != nil {
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "no profiles:", err)
 		return func() {}
 	}
@@ -203,12 +205,22 @@ func (r *revisor) profile(ctx context.Context) (stop func()) {
 			// This fails while the last file of the previous work is still being recorded.
 			if profile, err := fetch(ctx, with, server+"/debug/pprof/profile?seconds=2"); err != nil {
 				time.Sleep(calmPeriod)
-			} else if err := os.WriteFile(filepath.Join(r.profiles, fmt.Sprintf("%s-%d.pprof", name, time.Now().UnixMilli())), profile, 0o600); err != nil {
-				fmt.Fprintln(os.Stderr, "a profile is lost:", err)
+			} else {
+				r.save(name, profile)
 			}
 		}
 	}
 	go record("controller", http.DefaultClient, "http://"+r.profiler)
 	go record("apiserver", apiServer, config.Host)
 	return stop
+}
+
+func (r *revisor) save(name string, profile []byte) {
+	if r.profiles == "" {
+		return
+	}
+	file := filepath.Join(r.profiles, fmt.Sprintf("%s-%d.pprof", name, time.Now().UnixMilli()))
+	if err := errors.Join(os.MkdirAll(r.profiles, 0o750), os.WriteFile(file, profile, 0o600)); err != nil {
+		fmt.Fprintln(os.Stderr, "a profile is lost:", err)
+	}
 }
