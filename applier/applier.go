@@ -39,11 +39,19 @@ type Request struct {
 	// Resolving is true when Bundle is nil only because the answer has not come yet.
 	// A config change then waits, since it may be meant for the new bundle.
 	Resolving bool
-	// InstalledDigest is the bundle that the extension is known to run, even if its revision is gone.
-	InstalledDigest string
+	// Installed is the bundle that the extension is known to run, even if its revision is gone, or nil.
+	Installed *Bundle
 	// FreezeProxy holds back every revision if the running one has other proxy settings than the Renderer.
 	FreezeProxy bool
 	Renderer    Renderer
+}
+
+// InstalledDigest returns the digest of Installed, or "".
+func (r Request) InstalledDigest() string {
+	if r.Installed == nil {
+		return ""
+	}
+	return DigestOf(r.Installed.Image)
 }
 
 // Bundle is a bundle image.

@@ -39,7 +39,7 @@ func newPass(request Request, contents *Store) (*pass, error) {
 			return nil, err
 		}
 	}
-	p.aim, p.problem = revision.TakeAim(p.Extension.Spec.Rollout, p.asked, p.History)
+	p.aim, p.problem = revision.TakeAim(p.Extension.Spec.Rollout, p.asked, p.InstalledDigest(), p.History)
 	return p, nil
 }
 
@@ -79,7 +79,7 @@ func (p *pass) addTarget(ctx context.Context, content revision.Content, fallback
 			p.drop(in.key, err)
 			return
 		}
-		target.NeedsApproval = revision.NeedsApproval(rollout, content, version, p.InstalledDigest, p.History)
+		target.NeedsApproval = revision.NeedsApproval(rollout, content, version, p.InstalledDigest(), p.History)
 	}
 	p.targets = append(p.targets, target)
 }
@@ -87,10 +87,12 @@ func (p *pass) addTarget(ctx context.Context, content revision.Content, fallback
 // gather finds the bundle and config that content stands for, in the request or else in the history.
 func (p *pass) gather(ctx context.Context, content revision.Content) (inputs, error) {
 	var in inputs
-	if content.BundleDigest == p.asked.BundleDigest {
+	switch rev := p.withBundle(content.BundleDigest); {
+	case content.BundleDigest == p.asked.BundleDigest:
 		in.bundle = *p.Bundle
-	} else {
-		rev := p.withBundle(content.BundleDigest)
+	case rev == nil:
+		in.bundle = *p.Installed
+	default:
 		in.bundle = Bundle{
 			Image: rev.Spec.Source.Image, Reference: rev.Annotations[v1.BundleReferenceAnnotation], Catalog: rev.Annotations[v1.CatalogNameAnnotation],
 		}

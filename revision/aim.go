@@ -29,8 +29,9 @@ type Retreat struct {
 }
 
 // TakeAim applies pins and automatic rollbacks to what the spec asks for. A part of asked that
-// is empty could not be worked out. The Aim holds even beside an error, which is about the pin.
-func TakeAim(rollout v1.RolloutConfig, asked Content, history History) (Aim, error) {
+// is empty could not be worked out. installedDigest stands in for the running bundle when its
+// revision is gone. The Aim holds even beside an error, which is about the pin.
+func TakeAim(rollout v1.RolloutConfig, asked Content, installedDigest string, history History) (Aim, error) {
 	var aim Aim
 	running := history.Running()
 	if running != nil && HasKey(running) {
@@ -46,8 +47,11 @@ func TakeAim(rollout v1.RolloutConfig, asked Content, history History) (Aim, err
 	if asked.BundleDigest != "" && asked.ConfigHash != "" {
 		aim.Wanted = &asked
 	}
-	if len(aim.Fallbacks) > 0 && asked.ConfigHash != "" {
-		aim.Fallbacks = slices.Insert(aim.Fallbacks, 0, Content{running.Spec.Key.BundleDigest, asked.ConfigHash})
+	if running != nil {
+		installedDigest = running.Spec.Key.BundleDigest
+	}
+	if installedDigest != "" && asked.ConfigHash != "" {
+		aim.Fallbacks = slices.Insert(aim.Fallbacks, 0, Content{installedDigest, asked.ConfigHash})
 	}
 	if rollout.OnFailure == v1.FailurePolicyRollback {
 		aim.retreat(findRetreat(history))

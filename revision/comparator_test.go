@@ -16,7 +16,7 @@ import (
 
 // decide takes the steps from a spec to a decision that the applier takes.
 func decide(rollout v1.RolloutConfig, asked fingerprint.Key, history revision.History) (revision.Decision, revision.Aim) {
-	aim, _ := revision.TakeAim(rollout, revision.Content{BundleDigest: asked.BundleDigest, ConfigHash: asked.ConfigHash}, history)
+	aim, _ := revision.TakeAim(rollout, revision.Content{BundleDigest: asked.BundleDigest, ConfigHash: asked.ConfigHash}, "", history)
 	withProxy := func(content revision.Content) fingerprint.Key {
 		return fingerprint.Key{BundleDigest: content.BundleDigest, ConfigHash: content.ConfigHash, ProxyHash: asked.ProxyHash}
 	}

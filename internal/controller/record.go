@@ -174,8 +174,8 @@ func (r *recordReconciler) prepare(
 			},
 		}},
 	}
-	if known.Installed != nil {
-		request.InstalledDigest = applier.DigestOf(known.Installed.Image)
+	if installed := known.Installed; installed != nil {
+		request.Installed = &applier.Bundle{Image: installed.Image, Reference: installed.Reference, Catalog: installed.Catalog}
 	}
 
 	facts := extensionFacts{frozen: proxies.Frozen}

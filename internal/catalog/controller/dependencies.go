@@ -135,7 +135,7 @@ func recorded(rev *v1.ClusterExtensionRevision) *bundle.Bundle {
 // Only a bundle from a catalog waits, and only before it gets a revision.
 func (d *Dependencies) Admit(ctx context.Context, request applier.Request, resolved *resolve.Result) error {
 	name, digest := request.Extension.Name, applier.DigestOf(request.Bundle.Image)
-	if request.Bundle.Catalog == "" || resolved.Rollback || digest == request.InstalledDigest {
+	if request.Bundle.Catalog == "" || resolved.Rollback || digest == request.InstalledDigest() {
 		d.mutex.Lock()
 		defer d.mutex.Unlock()
 		delete(d.next, name)
@@ -155,7 +155,7 @@ func (d *Dependencies) Admit(ctx context.Context, request applier.Request, resol
 	}
 
 	needs := fmt.Sprintf("%s %s needs %s", member.Package, member.Bundle.Version, strings.Join(missing, ", "))
-	if request.InstalledDigest != "" {
+	if request.InstalledDigest() != "" {
 		meta.SetStatusCondition(&resolved.Conditions, condition(v1.TypeUpgradeAvailable, metav1.ConditionTrue, v1.ReasonMissingDependencies, needs))
 	}
 	return fmt.Errorf(`waiting for dependencies: %s; install or upgrade them; "revisor install %s --name %s --with-dependencies" adds those that are absent`, needs, member.Package, name)
