@@ -73,6 +73,9 @@ Feature: Any bundle installs on a plain cluster
       """
     Then the ServiceMonitor "made-for-widgets/widgets" exists
     And `kubectl get clusterextension widgets -o jsonpath='{.status.warnings}'` does not show "skipped"
+    When I delete the CRD "servicemonitors.monitoring.coreos.com"
+    Then "widgets" warns of "ServiceMonitor made-for-widgets/widgets is skipped"
+    And "widgets" reports Degraded False
     And "widgets" still has 1 revision
     When I uninstall "widgets"
     Then "widgets" is gone

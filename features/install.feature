@@ -70,27 +70,3 @@ Feature: Installing and upgrading an operator
       NAME     INSTALLED BUNDLE  VERSION  INSTALLED  PROGRESSING  AGE
       widgets  widgets.v2.0.0    2.0.0    True       True         ...
       """
-
-  Scenario: An optional kind is skipped until the cluster serves it
-    Given the bundle "widgets:1.0.0" with these manifests:
-      """
-      apiVersion: monitoring.coreos.com/v1
-      kind: ServiceMonitor
-      metadata: {name: widgets}
-      """
-    And "widgets:1.0.0" is installed
-    Then "widgets" warns of "ServiceMonitor"
-    When I apply:
-      """
-      apiVersion: apiextensions.k8s.io/v1
-      kind: CustomResourceDefinition
-      metadata: {name: servicemonitors.monitoring.coreos.com}
-      spec:
-        group: monitoring.coreos.com
-        scope: Namespaced
-        names: {plural: servicemonitors, kind: ServiceMonitor}
-        versions:
-          - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}
-      """
-    Then the ServiceMonitor "widgets" exists
-    And "widgets" still has 1 revision

@@ -77,3 +77,44 @@ Feature: The history of revisions
       | revision | version | state  | available |
       | 2        | 1.0.0   | Active | True      |
     And the noted pods of "widgets" still run
+
+  Scenario: A moved tag is followed only with polling, and a failed poll is only a warning
+    Given "widgets:1.0.0" is installed
+    And the bundle "widgets:1.0.0" with the ConfigMap "rebuilt"
+    When the controller restarts
+    Then "widgets" still has 1 revision
+    When I change the spec of "widgets":
+      """
+      source: {image: {pollIntervalMinutes: 1}}
+      """
+    Then the ConfigMap "rebuilt" exists
+    And `kubectl get revisions` shows "new image for 1.0.0"
+    When the registry is down
+    And the controller restarts
+    Then "widgets" warns of "polling for a new image"
+    And "widgets" reports Progressing True/Succeeded
+    And "widgets" still has 2 revisions
+
+  Scenario: Another renderer makes no revision where the objects are the same
+    Given "widgets:1.0.0" is installed
+    And I start counting requests
+    When the controller restarts with "--cert-provider=cert-manager"
+    Then `kubectl get revision widgets-1 -o jsonpath={.metadata.annotations}` shows "1/cert-manager"
+    And the controller has written only "clusterextensionrevisions"
+    And "widgets" still has 1 revision
+
+  Scenario: Deleting the running revision approves nothing, and it is replaced
+    Given "widgets:1.0.0" is installed with:
+      """
+      rollout: {approval: Manual}
+      """
+    And I upgrade "widgets" to "2.0.0"
+    And "widgets" reports Progressing False/AwaitingApproval
+    When I run `kubectl delete revision widgets-1`
+    And I delete the ConfigMap "widgets-settings"
+    Then the ConfigMap "widgets-settings" has {.data.version} = "1.0.0"
+    And "widgets" has these revisions:
+      | revision | version | state    |
+      | 2        | 2.0.0   | Archived |
+      | 3        | 1.0.0   | Active   |
+      | 4        | 2.0.0   | Pending  |
