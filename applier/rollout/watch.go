@@ -6,7 +6,9 @@ import (
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metainternalversion "k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
@@ -14,7 +16,11 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 )
 
-const ownedSelector = v1.OwnerKindLabel + "=" + v1.ClusterExtensionKind
+const (
+	ownedSelector = v1.OwnerKindLabel + "=" + v1.ClusterExtensionKind
+	// bodiesPerPage bounds the memory that a list of whole objects takes.
+	bodiesPerPage = 100
+)
 
 // kindWatch feeds the inventory with one kind. As a reflector's store it keeps no object whole.
 type kindWatch struct {
@@ -32,9 +38,16 @@ func (s *kinds) startWatch(k *kind) *kindWatch {
 	source := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			options.LabelSelector = ownedSelector
+			if k.needsBody() && options.Limit > 0 {
+				// At the version "0", the server would send all in one page.
+				options.Limit, options.ResourceVersion = bodiesPerPage, ""
+			}
 			list, err := s.clients.list(ctx, k, options)
 			if apierrors.IsNotFound(err) {
 				s.withdraw(k.gvk.GroupKind())
+			}
+			if page, ok := list.(*unstructured.UnstructuredList); ok && err == nil {
+				return w.observePage(page), nil
 			}
 			return list, err
 		},
@@ -65,7 +78,26 @@ func (w *kindWatch) wait(ctx context.Context) error {
 	}
 }
 
+// listed stands in for a whole object while the reflector waits for the last page.
+type listed struct {
+	metav1.TypeMeta
+	*live
+}
+
+func (l *listed) DeepCopyObject() runtime.Object { return new(*l) }
+
+func (w *kindWatch) observePage(page *unstructured.UnstructuredList) runtime.Object {
+	list := &metainternalversion.List{ListMeta: metav1.ListMeta{ResourceVersion: page.GetResourceVersion(), Continue: page.GetContinue()}}
+	for i := range page.Items {
+		list.Items = append(list.Items, &listed{live: w.observe(&page.Items[i])})
+	}
+	return list
+}
+
 func (w *kindWatch) observe(object any) *live {
+	if observed, ok := object.(*listed); ok {
+		return observed.live
+	}
 	return observe(w.kind, object.(metav1.Object)) //nolint:forcetypeassert // A reflector hands over only API objects.
 }
 

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/revisor-k8s/revisor/internal/bundle"
 	"github.com/revisor-k8s/revisor/internal/metrics"
 	"github.com/revisor-k8s/revisor/internal/source"
@@ -19,7 +17,7 @@ import (
 type fetcher struct {
 	registry *source.Client
 	// decoding is shared with renders.
-	decoding *semaphore.Weighted
+	decoding decodingTurns
 	tags     jobs[string]
 	pulls    jobs[pulled]
 }
@@ -30,9 +28,9 @@ type pulled struct {
 	fault   error
 }
 
-func newFetcher(lifetime context.Context, registry *source.Client, decoding *semaphore.Weighted, wake func(string)) *fetcher {
+func newFetcher(lifetime context.Context, registry *source.Client, wake func(string)) *fetcher {
 	return &fetcher{
-		registry: registry, decoding: decoding,
+		registry: registry, decoding: newDecodingTurns(),
 		tags:  jobs[string]{lifetime: lifetime, wake: wake},
 		pulls: jobs[pulled]{lifetime: lifetime, wake: wake},
 	}
@@ -64,10 +62,15 @@ func (f *fetcher) pull(ctx context.Context, extension, image string) ([]byte, er
 		} else if err != nil {
 			return pulled{}, err
 		}
-		if err := f.decoding.Acquire(ctx, 1); err != nil {
+		size := 0
+		for _, content := range files {
+			size += len(content)
+		}
+		done, err := f.decoding.await(ctx, size)
+		if err != nil {
 			return pulled{}, err
 		}
-		defer f.decoding.Release(1)
+		defer done()
 		parsed, err := bundle.Parse(files)
 		if err != nil {
 			return pulled{fault: fmt.Errorf("%s: %w", image, err)}, nil

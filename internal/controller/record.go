@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	"golang.org/x/sync/semaphore"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -244,13 +243,14 @@ func (r *recordReconciler) writeStatus(ctx context.Context, extension *v1.Cluste
 // boundedRenderer makes renders wait their turn.
 type boundedRenderer struct {
 	applier.Renderer
-	decoding *semaphore.Weighted
+	decoding decodingTurns
 }
 
 func (b boundedRenderer) Render(ctx context.Context, bundle []byte, config applier.Config) (applier.Rendered, error) {
-	if err := b.decoding.Acquire(ctx, 1); err != nil {
+	done, err := b.decoding.await(ctx, len(bundle))
+	if err != nil {
 		return applier.Rendered{}, err
 	}
-	defer b.decoding.Release(1)
+	defer done()
 	return b.Renderer.Render(ctx, bundle, config)
 }

@@ -3,9 +3,7 @@ package controller
 import (
 	"context"
 	"fmt"
-	"runtime"
 
-	"golang.org/x/sync/semaphore"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -21,9 +19,6 @@ import (
 	"github.com/revisor-k8s/revisor/internal/proxy"
 	"github.com/revisor-k8s/revisor/internal/resolve"
 )
-
-// maxRenders bounds the bundles that are held decoded at once, and with them the memory.
-const maxRenders = 2
 
 // wire builds every controller and adds it to mgr.
 func wire(ctx context.Context, mgr manager.Manager, options Options) error {
@@ -65,7 +60,7 @@ func wire(ctx context.Context, mgr manager.Manager, options Options) error {
 		proxies: proxies, certProvider: options.CertProvider,
 		resolvers:    map[v1.SourceType]resolve.Resolver{v1.SourceTypeImage: resolve.Image{}, v1.SourceTypeCatalog: catalogResolver},
 		dependencies: dependencies,
-		fetcher:      newFetcher(ctx, registry, semaphore.NewWeighted(int64(min(maxRenders, runtime.GOMAXPROCS(0)))), recordWaker.wake),
+		fetcher:      newFetcher(ctx, registry, recordWaker.wake),
 	}
 	proxies.OnChange(func() { record.wakeAll(ctx) })
 
