@@ -62,7 +62,7 @@ func main() {
 	flag.IntVar(&b.runs, "runs", 3, "runs for each operator, of which the median counts")
 	flag.IntVar(&b.small, "small", 100, "extensions in the small fleet")
 	flag.IntVar(&b.large, "large", 1000, "extensions in the large fleet")
-	flag.DurationVar(&b.idle, "idle", 30*time.Second, "how long to watch the idle controller")
+	flag.DurationVar(&b.idle, "idle", 20*time.Second, "how long to watch the idle controller")
 	flag.StringVar(&b.profiles, "profiles", "", "folder for profiles of the controller and the API server, which slow both down")
 	flag.BoolVar(&b.report.verbose, "v", false, "count the requests of each measurement by kind")
 	peers := flag.String("peers", strings.Join(peerNames, ","), "the other tools to measure; a target that names an absent one is not judged")

@@ -135,6 +135,9 @@ func (s *site) takeTurns(ctx context.Context, steps []*release) (map[trial][]mea
 	for run := range s.runs {
 		for turn := range s.tools {
 			name := s.tools[(run+turn)%len(s.tools)]
+			if run > 0 && (name == nameFloor || name == nameCheckedFloor) {
+				continue // No target depends on them.
+			}
 			if err := s.withTool(ctx, name, func(t tool) error {
 				for step, r := range steps {
 					sample, err := s.measureTool(ctx, t, r)
