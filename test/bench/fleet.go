@@ -161,7 +161,7 @@ func (b *bench) runLargeFleet(ctx context.Context) error {
 	}
 	work := fmt.Sprintf("%d apps: ", b.large)
 	large, err := b.runFleet(ctx, b.large, func(r *revisor, apps []*release) error {
-		if err := r.judgeRSS(ctx, work + "install, then a proxy change"); err != nil {
+		if err := r.judgeRSS(ctx, work+"install, then a proxy change"); err != nil {
 			return err
 		}
 		if err := r.judgeRest(ctx, work); err != nil {
@@ -203,7 +203,7 @@ func (r *revisor) judgeRest(ctx context.Context, work string) error {
 	}
 	r.report.measured(work+"a restart", nameRevisor, restart)
 	r.report.judge(work+"a restart", "no writes", len(restart.writes()) == 0, "%d writes", len(restart.writes()))
-	return r.judgeRSS(ctx, work + "a restart")
+	return r.judgeRSS(ctx, work+"a restart")
 }
 
 func (r *revisor) judgeDrift(ctx context.Context, work string, apps []*release) error {
