@@ -1,22 +1,20 @@
 package rbac
 
 import (
-	"flag"
 	"slices"
 	"testing"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	"pgregory.net/rapid"
+
+	"github.com/revisor-k8s/revisor/test/seeded"
 )
 
 func TestCompactAllowsExactlyTheSame(t *testing.T) {
-	if err := flag.Set("rapid.seed", "1"); err != nil {
-		t.Fatal(err)
-	}
 	some := func(t *rapid.T, least int, values ...string) []string {
 		return rapid.SliceOfN(rapid.SampledFrom(values), least, 2).Draw(t, "list")
 	}
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) {
 		rules := Rules{}
 		for range rapid.IntRange(0, 8).Draw(t, "count") {
 			rules.Add(rapid.SampledFrom([]string{"", "a", "b"}).Draw(t, "namespace"), rbacv1.PolicyRule{
