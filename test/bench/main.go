@@ -65,6 +65,7 @@ func main() {
 	flag.DurationVar(&b.idle, "idle", 20*time.Second, "how long to watch the idle controller")
 	flag.StringVar(&b.profiles, "profiles", "", "folder for profiles of the controller and the API server, which slow both down")
 	flag.BoolVar(&b.report.verbose, "v", false, "count the requests of each measurement by kind")
+	flag.BoolVar(&b.report.timeline, "timeline", false, "list each of Revisor's requests, with when it began and how long it took")
 	peers := flag.String("peers", strings.Join(peerNames, ","), "the other tools to measure; a target that names an absent one is not judged")
 	flag.Parse()
 	b.tools = append([]string{nameRevisor}, strings.FieldsFunc(*peers, func(r rune) bool { return r == ',' })...)

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
+
+	"github.com/revisor-k8s/revisor/test/cluster"
 )
 
 const (
@@ -27,6 +29,8 @@ type report struct {
 	measurements, verdicts [][]string
 	// verbose adds the kinds of request to each line of progress.
 	verbose bool
+	// timeline adds each of Revisor's requests.
+	timeline bool
 }
 
 func (r *report) measured(work, tool string, m measurement) {
@@ -35,9 +39,25 @@ func (r *report) measured(work, tool string, m measurement) {
 	}
 	r.measurements = append(r.measurements, cells)
 	fmt.Fprintln(os.Stderr, "measured:", strings.Join(cells, "  "))
-	if !r.verbose {
-		return
+	if r.verbose {
+		printCounts(m)
 	}
+	if r.timeline && tool == nameRevisor {
+		printTimeline(m)
+	}
+}
+
+func printTimeline(m measurement) {
+	for _, request := range slices.SortedFunc(slices.Values(m.requests), func(a, b cluster.Request) int { return a.Received.Compare(b.Received) }) {
+		line := fmt.Sprintf("%8d ms %+6d  %s", request.Received.Sub(m.start).Milliseconds(), request.Answered.Sub(request.Received).Milliseconds(), request)
+		if request.DryRun() {
+			line += ", dry run"
+		}
+		fmt.Fprintln(os.Stderr, line)
+	}
+}
+
+func printCounts(m measurement) {
 	counts := map[string]int{}
 	for _, request := range m.requests {
 		kind := fmt.Sprintf("%s %s (%d)", request.Verb, cmp.Or(path.Join(request.Resource, request.Subresource), "discovery"), request.Code)

@@ -73,6 +73,7 @@ func (s *site) createNamespaces(ctx context.Context, names ...string) error {
 
 // measurement is the cost of one piece of work. All but wall include what follows it, until the cluster is calm again.
 type measurement struct {
+	start                      time.Time
 	wall, clientCPU, serverCPU time.Duration
 	// requests are the tool's, without its watches and its lease.
 	requests []cluster.Request
@@ -93,7 +94,7 @@ func (s *site) measure(ctx context.Context, clientCPU func() time.Duration, work
 	if err := work(); err != nil {
 		return measurement{}, err
 	}
-	m := measurement{wall: time.Since(start)}
+	m := measurement{start: start, wall: time.Since(start)}
 	s.awaitCalm(ctx)
 	m.clientCPU, m.serverCPU = clientCPU()-clientBefore, cpuOf(s.cluster.APIServerPID())-serverBefore
 	m.requests, err = s.cluster.RequestsSince(mark)

@@ -9,6 +9,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 )
 
 // Request is an entry of the API server's audit log.
@@ -22,6 +23,8 @@ type Request struct {
 	Namespace    string
 	Name         string
 	Code         int
+	// Received and Answered are by the API server's clock.
+	Received, Answered time.Time
 }
 
 // DryRun reports whether the request only asked what would happen.
@@ -83,6 +86,8 @@ func (c *Cluster) RequestsAfter(mark AuditMark) ([]Request, AuditMark, error) {
 			User, ImpersonatedUser struct{ Username string }
 			ObjectRef              struct{ Resource, Subresource, Namespace, Name string }
 			ResponseStatus         struct{ Code int }
+
+			RequestReceivedTimestamp, StageTimestamp time.Time
 		}
 		if err := json.Unmarshal(line, &event); err != nil {
 			return nil, mark, fmt.Errorf("audit log: %w", err)
@@ -92,6 +97,7 @@ func (c *Cluster) RequestsAfter(mark AuditMark) ([]Request, AuditMark, error) {
 			Verb: event.Verb, URI: event.RequestURI, Code: event.ResponseStatus.Code,
 			Resource: event.ObjectRef.Resource, Subresource: event.ObjectRef.Subresource,
 			Namespace: event.ObjectRef.Namespace, Name: event.ObjectRef.Name,
+			Received: event.RequestReceivedTimestamp, Answered: event.StageTimestamp,
 		})
 	}
 	return requests, mark + AuditMark(bytes.LastIndexByte(content, '\n')+1), nil
