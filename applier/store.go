@@ -2,9 +2,11 @@ package applier
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	kjson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
@@ -32,8 +34,12 @@ func Manifest(ctx context.Context, contents *Store, entry v1.PhaseObject) (*unst
 		raw = entry.Object.Raw
 	}
 	object := &unstructured.Unstructured{}
-	if err := object.UnmarshalJSON(raw); err != nil {
+	// The object's own UnmarshalJSON would read it three times.
+	if err := kjson.Unmarshal(raw, &object.Object); err != nil {
 		return nil, fmt.Errorf("reading a manifest: %w", err)
+	}
+	if object.GetKind() == "" {
+		return nil, errors.New("reading a manifest: it has no kind")
 	}
 	return object, nil
 }

@@ -133,7 +133,7 @@ func compareProperty(from, to *schemaProps) []string {
 		tightened("minLength", from.MinLength, to.MinLength), tightened("maxLength", from.MaxLength, to.MaxLength),
 		tightened("minItems", from.MinItems, to.MinItems), tightened("maxItems", from.MaxItems, to.MaxItems),
 		tightened("minProperties", from.MinProperties, to.MinProperties), tightened("maxProperties", from.MaxProperties, to.MaxProperties))
-	for _, keyword := range otherDifferences(*from, *to) {
+	for _, keyword := range otherDifferences(from, to) {
 		details = append(details, keyword+" changes")
 	}
 	return details
@@ -175,21 +175,26 @@ var judgedKeywords = []string{
 	"minProperties", "maxProperties", "properties", "items", "description", "title", "example", "externalDocs",
 }
 
+// otherKeywords are the rest, as fields of a schema.
+var otherKeywords = slices.DeleteFunc(reflect.VisibleFields(reflect.TypeFor[schemaProps]()),
+	func(field reflect.StructField) bool { return slices.Contains(judgedKeywords, keywordOf(field)) })
+
+func keywordOf(field reflect.StructField) string {
+	keyword, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+	return keyword
+}
+
 // otherDifferences names the keywords that differ and whose effect cannot be judged from the schema alone.
-func otherDifferences(from, to schemaProps) []string {
-	if mapValues(&from) != nil {
-		from.AdditionalProperties, to.AdditionalProperties = nil, nil
-	}
+func otherDifferences(from, to *schemaProps) []string {
 	var keywords []string
-	old, next := reflect.ValueOf(from), reflect.ValueOf(to)
-	for i := range old.NumField() {
-		a, b := old.Field(i), next.Field(i)
-		if a.IsZero() && b.IsZero() || a.Kind() == reflect.Slice && a.Len()+b.Len() == 0 {
-			continue
-		}
-		keyword, _, _ := strings.Cut(old.Type().Field(i).Tag.Get("json"), ",")
-		if !slices.Contains(judgedKeywords, keyword) && !reflect.DeepEqual(a.Interface(), b.Interface()) {
-			keywords = append(keywords, keyword)
+	old, next := reflect.ValueOf(from).Elem(), reflect.ValueOf(to).Elem()
+	for i := range otherKeywords {
+		field := &otherKeywords[i]
+		a, b := old.Field(field.Index[0]), next.Field(field.Index[0])
+		unset := a.IsZero() && b.IsZero() || a.Kind() == reflect.Slice && a.Len()+b.Len() == 0
+		isChild := field.Name == "AdditionalProperties" && mapValues(from) != nil
+		if !unset && !isChild && !reflect.DeepEqual(a.Interface(), b.Interface()) {
+			keywords = append(keywords, keywordOf(*field))
 		}
 	}
 	return keywords
