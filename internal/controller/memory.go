@@ -7,9 +7,10 @@ import (
 	"runtime/metrics"
 )
 
-// The heap may grow by the larger of these between two collections. Go's default, to let it double, collects
-// a small heap needlessly often and gives a large one too much. A memory limit would thrash once the heap passed it.
+// Between two collections the heap may grow to freeHeap, or by the larger headroom. Go's default, to let it double,
+// collects a small heap needlessly often and gives a large one too much. A memory limit would thrash once the heap passed it.
 const (
+	freeHeap        = 56 << 20
 	headroomBytes   = 20 << 20
 	headroomPercent = 40
 )
@@ -28,5 +29,6 @@ func paceCollector() {
 
 func gcPercent(live uint64) int {
 	const smallestHeap = 4 << 20 // The runtime counts no heap as smaller.
-	return max(headroomPercent, int(100*headroomBytes/max(live, smallestHeap)))
+	size := max(int64(live), smallestHeap)
+	return max(headroomPercent, int(100*max(headroomBytes, freeHeap-size)/size))
 }
