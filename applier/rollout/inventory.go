@@ -5,7 +5,6 @@ import (
 	"slices"
 	"sync"
 
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 )
@@ -15,11 +14,10 @@ import (
 type inventory struct {
 	wake func(extension string)
 
-	mu      sync.RWMutex
-	objects map[objectID]*live
-	byOwner map[string]map[objectID]*live
-	// neighbours is the Services and Deployments of each namespace.
-	neighbours map[string]map[objectID]*live
+	mu         sync.RWMutex
+	objects    map[objectID]*live
+	byOwner    map[string]map[objectID]*live
+	neighbours neighbours
 	// watched is how far each kind's watch has come.
 	watched map[schema.GroupKind]string
 }
@@ -27,7 +25,7 @@ type inventory struct {
 func newInventory(wake func(string)) *inventory {
 	return &inventory{
 		wake: wake, objects: map[objectID]*live{}, byOwner: map[string]map[objectID]*live{},
-		neighbours: map[string]map[objectID]*live{}, watched: map[schema.GroupKind]string{},
+		neighbours: neighbours{}, watched: map[schema.GroupKind]string{},
 	}
 }
 
@@ -125,14 +123,12 @@ func (v *inventory) put(old, next *live) {
 	if old != nil {
 		delete(v.objects, old.id)
 		unindex(v.byOwner, old.owner, old.id)
-		unindex(v.neighbours, old.id.namespace, old.id)
+		v.neighbours.remove(old)
 	}
 	if next != nil {
 		v.objects[next.id] = next
 		index(v.byOwner, next.owner, next)
-		if next.id.kind == serviceKind || next.id.kind == deploymentKind {
-			index(v.neighbours, next.id.namespace, next)
-		}
+		v.neighbours.add(next)
 	}
 	if old != nil && next != nil && old.owner != next.owner {
 		v.wake(old.owner)
@@ -147,10 +143,8 @@ func (v *inventory) wakeServicesOf(workload *live) {
 	if workload == nil || workload.id.kind != deploymentKind {
 		return
 	}
-	for _, service := range v.neighbours[workload.id.namespace] {
-		if selectsForeign(service, workload) {
-			v.wake(service.owner)
-		}
+	for _, service := range v.neighbours.overlapping(workload) {
+		v.wake(service.owner)
 	}
 }
 
@@ -158,28 +152,17 @@ func (v *inventory) wakeServicesOf(workload *live) {
 func (v *inventory) foreignTargets(service *live) []*live {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
-	var targets []*live
-	for _, workload := range v.neighbours[service.id.namespace] {
-		if selectsForeign(service, workload) {
-			targets = append(targets, workload)
-		}
-	}
-	return targets
+	return v.neighbours.overlapping(service)
 }
 
-func selectsForeign(service, workload *live) bool {
-	return len(workload.podLabels) > 0 && len(service.selector) > 0 && service.id.kind == serviceKind && service.owner != workload.owner &&
-		labels.ValidatedSetSelector(service.selector).Matches(labels.Set(workload.podLabels))
-}
-
-func index(by map[string]map[objectID]*live, key string, object *live) {
+func index[Key comparable](by map[Key]map[objectID]*live, key Key, object *live) {
 	if by[key] == nil {
 		by[key] = map[objectID]*live{}
 	}
 	by[key][object.id] = object
 }
 
-func unindex(by map[string]map[objectID]*live, key string, id objectID) {
+func unindex[Key comparable](by map[Key]map[objectID]*live, key Key, id objectID) {
 	delete(by[key], id)
 	if len(by[key]) == 0 {
 		delete(by, key)
