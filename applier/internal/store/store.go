@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/klauspost/compress/gzip"
 	corev1 "k8s.io/api/core/v1"
@@ -79,16 +80,12 @@ func (s *Store) Put(ctx context.Context, extension *v1.ClusterExtension, content
 			return ref, err
 		}
 	}
-	var compressed bytes.Buffer
-	writer := gzip.NewWriter(&compressed)
-	if _, err := writer.Write(content); err != nil {
-		return ref, err
-	}
-	if err := writer.Close(); err != nil {
+	compressed, err := compress(content)
+	if err != nil {
 		return ref, err
 	}
 
-	parts := slices.Collect(slices.Chunk(compressed.Bytes(), partSize))
+	parts := slices.Collect(slices.Chunk(compressed, partSize))
 	// The first part goes last: once it exists, all do.
 	for i, part := range slices.Backward(parts) {
 		secret := &corev1.Secret{
@@ -105,8 +102,21 @@ func (s *Store) Put(ctx context.Context, extension *v1.ClusterExtension, content
 		s.index.observe(secret)
 	}
 	s.index.markVerified(extension.Name, ref.Name)
-	s.recent.Add(ref.Digest, compressed.Bytes())
+	s.recent.Add(ref.Digest, compressed)
 	return ref, nil
+}
+
+// compressors are reused, since each holds a megabyte.
+var compressors = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
+
+func compress(content []byte) ([]byte, error) {
+	writer := compressors.Get().(*gzip.Writer) //nolint:forcetypeassert // The pool holds nothing else.
+	defer compressors.Put(writer)
+	var compressed bytes.Buffer
+	writer.Reset(&compressed)
+	_, err := writer.Write(content)
+	err = errors.Join(err, writer.Close())
+	return compressed.Bytes(), err
 }
 
 func (s *Store) ensure(ctx context.Context, secret *corev1.Secret) error {
