@@ -7,7 +7,7 @@ Feature: Crashes and API faults do no harm
     Given the controller reaches the API server through a faulty proxy
 
   Scenario Outline: An install, an upgrade, a rollback and an uninstall, when <fault>
-    Given the bundle "widgets:1.0.0" with the ConfigMap "legacy"
+    Given the bundle "widgets:1.0.0" with the ConfigMap "legacy" and a large schema
     And the bundle "widgets:2.0.0" with the CRD "gadgets"
     And <fault>
     When I install "widgets:1.0.0"

@@ -60,7 +60,8 @@ func (e *Engine) apply(
 	if err != nil {
 		return nil, err
 	}
-	options := metav1.PatchOptions{FieldManager: v1.FieldManager, Force: new(true)}
+	// An apply refuses unknown fields anyway. Validation would only parse the body again, to look for repeated keys.
+	options := metav1.PatchOptions{FieldManager: v1.FieldManager, Force: new(true), FieldValidation: metav1.FieldValidationIgnore}
 	if dryRun {
 		options.DryRun = []string{metav1.DryRunAll}
 	}

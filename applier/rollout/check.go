@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -51,24 +52,23 @@ func (e *Engine) Check(ctx context.Context, extension *v1.ClusterExtension, rev 
 		review.Removals = append(review.Removals, object.identity())
 	}
 
-	var findings Findings
-	var untried []v1.ObjectIdentity
-	for _, guard := range e.options.Guards {
-		verdict, err := guard.Check(ctx, review)
-		if err != nil {
-			return Findings{}, err
-		}
-		findings.Faults = append(findings.Faults, verdict.Faults...)
-		findings.Warnings = append(findings.Warnings, verdict.Warnings...)
-		findings.Held = append(findings.Held, verdict.Held...)
-		untried = append(untried, verdict.Prepared...)
-	}
-	trials = slices.DeleteFunc(trials, func(t *trial) bool { return isHeld(findings.Held, t.id) || contains(untried, t.id) })
+	// The dry runs keep the API server busy while the Guards think. Those that a Guard rules out are then ignored.
+	var verdict Verdict
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.Go(func() (err error) {
+		verdict, err = e.consultGuards(groupCtx, review)
+		return err
+	})
 	concurrently(len(trials), func(i int) {
 		if t := trials[i]; t.err == nil {
-			t.err = e.try(ctx, extension, p, t)
+			t.err = e.try(groupCtx, extension, p, t)
 		}
 	})
+	if err := group.Wait(); err != nil {
+		return Findings{}, err
+	}
+	findings := Findings{Faults: verdict.Faults, Warnings: verdict.Warnings, Held: verdict.Held}
+	trials = slices.DeleteFunc(trials, func(t *trial) bool { return isHeld(verdict.Held, t.id) || contains(verdict.Prepared, t.id) })
 
 	guardRefused := len(findings.Faults) > 0
 	for _, t := range trials {
@@ -81,6 +81,19 @@ func (e *Engine) Check(ctx context.Context, extension *v1.ClusterExtension, rev 
 		}
 	}
 	return findings, nil
+}
+
+func (e *Engine) consultGuards(ctx context.Context, review Review) (Verdict, error) {
+	var all Verdict
+	for _, guard := range e.options.Guards {
+		verdict, err := guard.Check(ctx, review)
+		if err != nil {
+			return Verdict{}, err
+		}
+		all.Faults, all.Warnings = append(all.Faults, verdict.Faults...), append(all.Warnings, verdict.Warnings...)
+		all.Held, all.Prepared = append(all.Held, verdict.Held...), append(all.Prepared, verdict.Prepared...)
+	}
+	return all, nil
 }
 
 func (f *Findings) add(t *trial) {
@@ -130,7 +143,11 @@ func (e *Engine) findWrites(ctx context.Context, p *plan, review *Review) []*tri
 	})
 	for _, t := range trials {
 		if t.err == nil {
-			review.Writes = append(review.Writes, Write{Manifest: t.manifest, Create: t.existing == nil || t.existing.owner != extension})
+			write := Write{Manifest: t.manifest, Create: t.existing == nil || t.existing.owner != extension}
+			if !write.Create {
+				write.ResourceVersion = t.existing.resourceVersion
+			}
+			review.Writes = append(review.Writes, write)
 		}
 	}
 	return trials
@@ -140,6 +157,9 @@ func (e *Engine) findWrites(ctx context.Context, p *plan, review *Review) []*tri
 func (e *Engine) try(ctx context.Context, extension *v1.ClusterExtension, p *plan, t *trial) error {
 	if t.kind.namespaced != (t.id.namespace != "") {
 		return errors.New("metadata.namespace must be set for a namespaced kind, and only for one")
+	}
+	if e.rehearse(ctx, extension, t) {
+		return nil
 	}
 	if t.existing == nil {
 		_, err := e.apply(ctx, extension, t.kind, t.manifest, nil, true)

@@ -18,7 +18,7 @@ import (
 // reasonToKeep returns why deleting a CRD might lose data, or "" if it cannot.
 func (e *Engine) reasonToKeep(ctx context.Context, name string, policy v1.CRDPolicy) (string, error) {
 	crd, err := e.clients.crds.Get(ctx, name, metav1.GetOptions{})
-	if err != nil {
+	if err != nil || IsPlaceholder(crd) {
 		return "", client.IgnoreNotFound(err)
 	}
 	reason := "spec.uninstall.crds is Keep"

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/revision"
@@ -26,6 +25,9 @@ type Report struct {
 	Repaired []v1.ObjectIdentity
 	// ObstacleGone is true when the user has deleted an object that blocked a newer revision.
 	ObstacleGone bool
+	// Routine is true when nothing is unready but workloads that replace their pods at full strength.
+	// Explain clears it if one of those pods is in trouble.
+	Routine bool
 	// Retry is true when no watch will say that things have changed.
 	Retry bool
 }
@@ -67,8 +69,9 @@ func (e *Engine) Explain(ctx context.Context, report *Report) {
 				continue
 			}
 			report.Retry = true
-			if reason := e.podReason(ctx, workload); reason != "" {
-				phase.Unready[i].Message += ": " + reason
+			if reason := e.podReason(ctx, workload); reason.text != "" {
+				phase.Unready[i].Message += ": " + reason.text
+				report.Routine = report.Routine && reason.routine
 			}
 		}
 	}
@@ -80,7 +83,7 @@ func (f *enforcer) run(ctx context.Context) (Report, error) {
 	}
 	p := f.planFor(f.extension.Name, f.revision)
 	succeeded := revision.HasSucceeded(f.revision)
-	report := Report{Complete: true, Serving: true}
+	report := Report{Complete: true, Serving: true, Routine: true}
 	for _, current := range p.phases {
 		status := v1.PhaseStatus{Name: current.name, State: v1.PhaseWaiting}
 		if report.Complete || succeeded {
@@ -93,6 +96,9 @@ func (f *enforcer) run(ctx context.Context) (Report, error) {
 			}
 		}
 		report.Phases = append(report.Phases, status)
+	}
+	if report.Complete {
+		f.confirmServed(p, &report)
 	}
 	if report.Failed {
 		for _, it := range p.items {
@@ -118,6 +124,7 @@ func (f *enforcer) syncAll(ctx context.Context, items []*item) []outcome {
 func (f *enforcer) tally(report *Report, status *v1.PhaseStatus, it *item, result outcome, succeeded bool) {
 	unready := func(message string) {
 		status.Unready = append(status.Unready, v1.ObjectStatus{ObjectIdentity: it.identity, Message: message})
+		report.Routine = report.Routine && result.err == nil && result.health.readiness == updating
 	}
 	switch {
 	case result.skipped:
@@ -144,15 +151,4 @@ func (f *enforcer) tally(report *Report, status *v1.PhaseStatus, it *item, resul
 	if result.object != nil && it.id.kind == serviceKind {
 		report.Warnings = append(report.Warnings, f.overlaps(result.object)...)
 	}
-}
-
-// overlaps warns of a Service that would send traffic to another extension's pods.
-func (e *Engine) overlaps(service *live) []string {
-	targets := e.inventory.foreignTargets(service)
-	if len(targets) == 0 {
-		return nil
-	}
-	first := slices.MinFunc(targets, func(a, b *live) int { return revision.CompareObjects(a.identity(), b.identity()) })
-	return []string{fmt.Sprintf("%s also selects the pods of %s, which belongs to extension %q; give each extension its own namespace",
-		service.identity(), first.identity(), first.owner)}
 }

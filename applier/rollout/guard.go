@@ -38,6 +38,8 @@ type Write struct {
 	Manifest *unstructured.Unstructured
 	// Create is true when the extension has no such object yet. Someone else's may exist, and be adopted.
 	Create bool
+	// ResourceVersion is the latest known of the extension's object, if any. The API server can answer a read at it from its cache.
+	ResourceVersion string
 }
 
 // Verdict is what a Guard found.
@@ -48,6 +50,6 @@ type Verdict struct {
 	Warnings []string
 	// Held objects stay as they are in the cluster for as long as the revision runs.
 	Held []v1.ObjectStatus
-	// Prepared objects cannot be dry-run, since they are valid only after Prepare.
+	// Prepared objects may fail their dry run, since they are valid only after Prepare.
 	Prepared []v1.ObjectIdentity
 }

@@ -120,9 +120,12 @@ func (f *enforcer) converge(ctx context.Context, k *kind, it *item, existing *li
 		return outcome{}
 	case f.readOnly || isHeld(f.revision.Status.Held, it.id):
 		return outcome{object: existing}
-	default:
-		return f.update(ctx, k, it, existing)
+	case existing.isPlaceholder():
+		if probed, err := f.probeEstablished(ctx, it, existing); !probed.established {
+			return outcome{object: existing, err: err}
+		}
 	}
+	return f.update(ctx, k, it, existing)
 }
 
 func waitingForDeletion(object *live) string {
@@ -140,6 +143,11 @@ func (f *enforcer) create(ctx context.Context, k *kind, it *item) outcome {
 	repair := it.existed
 	if repair && !it.mayRepair() {
 		return outcome{err: errors.New("something keeps deleting it; repairs are slowed down until that stops")}
+	}
+	if !repair && isLargeCRD(manifest) {
+		if result, allowed := f.reserve(ctx, k, it, manifest); allowed {
+			return result
+		}
 	}
 	object, err := f.apply(ctx, f.extension, k, manifest, nil, false)
 	if err != nil {
@@ -172,6 +180,9 @@ func (f *enforcer) update(ctx context.Context, k *kind, it *item, existing *live
 	repair := existing.fields != nil && (current || it.existed)
 	if repair && !it.mayRepair() {
 		return outcome{object: existing, err: fmt.Errorf("%q keeps changing it; repairs are slowed down until that stops", existing.lastWriter)}
+	}
+	if existing.isPlaceholder() {
+		it.unserved = servedKind(manifest)
 	}
 	object, err := f.replace(ctx, k, manifest, existing)
 	if err != nil {

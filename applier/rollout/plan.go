@@ -6,6 +6,7 @@ import (
 	"maps"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
@@ -48,6 +49,8 @@ type item struct {
 	borrowed bool
 	// probed is the resource version at which a CRD was last found not to be established, and unestablished why.
 	probed, unestablished string
+	// unserved is the kind of a CRD that has replaced its placeholder, until discovery lists it.
+	unserved schema.GroupVersionKind
 	// repairs is when drift was last repaired, to tell a fight from a slip.
 	repairs []time.Time
 }

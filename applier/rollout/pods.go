@@ -13,28 +13,41 @@ import (
 
 const maxPodsRead = 50
 
-// podReason returns why one of a workload's pods is not ready, in the pod's own words, or "".
-func (e *Engine) podReason(ctx context.Context, workload *live) string {
-	if len(workload.podLabels) == 0 {
-		return ""
-	}
+// podReason is why a pod is not ready, in its own words.
+type podReason struct {
+	text string
+	// routine is true for what every pod goes through as it starts.
+	routine bool
+}
+
+// podReason returns the reason of one of a workload's pods, and prefers one that is in trouble. It is zero if none has any.
+func (e *Engine) podReason(ctx context.Context, workload *live) podReason {
 	pods, err := e.clients.typed.CoreV1().Pods(workload.id.namespace).List(ctx,
 		metav1.ListOptions{LabelSelector: labels.Set(workload.selector).String(), Limit: maxPodsRead})
 	if err != nil {
-		return "" // The replica counts stand without it.
+		return podReason{} // The replica counts stand without it.
 	}
-	var reasons []string
+	var reasons []podReason
 	for i := range pods.Items {
 		// Operators in one namespace often share a selector, but a pod's name begins with its workload's.
-		pod := &pods.Items[i]
-		if reason := whyUnready(pod); reason != "" && belongsTo(pod, workload.id.name) {
-			reasons = append(reasons, reason)
+		if pod := &pods.Items[i]; belongsTo(pod, workload.id.name) {
+			reasons = append(reasons, whyUnready(pod))
 		}
 	}
-	if len(reasons) == 0 {
-		return ""
+	// The same one each time, so that status stays as it is.
+	slices.SortFunc(reasons, func(a, b podReason) int { return strings.Compare(a.text, b.text) })
+	return gravest(reasons)
+}
+
+// gravest returns the first reason that is not routine, or else the first of any.
+func gravest(reasons []podReason) podReason {
+	var found podReason
+	for _, reason := range reasons {
+		if reason.text != "" && (found.text == "" || found.routine && !reason.routine) {
+			found = reason
+		}
 	}
-	return slices.Min(reasons) // The same one each time, so that status stays as it is.
+	return found
 }
 
 func belongsTo(pod *corev1.Pod, workload string) bool {
@@ -42,27 +55,36 @@ func belongsTo(pod *corev1.Pod, workload string) bool {
 	return strings.HasPrefix(pod.Name, workload[:min(len(workload), shortestPrefix)])
 }
 
-func whyUnready(pod *corev1.Pod) string {
+func whyUnready(pod *corev1.Pod) podReason {
 	if pod.DeletionTimestamp != nil {
-		return ""
+		return podReason{}
 	}
 	for _, condition := range pod.Status.Conditions {
 		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
-			return condition.Reason + ": " + condition.Message
+			return podReason{text: condition.Reason + ": " + condition.Message}
 		}
 	}
+	var reasons []podReason
 	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		switch state := container.State; {
-		case state.Waiting != nil && state.Waiting.Reason == "CreateContainerConfigError":
-			return fmt.Sprintf("container %q: %s: %s", container.Name, state.Waiting.Reason, state.Waiting.Message)
-		case state.Waiting != nil:
-			// Other messages hold back-off times, which change all the time.
-			return fmt.Sprintf("container %q: %s", container.Name, state.Waiting.Reason)
-		case state.Terminated != nil && state.Terminated.ExitCode != 0:
-			return fmt.Sprintf("container %q: %s, exit code %d", container.Name, state.Terminated.Reason, state.Terminated.ExitCode)
-		case state.Running != nil && !container.Ready:
-			return fmt.Sprintf("container %q: running, but not ready", container.Name)
+		if reason := containerReason(container); reason.text != "" {
+			reasons = append(reasons, podReason{fmt.Sprintf("container %q: %s", container.Name, reason.text), reason.routine})
 		}
 	}
-	return ""
+	return gravest(reasons)
+}
+
+func containerReason(container corev1.ContainerStatus) podReason {
+	switch state := container.State; {
+	case state.Waiting != nil && state.Waiting.Reason == "CreateContainerConfigError":
+		return podReason{text: state.Waiting.Reason + ": " + state.Waiting.Message}
+	case state.Waiting != nil:
+		// Other messages hold back-off times, which change all the time.
+		return podReason{state.Waiting.Reason, state.Waiting.Reason == "ContainerCreating" || state.Waiting.Reason == "PodInitializing"}
+	case state.Terminated != nil && state.Terminated.ExitCode != 0:
+		return podReason{text: fmt.Sprintf("%s, exit code %d", state.Terminated.Reason, state.Terminated.ExitCode)}
+	case state.Running != nil && !container.Ready:
+		return podReason{"running, but not ready", container.RestartCount == 0}
+	default:
+		return podReason{}
+	}
 }

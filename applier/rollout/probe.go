@@ -148,9 +148,17 @@ func probeReadyCondition(object *unstructured.Unstructured) health {
 
 const notEstablished = "not established yet"
 
-// probeCRD reads a CRD whole until it is established. That is cheaper than watching every CRD's body for ever.
-// A large one is costly to read, so each state is read once, from the API server's cache, and not the one that we created.
 func (e *Engine) probeCRD(ctx context.Context, it *item, object *live) (health, error) {
+	result, err := e.probeEstablished(ctx, it, object)
+	if result.established && object.isPlaceholder() {
+		result = health{readiness: impaired, message: "waiting for its schemas"}
+	}
+	return result, err
+}
+
+// probeEstablished reads a CRD whole until it is established. That is cheaper than watching every CRD's body for ever.
+// A large one is costly to read, so each state is read once, from the API server's cache, and not the one that we created.
+func (e *Engine) probeEstablished(ctx context.Context, it *item, object *live) (health, error) {
 	if object.health.established {
 		return object.health, nil
 	}

@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -42,7 +42,7 @@ func (g Guard) checkCRDs(ctx context.Context, review rollout.Review) (verdict ro
 	for i, write := range review.Writes {
 		if write.Manifest.GroupVersionKind().GroupKind() == crdKind {
 			group.Go(func() (err error) {
-				outcomes[i], err = g.checkCRD(ctx, review, write.Manifest)
+				outcomes[i], err = g.checkCRD(ctx, review, write)
 				return err
 			})
 		}
@@ -72,16 +72,17 @@ func (g Guard) checkCRDs(ctx context.Context, review rollout.Review) (verdict ro
 	return verdict, restored, nil
 }
 
-func (g Guard) checkCRD(ctx context.Context, review rollout.Review, manifest *unstructured.Unstructured) (crdOutcome, error) {
+func (g Guard) checkCRD(ctx context.Context, review rollout.Review, write rollout.Write) (crdOutcome, error) {
 	enforcement := cmp.Or(review.Extension.Spec.Install.Preflight.CRDUpgradeSafety.Enforcement, v1.EnforcementInUse)
 	if enforcement == v1.EnforcementNone && !review.Rollback {
 		return crdOutcome{}, nil
 	}
 	live := &crd{}
-	if err := g.Client.Get(ctx, client.ObjectKey{Name: manifest.GetName()}, live); err != nil {
+	notOlder := &client.GetOptions{Raw: &metav1.GetOptions{ResourceVersion: write.ResourceVersion}}
+	if err := g.Client.Get(ctx, client.ObjectKey{Name: write.Manifest.GetName()}, live, notOlder); err != nil || rollout.IsPlaceholder(live) {
 		return crdOutcome{}, client.IgnoreNotFound(err)
 	}
-	next, err := AsCRD(manifest)
+	next, err := AsCRD(write.Manifest)
 	if err != nil {
 		return crdOutcome{fault: err.Error()}, nil //nolint:nilerr // No retry cures a malformed manifest.
 	}
@@ -119,11 +120,11 @@ func (g Guard) judgeUpgrade(ctx context.Context, live, next *crd, enforcement v1
 	return crdOutcome{}
 }
 
-// AsCRD reads a manifest as a CustomResourceDefinition.
+// AsCRD reads a manifest as a CustomResourceDefinition that has a storage version.
 func AsCRD(manifest *unstructured.Unstructured) (*apiextensionsv1.CustomResourceDefinition, error) {
-	typed := &crd{}
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(manifest.Object, typed); err != nil {
-		return nil, fmt.Errorf("the manifest is not a valid CRD: %w", err)
+	typed, err := revision.AsCRD(manifest)
+	if err != nil {
+		return nil, err
 	}
 	if !slices.ContainsFunc(typed.Spec.Versions, func(v apiextensionsv1.CustomResourceDefinitionVersion) bool { return v.Storage }) {
 		return nil, fmt.Errorf("the manifest has no storage version; it must be an %s CRD", apiextensionsv1.SchemeGroupVersion)

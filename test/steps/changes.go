@@ -73,6 +73,14 @@ func init() {
 			}
 		})
 	})
+	trait(`a large schema`, func(...string) fixture.Modifier {
+		return func(b *fixture.Bundle) { schemaOf(b).Description = strings.Repeat("A widget. ", 20_000) }
+	})
+	trait(`a description of its metadata`, func(...string) fixture.Modifier {
+		return func(b *fixture.Bundle) {
+			schemaOf(b).Properties["metadata"] = apiextensionsv1.JSONSchemaProps{Type: "object", Description: "Not allowed here."}
+		}
+	})
 	trait(`v2 as the storage version( behind a webhook)?`, func(args ...string) fixture.Modifier { return withStorageAtV2(args[0] != "") })
 	trait(`permission to (\w+) (\w+)`, func(args ...string) fixture.Modifier {
 		return func(b *fixture.Bundle) {
@@ -83,9 +91,11 @@ func init() {
 }
 
 func editFields(edit func(map[string]apiextensionsv1.JSONSchemaProps)) fixture.Modifier {
-	return func(b *fixture.Bundle) {
-		edit(b.CRDs[0].Spec.Versions[0].Schema.OpenAPIV3Schema.Properties["spec"].Properties)
-	}
+	return func(b *fixture.Bundle) { edit(schemaOf(b).Properties["spec"].Properties) }
+}
+
+func schemaOf(b *fixture.Bundle) *apiextensionsv1.JSONSchemaProps {
+	return b.CRDs[0].Spec.Versions[0].Schema.OpenAPIV3Schema
 }
 
 // withStorageAtV2 adds the version v2. Its webhook names a Service that does not exist, so every conversion fails.

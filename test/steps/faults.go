@@ -12,8 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// The policy lets dry runs pass, so a write fails only when it is made. It also refuses the ConfigMap that tells when
-// it has come into force.
+// The policy refuses writes to a resource unless an expression holds. It also refuses the ConfigMap that tells when it has come into force.
 const (
 	refusalName   = "refuse-writes"
 	refusalPolicy = `
@@ -26,7 +25,7 @@ spec:
       - {apiGroups: ["*"], apiVersions: ["*"], operations: [CREATE, UPDATE, DELETE], resources: [%[2]q]}
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [configmaps], resourceNames: [%[1]s]}
   validations:
-    - {expression: "request.dryRun && request.name != '%[1]s'", message: refused for the test}
+    - {expression: "request.name != '%[1]s' && (%[3]s)", message: refused for the test}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -37,16 +36,22 @@ spec: {policyName: %[1]s, validationActions: [Deny]}
 
 func init() {
 	register(func(sc *godog.ScenarioContext, w *world) {
-		sc.Step(`^the API server refuses writes to `+quoted+`$`, func(resource string) error {
-			w.cleanUp(w.acceptWrites)
-			if err := w.apply(fmt.Sprintf(refusalPolicy, refusalName, resource)); err != nil {
-				return err
-			}
-			return w.awaitRefusal(true)
+		// Dry runs pass, so a write fails only when it is made.
+		sc.Step(`^the API server refuses writes to `+quoted+`$`, func(resource string) error { return w.refuseWrites(resource, "request.dryRun") })
+		sc.Step(`^an admission policy refuses a CRD unless `+quoted+`$`, func(expression string) error {
+			return w.refuseWrites("customresourcedefinitions", expression)
 		})
 		sc.Step(`^the API server accepts them again$`, w.acceptWrites)
 		sc.Step(`^`+quoted+` is reconciled (\d+) times$`, w.provokeReconciles)
 	})
+}
+
+func (w *world) refuseWrites(resource, unless string) error {
+	w.cleanUp(w.acceptWrites)
+	if err := w.apply(fmt.Sprintf(refusalPolicy, refusalName, resource, unless)); err != nil {
+		return err
+	}
+	return w.awaitRefusal(true)
 }
 
 func (w *world) acceptWrites() error {

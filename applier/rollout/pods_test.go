@@ -1,0 +1,30 @@
+package rollout
+
+import (
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+func TestWhyUnready(t *testing.T) {
+	waiting := func(name, reason string) corev1.ContainerStatus {
+		return corev1.ContainerStatus{Name: name, State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: reason}}}
+	}
+	running := func(restarts int32, ready bool) corev1.ContainerStatus {
+		return corev1.ContainerStatus{Name: "a", RestartCount: restarts, Ready: ready, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}
+	}
+	for _, test := range []struct {
+		containers []corev1.ContainerStatus
+		want       podReason
+	}{
+		{[]corev1.ContainerStatus{running(0, true)}, podReason{}},
+		{[]corev1.ContainerStatus{waiting("a", "ContainerCreating")}, podReason{`container "a": ContainerCreating`, true}},
+		{[]corev1.ContainerStatus{running(0, false)}, podReason{`container "a": running, but not ready`, true}},
+		{[]corev1.ContainerStatus{running(1, false)}, podReason{`container "a": running, but not ready`, false}},
+		{[]corev1.ContainerStatus{running(0, false), waiting("b", "CrashLoopBackOff")}, podReason{`container "b": CrashLoopBackOff`, false}},
+	} {
+		if got := whyUnready(&corev1.Pod{Status: corev1.PodStatus{ContainerStatuses: test.containers}}); got != test.want {
+			t.Errorf("got %+v, want %+v", got, test.want)
+		}
+	}
+}
