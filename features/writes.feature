@@ -16,3 +16,47 @@ Feature: Writes are proportional to the change
     And the controller restarts with "HTTPS_PROXY=http://proxy.example.com"
     Then the controller has written nothing
     And the registry has had no request
+
+  Scenario: That holds when pods are slow, the proxy has a password, a revision expires and there is a warning
+    Given the bundle "widgets:1.0.0" with pods that take 4 seconds to become available and a ServiceMonitor
+    And the controller is running with "HTTPS_PROXY=http://user:first@proxy.example.com"
+    And "widgets:1.0.0" is installed with:
+      """
+      rollout: {historyLimit: 0}
+      """
+    And "widgets" warns of "ServiceMonitor"
+    And I start counting requests
+    When the controller restarts with "HTTPS_PROXY=http://user:second@proxy.example.com"
+    And the ClusterExtensionRevision "widgets-1" is gone
+    Then the controller has written "deployments" 1 time
+    And the controller has written "clusterextensions", "clusterextensionrevisions" and "secrets" at most 10 times
+    And "widgets" warns of "ServiceMonitor"
+
+  Scenario: A pod that cannot start with the new proxy is reported
+    Given the bundle "widgets:1.0.0"
+    And the controller is running
+    And "widgets:1.0.0" is installed
+    And new pods cannot be scheduled
+    When the controller restarts with "HTTPS_PROXY=http://proxy.example.com"
+    Then "widgets" reports Progressing True/RollingOut with "proxy changed" and "Unschedulable"
+
+  Scenario: Writing status leaves every other field with its manager
+    Given the bundle "widgets:1.0.0"
+    And the controller is running
+    When I apply:
+      """
+      apiVersion: olm.operatorframework.io/v1
+      kind: ClusterExtension
+      metadata: {name: widgets, labels: {team: blue}}
+      spec:
+        namespace: operators
+        source: {sourceType: Image, image: {ref: "${REGISTRY}/widgets:1.0.0"}}
+      """
+    And "widgets" runs version "1.0.0"
+    Then `kubectl get clusterextension widgets -o jsonpath='{.metadata.managedFields[?(@.manager=="someone-else")].fieldsV1}'` shows "f:team" and "f:namespace"
+
+  Scenario: Extensions that queue are all installed, and each Deployment is written once
+    Given 48 extensions, each with a bundle of its own
+    When the controller starts
+    Then `kubectl get clusterextensions -o jsonpath='{range .items[*]}{.status.install.bundle.version}/{.status.latestRevision}{"\n"}{end}' | uniq -c | xargs` prints "48 1.0.0/1"
+    And the controller has written "deployments" 48 times

@@ -19,11 +19,16 @@ import (
 type clients struct {
 	config *rest.Config
 	direct client.Client
+	status statusWriter
 }
 
 func newClients(mgr manager.Manager) (clients, error) {
 	direct, err := client.New(mgr.GetConfig(), client.Options{Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(), HTTPClient: mgr.GetHTTPClient()})
-	return clients{config: mgr.GetConfig(), direct: direct}, err
+	if err != nil {
+		return clients{}, err
+	}
+	status, err := newStatusWriter(mgr.GetConfig(), mgr.GetHTTPClient())
+	return clients{config: mgr.GetConfig(), direct: direct, status: status}, err
 }
 
 // writerFor returns the client that writes an extension's objects. It impersonates spec.serviceAccount, if that is set.

@@ -40,7 +40,7 @@ func extensionStatus(extension *v1.ClusterExtension, facts extensionFacts) v1.Cl
 		Conditions:      slices.Clone(extension.Status.Conditions),
 		ActiveRevisions: activeRevisions(history),
 		LatestRevision:  extension.Status.LatestRevision,
-		Warnings:        abridge(slices.Concat(facts.resolved.Warnings, warningsOf(history.Running()))),
+		Warnings:        abridge(slices.Concat(facts.resolved.Warnings, warningsOf(history))),
 	}
 	if newest := history.Newest(); newest != nil {
 		status.LatestRevision = max(status.LatestRevision, newest.Spec.Revision)
@@ -66,6 +66,11 @@ func extensionStatus(extension *v1.ClusterExtension, facts extensionFacts) v1.Cl
 	return status
 }
 
+// saysOnlyStarting reports whether all that a status tells is that the only revision is on its way.
+func saysOnlyStarting(status v1.ClusterExtensionStatus, history revision.History) bool {
+	return len(history) == 1 && meta.FindStatusCondition(status.Conditions, v1.TypeProgressing).Message == startingMessage(history[0])
+}
+
 func activeRevisions(history revision.History) []v1.RevisionStatus {
 	var active []v1.RevisionStatus
 	if installed := history.Installed(); installed != nil {
@@ -84,7 +89,11 @@ func activeRevisions(history revision.History) []v1.RevisionStatus {
 	return active
 }
 
-func warningsOf(running *v1.ClusterExtensionRevision) []string {
+func warningsOf(history revision.History) []string {
+	running := history.Running()
+	if running != nil && isStarting(running) {
+		running = history.Installed() // Its own are not known yet, and most will be the same.
+	}
 	if running == nil {
 		return nil
 	}

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
@@ -30,6 +32,7 @@ type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 func controllerOptions() controller.Options {
 	return controller.Options{
 		MaxConcurrentReconciles: workers,
+		UsePriorityQueue:        new(true),
 		RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](fastestRetry, slowestRetry),
 	}
 }
@@ -84,20 +87,41 @@ func isBefore(cached, written string) bool {
 }
 
 // waker queues an extension without writing to it.
-type waker struct{ queue atomic.Pointer[queue] }
+type waker struct {
+	queue atomic.Pointer[priorityqueue.PriorityQueue[reconcile.Request]]
+}
 
 func (w *waker) source() source.Source {
 	return source.Func(func(_ context.Context, q queue) error {
-		w.queue.Store(&q)
+		ranked, ok := q.(priorityqueue.PriorityQueue[reconcile.Request])
+		if !ok {
+			return errors.New("the controller's queue has no priorities")
+		}
+		w.queue.Store(&ranked)
 		return nil
 	})
 }
 
-// wake does nothing before the controller starts, which queues every extension anyway.
-func (w *waker) wake(extension string) {
+// The wakers do nothing before the controller starts, which queues every extension anyway.
+
+func (w *waker) wake(extension string) { w.add(extension, 0) }
+
+// wakeFirst puts an extension ahead of those that wait to begin something.
+func (w *waker) wakeFirst(extension string) { w.add(extension, 1) }
+
+// wakeLast lets a user's edit overtake a change that concerns every extension.
+func (w *waker) wakeLast(extension string) { w.add(extension, -1) }
+
+func (w *waker) add(extension string, priority int) {
 	if q := w.queue.Load(); q != nil {
-		(*q).Add(requestFor(extension))
+		(*q).AddWithOpts(priorityqueue.AddOpts{Priority: &priority}, requestFor(extension))
 	}
+}
+
+// hasBacklog reports whether an extension that is queued now has to wait for a whole round of others.
+func (w *waker) hasBacklog() bool {
+	q := w.queue.Load()
+	return q != nil && (*q).Len() >= workers
 }
 
 // perExtension holds a T for each extension. The queue never runs two passes for one, so a T needs no lock.

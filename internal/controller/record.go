@@ -37,6 +37,7 @@ import (
 type recordReconciler struct {
 	cache        client.Reader
 	client       client.Client
+	status       statusWriter
 	events       eventWriter
 	waker        *waker
 	uninstalls   *uninstalls
@@ -49,6 +50,8 @@ type recordReconciler struct {
 	revisions    applier.Lister
 	mover        movein.Mover
 	turns        keymutex.KeyMutex
+	// busy reports whether rollouts have to queue.
+	busy func() bool
 
 	state perExtension[recordState]
 }
@@ -83,7 +86,7 @@ func (r *recordReconciler) wakeAll(ctx context.Context) {
 	// This fails only before the controller has started, which queues them all anyway.
 	_ = r.cache.List(ctx, &list, client.UnsafeDisableDeepCopy)
 	for i := range list.Items {
-		r.waker.wake(list.Items[i].Name)
+		r.waker.wakeLast(list.Items[i].Name)
 	}
 }
 
@@ -140,7 +143,11 @@ func (r *recordReconciler) record(ctx context.Context, extension *v1.ClusterExte
 	}
 	facts.problem = state.failure.steady(cmp.Or(err, facts.problem, facts.outcome.Problem), extension.Generation)
 
-	if err := r.writeStatus(ctx, extension, extensionStatus(extension, facts)); err != nil {
+	status := extensionStatus(extension, facts)
+	if len(extension.Status.Conditions) == 0 && saysOnlyStarting(status, facts.outcome.History) && r.busy() {
+		return reconcile.Result{RequeueAfter: slowestRetry}, nil // No old status misleads meanwhile, and the write would delay the queue.
+	}
+	if err := r.writeStatus(ctx, extension, status); err != nil {
 		return reconcile.Result{}, err
 	}
 	if installed := resolve.BundleOf(facts.outcome.History.Installed()); installed != nil {
@@ -232,8 +239,7 @@ func (r *recordReconciler) writeStatus(ctx context.Context, extension *v1.Cluste
 	if equality.Semantic.DeepEqual(before, status) {
 		return nil
 	}
-	extension.Status, extension.ManagedFields = status, nil // The server would only decode and ignore them.
-	if err := r.client.Status().Update(ctx, extension); err != nil {
+	if err := r.status.setExtension(ctx, extension, status); err != nil {
 		return fmt.Errorf("writing the extension's status: %w", err)
 	}
 	r.events.statusChanged(extension, before)

@@ -27,18 +27,15 @@ import (
 	"github.com/revisor-k8s/revisor/revision"
 )
 
-const (
-	// settleTime is how long an unfinished state must last to be worth a status write. Most are over sooner.
-	settleTime = 2 * time.Second
-	// checkTimeout keeps a check that hangs from holding up drift repair for good.
-	checkTimeout = 2 * time.Minute
-)
+// checkTimeout keeps a check that hangs from holding up drift repair for good.
+const checkTimeout = 2 * time.Minute
 
 // rolloutReconciler goes from an extension's revisions to its objects.
 // It sets the revisions' Validated, Progressing, Available, Degraded and Succeeded.
 type rolloutReconciler struct {
 	cache      client.Reader
 	client     client.Client
+	status     statusWriter
 	events     eventWriter
 	waker      *waker
 	uninstalls *uninstalls
@@ -63,11 +60,7 @@ type rolloutState struct {
 	checkedGeneration int64
 	obstacles         []v1.ObjectIdentity
 
-	// unsettled is the running revision while it is unfinished, and since when.
-	unsettled      types.UID
-	unsettledSince time.Time
-	// failureTold is when its status last told of an object that could not be written.
-	failureTold time.Time
+	pacing pacing
 	// began is the start of the last checks that passed. Status has the time only to the second.
 	began time.Time
 }
@@ -224,16 +217,7 @@ func (p *rolloutPass) enforce(ctx context.Context, running *v1.ClusterExtensionR
 		p.state.nextCheck = time.Time{}
 		p.againIn(0)
 	}
-	finished := report.Complete && len(report.Leftovers) == 0
-	worthWriting := p.hasSettled(running, finished)
-	if worthWriting && (report.Failed || report.Retry && len(report.Leftovers) > 0) {
-		if worthWriting = time.Since(p.state.failureTold) > rewordTime; worthWriting {
-			p.state.failureTold = time.Now()
-		}
-	}
-	if worthWriting {
-		p.engine.Explain(ctx, &report)
-	}
+	worthWriting := p.isWorthWriting(ctx, running, &report)
 	if report.Retry {
 		p.againIn(p.state.retry.next())
 	} else {
@@ -250,29 +234,13 @@ func (p *rolloutPass) enforce(ctx context.Context, running *v1.ClusterExtensionR
 		validated := meta.FindStatusCondition(running.Status.Conditions, v1.TypeValidated)
 		metrics.RolledOut(running, time.Since(cmp.Or(p.state.began, validated.LastTransitionTime.Time)))
 	}
-	if finished {
+	if isFinished(report) {
 		return p.archiveBefore(ctx, running)
 	}
 	if installed := p.history.Installed(); installed != nil && installed != running {
 		return p.inspect(ctx, installed)
 	}
 	return nil
-}
-
-// hasSettled reports whether the running revision is finished, or has been unfinished for long enough to say so.
-func (p *rolloutPass) hasSettled(running *v1.ClusterExtensionRevision, finished bool) bool {
-	if finished {
-		p.state.unsettled = ""
-		return true
-	}
-	if p.state.unsettled != running.UID {
-		p.state.unsettled, p.state.unsettledSince = running.UID, time.Now()
-	}
-	remaining := time.Until(p.state.unsettledSince.Add(settleTime))
-	if remaining > 0 {
-		p.againIn(remaining)
-	}
-	return remaining <= 0
 }
 
 func (p *rolloutPass) archiveBefore(ctx context.Context, running *v1.ClusterExtensionRevision) error {
@@ -314,15 +282,11 @@ func (p *rolloutPass) writeStatus(ctx context.Context, rev *v1.ClusterExtensionR
 	if equality.Semantic.DeepEqual(rev.Status, status) {
 		return nil
 	}
-	// The server ignores the spec and the managedFields of a status update, so they need not be sent.
-	update := &v1.ClusterExtensionRevision{ObjectMeta: *rev.ObjectMeta.DeepCopy(), Status: status}
-	update.ManagedFields = nil
-	if err := p.client.Status().Update(ctx, update); err != nil {
+	if err := p.status.setRevision(ctx, rev, status); err != nil {
 		if revision.IsArchived(rev) && apierrors.IsNotFound(err) {
 			return nil // Retention got there first.
 		}
 		return fmt.Errorf("writing the status of revision %s: %w", rev.Name, err)
 	}
-	*rev = *update
 	return nil
 }

@@ -55,18 +55,19 @@ func wire(ctx context.Context, mgr manager.Manager, options Options) error {
 	credentials.OnChange(catalogResolver.Retry)
 
 	record := &recordReconciler{
-		cache: mgr.GetCache(), client: clients.direct, events: events, waker: recordWaker, uninstalls: uninstalls,
+		cache: mgr.GetCache(), client: clients.direct, status: clients.status, events: events, waker: recordWaker, uninstalls: uninstalls,
 		applier: applier.NewRecorder(clients.direct, store, revisions),
 		proxies: proxies, certProvider: options.CertProvider,
 		resolvers:    map[v1.SourceType]resolve.Resolver{v1.SourceTypeImage: resolve.Image{}, v1.SourceTypeCatalog: catalogResolver},
 		dependencies: dependencies,
 		fetcher:      newFetcher(ctx, registry, recordWaker.wake),
+		busy:         rolloutWaker.hasBacklog,
 	}
 	proxies.OnChange(func() { record.wakeAll(ctx) })
 
-	wake := rolloutWaker.wake
+	wake := rolloutWaker.wakeFirst // A repair, or the end of a rollout, must not wait for a thousand others to begin.
 	if options.Applier == Helm {
-		wake = func(extension string) { rolloutWaker.wake(extension); recordWaker.wake(extension) }
+		wake = func(extension string) { rolloutWaker.wakeFirst(extension); recordWaker.wake(extension) }
 	}
 	engine, err := rollout.New(ctx, rollout.Options{
 		Config: mgr.GetConfig(),
@@ -93,7 +94,7 @@ func wire(ctx context.Context, mgr manager.Manager, options Options) error {
 		return err
 	}
 	enforce := &rolloutReconciler{
-		cache: mgr.GetCache(), client: clients.direct, events: events, waker: rolloutWaker, uninstalls: uninstalls,
+		cache: mgr.GetCache(), client: clients.direct, status: clients.status, events: events, waker: rolloutWaker, uninstalls: uninstalls,
 		revisions: revisions, engine: engine, wakeRecord: recordWaker.wake,
 	}
 	if err := chooseApplier(record, enforce, clients, store, options); err != nil {

@@ -33,6 +33,12 @@ func init() {
 	trait(`2 replicas`, func(...string) fixture.Modifier {
 		return func(b *fixture.Bundle) { b.Deployment().Replicas = new(int32(2)) }
 	})
+	trait(`pods that take 4 seconds to become available`, func(...string) fixture.Modifier {
+		return func(b *fixture.Bundle) { b.Deployment().MinReadySeconds = 4 }
+	})
+	trait(`a ServiceMonitor`, func(...string) fixture.Modifier {
+		return fixture.WithManifests("{apiVersion: monitoring.coreos.com/v1, kind: ServiceMonitor, metadata: {name: monitor}, spec: {selector: {}}}")
+	})
 	trait(`another selector`, func(...string) fixture.Modifier { return fixture.WithAnotherSelector() })
 	trait(`the CRD `+quoted, func(args ...string) fixture.Modifier { return fixture.WithCRD(args[0]) })
 	trait(`the missing CRD `+quoted, func(args ...string) fixture.Modifier { return fixture.WithMissingCRD(args[0]) })

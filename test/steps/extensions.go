@@ -2,6 +2,7 @@ package steps
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"path"
 	"strings"
@@ -17,6 +18,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	revisorv1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/test/fixture"
 )
 
 // conditionPhrase matches `Progressing True/Retrying with "a" and "b"`, where the reason and the rest are optional.
@@ -35,6 +37,7 @@ func init() {
 		sc.Step(`^`+quoted+` is installed`+as+` with:$`, func(bundle, name string, spec *godog.DocString) error {
 			return w.installAndWait(bundle, name, spec.Content)
 		})
+		sc.Step(`^(\d+) extensions, each with a bundle of its own$`, w.installMany)
 		sc.Step(`^I upgrade `+quoted+` to `+quoted+`$`, w.upgrade)
 		sc.Step(`^I change the spec of `+quoted+`:$`, func(name string, spec *godog.DocString) error { return w.patchSpec(name, spec.Content) })
 		sc.Step(`^I set the config of `+quoted+` to:$`, func(name string, config *godog.DocString) error { return w.setConfig(name, config.Content) })
@@ -90,6 +93,16 @@ func (w *world) install(bundle, name, spec string) error {
 		return err
 	}
 	return w.client.Create(w.ctx, &extension, client.FieldValidation(metav1.FieldValidationStrict))
+}
+
+func (w *world) installMany(count int) error {
+	for i := range count {
+		bundle := fmt.Sprintf("app%ds:1.0.0", i)
+		if err := errors.Join(w.pushFixture(bundle, func(b *fixture.Bundle) { b.CRDs = nil }), w.install(bundle, "", "")); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (w *world) installAndWait(bundle, name, spec string) error {
