@@ -50,7 +50,7 @@ func (b *bench) reportFleet(count int, tool string, result fleetResult) {
 }
 
 // runFleet has Revisor install apps and give them a proxy, and then goes on with more.
-func (b *bench) runFleet(ctx context.Context, count int, more func(*revisor, []*release) error) (result fleetResult, err error) {
+func (b *bench) runFleet(ctx context.Context, count int, more func(*revisor, []*release, fleetResult) error) (result fleetResult, err error) {
 	apps, err := b.fleetOf(ctx, count, nil)
 	if err != nil {
 		return result, err
@@ -75,61 +75,71 @@ func (b *bench) runFleet(ctx context.Context, count int, more func(*revisor, []*
 			}); err != nil {
 				return err
 			}
-			b.reportFleet(count, nameRevisor, result)
-			return more(r, apps)
+			return more(r, apps, result)
 		})
 	})
 	return result, err
 }
 
-func (b *bench) smallFleet(ctx context.Context) (fleetResult, error) {
-	if b.fleetTimes == nil {
-		result, err := b.runFleet(ctx, b.small, func(*revisor, []*release) error { return nil })
-		if err != nil {
-			return result, err
-		}
-		b.fleetTimes = &result
+func medianOf(results []fleetResult) fleetResult {
+	return fleetResult{
+		install:     median(results, func(r fleetResult) time.Duration { return r.install.wall }).install,
+		proxyChange: median(results, func(r fleetResult) time.Duration { return r.proxyChange.wall }).proxyChange,
 	}
-	return *b.fleetTimes, nil
 }
 
-func (b *bench) compareOnFleet(ctx context.Context) error {
-	ours, err := b.smallFleet(ctx)
-	if err != nil {
-		return err
+// smallFleet has tools take turns on the small fleet, each time on a new cluster, and returns their medians.
+func (b *bench) smallFleet(ctx context.Context, tools []string) (map[string]fleetResult, error) {
+	samples := map[string][]fleetResult{}
+	for name := range b.turns(tools) {
+		result, err := b.runSmallFleet(ctx, name)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+		samples[name] = append(samples[name], result)
+	}
+	medians := map[string]fleetResult{}
+	for _, name := range tools {
+		medians[name] = medianOf(samples[name])
+		b.reportFleet(b.small, name, medians[name])
+	}
+	b.fleetTimes = new(medians[nameRevisor])
+	return medians, nil
+}
+
+func (b *bench) runSmallFleet(ctx context.Context, name string) (result fleetResult, err error) {
+	if name == nameRevisor {
+		return b.runFleet(ctx, b.small, func(*revisor, []*release, fleetResult) error { return nil })
 	}
 	plain, err := b.fleetOf(ctx, b.small, &proxy.Settings{})
 	if err != nil {
-		return err
+		return result, err
 	}
 	// These go into manifests only. Nothing connects to them.
 	proxied, err := b.fleetOf(ctx, b.small, &proxy.Settings{HTTPSProxy: "http://127.0.0.1:3128", NoProxy: "localhost,127.0.0.1,.svc,.cluster.local,10.96.0.1"})
 	if err != nil {
+		return result, err
+	}
+	err = b.onSite(ctx, func(s *site) error {
+		return s.withTool(ctx, name, func(t tool) (err error) {
+			if result.install, err = s.measureTool(ctx, t, plain...); err == nil {
+				result.proxyChange, err = s.measureTool(ctx, t, proxied...)
+			}
+			return err
+		})
+	})
+	return result, err
+}
+
+func (b *bench) compareOnFleet(ctx context.Context) error {
+	medians, err := b.smallFleet(ctx, slices.DeleteFunc(slices.Clone(b.tools), func(name string) bool { return name == nameKubectl }))
+	if err != nil {
 		return err
 	}
-	peers := map[string]fleetResult{}
-	for _, name := range b.tools {
-		if name == nameRevisor || name == nameKubectl {
-			continue
-		}
-		var result fleetResult
-		if err := b.onSite(ctx, func(s *site) error {
-			return s.withTool(ctx, name, func(t tool) (err error) {
-				if result.install, err = s.measureTool(ctx, t, plain...); err == nil {
-					result.proxyChange, err = s.measureTool(ctx, t, proxied...)
-				}
-				return err
-			})
-		}); err != nil {
-			return fmt.Errorf("%s: %w", name, err)
-		}
-		b.reportFleet(b.small, name, result)
-		peers[name] = result
-	}
-
+	ours, helm := medians[nameRevisor], medians[nameHelm]
 	work := fmt.Sprintf("%d apps: ", b.small)
-	b.report.judgeRatio(work+"install", ours.install.wall, 0.25, nameHelm, peers[nameHelm].install.wall)
-	b.report.judgeRatio(work+"a proxy change", ours.proxyChange.wall, 0.25, nameHelm, peers[nameHelm].proxyChange.wall)
+	b.report.judgeRatio(work+"install", ours.install.wall, 0.25, nameHelm, helm.install.wall)
+	b.report.judgeRatio(work+"a proxy change", ours.proxyChange.wall, 0.25, nameHelm, helm.proxyChange.wall)
 	count := countWrites(ours.proxyChange)
 	each := func(total int) float64 { return float64(total) / float64(b.small) }
 	b.report.judge(work+"a proxy change", fmt.Sprintf("each: 1 write to its Deployment, ≤ %d of bookkeeping", maxBookkeeping),
@@ -155,12 +165,15 @@ func countWrites(m measurement) (count writeCount) {
 }
 
 func (b *bench) runLargeFleet(ctx context.Context) error {
-	small, err := b.smallFleet(ctx)
-	if err != nil {
-		return err
+	if b.fleetTimes == nil {
+		if _, err := b.smallFleet(ctx, []string{nameRevisor}); err != nil {
+			return err
+		}
 	}
+	small := b.fleetTimes
 	work := fmt.Sprintf("%d apps: ", b.large)
-	large, err := b.runFleet(ctx, b.large, func(r *revisor, apps []*release) error {
+	large, err := b.runFleet(ctx, b.large, func(r *revisor, apps []*release, result fleetResult) error {
+		b.reportFleet(b.large, nameRevisor, result)
 		if err := r.judgeRSS(ctx, work+"install, then a proxy change"); err != nil {
 			return err
 		}

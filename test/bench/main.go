@@ -59,7 +59,7 @@ func main() {
 	flag.StringVar(&b.binary, "binary", "bin/revisor", "the binary to measure")
 	flag.StringVar(&b.corpus, "corpus", os.Getenv("CORPUS"), "folder of real bundles, as bundles/<package>/<version>/")
 	flag.StringVar(&b.operators, "operators", "limitador,kuadrant,argocd", "the operators to compare on")
-	flag.IntVar(&b.runs, "runs", 3, "runs for each operator, of which the median counts")
+	flag.IntVar(&b.runs, "runs", 3, "runs for each operator and for the small fleet, of which the median counts")
 	flag.IntVar(&b.small, "small", 100, "extensions in the small fleet")
 	flag.IntVar(&b.large, "large", 1000, "extensions in the large fleet")
 	flag.DurationVar(&b.idle, "idle", 20*time.Second, "how long to watch the idle controller")

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"iter"
 	"os"
 	"path/filepath"
 	"slices"
@@ -125,34 +126,43 @@ func (b *bench) stepsOf(ctx context.Context, operator string) ([]*release, error
 	return steps, nil
 }
 
-// takeTurns has each tool take the steps on an emptied cluster. Each run begins with another tool.
+// turns yields each tool once for each run, and begins each run with another.
+func (b *bench) turns(tools []string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for run := range b.runs {
+			for turn := range tools {
+				name := tools[(run+turn)%len(tools)]
+				isFloor := name == nameFloor || name == nameCheckedFloor // No target depends on them, so they run once.
+				if (run == 0 || !isFloor) && !yield(name) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// takeTurns has each tool take the steps on an emptied cluster.
 func (s *site) takeTurns(ctx context.Context, steps []*release) (map[trial][]measurement, error) {
 	empty, err := cluster.TakeSnapshot(ctx, s.cluster.Config(), namespace, systemNamespace)
 	if err != nil {
 		return nil, err
 	}
 	samples := map[trial][]measurement{}
-	for run := range s.runs {
-		for turn := range s.tools {
-			name := s.tools[(run+turn)%len(s.tools)]
-			if run > 0 && (name == nameFloor || name == nameCheckedFloor) {
-				continue // No target depends on them.
-			}
-			if err := s.withTool(ctx, name, func(t tool) error {
-				for step, r := range steps {
-					sample, err := s.measureTool(ctx, t, r)
-					if err != nil {
-						return fmt.Errorf("%s, %s: %w", name, stepNames[step], err)
-					}
-					samples[trial{name, step}] = append(samples[trial{name, step}], sample)
+	for name := range s.turns(s.tools) {
+		if err := s.withTool(ctx, name, func(t tool) error {
+			for step, r := range steps {
+				sample, err := s.measureTool(ctx, t, r)
+				if err != nil {
+					return fmt.Errorf("%s, %s: %w", name, stepNames[step], err)
 				}
-				return nil
-			}); err != nil {
-				return nil, err
+				samples[trial{name, step}] = append(samples[trial{name, step}], sample)
 			}
-			if err := empty.Restore(ctx); err != nil {
-				return nil, err
-			}
+			return nil
+		}); err != nil {
+			return nil, err
+		}
+		if err := empty.Restore(ctx); err != nil {
+			return nil, err
 		}
 	}
 	return samples, nil
