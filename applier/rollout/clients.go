@@ -21,10 +21,11 @@ import (
 
 // clients share one connection pool.
 type clients struct {
-	typed    kubernetes.Interface
-	crds     apiextensions.CustomResourceDefinitionInterface
-	dynamic  dynamic.Interface
-	metadata metadata.Interface
+	typed      kubernetes.Interface
+	crds       apiextensions.CustomResourceDefinitionInterface
+	extensions rest.Interface
+	dynamic    dynamic.Interface
+	metadata   metadata.Interface
 }
 
 func newClients(config *rest.Config) (*clients, error) {
@@ -48,7 +49,7 @@ func newClients(config *rest.Config) (*clients, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.crds = extensions.CustomResourceDefinitions()
+	c.crds, c.extensions = extensions.CustomResourceDefinitions(), extensions.RESTClient()
 	return c, nil
 }
 
