@@ -54,6 +54,9 @@ func (e *ConfigError) In(file string) string {
 
 // ParseConfig reads JSON or YAML. No data is the empty config. Its error is a *ConfigError.
 func ParseConfig(data []byte) (Config, error) {
+	if len(data) == 0 {
+		return Config{}, nil
+	}
 	if len(data) > MaxConfigBytes {
 		return Config{}, &ConfigError{[]document.Problem{{Message: fmt.Sprintf("larger than %d MiB, which is the limit", MaxConfigBytes>>20)}}}
 	}
