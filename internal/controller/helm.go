@@ -71,6 +71,8 @@ type helmApplier struct {
 	engine    *rollout.Engine
 	events    eventWriter
 	retry     perExtension[backoff]
+	// began is when the work on a release began, until it has rolled out.
+	began perExtension[time.Time]
 }
 
 func (h *helmApplier) hasRevisions(ctx context.Context, extension *v1.ClusterExtension) (bool, error) {
@@ -89,7 +91,11 @@ func (h *helmApplier) Apply(ctx context.Context, request applier.Request) (appli
 	if newest := request.History.Newest(); newest != nil && !helm.IsRelease(newest) {
 		return h.recorder.Apply(ctx, request)
 	}
+	began := time.Now()
 	outcome, err := h.releases.Apply(ctx, request)
+	if len(outcome.Created) > 0 {
+		*h.began.of(request.Extension.Name) = began
+	}
 	// What runs is kept in repair even when the next release cannot be made.
 	return outcome, errors.Join(err, h.enforce(ctx, request.Extension, &outcome))
 }
@@ -123,6 +129,10 @@ func (h *helmApplier) enforce(ctx context.Context, extension *v1.ClusterExtensio
 	}
 	outcome.Again = soonest(outcome.Again, time.Until(deadlineOf(running)))
 	if report.Complete {
+		if began := *h.began.of(extension.Name); !began.IsZero() {
+			metrics.RolledOut(running, time.Since(began))
+		}
+		h.began.forget(extension.Name)
 		outcome.History, err = h.releases.Complete(ctx, extension, outcome.History)
 	} else if installed := outcome.History.Installed(); installed != running {
 		err = h.inspect(ctx, extension, installed)
@@ -150,6 +160,7 @@ func (h *helmApplier) inspect(ctx context.Context, extension *v1.ClusterExtensio
 
 func (h *helmApplier) Remove(ctx context.Context, extension *v1.ClusterExtension) error {
 	h.retry.forget(extension.Name)
+	h.began.forget(extension.Name)
 	return errors.Join(h.releases.Remove(ctx, extension), h.recorder.Remove(ctx, extension))
 }
 
