@@ -73,9 +73,7 @@ func init() {
 			}
 		})
 	})
-	trait(`a large schema`, func(...string) fixture.Modifier {
-		return func(b *fixture.Bundle) { schemaOf(b).Description = strings.Repeat("A widget. ", 20_000) }
-	})
+	trait(`a large schema`, func(...string) fixture.Modifier { return fixture.WithLargeSchema() })
 	trait(`a description of its metadata`, func(...string) fixture.Modifier {
 		return func(b *fixture.Bundle) {
 			schemaOf(b).Properties["metadata"] = apiextensionsv1.JSONSchemaProps{Type: "object", Description: "Not allowed here."}

@@ -25,10 +25,10 @@ var soakVersions = []struct {
 	modifiers func(name string) []fixture.Modifier
 }{
 	{"1.0.0", func(name string) []fixture.Modifier {
-		return []fixture.Modifier{fixture.WithConfigMap(name + "-legacy")}
+		return []fixture.Modifier{fixture.WithConfigMap(name + "-legacy"), fixture.WithLargeSchema()}
 	}},
 	{"2.0.0", func(name string) []fixture.Modifier {
-		return []fixture.Modifier{fixture.WithCRD("extra" + name), fixture.WithClusterRole(name + "-viewer")}
+		return []fixture.Modifier{fixture.WithCRD("extra" + name), fixture.WithLargeSchema(), fixture.WithClusterRole(name + "-viewer")}
 	}},
 	{"3.0.0", func(name string) []fixture.Modifier {
 		return []fixture.Modifier{fixture.WithManifests("apiVersion: v1\nkind: Secret\nmetadata: {name: " + name + "-token}\nstringData: {a: b}")}
