@@ -43,6 +43,9 @@ type Engine struct {
 	inventory *inventory
 	kinds     *kinds
 
+	// converting is held while a large CRD exists as Go types, which take ten times its size.
+	converting sync.Mutex
+
 	mu sync.Mutex
 	// plans are kept by extension to save requests. Losing them costs only those.
 	plans map[string]map[planKey]*plan

@@ -6,6 +6,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/revision"
@@ -19,9 +20,16 @@ func (e *Engine) rehearse(ctx context.Context, extension *v1.ClusterExtension, t
 	if t.existing != nil && !t.existing.isWrittenOnlyFor(extension.Name) || !isLargeCRD(t.manifest) {
 		return false
 	}
+	request, err := e.rehearsalOf(t)
+	return err == nil && request.Do(as(ctx, extension)).Error() == nil
+}
+
+func (e *Engine) rehearsalOf(t *trial) (*rest.Request, error) {
+	e.converting.Lock()
+	defer e.converting.Unlock()
 	crd, err := revision.AsCRD(t.manifest)
 	if err != nil {
-		return false
+		return nil, err
 	}
 	for _, version := range crd.Spec.Versions {
 		if version.Schema != nil {
@@ -35,7 +43,7 @@ func (e *Engine) rehearse(ctx context.Context, extension *v1.ClusterExtension, t
 		crd.ManagedFields = []metav1.ManagedFieldsEntry{{}} // The server then does not work out who owns what.
 	}
 	return request.Resource("customresourcedefinitions").Param("dryRun", metav1.DryRunAll).Param("fieldManager", v1.FieldManager).
-		UseProtobufAsDefault().SetHeader("Accept", onlyMetadata).Body(crd).Do(as(ctx, extension)).Error() == nil
+		UseProtobufAsDefault().SetHeader("Accept", onlyMetadata).Body(crd), nil
 }
 
 // isWrittenOnlyFor reports whether an apply would have nothing to merge with, so that an update gives the same object.
