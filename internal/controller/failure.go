@@ -8,7 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
-// rewordTime is how long status keeps its words for a failure that goes on.
+// rewordTime is how long status keeps its words for a failure or a rollout that goes on.
 //
 // The text of a failed request can differ each time, by a port or a request's id. Each new text would be written,
 // and each write would bring the next attempt at once, in place of the backoff.

@@ -25,8 +25,8 @@ type pacing struct {
 	// unsettled is the running revision while it is unfinished, and since when.
 	unsettled      types.UID
 	unsettledSince time.Time
-	// failureTold is when its status last told of an object that could not be written.
-	failureTold time.Time
+	// told is when its status last told of an unfinished state.
+	told time.Time
 }
 
 func isFinished(report rollout.Report) bool { return report.Complete && len(report.Leftovers) == 0 }
@@ -55,12 +55,11 @@ func (p *rolloutPass) isWorthWriting(ctx context.Context, running *v1.ClusterExt
 		p.againIn(min(wait-lasted, settleTime))
 		return false
 	}
-	if report.Failed || report.Retry && len(report.Leftovers) > 0 {
-		if time.Since(state.failureTold) <= rewordTime {
-			return false
-		}
-		state.failureTold = time.Now()
+	if remaining := rewordTime - time.Since(state.told); remaining > 0 {
+		p.againIn(remaining)
+		return false
 	}
+	state.told = time.Now()
 	p.engine.Explain(ctx, report)
 	if lasted < restartTime && isRoutineRestart(running, p.history.Installed(), *report) {
 		p.state.retry = max(p.state.retry, backoff(settleTime))
