@@ -29,7 +29,7 @@ func TestMemoryLimitFollowsTheLiveHeap(t *testing.T) {
 		}
 	}
 	const size, ceiling = 200 << 20, 250 << 20
-	moveMemoryLimit(ceiling)
+	setTarget(ceiling)
 	held := make([]byte, size)
 	await("rise to its ceiling", func(limit int64) bool { return limit == ceiling })
 	runtime.KeepAlive(held)
