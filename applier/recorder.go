@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
@@ -27,6 +28,8 @@ type Recorder struct {
 	// attempted is the highest number that was sent in a create, by extension. Neither a
 	// stale cache nor a lost reply may hide that revision, or its target would get a second one.
 	attempted map[string]int64
+	// expired is the revisions that have been deleted but were still listed, from a stale cache, by extension.
+	expired map[string][]types.UID
 }
 
 // A Lister returns an extension's revisions. It may read from a cache.
@@ -35,7 +38,7 @@ type Lister func(ctx context.Context, extension string) (revision.History, error
 // NewRecorder returns a Recorder that writes, and makes sure of what list may have missed, through c.
 // That client must read from the API server.
 func NewRecorder(c client.Client, contents *Store, list Lister) *Recorder {
-	return &Recorder{client: c, store: contents, list: list, attempted: map[string]int64{}}
+	return &Recorder{client: c, store: contents, list: list, attempted: map[string]int64{}, expired: map[string][]types.UID{}}
 }
 
 // History implements Applier.
@@ -207,7 +210,7 @@ func (r *Recorder) confirmNotDeleted(ctx context.Context, extension *v1.ClusterE
 // tidy deletes expired revisions, then the stored content that nothing refers to.
 func (r *Recorder) tidy(ctx context.Context, extension *v1.ClusterExtension, outcome *Outcome) error {
 	expired := revision.Expired(extension.Spec.Rollout, outcome.History)
-	if err := r.delete(ctx, expired); err != nil {
+	if err := r.expire(ctx, extension.Name, expired); err != nil {
 		return err
 	}
 	outcome.History = slices.DeleteFunc(slices.Clone(outcome.History),
@@ -222,6 +225,24 @@ func (r *Recorder) tidy(ctx context.Context, extension *v1.ClusterExtension, out
 	var err error
 	outcome.Again, err = r.store.Sweep(ctx, extension, keep)
 	return err
+}
+
+// expire deletes the revisions that the last call has not.
+func (r *Recorder) expire(ctx context.Context, extension string, revisions revision.History) error {
+	r.mu.Lock()
+	deleted := r.expired[extension]
+	r.mu.Unlock()
+	left := slices.DeleteFunc(slices.Clone(revisions), func(rev *v1.ClusterExtensionRevision) bool { return slices.Contains(deleted, rev.UID) })
+	if err := r.delete(ctx, left); err != nil {
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.expired, extension)
+	for _, rev := range revisions {
+		r.expired[extension] = append(r.expired[extension], rev.UID)
+	}
+	return nil
 }
 
 func (r *Recorder) delete(ctx context.Context, revisions revision.History) error {
@@ -248,5 +269,6 @@ func (r *Recorder) Remove(ctx context.Context, extension *v1.ClusterExtension) e
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.attempted, extension.Name)
+	delete(r.expired, extension.Name)
 	return nil
 }

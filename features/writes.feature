@@ -32,6 +32,24 @@ Feature: Writes are proportional to the change
     And the controller has written "clusterextensions", "clusterextensionrevisions" and "secrets" at most 10 times
     And "widgets" warns of "ServiceMonitor"
 
+  Scenario: A revision that expires is deleted once, though the cache lags
+    Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
+    And the controller reaches the API server through a faulty proxy
+    And "widgets:1.0.0" is installed with:
+      """
+      rollout: {historyLimit: 0}
+      """
+    And the watch on "clusterextensionrevisions" lags
+    When I set the config of "widgets" to:
+      """
+      deploymentConfig: {env: [{name: A, value: b}]}
+      """
+    And I upgrade "widgets" to "2.0.0"
+    And "widgets" runs version "2.0.0"
+    And the ClusterExtensionRevision "widgets-1" is gone
+    And the cluster settles
+    Then the controller has deleted nothing twice
+
   Scenario: A pod that cannot start with the new proxy is reported
     Given the bundle "widgets:1.0.0"
     And the controller is running

@@ -31,6 +31,7 @@ func init() {
 		sc.Step(`^each write lands, but its reply is lost$`, m.loseReplies)
 		sc.Step(`^writes to `+quoted+` break off$`, m.breakWrites)
 		sc.Step(`^writes to `+quoted+` land, but the controller cannot learn that$`, m.hideWrites)
+		sc.Step(`^the watch on `+quoted+` lags$`, func(resource string) { m.proxy.DelayWatches(resource, watchLag) })
 		sc.Step(`^the faults end$`, m.endFaults)
 		sc.Step(`^the cluster settles$`, func() error { return m.settle(m.audit.check) })
 		sc.Step(`^there have been at least (\d+) faults$`, func(count int) error {

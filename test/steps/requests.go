@@ -41,6 +41,9 @@ func init() {
 			}
 			return err
 		})
+		sc.Step(`^the controller has deleted nothing twice$`, func() error {
+			return w.expectRequests(cluster.Controller, 0, func(r cluster.Request) bool { return r.Verb == "delete" && r.Code == http.StatusNotFound })
+		})
 		sc.Step(`^the controller has made no request but watches$`, func() error {
 			return w.expectRequests(cluster.Controller, 0, func(r cluster.Request) bool { return r.Verb != "watch" })
 		})
