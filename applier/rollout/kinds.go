@@ -93,17 +93,25 @@ func (s *kinds) find(ctx context.Context, extension string, gvk schema.GroupVers
 	s.mu.Unlock()
 
 	if k == nil && !stillMissing {
-		list, err := s.clients.typed.Discovery().ServerResourcesForGroupVersion(gvk.GroupVersion().String())
-		if err != nil && !apierrors.IsNotFound(err) {
-			return nil, fmt.Errorf("discovering %s: %w", gvk.GroupVersion(), err)
+		var err error
+		if k, err = s.discover(gvk); err != nil {
+			return nil, err
 		}
-		k = findKind(list, gvk.GroupKind())
 	}
 	if k == nil {
 		s.await(extension, gvk)
 		return nil, errNotServed
 	}
 	return k, s.add(k).wait(ctx)
+}
+
+// discover asks the API server for a kind. It is nil if that is not served.
+func (s *kinds) discover(gvk schema.GroupVersionKind) (*kind, error) {
+	list, err := s.clients.typed.Discovery().ServerResourcesForGroupVersion(gvk.GroupVersion().String())
+	if err != nil && !apierrors.IsNotFound(err) {
+		return nil, fmt.Errorf("discovering %s: %w", gvk.GroupVersion(), err)
+	}
+	return findKind(list, gvk.GroupKind()), nil
 }
 
 func findKind(list *metav1.APIResourceList, wanted schema.GroupKind) *kind {

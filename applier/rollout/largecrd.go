@@ -17,7 +17,7 @@ func isLargeCRD(manifest *unstructured.Unstructured) bool {
 	return largeCRD <= size && size < oversizeCRD
 }
 
-// jsonSize estimates the length of a value's JSON, in a tenth of the time that encoding it takes.
+// jsonSize estimates the length of a value's JSON without encoding it.
 func jsonSize(value any) int {
 	size := len(`"",`)
 	switch value := value.(type) {

@@ -23,7 +23,7 @@ func IsPlaceholder(crd *apiextensionsv1.CustomResourceDefinition) bool {
 		!slices.ContainsFunc(crd.Spec.Versions, func(version apiextensionsv1.CustomResourceDefinitionVersion) bool { return version.Served })
 }
 
-func (l *live) isPlaceholder() bool { return l != nil && l.digest == placeholderDigest }
+func (l *live) isPlaceholder() bool { return l.digest == placeholderDigest }
 
 func versionsOf(crd *unstructured.Unstructured) []any {
 	field, _, _ := unstructured.NestedFieldNoCopy(crd.Object, "spec", "versions")
@@ -88,8 +88,7 @@ func (e *Engine) confirmServed(p *plan, report *Report) {
 			if it.unserved.Empty() {
 				continue
 			}
-			list, _ := e.clients.typed.Discovery().ServerResourcesForGroupVersion(it.unserved.GroupVersion().String()) // Any error means not yet.
-			if findKind(list, it.unserved.GroupKind()) != nil {
+			if k, _ := e.kinds.discover(it.unserved); k != nil { // Any error means not yet.
 				it.unserved = schema.GroupVersionKind{}
 				continue
 			}
