@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/revisor-k8s/revisor/internal/document"
+	"github.com/revisor-k8s/revisor/internal/bundle/document"
 )
 
 // maxListed keeps a report short enough for a condition's message.

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"sync/atomic"
 
-	"github.com/revisor-k8s/revisor/internal/document"
+	"github.com/revisor-k8s/revisor/internal/bundle/document"
 )
 
 // Limits on a bundle's manifests and metadata. The largest real bundles have a few MiB in under 100 files.

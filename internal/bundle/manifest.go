@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/revisor-k8s/revisor/internal/document"
+	"github.com/revisor-k8s/revisor/internal/bundle/document"
 )
 
 var (

@@ -9,8 +9,8 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/catalog"
-	"github.com/revisor-k8s/revisor/internal/catalog/store"
-	"github.com/revisor-k8s/revisor/internal/source"
+	"github.com/revisor-k8s/revisor/internal/controller/catalog/store"
+	"github.com/revisor-k8s/revisor/internal/registry"
 )
 
 // catalogs returns the enabled catalogs, or those of them that are named, with the indexes
@@ -48,7 +48,7 @@ func (c *cluster) indexOf(ctx context.Context, clusterCatalog *v1.ClusterCatalog
 }
 
 // readCatalog reads a folder or a file if there is one of that name, else an image.
-func readCatalog(ctx context.Context, registry *source.Client, location string) (*catalog.Index, error) {
+func readCatalog(ctx context.Context, registry *registry.Client, location string) (*catalog.Index, error) {
 	if _, err := os.Stat(location); errors.Is(err, os.ErrNotExist) && looksLikeImage(location) {
 		return registry.PullCatalog(ctx, location)
 	}

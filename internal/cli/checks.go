@@ -10,14 +10,14 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/rollout"
-	"github.com/revisor-k8s/revisor/internal/preflight"
+	"github.com/revisor-k8s/revisor/internal/check"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
 // check adds to a change what the controller's CRD and permission checks would find. They run as the user, who may
 // not be allowed to read all that they need.
 func (c *cluster) check(ctx context.Context, review rollout.Review, result *change) {
-	verdict, err := preflight.Guard{Client: c}.Check(ctx, review)
+	verdict, err := check.Guard{Client: c}.Check(ctx, review)
 	if err != nil {
 		result.Warnings = append(result.Warnings, "the checks could not be run from here: "+err.Error())
 	}

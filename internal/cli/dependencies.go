@@ -15,8 +15,8 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/bundle"
 	"github.com/revisor-k8s/revisor/internal/catalog"
-	"github.com/revisor-k8s/revisor/internal/source"
-	"github.com/revisor-k8s/revisor/internal/terminal"
+	"github.com/revisor-k8s/revisor/internal/cli/terminal"
+	"github.com/revisor-k8s/revisor/internal/registry"
 )
 
 // optionalPullTimeout bounds a pull that the command can do without: a workstation may have no way to the cluster's registry.
@@ -130,7 +130,7 @@ func extensionFor(dependency catalog.Dependency, dependent *v1.ClusterExtension,
 type dependencyPlanner struct {
 	cmd      *cobra.Command
 	cluster  *cluster
-	registry *source.Client
+	registry *registry.Client
 	// unreachable is set once an optional pull has failed, so that the others do not each wait in turn.
 	unreachable bool
 }

@@ -18,7 +18,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
-	"github.com/revisor-k8s/revisor/internal/terminal"
+	"github.com/revisor-k8s/revisor/internal/cli/terminal"
 )
 
 func newPlanCommand() *cobra.Command {

@@ -16,13 +16,13 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
 	"github.com/revisor-k8s/revisor/internal/bundle"
-	catalogs "github.com/revisor-k8s/revisor/internal/catalog/controller"
-	"github.com/revisor-k8s/revisor/internal/diff"
+	"github.com/revisor-k8s/revisor/internal/cli/diff"
+	catalogs "github.com/revisor-k8s/revisor/internal/controller/catalog"
 	"github.com/revisor-k8s/revisor/internal/proxy"
 	"github.com/revisor-k8s/revisor/internal/recipe"
+	"github.com/revisor-k8s/revisor/internal/registry"
 	"github.com/revisor-k8s/revisor/internal/render"
 	"github.com/revisor-k8s/revisor/internal/resolve"
-	"github.com/revisor-k8s/revisor/internal/source"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -30,7 +30,7 @@ import (
 type planner struct {
 	*cluster
 
-	registry *source.Client
+	registry *registry.Client
 }
 
 // ingredients are a bundle and a config.

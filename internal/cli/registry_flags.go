@@ -4,7 +4,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/spf13/cobra"
 
-	"github.com/revisor-k8s/revisor/internal/source"
+	"github.com/revisor-k8s/revisor/internal/registry"
 )
 
 // registryFlags say how a command reaches registries.
@@ -17,6 +17,6 @@ func addRegistryFlags(cmd *cobra.Command) *registryFlags {
 }
 
 // client uses the credentials of docker login and podman login.
-func (f *registryFlags) client() *source.Client {
-	return source.NewClient(source.Options{Keychain: authn.DefaultKeychain, RegistriesConf: f.registriesConf})
+func (f *registryFlags) client() *registry.Client {
+	return registry.NewClient(registry.Options{Keychain: authn.DefaultKeychain, RegistriesConf: f.registriesConf})
 }

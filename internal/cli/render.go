@@ -18,10 +18,10 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/revisor-k8s/revisor/internal/bundle"
-	"github.com/revisor-k8s/revisor/internal/preflight"
+	"github.com/revisor-k8s/revisor/internal/check"
+	"github.com/revisor-k8s/revisor/internal/cli/terminal"
+	"github.com/revisor-k8s/revisor/internal/registry"
 	"github.com/revisor-k8s/revisor/internal/render"
-	"github.com/revisor-k8s/revisor/internal/source"
-	"github.com/revisor-k8s/revisor/internal/terminal"
 )
 
 type renderFlags struct {
@@ -101,8 +101,8 @@ func (f *renderFlags) run(cmd *cobra.Command, location string) error {
 	}
 	printWarnings(cmd, result.Warnings)
 	if f.installerRBAC {
-		account := preflight.Account{Namespace: f.options.Namespace, Name: cmp.Or(f.serviceAccount, parsed.Package+"-installer")}
-		if result.Objects, err = preflight.InstallerRBAC(result.Objects, account, parsed.Name); err != nil {
+		account := check.Account{Namespace: f.options.Namespace, Name: cmp.Or(f.serviceAccount, parsed.Package+"-installer")}
+		if result.Objects, err = check.InstallerRBAC(result.Objects, account, parsed.Name); err != nil {
 			return err
 		}
 	}
@@ -131,7 +131,7 @@ func readConfigFile(name string, stdin io.Reader) (render.Config, error) {
 }
 
 // readBundle reads a folder if there is one of that name, else an image.
-func readBundle(ctx context.Context, registry *source.Client, location string) (bundle.Files, error) {
+func readBundle(ctx context.Context, registry *registry.Client, location string) (bundle.Files, error) {
 	info, err := os.Stat(location)
 	switch {
 	case err == nil && info.IsDir():

@@ -12,9 +12,9 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
 	"github.com/revisor-k8s/revisor/internal/helm"
+	"github.com/revisor-k8s/revisor/internal/registry"
 	"github.com/revisor-k8s/revisor/internal/render"
 	"github.com/revisor-k8s/revisor/internal/resolve"
-	"github.com/revisor-k8s/revisor/internal/source"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -107,7 +107,7 @@ func reasonFor(problem error) string {
 	switch {
 	case badConfig:
 		return v1.ReasonInvalidConfiguration
-	case errors.Is(problem, source.ErrInvalidReference), errors.Is(problem, helm.ErrRefused):
+	case errors.Is(problem, registry.ErrInvalidReference), errors.Is(problem, helm.ErrRefused):
 		return v1.ReasonBlocked
 	case errors.Is(problem, applier.ErrPulling):
 		return v1.ReasonRollingOut

@@ -9,13 +9,13 @@ import (
 	"time"
 
 	"github.com/revisor-k8s/revisor/internal/bundle"
-	"github.com/revisor-k8s/revisor/internal/metrics"
-	"github.com/revisor-k8s/revisor/internal/source"
+	"github.com/revisor-k8s/revisor/internal/controller/metrics"
+	"github.com/revisor-k8s/revisor/internal/registry"
 )
 
 // fetcher resolves tags and pulls bundles in the background.
 type fetcher struct {
-	registry *source.Client
+	registry *registry.Client
 	// decoding is shared with renders.
 	decoding decodingTurns
 	tags     jobs[string]
@@ -28,7 +28,7 @@ type pulled struct {
 	fault   error
 }
 
-func newFetcher(lifetime context.Context, registry *source.Client, wake func(string)) *fetcher {
+func newFetcher(lifetime context.Context, registry *registry.Client, wake func(string)) *fetcher {
 	return &fetcher{
 		registry: registry, decoding: newDecodingTurns(),
 		tags:  jobs[string]{lifetime: lifetime, wake: wake},
@@ -57,7 +57,7 @@ func (f *fetcher) pin(ctx context.Context, extension, reference, known string, p
 func (f *fetcher) pull(ctx context.Context, extension, image string) ([]byte, error) {
 	result, err := f.pulls.result(ctx, extension, image, 0, func(ctx context.Context) (pulled, error) {
 		files, err := metrics.Pull(ctx, metrics.Bundle, image, f.registry.PullBundle)
-		if errors.Is(err, source.ErrUnusable) {
+		if errors.Is(err, registry.ErrUnusable) {
 			return pulled{fault: err}, nil
 		} else if err != nil {
 			return pulled{}, err

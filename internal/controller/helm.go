@@ -12,9 +12,9 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
 	"github.com/revisor-k8s/revisor/applier/rollout"
+	"github.com/revisor-k8s/revisor/internal/controller/metrics"
 	"github.com/revisor-k8s/revisor/internal/helm"
-	"github.com/revisor-k8s/revisor/internal/metrics"
-	"github.com/revisor-k8s/revisor/internal/movein"
+	"github.com/revisor-k8s/revisor/internal/migrate"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -48,7 +48,7 @@ func chooseApplier(record *recordReconciler, enforce *rolloutReconciler, clients
 		return err
 	}
 	record.revisions = enforce.revisions
-	record.mover = movein.Mover{Client: clients.direct, WriterFor: clients.writerFor, OLMNamespace: options.OLMNamespace, CertProvider: options.CertProvider}
+	record.mover = migrate.Mover{Client: clients.direct, WriterFor: clients.writerFor, OLMNamespace: options.OLMNamespace, CertProvider: options.CertProvider}
 	if options.Applier != Helm {
 		record.mover.Releases = releases
 		return nil

@@ -9,7 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
-	"github.com/revisor-k8s/revisor/internal/movein"
+	"github.com/revisor-k8s/revisor/internal/migrate"
 	"github.com/revisor-k8s/revisor/internal/render"
 )
 
@@ -29,7 +29,7 @@ func (r *recordReconciler) holdUp(ctx context.Context, extension *v1.ClusterExte
 	}
 	var result reconcile.Result
 	progressing := isFalse(v1.TypeProgressing, v1.ReasonPaused, cause.Error())
-	if !errors.Is(cause, movein.ErrPaused) {
+	if !errors.Is(cause, migrate.ErrPaused) {
 		progressing, result.RequeueAfter = isTrue(v1.TypeProgressing, v1.ReasonRetrying, cause.Error()), state.retry.next()
 	}
 	status := *extension.Status.DeepCopy()

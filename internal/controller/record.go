@@ -22,9 +22,9 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
-	catalogs "github.com/revisor-k8s/revisor/internal/catalog/controller"
-	"github.com/revisor-k8s/revisor/internal/metrics"
-	"github.com/revisor-k8s/revisor/internal/movein"
+	catalogs "github.com/revisor-k8s/revisor/internal/controller/catalog"
+	"github.com/revisor-k8s/revisor/internal/controller/metrics"
+	"github.com/revisor-k8s/revisor/internal/migrate"
 	"github.com/revisor-k8s/revisor/internal/proxy"
 	"github.com/revisor-k8s/revisor/internal/recipe"
 	"github.com/revisor-k8s/revisor/internal/render"
@@ -48,7 +48,7 @@ type recordReconciler struct {
 	proxies      *proxy.Provider
 	certProvider render.CertProvider
 	revisions    applier.Lister
-	mover        movein.Mover
+	mover        migrate.Mover
 	turns        keymutex.KeyMutex
 	// busy reports whether rollouts have to queue.
 	busy func() bool
@@ -192,7 +192,7 @@ func (r *recordReconciler) prepare(
 	if extension.Spec.Rollout.PinnedRevision != 0 {
 		return request, facts // The pinned revision's bundle and config run, whatever the spec's are.
 	}
-	if kept := movein.Kept(extension, history); kept != nil {
+	if kept := migrate.Kept(extension, history); kept != nil {
 		facts.resolved.Bundle, sourceErr = *kept, nil
 	}
 	if sourceErr == nil {

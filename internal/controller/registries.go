@@ -4,8 +4,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/revisor-k8s/revisor/internal/proxy"
-	"github.com/revisor-k8s/revisor/internal/pullsecrets"
-	"github.com/revisor-k8s/revisor/internal/source"
+	"github.com/revisor-k8s/revisor/internal/registry"
+	"github.com/revisor-k8s/revisor/internal/registry/pullsecrets"
 )
 
 // RegistryOptions say how the controller reaches private and mirrored registries. Each may be empty.
@@ -15,8 +15,8 @@ type RegistryOptions struct {
 	RegistriesConf   string
 }
 
-func newRegistryClient(mgr manager.Manager, proxies *proxy.Provider, options RegistryOptions) (*source.Client, *pullsecrets.Keychain, error) {
-	if err := source.CheckRegistriesConf(options.RegistriesConf); err != nil {
+func newRegistryClient(mgr manager.Manager, proxies *proxy.Provider, options RegistryOptions) (*registry.Client, *pullsecrets.Keychain, error) {
+	if err := registry.CheckRegistriesConf(options.RegistriesConf); err != nil {
 		return nil, nil, err
 	}
 	credentials, err := pullsecrets.Setup(mgr, options.GlobalPullSecret)
@@ -25,11 +25,11 @@ func newRegistryClient(mgr manager.Manager, proxies *proxy.Provider, options Reg
 	}
 	var authorities func() []byte
 	if options.CADir != "" {
-		if authorities, err = source.Authorities(options.CADir); err != nil {
+		if authorities, err = registry.Authorities(options.CADir); err != nil {
 			return nil, nil, err
 		}
 	}
-	return source.NewClient(source.Options{
+	return registry.NewClient(registry.Options{
 		Transport: proxies.Transport(authorities), Keychain: credentials, RegistriesConf: options.RegistriesConf,
 	}), credentials, nil
 }

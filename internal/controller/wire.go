@@ -12,10 +12,10 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
 	"github.com/revisor-k8s/revisor/applier/rollout"
-	catalogs "github.com/revisor-k8s/revisor/internal/catalog/controller"
-	"github.com/revisor-k8s/revisor/internal/certs"
-	"github.com/revisor-k8s/revisor/internal/clusterproxy"
-	"github.com/revisor-k8s/revisor/internal/preflight"
+	"github.com/revisor-k8s/revisor/internal/check"
+	catalogs "github.com/revisor-k8s/revisor/internal/controller/catalog"
+	"github.com/revisor-k8s/revisor/internal/controller/certs"
+	clusterproxy "github.com/revisor-k8s/revisor/internal/controller/proxy"
 	"github.com/revisor-k8s/revisor/internal/proxy"
 	"github.com/revisor-k8s/revisor/internal/resolve"
 )
@@ -72,7 +72,7 @@ func wire(ctx context.Context, mgr manager.Manager, options Options) error {
 	engine, err := rollout.New(ctx, rollout.Options{
 		Config: mgr.GetConfig(),
 		Wake:   wake,
-		Guards: []rollout.Guard{preflight.Guard{Client: clients.direct, WriterFor: clients.writerFor}},
+		Guards: []rollout.Guard{check.Guard{Client: clients.direct, WriterFor: clients.writerFor}},
 		Manifest: func(ctx context.Context, entry v1.PhaseObject) (*unstructured.Unstructured, error) {
 			return applier.Manifest(ctx, store, entry)
 		},

@@ -11,7 +11,7 @@ import (
 	kjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/revisor-k8s/revisor/internal/document"
+	"github.com/revisor-k8s/revisor/internal/bundle/document"
 )
 
 // MaxConfigBytes is more than etcd would store in an extension.

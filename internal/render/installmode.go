@@ -6,7 +6,7 @@ import (
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 
 	"github.com/revisor-k8s/revisor/internal/bundle"
-	"github.com/revisor-k8s/revisor/internal/document"
+	"github.com/revisor-k8s/revisor/internal/bundle/document"
 )
 
 // checkInstallMode reports whether the operator, installed in namespace, can watch watched (empty for all).

@@ -6,13 +6,13 @@ import (
 	"fmt"
 
 	"github.com/revisor-k8s/revisor/internal/bundle"
+	"github.com/revisor-k8s/revisor/internal/registry"
 	"github.com/revisor-k8s/revisor/internal/render"
-	"github.com/revisor-k8s/revisor/internal/source"
 )
 
 // inspect reads the user's bundle, and finds the least config with which it installs.
 func inspect(ctx context.Context, image string) (parsed *bundle.Bundle, config []byte, err error) {
-	files, err := source.NewClient(source.Options{}).PullBundle(ctx, image)
+	files, err := registry.NewClient(registry.Options{}).PullBundle(ctx, image)
 	if err != nil {
 		return nil, nil, err
 	}

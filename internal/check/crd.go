@@ -1,0 +1,133 @@
+package check
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier/rollout"
+	"github.com/revisor-k8s/revisor/revision"
+)
+
+const (
+	concurrentCRDs   = 4
+	enforcementField = "spec.install.preflight.crdUpgradeSafety.enforcement"
+)
+
+var crdKind = schema.GroupKind{Group: apiextensionsv1.GroupName, Kind: "CustomResourceDefinition"}
+
+// crdOutcome is the judgement of one CRD. The zero value lets it be replaced.
+type crdOutcome struct {
+	fault, warning string
+	// held says why the live CRD stays.
+	held string
+	// restore means that Prepare must first take the storage version back.
+	restore bool
+}
+
+func (g Guard) checkCRDs(ctx context.Context, review rollout.Review) (verdict rollout.Verdict, restored []v1.ObjectIdentity, err error) {
+	outcomes := make([]crdOutcome, len(review.Writes))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(concurrentCRDs)
+	for i, write := range review.Writes {
+		if write.Manifest.GroupVersionKind().GroupKind() == crdKind {
+			group.Go(func() (err error) {
+				outcomes[i], err = g.checkCRD(ctx, review, write)
+				return err
+			})
+		}
+	}
+	if err := group.Wait(); err != nil {
+		return verdict, nil, err
+	}
+	for i, outcome := range outcomes {
+		id := revision.IdentityOf(review.Writes[i].Manifest)
+		prefix := id.String() + ": "
+		switch {
+		case outcome.fault != "":
+			verdict.Faults = append(verdict.Faults, prefix+outcome.fault)
+		case outcome.held != "":
+			verdict.Held = append(verdict.Held, v1.ObjectStatus{ObjectIdentity: id, Message: outcome.held})
+		case outcome.warning != "":
+			verdict.Warnings = append(verdict.Warnings, prefix+outcome.warning)
+		}
+		if outcome.restore {
+			restored = append(restored, id)
+		}
+		// A dry run of our own refused CRD would only repeat the fault in the API server's words.
+		if outcome.restore || outcome.fault != "" && !review.Writes[i].Create {
+			verdict.Prepared = append(verdict.Prepared, id)
+		}
+	}
+	return verdict, restored, nil
+}
+
+func (g Guard) checkCRD(ctx context.Context, review rollout.Review, write rollout.Write) (crdOutcome, error) {
+	enforcement := cmp.Or(review.Extension.Spec.Install.Preflight.CRDUpgradeSafety.Enforcement, v1.EnforcementInUse)
+	if enforcement == v1.EnforcementNone && !review.Rollback {
+		return crdOutcome{}, nil
+	}
+	live := &crd{}
+	notOlder := &client.GetOptions{Raw: &metav1.GetOptions{ResourceVersion: write.ResourceVersion}}
+	if err := g.Client.Get(ctx, client.ObjectKey{Name: write.Manifest.GetName()}, live, notOlder); err != nil || rollout.IsPlaceholder(live) {
+		return crdOutcome{}, client.IgnoreNotFound(err)
+	}
+	next, err := AsCRD(write.Manifest)
+	if err != nil {
+		return crdOutcome{fault: err.Error()}, nil //nolint:nilerr // No retry cures a malformed manifest.
+	}
+	var outcome crdOutcome
+	if review.Rollback {
+		outcome = g.judgeRollback(ctx, live, next, enforcement)
+	} else {
+		outcome = g.judgeUpgrade(ctx, live, next, enforcement)
+	}
+	return outcome, ctx.Err()
+}
+
+func (g Guard) judgeUpgrade(ctx context.Context, live, next *crd, enforcement v1.CRDUpgradeSafetyEnforcement) crdOutcome {
+	if fatal := findingsOf(fatalRisks(live, next)); fatal.count > 0 {
+		cure := "back up its objects and delete the CRD to go on"
+		if live.Spec.Scope == next.Spec.Scope {
+			cure = "rewrite its objects at a version that stays, then remove " + strings.Join(droppedVersions(live, next), ", ") + " from the CRD's status.storedVersions"
+		}
+		return crdOutcome{fault: fatal.String() + "; " + cure}
+	}
+	risks := findingsOf(Risks(live, next))
+	if enforcement == v1.EnforcementStrict && risks.count > 0 {
+		return crdOutcome{fault: risks.counted("unsafe change") + "; set " + enforcementField + ": InUse to block only what harms a stored object"}
+	}
+	harm, err := harmToStored(ctx, g.Client, live, next, beyondDefaults)
+	switch {
+	case err != nil:
+		return crdOutcome{fault: err.Error() + "; to go on unchecked, set " + enforcementField + ": None"}
+	case harm.count > 0:
+		return crdOutcome{fault: harm.String() + "; edit or delete these objects, or set " + enforcementField + ": None"}
+	case risks.count > 0:
+		risks.first = risks.first[:1] // Nobody has to act on these, and diff lists them all.
+		return crdOutcome{warning: "no stored object is harmed by " + risks.counted("risky change")}
+	}
+	return crdOutcome{}
+}
+
+// AsCRD reads a manifest as a CustomResourceDefinition that has a storage version.
+func AsCRD(manifest *unstructured.Unstructured) (*apiextensionsv1.CustomResourceDefinition, error) {
+	typed, err := revision.AsCRD(manifest)
+	if err != nil {
+		return nil, err
+	}
+	if !slices.ContainsFunc(typed.Spec.Versions, func(v apiextensionsv1.CustomResourceDefinitionVersion) bool { return v.Storage }) {
+		return nil, fmt.Errorf("the manifest has no storage version; it must be an %s CRD", apiextensionsv1.SchemeGroupVersion)
+	}
+	return typed, nil
+}

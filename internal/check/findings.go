@@ -1,0 +1,54 @@
+package check
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+const (
+	findingsShown = 5
+	findingLength = 300
+)
+
+// findings counts any number of faults and keeps the first few, so that a message always fits in a condition.
+type findings struct {
+	first []string
+	count int
+}
+
+func findingsOf(risks []Risk) findings {
+	var found findings
+	for _, risk := range risks {
+		found.add(risk.String())
+	}
+	return found
+}
+
+func (f *findings) add(text string) {
+	if len(text) > findingLength {
+		text = strings.ToValidUTF8(text[:findingLength], "") + "…"
+	}
+	if slices.Contains(f.first, text) {
+		return
+	}
+	if f.count++; len(f.first) < findingsShown {
+		f.first = append(f.first, text)
+	}
+}
+
+func (f *findings) String() string {
+	text := strings.Join(f.first, "; ")
+	if more := f.count - len(f.first); more > 0 {
+		text += fmt.Sprintf("; and %d more", more)
+	}
+	return text
+}
+
+// counted is "3 nouns: first; second; third".
+func (f *findings) counted(noun string) string {
+	if f.count != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s: %s", f.count, noun, f)
+}

@@ -1,0 +1,149 @@
+package check
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	structuralschema "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/listtype"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	celconfig "k8s.io/apiserver/pkg/apis/cel"
+)
+
+// validator treats an object as the API server would under one schema.
+type validator struct {
+	structural *structuralschema.Structural
+	openAPI    validation.SchemaValidator
+	rules      *cel.Validator
+}
+
+func newValidator(schema *schemaProps) (*validator, error) {
+	var internal apiextensions.JSONSchemaProps
+	if err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(schema, &internal, nil); err != nil {
+		return nil, err
+	}
+	structural, err := structuralschema.NewStructural(&internal)
+	if err != nil {
+		return nil, err
+	}
+	// The code below assumes a structural schema, which only the API server has checked so far.
+	if errs := structuralschema.ValidateStructural(nil, structural); len(errs) > 0 {
+		return nil, errs.ToAggregate()
+	}
+	openAPI, _, err := validation.NewSchemaValidator(&internal)
+	if err != nil {
+		return nil, err
+	}
+	return &validator{structural, openAPI, cel.NewValidator(structural, true, celconfig.PerCallLimit)}, nil
+}
+
+func (v *validator) prune(object map[string]any) []string {
+	return pruning.PruneWithOptions(object, v.structural, true, structuralschema.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})
+}
+
+// admit returns the fields that would be pruned from an object, and what would be invalid in the rest.
+func (v *validator) admit(ctx context.Context, stored map[string]any) (pruned []string, invalid field.ErrorList) {
+	object := runtime.DeepCopyJSON(stored)
+	pruned = v.prune(object)
+	defaulting.PruneNonNullableNullsWithoutDefaults(object, v.structural)
+	defaulting.Default(object, v.structural)
+
+	invalid = validation.ValidateCustomResource(nil, object, v.openAPI)
+	invalid = append(invalid, listtype.ValidateListSetsAndMaps(nil, v.structural, object)...)
+	if v.rules != nil && !slices.ContainsFunc(invalid, func(e *field.Error) bool { return e.Type == field.ErrorTypeTypeInvalid }) {
+		// The object is its own predecessor: transition rules must allow an update that changes nothing.
+		broken, _ := v.rules.Validate(ctx, nil, v.structural, object, object, celconfig.RuntimeCELCostBudget)
+		invalid = append(invalid, broken...)
+	}
+	return pruned, invalid
+}
+
+// schemaChange finds what moving from one schema to another does to objects.
+type schemaChange struct{ from, to *validator }
+
+func newSchemaChange(from, to *schemaProps) (change schemaChange, err error) {
+	if change.from, err = newValidator(from); err != nil {
+		return change, fmt.Errorf("the installed schema is not valid: %w", err)
+	}
+	if change.to, err = newValidator(to); err != nil {
+		return change, fmt.Errorf("the new schema is not valid: %w", err)
+	}
+	return change, nil
+}
+
+// losses says which pruned fields count as lost.
+type losses bool
+
+const (
+	// anyField is for choices that block nothing.
+	anyField losses = true
+	// beyondDefaults spares a field that holds its old default. Every object has one, and no edit can remove it.
+	beyondDefaults losses = false
+)
+
+// dropDefaults removes each field that defaulting would put back as it is.
+func dropDefaults(value any, s *structuralschema.Structural) {
+	if s == nil {
+		return
+	}
+	switch value := value.(type) {
+	case []any:
+		for _, item := range value {
+			dropDefaults(item, s.Items)
+		}
+	case map[string]any:
+		for name, child := range value {
+			schema, known := s.Properties[name]
+			if !known {
+				if s.AdditionalProperties != nil {
+					dropDefaults(child, s.AdditionalProperties.Structural)
+				}
+				continue
+			}
+			defaulted := runtime.DeepCopyJSONValue(schema.Default.Object)
+			defaulting.Default(defaulted, &schema)
+			if defaulted != nil && reflect.DeepEqual(child, defaulted) {
+				delete(value, name)
+			} else {
+				dropDefaults(child, &schema)
+			}
+		}
+	}
+}
+
+// harm words the damage to one object. Faults that it already has are not the change's doing.
+func (c schemaChange) harm(ctx context.Context, object map[string]any, counted losses) []string {
+	var harm []string
+	pruned, invalid := c.to.admit(ctx, object)
+	if len(pruned) > 0 && counted == beyondDefaults {
+		chosen := runtime.DeepCopyJSON(object)
+		dropDefaults(chosen, c.from.structural)
+		pruned = c.to.prune(chosen)
+	}
+	for _, path := range pruned {
+		harm = append(harm, "would lose "+path)
+	}
+	if len(invalid) == 0 {
+		return harm
+	}
+	_, already := c.from.admit(ctx, object)
+	for _, fault := range invalid {
+		if slices.ContainsFunc(already, func(e *field.Error) bool { return e.Error() == fault.Error() }) {
+			continue
+		}
+		// The value stays out: more people can read an extension's status than its custom resources.
+		fault.BadValue = field.OmitValueType{}
+		harm = append(harm, "would become invalid: "+fault.Error())
+	}
+	slices.Sort(harm[len(pruned):])
+	return harm
+}

@@ -1,0 +1,220 @@
+package catalog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/catalog"
+	"github.com/revisor-k8s/revisor/internal/controller/catalog/store"
+	"github.com/revisor-k8s/revisor/internal/controller/metrics"
+	"github.com/revisor-k8s/revisor/internal/registry"
+)
+
+// olmFinalizer is on the catalogs of a cluster that ran OLMv1, where nothing else is left to remove it.
+const olmFinalizer = "olm.operatorframework.io/delete-server-cache"
+
+// reconciler pulls catalogs. It sets Serving, which says whether there is content to
+// use, and Progressing, which says whether that content is what the spec asks for.
+type reconciler struct {
+	client   client.Client
+	api      client.Reader
+	registry *registry.Client
+	library  *library
+	saved    store.Cluster
+
+	mutex  sync.Mutex
+	visits map[string]*visit
+}
+
+// visit is what is remembered of a catalog from one reconcile to the next.
+type visit struct {
+	uid      types.UID
+	refresh  string
+	resolved time.Time
+	// rejected is an image with bad content, and rejection its fault. It is not downloaded again.
+	rejected  string
+	rejection error
+	// abort ends the pull under way. It is guarded by the reconciler's mutex.
+	abort context.CancelFunc
+}
+
+func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	// A stale status would have a tag resolved twice, and perhaps to two digests.
+	var c v1.ClusterCatalog
+	err := r.api.Get(ctx, request.NamespacedName, &c)
+	if apierrors.IsNotFound(err) {
+		return reconcile.Result{}, r.forget(ctx, request.Name)
+	}
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	if err := r.fixMetadata(ctx, &c); err != nil {
+		return reconcile.Result{}, client.IgnoreNotFound(err)
+	}
+	if c.DeletionTimestamp != nil {
+		return reconcile.Result{}, r.forget(ctx, c.Name)
+	}
+	if !catalog.Enabled(&c) {
+		return reconcile.Result{}, r.record(ctx, &c, outcome{})
+	}
+
+	pullCtx, abort := context.WithCancel(ctx)
+	defer abort()
+	seen := r.startVisit(&c, abort)
+	result := r.update(pullCtx, &c, seen)
+	if pullCtx.Err() != nil {
+		return reconcile.Result{}, nil // The edit that ended the pull has queued the catalog again.
+	}
+	if err := r.record(ctx, &c, result); err != nil {
+		seen.resolved = time.Time{}
+		return reconcile.Result{}, err
+	}
+	if result.problem != nil && !result.final {
+		return reconcile.Result{}, result.problem
+	}
+	seen.refresh = c.Annotations[v1.CatalogRefreshAnnotation]
+	if interval := pollInterval(&c); interval > 0 && !result.final {
+		return reconcile.Result{RequeueAfter: max(time.Until(seen.resolved.Add(interval)), time.Millisecond)}, nil
+	}
+	return reconcile.Result{}, nil
+}
+
+func (r *reconciler) fixMetadata(ctx context.Context, c *v1.ClusterCatalog) error {
+	before := c.DeepCopy()
+	controllerutil.RemoveFinalizer(c, olmFinalizer)
+	metav1.SetMetaDataLabel(&c.ObjectMeta, v1.CatalogNameLabel, c.Name)
+	if equality.Semantic.DeepEqual(before.ObjectMeta, c.ObjectMeta) {
+		return nil
+	}
+	return r.client.Patch(ctx, c, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+}
+
+// update returns the content that the spec asks for, or else the last good content and the reason.
+func (r *reconciler) update(ctx context.Context, c *v1.ClusterCatalog, seen *visit) outcome {
+	current, _ := r.library.get(ctx, c) // What cannot be read back is pulled again.
+	result := outcome{content: current}
+	fresh, err := r.fetch(ctx, c, seen, current)
+	if err == nil {
+		if result.location, err = r.saved.Save(ctx, c, fresh.encoded); err == nil {
+			result.content, result.unpacked = fresh, fresh != current
+			return result
+		}
+	}
+	result.problem = err
+	// A tag with bad content can be pushed again. A digest cannot.
+	result.final = errors.Is(err, registry.ErrInvalidReference) || isBadImage(err) && strings.Contains(c.Spec.Source.Image.Ref, "@")
+	if current != nil {
+		if result.location, err = r.saved.Save(ctx, c, current.encoded); err != nil {
+			result.location, result.final = c.Status.Index, false
+		}
+	}
+	return result
+}
+
+func (r *reconciler) fetch(ctx context.Context, c *v1.ClusterCatalog, seen *visit, current *content) (*content, error) {
+	var image string
+	if seen.due(c, time.Now()) {
+		var err error
+		if image, err = metrics.Pull(ctx, metrics.Tag, c.Spec.Source.Image.Ref, r.registry.Resolve); err != nil {
+			return nil, err
+		}
+		seen.resolved = time.Now()
+	} else {
+		image = c.Status.ResolvedSource.Image.Ref
+	}
+	if current != nil && current.image == image {
+		return current, nil
+	}
+	if image == seen.rejected {
+		return nil, seen.rejection
+	}
+	index, err := metrics.Pull(ctx, metrics.Catalog, image, r.registry.PullCatalog)
+	if isBadImage(err) {
+		seen.rejected, seen.rejection = image, err
+	}
+	if err != nil {
+		return nil, err
+	}
+	encoded, err := index.Encode()
+	if err != nil {
+		return nil, fmt.Errorf("encoding the index: %w", err)
+	}
+	return &content{uid: c.UID, image: image, index: index, encoded: encoded}, nil
+}
+
+func isBadImage(err error) bool {
+	return errors.As(err, &catalog.ContentError{}) || errors.Is(err, registry.ErrUnusable)
+}
+
+// due reports whether the spec's image must be resolved to a digest again.
+func (v *visit) due(c *v1.ClusterCatalog, now time.Time) bool {
+	progressing := meta.FindStatusCondition(c.Status.Conditions, v1.TypeProgressing)
+	if c.Status.ResolvedSource == nil || progressing == nil || progressing.Reason != v1.ReasonSucceeded || progressing.ObservedGeneration != c.Generation {
+		return true
+	}
+	interval := pollInterval(c)
+	return v.refresh != c.Annotations[v1.CatalogRefreshAnnotation] || interval > 0 && !now.Before(v.resolved.Add(interval))
+}
+
+func pollInterval(c *v1.ClusterCatalog) time.Duration {
+	const aYear = 365 * 24 * 60 // More minutes than this could overflow.
+	return time.Duration(min(c.Spec.Source.Image.PollIntervalMinutes, aYear)) * time.Minute
+}
+
+func (r *reconciler) record(ctx context.Context, c *v1.ClusterCatalog, result outcome) error {
+	before := c.DeepCopy()
+	c.Status = statusOf(c, result)
+	err := r.library.serve(ctx, c.Name, result.content, func() error {
+		if equality.Semantic.DeepEqual(before.Status, c.Status) {
+			return nil
+		}
+		// Only we write the status, so a label added during a long pull is no reason to lose it.
+		return r.client.Status().Patch(ctx, c, client.MergeFrom(before))
+	})
+	if err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	return r.saved.Prune(ctx, c)
+}
+
+func (r *reconciler) startVisit(c *v1.ClusterCatalog, abort context.CancelFunc) *visit {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	seen := r.visits[c.Name]
+	if seen == nil || seen.uid != c.UID {
+		seen = &visit{uid: c.UID, refresh: c.Annotations[v1.CatalogRefreshAnnotation]}
+		r.visits[c.Name] = seen
+	}
+	seen.abort = abort
+	return seen
+}
+
+// abortPull keeps a corrected spec from waiting behind a registry that hangs.
+func (r *reconciler) abortPull(name string) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if seen := r.visits[name]; seen != nil {
+		seen.abort()
+	}
+}
+
+func (r *reconciler) forget(ctx context.Context, name string) error {
+	r.mutex.Lock()
+	delete(r.visits, name)
+	r.mutex.Unlock()
+	return r.library.serve(ctx, name, nil, func() error { return nil })
+}

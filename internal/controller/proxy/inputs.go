@@ -1,0 +1,160 @@
+package proxy
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/metadata/metadatainformer"
+	"k8s.io/client-go/tools/cache"
+)
+
+// watchPatience bounds the wait for a watch that may be refused.
+const watchPatience = time.Second
+
+var (
+	configMaps = schema.GroupVersionResource{Version: "v1", Resource: "configmaps"}
+	secrets    = schema.GroupVersionResource{Version: "v1", Resource: "secrets"}
+	crds       = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
+)
+
+// input is one object or, without a name, all of a resource.
+type input struct {
+	resource        schema.GroupVersionResource
+	namespace, name string
+}
+
+func (i input) String() string {
+	if i.namespace == "" {
+		return i.resource.GroupResource().String() + " " + i.name
+	}
+	return i.resource.GroupResource().String() + " " + i.namespace + "/" + i.name
+}
+
+// inputs reads from the API server, and watches whatever the last pass read. The set follows the spec and the
+// kinds that the cluster serves, and nothing is cached, so no decision rests on a stale object.
+type inputs struct {
+	objects  dynamic.Interface
+	metadata metadata.Interface
+
+	lifetime context.Context //nolint:containedctx // Watches outlive the pass that starts them.
+	changed  func()
+	watches  map[input]*watch
+}
+
+type watch struct {
+	stop context.CancelFunc
+	used bool
+}
+
+// read returns nil for an object that does not exist.
+func read[T any](ctx context.Context, from *inputs, object input) (*T, error) {
+	from.watch(object)
+	found, err := from.objects.Resource(object.resource).Namespace(object.namespace).Get(ctx, object.name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, nil //nolint:nilnil // Absence is an answer.
+	}
+	typed := new(T)
+	if err == nil {
+		err = runtime.DefaultUnstructuredConverter.FromUnstructured(found.Object, typed)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading %s: %w", object, err)
+	}
+	return typed, nil
+}
+
+// readOptional is read for a kind whose CRD may be absent, or come later.
+func readOptional[T any](ctx context.Context, from *inputs, object input) (*T, error) {
+	crd := input{resource: crds, name: object.resource.GroupResource().String()}
+	from.watch(crd)
+	_, err := from.metadata.Resource(crds).Get(ctx, crd.name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, nil //nolint:nilnil // Absence is an answer.
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading %s: %w", crd, err)
+	}
+	return read[T](ctx, from, object)
+}
+
+// readAll returns nil for a resource that the cluster does not serve.
+func readAll[List any](ctx context.Context, from *inputs, resource schema.GroupVersionResource) (*List, error) {
+	found, err := from.objects.Resource(resource).List(ctx, metav1.ListOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, nil //nolint:nilnil // Absence is an answer.
+	}
+	_, watched := from.watches[input{resource: resource}]
+	from.watch(input{resource: resource})
+	if !watched {
+		return readAll[List](ctx, from, resource) // The list above came before the watch.
+	}
+	typed := new(List)
+	if err == nil {
+		err = runtime.DefaultUnstructuredConverter.FromUnstructured(found.UnstructuredContent(), typed)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("listing %s: %w", resource.GroupResource(), err)
+	}
+	return typed, nil
+}
+
+// watch returns once target is watched, so that a read after it misses nothing.
+func (i *inputs) watch(target input) {
+	if running, ok := i.watches[target]; ok {
+		running.used = true
+		return
+	}
+	ctx, stop := context.WithCancel(i.lifetime)
+	i.watches[target] = &watch{stop: stop, used: true}
+
+	informer := metadatainformer.NewFilteredMetadataInformer(i.metadata, target.resource, target.namespace, 0, nil,
+		func(options *metav1.ListOptions) {
+			if target.name != "" {
+				options.FieldSelector = fields.OneTermEqualSelector("metadata.name", target.name).String()
+			}
+		}).Informer()
+	// This fails only on an informer that has been stopped.
+	_, _ = informer.AddEventHandler(cache.ResourceEventHandlerDetailedFuncs{
+		AddFunc: func(_ any, initial bool) {
+			if !initial {
+				i.changed()
+			}
+		},
+		UpdateFunc: func(_, _ any) { i.changed() },
+		DeleteFunc: func(any) { i.changed() },
+	})
+	go informer.RunWithContext(ctx)
+
+	synced := informer.HasSyncedChecker().Done()
+	select {
+	case <-synced:
+	case <-ctx.Done():
+	case <-time.After(watchPatience):
+		go func() {
+			select {
+			case <-synced:
+				i.changed() // for whatever happened between the read and the start of the watch
+			case <-ctx.Done():
+			}
+		}()
+	}
+}
+
+// stopUnused ends the watches on what has not been read since it was last called.
+func (i *inputs) stopUnused() {
+	for target, running := range i.watches {
+		if !running.used {
+			running.stop()
+			delete(i.watches, target)
+		}
+		running.used = false
+	}
+}

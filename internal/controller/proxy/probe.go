@@ -1,0 +1,146 @@
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"sync"
+	"time"
+
+	"github.com/revisor-k8s/revisor/internal/proxy"
+)
+
+const probeAttempts = 3
+
+type probeTiming struct{ timeout, pause time.Duration }
+
+var defaultProbeTiming = probeTiming{timeout: 5 * time.Second, pause: time.Second}
+
+// probe gets every endpoint as an operator would with these settings, and connects to each proxy that
+// no endpoint goes through. It returns the spec fields of those proxies, whose credentials nothing has tried.
+func probe(ctx context.Context, settings proxy.Settings, endpoints []string, timing probeTiming) (unverified []string, err error) {
+	transport := settings.NewTransport(nil)
+	transport.DisableKeepAlives = true
+
+	type check struct {
+		field string
+		run   func(context.Context) error
+	}
+	var checks []check
+	exercised := map[string]bool{}
+	for index, endpoint := range endpoints {
+		request, err := http.NewRequestWithContext(ctx, http.MethodGet, endpoint, nil)
+		if err != nil {
+			return nil, inField(endpointField(index), checkEndpoint(endpoint))
+		}
+		route := "directly"
+		if via, _ := transport.Proxy(request); via != nil {
+			exercised[via.String()] = true
+			route = "through " + proxy.Redact(via.String())
+		}
+		checks = append(checks, check{endpointField(index), func(ctx context.Context) error {
+			return explain(fmt.Sprintf("GET %s %s", proxy.Redact(endpoint), route), get(transport, request.WithContext(ctx)), timing)
+		}})
+	}
+	for _, configured := range [][2]string{{"httpProxy", settings.HTTPProxy}, {"httpsProxy", settings.HTTPSProxy}} {
+		field, address := configured[0], configured[1]
+		parsed, err := url.Parse(address)
+		if address == "" || err != nil || exercised[parsed.String()] {
+			continue
+		}
+		unverified = append(unverified, "spec."+field)
+		checks = append(checks, check{field, func(ctx context.Context) error {
+			return explain("connecting to "+proxy.Redact(address), connect(ctx, parsed, transport.TLSClientConfig.RootCAs), timing)
+		}})
+	}
+
+	faults := make([]error, len(checks))
+	var group sync.WaitGroup
+	for index, check := range checks {
+		group.Go(func() { faults[index] = inField(check.field, timing.attempt(ctx, check.run)) })
+	}
+	group.Wait()
+	return unverified, errors.Join(faults...)
+}
+
+func (t probeTiming) attempt(ctx context.Context, run func(context.Context) error) error {
+	for attempt := 1; ; attempt++ {
+		limited, cancel := context.WithTimeout(ctx, t.timeout)
+		err := run(limited)
+		cancel()
+		if err == nil || attempt == probeAttempts {
+			return err
+		}
+		select {
+		case <-time.After(t.pause):
+		case <-ctx.Done():
+			return err
+		}
+	}
+}
+
+// get follows no redirect: an answer is all that is asked for.
+func get(transport *http.Transport, request *http.Request) error {
+	if user := request.URL.User; user != nil {
+		request = request.Clone(request.Context())
+		password, _ := user.Password()
+		request.SetBasicAuth(user.Username(), password)
+	}
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return err
+	}
+	_ = response.Body.Close()
+	if code := response.StatusCode; code >= http.StatusBadRequest {
+		return &proxy.StatusError{Code: code}
+	}
+	return nil
+}
+
+func connect(ctx context.Context, address *url.URL, roots *x509.CertPool) error {
+	dial, port := new(net.Dialer).DialContext, "80"
+	if address.Scheme == "https" {
+		dial, port = (&tls.Dialer{Config: &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: roots}}).DialContext, "443"
+	}
+	connection, err := dial(ctx, "tcp", net.JoinHostPort(address.Hostname(), cmp.Or(address.Port(), port)))
+	if err == nil {
+		_ = connection.Close()
+	}
+	return err
+}
+
+// explain adds the cure, and leaves out what differs between tries, such as the local port,
+// so that a retry with the same result writes no status.
+func explain(action string, err error, timing probeTiming) error {
+	if err == nil {
+		return nil
+	}
+	if status, ok := errors.AsType[*proxy.StatusError](err); ok && status.Code == http.StatusProxyAuthRequired {
+		return fmt.Errorf("%s: %w; check the username and password in the Secret that spec.credentialsSecretRef names", action, err)
+	}
+	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
+		return fmt.Errorf("%s: %w; add its CA to the ConfigMap that spec.trustedCA names", action, err)
+	}
+	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
+		return fmt.Errorf("%s: the certificate %q has expired or is not yet valid", action, invalid.Cert.Subject)
+	}
+	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
+		return fmt.Errorf("%s: cannot resolve %s", action, lookup.Name)
+	}
+	if network, ok := errors.AsType[net.Error](err); ok && network.Timeout() {
+		return fmt.Errorf("%s: no answer in %s", action, timing.timeout)
+	}
+	for {
+		operation, ok := errors.AsType[*net.OpError](err)
+		if !ok {
+			return fmt.Errorf("%s: %w", action, err)
+		}
+		err = operation.Err
+	}
+}

@@ -1,0 +1,97 @@
+package proxy
+
+import (
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	apiv1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/proxy"
+)
+
+const (
+	neverValid = "ClusterProxy cluster has never been valid"
+	// maxMessage is well under the API server's limit for a condition, and within its limit for an Event.
+	maxMessage = 1000
+)
+
+// outcome is what a pass made of the spec. The zero value means that the spec is in effect.
+type outcome struct {
+	// probing is true until the first verdict on this spec.
+	probing bool
+	// invalid needs an edit. failed may pass by itself.
+	invalid, failed error
+	unreadableFacts error
+}
+
+// statusFor sets these conditions:
+//   - Available: whether any settings have been validated, and how.
+//   - Progressing: Succeeded, Validating, Retrying, or False with Blocked until there is an edit.
+//   - Degraded: InvalidProxyConfig or ClusterFactsUnreadable.
+func statusFor(clusterProxy *apiv1.ClusterProxy, inEffect *validated, result outcome) apiv1.ClusterProxyStatus {
+	var status apiv1.ClusterProxyStatus
+	if inEffect != nil {
+		settings := inEffect.settings()
+		status.HTTPProxy, status.HTTPSProxy, status.NoProxy = proxy.Redact(settings.HTTPProxy), proxy.Redact(settings.HTTPSProxy), settings.NoProxy
+	}
+	for _, conditionType := range []string{apiv1.TypeAvailable, apiv1.TypeProgressing, apiv1.TypeDegraded} {
+		if previous := meta.FindStatusCondition(clusterProxy.Status.Conditions, conditionType); previous != nil {
+			status.Conditions = append(status.Conditions, *previous)
+		}
+	}
+	set := func(conditionType string, value metav1.ConditionStatus, reason, message string) {
+		meta.SetStatusCondition(&status.Conditions, metav1.Condition{
+			Type: conditionType, Status: value, Reason: reason, Message: oneLine(message), ObservedGeneration: clusterProxy.Generation,
+		})
+	}
+
+	if result.probing {
+		// The other conditions keep their old generation, so that kubectl wait waits for the verdict.
+		// A restart that probes the same spec again writes nothing.
+		if previous := meta.FindStatusCondition(status.Conditions, apiv1.TypeProgressing); previous == nil || previous.ObservedGeneration != clusterProxy.Generation {
+			set(apiv1.TypeProgressing, metav1.ConditionTrue, apiv1.ReasonValidating, "probing the proxy")
+		}
+		return status
+	}
+
+	if inEffect == nil {
+		set(apiv1.TypeAvailable, metav1.ConditionFalse, apiv1.ReasonNeverValid, "no settings have passed their checks; running extensions keep the proxy that they have")
+	} else {
+		set(apiv1.TypeAvailable, metav1.ConditionTrue, apiv1.ReasonSucceeded, inEffect.describe())
+	}
+	switch {
+	case result.invalid != nil:
+		set(apiv1.TypeProgressing, metav1.ConditionFalse, apiv1.ReasonBlocked, "the spec is not in effect; correct what Degraded names")
+		set(apiv1.TypeDegraded, metav1.ConditionTrue, apiv1.ReasonInvalidProxyConfig, result.invalid.Error())
+	case result.failed != nil:
+		set(apiv1.TypeProgressing, metav1.ConditionTrue, apiv1.ReasonRetrying, "the spec is not in effect, and is being tried again")
+		set(apiv1.TypeDegraded, metav1.ConditionTrue, apiv1.ReasonInvalidProxyConfig, result.failed.Error())
+	case result.unreadableFacts != nil:
+		set(apiv1.TypeProgressing, metav1.ConditionTrue, apiv1.ReasonSucceeded, "the spec is in effect")
+		set(apiv1.TypeDegraded, metav1.ConditionTrue, apiv1.ReasonClusterFactsUnreadable, result.unreadableFacts.Error()+"; status.noProxy keeps what was last read")
+	default:
+		set(apiv1.TypeProgressing, metav1.ConditionTrue, apiv1.ReasonSucceeded, "the spec is in effect")
+		set(apiv1.TypeDegraded, metav1.ConditionFalse, apiv1.ReasonAsExpected, "")
+	}
+	return status
+}
+
+func (v *validated) describe() string {
+	switch {
+	case !v.settings().HasProxy():
+		return "no proxy is used"
+	case len(v.Unverified) > 0:
+		return "connected to " + strings.Join(v.Unverified, " and ") +
+			", but the credentials are unverified; add a URL that goes through it to spec.readinessEndpoints"
+	}
+	return "every readiness endpoint answered"
+}
+
+func oneLine(message string) string {
+	message = strings.ReplaceAll(message, "\n", "; ")
+	if len(message) > maxMessage {
+		return strings.ToValidUTF8(message[:maxMessage], "") + "…"
+	}
+	return message
+}

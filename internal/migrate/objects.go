@@ -1,0 +1,130 @@
+package migrate
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier/rollout"
+	"github.com/revisor-k8s/revisor/internal/render"
+	"github.com/revisor-k8s/revisor/revision"
+)
+
+type object = *metav1.PartialObjectMetadata
+
+// findObjects returns what OLMv1 installed for an extension. Going by labels also finds what
+// only an archived revision had, which OLMv1 leaves in place for as long as that revision exists.
+func (m Mover) findObjects(ctx context.Context, extension *v1.ClusterExtension, former *installation) ([]object, error) {
+	var objects []object
+	for _, kind := range revision.KnownKinds() {
+		mapping, err := m.Client.RESTMapper().RESTMapping(kind)
+		var labelled []object
+		if err == nil {
+			labelled, err = m.list(ctx, mapping.GroupVersionKind, client.MatchingLabels(v1.OwnerLabels(extension.Name)))
+		}
+		if err != nil && !meta.IsNoMatchError(err) {
+			return nil, err
+		}
+		objects = append(objects, slices.DeleteFunc(labelled, func(o object) bool { return !wasInstalled(o, extension) })...)
+	}
+	if former == nil {
+		return objects, nil
+	}
+	for _, identity := range former.objects {
+		o := &metav1.PartialObjectMetadata{}
+		o.SetGroupVersionKind(identity.GroupVersionKind())
+		err := m.Client.Get(ctx, client.ObjectKey{Namespace: identity.Namespace, Name: identity.Name}, o)
+		if apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
+			continue
+		} else if err != nil {
+			return nil, fmt.Errorf("%s: %w", identity, err)
+		}
+		o.SetGroupVersionKind(identity.GroupVersionKind())
+		owner := o.Labels[v1.OwnerNameLabel]
+		if (owner == "" || owner == extension.Name) && !slices.ContainsFunc(objects, func(known object) bool { return known.UID == o.UID }) {
+			objects = append(objects, o)
+		}
+	}
+	return objects, nil
+}
+
+// wasInstalled tells the objects of OLMv1, and those already taken from it, from ones that an operator made with copied labels.
+func wasInstalled(o object, extension *v1.ClusterExtension) bool {
+	return slices.ContainsFunc(o.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.APIVersion == v1.GroupVersion.String() }) ||
+		slices.ContainsFunc(o.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+			return entry.Manager == v1.FieldManager || entry.Manager == v1.GroupVersion.Group
+		}) ||
+		len(o.OwnerReferences) == 0 && o.Annotations["meta.helm.sh/release-name"] == extension.Name
+}
+
+func (m Mover) list(ctx context.Context, kind schema.GroupVersionKind, selector client.ListOption) ([]object, error) {
+	var list metav1.PartialObjectMetadataList
+	list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
+	if err := m.Client.List(ctx, &list, selector); err != nil {
+		return nil, fmt.Errorf("listing each %s: %w", kind.Kind, err)
+	}
+	objects := make([]object, len(list.Items))
+	for i := range list.Items {
+		objects[i] = &list.Items[i]
+		objects[i].SetGroupVersionKind(kind)
+	}
+	return objects, nil
+}
+
+// inherit makes objects the extension's own, and changes only their metadata.
+func (m Mover) inherit(ctx context.Context, extension *v1.ClusterExtension, objects []object) error {
+	writer, err := m.WriterFor(extension)
+	if err != nil {
+		return err
+	}
+	if extension.DeletionTimestamp != nil {
+		writer = m.Client // The installer is often deleted along with the extension.
+		if !extension.Spec.Uninstall.Orphan {
+			// It is too late for our finalizer, so the garbage collector uninstalls, as under OLMv1. It must not get user data.
+			objects = slices.DeleteFunc(slices.Clone(objects), func(o object) bool {
+				return !slices.Contains([]string{"CustomResourceDefinition", "Namespace", "PersistentVolumeClaim", "PersistentVolume"}, o.Kind)
+			})
+		}
+	}
+	for _, o := range objects {
+		identity := v1.ObjectIdentity{APIVersion: o.APIVersion, Kind: o.Kind, Namespace: o.Namespace, Name: o.Name}
+		ours := o.DeepCopy()
+		ours.Labels = labels.Merge(ours.Labels, v1.OwnerLabels(extension.Name))
+		err := rollout.Inherit(ours)
+		if err == nil && !equality.Semantic.DeepEqual(ours, o) {
+			err = writer.Patch(ctx, ours, client.MergeFromWithOptions(o, client.MergeFromWithOptimisticLock{}), client.FieldOwner(v1.FieldManager))
+		}
+		if apierrors.IsForbidden(err) && extension.Spec.ServiceAccount != nil {
+			return fmt.Errorf("%s: taking it over from OLMv1: %w; grant that, or remove spec.serviceAccount", identity, err)
+		} else if client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("%s: taking it over from OLMv1: %w", identity, err)
+		}
+	}
+	return nil
+}
+
+// certProviderOf returns who issues the certificates of these objects' webhooks, or "" if there are none.
+func certProviderOf(objects []object) render.CertProvider {
+	for _, o := range objects {
+		if o.GroupVersionKind().GroupKind().String() == "Certificate.cert-manager.io" {
+			return render.CertManager
+		}
+	}
+	for _, o := range objects {
+		// A bundle may annotate a Service of its own, but it cannot hold a webhook configuration.
+		callsWebhook := o.Kind == "CustomResourceDefinition" || o.GroupVersionKind().Group == "admissionregistration.k8s.io"
+		if callsWebhook && o.Annotations["service.beta.openshift.io/inject-cabundle"] == "true" {
+			return render.OpenShiftServiceCA
+		}
+	}
+	return ""
+}

@@ -1,0 +1,87 @@
+package migrate
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/revision"
+)
+
+// olmFinalizers are OLMv1's on an extension. On a revision it has one with the name of ours.
+var olmFinalizers = []string{"olm.operatorframework.io/cleanup-unpack-cache", "olm.operatorframework.io/cleanup-contentmanager-cache"}
+
+func isOLMFinalizer(finalizer string) bool { return slices.Contains(olmFinalizers, finalizer) }
+
+func isOLMs(extension *v1.ClusterExtension, history revision.History) bool {
+	return slices.ContainsFunc(extension.Finalizers, isOLMFinalizer) || slices.ContainsFunc(history, func(rev *v1.ClusterExtensionRevision) bool {
+		return !revision.HasKey(rev) && slices.Contains(rev.Finalizers, v1.TeardownFinalizer)
+	})
+}
+
+// fromOLM frees the objects from OLMv1's owners, so that no deletion of those takes them along. Only then does it release the finalizers.
+func (m Mover) fromOLM(ctx context.Context, extension *v1.ClusterExtension, history revision.History) error {
+	deleted := extension.DeletionTimestamp != nil
+	if extension.Spec.Rollout.Paused && !deleted {
+		return ErrPaused
+	}
+	sets, err := m.objectSets(ctx, extension)
+	if err != nil {
+		return err
+	}
+	var former *installation
+	if len(history) == 0 {
+		if former, err = m.findInstallation(ctx, extension, sets); err != nil && !deleted {
+			return err
+		}
+	}
+	objects, err := m.findObjects(ctx, extension, former)
+	if err != nil {
+		return err
+	}
+	if err := m.inherit(ctx, extension, objects); err != nil {
+		return err
+	}
+	// Another provider would find the certificate's Secret taken, and would leave the running pods untrusted.
+	if provider := certProviderOf(objects); provider != "" && provider != m.CertProvider && !deleted && extension.Annotations[v1.CertProviderAnnotation] == "" {
+		err := m.edit(ctx, extension, func() {
+			metav1.SetMetaDataAnnotation(&extension.ObjectMeta, v1.CertProviderAnnotation, string(provider))
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if former != nil && !deleted {
+		return m.standIn(ctx, extension, former.bundle, v1.RevisionSource{}, former.succeeded)
+	}
+
+	for _, rev := range history {
+		sets = append(sets, rev)
+	}
+	for _, record := range sets {
+		if err := m.dropFinalizers(ctx, record, func(finalizer string) bool { return finalizer == v1.TeardownFinalizer }); err != nil {
+			return err
+		}
+	}
+	return m.dropFinalizers(ctx, extension, isOLMFinalizer)
+}
+
+func (m Mover) dropFinalizers(ctx context.Context, object client.Object, drop func(string) bool) error {
+	if !slices.ContainsFunc(object.GetFinalizers(), drop) {
+		return nil
+	}
+	return client.IgnoreNotFound(m.edit(ctx, object, func() { object.SetFinalizers(slices.DeleteFunc(object.GetFinalizers(), drop)) }))
+}
+
+func (m Mover) edit(ctx context.Context, object client.Object, change func()) error {
+	before, _ := object.DeepCopyObject().(client.Object)
+	change()
+	if err := m.Client.Patch(ctx, object, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
+		return fmt.Errorf("taking %s over from OLMv1: %w", object.GetName(), err)
+	}
+	return nil
+}

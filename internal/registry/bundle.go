@@ -1,0 +1,73 @@
+package registry
+
+import (
+	"context"
+	"io"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/revisor-k8s/revisor/internal/bundle"
+)
+
+const (
+	bundleTimeout = 5 * time.Minute
+	maxLinkHops   = 8
+)
+
+// bundleLimits leave room for the base image that some bundles are built on.
+var bundleLimits = Limits{CompressedBytes: 256 << 20, UnpackedBytes: 1 << 30, Entries: 100_000}
+
+// PullBundle returns the manifests and metadata of a bundle image.
+func (c *Client) PullBundle(ctx context.Context, pinned string) (bundle.Files, error) {
+	ctx, cancel := context.WithTimeout(ctx, bundleTimeout)
+	defer cancel()
+	image, err := c.Image(ctx, pinned)
+	if err != nil {
+		return nil, err
+	}
+
+	files, links := bundle.Files{}, map[string]string{}
+	var budget bundle.Budget
+	err = image.Walk(bundleLimits, func(file File) error {
+		if !bundle.Holds(file.Path) {
+			return nil
+		}
+		if err := budget.Admit(file.Path, file.Size); err != nil {
+			return unusable("%v", err)
+		}
+		if file.Link != "" {
+			links[file.Path] = file.Link
+			return nil
+		}
+		delete(links, file.Path)
+		files[file.Path] = make([]byte, file.Size)
+		_, err := io.ReadFull(file.Content, files[file.Path])
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := followLinks(files, links, &budget); err != nil {
+		return nil, explain("pulling", image.ref, err)
+	}
+	return files, nil
+}
+
+func followLinks(files bundle.Files, links map[string]string, budget *bundle.Budget) error {
+	for _, link := range slices.Sorted(maps.Keys(links)) {
+		target := links[link]
+		for hops := 0; links[target] != "" && hops < maxLinkHops; hops++ {
+			target = links[target]
+		}
+		content, found := files[target]
+		if !found {
+			return unusable("%s is a link to /%s, which is not a file in manifests/ or metadata/; put the file itself there", link, links[link])
+		}
+		if err := budget.Admit(link, int64(len(content))); err != nil {
+			return unusable("%v", err)
+		}
+		files[link] = content
+	}
+	return nil
+}

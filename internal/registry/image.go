@@ -1,0 +1,109 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"github.com/google/go-containerregistry/pkg/v1/types"
+)
+
+const (
+	maxIndexDepth  = 4
+	maxConfigBytes = 8 << 20
+)
+
+// An Image is an image in a registry, whose layers are yet to be read.
+type Image struct {
+	ref   name.Reference
+	image v1.Image
+}
+
+// Image fetches an image's manifest. ctx also governs the Image's methods.
+func (c *Client) Image(ctx context.Context, ref string) (*Image, error) {
+	parsed, err := parseReference(ref)
+	if err != nil {
+		return nil, err
+	}
+	var found Image
+	err = c.locate(ctx, "pulling", parsed, func(at name.Reference, options []remote.Option) (err error) {
+		found.ref = at
+		found.image, err = fetchImage(at, options)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &found, nil
+}
+
+func fetchImage(ref name.Reference, options []remote.Option) (v1.Image, error) {
+	descriptor, err := remote.Get(ref, options...)
+	switch {
+	case err != nil:
+		return nil, err
+	case descriptor.MediaType == types.DockerManifestSchema1, descriptor.MediaType == types.DockerManifestSchema1Signed:
+		return nil, errors.New("the image has an obsolete Docker schema 1 manifest; push it again with a current tool")
+	case !descriptor.MediaType.IsIndex():
+		return descriptor.Image()
+	}
+	index, err := descriptor.ImageIndex()
+	for depth := 0; err == nil && depth < maxIndexDepth; depth++ {
+		var child v1.Descriptor
+		if child, err = pickPlatform(index); err != nil {
+			break
+		}
+		if !child.MediaType.IsIndex() {
+			return index.Image(child.Digest)
+		}
+		index, err = index.ImageIndex(child.Digest)
+	}
+	if err == nil {
+		err = fmt.Errorf("indexes nest more than %d deep, which is the limit", maxIndexDepth)
+	}
+	return nil, err
+}
+
+// pickPlatform ignores our own platform: manifests are the same for all, and one digest
+// must give the same files wherever the controller runs.
+func pickPlatform(index v1.ImageIndex) (v1.Descriptor, error) {
+	manifest, err := index.IndexManifest()
+	if err != nil {
+		return v1.Descriptor{}, err
+	}
+	images := slices.DeleteFunc(manifest.Manifests, func(child v1.Descriptor) bool {
+		attestation := child.Annotations["vnd.docker.reference.type"] != ""
+		return attestation || !child.MediaType.IsImage() && !child.MediaType.IsIndex()
+	})
+	if len(images) == 0 {
+		return v1.Descriptor{}, errors.New("the index lists no image")
+	}
+	for _, wanted := range []v1.Platform{{OS: "linux", Architecture: "amd64"}, {OS: "linux"}} {
+		for _, child := range images {
+			if child.Platform != nil && child.Platform.Satisfies(wanted) {
+				return child, nil
+			}
+		}
+	}
+	return images[0], nil
+}
+
+// Labels fetches the image's labels.
+func (i *Image) Labels() (map[string]string, error) {
+	manifest, err := i.image.Manifest()
+	if err != nil {
+		return nil, explain("pulling", i.ref, err)
+	}
+	if size := manifest.Config.Size; size < 0 || size > maxConfigBytes {
+		return nil, explain("pulling", i.ref, fmt.Errorf("the image's config is larger than %d MiB, which is the limit", maxConfigBytes>>20))
+	}
+	config, err := i.image.ConfigFile()
+	if err != nil {
+		return nil, explain("pulling", i.ref, err)
+	}
+	return config.Config.Labels, nil
+}

@@ -1,0 +1,96 @@
+// Package pullsecrets gives the controller its registry credentials: the global pull secret, and its own imagePullSecrets.
+package pullsecrets
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/google/go-containerregistry/pkg/authn"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/revisor-k8s/revisor/internal/registry"
+)
+
+// Keychain reads the secrets afresh for each pull. Pulls are rare, and so it is never stale and keeps no password in memory.
+type Keychain struct {
+	api      client.Reader
+	global   client.ObjectKey
+	self     identity
+	onChange []func()
+}
+
+// Setup returns the keychain of a controller. globalSecret is "namespace/name", or empty.
+func Setup(mgr manager.Manager, globalSecret string) (*Keychain, error) {
+	k := &Keychain{api: mgr.GetAPIReader(), self: identityOf(mgr.GetConfig())}
+	if globalSecret != "" {
+		namespace, name, _ := strings.Cut(globalSecret, "/")
+		if namespace == "" || name == "" || strings.Contains(name, "/") {
+			return nil, fmt.Errorf("--global-pull-secret is %q; write it as namespace/name", globalSecret)
+		}
+		k.global = client.ObjectKey{Namespace: namespace, Name: name}
+	}
+	return k, k.watch(mgr)
+}
+
+// OnChange has changed called when the credentials may have changed, so that failed pulls need not wait out their backoff.
+// Call it before the manager starts.
+func (k *Keychain) OnChange(changed func()) { k.onChange = append(k.onChange, changed) }
+
+// Resolve is ResolveContext for callers without a context.
+func (k *Keychain) Resolve(repository authn.Resource) (authn.Authenticator, error) {
+	return k.ResolveContext(context.Background(), repository)
+}
+
+// ResolveContext returns the login for a repository. A secret that is missing is passed over, and named if the registry then refuses.
+func (k *Keychain) ResolveContext(ctx context.Context, repository authn.Resource) (authn.Authenticator, error) {
+	var credentials registry.Credentials
+	get := func(kind string, key client.ObjectKey, into client.Object) (found bool, err error) {
+		switch err := k.api.Get(ctx, key, into); {
+		case apierrors.IsNotFound(err):
+			credentials.AddFault(fmt.Sprintf("%s %s does not exist", kind, key))
+		case apierrors.IsForbidden(err):
+			credentials.AddFault(fmt.Sprintf("the controller may not read %s %s", kind, key))
+		case err != nil:
+			return false, fmt.Errorf("reading %s %s for registry credentials: %w", kind, key, err)
+		default:
+			return true, nil
+		}
+		return false, nil
+	}
+
+	// A pod has its account's secrets as they were when it started, so the account's come later and win.
+	var pod corev1.Pod
+	var account corev1.ServiceAccount
+	if k.self.pod != "" {
+		if _, err := get("Pod", client.ObjectKey{Namespace: k.self.namespace, Name: k.self.pod}, &pod); err != nil {
+			return nil, err
+		}
+	}
+	if k.self.account != "" {
+		if _, err := get("ServiceAccount", client.ObjectKey{Namespace: k.self.namespace, Name: k.self.account}, &account); err != nil {
+			return nil, err
+		}
+	}
+	var keys []client.ObjectKey
+	if k.global.Name != "" {
+		keys = append(keys, k.global)
+	}
+	for _, reference := range append(pod.Spec.ImagePullSecrets, account.ImagePullSecrets...) {
+		if reference.Name != "" {
+			keys = append(keys, client.ObjectKey{Namespace: k.self.namespace, Name: reference.Name})
+		}
+	}
+	for _, key := range keys {
+		var secret corev1.Secret
+		if found, err := get("Secret", key, &secret); err != nil {
+			return nil, err
+		} else if found {
+			credentials.Add(&secret)
+		}
+	}
+	return credentials.Resolve(repository)
+}
