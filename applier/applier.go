@@ -16,6 +16,9 @@ import (
 // ErrPulling means that a pull goes on in the background, and that the extension is woken when it ends.
 var ErrPulling = errors.New("waiting for the registry")
 
+// ErrTooLarge means that a bundle's objects do not fit in a revision.
+var ErrTooLarge = errors.New("the bundle is too large for a revision")
+
 // An Applier records an extension's desired objects. Calls for one extension must not overlap.
 type Applier interface {
 	// History returns what has been recorded for an extension, the Applier's own latest writes included.
@@ -44,6 +47,28 @@ type Request struct {
 	// FreezeProxy holds back every revision if the running one has other proxy settings than the Renderer.
 	FreezeProxy bool
 	Renderer    Renderer
+	// Orders, if set, take the place of FreezeProxy and of spec.rollout's pin, approval, pause and onFailure.
+	Orders *Orders
+}
+
+// Orders say what may run, for a caller that has worked that out itself.
+type Orders struct {
+	revision.Aim
+	// Pending records the wanted revision as awaiting approval.
+	Pending bool
+	// Withhold records nothing.
+	Withhold bool
+}
+
+// Asked returns what the spec asks for. A part that is not known is empty.
+func (r Request) Asked() (asked revision.Content, err error) {
+	if r.Bundle != nil {
+		asked.BundleDigest = DigestOf(r.Bundle.Image)
+	}
+	if r.Config != nil && !r.Resolving {
+		asked.ConfigHash, err = r.Config.Hash()
+	}
+	return asked, err
 }
 
 // InstalledDigest returns the digest of Installed, or "".

@@ -26,6 +26,9 @@ const (
 	maxInlineTotal  = 128 << 10
 	// maxAnnotation keeps what a bundle supplies well under the 256 KiB that all annotations may take.
 	maxAnnotation = 64 << 10
+	// maxPhaseObjects is the API's limit. maxRevision leaves room for status under etcd's 1.5 MiB.
+	maxPhaseObjects = 2000
+	maxRevision     = 1 << 20
 )
 
 // secretText matches a URL with a password, and a variable with a literal value whose name or form suggests a secret.
@@ -85,13 +88,23 @@ func newDraft(extension *v1.ClusterExtension, in inputs, bundle []byte, rendered
 			entry.Object = &runtime.RawExtension{Raw: manifest}
 			inline += len(manifest)
 		}
-		if _, name := revision.PhaseOf(identity.GroupKind()); len(spec.Phases) == 0 || spec.Phases[len(spec.Phases)-1].Name != name {
-			spec.Phases = append(spec.Phases, v1.Phase{Name: name})
-		}
-		phase := &spec.Phases[len(spec.Phases)-1]
-		phase.Objects = append(phase.Objects, entry)
+		spec.Phases = revision.AddToPhases(spec.Phases, identity.GroupKind(), entry)
 	}
-	return d, nil
+	return d, checkSize(d.revision)
+}
+
+func checkSize(rev *v1.ClusterExtensionRevision) error {
+	const cure = "use a version of the bundle that has fewer objects"
+	for _, phase := range rev.Spec.Phases {
+		if len(phase.Objects) > maxPhaseObjects {
+			return fmt.Errorf("%w: it has %d objects in the phase %q, and the limit is %d; %s", ErrTooLarge, len(phase.Objects), phase.Name, maxPhaseObjects, cure)
+		}
+	}
+	encoded, err := json.Marshal(rev)
+	if len(encoded) > maxRevision {
+		return fmt.Errorf("%w: the list of its objects takes %d KiB, and the limit is %d KiB; %s", ErrTooLarge, len(encoded)>>10, maxRevision>>10, cure)
+	}
+	return err
 }
 
 func (d *draft) store(extension string, content []byte) v1.ContentRef {

@@ -10,6 +10,7 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/internal/store"
 	"github.com/revisor-k8s/revisor/fingerprint"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -19,7 +20,7 @@ type pass struct {
 	store *Store
 
 	asked   revision.Content
-	aim     revision.Aim
+	orders  Orders
 	targets []revision.Target
 	inputs  map[fingerprint.Key]inputs
 	drafts  map[fingerprint.Key]*draft
@@ -28,19 +29,38 @@ type pass struct {
 	problem   error
 }
 
-func newPass(request Request, contents *Store) (*pass, error) {
+func newPass(ctx context.Context, request Request, contents *Store) (*pass, error) {
 	p := &pass{Request: request, store: contents, inputs: map[fingerprint.Key]inputs{}, drafts: map[fingerprint.Key]*draft{}}
-	if p.Bundle != nil {
-		p.asked.BundleDigest = DigestOf(p.Bundle.Image)
+	var err error
+	if p.asked, err = request.Asked(); err != nil {
+		return nil, err
 	}
-	if p.Config != nil && !p.Resolving {
-		var err error
-		if p.asked.ConfigHash, err = p.Config.Hash(); err != nil {
-			return nil, err
-		}
+	if request.Orders != nil {
+		p.orders = *request.Orders
+	} else {
+		p.followSpec(ctx)
 	}
-	p.aim, p.problem = revision.TakeAim(p.Extension.Spec.Rollout, p.asked, p.InstalledDigest(), p.History)
+	p.targets = p.orders.Targets(p.orders.Pending, func(content revision.Content) (fingerprint.Key, bool) {
+		in, err := p.gather(ctx, content)
+		p.report(err)
+		return in.key, err == nil
+	})
 	return p, nil
+}
+
+// followSpec gives the orders for a request that has none.
+func (p *pass) followSpec(ctx context.Context) {
+	rollout := p.Extension.Spec.Rollout
+	p.orders.Aim, p.problem = revision.TakeAim(rollout, p.asked, p.InstalledDigest(), p.History)
+	p.orders.Withhold = rollout.Paused
+	if running := p.History.Running(); p.FreezeProxy && running != nil && revision.HasKey(running) {
+		in, _ := p.gather(ctx, revision.ContentOf(running)) // After an error its key differs.
+		p.orders.Withhold = rollout.Paused || in.key != revision.KeyOf(running)
+	}
+	if wanted := p.orders.Wanted; wanted != nil && rollout.Approval == v1.ApprovalManual && !p.orders.Imposed {
+		version := p.version(ctx, *wanted)
+		p.orders.Pending = revision.NeedsApproval(rollout, *wanted, version, p.InstalledDigest(), p.History)
+	}
 }
 
 // DigestOf returns the digest of an image that is referred to by one.
@@ -48,40 +68,12 @@ func DigestOf(image string) string { return image[strings.LastIndex(image, "@")+
 
 // decide returns a decision for which every new revision has a draft. A target that cannot be rendered gives way to the next.
 func (p *pass) decide(ctx context.Context) revision.Decision {
-	if p.aim.Wanted != nil {
-		p.addTarget(ctx, *p.aim.Wanted, false)
-	}
-	for _, content := range p.aim.Fallbacks {
-		p.addTarget(ctx, content, true)
-	}
 	for {
 		decision := revision.Decide(p.targets, p.History)
 		if !p.findOutdated(ctx, decision.Keep) && !p.dropUnrenderable(ctx, decision.Create) {
 			return decision
 		}
 	}
-}
-
-func (p *pass) addTarget(ctx context.Context, content revision.Content, fallback bool) {
-	in, err := p.gather(ctx, content)
-	if err != nil {
-		p.report(err)
-		return
-	}
-	if _, added := p.inputs[in.key]; added {
-		return
-	}
-	p.inputs[in.key] = in
-	target := revision.Target{Key: in.key, Fallback: fallback}
-	if rollout := p.Extension.Spec.Rollout; rollout.Approval == v1.ApprovalManual && !fallback && !p.aim.Imposed {
-		version, err := p.version(ctx, in.key)
-		if err != nil {
-			p.drop(in.key, err)
-			return
-		}
-		target.NeedsApproval = revision.NeedsApproval(rollout, content, version, p.InstalledDigest(), p.History)
-	}
-	p.targets = append(p.targets, target)
 }
 
 // gather finds the bundle and config that content stands for, in the request or else in the history.
@@ -103,11 +95,8 @@ func (p *pass) gather(ctx context.Context, content revision.Content) (inputs, er
 		in.config = *p.Config
 	} else {
 		rev := p.History.Last(func(rev *v1.ClusterExtensionRevision) bool { return rev.Spec.Key.ConfigHash == content.ConfigHash })
-		in.config = Config{CollisionProtection: rev.Spec.CollisionProtection, CreateNamespace: rev.Spec.Source.CreateNamespace}
-		if ref := rev.Spec.Source.Config; ref.Name != "" {
-			if in.config.Inline, err = p.store.Get(ctx, ref); err != nil {
-				return in, fmt.Errorf("the config of revision %d: %w", rev.Spec.Revision, err)
-			}
+		if in.config, err = ConfigOf(ctx, p.store, rev); err != nil {
+			return in, err
 		}
 	}
 
@@ -115,6 +104,7 @@ func (p *pass) gather(ctx context.Context, content revision.Content) (inputs, er
 		return in, err
 	}
 	in.key = fingerprint.Key{BundleDigest: content.BundleDigest, ProxyHash: in.proxy.Hash(), ConfigHash: content.ConfigHash}
+	p.inputs[in.key] = in
 	return in, nil
 }
 
@@ -122,15 +112,17 @@ func (p *pass) withBundle(digest string) *v1.ClusterExtensionRevision {
 	return p.History.Last(func(rev *v1.ClusterExtensionRevision) bool { return rev.Spec.Key.BundleDigest == digest })
 }
 
-func (p *pass) version(ctx context.Context, key fingerprint.Key) (string, error) {
-	if rev := p.withBundle(key.BundleDigest); rev != nil {
-		return revision.Version(rev), nil
+// version is empty for content that cannot be rendered, which then fails again as a target.
+func (p *pass) version(ctx context.Context, content revision.Content) string {
+	if rev := p.withBundle(content.BundleDigest); rev != nil {
+		return revision.Version(rev)
 	}
-	d, err := p.render(ctx, key)
-	if err != nil {
-		return "", err
+	if in, err := p.gather(ctx, content); err == nil {
+		if d, err := p.render(ctx, in.key); err == nil {
+			return revision.Version(d.revision)
+		}
 	}
-	return revision.Version(d.revision), nil
+	return ""
 }
 
 func (p *pass) render(ctx context.Context, key fingerprint.Key) (*draft, error) {
@@ -219,7 +211,7 @@ func (p *pass) dropUnrenderable(ctx context.Context, targets []revision.Target) 
 func (p *pass) drop(key fingerprint.Key, cause error) {
 	p.report(cause)
 	p.targets = slices.DeleteFunc(p.targets, hasKey(key))
-	if running := p.History.Running(); running != nil && errors.Is(cause, ErrPulling) {
+	if running := p.History.Running(); running != nil && (errors.Is(cause, ErrPulling) || errors.Is(cause, errNotRecorded) && kube.IsPassing(cause)) {
 		// A new config may be meant for the bundle that is on its way.
 		p.targets = slices.DeleteFunc(p.targets, func(target revision.Target) bool {
 			return target.Key.ConfigHash != running.Spec.Key.ConfigHash
@@ -232,16 +224,6 @@ func (p *pass) report(err error) {
 	if p.problem == nil {
 		p.problem = err
 	}
-}
-
-// proxyDiffers reports whether the running revision has other proxy settings than it would get now.
-func (p *pass) proxyDiffers() bool {
-	running := p.History.Running()
-	if running == nil || !revision.HasKey(running) {
-		return false
-	}
-	_, same := p.inputs[revision.KeyOf(running)]
-	return !same
 }
 
 // finish returns the revisions to create, in order, with all but their numbers.
@@ -263,14 +245,14 @@ func (p *pass) finish(targets []revision.Target) []*draft {
 		if from := p.rolledBackFrom(next); from != "" {
 			next.Annotations[v1.RolledBackFromAnnotation] = from
 		}
-		next.Annotations[v1.ChangeCauseAnnotation] = revision.Cause(previous, next)
+		next.Annotations[v1.ChangeKindAnnotation], next.Annotations[v1.ChangeCauseAnnotation] = revision.Change(previous, next)
 		previous = next
 	}
 	return drafts
 }
 
 func (p *pass) rolledBackFrom(rev *v1.ClusterExtensionRevision) string {
-	if retreat := p.aim.Retreat; retreat != nil && retreat.To == revision.ContentOf(rev) {
+	if retreat := p.orders.Retreat; retreat != nil && retreat.To == revision.ContentOf(rev) {
 		return retreat.From.String()
 	}
 	return ""

@@ -2,21 +2,27 @@ package applier
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
 const concurrentPuts = 4
+
+// errNotRecorded means that a revision certainly does not exist, so that the next target may have its turn.
+var errNotRecorded = errors.New("cannot record the revision")
 
 // Recorder is the Applier that records each render as a ClusterExtensionRevision, for package rollout to enforce.
 type Recorder struct {
@@ -24,12 +30,24 @@ type Recorder struct {
 	store  *Store
 	list   Lister
 
-	mu sync.Mutex
-	// attempted is the highest number that was sent in a create, by extension. Neither a
-	// stale cache nor a lost reply may hide that revision, or its target would get a second one.
-	attempted map[string]int64
-	// expired is the revisions that have been deleted but were still listed, from a stale cache, by extension.
-	expired map[string][]types.UID
+	// memories holds a *memory for each extension.
+	memories sync.Map
+}
+
+// memory makes up for what the cluster cannot tell about an extension, or not yet.
+type memory struct {
+	// attempted is the highest number that was sent in a create. Neither a stale
+	// cache nor a lost reply may hide that revision, or its target would get a second one.
+	attempted int64
+	// expired is the revisions that have been deleted but were still listed, from a stale cache.
+	expired []types.UID
+	// refused is the key of a revision that the API server would not take.
+	refused v1.RevisionKey
+}
+
+func (r *Recorder) memoryOf(extension string) *memory {
+	value, _ := r.memories.LoadOrStore(extension, &memory{})
+	return value.(*memory) //nolint:forcetypeassert // Nothing else is stored.
 }
 
 // A Lister returns an extension's revisions. It may read from a cache.
@@ -38,7 +56,7 @@ type Lister func(ctx context.Context, extension string) (revision.History, error
 // NewRecorder returns a Recorder that writes, and makes sure of what list may have missed, through c.
 // That client must read from the API server.
 func NewRecorder(c client.Client, contents *Store, list Lister) *Recorder {
-	return &Recorder{client: c, store: contents, list: list, attempted: map[string]int64{}, expired: map[string][]types.UID{}}
+	return &Recorder{client: c, store: contents, list: list}
 }
 
 // History implements Applier.
@@ -72,51 +90,64 @@ func newestNumber(history revision.History) int64 {
 
 // lastNumber is the highest number ever used. The extension's status remembers it when that revision is deleted by hand.
 func (r *Recorder) lastNumber(extension *v1.ClusterExtension, history revision.History) int64 {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return max(r.attempted[extension.Name], extension.Status.LatestRevision, newestNumber(history))
+	return max(r.memoryOf(extension.Name).attempted, extension.Status.LatestRevision, newestNumber(history))
 }
 
 // Apply implements Applier.
 func (r *Recorder) Apply(ctx context.Context, request Request) (Outcome, error) {
 	outcome := Outcome{History: request.History}
-	p, err := newPass(request, r.store)
+	p, err := newPass(ctx, request, r.store)
 	if err != nil {
 		return outcome, err
 	}
+	var passing bool
+	for err = r.record(ctx, p, &outcome); errors.Is(err, errNotRecorded); err = r.record(ctx, p, &outcome) {
+		passing = passing || kube.IsPassing(err)
+	}
+	if err != nil || passing || p.orders.Withhold {
+		return outcome, err // What has been stored serves the next attempt.
+	}
+	return outcome, r.tidy(ctx, request.Extension, &outcome)
+}
+
+// record carries out one decision. It drops a target that cannot be recorded, and then returns errNotRecorded.
+func (r *Recorder) record(ctx context.Context, p *pass, outcome *Outcome) error {
+	p.History = outcome.History
 	decision := p.decide(ctx)
 	drafts := p.finish(decision.Create)
-	outcome.Problem, outcome.Deferred, outcome.RolledBack = p.problem, decision.Wait, p.aim.Retreat != nil
-
-	if request.Extension.Spec.Rollout.Paused || request.FreezeProxy && p.proxyDiffers() {
+	outcome.Problem, outcome.Deferred, outcome.RolledBack = p.problem, decision.Wait, p.orders.Retreat != nil
+	if p.orders.Withhold {
 		for _, d := range drafts {
 			outcome.Withheld = append(outcome.Withheld, d.revision.Annotations[v1.ChangeCauseAnnotation])
 		}
-		return outcome, nil
+		return nil
 	}
 
 	// The lock fails if a candidate has just passed its checks. A fallback created above it would then undo it.
 	for _, rev := range decision.Archive {
 		if err := Archive(ctx, r.client, rev); err != nil {
-			return outcome, err
+			return err
 		}
 	}
 	if err := r.update(ctx, p, decision); err != nil {
-		return outcome, err
+		return err
 	}
 	for _, d := range drafts {
-		if err := r.create(ctx, request.Extension, d, outcome.History); err != nil {
-			return outcome, err
+		if err := r.create(ctx, p.Extension, d, outcome.History); err != nil {
+			if errors.Is(err, errNotRecorded) {
+				p.drop(revision.KeyOf(d.revision), err)
+			}
+			return err
 		}
 		outcome.History = append(outcome.History, d.revision)
 		outcome.Created = append(outcome.Created, d.revision)
 	}
-	return outcome, r.tidy(ctx, request.Extension, &outcome)
+	return nil
 }
 
 // Preview returns the revisions that Apply would create, without numbers and with every object inline. It writes nothing.
 func Preview(ctx context.Context, contents *Store, request Request) (revision.History, error) {
-	p, err := newPass(request, contents)
+	p, err := newPass(ctx, request, contents)
 	if err != nil {
 		return nil, err
 	}
@@ -128,21 +159,29 @@ func Preview(ctx context.Context, contents *Store, request Request) (revision.Hi
 }
 
 func (r *Recorder) create(ctx context.Context, extension *v1.ClusterExtension, d *draft, history revision.History) error {
-	if err := r.put(ctx, extension, d); err != nil {
+	known, rev, number := r.memoryOf(extension.Name), d.revision, r.lastNumber(extension, history)+1
+	rev.Name, rev.Spec.Revision = revision.Name(extension.Name, number), number
+	var err error
+	if known.refused == rev.Spec.Key {
+		err = r.client.Create(ctx, rev.DeepCopy(), client.DryRunAll) // Or each retry would store its content, and delete it again.
+	}
+	if err == nil {
+		err = r.put(ctx, extension, d)
+	}
+	if err == nil {
+		if err = r.client.Create(ctx, rev); !wasRefused(err) {
+			if known.attempted = number; err != nil {
+				return fmt.Errorf("creating revision %s: %w", rev.Name, err)
+			}
+			return nil
+		}
+		known.refused = rev.Spec.Key
+	}
+	if apierrors.IsAlreadyExists(err) {
+		known.refused = v1.RevisionKey{}
 		return err
 	}
-	rev, number := d.revision, r.lastNumber(extension, history)+1
-	rev.Name, rev.Spec.Revision = revision.Name(extension.Name, number), number
-	err := r.client.Create(ctx, rev)
-	if !wasRefused(err) {
-		r.mu.Lock()
-		r.attempted[extension.Name] = number
-		r.mu.Unlock()
-	}
-	if err != nil {
-		return fmt.Errorf("creating revision %s: %w", rev.Name, err)
-	}
-	return nil
+	return fmt.Errorf("%w for %s: %w", errNotRecorded, rev.Annotations[v1.ChangeCauseAnnotation], err)
 }
 
 func (r *Recorder) put(ctx context.Context, extension *v1.ClusterExtension, d *draft) error {
@@ -209,13 +248,18 @@ func (r *Recorder) confirmNotDeleted(ctx context.Context, extension *v1.ClusterE
 
 // tidy deletes expired revisions, then the stored content that nothing refers to.
 func (r *Recorder) tidy(ctx context.Context, extension *v1.ClusterExtension, outcome *Outcome) error {
-	expired := revision.Expired(extension.Spec.Rollout, outcome.History)
-	if err := r.expire(ctx, extension.Name, expired); err != nil {
+	known, expired := r.memoryOf(extension.Name), revision.Expired(extension.Spec.Rollout, outcome.History)
+	left := slices.DeleteFunc(slices.Clone(expired), func(rev *v1.ClusterExtensionRevision) bool { return slices.Contains(known.expired, rev.UID) })
+	if err := r.delete(ctx, left); err != nil {
 		return err
+	}
+	known.expired = nil
+	for _, rev := range expired {
+		known.expired = append(known.expired, rev.UID)
 	}
 	outcome.History = slices.DeleteFunc(slices.Clone(outcome.History),
 		func(rev *v1.ClusterExtensionRevision) bool { return slices.Contains(expired, rev) })
-	if len(outcome.History) == 0 {
+	if len(outcome.History) == 0 && !errors.Is(outcome.Problem, errNotRecorded) {
 		return nil
 	}
 	var keep []v1.ContentRef
@@ -225,24 +269,6 @@ func (r *Recorder) tidy(ctx context.Context, extension *v1.ClusterExtension, out
 	var err error
 	outcome.Again, err = r.store.Sweep(ctx, extension, keep)
 	return err
-}
-
-// expire deletes the revisions that the last call has not.
-func (r *Recorder) expire(ctx context.Context, extension string, revisions revision.History) error {
-	r.mu.Lock()
-	deleted := r.expired[extension]
-	r.mu.Unlock()
-	left := slices.DeleteFunc(slices.Clone(revisions), func(rev *v1.ClusterExtensionRevision) bool { return slices.Contains(deleted, rev.UID) })
-	if err := r.delete(ctx, left); err != nil {
-		return err
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	delete(r.expired, extension)
-	for _, rev := range revisions {
-		r.expired[extension] = append(r.expired[extension], rev.UID)
-	}
-	return nil
 }
 
 func (r *Recorder) delete(ctx context.Context, revisions revision.History) error {
@@ -266,9 +292,6 @@ func (r *Recorder) Remove(ctx context.Context, extension *v1.ClusterExtension) e
 	if _, err := r.store.Sweep(ctx, extension, nil); err != nil {
 		return err
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	delete(r.attempted, extension.Name)
-	delete(r.expired, extension.Name)
+	r.memories.Delete(extension.Name)
 	return nil
 }

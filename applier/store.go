@@ -44,6 +44,17 @@ func Manifest(ctx context.Context, contents *Store, entry v1.PhaseObject) (*unst
 	return object, nil
 }
 
+// ConfigOf returns the config that a revision was rendered with.
+func ConfigOf(ctx context.Context, contents *Store, rev *v1.ClusterExtensionRevision) (config Config, err error) {
+	config = Config{CollisionProtection: rev.Spec.CollisionProtection, CreateNamespace: rev.Spec.Source.CreateNamespace}
+	if ref := rev.Spec.Source.Config; ref.Name != "" {
+		if config.Inline, err = contents.Get(ctx, ref); err != nil {
+			return config, fmt.Errorf("the config of revision %d: %w", rev.Spec.Revision, err)
+		}
+	}
+	return config, nil
+}
+
 // contentRefs returns all that a revision has in the store.
 func contentRefs(rev *v1.ClusterExtensionRevision) []v1.ContentRef {
 	var refs []v1.ContentRef

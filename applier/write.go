@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -44,9 +45,8 @@ func setAnnotation(rev *v1.ClusterExtensionRevision, key, value string) {
 
 // wasRefused reports whether a create certainly left its name free, so that the retry may use the same number.
 func wasRefused(err error) bool {
-	var status apierrors.APIStatus
-	if errors.As(err, &status) {
-		return status.Status().Code < http.StatusInternalServerError && !apierrors.IsAlreadyExists(err)
+	if code := kube.StatusOf(err).Code; code != 0 {
+		return code < http.StatusInternalServerError && !apierrors.IsAlreadyExists(err)
 	}
 	return utilnet.IsConnectionRefused(err)
 }

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/fingerprint"
 )
 
 // Aim is the bundles and configs that an extension may run, before the proxy is added to make keys of them.
@@ -57,6 +58,22 @@ func TakeAim(rollout v1.RolloutConfig, asked Content, installedDigest string, hi
 		aim.retreat(findRetreat(history))
 	}
 	return aim, nil
+}
+
+// Targets returns what Decide takes. keyOf adds today's proxy to content, or says that it cannot be had.
+func (a Aim) Targets(needsApproval bool, keyOf func(Content) (fingerprint.Key, bool)) (targets []Target) {
+	add := func(content Content, fallback bool) {
+		if key, ok := keyOf(content); ok && !slices.ContainsFunc(targets, func(earlier Target) bool { return earlier.Key == key }) {
+			targets = append(targets, Target{Key: key, Fallback: fallback, NeedsApproval: needsApproval && !fallback})
+		}
+	}
+	if a.Wanted != nil {
+		add(*a.Wanted, false)
+	}
+	for _, content := range a.Fallbacks {
+		add(content, true)
+	}
+	return targets
 }
 
 func pinnedContent(number int64, history History) (*Content, error) {

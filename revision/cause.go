@@ -1,6 +1,7 @@
 package revision
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -11,46 +12,56 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 )
 
+// ChangeKinds are the values of the change-kind annotation.
+var ChangeKinds = []string{"install", "upgrade", "downgrade", "rollback", "image", "config", "proxy", "renderer", "migration", "other"}
+
 // Cause says in plain words how next differs from previous, which is nil for a first install.
 func Cause(previous, next *v1.ClusterExtensionRevision) string {
+	_, cause := Change(previous, next)
+	return cause
+}
+
+// Change returns the Cause, and which of ChangeKinds its first part is.
+func Change(previous, next *v1.ClusterExtensionRevision) (kind, cause string) {
 	if previous == nil {
-		return "install " + Version(next)
+		return "install", "install " + Version(next)
 	}
 	if !HasKey(previous) && Version(previous) == Version(next) {
-		return "move in at " + Version(next)
+		return "migration", "move in at " + Version(next)
 	}
 	var causes []string
+	add := func(partKind, part string) { kind, causes = cmp.Or(kind, partKind), append(causes, part) }
 	from, to := previous.Spec.Key, next.Spec.Key
 	if from.BundleDigest != to.BundleDigest {
-		causes = append(causes, bundleCause(previous, next))
+		add(bundleChange(previous, next))
 	}
 	if HasKey(previous) && from.ConfigHash != to.ConfigHash {
-		causes = append(causes, "config changed")
+		add("config", "config changed")
 	}
 	if from.ProxyHash != to.ProxyHash {
-		causes = append(causes, proxyCause(previous, next))
+		add("proxy", proxyCause(previous, next))
 	}
 	switch {
 	case len(causes) > 0:
-		return strings.Join(causes, "; ")
+		return kind, strings.Join(causes, "; ")
 	case previous.Annotations[v1.RendererAnnotation] != next.Annotations[v1.RendererAnnotation]:
-		return "renderer changed: " + next.Annotations[v1.RendererAnnotation]
+		return "renderer", "renderer changed: " + next.Annotations[v1.RendererAnnotation]
 	default:
-		return "stay at " + Version(next)
+		return "other", "stay at " + Version(next)
 	}
 }
 
-func bundleCause(previous, next *v1.ClusterExtensionRevision) string {
+func bundleChange(previous, next *v1.ClusterExtensionRevision) (kind, cause string) {
 	step := Version(previous) + " → " + Version(next)
 	switch order := compareVersions(Version(previous), Version(next)); {
 	case next.Annotations[v1.RollbackAnnotation] == "true":
-		return "rollback " + step
+		return "rollback", "rollback " + step
 	case Version(previous) == Version(next):
-		return "new image for " + Version(next)
+		return "image", "new image for " + Version(next)
 	case order > 0:
-		return "downgrade " + step
+		return "downgrade", "downgrade " + step
 	default:
-		return "upgrade " + step
+		return "upgrade", "upgrade " + step
 	}
 }
 

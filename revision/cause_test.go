@@ -1,6 +1,7 @@
 package revision_test
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/revisor-k8s/revisor/revision"
@@ -29,6 +30,18 @@ func TestIsRollback(t *testing.T) {
 	for bundle, want := range map[string]bool{"1": true, "2": false, "3": false, "4": false} {
 		if got := revision.IsRollback(bundle, versionOf(bundle), history); got != want {
 			t.Errorf("bundle %s: got %t", bundle, got)
+		}
+	}
+}
+
+func TestEachChangeHasItsKind(t *testing.T) {
+	for want, change := range map[string][2]string{
+		"upgrade": {"2/a/p", "3/a/q"}, "downgrade": {"2/a/p", "1/a/p"}, "rollback": {"2/a/p", "1/a/p rollback=true"}, "image": {"2/a/p", "2b/a/p"},
+		"config": {"2/a/p", "2/b/q"}, "proxy": {"2/a/p", "2/a/q"}, "renderer": {"2/a/p", "2/a/p renderer=2/builtin"}, "other": {"2/a/p", "2/a/p"},
+	} {
+		history := historyOf(change[0], change[1])
+		if got, cause := revision.Change(history[0], history[1]); got != want || !slices.Contains(revision.ChangeKinds, got) {
+			t.Errorf("%q is of the kind %q, want %q", cause, got, want)
 		}
 	}
 }

@@ -10,27 +10,23 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/fingerprint"
+	"github.com/revisor-k8s/revisor/internal/extension"
 	"github.com/revisor-k8s/revisor/revision"
 	"github.com/revisor-k8s/revisor/test/seeded"
 )
 
-// decide takes the steps from a spec to a decision that the applier takes.
+// decide goes from a spec to a decision by the controller's own steps.
 func decide(rollout v1.RolloutConfig, asked fingerprint.Key, history revision.History) (revision.Decision, revision.Aim) {
-	aim, _ := revision.TakeAim(rollout, revision.Content{BundleDigest: asked.BundleDigest, ConfigHash: asked.ConfigHash}, "", history)
-	withProxy := func(content revision.Content) fingerprint.Key {
-		return fingerprint.Key{BundleDigest: content.BundleDigest, ConfigHash: content.ConfigHash, ProxyHash: asked.ProxyHash}
+	facts := extension.Facts{Asked: revision.Content{BundleDigest: asked.BundleDigest, ConfigHash: asked.ConfigHash}}
+	facts.Extension, facts.History = &v1.ClusterExtension{Spec: v1.ClusterExtensionSpec{Rollout: rollout}}, history
+	if asked.BundleDigest != "" {
+		facts.Version = versionOf(asked.BundleDigest)
 	}
-	var targets []revision.Target
-	if wanted := aim.Wanted; wanted != nil {
-		targets = append(targets, revision.Target{
-			Key:           withProxy(*wanted),
-			NeedsApproval: !aim.Imposed && revision.NeedsApproval(rollout, *wanted, versionOf(wanted.BundleDigest), "", history),
-		})
-	}
-	for _, content := range aim.Fallbacks {
-		targets = append(targets, revision.Target{Key: withProxy(content), Fallback: true})
-	}
-	return revision.Decide(targets, history), aim
+	facts.OtherProxy = slices.DeleteFunc(history.Live(), func(r *rev) bool { return r.Spec.Key.ProxyHash == asked.ProxyHash })
+	plan := extension.Plan(facts, extension.Gates()...)
+	return revision.Decide(plan.Targets(plan.Pending, func(content revision.Content) (fingerprint.Key, bool) {
+		return fingerprint.Key{BundleDigest: content.BundleDigest, ConfigHash: content.ConfigHash, ProxyHash: asked.ProxyHash}, true
+	}), history), plan.Aim
 }
 
 func describe(decision revision.Decision) string {
@@ -111,11 +107,12 @@ func TestDecide(t *testing.T) {
 	}
 }
 
-// model plays both controllers. Bundle 3 and config c fail their checks; bundle 4 never becomes ready.
+// model plays both controllers. Bundle 3 and config c fail their checks; bundle 4 never becomes ready; bundle 5 never gets as far as its pods.
 type model struct {
 	rollout v1.RolloutConfig
 	asked   fingerprint.Key
 	history revision.History
+	last    int64
 }
 
 func (m *model) record() bool {
@@ -128,7 +125,8 @@ func (m *model) record() bool {
 	}
 	touched := decision.Keep
 	for _, target := range decision.Create {
-		r := newRevision(int64(len(m.history)+1), target.Key)
+		m.last++
+		r := newRevision(m.last, target.Key)
 		if target.NeedsApproval {
 			mark(r, "pending")
 		}
@@ -140,6 +138,8 @@ func (m *model) record() bool {
 			r.Annotations[v1.RolledBackFromAnnotation] = aim.Retreat.From.String()
 		}
 	}
+	expired := revision.Expired(m.rollout, m.history)
+	m.history = slices.DeleteFunc(slices.Clone(m.history), func(r *rev) bool { return slices.Contains(expired, r) })
 	return describe(decision) != ""
 }
 
@@ -157,12 +157,17 @@ func (m *model) rollOut() {
 	if running == nil {
 		return
 	}
-	if running.Spec.Key.BundleDigest == "4" {
+	replaced := revision.Superseded(m.history)
+	switch running.Spec.Key.BundleDigest {
+	case "4":
 		mark(running, "late")
-		return
+	case "5":
+		mark(running, "stuck")
+	default:
+		mark(running, "good")
+		replaced = m.history[:slices.Index(m.history, running)]
 	}
-	mark(running, "good")
-	for _, r := range m.history[:running.Spec.Revision-1] {
+	for _, r := range replaced {
 		mark(r, "archived")
 	}
 }
@@ -174,7 +179,7 @@ func TestAnySequenceOfChangesSettles(t *testing.T) {
 		m.rollOut()
 		t.Repeat(map[string]func(*rapid.T){
 			"bundle": func(t *rapid.T) {
-				m.asked.BundleDigest = rapid.SampledFrom([]string{"1", "2", "3", "4", ""}).Draw(t, "bundle")
+				m.asked.BundleDigest = rapid.SampledFrom([]string{"1", "2", "3", "4", "5", ""}).Draw(t, "bundle")
 			},
 			"config": func(t *rapid.T) {
 				m.asked.ConfigHash = rapid.SampledFrom([]string{"a", "b", "c", ""}).Draw(t, "config")
@@ -197,7 +202,7 @@ func TestAnySequenceOfChangesSettles(t *testing.T) {
 
 func (m *model) settle(t *rapid.T) {
 	m.rollOut()
-	before := m.history.Running().Spec.Key.BundleDigest
+	before, installed := m.history.Running().Spec.Key.BundleDigest, m.history.Installed().Spec.Key.BundleDigest
 	approvedAlready := slices.ContainsFunc(m.history.Candidates(), func(r *rev) bool { return !revision.IsPending(r) })
 	for rounds := 0; m.record(); rounds++ {
 		if m.rollOut(); rounds > 5 {
@@ -208,11 +213,18 @@ func (m *model) settle(t *rapid.T) {
 	if running.ProxyHash != m.asked.ProxyHash {
 		t.Fatalf("%s runs without the proxy %q", textOf(running), m.asked.ProxyHash)
 	}
+	// The limit, three that retention spares, the installed one, one that waits for it, and one for each target.
+	if len(m.history) > 5+3+2+3 {
+		t.Fatalf("the history has grown to %s", numbers(m.history))
+	}
+	if installed := m.history.Installed(); running.BundleDigest == "5" && installed.Spec.Key.ProxyHash != m.asked.ProxyHash {
+		t.Fatalf("the pods of %s never get the proxy %q", textOf(revision.KeyOf(installed)), m.asked.ProxyHash)
+	}
 	if m.rollout.PinnedRevision != 0 || m.rollout.OnFailure != "" {
 		return
 	}
 	if m.rollout.Approval == v1.ApprovalManual {
-		if running.BundleDigest != before && !approvedAlready {
+		if running.BundleDigest != before && running.BundleDigest != installed && !approvedAlready {
 			t.Fatalf("bundle %s runs unapproved", running.BundleDigest)
 		}
 	} else if m.asked.BundleDigest != "" && m.asked.ConfigHash != "" && !failsChecks(m.asked) && running != m.asked {

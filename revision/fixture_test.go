@@ -52,6 +52,9 @@ func mark(r *rev, states ...string) {
 		case "good":
 			mark(r, "checked")
 			set(v1.TypeSucceeded, metav1.ConditionTrue, "")
+		case "stuck":
+			set(v1.TypeProgressing, metav1.ConditionTrue, v1.ReasonRetrying)
+			r.Status.Phases = []v1.PhaseStatus{{Name: revision.WorkloadPhase, State: v1.PhaseWaiting}}
 		case "late":
 			mark(r, "checked")
 			set(v1.TypeProgressing, metav1.ConditionFalse, v1.ReasonProgressDeadlineExceeded)

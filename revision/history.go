@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/fingerprint"
@@ -131,6 +132,8 @@ func ContentOf(rev *v1.ClusterExtensionRevision) Content {
 // String is the form that the rolled-back-from annotation stores.
 func (c Content) String() string { return c.BundleDigest + "/" + c.ConfigHash }
 
+// failsChecks is also true when the checks have been without a verdict for so long that status says so.
 func failsChecks(rev *v1.ClusterExtensionRevision) bool {
-	return meta.IsStatusConditionFalse(rev.Status.Conditions, v1.TypeValidated)
+	validated := meta.FindStatusCondition(rev.Status.Conditions, v1.TypeValidated)
+	return validated != nil && validated.Status != metav1.ConditionTrue
 }

@@ -10,8 +10,10 @@ import (
 	"unicode/utf8"
 
 	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/fingerprint"
@@ -40,6 +42,15 @@ func Describe(entry v1.PhaseObject) (v1.ObjectIdentity, string, error) {
 	}
 	canonical, err := fingerprint.Canonical(entry.Object.Raw)
 	return identity, fingerprint.Digest(canonical), err
+}
+
+// AsCRD reads a manifest as a CustomResourceDefinition, and leaves the manifest as it is.
+func AsCRD(manifest *unstructured.Unstructured) (*apiextensionsv1.CustomResourceDefinition, error) {
+	crd := &apiextensionsv1.CustomResourceDefinition{}
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(manifest.Object, crd); err != nil {
+		return nil, fmt.Errorf("the manifest is not a valid CRD: %w", err)
+	}
+	return crd, nil
 }
 
 // Encode returns an object as JSON that means the same to a YAML parser, which is how the API server reads an apply.

@@ -46,6 +46,8 @@ const (
 	ProxyPartsAnnotation = prefix + "proxy-parts"
 	// ChangeCauseAnnotation says in plain words why the revision was made.
 	ChangeCauseAnnotation = "kubernetes.io/change-cause"
+	// ChangeKindAnnotation is the first of those causes in one word, for programs.
+	ChangeKindAnnotation = prefix + "change-kind"
 	// RendererAnnotation is the renderer's version and certificate provider that last gave these objects.
 	RendererAnnotation = prefix + "renderer"
 	// RenderWarningsAnnotation is the renderer's warnings, a line each.

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube"
 )
 
 // formerInstallers are the field managers of the tools that an operator may have been installed with.
@@ -123,7 +124,7 @@ func (e *Engine) editOwnership(
 	if err != nil {
 		return nil, err
 	}
-	return e.clients.patch(as(ctx, extension), object.kind, object.id, types.MergePatchType, body, metav1.PatchOptions{FieldManager: v1.FieldManager})
+	return e.patch(ctx, kube.Write{Extension: extension, Object: object.identity()}, object.kind, types.MergePatchType, body)
 }
 
 func decodeFields(entry metav1.ManagedFieldsEntry) (*fieldpath.Set, error) {

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -52,7 +53,10 @@ func (e *Engine) apply(
 		request.SetResourceVersion(createOnly)
 	case existing.owner == extension.Name:
 		// A resource version would conflict with every status update.
-		request.SetUID(existing.uid)
+		// A CRD has few, and must not change between the check of its stored objects and the write.
+		if request.SetUID(existing.uid); existing.id.kind == crdKind && !dryRun {
+			request.SetResourceVersion(existing.resourceVersion)
+		}
 	default:
 		request.SetResourceVersion(existing.resourceVersion)
 	}
@@ -60,12 +64,30 @@ func (e *Engine) apply(
 	if err != nil {
 		return nil, err
 	}
-	// An apply refuses unknown fields anyway. Validation would only parse the body again, to look for repeated keys.
-	options := metav1.PatchOptions{FieldManager: v1.FieldManager, Force: new(true), FieldValidation: metav1.FieldValidationIgnore}
-	if dryRun {
+	write := kube.Write{
+		Extension: extension, Object: revision.IdentityOf(manifest), Content: manifest.GetAnnotations()[v1.ManifestDigestAnnotation],
+		Secrets: kube.SecretsOf(manifest), DryRun: dryRun,
+	}
+	if existing != nil {
+		write.Rival = existing.lastWriter
+	}
+	return e.patch(ctx, write, k, types.ApplyPatchType, body)
+}
+
+func (e *Engine) patch(ctx context.Context, write kube.Write, k *kind, patchType types.PatchType, body []byte) (object *live, err error) {
+	options := metav1.PatchOptions{FieldManager: v1.FieldManager}
+	if patchType == types.ApplyPatchType {
+		// An apply refuses unknown fields anyway. Validation would only parse the body again, to look for repeated keys.
+		options.Force, options.FieldValidation = new(true), metav1.FieldValidationIgnore
+	}
+	if write.DryRun {
 		options.DryRun = []string{metav1.DryRunAll}
 	}
-	return e.clients.patch(as(ctx, extension), k, idOf(revision.IdentityOf(manifest)), types.ApplyPatchType, body, options)
+	err = e.options.Writer.Do(ctx, write, func(ctx context.Context) (err error) {
+		object, err = e.clients.patch(ctx, k, idOf(write.Object), patchType, body, options)
+		return err
+	})
+	return object, err
 }
 
 // isStuckConversion reports whether an apply failed only because it drops a conversion webhook whose caBundle has another manager.
@@ -78,5 +100,5 @@ func isStuckConversion(err error, manifest *unstructured.Unstructured) bool {
 
 func (e *Engine) dropConversion(ctx context.Context, extension *v1.ClusterExtension, crd *live) (*live, error) {
 	const patch = `{"spec":{"conversion":{"strategy":"None","webhook":null}}}`
-	return e.clients.patch(as(ctx, extension), crd.kind, crd.id, types.MergePatchType, []byte(patch), metav1.PatchOptions{FieldManager: v1.FieldManager})
+	return e.patch(ctx, kube.Write{Extension: extension, Object: crd.identity()}, crd.kind, types.MergePatchType, []byte(patch))
 }

@@ -9,8 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/metadata/metadatainformer"
-	"k8s.io/client-go/tools/cache"
+
+	"github.com/revisor-k8s/revisor/internal/kube"
 )
 
 // awaitedKind is a kind that the cluster lacks. A watch on its CRD saves asking for it over and over.
@@ -28,11 +28,6 @@ func (a *awaitedKind) wakeAll(wake func(string)) {
 	}
 }
 
-func (a *awaitedKind) end(wake func(string)) {
-	a.stop()
-	a.wakeAll(wake)
-}
-
 func (s *kinds) await(extension string, gvk schema.GroupVersionKind) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -46,23 +41,13 @@ func (s *kinds) await(extension string, gvk schema.GroupVersionKind) {
 
 	// The guess is right for every optional kind. A missing kind that is required is retried anyway.
 	plural, _ := meta.UnsafeGuessKindToResource(gvk)
-	informer := metadatainformer.NewFilteredMetadataInformer(s.clients.metadata,
-		apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions"), metav1.NamespaceAll, 0, nil,
-		func(options *metav1.ListOptions) {
-			options.FieldSelector = fields.OneTermEqualSelector(metav1.ObjectNameField, plural.GroupResource().String()).String()
-		}).Informer()
-	changed := func() {
+	named := fields.OneTermEqualSelector(metav1.ObjectNameField, plural.GroupResource().String()).String()
+	kube.Watch(ctx, s.clients.metadata, apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions"), "", named, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		awaited.crdChanged = time.Now()
 		awaited.wakeAll(s.wake)
-	}
-	// Adding a handler fails only for an informer that has stopped.
-	_, _ = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    func(any) { changed() },
-		UpdateFunc: func(_, _ any) { changed() },
 	})
-	go informer.RunWithContext(ctx)
 }
 
 // isImminent reports whether a kind's CRD has just changed, so that discovery is worth asking again soon.

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -39,15 +40,20 @@ type trial struct {
 // Check tests a whole revision before its first write: the Guards, collisions, and a dry run of each
 // object that will change. It changes nothing. Its error means that there is no verdict yet.
 func (e *Engine) Check(ctx context.Context, extension *v1.ClusterExtension, rev *v1.ClusterExtensionRevision) (Findings, error) {
-	if err := e.kinds.survey(ctx); err != nil {
+	return e.CheckUpgrade(ctx, extension, rev, nil)
+}
+
+// CheckUpgrade is Check for a revision that is to replace the installed one, which may be nil.
+func (e *Engine) CheckUpgrade(ctx context.Context, extension *v1.ClusterExtension, rev, installed *v1.ClusterExtensionRevision) (Findings, error) {
+	if err := e.kinds.begin(ctx); err != nil {
 		return Findings{}, err
 	}
-	p := e.planFor(extension.Name, rev)
+	p := newPlan(rev) // Its own, since Enforce may be at work on the shared ones.
 	if len(p.faults) > 0 {
 		return Findings{Faults: p.faults}, nil
 	}
 	review := reviewOf(extension, rev)
-	trials := e.findWrites(ctx, p, &review)
+	trials := e.findWrites(ctx, p, newPlan(installed), &review)
 	for _, object := range e.leftovers(extension.Name, p) {
 		review.Removals = append(review.Removals, object.identity())
 	}
@@ -73,8 +79,8 @@ func (e *Engine) Check(ctx context.Context, extension *v1.ClusterExtension, rev 
 	guardRefused := len(findings.Faults) > 0
 	for _, t := range trials {
 		switch {
-		case t.err == nil, guardRefused && apierrors.IsForbidden(t.err): // A Guard has listed the missing permissions.
-		case isFleeting(t.err) || ctx.Err() != nil:
+		case t.err == nil, (guardRefused || e.onlyReads) && apierrors.IsForbidden(t.err): // A Guard has listed the missing permissions.
+		case kube.IsPassing(t.err) || ctx.Err() != nil:
 			return Findings{}, fmt.Errorf("%s: %w", t.identity, t.err)
 		default:
 			findings.add(t)
@@ -100,13 +106,13 @@ func (f *Findings) add(t *trial) {
 	fault := t.identity.String() + ": " + explain(t.identity, t.err)
 	if isMissingNamespace(t.err) {
 		fault = missingNamespace(t.identity.Namespace)
-	} else if errors.As(t.err, &collisionError{}) {
+	} else if errors.As(t.err, new(collisionError)) {
 		fault = t.identity.String() + " " + t.err.Error()
 	}
 	if !slices.Contains(f.Faults, fault) {
 		f.Faults = append(f.Faults, fault)
 	}
-	if isImmutable(t.err) && !holdsUserData(t.id.kind) {
+	if isObstacle(t.identity, t.err) {
 		f.Obstacles = append(f.Obstacles, t.identity)
 	}
 }
@@ -116,7 +122,7 @@ func reviewOf(extension *v1.ClusterExtension, rev *v1.ClusterExtensionRevision) 
 }
 
 // findWrites returns the objects that differ from what the extension has, and fills in the review.
-func (e *Engine) findWrites(ctx context.Context, p *plan, review *Review) []*trial {
+func (e *Engine) findWrites(ctx context.Context, p, installed *plan, review *Review) []*trial {
 	extension := review.Extension.Name
 	var trials []*trial
 	for _, it := range p.inOrder() {
@@ -143,7 +149,7 @@ func (e *Engine) findWrites(ctx context.Context, p *plan, review *Review) []*tri
 	})
 	for _, t := range trials {
 		if t.err == nil {
-			write := Write{Manifest: t.manifest, Create: t.existing == nil || t.existing.owner != extension}
+			write := Write{Manifest: t.manifest, Repair: installed.has(t.item), Create: t.existing == nil || t.existing.owner != extension}
 			if !write.Create {
 				write.ResourceVersion = t.existing.resourceVersion
 			}
@@ -158,25 +164,25 @@ func (e *Engine) try(ctx context.Context, extension *v1.ClusterExtension, p *pla
 	if t.kind.namespaced != (t.id.namespace != "") {
 		return errors.New("metadata.namespace must be set for a namespaced kind, and only for one")
 	}
-	if e.rehearse(ctx, extension, t) {
-		return nil
-	}
+	var err error
 	if t.existing == nil {
-		_, err := e.apply(ctx, extension, t.kind, t.manifest, nil, true)
-		if !apierrors.IsConflict(err) {
-			return p.excuse(t, err)
+		if !e.onlyReads {
+			if _, err = e.apply(ctx, extension, t.kind, t.manifest, nil, true); !apierrors.IsConflict(err) {
+				return p.excuse(t, err)
+			}
 		}
-		if t.existing, err = e.clients.get(ctx, t.kind, t.id); err != nil {
+		if t.existing, err = e.lookUp(ctx, t.kind, t.id); t.existing == nil {
 			return err
 		}
 	}
-	if t.existing.deleting {
-		return nil // It will be created anew.
-	}
-	if err := e.claim(ctx, extension.Name, t.item, t.existing, false); err != nil {
+	next, err := e.decide(ctx, t.item, t.existing, policy{extension: extension.Name})
+	switch {
+	case err == nil && next.verb == refuse:
+		return collisionError(next.why)
+	case err != nil || next.verb == await || e.onlyReads: // What is being deleted will be created anew.
 		return err
 	}
-	_, err := e.apply(ctx, extension, t.kind, t.manifest, t.existing, true)
+	_, err = e.apply(ctx, extension, t.kind, t.manifest, t.existing, true)
 	if isStuckConversion(err, t.manifest) {
 		return nil
 	}
@@ -212,12 +218,4 @@ func (p *plan) definesGroup(group string) bool {
 		}
 	}
 	return false
-}
-
-func isHeld(held []v1.ObjectStatus, id objectID) bool {
-	return slices.ContainsFunc(held, func(status v1.ObjectStatus) bool { return idOf(status.ObjectIdentity) == id })
-}
-
-func contains(identities []v1.ObjectIdentity, id objectID) bool {
-	return slices.ContainsFunc(identities, func(identity v1.ObjectIdentity) bool { return idOf(identity) == id })
 }

@@ -2,35 +2,30 @@ package rollout
 
 import (
 	"context"
-	"net/http"
 
 	apiextensions "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/transport"
 
-	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube"
 )
 
 // clients share one connection pool.
 type clients struct {
-	typed      kubernetes.Interface
-	crds       apiextensions.CustomResourceDefinitionInterface
-	extensions rest.Interface
-	dynamic    dynamic.Interface
-	metadata   metadata.Interface
+	typed    kubernetes.Interface
+	crds     apiextensions.CustomResourceDefinitionInterface
+	dynamic  dynamic.Interface
+	metadata metadata.Interface
 }
 
 func newClients(config *rest.Config) (*clients, error) {
-	config = rest.CopyConfig(config)
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return impersonator{next} })
+	config = kube.Config(config)
 	httpClient, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, err
@@ -49,29 +44,8 @@ func newClients(config *rest.Config) (*clients, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.crds, c.extensions = extensions.CustomResourceDefinitions(), extensions.RESTClient()
+	c.crds = extensions.CustomResourceDefinitions()
 	return c, nil
-}
-
-type userKey struct{}
-
-// as returns a context whose requests impersonate the extension's service account, if it has one.
-func as(ctx context.Context, extension *v1.ClusterExtension) context.Context {
-	if extension.Spec.ServiceAccount == nil {
-		return ctx
-	}
-	return context.WithValue(ctx, userKey{}, serviceaccount.MakeUsername(extension.Spec.Namespace, extension.Spec.ServiceAccount.Name))
-}
-
-// impersonator takes the user from the request's context, so that a thousand accounts need no thousand clients.
-type impersonator struct{ next http.RoundTripper }
-
-func (i impersonator) RoundTrip(request *http.Request) (*http.Response, error) {
-	if user, ok := request.Context().Value(userKey{}).(string); ok {
-		request = request.Clone(request.Context())
-		request.Header.Set(transport.ImpersonateUserHeader, user)
-	}
-	return i.next.RoundTrip(request)
 }
 
 // The methods below ask for whole objects only where a probe needs them. Else the server sends just metadata.

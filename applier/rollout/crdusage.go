@@ -2,7 +2,7 @@ package rollout
 
 import (
 	"context"
-	"net/http"
+	"fmt"
 	"slices"
 
 	apiextensionshelpers "k8s.io/apiextensions-apiserver/pkg/apihelpers"
@@ -10,20 +10,37 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube"
 )
 
-// reasonToKeep returns why deleting a CRD might lose data, or "" if it cannot.
-func (e *Engine) reasonToKeep(ctx context.Context, name string, policy v1.CRDPolicy) (string, error) {
-	crd, err := e.clients.crds.Get(ctx, name, metav1.GetOptions{})
-	if err != nil || IsPlaceholder(crd) {
+// IsPlaceholder reports whether a CRD only reserves its names, as an earlier Revisor had large ones do for a moment.
+// It has no objects. The Engine makes none, and completes one as it updates any other CRD.
+func IsPlaceholder(crd *apiextensionsv1.CustomResourceDefinition) bool {
+	return crd.Annotations[v1.ManifestDigestAnnotation] == "placeholder" &&
+		!slices.ContainsFunc(crd.Spec.Versions, func(version apiextensionsv1.CustomResourceDefinitionVersion) bool { return version.Served })
+}
+
+// WhyKept returns why an uninstall leaves a CRD in place, or "" if it would not, or the CRD is gone.
+func WhyKept(ctx context.Context, config *rest.Config, name string, policy v1.CRDPolicy) (string, error) {
+	c, err := newClients(config)
+	if err != nil {
+		return "", err
+	}
+	return c.reasonToKeep(ctx, name, policy)
+}
+
+func (c *clients) reasonToKeep(ctx context.Context, name string, policy v1.CRDPolicy) (string, error) {
+	crd, err := c.crds.Get(ctx, name, metav1.GetOptions{})
+	if err != nil || IsPlaceholder(crd) || crd.DeletionTimestamp != nil {
 		return "", client.IgnoreNotFound(err)
 	}
 	reason := "spec.uninstall.crds is Keep"
 	if policy != v1.CRDPolicyKeep {
-		if reason, err = e.usage(ctx, crd); reason == "" || err != nil {
+		if reason, err = c.usage(ctx, crd); reason == "" || err != nil {
 			return "", err
 		}
 	}
@@ -33,31 +50,30 @@ func (e *Engine) reasonToKeep(ctx context.Context, name string, policy v1.CRDPol
 	return reason, nil
 }
 
-func (e *Engine) usage(ctx context.Context, crd *apiextensionsv1.CustomResourceDefinition) (string, error) {
+func (c *clients) usage(ctx context.Context, crd *apiextensionsv1.CustomResourceDefinition) (string, error) {
 	if !apiextensionshelpers.IsCRDConditionTrue(crd, apiextensionsv1.Established) {
 		return "", nil
 	}
 	// Reading at the storage version is the least likely to need a conversion webhook.
-	versions := crd.Spec.Versions
-	at := slices.IndexFunc(versions, func(version apiextensionsv1.CustomResourceDefinitionVersion) bool {
-		return version.Served && version.Storage
-	})
-	if at < 0 {
-		at = slices.IndexFunc(versions, func(version apiextensionsv1.CustomResourceDefinitionVersion) bool { return version.Served })
+	resource := schema.GroupVersionResource{Group: crd.Spec.Group, Resource: crd.Spec.Names.Plural}
+	for _, version := range crd.Spec.Versions {
+		if version.Served && (version.Storage || resource.Version == "") {
+			resource.Version = version.Name
+		}
 	}
-	if at < 0 {
+	if resource.Version == "" {
 		return "its objects cannot be listed, since it serves no version", nil
 	}
-	resource := schema.GroupVersionResource{Group: crd.Spec.Group, Version: versions[at].Name, Resource: crd.Spec.Names.Plural}
-	list, err := e.clients.metadata.Resource(resource).List(ctx, metav1.ListOptions{Limit: 1})
+	list, err := c.metadata.Resource(resource).List(ctx, metav1.ListOptions{Limit: 1})
 	switch {
-	case apierrors.IsForbidden(err) || statusOf(err).Code == http.StatusInternalServerError:
+	case apierrors.IsForbidden(err) || kube.ConversionFailed(err):
 		return "its objects cannot be listed: " + err.Error(), nil
-	case err != nil:
+	case err != nil || len(list.Items) == 0:
 		return "", err
-	case len(list.Items) > 0:
-		return "it still has objects", nil
-	default:
-		return "", nil
 	}
+	first := v1.ObjectIdentity{Kind: crd.Spec.Names.Kind, Namespace: list.Items[0].Namespace, Name: list.Items[0].Name}
+	if list.RemainingItemCount != nil {
+		return fmt.Sprintf("it still has %s and %d more", first, *list.RemainingItemCount), nil
+	}
+	return "it still has " + first.String(), nil
 }

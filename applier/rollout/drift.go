@@ -8,18 +8,11 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"time"
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	kjson "k8s.io/apimachinery/pkg/util/json"
-)
-
-// A fight is this many repairs of one object within the window. Repairs then wait until the window has moved on.
-const (
-	fightRepairs = 5
-	fightWindow  = 10 * time.Second
 )
 
 // covers reports whether a managedFields entry still holds every field of a manifest.
@@ -134,14 +127,4 @@ func (e *Engine) yieldReplicas(ctx context.Context, object *live, manifest *unst
 		unstructured.RemoveNestedField(manifest.Object, "spec", "replicas")
 	}
 	return nil
-}
-
-// mayRepair counts a repair, unless there have been too many of late.
-func (it *item) mayRepair() bool {
-	it.repairs = slices.DeleteFunc(it.repairs, func(at time.Time) bool { return time.Since(at) > fightWindow })
-	if len(it.repairs) >= fightRepairs {
-		return false
-	}
-	it.repairs = append(it.repairs, time.Now())
-	return true
 }

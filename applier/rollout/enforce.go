@@ -38,12 +38,28 @@ type Report struct {
 func (e *Engine) Enforce(
 	ctx context.Context, extension *v1.ClusterExtension, rev *v1.ClusterExtensionRevision, obstacles []v1.ObjectIdentity,
 ) (Report, error) {
-	report, err := (&enforcer{Engine: e, extension: extension, revision: rev, obstacles: obstacles}).run(ctx)
+	return e.EnforceUpgrade(ctx, extension, rev, nil, obstacles)
+}
+
+// EnforceUpgrade is Enforce for a revision that is to replace the installed one, which may be nil.
+// While it is stuck, what it has not reached is repaired as the installed one has it.
+func (e *Engine) EnforceUpgrade(
+	ctx context.Context, extension *v1.ClusterExtension, rev, installed *v1.ClusterExtensionRevision, obstacles []v1.ObjectIdentity,
+) (Report, error) {
+	if installed != nil && !revision.HasKey(installed) {
+		installed = nil // It only says what another installer left running.
+	}
+	f := &enforcer{Engine: e, extension: extension, revision: rev, installed: e.planFor(extension.Name, installed), obstacles: obstacles}
+	p := e.planFor(extension.Name, rev)
+	e.keepPlans(extension.Name, p, f.installed)
+	report, reached, err := f.run(ctx, p)
+	if err == nil && !report.Complete && !revision.HasSucceeded(rev) {
+		f.uphold(ctx, p, installed, reached, &report)
+	}
 	if err != nil || !report.Complete {
 		return report, err
 	}
-	e.dropPlansBefore(extension.Name, rev.Spec.Revision)
-	removal := e.prune(ctx, extension, e.planFor(extension.Name, rev))
+	removal := e.prune(ctx, extension, p, f.installed)
 	report.Leftovers, report.Retry = removal.Remaining, report.Retry || removal.Retry
 	report.Warnings = append(report.Warnings, removal.Kept...)
 	for _, leftover := range removal.Remaining {
@@ -57,7 +73,8 @@ func (e *Engine) Enforce(
 
 // Inspect probes a revision's objects, whatever their content, and writes nothing.
 func (e *Engine) Inspect(ctx context.Context, extension *v1.ClusterExtension, rev *v1.ClusterExtensionRevision) (Report, error) {
-	return (&enforcer{Engine: e, extension: extension, revision: rev, readOnly: true}).run(ctx)
+	report, _, err := (&enforcer{Engine: e, extension: extension, revision: rev, readOnly: true}).run(ctx, e.planFor(extension.Name, rev))
+	return report, err
 }
 
 // Explain adds to each unready workload of a report the reason that its pods give. Pods are not watched.
@@ -77,18 +94,24 @@ func (e *Engine) Explain(ctx context.Context, report *Report) {
 	}
 }
 
-func (f *enforcer) run(ctx context.Context) (Report, error) {
-	if err := f.kinds.survey(ctx); err != nil {
-		return Report{}, err
+// run goes through the phases. reached is the objects of those that it began.
+func (f *enforcer) run(ctx context.Context, p *plan) (_ Report, reached map[objectID]bool, _ error) {
+	if err := f.kinds.begin(ctx); err != nil {
+		return Report{}, nil, err
 	}
-	p := f.planFor(f.extension.Name, f.revision)
-	succeeded := revision.HasSucceeded(f.revision)
+	succeeded, reached := revision.HasSucceeded(f.revision), map[objectID]bool{}
 	report := Report{Complete: true, Serving: true, Routine: true}
 	for _, current := range p.phases {
 		status := v1.PhaseStatus{Name: current.name, State: v1.PhaseWaiting}
 		if report.Complete || succeeded {
-			for i, result := range f.syncAll(ctx, current.items) {
-				f.tally(&report, &status, current.items[i], result, succeeded)
+			results, troubles := f.syncAll(ctx, current.items), f.options.Writer.Troubles(f.extension.Name)
+			for i, it := range current.items {
+				// A fight, or a failure to fill something in, holds up no rollout that could go on.
+				if results[i].err == nil && !f.readOnly && (succeeded || results[i].health.readiness != ready) {
+					results[i].err = troubles[it.identity]
+				}
+				reached[it.id] = true
+				f.tally(&report, &status, it, results[i], succeeded)
 			}
 			status.State = v1.PhaseComplete
 			if len(status.Unready) > 0 {
@@ -97,15 +120,12 @@ func (f *enforcer) run(ctx context.Context) (Report, error) {
 		}
 		report.Phases = append(report.Phases, status)
 	}
-	if report.Complete {
-		f.confirmServed(p, &report)
-	}
 	if report.Failed {
 		for _, it := range p.items {
 			it.borrowed = false // The namespace may be what has gone.
 		}
 	}
-	return report, ctx.Err()
+	return report, reached, ctx.Err()
 }
 
 func (f *enforcer) syncAll(ctx context.Context, items []*item) []outcome {
@@ -135,7 +155,7 @@ func (f *enforcer) tally(report *Report, status *v1.PhaseStatus, it *item, resul
 	case result.err != nil:
 		unready(explain(it.identity, result.err))
 		report.Failed, report.Retry = true, true
-		if it.id.kind == deploymentKind && !errors.As(result.err, &collisionError{}) &&
+		if it.id.kind == deploymentKind && !errors.As(result.err, new(collisionError)) &&
 			(result.object == nil || result.object.health.readiness == down) {
 			report.Serving = false
 		}
@@ -143,6 +163,9 @@ func (f *enforcer) tally(report *Report, status *v1.PhaseStatus, it *item, resul
 		// Pods that someone else replaces later, with rollout restart say, are no news.
 		unready(result.health.message)
 		report.Serving = report.Serving && result.health.readiness != down
+	}
+	if result.kept != "" {
+		report.Warnings, report.Retry = append(report.Warnings, it.identity.String()+": "+result.kept), true
 	}
 	if result.repaired {
 		report.Repaired = append(report.Repaired, it.identity)

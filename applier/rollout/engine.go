@@ -7,13 +7,16 @@ package rollout
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
+	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/rest"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube"
 )
 
 // concurrentObjects bounds the requests that one extension has under way.
@@ -34,17 +37,21 @@ type Options struct {
 	Wake func(extension string)
 	// Guards add to the checks.
 	Guards []Guard
+	// Writer, if set, is shared with whatever else writes to the objects, so that its troubles show in a Report.
+	Writer *Writer
 }
 
-// Engine rolls out revisions. Calls for different extensions may overlap; calls for one must not.
+// Writer makes every write to an extension's objects. Its zero value is ready for use.
+type Writer = kube.Writer
+
+// Engine rolls out revisions. Calls for one extension must not overlap, but for checks, which may run at any time.
 type Engine struct {
 	options   Options
 	clients   *clients
 	inventory *inventory
 	kinds     *kinds
-
-	// converting is held while a large CRD exists as Go types, which take ten times its size.
-	converting sync.Mutex
+	// onlyReads leaves out the dry runs.
+	onlyReads bool
 
 	mu sync.Mutex
 	// plans are kept by extension to save requests. Losing them costs only those.
@@ -57,6 +64,9 @@ func New(ctx context.Context, options Options) (*Engine, error) {
 	if err != nil {
 		return nil, fmt.Errorf("building the rollout engine's clients: %w", err)
 	}
+	if options.Writer == nil {
+		options.Writer = &Writer{}
+	}
 	inventory := newInventory(options.Wake)
 	return &Engine{
 		options: options, clients: clients, inventory: inventory,
@@ -64,12 +74,21 @@ func New(ctx context.Context, options Options) (*Engine, error) {
 	}, nil
 }
 
-// Start opens the watches, so that the first rollout need not wait for them. If it fails, the first use tries again.
-func (e *Engine) Start(ctx context.Context) error { return e.kinds.survey(ctx) }
+// Start opens the watches, so that the first rollout need not wait for them. After an error, those that it
+// could open work, and it should be called again: what an upgrade drops is pruned only once its kind is watched.
+func (e *Engine) Start(ctx context.Context) error {
+	unread, err := e.kinds.survey(ctx)
+	if len(unread) > 0 {
+		return errors.New(unread[0].String())
+	}
+	return err
+}
 
 // Forget frees what is remembered about an extension that is gone.
 func (e *Engine) Forget(extension string) {
 	e.kinds.stopWaiting(extension)
+	e.options.Writer.Forget(extension)
+	e.keepPlans(extension)
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	delete(e.plans, extension)
@@ -86,18 +105,10 @@ func (e *Engine) plansOf(extension string) map[planKey]*plan {
 
 // concurrently calls do for each index below count, and waits for all.
 func concurrently(count int, do func(i int)) {
-	if count == 1 {
-		do(0)
-		return
-	}
-	var group sync.WaitGroup
-	slots := make(chan struct{}, concurrentObjects)
+	var group errgroup.Group
+	group.SetLimit(concurrentObjects)
 	for i := range count {
-		slots <- struct{}{}
-		group.Go(func() {
-			defer func() { <-slots }()
-			do(i)
-		})
+		group.Go(func() error { do(i); return nil })
 	}
-	group.Wait()
+	_ = group.Wait() // None fails.
 }

@@ -14,16 +14,23 @@ type Guard interface {
 	Check(ctx context.Context, review Review) (Verdict, error)
 }
 
-// A Preparer is a Guard that must change the live object before a manifest can replace it.
+// A Preparer is a Guard that has the last word just before a write, whatever causes that. It may change the live object first.
 type Preparer interface {
-	// Prepare runs before each update of an object. It must be safe to repeat, and quick when there is nothing to do.
+	// Prepare runs before each update of an object, which its error prevents.
+	// It must be safe to repeat, and quick when there is nothing to do.
 	Prepare(ctx context.Context, review Review, manifest *unstructured.Unstructured) error
 }
+
+// KeepError is Prepare's reason to leave an object as it is, and to let the rollout go on all the same.
+type KeepError string
+
+func (k KeepError) Error() string { return string(k) }
 
 // Review is a revision, as a Guard sees it. Nothing in it may be changed.
 type Review struct {
 	Extension *v1.ClusterExtension
 	// Rollback is true when the revision runs a bundle that the extension went back to.
+	// For Prepare it is also true when the manifest has been installed before.
 	Rollback bool
 	// Objects is every object of the revision that the cluster can serve. Prepare does not get it.
 	Objects []v1.ObjectIdentity
@@ -38,6 +45,8 @@ type Write struct {
 	Manifest *unstructured.Unstructured
 	// Create is true when the extension has no such object yet. Someone else's may exist, and be adopted.
 	Create bool
+	// Repair is true when the installed revision has the same manifest. The write then goes back, as a rollback's does.
+	Repair bool
 	// ResourceVersion is the latest known of the extension's object, if any. The API server can answer a read at it from its cache.
 	ResourceVersion string
 }

@@ -6,7 +6,8 @@ import (
 	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/resourceversion"
+
+	"github.com/revisor-k8s/revisor/internal/kube"
 )
 
 // inventory holds every object with owner labels. Both watches and the replies to our own
@@ -14,10 +15,11 @@ import (
 type inventory struct {
 	wake func(extension string)
 
-	mu         sync.RWMutex
-	objects    map[objectID]*live
-	byOwner    map[string]map[objectID]*live
-	neighbours neighbours
+	mu      sync.RWMutex
+	objects map[objectID]*live
+	byOwner map[string]map[objectID]*live
+	// selecting holds each namespace's Services and workloads.
+	selecting map[string]map[objectID]*live
 	// watched is how far each kind's watch has come.
 	watched map[schema.GroupKind]string
 }
@@ -25,7 +27,7 @@ type inventory struct {
 func newInventory(wake func(string)) *inventory {
 	return &inventory{
 		wake: wake, objects: map[objectID]*live{}, byOwner: map[string]map[objectID]*live{},
-		neighbours: neighbours{}, watched: map[schema.GroupKind]string{},
+		selecting: map[string]map[objectID]*live{}, watched: map[schema.GroupKind]string{},
 	}
 }
 
@@ -41,23 +43,17 @@ func (v *inventory) ownedBy(extension string) []*live {
 	return slices.Collect(maps.Values(v.byOwner[extension]))
 }
 
-// isOlder reports whether resource version a comes before b. One that is empty comes before all.
-func isOlder(a, b string) bool {
-	order, err := resourceversion.CompareResourceVersion(a, b)
-	return err == nil && order < 0 || a == "" && b != ""
-}
-
 // learn takes an object from a reply, or a known one with more learnt about it. It returns the newest state known.
 func (v *inventory) learn(object *live) *live {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	known := v.objects[object.id]
 	switch {
-	case known != nil && isOlder(object.resourceVersion, known.resourceVersion):
+	case known != nil && kube.IsOlder(object.resourceVersion, known.resourceVersion):
 		newer := *known
 		newer.inherit(object)
 		object = &newer
-	case object.owner == "", known == nil && !isOlder(v.watched[object.id.kind], object.resourceVersion):
+	case object.owner == "", known == nil && !kube.IsOlder(v.watched[object.id.kind], object.resourceVersion):
 		return object // The watch would never report its end, or has done so already.
 	default:
 		object.inherit(known)
@@ -79,7 +75,7 @@ func (v *inventory) deleted(object *live) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.watched[object.id.kind] = object.resourceVersion
-	if known := v.objects[object.id]; known != nil && !isOlder(object.resourceVersion, known.resourceVersion) {
+	if known := v.objects[object.id]; known != nil && !kube.IsOlder(object.resourceVersion, known.resourceVersion) {
 		v.drop(known)
 	}
 }
@@ -95,7 +91,7 @@ func (v *inventory) listed(kind schema.GroupKind, objects []*live, resourceVersi
 		v.merge(object)
 	}
 	for id, known := range v.objects {
-		if id.kind == kind && !present[id] && (resourceVersion == "" || !isOlder(resourceVersion, known.resourceVersion)) {
+		if id.kind == kind && !present[id] && (resourceVersion == "" || !kube.IsOlder(resourceVersion, known.resourceVersion)) {
 			v.drop(known)
 		}
 	}
@@ -103,7 +99,7 @@ func (v *inventory) listed(kind schema.GroupKind, objects []*live, resourceVersi
 
 func (v *inventory) merge(object *live) {
 	known := v.objects[object.id]
-	if known != nil && isOlder(object.resourceVersion, known.resourceVersion) {
+	if known != nil && kube.IsOlder(object.resourceVersion, known.resourceVersion) {
 		return
 	}
 	object.inherit(known)
@@ -123,12 +119,14 @@ func (v *inventory) put(old, next *live) {
 	if old != nil {
 		delete(v.objects, old.id)
 		unindex(v.byOwner, old.owner, old.id)
-		v.neighbours.remove(old)
+		unindex(v.selecting, old.id.namespace, old.id)
 	}
 	if next != nil {
 		v.objects[next.id] = next
 		index(v.byOwner, next.owner, next)
-		v.neighbours.add(next)
+		if len(next.selector) > 0 {
+			index(v.selecting, next.id.namespace, next)
+		}
 	}
 	if old != nil && next != nil && old.owner != next.owner {
 		v.wake(old.owner)
@@ -143,26 +141,19 @@ func (v *inventory) wakeServicesOf(workload *live) {
 	if workload == nil || workload.id.kind != deploymentKind {
 		return
 	}
-	for _, service := range v.neighbours.overlapping(workload) {
+	for _, service := range v.overlapping(workload) {
 		v.wake(service.owner)
 	}
 }
 
-// foreignTargets returns other extensions' Deployments whose pods a Service selects.
-func (v *inventory) foreignTargets(service *live) []*live {
-	v.mu.RLock()
-	defer v.mu.RUnlock()
-	return v.neighbours.overlapping(service)
-}
-
-func index[Key comparable](by map[Key]map[objectID]*live, key Key, object *live) {
+func index(by map[string]map[objectID]*live, key string, object *live) {
 	if by[key] == nil {
 		by[key] = map[objectID]*live{}
 	}
 	by[key][object.id] = object
 }
 
-func unindex[Key comparable](by map[Key]map[objectID]*live, key Key, id objectID) {
+func unindex(by map[string]map[objectID]*live, key string, id objectID) {
 	delete(by[key], id)
 	if len(by[key]) == 0 {
 		delete(by, key)

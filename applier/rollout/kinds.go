@@ -4,15 +4,23 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -38,9 +46,13 @@ type kinds struct {
 	inventory *inventory
 	wake      func(extension string)
 
-	// surveying is held while every known kind is looked for, once.
+	// unwatched is for a single check, which fills the inventory with search.
+	unwatched bool
+	// surveying is held while every known kind is looked for.
 	surveying sync.Mutex
-	surveyed  bool
+	// begun is true after a survey, and surveyed after one that missed no API group.
+	begun    atomic.Bool
+	surveyed bool
 
 	mu      sync.Mutex
 	served  map[schema.GroupVersionKind]*kind
@@ -55,17 +67,26 @@ func newKinds(lifetime context.Context, clients *clients, inventory *inventory, 
 	}
 }
 
-// survey watches every kind that a bundle may hold, so that an extension's objects are found even when its revisions are gone.
-func (s *kinds) survey(ctx context.Context) error {
+// begin makes sure of a first survey.
+func (s *kinds) begin(ctx context.Context) (err error) {
+	if !s.begun.Load() {
+		_, err = s.survey(ctx)
+	}
+	return err
+}
+
+// survey watches every kind that a bundle may hold, so that an extension's objects are found even when its
+// revisions are gone. It returns the API groups that it could not read, and looks for those again when it is next called.
+func (s *kinds) survey(ctx context.Context) (unread []v1.ObjectStatus, err error) {
 	s.surveying.Lock()
 	defer s.surveying.Unlock()
 	if s.surveyed {
-		return nil
+		return nil, nil
 	}
-	// A group whose server is down is left out, and looked for again if a revision needs it.
 	lists, err := s.clients.typed.Discovery().ServerPreferredResources()
-	if len(lists) == 0 {
-		return fmt.Errorf("discovering the cluster's APIs: %w", err)
+	failed, partial := discovery.GroupDiscoveryFailedErrorGroups(err)
+	if err != nil && !partial {
+		return nil, fmt.Errorf("discovering the cluster's APIs: %w", err)
 	}
 	var watches []*kindWatch
 	for _, known := range revision.KnownKinds() {
@@ -74,14 +95,52 @@ func (s *kinds) survey(ctx context.Context) error {
 				watches = append(watches, s.add(k))
 			}
 		}
-	}
-	for _, watch := range watches {
-		if err := watch.wait(ctx); err != nil && !errors.Is(err, errNotServed) {
-			return err
+		for version, cause := range failed {
+			if version.Group == known.Group {
+				unread = append(unread, unreadable(version.String(), cause))
+				delete(failed, version)
+			}
 		}
 	}
-	s.surveyed = true
-	return nil
+	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
+	defer cancel()
+	for _, watch := range watches {
+		_ = watch.wait(ctx) // It goes on trying, and find has its error for whoever needs the kind.
+	}
+	s.surveyed = len(unread) == 0
+	s.begun.Store(true)
+	return unread, nil
+}
+
+func unreadable(api string, cause error) v1.ObjectStatus {
+	return v1.ObjectStatus{
+		ObjectIdentity: v1.ObjectIdentity{Kind: "API", Name: api},
+		Message:        fmt.Sprintf("cannot be searched for the extension's objects: %v; bring that API back, or remove it", cause),
+	}
+}
+
+// search asks the API server for an extension's objects, of which the watches may not have told. It returns where it could not look.
+func (s *kinds) search(ctx context.Context, extension string) ([]v1.ObjectStatus, error) {
+	unread, err := s.survey(ctx)
+	s.mu.Lock()
+	served := slices.SortedFunc(maps.Values(s.served), func(a, b *kind) int { return strings.Compare(a.gvk.String(), b.gvk.String()) })
+	s.mu.Unlock()
+	errs := make([]error, len(served))
+	concurrently(len(served), func(i int) {
+		list, err := s.clients.list(ctx, served[i], metav1.ListOptions{LabelSelector: labels.Set(v1.OwnerLabels(extension)).String()})
+		if errs[i] = err; err == nil {
+			errs[i] = meta.EachListItem(list, func(object runtime.Object) error {
+				s.inventory.learn(observe(served[i], object.(metav1.Object))) //nolint:forcetypeassert // A list holds only API objects.
+				return nil
+			})
+		}
+	})
+	for i, cause := range errs {
+		if client.IgnoreNotFound(cause) != nil {
+			unread = append(unread, unreadable(served[i].resource.GroupResource().String(), cause))
+		}
+	}
+	return unread, err
 }
 
 // find returns a kind whose objects are in the inventory. It returns errNotServed if there
@@ -99,7 +158,9 @@ func (s *kinds) find(ctx context.Context, extension string, gvk schema.GroupVers
 		}
 	}
 	if k == nil {
-		s.await(extension, gvk)
+		if !s.unwatched {
+			s.await(extension, gvk)
+		}
 		return nil, errNotServed
 	}
 	return k, s.add(k).wait(ctx)
@@ -135,10 +196,11 @@ func (s *kinds) add(k *kind) *kindWatch {
 	groupKind := k.gvk.GroupKind()
 	s.served[k.gvk] = k
 	if awaited := s.awaited[groupKind]; awaited != nil {
-		awaited.end(s.wake)
+		awaited.stop()
+		awaited.wakeAll(s.wake)
 		delete(s.awaited, groupKind)
 	}
-	if s.watches[groupKind] == nil {
+	if s.watches[groupKind] == nil && !s.unwatched {
 		s.watches[groupKind] = s.startWatch(k)
 	}
 	return s.watches[groupKind]

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube"
 )
 
 var (
@@ -17,8 +18,6 @@ var (
 	deploymentKind = schema.GroupKind{Group: "apps", Kind: "Deployment"}
 	namespaceKind  = schema.GroupKind{Kind: "Namespace"}
 	serviceKind    = schema.GroupKind{Kind: "Service"}
-	claimKind      = schema.GroupKind{Kind: "PersistentVolumeClaim"}
-	volumeKind     = schema.GroupKind{Kind: "PersistentVolume"}
 )
 
 // objectID identifies an object whichever API version it is read at.
@@ -62,17 +61,14 @@ func observe(k *kind, object metav1.Object) *live {
 		uid: object.GetUID(), resourceVersion: object.GetResourceVersion(),
 		controller: metav1.GetControllerOf(object), deleting: object.GetDeletionTimestamp() != nil, finalizers: object.GetFinalizers(),
 		digest: object.GetAnnotations()[v1.ManifestDigestAnnotation],
-		health: probe(k.gvk.GroupKind(), object),
+		health: probe(k.gvk.GroupKind(), object), lastWriter: kube.RivalOf(object),
 	}
 	if labels := object.GetLabels(); labels[v1.OwnerKindLabel] == v1.ClusterExtensionKind {
 		l.owner = labels[v1.OwnerNameLabel]
 	}
-	var lastWrite *metav1.Time
 	for _, entry := range object.GetManagedFields() {
 		if isOurs(entry) {
 			l.fields = entry.FieldsV1.GetRawBytes()
-		} else if entry.Subresource != "status" && !entry.Time.Before(lastWrite) {
-			l.lastWriter, lastWrite = entry.Manager, entry.Time
 		}
 	}
 	if body, ok := object.(*unstructured.Unstructured); ok {

@@ -3,8 +3,7 @@ package rollout
 import (
 	"context"
 	"errors"
-	"fmt"
-	"strings"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -21,7 +20,9 @@ type outcome struct {
 	object *live
 	health health
 	// err is why the object could not be brought in line.
-	err      error
+	err error
+	// kept is why a Preparer has left it as it is.
+	kept     string
 	skipped  bool
 	repaired bool
 	// obstacleGone is true for an obstacle that the user has deleted.
@@ -33,9 +34,11 @@ type enforcer struct {
 	*Engine
 	extension *v1.ClusterExtension
 	revision  *v1.ClusterExtensionRevision
+	// installed is the plan of the revision that this one is to replace. It may be empty.
+	installed *plan
 	obstacles []v1.ObjectIdentity
-	// readOnly probes objects without writing them.
-	readOnly bool
+	// These two are the policy's.
+	readOnly, repairOnly bool
 }
 
 // settled returns the outcome for an object that needs no request, as almost all do on almost every pass.
@@ -46,7 +49,7 @@ func (f *enforcer) settled(it *item) (outcome, bool) {
 	if !ok {
 		return outcome{}, false
 	}
-	it.existed = true
+	it.existed, it.refusal = true, outcome{}
 	return outcome{object: object, health: object.health}, true
 }
 
@@ -78,11 +81,11 @@ func (f *enforcer) sync(ctx context.Context, it *item) outcome {
 		lookFirst = true
 	}
 	it.troubled = result.err != nil
-	if result.err != nil || result.object == nil || result.object.deleting {
+	if result.err != nil || result.object == nil || result.health.readiness != ready {
 		return result
 	}
-	if result.health = result.object.health; it.id.kind == crdKind {
-		result.health, result.err = f.probeCRD(ctx, it, result.object)
+	if result.health = result.object.health; revision.TraitsOf(it.id.kind).Probe == revision.ProbeEstablished {
+		result.health, result.err = f.probeEstablished(ctx, it, result.object)
 	}
 	return result
 }
@@ -99,128 +102,132 @@ func (e *Engine) lookUp(ctx context.Context, k *kind, id objectID) (*live, error
 	return e.inventory.learn(object), nil
 }
 
-func (f *enforcer) converge(ctx context.Context, k *kind, it *item, existing *live) outcome {
-	absent := health{readiness: impaired, message: "does not exist"}
-	if it.id.kind == deploymentKind {
-		absent.readiness = down
+// decide completes a policy with the one fact that takes a request.
+func (e *Engine) decide(ctx context.Context, it *item, existing *live, p policy) (next action, err error) {
+	if existing != nil && existing.owner != "" && existing.owner != p.extension {
+		p.ownerExists, err = e.options.ExtensionExists(ctx, existing.owner)
 	}
-	switch {
-	case existing == nil && contains(f.obstacles, it.id):
-		return outcome{health: absent, obstacleGone: true}
-	case existing == nil && f.readOnly:
-		return outcome{health: absent}
-	case existing == nil:
-		return f.create(ctx, k, it)
-	case existing.deleting && existing.owner != f.extension.Name:
-		return outcome{err: errors.New(waitingForDeletion(existing))} // No watch will tell when it is gone.
-	case existing.deleting:
-		return outcome{object: existing, health: health{readiness: impaired, message: waitingForDeletion(existing)}}
-	case it.id.kind == namespaceKind && existing.owner != f.extension.Name:
+	return decide(it, existing, p), err
+}
+
+func (f *enforcer) converge(ctx context.Context, k *kind, it *item, existing *live) outcome {
+	p := policy{
+		extension: f.extension.Name, succeeded: revision.HasSucceeded(f.revision), readOnly: f.readOnly, repairOnly: f.repairOnly,
+		held: isHeld(f.revision.Status.Held, it.id), obstacle: contains(f.obstacles, it.id),
+	}
+	next, err := f.decide(ctx, it, existing, p)
+	if err != nil {
+		return outcome{err: err}
+	}
+	unready := health{readiness: impaired, message: next.why}
+	switch next.verb {
+	case create, update, repair:
+		return f.write(ctx, k, it, existing, next.verb)
+	case miss:
+		if it.id.kind == deploymentKind {
+			unready.readiness = down
+		}
+		return outcome{health: unready, obstacleGone: p.obstacle}
+	case await:
+		if existing.owner != p.extension {
+			return outcome{err: errors.New(next.why)} // No watch will tell when it is gone.
+		}
+		return outcome{object: existing, health: unready}
+	case borrow:
 		it.borrowed = true
 		return outcome{}
-	case f.readOnly || isHeld(f.revision.Status.Held, it.id):
-		return outcome{object: existing}
-	case existing.isPlaceholder():
-		if probed, err := f.probeEstablished(ctx, it, existing); !probed.established {
-			return outcome{object: existing, err: err}
-		}
-	}
-	return f.update(ctx, k, it, existing)
-}
-
-func waitingForDeletion(object *live) string {
-	if len(object.finalizers) == 0 {
-		return "is being deleted"
-	}
-	return "is being deleted, and waits for the finalizers " + strings.Join(object.finalizers, ", ")
-}
-
-func (f *enforcer) create(ctx context.Context, k *kind, it *item) outcome {
-	manifest, err := f.load(ctx, f.extension.Name, it)
-	if err != nil {
-		return outcome{err: err}
-	}
-	repair := it.existed
-	if repair && !it.mayRepair() {
-		return outcome{err: errors.New("something keeps deleting it; repairs are slowed down until that stops")}
-	}
-	if !repair && isLargeCRD(manifest) {
-		if result, allowed := f.reserve(ctx, k, it, manifest); allowed {
-			return result
-		}
-	}
-	object, err := f.apply(ctx, f.extension, k, manifest, nil, false)
-	if err != nil {
-		return outcome{err: err}
-	}
-	it.probed, it.unestablished = object.resourceVersion, "" // A new object has no status to read.
-	return outcome{object: f.applied(it, object), repaired: repair}
-}
-
-func (f *enforcer) update(ctx context.Context, k *kind, it *item, existing *live) outcome {
-	if err := f.claim(ctx, f.extension.Name, it, existing, revision.HasSucceeded(f.revision)); err != nil {
-		return outcome{err: err}
-	}
-	current := existing.owner == f.extension.Name && existing.digest == it.digest
-	if current && existing.matched {
+	case refuse:
+		return outcome{err: collisionError(next.why)}
+	default:
 		return outcome{object: existing}
 	}
+}
+
+func (f *enforcer) write(ctx context.Context, k *kind, it *item, existing *live, action verb) outcome {
+	if result, known := it.flightOutcome(existing); known {
+		return result
+	}
 	manifest, err := f.load(ctx, f.extension.Name, it)
-	if err == nil {
+	if err == nil && existing != nil {
 		err = f.yieldReplicas(ctx, existing, manifest)
 	}
 	if err != nil {
 		return outcome{object: existing, err: err}
 	}
-	if current && covers(existing.fields, manifest) {
+	if action == repair && covers(existing.fields, manifest) {
 		matched := *existing
-		return outcome{object: f.applied(it, &matched)}
+		it.existed, matched.matched = true, true
+		return outcome{object: f.inventory.learn(&matched)}
 	}
 
-	repair := existing.fields != nil && (current || it.existed)
-	if repair && !it.mayRepair() {
-		return outcome{object: existing, err: fmt.Errorf("%q keeps changing it; repairs are slowed down until that stops", existing.lastWriter)}
+	// What the installed revision has too is no upgrade, so it may give way to the users' data as a rollback does.
+	review := reviewOf(f.extension, f.revision)
+	review.Rollback = review.Rollback || revision.HasSucceeded(f.revision) || action == repair || f.installed.has(it)
+	send := func(ctx context.Context) outcome { return f.send(ctx, k, manifest, existing, review) }
+	var result outcome
+	if existing != nil && it.id.kind == crdKind {
+		result = f.fly(ctx, it, existing, send)
+	} else {
+		result = send(ctx)
 	}
-	if existing.isPlaceholder() {
-		it.unserved = servedKind(manifest)
+	if result.repaired = result.repaired && (it.existed || action == repair); result.err == nil && result.object.digest == it.digest {
+		if it.existed = true; existing == nil {
+			it.probed, it.unestablished = result.object.resourceVersion, "" // A new CRD has no status to read.
+		}
 	}
-	object, err := f.replace(ctx, k, manifest, existing)
-	if err != nil {
-		return outcome{object: existing, err: err}
-	}
-	return outcome{object: f.applied(it, object), repaired: repair}
+	return result
 }
 
-// replace applies a manifest over an existing object.
-func (f *enforcer) replace(ctx context.Context, k *kind, manifest *unstructured.Unstructured, existing *live) (*live, error) {
+// send applies a manifest. It may outlast the pass, so it touches nothing of an item or a revision.
+func (e *Engine) send(ctx context.Context, k *kind, manifest *unstructured.Unstructured, existing *live, review Review) outcome {
+	var object *live
 	var err error
-	restored := existing.fields == nil && existing.digest != ""
-	if existing.digest == "" && existing.fields == nil || existing.controller != nil && existing.owner != f.extension.Name {
-		if existing, err = f.takeOver(ctx, f.extension, existing); err != nil {
+	if existing == nil {
+		object, err = e.apply(ctx, review.Extension, k, manifest, nil, false)
+	} else {
+		object, err = e.overwrite(ctx, k, manifest, existing, review)
+	}
+	if kept, ok := errors.AsType[KeepError](err); ok {
+		return outcome{object: existing, kept: string(kept)}
+	} else if err != nil {
+		return outcome{object: existing, err: err}
+	}
+	object.matched = true
+	return outcome{object: e.inventory.learn(object), repaired: existing == nil || existing.fields != nil}
+}
+
+// overwrite is the only way in which an existing object gets a manifest, so no cause of a write gets past the Preparers.
+func (e *Engine) overwrite(ctx context.Context, k *kind, manifest *unstructured.Unstructured, existing *live, review Review) (*live, error) {
+	var err error
+	extension, restored := review.Extension, existing.fields == nil && existing.digest != ""
+	if existing.digest == "" && existing.fields == nil || existing.controller != nil && existing.owner != extension.Name {
+		if existing, err = e.takeOver(ctx, extension, existing); err != nil {
 			return nil, err
 		}
 	}
-	for _, guard := range f.options.Guards {
+	for _, guard := range e.options.Guards {
 		if preparer, ok := guard.(Preparer); ok {
-			if err := preparer.Prepare(ctx, reviewOf(f.extension, f.revision), manifest); err != nil {
+			if err := preparer.Prepare(ctx, review, manifest); err != nil {
 				return nil, err
 			}
 		}
 	}
-	object, err := f.apply(ctx, f.extension, k, manifest, existing, false)
+	object, err := e.apply(ctx, extension, k, manifest, existing, false)
 	if isStuckConversion(err, manifest) {
-		if existing, err = f.dropConversion(ctx, f.extension, existing); err == nil {
-			object, err = f.apply(ctx, f.extension, k, manifest, existing, false)
+		if existing, err = e.dropConversion(ctx, extension, existing); err == nil {
+			object, err = e.apply(ctx, extension, k, manifest, existing, false)
 		}
 	}
 	if err == nil && restored {
-		return f.becomeSoleOwner(ctx, f.extension, object)
+		return e.becomeSoleOwner(ctx, extension, object)
 	}
 	return object, err
 }
 
-// applied records that an object matches its manifest.
-func (f *enforcer) applied(it *item, object *live) *live {
-	it.existed, object.matched = true, true
-	return f.inventory.learn(object)
+func isHeld(held []v1.ObjectStatus, id objectID) bool {
+	return slices.ContainsFunc(held, func(status v1.ObjectStatus) bool { return idOf(status.ObjectIdentity) == id })
+}
+
+func contains(identities []v1.ObjectIdentity, id objectID) bool {
+	return slices.ContainsFunc(identities, func(identity v1.ObjectIdentity) bool { return idOf(identity) == id })
 }

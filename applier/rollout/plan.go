@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
@@ -26,6 +26,8 @@ type plan struct {
 	faults []string
 	// kept is why each CRD that the revision lacks was left in place.
 	kept map[objectID]string
+	// begun is when the plan was read.
+	begun time.Time
 }
 
 type phase struct {
@@ -49,13 +51,15 @@ type item struct {
 	borrowed bool
 	// probed is the resource version at which a CRD was last found not to be established, and unestablished why.
 	probed, unestablished string
-	// unserved is the kind of a CRD that has replaced its placeholder, until discovery lists it.
-	unserved schema.GroupVersionKind
-	// repairs is when drift was last repaired, to tell a fight from a slip.
-	repairs []time.Time
+	// flight is a write that goes on in the background, and refusal how the last one ended.
+	flight  *flight
+	refusal outcome
 }
 
 func (e *Engine) planFor(extension string, rev *v1.ClusterExtensionRevision) *plan {
+	if rev == nil {
+		return &plan{}
+	}
 	plans, key := e.plansOf(extension), planKey{rev.UID, rev.Spec.Revision}
 	if plans[key] == nil {
 		plans[key] = newPlan(rev)
@@ -63,13 +67,33 @@ func (e *Engine) planFor(extension string, rev *v1.ClusterExtensionRevision) *pl
 	return plans[key]
 }
 
-// dropPlansBefore frees the plans of the revisions that a complete one has replaced.
-func (e *Engine) dropPlansBefore(extension string, number int64) {
-	maps.DeleteFunc(e.plansOf(extension), func(key planKey, _ *plan) bool { return key.number < number })
+// keepPlans frees an extension's other plans, and stops their writes.
+func (e *Engine) keepPlans(extension string, keep ...*plan) {
+	maps.DeleteFunc(e.plansOf(extension), func(_ planKey, p *plan) bool {
+		if slices.Contains(keep, p) {
+			return false
+		}
+		p.ground()
+		return true
+	})
 }
 
+func (p *plan) ground() {
+	for _, it := range p.items {
+		if it.flight != nil {
+			it.flight.stop()
+		}
+	}
+}
+
+// has reports whether the plan holds the same manifest.
+func (p *plan) has(it *item) bool { return p.items[it.id] != nil && p.items[it.id].digest == it.digest }
+
 func newPlan(rev *v1.ClusterExtensionRevision) *plan {
-	p := &plan{items: map[objectID]*item{}, kept: map[objectID]string{}}
+	p := &plan{items: map[objectID]*item{}, kept: map[objectID]string{}, begun: time.Now()}
+	if rev == nil {
+		return p
+	}
 	for _, recorded := range rev.Spec.Phases {
 		current := phase{name: recorded.Name}
 		for _, entry := range recorded.Objects {

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/revision"
 )
 
 // readiness ranks the states of an object, from best to worst.
@@ -38,17 +39,15 @@ type health struct {
 }
 
 // bodyProbes are the probes that need more than metadata.
-var bodyProbes = map[schema.GroupKind]func(*unstructured.Unstructured) health{
-	deploymentKind:                       probeDeployment,
-	{Group: "apps", Kind: "StatefulSet"}: probeReplicas,
-	namespaceKind:                        probePhase("Active"),
-	claimKind:                            probePhase("Bound", "Pending"), // A claim may wait for a pod of a later phase.
-	{Group: "cert-manager.io", Kind: "Issuer"}:      probeReadyCondition,
-	{Group: "cert-manager.io", Kind: "Certificate"}: probeReadyCondition,
+var bodyProbes = map[revision.Probe]func(*unstructured.Unstructured) health{
+	revision.ProbeReplicas:       probeWorkload,
+	revision.ProbeActive:         probePhase("Active"),
+	revision.ProbeBound:          probePhase("Bound", "Pending"), // A claim may wait for a pod of a later phase.
+	revision.ProbeReadyCondition: probeReadyCondition,
 }
 
 func (k *kind) needsBody() bool {
-	return bodyProbes[k.gvk.GroupKind()] != nil || k.gvk.GroupKind() == serviceKind
+	return bodyProbes[revision.TraitsOf(k.gvk.GroupKind()).Probe] != nil || k.gvk.GroupKind() == serviceKind
 }
 
 func probe(groupKind schema.GroupKind, object metav1.Object) health {
@@ -59,8 +58,9 @@ func probe(groupKind schema.GroupKind, object metav1.Object) health {
 	if annotations[v1.InjectCAFromAnnotation] != "" && annotations[v1.InjectedCAAnnotation] == "" {
 		return health{readiness: impaired, message: "waiting for its caBundle to be filled in"}
 	}
-	if body, ok := object.(*unstructured.Unstructured); ok && bodyProbes[groupKind] != nil {
-		return bodyProbes[groupKind](body)
+	test := bodyProbes[revision.TraitsOf(groupKind).Probe]
+	if body, ok := object.(*unstructured.Unstructured); ok && test != nil {
+		return test(body)
 	}
 	return health{}
 }
@@ -87,7 +87,7 @@ func condition(object *unstructured.Unstructured, conditionType string) map[stri
 	return nil
 }
 
-func probeDeployment(object *unstructured.Unstructured) health {
+func probeWorkload(object *unstructured.Unstructured) health {
 	result := probeReplicas(object)
 	if result.readiness == ready {
 		return result
@@ -147,14 +147,6 @@ func probeReadyCondition(object *unstructured.Unstructured) health {
 }
 
 const notEstablished = "not established yet"
-
-func (e *Engine) probeCRD(ctx context.Context, it *item, object *live) (health, error) {
-	result, err := e.probeEstablished(ctx, it, object)
-	if result.established && object.isPlaceholder() {
-		result = health{readiness: impaired, message: "waiting for its schemas"}
-	}
-	return result, err
-}
 
 // probeEstablished reads a CRD whole until it is established. That is cheaper than watching every CRD's body for ever.
 // A large one is costly to read, so each state is read once, from the API server's cache, and not the one that we created.

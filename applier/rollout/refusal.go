@@ -3,9 +3,6 @@ package rollout
 import (
 	"errors"
 	"fmt"
-	"net/http"
-	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -13,42 +10,27 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube"
+	"github.com/revisor-k8s/revisor/revision"
 )
 
 const maxCauses = 3
 
-// The API server quotes the values that it refuses.
-var urlCredentials = regexp.MustCompile(`://[^/\s"]*@`)
-
-func statusOf(err error) metav1.Status {
-	var status apierrors.APIStatus
-	if errors.As(err, &status) {
-		return status.Status()
-	}
-	return metav1.Status{}
-}
-
 func causesOf(err error) []metav1.StatusCause {
-	if details := statusOf(err).Details; details != nil {
+	if details := kube.StatusOf(err).Details; details != nil {
 		return details.Causes
 	}
 	return nil
 }
 
-// isFleeting reports whether an error says nothing about the object: the same request may work in a moment.
-func isFleeting(err error) bool {
-	code := statusOf(err).Code
-	_, broken := errors.AsType[*url.Error](err)
-	return broken || code == http.StatusConflict || code == http.StatusTooManyRequests || code > http.StatusInternalServerError
-}
-
 func isMissingNamespace(err error) bool {
-	details := statusOf(err).Details
+	details := kube.StatusOf(err).Details
 	return apierrors.IsNotFound(err) && details != nil && details.Kind == "namespaces"
 }
 
-func isImmutable(err error) bool {
-	return apierrors.IsInvalid(err) && slices.ContainsFunc(causesOf(err), isImmutableCause)
+// isObstacle reports whether an object refuses its manifest for an immutable field, and may be deleted to make way.
+func isObstacle(identity v1.ObjectIdentity, err error) bool {
+	return apierrors.IsInvalid(err) && slices.ContainsFunc(causesOf(err), isImmutableCause) && !revision.TraitsOf(identity.GroupKind()).HoldsData
 }
 
 func isImmutableCause(cause metav1.StatusCause) bool {
@@ -67,7 +49,7 @@ func explain(identity v1.ObjectIdentity, err error) string {
 	case isMissingNamespace(err):
 		return missingNamespace(identity.Namespace)
 	case !apierrors.IsInvalid(err) || len(causes) == 0:
-		return urlCredentials.ReplaceAllString(err.Error(), "://xxxxx@")
+		return kube.Redact(err.Error())
 	}
 	var parts []string
 	for _, cause := range causes[:min(len(causes), maxCauses)] {
@@ -79,10 +61,10 @@ func explain(identity v1.ObjectIdentity, err error) string {
 	if len(causes) > maxCauses {
 		parts = append(parts, fmt.Sprintf("and %d more", len(causes)-maxCauses))
 	}
-	if isImmutable(err) && !holdsUserData(identity.GroupKind()) {
+	if isObstacle(identity, err) {
 		parts = append(parts, "deleting the object lets the upgrade go on")
 	}
-	return urlCredentials.ReplaceAllString(strings.Join(parts, "; "), "://xxxxx@")
+	return kube.Redact(strings.Join(parts, "; "))
 }
 
 func missingNamespace(name string) string {

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -23,59 +24,44 @@ type Removal struct {
 	Retry bool
 }
 
-func holdsUserData(kind schema.GroupKind) bool {
-	return kind == crdKind || kind == namespaceKind || kind == claimKind || kind == volumeKind
-}
-
 // Teardown deletes an extension's objects in reverse phase order, and keeps user data.
 // It needs no revision and no stored manifest, only the objects' labels and field manager.
 func (e *Engine) Teardown(ctx context.Context, extension *v1.ClusterExtension) (Removal, error) {
-	if err := e.kinds.survey(ctx); err != nil {
+	if err := e.kinds.begin(ctx); err != nil {
 		return Removal{}, err
 	}
-	if err := e.findUnanswered(ctx, extension.Name); err != nil {
-		return Removal{}, err
+	known := slices.Collect(maps.Values(e.plansOf(extension.Name)))
+	for _, p := range known {
+		p.ground()
 	}
 	r := remover{Engine: e, extension: extension, policy: extension.Spec.Uninstall.CRDs, kept: map[objectID]string{}}
-	return r.remove(ctx, e.leftovers(extension.Name, &plan{})), nil
-}
-
-// findUnanswered looks for the objects whose last write failed. It may have landed all the same,
-// and the watch might say so only when the extension is gone.
-func (e *Engine) findUnanswered(ctx context.Context, extension string) error {
-	for _, p := range e.plansOf(extension) {
-		for _, it := range p.items {
-			if !it.troubled {
-				continue
-			}
-			k, err := e.kinds.find(ctx, extension, it.identity.GroupVersionKind())
-			if err == nil {
-				_, err = e.lookUp(ctx, k, it.id)
-			}
-			if isFleeting(err) {
-				return err
-			}
-			it.troubled = false
-		}
+	if removal := r.remove(ctx, e.leftovers(extension.Name, &plan{}, known...)); len(removal.Remaining) > 0 {
+		return removal, nil
 	}
-	return nil
+	// A watch may lag, or never have opened. So the end is the API server's to declare.
+	unread, err := e.kinds.search(ctx, extension.Name)
+	if err != nil {
+		return Removal{}, err
+	}
+	removal := r.remove(ctx, e.leftovers(extension.Name, &plan{}, known...))
+	removal.Remaining, removal.Retry = append(removal.Remaining, unread...), removal.Retry || len(unread) > 0
+	return removal, nil
 }
 
 // prune deletes what an upgrade or a rollback dropped. Only an uninstall may delete custom resources.
-func (e *Engine) prune(ctx context.Context, extension *v1.ClusterExtension, p *plan) Removal {
+func (e *Engine) prune(ctx context.Context, extension *v1.ClusterExtension, p, installed *plan) Removal {
 	r := remover{Engine: e, extension: extension, policy: extension.Spec.Uninstall.CRDs, kept: p.kept}
 	if r.policy == v1.CRDPolicyDelete {
 		r.policy = v1.CRDPolicyKeepIfUsed
 	}
-	return r.remove(ctx, e.leftovers(extension.Name, p))
+	return r.remove(ctx, e.leftovers(extension.Name, p, installed))
 }
 
-// leftovers returns the extension's objects that a plan lacks, in rollout order.
-// An object without our digest only copied the labels from one of ours.
-func (e *Engine) leftovers(extension string, p *plan) []*live {
+// leftovers returns the extension's objects that a plan lacks and that may be deleted, in rollout order.
+func (e *Engine) leftovers(extension string, p *plan, earlier ...*plan) []*live {
 	objects := slices.DeleteFunc(e.inventory.ownedBy(extension), func(object *live) bool {
-		applied := object.fields != nil || object.digest != "" && object.controller == nil // The second was restored from a backup.
-		return p.items[object.id] != nil || !applied || holdsUserData(object.id.kind) && object.id.kind != crdKind
+		recorded := slices.ContainsFunc(earlier, func(p *plan) bool { return mayDelete(object, p.items[object.id]) })
+		return p.items[object.id] != nil || !recorded && !mayDelete(object, nil)
 	})
 	slices.SortFunc(objects, func(a, b *live) int { return revision.CompareObjects(a.identity(), b.identity()) })
 	return objects
@@ -138,18 +124,15 @@ func (r remover) removeOne(ctx context.Context, object *live) (kept string, err 
 	}
 	if object.id.kind == crdKind && r.policy != v1.CRDPolicyDelete {
 		if kept = r.kept[object.id]; kept == "" {
-			kept, err = r.reasonToKeep(ctx, object.id.name, r.policy)
+			kept, err = r.clients.reasonToKeep(ctx, object.id.name, r.policy)
 		}
 		if kept != "" || err != nil {
 			return kept, err
 		}
 	}
-	resource := r.clients.metadata.Resource(object.kind.resource).Namespace(object.id.namespace)
-	options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &object.uid}, PropagationPolicy: new(metav1.DeletePropagationBackground)}
-	err = resource.Delete(as(ctx, r.extension), object.id.name, options)
-	if apierrors.IsForbidden(err) && r.extension.Spec.ServiceAccount != nil && r.extension.DeletionTimestamp != nil {
+	if err = r.delete(ctx, r.extension, object); apierrors.IsForbidden(err) && r.extension.Spec.ServiceAccount != nil && r.extension.DeletionTimestamp != nil {
 		// The installer's rights are often deleted along with the extension, and the uninstall must still end.
-		err = resource.Delete(ctx, object.id.name, options)
+		err = r.delete(ctx, &v1.ClusterExtension{ObjectMeta: r.extension.ObjectMeta}, object)
 	}
 	if err != nil && !apierrors.IsNotFound(err) {
 		return "", err
@@ -158,4 +141,12 @@ func (r remover) removeOne(ctx context.Context, object *live) (kept string, err 
 	deleting.deleting = true
 	r.inventory.learn(&deleting)
 	return "", nil
+}
+
+func (e *Engine) delete(ctx context.Context, extension *v1.ClusterExtension, object *live) error {
+	options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &object.uid}, PropagationPolicy: new(metav1.DeletePropagationBackground)}
+	write := kube.Write{Extension: extension, Object: object.identity(), Content: "the end of " + string(object.uid)}
+	return e.options.Writer.Do(ctx, write, func(ctx context.Context) error {
+		return e.clients.metadata.Resource(object.kind.resource).Namespace(object.id.namespace).Delete(ctx, object.id.name, options)
+	})
 }

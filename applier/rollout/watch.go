@@ -30,11 +30,15 @@ type kindWatch struct {
 	stopped   <-chan struct{}
 	synced    chan struct{}
 	syncOnce  sync.Once
+	// failed is closed, and failure set, when the first list fails.
+	failed   chan struct{}
+	failure  error
+	failOnce sync.Once
 }
 
 func (s *kinds) startWatch(k *kind) *kindWatch {
 	ctx, stop := context.WithCancel(s.lifetime)
-	w := &kindWatch{kind: k, inventory: s.inventory, stop: stop, stopped: ctx.Done(), synced: make(chan struct{})}
+	w := &kindWatch{kind: k, inventory: s.inventory, stop: stop, stopped: ctx.Done(), synced: make(chan struct{}), failed: make(chan struct{})}
 	source := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			options.LabelSelector = ownedSelector
@@ -45,6 +49,11 @@ func (s *kinds) startWatch(k *kind) *kindWatch {
 			list, err := s.clients.list(ctx, k, options)
 			if apierrors.IsNotFound(err) {
 				s.withdraw(k.gvk.GroupKind())
+			} else if err != nil {
+				w.failOnce.Do(func() {
+					w.failure = err
+					close(w.failed)
+				})
 			}
 			if page, ok := list.(*unstructured.UnstructuredList); ok && err == nil {
 				return w.observePage(page), nil
@@ -60,7 +69,11 @@ func (s *kinds) startWatch(k *kind) *kindWatch {
 	return w
 }
 
+// wait returns when the inventory has the kind's objects. A nil watch has nothing to wait for.
 func (w *kindWatch) wait(ctx context.Context) error {
+	if w == nil {
+		return nil
+	}
 	select {
 	case <-w.synced:
 		return nil
@@ -73,6 +86,8 @@ func (w *kindWatch) wait(ctx context.Context) error {
 		return nil
 	case <-w.stopped:
 		return errNotServed
+	case <-w.failed:
+		return fmt.Errorf("watching %s: %w", w.kind.resource.GroupResource(), w.failure)
 	case <-ctx.Done():
 		return fmt.Errorf("waiting for a watch on %s, which Revisor must be allowed to list: %w", w.kind.resource.GroupResource(), ctx.Err())
 	}

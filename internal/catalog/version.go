@@ -58,18 +58,30 @@ func ParseRange(text string) (Range, error) {
 	return Range{text: text, constraints: constraints}, nil
 }
 
-// Holds reports whether the version is in the range.
+// Holds reports whether the version is in the range. Semver ignores a release, but an alternative that names one means it.
 func (r Range) Holds(v Version) bool {
 	if r.constraints == nil {
 		return true
+	}
+	if strings.Contains(r.text, "+") {
+		if first, rest, several := strings.Cut(r.text, "||"); several {
+			left, _ := ParseRange(first) // Each part of a valid range is valid.
+			right, _ := ParseRange(rest)
+			return left.Holds(v) || right.Holds(v)
+		}
+		if _, err := r.exact(); err == nil {
+			return r.Names(v)
+		}
 	}
 	parsed, err := masterminds.StrictNewVersion(v.String())
 	return err == nil && r.constraints.Check(parsed)
 }
 
+func (r Range) exact() (Version, error) { return ParseVersion(strings.TrimLeft(r.text, "=v ")) }
+
 // Names reports whether the range asks for exactly this version, and no other.
 func (r Range) Names(v Version) bool {
-	exact, err := ParseVersion(strings.TrimLeft(r.text, "=v "))
+	exact, err := r.exact()
 	if err != nil {
 		return false
 	}

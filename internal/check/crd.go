@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -31,8 +32,8 @@ type crdOutcome struct {
 	fault, warning string
 	// held says why the live CRD stays.
 	held string
-	// restore means that Prepare must first take the storage version back.
-	restore bool
+	// restore, if set, takes the storage version back, which must come before the write.
+	restore func(context.Context, *v1.ClusterExtension) error
 }
 
 func (g Guard) checkCRDs(ctx context.Context, review rollout.Review) (verdict rollout.Verdict, restored []v1.ObjectIdentity, err error) {
@@ -42,8 +43,10 @@ func (g Guard) checkCRDs(ctx context.Context, review rollout.Review) (verdict ro
 	for i, write := range review.Writes {
 		if write.Manifest.GroupVersionKind().GroupKind() == crdKind {
 			group.Go(func() (err error) {
-				outcomes[i], err = g.checkCRD(ctx, review, write)
-				return err
+				if outcomes[i], err = g.checkCRD(ctx, review, write); err != nil {
+					return fmt.Errorf("%s: %w", revision.IdentityOf(write.Manifest), err)
+				}
+				return nil
 			})
 		}
 	}
@@ -61,11 +64,11 @@ func (g Guard) checkCRDs(ctx context.Context, review rollout.Review) (verdict ro
 		case outcome.warning != "":
 			verdict.Warnings = append(verdict.Warnings, prefix+outcome.warning)
 		}
-		if outcome.restore {
+		if outcome.restore != nil {
 			restored = append(restored, id)
 		}
 		// A dry run of our own refused CRD would only repeat the fault in the API server's words.
-		if outcome.restore || outcome.fault != "" && !review.Writes[i].Create {
+		if outcome.restore != nil || outcome.fault != "" && !review.Writes[i].Create {
 			verdict.Prepared = append(verdict.Prepared, id)
 		}
 	}
@@ -74,50 +77,49 @@ func (g Guard) checkCRDs(ctx context.Context, review rollout.Review) (verdict ro
 
 func (g Guard) checkCRD(ctx context.Context, review rollout.Review, write rollout.Write) (crdOutcome, error) {
 	enforcement := cmp.Or(review.Extension.Spec.Install.Preflight.CRDUpgradeSafety.Enforcement, v1.EnforcementInUse)
-	if enforcement == v1.EnforcementNone && !review.Rollback {
+	goesBack := review.Rollback || write.Repair
+	if enforcement == v1.EnforcementNone && !goesBack {
 		return crdOutcome{}, nil
 	}
 	live := &crd{}
-	notOlder := &client.GetOptions{Raw: &metav1.GetOptions{ResourceVersion: write.ResourceVersion}}
-	if err := g.Client.Get(ctx, client.ObjectKey{Name: write.Manifest.GetName()}, live, notOlder); err != nil || rollout.IsPlaceholder(live) {
-		return crdOutcome{}, client.IgnoreNotFound(err)
+	err := g.client.Get(ctx, client.ObjectKey{Name: write.Manifest.GetName()}, live, &client.GetOptions{Raw: &metav1.GetOptions{ResourceVersion: write.ResourceVersion}})
+	if err != nil || rollout.IsPlaceholder(live) || !apihelpers.IsCRDConditionTrue(live, apiextensionsv1.Established) {
+		return crdOutcome{}, client.IgnoreNotFound(err) // It has no objects.
 	}
 	next, err := AsCRD(write.Manifest)
 	if err != nil {
 		return crdOutcome{fault: err.Error()}, nil //nolint:nilerr // No retry cures a malformed manifest.
 	}
-	var outcome crdOutcome
-	if review.Rollback {
-		outcome = g.judgeRollback(ctx, live, next, enforcement)
-	} else {
-		outcome = g.judgeUpgrade(ctx, live, next, enforcement)
+	if goesBack {
+		return g.judgeRollback(ctx, live, next, enforcement)
 	}
-	return outcome, ctx.Err()
+	return g.judgeUpgrade(ctx, live, next, enforcement)
 }
 
-func (g Guard) judgeUpgrade(ctx context.Context, live, next *crd, enforcement v1.CRDUpgradeSafetyEnforcement) crdOutcome {
+func (g Guard) judgeUpgrade(ctx context.Context, live, next *crd, enforcement v1.CRDUpgradeSafetyEnforcement) (crdOutcome, error) {
 	if fatal := findingsOf(fatalRisks(live, next)); fatal.count > 0 {
 		cure := "back up its objects and delete the CRD to go on"
 		if live.Spec.Scope == next.Spec.Scope {
 			cure = "rewrite its objects at a version that stays, then remove " + strings.Join(droppedVersions(live, next), ", ") + " from the CRD's status.storedVersions"
 		}
-		return crdOutcome{fault: fatal.String() + "; " + cure}
+		return crdOutcome{fault: fatal.String() + "; " + cure}, nil
 	}
 	risks := findingsOf(Risks(live, next))
 	if enforcement == v1.EnforcementStrict && risks.count > 0 {
-		return crdOutcome{fault: risks.counted("unsafe change") + "; set " + enforcementField + ": InUse to block only what harms a stored object"}
+		return crdOutcome{fault: risks.counted("unsafe change") + "; set " + enforcementField + ": InUse to block only what harms a stored object"}, nil
 	}
-	harm, err := harmToStored(ctx, g.Client, live, next, beyondDefaults)
-	switch {
+	switch harm, err := g.harmToStored(ctx, live, next, beyondDefaults); {
+	case isLasting(err):
+		return crdOutcome{fault: err.Error() + "; to go on unchecked, set " + enforcementField + ": None"}, nil
 	case err != nil:
-		return crdOutcome{fault: err.Error() + "; to go on unchecked, set " + enforcementField + ": None"}
+		return crdOutcome{}, err
 	case harm.count > 0:
-		return crdOutcome{fault: harm.String() + "; edit or delete these objects, or set " + enforcementField + ": None"}
+		return crdOutcome{fault: harm.String() + "; edit or delete these objects, or set " + enforcementField + ": None"}, nil
 	case risks.count > 0:
 		risks.first = risks.first[:1] // Nobody has to act on these, and diff lists them all.
-		return crdOutcome{warning: "no stored object is harmed by " + risks.counted("risky change")}
+		return crdOutcome{warning: "no stored object is harmed by " + risks.counted("risky change")}, nil
 	}
-	return crdOutcome{}
+	return crdOutcome{}, nil
 }
 
 // AsCRD reads a manifest as a CustomResourceDefinition that has a storage version.

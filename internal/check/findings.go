@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/revisor-k8s/revisor/internal/kube/condition"
 )
 
 const (
@@ -26,10 +28,7 @@ func findingsOf(risks []Risk) findings {
 }
 
 func (f *findings) add(text string) {
-	if len(text) > findingLength {
-		text = strings.ToValidUTF8(text[:findingLength], "") + "…"
-	}
-	if slices.Contains(f.first, text) {
+	if text = condition.Clip(text, findingLength); slices.Contains(f.first, text) {
 		return
 	}
 	if f.count++; len(f.first) < findingsShown {

@@ -1,22 +1,46 @@
-// Package check holds the checks that a revision must pass before its first write: that its CRDs are safe for the
-// objects already stored, and that its service account may do all that is needed.
+// Package check holds the checks of a revision: that its CRDs are safe for the objects already stored,
+// which is asked again at each write, and that its service account may do all that is needed.
 package check
 
 import (
 	"context"
+	"errors"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier"
 	"github.com/revisor-k8s/revisor/applier/rollout"
+	"github.com/revisor-k8s/revisor/internal/kube"
 )
 
-// Guard is a rollout.Guard and a rollout.Preparer. Its clients' scheme must have the built-in kinds and CRDs.
+// Guard is a rollout.Guard and a rollout.Preparer.
 type Guard struct {
-	// Client reads without a cache, and asks the API server what an account may do.
-	Client client.Client
-	// WriterFor returns the client that writes an extension's objects. Only Prepare uses it.
-	WriterFor func(*v1.ClusterExtension) (client.Client, error)
+	client client.WithWatch
+	writer *kube.Writer
+	// scans holds what was last found among each CRD's objects, so that a blocked upgrade does not list them again and again.
+	scans *cache.LRUExpireCache
+	// atWrite is true for the last word before a write, which no earlier pass can stand in for.
+	atWrite bool
+}
+
+// EngineOptions gives an engine these checks, for the controller and for previews alike. The client must not read from a cache.
+func EngineOptions(config *rest.Config, c client.WithWatch, store *applier.Store, writer *kube.Writer) rollout.Options {
+	return rollout.Options{
+		Config: config, Writer: writer,
+		Guards: []rollout.Guard{Guard{client: c, writer: writer, scans: cache.NewLRUExpireCache(scansKept)}},
+		Manifest: func(ctx context.Context, entry v1.PhaseObject) (*unstructured.Unstructured, error) {
+			return applier.Manifest(ctx, store, entry)
+		},
+		ExtensionExists: func(ctx context.Context, name string) (bool, error) {
+			err := c.Get(ctx, client.ObjectKey{Name: name}, &v1.ClusterExtension{})
+			return !apierrors.IsNotFound(err), client.IgnoreNotFound(err)
+		},
+	}
 }
 
 // Check runs every check, so that a revision that fails names every cause.
@@ -30,4 +54,23 @@ func (g Guard) Check(ctx context.Context, review rollout.Review) (rollout.Verdic
 		verdict.Faults = append([]string{fault}, verdict.Faults...)
 	}
 	return verdict, err
+}
+
+// Prepare judges a CRD against the objects that are stored now, whatever was found earlier, and whatever causes the write.
+func (g Guard) Prepare(ctx context.Context, review rollout.Review, manifest *unstructured.Unstructured) error {
+	if manifest.GroupVersionKind().GroupKind() != crdKind {
+		return nil
+	}
+	g.atWrite = true
+	switch outcome, err := g.checkCRD(ctx, review, rollout.Write{Manifest: manifest}); {
+	case err != nil:
+		return err
+	case outcome.fault != "":
+		return errors.New(outcome.fault)
+	case outcome.held != "":
+		return rollout.KeepError(outcome.held)
+	case outcome.restore != nil:
+		return outcome.restore(ctx, review.Extension)
+	}
+	return nil
 }

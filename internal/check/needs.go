@@ -15,9 +15,6 @@ import (
 // Revisor reads and watches as itself, so an account needs only the verbs that write. All of them can be limited to
 // names: a server-side apply that creates is authorized with the object's name.
 
-// neverDeleted kinds outlive their extension.
-var neverDeleted = []string{"Namespace", "PersistentVolumeClaim"}
-
 // clusterScopedDespiteNamespace kinds are rendered with a namespace that the API server ignores.
 var clusterScopedDespiteNamespace = []string{"ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"}
 
@@ -25,7 +22,7 @@ var clusterScopedDespiteNamespace = []string{"ValidatingWebhookConfiguration", "
 func writeNeeds(kept, removed []v1.ObjectIdentity) rbac.Rules {
 	needs := rbac.Rules{}
 	need := func(id v1.ObjectIdentity, verbs ...string) {
-		if !slices.Contains(neverDeleted, id.Kind) {
+		if id.GroupKind() == crdKind || !revision.TraitsOf(id.GroupKind()).HoldsData {
 			verbs = append(verbs, "delete")
 		}
 		if slices.Contains(clusterScopedDespiteNamespace, id.Kind) {

@@ -89,7 +89,7 @@ func (g Guard) missingRules(ctx context.Context, account Account, needs rbac.Rul
 func (g Guard) heldRules(ctx context.Context, account Account, namespaces []string) (rbac.Rules, error) {
 	var bindings []rbac.Binding
 	var clusterWide rbacv1.ClusterRoleBindingList
-	if err := g.Client.List(ctx, &clusterWide); err != nil {
+	if err := g.client.List(ctx, &clusterWide); err != nil {
 		return nil, err
 	}
 	for _, b := range clusterWide.Items {
@@ -100,7 +100,7 @@ func (g Guard) heldRules(ctx context.Context, account Account, namespaces []stri
 			continue
 		}
 		var local rbacv1.RoleBindingList
-		if err := g.Client.List(ctx, &local, client.InNamespace(namespace)); err != nil {
+		if err := g.client.List(ctx, &local, client.InNamespace(namespace)); err != nil {
 			return nil, err
 		}
 		for _, b := range local.Items {
@@ -131,7 +131,7 @@ func (g Guard) readRole(ctx context.Context, id rbac.RoleID, known map[rbac.Role
 	if id.Namespace == "" {
 		into = &clusterRole
 	}
-	if err := g.Client.Get(ctx, client.ObjectKey(id), into); err != nil {
+	if err := g.client.Get(ctx, client.ObjectKey(id), into); err != nil {
 		return client.IgnoreNotFound(err)
 	}
 	known[id] = rbac.Role{Rules: append(role.Rules, clusterRole.Rules...)}
@@ -148,7 +148,7 @@ func (g Guard) allowed(ctx context.Context, account Account, namespace string, r
 			Resource: resource, Subresource: subresource, Name: rule.ResourceNames[0],
 		},
 	}}
-	err := g.Client.Create(ctx, question)
+	err := g.client.Create(ctx, question)
 	return question.Status.Allowed, err
 }
 

@@ -8,12 +8,13 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
-	"github.com/revisor-k8s/revisor/applier/rollout"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -22,50 +23,57 @@ const storageProbeTimeout = time.Minute
 
 // judgeRollback replaces the newer CRD if that is safe, else keeps it if the older operator can work with it, else takes
 // its storage version back, else refuses.
-func (g Guard) judgeRollback(ctx context.Context, live, older *crd, enforcement v1.CRDUpgradeSafetyEnforcement) crdOutcome {
-	unsafe := g.whyUnsafe(ctx, live, older, enforcement, anyField)
+func (g Guard) judgeRollback(ctx context.Context, live, older *crd, enforcement v1.CRDUpgradeSafetyEnforcement) (crdOutcome, error) {
+	unsafe, err := g.whyUnsafe(ctx, live, older, enforcement, anyField)
 	if unsafe == "" {
-		return crdOutcome{}
+		return crdOutcome{}, err
 	}
 	unusable := whyUnusable(live, older)
 	if unusable == "" {
-		return crdOutcome{held: "the newer CRD is kept, since the older one cannot safely replace it: " + unsafe}
+		return crdOutcome{held: "the newer CRD is kept, since the older one cannot safely replace it: " + unsafe}, nil
 	}
-	refuse := func(why string) crdOutcome {
-		return crdOutcome{fault: fmt.Sprintf("cannot roll back: the newer CRD cannot be kept, since %s, nor replaced, since %s", unusable, why)}
+	refuse := func(why string) (crdOutcome, error) {
+		return crdOutcome{fault: fmt.Sprintf("cannot roll back: the newer CRD cannot be kept, since %s, nor replaced, since %s", unusable, why)}, nil
 	}
 	if live.Spec.Scope != older.Spec.Scope {
 		return refuse(unsafe + "; back up its objects and delete the CRD to go on")
 	}
-	dropped := droppedVersions(live, older)
-	if err := g.nothingStoredAt(ctx, live, older); err != nil {
-		return refuse(fmt.Sprintf("%v; delete its objects, or rewrite them at %s and remove %s from the CRD's status.storedVersions",
-			err, storageVersion(older), strings.Join(dropped, ", ")))
+	dropped := strings.Join(droppedVersions(live, older), ", ")
+	if err := g.nothingStoredAt(ctx, live, older); isLasting(err) {
+		return refuse(fmt.Sprintf("%v; delete its objects, or rewrite them at %s and remove %s from the CRD's status.storedVersions", err, storageVersion(older), dropped))
+	} else if err != nil {
+		return crdOutcome{}, err
 	}
-	if why := g.whyUnsafe(ctx, withStorageOf(live, older), older, v1.EnforcementInUse, beyondDefaults); why != "" {
+	if why, err := g.whyUnsafe(ctx, withStorageOf(live, older), older, v1.EnforcementInUse, beyondDefaults); why != "" {
 		return refuse(why + "; edit or delete these objects")
+	} else if err != nil || dropped == "" {
+		return crdOutcome{}, err
 	}
-	if len(dropped) == 0 {
-		return crdOutcome{}
-	}
-	return crdOutcome{restore: true, warning: fmt.Sprintf("the storage version goes back to %s, as nothing is stored at %s",
-		storageVersion(older), strings.Join(dropped, ", "))}
+	return crdOutcome{
+		warning: fmt.Sprintf("the storage version goes back to %s, as nothing is stored at %s", storageVersion(older), dropped),
+		restore: func(ctx context.Context, extension *v1.ClusterExtension) error {
+			if err := g.restoreStorage(ctx, extension, live, older); err != nil {
+				return fmt.Errorf("taking the storage version back to %s: %w", storageVersion(older), err)
+			}
+			return nil
+		},
+	}, nil
 }
 
 // whyUnsafe says why older cannot replace live. None checks as InUse does: keeping a CRD blocks nothing and loses nothing.
-func (g Guard) whyUnsafe(ctx context.Context, live, older *crd, enforcement v1.CRDUpgradeSafetyEnforcement, counted losses) string {
+func (g Guard) whyUnsafe(ctx context.Context, live, older *crd, enforcement v1.CRDUpgradeSafetyEnforcement, counted losses) (string, error) {
 	risks := fatalRisks(live, older)
 	if enforcement == v1.EnforcementStrict {
 		risks = Risks(live, older)
 	}
 	if found := findingsOf(risks); found.count > 0 {
-		return found.String()
+		return found.String(), nil
 	}
-	harm, err := harmToStored(ctx, g.Client, live, older, counted)
-	if err != nil {
-		return err.Error()
+	harm, err := g.harmToStored(ctx, live, older, counted)
+	if isLasting(err) {
+		return err.Error(), nil
 	}
-	return harm.String()
+	return harm.String(), err
 }
 
 // whyUnusable says why the older operator could not work with the live CRD.
@@ -109,16 +117,19 @@ func (g Guard) nothingStoredAt(ctx context.Context, live, older *crd) error {
 		readAt = storageVersion(live)
 	}
 	var suspect error
-	err := eachObject(ctx, g.Client, live, readAt, func(object *unstructured.Unstructured) error {
+	err := g.eachObject(ctx, live, readAt, func(object *unstructured.Unstructured) error {
 		for _, version := range dropped {
 			probe := &unstructured.Unstructured{}
 			probe.SetGroupVersionKind(schema.GroupVersionKind{Group: live.Spec.Group, Version: version, Kind: live.Spec.Names.Kind})
-			err := g.Client.Get(ctx, client.ObjectKeyFromObject(object), probe)
+			err := g.client.Get(ctx, client.ObjectKeyFromObject(object), probe)
 			if err == nil {
-				suspect = fmt.Errorf("%s may be stored at %s", revision.IdentityOf(object), version)
+				suspect = lastingError{fmt.Errorf("%s may be stored at %s", revision.IdentityOf(object), version)}
 				return suspect
 			}
-			if !conversionFailed(err) && client.IgnoreNotFound(err) != nil {
+			if meta.IsNoMatchError(err) {
+				return lastingError{err}
+			}
+			if !kube.ConversionFailed(err) && client.IgnoreNotFound(err) != nil {
 				return err
 			}
 		}
@@ -129,9 +140,6 @@ func (g Guard) nothingStoredAt(ctx context.Context, live, older *crd) error {
 	}
 	return err
 }
-
-// conversionFailed recognises the API server's message, which comes with no reason of its own.
-func conversionFailed(err error) bool { return strings.Contains(err.Error(), "conversion webhook for") }
 
 // withStorageOf returns live as it will be once its storage version is older's again.
 func withStorageOf(live, older *crd) *crd {
@@ -146,41 +154,20 @@ func withStorageOf(live, older *crd) *crd {
 	return restored
 }
 
-// Prepare takes a CRD's storage version back, so that the API server accepts the older manifest of a rollback.
-func (g Guard) Prepare(ctx context.Context, review rollout.Review, manifest *unstructured.Unstructured) error {
-	if !review.Rollback || manifest.GroupVersionKind().GroupKind() != crdKind {
-		return nil
-	}
-	live := &crd{}
-	if err := g.Client.Get(ctx, client.ObjectKey{Name: manifest.GetName()}, live); err != nil {
-		return client.IgnoreNotFound(err)
-	}
-	older, err := AsCRD(manifest)
-	if err != nil || len(droppedVersions(live, older)) == 0 {
-		return err
-	}
-	if err := g.restoreStorage(ctx, review.Extension, live, older); err != nil {
-		return fmt.Errorf("taking the storage version back to %s: %w", storageVersion(older), err)
-	}
-	return nil
-}
-
 func (g Guard) restoreStorage(ctx context.Context, extension *v1.ClusterExtension, live, older *crd) error {
-	writer, err := g.WriterFor(extension)
+	write, owner := kube.Write{Extension: extension}, client.FieldOwner(v1.FieldManager)
+	switched := live.DeepCopy()
+	err := g.writer.Do(ctx, write, func(ctx context.Context) error {
+		return kube.Edit(ctx, g.client, switched, func() { switched.Spec = withStorageOf(live, older).Spec }, owner)
+	})
+	if err == nil {
+		// An object may have been written since the check. Look again, now that new writes go to the old version.
+		err = g.nothingStoredAt(ctx, switched, older)
+	}
 	if err != nil {
 		return err
 	}
-	owner := client.FieldOwner(v1.FieldManager)
-	switched := withStorageOf(live, older)
-	switched.Status = live.Status
-	if storageVersion(live) != storageVersion(older) {
-		if err := writer.Patch(ctx, switched, client.MergeFromWithOptions(live, client.MergeFromWithOptimisticLock{}), owner); err != nil {
-			return err
-		}
-	}
-	// An object may have been written since the check. Look again, now that new writes go to the old version.
-	if err := g.nothingStoredAt(ctx, switched, older); err != nil {
-		return err
-	}
-	return writer.Status().Patch(ctx, withStorageOf(switched, older), client.MergeFrom(switched), owner)
+	return g.writer.Do(ctx, write, func(ctx context.Context) error {
+		return g.client.Status().Patch(ctx, withStorageOf(switched, older), client.MergeFrom(switched), owner)
+	})
 }

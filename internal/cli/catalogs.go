@@ -16,24 +16,27 @@ import (
 // catalogs returns the enabled catalogs, or those of them that are named, with the indexes
 // that the controller keeps in the cluster. So a command needs no registry, and no credentials for one.
 func (c *cluster) catalogs(ctx context.Context, names ...string) ([]catalog.Listed, error) {
-	var list v1.ClusterCatalogList
-	if err := c.List(ctx, &list); err != nil {
-		return nil, err
-	}
+	all, err := c.allCatalogs(ctx, names...)
+	all = slices.DeleteFunc(all, func(listed catalog.Listed) bool { return !catalog.Enabled(listed.ClusterCatalog) })
 	for _, name := range names {
-		if !slices.ContainsFunc(list.Items, func(item v1.ClusterCatalog) bool { return item.Name == name && catalog.Enabled(&item) }) {
+		if err == nil && !slices.ContainsFunc(all, func(listed catalog.Listed) bool { return listed.Name == name }) {
 			return nil, fmt.Errorf("there is no available catalog %q; \"kubectl get clustercatalogs\" shows those there are", name)
 		}
 	}
-	var all []catalog.Listed
+	return all, err
+}
+
+// allCatalogs also returns those that are not enabled.
+func (c *cluster) allCatalogs(ctx context.Context, names ...string) (all []catalog.Listed, _ error) {
+	var list v1.ClusterCatalogList
+	err := c.List(ctx, &list)
 	for i := range list.Items {
-		listed := catalog.Listed{ClusterCatalog: &list.Items[i]}
-		if catalog.Enabled(listed.ClusterCatalog) && (len(names) == 0 || slices.Contains(names, listed.Name)) {
+		if listed := (catalog.Listed{ClusterCatalog: &list.Items[i]}); len(names) == 0 || slices.Contains(names, listed.Name) {
 			listed.Index, listed.Problem = c.indexOf(ctx, listed.ClusterCatalog)
 			all = append(all, listed)
 		}
 	}
-	return all, nil
+	return all, err
 }
 
 func (c *cluster) indexOf(ctx context.Context, clusterCatalog *v1.ClusterCatalog) (*catalog.Index, error) {

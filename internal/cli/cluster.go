@@ -11,18 +11,16 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/runtime"
-	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/cli/terminal"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -50,7 +48,10 @@ func addClusterFlags(cmd *cobra.Command) *clusterFlags {
 }
 
 // cluster is a connection to the API server.
-type cluster struct{ client.WithWatch }
+type cluster struct {
+	client.WithWatch
+	config *rest.Config
+}
 
 func (f *clusterFlags) connect(cmd *cobra.Command) (*cluster, error) {
 	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(f.rules, &f.overrides).ClientConfig()
@@ -62,11 +63,7 @@ func (f *clusterFlags) connect(cmd *cobra.Command) (*cluster, error) {
 	}
 	config.QPS = -1
 	config.WarningHandler = rest.NewWarningWriter(cmd.ErrOrStderr(), rest.WarningWriterOptions{Deduplicate: true})
-	scheme := runtime.NewScheme()
-	if err := errors.Join(clientgoscheme.AddToScheme(scheme), apiextensionsv1.AddToScheme(scheme), v1.AddToScheme(scheme)); err != nil {
-		return nil, err
-	}
-	c, err := client.NewWithWatch(config, client.Options{Scheme: scheme})
+	c, err := client.NewWithWatch(config, client.Options{Scheme: kube.Scheme()})
 	if err != nil {
 		return nil, err
 	}
@@ -77,7 +74,7 @@ func (f *clusterFlags) connect(cmd *cobra.Command) (*cluster, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach the cluster at %s: %w", config.Host, err)
 	}
-	return &cluster{c}, nil
+	return &cluster{c, config}, nil
 }
 
 // open connects, and reads one extension.

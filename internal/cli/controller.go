@@ -52,8 +52,8 @@ func newControllerCommand() *cobra.Command {
 	flags.StringVar(&options.PprofAddress, "pprof-bind-address", "0", "address of Go's profiler, which has no authentication; 0 is off")
 	flags.StringVar(&options.ProbeAddress, "health-probe-bind-address", ":8081", "address of /healthz and /readyz; 0 is off")
 	flags.BoolVar(&options.LeaderElect, "leader-elect", false, "work only while holding a lease, so that replicas can stand by")
-	flags.Var(&options.Applier, "applier", "how a new extension is recorded: revisions, or helm for a Helm release")
-	flags.StringVar(&options.OLMNamespace, "olmv1-namespace", "olmv1-system", "namespace in which OLMv1 kept its Helm releases, for moving in")
+	addChoice(cmd, &options.Applier, "applier", "", "how a new extension is recorded: as revisions, or as a Helm release", controller.Revisions, controller.Helm)
+	flags.StringVar(&options.OLMNamespace, "olmv1-namespace", usualOLMNamespace, "namespace in which OLMv1 kept its Helm releases, for moving in")
 	flags.StringVar(&options.Registries.GlobalPullSecret, "global-pull-secret", "", "`namespace/name` of a Secret with registry credentials")
 	flags.StringVar(&options.Registries.CADir, "pull-cas-dir", "", "folder of PEM files with more CAs to trust for registries")
 	flags.StringVar(&options.Registries.RegistriesConf, "registries-conf", "", "registries.conf file with the mirrors to pull from")
@@ -70,5 +70,5 @@ func ownNamespace() string {
 	if namespace, err := os.ReadFile("/var/run/secrets/kubernetes.io/serviceaccount/namespace"); err == nil {
 		return strings.TrimSpace(string(namespace))
 	}
-	return "revisor-system"
+	return usualNamespace
 }

@@ -13,9 +13,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
-	"github.com/revisor-k8s/revisor/internal/bundle"
 	"github.com/revisor-k8s/revisor/internal/catalog"
 	"github.com/revisor-k8s/revisor/internal/cli/terminal"
+	ext "github.com/revisor-k8s/revisor/internal/extension"
 	"github.com/revisor-k8s/revisor/internal/registry"
 )
 
@@ -140,7 +140,7 @@ func (p *dependencyPlanner) plan(extension *v1.ClusterExtension, existing []v1.C
 	if err != nil {
 		return nil, err
 	}
-	state := catalog.Cluster{Installed: catalog.InstalledBy(existing), Serves: func(api catalog.API) bool {
+	state := catalog.Cluster{Installed: ext.InstalledBy(existing), Serves: func(api catalog.API) bool {
 		_, err := p.cluster.RESTMapper().RESTMapping(schema.GroupKind{Group: api.Group, Kind: api.Kind}, api.Version)
 		return err == nil
 	}}
@@ -161,7 +161,7 @@ func (p *dependencyPlanner) root(extension *v1.ClusterExtension, listed []catalo
 	}
 	filter := extension.Spec.Source.Catalog
 	var installed *catalog.Bundle
-	if members := catalog.InstalledBy([]v1.ClusterExtension{*extension}); len(members) > 0 {
+	if members := ext.InstalledBy([]v1.ClusterExtension{*extension}); len(members) > 0 {
 		installed = members[0].Bundle
 	}
 	query, selector, err := catalog.QueryFor(filter, installed)
@@ -192,15 +192,10 @@ func (p *dependencyPlanner) complete(choice catalog.Choice) *catalog.Bundle {
 }
 
 func (p *dependencyPlanner) pull(ctx context.Context, image string, entry *catalog.Bundle) (catalog.Member, error) {
-	files, err := p.registry.PullBundle(ctx, image)
+	fetched, err := p.registry.Fetch(ctx, image)
 	if err != nil {
 		return catalog.Member{}, err
 	}
-	content, err := bundle.Parse(files)
-	if err != nil {
-		return catalog.Member{}, err
-	}
-	member, warnings := catalog.MemberOf(content)
-	printWarnings(p.cmd, warnings)
-	return member.Listed(entry), nil
+	printWarnings(p.cmd, fetched.Warnings)
+	return fetched.Member.Listed(entry), nil
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
@@ -16,8 +17,12 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
+	"github.com/revisor-k8s/revisor/applier/rollout"
+	"github.com/revisor-k8s/revisor/internal/check"
 	"github.com/revisor-k8s/revisor/internal/cli/diff"
 	"github.com/revisor-k8s/revisor/internal/cli/terminal"
+	"github.com/revisor-k8s/revisor/internal/kube"
+	"github.com/revisor-k8s/revisor/internal/kube/condition"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -25,8 +30,9 @@ const (
 	exitChanged = 1
 	exitTrouble = 2
 
-	concurrentReads = 8
-	usualNamespace  = "revisor-system"
+	concurrentReads   = 8
+	usualNamespace    = "revisor-system"
+	usualOLMNamespace = "olmv1-system"
 )
 
 // change is the output of diff and plan.
@@ -192,31 +198,50 @@ func (s extensionState) toCompare(given []string) (from, to *v1.ClusterExtension
 	return cmp.Or(ranBefore, to), to, nil
 }
 
-func (c *cluster) compare(ctx context.Context, state extensionState, from, to *v1.ClusterExtensionRevision) (change, error) {
-	result := change{Extension: state.extension.Name, From: sideOf(from), To: *sideOf(to), Warnings: to.Status.CheckWarnings}
-	if faults := failedChecks(to); faults != "" {
-		result.Faults = []string{faults}
-	}
-	before, err := c.manifestsOf(ctx, from)
+func compareObjects(ctx context.Context, store *applier.Store, extension string, from, to *v1.ClusterExtensionRevision) (change, error) {
+	result := change{Extension: extension, From: sideOf(from), To: *sideOf(to)}
+	before, err := manifestsOf(ctx, store, from)
 	if err != nil {
 		return result, err
 	}
-	after, err := c.manifestsOf(ctx, to)
+	after, err := manifestsOf(ctx, store, to)
 	if err != nil {
 		return result, err
 	}
 	result.Report, err = diff.Compare(before, after)
 	result.Changed = len(result.Objects) > 0
-	// The controller checks a revision only once it is approved, which is too late for whoever decides.
-	if err == nil && revision.IsPending(to) && from == state.revisions.Running() {
-		review := c.reviewOf(before, after)
-		review.Extension, review.Rollback = state.extension, to.Annotations[v1.RollbackAnnotation] == "true"
-		c.check(ctx, review, &result)
+	return result, err
+}
+
+func (c *cluster) compare(ctx context.Context, state extensionState, from, to *v1.ClusterExtensionRevision) (change, error) {
+	store := applier.NewStore(c, c.systemNamespace(ctx, state.extension.Name))
+	result, err := compareObjects(ctx, store, state.extension.Name, from, to)
+	if err != nil {
+		return result, err
+	}
+	// The controller checks a revision only once it is approved, which is too late for whoever decides. And its verdict may be old.
+	if revision.IsArchived(to) || revision.HasSucceeded(to) {
+		result.Warnings = to.Status.CheckWarnings
+	} else {
+		c.check(ctx, store, state, to, &result)
+	}
+	if faults := failedChecks(to); faults != "" && len(result.Faults) == 0 {
+		result.Faults = []string{faults}
 	}
 	return result, err
 }
 
-func (c *cluster) manifestsOf(ctx context.Context, r *v1.ClusterExtensionRevision) ([]*unstructured.Unstructured, error) {
+// check adds to a change what the controller's checks would find. They run as the user, who may not be allowed to read all that they need.
+func (c *cluster) check(ctx context.Context, store *applier.Store, state extensionState, rev *v1.ClusterExtensionRevision, result *change) {
+	findings, err := rollout.Preview(ctx, check.EngineOptions(c.config, c, store, nil), state.extension, rev, state.revisions.Installed())
+	if err != nil {
+		findings.Warnings = append(findings.Warnings, "the checks could not be run from here: "+err.Error())
+	}
+	result.Faults = append(result.Faults, findings.Faults...)
+	result.Warnings = slices.Concat(result.Warnings, findings.Warnings, condition.Lines(findings.Held))
+}
+
+func manifestsOf(ctx context.Context, store *applier.Store, r *v1.ClusterExtensionRevision) ([]*unstructured.Unstructured, error) {
 	if r == nil {
 		return nil, nil
 	}
@@ -224,7 +249,6 @@ func (c *cluster) manifestsOf(ctx context.Context, r *v1.ClusterExtensionRevisio
 	for _, phase := range r.Spec.Phases {
 		entries = append(entries, phase.Objects...)
 	}
-	store := c.storeOf(ctx, r)
 	manifests := make([]*unstructured.Unstructured, len(entries))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(concurrentReads)
@@ -240,16 +264,14 @@ func (c *cluster) manifestsOf(ctx context.Context, r *v1.ClusterExtensionRevisio
 	return manifests, nil
 }
 
-// storeOf finds the namespace that Revisor runs in by looking for a revision's bundle.
-func (c *cluster) storeOf(ctx context.Context, r *v1.ClusterExtensionRevision) *applier.Store {
-	secrets := &metav1.PartialObjectMetadataList{}
-	secrets.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("SecretList"))
+// systemNamespace finds the namespace that Revisor runs in by looking for what an extension has in the store.
+func (c *cluster) systemNamespace(ctx context.Context, extension string) string {
 	for _, namespace := range []string{usualNamespace, metav1.NamespaceAll} {
-		err := c.List(ctx, secrets, client.InNamespace(namespace), client.HasLabels{applier.StoreLabel},
-			client.MatchingFields{"metadata.name": r.Spec.Source.Bundle.Name})
-		if err == nil && len(secrets.Items) > 0 {
-			return applier.NewStore(c, secrets.Items[0].Namespace)
+		secrets, _ := kube.ListMetadata(ctx, c, corev1.SchemeGroupVersion.WithKind("Secret"), client.InNamespace(namespace), client.Limit(1),
+			client.HasLabels{applier.StoreLabel}, client.MatchingLabels{v1.OwnerNameLabel: extension})
+		if len(secrets) > 0 {
+			return secrets[0].Namespace
 		}
 	}
-	return applier.NewStore(c, usualNamespace) // the first read then says what is wrong
+	return usualNamespace // The first read then says what is wrong.
 }

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube/condition"
 )
 
 const (
@@ -48,7 +49,7 @@ func (f *waitFlags) follow(cmd *cobra.Command, c *cluster, edited *v1.ClusterExt
 		if last = state; state.extension == nil || state.extension.DeletionTimestamp != nil {
 			return true, fmt.Errorf("%s is being uninstalled", edited.Name)
 		}
-		progressing := conditionOf(state.extension.Status.Conditions, v1.TypeProgressing)
+		progressing := condition.Of(state.extension.Status.Conditions, v1.TypeProgressing)
 		if progressing.ObservedGeneration < state.extension.Generation {
 			return false, nil
 		}
@@ -74,7 +75,7 @@ func (f *waitFlags) follow(cmd *cobra.Command, c *cluster, edited *v1.ClusterExt
 // judge tells from a status that is up to date whether the wait is over, and if so whether it failed.
 // known is the newest revision from before the command, and steady is how long the reason has been the same.
 func judge(state extensionState, known int64, steady time.Duration) (over bool, err error) {
-	name, progressing := state.extension.Name, conditionOf(state.extension.Status.Conditions, v1.TypeProgressing)
+	name, progressing := state.extension.Name, condition.Of(state.extension.Status.Conditions, v1.TypeProgressing)
 	patient := steady < retryPatience
 	switch progressing.Reason {
 	case v1.ReasonSucceeded:
@@ -107,7 +108,7 @@ func judge(state extensionState, known int64, steady time.Duration) (over bool, 
 
 func waitingFor(state extensionState) string {
 	if state.extension != nil {
-		progressing := conditionOf(state.extension.Status.Conditions, v1.TypeProgressing)
+		progressing := condition.Of(state.extension.Status.Conditions, v1.TypeProgressing)
 		if progressing.ObservedGeneration == state.extension.Generation {
 			return progressing.Message
 		}

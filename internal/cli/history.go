@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube/condition"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -58,5 +59,5 @@ func resultOf(r *v1.ClusterExtensionRevision) string {
 	case r.Spec.LifecycleState == v1.LifecycleStateArchived:
 		return "Superseded"
 	}
-	return conditionOf(r.Status.Conditions, v1.TypeProgressing).Reason
+	return condition.Of(r.Status.Conditions, v1.TypeProgressing).Reason
 }

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube/condition"
 )
 
 func newListCommand() *cobra.Command {
@@ -42,7 +43,7 @@ func newListCommand() *cobra.Command {
 		for _, extension := range extensions.Items {
 			rows = append(rows, []string{
 				extension.Name, extension.Spec.Namespace, installedVersion(&extension),
-				string(conditionOf(extension.Status.Conditions, v1.TypeAvailable).Status),
+				string(condition.Of(extension.Status.Conditions, v1.TypeAvailable).Status),
 				stateOf(&extension), ageOf(extension.CreationTimestamp), sourceOf(&extension),
 			})
 		}
@@ -70,7 +71,7 @@ func installedVersion(extension *v1.ClusterExtension) string {
 
 // stateOf is the reason of Progressing, with whatever else holds the extension where it is.
 func stateOf(extension *v1.ClusterExtension) string {
-	reason := conditionOf(extension.Status.Conditions, v1.TypeProgressing).Reason
+	reason := condition.Of(extension.Status.Conditions, v1.TypeProgressing).Reason
 	states := []string{cmp.Or(reason, "Unknown")}
 	if extension.Spec.Rollout.Paused && reason != v1.ReasonPaused {
 		states = append(states, v1.ReasonPaused)

@@ -39,5 +39,5 @@ func (f *proxyFlags) read() (proxy.Settings, error) {
 			return settings, fmt.Errorf("--trusted-ca: %w", err)
 		}
 	}
-	return settings.Completed(), nil
+	return settings.Completed().WithHostRoots(), nil
 }

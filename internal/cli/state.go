@@ -5,10 +5,8 @@ import (
 	"strconv"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube/condition"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -40,7 +38,7 @@ func (s extensionState) revision(given string) (*v1.ClusterExtensionRevision, er
 
 // failedChecks returns what blocks a revision, or "".
 func failedChecks(r *v1.ClusterExtensionRevision) string {
-	if validated := conditionOf(r.Status.Conditions, v1.TypeValidated); validated.Reason == v1.ReasonChecksFailed {
+	if validated := condition.Of(r.Status.Conditions, v1.TypeValidated); validated.Reason == v1.ReasonChecksFailed {
 		return validated.Message
 	}
 	return ""
@@ -50,12 +48,4 @@ func causeOf(r *v1.ClusterExtensionRevision) string { return r.Annotations[v1.Ch
 
 func labelOf(r *v1.ClusterExtensionRevision) string {
 	return fmt.Sprintf("revision %d (%s)", r.Spec.Revision, revision.Version(r))
-}
-
-// conditionOf returns the zero condition for one that is absent.
-func conditionOf(conditions []metav1.Condition, conditionType string) metav1.Condition {
-	if found := meta.FindStatusCondition(conditions, conditionType); found != nil {
-		return *found
-	}
-	return metav1.Condition{}
 }

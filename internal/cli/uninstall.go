@@ -8,13 +8,13 @@ import (
 
 	"github.com/spf13/cobra"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier/rollout"
 	"github.com/revisor-k8s/revisor/internal/cli/terminal"
+	"github.com/revisor-k8s/revisor/internal/kube"
+	"github.com/revisor-k8s/revisor/internal/kube/condition"
 )
 
 func newUninstallCommand() *cobra.Command {
@@ -52,9 +52,8 @@ func newUninstallCommand() *cobra.Command {
 				return err
 			}
 		}
-		owned := &metav1.PartialObjectMetadataList{}
-		owned.SetGroupVersionKind(apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinitionList"))
-		if err := c.List(ctx, owned, client.MatchingLabels(v1.OwnerLabels(extension.Name))); err != nil {
+		owned, err := kube.ListMetadata(ctx, c, apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition"), client.MatchingLabels(v1.OwnerLabels(extension.Name)))
+		if err != nil {
 			cmd.PrintErrf("warning: cannot tell which CRDs are kept: %v\n", err)
 		}
 		if _, err := c.edit(ctx, extension, func(spec *v1.ClusterExtensionSpec) { spec.Uninstall = policy }); err != nil {
@@ -75,8 +74,10 @@ func newUninstallCommand() *cobra.Command {
 			view.screen.Printf(terminal.Green, "%s is no longer managed. All its objects stay, and its operator keeps running.", extension.Name)
 			return nil
 		}
-		for _, crd := range owned.Items {
-			if why := c.whyKept(ctx, crd.Name, policy.CRDs); why != "" {
+		for _, crd := range owned {
+			if why, err := rollout.WhyKept(ctx, c.config, crd.Name, policy.CRDs); err != nil {
+				cmd.PrintErrf("warning: cannot tell whether CustomResourceDefinition %s is kept: %v\n", crd.Name, err)
+			} else if why != "" {
 				view.screen.Printf(terminal.Yellow, "Kept CustomResourceDefinition %s: %s", crd.Name, why)
 			}
 		}
@@ -93,7 +94,7 @@ func (f *waitFlags) followTeardown(ctx context.Context, c *cluster, extension *v
 			view.draw(nil)
 			return true, nil
 		}
-		if progressing := conditionOf(state.extension.Status.Conditions, v1.TypeProgressing); progressing.ObservedGeneration == state.extension.Generation {
+		if progressing := condition.Of(state.extension.Status.Conditions, v1.TypeProgressing); progressing.ObservedGeneration == state.extension.Generation {
 			view.draw(paragraph(terminal.Faint, "  … ", progressing.Message))
 		}
 		return false, nil
@@ -102,44 +103,4 @@ func (f *waitFlags) followTeardown(ctx context.Context, c *cluster, extension *v
 		return fmt.Errorf("%w: %s\nThe uninstall goes on; see \"revisor status %s\"", err, waitingFor(last), extension.Name)
 	}
 	return err
-}
-
-// whyKept returns "" for a CRD that has gone.
-func (c *cluster) whyKept(ctx context.Context, name string, policy v1.CRDPolicy) string {
-	var crd apiextensionsv1.CustomResourceDefinition
-	if err := c.Get(ctx, client.ObjectKey{Name: name}, &crd); apierrors.IsNotFound(err) || crd.DeletionTimestamp != nil {
-		return ""
-	} else if err != nil {
-		return "perhaps; it cannot be read: " + err.Error()
-	}
-	why := "spec.uninstall.crds is Keep"
-	if policy != v1.CRDPolicyKeep {
-		why = c.describeUse(ctx, &crd)
-	}
-	if conversion := crd.Spec.Conversion; conversion != nil && conversion.Strategy == apiextensionsv1.WebhookConverter {
-		why += "; its conversion webhook has gone, so only the stored version can be read until a reinstall"
-	}
-	return why
-}
-
-func (c *cluster) describeUse(ctx context.Context, crd *apiextensionsv1.CustomResourceDefinition) string {
-	var version string
-	for _, v := range crd.Spec.Versions {
-		if v.Served && (v.Storage || version == "") {
-			version = v.Name
-		}
-	}
-	objects := &metav1.PartialObjectMetadataList{}
-	objects.SetGroupVersionKind(schema.GroupVersionKind{Group: crd.Spec.Group, Version: version, Kind: crd.Spec.Names.Kind + "List"})
-	if err := c.List(ctx, objects, client.Limit(1)); err != nil {
-		return "its objects cannot be listed: " + err.Error()
-	}
-	if len(objects.Items) == 0 {
-		return "it had objects, or they could not be listed, when the operator was removed"
-	}
-	first := v1.ObjectIdentity{Kind: crd.Spec.Names.Kind, Namespace: objects.Items[0].Namespace, Name: objects.Items[0].Name}
-	if objects.RemainingItemCount != nil {
-		return fmt.Sprintf("it still has %s and %d more", first, *objects.RemainingItemCount)
-	}
-	return "it still has " + first.String()
 }

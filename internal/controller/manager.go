@@ -1,6 +1,4 @@
-// Package controller runs Revisor's two controllers, both keyed by extension, so that a slow pull never delays a repair.
-// Record goes from source to revision, and writes the extension's status.
-// Rollout goes from revisions to objects, and writes the revisions' status.
+// Package controller starts the reconcilers, each of which has a package below it.
 package controller
 
 import (
@@ -12,8 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
-	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -22,10 +18,21 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
+	"github.com/revisor-k8s/revisor/internal/controller/catalog/store"
 	"github.com/revisor-k8s/revisor/internal/controller/metrics"
 	"github.com/revisor-k8s/revisor/internal/deploy"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/proxy"
 	"github.com/revisor-k8s/revisor/internal/render"
+)
+
+// An ApplierName says how renders are recorded.
+type ApplierName string
+
+// The appliers.
+const (
+	Revisions ApplierName = "revisions"
+	Helm      ApplierName = "helm"
 )
 
 // Options are the settings of `revisor controller`.
@@ -47,8 +54,7 @@ type Options struct {
 
 // Run runs the controllers until ctx ends.
 func Run(ctx context.Context, config *rest.Config, options Options) error {
-	paceCollector()
-	config = rest.CopyConfig(config)
+	config = kube.Config(config)
 	config.QPS = -1 // The API server's priority and fairness does the throttling.
 	if config.Proxy == nil {
 		config.Proxy = proxy.Direct // A wrong proxy could not be corrected if it cut us off.
@@ -73,26 +79,23 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 }
 
 func newManager(config *rest.Config, options Options) (manager.Manager, error) {
-	scheme := runtime.NewScheme()
-	builder := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, apiextensionsv1.AddToScheme, v1.AddToScheme)
-	if err := builder.AddToScheme(scheme); err != nil {
-		return nil, err
-	}
-	inStore, err := labels.Parse(applier.StoreLabel)
-	if err != nil {
-		return nil, err
+	inSystem := func(label string) cache.ByObject {
+		has, _ := labels.Parse(label) // It is a constant.
+		return cache.ByObject{Namespaces: map[string]cache.Config{options.SystemNamespace: {}}, Label: has}
 	}
 	metricsServer, err := options.Metrics.ServerOptions()
 	if err != nil {
 		return nil, err
 	}
 	mgr, err := manager.New(config, manager.Options{
-		Scheme: scheme,
+		Scheme: kube.Scheme(),
 		Cache: cache.Options{
 			DefaultTransform: cache.TransformStripManagedFields(),
 			ByObject: map[client.Object]cache.ByObject{
-				&corev1.Secret{}:               {Namespaces: map[string]cache.Config{options.SystemNamespace: {}}, Label: inStore},
-				&v1.ClusterExtensionRevision{}: {Transform: slimRevision},
+				&corev1.Secret{}:                            inSystem(applier.StoreLabel),
+				&corev1.ConfigMap{}:                         inSystem(store.Label),
+				&apiextensionsv1.CustomResourceDefinition{}: {Transform: keepName},
+				&v1.ClusterExtensionRevision{}:              {Transform: slimRevision},
 			},
 			// Reading another kind through the cache would quietly start to hold every such object.
 			ReaderFailOnMissingInformer: true,

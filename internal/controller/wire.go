@@ -2,27 +2,35 @@ package controller
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/discovery"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
-	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
-	"github.com/revisor-k8s/revisor/applier/rollout"
+	engine "github.com/revisor-k8s/revisor/applier/rollout"
 	"github.com/revisor-k8s/revisor/internal/check"
-	catalogs "github.com/revisor-k8s/revisor/internal/controller/catalog"
+	"github.com/revisor-k8s/revisor/internal/controller/catalog"
 	"github.com/revisor-k8s/revisor/internal/controller/certs"
 	clusterproxy "github.com/revisor-k8s/revisor/internal/controller/proxy"
+	"github.com/revisor-k8s/revisor/internal/controller/queue"
+	"github.com/revisor-k8s/revisor/internal/controller/record"
+	"github.com/revisor-k8s/revisor/internal/controller/rollout"
+	"github.com/revisor-k8s/revisor/internal/extension"
+	"github.com/revisor-k8s/revisor/internal/helm"
+	"github.com/revisor-k8s/revisor/internal/kube"
+	"github.com/revisor-k8s/revisor/internal/migrate"
 	"github.com/revisor-k8s/revisor/internal/proxy"
-	"github.com/revisor-k8s/revisor/internal/resolve"
 )
 
 // wire builds every controller and adds it to mgr.
 func wire(ctx context.Context, mgr manager.Manager, options Options) error {
-	clients, err := newClients(mgr)
+	direct, err := client.NewWithWatch(mgr.GetConfig(), client.Options{Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(), HTTPClient: mgr.GetHTTPClient()})
 	if err != nil {
 		return err
 	}
@@ -30,78 +38,81 @@ func wire(ctx context.Context, mgr manager.Manager, options Options) error {
 	if err != nil {
 		return fmt.Errorf("watching revisions: %w", err)
 	}
-	proxies := proxy.NewProvider(options.Environment)
-	if err := certs.Setup(ctx, mgr, clients.writerFor); err != nil {
-		return err
+	recordWaker, rolloutWaker := &queue.Waker{}, &queue.Waker{}
+	wake := func(name string) {
+		rolloutWaker.WakeFirst(name) // A repair, or the end of a rollout, must not wait for a thousand others to begin.
+		if options.Applier == Helm {
+			recordWaker.Wake(name)
+		}
 	}
-	if err := clusterproxy.Setup(mgr, proxies, options.SystemNamespace); err != nil {
+	writer, store := &kube.Writer{Extensions: mgr.GetCache(), Wake: wake}, applier.NewStore(direct, options.SystemNamespace)
+
+	proxies := proxy.NewProvider(options.Environment)
+	if err := errors.Join(certs.Setup(ctx, mgr, direct, writer), clusterproxy.Setup(mgr, proxies, writer, options.SystemNamespace)); err != nil {
 		return err
 	}
 	registry, credentials, err := newRegistryClient(mgr, proxies, options.Registries)
 	if err != nil {
 		return err
 	}
-	store := applier.NewStore(clients.direct, options.SystemNamespace)
-	events := eventWriter{mgr.GetEventRecorder("revisor")}
-	recordWaker, rolloutWaker, uninstalls := &waker{}, &waker{}, &uninstalls{}
-
-	catalogResolver, dependencies, err := catalogs.Setup(ctx, mgr, catalogs.Options{
-		Registry: registry, SystemNamespace: options.SystemNamespace, CachePath: options.CachePath, Wake: recordWaker.wake,
-	})
+	catalogs, err := catalog.Setup(mgr, registry, options.SystemNamespace, options.CachePath)
 	if err != nil {
 		return err
 	}
-	proxies.OnChange(catalogResolver.Retry)
-	credentials.OnChange(catalogResolver.Retry)
+	proxies.OnChange(func() { catalogs.Retry(ctx) })
+	credentials.OnChange(func() { catalogs.Retry(ctx) })
 
-	record := &recordReconciler{
-		cache: mgr.GetCache(), client: clients.direct, status: clients.status, events: events, waker: recordWaker, uninstalls: uninstalls,
-		applier: applier.NewRecorder(clients.direct, store, revisions),
-		proxies: proxies, certProvider: options.CertProvider,
-		resolvers:    map[v1.SourceType]resolve.Resolver{v1.SourceTypeImage: resolve.Image{}, v1.SourceTypeCatalog: catalogResolver},
-		dependencies: dependencies,
-		fetcher:      newFetcher(ctx, registry, recordWaker.wake),
-		busy:         rolloutWaker.hasBacklog,
+	shared := rollout.Options{
+		Cache: mgr.GetCache(), Client: direct, Events: queue.Events{Recorder: mgr.GetEventRecorder("revisor")},
+		Revisions: revisions, Applier: applier.NewRecorder(direct, store, revisions),
 	}
-	proxies.OnChange(func() { record.wakeAll(ctx) })
-
-	wake := rolloutWaker.wakeFirst // A repair, or the end of a rollout, must not wait for a thousand others to begin.
+	engineOptions := check.EngineOptions(mgr.GetConfig(), direct, store, writer)
+	engineOptions.Wake = wake
+	engineOptions.Complete = func(ctx context.Context, manifest *unstructured.Unstructured) error {
+		return certs.AddCABundle(ctx, direct, manifest)
+	}
+	if shared.Engine, err = startEngine(ctx, mgr, engineOptions); err != nil {
+		return err
+	}
+	releases, err := helm.NewReleases(mgr.GetConfig(), direct, options.SystemNamespace)
+	if err != nil {
+		return err
+	}
+	mover := migrate.Mover{Client: direct, Writer: writer, OLMNamespace: options.OLMNamespace, CertProvider: options.CertProvider, Releases: releases}
 	if options.Applier == Helm {
-		wake = func(extension string) { rolloutWaker.wakeFirst(extension); recordWaker.wake(extension) }
+		mover.Releases, shared.Releases = nil, releases
+		shared.Applier = &rollout.HelmApplier{Options: shared, Helm: helm.New(helm.Options{
+			Config: mgr.GetConfig(), Releases: releases, Writer: writer, Store: store, Check: shared.Engine.CheckUpgrade,
+		})}
 	}
-	engine, err := rollout.New(ctx, rollout.Options{
-		Config: mgr.GetConfig(),
-		Wake:   wake,
-		Guards: []rollout.Guard{check.Guard{Client: clients.direct, WriterFor: clients.writerFor}},
-		Manifest: func(ctx context.Context, entry v1.PhaseObject) (*unstructured.Unstructured, error) {
-			return applier.Manifest(ctx, store, entry)
-		},
-		Complete: func(ctx context.Context, manifest *unstructured.Unstructured) error {
-			return certs.AddCABundle(ctx, clients.direct, manifest)
-		},
-		ExtensionExists: func(ctx context.Context, name string) (bool, error) {
-			err := clients.direct.Get(ctx, client.ObjectKey{Name: name}, &v1.ClusterExtension{})
-			return !apierrors.IsNotFound(err), client.IgnoreNotFound(err)
-		},
-	})
+	apis, err := discovery.NewDiscoveryClientForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {
 		return err
 	}
-	if err := mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
-		_ = engine.Start(ctx) // The first rollout tries again, and reports the cause.
+	recorder := &record.Reconciler{
+		Cache: shared.Cache, Client: direct, Events: shared.Events, Waker: recordWaker,
+		Registry: registry, Proxies: proxies, Applier: shared.Applier, Revisions: revisions, Mover: mover,
+		Sources: extension.Sources{Catalogs: catalogs.List, Discovery: apis, Store: store, CertProvider: options.CertProvider, Helm: options.Applier == Helm},
+	}
+	return errors.Join(recorder.Setup(ctx, mgr), rollout.Setup(mgr, shared, rolloutWaker))
+}
+
+// startEngine returns an engine that opens its watches once mgr leads, and keeps trying those that it cannot.
+func startEngine(ctx context.Context, mgr manager.Manager, options engine.Options) (*engine.Engine, error) {
+	started, err := engine.New(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	return started, mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
+		var retry queue.Retry
+		for err := started.Start(ctx); err != nil; err = started.Start(ctx) {
+			log.FromContext(ctx).Error(err, "Cannot watch every kind yet")
+			select {
+			case <-time.After(retry.Next()):
+			case <-ctx.Done():
+				return nil
+			}
+		}
 		return nil
-	})); err != nil {
-		return err
-	}
-	enforce := &rolloutReconciler{
-		cache: mgr.GetCache(), client: clients.direct, status: clients.status, events: events, waker: rolloutWaker, uninstalls: uninstalls,
-		revisions: revisions, engine: engine, wakeRecord: recordWaker.wake,
-	}
-	if err := chooseApplier(record, enforce, clients, store, options); err != nil {
-		return err
-	}
-	if err := record.setup(mgr, store); err != nil {
-		return err
-	}
-	return enforce.setup(mgr)
+	}))
 }

@@ -13,7 +13,6 @@ import (
 	"strings"
 	"sync"
 
-	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 	"helm.sh/helm/v4/pkg/kube"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
@@ -24,17 +23,15 @@ import (
 	"github.com/revisor-k8s/revisor/revision"
 )
 
-// ErrRefused means that Helm cannot do what an extension asks, however often it is tried.
-var ErrRefused = errors.New("--applier=helm cannot run this")
-
 // Options configure an Applier.
 type Options struct {
 	Config   *rest.Config
 	Releases *Releases
+	Writer   *rollout.Writer
 	// Store holds each release's bundle and config, which would leave it little room for its manifest.
 	Store *applier.Store
-	// Check is rollout.Engine's.
-	Check func(context.Context, *v1.ClusterExtension, *v1.ClusterExtensionRevision) (rollout.Findings, error)
+	// Check is rollout.Engine's CheckUpgrade.
+	Check func(ctx context.Context, extension *v1.ClusterExtension, rev, installed *v1.ClusterExtensionRevision) (rollout.Findings, error)
 }
 
 // Applier implements applier.Applier. Its caller must enforce the running revision after each Apply, and then call Complete.
@@ -73,6 +70,9 @@ func (a *Applier) stateOf(ctx context.Context, extension *v1.ClusterExtension) (
 		return s, nil
 	}
 	history, err := a.options.Releases.Load(ctx, extension)
+	if err == nil && len(history) > 0 {
+		err = a.options.Releases.adopt(ctx, extension)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -101,89 +101,38 @@ func (a *Applier) Obstacles(extension string) []v1.ObjectIdentity {
 	return nil
 }
 
-// Apply implements applier.Applier.
+// Apply implements applier.Applier, for a request that has Orders. It releases the first of their contents that passes its checks.
 func (a *Applier) Apply(ctx context.Context, request applier.Request) (applier.Outcome, error) {
-	outcome := applier.Outcome{History: request.History}
+	outcome, orders := applier.Outcome{History: request.History}, request.Orders
 	s, err := a.stateOf(ctx, request.Extension)
 	if err != nil {
 		return outcome, err
 	}
 	s.obstacles = nil
-	attempts := attemptsFor(request)
-	if outcome.Problem = refusal(request.Extension); outcome.Problem != nil {
-		attempts = attempts[len(attempts)-1:]
+	contents := orders.Fallbacks
+	if orders.Wanted != nil {
+		contents = slices.Insert(slices.Clone(contents), 0, *orders.Wanted)
 	}
-	withhold := request.Extension.Spec.Rollout.Paused || request.FreezeProxy && a.proxyDiffers(ctx, attempts[len(attempts)-1])
-
-	for _, attempt := range attempts {
-		next, problem, err := a.draft(ctx, attempt)
-		if err != nil {
-			return outcome, err
-		}
-		if outcome.Problem == nil {
-			outcome.Problem = problem
-		}
-		if next == nil {
-			break
-		}
-		if withhold {
+	for _, content := range slices.Compact(slices.Clone(contents)) {
+		request.Orders = &applier.Orders{Aim: revision.Aim{Wanted: &content}}
+		next, problem, err := a.draft(ctx, request)
+		if err == nil && next != nil && orders.Withhold {
 			outcome.Withheld = []string{next.revision.Annotations[v1.ChangeCauseAnnotation]}
-			break
+		} else if err == nil && next != nil {
+			if problem, err = a.release(ctx, request.Extension, s, next); problem == nil && err == nil {
+				outcome.History, outcome.Created = s.history, revision.History{s.history.Newest()}
+			}
 		}
-		if problem, err = a.release(ctx, request.Extension, s, next); err != nil {
+		if outcome.Problem = cmp.Or(outcome.Problem, problem); err != nil {
 			return outcome, err
-		}
-		if problem == nil {
-			outcome.History, outcome.Created = s.history, revision.History{s.history.Newest()}
+		} else if problem == nil {
 			break
-		}
-		if outcome.Problem == nil {
-			outcome.Problem = problem
 		}
 	}
-	if len(outcome.History) > 0 && !withhold {
+	if len(outcome.History) > 0 && !orders.Withhold {
 		outcome.Again, err = a.options.Store.Sweep(ctx, request.Extension, sourcesOf(outcome.History))
 	}
 	return outcome, err
-}
-
-// attemptsFor returns what to try, in order: the spec, its config on the running bundle, and what runs with today's proxy.
-func attemptsFor(request applier.Request) []applier.Request {
-	request.Extension = request.Extension.DeepCopy()
-	request.Extension.Spec.Rollout = v1.RolloutConfig{}
-	sameBundle := request
-	sameBundle.Bundle = nil
-	sameConfig := sameBundle
-	sameConfig.Config = nil
-	return []applier.Request{request, sameBundle, sameConfig}
-}
-
-func (a *Applier) proxyDiffers(ctx context.Context, unchanged applier.Request) bool {
-	// Without a preview there is no release to hold back either.
-	next, _ := applier.Preview(ctx, a.options.Store, unchanged)
-	return len(next) > 0 && next.Newest().Spec.Key.ProxyHash != unchanged.History.Running().Spec.Key.ProxyHash
-}
-
-// refusal returns an error that names all in an extension that Helm cannot honour, or nil.
-func refusal(extension *v1.ClusterExtension) error {
-	if chartutil.ValidateReleaseName(extension.Name) != nil {
-		return fmt.Errorf("%w: a release's name has at most 53 characters; give the extension a shorter one, or use --applier=revisions", ErrRefused)
-	}
-	var fields []string
-	rollout := extension.Spec.Rollout
-	if rollout.Approval == v1.ApprovalManual {
-		fields = append(fields, "spec.rollout.approval: Manual")
-	}
-	if rollout.OnFailure == v1.FailurePolicyRollback {
-		fields = append(fields, "spec.rollout.onFailure: Rollback")
-	}
-	if rollout.PinnedRevision != 0 {
-		fields = append(fields, "spec.rollout.pinnedRevision")
-	}
-	if len(fields) == 0 {
-		return nil
-	}
-	return fmt.Errorf("%w: only revisions support %s; remove that, or use --applier=revisions", ErrRefused, strings.Join(fields, " and "))
 }
 
 // release checks a draft and deploys it. problem is why it was not, with nothing written to its objects.
@@ -192,7 +141,7 @@ func (a *Applier) release(ctx context.Context, extension *v1.ClusterExtension, s
 	if rev.Spec.Key == s.oversized {
 		return s.oversizedErr, nil
 	}
-	findings, err := a.options.Check(ctx, extension, rev)
+	findings, err := a.options.Check(ctx, extension, rev, s.history.Installed())
 	if err != nil {
 		return nil, err
 	}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"net/http"
 	"slices"
 	"text/template"
 
@@ -18,16 +17,16 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/discovery/cached/memory"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
-	"k8s.io/client-go/transport"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	ext "github.com/revisor-k8s/revisor/internal/extension"
+	revisorkube "github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -73,7 +72,7 @@ func (r *Releases) makeWay(ctx context.Context, extension *v1.ClusterExtension) 
 	}
 	switch newest := versions[len(versions)-1]; {
 	case !newest.isOurs():
-		return false, fmt.Errorf("%w: the release %s/%s is not Revisor's; give the extension another name", ErrRefused, r.namespace, extension.Name)
+		return false, fmt.Errorf("%w: the release %s/%s is not Revisor's; give the extension another name", ext.ErrRefused, r.namespace, extension.Name)
 	case newest.status().IsPending(), newest.status() == common.StatusUninstalling:
 		return true, r.setStatus(ctx, extension, newest, common.StatusFailed)
 	default:
@@ -90,11 +89,12 @@ func (a *Applier) configure(ctx context.Context, extension *v1.ClusterExtension,
 	if err != nil {
 		return nil, err
 	}
-	cluster := cluster{config: rest.CopyConfig(a.options.Config), mapper: a.options.Releases.client.RESTMapper(), namespace: extension.Spec.Namespace}
-	if account := extension.Spec.ServiceAccount; account != nil {
-		user := serviceaccount.MakeUsername(extension.Spec.Namespace, account.Name)
-		cluster.config.Wrap(func(next http.RoundTripper) http.RoundTripper { return writeAs{user, next} })
+	write := revisorkube.Write{Extension: extension}
+	objects, _ := Objects(manifest) // It has just been encoded.
+	for _, object := range objects {
+		write.Secrets = append(write.Secrets, revisorkube.SecretsOf(object)...)
 	}
+	cluster := cluster{config: a.options.Writer.ConfigFor(a.options.Config, write), mapper: a.options.Releases.client.RESTMapper(), namespace: extension.Spec.Namespace}
 	writer := kube.New(cluster)
 	config := action.NewConfiguration()
 	// Helm logs the API server's refusals, which quote values such as a proxy's password.
@@ -120,8 +120,7 @@ func (a *Applier) scopeOf(ctx context.Context, extension *v1.ClusterExtension, r
 			if identity.GroupKind().Group == "admissionregistration.k8s.io" {
 				continue
 			}
-			live := &metav1.PartialObjectMetadata{}
-			live.SetGroupVersionKind(identity.GroupVersionKind())
+			live := revisorkube.Metadata(identity.GroupVersionKind())
 			switch err := a.options.Releases.client.Get(ctx, client.ObjectKey{Namespace: identity.Namespace, Name: identity.Name}, live); {
 			case meta.IsNoMatchError(err):
 			case apierrors.IsNotFound(err):
@@ -162,20 +161,6 @@ func (c scopedClient) Build(reader io.Reader, validate bool) (kube.ResourceList,
 		}
 	}
 	return c.Client.Build(&stream, validate)
-}
-
-// writeAs impersonates an installer for writes alone. The checks ask no right to read of it.
-type writeAs struct {
-	user string
-	next http.RoundTripper
-}
-
-func (w writeAs) RoundTrip(request *http.Request) (*http.Response, error) {
-	if request.Method != http.MethodGet {
-		request = request.Clone(request.Context())
-		request.Header.Set(transport.ImpersonateUserHeader, w.user)
-	}
-	return w.next.RoundTrip(request)
 }
 
 // cluster is how Helm's client finds the API server.

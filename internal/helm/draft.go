@@ -6,10 +6,10 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
+	"github.com/revisor-k8s/revisor/revision"
 )
 
 // draft is a render that has no release yet.
@@ -22,7 +22,7 @@ type draft struct {
 // draft returns the release that a request calls for, or nil if the newest one will do.
 // problem is why the request cannot be met in full.
 func (a *Applier) draft(ctx context.Context, request applier.Request) (next *draft, problem, err error) {
-	renderer := &releaseRenderer{Renderer: request.Renderer, release: request.Extension.Name, namespace: a.options.Releases.namespace}
+	renderer := a.options.Releases.Renderer(request)
 	request.Renderer = renderer
 	revisions, problem := applier.Preview(ctx, a.options.Store, request)
 	running := request.History.Running()
@@ -34,20 +34,23 @@ func (a *Applier) draft(ctx context.Context, request applier.Request) (next *dra
 		running.Annotations[v1.RendererAnnotation] = renderer.Identity()
 		return nil, problem, a.keep(ctx, request.Extension, renderer.sources)
 	}
-	rev := revisions.Newest()
-	// The engine tells revisions apart by UID and number.
-	rev.UID, rev.Spec.Revision = types.UID(rev.Spec.Key.BundleDigest+"/"+rev.Spec.Key.ProxyHash+"/"+rev.Spec.Key.ConfigHash), 0
-	return &draft{revision: rev, sources: renderer.sources}, problem, nil
+	return &draft{revision: revisions.Newest(), sources: renderer.sources}, problem, nil
 }
 
-// releaseRenderer marks objects as Helm does, so that a repair keeps the marks. It notes what it last rendered from.
-type releaseRenderer struct {
+// Renderer returns the request's, for a release.
+func (r *Releases) Renderer(request applier.Request) *Renderer {
+	return &Renderer{Renderer: request.Renderer, release: request.Extension.Name, namespace: r.namespace}
+}
+
+// Renderer marks objects as Helm does, so that a repair keeps the marks. It notes what it last rendered from.
+type Renderer struct {
 	applier.Renderer
 	release, namespace string
 	sources            [][]byte
 }
 
-func (r *releaseRenderer) Render(ctx context.Context, bundle []byte, config applier.Config) (applier.Rendered, error) {
+// Render implements applier.Renderer.
+func (r *Renderer) Render(ctx context.Context, bundle []byte, config applier.Config) (applier.Rendered, error) {
 	rendered, err := r.Renderer.Render(ctx, bundle, config)
 	if err != nil {
 		return rendered, err
@@ -61,7 +64,7 @@ func (r *releaseRenderer) Render(ctx context.Context, bundle []byte, config appl
 		annotations := labels.Merge(object.GetAnnotations(), labels.Set{"meta.helm.sh/release-name": r.release, "meta.helm.sh/release-namespace": r.namespace})
 		// A bundle that was made from a chart may still call an object a hook, which would take it out of the release.
 		maps.DeleteFunc(annotations, func(key, _ string) bool { return strings.HasPrefix(key, "helm.sh/hook") })
-		if kind := object.GetKind(); kind == "CustomResourceDefinition" || kind == "Namespace" || kind == "PersistentVolumeClaim" {
+		if revision.TraitsOf(object.GroupVersionKind().GroupKind()).HoldsData {
 			annotations["helm.sh/resource-policy"] = "keep" // Even `helm uninstall` then spares user data.
 		}
 		object.SetAnnotations(annotations)

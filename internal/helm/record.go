@@ -94,9 +94,6 @@ func Objects(manifest string) ([]*unstructured.Unstructured, error) {
 	return objects, nil
 }
 
-// IsRelease reports whether a revision stands for a release. One that is stored has a resource version.
-func IsRelease(rev *v1.ClusterExtensionRevision) bool { return rev.ResourceVersion == "" }
-
 // revisionOf returns the revision that stands for a release. That it was stored shows that it passed its checks.
 func revisionOf(release *releasev1.Release) (*v1.ClusterExtensionRevision, error) {
 	var stored record
@@ -141,11 +138,7 @@ func phasesOf(objects []*unstructured.Unstructured) ([]v1.Phase, error) {
 		if err != nil {
 			return nil, err
 		}
-		if _, name := revision.PhaseOf(object.GroupVersionKind().GroupKind()); len(phases) == 0 || phases[len(phases)-1].Name != name {
-			phases = append(phases, v1.Phase{Name: name})
-		}
-		phase := &phases[len(phases)-1]
-		phase.Objects = append(phase.Objects, v1.PhaseObject{Object: &runtime.RawExtension{Raw: raw}})
+		phases = revision.AddToPhases(phases, object.GroupVersionKind().GroupKind(), v1.PhaseObject{Object: &runtime.RawExtension{Raw: raw}})
 	}
 	return phases, nil
 }

@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/yaml"
 
@@ -63,23 +62,6 @@ func TestDamagedReleaseIsNotEnforced(t *testing.T) {
 		damage(release)
 		if _, err := revisionOf(release); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "password") {
 			t.Errorf("want an error with %q, got %v", want, err)
-		}
-	}
-}
-
-func TestRefusal(t *testing.T) {
-	for _, test := range []struct {
-		name    string
-		rollout v1.RolloutConfig
-		want    string
-	}{
-		{"widgets", v1.RolloutConfig{Approval: v1.ApprovalAutomatic, Paused: true, HistoryLimit: new(int32(1))}, ""},
-		{"widgets", v1.RolloutConfig{PinnedRevision: 1}, "spec.rollout.pinnedRevision"},
-		{strings.Repeat("a", 54), v1.RolloutConfig{}, "53 characters"},
-	} {
-		err := refusal(&v1.ClusterExtension{ObjectMeta: metav1.ObjectMeta{Name: test.name}, Spec: v1.ClusterExtensionSpec{Rollout: test.rollout}})
-		if errors.Is(err, ErrRefused) != (test.want != "") || err != nil && !strings.Contains(err.Error(), test.want) {
-			t.Errorf("%+v: want %q, got %v", test.rollout, test.want, err)
 		}
 	}
 }

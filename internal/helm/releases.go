@@ -21,6 +21,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	ext "github.com/revisor-k8s/revisor/internal/extension"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -65,18 +67,14 @@ func (v version) succeeded() bool { return v.Labels[succeededLabel] == "true" }
 
 // versions returns those of the release with an extension's name, whoever made it, oldest first.
 func (r *Releases) versions(ctx context.Context, extension *v1.ClusterExtension) ([]version, error) {
-	var list metav1.PartialObjectMetadataList
-	list.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("SecretList"))
-	if err := r.client.List(ctx, &list, client.InNamespace(r.namespace), client.MatchingLabels{"owner": "helm", "name": extension.Name}); err != nil {
-		return nil, fmt.Errorf("listing Helm releases: %w", err)
-	}
-	versions := make([]version, len(list.Items))
-	for i := range list.Items {
-		list.Items[i].SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Secret"))
-		versions[i] = version{&list.Items[i]}
+	secrets, err := kube.ListMetadata(ctx, r.client, corev1.SchemeGroupVersion.WithKind("Secret"),
+		client.InNamespace(r.namespace), client.MatchingLabels{"owner": "helm", "name": extension.Name})
+	var versions []version
+	for _, secret := range secrets {
+		versions = append(versions, version{secret})
 	}
 	slices.SortFunc(versions, func(a, b version) int { return cmp.Compare(a.number(), b.number()) })
-	return versions, nil
+	return versions, err
 }
 
 func (r *Releases) ourVersions(ctx context.Context, extension *v1.ClusterExtension) ([]version, error) {
@@ -92,9 +90,6 @@ func (r *Releases) Load(ctx context.Context, extension *v1.ClusterExtension) (re
 	}
 	if len(versions) == 0 || versions[len(versions)-1].uninstalled() {
 		return nil, nil
-	}
-	if err := r.adopt(ctx, extension, versions); err != nil {
-		return nil, err
 	}
 	var history revision.History
 	for _, v := range slices.Backward(versions) {
@@ -123,7 +118,8 @@ func (r *Releases) Load(ctx context.Context, extension *v1.ClusterExtension) (re
 }
 
 // adopt gives an owner to releases that a restore or an orphaning delete left without one.
-func (r *Releases) adopt(ctx context.Context, extension *v1.ClusterExtension, versions []version) error {
+func (r *Releases) adopt(ctx context.Context, extension *v1.ClusterExtension) error {
+	versions, err := r.ourVersions(ctx, extension)
 	for _, v := range versions {
 		if metav1.IsControlledBy(v, extension) {
 			continue
@@ -136,7 +132,7 @@ func (r *Releases) adopt(ctx context.Context, extension *v1.ClusterExtension, ve
 			return err
 		}
 	}
-	return nil
+	return err
 }
 
 // own makes the extension a Secret's owner, unless it is being deleted: a lost owner is the only lasting sign of --cascade=orphan.
@@ -266,9 +262,9 @@ func (s ownedSecrets) Update(ctx context.Context, secret *corev1.Secret, options
 // tooLargeError is the size of a release that does not fit in a Secret.
 type tooLargeError int
 
-func (size tooLargeError) Unwrap() error { return ErrRefused }
+func (size tooLargeError) Unwrap() error { return ext.ErrRefused }
 
 func (size tooLargeError) Error() string {
 	return fmt.Sprintf("%v: the bundle is too large for a release, which holds %d KiB once compressed and would need %d KiB; use --applier=revisions",
-		ErrRefused, maxRelease>>10, int(size)>>10)
+		ext.ErrRefused, maxRelease>>10, int(size)>>10)
 }

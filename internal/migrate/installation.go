@@ -20,6 +20,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/helm"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -38,7 +39,7 @@ type installation struct {
 // objectSets returns an extension's ClusterObjectSets, as later versions of OLMv1 call revisions, oldest first.
 func (m Mover) objectSets(ctx context.Context, extension *v1.ClusterExtension) ([]client.Object, error) {
 	kind := v1.GroupVersion.WithKind("ClusterObjectSet")
-	found, err := m.list(ctx, kind, client.MatchingLabels(v1.OwnerLabels(extension.Name)))
+	found, err := kube.ListMetadata(ctx, m.Client, kind, client.MatchingLabels(v1.OwnerLabels(extension.Name)))
 	if err != nil && !meta.IsNoMatchError(err) {
 		return nil, err
 	}

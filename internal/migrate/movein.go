@@ -14,10 +14,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
-	"github.com/revisor-k8s/revisor/internal/catalog"
 	"github.com/revisor-k8s/revisor/internal/helm"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/render"
-	"github.com/revisor-k8s/revisor/internal/resolve"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -28,8 +27,7 @@ var ErrPaused = errors.New("paused before moving in; clear spec.rollout.paused t
 type Mover struct {
 	// Client reads without a cache.
 	Client client.Client
-	// WriterFor returns the client that writes an extension's objects.
-	WriterFor func(*v1.ClusterExtension) (client.Client, error)
+	Writer *kube.Writer
 	// Releases are those to leave behind. It is nil while the Helm applier is in use.
 	Releases *helm.Releases
 	// OLMNamespace is where OLMv1 keeps its releases.
@@ -60,11 +58,28 @@ func (m Mover) Move(ctx context.Context, extension *v1.ClusterExtension, history
 	}
 	// The objects are ours already.
 	release := releases.Newest()
-	return true, m.standIn(ctx, extension, release.Annotations, release.Spec.Source, revision.HasSucceeded(release))
+	return true, m.Client.Create(ctx, standIn(extension, release.Annotations, release.Spec.Source, revision.HasSucceeded(release)))
 }
 
-// standIn records what ran before as an empty revision. It takes the next number, so that a pass with a stale cache cannot.
-func (m Mover) standIn(ctx context.Context, extension *v1.ClusterExtension, from map[string]string, source v1.RevisionSource, succeeded bool) error {
+// Former returns the history that an extension will have once Move has taken it from OLMv1, and whether that is still to come.
+// It writes nothing.
+func (m Mover) Former(ctx context.Context, extension *v1.ClusterExtension, history revision.History) (_ revision.History, toCome bool, _ error) {
+	if toCome = isOLMs(extension, history); !toCome || len(history) > 0 {
+		return history, toCome, nil
+	}
+	sets, err := m.objectSets(ctx, extension)
+	if err != nil {
+		return nil, true, err
+	}
+	former, err := m.findInstallation(ctx, extension, sets)
+	if former == nil || err != nil {
+		return nil, true, err
+	}
+	return revision.History{standIn(extension, former.bundle, v1.RevisionSource{}, former.succeeded)}, true, nil
+}
+
+// standIn is what ran before as an empty revision. It takes the next number, so that a pass with a stale cache cannot.
+func standIn(extension *v1.ClusterExtension, from map[string]string, source v1.RevisionSource, succeeded bool) *v1.ClusterExtensionRevision {
 	annotations := map[string]string{v1.ChangeCauseAnnotation: "found running at " + from[v1.BundleVersionAnnotation]}
 	for _, key := range append(slices.Clone(bundleKeys), v1.CatalogNameAnnotation, v1.ProxyPartsAnnotation) {
 		if from[key] != "" {
@@ -75,32 +90,14 @@ func (m Mover) standIn(ctx context.Context, extension *v1.ClusterExtension, from
 		annotations[v1.SucceededAnnotation] = "true"
 	}
 	number := extension.Status.LatestRevision + 1
-	return m.Client.Create(ctx, &v1.ClusterExtensionRevision{
+	return &v1.ClusterExtensionRevision{
 		ObjectMeta: metav1.ObjectMeta{
 			Name: revision.Name(extension.Name, number), Labels: v1.OwnerLabels(extension.Name), Annotations: annotations,
 			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(extension, v1.GroupVersion.WithKind(v1.ClusterExtensionKind))},
 		},
 		Spec: v1.ClusterExtensionRevisionSpec{LifecycleState: v1.LifecycleStateActive, Revision: number, Source: source, Phases: []v1.Phase{}},
-	})
+	}
 }
 
 // bundleKeys say which bundle a revision or a release runs.
 var bundleKeys = []string{v1.PackageNameAnnotation, v1.BundleNameAnnotation, v1.BundleVersionAnnotation, v1.BundleReferenceAnnotation}
-
-// Kept returns the bundle that an extension must run until it has moved in, whatever its catalogs offer.
-// It is nil after that, and when the spec rules that bundle out, which is also the way out if it cannot be run.
-func Kept(extension *v1.ClusterExtension, history revision.History) *resolve.Bundle {
-	filter := extension.Spec.Source.Catalog
-	// An upgrade that was under way has changed objects already, so it is finished and not undone.
-	former := resolve.BundleOf(history.Last(func(rev *v1.ClusterExtensionRevision) bool { return !revision.HasKey(rev) }))
-	moved := slices.ContainsFunc(history, func(rev *v1.ClusterExtensionRevision) bool { return revision.HasKey(rev) && revision.HasSucceeded(rev) })
-	if filter == nil || former == nil || moved || former.Reference == "" || former.Package != filter.PackageName {
-		return nil
-	}
-	version, versionErr := catalog.ParseVersion(former.Version)
-	allowed, rangeErr := catalog.ParseRange(filter.Version)
-	if versionErr != nil || rangeErr != nil || !allowed.Holds(version) {
-		return nil
-	}
-	return former
-}

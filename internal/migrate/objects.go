@@ -5,16 +5,15 @@ import (
 	"fmt"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/rollout"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/render"
 	"github.com/revisor-k8s/revisor/revision"
 )
@@ -29,19 +28,18 @@ func (m Mover) findObjects(ctx context.Context, extension *v1.ClusterExtension, 
 		mapping, err := m.Client.RESTMapper().RESTMapping(kind)
 		var labelled []object
 		if err == nil {
-			labelled, err = m.list(ctx, mapping.GroupVersionKind, client.MatchingLabels(v1.OwnerLabels(extension.Name)))
+			labelled, err = kube.ListMetadata(ctx, m.Client, mapping.GroupVersionKind, client.MatchingLabels(v1.OwnerLabels(extension.Name)))
 		}
 		if err != nil && !meta.IsNoMatchError(err) {
 			return nil, err
 		}
-		objects = append(objects, slices.DeleteFunc(labelled, func(o object) bool { return !wasInstalled(o, extension) })...)
+		objects = append(objects, slices.DeleteFunc(labelled, func(o object) bool { return !wasInstalled(o) })...)
 	}
 	if former == nil {
 		return objects, nil
 	}
 	for _, identity := range former.objects {
-		o := &metav1.PartialObjectMetadata{}
-		o.SetGroupVersionKind(identity.GroupVersionKind())
+		o := kube.Metadata(identity.GroupVersionKind())
 		err := m.Client.Get(ctx, client.ObjectKey{Namespace: identity.Namespace, Name: identity.Name}, o)
 		if apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
 			continue
@@ -58,40 +56,22 @@ func (m Mover) findObjects(ctx context.Context, extension *v1.ClusterExtension, 
 }
 
 // wasInstalled tells the objects of OLMv1, and those already taken from it, from ones that an operator made with copied labels.
-func wasInstalled(o object, extension *v1.ClusterExtension) bool {
+func wasInstalled(o object) bool {
 	return slices.ContainsFunc(o.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.APIVersion == v1.GroupVersion.String() }) ||
 		slices.ContainsFunc(o.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
 			return entry.Manager == v1.FieldManager || entry.Manager == v1.GroupVersion.Group
-		}) ||
-		len(o.OwnerReferences) == 0 && o.Annotations["meta.helm.sh/release-name"] == extension.Name
-}
-
-func (m Mover) list(ctx context.Context, kind schema.GroupVersionKind, selector client.ListOption) ([]object, error) {
-	var list metav1.PartialObjectMetadataList
-	list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
-	if err := m.Client.List(ctx, &list, selector); err != nil {
-		return nil, fmt.Errorf("listing each %s: %w", kind.Kind, err)
-	}
-	objects := make([]object, len(list.Items))
-	for i := range list.Items {
-		objects[i] = &list.Items[i]
-		objects[i].SetGroupVersionKind(kind)
-	}
-	return objects, nil
+		})
 }
 
 // inherit makes objects the extension's own, and changes only their metadata.
 func (m Mover) inherit(ctx context.Context, extension *v1.ClusterExtension, objects []object) error {
-	writer, err := m.WriterFor(extension)
-	if err != nil {
-		return err
-	}
+	write := kube.Write{Extension: extension}
 	if extension.DeletionTimestamp != nil {
-		writer = m.Client // The installer is often deleted along with the extension.
+		write.Extension = nil // The installer is often deleted along with the extension.
 		if !extension.Spec.Uninstall.Orphan {
 			// It is too late for our finalizer, so the garbage collector uninstalls, as under OLMv1. It must not get user data.
 			objects = slices.DeleteFunc(slices.Clone(objects), func(o object) bool {
-				return !slices.Contains([]string{"CustomResourceDefinition", "Namespace", "PersistentVolumeClaim", "PersistentVolume"}, o.Kind)
+				return !revision.TraitsOf(o.GroupVersionKind().GroupKind()).HoldsData
 			})
 		}
 	}
@@ -100,8 +80,11 @@ func (m Mover) inherit(ctx context.Context, extension *v1.ClusterExtension, obje
 		ours := o.DeepCopy()
 		ours.Labels = labels.Merge(ours.Labels, v1.OwnerLabels(extension.Name))
 		err := rollout.Inherit(ours)
-		if err == nil && !equality.Semantic.DeepEqual(ours, o) {
-			err = writer.Patch(ctx, ours, client.MergeFromWithOptions(o, client.MergeFromWithOptimisticLock{}), client.FieldOwner(v1.FieldManager))
+		if err == nil {
+			err = m.Writer.Do(ctx, write, func(ctx context.Context) error {
+				return kube.Edit(ctx, m.Client, o, func() { *o = *ours }, client.FieldOwner(v1.FieldManager))
+			})
+			o.SetGroupVersionKind(identity.GroupVersionKind())
 		}
 		if apierrors.IsForbidden(err) && extension.Spec.ServiceAccount != nil {
 			return fmt.Errorf("%s: taking it over from OLMv1: %w; grant that, or remove spec.serviceAccount", identity, err)

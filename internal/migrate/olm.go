@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -56,7 +57,7 @@ func (m Mover) fromOLM(ctx context.Context, extension *v1.ClusterExtension, hist
 		}
 	}
 	if former != nil && !deleted {
-		return m.standIn(ctx, extension, former.bundle, v1.RevisionSource{}, former.succeeded)
+		return m.Client.Create(ctx, standIn(extension, former.bundle, v1.RevisionSource{}, former.succeeded))
 	}
 
 	for _, rev := range history {
@@ -78,9 +79,7 @@ func (m Mover) dropFinalizers(ctx context.Context, object client.Object, drop fu
 }
 
 func (m Mover) edit(ctx context.Context, object client.Object, change func()) error {
-	before, _ := object.DeepCopyObject().(client.Object)
-	change()
-	if err := m.Client.Patch(ctx, object, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
+	if err := kube.Edit(ctx, m.Client, object, change); err != nil {
 		return fmt.Errorf("taking %s over from OLMv1: %w", object.GetName(), err)
 	}
 	return nil

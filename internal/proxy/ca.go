@@ -47,11 +47,11 @@ func NormalizeCA(text string) (string, error) {
 	return strings.Join(slices.Compact(certificates), ""), nil
 }
 
-// CABundle returns TrustedCA followed by those of the system's roots that it lacks.
+// CABundle returns TrustedCA followed by those of Roots that it lacks.
 func (s Settings) CABundle() string {
 	var merged strings.Builder
 	seen := map[string]bool{}
-	for _, certificate := range slices.Concat(splitCertificates([]byte(s.TrustedCA)), systemRoots()) {
+	for _, certificate := range slices.Concat(splitCertificates([]byte(s.TrustedCA)), splitCertificates([]byte(s.Roots))) {
 		if !seen[certificate] {
 			seen[certificate] = true
 			merged.WriteString(certificate)
@@ -60,9 +60,15 @@ func (s Settings) CABundle() string {
 	return merged.String()
 }
 
+// WithHostRoots returns the settings with this machine's roots.
+func (s Settings) WithHostRoots() Settings {
+	s.Roots = systemRoots()
+	return s
+}
+
 // systemRoots reads the files itself because x509.CertPool does not give its certificates back.
 // An image with no roots gets Mozilla's.
-var systemRoots = sync.OnceValue(func() []string {
+var systemRoots = sync.OnceValue(func() string {
 	for _, path := range []string{
 		os.Getenv("SSL_CERT_FILE"),
 		"/etc/ssl/certs/ca-certificates.crt",
@@ -71,7 +77,7 @@ var systemRoots = sync.OnceValue(func() []string {
 		"/etc/ssl/cert.pem",
 	} {
 		if data, err := os.ReadFile(path); err == nil && bytes.Contains(data, []byte(certificateBlock)) {
-			return splitCertificates(data)
+			return string(data)
 		}
 	}
 	var roots []string
@@ -80,7 +86,7 @@ var systemRoots = sync.OnceValue(func() []string {
 			roots = append(roots, encodeCertificate(root.Certificate))
 		}
 	}
-	return roots
+	return strings.Join(roots, "")
 })
 
 func splitCertificates(data []byte) []string {

@@ -43,8 +43,8 @@ func TestNormalizeCARefuses(t *testing.T) {
 }
 
 func TestCABundleIsTheUsersThenTheSystems(t *testing.T) {
-	user, roots := newAuthority(t).PEM, Settings{}.CABundle()
-	if got := (Settings{TrustedCA: strings.TrimSpace(user)}).CABundle(); roots == "" || got != user+roots {
+	user, roots := newAuthority(t).PEM, Settings{}.WithHostRoots().CABundle()
+	if got := (Settings{TrustedCA: strings.TrimSpace(user)}).WithHostRoots().CABundle(); roots == "" || got != user+roots {
 		t.Errorf("got %d bytes, want the user's %d and then the system's %d", len(got), len(user), len(roots))
 	}
 }

@@ -25,6 +25,8 @@ type Settings struct {
 	NoProxy    string
 	// TrustedCA is the user's PEM, without the system's roots.
 	TrustedCA string
+	// Roots is the PEM of the public CAs that an operator trusts beside TrustedCA.
+	Roots string
 }
 
 // FromEnvironment reads and validates the three variables, each in upper case, else in lower.

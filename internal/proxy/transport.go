@@ -40,7 +40,7 @@ func (s Settings) roots(extra []byte) *x509.CertPool {
 	if err != nil {
 		pool = x509.NewCertPool()
 	}
-	pool.AppendCertsFromPEM([]byte(s.CABundle()))
+	pool.AppendCertsFromPEM([]byte(s.WithHostRoots().CABundle()))
 	pool.AppendCertsFromPEM(extra)
 	return pool
 }

@@ -8,9 +8,9 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube"
 )
 
 // index knows which Secrets each extension has, from a watch and from our own writes, which the watch lags.
@@ -49,10 +49,8 @@ func (x *index) observe(secret metav1.Object) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	extension, name := secret.GetLabels()[v1.OwnerNameLabel], secret.GetName()
-	if known, ok := x.byExtension[extension][name]; ok {
-		if order, err := resourceversion.CompareResourceVersion(secret.GetResourceVersion(), known.resourceVersion); err == nil && order <= 0 {
-			return
-		}
+	if known, ok := x.byExtension[extension][name]; ok && !kube.IsOlder(known.resourceVersion, secret.GetResourceVersion()) {
+		return
 	}
 	if x.byExtension == nil {
 		x.byExtension = map[string]map[string]entry{}

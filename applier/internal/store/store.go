@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/klauspost/compress/gzip"
 	corev1 "k8s.io/api/core/v1"
@@ -36,6 +35,7 @@ const (
 	// writerAnnotation is the UID of the extension, which tells our own Secrets from restored ones.
 	writerAnnotation = "olm.operatorframework.io/extension-uid"
 	partSize         = 900 << 10
+	digestInName     = 24
 
 	// maxContentSize stops a forged Secret from filling memory before its digest can be checked.
 	maxContentSize = 512 << 20
@@ -62,7 +62,12 @@ func New(c client.Client, namespace string) *Store {
 // RefTo returns where an extension's content is, or would be, stored.
 func RefTo(extension string, content []byte) v1.ContentRef {
 	digest := fingerprint.Digest(content)
-	return v1.ContentRef{Name: "revisor-" + extension + "-" + strings.TrimPrefix(digest, "sha256:")[:24], Digest: digest}
+	return v1.ContentRef{Name: "revisor-" + extension + "-" + strings.TrimPrefix(digest, "sha256:")[:digestInName], Digest: digest}
+}
+
+func isOurName(extension, name string) bool {
+	digest, ours := strings.CutPrefix(firstPart(name), "revisor-"+extension+"-")
+	return ours && len(digest) == digestInName && strings.Trim(digest, "0123456789abcdef") == ""
 }
 
 func partName(first string, part int) string {
@@ -106,14 +111,9 @@ func (s *Store) Put(ctx context.Context, extension *v1.ClusterExtension, content
 	return ref, nil
 }
 
-// compressors are reused, since each holds a megabyte.
-var compressors = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
-
 func compress(content []byte) ([]byte, error) {
-	writer := compressors.Get().(*gzip.Writer) //nolint:forcetypeassert // The pool holds nothing else.
-	defer compressors.Put(writer)
 	var compressed bytes.Buffer
-	writer.Reset(&compressed)
+	writer := gzip.NewWriter(&compressed)
 	_, err := writer.Write(content)
 	err = errors.Join(err, writer.Close())
 	return compressed.Bytes(), err

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube"
 )
 
 // restoreGrace is how long a restored Secret may wait for the revision that refers to it.
@@ -26,7 +27,8 @@ func (s *Store) Sweep(ctx context.Context, extension *v1.ClusterExtension, keep 
 		}
 	}
 	for name, known := range s.index.entries(extension.Name) {
-		if slices.ContainsFunc(keep, func(ref v1.ContentRef) bool { return ref.Name == firstPart(name) }) {
+		// A Secret under another name only has copies of our labels.
+		if !isOurName(extension.Name, name) || slices.ContainsFunc(keep, func(ref v1.ContentRef) bool { return ref.Name == firstPart(name) }) {
 			continue
 		}
 		if wait := time.Until(known.created.Add(restoreGrace)); wait > 0 && known.writer != extension.UID && extension.DeletionTimestamp == nil {
@@ -44,14 +46,10 @@ func (s *Store) Sweep(ctx context.Context, extension *v1.ClusterExtension, keep 
 
 // catchUp learns of all that an extension has stored, also by a Put whose reply was lost and that Observe has yet to report.
 func (s *Store) catchUp(ctx context.Context, extension string) error {
-	var secrets metav1.PartialObjectMetadataList
-	secrets.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("SecretList"))
-	ours := client.MatchingLabels{Label: formatVersion, v1.OwnerNameLabel: extension}
-	if err := s.client.List(ctx, &secrets, client.InNamespace(s.namespace), ours); err != nil {
-		return fmt.Errorf("listing the stored content in namespace %s: %w", s.namespace, err)
+	secrets, err := kube.ListMetadata(ctx, s.client, corev1.SchemeGroupVersion.WithKind("Secret"),
+		client.InNamespace(s.namespace), client.MatchingLabels{Label: formatVersion, v1.OwnerNameLabel: extension})
+	for _, secret := range secrets {
+		s.index.observe(secret)
 	}
-	for i := range secrets.Items {
-		s.index.observe(&secrets.Items[i])
-	}
-	return nil
+	return err
 }

@@ -2,8 +2,11 @@ package catalog
 
 import (
 	"context"
+	"errors"
 	"sync"
+	"time"
 
+	"golang.org/x/sync/singleflight"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -26,24 +29,52 @@ type library struct {
 	disk store.Disk
 	api  client.Reader
 
-	mutex  sync.Mutex
-	served map[string]*content
+	// mutex is never held over a request.
+	mutex sync.Mutex
+	// served is what each catalog's status has named, and staged what it is about to.
+	served, staged map[string]*content
+	restoring      singleflight.Group
+}
+
+// restorePatience is how long one catalog that cannot be read back keeps an extension from the others.
+const restorePatience = 2 * time.Second
+
+func (l *library) held(c *v1.ClusterCatalog) *content {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	if staged := l.staged[c.Name]; staged != nil && staged.uid == c.UID && staged.image == c.Status.ResolvedSource.Image.Ref {
+		return staged
+	}
+	if served := l.served[c.Name]; served != nil && served.uid == c.UID {
+		return served
+	}
+	return nil
 }
 
 // get returns what the catalog serves. After a restart it reads that back on first use, with no
-// registry, so that no extension sees a catalog vanish in between and reports it.
-func (l *library) get(ctx context.Context, c *v1.ClusterCatalog) (*content, error) {
+// registry, so that no extension sees a catalog vanish in between and reports it. It gives up when impatient fires.
+func (l *library) get(ctx context.Context, c *v1.ClusterCatalog, impatient <-chan time.Time) (*content, error) {
 	if c.Status.ResolvedSource == nil {
 		return nil, catalog.NotServing(c)
 	}
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
-	if known := l.served[c.Name]; known != nil && known.uid == c.UID {
-		return known, nil
+	if held := l.held(c); held != nil {
+		return held, nil
 	}
+	select {
+	case result := <-l.restoring.DoChan(c.Name, func() (any, error) { return l.restore(context.WithoutCancel(ctx), c) }):
+		restored, _ := result.Val.(*content)
+		return restored, result.Err
+	case <-impatient:
+	case <-ctx.Done():
+	}
+	return nil, errors.New("its index is still being read")
+}
+
+func (l *library) restore(ctx context.Context, c *v1.ClusterCatalog) (_ *content, err error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
 	restored := &content{uid: c.UID, image: c.Status.ResolvedSource.Image.Ref}
 	restored.encoded = l.disk.Load(c.Name, restored.image)
-	var err error
 	if restored.index, err = catalog.Decode(restored.encoded); err != nil {
 		if c.Status.Index == nil {
 			return nil, catalog.NotServing(c)
@@ -55,27 +86,35 @@ func (l *library) get(ctx context.Context, c *v1.ClusterCatalog) (*content, erro
 			return nil, err
 		}
 	}
-	l.served[c.Name] = restored
-	return restored, nil
-}
-
-// serve switches a catalog to fresh content, or to none, if record can write that into its status.
-//
-// Both happen under the lock. So whoever is woken by the status finds the new content, and
-// nothing is ever installed from content that a restart would not come back to.
-func (l *library) serve(ctx context.Context, name string, fresh *content, record func() error) error {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
+	if served := l.served[c.Name]; served == nil || served.uid != c.UID {
+		l.served[c.Name] = restored
+	}
+	return l.served[c.Name], nil
+}
+
+// serve switches a catalog to fresh content, or to none, if record can write that into its status. So whoever is
+// woken by the status finds the new content, and nothing is ever installed from content that a restart would not come back to.
+func (l *library) serve(ctx context.Context, name string, fresh *content, record func() error) error {
+	l.mutex.Lock()
+	l.staged[name] = fresh
+	l.mutex.Unlock()
 	if err := record(); err != nil {
 		return err
 	}
-	var diskErr error
-	switch {
-	case fresh == nil:
+	l.mutex.Lock()
+	before := l.served[name]
+	if l.served[name] = fresh; fresh == nil {
 		delete(l.served, name)
+	}
+	delete(l.staged, name)
+	l.mutex.Unlock()
+
+	var diskErr error
+	if fresh == nil {
 		diskErr = l.disk.Remove(name)
-	case fresh != l.served[name]:
-		l.served[name] = fresh
+	} else if fresh != before {
 		diskErr = l.disk.Save(name, fresh.image, fresh.encoded)
 	}
 	if diskErr != nil {

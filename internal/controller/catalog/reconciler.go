@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -21,6 +21,8 @@ import (
 	"github.com/revisor-k8s/revisor/internal/catalog"
 	"github.com/revisor-k8s/revisor/internal/controller/catalog/store"
 	"github.com/revisor-k8s/revisor/internal/controller/metrics"
+	"github.com/revisor-k8s/revisor/internal/controller/queue"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/registry"
 )
 
@@ -36,8 +38,7 @@ type reconciler struct {
 	library  *library
 	saved    store.Cluster
 
-	mutex  sync.Mutex
-	visits map[string]*visit
+	visits queue.Memory[visit]
 }
 
 // visit is what is remembered of a catalog from one reconcile to the next.
@@ -48,8 +49,8 @@ type visit struct {
 	// rejected is an image with bad content, and rejection its fault. It is not downloaded again.
 	rejected  string
 	rejection error
-	// abort ends the pull under way. It is guarded by the reconciler's mutex.
-	abort context.CancelFunc
+	// abort ends the pull under way.
+	abort atomic.Pointer[context.CancelFunc]
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
@@ -62,7 +63,10 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	if err := r.fixMetadata(ctx, &c); err != nil {
+	if err := kube.Edit(ctx, r.client, &c, func() {
+		controllerutil.RemoveFinalizer(&c, olmFinalizer)
+		metav1.SetMetaDataLabel(&c.ObjectMeta, v1.CatalogNameLabel, c.Name)
+	}); err != nil {
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
 	if c.DeletionTimestamp != nil {
@@ -74,7 +78,12 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 
 	pullCtx, abort := context.WithCancel(ctx)
 	defer abort()
-	seen := r.startVisit(&c, abort)
+	if r.visits.Of(c.Name).uid != c.UID {
+		r.visits.Forget(c.Name)
+		r.visits.Of(c.Name).uid, r.visits.Of(c.Name).refresh = c.UID, c.Annotations[v1.CatalogRefreshAnnotation]
+	}
+	seen := r.visits.Of(c.Name)
+	seen.abort.Store(&abort)
 	result := r.update(pullCtx, &c, seen)
 	if pullCtx.Err() != nil {
 		return reconcile.Result{}, nil // The edit that ended the pull has queued the catalog again.
@@ -93,19 +102,9 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	return reconcile.Result{}, nil
 }
 
-func (r *reconciler) fixMetadata(ctx context.Context, c *v1.ClusterCatalog) error {
-	before := c.DeepCopy()
-	controllerutil.RemoveFinalizer(c, olmFinalizer)
-	metav1.SetMetaDataLabel(&c.ObjectMeta, v1.CatalogNameLabel, c.Name)
-	if equality.Semantic.DeepEqual(before.ObjectMeta, c.ObjectMeta) {
-		return nil
-	}
-	return r.client.Patch(ctx, c, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
-}
-
 // update returns the content that the spec asks for, or else the last good content and the reason.
 func (r *reconciler) update(ctx context.Context, c *v1.ClusterCatalog, seen *visit) outcome {
-	current, _ := r.library.get(ctx, c) // What cannot be read back is pulled again.
+	current, _ := r.library.get(ctx, c.DeepCopy(), nil) // What cannot be read back is pulled again.
 	result := outcome{content: current}
 	fresh, err := r.fetch(ctx, c, seen, current)
 	if err == nil {
@@ -191,30 +190,14 @@ func (r *reconciler) record(ctx context.Context, c *v1.ClusterCatalog, result ou
 	return r.saved.Prune(ctx, c)
 }
 
-func (r *reconciler) startVisit(c *v1.ClusterCatalog, abort context.CancelFunc) *visit {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	seen := r.visits[c.Name]
-	if seen == nil || seen.uid != c.UID {
-		seen = &visit{uid: c.UID, refresh: c.Annotations[v1.CatalogRefreshAnnotation]}
-		r.visits[c.Name] = seen
-	}
-	seen.abort = abort
-	return seen
-}
-
 // abortPull keeps a corrected spec from waiting behind a registry that hangs.
 func (r *reconciler) abortPull(name string) {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	if seen := r.visits[name]; seen != nil {
-		seen.abort()
+	if abort := r.visits.Of(name).abort.Load(); abort != nil {
+		(*abort)()
 	}
 }
 
 func (r *reconciler) forget(ctx context.Context, name string) error {
-	r.mutex.Lock()
-	delete(r.visits, name)
-	r.mutex.Unlock()
+	r.visits.Forget(name)
 	return r.library.serve(ctx, name, nil, func() error { return nil })
 }

@@ -1,4 +1,4 @@
-// Package catalog reconciles ClusterCatalogs, resolves extensions against them, and checks bundles' dependencies.
+// Package catalog reconciles ClusterCatalogs, and holds their indexes.
 package catalog
 
 import (
@@ -9,99 +9,49 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/metadata"
-	"k8s.io/client-go/metadata/metadatainformer"
-	toolscache "k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
-	runtimesource "sigs.k8s.io/controller-runtime/pkg/source"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/catalog"
 	"github.com/revisor-k8s/revisor/internal/controller/catalog/store"
+	"github.com/revisor-k8s/revisor/internal/controller/queue"
+	"github.com/revisor-k8s/revisor/internal/kube/condition"
 	"github.com/revisor-k8s/revisor/internal/registry"
-	"github.com/revisor-k8s/revisor/internal/resolve"
 )
 
-const (
-	// workers is generous, since a pull holds one for as long as its registry hangs.
-	workers      = 32
-	fastestRetry = 250 * time.Millisecond
-	slowestRetry = time.Minute
-)
+// workers is generous, since a pull holds one for as long as its registry hangs.
+const workers = 32
 
-type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
-
-// Options configure Setup.
-type Options struct {
-	Registry        *registry.Client
-	SystemNamespace string
-	CachePath       string
-	// Wake queues an extension whose catalogs or dependencies have changed.
-	Wake func(extension string)
-}
-
-// Catalogs is the resolve.Resolver of sourceType: Catalog.
+// Catalogs gives the indexes that are at hand.
 type Catalogs struct {
 	cache   client.Reader
 	library *library
-	retries chan struct{}
+	waker   queue.Waker
 }
 
-// Setup adds the ClusterCatalog controller to mgr.
-func Setup(ctx context.Context, mgr manager.Manager, options Options) (*Catalogs, *Dependencies, error) {
-	c := &Catalogs{
-		cache:   mgr.GetCache(),
-		library: &library{disk: store.Disk{CachePath: options.CachePath}, api: mgr.GetAPIReader(), served: map[string]*content{}},
-		retries: make(chan struct{}, 1),
-	}
+// Setup adds the ClusterCatalog controller to mgr, whose cache must hold only the ConfigMaps that have store.Label.
+func Setup(mgr manager.Manager, registry *registry.Client, systemNamespace, cachePath string) (*Catalogs, error) {
+	c := &Catalogs{cache: mgr.GetCache(), library: &library{
+		disk: store.Disk{CachePath: cachePath}, api: mgr.GetAPIReader(), served: map[string]*content{}, staged: map[string]*content{},
+	}}
 	r := &reconciler{
-		client: mgr.GetClient(), api: mgr.GetAPIReader(), registry: options.Registry, library: c.library, visits: map[string]*visit{},
-		saved: store.Cluster{Reader: mgr.GetAPIReader(), Writer: mgr.GetClient(), Namespace: options.SystemNamespace},
+		client: mgr.GetClient(), api: mgr.GetAPIReader(), registry: registry, library: c.library,
+		saved: store.Cluster{Reader: mgr.GetAPIReader(), Writer: mgr.GetClient(), Namespace: systemNamespace},
 	}
-	metadataClient, err := metadata.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
-	if err != nil {
-		return nil, nil, err
-	}
-	indexes, err := watchNames(mgr, metadataClient, corev1.SchemeGroupVersion.WithResource("configmaps"), options.SystemNamespace, store.Label)
-	if err != nil {
-		return nil, nil, err
-	}
-	err = builder.ControllerManagedBy(mgr).Named("clustercatalog").
-		WithOptions(controller.Options{
-			MaxConcurrentReconciles: workers,
-			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](fastestRetry, slowestRetry),
-		}).
+	options := queue.Options()
+	options.MaxConcurrentReconciles, options.RateLimiter = workers, queue.Limiter(time.Minute)
+	return c, builder.ControllerManagedBy(mgr).Named("clustercatalog").WithOptions(options).
 		For(&v1.ClusterCatalog{}, builder.WithPredicates(r.edits())).
-		WatchesRawSource(&runtimesource.Informer{Informer: indexes, Handler: handler.Funcs{
-			DeleteFunc: func(_ context.Context, e event.DeleteEvent, q queue) {
-				q.Add(requestFor(e.Object.GetLabels()[store.Label]))
-			},
+		WatchesMetadata(&corev1.ConfigMap{}, handler.Funcs{DeleteFunc: func(_ context.Context, e event.DeleteEvent, q queue.Queue) {
+			q.Add(queue.Request(e.Object.GetLabels()[store.Label]))
 		}}).
-		WatchesRawSource(runtimesource.Func(c.serveRetries)).
+		WatchesRawSource(c.waker.Source()).
 		Complete(r)
-	if err != nil {
-		return nil, nil, fmt.Errorf("setting up the catalog controller: %w", err)
-	}
-	if err := c.wakeOnChange(ctx, mgr, options.Wake); err != nil {
-		return nil, nil, fmt.Errorf("watching catalogs: %w", err)
-	}
-	dependencies, err := newDependencies(ctx, mgr, metadataClient, c, options.Wake)
-	return c, dependencies, err
-}
-
-func requestFor(name string) reconcile.Request {
-	return reconcile.Request{NamespacedName: client.ObjectKey{Name: name}}
 }
 
 // edits lets through what others change. Our own status would cut a backoff short.
@@ -129,73 +79,18 @@ func (r *reconciler) edits() predicate.Predicate {
 }
 
 // Retry has the catalogs that are failing pulled again now. It is for when the proxy or the credentials have changed.
-func (c *Catalogs) Retry() {
-	select {
-	case c.retries <- struct{}{}:
-	default:
-	}
-}
-
-func (c *Catalogs) serveRetries(ctx context.Context, q queue) error {
-	go func() {
-		for {
-			select {
-			case <-ctx.Done():
-				return
-			case <-c.retries:
-			}
-			var list v1.ClusterCatalogList
-			_ = c.cache.List(ctx, &list) // If this fails, their backoff still ends.
-			for _, item := range list.Items {
-				if progressing := meta.FindStatusCondition(item.Status.Conditions, v1.TypeProgressing); progressing != nil && progressing.Reason == v1.ReasonRetrying {
-					q.Add(requestFor(item.Name))
-				}
-			}
+func (c *Catalogs) Retry(ctx context.Context) {
+	var list v1.ClusterCatalogList
+	_ = c.cache.List(ctx, &list) // If this fails, their backoff still ends.
+	for _, item := range list.Items {
+		if condition.Of(item.Status.Conditions, v1.TypeProgressing).Reason == v1.ReasonRetrying {
+			c.waker.Wake(item.Name)
 		}
-	}()
-	return nil
-}
-
-func (c *Catalogs) wakeOnChange(ctx context.Context, mgr manager.Manager, wake func(string)) error {
-	informer, err := mgr.GetCache().GetInformer(ctx, &v1.ClusterCatalog{})
-	if err != nil {
-		return err
-	}
-	_, err = informer.AddEventHandler(onChange(func() {
-		var list v1.ClusterExtensionList
-		_ = c.cache.List(ctx, &list, client.UnsafeDisableDeepCopy) // This fails only while the manager starts or stops.
-		for i := range list.Items {
-			if list.Items[i].Spec.Source.Catalog != nil {
-				wake(list.Items[i].Name)
-			}
-		}
-	}))
-	return err
-}
-
-// onChange passes over the objects that are there at the start, when every extension is queued anyway.
-func onChange(changed func()) toolscache.ResourceEventHandlerDetailedFuncs {
-	return toolscache.ResourceEventHandlerDetailedFuncs{
-		AddFunc: func(_ any, atStart bool) {
-			if !atStart {
-				changed()
-			}
-		},
-		UpdateFunc: func(_, _ any) { changed() },
-		DeleteFunc: func(any) { changed() },
 	}
 }
 
-// Resolve picks the extension's next bundle from the indexes that are at hand.
-func (c *Catalogs) Resolve(ctx context.Context, extension *v1.ClusterExtension, known resolve.Known) (resolve.Result, error) {
-	listed, err := c.list(ctx)
-	if err != nil {
-		return resolve.Result{Conditions: unknownConditions(known)}, err
-	}
-	return Decide(extension.Spec.Source.Catalog, listed, known)
-}
-
-func (c *Catalogs) list(ctx context.Context) ([]catalog.Listed, error) {
+// List returns every catalog, by name.
+func (c *Catalogs) List(ctx context.Context) ([]catalog.Listed, error) {
 	var list v1.ClusterCatalogList
 	if err := c.cache.List(ctx, &list); err != nil {
 		return nil, fmt.Errorf("listing catalogs: %w", err)
@@ -208,40 +103,11 @@ func (c *Catalogs) list(ctx context.Context) ([]catalog.Listed, error) {
 		if !catalog.Enabled(&list.Items[i]) {
 			continue
 		}
-		if served, err := c.library.get(ctx, &list.Items[i]); err != nil {
+		if served, err := c.library.get(ctx, &list.Items[i], time.After(restorePatience)); err != nil {
 			listed[i].Problem = err
 		} else {
 			listed[i].Index = served.index
 		}
 	}
 	return listed, nil
-}
-
-// entry returns what a resolved bundle's catalog says of it, or nil.
-func (c *Catalogs) entry(ctx context.Context, bundle resolve.Bundle) *catalog.Bundle {
-	var origin v1.ClusterCatalog
-	if bundle.Catalog == "" || c.cache.Get(ctx, client.ObjectKey{Name: bundle.Catalog}, &origin) != nil || !catalog.Enabled(&origin) {
-		return nil
-	}
-	served, err := c.library.get(ctx, &origin)
-	if err != nil {
-		return nil
-	}
-	return entryIn(served.index.Packages[bundle.Package], &bundle)
-}
-
-// watchNames keeps only the names and labels of a resource's objects.
-func watchNames(mgr manager.Manager, metadataClient metadata.Interface, resource schema.GroupVersionResource, namespace, label string) (toolscache.SharedIndexInformer, error) {
-	informer := metadatainformer.NewFilteredMetadataInformer(metadataClient, resource, namespace, 0, nil,
-		func(options *metav1.ListOptions) { options.LabelSelector = label }).Informer()
-	err := informer.SetTransform(func(object any) (any, error) {
-		if partial, ok := object.(*metav1.PartialObjectMetadata); ok {
-			partial.Annotations, partial.ManagedFields = nil, nil
-		}
-		return object, nil
-	})
-	return informer, cmp.Or(err, mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
-		informer.RunWithContext(ctx)
-		return nil
-	})))
 }

@@ -2,18 +2,13 @@ package catalog
 
 import (
 	"fmt"
-	"slices"
-	"strings"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/catalog"
+	"github.com/revisor-k8s/revisor/internal/kube/condition"
 )
-
-// maxMessage is the API's limit on a condition's message, in bytes.
-const maxMessage = 32768
 
 // outcome is what one reconcile of a catalog came to.
 type outcome struct {
@@ -27,15 +22,15 @@ type outcome struct {
 }
 
 func statusOf(c *v1.ClusterCatalog, result outcome) v1.ClusterCatalogStatus {
-	status := v1.ClusterCatalogStatus{Conditions: slices.Clone(c.Status.Conditions)}
-	serving := condition(v1.TypeServing, metav1.ConditionFalse, v1.ReasonUnavailable, "no content has been loaded")
-	progressing := condition(v1.TypeProgressing, metav1.ConditionTrue, v1.ReasonSucceeded, "up to date with "+c.Spec.Source.Image.Ref)
+	var status v1.ClusterCatalogStatus
+	serving := condition.False(v1.TypeServing, v1.ReasonUnavailable, "no content has been loaded")
+	progressing := condition.True(v1.TypeProgressing, v1.ReasonSucceeded, "up to date with "+c.Spec.Source.Image.Ref)
 	switch {
 	case !catalog.Enabled(c):
 		const message = "spec.availabilityMode is Unavailable"
 		serving.Reason, serving.Message, progressing.Message = v1.ReasonUserSpecifiedUnavailable, message, message
 	case result.content != nil:
-		serving = condition(v1.TypeServing, metav1.ConditionTrue, v1.ReasonAvailable, result.content.index.Summary())
+		serving = condition.True(v1.TypeServing, v1.ReasonAvailable, result.content.index.Summary())
 		status.ResolvedSource = &v1.ResolvedCatalogSource{Type: v1.CatalogSourceTypeImage, Image: v1.ResolvedImage{Ref: result.content.image}}
 		status.Index, status.LastUnpacked = result.location, c.Status.LastUnpacked
 		if result.unpacked || status.LastUnpacked == nil {
@@ -47,19 +42,11 @@ func statusOf(c *v1.ClusterCatalog, result outcome) v1.ClusterCatalogStatus {
 		if result.content != nil {
 			message = fmt.Sprintf("%s; the last good content stays in use", message)
 		}
-		progressing = condition(v1.TypeProgressing, metav1.ConditionTrue, v1.ReasonRetrying, message)
+		progressing = condition.True(v1.TypeProgressing, v1.ReasonRetrying, message)
 		if result.final {
 			progressing.Status, progressing.Reason = metav1.ConditionFalse, v1.ReasonBlocked
 		}
 	}
-	for _, next := range []metav1.Condition{serving, progressing} {
-		next.ObservedGeneration = c.Generation
-		meta.SetStatusCondition(&status.Conditions, next)
-	}
+	status.Conditions = condition.With(c.Status.Conditions, c.Generation, serving, progressing)
 	return status
-}
-
-func condition(conditionType string, status metav1.ConditionStatus, reason, message string) metav1.Condition {
-	message = strings.ToValidUTF8(message[:min(len(message), maxMessage)], "")
-	return metav1.Condition{Type: conditionType, Status: status, Reason: reason, Message: message}
 }

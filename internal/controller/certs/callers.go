@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	apiv1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube"
 )
 
 var (
@@ -73,10 +74,17 @@ func (c caller) trusts(ctx context.Context, reader client.Reader) ([]*x509.Certi
 }
 
 // inject sets caBundle, and in the same write the annotation that says so.
-func (c caller) inject(ctx context.Context, reader client.Reader, writer client.Writer, caBundle []byte) error {
+func (r *reconciler) inject(ctx context.Context, extension *apiv1.ClusterExtension, c caller, caBundle []byte) error {
+	write := kube.Write{
+		Extension: extension, Object: apiv1.ObjectIdentity{APIVersion: c.APIVersion, Kind: c.Kind, Name: c.Name}, Manager: fieldManager, Content: digestOf(caBundle),
+	}
+	if c.has(caBundle) {
+		r.writer.Needless(write)
+		return nil
+	}
 	// The cache may not show our last write yet, and writing a large CRD again is slow.
-	live := caller{metadataOf(c.GroupVersionKind())}
-	if err := reader.Get(ctx, client.ObjectKeyFromObject(c), live.PartialObjectMetadata); err != nil {
+	live := caller{kube.Metadata(c.GroupVersionKind())}
+	if err := r.live.Get(ctx, client.ObjectKeyFromObject(c), live.PartialObjectMetadata); err != nil {
 		return client.IgnoreNotFound(err)
 	}
 	if live.has(caBundle) || live.Annotations[apiv1.InjectCAFromAnnotation] != c.Annotations[apiv1.InjectCAFromAnnotation] {
@@ -102,11 +110,8 @@ func (c caller) inject(ctx context.Context, reader client.Reader, writer client.
 		return err
 	}
 	live.SetGroupVersionKind(c.GroupVersionKind())
-	return writer.Patch(ctx, live.PartialObjectMetadata, client.RawPatch(types.ApplyPatchType, body), client.FieldOwner(fieldManager), client.ForceOwnership)
-}
-
-func metadataOf(kind schema.GroupVersionKind) *metav1.PartialObjectMetadata {
-	object := &metav1.PartialObjectMetadata{}
-	object.SetGroupVersionKind(kind)
-	return object
+	write.Rival = kube.RivalOf(live)
+	return r.writer.Do(ctx, write, func(ctx context.Context) error {
+		return r.live.Patch(ctx, live.PartialObjectMetadata, client.RawPatch(types.ApplyPatchType, body), client.FieldOwner(fieldManager), client.ForceOwnership)
+	})
 }

@@ -19,22 +19,20 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	apiv1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube"
 )
 
 // fieldManager differs from the rollout's, which therefore leaves keys and caBundle alone.
 const fieldManager = "revisor-certificates"
 
-// ClientFor returns the client that writes an extension's objects.
-type ClientFor func(*apiv1.ClusterExtension) (client.Client, error)
-
 // A reconciler is keyed by certificate Secret.
 type reconciler struct {
 	extensions client.Reader
 	// owned caches the metadata of what has the owner labels.
-	owned     client.Reader
-	live      client.Reader
-	clientFor ClientFor
-	events    events.EventRecorder
+	owned  client.Reader
+	live   client.Client
+	writer *kube.Writer
+	events events.EventRecorder
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
@@ -43,7 +41,9 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		return reconcile.Result{}, client.IgnoreNotFound(err) // the rollout brings it back
 	}
 	owner := secret.Labels[apiv1.OwnerNameLabel]
-	if owner == "" || secret.Annotations[apiv1.ServingCertForAnnotation] == "" || secret.DeletionTimestamp != nil {
+	// Anyone can copy the labels and the annotation.
+	ours := slices.ContainsFunc(secret.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == apiv1.FieldManager })
+	if owner == "" || !ours || secret.Annotations[apiv1.ServingCertForAnnotation] == "" || secret.DeletionTimestamp != nil {
 		return reconcile.Result{}, nil
 	}
 	var extension apiv1.ClusterExtension
@@ -66,10 +66,6 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 
 // maintain takes the Secret and its callers one step, and returns when the next is due.
 func (r *reconciler) maintain(ctx context.Context, extension *apiv1.ClusterExtension, secret *corev1.Secret) (time.Time, error) {
-	writer, err := r.clientFor(extension)
-	if err != nil {
-		return time.Time{}, err
-	}
 	callers, err := r.callersOf(ctx, secret)
 	if err != nil {
 		return time.Time{}, err
@@ -81,7 +77,7 @@ func (r *reconciler) maintain(ctx context.Context, extension *apiv1.ClusterExten
 	}
 	next, err := keys.advance(facts)
 	if err == nil {
-		err = store(ctx, writer, secret, next)
+		err = r.store(ctx, extension, secret, next, keys.lost(facts.host, facts.now))
 	}
 	if err != nil {
 		return time.Time{}, fmt.Errorf("writing the certificate in Secret %s: %w", client.ObjectKeyFromObject(secret), err)
@@ -94,10 +90,7 @@ func (r *reconciler) maintain(ctx context.Context, extension *apiv1.ClusterExten
 	caBundle := encodeCertificates(next.authorities)
 	var failures []error
 	for _, c := range callers {
-		if c.has(caBundle) {
-			continue
-		}
-		if err := c.inject(ctx, r.live, writer, caBundle); err != nil {
+		if err := r.inject(ctx, extension, c, caBundle); err != nil {
 			failures = append(failures, fmt.Errorf("%s: setting caBundle: %w", c, err))
 		}
 	}
@@ -108,15 +101,13 @@ func (r *reconciler) maintain(ctx context.Context, extension *apiv1.ClusterExten
 func (r *reconciler) callersOf(ctx context.Context, secret *corev1.Secret) ([]caller, error) {
 	var callers []caller
 	for _, kind := range callerKinds {
-		var list metav1.PartialObjectMetadataList
-		list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
-		if err := r.owned.List(ctx, &list, client.MatchingFields{secretIndex: client.ObjectKeyFromObject(secret).String()}); err != nil {
+		found, err := kube.ListMetadata(ctx, r.owned, kind, client.MatchingFields{secretIndex: client.ObjectKeyFromObject(secret).String()})
+		if err != nil {
 			return nil, err
 		}
-		for _, item := range list.Items {
+		for _, item := range found {
 			if item.Labels[apiv1.OwnerNameLabel] == secret.Labels[apiv1.OwnerNameLabel] {
-				item.SetGroupVersionKind(kind)
-				callers = append(callers, caller{&item})
+				callers = append(callers, caller{item})
 			}
 		}
 	}
@@ -145,15 +136,25 @@ func (r *reconciler) gather(ctx context.Context, secret *corev1.Secret, keys key
 }
 
 // store writes the step into the Secret, unless it is there already.
-func store(ctx context.Context, writer client.Writer, secret *corev1.Secret, next step) error {
+func (r *reconciler) store(ctx context.Context, extension *apiv1.ClusterExtension, secret *corev1.Secret, next step, lost bool) error {
 	wanted := secret.DeepCopy()
 	wanted.Data = next.written(secret.Data)
 	delete(wanted.Annotations, apiv1.CertificateExpiresAnnotation)
 	if !next.expires.IsZero() {
 		wanted.Annotations[apiv1.CertificateExpiresAnnotation] = next.expires.UTC().Format(time.RFC3339)
 	}
+	write := kube.Write{
+		Extension: extension, Object: apiv1.ObjectIdentity{APIVersion: "v1", Kind: "Secret", Namespace: secret.Namespace, Name: secret.Name},
+		Manager: fieldManager, Content: digestOf(fmt.Append(nil, wanted.Data)), Rival: kube.RivalOf(secret),
+	}
+	if lost {
+		write.Content = "new keys" // They differ each time, yet each is the same repair.
+	}
 	if reflect.DeepEqual(wanted, secret) {
+		r.writer.Needless(write)
 		return nil
 	}
-	return writer.Patch(ctx, wanted, client.MergeFromWithOptions(secret, client.MergeFromWithOptimisticLock{}), client.FieldOwner(fieldManager))
+	return r.writer.Do(ctx, write, func(ctx context.Context) error {
+		return kube.Edit(ctx, r.live, secret, func() { *secret = *wanted }, client.FieldOwner(fieldManager))
+	})
 }

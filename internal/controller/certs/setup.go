@@ -9,19 +9,18 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	apiv1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/controller/queue"
+	"github.com/revisor-k8s/revisor/internal/kube"
 )
 
 const (
@@ -35,24 +34,19 @@ var secretKind = corev1.SchemeGroupVersion.WithKind("Secret")
 
 // Setup adds the certificate controller to mgr. It should run under every provider, so
 // that an extension which has not moved to another one yet still gets its rotations.
-func Setup(ctx context.Context, mgr manager.Manager, clientFor ClientFor) error {
+func Setup(ctx context.Context, mgr manager.Manager, live client.Client, writer *kube.Writer) error {
 	owned, err := newOwnedCache(ctx, mgr)
 	if err != nil {
 		return fmt.Errorf("setting up the certificate controller: %w", err)
 	}
 	r := &reconciler{
-		extensions: mgr.GetClient(), owned: owned, live: mgr.GetAPIReader(),
-		clientFor: clientFor, events: mgr.GetEventRecorder("revisor"),
+		extensions: mgr.GetClient(), owned: owned, live: live, writer: writer, events: mgr.GetEventRecorder("revisor"),
 	}
-	b := builder.ControllerManagedBy(mgr).Named("certificates").
-		WithOptions(controller.Options{
-			MaxConcurrentReconciles: 4,
-			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](50*time.Millisecond, 10*time.Second),
-		}).
+	b := builder.ControllerManagedBy(mgr).Named("certificates").WithOptions(queue.Options()).
 		Watches(&apiv1.ClusterExtension{}, handler.EnqueueRequestsFromMapFunc(r.secretsOfExtension), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
-		WatchesRawSource(source.Kind[client.Object](owned, metadataOf(secretKind), handler.EnqueueRequestsFromMapFunc(secretItself)))
+		WatchesRawSource(source.Kind[client.Object](owned, kube.Metadata(secretKind), handler.EnqueueRequestsFromMapFunc(secretItself)))
 	for _, kind := range callerKinds {
-		b = b.WatchesRawSource(source.Kind[client.Object](owned, metadataOf(kind), handler.EnqueueRequestsFromMapFunc(secretOfCaller)))
+		b = b.WatchesRawSource(source.Kind[client.Object](owned, kube.Metadata(kind), handler.EnqueueRequestsFromMapFunc(secretOfCaller)))
 	}
 	return b.Complete(r)
 }
@@ -67,14 +61,14 @@ func newOwnedCache(ctx context.Context, mgr manager.Manager) (cache.Cache, error
 	if err != nil {
 		return nil, err
 	}
-	err = owned.IndexField(ctx, metadataOf(secretKind), ownerIndex, func(secret client.Object) []string {
+	err = owned.IndexField(ctx, kube.Metadata(secretKind), ownerIndex, func(secret client.Object) []string {
 		return nonEmpty(secret.GetLabels()[apiv1.OwnerNameLabel])
 	})
 	if err != nil {
 		return nil, err
 	}
 	for _, kind := range callerKinds {
-		err := owned.IndexField(ctx, metadataOf(kind), secretIndex, func(caller client.Object) []string {
+		err := owned.IndexField(ctx, kube.Metadata(kind), secretIndex, func(caller client.Object) []string {
 			return nonEmpty(caller.GetAnnotations()[apiv1.InjectCAFromAnnotation])
 		})
 		if err != nil {
@@ -117,15 +111,11 @@ func secretOfCaller(_ context.Context, caller client.Object) []reconcile.Request
 }
 
 func (r *reconciler) secretsOfExtension(ctx context.Context, extension client.Object) []reconcile.Request {
-	var secrets metav1.PartialObjectMetadataList
-	secrets.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("SecretList"))
 	// Before the cache has started this fails, and every Secret is about to be queued anyway.
-	if err := r.owned.List(ctx, &secrets, client.MatchingFields{ownerIndex: extension.GetName()}); err != nil {
-		log.FromContext(ctx).V(1).Info("cannot list certificate Secrets", "extension", extension.GetName(), "error", err)
-	}
+	secrets, _ := kube.ListMetadata(ctx, r.owned, secretKind, client.MatchingFields{ownerIndex: extension.GetName()})
 	var requests []reconcile.Request
-	for _, secret := range secrets.Items {
-		requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(&secret)})
+	for _, secret := range secrets {
+		requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(secret)})
 	}
 	return requests
 }

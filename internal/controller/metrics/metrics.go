@@ -7,7 +7,7 @@ package metrics
 import (
 	"context"
 	"errors"
-	"strings"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -15,6 +15,7 @@ import (
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/revision"
 )
 
 var (
@@ -24,7 +25,7 @@ var (
 		Name: "revisor_revisions_created_total", Help: "Revisions created, by cause.",
 	}, []string{"cause"})
 	rolloutDuration = factory.NewHistogramVec(prometheus.HistogramOpts{
-		Name: "revisor_rollout_duration_seconds", Help: "Time from the start of the checks that a revision passed until every object was ready.",
+		Name: "revisor_rollout_duration_seconds", Help: "Time from when a revision passed its checks until every object was ready.",
 		Buckets: []float64{0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800},
 	}, []string{"cause"})
 	driftRepairs = factory.NewCounterVec(prometheus.CounterOpts{
@@ -38,12 +39,6 @@ var (
 		Buckets: []float64{0.05, 0.25, 1, 2.5, 5, 10, 30, 60, 300},
 	}, []string{"content"})
 )
-
-// causes maps the opening words of a change cause to its label.
-var causes = []struct{ prefix, label string }{
-	{"install ", "install"}, {"upgrade ", "upgrade"}, {"downgrade ", "downgrade"}, {"rollback ", "rollback"}, {"new image ", "image"},
-	{"config ", "config"}, {"proxy ", "proxy"}, {"renderer ", "renderer"}, {"move in ", "migration"}, {"", "other"},
-}
 
 // Content is what is asked of a registry.
 type Content string
@@ -62,8 +57,8 @@ const (
 
 // A counter that first appears at 1 shows no increase, so each starts at 0.
 func init() {
-	for _, cause := range causes {
-		revisionsCreated.WithLabelValues(cause.label)
+	for _, cause := range revision.ChangeKinds {
+		revisionsCreated.WithLabelValues(cause)
 	}
 	for _, content := range []Content{Tag, Bundle, Catalog} {
 		pulls.WithLabelValues(string(content), success)
@@ -71,14 +66,11 @@ func init() {
 	}
 }
 
-// causeOf returns the label for the first of a revision's causes.
-func causeOf(rev *v1.ClusterExtensionRevision) (label string) {
-	for _, cause := range causes {
-		if label = cause.label; strings.HasPrefix(rev.Annotations[v1.ChangeCauseAnnotation], cause.prefix) {
-			break
-		}
+func causeOf(rev *v1.ClusterExtensionRevision) string {
+	if kind := rev.Annotations[v1.ChangeKindAnnotation]; slices.Contains(revision.ChangeKinds, kind) {
+		return kind
 	}
-	return label
+	return "other"
 }
 
 // RevisionCreated counts a new revision.

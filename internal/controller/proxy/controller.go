@@ -3,10 +3,10 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -15,16 +15,16 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/events"
-	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	apiv1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/controller/queue"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/proxy"
 )
 
@@ -36,18 +36,13 @@ var (
 	clusterProxyInput = input{resource: apiv1.GroupVersion.WithResource("clusterproxies"), name: apiv1.ClusterProxyName}
 )
 
-type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
-
 // Setup takes the settings that provider holds as the environment's, and makes it
 // not Loaded until mgr has started and the other sources have been read.
-func Setup(mgr manager.Manager, provider *proxy.Provider, systemNamespace string) error {
-	objects, err := dynamic.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
-	if err != nil {
-		return fmt.Errorf("making the proxy controller's client: %w", err)
-	}
+func Setup(mgr manager.Manager, provider *proxy.Provider, writer *kube.Writer, systemNamespace string) error {
+	objects, objectsErr := dynamic.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	metadataClient, err := metadata.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
-	if err != nil {
-		return fmt.Errorf("making the proxy controller's client: %w", err)
+	if err := cmp.Or(objectsErr, err); err != nil {
+		return err
 	}
 	r := &reconciler{
 		client:      mgr.GetClient(),
@@ -58,19 +53,15 @@ func Setup(mgr manager.Manager, provider *proxy.Provider, systemNamespace string
 		apiServer:   mgr.GetConfig().Host,
 		inputs:      &inputs{objects: objects, metadata: metadataClient, watches: map[input]*watch{}},
 		store:       &validatedStore{client: mgr.GetClient(), namespace: systemNamespace},
-		injector:    &injector{},
+		injector:    &injector{writer: writer},
 	}
 	provider.Set(proxy.State{Settings: r.environment})
 
 	if err := r.injector.setup(mgr); err != nil {
 		return fmt.Errorf("setting up CA injection: %w", err)
 	}
-	return builder.ControllerManagedBy(mgr).Named("clusterproxy").WithOptions(retryOptions()).
+	return builder.ControllerManagedBy(mgr).Named("clusterproxy").WithOptions(queue.Options()).
 		WatchesRawSource(source.Func(r.start)).Complete(r)
-}
-
-func retryOptions() controller.Options {
-	return controller.Options{RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](100*time.Millisecond, slowestRetry)}
 }
 
 // reconciler has one key, so its passes never overlap.
@@ -88,9 +79,9 @@ type reconciler struct {
 	injector *injector
 }
 
-func (r *reconciler) start(ctx context.Context, requests queue) error {
+func (r *reconciler) start(ctx context.Context, requests queue.Queue) error {
 	wake := func() {
-		requests.Add(reconcile.Request{NamespacedName: client.ObjectKey{Name: apiv1.ClusterProxyName}})
+		requests.Add(queue.Request(apiv1.ClusterProxyName))
 	}
 	r.inputs.lifetime, r.inputs.changed = ctx, wake
 	r.prober.lifetime, r.prober.changed = ctx, wake
@@ -159,10 +150,10 @@ func (r *reconciler) validate(ctx context.Context, spec apiv1.ClusterProxySpec) 
 		switch verdict := r.prober.verdictOn(wanted.settings(known), wanted.ReadinessEndpoints); {
 		case verdict == nil:
 			result.probing = true
-		case verdict.err != nil:
-			result.failed = verdict.err
+		case verdict.Err != nil:
+			result.failed = verdict.Err
 		default:
-			next = &validated{Candidate: wanted, Unverified: verdict.unverified}
+			next = &validated{Candidate: wanted, Unverified: verdict.Value}
 		}
 	}
 

@@ -3,7 +3,6 @@ package proxy
 import (
 	"context"
 	"fmt"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -12,12 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
-	"k8s.io/client-go/metadata/metadatainformer"
-	"k8s.io/client-go/tools/cache"
-)
 
-// watchPatience bounds the wait for a watch that may be refused.
-const watchPatience = time.Second
+	"github.com/revisor-k8s/revisor/internal/kube"
+)
 
 var (
 	configMaps = schema.GroupVersionResource{Version: "v1", Resource: "configmaps"}
@@ -91,11 +87,7 @@ func readAll[List any](ctx context.Context, from *inputs, resource schema.GroupV
 	if apierrors.IsNotFound(err) {
 		return nil, nil //nolint:nilnil // Absence is an answer.
 	}
-	_, watched := from.watches[input{resource: resource}]
 	from.watch(input{resource: resource})
-	if !watched {
-		return readAll[List](ctx, from, resource) // The list above came before the watch.
-	}
 	typed := new(List)
 	if err == nil {
 		err = runtime.DefaultUnstructuredConverter.FromUnstructured(found.UnstructuredContent(), typed)
@@ -106,7 +98,6 @@ func readAll[List any](ctx context.Context, from *inputs, resource schema.GroupV
 	return typed, nil
 }
 
-// watch returns once target is watched, so that a read after it misses nothing.
 func (i *inputs) watch(target input) {
 	if running, ok := i.watches[target]; ok {
 		running.used = true
@@ -115,37 +106,18 @@ func (i *inputs) watch(target input) {
 	ctx, stop := context.WithCancel(i.lifetime)
 	i.watches[target] = &watch{stop: stop, used: true}
 
-	informer := metadatainformer.NewFilteredMetadataInformer(i.metadata, target.resource, target.namespace, 0, nil,
-		func(options *metav1.ListOptions) {
-			if target.name != "" {
-				options.FieldSelector = fields.OneTermEqualSelector("metadata.name", target.name).String()
-			}
-		}).Informer()
-	// This fails only on an informer that has been stopped.
-	_, _ = informer.AddEventHandler(cache.ResourceEventHandlerDetailedFuncs{
-		AddFunc: func(_ any, initial bool) {
-			if !initial {
-				i.changed()
-			}
-		},
-		UpdateFunc: func(_, _ any) { i.changed() },
-		DeleteFunc: func(any) { i.changed() },
-	})
-	go informer.RunWithContext(ctx)
-
-	synced := informer.HasSyncedChecker().Done()
-	select {
-	case <-synced:
-	case <-ctx.Done():
-	case <-time.After(watchPatience):
-		go func() {
-			select {
-			case <-synced:
-				i.changed() // for whatever happened between the read and the start of the watch
-			case <-ctx.Done():
-			}
-		}()
+	var selector string
+	if target.name != "" {
+		selector = fields.OneTermEqualSelector(metav1.ObjectNameField, target.name).String()
 	}
+	opened := kube.Watch(ctx, i.metadata, target.resource, target.namespace, selector, i.changed)
+	go func() {
+		select {
+		case <-opened:
+			i.changed() // for whatever happened between the read and the start of the watch
+		case <-ctx.Done():
+		}
+	}()
 }
 
 // stopUnused ends the watches on what has not been read since it was last called.

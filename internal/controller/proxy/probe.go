@@ -10,9 +10,11 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"sync"
 	"time"
 
+	"github.com/revisor-k8s/revisor/internal/controller/queue"
 	"github.com/revisor-k8s/revisor/internal/proxy"
 )
 
@@ -21,6 +23,38 @@ const probeAttempts = 3
 type probeTiming struct{ timeout, pause time.Duration }
 
 var defaultProbeTiming = probeTiming{timeout: 5 * time.Second, pause: time.Second}
+
+// prober probes one candidate in the background until it passes.
+type prober struct {
+	lifetime  context.Context //nolint:containedctx // A probe outlives the pass that starts it.
+	changed   func()
+	settings  proxy.Settings
+	endpoints []string
+	job       *queue.Job[[]string]
+}
+
+// verdictOn returns what probe last gave for these settings, or nil before that. It abandons the probe of any others.
+func (p *prober) verdictOn(settings proxy.Settings, endpoints []string) *queue.Answer[[]string] {
+	if p.settings != settings || !slices.Equal(p.endpoints, endpoints) {
+		p.stop()
+	}
+	if !settings.HasProxy() {
+		return &queue.Answer[[]string]{}
+	}
+	if p.settings, p.endpoints = settings, endpoints; p.job == nil {
+		p.job = queue.Start(p.lifetime, 0, p.changed, func(ctx context.Context) ([]string, error) {
+			return probe(ctx, settings, endpoints, defaultProbeTiming)
+		})
+	}
+	return p.job.Latest()
+}
+
+func (p *prober) stop() {
+	if p.job != nil {
+		p.job.Stop()
+		p.job = nil
+	}
+}
 
 // probe gets every endpoint as an operator would with these settings, and connects to each proxy that
 // no endpoint goes through. It returns the spec fields of those proxies, whose credentials nothing has tried.

@@ -1,12 +1,14 @@
 package proxy
 
 import (
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	apiv1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube/condition"
 	"github.com/revisor-k8s/revisor/internal/proxy"
 )
 
@@ -35,44 +37,41 @@ func statusFor(clusterProxy *apiv1.ClusterProxy, inEffect *validated, result out
 		settings := inEffect.settings()
 		status.HTTPProxy, status.HTTPSProxy, status.NoProxy = proxy.Redact(settings.HTTPProxy), proxy.Redact(settings.HTTPSProxy), settings.NoProxy
 	}
-	for _, conditionType := range []string{apiv1.TypeAvailable, apiv1.TypeProgressing, apiv1.TypeDegraded} {
-		if previous := meta.FindStatusCondition(clusterProxy.Status.Conditions, conditionType); previous != nil {
-			status.Conditions = append(status.Conditions, *previous)
-		}
-	}
-	set := func(conditionType string, value metav1.ConditionStatus, reason, message string) {
-		meta.SetStatusCondition(&status.Conditions, metav1.Condition{
-			Type: conditionType, Status: value, Reason: reason, Message: oneLine(message), ObservedGeneration: clusterProxy.Generation,
-		})
+	status.Conditions = slices.DeleteFunc(slices.Clone(clusterProxy.Status.Conditions), func(old metav1.Condition) bool {
+		return old.Type != apiv1.TypeAvailable && old.Type != apiv1.TypeProgressing && old.Type != apiv1.TypeDegraded
+	})
+	set := func(next metav1.Condition) {
+		next.Message = condition.Clip(strings.ReplaceAll(next.Message, "\n", "; "), maxMessage)
+		status.Conditions = condition.With(status.Conditions, clusterProxy.Generation, next)
 	}
 
 	if result.probing {
 		// The other conditions keep their old generation, so that kubectl wait waits for the verdict.
 		// A restart that probes the same spec again writes nothing.
 		if previous := meta.FindStatusCondition(status.Conditions, apiv1.TypeProgressing); previous == nil || previous.ObservedGeneration != clusterProxy.Generation {
-			set(apiv1.TypeProgressing, metav1.ConditionTrue, apiv1.ReasonValidating, "probing the proxy")
+			set(condition.True(apiv1.TypeProgressing, apiv1.ReasonValidating, "probing the proxy"))
 		}
 		return status
 	}
 
 	if inEffect == nil {
-		set(apiv1.TypeAvailable, metav1.ConditionFalse, apiv1.ReasonNeverValid, "no settings have passed their checks; running extensions keep the proxy that they have")
+		set(condition.False(apiv1.TypeAvailable, apiv1.ReasonNeverValid, "no settings have passed their checks; running extensions keep the proxy that they have"))
 	} else {
-		set(apiv1.TypeAvailable, metav1.ConditionTrue, apiv1.ReasonSucceeded, inEffect.describe())
+		set(condition.True(apiv1.TypeAvailable, apiv1.ReasonSucceeded, inEffect.describe()))
 	}
 	switch {
 	case result.invalid != nil:
-		set(apiv1.TypeProgressing, metav1.ConditionFalse, apiv1.ReasonBlocked, "the spec is not in effect; correct what Degraded names")
-		set(apiv1.TypeDegraded, metav1.ConditionTrue, apiv1.ReasonInvalidProxyConfig, result.invalid.Error())
+		set(condition.False(apiv1.TypeProgressing, apiv1.ReasonBlocked, "the spec is not in effect; correct what Degraded names"))
+		set(condition.True(apiv1.TypeDegraded, apiv1.ReasonInvalidProxyConfig, result.invalid.Error()))
 	case result.failed != nil:
-		set(apiv1.TypeProgressing, metav1.ConditionTrue, apiv1.ReasonRetrying, "the spec is not in effect, and is being tried again")
-		set(apiv1.TypeDegraded, metav1.ConditionTrue, apiv1.ReasonInvalidProxyConfig, result.failed.Error())
+		set(condition.True(apiv1.TypeProgressing, apiv1.ReasonRetrying, "the spec is not in effect, and is being tried again"))
+		set(condition.True(apiv1.TypeDegraded, apiv1.ReasonInvalidProxyConfig, result.failed.Error()))
 	case result.unreadableFacts != nil:
-		set(apiv1.TypeProgressing, metav1.ConditionTrue, apiv1.ReasonSucceeded, "the spec is in effect")
-		set(apiv1.TypeDegraded, metav1.ConditionTrue, apiv1.ReasonClusterFactsUnreadable, result.unreadableFacts.Error()+"; status.noProxy keeps what was last read")
+		set(condition.True(apiv1.TypeProgressing, apiv1.ReasonSucceeded, "the spec is in effect"))
+		set(condition.True(apiv1.TypeDegraded, apiv1.ReasonClusterFactsUnreadable, result.unreadableFacts.Error()+"; status.noProxy keeps what was last read"))
 	default:
-		set(apiv1.TypeProgressing, metav1.ConditionTrue, apiv1.ReasonSucceeded, "the spec is in effect")
-		set(apiv1.TypeDegraded, metav1.ConditionFalse, apiv1.ReasonAsExpected, "")
+		set(condition.True(apiv1.TypeProgressing, apiv1.ReasonSucceeded, "the spec is in effect"))
+		set(condition.False(apiv1.TypeDegraded, apiv1.ReasonAsExpected, ""))
 	}
 	return status
 }
@@ -86,12 +85,4 @@ func (v *validated) describe() string {
 			", but the credentials are unverified; add a URL that goes through it to spec.readinessEndpoints"
 	}
 	return "every readiness endpoint answered"
-}
-
-func oneLine(message string) string {
-	message = strings.ReplaceAll(message, "\n", "; ")
-	if len(message) > maxMessage {
-		return strings.ToValidUTF8(message[:maxMessage], "") + "…"
-	}
-	return message
 }

@@ -5,7 +5,9 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,9 +22,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
+	apiv1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/controller/queue"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/proxy"
 )
 
@@ -34,7 +40,7 @@ func (r *reconciler) distributeCA(ctx context.Context, state proxy.State, onOpen
 	if !state.Loaded {
 		return nil
 	}
-	bundle := state.Settings.CABundle()
+	bundle := state.Settings.WithHostRoots().CABundle()
 	wanted := filling{bundle: bundle, digest: digestOf(bundle), onlyIfEmpty: state.Frozen != ""}
 	if onOpenShift {
 		r.injector.set(filling{})
@@ -78,6 +84,7 @@ func digestOf(bundle string) string {
 // injector fills the ConfigMaps that carry proxy.InjectCALabel.
 type injector struct {
 	client client.Client
+	writer *kube.Writer
 	// labelled has a digest in place of each bundle.
 	labelled cache.Cache
 	wanted   atomic.Pointer[filling]
@@ -101,9 +108,14 @@ func (i *injector) setup(mgr manager.Manager) error {
 	if err := mgr.Add(i.labelled); err != nil {
 		return err
 	}
-	return builder.ControllerManagedBy(mgr).Named("trusted-ca").WithOptions(retryOptions()).
+	return builder.ControllerManagedBy(mgr).Named("trusted-ca").WithOptions(queue.Options()).
 		WatchesRawSource(source.Kind(i.labelled, &corev1.ConfigMap{}, &handler.TypedEnqueueRequestForObject[*corev1.ConfigMap]{})).
-		WatchesRawSource(source.Channel(i.refill, handler.TypedEnqueueRequestsFromMapFunc(i.everyConfigMap))).
+		WatchesRawSource(source.Channel(i.refill, handler.TypedEnqueueRequestsFromMapFunc(func(ctx context.Context, _ struct{}) []reconcile.Request {
+			return i.configMaps(ctx)
+		}))).
+		Watches(&apiv1.ClusterExtension{}, handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, extension client.Object) []reconcile.Request {
+			return i.configMaps(ctx, client.MatchingLabels{apiv1.OwnerNameLabel: extension.GetName()})
+		}), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		Complete(i)
 }
 
@@ -112,10 +124,12 @@ func keepDigest(object any) (any, error) {
 	if !ok {
 		return object, nil
 	}
-	return &corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{Namespace: configMap.Namespace, Name: configMap.Name, ResourceVersion: configMap.ResourceVersion},
-		Data:       map[string]string{proxy.CABundleKey: digestOf(configMap.Data[proxy.CABundleKey])},
-	}, nil
+	for i := range configMap.ManagedFields {
+		configMap.ManagedFields[i].FieldsV1 = nil
+	}
+	configMap.Annotations, configMap.BinaryData = nil, nil
+	configMap.Data = map[string]string{proxy.CABundleKey: digestOf(configMap.Data[proxy.CABundleKey])}
+	return configMap, nil
 }
 
 func (i *injector) set(wanted filling) {
@@ -128,9 +142,9 @@ func (i *injector) set(wanted filling) {
 	}
 }
 
-func (i *injector) everyConfigMap(ctx context.Context, _ struct{}) []reconcile.Request {
+func (i *injector) configMaps(ctx context.Context, options ...client.ListOption) []reconcile.Request {
 	var list corev1.ConfigMapList
-	if i.labelled.List(ctx, &list) != nil {
+	if i.labelled.List(ctx, &list, options...) != nil {
 		return nil // The cache has not started, and will report each ConfigMap when it does.
 	}
 	requests := make([]reconcile.Request, len(list.Items))
@@ -147,12 +161,28 @@ func (i *injector) Reconcile(ctx context.Context, request reconcile.Request) (re
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
 	wanted := i.wanted.Load()
+	write := kube.Write{
+		Object:  apiv1.ObjectIdentity{APIVersion: "v1", Kind: "ConfigMap", Namespace: configMap.Namespace, Name: configMap.Name},
+		Manager: string(fieldOwner), Content: wanted.digest, Rival: kube.RivalOf(&configMap),
+	}
+	if slices.ContainsFunc(configMap.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == apiv1.FieldManager }) {
+		var extension apiv1.ClusterExtension
+		if i.client.Get(ctx, client.ObjectKey{Name: configMap.Labels[apiv1.OwnerNameLabel]}, &extension) == nil {
+			write.Extension = &extension // Else it has been orphaned.
+		}
+	}
 	if !wanted.replaces(configMap.Data[proxy.CABundleKey]) {
+		i.writer.Needless(write)
 		return reconcile.Result{}, nil
 	}
 	patch, err := json.Marshal(corev1.ConfigMap{Data: map[string]string{proxy.CABundleKey: wanted.bundle}})
 	if err == nil {
-		err = i.client.Patch(ctx, &configMap, client.RawPatch(types.MergePatchType, patch), fieldOwner)
+		err = i.writer.Do(ctx, write, func(ctx context.Context) error {
+			return i.client.Patch(ctx, &configMap, client.RawPatch(types.MergePatchType, patch), fieldOwner)
+		})
+	}
+	if errors.Is(err, kube.ErrPaused) {
+		return reconcile.Result{}, nil // The end of the pause queues it again.
 	}
 	if apierrors.IsInvalid(err) { // It is immutable, or full.
 		err = reconcile.TerminalError(err)

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube"
 )
 
 // Label is on the ConfigMaps that hold an index, with the name of its catalog.
@@ -43,7 +44,7 @@ func (c Cluster) Save(ctx context.Context, catalog *v1.ClusterCatalog, encoded [
 	for part := range slices.Chunk(encoded, partSize) {
 		name := fmt.Sprintf("catalog-%s-%x-%d", catalog.Name, sum[:6], len(location.ConfigMaps))
 		location.ConfigMaps = append(location.ConfigMaps, name)
-		if slices.ContainsFunc(existing, func(m metav1.PartialObjectMetadata) bool { return m.Name == name }) {
+		if slices.ContainsFunc(existing, func(m *metav1.PartialObjectMetadata) bool { return m.Name == name }) {
 			continue
 		}
 		err := c.Writer.Create(ctx, &corev1.ConfigMap{
@@ -71,21 +72,15 @@ func (c Cluster) Prune(ctx context.Context, catalog *v1.ClusterCatalog) error {
 		if catalog.Status.Index != nil && slices.Contains(catalog.Status.Index.ConfigMaps, part.Name) {
 			continue
 		}
-		stale := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: c.Namespace, Name: part.Name}}
-		if err := c.Writer.Delete(ctx, stale); client.IgnoreNotFound(err) != nil {
+		if err := c.Writer.Delete(ctx, part); client.IgnoreNotFound(err) != nil {
 			return fmt.Errorf("deleting an old index: %w", err)
 		}
 	}
 	return nil
 }
 
-func (c Cluster) parts(ctx context.Context, catalog string) ([]metav1.PartialObjectMetadata, error) {
-	var list metav1.PartialObjectMetadataList
-	list.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("ConfigMapList"))
-	if err := c.Reader.List(ctx, &list, client.InNamespace(c.Namespace), client.MatchingLabels{Label: catalog}); err != nil {
-		return nil, fmt.Errorf("listing the saved indexes: %w", err)
-	}
-	return list.Items, nil
+func (c Cluster) parts(ctx context.Context, catalog string) ([]*metav1.PartialObjectMetadata, error) {
+	return kube.ListMetadata(ctx, c.Reader, corev1.SchemeGroupVersion.WithKind("ConfigMap"), client.InNamespace(c.Namespace), client.MatchingLabels{Label: catalog})
 }
 
 // Fetch reads an encoded index from the cluster.

@@ -1,0 +1,96 @@
+package rollout
+
+import (
+	"strings"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+)
+
+func TestDecide(t *testing.T) {
+	type modifier func(*item, *live, *policy)
+	ownedBy := func(owner string) modifier { return func(_ *item, l *live, _ *policy) { l.owner = owner } }
+	protection := func(p v1.CollisionProtection) modifier {
+		return func(it *item, _ *live, _ *policy) { it.protection = p }
+	}
+	kind := func(kind schema.GroupKind) modifier {
+		return func(it *item, l *live, _ *policy) { it.id.kind, l.id.kind = kind, kind }
+	}
+	var (
+		drifted    modifier = func(_ *item, l *live, _ *policy) { l.matched = false }
+		older      modifier = func(_ *item, l *live, _ *policy) { l.digest = "old" }
+		foreign    modifier = func(_ *item, l *live, _ *policy) { l.owner, l.digest, l.fields = "", "", nil }
+		unwritten  modifier = func(_ *item, l *live, _ *policy) { l.fields = nil }
+		controlled modifier = func(_ *item, l *live, _ *policy) { l.controller = &metav1.OwnerReference{Kind: "Widget", Name: "w"} }
+		deleting   modifier = func(_ *item, l *live, _ *policy) { l.deleting, l.finalizers = true, []string{"example.com/f"} }
+		rival      modifier = func(_ *item, l *live, p *policy) { l.owner, p.ownerExists = "other", true }
+		succeeded  modifier = func(_ *item, _ *live, p *policy) { p.succeeded = true }
+		held       modifier = func(_ *item, _ *live, p *policy) { p.held = true }
+		readOnly   modifier = func(_ *item, _ *live, p *policy) { p.readOnly = true }
+		repairOnly modifier = func(_ *item, _ *live, p *policy) { p.repairOnly = true }
+		obstacle   modifier = func(_ *item, _ *live, p *policy) { p.obstacle = true }
+	)
+	for name, test := range map[string]struct {
+		absent bool
+		with   []modifier
+		want   verb
+		why    string
+	}{
+		"as it should be":                   {want: leave},
+		"absent":                            {absent: true, want: create},
+		"absent, and told to be deleted":    {absent: true, with: []modifier{obstacle}, want: miss, why: "does not exist"},
+		"absent, when only looking":         {absent: true, with: []modifier{readOnly}, want: miss, why: "does not exist"},
+		"drifted":                           {with: []modifier{drifted}, want: repair},
+		"of another revision":               {with: []modifier{older}, want: update},
+		"held":                              {with: []modifier{older, held}, want: leave},
+		"only looking":                      {with: []modifier{older, readOnly}, want: leave},
+		"a repair does not undo an upgrade": {with: []modifier{older, repairOnly}, want: leave},
+		"being deleted":                     {with: []modifier{deleting}, want: await, why: "example.com/f"},
+		"our labels were removed":           {with: []modifier{ownedBy("")}, want: update},
+		"someone else's":                    {with: []modifier{foreign}, want: refuse, why: "IfNoController to adopt it"},
+		"adopted":                           {with: []modifier{foreign, protection(v1.CollisionProtectionIfNoController)}, want: update},
+		"controlled":                        {with: []modifier{foreign, controlled, protection(v1.CollisionProtectionIfNoController)}, want: refuse, why: `controlled by Widget "w"`},
+		"taken from a controller":           {with: []modifier{foreign, controlled, protection(v1.CollisionProtectionNone)}, want: update},
+		"an operator's, with copied labels": {with: []modifier{unwritten, controlled, older}, want: refuse, why: "controlled by"},
+		"another extension's":               {with: []modifier{rival}, want: refuse, why: `belongs to extension "other"`},
+		"taken from another extension":      {with: []modifier{rival, protection(v1.CollisionProtectionNone)}, want: update},
+		"not taken back":                    {with: []modifier{rival, protection(v1.CollisionProtectionNone), succeeded}, want: refuse, why: "belongs to"},
+		"a CRD that an uninstall kept":      {with: []modifier{kind(crdKind), ownedBy("gone")}, want: update},
+		"someone else's namespace":          {with: []modifier{kind(namespaceKind), foreign}, want: borrow},
+	} {
+		want, have := &item{digest: "new", protection: v1.CollisionProtectionPrevent}, &live{owner: "widgets", digest: "new", fields: []byte("{}"), matched: true}
+		p := policy{extension: "widgets"}
+		for _, modify := range test.with {
+			modify(want, have, &p)
+		}
+		if test.absent {
+			have = nil
+		}
+		if got := decide(want, have, p); got.verb != test.want || !strings.Contains(got.why, test.why) {
+			t.Errorf("%s: got %+v, want the verb %d with %q", name, got, test.want, test.why)
+		}
+	}
+}
+
+func TestOnlyWhatWeWroteMayBeDeleted(t *testing.T) {
+	written := []byte("{}")
+	for name, test := range map[string]struct {
+		have     live
+		recorded *item
+		want     bool
+	}{
+		"written by us":            {live{fields: written}, nil, true},
+		"a copy of our metadata":   {live{digest: "a"}, nil, false},
+		"restored from a backup":   {live{digest: "a"}, &item{digest: "a"}, true},
+		"replaced by someone else": {live{digest: "b"}, &item{digest: "a"}, false},
+		"a namespace":              {live{fields: written, id: objectID{kind: namespaceKind}}, nil, false},
+		"a CRD, if it has no data": {live{fields: written, id: objectID{kind: crdKind}}, nil, true},
+	} {
+		if got := mayDelete(&test.have, test.recorded); got != test.want {
+			t.Errorf("%s: got %t", name, got)
+		}
+	}
+}

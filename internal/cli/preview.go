@@ -1,0 +1,180 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/discovery"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier"
+	"github.com/revisor-k8s/revisor/internal/catalog"
+	"github.com/revisor-k8s/revisor/internal/extension"
+	"github.com/revisor-k8s/revisor/internal/helm"
+	"github.com/revisor-k8s/revisor/internal/migrate"
+	"github.com/revisor-k8s/revisor/internal/registry"
+	"github.com/revisor-k8s/revisor/internal/render"
+	"github.com/revisor-k8s/revisor/revision"
+)
+
+// preview takes the controller's steps for an extension as it would be once wanted is applied, and writes nothing.
+func (c *cluster) preview(ctx context.Context, images *registry.Client, wanted *v1.ClusterExtension) (result change, err error) {
+	state, err := c.read(ctx, wanted.Name)
+	if client.IgnoreNotFound(err) != nil {
+		return result, err
+	}
+	if state.extension, err = asApplied(state.extension, wanted); err != nil {
+		return result, err
+	}
+	var movingIn bool
+	if state.revisions, movingIn, err = (migrate.Mover{Client: c, OLMNamespace: usualOLMNamespace}).Former(ctx, state.extension, state.revisions); err != nil {
+		return result, err
+	}
+	releases, err := helm.NewReleases(c.config, c, c.systemNamespace(ctx, wanted.Name))
+	if err == nil && len(state.revisions) == 0 && state.extension.Status.LatestRevision > 0 {
+		state.revisions, err = releases.Load(ctx, state.extension)
+	}
+	if err != nil {
+		return result, err
+	}
+	sources, err := c.sourcesFor(ctx, state, images)
+	if err != nil {
+		return result, err
+	}
+
+	facts := extension.Gather(ctx, sources, state.extension, state.revisions)
+	if facts.UnderHelm {
+		facts.Renderer = releases.Renderer(facts.Request)
+	}
+	// What is shown is where the extension goes once nothing holds it back.
+	goal, running := extension.Plan(facts), state.revisions.Running()
+	next, err := revisionFor(ctx, sources.Store, facts, goal)
+	if err != nil {
+		return result, err
+	}
+	result, err = compareObjects(ctx, sources.Store, wanted.Name, running, next)
+	result.Changed = result.Changed || running == nil || revision.ContentOf(running) != revision.ContentOf(next)
+	if pin := state.extension.Spec.Rollout.PinnedRevision; pin != wanted.Spec.Rollout.PinnedRevision {
+		result.Warnings = append(result.Warnings, fmt.Sprintf("the extension is pinned to revision %d; the manifest counts once the pin is cleared", pin))
+	}
+	if goal.Retreat != nil {
+		result.Warnings = append(result.Warnings, "a rollout of this spec missed its deadline and was rolled back; that holds until the bundle or config changes")
+	}
+	if err != nil || !result.Changed {
+		return result, err
+	}
+	for _, hold := range extension.Plan(facts, extension.Gates()...).Holds {
+		if hold.Scope == extension.OnBundle || hold.Scope == extension.OnSpec {
+			result.Faults = append(result.Faults, hold.Message)
+		} else {
+			result.Warnings = append(result.Warnings, hold.Message)
+		}
+	}
+	result.Warnings = slices.Concat(result.Warnings, facts.Warnings, extension.RenderWarnings(next))
+	if movingIn {
+		result.Warnings = append(result.Warnings, "the checks run once its objects have been taken over from OLMv1")
+	} else {
+		c.check(ctx, sources.Store, state, next, &result)
+	}
+	return result, nil
+}
+
+// revisionFor returns the running revision if that meets the goal, and else the one that would be made.
+func revisionFor(ctx context.Context, store *applier.Store, facts extension.Facts, goal extension.Outcome) (*v1.ClusterExtensionRevision, error) {
+	if problem := cmp.Or(facts.Problem, goal.Problem); problem != nil {
+		return nil, problem
+	}
+	// A candidate would be replaced, or be the same as its draft.
+	for _, candidate := range facts.History.Candidates() {
+		facts.History = slices.Clone(facts.History)
+		archived := candidate.DeepCopy()
+		archived.Spec.LifecycleState, facts.History[slices.Index(facts.History, candidate)] = v1.LifecycleStateArchived, archived
+	}
+	facts.Orders = &applier.Orders{Aim: revision.Aim{Wanted: goal.Wanted}}
+	drafts, err := applier.Preview(ctx, store, facts.Request)
+	return cmp.Or(drafts.Newest(), facts.History.Running()), err
+}
+
+// asApplied returns the live extension, which may be nil, with a manifest applied to it.
+// What a command or the controller has set, and the manifest leaves out, outlasts an apply.
+func asApplied(live, wanted *v1.ClusterExtension) (*v1.ClusterExtension, error) {
+	if live == nil {
+		return wanted, nil
+	}
+	if live.Spec.Namespace != wanted.Spec.Namespace {
+		return nil, fmt.Errorf("spec.namespace is %q and cannot change; uninstall the extension first", live.Spec.Namespace)
+	}
+	outlasts := func(field string) bool {
+		return !slices.ContainsFunc(live.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+			applies := entry.Operation == metav1.ManagedFieldsOperationApply || entry.Manager == "kubectl-client-side-apply"
+			return applies && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:`+field+`"`))
+		})
+	}
+	applied := live.DeepCopy()
+	applied.Spec = wanted.Spec
+	rollout, before := &applied.Spec.Rollout, live.Spec.Rollout
+	rollout.Paused = rollout.Paused || before.Paused && outlasts("paused")
+	if rollout.PinnedRevision == 0 && outlasts("pinnedRevision") {
+		rollout.PinnedRevision = before.PinnedRevision
+	}
+	maps.DeleteFunc(applied.Annotations, func(key, _ string) bool { return !outlasts(key) })
+	applied.Annotations = labels.Merge(applied.Annotations, wanted.Annotations)
+	return applied, nil
+}
+
+// sourcesFor reads the cluster as the user. The controller's own settings show only in what it has rendered:
+// in this extension's running revision, or else in the newest of any.
+func (c *cluster) sourcesFor(ctx context.Context, state extensionState, images *registry.Client) (extension.Sources, error) {
+	apis, err := discovery.NewDiscoveryClientForConfig(c.config)
+	if err != nil {
+		return extension.Sources{}, err
+	}
+	example := state.revisions.Running()
+	sources := extension.Sources{
+		Images: directImages{images}, Discovery: apis, CertProvider: render.Builtin,
+		Store: applier.NewStore(c, c.systemNamespace(ctx, state.extension.Name)), Helm: example != nil && extension.IsRelease(example),
+		Catalogs: func(ctx context.Context) ([]catalog.Listed, error) { return c.allCatalogs(ctx) },
+		Extensions: func(ctx context.Context) ([]v1.ClusterExtension, error) {
+			var list v1.ClusterExtensionList
+			err := c.List(ctx, &list)
+			return list.Items, err
+		},
+	}
+	store := sources.Store
+	if example == nil || !revision.HasKey(example) {
+		var all v1.ClusterExtensionRevisionList
+		_ = c.List(ctx, &all) // Without them, the defaults count.
+		slices.SortFunc(all.Items, func(a, b v1.ClusterExtensionRevision) int {
+			return b.CreationTimestamp.Compare(a.CreationTimestamp.Time)
+		})
+		at := slices.IndexFunc(all.Items, func(rev v1.ClusterExtensionRevision) bool { return revision.HasKey(&rev) })
+		if at < 0 {
+			return sources, nil
+		}
+		example = &all.Items[at]
+		store = applier.NewStore(c, c.systemNamespace(ctx, example.Labels[v1.OwnerNameLabel]))
+	}
+	_, provider, _ := strings.Cut(example.Annotations[v1.RendererAnnotation], "/")
+	sources.CertProvider = render.CertProvider(provider)
+	if example.Spec.Key.ProxyHash != "" {
+		manifests, _ := manifestsOf(ctx, store, example) // If they are this extension's, the comparison says why it cannot read them.
+		sources.Proxies.Settings = extension.ProxyOf(example, manifests)
+	}
+	return sources, nil
+}
+
+// directImages waits for the registry, and keeps no answers.
+type directImages struct{ *registry.Client }
+
+func (d directImages) Resolve(ctx context.Context, reference string, _ time.Duration) (string, error) {
+	return d.Client.Resolve(ctx, reference)
+}

@@ -1,0 +1,182 @@
+// Package record goes from an extension's spec to its revisions, and writes the extension's status:
+// Installed, Progressing, Available, Degraded, UpgradeAvailable and the deprecation conditions.
+package record
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier"
+	"github.com/revisor-k8s/revisor/internal/controller/metrics"
+	"github.com/revisor-k8s/revisor/internal/controller/queue"
+	"github.com/revisor-k8s/revisor/internal/extension"
+	"github.com/revisor-k8s/revisor/internal/kube"
+	"github.com/revisor-k8s/revisor/internal/kube/condition"
+	"github.com/revisor-k8s/revisor/internal/migrate"
+	"github.com/revisor-k8s/revisor/internal/proxy"
+	"github.com/revisor-k8s/revisor/internal/registry"
+)
+
+// Reconciler is keyed by extension.
+type Reconciler struct {
+	// Cache is the manager's, and Client goes to the API server.
+	Cache  client.Reader
+	Client client.Client
+	Events queue.Events
+	Waker  *queue.Waker
+	// Sources lacks what each pass fills in: the images, the extensions and the proxy.
+	Sources   extension.Sources
+	Registry  *registry.Client
+	Proxies   *proxy.Provider
+	Applier   applier.Applier
+	Revisions applier.Lister
+	Mover     migrate.Mover
+
+	lifetime context.Context //nolint:containedctx // Pulls outlive the pass that starts them.
+	memory   queue.Memory[memory]
+	// needy holds the names of the extensions that have requirements, and so must hear of what comes and goes.
+	needy sync.Map
+}
+
+type memory struct {
+	// written is the extension's resource version after our last write.
+	written string
+	retry   queue.Retry
+	fetcher *fetcher
+}
+
+// Reconcile implements reconcile.Reconciler.
+func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	ext, known := &v1.ClusterExtension{}, r.memory.Of(request.Name)
+	if known.fetcher == nil {
+		known.fetcher = &fetcher{lifetime: r.lifetime, registry: r.Registry, wake: func() { r.Waker.Wake(request.Name) }, tags: jobs[string]{}, pulls: jobs[pulled]{}}
+	}
+	if err := r.Cache.Get(ctx, request.NamespacedName, ext); err != nil {
+		known.fetcher.sweep()
+		r.memory.Forget(request.Name)
+		return reconcile.Result{}, client.IgnoreNotFound(err)
+	}
+	if kube.IsOlder(ext.ResourceVersion, known.written) {
+		return reconcile.Result{RequeueAfter: queue.Soon / 10}, nil // Our own write is on its way through the watch.
+	}
+	again, err := r.run(ctx, ext, known)
+	known.written = ext.ResourceVersion
+	known.fetcher.sweep()
+	switch {
+	case err == nil || ext.DeletionTimestamp != nil && apierrors.IsNotFound(err):
+		return reconcile.Result{RequeueAfter: again}, nil
+	case errors.Is(err, migrate.ErrPaused):
+		return reconcile.Result{}, r.setStatus(ctx, ext, extension.Interrupted(ext, condition.False(v1.TypeProgressing, v1.ReasonPaused, err.Error())))
+	case known.retry.HasLasted() && ext.DeletionTimestamp == nil:
+		log.FromContext(ctx).Error(err, "Cannot record the extension")
+		_ = r.setStatus(ctx, ext, extension.Interrupted(ext, condition.True(v1.TypeProgressing, v1.ReasonRetrying, err.Error()))) // It may be what fails.
+	}
+	return reconcile.Result{RequeueAfter: known.retry.Next()}, nil
+}
+
+func (r *Reconciler) run(ctx context.Context, ext *v1.ClusterExtension, known *memory) (again time.Duration, err error) {
+	proxies, deleted := r.Proxies.Current(), ext.DeletionTimestamp != nil
+	if !deleted && !proxies.Loaded {
+		return 0, nil
+	}
+	if !deleted {
+		if err := kube.Edit(ctx, r.Client, ext, func() { controllerutil.AddFinalizer(ext, v1.TeardownFinalizer) }); err != nil {
+			return 0, err
+		}
+	}
+	if moving, err := r.moveIn(ctx, ext); moving || err != nil {
+		return 0, err
+	}
+	if deleted {
+		return 0, r.letGo(ctx, ext)
+	}
+	return r.record(ctx, ext, proxies, known)
+}
+
+// moveIn reports whether the extension is still on its way from another installer, so that it has no ordinary pass yet.
+func (r *Reconciler) moveIn(ctx context.Context, ext *v1.ClusterExtension) (bool, error) {
+	revisions, err := r.Revisions(ctx, ext.Name)
+	if err != nil {
+		return false, err
+	}
+	return r.Mover.Move(ctx, ext, revisions)
+}
+
+// letGo hands a deleted extension to the rollout controller. Nothing is recorded after that.
+func (r *Reconciler) letGo(ctx context.Context, ext *v1.ClusterExtension) error {
+	if extension.IsUninstalling(ext) || !controllerutil.ContainsFinalizer(ext, v1.TeardownFinalizer) {
+		return nil
+	}
+	return kube.SetStatus(ctx, r.Client, ext, &ext.Status, extension.Uninstalling(ext, nil))
+}
+
+// record is the ordinary pass.
+func (r *Reconciler) record(ctx context.Context, ext *v1.ClusterExtension, proxies proxy.State, known *memory) (time.Duration, error) {
+	history, err := r.Applier.History(ctx, ext)
+	if err != nil {
+		return 0, err
+	}
+	sources := r.Sources
+	sources.Images, sources.Extensions, sources.Proxies = known.fetcher, r.extensionsFor(ext.Name), proxies
+	sources.Proxies.Settings = proxies.Settings.WithHostRoots()
+
+	facts := extension.Gather(ctx, sources, ext, history)
+	plan := extension.Plan(facts, extension.Gates()...)
+	facts.Orders = &plan.Orders
+	applied, err := r.Applier.Apply(ctx, facts.Request)
+	for _, rev := range applied.Created {
+		metrics.RevisionCreated(rev)
+		r.Events.Normal(ext, rev, "RevisionCreated", "Created revision %d: %s", rev.Spec.Revision, rev.Annotations[v1.ChangeCauseAnnotation])
+	}
+	if kube.IsRace(err) && !known.retry.HasLasted() {
+		return 0, err
+	}
+	facts.Problem = cmp.Or(err, facts.Problem)
+	if err := r.setStatus(ctx, ext, extension.Status(facts, plan, applied)); err != nil {
+		return 0, err
+	}
+	if installed := extension.BundleOf(applied.History.Installed()); installed != nil {
+		note := func() { metav1.SetMetaDataAnnotation(&ext.ObjectMeta, v1.InstalledBundleAnnotation, installed.Note()) }
+		if err := kube.Edit(ctx, r.Client, ext, note); err != nil {
+			return 0, err
+		}
+	}
+	if extension.MayPass(cmp.Or(facts.Problem, applied.Problem)) || plan.Hold(extension.OnBundle) != nil {
+		return queue.Soonest(applied.Again, known.retry.Next()), nil
+	}
+	known.retry = queue.Retry{}
+	return applied.Again, nil
+}
+
+// setStatus tells in an Event of a new Progressing, and of Degraded when it turns True for a cause of its own.
+func (r *Reconciler) setStatus(ctx context.Context, ext *v1.ClusterExtension, status v1.ClusterExtensionStatus) error {
+	before := ext.Status.Conditions
+	if err := kube.SetStatus(ctx, r.Client, ext, &ext.Status, status); err != nil {
+		return err
+	}
+	progress, old := condition.Of(status.Conditions, v1.TypeProgressing), condition.Of(before, v1.TypeProgressing)
+	switch {
+	case progress.Reason == v1.ReasonRollingOut: // RevisionCreated has announced it.
+	case old.Reason == progress.Reason && old.Message == progress.Message:
+	case extension.NeedsAttention(progress):
+		r.Events.Warning(ext, nil, progress.Reason, "%s", progress.Message)
+	default:
+		r.Events.Normal(ext, nil, progress.Reason, "%s", progress.Message)
+	}
+	if !extension.NeedsAttention(progress) && meta.IsStatusConditionTrue(status.Conditions, v1.TypeDegraded) && !meta.IsStatusConditionTrue(before, v1.TypeDegraded) {
+		r.Events.Warning(ext, nil, v1.TypeDegraded, "%s", condition.Of(status.Conditions, v1.TypeDegraded).Message)
+	}
+	return nil
+}

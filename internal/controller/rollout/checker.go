@@ -1,0 +1,148 @@
+package rollout
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	engine "github.com/revisor-k8s/revisor/applier/rollout"
+	"github.com/revisor-k8s/revisor/internal/controller/queue"
+	"github.com/revisor-k8s/revisor/internal/kube/condition"
+	"github.com/revisor-k8s/revisor/revision"
+)
+
+const (
+	// Checks that take slowCheck show in status, and let older revisions have their turn.
+	slowCheck    = 10 * time.Second
+	checkTimeout = 10 * time.Minute
+)
+
+var errSlowCheck = errors.New("the checks are still running; a webhook may hang, or a CRD may have many objects")
+
+// checker gives each new revision its verdict. It is keyed by revision.
+type checker struct {
+	Options
+	waker  queue.Waker
+	memory queue.Memory[attempts]
+}
+
+// attempts paces the checks that failed, and those that came to no verdict.
+type attempts struct{ failed, undecided queue.Retry }
+
+func (c *checker) setup(mgr manager.Manager) error {
+	candidates := func(ctx context.Context, extension string, below int64) (requests []reconcile.Request) {
+		history, _ := c.Revisions(ctx, extension) // This fails only before the controller has started.
+		for _, rev := range history.Candidates() {
+			if rev.Spec.Revision < below {
+				requests = append(requests, queue.Request(rev.Name))
+			}
+		}
+		return requests
+	}
+	verdict := func(rev *v1.ClusterExtensionRevision) metav1.ConditionStatus {
+		return condition.Of(rev.Status.Conditions, v1.TypeValidated).Status
+	}
+	return builder.ControllerManagedBy(mgr).Named("checks").WithOptions(queue.Options()).
+		For(&v1.ClusterExtensionRevision{}, queue.Updates(func(before, after *v1.ClusterExtensionRevision) bool {
+			return before.Generation != after.Generation || verdict(before) != "" && verdict(after) == ""
+		})).
+		Watches(&v1.ClusterExtensionRevision{}, handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, object client.Object) []reconcile.Request {
+			newer, _ := object.(*v1.ClusterExtensionRevision)
+			return candidates(ctx, newer.Labels[v1.OwnerNameLabel], newer.Spec.Revision)
+		}), queue.Updates(func(before, after *v1.ClusterExtensionRevision) bool {
+			return before.Generation != after.Generation || verdict(before) != verdict(after)
+		})).
+		Watches(&v1.ClusterExtension{}, handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, ext client.Object) []reconcile.Request {
+			return candidates(ctx, ext.GetName(), math.MaxInt64)
+		}), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		WatchesRawSource(c.waker.Source()).
+		Complete(c)
+}
+
+// subject is a revision whose turn it is to be checked.
+type subject struct {
+	ext            *v1.ClusterExtension
+	rev, installed *v1.ClusterExtensionRevision
+}
+
+// due returns nil unless the revision is active above the running one, and all newer ones have had their turn.
+func (c *checker) due(ctx context.Context, name client.ObjectKey) *subject {
+	s := &subject{ext: &v1.ClusterExtension{}, rev: &v1.ClusterExtensionRevision{}}
+	// Only what does not exist is missing from a cache.
+	if c.Cache.Get(ctx, name, s.rev) != nil || revision.IsArchived(s.rev) || revision.HasSucceeded(s.rev) ||
+		c.Cache.Get(ctx, client.ObjectKey{Name: s.rev.Labels[v1.OwnerNameLabel]}, s.ext) != nil || s.ext.DeletionTimestamp != nil || s.ext.Spec.Rollout.Paused {
+		return nil
+	}
+	history, _ := c.Revisions(ctx, s.ext.Name)
+	for _, rev := range slices.Backward(history.Candidates()) {
+		switch {
+		case revision.IsPending(rev) || !revision.HasKey(rev):
+		case rev.Name == name.Name:
+			s.rev, s.installed = rev, history.Installed()
+			return s
+		case meta.FindStatusCondition(rev.Status.Conditions, v1.TypeValidated) == nil:
+			return nil
+		}
+	}
+	return nil
+}
+
+func (c *checker) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	s := c.due(ctx, request.NamespacedName)
+	if s == nil {
+		c.memory.Forget(request.Name)
+		return reconcile.Result{}, nil
+	}
+	tried := c.memory.Of(request.Name)
+	findings, err := c.check(ctx, s)
+	if err == nil {
+		// This write comes before the first to any object. It fails if the revision was archived meanwhile.
+		err = c.setStatus(ctx, s.rev, checkedStatus(s.rev, findings, time.Now()))
+	}
+	switch {
+	case err == nil && len(findings.Faults) == 0:
+		c.memory.Forget(request.Name)
+		return reconcile.Result{}, nil
+	case err == nil:
+		tried.undecided = queue.Retry{}
+		return reconcile.Result{RequeueAfter: tried.failed.Next()}, nil
+	case tried.undecided.HasLasted() && c.setStatus(ctx, s.rev, uncheckedStatus(s.rev, err, time.Now())) != nil:
+		c.Events.Warning(s.ext, s.rev, v1.ReasonRetrying, "%v", err)
+	}
+	return reconcile.Result{RequeueAfter: tried.undecided.Next()}, nil
+}
+
+// check runs the checks. If they are slow it says so, and it ends them when the revision is no longer due.
+func (c *checker) check(ctx context.Context, s *subject) (findings engine.Findings, err error) {
+	checking, stop := context.WithTimeout(ctx, checkTimeout)
+	defer stop()
+	done, unchanging := make(chan struct{}), s.rev.DeepCopy()
+	go func() {
+		defer close(done)
+		findings, err = c.Engine.CheckUpgrade(checking, s.ext, unchanging, s.installed)
+	}()
+	for {
+		select {
+		case <-done:
+			return findings, err
+		case <-time.After(slowCheck):
+			if c.due(ctx, client.ObjectKeyFromObject(s.rev)) == nil {
+				stop()
+			} else if meta.FindStatusCondition(s.rev.Status.Conditions, v1.TypeValidated) == nil {
+				_ = c.setStatus(ctx, s.rev, uncheckedStatus(s.rev, errSlowCheck, time.Now())) // The verdict follows anyway.
+			}
+		}
+	}
+}

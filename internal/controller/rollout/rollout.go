@@ -1,0 +1,161 @@
+// Package rollout goes from revisions to objects. One reconciler checks each new revision, and another enforces the
+// running one, so that a check which hangs delays no repair. They write the revisions' status: Validated, Progressing,
+// Available, Degraded and Succeeded.
+package rollout
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier"
+	engine "github.com/revisor-k8s/revisor/applier/rollout"
+	"github.com/revisor-k8s/revisor/internal/controller/metrics"
+	"github.com/revisor-k8s/revisor/internal/controller/queue"
+	"github.com/revisor-k8s/revisor/internal/extension"
+	"github.com/revisor-k8s/revisor/internal/helm"
+	"github.com/revisor-k8s/revisor/internal/kube"
+	"github.com/revisor-k8s/revisor/internal/kube/condition"
+	"github.com/revisor-k8s/revisor/revision"
+)
+
+// Options are what the reconcilers work with.
+type Options struct {
+	// Cache is the manager's, and Client goes to the API server.
+	Cache     client.Reader
+	Client    client.Client
+	Events    queue.Events
+	Engine    *engine.Engine
+	Revisions applier.Lister
+	// Applier removes an uninstalled extension's record. Releases is nil unless that may be a Helm release.
+	Applier  applier.Applier
+	Releases *helm.Releases
+}
+
+// Setup adds both controllers to mgr. waker is for the one that enforces.
+func Setup(mgr manager.Manager, options Options, waker *queue.Waker) error {
+	checks := &checker{Options: options}
+	if err := checks.setup(mgr); err != nil {
+		return err
+	}
+	return builder.ControllerManagedBy(mgr).Named("rollout").WithOptions(queue.Options()).
+		For(&v1.ClusterExtension{}, queue.Updates(func(before, after *v1.ClusterExtension) bool {
+			return before.Generation != after.Generation || extension.IsUninstalling(before) != extension.IsUninstalling(after)
+		})).
+		Watches(&v1.ClusterExtensionRevision{}, queue.Owner(), queue.Updates(func(before, after *v1.ClusterExtensionRevision) bool {
+			// A failure's text can differ each time, and must not cut its backoff short.
+			return before.Generation != after.Generation || !maps.Equal(before.Annotations, after.Annotations) ||
+				!condition.SameState(before.Status.Conditions, after.Status.Conditions)
+		})).
+		WatchesRawSource(waker.Source()).
+		Complete(&reconciler{Options: options, recheck: checks.waker.WakeFirst})
+}
+
+// reconciler enforces. It is keyed by extension.
+type reconciler struct {
+	Options
+	recheck func(name string)
+	memory  queue.Memory[memory]
+}
+
+type memory struct {
+	progress
+	// written is the resource versions of the revisions as the last pass left them.
+	written map[types.UID]string
+	// failure is why the last pass ended early.
+	failure  error
+	failures queue.Retry
+	// uninstalling is the extension whose uninstall has begun. keepRecord is true if nothing else is to be deleted.
+	uninstalling types.UID
+	keepRecord   bool
+}
+
+func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	ext := &v1.ClusterExtension{}
+	if err := r.Cache.Get(ctx, request.NamespacedName, ext); err != nil {
+		r.Engine.Forget(request.Name)
+		r.memory.Forget(request.Name)
+		metrics.Forget(request.Name)
+		return reconcile.Result{}, client.IgnoreNotFound(err)
+	}
+	known, step := r.memory.Of(ext.Name), r.rollOut
+	if ext.DeletionTimestamp != nil {
+		step = r.uninstall
+	}
+	again, err := step(ctx, ext, known)
+	if known.failure = nil; err == nil {
+		known.failures = queue.Retry{}
+		return reconcile.Result{RequeueAfter: again}, nil
+	}
+	if known.failures.HasLasted() {
+		known.failure = err
+		log.FromContext(ctx).Error(err, "Cannot roll out the extension")
+		r.Events.Warning(ext, nil, v1.ReasonRetrying, "%v", err) // Status may be what cannot be written.
+	}
+	return reconcile.Result{RequeueAfter: known.failures.Next()}, nil
+}
+
+func (r *reconciler) rollOut(ctx context.Context, ext *v1.ClusterExtension, known *memory) (time.Duration, error) {
+	history, err := r.Revisions(ctx, ext.Name)
+	if err != nil {
+		return 0, err
+	}
+	if slices.ContainsFunc(history, func(rev *v1.ClusterExtensionRevision) bool {
+		return kube.IsOlder(rev.ResourceVersion, known.written[rev.UID])
+	}) {
+		return queue.Soon / 10, nil // Our own write is on its way through the watch.
+	}
+	defer func() {
+		known.written = map[types.UID]string{}
+		for _, rev := range history {
+			known.written[rev.UID] = rev.ResourceVersion
+		}
+	}()
+	p := &pass{Options: r.Options, ext: ext, history: history, progress: &known.progress, failure: known.failure, setStatus: r.setStatus}
+	for _, candidate := range history.Candidates() {
+		p.obstacles = append(p.obstacles, obstaclesOf(candidate)...)
+	}
+	report, err := p.run(ctx)
+	if err != nil || ext.Spec.Rollout.Paused {
+		return p.again, err
+	}
+	if report.ObstacleGone {
+		for _, candidate := range history.Candidates() {
+			r.recheck(candidate.Name)
+		}
+	}
+	return p.again, r.retire(ctx, history, isFinished(report))
+}
+
+// retire archives what the running revision has replaced, and gives a status to the revisions that are not enforced.
+func (r *reconciler) retire(ctx context.Context, history revision.History, finished bool) error {
+	running, superseded := history.Running(), revision.Superseded(history)
+	for _, rev := range history {
+		var err error
+		if slices.Contains(superseded, rev) || finished && !revision.IsArchived(rev) && rev.Spec.Revision < running.Spec.Revision {
+			err = applier.Archive(ctx, r.Client, rev)
+		}
+		if err == nil && revision.IsArchived(rev) {
+			err = r.setStatus(ctx, rev, archivedStatus(rev))
+		} else if err == nil && revision.IsPending(rev) {
+			err = r.setStatus(ctx, rev, pendingStatus(rev))
+		}
+		if client.IgnoreNotFound(err) != nil { // Retention may have got there first.
+			return err
+		}
+	}
+	return nil
+}
+
+func (o Options) setStatus(ctx context.Context, rev *v1.ClusterExtensionRevision, status revisionStatus) error {
+	return kube.SetStatus(ctx, o.Client, rev, &rev.Status, status)
+}

@@ -1,0 +1,199 @@
+package rollout
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	engine "github.com/revisor-k8s/revisor/applier/rollout"
+	"github.com/revisor-k8s/revisor/internal/extension"
+	"github.com/revisor-k8s/revisor/internal/kube/condition"
+	"github.com/revisor-k8s/revisor/revision"
+)
+
+// The functions here return a revision's next status, and leave the revision as it is.
+
+type revisionStatus = v1.ClusterExtensionRevisionStatus
+
+func withConditions(rev *v1.ClusterExtensionRevision, conditions ...metav1.Condition) revisionStatus {
+	status := *rev.Status.DeepCopy()
+	status.Conditions = condition.With(status.Conditions, rev.Generation, conditions...)
+	return status
+}
+
+func pendingStatus(rev *v1.ClusterExtensionRevision) revisionStatus {
+	return withConditions(rev, extension.AwaitingApproval(rev), condition.False(v1.TypeAvailable, v1.ReasonAwaitingApproval, "nothing is applied before approval"))
+}
+
+func pausedStatus(rev *v1.ClusterExtensionRevision) revisionStatus {
+	return withConditions(rev, condition.False(v1.TypeProgressing, v1.ReasonPaused, "the extension is paused"))
+}
+
+// archivedStatus keeps the last word on a revision that never succeeded, which is the cause of its failure.
+func archivedStatus(rev *v1.ClusterExtensionRevision) revisionStatus {
+	const archived = "the revision is archived"
+	progress := condition.Of(rev.Status.Conditions, v1.TypeProgressing)
+	message := archived
+	if progress.Reason == v1.ReasonArchived {
+		message = progress.Message
+	} else if progress.Message != "" && !revision.HasSucceeded(rev) {
+		message += ", and never succeeded: " + progress.Message
+	}
+	conditions := []metav1.Condition{condition.False(v1.TypeProgressing, v1.ReasonArchived, message), condition.False(v1.TypeAvailable, v1.ReasonArchived, archived)}
+	if revision.HasSucceeded(rev) && !meta.IsStatusConditionTrue(rev.Status.Conditions, v1.TypeSucceeded) {
+		conditions = append(conditions, succeeded())
+	}
+	status := revisionStatus{Conditions: withConditions(rev, conditions...).Conditions}
+	meta.RemoveStatusCondition(&status.Conditions, v1.TypeDegraded)
+	return status
+}
+
+func succeeded() metav1.Condition {
+	return condition.True(v1.TypeSucceeded, v1.ReasonSucceeded, "every phase completed")
+}
+
+func checkedStatus(rev *v1.ClusterExtensionRevision, findings engine.Findings, now time.Time) revisionStatus {
+	var status revisionStatus
+	if len(findings.Faults) > 0 {
+		faults := condition.Summarize(findings.Faults)
+		status = withConditions(rev,
+			condition.False(v1.TypeValidated, v1.ReasonChecksFailed, faults),
+			condition.False(v1.TypeAvailable, v1.ReasonChecksFailed, "nothing is applied before the checks pass"),
+			againstDeadline(rev, condition.True(v1.TypeProgressing, v1.ReasonRetrying, extension.Describe(rev)+" fails its checks: "+faults), now))
+	} else {
+		status = withConditions(rev,
+			condition.True(v1.TypeValidated, v1.ReasonChecksPassed, "the checks passed"),
+			condition.False(v1.TypeAvailable, v1.ReasonRollingOut, extension.Starting(rev).Message),
+			extension.Starting(rev))
+	}
+	status.Held, status.CheckWarnings, status.Phases = findings.Held, condition.Abridge(findings.Warnings), nil
+	for _, phase := range rev.Spec.Phases {
+		waiting := v1.PhaseStatus{Name: phase.Name, State: v1.PhaseWaiting}
+		for _, obstacle := range findings.Obstacles {
+			if revision.TraitsOf(obstacle.GroupKind()).Phase == phase.Name {
+				waiting.Unready = append(waiting.Unready, v1.ObjectStatus{ObjectIdentity: obstacle, Message: "must be deleted to make way"})
+			}
+		}
+		status.Phases = append(status.Phases, waiting)
+	}
+	return status
+}
+
+// obstaclesOf reads back from checkedStatus the objects that the user has been told to delete.
+func obstaclesOf(rev *v1.ClusterExtensionRevision) (obstacles []v1.ObjectIdentity) {
+	for _, phase := range rev.Status.Phases {
+		for _, unready := range phase.Unready {
+			obstacles = append(obstacles, unready.ObjectIdentity)
+		}
+	}
+	return obstacles
+}
+
+// uncheckedStatus is that of a revision whose checks have come to no verdict for a while.
+func uncheckedStatus(rev *v1.ClusterExtensionRevision, cause error, now time.Time) revisionStatus {
+	status := withConditions(rev,
+		condition.Unknown(v1.TypeValidated, v1.ReasonRetrying, cause.Error()),
+		condition.False(v1.TypeAvailable, v1.ReasonRetrying, "nothing is applied before the checks pass"),
+		againstDeadline(rev, condition.True(v1.TypeProgressing, v1.ReasonRetrying, extension.Describe(rev)+" cannot be checked yet: "+cause.Error()), now))
+	status.Phases = nil
+	return status
+}
+
+// stalledStatus is that of a running revision whose passes have failed for a while.
+func stalledStatus(rev *v1.ClusterExtensionRevision, cause error, now time.Time) revisionStatus {
+	if revision.HasSucceeded(rev) {
+		return withConditions(rev, condition.True(v1.TypeDegraded, v1.ReasonRetrying, cause.Error()))
+	}
+	return withConditions(rev, againstDeadline(rev, condition.True(v1.TypeProgressing, v1.ReasonRetrying, extension.Describe(rev)+": "+cause.Error()), now))
+}
+
+// enforcedStatus is that of the running revision.
+func enforcedStatus(rev *v1.ClusterExtensionRevision, report engine.Report, now time.Time) revisionStatus {
+	holdUps := holdUpsOf(report)
+	var conditions []metav1.Condition
+	if report.Complete || revision.HasSucceeded(rev) {
+		degraded := condition.False(v1.TypeDegraded, v1.ReasonAsExpected, "")
+		if report.Failed {
+			degraded = condition.True(v1.TypeDegraded, v1.ReasonRetrying, holdUps)
+		} else if !report.Complete {
+			degraded = condition.True(v1.TypeDegraded, v1.ReasonProbeFailure, holdUps)
+		}
+		conditions = []metav1.Condition{
+			condition.True(v1.TypeProgressing, v1.ReasonSucceeded, extension.Describe(rev)+" has rolled out"), availability(report), degraded, succeeded(),
+		}
+	} else {
+		reason := v1.ReasonRollingOut
+		if report.Failed {
+			reason = v1.ReasonRetrying
+		}
+		conditions = []metav1.Condition{
+			againstDeadline(rev, condition.True(v1.TypeProgressing, reason, extension.Starting(rev).Message+": "+holdUps), now),
+			condition.False(v1.TypeAvailable, v1.ReasonProbeFailure, holdUps),
+		}
+	}
+	status := withConditions(rev, conditions...)
+	status.Phases = slices.Clone(report.Phases)
+	for i := range status.Phases {
+		unready := slices.Clone(status.Phases[i].Unready[:min(len(status.Phases[i].Unready), condition.MaxLines)])
+		for j := range unready {
+			unready[j].Message = condition.Clip(unready[j].Message, condition.MaxMessage)
+		}
+		status.Phases[i].Unready = unready
+	}
+	status.Warnings = condition.Abridge(report.Warnings)
+	return status
+}
+
+// inspectedStatus is that of an installed revision which is not being enforced: it is paused, or a newer one is rolling out.
+func inspectedStatus(rev *v1.ClusterExtensionRevision, report engine.Report) revisionStatus {
+	return withConditions(rev, availability(report))
+}
+
+func availability(report engine.Report) metav1.Condition {
+	switch {
+	case report.Complete:
+		return condition.True(v1.TypeAvailable, v1.ReasonProbesSucceeded, "every object is ready")
+	case report.Serving:
+		return condition.True(v1.TypeAvailable, v1.ReasonProbesSucceeded, "every workload has an available replica")
+	default:
+		return condition.False(v1.TypeAvailable, v1.ReasonProbeFailure, holdUpsOf(report))
+	}
+}
+
+func holdUpsOf(report engine.Report) string {
+	var lines []string
+	for _, phase := range report.Phases {
+		lines = append(lines, condition.Lines(phase.Unready)...)
+	}
+	return condition.Summarize(lines)
+}
+
+// deadlineOf returns when a revision's time is up. The clock starts when it may go ahead, so an approval
+// or a pause uses none of it, and starts again when its checks pass. It is zero if there is no deadline.
+func deadlineOf(rev *v1.ClusterExtensionRevision) time.Time {
+	progressing := meta.FindStatusCondition(rev.Status.Conditions, v1.TypeProgressing)
+	validated := meta.FindStatusCondition(rev.Status.Conditions, v1.TypeValidated)
+	if rev.Spec.ProgressDeadlineMinutes == 0 || revision.HasSucceeded(rev) || validated == nil || progressing == nil || progressing.Status != metav1.ConditionTrue {
+		return time.Time{}
+	}
+	start := progressing.LastTransitionTime.Time
+	if validated.LastTransitionTime.After(start) {
+		start = validated.LastTransitionTime.Time
+	}
+	return start.Add(time.Duration(rev.Spec.ProgressDeadlineMinutes) * time.Minute)
+}
+
+// againstDeadline turns Progressing False once the deadline has passed. A new deadline starts a new clock.
+func againstDeadline(rev *v1.ClusterExtensionRevision, progressing metav1.Condition, now time.Time) metav1.Condition {
+	old := meta.FindStatusCondition(rev.Status.Conditions, v1.TypeProgressing)
+	wasExceeded := old != nil && old.Reason == v1.ReasonProgressDeadlineExceeded && old.ObservedGeneration == rev.Generation
+	if deadline := deadlineOf(rev); !wasExceeded && (deadline.IsZero() || now.Before(deadline)) {
+		return progressing
+	}
+	return condition.False(v1.TypeProgressing, v1.ReasonProgressDeadlineExceeded,
+		fmt.Sprintf("past the deadline of %d min, %s", rev.Spec.ProgressDeadlineMinutes, progressing.Message))
+}

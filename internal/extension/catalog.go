@@ -1,0 +1,222 @@
+package extension
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/catalog"
+	"github.com/revisor-k8s/revisor/internal/kube/condition"
+	"github.com/revisor-k8s/revisor/revision"
+)
+
+// resolution is the bundle that an extension's source leads to.
+type resolution struct {
+	Bundle Bundle
+	// Rollback is true when Bundle was picked from Known.Ran, against the upgrade graph.
+	Rollback bool
+	// Conditions are for the extension's status: the deprecation ones and UpgradeAvailable.
+	Conditions []metav1.Condition
+	Warnings   []string
+}
+
+// choose picks an extension's bundle from the catalogs, or from its history where they have no say. It does not look at dependencies.
+func choose(filter *v1.CatalogFilter, catalogs []catalog.Listed, known Known) (resolution, error) {
+	unresolved := resolution{Conditions: unknownConditions(known)}
+	// Counting from what has rolled out, not from what is rolling out, is what makes each hop wait for the one before.
+	query, selector, err := catalog.QueryFor(filter, entryOf(known.Installed, filter.PackageName))
+	if err != nil {
+		return unresolved, err
+	}
+	selection := selector.Select(catalogs)
+	// The graph goes by the catalog's name and version for a bundle, which need not be the bundle's own.
+	listed := func(bundle *Bundle) *catalog.Bundle {
+		if bundle == nil {
+			return nil
+		}
+		return cmp.Or(entryIn(packageIn(catalogs, bundle.Catalog, query.Package), bundle), entryOf(bundle, query.Package))
+	}
+	query.Installed = listed(known.Installed)
+	// fromHistory keeps the catalog's word on deprecations and upgrades, where it can still be had.
+	fromHistory := func(bundle Bundle) resolution {
+		d := unresolved
+		d.Bundle = bundle
+		if pkg := packageIn(catalogs, bundle.Catalog, query.Package); pkg != nil {
+			d.Conditions = conditionsFor(pkg, listed(&bundle), query)
+		}
+		return d
+	}
+
+	if bundle := rollbackTarget(query.Range, known, listed); bundle != nil {
+		d := fromHistory(*bundle)
+		d.Rollback = true
+		return d, nil
+	}
+
+	current := cmp.Or(known.Latest, known.Installed)
+	entry := listed(current)
+	if entry != nil {
+		if lost := lostOrigin(current.Catalog, catalogs, selector); lost != "" {
+			for _, bundle := range []*Bundle{current, known.Installed} {
+				if stays := listed(bundle); stays != nil && query.Range.Holds(stays.Version) {
+					d := fromHistory(*bundle)
+					d.Warnings = []string{fmt.Sprintf("%s gets no updates: %s", query.Package, lost)}
+					return d, nil
+				}
+			}
+			return unresolved, fmt.Errorf("cannot look for version %q: %s", query.Range, lost)
+		}
+	}
+
+	choice, err := selection.Resolve(query)
+	switch {
+	case err == nil:
+		return resolution{
+			Bundle: Bundle{
+				Reference: choice.Bundle.Image, Catalog: choice.Catalog,
+				Package: query.Package, Name: choice.Bundle.Name, Version: choice.Bundle.Version.String(),
+			},
+			Conditions: conditionsFor(choice.Package, choice.Bundle, query),
+		}, nil
+	case entry != nil && query.Range.Names(entry.Version):
+		// It runs what was asked for. That a catalog has dropped the version since is no failure.
+		d := fromHistory(*current)
+		d.Warnings = []string{fmt.Sprintf("%s stays at %s: %v", query.Package, current.Version, err)}
+		return d, nil
+	}
+	return unresolved, err
+}
+
+// entryOf places a bundle from the history in a package's graph. It is nil for a bundle of another package.
+func entryOf(bundle *Bundle, pkg string) *catalog.Bundle {
+	if bundle == nil || bundle.Package != pkg {
+		return nil
+	}
+	version, err := catalog.ParseVersion(bundle.Version)
+	if err != nil {
+		return nil
+	}
+	return &catalog.Bundle{Name: bundle.Name, Version: version}
+}
+
+// entryIn finds a bundle in a package, which may be nil: among the entries with its image, the one with its name, else the oldest.
+func entryIn(pkg *catalog.Package, bundle *Bundle) (found *catalog.Bundle) {
+	if pkg == nil {
+		return nil
+	}
+	for i := range pkg.Bundles {
+		if entry := &pkg.Bundles[i]; entry.Image == bundle.Reference && (found == nil || found.Name != bundle.Name) {
+			found = entry
+		}
+	}
+	return found
+}
+
+// rollbackTarget returns the bundle that once ran at exactly the version asked for, unless the extension is at rest there.
+func rollbackTarget(asked catalog.Range, known Known, listed func(*Bundle) *catalog.Bundle) *Bundle {
+	named := func(bundle *Bundle) bool {
+		entry := listed(bundle)
+		return entry != nil && asked.Names(entry.Version)
+	}
+	if named(known.Installed) && (known.Latest == nil || named(known.Latest)) {
+		return nil
+	}
+	for i := range known.Ran {
+		if named(&known.Ran[i]) {
+			return &known.Ran[i]
+		}
+	}
+	return nil
+}
+
+// lostOrigin explains why an extension may not be resolved: its catalog has gone, and its
+// selector has not been pointed elsewhere. Another catalog's package of the same name may be anybody's.
+func lostOrigin(origin string, catalogs []catalog.Listed, selector catalog.Selector) string {
+	if origin == "" || selector.ExcludesName(origin) {
+		return ""
+	}
+	state := "is gone"
+	if at := slices.IndexFunc(catalogs, func(c catalog.Listed) bool { return c.Name == origin }); at >= 0 {
+		if c := catalogs[at].ClusterCatalog; catalog.Enabled(c) || !selector.Matches(c) {
+			return ""
+		}
+		state = "is unavailable"
+	}
+	return fmt.Sprintf("its catalog %q %s; bring that back, or name another in spec.source.catalog.selector by the label %s", origin, state, v1.CatalogNameLabel)
+}
+
+func packageIn(catalogs []catalog.Listed, catalogName, pkg string) *catalog.Package {
+	for _, c := range catalogs {
+		if c.Name == catalogName && c.Index != nil {
+			return c.Index.Packages[pkg]
+		}
+	}
+	return nil
+}
+
+func conditionsFor(pkg *catalog.Package, chosen *catalog.Bundle, query catalog.Query) []metav1.Condition {
+	var installed string
+	if query.Installed != nil {
+		installed = query.Installed.Name
+	}
+	found := pkg.Deprecations(query.Channels, installed)
+	all := slices.DeleteFunc([]string{found.Package, found.Channels, found.Bundle}, func(message string) bool { return message == "" })
+	bundle := deprecation(v1.TypeBundleDeprecated, found.Bundle)
+	if query.Installed == nil {
+		bundle = noBundle()
+	}
+	upgrade := condition.False(v1.TypeUpgradeAvailable, v1.ReasonUpToDate, "no newer version is held back")
+	if held := pkg.HeldBack(chosen, query); held != nil {
+		upgrade = condition.True(v1.TypeUpgradeAvailable, v1.ReasonOutsideVersionRange,
+			fmt.Sprintf("%s is available, but spec.source.catalog.version is %q", held.Version, query.Range))
+	}
+	return []metav1.Condition{
+		deprecation(v1.TypeDeprecated, strings.Join(all, "\n")),
+		deprecation(v1.TypePackageDeprecated, found.Package),
+		deprecation(v1.TypeChannelDeprecated, found.Channels),
+		bundle, upgrade,
+	}
+}
+
+func deprecation(conditionType, message string) metav1.Condition {
+	if message == "" {
+		return condition.False(conditionType, v1.ReasonNotDeprecated, "not deprecated")
+	}
+	return condition.True(conditionType, v1.ReasonDeprecated, message)
+}
+
+func noBundle() metav1.Condition {
+	return condition.Unknown(v1.TypeBundleDeprecated, v1.ReasonAbsent, "no bundle is installed")
+}
+
+func unknownConditions(known Known) []metav1.Condition {
+	const message = "the package was not resolved in a catalog"
+	unknown := func(conditionType string) metav1.Condition {
+		return condition.Unknown(conditionType, v1.ReasonDeprecationStatusUnknown, message)
+	}
+	bundle := unknown(v1.TypeBundleDeprecated)
+	if known.Installed == nil {
+		bundle = noBundle()
+	}
+	return []metav1.Condition{
+		unknown(v1.TypeDeprecated), unknown(v1.TypePackageDeprecated), unknown(v1.TypeChannelDeprecated), bundle,
+		condition.Unknown(v1.TypeUpgradeAvailable, v1.ReasonUnresolved, message),
+	}
+}
+
+// kept returns the bundle that an extension must run until it has moved in, whatever its catalogs offer.
+// It is nil after that, and when the spec rules that bundle out, which is also the way out if it cannot be run.
+func kept(filter *v1.CatalogFilter, history revision.History) *Bundle {
+	// An upgrade that was under way has changed objects already, so it is finished and not undone.
+	former := BundleOf(history.Last(func(rev *v1.ClusterExtensionRevision) bool { return !revision.HasKey(rev) }))
+	moved := slices.ContainsFunc(history, func(rev *v1.ClusterExtensionRevision) bool { return revision.HasKey(rev) && revision.HasSucceeded(rev) })
+	entry := entryOf(former, filter.PackageName)
+	if allowed, err := catalog.ParseRange(filter.Version); err != nil || entry == nil || moved || former.Reference == "" || !allowed.Holds(entry.Version) {
+		return nil
+	}
+	return former
+}

@@ -1,0 +1,113 @@
+package extension
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/bundle"
+	"github.com/revisor-k8s/revisor/internal/catalog"
+	"github.com/revisor-k8s/revisor/internal/kube/condition"
+	"github.com/revisor-k8s/revisor/revision"
+)
+
+// dependencies holds a catalog's bundle until the cluster has what it needs.
+func dependencies(facts Facts, aim revision.Aim) *Hold {
+	if len(facts.Missing) == 0 || aim.Wanted == nil || aim.Imposed {
+		return nil
+	}
+	pkg := facts.Extension.Spec.Source.Catalog.PackageName
+	needs := fmt.Sprintf("%s %s needs %s", pkg, facts.Version, strings.Join(facts.Missing, ", "))
+	return &Hold{
+		Scope: OnBundle, Reason: v1.ReasonRetrying, Offer: condition.True(v1.TypeUpgradeAvailable, v1.ReasonMissingDependencies, needs),
+		Message: fmt.Sprintf(`waiting for dependencies: %s; install or upgrade them; "revisor install %s --name %s --with-dependencies" adds those that are absent`,
+			needs, pkg, facts.Extension.Name),
+	}
+}
+
+// missing returns what a member lacks. With ringsGo, it lacks nothing if it only waits for others that wait for it.
+func (g *gatherer) missing(ctx context.Context, member catalog.Member, ringsGo bool) ([]string, error) {
+	if len(member.Bundle.Requires) == 0 {
+		return nil, nil
+	}
+	extensions, err := g.Extensions(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("checking dependencies: %w", err)
+	}
+	cluster := catalog.Cluster{Installed: InstalledBy(extensions), Serves: func(api catalog.API) bool {
+		list, failure := g.Discovery.ServerResourcesForGroupVersion(schema.GroupVersion{Group: api.Group, Version: api.Version}.String())
+		if failure != nil && !apierrors.IsNotFound(failure) {
+			err = fmt.Errorf("checking the dependency on %s: %w", api, failure)
+		}
+		return failure == nil && slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Kind == api.Kind })
+	}}
+	missing := cluster.Missing(member)
+	if len(missing) > 0 && ringsGo && cluster.Deadlocked(member, g.upcoming(ctx, extensions)) {
+		missing = nil
+	}
+	return missing, err
+}
+
+// upcoming returns the bundles that other extensions are on their way to.
+func (g *gatherer) upcoming(ctx context.Context, extensions []v1.ClusterExtension) (members []catalog.Member) {
+	for i := range extensions {
+		other := &extensions[i]
+		if other.Name == g.Extension.Name || other.Spec.Source.Catalog == nil || other.DeletionTimestamp != nil {
+			continue
+		}
+		known := KnownOf(other, nil)
+		next, err := choose(other.Spec.Source.Catalog, g.catalogs, known)
+		entry := g.entry(ctx, &next.Bundle)
+		if err != nil || entry == nil || known.Installed != nil && known.Installed.Reference == entry.Image {
+			continue
+		}
+		member := catalog.Member{Package: next.Bundle.Package, Bundle: entry}
+		// A catalog written by hand may leave out what a bundle needs. That matters only for one that waits.
+		if len(entry.Requires) == 0 && condition.Of(other.Status.Conditions, v1.TypeProgressing).Reason == v1.ReasonRetrying {
+			if fetched, err := g.Images.Fetch(ctx, entry.Image); err == nil {
+				member = fetched.Member.Listed(entry)
+			}
+		}
+		members = append(members, member)
+	}
+	return members
+}
+
+// warnOfMissing names what the running bundle needs and the cluster lacks.
+func (g *gatherer) warnOfMissing(ctx context.Context, running *v1.ClusterExtensionRevision) {
+	own, warnings := memberOf(running)
+	missing, err := g.missing(ctx, own.Listed(g.entry(ctx, BundleOf(running))), false)
+	if g.Warnings = append(g.Warnings, warnings...); err != nil {
+		g.Warnings, missing = append(g.Warnings, err.Error()), nil
+	}
+	for _, requirement := range missing {
+		g.Warnings = append(g.Warnings, fmt.Sprintf("missing dependency: %s needs %s", own.Bundle.Name, requirement))
+	}
+}
+
+// memberOf reads as much of a bundle as its revision shows.
+func memberOf(rev *v1.ClusterExtensionRevision) (catalog.Member, []string) {
+	identity := BundleOf(rev)
+	content := &bundle.Bundle{Package: identity.Package, Name: identity.Name, Version: identity.Version}
+	_ = json.Unmarshal([]byte(rev.Annotations[v1.PropertiesAnnotation]), &content.Properties) // Most bundles have none.
+	return catalog.MemberOf(content)
+}
+
+// InstalledBy returns the packages that extensions have rolled out, from a catalog or from an image.
+func InstalledBy(extensions []v1.ClusterExtension) (members []catalog.Member) {
+	for i := range extensions {
+		if installed := KnownOf(&extensions[i], nil).Installed; installed != nil && extensions[i].DeletionTimestamp == nil {
+			if entry := entryOf(installed, installed.Package); entry != nil {
+				members = append(members, catalog.Member{Package: installed.Package, Bundle: entry})
+			}
+		}
+	}
+	return members
+}

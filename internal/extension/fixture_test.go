@@ -1,0 +1,80 @@
+package extension
+
+import (
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier"
+	"github.com/revisor-k8s/revisor/internal/kube/condition"
+	"github.com/revisor-k8s/revisor/revision"
+)
+
+// content reads "bundle/config". A bundle N has the version N.0.0.
+func content(text string) revision.Content {
+	bundle, config, _ := strings.Cut(text, "/")
+	return revision.Content{BundleDigest: bundle, ConfigHash: config}
+}
+
+// factsOf asks for content. Each revision is its content and its states, as in "1/a good old-proxy", and they count from 1.
+func factsOf(rollout v1.RolloutConfig, asked string, revisions ...string) Facts {
+	facts := Facts{Asked: content(asked), Version: content(asked).BundleDigest + ".0.0", Reference: "example.com/widgets:latest"}
+	facts.Extension = &v1.ClusterExtension{ObjectMeta: metav1.ObjectMeta{Name: "widgets"}}
+	facts.Extension.Spec.Rollout, facts.Extension.Spec.Source.Catalog = rollout, &v1.CatalogFilter{PackageName: "widgets"}
+	for i, text := range revisions {
+		words := strings.Fields(text)
+		has := content(words[0])
+		rev := &v1.ClusterExtensionRevision{Spec: v1.ClusterExtensionRevisionSpec{
+			Revision: int64(i + 1), LifecycleState: v1.LifecycleStateActive, Key: v1.RevisionKey{BundleDigest: has.BundleDigest, ConfigHash: has.ConfigHash},
+		}}
+		rev.Labels, rev.Annotations = v1.OwnerLabels("widgets"), map[string]string{v1.BundleVersionAnnotation: has.BundleDigest + ".0.0"}
+		set := func(conditions ...metav1.Condition) {
+			rev.Status.Conditions = condition.With(rev.Status.Conditions, 0, conditions...)
+		}
+		passed := condition.True(v1.TypeValidated, v1.ReasonChecksPassed, "")
+		for _, state := range words[1:] {
+			switch state {
+			case "pending":
+				rev.Spec.LifecycleState = v1.LifecycleStatePending
+			case "archived":
+				rev.Spec.LifecycleState = v1.LifecycleStateArchived
+			case "starting":
+				set(passed, Starting(rev))
+			case "good":
+				set(passed, condition.True(v1.TypeSucceeded, v1.ReasonSucceeded, ""), condition.True(v1.TypeProgressing, v1.ReasonSucceeded, "rolled out"),
+					condition.True(v1.TypeAvailable, v1.ReasonProbesSucceeded, ""))
+				facts.Installed = &applier.Bundle{Image: "widgets@" + has.BundleDigest}
+			case "crashing":
+				set(condition.False(v1.TypeAvailable, v1.ReasonProbeFailure, "CrashLoopBackOff"), condition.True(v1.TypeDegraded, v1.ReasonProbeFailure, "CrashLoopBackOff"))
+			case "failing":
+				set(condition.False(v1.TypeValidated, v1.ReasonChecksFailed, ""), condition.True(v1.TypeProgressing, v1.ReasonRetrying, "a collision"))
+			case "stuck":
+				set(passed, condition.True(v1.TypeProgressing, v1.ReasonRetrying, "a quota"))
+				rev.Status.Phases = []v1.PhaseStatus{{Name: "configuration", State: v1.PhaseProgressing}, {Name: revision.WorkloadPhase, State: v1.PhaseWaiting}}
+			case "late":
+				set(passed, condition.False(v1.TypeProgressing, v1.ReasonProgressDeadlineExceeded, "too late"))
+			case "risky":
+				rev.Status.CheckWarnings = []string{"no stored object is harmed"}
+			case "old-proxy":
+				facts.OtherProxy = append(facts.OtherProxy, rev)
+			}
+		}
+		facts.History = append(facts.History, rev)
+	}
+	return facts
+}
+
+func (f Facts) with(change func(*Facts)) Facts {
+	change(&f)
+	return f
+}
+
+var (
+	automatic, manual, paused = v1.RolloutConfig{}, v1.RolloutConfig{Approval: v1.ApprovalManual}, v1.RolloutConfig{Paused: true}
+	rollsBack                 = v1.RolloutConfig{OnFailure: v1.FailurePolicyRollback}
+)
+
+func lacking(f *Facts)   { f.Missing = []string{"package stores >=2.0.0"} }
+func frozen(f *Facts)    { f.Frozen = "the proxy is in doubt" }
+func underHelm(f *Facts) { f.UnderHelm = true }

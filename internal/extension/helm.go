@@ -1,0 +1,38 @@
+package extension
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/revision"
+)
+
+// ErrRefused means that Helm cannot do what an extension asks, however often it is tried.
+var ErrRefused = errors.New("--applier=helm cannot run this")
+
+const maxReleaseName = 53
+
+// helmLimits refuses what only revisions can do.
+func helmLimits(facts Facts, _ revision.Aim) *Hold {
+	var fields []string
+	rollout := facts.Extension.Spec.Rollout
+	if rollout.Approval != "" && rollout.Approval != v1.ApprovalAutomatic {
+		fields = append(fields, "spec.rollout.approval: "+string(rollout.Approval))
+	}
+	if rollout.OnFailure == v1.FailurePolicyRollback {
+		fields = append(fields, "spec.rollout.onFailure: Rollback")
+	}
+	if rollout.PinnedRevision != 0 {
+		fields = append(fields, "spec.rollout.pinnedRevision")
+	}
+	why := fmt.Sprintf("only revisions support %s; remove that", strings.Join(fields, " and "))
+	switch {
+	case facts.UnderHelm && len(facts.Extension.Name) > maxReleaseName:
+		why = fmt.Sprintf("a release's name has at most %d characters; give the extension a shorter one", maxReleaseName)
+	case !facts.UnderHelm || len(fields) == 0:
+		return nil
+	}
+	return &Hold{Scope: OnSpec, Reason: v1.ReasonBlocked, Message: fmt.Sprintf("%v: %s, or use --applier=revisions", ErrRefused, why)}
+}

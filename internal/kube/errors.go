@@ -1,0 +1,49 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+)
+
+// StatusOf returns the API server's answer, which is zero for any other error.
+func StatusOf(err error) metav1.Status {
+	var status apierrors.APIStatus
+	if errors.As(err, &status) {
+		return status.Status()
+	}
+	return metav1.Status{}
+}
+
+// IsRace reports whether a write lost against another, so that it must be decided again.
+func IsRace(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
+
+// IsPassing reports whether an error says nothing about the object: the same request may work in a moment.
+func IsPassing(err error) bool {
+	status := StatusOf(err)
+	if status.Code == http.StatusInternalServerError {
+		// The API server has no code of its own for these two faults of a manifest.
+		return !strings.Contains(status.Message, "failed to create typed patch object") && !strings.Contains(status.Message, "too large") &&
+			!strings.Contains(status.Message, "larger than max")
+	}
+	_, broken := errors.AsType[*url.Error](err)
+	return broken || errors.Is(err, context.DeadlineExceeded) || status.Code == http.StatusUnauthorized ||
+		status.Code == http.StatusConflict || status.Code == http.StatusTooManyRequests || status.Code > http.StatusInternalServerError
+}
+
+// ConversionFailed recognises the API server's message, which comes with no reason of its own.
+func ConversionFailed(err error) bool {
+	return strings.Contains(StatusOf(err).Message, "conversion webhook for")
+}
+
+// IsOlder reports whether resource version a comes before b. One that is empty comes before all.
+func IsOlder(a, b string) bool {
+	order, err := resourceversion.CompareResourceVersion(a, b)
+	return err == nil && order < 0 || a == "" && b != ""
+}

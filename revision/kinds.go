@@ -1,0 +1,131 @@
+package revision
+
+import (
+	"cmp"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+)
+
+const rbacGroup = "rbac.authorization.k8s.io"
+
+// WorkloadPhase starts the operator's pods. It also takes every kind that the table lacks.
+const WorkloadPhase = "deploy"
+
+// Probe names the test that an object must pass before the next phase starts. Without one, it need only be applied.
+type Probe int
+
+// The probes.
+const (
+	ProbeReplicas Probe = iota + 1
+	ProbeEstablished
+	ProbeActive
+	ProbeBound
+	ProbeReadyCondition
+)
+
+// Traits is what Revisor knows of a kind.
+type Traits struct {
+	Phase string
+	Probe Probe
+	// HoldsData is true if deleting an object can lose what users have stored. Any other object may be replaced.
+	HoldsData bool
+	// Optional objects are skipped on a cluster that does not serve their kind.
+	Optional bool
+}
+
+type kindRow struct {
+	group string
+	kinds []string
+	Traits
+}
+
+// kindTable is in rollout order.
+var kindTable = []kindRow{
+	{"", []string{"Namespace"}, Traits{Phase: "namespaces", Probe: ProbeActive, HoldsData: true}},
+	{"networking.k8s.io", []string{"NetworkPolicy"}, Traits{Phase: "policies"}},
+	{"policy", []string{"PodDisruptionBudget"}, Traits{Phase: "policies"}},
+	{"scheduling.k8s.io", []string{"PriorityClass"}, Traits{Phase: "policies"}},
+	{"", []string{"ServiceAccount"}, Traits{Phase: "identity"}},
+	{"", []string{"Secret", "ConfigMap"}, Traits{Phase: "configuration"}},
+	{"", []string{"PersistentVolume"}, Traits{Phase: "storage", HoldsData: true}},
+	{"", []string{"PersistentVolumeClaim"}, Traits{Phase: "storage", Probe: ProbeBound, HoldsData: true}},
+	{"storage.k8s.io", []string{"StorageClass"}, Traits{Phase: "storage"}},
+	{"apiextensions.k8s.io", []string{"CustomResourceDefinition"}, Traits{Phase: "crds", Probe: ProbeEstablished, HoldsData: true}},
+	{rbacGroup, []string{"ClusterRole", "Role"}, Traits{Phase: "roles"}},
+	{rbacGroup, []string{"ClusterRoleBinding", "RoleBinding"}, Traits{Phase: "bindings"}},
+	{"", []string{"Service"}, Traits{Phase: "infrastructure"}},
+	{"cert-manager.io", []string{"Issuer", "Certificate"}, Traits{Phase: "infrastructure", Probe: ProbeReadyCondition}},
+	{"apps", []string{"Deployment", "StatefulSet"}, Traits{Phase: WorkloadPhase, Probe: ProbeReplicas}},
+	{"autoscaling.k8s.io", []string{"VerticalPodAutoscaler"}, Traits{Phase: "scaling", Optional: true}},
+	{"monitoring.coreos.com", []string{"PrometheusRule", "ServiceMonitor", "PodMonitor"}, Traits{Phase: "publish", Optional: true}},
+	{"networking.k8s.io", []string{"Ingress"}, Traits{Phase: "publish"}},
+	{"route.openshift.io", []string{"Route"}, Traits{Phase: "publish"}},
+	{
+		"console.openshift.io", []string{"ConsoleYAMLSample", "ConsoleQuickStart", "ConsoleCLIDownload", "ConsoleLink", "ConsolePlugin"},
+		Traits{Phase: "publish", Optional: true},
+	},
+	{"admissionregistration.k8s.io", []string{"ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"}, Traits{Phase: "admission"}},
+}
+
+var phaseNames = func() (names []string) {
+	for _, row := range kindTable {
+		names = append(names, row.Phase)
+	}
+	return slices.Compact(names)
+}()
+
+// TraitsOf looks a kind up. One that the table lacks is optional if others of its group are.
+func TraitsOf(kind schema.GroupKind) Traits {
+	unlisted := Traits{Phase: WorkloadPhase}
+	for _, row := range kindTable {
+		if row.group == kind.Group {
+			if slices.Contains(row.kinds, kind.Kind) {
+				return row.Traits
+			}
+			unlisted.Optional = row.Optional
+		}
+	}
+	return unlisted
+}
+
+// PhaseOf returns the position and name of the phase that a kind belongs to.
+func PhaseOf(kind schema.GroupKind) (position int, name string) {
+	name = TraitsOf(kind).Phase
+	return slices.Index(phaseNames, name), name
+}
+
+// KnownKinds returns every kind that a phase lists, in rollout order.
+func KnownKinds() []schema.GroupKind {
+	var known []schema.GroupKind
+	for _, row := range kindTable {
+		for _, kind := range row.kinds {
+			known = append(known, schema.GroupKind{Group: row.group, Kind: kind})
+		}
+	}
+	return known
+}
+
+// IsOptional reports whether objects of a kind are skipped on a cluster that does not serve it.
+func IsOptional(kind schema.GroupKind) bool { return TraitsOf(kind).Optional }
+
+// CompareObjects orders objects as they are rolled out: by phase, then group, version, kind, namespace and name.
+func CompareObjects(a, b v1.ObjectIdentity) int {
+	left, right := a.GroupVersionKind(), b.GroupVersionKind()
+	leftPhase, _ := PhaseOf(left.GroupKind())
+	rightPhase, _ := PhaseOf(right.GroupKind())
+	return cmp.Or(cmp.Compare(leftPhase, rightPhase), cmp.Compare(left.Group, right.Group), cmp.Compare(left.Version, right.Version),
+		cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+}
+
+// AddToPhases appends an object's entry to the last phase, or to a new one. Objects must come in the order of CompareObjects.
+func AddToPhases(phases []v1.Phase, kind schema.GroupKind, entry v1.PhaseObject) []v1.Phase {
+	if name := TraitsOf(kind).Phase; len(phases) == 0 || phases[len(phases)-1].Name != name {
+		phases = append(phases, v1.Phase{Name: name})
+	}
+	last := &phases[len(phases)-1]
+	last.Objects = append(last.Objects, entry)
+	return phases
+}
