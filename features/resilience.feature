@@ -44,10 +44,10 @@ Feature: Crashes and API faults do no harm
     And writes to "secrets" break off
     When I install "widgets:1.0.0"
     Then "widgets" reports Progressing True/Retrying with "storing Secret"
-    And the controller is idle
+    And the attempts slow down
     When writes to "configmaps" break off
     Then "widgets" reports Progressing True/Retrying with "ConfigMap operators/widgets-settings"
-    And the controller is idle
+    And the attempts slow down
     When the faults end
     Then the cluster settles
 

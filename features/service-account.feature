@@ -20,7 +20,7 @@ Feature: Installing as a service account
     When I run `revisor uninstall widgets`
     Then the CRD "widgets.example.com" and "gadgets.example.com" are gone
     And the Deployment "widgets-operator" is gone
-    And every write to "deployments", "configmaps", "clusterroles" and "customresourcedefinitions" was made as "operators/widgets-installer"
+    And every write to "deployments", "configmaps", "clusterroles" and "customresourcedefinitions" was made as the ServiceAccount "widgets-installer"
 
   Scenario: An account that lacks rules writes nothing, and hears of them all at once
     Given the bundle "widgets:1.0.0" with permission to list secrets

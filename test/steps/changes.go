@@ -14,7 +14,6 @@ import (
 
 	revisorv1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/revision"
-	"github.com/revisor-k8s/revisor/test/cluster"
 	"github.com/revisor-k8s/revisor/test/fixture"
 )
 
@@ -45,12 +44,6 @@ func init() {
 			return w.apply(strings.Join(widgets, "\n---\n"))
 		})
 		sc.Step(`^the proxy changes (\d+) times under `+quoted+`$`, w.changeProxyRepeatedly)
-		sc.Step(`^every write to `+quotedList+` was made as `+quoted+`$`, func(resources, account string) error {
-			user := "system:serviceaccount:" + strings.Replace(account, "/", ":", 1)
-			return w.expectRequests(cluster.Controller, 0, func(r cluster.Request) bool {
-				return r.Writes() && concerns(r, resources) && r.Impersonated != user
-			})
-		})
 	})
 
 	trait(`the field "(\w+): ([^"]*)"`, func(args ...string) fixture.Modifier {

@@ -14,17 +14,10 @@ import (
 	"time"
 
 	"github.com/cucumber/godog"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	revisorv1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/test/cluster"
 	"github.com/revisor-k8s/revisor/test/process"
 )
-
-// quietPeriod is longer than a watch takes to deliver the controller's own writes.
-const quietPeriod = 300 * time.Millisecond
 
 // Settings are words: NAME=value goes into the environment, and --flag=value onto the command line. Each start has
 // only its own settings, and an empty cache unless they give --cache-path.
@@ -37,7 +30,10 @@ func init() {
 			return w.startController(words(list)...)
 		})
 		sc.Step(`^the controller refuses to start`+settings, func(list string) error { return w.controllerRefuses(words(list)...) })
-		sc.Step(`^the controller stops$`, func() { w.controller.Stop() })
+		sc.Step(`^the controller stops$`, func() {
+			w.controller.stopped = true
+			w.controller.Stop()
+		})
 		sc.Step(`^the controller is killed$`, func() { w.controller.Kill() })
 		sc.Step(`^the controller is idle$`, w.awaitIdle)
 		sc.Step(`^the controller's log contains `+quotedList+`$`, func(parts string) error {
@@ -56,6 +52,8 @@ type controller struct {
 	*process.Process
 	metricsURL string
 	probesURL  string
+	// stopped is true once a step has asked it to end.
+	stopped bool
 }
 
 // startController starts the suite's binary and waits until it is ready.
@@ -147,37 +145,6 @@ func (w *world) controllerLogs() string {
 		logs.WriteString(c.Log())
 	}
 	return logs.String()
-}
-
-// awaitIdle waits until the controller has no work in hand or in its queues, and has done none for a moment. That is
-// when a step can tell that something did not happen.
-func (w *world) awaitIdle() error {
-	if w.controller == nil || w.controller.Exited() {
-		return nil
-	}
-	var extensions revisorv1.ClusterExtensionList
-	if err := w.client.List(w.ctx, &extensions, client.Limit(1)); err != nil && !apierrors.IsNotFound(err) && !meta.IsNoMatchError(err) {
-		return err
-	}
-	var reconciles float64
-	var quietSince time.Time
-	return w.eventually(func() error {
-		metrics, err := w.controller.metrics(w.ctx)
-		if err != nil {
-			return err
-		}
-		if len(extensions.Items) > 0 && metrics[`controller_runtime_reconcile_time_seconds_count{controller="record"}`] == 0 {
-			return errors.New("the controller has not looked at an extension yet")
-		}
-		work := metrics["workqueue_depth"] + metrics["controller_runtime_active_workers"]
-		if total := metrics["controller_runtime_reconcile_total"]; work > 0 || total != reconciles || quietSince.IsZero() {
-			reconciles, quietSince = total, time.Now()
-		}
-		if time.Since(quietSince) < quietPeriod {
-			return fmt.Errorf("the controller is still busy, after %v reconciles", reconciles)
-		}
-		return nil
-	})
 }
 
 // metrics returns each metric by its name and labels, and their sum by the name alone.

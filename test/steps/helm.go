@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/revisor-k8s/revisor/test/cluster"
 	"github.com/revisor-k8s/revisor/test/fixture"
 	"github.com/revisor-k8s/revisor/test/tools"
 )
@@ -25,7 +24,6 @@ func init() {
 			}
 			return w.run(fmt.Sprintf("HELM_CACHE_HOME=%[1]q HELM_CONFIG_HOME=%[1]q %q -n %s %s", w.dir, helm, systemNamespace, arguments), "")
 		})
-		sc.Step(`^every write to `+quotedList+` was made as the ServiceAccount `+quoted+`$`, w.writesImpersonated)
 	})
 	trait(`CRDs too large for a release`, func(...string) fixture.Modifier { return fixture.WithLargeCRDs(2, 550_000) })
 }
@@ -46,20 +44,4 @@ func (w *world) releaseHasVersions(name, want string) error {
 		}
 		return nil
 	})
-}
-
-func (w *world) writesImpersonated(resources, account string) error {
-	writes, err := w.requests(cluster.Controller, func(r cluster.Request) bool { return r.Writes() && concerns(r, resources) })
-	if err != nil {
-		return err
-	}
-	if len(writes) == 0 {
-		return fmt.Errorf("the controller has written no %s", resources)
-	}
-	for _, write := range writes {
-		if write.Impersonated != "system:serviceaccount:"+operatorNamespace+":"+account {
-			return fmt.Errorf("%s was made as %q", write, write.Impersonated)
-		}
-	}
-	return nil
 }

@@ -1,7 +1,6 @@
 package steps
 
 import (
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
@@ -32,6 +31,7 @@ func init() {
 		sc.Step(`^writes to `+quoted+` break off$`, m.breakWrites)
 		sc.Step(`^writes to `+quoted+` land, but the controller cannot learn that$`, m.hideWrites)
 		sc.Step(`^the watch on `+quoted+` lags$`, func(resource string) { m.proxy.DelayWatches(resource, watchLag) })
+		sc.Step(`^the attempts slow down$`, func() error { return m.eventually(m.attempts.slowedDown) })
 		sc.Step(`^the faults end$`, m.endFaults)
 		sc.Step(`^the cluster settles$`, func() error { return m.settle(m.audit.check) })
 		sc.Step(`^there have been at least (\d+) faults$`, func(count int) error {
@@ -62,6 +62,8 @@ type mishaps struct {
 	victim atomic.Pointer[process.Process]
 	killed atomic.Bool
 	faults atomic.Int64
+	// attempts are the requests that the present fault has met.
+	attempts attempts
 }
 
 func (m *mishaps) begin() error {
@@ -137,8 +139,13 @@ func (m *mishaps) loseReplies() {
 }
 
 func (m *mishaps) breakWrites(resource string) {
+	m.attempts.reset()
 	m.proxy.Set(func(request faultproxy.Request) faultproxy.Fault {
-		return faultproxy.Fault{Drop: request.Resource == resource && request.Writes()}
+		if request.Resource != resource || !request.Writes() {
+			return faultproxy.Fault{}
+		}
+		m.attempts.note()
+		return faultproxy.Fault{Drop: true}
 	})
 }
 
@@ -188,8 +195,8 @@ func (m *mishaps) settle(check func() error) error {
 			if err := check(); err != nil {
 				return err
 			}
-			if idle, err := m.isIdle(); !idle {
-				return errors.Join(errors.New("the controller is still busy"), err)
+			if err := m.awaitIdle(); err != nil && !m.controller.Exited() {
+				return err
 			}
 			return check()
 		})
@@ -204,17 +211,4 @@ func (m *mishaps) settle(check func() error) error {
 		}
 	}
 	return fmt.Errorf("after %d crashes: %w", maxCrashes, check())
-}
-
-// isIdle takes one look, where awaitIdle would go on waiting for a controller that has been killed.
-func (m *mishaps) isIdle() (bool, error) {
-	before, err := m.controller.metrics(m.ctx)
-	if err != nil {
-		return false, err
-	}
-	time.Sleep(quietPeriod)
-	after, err := m.controller.metrics(m.ctx)
-	const reconciles = "controller_runtime_reconcile_total"
-	return err == nil && after[reconciles] > 0 && after[reconciles] == before[reconciles] &&
-		after["workqueue_depth"]+after["controller_runtime_active_workers"] == 0, err
 }

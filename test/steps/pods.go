@@ -158,7 +158,7 @@ func (w *world) podsStillRun(pods []corev1.Pod) error {
 	if len(pods) == 0 {
 		return errors.New("no pods were noted")
 	}
-	if err := w.awaitIdle(); err != nil {
+	if err := w.awaitIdleIfRunning(); err != nil {
 		return err
 	}
 	for _, noted := range pods {

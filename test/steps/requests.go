@@ -1,12 +1,14 @@
 package steps
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"slices"
 	"strings"
 
 	"github.com/cucumber/godog"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 
 	"github.com/revisor-k8s/revisor/test/cluster"
 )
@@ -22,7 +24,7 @@ type requestMark struct {
 func init() {
 	register(func(sc *godog.ScenarioContext, w *world) {
 		sc.Step(`^I start counting requests$`, func() error {
-			if err := w.awaitIdle(); err != nil {
+			if err := w.awaitIdleIfRunning(); err != nil {
 				return err
 			}
 			return w.markRequests()
@@ -47,6 +49,7 @@ func init() {
 		sc.Step(`^the controller has made no request but watches$`, func() error {
 			return w.expectRequests(cluster.Controller, 0, func(r cluster.Request) bool { return r.Verb != "watch" })
 		})
+		sc.Step(`^every write to `+quotedList+` was made as the ServiceAccount `+quoted+`$`, w.writesImpersonated)
 		sc.Step(`^my commands have written nothing$`, func() error { return w.expectRequests(cluster.Administrator, 0, cluster.Request.Writes) })
 		sc.Step(`^the registry has had no request$`, func() error {
 			if err := w.awaitIdle(); err != nil {
@@ -112,8 +115,10 @@ func (w *world) expectFewWrites(resources string, limit int) error {
 }
 
 func (w *world) expectRequests(user cluster.User, count int, match func(cluster.Request) bool) error {
-	if err := w.awaitIdle(); err != nil {
-		return err
+	if user == cluster.Controller {
+		if err := w.awaitIdle(); err != nil {
+			return err
+		}
 	}
 	requests, err := w.requests(user, match)
 	if err != nil || len(requests) == count {
@@ -124,4 +129,32 @@ func (w *world) expectRequests(user cluster.User, count int, match func(cluster.
 		fmt.Fprintf(&list, "\n%s", request)
 	}
 	return fmt.Errorf("%s made %d such requests, not %d:%s", user, len(requests), count, &list)
+}
+
+// writesImpersonated wants a write to each of the resources. What is in Revisor's namespace is the controller's own.
+func (w *world) writesImpersonated(resources, account string) error {
+	if err := w.awaitIdle(); err != nil {
+		return err
+	}
+	for _, resource := range unquote(resources) {
+		writes, err := w.requests(cluster.Controller, func(r cluster.Request) bool {
+			return r.Writes() && r.Resource == resource && r.Namespace != systemNamespace
+		})
+		if err != nil {
+			return err
+		}
+		if len(writes) == 0 {
+			return fmt.Errorf("the controller has written no %s", resource)
+		}
+		for _, write := range writes {
+			if write.Impersonated != accountUser(account) {
+				return fmt.Errorf("%s was made as %q", write, cmp.Or(write.Impersonated, string(write.User)))
+			}
+		}
+	}
+	return nil
+}
+
+func accountUser(account string) string {
+	return serviceaccount.MakeUsername(operatorNamespace, account)
 }

@@ -102,16 +102,22 @@ func (w *world) end() error {
 	return errors.Join(errs...)
 }
 
+// finalError ends a wait at once.
+type finalError struct{ error }
+
 // eventually polls check until it passes. check must read into fresh values, and say in its error what it saw.
-func (w *world) eventually(check func() error) error {
-	deadline := time.Now().Add(w.suite.patience)
+func (w *world) eventually(check func() error) error { return w.within(w.suite.patience, check) }
+
+// within is eventually for a promise that names a time.
+func (w *world) within(patience time.Duration, check func() error) error {
+	deadline := time.Now().Add(patience)
 	for pause := 20 * time.Millisecond; ; pause = min(pause*3/2, 300*time.Millisecond) {
 		err := check()
 		switch {
-		case err == nil:
-			return nil
+		case err == nil, errors.As(err, new(finalError)):
+			return err
 		case time.Now().After(deadline):
-			return fmt.Errorf("after %s: %w", w.suite.patience, err)
+			return fmt.Errorf("after %s: %w", patience, err)
 		case meta.IsNoMatchError(err):
 			w.mapper.Reset()
 		}
