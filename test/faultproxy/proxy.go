@@ -25,11 +25,15 @@ import (
 	"k8s.io/client-go/rest"
 )
 
+// Mark is in the message of each reply that the proxy makes up.
+const Mark = "injected fault"
+
 // Request is what a Rule decides on.
 type Request struct {
 	Verb     string
 	Group    string
 	Resource string // plural; empty for discovery
+	Name     string
 	DryRun   bool
 }
 
@@ -41,6 +45,8 @@ func (r Request) Writes() bool {
 
 // Fault is what becomes of a request. Its zero value lets it through.
 type Fault struct {
+	// Hold, if set, keeps the request waiting until it is closed.
+	Hold <-chan struct{}
 	// Status, if set, is the reply in place of the API server's.
 	Status int
 	// Drop ends the request without a reply.
@@ -128,7 +134,14 @@ func (p *Proxy) serve(writer http.ResponseWriter, request *http.Request) {
 		http.Error(writer, err.Error(), http.StatusBadRequest)
 		return
 	}
-	fault := p.decide(Request{Verb: info.Verb, Group: info.APIGroup, Resource: info.Resource, DryRun: request.URL.Query().Has("dryRun")})
+	fault := p.decide(Request{Verb: info.Verb, Group: info.APIGroup, Resource: info.Resource, Name: info.Name, DryRun: request.URL.Query().Has("dryRun")})
+	if fault.Hold != nil {
+		select {
+		case <-fault.Hold:
+		case <-request.Context().Done():
+			return
+		}
+	}
 	if fault.Status == 0 && !fault.Drop {
 		if info.Verb == "watch" {
 			p.watches.Add(1)
@@ -168,9 +181,10 @@ func (p *Proxy) decide(request Request) Fault {
 // refuse answers as the API server would. It leaves out Retry-After, on which client-go would hide the error from its caller.
 func refuse(writer http.ResponseWriter, code int, info *apirequest.RequestInfo) {
 	resource := schema.GroupResource{Group: info.APIGroup, Resource: info.Resource}
-	status := apierrors.NewGenericServerResponse(code, info.Verb, resource, info.Name, "injected fault", 0, false).Status()
+	status := apierrors.NewGenericServerResponse(code, info.Verb, resource, info.Name, "", 0, false).Status()
+	status.Message += ": " + Mark
 	if code == http.StatusConflict {
-		status = apierrors.NewConflict(resource, info.Name, errors.New("injected fault")).Status()
+		status = apierrors.NewConflict(resource, info.Name, errors.New(Mark)).Status()
 	}
 	status.APIVersion, status.Kind = "v1", "Status"
 	writer.Header().Set("Content-Type", "application/json")

@@ -1,6 +1,7 @@
 package steps
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -31,6 +32,15 @@ func (a *attempts) note() {
 		a.pause = max(a.pause, time.Since(a.last))
 	}
 	a.count, a.last = a.count+1, time.Now()
+}
+
+func (a *attempts) begun() error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.count == 0 {
+		return errors.New("no request has met the fault")
+	}
+	return nil
 }
 
 // slowedDown needs an attempt after the pause, so a controller that has given up does not pass.

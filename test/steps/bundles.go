@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/cucumber/godog"
@@ -43,6 +44,14 @@ func init() {
 	trait(`the CRD `+quoted, func(args ...string) fixture.Modifier { return fixture.WithCRD(args[0]) })
 	trait(`the missing CRD `+quoted, func(args ...string) fixture.Modifier { return fixture.WithMissingCRD(args[0]) })
 	trait(`the ConfigMap `+quoted, func(args ...string) fixture.Modifier { return fixture.WithConfigMap(args[0]) })
+	trait(`(\d+) more ConfigMaps`, func(args ...string) fixture.Modifier {
+		count, _ := strconv.Atoi(args[0])
+		return fixture.WithConfigMaps(count)
+	})
+	trait(`a ConfigMap that asks for the trusted CA`, func(...string) fixture.Modifier {
+		return fixture.WithManifests(`{apiVersion: v1, kind: ConfigMap, metadata: {name: wants-ca, labels: {config.openshift.io/inject-trusted-cabundle: "true"}}}`)
+	})
+	trait(`webhooks that nobody calls`, func(...string) fixture.Modifier { return fixture.WithWebhooks(9443) })
 	trait(`the ClusterRole `+quoted, func(args ...string) fixture.Modifier { return fixture.WithClusterRole(args[0]) })
 	trait(`the variable "(\w+)=([^"]*)"`, func(args ...string) fixture.Modifier { return fixture.WithEnv(args[0], args[1]) })
 	trait(`the install mode (\w+)`, func(args ...string) fixture.Modifier {
@@ -98,7 +107,7 @@ func (w *world) pushFixture(bundle string, modifiers ...fixture.Modifier) error 
 	if err != nil {
 		return err
 	}
-	if w.vars["DIGEST"], err = w.registry.Push(w.ctx, bundle, files, built.Labels()); err != nil {
+	if w.vars["DIGEST"], err = w.registry.Push(w.ctx, tagged(bundle), files, built.Labels()); err != nil {
 		return err
 	}
 	return built.WriteDir(filepath.Join(w.dir, packageName+"-"+version))
@@ -132,5 +141,8 @@ func (w *world) image(bundle string) string {
 	if strings.Contains(bundle, "/") {
 		return bundle
 	}
-	return w.registry.Address + "/" + bundle
+	return w.registry.Address + "/" + tagged(bundle)
 }
+
+// tagged spells a version's build metadata in a way that a tag allows.
+func tagged(bundle string) string { return strings.ReplaceAll(bundle, "+", "_") }

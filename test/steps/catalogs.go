@@ -98,7 +98,7 @@ func (w *world) pushCatalog(name, bundleRegistry string, bundles *godog.Table) e
 		bundle := pkg + ".v" + version
 		blobs = append(blobs, catalogBlob{
 			"schema": "olm.bundle", "package": pkg, "name": bundle, "properties": catalogProperties(pkg, version, row),
-			"image": cmp.Or(bundleRegistry, w.registry.Address) + "/" + row["bundle"],
+			"image": cmp.Or(bundleRegistry, w.registry.Address) + "/" + tagged(row["bundle"]),
 		})
 		entry := catalogBlob{"name": bundle}
 		if row["replaces"] != "" {

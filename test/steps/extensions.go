@@ -29,6 +29,7 @@ const conditionPhrase = `(\w+) (True|False|Unknown)(?:/(\w+))?(?: with ` + quote
 func init() {
 	register(func(sc *godog.ScenarioContext, w *world) {
 		const as = `(?: as ` + quoted + `)?`
+		sc.Step(`^the ServiceAccount `+quoted+` may do everything$`, w.addAlmightyAccount)
 		sc.Step(`^I install `+quoted+as+`$`, func(bundle, name string) error { return w.install(bundle, name, "") })
 		sc.Step(`^I install `+quoted+as+` with:$`, func(bundle, name string, spec *godog.DocString) error {
 			return w.install(bundle, name, spec.Content)
@@ -42,15 +43,14 @@ func init() {
 		sc.Step(`^I change the spec of `+quoted+`:$`, func(name string, spec *godog.DocString) error { return w.patchSpec(name, spec.Content) })
 		sc.Step(`^I set the config of `+quoted+` to:$`, func(name string, config *godog.DocString) error { return w.setConfig(name, config.Content) })
 		sc.Step(`^I remove the config of `+quoted+`$`, func(name string) error { return w.patchSpec(name, "config: null") })
+		sc.Step(`^I (pause|resume) `+quoted+`$`, func(verb, name string) error { return w.setPaused(name, verb == "pause") })
 		sc.Step(`^I uninstall `+quoted+`$`, func(name string) error { return w.client.Delete(w.ctx, namedExtension(name)) })
 
 		sc.Step(`^`+quoted+` runs version `+quoted+`$`, w.runsVersion)
 		sc.Step(`^`+quoted+` still runs version `+quoted+`$`, w.stillRunsVersion)
 		sc.Step(`^`+quoted+` is gone$`, func(name string) error { return w.objectsAreGone(revisorv1.ClusterExtensionKind, `"`+name+`"`) })
 		sc.Step(`^`+quoted+` reports `+conditionPhrase+`$`, func(name, conditionType, status, reason, parts string) error {
-			return w.awaitExtension(name, func(e *revisorv1.ClusterExtension) error {
-				return hasCondition(e, e.Status.Conditions, conditionType, status, reason, parts)
-			})
+			return w.eventually(func() error { return w.reportsNow(name, conditionType, status, reason, parts) })
 		})
 		sc.Step(`^`+quoted+` warns of `+quotedList+`$`, func(name, parts string) error {
 			return w.awaitExtension(name, func(e *revisorv1.ClusterExtension) error {
@@ -95,6 +95,19 @@ func (w *world) install(bundle, name, spec string) error {
 	return w.client.Create(w.ctx, &extension, client.FieldValidation(metav1.FieldValidationStrict))
 }
 
+func (w *world) addAlmightyAccount(name string) error {
+	return w.apply(fmt.Sprintf(`
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: %[1]s}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: %[1]s}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}
+subjects: [{kind: ServiceAccount, name: %[1]s, namespace: %[2]s}]`, name, operatorNamespace))
+}
+
 func (w *world) installMany(count int) error {
 	for i := range count {
 		bundle := fmt.Sprintf("app%ds:1.0.0", i)
@@ -133,6 +146,22 @@ func (w *world) patchSpec(name, spec string) error {
 		return err
 	}
 	return w.client.Patch(w.ctx, namedExtension(name), client.RawPatch(types.MergePatchType, patch), client.FieldValidation(metav1.FieldValidationStrict))
+}
+
+// setPaused returns when the controller knows of a pause.
+func (w *world) setPaused(name string, paused bool) error {
+	if err := w.patchSpec(name, fmt.Sprintf("rollout: {paused: %t}", paused)); err != nil || !paused {
+		return err
+	}
+	return w.eventually(func() error {
+		return w.reportsNow(name, revisorv1.TypeProgressing, "False", revisorv1.ReasonPaused, "")
+	})
+}
+
+// reportsNow takes one look, with the groups of conditionPhrase.
+func (w *world) reportsNow(name, conditionType, status, reason, parts string) error {
+	e, err := w.extension(name)
+	return cmp.Or(err, hasCondition(e, e.Status.Conditions, conditionType, status, reason, parts))
 }
 
 func (w *world) setConfig(name, config string) error {

@@ -1,6 +1,7 @@
 package steps
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
@@ -28,9 +29,20 @@ func init() {
 		sc.Step(`^the controller reaches the API server through a faulty proxy$`, m.begin)
 		sc.Step(`^the controller is killed after each of its writes$`, func() { m.killAt(1, true, true) })
 		sc.Step(`^each write lands, but its reply is lost$`, m.loseReplies)
-		sc.Step(`^writes to `+quoted+` break off$`, m.breakWrites)
+		sc.Step(`^writes to `+quoted+` break off$`, func(resource string) { m.spoil("writes to", resource, faultproxy.Fault{Drop: true}) })
 		sc.Step(`^writes to `+quoted+` land, but the controller cannot learn that$`, m.hideWrites)
 		sc.Step(`^the watch on `+quoted+` lags$`, func(resource string) { m.proxy.DelayWatches(resource, watchLag) })
+		// A target is a resource, or "resource/name".
+		const requests = `^the controller's (writes to|dry runs of|lists of) ` + quoted
+		sc.Step(requests+` get the status (\d+)$`, func(which, target string, status int) {
+			m.spoil(which, target, faultproxy.Fault{Status: status})
+		})
+		sc.Step(requests+` get no answer$`, func(which, target string) {
+			ctx, release := context.WithCancel(w.ctx)
+			m.release = release
+			m.spoil(which, target, faultproxy.Fault{Hold: ctx.Done()})
+		})
+		sc.Step(`^such a request has been made$`, func() error { return m.eventually(m.attempts.begun) })
 		sc.Step(`^the attempts slow down$`, func() error { return m.eventually(m.attempts.slowedDown) })
 		sc.Step(`^the faults end$`, m.endFaults)
 		sc.Step(`^the cluster settles$`, func() error { return m.settle(m.audit.check) })
@@ -64,6 +76,8 @@ type mishaps struct {
 	faults atomic.Int64
 	// attempts are the requests that the present fault has met.
 	attempts attempts
+	// release lets the requests go on that have had no answer.
+	release func()
 }
 
 func (m *mishaps) begin() error {
@@ -79,6 +93,7 @@ func (m *mishaps) begin() error {
 		return err
 	}
 	m.cleanUp(func() error {
+		m.endFaults()
 		m.proxy.Close()
 		return nil
 	})
@@ -138,14 +153,16 @@ func (m *mishaps) loseReplies() {
 	})
 }
 
-func (m *mishaps) breakWrites(resource string) {
+// spoil gives each of the "writes to", "dry runs of" or "lists of" a target the same fault.
+func (m *mishaps) spoil(which, target string, fault faultproxy.Fault) {
 	m.attempts.reset()
 	m.proxy.Set(func(request faultproxy.Request) faultproxy.Fault {
-		if request.Resource != resource || !request.Writes() {
+		meant := map[string]bool{"writes to": request.Writes(), "dry runs of": request.DryRun, "lists of": request.Verb == "list"}[which]
+		if !meant || target != request.Resource && target != request.Resource+"/"+request.Name {
 			return faultproxy.Fault{}
 		}
 		m.attempts.note()
-		return faultproxy.Fault{Drop: true}
+		return fault
 	})
 }
 
@@ -161,6 +178,9 @@ func (m *mishaps) hideWrites(resource string) {
 func (m *mishaps) endFaults() {
 	m.proxy.Set(nil)
 	m.proxy.DelayWatches("", 0)
+	if m.release != nil {
+		m.release()
+	}
 }
 
 // failAtRandom gives each request that chance of a fault, until there have been count.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"time"
 
 	"github.com/cucumber/godog"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -35,6 +36,12 @@ func init() {
 			return w.awaitObject(kind, name, func(object *unstructured.Unstructured) error { return w.client.Delete(w.ctx, object) })
 		})
 		sc.Step(`^`+kind+quoted+` exists$`, w.objectExists)
+		sc.Step(`^`+kind+quoted+` is back within (\d+) seconds$`, func(kind, name string, seconds int) error {
+			return w.within(time.Duration(seconds)*time.Second, func() error {
+				_, err := w.object(kind, name)
+				return err
+			})
+		})
 		sc.Step(`^`+kind+quotedList+` (?:is|are) (?:gone|absent)$`, w.objectsAreGone)
 		sc.Step(`^`+kind+quoted+` has `+field+` = `+quoted+`$`, w.objectHas)
 		sc.Step(`^I note `+field+` of `+kind+quoted+` as (\w+)$`, func(path, kind, name, variable string) error {

@@ -36,13 +36,6 @@ func init() {
 		sc.Step(`^the controller has written no `+quotedList+`$`, func(resources string) error { return w.expectWrites(resources, 0) })
 		sc.Step(`^the controller has written `+quotedList+` (\d+) times?$`, w.expectWrites)
 		sc.Step(`^the controller has written `+quotedList+` at most (\d+) times$`, w.expectFewWrites)
-		sc.Step(`^the controller has tried `+quotedList+` only with the verb `+quoted+`$`, func(resources, verb string) error {
-			tries, err := w.requests(cluster.Controller, func(r cluster.Request) bool { return r.DryRun() && concerns(r, resources) })
-			if err == nil && (len(tries) == 0 || slices.ContainsFunc(tries, func(r cluster.Request) bool { return r.Verb != verb })) {
-				err = fmt.Errorf("its dry runs were %v", tries)
-			}
-			return err
-		})
 		sc.Step(`^the controller has deleted nothing twice$`, func() error {
 			return w.expectRequests(cluster.Controller, 0, func(r cluster.Request) bool { return r.Verb == "delete" && r.Code == http.StatusNotFound })
 		})

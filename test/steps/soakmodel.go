@@ -183,7 +183,7 @@ func (s *soak) changeVersion(subject *subject, among int) error {
 func (s *soak) changeSetting(subject *subject) error {
 	subject.spec.setting = strconv.Itoa(s.random.IntN(4))
 	s.tell("configure %s with %s", subject.name, subject.spec.setting)
-	return s.setConfig(subject.name, fmt.Sprintf("deploymentConfig: {env: [{name: SETTING, value: %q}]}", subject.spec.setting))
+	return s.setConfig(subject.name, settingConfig(subject.spec.setting))
 }
 
 func (s *soak) unpin(subject *subject) error {

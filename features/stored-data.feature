@@ -1,0 +1,74 @@
+@guarantees @stored-data
+Feature: Data is guarded at the write
+  Just before any write that narrows a CRD, whatever causes it, the stored objects are checked.
+
+  Background:
+    Given the bundle "widgets:1.0.0"
+    And the controller is running
+
+  Scenario Outline: A field that a stuck revision added stays when that revision is <fate>
+    Given the bundle "widgets:2.0.0" with the field "shape: {type: string}" and an unpullable image
+    And I run `revisor install ${REGISTRY}/widgets:1.0.0 -n operators --approval Manual`
+    And I run `revisor upgrade widgets ${REGISTRY}/widgets:2.0.0 && revisor approve widgets --revision 2`
+    And the Deployment "widgets-operator" has {..env[0].value} = "2.0.0"
+    And a user stores the Widget "round" with shape: circle
+    When I run `<command>`
+    Then the Deployment "widgets-operator" has {..env[0].value} = "1.0.0"
+    And the Widget "round" keeps shape: circle at its next write
+    And "widgets" warns of "widgets.example.com" and "Widget operators/round would lose spec.shape"
+    When the controller restarts
+    Then the Widget "round" keeps shape: circle at its next write
+
+    Examples:
+      | fate             | command                                                                                   |
+      | deleted          | kubectl delete revision widgets-2                                                         |
+      | archived by hand | kubectl patch revision widgets-2 --type=merge -p '{"spec":{"lifecycleState":"Archived"}}' |
+      | edited away      | revisor upgrade widgets ${REGISTRY}/widgets:1.0.0 --approval Automatic --wait=false       |
+
+  Scenario: A field that was added to a CRD by hand stays through a repair, once it is in use
+    Given "widgets:1.0.0" is installed
+    And I pause "widgets"
+    And I add the field "shape" to the CRD of Widgets by hand
+    And a user stores the Widget "round" with shape: circle
+    And I delete the ConfigMap "widgets-settings"
+    When I resume "widgets"
+    Then the ConfigMap "widgets-settings" exists
+    And the Widget "round" keeps shape: circle at its next write
+    And "widgets" warns of "widgets.example.com" and "Widget operators/round would lose spec.shape"
+
+  Scenario: A field that was added by hand and that nobody uses is drift
+    Given "widgets:1.0.0" is installed
+    And a user stores the Widget "plain" with color: red
+    When I add the field "shape" to the CRD of Widgets by hand
+    Then the CRD "widgets.example.com" has {..shape.type} = ""
+    And "widgets" warns of nothing
+
+  Scenario: A field that is stored while an upgrade waits on a quota blocks that upgrade
+    Given the bundle "widgets:2.0.0" with no field "color" and 2 more ConfigMaps
+    And "widgets:1.0.0" is installed
+    And a quota leaves room for one more ConfigMap
+    And I upgrade "widgets" to "2.0.0"
+    And "widgets" reports Progressing True/Retrying with "exceeded quota"
+    And the revision "widgets-2" reports Validated True
+    When a user stores the Widget "late" with color: red
+    And the quota is lifted
+    Then "widgets" reports Progressing True/Retrying with "Widget operators/late would lose spec.color"
+    And the Widget "late" keeps color: red at its next write
+    And `kubectl get clusterextension widgets -o yaml` does not show "no stored object is harmed"
+    When I delete the Widget "late"
+    Then "widgets" runs version "2.0.0"
+
+  Scenario: A field that is stored while an upgrade is paused blocks that upgrade
+    Given the bundle "widgets:2.0.0" with no field "color"
+    And "widgets:1.0.0" is installed
+    And the API server refuses writes to "configmaps"
+    And I upgrade "widgets" to "2.0.0"
+    And the revision "widgets-2" reports Validated True
+    And I pause "widgets"
+    And the API server accepts them again
+    When a user stores the Widget "late" with color: red
+    And I resume "widgets"
+    Then "widgets" reports Progressing True/Retrying with "Widget operators/late would lose spec.color"
+    And the Widget "late" keeps color: red at its next write
+    And `kubectl get clusterextension widgets -o yaml` does not show "no stored object is harmed"
+    And "widgets" still runs version "1.0.0"
