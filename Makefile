@@ -16,7 +16,7 @@ export CLUSTERS CORPUS GODOG_TAGS PATIENCE TEST_KUBECONFIG
 go_test := go test $(race) -timeout=80m
 space := $() $()
 
-.PHONY: build generate lint test unit features soak bench demo dist image deploy FORCE
+.PHONY: build generate lint apidiff test unit features soak bench demo dist image deploy FORCE
 
 build:
 	go build $(race) -o bin/revisor ./cmd/revisor
@@ -27,6 +27,9 @@ generate:
 
 lint:
 	"$$(go run ./test/tools/which golangci-lint)" run $(PKGS)
+
+apidiff:
+	go run ./test/apidiff
 
 test: unit features
 

@@ -75,11 +75,16 @@ func Find(ctx context.Context, name string) (string, error) {
 	if !known {
 		return "", fmt.Errorf("%s is not among the programs that tests can install", name)
 	}
-	cache, err := os.UserCacheDir()
+	f, err := userFinder()
 	if err != nil {
 		return "", err
 	}
-	return finder{cache: filepath.Join(cache, "revisor-dev"), progress: os.Stderr}.find(ctx, name, wanted)
+	return f.find(ctx, name, wanted)
+}
+
+func userFinder() (finder, error) {
+	cache, err := os.UserCacheDir()
+	return finder{cache: filepath.Join(cache, "revisor-dev"), progress: os.Stderr}, err
 }
 
 type finder struct {
