@@ -55,9 +55,7 @@ func init() {
 			fields[args[0]] = schema
 		})
 	})
-	trait(`no field `+quoted, func(args ...string) fixture.Modifier {
-		return editFields(func(fields map[string]apiextensionsv1.JSONSchemaProps) { delete(fields, args[0]) })
-	})
+	trait(`no field `+quoted, func(args ...string) fixture.Modifier { return withoutField(args[0]) })
 	trait(`(\d+) more fields`, func(args ...string) fixture.Modifier {
 		count, _ := strconv.Atoi(args[0])
 		return editFields(func(fields map[string]apiextensionsv1.JSONSchemaProps) {
@@ -83,6 +81,16 @@ func init() {
 
 func editFields(edit func(map[string]apiextensionsv1.JSONSchemaProps)) fixture.Modifier {
 	return func(b *fixture.Bundle) { edit(schemaOf(b).Properties["spec"].Properties) }
+}
+
+func withStringField(name string) fixture.Modifier {
+	return editFields(func(fields map[string]apiextensionsv1.JSONSchemaProps) {
+		fields[name] = apiextensionsv1.JSONSchemaProps{Type: "string"}
+	})
+}
+
+func withoutField(name string) fixture.Modifier {
+	return editFields(func(fields map[string]apiextensionsv1.JSONSchemaProps) { delete(fields, name) })
 }
 
 func schemaOf(b *fixture.Bundle) *apiextensionsv1.JSONSchemaProps {

@@ -32,6 +32,9 @@ var fixtureKinds = []schema.GroupVersionKind{
 	{Group: "apps", Version: "v1", Kind: "Deployment"},
 }
 
+// discardedAnnotation marks a revision that a step has archived.
+const discardedAnnotation = "example.com/discarded"
+
 // consistency checks what must hold at rest, whatever has happened, for extensions that run fixtures.
 type consistency struct {
 	*world
@@ -56,7 +59,9 @@ func (c *consistency) check() error {
 		histories[owner] = append(histories[owner], rev)
 	}
 	digests, stored := map[revisorv1.ObjectIdentity]string{}, map[string]bool{}
+	var warnings []string
 	for _, extension := range extensions.Items {
+		warnings = append(warnings, extension.Status.Warnings...)
 		history := revision.NewHistory(histories[extension.Name])
 		delete(histories, extension.Name)
 		if err := cmp.Or(checkHistory(&extension, history), collectContent(history, digests, stored)); err != nil {
@@ -66,7 +71,7 @@ func (c *consistency) check() error {
 	if len(histories) > 0 {
 		return fmt.Errorf("revisions of %q are left behind", slices.Collect(maps.Keys(histories)))
 	}
-	if err := cmp.Or(c.checkObjects(digests), c.checkStore(stored)); err != nil {
+	if err := cmp.Or(c.checkObjects(digests, strings.Join(warnings, "\n")), c.checkStore(stored)); err != nil {
 		return err
 	}
 	// A new extension with the name of one that is gone starts again at 1.
@@ -127,9 +132,9 @@ func checkHistory(extension *revisorv1.ClusterExtension, history revision.Histor
 		if !metav1.IsControlledBy(rev, extension) {
 			return fmt.Errorf("%s is not owned by its extension", rev.Name)
 		}
-		// A restore can bring back a revision that the controller has made again meanwhile.
+		// A restore can bring back a revision that the controller has made again meanwhile, and one that is archived by hand is made again.
 		if i > 0 && rev.Spec.Revision == history[i-1].Spec.Revision+1 && rev.Spec.Key == history[i-1].Spec.Key &&
-			rev.Annotations[restoredAnnotation]+history[i-1].Annotations[restoredAnnotation] == "" {
+			rev.Annotations[restoredAnnotation]+history[i-1].Annotations[restoredAnnotation]+history[i-1].Annotations[discardedAnnotation] == "" {
 			return fmt.Errorf("%s and %s are two revisions for one target", history[i-1].Name, rev.Name)
 		}
 	}
@@ -162,7 +167,7 @@ func collectContent(history revision.History, digests map[revisorv1.ObjectIdenti
 	return nil
 }
 
-// managedObjects returns what carries the owner labels, revisions aside.
+// managedObjects returns what carries the owner labels, revisions and copies aside.
 func (w *world) managedObjects() ([]unstructured.Unstructured, error) {
 	var all []unstructured.Unstructured
 	for _, kind := range fixtureKinds {
@@ -172,7 +177,7 @@ func (w *world) managedObjects() ([]unstructured.Unstructured, error) {
 		}
 		all = append(all, objects...)
 	}
-	return all, nil
+	return slices.DeleteFunc(all, func(object unstructured.Unstructured) bool { return strings.HasPrefix(object.GetName(), copyPrefix) }), nil
 }
 
 func (w *world) listKind(kind schema.GroupVersionKind, options ...client.ListOption) ([]unstructured.Unstructured, error) {
@@ -182,7 +187,8 @@ func (w *world) listKind(kind schema.GroupVersionKind, options ...client.ListOpt
 	return list.Items, err
 }
 
-func (c *consistency) checkObjects(digests map[revisorv1.ObjectIdentity]string) error {
+// checkObjects lets a CRD differ from its manifest if warnings name it: it is kept for the sake of its objects.
+func (c *consistency) checkObjects(digests map[revisorv1.ObjectIdentity]string, warnings string) error {
 	objects, err := c.managedObjects()
 	if err != nil {
 		return err
@@ -194,6 +200,7 @@ func (c *consistency) checkObjects(digests map[revisorv1.ObjectIdentity]string) 
 		switch {
 		case object.GetDeletionTimestamp() != nil:
 			return fmt.Errorf("%s is being deleted", identity)
+		case wanted && identity.Kind == "CustomResourceDefinition" && strings.Contains(warnings, identity.String()):
 		case wanted && object.GetAnnotations()[revisorv1.ManifestDigestAnnotation] != want:
 			return fmt.Errorf("%s is not as the active revision has it", identity)
 		case !wanted && !c.holdsCustomResources(&object):

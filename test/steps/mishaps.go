@@ -205,20 +205,19 @@ func (m *mishaps) failAtRandom(random *rand.Rand, count int, chance float64) {
 	})
 }
 
-// settle waits until check passes with the controller idle. It stands in for the kubelet, but only for a controller that we killed.
+// settle waits until check passes with the controller idle.
 func (m *mishaps) settle(check func() error) error {
+	return m.outlast(func() error { return inTurn(check, m.awaitIdle, check) })
+}
+
+// outlast waits until check passes. It stands in for the kubelet, but only for a controller that we killed.
+func (m *mishaps) outlast(check func() error) error {
 	for range maxCrashes {
 		err := m.eventually(func() error {
-			if m.controller.Exited() {
-				return nil
-			}
-			if err := check(); err != nil {
+			if err := check(); !m.controller.Exited() {
 				return err
 			}
-			if err := m.awaitIdle(); err != nil && !m.controller.Exited() {
-				return err
-			}
-			return check()
+			return nil
 		})
 		switch {
 		case err != nil || !m.controller.Exited():

@@ -15,10 +15,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/revisor-k8s/revisor/test/cluster"
 	"github.com/revisor-k8s/revisor/test/forwardproxy"
 )
 
-// soak makes random changes while things go wrong, and compares the cluster with a model after each round.
+// soak makes random changes while things go wrong, and after each round compares the cluster with a model and checks the rules.
 // The seed fixes the changes and the faults. It cannot fix which request a fault meets.
 type soak struct {
 	*mishaps
@@ -27,30 +28,40 @@ type soak struct {
 	forward  *forwardproxy.Proxy
 	noProxy  string // the ClusterProxy's; empty while there is none
 	story    []string
+
+	// fragile is a field of the custom resource that is in use, and that some CRD of this round lacks.
+	fragile string
+	// copies are the ConfigMaps that only look like ours.
+	copies     []string
+	repaired   int
+	roundBegan cluster.AuditMark
+	verdicts   *verdicts
 }
 
 // calamity is a way for a round to go wrong. It must call change once, and leave a controller for settle.
 type calamity struct {
 	name   string
 	weight int
+	// brisk is for one that cannot have an ordeal as its change.
+	brisk  bool
 	strike func(s *soak, change func() error) error
 }
 
 // The first rounds take these in order, so that the short run meets them all. Later rounds draw them by weight.
 var calamities = []calamity{
-	{"a crash", 8, func(s *soak, change func() error) error {
+	{name: "a crash", weight: 8, strike: func(s *soak, change func() error) error {
 		s.killAt(1+s.random.IntN(12), s.random.IntN(2) == 0, false)
 		return change()
 	}},
-	{"API errors", 8, func(s *soak, change func() error) error {
+	{name: "API errors", weight: 8, strike: func(s *soak, change func() error) error {
 		s.failAtRandom(rand.New(rand.NewPCG(s.random.Uint64(), 0)), 12, 0.3)
 		return change()
 	}},
-	{"lost replies", 3, func(s *soak, change func() error) error {
+	{name: "lost replies", weight: 3, strike: func(s *soak, change func() error) error {
 		s.loseReplies()
 		return change()
 	}},
-	{"lagging watches", 6, func(s *soak, change func() error) error {
+	{name: "lagging watches", weight: 6, strike: func(s *soak, change func() error) error {
 		// With one kind behind the others, events also come out of order.
 		resources := []string{"", "clusterextensions", "clusterextensionrevisions", "secrets", "deployments"}
 		s.proxy.DelayWatches(resources[s.random.IntN(len(resources))], watchLag)
@@ -59,13 +70,13 @@ var calamities = []calamity{
 		}
 		return change()
 	}},
-	{"a change of leader", 1, (*soak).changeLeader},
-	{"a restore", 2, (*soak).restoreShuffled},
-	{"broken connections", 1, func(s *soak, change func() error) error {
+	{name: "a change of leader", weight: 1, brisk: true, strike: (*soak).changeLeader},
+	{name: "a restore", weight: 2, brisk: true, strike: (*soak).restoreShuffled},
+	{name: "broken connections", weight: 1, strike: func(s *soak, change func() error) error {
 		defer s.proxy.Disconnect()
 		return change()
 	}},
-	{"a restart of the API server", 1, func(s *soak, change func() error) error {
+	{name: "a restart of the API server", weight: 1, strike: func(s *soak, change func() error) error {
 		if err := change(); err != nil {
 			return err
 		}
@@ -84,20 +95,24 @@ func runSoak(m *mishaps) error {
 	if err := s.prepare(); err != nil {
 		return err
 	}
+	undergone := 0
 	for round := range rounds {
 		next := s.drawCalamity(round)
 		s.story = append(s.story, fmt.Sprintf("round %d, with %s:", round+1, next.name))
-		err := next.strike(s, s.change)
-		if err == nil {
-			err = s.recover()
+		change := s.change
+		if !next.brisk && (undergone < len(ordeals) || round >= len(calamities) && s.random.IntN(3) == 0) {
+			o := ordeals[undergone%len(ordeals)]
+			undergone++
+			change = func() error { return s.changeWith(o) }
 		}
+		err := inTurn(func() error { return next.strike(s, change) }, s.recover, s.checkRules)
 		if err != nil {
 			return fmt.Errorf("%w\nTo run this again: make soak SEED=%d ROUNDS=%d\n%s",
 				err, seed, round+1, strings.Join(s.story[max(0, len(s.story)-30):], "\n"))
 		}
 	}
-	godog.Logf(s.ctx, "seed %d: %d rounds, %d changes, %d injected faults, %d controller processes",
-		seed, rounds, len(s.story)-rounds, s.faults.Load(), len(s.controllers))
+	godog.Logf(s.ctx, "seed %d: %d rounds, %d changes, %d ordeals, %d injected faults, %d controller processes",
+		seed, rounds, len(s.story)-rounds-undergone, undergone, s.faults.Load(), len(s.controllers))
 	return nil
 }
 

@@ -13,13 +13,26 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	revisorv1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/test/fixture"
 	"github.com/revisor-k8s/revisor/test/forwardproxy"
 )
 
-// soakVersions differ in the objects that they have. The last never becomes ready, so it is only ever passed through.
+const (
+	// goodVersions is how many of soakVersions, from the first, a round may end on.
+	goodVersions = 3
+	// brokenVersion never becomes ready, and adds the field "shape".
+	brokenVersion = "4.0.0"
+	// narrowVersion drops the field "color", and adds more ConfigMaps than a quota has room for.
+	narrowVersion = "5.0.0"
+
+	// precious is the custom resource of "widgets". Every version has its field "owner".
+	precious = "precious"
+)
+
+// soakVersions differ in the objects that they have.
 var soakVersions = []struct {
 	version   string
 	modifiers func(name string) []fixture.Modifier
@@ -33,8 +46,11 @@ var soakVersions = []struct {
 	{"3.0.0", func(name string) []fixture.Modifier {
 		return []fixture.Modifier{fixture.WithManifests("apiVersion: v1\nkind: Secret\nmetadata: {name: " + name + "-token}\nstringData: {a: b}")}
 	}},
-	{"4.0.0", func(name string) []fixture.Modifier {
-		return []fixture.Modifier{fixture.WithUnpullableImage(), fixture.WithConfigMap(name + "-doomed")}
+	{brokenVersion, func(name string) []fixture.Modifier {
+		return []fixture.Modifier{fixture.WithUnpullableImage(), fixture.WithConfigMap(name + "-doomed"), withStringField("shape")}
+	}},
+	{narrowVersion, func(string) []fixture.Modifier {
+		return []fixture.Modifier{fixture.WithConfigMaps(2), withoutField("color")}
 	}},
 }
 
@@ -44,6 +60,7 @@ type wish struct{ version, setting string }
 // subject is the model of one extension.
 type subject struct {
 	name      string
+	account   string // its spec.serviceAccount, if any
 	installed bool
 	spec      wish
 	pinned    *wish
@@ -61,10 +78,17 @@ func (s *soak) prepare() (err error) {
 		s.forward.Close()
 		return nil
 	})
-	s.subjects = []*subject{{name: "widgets"}, {name: "gadgets"}}
+	s.subjects = []*subject{{name: "widgets"}, {name: "gadgets", account: "installer"}}
+	if s.verdicts, err = s.watchVerdicts(); err != nil {
+		return err
+	}
+	s.roundBegan = s.mark.audit
+	if err := s.addAlmightyAccount("installer"); err != nil {
+		return err
+	}
 	for _, subject := range s.subjects {
 		for _, v := range soakVersions {
-			if err := s.pushFixture(subject.name+":"+v.version, v.modifiers(subject.name)...); err != nil {
+			if err := s.pushFixture(subject.name+":"+v.version, append(v.modifiers(subject.name), withStringField("owner"))...); err != nil {
 				return err
 			}
 		}
@@ -74,14 +98,15 @@ func (s *soak) prepare() (err error) {
 	if err := cmp.Or(s.installSubject(widgets), s.recover()); err != nil {
 		return err
 	}
-	if err := s.apply("apiVersion: example.com/v1\nkind: Widget\nmetadata: {name: precious}"); err != nil {
+	if err := s.storeField(precious, "owner", "me"); err != nil {
 		return err
 	}
-	precious, err := s.object("Widget", "precious")
-	if err == nil {
-		widgets.data = precious.GetUID()
+	widget, err := s.object("Widget", precious)
+	if err != nil {
+		return err
 	}
-	return err
+	widgets.data = widget.GetUID()
+	return s.sparesCopies()
 }
 
 func (s *soak) tell(format string, args ...any) {
@@ -89,8 +114,18 @@ func (s *soak) tell(format string, args ...any) {
 }
 
 // change edits every subject, and now and then the proxy.
-func (s *soak) change() error {
-	for _, subject := range s.subjects {
+func (s *soak) change() error { return s.changeAll(s.subjects) }
+
+// changeWith has an ordeal in place of the first subject's edit.
+func (s *soak) changeWith(o ordeal) error {
+	if err := s.undergo(o, s.subjects[0]); err != nil {
+		return err
+	}
+	return s.changeAll(s.subjects[1:])
+}
+
+func (s *soak) changeAll(subjects []*subject) error {
+	for _, subject := range subjects {
 		if err := s.changeSubject(subject); err != nil {
 			return err
 		}
@@ -110,14 +145,14 @@ func (s *soak) change() error {
 }
 
 func (s *soak) changeSubject(subject *subject) error {
-	choice := s.random.IntN(12)
+	choice := s.random.IntN(15)
 	switch {
 	case !subject.installed:
 		return s.installSubject(subject)
 	case choice < 2:
 		// Half of these overtake an upgrade.
 		if choice == 0 {
-			if err := cmp.Or(s.changeVersion(subject, len(soakVersions)), s.dawdle()); err != nil {
+			if err := cmp.Or(s.changeVersion(subject, goodVersions+1), s.dawdle()); err != nil {
 				return err
 			}
 		}
@@ -133,14 +168,41 @@ func (s *soak) changeSubject(subject *subject) error {
 		subject.pinned = new(subject.ran[number])
 		return s.patchSpec(subject.name, fmt.Sprintf("rollout: {pinnedRevision: %d}", number))
 	case choice < 8:
-		return s.changeVersion(subject, len(soakVersions)-1)
+		return s.changeVersion(subject, goodVersions)
 	case choice < 9:
-		s.tell("delete the Deployment of %s", subject.name)
-		operator := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: operatorNamespace, Name: subject.name + "-operator"}}
-		return cmp.Or(s.deleteIfPresent(operator), s.changeSetting(subject))
+		return cmp.Or(s.deleteOperator(subject), s.changeSetting(subject))
+	case choice < 11:
+		return cmp.Or(s.discardRevision(subject, false), s.dawdle(), s.changeSetting(subject))
+	case choice < 12:
+		s.tell("edit the CRD of %s by hand", subject.name)
+		return cmp.Or(s.widenCRD(subject.name, "unused"), s.changeSetting(subject))
 	default:
 		return s.burst(subject)
 	}
+}
+
+func (s *soak) deleteOperator(subject *subject) error {
+	s.tell("delete the Deployment of %s", subject.name)
+	return s.deleteIfPresent(&appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: operatorNamespace, Name: subject.name + "-operator"}})
+}
+
+// discardRevision deletes or archives a revision by hand: the newest, or else any.
+func (s *soak) discardRevision(subject *subject, newest bool) error {
+	revisions, err := s.revisions(subject.name)
+	if err != nil || len(revisions) == 0 {
+		return cmp.Or(err, fmt.Errorf("%s has no revision", subject.name))
+	}
+	rev := &revisions[len(revisions)-1]
+	if pick := s.random.Uint(); !newest {
+		rev = &revisions[pick%uint(len(revisions))]
+	}
+	if s.random.IntN(2) == 0 {
+		s.tell("delete %s", rev.Name)
+		return s.deleteIfPresent(rev)
+	}
+	s.tell("archive %s", rev.Name)
+	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"true"}},"spec":{"lifecycleState":"Archived"}}`, discardedAnnotation)
+	return client.IgnoreNotFound(s.client.Patch(s.ctx, rev, client.RawPatch(types.MergePatchType, patch)))
 }
 
 func (s *soak) burst(subject *subject) error {
@@ -149,13 +211,13 @@ func (s *soak) burst(subject *subject) error {
 		if s.random.IntN(2) == 0 {
 			err = s.changeSetting(subject)
 		} else {
-			err = s.changeVersion(subject, len(soakVersions))
+			err = s.changeVersion(subject, goodVersions+1)
 		}
 		if err := cmp.Or(err, s.dawdle()); err != nil {
 			return err
 		}
 	}
-	return s.changeVersion(subject, len(soakVersions)-1)
+	return s.changeVersion(subject, goodVersions)
 }
 
 // dawdle waits for nothing. It lets the next edit meet the last one at a random stage.
@@ -169,19 +231,31 @@ func (s *soak) dawdle() error {
 }
 
 func (s *soak) installSubject(subject *subject) error {
-	subject.installed, subject.spec = true, wish{version: soakVersions[s.random.IntN(len(soakVersions)-1)].version}
+	subject.installed, subject.spec = true, wish{version: soakVersions[s.random.IntN(goodVersions)].version}
 	s.tell("install %s %s", subject.name, subject.spec.version)
-	return s.install(subject.name+":"+subject.spec.version, "", "rollout: {historyLimit: 2}")
+	spec := fmt.Sprintf("rollout: {historyLimit: %d}", soakHistoryLimit)
+	if subject.account != "" {
+		spec += fmt.Sprintf("\nserviceAccount: {name: %s}", subject.account)
+	}
+	return s.install(subject.name+":"+subject.spec.version, "", spec)
 }
 
 func (s *soak) changeVersion(subject *subject, among int) error {
-	subject.spec.version = soakVersions[s.random.IntN(among)].version
+	return s.moveTo(subject, soakVersions[s.random.IntN(among)].version)
+}
+
+func (s *soak) moveTo(subject *subject, version string) error {
+	subject.spec.version = version
 	s.tell("move %s to %s", subject.name, subject.spec.version)
 	return s.upgrade(subject.name, subject.spec.version)
 }
 
 func (s *soak) changeSetting(subject *subject) error {
-	subject.spec.setting = strconv.Itoa(s.random.IntN(4))
+	return s.configure(subject, strconv.Itoa(s.random.IntN(4)))
+}
+
+func (s *soak) configure(subject *subject, setting string) error {
+	subject.spec.setting = setting
 	s.tell("configure %s with %s", subject.name, subject.spec.setting)
 	return s.setConfig(subject.name, settingConfig(subject.spec.setting))
 }
@@ -205,7 +279,7 @@ func (s *soak) matchesModel() error {
 
 func (s *soak) matchesSubject(subject *subject) error {
 	if subject.data != "" {
-		if precious, err := s.object("Widget", "precious"); err != nil || precious.GetUID() != subject.data {
+		if widget, err := s.object("Widget", precious); err != nil || widget.GetUID() != subject.data {
 			return cmp.Or(err, fmt.Errorf("the custom resource of %s was replaced", subject.name))
 		}
 	}

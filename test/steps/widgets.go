@@ -13,8 +13,6 @@ import (
 	"github.com/revisor-k8s/revisor/test/fixture"
 )
 
-const widgetsCRD = "widgets." + fixture.Group
-
 // These steps are about a user's data: the string fields in the spec of a Widget.
 func init() {
 	register(func(sc *godog.ScenarioContext, w *world) {
@@ -22,7 +20,7 @@ func init() {
 		sc.Step(`^the Widget `+quoted+` keeps (\w+): (\w+) at its next write$`, func(name, field, value string) error {
 			return cmp.Or(w.awaitIdle(), w.keepsField(name, field, value))
 		})
-		sc.Step(`^I add the field `+quoted+` to the CRD of Widgets by hand$`, w.widenCRD)
+		sc.Step(`^I add the field `+quoted+` to the CRD of Widgets by hand$`, func(field string) error { return w.widenCRD("widgets", field) })
 	})
 }
 
@@ -58,9 +56,9 @@ func (w *world) hasField(name, field, value string) error {
 	return err
 }
 
-func (w *world) widenCRD(field string) error {
+func (w *world) widenCRD(plural, field string) error {
 	patch := fmt.Appendf(nil,
 		`[{"op":"add","path":"/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/%s","value":{"type":"string"}}]`, field)
-	crd := &apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: widgetsCRD}}
+	crd := &apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: plural + "." + fixture.Group}}
 	return w.client.Patch(w.ctx, crd, client.RawPatch(types.JSONPatchType, patch), client.FieldOwner(anotherManager))
 }

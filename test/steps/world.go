@@ -125,6 +125,16 @@ func (w *world) within(patience time.Duration, check func() error) error {
 	}
 }
 
+// inTurn stops at the first error.
+func inTurn(steps ...func() error) error {
+	for _, step := range steps {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // skip ends the scenario as skipped, and says why.
 func (w *world) skip(reason string) error {
 	w.suite.skipped.Store(w.scenario, reason)
