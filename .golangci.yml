@@ -46,7 +46,8 @@ linters:
               desc: revision imports only api and fingerprint
         pure:
           list-mode: lax
-          files: ["${base-path}/fingerprint/**", "${base-path}/revision/**", "${base-path}/internal/render/**", "!$test"]
+          files: ["${base-path}/fingerprint/**", "${base-path}/revision/**", "${base-path}/internal/bundle/**", "${base-path}/internal/catalog/**",
+            "${base-path}/internal/render/**", "${base-path}/internal/extension/**", "!$test"]
           deny:
             - pkg: sigs.k8s.io/controller-runtime
               desc: this package is pure and talks to no cluster
@@ -54,10 +55,77 @@ linters:
               desc: this package is pure and talks to no cluster
         public:
           list-mode: lax
-          files: ["${base-path}/applier/**"]
+          files: ["${base-path}/applier/**", "!$test"]
+          allow:
+            - github.com/revisor-k8s/revisor/internal/kube
           deny:
             - pkg: github.com/revisor-k8s/revisor/internal
-              desc: public packages never import the top-level internal
+              desc: of internal, the public packages import only the writer
+        bottom:
+          list-mode: lax
+          files: ["${base-path}/internal/kube/**", "${base-path}/internal/proxy/**", "!$test"]
+          allow:
+            - github.com/revisor-k8s/revisor/internal/kube
+          deny:
+            - pkg: github.com/revisor-k8s/revisor/internal
+              desc: kube and proxy are at the bottom
+        files:
+          list-mode: lax
+          files: ["${base-path}/internal/bundle/**", "${base-path}/internal/catalog/**", "!$test"]
+          allow:
+            - github.com/revisor-k8s/revisor/internal/bundle
+          deny:
+            - pkg: github.com/revisor-k8s/revisor/internal
+              desc: bundle and catalog only read files
+        render:
+          list-mode: lax
+          files: ["${base-path}/internal/render/**", "!$test"]
+          allow:
+            - github.com/revisor-k8s/revisor/internal/bundle
+            - github.com/revisor-k8s/revisor/internal/proxy
+          deny:
+            - pkg: github.com/revisor-k8s/revisor/internal
+              desc: render knows only a bundle and the proxy settings
+        check:
+          list-mode: lax
+          files: ["${base-path}/internal/check/**", "!$test"]
+          allow:
+            - github.com/revisor-k8s/revisor/internal/check
+            - github.com/revisor-k8s/revisor/internal/kube
+          deny:
+            - pkg: github.com/revisor-k8s/revisor/internal
+              desc: the checks know objects, and not where they came from
+        registry:
+          list-mode: lax
+          files: ["${base-path}/internal/registry/**", "!$test"]
+          allow:
+            - github.com/revisor-k8s/revisor/internal/registry
+            - github.com/revisor-k8s/revisor/internal/bundle
+            - github.com/revisor-k8s/revisor/internal/catalog
+            - github.com/revisor-k8s/revisor/internal/kube
+          deny:
+            - pkg: github.com/revisor-k8s/revisor/internal
+              desc: registry fetches bundles and catalogs, and decides nothing
+        reconcilers:
+          list-mode: lax
+          files: ["!${base-path}/internal/controller/**", "!${base-path}/internal/cli/**", "!${base-path}/test/**", "!$test"]
+          deny:
+            - pkg: github.com/revisor-k8s/revisor/internal/controller
+              desc: only the command line starts the reconcilers
+        extension:
+          list-mode: lax
+          files: ["${base-path}/internal/extension/**"]
+          deny:
+            - pkg: github.com/revisor-k8s/revisor/internal/migrate
+              desc: moving in is off the ordinary pass
+            - pkg: github.com/revisor-k8s/revisor/internal/helm
+              desc: the plan is the same for every applier
+        cli:
+          list-mode: lax
+          files: ["${base-path}/internal/**", "!${base-path}/internal/cli/**"]
+          deny:
+            - pkg: github.com/revisor-k8s/revisor/internal/cli
+              desc: only main imports the command line
         product:
           list-mode: lax
           files: ["!$test", "!${base-path}/test/**"]

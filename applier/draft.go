@@ -17,6 +17,7 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/internal/store"
 	"github.com/revisor-k8s/revisor/fingerprint"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -53,7 +54,7 @@ func newDraft(extension *v1.ClusterExtension, in inputs, bundle []byte, rendered
 		ObjectMeta: metav1.ObjectMeta{
 			Labels:          v1.OwnerLabels(extension.Name),
 			Annotations:     annotationsFor(extension, in, rendered, renderer),
-			OwnerReferences: ownedBy(extension),
+			OwnerReferences: kube.OwnedBy(extension),
 		},
 		Spec: v1.ClusterExtensionRevisionSpec{
 			LifecycleState:          v1.LifecycleStateActive,
@@ -151,10 +152,6 @@ func annotationsFor(extension *v1.ClusterExtension, in inputs, rendered Rendered
 	}
 	maps.DeleteFunc(annotations, func(_, value string) bool { return value == "" || len(value) > maxAnnotation })
 	return annotations
-}
-
-func ownedBy(extension *v1.ClusterExtension) []metav1.OwnerReference {
-	return []metav1.OwnerReference{*metav1.NewControllerRef(extension, v1.GroupVersion.WithKind(v1.ClusterExtensionKind))}
 }
 
 // defaultRollbackDeadline applies to onFailure: Rollback, which needs some deadline to act on.

@@ -201,10 +201,9 @@ func (r *Recorder) update(ctx context.Context, p *pass, decision revision.Decisi
 	for _, rev := range p.History {
 		want := &v1.ClusterExtensionRevision{TypeMeta: rev.TypeMeta, ObjectMeta: *rev.ObjectMeta.DeepCopy(), Spec: rev.Spec, Status: rev.Status}
 		if !metav1.IsControlledBy(rev, p.Extension) {
-			if err := r.confirmNotDeleted(ctx, p.Extension); err != nil {
+			if err := kube.Adopt(ctx, r.client, p.Extension, want); err != nil {
 				return err
 			}
-			want.OwnerReferences = ownedBy(p.Extension)
 		}
 		if rev == decision.Approve {
 			want.Spec.LifecycleState = v1.LifecycleStateActive
@@ -229,19 +228,6 @@ func (r *Recorder) update(ctx context.Context, p *pass, decision revision.Decisi
 		if err := patch(ctx, r.client, rev, want.DeepCopy()); err != nil {
 			return err
 		}
-	}
-	return nil
-}
-
-// confirmNotDeleted guards the adoption of restored revisions. Those of an extension deleted with
-// --cascade=orphan have no owner either, and that is the only lasting sign of the user's wish.
-func (r *Recorder) confirmNotDeleted(ctx context.Context, extension *v1.ClusterExtension) error {
-	var current v1.ClusterExtension
-	if err := r.client.Get(ctx, client.ObjectKeyFromObject(extension), &current); err != nil {
-		return err
-	}
-	if current.UID != extension.UID || current.DeletionTimestamp != nil {
-		return staleRead(extension.Name)
 	}
 	return nil
 }

@@ -2,7 +2,6 @@ package applier
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 
@@ -49,8 +48,4 @@ func wasRefused(err error) bool {
 		return code < http.StatusInternalServerError && !apierrors.IsAlreadyExists(err)
 	}
 	return utilnet.IsConnectionRefused(err)
-}
-
-func staleRead(extension string) error {
-	return apierrors.NewConflict(v1.GroupVersion.WithResource("clusterextensions").GroupResource(), extension, errors.New("it is being deleted"))
 }

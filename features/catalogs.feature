@@ -189,14 +189,14 @@ Feature: Installing from catalogs
     Then "widgets" is gone
     And the Deployment "widgets-operator" is gone
 
-  Scenario: A large index is kept in parts, and either copy of it can be lost
+  Scenario: A large index is kept in parts, which are saved again if they are lost
     Given the file "generate.awk":
       """
       { printf "---\nschema: olm.bundle\npackage: p%d\nname: b\nimage: x%s\nproperties: [{type: olm.package, value: {version: 1.0.0}}]\n", NR, $0 }
       """
     And I run `mkdir large && head -c 1200000 /dev/urandom | base64 | tr -d '\n' | fold -w 4000 | awk -f generate.awk > large/index.yaml`
     And I run `revisor push large ${REGISTRY}/large:latest`
-    And the controller is running with "--cache-path=${DIR}/cache"
+    And the controller is running
     And I add the catalog "large" from "${REGISTRY}/large:latest"
     And the catalog "large" reports Serving True/Available with "packages: 400"
     And `kubectl get configmaps -n revisor-system -l olm.operatorframework.io/catalog-index -o name | wc -l` prints "2"
@@ -204,11 +204,9 @@ Feature: Installing from catalogs
     And I run `kubectl delete configmaps -n revisor-system -l olm.operatorframework.io/catalog-index --wait=false`
     Then `kubectl get configmaps -n revisor-system -l olm.operatorframework.io/catalog-index -o name | wc -l` prints "2"
     When the controller stops
-    And I run `kubectl delete configmaps -n revisor-system -l olm.operatorframework.io/catalog-index`
     And the controller starts with "--cache-path=${DIR}/cache"
     Then `revisor search p400` shows "1.0.0"
-    When I delete the ClusterCatalog "large"
-    Then `find cache -type f` prints ""
+    And the catalog "large" reports Serving True/Available with "packages: 400"
 
   Scenario: The API refuses a catalog that could never work
     Given the file "catalog.yaml":

@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"context"
+	"errors"
 
 	apiextensions "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -31,21 +32,16 @@ func newClients(config *rest.Config) (*clients, error) {
 		return nil, err
 	}
 	c := &clients{}
-	if c.dynamic, err = dynamic.NewForConfigAndClient(config, httpClient); err != nil {
-		return nil, err
-	}
-	if c.metadata, err = metadata.NewForConfigAndClient(config, httpClient); err != nil {
-		return nil, err
-	}
-	if c.typed, err = kubernetes.NewForConfigAndClient(config, httpClient); err != nil {
-		return nil, err
-	}
+	var errs [3]error
+	c.dynamic, errs[0] = dynamic.NewForConfigAndClient(config, httpClient)
+	c.metadata, errs[1] = metadata.NewForConfigAndClient(config, httpClient)
+	c.typed, errs[2] = kubernetes.NewForConfigAndClient(config, httpClient)
 	extensions, err := apiextensions.NewForConfigAndClient(config, httpClient)
 	if err != nil {
 		return nil, err
 	}
 	c.crds = extensions.CustomResourceDefinitions()
-	return c, nil
+	return c, errors.Join(errs[:]...)
 }
 
 // The methods below ask for whole objects only where a probe needs them. Else the server sends just metadata.

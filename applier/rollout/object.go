@@ -85,7 +85,7 @@ func (f *enforcer) sync(ctx context.Context, it *item) outcome {
 		return result
 	}
 	if result.health = result.object.health; revision.TraitsOf(it.id.kind).Probe == revision.ProbeEstablished {
-		result.health, result.err = f.probeEstablished(ctx, it, result.object)
+		result.health, result.err = f.probeEstablished(ctx, result.object)
 	}
 	return result
 }
@@ -171,9 +171,7 @@ func (f *enforcer) write(ctx context.Context, k *kind, it *item, existing *live,
 		result = send(ctx)
 	}
 	if result.repaired = result.repaired && (it.existed || action == repair); result.err == nil && result.object.digest == it.digest {
-		if it.existed = true; existing == nil {
-			it.probed, it.unestablished = result.object.resourceVersion, "" // A new CRD has no status to read.
-		}
+		it.existed = true
 	}
 	return result
 }

@@ -49,8 +49,6 @@ type item struct {
 	troubled bool
 	// borrowed is true for a Namespace that exists without being ours.
 	borrowed bool
-	// probed is the resource version at which a CRD was last found not to be established, and unestablished why.
-	probed, unestablished string
 	// flight is a write that goes on in the background, and refusal how the last one ended.
 	flight  *flight
 	refusal outcome

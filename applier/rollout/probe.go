@@ -1,7 +1,6 @@
 package rollout
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -146,18 +145,12 @@ func probeReadyCondition(object *unstructured.Unstructured) health {
 	}
 }
 
-const notEstablished = "not established yet"
-
 // probeEstablished reads a CRD whole until it is established. That is cheaper than watching every CRD's body for ever.
-// A large one is costly to read, so each state is read once, from the API server's cache, and not the one that we created.
-func (e *Engine) probeEstablished(ctx context.Context, it *item, object *live) (health, error) {
+func (e *Engine) probeEstablished(ctx context.Context, object *live) (health, error) {
 	if object.health.established {
 		return object.health, nil
 	}
-	if it.probed == object.resourceVersion {
-		return health{readiness: impaired, message: cmp.Or(it.unestablished, notEstablished)}, nil
-	}
-	waiting := health{readiness: impaired, message: notEstablished}
+	waiting := health{readiness: impaired, message: "not established yet"}
 	crd, err := e.clients.crds.Get(ctx, object.id.name, metav1.GetOptions{ResourceVersion: object.resourceVersion})
 	if err != nil {
 		return health{}, err
@@ -166,7 +159,6 @@ func (e *Engine) probeEstablished(ctx context.Context, it *item, object *live) (
 		if apiextensionshelpers.IsCRDConditionFalse(crd, apiextensionsv1.NamesAccepted) {
 			waiting.message = "its names are not accepted: " + apiextensionshelpers.FindCRDCondition(crd, apiextensionsv1.NamesAccepted).Message
 		}
-		it.probed, it.unestablished = object.resourceVersion, waiting.message
 		return waiting, nil
 	}
 	established := *object

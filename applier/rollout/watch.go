@@ -6,7 +6,6 @@ import (
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metainternalversion "k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -16,11 +15,7 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 )
 
-const (
-	ownedSelector = v1.OwnerKindLabel + "=" + v1.ClusterExtensionKind
-	// bodiesPerPage bounds the memory that a list of whole objects takes.
-	bodiesPerPage = 100
-)
+const ownedSelector = v1.OwnerKindLabel + "=" + v1.ClusterExtensionKind
 
 // kindWatch feeds the inventory with one kind. As a reflector's store it keeps no object whole.
 type kindWatch struct {
@@ -42,10 +37,6 @@ func (s *kinds) startWatch(k *kind) *kindWatch {
 	source := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			options.LabelSelector = ownedSelector
-			if k.needsBody() && options.Limit > 0 {
-				// At the version "0", the server would send all in one page.
-				options.Limit, options.ResourceVersion = bodiesPerPage, ""
-			}
 			list, err := s.clients.list(ctx, k, options)
 			if apierrors.IsNotFound(err) {
 				s.withdraw(k.gvk.GroupKind())
@@ -54,9 +45,6 @@ func (s *kinds) startWatch(k *kind) *kindWatch {
 					w.failure = err
 					close(w.failed)
 				})
-			}
-			if page, ok := list.(*unstructured.UnstructuredList); ok && err == nil {
-				return w.observePage(page), nil
 			}
 			return list, err
 		},
@@ -93,27 +81,18 @@ func (w *kindWatch) wait(ctx context.Context) error {
 	}
 }
 
-// listed stands in for a whole object while the reflector waits for the last page.
-type listed struct {
-	metav1.TypeMeta
-	*live
-}
-
-func (l *listed) DeepCopyObject() runtime.Object { return new(*l) }
-
-func (w *kindWatch) observePage(page *unstructured.UnstructuredList) runtime.Object {
-	list := &metainternalversion.List{ListMeta: metav1.ListMeta{ResourceVersion: page.GetResourceVersion(), Continue: page.GetContinue()}}
-	for i := range page.Items {
-		list.Items = append(list.Items, &listed{live: w.observe(&page.Items[i])})
-	}
-	return list
-}
-
 func (w *kindWatch) observe(object any) *live {
-	if observed, ok := object.(*listed); ok {
-		return observed.live
-	}
 	return observe(w.kind, object.(metav1.Object)) //nolint:forcetypeassert // A reflector hands over only API objects.
+}
+
+// Transformer drops most of a workload, which no probe reads, while the reflector collects all that exist.
+func (w *kindWatch) Transformer() cache.TransformFunc {
+	return func(object any) (any, error) {
+		if body, ok := object.(*unstructured.Unstructured); ok {
+			unstructured.RemoveNestedField(body.Object, "spec", "template", "spec")
+		}
+		return object, nil
+	}
 }
 
 func (w *kindWatch) Add(object any) error { return w.Update(object) }

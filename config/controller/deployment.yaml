@@ -38,9 +38,12 @@ spec:
           args:
             - controller
             - --leader-elect
-            - --cache-path=/var/cache/revisor
             - --health-probe-bind-address=:8081
             - --metrics-bind-address=:8443
+          env:
+            # The garbage collector works harder near this size. It is no hard limit.
+            - name: GOMEMLIMIT
+              value: 400MiB
           ports:
             - name: probes
               containerPort: 8081
@@ -71,12 +74,8 @@ spec:
           # The reason for a refusal to start then shows in kubectl describe pod.
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
-            - name: cache
-              mountPath: /var/cache/revisor
             - name: tmp
               mountPath: /tmp
       volumes:
-        - name: cache
-          emptyDir: {}
         - name: tmp
           emptyDir: {}

@@ -5,8 +5,10 @@ package catalog
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -100,28 +102,19 @@ type encodedIndex struct {
 func (x *Index) Encode() ([]byte, error) {
 	var out bytes.Buffer
 	zipped := gzip.NewWriter(&out)
-	if err := json.NewEncoder(zipped).Encode(encodedIndex{Format: FormatVersion, Index: *x}); err != nil {
-		return nil, err
-	}
-	if err := zipped.Close(); err != nil {
-		return nil, err
-	}
-	return out.Bytes(), nil
+	err := errors.Join(json.NewEncoder(zipped).Encode(encodedIndex{Format: FormatVersion, Index: *x}), zipped.Close())
+	return out.Bytes(), err
 }
 
 // Decode reads what Encode wrote.
 func Decode(data []byte) (*Index, error) {
 	zipped, err := gzip.NewReader(bytes.NewReader(data))
-	if err != nil {
-		return nil, fmt.Errorf("the index is damaged: %w", err)
-	}
-	// Reading to the end is what verifies the checksum.
-	plain, err := io.ReadAll(zipped)
-	if err != nil {
-		return nil, fmt.Errorf("the index is damaged: %w", err)
+	var plain []byte
+	if err == nil {
+		plain, err = io.ReadAll(zipped) // Reading to the end is what verifies the checksum.
 	}
 	var stored encodedIndex
-	err = json.Unmarshal(plain, &stored)
+	err = cmp.Or(err, json.Unmarshal(plain, &stored))
 	if stored.Format != 0 && stored.Format != FormatVersion {
 		return nil, fmt.Errorf("the index has format %d and this program reads format %d; use the same release of Revisor as the cluster", stored.Format, FormatVersion)
 	}

@@ -15,10 +15,13 @@ import (
 // Selector picks ClusterCatalogs by their labels.
 type Selector struct{ labels labels.Selector }
 
+// Everything picks every catalog.
+func Everything() Selector { return Selector{labels.Everything()} }
+
 // NewSelector takes an absent selector, like an empty one, to pick every catalog.
 func NewSelector(selector *metav1.LabelSelector) (Selector, error) {
 	if selector == nil {
-		return Selector{labels.Everything()}, nil
+		return Everything(), nil
 	}
 	parsed, err := metav1.LabelSelectorAsSelector(selector)
 	if err != nil {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -128,7 +127,7 @@ func AsCRD(manifest *unstructured.Unstructured) (*apiextensionsv1.CustomResource
 	if err != nil {
 		return nil, err
 	}
-	if !slices.ContainsFunc(typed.Spec.Versions, func(v apiextensionsv1.CustomResourceDefinitionVersion) bool { return v.Storage }) {
+	if storageVersion(typed) == "" {
 		return nil, fmt.Errorf("the manifest has no storage version; it must be an %s CRD", apiextensionsv1.SchemeGroupVersion)
 	}
 	return typed, nil

@@ -11,7 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/check/rbac"
+	"github.com/revisor-k8s/revisor/revision"
 )
 
 // Account names a ServiceAccount.
@@ -69,7 +71,11 @@ func installerNeeds(objects []*unstructured.Unstructured) (rbac.Rules, error) {
 	if err != nil {
 		return nil, err
 	}
-	needs := writeNeeds(identitiesOf(objects), nil)
+	var identities []v1.ObjectIdentity
+	for _, object := range objects {
+		identities = append(identities, revision.IdentityOf(object))
+	}
+	needs := writeNeeds(identities, nil)
 	for _, g := range grantsOf(policy, nil) {
 		needs.Add(g.namespace, g.least()...)
 	}

@@ -5,7 +5,6 @@ import (
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/check/rbac"
@@ -92,12 +91,4 @@ func (g grant) least() []rbacv1.PolicyRule {
 		return []rbacv1.PolicyRule{g.bypass}
 	}
 	return g.rules
-}
-
-func identitiesOf(objects []*unstructured.Unstructured) []v1.ObjectIdentity {
-	ids := make([]v1.ObjectIdentity, len(objects))
-	for i, object := range objects {
-		ids[i] = revision.IdentityOf(object)
-	}
-	return ids
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/version"
 )
@@ -252,12 +253,8 @@ func versionOf(c *crd, name string) *apiextensionsv1.CustomResourceDefinitionVer
 }
 
 func storageVersion(c *crd) string {
-	for _, v := range c.Spec.Versions {
-		if v.Storage {
-			return v.Name
-		}
-	}
-	return ""
+	name, _ := apihelpers.GetCRDStorageVersion(c) // It is empty if there is none.
+	return name
 }
 
 // storedVersions includes the storage version, so that it also answers for a manifest, which has no status.

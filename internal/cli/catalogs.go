@@ -32,22 +32,11 @@ func (c *cluster) allCatalogs(ctx context.Context, names ...string) (all []catal
 	err := c.List(ctx, &list)
 	for i := range list.Items {
 		if listed := (catalog.Listed{ClusterCatalog: &list.Items[i]}); len(names) == 0 || slices.Contains(names, listed.Name) {
-			listed.Index, listed.Problem = c.indexOf(ctx, listed.ClusterCatalog)
+			listed.Index, _, listed.Problem = store.Fetch(ctx, c, listed.ClusterCatalog)
 			all = append(all, listed)
 		}
 	}
 	return all, err
-}
-
-func (c *cluster) indexOf(ctx context.Context, clusterCatalog *v1.ClusterCatalog) (*catalog.Index, error) {
-	if clusterCatalog.Status.Index == nil {
-		return nil, catalog.NotServing(clusterCatalog)
-	}
-	encoded, err := store.Fetch(ctx, c, clusterCatalog.Status.Index)
-	if err != nil {
-		return nil, err
-	}
-	return catalog.Decode(encoded)
 }
 
 // readCatalog reads a folder or a file if there is one of that name, else an image.

@@ -4,7 +4,6 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -27,7 +26,7 @@ func newControllerCommand() *cobra.Command {
 		Long: "Run the controller, in a pod or against the cluster of a kubeconfig.\n\n" +
 			"HTTP_PROXY, HTTPS_PROXY and NO_PROXY in its environment reach every operator, unless the cluster has a proxy of its own.",
 		Example: "  HTTPS_PROXY=http://proxy.example.com:3128 revisor controller --kubeconfig ~/.kube/config",
-		Args:    exactArgs(0),
+		Args:    arguments(0, 0, ""),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			var err error
 			if options.Environment, err = proxy.FromEnvironment(os.Getenv); err != nil {
@@ -45,7 +44,7 @@ func newControllerCommand() *cobra.Command {
 	flags.StringVar(&loading.ExplicitPath, "kubeconfig", "", "kubeconfig file; the default is kubectl's, else the pod's service account")
 	flags.StringVar(&overrides.CurrentContext, "context", "", "kubeconfig context")
 	flags.StringVar(&options.SystemNamespace, "system-namespace", ownNamespace(), "namespace of the manifest store and of Revisor's other state")
-	flags.StringVar(&options.CachePath, "cache-path", filepath.Join(os.TempDir(), "revisor"), "folder for what can be pulled again")
+	flags.String("cache-path", "", "has no effect: all that outlasts a restart is in the cluster")
 	flags.StringVar(&options.Metrics.Address, "metrics-bind-address", "0", "address of the metrics endpoint; 0 is off")
 	flags.BoolVar(&options.Metrics.Secure, "metrics-secure", true, "serve metrics over HTTPS, to tokens that may get /metrics; false is plain HTTP for anyone")
 	flags.StringVar(&options.Metrics.CertDir, "metrics-cert-dir", "", "folder with tls.crt and tls.key for the metrics endpoint; the default is a self-signed certificate")

@@ -148,11 +148,7 @@ func (p *dependencyPlanner) plan(extension *v1.ClusterExtension, existing []v1.C
 	if err != nil {
 		return nil, err
 	}
-	everything, err := catalog.NewSelector(nil)
-	if err != nil {
-		return nil, err
-	}
-	return catalog.Planner{Catalogs: everything.Select(listed), Cluster: state, Complete: p.complete}.Plan(root)
+	return catalog.Planner{Catalogs: catalog.Everything().Select(listed), Cluster: state, Complete: p.complete}.Plan(root)
 }
 
 func (p *dependencyPlanner) root(extension *v1.ClusterExtension, listed []catalog.Listed) (catalog.Member, error) {

@@ -39,10 +39,7 @@ func newHistoryCommand() *cobra.Command {
 				causeOf(r), r.Spec.Key.BundleDigest, r.Spec.Key.ProxyHash, r.Spec.Key.ConfigHash,
 			})
 		}
-		if *format != asWide {
-			rows = firstColumns(rows, 6)
-		}
-		return printTable(cmd.OutOrStdout(), rows)
+		return format.printTable(cmd.OutOrStdout(), rows, 6)
 	}
 	return cmd
 }

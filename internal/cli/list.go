@@ -47,19 +47,9 @@ func newListCommand() *cobra.Command {
 				stateOf(&extension), ageOf(extension.CreationTimestamp), sourceOf(&extension),
 			})
 		}
-		if *format != asWide {
-			rows = firstColumns(rows, 6)
-		}
-		return printTable(cmd.OutOrStdout(), rows)
+		return format.printTable(cmd.OutOrStdout(), rows, 6)
 	}
 	return cmd
-}
-
-func firstColumns(rows [][]string, count int) [][]string {
-	for i := range rows {
-		rows[i] = rows[i][:count]
-	}
-	return rows
 }
 
 func installedVersion(extension *v1.ClusterExtension) string {

@@ -7,11 +7,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/revisor-k8s/revisor/internal/deploy"
-	"github.com/revisor-k8s/revisor/internal/proxy"
 )
 
 func newManifestsCommand() *cobra.Command {
 	var options deploy.Options
+	var proxy proxyFlags
 	cmd := &cobra.Command{
 		Use:   "manifests --image REF [-- CONTROLLER-FLAGS]",
 		Short: "Print what deploys Revisor",
@@ -29,26 +29,22 @@ func newManifestsCommand() *cobra.Command {
 			if err := checkControllerFlags(args); err != nil {
 				return err
 			}
-			if err := proxy.CheckAddress(options.Proxy.HTTPProxy); err != nil {
-				return fmt.Errorf("--http-proxy: %w", err)
-			}
-			if err := proxy.CheckAddress(options.Proxy.HTTPSProxy); err != nil {
-				return fmt.Errorf("--https-proxy: %w", err)
+			var err error
+			if options.Proxy, err = proxy.read(); err != nil {
+				return err
 			}
 			options.ExtraArgs = args
 			objects, err := deploy.Manifests(options)
 			if err != nil {
 				return err
 			}
-			return printManifests(cmd.OutOrStdout(), objects, "yaml")
+			return printManifests(cmd.OutOrStdout(), objects, asYAML)
 		},
 	}
 	set := cmd.Flags()
 	set.StringVar(&options.Image, "image", "", "Revisor's image, as a `REF` that the nodes can pull")
 	set.StringVarP(&options.Namespace, "namespace", "n", "revisor-system", "the namespace of the controller and of the revisions' content")
-	set.StringVar(&options.Proxy.HTTPProxy, "http-proxy", "", "the `URL` for HTTP_PROXY")
-	set.StringVar(&options.Proxy.HTTPSProxy, "https-proxy", "", "the `URL` for HTTPS_PROXY")
-	set.StringVar(&options.Proxy.NoProxy, "no-proxy", "", "the comma-separated `HOSTS` for NO_PROXY")
+	proxy.addTo(set, "the controller's")
 	return cmd
 }
 

@@ -43,18 +43,15 @@ A new bundle is pulled from here, with your registry credentials. It exits 0 for
 				return fmt.Errorf("%s: %w", wanted.Name, err)
 			}
 		}
-		if show.format.structured() {
-			if err := show.format.print(cmd.OutOrStdout(), listOf(changes)); err != nil {
-				return err
-			}
-		} else {
-			screen := terminal.NewScreen(cmd.OutOrStdout())
+		if screen := terminal.NewScreen(cmd.OutOrStdout()); !show.format.structured() {
 			for i, result := range changes {
 				if i > 0 {
 					screen.Printf(terminal.Plain, "")
 				}
 				result.print(screen, show.detail())
 			}
+		} else if err := show.format.print(cmd.OutOrStdout(), listOf(changes)); err != nil {
+			return err
 		}
 		if slices.ContainsFunc(changes, func(result change) bool { return result.Changed }) {
 			return &exitError{code: exitChanged}

@@ -64,6 +64,14 @@ func listOf[T any](items []T) itemList[T] {
 	return itemList[T]{metav1.TypeMeta{APIVersion: "v1", Kind: "List"}, append([]T{}, items...)}
 }
 
+// printTable shows only the first columns, unless the format is wide.
+func (f dataFormat) printTable(out io.Writer, rows [][]string, narrow int) error {
+	for i := 0; f != asWide && i < len(rows); i++ {
+		rows[i] = rows[i][:narrow]
+	}
+	return printTable(out, rows)
+}
+
 func printTable(out io.Writer, rows [][]string) error {
 	table := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)
 	for _, row := range rows {

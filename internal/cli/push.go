@@ -18,7 +18,7 @@ func newPushCommand() *cobra.Command {
 A folder with manifests/ or metadata/ is a bundle, and is validated first. Any other
 is a file-based catalog. The same files always give the same digest.`,
 		Example: "  revisor push ./bundle registry.example.com/widgets-bundle:1.2.0",
-		Args:    exactArgs(2),
+		Args:    arguments(2, 2, "a folder and an image"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			pinned, err := pushFolder(cmd, args[0], args[1], !skipValidation)
 			if err != nil {

@@ -1,10 +1,8 @@
 package cli
 
 import (
-	"bufio"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -28,7 +26,7 @@ type renderFlags struct {
 	options    render.Options
 	configFile string
 	proxy      proxyFlags
-	output     string
+	output     dataFormat
 
 	installerRBAC  bool
 	serviceAccount string
@@ -38,14 +36,14 @@ type renderFlags struct {
 }
 
 func newRenderCommand() *cobra.Command {
-	flags := renderFlags{options: render.Options{CertProvider: render.Builtin}}
+	flags := renderFlags{options: render.Options{CertProvider: render.Builtin}, output: asYAML}
 	cmd := &cobra.Command{
 		Use:   "render BUNDLE",
 		Short: "Print the objects that a bundle folder or image would install",
 		Long:  "Print the objects that a bundle would install. BUNDLE is a folder or an image. No cluster is needed.",
 		Example: `  revisor render ./bundle --namespace ops
   revisor render registry.example.com/widgets-bundle:1.2.0 --config config.yaml -o json`,
-		Args: exactArgs(1),
+		Args: arguments(1, 1, "a bundle's folder or image"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			err := flags.run(cmd, args[0])
 			if invalid, ok := errors.AsType[*render.ConfigError](err); ok {
@@ -64,8 +62,9 @@ func newRenderCommand() *cobra.Command {
 	set.Var(&flags.options.CertProvider, "cert-provider", "who issues webhook certificates: builtin, cert-manager or openshift-service-ca")
 	set.BoolVar(&flags.installerRBAC, "installer-rbac", false, "print instead an account with the least RBAC that spec.serviceAccount needs")
 	set.StringVar(&flags.serviceAccount, "service-account", "", "the account's name for --installer-rbac (default: PACKAGE-installer)")
-	flags.proxy.addTo(set)
-	set.StringVarP(&flags.output, "output", "o", "yaml", "yaml or json")
+	flags.proxy.addTo(set, "the operator's")
+	set.StringVar(&flags.proxy.caFile, "trusted-ca", "", "a PEM `FILE` of certificates for the operator to trust")
+	addChoice(cmd, &flags.output, "output", "o", "output format", asYAML, asJSON)
 	set.BoolVar(&flags.images, "images", false, "print instead the images to mirror, a line each")
 	cmd.MarkFlagsMutuallyExclusive("images", "output")
 	cmd.MarkFlagsMutuallyExclusive("images", "installer-rbac")
@@ -74,9 +73,6 @@ func newRenderCommand() *cobra.Command {
 }
 
 func (f *renderFlags) run(cmd *cobra.Command, location string) error {
-	if f.output != "yaml" && f.output != "json" {
-		return fmt.Errorf("there is no output format %q; use yaml or json", f.output)
-	}
 	var err error
 	if f.options.Config, err = readConfigFile(f.configFile, cmd.InOrStdin()); err != nil {
 		return err
@@ -84,6 +80,7 @@ func (f *renderFlags) run(cmd *cobra.Command, location string) error {
 	if f.options.Proxy, err = f.proxy.read(); err != nil {
 		return err
 	}
+	f.options.Proxy = f.options.Proxy.Completed().WithHostRoots()
 	files, err := readBundle(cmd.Context(), f.registry.client(), location)
 	if err != nil {
 		return err
@@ -166,29 +163,19 @@ func printImages(out io.Writer, location string, parsed *bundle.Bundle) error {
 	return nil
 }
 
-func printManifests(out io.Writer, objects []*unstructured.Unstructured, format string) error {
-	buffered := bufio.NewWriter(out)
-	if format == "json" {
-		items := make([]map[string]any, len(objects))
-		for i, object := range objects {
-			items[i] = object.Object
-		}
-		encoder := json.NewEncoder(buffered)
-		encoder.SetEscapeHTML(false)
-		encoder.SetIndent("", "  ")
-		if err := encoder.Encode(map[string]any{"apiVersion": "v1", "kind": "List", "items": items}); err != nil {
-			return err
-		}
-		return buffered.Flush()
+func printManifests(out io.Writer, objects []*unstructured.Unstructured, format dataFormat) error {
+	if format == asJSON {
+		return format.print(out, listOf(objects))
 	}
 	for _, object := range objects {
 		// This is kubectl's encoder, without its detour through JSON.
 		manifest, err := yaml.Marshal(object.Object)
+		if err == nil {
+			_, err = fmt.Fprintf(out, "---\n%s", manifest)
+		}
 		if err != nil {
 			return fmt.Errorf("%s %s: %w", object.GetKind(), object.GetName(), err)
 		}
-		_, _ = buffered.WriteString("---\n") // Flush reports any error
-		_, _ = buffered.Write(manifest)
 	}
-	return buffered.Flush()
+	return nil
 }

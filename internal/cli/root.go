@@ -2,6 +2,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,37 +10,16 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime"
+	"runtime/debug"
 	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/revisor-k8s/revisor/internal/cli/terminal"
+	"github.com/revisor-k8s/revisor/internal/render"
 )
-
-func commands() []*cobra.Command {
-	return []*cobra.Command{
-		newRenderCommand(),
-		newPushCommand(),
-		newManifestsCommand(),
-		newVersionCommand(),
-		newControllerCommand(),
-		newInstallCommand(),
-		newUpgradeCommand(),
-		newUninstallCommand(),
-		newListCommand(),
-		newSearchCommand(),
-		newStatusCommand(),
-		newHistoryCommand(),
-		newDiffCommand(),
-		newPlanCommand(),
-		newApproveCommand(),
-		newRollbackCommand(),
-		newUnpinCommand(),
-		newPauseCommand(),
-		newResumeCommand(),
-	}
-}
 
 // An exitError ends the program with a code other than 1. With a nil err, nothing is printed.
 type exitError struct {
@@ -96,22 +76,42 @@ func newRootCommand(program string) *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	root.AddCommand(commands()...)
+	root.AddCommand(
+		newInstallCommand(), newUpgradeCommand(), newUninstallCommand(),
+		newApproveCommand(), newRollbackCommand(), newUnpinCommand(), newPauseCommand(), newResumeCommand(),
+		newListCommand(), newSearchCommand(), newStatusCommand(), newHistoryCommand(), newDiffCommand(), newPlanCommand(),
+		newRenderCommand(), newPushCommand(), newManifestsCommand(), newControllerCommand(), newVersionCommand(),
+	)
 	return root
-}
-
-// exactArgs is cobra.ExactArgs with a message that shows what the arguments are.
-func exactArgs(n int) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		if len(args) != n {
-			return fmt.Errorf("wrong number of arguments; usage: %s", cmd.UseLine())
-		}
-		return nil
-	}
 }
 
 func printWarnings(cmd *cobra.Command, warnings []string) {
 	for _, warning := range warnings {
 		cmd.PrintErrln("warning:", terminal.Clean(warning))
+	}
+}
+
+// releaseVersion is set by the linker in `make dist` and `make image`.
+var releaseVersion string
+
+// version falls back on what the go command recorded: a module version, a commit, or "(devel)".
+func version() string {
+	var recorded string
+	if info, ok := debug.ReadBuildInfo(); ok {
+		recorded = info.Main.Version
+	}
+	return cmp.Or(releaseVersion, recorded, "unknown")
+}
+
+func newVersionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "version",
+		Short: "Print the version of this program",
+		Args:  arguments(0, 0, ""),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			_, err := fmt.Fprintf(cmd.OutOrStdout(), "revisor %s (renderer %s, %s, %s/%s)\n",
+				version(), render.Version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+			return err
+		},
 	}
 }

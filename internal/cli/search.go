@@ -92,9 +92,7 @@ func (o *searchOptions) load(cmd *cobra.Command) ([]catalog.Catalog, error) {
 		if err != nil {
 			return nil, errors.New(terminal.Clean(err.Error()))
 		}
-		for _, warning := range index.Warnings {
-			cmd.PrintErrln("warning:", terminal.Line(warning))
-		}
+		printWarnings(cmd, index.Warnings)
 		return []catalog.Catalog{{Name: o.from, Index: index}}, nil
 	}
 	c, err := o.cluster.connect(cmd)
@@ -108,14 +106,12 @@ func (o *searchOptions) load(cmd *cobra.Command) ([]catalog.Catalog, error) {
 	if len(listed) == 0 {
 		return nil, errors.New("the cluster has no available ClusterCatalog; create one, or search a catalog image with --from")
 	}
-	var catalogs []catalog.Catalog
 	for _, l := range listed {
 		if l.Index == nil {
 			cmd.PrintErrf("warning: catalog %q is left out: %s\n", l.Name, terminal.Line(l.Problem.Error()))
-			continue
 		}
-		catalogs = append(catalogs, catalog.Catalog{Name: l.Name, Priority: l.Spec.Priority, Index: l.Index})
 	}
+	catalogs := catalog.Everything().Select(listed).Loaded
 	if len(catalogs) == 0 {
 		return nil, errors.New("no catalog could be read")
 	}

@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -24,6 +26,7 @@ import (
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/proxy"
 	"github.com/revisor-k8s/revisor/internal/render"
+	"github.com/revisor-k8s/revisor/revision"
 )
 
 // An ApplierName says how renders are recorded.
@@ -38,7 +41,6 @@ const (
 // Options are the settings of `revisor controller`.
 type Options struct {
 	SystemNamespace string
-	CachePath       string
 	Metrics         metrics.Endpoint
 	PprofAddress    string
 	ProbeAddress    string
@@ -121,4 +123,40 @@ func newManager(config *rest.Config, options Options) (manager.Manager, error) {
 		}
 		return nil
 	})
+}
+
+const ownerIndex = "owner"
+
+// indexRevisions returns a Lister that reads the cache.
+func indexRevisions(ctx context.Context, c cache.Cache) (applier.Lister, error) {
+	err := c.IndexField(ctx, &v1.ClusterExtensionRevision{}, ownerIndex, func(object client.Object) []string {
+		return []string{object.GetLabels()[v1.OwnerNameLabel]}
+	})
+	return func(ctx context.Context, extension string) (revision.History, error) {
+		var list v1.ClusterExtensionRevisionList
+		err := c.List(ctx, &list, client.MatchingFields{ownerIndex: extension})
+		return revision.NewHistory(list.Items), err
+	}, err
+}
+
+// slimRevision drops from a cached revision what no controller reads: the inline objects of an archived one.
+func slimRevision(object any) (any, error) {
+	if rev, ok := object.(*v1.ClusterExtensionRevision); ok {
+		rev.ManagedFields = nil
+		if revision.IsArchived(rev) {
+			for i := range rev.Spec.Phases {
+				phase := &rev.Spec.Phases[i]
+				phase.Objects = slices.Clone(slices.DeleteFunc(phase.Objects, func(entry v1.PhaseObject) bool { return entry.Ref == nil }))
+			}
+		}
+	}
+	return object, nil
+}
+
+// keepName drops from cached metadata what can be as large as the object.
+func keepName(object any) (any, error) {
+	if partial, ok := object.(*metav1.PartialObjectMetadata); ok {
+		partial.Annotations, partial.ManagedFields = nil, nil
+	}
+	return object, nil
 }

@@ -55,7 +55,7 @@ func wire(ctx context.Context, mgr manager.Manager, options Options) error {
 	if err != nil {
 		return err
 	}
-	catalogs, err := catalog.Setup(mgr, registry, options.SystemNamespace, options.CachePath)
+	catalogs, err := catalog.Setup(mgr, registry, options.SystemNamespace)
 	if err != nil {
 		return err
 	}

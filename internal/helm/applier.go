@@ -95,10 +95,7 @@ func (a *Applier) History(ctx context.Context, extension *v1.ClusterExtension) (
 
 // Obstacles returns the objects that must not be brought back, since a change waits for their deletion.
 func (a *Applier) Obstacles(extension string) []v1.ObjectIdentity {
-	if s := a.known(extension); s != nil {
-		return s.obstacles
-	}
-	return nil
+	return cmp.Or(a.known(extension), &state{}).obstacles
 }
 
 // Apply implements applier.Applier, for a request that has Orders. It releases the first of their contents that passes its checks.

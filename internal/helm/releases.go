@@ -125,7 +125,7 @@ func (r *Releases) adopt(ctx context.Context, extension *v1.ClusterExtension) er
 			continue
 		}
 		before := v.DeepCopy()
-		if err := r.own(ctx, extension, v); err != nil {
+		if err := kube.Adopt(ctx, r.client, extension, v); err != nil {
 			return err
 		}
 		if err := r.client.Patch(ctx, v.PartialObjectMetadata, client.MergeFrom(before)); err != nil {
@@ -133,19 +133,6 @@ func (r *Releases) adopt(ctx context.Context, extension *v1.ClusterExtension) er
 		}
 	}
 	return err
-}
-
-// own makes the extension a Secret's owner, unless it is being deleted: a lost owner is the only lasting sign of --cascade=orphan.
-func (r *Releases) own(ctx context.Context, extension *v1.ClusterExtension, secret metav1.Object) error {
-	var current v1.ClusterExtension
-	if err := r.client.Get(ctx, client.ObjectKeyFromObject(extension), &current); err != nil {
-		return err
-	}
-	if current.UID != extension.UID || current.DeletionTimestamp != nil {
-		return errors.New("the extension is being deleted")
-	}
-	secret.SetOwnerReferences([]metav1.OwnerReference{*metav1.NewControllerRef(extension, v1.GroupVersion.WithKind(v1.ClusterExtensionKind))})
-	return nil
 }
 
 // Orphaned reports whether an extension's release has lost its owner.
@@ -233,7 +220,7 @@ func (r *Releases) storage(ctx context.Context, extension *v1.ClusterExtension) 
 		if size := len(secret.Data["release"]); size > maxRelease {
 			return tooLargeError(size)
 		}
-		return r.own(ctx, extension, secret)
+		return kube.Adopt(ctx, r.client, extension, secret)
 	}})
 	secrets.SetLogger(slog.DiscardHandler)
 	return storage.Init(secrets)

@@ -3,13 +3,20 @@ package kube
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/metadata/metadatainformer"
+	"k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
 )
 
 // Metadata returns an object to read only the metadata of a kind into.
@@ -67,4 +74,32 @@ func SetStatus[Status any](ctx context.Context, c client.Client, object client.O
 	object.SetResourceVersion(reply.ResourceVersion)
 	*status = next
 	return nil
+}
+
+// Watch calls changed for each event of the objects that a field selector picks, until ctx ends. It returns a channel
+// that closes once the watch is open. It is for single objects, which a manager's cache could hold only with all of their kind.
+func Watch(ctx context.Context, c metadata.Interface, resource schema.GroupVersionResource, namespace, selector string, changed func()) <-chan struct{} {
+	informer := metadatainformer.NewFilteredMetadataInformer(c, resource, namespace, 0, nil, func(options *metav1.ListOptions) { options.FieldSelector = selector }).Informer()
+	_, _ = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{ // This fails only on an informer that has stopped.
+		AddFunc: func(any) { changed() }, UpdateFunc: func(_, _ any) { changed() }, DeleteFunc: func(any) { changed() },
+	})
+	go informer.RunWithContext(ctx)
+	return informer.HasSyncedChecker().Done()
+}
+
+// OwnedBy returns the owner references of an extension's revision or release.
+func OwnedBy(extension *v1.ClusterExtension) []metav1.OwnerReference {
+	return []metav1.OwnerReference{*metav1.NewControllerRef(extension, v1.GroupVersion.WithKind(v1.ClusterExtensionKind))}
+}
+
+// Adopt makes an extension the owner of its record, in memory, unless the extension is being deleted:
+// after --cascade=orphan, a lost owner is the only lasting sign of the user's wish.
+func Adopt(ctx context.Context, reader client.Reader, extension *v1.ClusterExtension, record metav1.Object) error {
+	var current v1.ClusterExtension
+	err := reader.Get(ctx, client.ObjectKeyFromObject(extension), &current)
+	if err == nil && (current.UID != extension.UID || current.DeletionTimestamp != nil) {
+		return apierrors.NewConflict(v1.GroupVersion.WithResource("clusterextensions").GroupResource(), extension.Name, errors.New("it is being deleted"))
+	}
+	record.SetOwnerReferences(OwnedBy(extension))
+	return err
 }

@@ -14,7 +14,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -37,21 +36,15 @@ type installation struct {
 }
 
 // objectSets returns an extension's ClusterObjectSets, as later versions of OLMv1 call revisions, oldest first.
-func (m Mover) objectSets(ctx context.Context, extension *v1.ClusterExtension) ([]client.Object, error) {
+func (m Mover) objectSets(ctx context.Context, extension *v1.ClusterExtension) ([]object, error) {
 	kind := v1.GroupVersion.WithKind("ClusterObjectSet")
 	found, err := kube.ListMetadata(ctx, m.Client, kind, client.MatchingLabels(v1.OwnerLabels(extension.Name)))
 	if err != nil && !meta.IsNoMatchError(err) {
 		return nil, err
 	}
-	number := func(set *metav1.PartialObjectMetadata) int {
-		return atoi(strings.TrimPrefix(set.Name, extension.Name+"-"))
-	}
-	slices.SortFunc(found, func(a, b *metav1.PartialObjectMetadata) int { return cmp.Compare(number(a), number(b)) })
-	sets := make([]client.Object, len(found))
-	for i, set := range found {
-		sets[i] = set
-	}
-	return sets, nil
+	number := func(set object) int { return atoi(strings.TrimPrefix(set.Name, extension.Name+"-")) }
+	slices.SortFunc(found, func(a, b object) int { return cmp.Compare(number(a), number(b)) })
+	return found, nil
 }
 
 // atoi sorts what is no number first.
@@ -61,7 +54,7 @@ func atoi(text string) int {
 }
 
 // findInstallation returns nil for an extension that OLMv1 never installed.
-func (m Mover) findInstallation(ctx context.Context, extension *v1.ClusterExtension, sets []client.Object) (*installation, error) {
+func (m Mover) findInstallation(ctx context.Context, extension *v1.ClusterExtension, sets []object) (*installation, error) {
 	if len(sets) > 0 {
 		bundle, install := sets[len(sets)-1].GetAnnotations(), extension.Status.Install
 		return &installation{bundle: bundle, succeeded: install != nil && install.Bundle.Name == bundle[v1.BundleNameAnnotation]}, nil

@@ -93,7 +93,7 @@ func standIn(extension *v1.ClusterExtension, from map[string]string, source v1.R
 	return &v1.ClusterExtensionRevision{
 		ObjectMeta: metav1.ObjectMeta{
 			Name: revision.Name(extension.Name, number), Labels: v1.OwnerLabels(extension.Name), Annotations: annotations,
-			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(extension, v1.GroupVersion.WithKind(v1.ClusterExtensionKind))},
+			OwnerReferences: kube.OwnedBy(extension),
 		},
 		Spec: v1.ClusterExtensionRevisionSpec{LifecycleState: v1.LifecycleStateActive, Revision: number, Source: source, Phases: []v1.Phase{}},
 	}

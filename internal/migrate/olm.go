@@ -2,7 +2,6 @@ package migrate
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -49,7 +48,7 @@ func (m Mover) fromOLM(ctx context.Context, extension *v1.ClusterExtension, hist
 	}
 	// Another provider would find the certificate's Secret taken, and would leave the running pods untrusted.
 	if provider := certProviderOf(objects); provider != "" && provider != m.CertProvider && !deleted && extension.Annotations[v1.CertProviderAnnotation] == "" {
-		err := m.edit(ctx, extension, func() {
+		err := kube.Edit(ctx, m.Client, extension, func() {
 			metav1.SetMetaDataAnnotation(&extension.ObjectMeta, v1.CertProviderAnnotation, string(provider))
 		})
 		if err != nil {
@@ -61,7 +60,8 @@ func (m Mover) fromOLM(ctx context.Context, extension *v1.ClusterExtension, hist
 	}
 
 	for _, rev := range history {
-		sets = append(sets, rev)
+		sets = append(sets, kube.Metadata(v1.GroupVersion.WithKind(v1.ClusterExtensionRevisionKind)))
+		sets[len(sets)-1].ObjectMeta = rev.ObjectMeta
 	}
 	for _, record := range sets {
 		if err := m.dropFinalizers(ctx, record, func(finalizer string) bool { return finalizer == v1.TeardownFinalizer }); err != nil {
@@ -72,15 +72,5 @@ func (m Mover) fromOLM(ctx context.Context, extension *v1.ClusterExtension, hist
 }
 
 func (m Mover) dropFinalizers(ctx context.Context, object client.Object, drop func(string) bool) error {
-	if !slices.ContainsFunc(object.GetFinalizers(), drop) {
-		return nil
-	}
-	return client.IgnoreNotFound(m.edit(ctx, object, func() { object.SetFinalizers(slices.DeleteFunc(object.GetFinalizers(), drop)) }))
-}
-
-func (m Mover) edit(ctx context.Context, object client.Object, change func()) error {
-	if err := kube.Edit(ctx, m.Client, object, change); err != nil {
-		return fmt.Errorf("taking %s over from OLMv1: %w", object.GetName(), err)
-	}
-	return nil
+	return client.IgnoreNotFound(kube.Edit(ctx, m.Client, object, func() { object.SetFinalizers(slices.DeleteFunc(object.GetFinalizers(), drop)) }))
 }

@@ -4,6 +4,9 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // State is what is known of the cluster's proxy.
@@ -19,13 +22,12 @@ type State struct {
 type Provider struct {
 	mutex     sync.Mutex
 	state     State
-	changed   chan struct{} // closed and replaced at each change
 	listeners []func()
 }
 
 // NewProvider returns a Provider that is Loaded with the environment's settings.
 func NewProvider(environment Settings) *Provider {
-	return &Provider{state: State{Settings: environment, Loaded: true}, changed: make(chan struct{})}
+	return &Provider{state: State{Settings: environment, Loaded: true}}
 }
 
 // Current returns the latest State.
@@ -45,33 +47,18 @@ func (p *Provider) OnChange(listener func()) {
 // Set replaces the State, and tells the listeners if it differs.
 func (p *Provider) Set(state State) {
 	p.mutex.Lock()
-	if state == p.state {
-		p.mutex.Unlock()
-		return
-	}
+	changed, listeners := state != p.state, p.listeners
 	p.state = state
-	close(p.changed)
-	p.changed = make(chan struct{})
-	listeners := p.listeners
 	p.mutex.Unlock()
-
-	for _, listener := range listeners {
-		listener()
+	for i := 0; changed && i < len(listeners); i++ {
+		listeners[i]()
 	}
 }
 
+// awaitSettings waits only while the controller starts.
 func (p *Provider) awaitSettings(ctx context.Context) (Settings, error) {
-	for {
-		p.mutex.Lock()
-		state, changed := p.state, p.changed
-		p.mutex.Unlock()
-		if state.Loaded {
-			return state.Settings, nil
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return Settings{}, fmt.Errorf("waiting for the proxy settings to be read: %w", ctx.Err())
-		}
+	if err := wait.PollUntilContextCancel(ctx, 20*time.Millisecond, true, func(context.Context) (bool, error) { return p.Current().Loaded, nil }); err != nil {
+		return Settings{}, fmt.Errorf("waiting for the proxy settings to be read: %w", err)
 	}
+	return p.Current().Settings, nil
 }

@@ -7,6 +7,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/labels"
 )
 
 // applyDeploymentConfig merges the user's settings. It leaves init containers alone, as OLM does.
@@ -34,8 +35,8 @@ func applyDeploymentConfig(in *installation, deployment *appsv1.Deployment) erro
 	if config.Affinity != nil {
 		pod.Affinity = mergeAffinity(pod.Affinity, *config.Affinity)
 	}
-	deployment.Annotations = merged(config.Annotations, deployment.Annotations)
-	template.Annotations = merged(config.Annotations, template.Annotations)
+	deployment.Annotations = labels.Merge(config.Annotations, deployment.Annotations)
+	template.Annotations = labels.Merge(config.Annotations, template.Annotations)
 	return nil
 }
 

@@ -7,6 +7,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 )
 
 func generateDeployments(in *installation) ([]object, error) {
@@ -20,7 +21,7 @@ func generateDeployments(in *installation) ([]object, error) {
 		}
 		deployment.Spec.RevisionHistoryLimit = new(int32(1))
 		template := &deployment.Spec.Template
-		template.Annotations = merged(csv.Metadata.Annotations, template.Annotations, map[string]string{
+		template.Annotations = labels.Merge(labels.Merge(csv.Metadata.Annotations, template.Annotations), map[string]string{
 			"olm.targetNamespaces":  in.watched,
 			"olm.operatorNamespace": in.Namespace,
 		})

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kjson "k8s.io/apimachinery/pkg/util/json"
@@ -31,15 +32,15 @@ func generateBundled(in *installation) ([]object, error) {
 		if err := kjson.Unmarshal(manifest.JSON, &u.Object); err != nil {
 			return nil, fmt.Errorf("%s %s: %w", manifest.Kind, manifest.Name, err)
 		}
-		labels, annotations := u.GetLabels(), u.GetAnnotations()
+		own, annotations := u.GetLabels(), u.GetAnnotations()
 		delete(annotations, corev1.LastAppliedConfigAnnotation)
 		delete(u.Object, "metadata")
 		u.SetName(manifest.Name)
 		if manifest.Namespaced() {
 			u.SetNamespace(in.Namespace)
 		}
-		if len(labels) > 0 {
-			u.SetLabels(labels)
+		if len(own) > 0 {
+			u.SetLabels(own)
 		}
 		if len(annotations) > 0 {
 			u.SetAnnotations(annotations)
@@ -92,14 +93,5 @@ func describe(o object) string {
 }
 
 func annotate(o metav1.Object, key, value string) {
-	o.SetAnnotations(merged(o.GetAnnotations(), map[string]string{key: value}))
-}
-
-// merged returns a new map in which later maps win.
-func merged(layers ...map[string]string) map[string]string {
-	result := map[string]string{}
-	for _, layer := range layers {
-		maps.Copy(result, layer)
-	}
-	return result
+	o.SetAnnotations(labels.Merge(o.GetAnnotations(), map[string]string{key: value}))
 }

@@ -62,7 +62,7 @@ func (r *revisor) start(ctx context.Context) error {
 		return err
 	}
 	cmd := exec.Command(r.binary, "controller", "--kubeconfig="+r.cluster.Kubeconfig(cluster.Controller), "--leader-elect",
-		"--cache-path="+filepath.Join(home, "cache"), "--health-probe-bind-address=0",
+		"--health-probe-bind-address=0",
 		"--metrics-bind-address="+r.metrics, "--metrics-secure=false", "--pprof-bind-address="+r.profiler)
 	cmd.Env = append(process.Environment(), "HOME="+home)
 	if r.process, err = process.Start(cmd, filepath.Join(home, "log")); err != nil {

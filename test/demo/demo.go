@@ -103,7 +103,7 @@ func (d *demo) startController(env ...string) (err error) {
 		d.controller.Stop()
 	}
 	cmd := exec.Command(filepath.Join(d.dir, "revisor"), "controller", "--kubeconfig="+d.cluster.Kubeconfig(cluster.Controller),
-		"--cache-path="+filepath.Join(d.dir, "cache"), "--metrics-bind-address=0", "--health-probe-bind-address=0")
+		"--metrics-bind-address=0", "--health-probe-bind-address=0")
 	cmd.Env = append(process.Environment(), env...)
 	d.controller, err = process.Start(cmd, filepath.Join(d.dir, "controller.log"))
 	return err

@@ -20,7 +20,7 @@ import (
 )
 
 // Settings are words: NAME=value goes into the environment, and --flag=value onto the command line. Each start has
-// only its own settings, and an empty cache unless they give --cache-path.
+// only its own settings.
 func init() {
 	register(func(sc *godog.ScenarioContext, w *world) {
 		const settings = `(?: with ` + quotedList + `)?$`
@@ -79,7 +79,7 @@ func (w *world) launchController(binary string, settings ...string) error {
 		return err
 	}
 	cmd := exec.Command(binary, "controller", "--kubeconfig="+w.site.kubeconfig(cluster.Controller),
-		"--cache-path="+filepath.Join(home, "cache"), "--metrics-bind-address="+metrics, "--metrics-secure=false",
+		"--metrics-bind-address="+metrics, "--metrics-secure=false",
 		"--health-probe-bind-address="+probes)
 	if w.applier != "" {
 		cmd.Args = append(cmd.Args, "--applier="+w.applier)

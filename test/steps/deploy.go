@@ -9,7 +9,6 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -99,8 +98,6 @@ func settingsOutsideThePod(container corev1.Container) ([]string, error) {
 	for _, arg := range container.Args[1:] {
 		fits := true
 		switch flag, value, _ := strings.Cut(arg, "="); flag {
-		case "--cache-path":
-			fits = slices.ContainsFunc(container.VolumeMounts, func(m corev1.VolumeMount) bool { return m.MountPath == value && !m.ReadOnly })
 		case "--health-probe-bind-address":
 			fits = value == ports[container.LivenessProbe.HTTPGet.Port.String()] && value == ports[container.ReadinessProbe.HTTPGet.Port.String()]
 		case "--metrics-bind-address":

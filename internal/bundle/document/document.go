@@ -10,9 +10,9 @@ import (
 	"iter"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -167,30 +167,12 @@ func (d Document) LineOf(path string) int {
 }
 
 func decodeText(data []byte) ([]byte, *Problem) {
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	text, _, err := transform.Bytes(unicode.BOMOverride(encoding.UTF8Validator), data)
 	if err != nil {
-		return nil, &Problem{Message: fmt.Sprintf("not text (%v); save the file as UTF-8", err)}
+		return nil, &Problem{Line: 1 + bytes.Count(text, []byte("\n")), Message: "this is not UTF-8; save the file as UTF-8"}
 	}
 	// Joining files with cat leaves their byte-order marks at the start of lines.
-	if mark := []byte("\n\ufeff"); bytes.Contains(text, mark) {
-		text = bytes.ReplaceAll(text, mark, []byte("\n"))
-	}
-	line := 1
-	for i := 0; i < len(text); i++ {
-		switch b := text[i]; {
-		case b == '\n':
-			line++
-		case b < ' ' && b != '\t' && b != '\r':
-			return nil, &Problem{Line: line, Message: fmt.Sprintf("control character 0x%02X; remove it, or save the file as UTF-8", b)}
-		case b >= utf8.RuneSelf:
-			r, size := utf8.DecodeRune(text[i:])
-			if r == utf8.RuneError && size == 1 {
-				return nil, &Problem{Line: line, Message: fmt.Sprintf("byte 0x%02X is not UTF-8; save the file as UTF-8", b)}
-			}
-			i += size - 1
-		}
-	}
-	return text, nil
+	return bytes.ReplaceAll(text, []byte("\n\ufeff"), []byte("\n")), nil
 }
 
 // Entries estimates, without parsing, how many values text holds. Memory follows this

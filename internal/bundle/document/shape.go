@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/agnivade/levenshtein"
 	"go.yaml.in/yaml/v3"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -121,7 +122,7 @@ func unknownField(key string, shape reflect.Type) string {
 	if len(names) == 0 || len(key) > 100 {
 		return "unknown field"
 	}
-	distance := func(name string) int { return editDistance(strings.ToLower(key), strings.ToLower(name)) }
+	distance := func(name string) int { return levenshtein.ComputeDistance(strings.ToLower(key), strings.ToLower(name)) }
 	nearest := slices.MinFunc(names, func(a, b string) int { return distance(a) - distance(b) })
 	if distance(nearest) > max(2, len(key)/3) {
 		for _, name := range names {
@@ -131,22 +132,4 @@ func unknownField(key string, shape reflect.Type) string {
 		}
 	}
 	return fmt.Sprintf("unknown field; did you mean %q?", nearest)
-}
-
-func editDistance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0]++
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal = 1 + min(diagonal, row[j], row[j+1])
-			}
-			diagonal, row[j+1] = row[j+1], diagonal
-		}
-	}
-	return row[len(b)]
 }

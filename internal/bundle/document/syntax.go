@@ -19,6 +19,7 @@ var commonSlips = []struct {
 	line *regexp.Regexp
 	cure string
 }{
+	{regexp.MustCompile(`[\x00-\x08\x0b\x0c\x0e-\x1f]`), "remove the control character on line %d, or save the file as UTF-8"},
 	{regexp.MustCompile("^```"), "remove the Markdown code fence on line %d"},
 	{regexp.MustCompile(`^ *\t`), "indent line %d with spaces, not tabs"},
 	{regexp.MustCompile(`(^ *|[:-])\x{a0}`), "line %d has a no-break space, which must be a plain one"},

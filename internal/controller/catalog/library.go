@@ -9,7 +9,6 @@ import (
 	"golang.org/x/sync/singleflight"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/catalog"
@@ -26,8 +25,7 @@ type content struct {
 
 // library holds the content that each catalog serves.
 type library struct {
-	disk store.Disk
-	api  client.Reader
+	api client.Reader
 
 	// mutex is never held over a request.
 	mutex sync.Mutex
@@ -74,17 +72,8 @@ func (l *library) restore(ctx context.Context, c *v1.ClusterCatalog) (_ *content
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	restored := &content{uid: c.UID, image: c.Status.ResolvedSource.Image.Ref}
-	restored.encoded = l.disk.Load(c.Name, restored.image)
-	if restored.index, err = catalog.Decode(restored.encoded); err != nil {
-		if c.Status.Index == nil {
-			return nil, catalog.NotServing(c)
-		}
-		if restored.encoded, err = store.Fetch(ctx, l.api, c.Status.Index); err != nil {
-			return nil, err
-		}
-		if restored.index, err = catalog.Decode(restored.encoded); err != nil {
-			return nil, err
-		}
+	if restored.index, restored.encoded, err = store.Fetch(ctx, l.api, c); err != nil {
+		return nil, err
 	}
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
@@ -96,7 +85,7 @@ func (l *library) restore(ctx context.Context, c *v1.ClusterCatalog) (_ *content
 
 // serve switches a catalog to fresh content, or to none, if record can write that into its status. So whoever is
 // woken by the status finds the new content, and nothing is ever installed from content that a restart would not come back to.
-func (l *library) serve(ctx context.Context, name string, fresh *content, record func() error) error {
+func (l *library) serve(name string, fresh *content, record func() error) error {
 	l.mutex.Lock()
 	l.staged[name] = fresh
 	l.mutex.Unlock()
@@ -104,21 +93,10 @@ func (l *library) serve(ctx context.Context, name string, fresh *content, record
 		return err
 	}
 	l.mutex.Lock()
-	before := l.served[name]
+	defer l.mutex.Unlock()
 	if l.served[name] = fresh; fresh == nil {
 		delete(l.served, name)
 	}
 	delete(l.staged, name)
-	l.mutex.Unlock()
-
-	var diskErr error
-	if fresh == nil {
-		diskErr = l.disk.Remove(name)
-	} else if fresh != before {
-		diskErr = l.disk.Save(name, fresh.image, fresh.encoded)
-	}
-	if diskErr != nil {
-		log.FromContext(ctx).Error(diskErr, "Cannot update the catalog under --cache-path; the cluster's copy will serve after a restart")
-	}
 	return nil
 }

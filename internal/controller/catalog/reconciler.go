@@ -58,7 +58,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	var c v1.ClusterCatalog
 	err := r.api.Get(ctx, request.NamespacedName, &c)
 	if apierrors.IsNotFound(err) {
-		return reconcile.Result{}, r.forget(ctx, request.Name)
+		return reconcile.Result{}, r.forget(request.Name)
 	}
 	if err != nil {
 		return reconcile.Result{}, err
@@ -70,7 +70,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
 	if c.DeletionTimestamp != nil {
-		return reconcile.Result{}, r.forget(ctx, c.Name)
+		return reconcile.Result{}, r.forget(c.Name)
 	}
 	if !catalog.Enabled(&c) {
 		return reconcile.Result{}, r.record(ctx, &c, outcome{})
@@ -177,7 +177,7 @@ func pollInterval(c *v1.ClusterCatalog) time.Duration {
 func (r *reconciler) record(ctx context.Context, c *v1.ClusterCatalog, result outcome) error {
 	before := c.DeepCopy()
 	c.Status = statusOf(c, result)
-	err := r.library.serve(ctx, c.Name, result.content, func() error {
+	err := r.library.serve(c.Name, result.content, func() error {
 		if equality.Semantic.DeepEqual(before.Status, c.Status) {
 			return nil
 		}
@@ -197,7 +197,7 @@ func (r *reconciler) abortPull(name string) {
 	}
 }
 
-func (r *reconciler) forget(ctx context.Context, name string) error {
+func (r *reconciler) forget(name string) error {
 	r.visits.Forget(name)
-	return r.library.serve(ctx, name, nil, func() error { return nil })
+	return r.library.serve(name, nil, func() error { return nil })
 }

@@ -35,10 +35,8 @@ type Catalogs struct {
 }
 
 // Setup adds the ClusterCatalog controller to mgr, whose cache must hold only the ConfigMaps that have store.Label.
-func Setup(mgr manager.Manager, registry *registry.Client, systemNamespace, cachePath string) (*Catalogs, error) {
-	c := &Catalogs{cache: mgr.GetCache(), library: &library{
-		disk: store.Disk{CachePath: cachePath}, api: mgr.GetAPIReader(), served: map[string]*content{}, staged: map[string]*content{},
-	}}
+func Setup(mgr manager.Manager, registry *registry.Client, systemNamespace string) (*Catalogs, error) {
+	c := &Catalogs{cache: mgr.GetCache(), library: &library{api: mgr.GetAPIReader(), served: map[string]*content{}, staged: map[string]*content{}}}
 	r := &reconciler{
 		client: mgr.GetClient(), api: mgr.GetAPIReader(), registry: registry, library: c.library,
 		saved: store.Cluster{Reader: mgr.GetAPIReader(), Writer: mgr.GetClient(), Namespace: systemNamespace},
@@ -58,11 +56,8 @@ func Setup(mgr manager.Manager, registry *registry.Client, systemNamespace, cach
 func (r *reconciler) edits() predicate.Predicate {
 	return predicate.Funcs{
 		UpdateFunc: func(e event.UpdateEvent) bool {
-			before, wasCatalog := e.ObjectOld.(*v1.ClusterCatalog)
-			after, isCatalog := e.ObjectNew.(*v1.ClusterCatalog)
-			if !wasCatalog || !isCatalog {
-				return false
-			}
+			before, _ := e.ObjectOld.(*v1.ClusterCatalog)
+			after, _ := e.ObjectNew.(*v1.ClusterCatalog)
 			if before.UID != after.UID || before.Spec.Source.Image.Ref != after.Spec.Source.Image.Ref || catalog.Enabled(before) && !catalog.Enabled(after) {
 				r.abortPull(after.Name)
 				return true

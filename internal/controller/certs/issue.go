@@ -9,6 +9,8 @@ import (
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"time"
+
+	"k8s.io/client-go/util/cert"
 )
 
 const (
@@ -81,21 +83,13 @@ func (p keyPair) verified(authorities []*x509.Certificate, host string, now time
 	return pair.Leaf
 }
 
-// parseCertificates skips whatever is not a certificate.
+// parseCertificates stops at a certificate that is damaged.
 func parseCertificates(data []byte) []*x509.Certificate {
-	var certificates []*x509.Certificate
-	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
-		if certificate, err := x509.ParseCertificate(block.Bytes); err == nil {
-			certificates = append(certificates, certificate)
-		}
-	}
+	certificates, _ := cert.ParseCertsPEM(data)
 	return certificates
 }
 
 func encodeCertificates(certificates []*x509.Certificate) []byte {
-	var data []byte
-	for _, certificate := range certificates {
-		data = append(data, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Raw})...)
-	}
+	data, _ := cert.EncodeCertificates(certificates...) // It writes to memory.
 	return data
 }

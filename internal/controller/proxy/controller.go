@@ -80,9 +80,7 @@ type reconciler struct {
 }
 
 func (r *reconciler) start(ctx context.Context, requests queue.Queue) error {
-	wake := func() {
-		requests.Add(queue.Request(apiv1.ClusterProxyName))
-	}
+	wake := func() { requests.Add(queue.Request(apiv1.ClusterProxyName)) }
 	r.inputs.lifetime, r.inputs.changed = ctx, wake
 	r.prober.lifetime, r.prober.changed = ctx, wake
 	wake()

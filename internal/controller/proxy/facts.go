@@ -70,7 +70,7 @@ func readAPIService(ctx context.Context, from *inputs) ([]string, error) {
 }
 
 func readServiceCIDRs(ctx context.Context, from *inputs) ([]string, error) {
-	list, err := readAll[networkingv1.ServiceCIDRList](ctx, from, networkingv1.SchemeGroupVersion.WithResource("servicecidrs"))
+	list, err := read[networkingv1.ServiceCIDRList](ctx, from, input{resource: networkingv1.SchemeGroupVersion.WithResource("servicecidrs")})
 	if list == nil {
 		return nil, err
 	}

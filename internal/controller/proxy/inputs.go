@@ -3,6 +3,8 @@ package proxy
 import (
 	"context"
 	"fmt"
+	"path"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/revisor-k8s/revisor/internal/kube"
 )
@@ -28,10 +31,7 @@ type input struct {
 }
 
 func (i input) String() string {
-	if i.namespace == "" {
-		return i.resource.GroupResource().String() + " " + i.name
-	}
-	return i.resource.GroupResource().String() + " " + i.namespace + "/" + i.name
+	return strings.TrimSpace(i.resource.GroupResource().String() + " " + path.Join(i.namespace, i.name))
 }
 
 // inputs reads from the API server, and watches whatever the last pass read. The set follows the spec and the
@@ -50,19 +50,21 @@ type watch struct {
 	used bool
 }
 
-// read returns nil for an object that does not exist.
-func read[T any](ctx context.Context, from *inputs, object input) (*T, error) {
-	from.watch(object)
-	found, err := from.objects.Resource(object.resource).Namespace(object.namespace).Get(ctx, object.name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return nil, nil //nolint:nilnil // Absence is an answer.
+// read returns an object or a list, and nil if there is no such object or resource.
+func read[T any](ctx context.Context, from *inputs, object input) (_ *T, err error) {
+	var found runtime.Unstructured
+	if resource := from.objects.Resource(object.resource).Namespace(object.namespace); object.name != "" {
+		from.watch(object)
+		found, err = resource.Get(ctx, object.name, metav1.GetOptions{})
+	} else if found, err = resource.List(ctx, metav1.ListOptions{}); !apierrors.IsNotFound(err) {
+		from.watch(object)
 	}
 	typed := new(T)
 	if err == nil {
-		err = runtime.DefaultUnstructuredConverter.FromUnstructured(found.Object, typed)
+		err = runtime.DefaultUnstructuredConverter.FromUnstructured(found.UnstructuredContent(), typed)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("reading %s: %w", object, err)
+		return nil, client.IgnoreNotFound(fmt.Errorf("reading %s: %w", object, err))
 	}
 	return typed, nil
 }
@@ -71,31 +73,10 @@ func read[T any](ctx context.Context, from *inputs, object input) (*T, error) {
 func readOptional[T any](ctx context.Context, from *inputs, object input) (*T, error) {
 	crd := input{resource: crds, name: object.resource.GroupResource().String()}
 	from.watch(crd)
-	_, err := from.metadata.Resource(crds).Get(ctx, crd.name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return nil, nil //nolint:nilnil // Absence is an answer.
-	}
-	if err != nil {
-		return nil, fmt.Errorf("reading %s: %w", crd, err)
+	if _, err := from.metadata.Resource(crds).Get(ctx, crd.name, metav1.GetOptions{}); err != nil {
+		return nil, client.IgnoreNotFound(fmt.Errorf("reading %s: %w", crd, err))
 	}
 	return read[T](ctx, from, object)
-}
-
-// readAll returns nil for a resource that the cluster does not serve.
-func readAll[List any](ctx context.Context, from *inputs, resource schema.GroupVersionResource) (*List, error) {
-	found, err := from.objects.Resource(resource).List(ctx, metav1.ListOptions{})
-	if apierrors.IsNotFound(err) {
-		return nil, nil //nolint:nilnil // Absence is an answer.
-	}
-	from.watch(input{resource: resource})
-	typed := new(List)
-	if err == nil {
-		err = runtime.DefaultUnstructuredConverter.FromUnstructured(found.UnstructuredContent(), typed)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("listing %s: %w", resource.GroupResource(), err)
-	}
-	return typed, nil
 }
 
 func (i *inputs) watch(target input) {

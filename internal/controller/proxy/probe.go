@@ -14,6 +14,9 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
+
 	"github.com/revisor-k8s/revisor/internal/controller/queue"
 	"github.com/revisor-k8s/revisor/internal/proxy"
 )
@@ -104,19 +107,11 @@ func probe(ctx context.Context, settings proxy.Settings, endpoints []string, tim
 }
 
 func (t probeTiming) attempt(ctx context.Context, run func(context.Context) error) error {
-	for attempt := 1; ; attempt++ {
+	return retry.OnError(wait.Backoff{Steps: probeAttempts, Duration: t.pause}, func(error) bool { return ctx.Err() == nil }, func() error {
 		limited, cancel := context.WithTimeout(ctx, t.timeout)
-		err := run(limited)
-		cancel()
-		if err == nil || attempt == probeAttempts {
-			return err
-		}
-		select {
-		case <-time.After(t.pause):
-		case <-ctx.Done():
-			return err
-		}
-	}
+		defer cancel()
+		return run(limited)
+	})
 }
 
 // get follows no redirect: an answer is all that is asked for.

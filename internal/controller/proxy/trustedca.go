@@ -2,8 +2,6 @@ package proxy
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -19,7 +17,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
@@ -27,6 +24,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	apiv1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/fingerprint"
 	"github.com/revisor-k8s/revisor/internal/controller/queue"
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/proxy"
@@ -43,9 +41,9 @@ func (r *reconciler) distributeCA(ctx context.Context, state proxy.State, onOpen
 	bundle := state.Settings.WithHostRoots().CABundle()
 	wanted := filling{bundle: bundle, digest: digestOf(bundle), onlyIfEmpty: state.Frozen != ""}
 	if onOpenShift {
-		r.injector.set(filling{})
+		r.injector.set(ctx, filling{})
 	} else {
-		r.injector.set(wanted)
+		r.injector.set(ctx, wanted)
 	}
 
 	published, err := read[corev1.ConfigMap](ctx, r.inputs, input{configMaps, r.namespace, publishedName})
@@ -77,8 +75,7 @@ func digestOf(bundle string) string {
 	if bundle == "" {
 		return ""
 	}
-	sum := sha256.Sum256([]byte(bundle))
-	return hex.EncodeToString(sum[:])
+	return fingerprint.Digest([]byte(bundle))
 }
 
 // injector fills the ConfigMaps that carry proxy.InjectCALabel.
@@ -88,11 +85,11 @@ type injector struct {
 	// labelled has a digest in place of each bundle.
 	labelled cache.Cache
 	wanted   atomic.Pointer[filling]
-	refill   chan event.TypedGenericEvent[struct{}]
+	refill   queue.Waker
 }
 
 func (i *injector) setup(mgr manager.Manager) error {
-	i.client, i.refill = mgr.GetClient(), make(chan event.TypedGenericEvent[struct{}], 1)
+	i.client = mgr.GetClient()
 	i.wanted.Store(&filling{})
 	var err error
 	i.labelled, err = cache.New(mgr.GetConfig(), cache.Options{
@@ -110,9 +107,7 @@ func (i *injector) setup(mgr manager.Manager) error {
 	}
 	return builder.ControllerManagedBy(mgr).Named("trusted-ca").WithOptions(queue.Options()).
 		WatchesRawSource(source.Kind(i.labelled, &corev1.ConfigMap{}, &handler.TypedEnqueueRequestForObject[*corev1.ConfigMap]{})).
-		WatchesRawSource(source.Channel(i.refill, handler.TypedEnqueueRequestsFromMapFunc(func(ctx context.Context, _ struct{}) []reconcile.Request {
-			return i.configMaps(ctx)
-		}))).
+		WatchesRawSource(i.refill.Source()).
 		Watches(&apiv1.ClusterExtension{}, handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, extension client.Object) []reconcile.Request {
 			return i.configMaps(ctx, client.MatchingLabels{apiv1.OwnerNameLabel: extension.GetName()})
 		}), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
@@ -132,13 +127,9 @@ func keepDigest(object any) (any, error) {
 	return configMap, nil
 }
 
-func (i *injector) set(wanted filling) {
-	if *i.wanted.Swap(&wanted) == wanted {
-		return
-	}
-	select {
-	case i.refill <- event.TypedGenericEvent[struct{}]{}:
-	default: // One is waiting already.
+func (i *injector) set(ctx context.Context, wanted filling) {
+	if *i.wanted.Swap(&wanted) != wanted {
+		i.refill.Add(0, i.configMaps(ctx)...)
 	}
 }
 

@@ -4,7 +4,6 @@ package queue
 import (
 	"cmp"
 	"context"
-	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -107,27 +106,25 @@ type Waker struct {
 // Source connects the Waker to a controller.
 func (w *Waker) Source() source.Source {
 	return source.Func(func(_ context.Context, q Queue) error {
-		ranked, ok := q.(priorityqueue.PriorityQueue[reconcile.Request])
-		if !ok {
-			return errors.New("the controller's queue has no priorities")
-		}
+		ranked, _ := q.(priorityqueue.PriorityQueue[reconcile.Request]) // Options asks for one.
 		w.queue.Store(&ranked)
 		return nil
 	})
 }
 
-// Wake queues an object.
-func (w *Waker) Wake(name string) { w.add(name, 0) }
+// Wake queues a cluster-scoped object.
+func (w *Waker) Wake(name string) { w.Add(0, Request(name)) }
 
 // WakeFirst puts it ahead of those that wait to begin something.
-func (w *Waker) WakeFirst(name string) { w.add(name, 1) }
+func (w *Waker) WakeFirst(name string) { w.Add(1, Request(name)) }
 
-// WakeLast lets a user's edit overtake a change that concerns every extension.
-func (w *Waker) WakeLast(name string) { w.add(name, -1) }
+// Last is the priority that lets a user's edit overtake a change that concerns every extension.
+const Last = -1
 
-func (w *Waker) add(name string, priority int) {
+// Add queues any objects.
+func (w *Waker) Add(priority int, requests ...reconcile.Request) {
 	if q := w.queue.Load(); q != nil {
-		(*q).AddWithOpts(priorityqueue.AddOpts{Priority: &priority}, Request(name))
+		(*q).AddWithOpts(priorityqueue.AddOpts{Priority: &priority}, requests...)
 	}
 }
 

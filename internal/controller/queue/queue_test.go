@@ -17,7 +17,7 @@ func TestWakerRanksExtensions(t *testing.T) {
 		if err := w.Source().Start(t.Context(), q); err != nil {
 			t.Fatal(err)
 		}
-		w.WakeLast("proxy")
+		w.Add(Last, Request("proxy"))
 		w.Wake("edit")
 		w.WakeFirst("repair")
 		synctest.Wait()

@@ -21,69 +21,63 @@ type fetcher struct {
 	wake     func()
 	// asked holds the keys of the jobs that the present pass has asked for.
 	asked []string
-	tags  jobs[string]
-	pulls jobs[pulled]
+	jobs  map[string]*queue.Job[answer]
 }
 
-// pulled is a bundle, or what is wrong with it, which pulling it again would not cure.
-type pulled struct {
-	registry.Fetched
-	fault error
+// answer is a tag's image, or a bundle, or what is wrong with a bundle, which pulling it again would not cure.
+type answer struct {
+	image  string
+	bundle registry.Fetched
+	fault  error
 }
 
 func (f *fetcher) Resolve(ctx context.Context, reference string, maxAge time.Duration) (string, error) {
 	if strings.Contains(reference, "@") {
 		return f.registry.Resolve(ctx, reference)
 	}
-	return f.tags.result(ctx, f, reference+" "+maxAge.String(), maxAge, func(ctx context.Context) (string, error) {
-		return metrics.Pull(ctx, metrics.Tag, reference, f.registry.Resolve)
+	result, err := f.result(ctx, reference+" "+maxAge.String(), maxAge, func(ctx context.Context) (found answer, err error) {
+		found.image, err = metrics.Pull(ctx, metrics.Tag, reference, f.registry.Resolve)
+		return found, err
 	})
+	return result.image, err
 }
 
 func (f *fetcher) Fetch(ctx context.Context, image string) (registry.Fetched, error) {
-	result, err := f.pulls.result(ctx, f, image, 0, func(ctx context.Context) (pulled, error) {
-		fetched, err := metrics.Pull(ctx, metrics.Bundle, image, f.registry.Fetch)
-		if errors.Is(err, registry.ErrUnusable) {
-			return pulled{fault: err}, nil
+	result, err := f.result(ctx, image, 0, func(ctx context.Context) (found answer, err error) {
+		if found.bundle, err = metrics.Pull(ctx, metrics.Bundle, image, f.registry.Fetch); errors.Is(err, registry.ErrUnusable) {
+			return answer{fault: err}, nil
 		}
-		return pulled{Fetched: fetched}, err
+		return found, err
 	})
-	return result.Fetched, cmp.Or(err, result.fault)
-}
-
-// sweep ends the work that the last pass did not ask for.
-func (f *fetcher) sweep() {
-	f.tags.keep(f.asked)
-	f.pulls.keep(f.asked)
-	f.asked = nil
+	return result.bundle, cmp.Or(err, result.fault)
 }
 
 // patience is how long a pass waits for a new job. Most end sooner, and a registry that hangs costs a worker only this.
 const patience = 2 * time.Second
 
-type jobs[T any] map[string]*queue.Job[T]
-
 // result returns the latest answer of the job with this key, which it starts if need be, or applier.ErrPulling before the first.
-func (j jobs[T]) result(ctx context.Context, f *fetcher, key string, interval time.Duration, run func(context.Context) (T, error)) (none T, _ error) {
-	if f.asked = append(f.asked, key); j[key] == nil {
-		j[key] = queue.Start(f.lifetime, interval, f.wake, run) //nolint:contextcheck // It outlives this pass.
+func (f *fetcher) result(ctx context.Context, key string, interval time.Duration, run func(context.Context) (answer, error)) (answer, error) {
+	if f.asked = append(f.asked, key); f.jobs[key] == nil {
+		f.jobs[key] = queue.Start(f.lifetime, interval, f.wake, run) //nolint:contextcheck // It outlives this pass.
 		select {
-		case <-j[key].Answered:
+		case <-f.jobs[key].Answered:
 		case <-time.After(patience):
 		case <-ctx.Done():
 		}
 	}
-	if answer := j[key].Latest(); answer != nil {
-		return answer.Value, answer.Err
+	if latest := f.jobs[key].Latest(); latest != nil {
+		return latest.Value, latest.Err
 	}
-	return none, applier.ErrPulling
+	return answer{}, applier.ErrPulling
 }
 
-func (j jobs[T]) keep(keys []string) {
-	for key, job := range j {
-		if !slices.Contains(keys, key) {
+// sweep ends the work that the last pass did not ask for.
+func (f *fetcher) sweep() {
+	for key, job := range f.jobs {
+		if !slices.Contains(f.asked, key) {
 			job.Stop()
-			delete(j, key)
+			delete(f.jobs, key)
 		}
 	}
+	f.asked = nil
 }

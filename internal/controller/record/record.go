@@ -61,7 +61,7 @@ type memory struct {
 func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	ext, known := &v1.ClusterExtension{}, r.memory.Of(request.Name)
 	if known.fetcher == nil {
-		known.fetcher = &fetcher{lifetime: r.lifetime, registry: r.Registry, wake: func() { r.Waker.Wake(request.Name) }, tags: jobs[string]{}, pulls: jobs[pulled]{}}
+		known.fetcher = &fetcher{lifetime: r.lifetime, registry: r.Registry, wake: func() { r.Waker.Wake(request.Name) }, jobs: map[string]*queue.Job[answer]{}}
 	}
 	if err := r.Cache.Get(ctx, request.NamespacedName, ext); err != nil {
 		known.fetcher.sweep()

@@ -28,9 +28,7 @@ const discoveryLag = 2 * time.Second
 func (r *Reconciler) Setup(ctx context.Context, mgr manager.Manager) error {
 	r.lifetime = ctx
 	r.Proxies.OnChange(func() {
-		for _, request := range r.extensionsWith(ctx, func(*v1.ClusterExtension) bool { return true }) {
-			r.Waker.WakeLast(request.Name)
-		}
+		r.Waker.Add(queue.Last, r.extensionsWith(ctx, func(*v1.ClusterExtension) bool { return true })...)
 	})
 	store := r.Sources.Store
 	observe := func(secret client.Object, q queue.Queue, tell func(metav1.Object)) {

@@ -1,5 +1,5 @@
-// Package store keeps encoded catalog indexes: in the cluster, where the command line
-// and a restarted controller find them without a registry, and on the controller's disk.
+// Package store keeps encoded catalog indexes in the cluster, where the command line
+// and a restarted controller find them without a registry.
 package store
 
 import (
@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/catalog"
 	"github.com/revisor-k8s/revisor/internal/kube"
 )
 
@@ -34,23 +35,23 @@ type Cluster struct {
 }
 
 // Save creates the parts of the index that are not there yet.
-func (c Cluster) Save(ctx context.Context, catalog *v1.ClusterCatalog, encoded []byte) (*v1.CatalogIndex, error) {
-	existing, err := c.parts(ctx, catalog.Name)
+func (c Cluster) Save(ctx context.Context, owner *v1.ClusterCatalog, encoded []byte) (*v1.CatalogIndex, error) {
+	existing, err := c.parts(ctx, owner.Name)
 	if err != nil {
 		return nil, err
 	}
 	sum := sha256.Sum256(encoded)
 	location := &v1.CatalogIndex{Namespace: c.Namespace, Digest: fmt.Sprintf("sha256:%x", sum)}
 	for part := range slices.Chunk(encoded, partSize) {
-		name := fmt.Sprintf("catalog-%s-%x-%d", catalog.Name, sum[:6], len(location.ConfigMaps))
+		name := fmt.Sprintf("catalog-%s-%x-%d", owner.Name, sum[:6], len(location.ConfigMaps))
 		location.ConfigMaps = append(location.ConfigMaps, name)
 		if slices.ContainsFunc(existing, func(m *metav1.PartialObjectMetadata) bool { return m.Name == name }) {
 			continue
 		}
 		err := c.Writer.Create(ctx, &corev1.ConfigMap{
 			ObjectMeta: metav1.ObjectMeta{
-				Namespace: c.Namespace, Name: name, Labels: map[string]string{Label: catalog.Name},
-				OwnerReferences: []metav1.OwnerReference{{APIVersion: v1.GroupVersion.String(), Kind: v1.ClusterCatalogKind, Name: catalog.Name, UID: catalog.UID}},
+				Namespace: c.Namespace, Name: name, Labels: map[string]string{Label: owner.Name},
+				OwnerReferences: []metav1.OwnerReference{{APIVersion: v1.GroupVersion.String(), Kind: v1.ClusterCatalogKind, Name: owner.Name, UID: owner.UID}},
 			},
 			Immutable:  new(true),
 			BinaryData: map[string][]byte{dataKey: part},
@@ -63,13 +64,13 @@ func (c Cluster) Save(ctx context.Context, catalog *v1.ClusterCatalog, encoded [
 }
 
 // Prune deletes the catalog's parts that its status does not name.
-func (c Cluster) Prune(ctx context.Context, catalog *v1.ClusterCatalog) error {
-	existing, err := c.parts(ctx, catalog.Name)
+func (c Cluster) Prune(ctx context.Context, owner *v1.ClusterCatalog) error {
+	existing, err := c.parts(ctx, owner.Name)
 	if err != nil {
 		return err
 	}
 	for _, part := range existing {
-		if catalog.Status.Index != nil && slices.Contains(catalog.Status.Index.ConfigMaps, part.Name) {
+		if owner.Status.Index != nil && slices.Contains(owner.Status.Index.ConfigMaps, part.Name) {
 			continue
 		}
 		if err := c.Writer.Delete(ctx, part); client.IgnoreNotFound(err) != nil {
@@ -79,22 +80,26 @@ func (c Cluster) Prune(ctx context.Context, catalog *v1.ClusterCatalog) error {
 	return nil
 }
 
-func (c Cluster) parts(ctx context.Context, catalog string) ([]*metav1.PartialObjectMetadata, error) {
-	return kube.ListMetadata(ctx, c.Reader, corev1.SchemeGroupVersion.WithKind("ConfigMap"), client.InNamespace(c.Namespace), client.MatchingLabels{Label: catalog})
+func (c Cluster) parts(ctx context.Context, owner string) ([]*metav1.PartialObjectMetadata, error) {
+	return kube.ListMetadata(ctx, c.Reader, corev1.SchemeGroupVersion.WithKind("ConfigMap"), client.InNamespace(c.Namespace), client.MatchingLabels{Label: owner})
 }
 
-// Fetch reads an encoded index from the cluster.
-func Fetch(ctx context.Context, reader client.Reader, location *v1.CatalogIndex) ([]byte, error) {
-	var encoded []byte
+// Fetch reads a catalog's index from the cluster.
+func Fetch(ctx context.Context, reader client.Reader, owner *v1.ClusterCatalog) (index *catalog.Index, encoded []byte, err error) {
+	location := owner.Status.Index
+	if location == nil {
+		return nil, nil, catalog.NotServing(owner)
+	}
 	for _, name := range location.ConfigMaps {
 		var part corev1.ConfigMap
 		if err := reader.Get(ctx, client.ObjectKey{Namespace: location.Namespace, Name: name}, &part); err != nil {
-			return nil, fmt.Errorf("reading its index: %w", err)
+			return nil, nil, fmt.Errorf("reading its index: %w", err)
 		}
 		encoded = append(encoded, part.BinaryData[dataKey]...)
 	}
 	if fmt.Sprintf("sha256:%x", sha256.Sum256(encoded)) != location.Digest {
-		return nil, fmt.Errorf("its index is damaged; delete the ConfigMaps %v in %s to have it saved again", location.ConfigMaps, location.Namespace)
+		return nil, nil, fmt.Errorf("its index is damaged; delete the ConfigMaps %v in %s to have it saved again", location.ConfigMaps, location.Namespace)
 	}
-	return encoded, nil
+	index, err = catalog.Decode(encoded)
+	return index, encoded, err
 }

@@ -15,11 +15,10 @@ type proxyFlags struct {
 	caFile   string
 }
 
-func (f *proxyFlags) addTo(set *pflag.FlagSet) {
-	set.StringVar(&f.settings.HTTPProxy, "http-proxy", "", "the `URL` to inject as HTTP_PROXY")
-	set.StringVar(&f.settings.HTTPSProxy, "https-proxy", "", "the `URL` to inject as HTTPS_PROXY")
-	set.StringVar(&f.settings.NoProxy, "no-proxy", "", "the comma-separated `LIST` to inject as NO_PROXY")
-	set.StringVar(&f.caFile, "trusted-ca", "", "a PEM `FILE` of certificates for the operator to trust")
+func (f *proxyFlags) addTo(set *pflag.FlagSet, whose string) {
+	set.StringVar(&f.settings.HTTPProxy, "http-proxy", "", "the `URL` for "+whose+" HTTP_PROXY")
+	set.StringVar(&f.settings.HTTPSProxy, "https-proxy", "", "the `URL` for "+whose+" HTTPS_PROXY")
+	set.StringVar(&f.settings.NoProxy, "no-proxy", "", "the comma-separated `HOSTS` for "+whose+" NO_PROXY")
 }
 
 func (f *proxyFlags) read() (proxy.Settings, error) {
@@ -39,5 +38,5 @@ func (f *proxyFlags) read() (proxy.Settings, error) {
 			return settings, fmt.Errorf("--trusted-ca: %w", err)
 		}
 	}
-	return settings.Completed().WithHostRoots(), nil
+	return settings, nil
 }
