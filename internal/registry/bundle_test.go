@@ -231,7 +231,7 @@ func TestReferences(t *testing.T) {
 			t.Errorf("requested %s", url)
 		}
 	}
-	if err == nil || !strings.Contains(err.Error(), "only registries on loopback") {
+	if err == nil || !strings.Contains(err.Error(), "a mirror that is marked insecure") {
 		t.Errorf("got %v", err)
 	}
 }

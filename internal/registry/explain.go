@@ -56,7 +56,7 @@ func diagnose(registry string, err error) string {
 	case says("connection refused"):
 		return registry + " refused the connection; check that the registry is running, and its port"
 	case says("HTTP response to HTTPS client") && !says("http://"), says("plain HTTP is allowed only"):
-		return "no TLS connection to " + registry + " (" + text + "); only registries on loopback may speak plain HTTP"
+		return "no TLS connection to " + registry + " (" + text + "); plain HTTP is for a registry on loopback, or a mirror that is marked insecure"
 	case errors.Is(err, context.DeadlineExceeded), says("timeout"), says("unreachable"), says("no route to host"):
 		return registry + " does not answer (" + innermost(text) + "); check the network, and whether a proxy is needed"
 	default:
