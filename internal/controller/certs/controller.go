@@ -77,7 +77,7 @@ func (r *reconciler) maintain(ctx context.Context, extension *apiv1.ClusterExten
 	}
 	next, err := keys.advance(facts)
 	if err == nil {
-		err = r.store(ctx, extension, secret, next, keys.lost(facts.host, facts.now))
+		err = r.store(ctx, extension, secret, next)
 	}
 	if err != nil {
 		return time.Time{}, fmt.Errorf("writing the certificate in Secret %s: %w", client.ObjectKeyFromObject(secret), err)
@@ -136,7 +136,7 @@ func (r *reconciler) gather(ctx context.Context, secret *corev1.Secret, keys key
 }
 
 // store writes the step into the Secret, unless it is there already.
-func (r *reconciler) store(ctx context.Context, extension *apiv1.ClusterExtension, secret *corev1.Secret, next step, lost bool) error {
+func (r *reconciler) store(ctx context.Context, extension *apiv1.ClusterExtension, secret *corev1.Secret, next step) error {
 	wanted := secret.DeepCopy()
 	wanted.Data = next.written(secret.Data)
 	delete(wanted.Annotations, apiv1.CertificateExpiresAnnotation)
@@ -145,10 +145,7 @@ func (r *reconciler) store(ctx context.Context, extension *apiv1.ClusterExtensio
 	}
 	write := kube.Write{
 		Extension: extension, Object: apiv1.ObjectIdentity{APIVersion: "v1", Kind: "Secret", Namespace: secret.Namespace, Name: secret.Name},
-		Manager: fieldManager, Content: digestOf(fmt.Append(nil, wanted.Data)), Rival: kube.RivalOf(secret),
-	}
-	if lost {
-		write.Content = "new keys" // They differ each time, yet each is the same repair.
+		Manager: fieldManager, Rival: kube.RivalOf(secret), Content: "keys", // They differ each time, yet in a fight each write is the same repair.
 	}
 	if reflect.DeepEqual(wanted, secret) {
 		r.writer.Needless(write)
