@@ -34,7 +34,10 @@ func init() {
 			w.controller.stopped = true
 			w.controller.Stop()
 		})
-		sc.Step(`^the controller is killed$`, func() { w.controller.Kill() })
+		sc.Step(`^the controller is killed$`, func() {
+			w.controller.stopped = true
+			w.controller.Kill()
+		})
 		sc.Step(`^the controller is idle$`, w.awaitIdle)
 		sc.Step(`^the controller's log contains `+quotedList+`$`, func(parts string) error {
 			return w.eventually(func() error { return containsAll("the log", w.controllerLogs(), parts) })
@@ -52,7 +55,7 @@ type controller struct {
 	*process.Process
 	metricsURL string
 	probesURL  string
-	// stopped is true once a step has asked it to end.
+	// stopped is true once a step has ended it, or has seen it end.
 	stopped bool
 }
 
@@ -132,6 +135,7 @@ func (w *world) controllerRefuses(settings ...string) error {
 func (w *world) awaitExit() error {
 	select {
 	case <-w.controller.Done():
+		w.controller.stopped = true
 		w.result = result{line: "revisor controller", code: w.controller.ExitCode(), output: w.controller.Log()}
 		return nil
 	case <-time.After(w.suite.patience):

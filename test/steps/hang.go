@@ -57,6 +57,7 @@ func init() {
 			}); err != nil {
 				return err
 			}
+			w.controller.stopped = true
 			w.controller.Kill()
 			return w.releaseWrites()
 		})
