@@ -34,6 +34,9 @@ func (w *world) awaitIdle() error {
 	if w.controller == nil {
 		return errors.New("no controller has been started")
 	}
+	if w.controller.stopped {
+		return nil // A step expected its end. Any other exit is an error below.
+	}
 	quiet := 0
 	return w.eventually(func() error {
 		for ; quiet < quietRounds; quiet++ {
@@ -46,9 +49,9 @@ func (w *world) awaitIdle() error {
 	})
 }
 
-// awaitIdleIfRunning is for steps that also make sense before the controller starts, or after a step has stopped it.
+// awaitIdleIfRunning is for steps that also make sense before the controller starts.
 func (w *world) awaitIdleIfRunning() error {
-	if w.controller == nil || w.controller.stopped {
+	if w.controller == nil {
 		return nil
 	}
 	return w.awaitIdle()
