@@ -30,14 +30,8 @@ func init() {
 			return w.startController(words(list)...)
 		})
 		sc.Step(`^the controller refuses to start`+settings, func(list string) error { return w.controllerRefuses(words(list)...) })
-		sc.Step(`^the controller stops$`, func() {
-			w.controller.stopped = true
-			w.controller.Stop()
-		})
-		sc.Step(`^the controller is killed$`, func() {
-			w.controller.stopped = true
-			w.controller.Kill()
-		})
+		sc.Step(`^the controller stops$`, func() { w.controller.Stop() })
+		sc.Step(`^the controller is killed$`, func() { w.controller.Kill() })
 		sc.Step(`^the controller is idle$`, w.awaitIdle)
 		sc.Step(`^the controller's log contains `+quotedList+`$`, func(parts string) error {
 			return w.eventually(func() error { return containsAll("the log", w.controllerLogs(), parts) })
@@ -57,6 +51,18 @@ type controller struct {
 	probesURL  string
 	// stopped is true once a step has ended it, or has seen it end.
 	stopped bool
+}
+
+// Stop asks the process to end, and marks that end as expected.
+func (c *controller) Stop() {
+	c.stopped = true
+	c.Process.Stop()
+}
+
+// Kill ends the process at once, and marks that end as expected.
+func (c *controller) Kill() {
+	c.stopped = true
+	c.Process.Kill()
 }
 
 // startController starts the suite's binary and waits until it is ready.

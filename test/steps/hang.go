@@ -57,7 +57,6 @@ func init() {
 			}); err != nil {
 				return err
 			}
-			w.controller.stopped = true
 			w.controller.Kill()
 			return w.releaseWrites()
 		})
