@@ -29,7 +29,7 @@ Feature: Writes are proportional to the change
     When the controller restarts with "HTTPS_PROXY=http://user:second@proxy.example.com"
     And the ClusterExtensionRevision "widgets-1" is gone
     Then the controller has written "deployments" 1 time
-    And the controller has written "clusterextensions", "clusterextensionrevisions" and "secrets" at most 16 times
+    And the controller has written "clusterextensions", "clusterextensionrevisions" and "secrets" at most 12 times
     And "widgets" warns of "ServiceMonitor"
 
   Scenario: A revision that expires is deleted once, though the cache lags
