@@ -6,10 +6,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/revisor-k8s/revisor/internal/bundle"
+	"github.com/revisor-k8s/revisor/internal/registry"
 )
 
 func newPushCommand() *cobra.Command {
 	var skipValidation bool
+	var reach registryFlags
 	cmd := &cobra.Command{
 		Use:   "push DIR IMAGE",
 		Short: "Pack a bundle or catalog folder as an image, and push it",
@@ -20,7 +22,7 @@ is a file-based catalog. The same files always give the same digest.`,
 		Example: "  revisor push ./bundle registry.example.com/widgets-bundle:1.2.0",
 		Args:    arguments(2, 2, "a folder and an image"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			pinned, err := pushFolder(cmd, args[0], args[1], !skipValidation)
+			pinned, err := pushFolder(cmd, reach.client(), args[0], args[1], !skipValidation)
 			if err != nil {
 				return err
 			}
@@ -29,16 +31,17 @@ is a file-based catalog. The same files always give the same digest.`,
 		},
 	}
 	cmd.Flags().BoolVar(&skipValidation, "skip-validation", false, "push a bundle even if Revisor would refuse to install it")
+	reach.addPrivateAddresses(cmd)
 	return cmd
 }
 
-func pushFolder(cmd *cobra.Command, dir, ref string, validate bool) (string, error) {
+func pushFolder(cmd *cobra.Command, client *registry.Client, dir, ref string, validate bool) (string, error) {
 	files, err := bundle.ReadDir(dir)
 	if err != nil {
 		return "", err
 	}
 	if len(files) == 0 {
-		return (&registryFlags{}).client().PushCatalog(cmd.Context(), dir, ref)
+		return client.PushCatalog(cmd.Context(), dir, ref)
 	}
 	if validate {
 		parsed, err := bundle.Parse(files)
@@ -47,5 +50,5 @@ func pushFolder(cmd *cobra.Command, dir, ref string, validate bool) (string, err
 		}
 		printWarnings(cmd, parsed.Warnings)
 	}
-	return (&registryFlags{}).client().PushBundle(cmd.Context(), files, ref)
+	return client.PushBundle(cmd.Context(), files, ref)
 }

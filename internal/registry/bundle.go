@@ -19,17 +19,35 @@ const (
 var bundleLimits = Limits{CompressedBytes: 256 << 20, UnpackedBytes: 1 << 30, Entries: 100_000}
 
 // PullBundle returns the manifests and metadata of a bundle image.
-func (c *Client) PullBundle(ctx context.Context, pinned string) (bundle.Files, error) {
+func (c *Client) PullBundle(ctx context.Context, ref string) (bundle.Files, error) {
+	pulled, err := c.PullSignedBundle(ctx, ref)
+	return pulled.Files, err
+}
+
+// A SignedBundle is a bundle's files, and where they came from.
+type SignedBundle struct {
+	Files bundle.Files
+	// Pinned and Signer are those of the Image.
+	Pinned, Signer string
+}
+
+// PullSignedBundle is PullBundle for a caller that must know what was verified.
+func (c *Client) PullSignedBundle(ctx context.Context, ref string) (SignedBundle, error) {
 	ctx, cancel := context.WithTimeout(ctx, bundleTimeout)
 	defer cancel()
-	image, err := c.Image(ctx, pinned)
+	image, err := c.Image(ctx, ref)
 	if err != nil {
-		return nil, err
+		return SignedBundle{}, err
 	}
+	files, err := image.BundleFiles()
+	return SignedBundle{Files: files, Pinned: image.Pinned, Signer: image.Signer}, err
+}
 
+// BundleFiles reads the image as a bundle.
+func (i *Image) BundleFiles() (bundle.Files, error) {
 	files, links := bundle.Files{}, map[string]string{}
 	var budget bundle.Budget
-	err = image.Walk(bundleLimits, func(file File) error {
+	err := i.Walk(bundleLimits, func(file File) error {
 		if !bundle.Holds(file.Path) {
 			return nil
 		}
@@ -49,7 +67,7 @@ func (c *Client) PullBundle(ctx context.Context, pinned string) (bundle.Files, e
 		return nil, err
 	}
 	if err := followLinks(files, links, &budget); err != nil {
-		return nil, explain("pulling", image.ref, err)
+		return nil, explain("pulling", i.ref, err)
 	}
 	return files, nil
 }

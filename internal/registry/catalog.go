@@ -24,17 +24,28 @@ func (c *Client) PullCatalog(ctx context.Context, ref string) (*catalog.Index, e
 	if err != nil {
 		return nil, err
 	}
-	labels, err := image.Labels()
+	return image.ReadCatalog(catalog.Read)
+}
+
+// IsCatalog tells a catalog from a bundle.
+func (i *Image) IsCatalog() (bool, error) {
+	labels, err := i.Labels()
+	return labels[CatalogLabel] != "", err
+}
+
+// ReadCatalog gives the files of a catalog image to read.
+func (i *Image) ReadCatalog(read func(catalog.Walk) (*catalog.Index, error)) (*catalog.Index, error) {
+	labels, err := i.Labels()
 	if err != nil {
 		return nil, err
 	}
 	if labels[CatalogLabel] == "" {
-		return nil, catalog.ContentError{Err: fmt.Errorf(`%s is not a file-based catalog: it has no label %s; "revisor push DIR IMAGE" builds one`, ref, CatalogLabel)}
+		return nil, catalog.ContentError{Err: fmt.Errorf(`%s is not a file-based catalog: it has no label %s; "revisor push DIR IMAGE" builds one`, i.Pinned, CatalogLabel)}
 	}
 	root := strings.TrimSuffix(path.Join("/", labels[CatalogLabel]), "/") + "/"
 	var walkErr error
-	index, err := catalog.Read(func(visit func(string, io.Reader) error) error {
-		walkErr = image.Walk(catalogLimits, func(file File) error {
+	index, err := read(func(visit func(string, io.Reader) error) error {
+		walkErr = i.Walk(catalogLimits, func(file File) error {
 			name, inside := strings.CutPrefix("/"+file.Path, root)
 			switch {
 			case !inside:
@@ -47,7 +58,7 @@ func (c *Client) PullCatalog(ctx context.Context, ref string) (*catalog.Index, e
 		return walkErr
 	})
 	if err != nil && walkErr == nil {
-		return nil, fmt.Errorf("reading %s in %s: %w", root, ref, err)
+		return nil, fmt.Errorf("reading %s in %s: %w", root, i.Pinned, err)
 	}
 	return index, err
 }

@@ -1,4 +1,4 @@
-// Package registry pulls and pushes the OCI images that hold bundles and catalogs.
+// Package registry pulls and pushes the OCI images that hold bundles and catalogs: credentials, CAs, mirrors and signatures.
 package registry
 
 import (
@@ -9,9 +9,9 @@ import (
 	"net/http"
 	"net/netip"
 	"strings"
+	"sync"
 	"time"
 
-	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
@@ -27,14 +27,25 @@ var ErrInvalidReference = errors.New("invalid image reference")
 // Options configure a Client. The zero value pulls anonymously, through the environment's proxy.
 type Options struct {
 	Transport http.RoundTripper
-	Keychain  authn.Keychain
+	// Trusting returns a transport like Transport that trusts these CAs too, in PEM.
+	Trusting func(authorities string) http.RoundTripper
+	Keychain Keychain
 	// RegistriesConf is the path of a file that names mirrors. It is read at each pull.
 	RegistriesConf string
+	// SignaturePolicy is the path of a policy.json. It is read at each pull.
+	SignaturePolicy string
+	// ClusterRules, if set, gives the rules that apply beside those of the files.
+	ClusterRules func(context.Context) (Rules, error)
+	// PrivateAddresses are those that a registry may send the client on to.
+	PrivateAddresses Networks
 }
 
 // A Client talks to registries. It is safe for concurrent use.
 type Client struct {
 	options Options
+
+	mutex    sync.Mutex
+	trusting map[string]trustingTransport // by registry
 }
 
 // NewClient returns a Client.
@@ -42,11 +53,14 @@ func NewClient(options Options) *Client {
 	if options.Transport == nil {
 		options.Transport = remote.DefaultTransport
 	}
+	if options.Trusting == nil {
+		options.Trusting = defaultTrusting
+	}
 	if options.Keychain == nil {
-		options.Keychain = authn.NewMultiKeychain()
+		options.Keychain = &Credentials{}
 	}
 	options.Transport = newPatientTransport(options.Transport)
-	return &Client{options: options}
+	return &Client{options: options, trusting: map[string]trustingTransport{}}
 }
 
 // Resolve returns ref as "repository@sha256:...". A digest reference costs no request.
@@ -61,8 +75,12 @@ func (c *Client) Resolve(ctx context.Context, ref string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, resolveTimeout)
 	defer cancel()
 
+	rules, err := c.mirrorRules(ctx)
+	if err != nil {
+		return "", explain("resolving", parsed, err)
+	}
 	var digest v1.Hash
-	err = c.locate(ctx, "resolving", parsed, func(at name.Reference, options []remote.Option) (err error) {
+	err = c.locate(ctx, "resolving", parsed, rules, func(at name.Reference, options []remote.Option) (err error) {
 		digest, err = digestOf(at, options)
 		return err
 	})
@@ -88,14 +106,22 @@ func digestOf(ref name.Reference, options []remote.Option) (v1.Hash, error) {
 	return descriptor.Digest, nil
 }
 
-func (c *Client) remoteOptions(ctx context.Context) []remote.Option {
+func (c *Client) remoteOptions(ctx context.Context, at location, as login) []remote.Option {
 	return []remote.Option{
 		remote.WithContext(ctx),
-		remote.WithTransport(transport.NewUserAgent(privateNeedsTLS{c.options.Transport}, "revisor")),
-		remote.WithAuthFromKeychain(c.options.Keychain),
+		remote.WithTransport(c.transportTo(at)),
+		remote.WithAuth(as.authenticator()),
 		// One quick retry: callers report the failure and try again at their own pace.
 		remote.WithRetryBackoff(remote.Backoff{Duration: 200 * time.Millisecond, Steps: 2}),
 	}
+}
+
+func (c *Client) transportTo(at location) http.RoundTripper {
+	next := c.transportTrusting(at.ref.Context().RegistryStr(), at.authorities)
+	if !at.plainHTTP {
+		next = privateNeedsTLS{next}
+	}
+	return transport.NewUserAgent(privateAddresses{c.options.PrivateAddresses, next}, "revisor")
 }
 
 func parseReference(ref string) (name.Reference, error) {

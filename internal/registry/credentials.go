@@ -1,58 +1,91 @@
 package registry
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
+	"net"
+	"path"
 	"slices"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/google/go-containerregistry/pkg/name"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/revisor-k8s/revisor/internal/registry/textfile"
 )
+
+// A Keychain finds the logins for a repository.
+type Keychain interface {
+	Logins(context.Context, name.Repository) (Logins, error)
+}
+
+// Logins are those to try for a repository, in order.
+type Logins struct {
+	matching []login
+	// faults are the sources that could not be used. They are told only when a registry asks for a login that none has.
+	faults []string
+}
+
+func (l *Logins) add(entry login) {
+	same := func(other login) bool {
+		other.config.Auth = entry.config.Auth // It only restates the name and the password.
+		return other.config == entry.config
+	}
+	if !slices.ContainsFunc(l.matching, same) {
+		l.matching = append(l.matching, entry)
+	}
+}
+
+// login is an entry of a pull secret or of a file like one. The zero value is anonymous.
+type login struct {
+	pattern string
+	config  authn.AuthConfig
+	origin  string
+}
+
+func (l login) authenticator() authn.Authenticator {
+	if l == (login{}) {
+		return authn.Anonymous
+	}
+	return authn.FromConfig(l.config)
+}
 
 // Credentials is a keychain made of pull secrets. The zero value is empty.
 type Credentials struct {
 	logins []login
-	// faults are the secrets that could not be used. They are told only when a registry asks for a login that none has.
 	faults []string
 }
 
-// login is an entry of a pull secret.
-type login struct {
-	prefix string
-	config authn.AuthConfig
-	secret string
+type authFile struct {
+	Auths map[string]json.RawMessage `json:"auths"`
 }
 
-func (l login) Authorization() (*authn.AuthConfig, error) { return &l.config, nil }
-
-// noLogin is anonymous access, with the reasons why there may be nothing better.
-type noLogin struct{ faults []string }
-
-func (noLogin) Authorization() (*authn.AuthConfig, error) { return &authn.AuthConfig{}, nil }
-
-// Add takes in a pull secret. Where two name the same registry, the later wins.
+// Add takes in a pull secret. Where two have the same entry, the later is tried first.
 func (c *Credentials) Add(secret *corev1.Secret) {
-	name := secret.Namespace + "/" + secret.Name
-	var file struct {
-		Auths map[string]json.RawMessage `json:"auths"`
-	}
+	origin := "Secret " + secret.Namespace + "/" + secret.Name
+	var file authFile
 	var err error
 	if data, found := secret.Data[corev1.DockerConfigJsonKey]; found {
-		err = json.Unmarshal(data, &file)
+		err = json.Unmarshal(textfile.Decode(data), &file)
 	} else {
-		err = json.Unmarshal(secret.Data[corev1.DockerConfigKey], &file.Auths)
+		err = json.Unmarshal(textfile.Decode(secret.Data[corev1.DockerConfigKey]), &file.Auths)
 	}
 	// Decoding errors quote their input, which here is a password.
 	if err != nil || len(file.Auths) == 0 {
-		c.AddFault(fmt.Sprintf(`Secret %s has no key %s with JSON of the form {"auths": {…}}`, name, corev1.DockerConfigJsonKey))
+		c.AddFault(fmt.Sprintf(`%s has no key %s with JSON of the form {"auths": {…}}`, origin, corev1.DockerConfigJsonKey))
 		return
 	}
-	for _, registry := range slices.Sorted(maps.Keys(file.Auths)) {
-		entry := login{prefix: loginPrefix(registry), secret: name}
-		if json.Unmarshal(file.Auths[registry], &entry.config) != nil {
-			c.AddFault(fmt.Sprintf(`Secret %s: the entry for %s needs "username" and "password", or "auth" with the base64 of username:password`, name, entry.prefix))
+	c.add(origin, file)
+}
+
+func (c *Credentials) add(origin string, file authFile) {
+	for _, key := range slices.Sorted(maps.Keys(file.Auths)) {
+		entry := login{pattern: loginPattern(key), origin: origin}
+		if json.Unmarshal(file.Auths[key], &entry.config) != nil {
+			c.AddFault(fmt.Sprintf(`%s: the entry for %s needs "username" and "password", or "auth" with the base64 of username:password`, origin, entry.pattern))
 		} else if entry.config != (authn.AuthConfig{}) {
 			c.logins = append(c.logins, entry)
 		}
@@ -62,27 +95,49 @@ func (c *Credentials) Add(secret *corev1.Secret) {
 // AddFault records why a pull secret is missing.
 func (c *Credentials) AddFault(fault string) { c.faults = append(c.faults, fault) }
 
-// loginPrefix reads the many spellings of a key in "auths", such as "https://index.docker.io/v1/".
-func loginPrefix(key string) string {
-	key = strings.TrimPrefix(strings.TrimPrefix(key, "https://"), "http://")
-	host, path, _ := strings.Cut(strings.TrimRight(key, "/"), "/")
-	if path == "" || path == "v1" || path == "v2" {
-		return canonicalName(host)
-	}
-	return canonicalName(host + "/" + path)
-}
-
-// Resolve returns the login with the longest prefix that matches the repository.
-func (c *Credentials) Resolve(repository authn.Resource) (authn.Authenticator, error) {
-	var best *login
-	for i := range c.logins {
-		entry := &c.logins[i]
-		if matchPrefix(entry.prefix, canonicalName(repository.String())) > 0 && (best == nil || len(entry.prefix) >= len(best.prefix)) {
-			best = entry
+// Logins returns every entry that matches, in the kubelet's order: longer paths before shorter, and names before wildcards.
+func (c *Credentials) Logins(_ context.Context, repository name.Repository) (Logins, error) {
+	sorted := slices.Clone(c.logins)
+	slices.SortStableFunc(sorted, func(a, b login) int { return strings.Compare(a.pattern, b.pattern) })
+	found := Logins{faults: c.faults}
+	for _, entry := range slices.Backward(sorted) {
+		if matchLogin(entry.pattern, CanonicalName(repository.Name())) {
+			found.add(entry)
 		}
 	}
-	if best == nil {
-		return noLogin{c.faults}, nil
+	return found, nil
+}
+
+// loginPattern reads the many spellings of a key in "auths", such as "https://index.docker.io/v1/".
+func loginPattern(key string) string {
+	key = strings.TrimPrefix(strings.TrimPrefix(key, "https://"), "http://")
+	host, rest, _ := strings.Cut(strings.TrimRight(key, "/"), "/")
+	if version, after, _ := strings.Cut(rest, "/"); version == "v1" || version == "v2" {
+		rest = after
 	}
-	return *best, nil
+	return CanonicalName(strings.TrimSuffix(host+"/"+rest, "/"))
+}
+
+// matchLogin is the kubelet's rule: the same port, a glob for each label of the host, and a path that starts the repository's.
+func matchLogin(pattern, repository string) bool {
+	split := func(text string) (labels []string, port, rest string) {
+		host, rest, _ := strings.Cut(text, "/")
+		if bare, number, err := net.SplitHostPort(host); err == nil {
+			host, port = bare, number
+		}
+		return strings.Split(host, "."), port, rest
+	}
+	globs, wantPort, prefix := split(pattern)
+	labels, port, rest := split(repository)
+	return port == wantPort && strings.HasPrefix(rest, prefix) && slices.EqualFunc(globs, labels, func(glob, label string) bool {
+		matched, _ := path.Match(glob, label)
+		return matched || glob == label
+	})
+}
+
+// onlyLogin is for the library's calls that want a keychain.
+type onlyLogin struct{ login }
+
+func (o onlyLogin) Resolve(authn.Resource) (authn.Authenticator, error) {
+	return o.authenticator(), nil
 }

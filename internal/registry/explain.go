@@ -9,6 +9,8 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+
+	"github.com/revisor-k8s/revisor/internal/registry/signature"
 )
 
 // An explainedError says what to do about its cause.
@@ -33,7 +35,7 @@ func explain(action string, ref name.Reference, err error) error {
 }
 
 func diagnose(registry string, err error) string {
-	if errors.Is(err, ErrUnusable) {
+	if errors.Is(err, ErrUnusable) || errors.Is(err, signature.ErrRefused) {
 		return err.Error()
 	}
 	// The library joins the errors of its HTTPS and HTTP attempts, which leaves only their text to go by.
@@ -41,6 +43,10 @@ func diagnose(registry string, err error) string {
 	says := func(phrase string) bool { return strings.Contains(text, phrase) }
 	if response, ok := errors.AsType[*transport.Error](err); ok && !says("x509: ") {
 		return diagnoseResponse(registry, response)
+	}
+	if refused := refusedAddress.FindStringSubmatch(text); refused != nil {
+		address := refused[1] + refused[2]
+		return registry + " sends its clients on to the private address " + address + "; if that is its own storage or token service, pass --allow-private-addresses=" + address
 	}
 	switch {
 	case says("Proxy Authentication Required"):
@@ -73,7 +79,7 @@ func diagnoseResponse(registry string, response *transport.Error) string {
 	case status == http.StatusNotFound:
 		return "not found (" + answer + "); check the repository and the tag or digest, or push the image"
 	case status == http.StatusUnauthorized, status == http.StatusForbidden:
-		return "access denied (" + answer + "); check that the repository exists, and give credentials for " + registry + " in --global-pull-secret (for a command, with docker login)"
+		return "access denied (" + answer + "); check that the repository exists, and give credentials for " + registry + " in --global-pull-secret (for a command, with docker login or podman login)"
 	case status == http.StatusProxyAuthRequired:
 		return "the proxy wants other credentials (407); check its user name and password"
 	case status == http.StatusTooManyRequests:

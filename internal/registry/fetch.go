@@ -14,7 +14,9 @@ import (
 type Fetched struct {
 	Content []byte
 	Version string
-	Member  catalog.Member
+	// Signer is empty unless a policy asks for a signature.
+	Signer string
+	Member catalog.Member
 	// Warnings are about requirements that cannot be read.
 	Warnings []string
 }
@@ -24,14 +26,14 @@ type unparsable struct{ error }
 
 func (unparsable) Is(target error) bool { return target == ErrUnusable }
 
-// Fetch pulls and reads a bundle.
+// Fetch pulls, verifies and reads a bundle.
 func (c *Client) Fetch(ctx context.Context, image string) (Fetched, error) {
-	files, err := c.PullBundle(ctx, image)
+	pulled, err := c.PullSignedBundle(ctx, image)
 	if err != nil {
 		return Fetched{}, err
 	}
 	size := 0
-	for _, content := range files {
+	for _, content := range pulled.Files {
 		size += len(content)
 	}
 	done, err := AwaitDecoding(ctx, size)
@@ -39,11 +41,11 @@ func (c *Client) Fetch(ctx context.Context, image string) (Fetched, error) {
 		return Fetched{}, err
 	}
 	defer done()
-	parsed, err := bundle.Parse(files)
+	parsed, err := bundle.Parse(pulled.Files)
 	if err != nil {
 		return Fetched{}, unparsable{fmt.Errorf("%s: %w", image, err)}
 	}
-	fetched := Fetched{Version: parsed.Version}
+	fetched := Fetched{Version: parsed.Version, Signer: pulled.Signer}
 	fetched.Member, fetched.Warnings = catalog.MemberOf(parsed)
 	fetched.Content, err = parsed.Encode()
 	return fetched, err

@@ -10,6 +10,8 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/types"
+
+	"github.com/revisor-k8s/revisor/internal/registry/signature"
 )
 
 const (
@@ -19,20 +21,45 @@ const (
 
 // An Image is an image in a registry, whose layers are yet to be read.
 type Image struct {
+	// Pinned is the image's own name, whichever mirror served it, with the digest that was verified.
+	Pinned string
+	// Signer is who signed the image, or "" if no policy asks for a signature.
+	Signer string
+
 	ref   name.Reference
 	image v1.Image
 }
 
-// Image fetches an image's manifest. ctx also governs the Image's methods.
+// Image fetches an image's manifest, and holds it to the signature policy. ctx also governs the Image's methods.
 func (c *Client) Image(ctx context.Context, ref string) (*Image, error) {
 	parsed, err := parseReference(ref)
 	if err != nil {
 		return nil, err
 	}
+	rules, err := c.rules(ctx)
+	if err == nil {
+		err = rules.admit(parsed)
+	}
+	if err != nil {
+		return nil, explain("pulling", parsed, err)
+	}
 	var found Image
-	err = c.locate(ctx, "pulling", parsed, func(at name.Reference, options []remote.Option) (err error) {
-		found.ref = at
-		found.image, err = fetchImage(at, options)
+	err = c.locate(ctx, "pulling", parsed, rules, func(at name.Reference, options []remote.Option) error {
+		repository, err := newRepository(at.Context(), options)
+		if err != nil {
+			return err
+		}
+		descriptor, err := repository.puller.Get(ctx, at)
+		if err != nil {
+			return err
+		}
+		// The digest is that of the bytes in hand, and all else is read through them: a tag that moves now changes nothing.
+		pinned := parsed.Context().Digest(descriptor.Digest.String())
+		found = Image{Pinned: pinned.Name(), ref: at}
+		if found.Signer, err = signature.Verify(pinned, rules.requirementsFor(pinned), repository.signatures(ctx, descriptor.Digest)); err != nil {
+			return err
+		}
+		found.image, err = imageIn(descriptor)
 		return err
 	})
 	if err != nil {
@@ -41,11 +68,8 @@ func (c *Client) Image(ctx context.Context, ref string) (*Image, error) {
 	return &found, nil
 }
 
-func fetchImage(ref name.Reference, options []remote.Option) (v1.Image, error) {
-	descriptor, err := remote.Get(ref, options...)
+func imageIn(descriptor *remote.Descriptor) (v1.Image, error) {
 	switch {
-	case err != nil:
-		return nil, err
 	case descriptor.MediaType == types.DockerManifestSchema1, descriptor.MediaType == types.DockerManifestSchema1Signed:
 		return nil, errors.New("the image has an obsolete Docker schema 1 manifest; push it again with a current tool")
 	case !descriptor.MediaType.IsIndex():

@@ -2,179 +2,217 @@ package registry
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/BurntSushi/toml"
 	"github.com/google/go-containerregistry/pkg/name"
+	"go.podman.io/image/v5/docker/reference"
+	"go.podman.io/image/v5/pkg/sysregistriesv2"
 )
 
-// mirrors is a containers-registries.conf file, version 2: where images are really pulled from.
-type mirrors struct {
-	Registries []mirroredRegistry `toml:"registry"`
+// Mirrors say where images are really pulled from. They have the shape of a containers-registries.conf, version 2.
+type Mirrors struct {
+	Registries []MirroredRegistry `toml:"registry"`
+	// Insecure lists more prefixes that may speak plain HTTP. Unlike a rule, one does not hide a wider rule.
+	Insecure []string `toml:"-"`
 }
 
-type mirroredRegistry struct {
-	Prefix     string   `toml:"prefix"`
-	Location   string   `toml:"location"`
-	Insecure   bool     `toml:"insecure"`
-	Blocked    bool     `toml:"blocked"`
-	DigestOnly bool     `toml:"mirror-by-digest-only"`
-	Mirrors    []mirror `toml:"mirror"`
+// MirroredRegistry is the rule for the images under one prefix.
+type MirroredRegistry struct {
+	sysregistriesv2.Registry
+	// Origin names the file or object that holds the rule.
+	Origin string `toml:"-"`
 }
 
-type mirror struct {
-	Location string `toml:"location"`
-	Insecure bool   `toml:"insecure"`
-	PullFrom string `toml:"pull-from-mirror"`
+// Mirror is a place that has a copy.
+type Mirror = sysregistriesv2.Endpoint
+
+// The values of Mirror.PullFromMirror that narrow it.
+const (
+	DigestOnly = sysregistriesv2.MirrorByDigestOnly
+	TagOnly    = sysregistriesv2.MirrorByTagOnly
+)
+
+// before joins two sets of rules. For a prefix that both have, m's mirrors are tried first, and either may block it.
+func (m Mirrors) before(others Mirrors) Mirrors {
+	joined := slices.Clone(m.Registries)
+	for _, other := range others.Registries {
+		at := slices.IndexFunc(joined, func(r MirroredRegistry) bool { return r.Prefix == other.Prefix })
+		if at < 0 {
+			joined = append(joined, other)
+			continue
+		}
+		own := &joined[at]
+		own.Mirrors = slices.Concat(own.narrowedMirrors(), other.narrowedMirrors())
+		own.MirrorByDigestOnly = false
+		if other.Blocked {
+			own.Blocked, own.Origin = true, other.Origin
+		}
+	}
+	return Mirrors{Registries: joined, Insecure: slices.Concat(m.Insecure, others.Insecure)}
 }
 
-// CheckRegistriesConf reports what is wrong with the file, so that a program can refuse to start with it.
-func CheckRegistriesConf(path string) error {
-	_, err := readMirrors(path)
-	return err
+// narrowedMirrors states the rule's mirror-by-digest-only on each of its mirrors.
+func (r MirroredRegistry) narrowedMirrors() []Mirror {
+	var mirrors []Mirror
+	for _, mirror := range r.Mirrors {
+		if r.MirrorByDigestOnly && mirror.PullFromMirror == TagOnly {
+			continue
+		} else if r.MirrorByDigestOnly {
+			mirror.PullFromMirror = DigestOnly
+		}
+		mirrors = append(mirrors, mirror)
+	}
+	return mirrors
 }
 
-// readMirrors reads the file at path, then the *.conf files in the folder path.d, where a prefix that is repeated replaces the earlier one.
-func readMirrors(path string) (mirrors, error) {
-	if path == "" {
-		return mirrors{}, nil
-	}
-	dropIns, err := filepath.Glob(filepath.Join(path+".d", "*.conf"))
-	if err != nil {
-		return mirrors{}, err
-	}
-	var all mirrors
-	for _, file := range append([]string{path}, dropIns...) {
-		data, err := os.ReadFile(file) //nolint:gosec // The administrator names the file.
-		if err != nil {
-			return mirrors{}, fmt.Errorf("--registries-conf: %w", err)
-		}
-		parsed, err := parseMirrors(string(data))
-		if err != nil {
-			return mirrors{}, fmt.Errorf("--registries-conf: %s: %w", file, err)
-		}
-		for _, registry := range parsed.Registries {
-			all.Registries = slices.DeleteFunc(all.Registries, func(old mirroredRegistry) bool { return old.Prefix == registry.Prefix })
-			all.Registries = append(all.Registries, registry)
-		}
-	}
-	return all, nil
+// A place is where a rule puts an image.
+type place struct {
+	image    string
+	insecure bool
+	// forTags marks a tag-only mirror, given a digest.
+	forTags bool
 }
 
-func parseMirrors(text string) (mirrors, error) {
-	var parsed mirrors
-	meta, err := toml.Decode(text, &parsed)
-	if err != nil {
-		return mirrors{}, err
-	}
-	// A misspelt mirror would send pulls to the origin without a word.
-	for _, key := range meta.Undecoded() {
-		switch key[0] {
-		case "registry":
-			return mirrors{}, fmt.Errorf("unknown key %s", key)
-		case "registries":
-			return mirrors{}, fmt.Errorf("[%s] is the version 1 format; use [[registry]] tables", key)
-		}
-	}
-	for i := range parsed.Registries {
-		if err := parsed.Registries[i].normalize(); err != nil {
-			return mirrors{}, fmt.Errorf("[[registry]] number %d: %w", i+1, err)
-		}
-	}
-	return parsed, nil
-}
-
-func (r *mirroredRegistry) normalize() error {
-	r.Location = strings.TrimRight(r.Location, "/")
-	r.Prefix = cmp.Or(strings.TrimRight(r.Prefix, "/"), r.Location)
-	places := []string{r.Prefix}
-	if r.Location != "" {
-		places = append(places, r.Location)
-	}
-	for i := range r.Mirrors {
-		m := &r.Mirrors[i]
-		m.Location = strings.TrimRight(m.Location, "/")
-		places = append(places, m.Location)
-		if !slices.Contains([]string{"", "all", "digest-only", "tag-only"}, m.PullFrom) {
-			return fmt.Errorf(`pull-from-mirror is %q; use "all", "digest-only" or "tag-only"`, m.PullFrom)
-		}
-	}
-	for _, place := range places {
-		if place == "" || strings.Contains(place, "://") {
-			return fmt.Errorf(`location %q must be a host and an optional path, such as "mirror.example.com/operators"`, place)
-		}
-	}
-	return nil
-}
-
-// locations returns the places to try for an image, in order: its mirrors, then its origin unless that is blocked.
-func (m mirrors) locations(ref name.Reference) ([]location, error) {
-	text := canonicalName(ref.Name())
-	registry, matched := m.registryFor(text)
-	if registry == nil {
-		return []location{{ref: ref}}, nil
+// places lists an image's mirrors and then its origin, less those that are blocked.
+func (m Mirrors) places(ref name.Reference) ([]place, error) {
+	image := CanonicalName(ref.Name())
+	rule := m.registryFor(image)
+	if rule == nil {
+		return []place{{image: image}}, nil
 	}
 	_, byDigest := ref.(name.Digest)
-	places := slices.DeleteFunc(slices.Clone(registry.Mirrors), func(m mirror) bool {
-		if byDigest {
-			return m.PullFrom == "tag-only"
-		}
-		return registry.DigestOnly || m.PullFrom == "digest-only"
-	})
-	if !registry.Blocked {
-		places = append(places, mirror{Location: cmp.Or(registry.Location, text[:matched]), Insecure: registry.Insecure})
+	endpoints := rule.narrowedMirrors()
+	if !rule.Blocked {
+		endpoints = append(endpoints, Mirror{Location: rule.Location, Insecure: rule.Insecure})
 	}
-	if len(places) == 0 {
-		return nil, fmt.Errorf("--registries-conf blocks %s, and has no mirror for this image", registry.Prefix)
-	}
-	locations := make([]location, len(places))
-	for i, place := range places {
-		at, err := parseReference(place.Location + text[matched:])
-		if err == nil && place.Insecure {
-			at, err = name.ParseReference(at.Name(), name.Insecure)
+	var places, last []place
+	blocker := rule
+	for _, endpoint := range endpoints {
+		if !byDigest && endpoint.PullFromMirror == DigestOnly {
+			continue
 		}
+		there, err := moved(image, rule.Prefix, endpoint.Location)
 		if err != nil {
-			return nil, fmt.Errorf("--registries-conf: location %q does not give a valid image name for %s", place.Location, text)
+			return nil, fmt.Errorf("%s gives it no valid name at %q (%w); correct that location, or add a rule for its host and port", rule.Origin, endpoint.Location, err)
 		}
-		locations[i] = location{ref: at, plainHTTP: place.Insecure}
+		at := place{image: there, insecure: endpoint.Insecure, forTags: byDigest && endpoint.PullFromMirror == TagOnly}
+		switch own := m.registryFor(there); {
+		case own != nil && own.Blocked:
+			blocker = own
+		case at.forTags:
+			// A tag is resolved and then pulled by its digest, which may be nowhere but on the mirror that resolved it.
+			last = append(last, at)
+		default:
+			places = append(places, at)
+		}
 	}
-	return locations, nil
+	if places = append(places, last...); len(places) == 0 {
+		return nil, fmt.Errorf("%s blocks %s, and has no mirror for this image", blocker.Origin, blocker.Prefix)
+	}
+	return places, nil
 }
 
-// registryFor returns the entry with the longest prefix that matches, and how much of the image's name it stands for.
-func (m mirrors) registryFor(image string) (best *mirroredRegistry, matched int) {
+// moved has containers/image put a location, if there is one, in place of a prefix. It fails if the prefix does not cover the image.
+func moved(image, prefix, location string) (string, error) {
+	named, err := reference.ParseNamed(image)
+	if err != nil {
+		return "", err
+	}
+	if wildcard := strings.HasPrefix(prefix, "*."); wildcard && location == prefix {
+		location = ""
+	} else if !wildcard && location == "" {
+		location = prefix
+	}
+	rule := sysregistriesv2.Registry{Prefix: prefix, Endpoint: Mirror{Location: location}}
+	sources, err := rule.PullSourcesFromReference(named)
+	if err != nil {
+		return "", err
+	}
+	return sources[0].Reference.String(), nil
+}
+
+// covers leaves out one match of containers/image's: a plain host does not stand for its other ports, which are other registries.
+func covers(prefix, image string) bool {
+	if !strings.HasPrefix(prefix, "*.") && (!strings.HasPrefix(image, prefix) || len(prefix) < strings.Index(image, "/")) {
+		return false
+	}
+	_, err := moved(image, prefix, "")
+	return err == nil
+}
+
+// registryFor returns the entry with the longest prefix that covers an image, or nil.
+func (m Mirrors) registryFor(image string) (best *MirroredRegistry) {
 	for i := range m.Registries {
-		registry := &m.Registries[i]
-		if length := matchPrefix(registry.Prefix, image); length > 0 && (best == nil || len(registry.Prefix) > len(best.Prefix)) {
-			best, matched = registry, length
+		if rule := &m.Registries[i]; (best == nil || len(rule.Prefix) > len(best.Prefix)) && covers(rule.Prefix, image) {
+			best = rule
 		}
 	}
-	return best, matched
+	return best
 }
 
-// matchPrefix returns how much of an image's name a prefix covers, or 0. A prefix is
-// "*.domain", or the start of a name up to the end of its host, a path element, or the whole.
-func matchPrefix(prefix, image string) int {
-	host, _, _ := strings.Cut(image, "/")
-	if domain, wildcard := strings.CutPrefix(prefix, "*"); wildcard {
-		if strings.HasSuffix(host, domain) {
-			return len(host)
+// locations returns the places to try for an image, in order.
+func (m Mirrors) locations(ref name.Reference) ([]location, error) {
+	places, err := m.places(ref)
+	var locations []location
+	for _, place := range places {
+		at, err := locationOf(place.image, place.insecure || m.allowsPlainHTTP(place.image))
+		if err != nil {
+			return nil, err
 		}
-		return 0
+		if !slices.ContainsFunc(locations, func(l location) bool { return l.ref.Name() == at.ref.Name() }) {
+			locations = append(locations, at)
+		}
 	}
-	rest, found := strings.CutPrefix(image, prefix)
-	if !found || len(prefix) < len(host) || rest != "" && !strings.ContainsAny(rest[:1], "/:@") {
-		return 0
-	}
-	return len(prefix)
+	return locations, err
 }
 
-// canonicalName spells Docker Hub as registries.conf does.
-func canonicalName(image string) string {
+func (m Mirrors) allowsPlainHTTP(image string) bool {
+	rule := m.registryFor(image)
+	return rule != nil && rule.Insecure && cmp.Or(rule.Location, rule.Prefix) == rule.Prefix ||
+		slices.ContainsFunc(m.Insecure, func(scope string) bool { return covers(scope, image) })
+}
+
+// Rewrite returns an image's name on its first mirror, as a node with these rules would try it.
+// Text that has no mirror, or is no image's name, stays as it is.
+func (m Mirrors) Rewrite(image string) string {
+	ref, err := name.ParseReference(image)
+	if err != nil {
+		return image
+	}
+	places, _ := m.places(ref)
+	if len(places) == 0 || places[0].forTags || places[0].image == CanonicalName(ref.Name()) {
+		return image
+	}
+	return places[0].image
+}
+
+// Hash differs between rules that might Rewrite differently.
+func (m Mirrors) Hash() string {
+	var rules []string
+	for _, rule := range m.Registries {
+		line := fmt.Sprintln(rule.Prefix, cmp.Or(rule.Location, rule.Prefix), rule.Blocked)
+		for _, mirror := range rule.narrowedMirrors() {
+			line += fmt.Sprintln(mirror.Location, mirror.PullFromMirror)
+		}
+		rules = append(rules, line)
+	}
+	slices.Sort(rules)
+	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(strings.Join(rules, "\n"))))
+}
+
+func locationOf(image string, insecure bool) (location, error) {
+	ref, err := parseReference(image)
+	if err == nil && insecure {
+		ref, err = name.ParseReference(ref.Name(), name.Insecure)
+	}
+	return location{ref: ref, plainHTTP: insecure}, err
+}
+
+// CanonicalName spells Docker Hub as registries.conf does.
+func CanonicalName(image string) string {
 	if host, _, _ := strings.Cut(image, "/"); host == name.DefaultRegistry {
 		return "docker.io" + image[len(host):]
 	}

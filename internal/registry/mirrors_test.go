@@ -7,8 +7,6 @@ import (
 	"testing"
 
 	"github.com/google/go-containerregistry/pkg/name"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 const registriesConf = `
@@ -35,6 +33,17 @@ mirror = [{location = "hub.example/library"}]
 prefix = "*.wild.example"
 mirror = [{location = "near.example/wild"}]
 [[registry]]
+prefix = "*.ports.example"
+blocked = true
+mirror = [{location = "near.example"}]
+[[registry]]
+location = "tagged.example"
+blocked = true
+mirror = [{location = "banned.example/x"}, {location = "near.example/tagged", pull-from-mirror = "tag-only"}]
+[[registry]]
+location = "banned.example"
+blocked = true
+[[registry]]
 location = "replaced.example"
 blocked = true
 `
@@ -55,17 +64,20 @@ func TestMirrorsAreTriedBeforeTheOrigin(t *testing.T) {
 	}
 	digest := strings.NewReplacer("@D", "@sha256:"+strings.Repeat("a", 64))
 	for image, want := range map[string]string{
-		"origin.example/app:1":      "near.example/origin/app:1 tags.example/app:1 origin.example/app:1",
-		"origin.example/app@D":      "near.example/origin/app@D far.example:5000/app@D origin.example/app@D",
-		"origin.example/team/app:1": "moved.example/group/app:1",
-		"origin.example/team:1":     "moved.example/group:1",
-		"origin.example/teams:1":    "near.example/origin/teams:1 tags.example/teams:1 origin.example/teams:1",
-		"origin.example:443/app:1":  "origin.example:443/app:1",
-		"origin.example.org/app:1":  "origin.example.org/app:1",
-		"a.b.wild.example/app:1":    "near.example/wild/app:1 a.b.wild.example/app:1",
-		"busybox@D":                 "hub.example/library/busybox@D",
-		"busybox:1":                 "--registries-conf blocks docker.io/library, and has no mirror for this image",
-		"replaced.example/app:1":    "replaced.example/app:1",
+		"origin.example/app:1":       "near.example/origin/app:1 tags.example/app:1 origin.example/app:1",
+		"origin.example/app@D":       "near.example/origin/app@D far.example:5000/app@D origin.example/app@D tags.example/app@D",
+		"origin.example/team/app:1":  "moved.example/group/app:1",
+		"origin.example/team:1":      "moved.example/group:1",
+		"origin.example/teams:1":     "near.example/origin/teams:1 tags.example/teams:1 origin.example/teams:1",
+		"origin.example:443/app:1":   "origin.example:443/app:1",
+		"origin.example.org/app:1":   "origin.example.org/app:1",
+		"a.b.wild.example/app:1":     "near.example/wild/app:1 a.b.wild.example/app:1",
+		"a.wild.example:5000/app:1":  `--registries-conf gives it no valid name at "near.example/wild" (rewriting reference: invalid reference format); correct that location, or add a rule for its host and port`,
+		"a.ports.example:5000/app:1": "near.example:5000/app:1",
+		"tagged.example/app:1":       "near.example/tagged/app:1",
+		"busybox@D":                  "hub.example/library/busybox@D",
+		"busybox:1":                  "--registries-conf blocks docker.io/library, and has no mirror for this image",
+		"replaced.example/app:1":     "replaced.example/app:1",
 	} {
 		ref, err := name.ParseReference(digest.Replace(image))
 		if err != nil {
@@ -88,6 +100,7 @@ func TestMirrorsAreTriedBeforeTheOrigin(t *testing.T) {
 func TestABadRegistriesConfIsRefused(t *testing.T) {
 	for text, want := range map[string]string{
 		"[[registry]]\nlocation = 'a.example'\n[[registry.mirrors]]\nlocation = 'b.example'":                   "unknown key registry.mirrors",
+		"[[registry]]\nlocation = 'a.example'\nmirror = [{location = 'b.example', namespace-proxy = 'ns'}]":    "unknown key registry.mirror.namespace-proxy",
 		"[registries.insecure]\nregistries = []":                                                               "version 1 format",
 		"[[registry]]\nlocation = 'https://a.example'":                                                         `number 1: location "https://a.example" must be a host`,
 		"[[registry]]\nblocked = true":                                                                         `location "" must be a host`,
@@ -100,33 +113,33 @@ func TestABadRegistriesConfIsRefused(t *testing.T) {
 	}
 }
 
-func TestTheMostSpecificAndLatestLoginWins(t *testing.T) {
-	var credentials Credentials
-	for _, secret := range [][3]string{
-		{"global", corev1.DockerConfigJsonKey, `{"auths": {
-			"https://index.docker.io/v1/": {"auth": "aHViOnB3"}, "a.example": {"username": "first", "password": "pw"},
-			"a.example/team": {"username": "team", "password": "pw"}, "*.b.example": {"username": "wild", "password": "pw"},
-			"c.example": {"auth": "hunter2!"}, "d.example": {}}}`},
-		{"legacy", corev1.DockerConfigKey, `{"https://a.example": {"username": "second", "password": "pw"}}`},
-		{"broken", corev1.DockerConfigJsonKey, `hunter2`},
-	} {
-		credentials.Add(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: secret[0]}, Data: map[string][]byte{secret[1]: []byte(secret[2])}})
-	}
+func TestRewrite(t *testing.T) {
+	mirrors := must(parseMirrors(registriesConf))
+	digest := "@sha256:" + strings.Repeat("a", 64)
 	for image, want := range map[string]string{
-		"busybox": "hub", "a.example/app": "second", "a.example/team/app": "team", "a.example/teams": "second", "x.b.example/app": "wild",
-		"a.example:5000/app": "", "a.example.org/app": "", "b.example/app": "", "c.example/app": "", "d.example/app": "",
+		"origin.example/app:1":          "near.example/origin/app:1",
+		"origin.example/app":            "near.example/origin/app:latest",
+		"origin.example/app:1" + digest: "near.example/origin/app" + digest,
+		"busybox" + digest:              "hub.example/library/busybox" + digest,
+		"busybox:1":                     "busybox:1",
+		"tagged.example/app" + digest:   "tagged.example/app" + digest,
+		"someone/app":                   "someone/app",
+		"$(IMAGE)":                      "$(IMAGE)",
 	} {
-		repository, err := name.NewRepository(image)
-		if err != nil {
-			t.Fatal(err)
-		}
-		authenticator, _ := credentials.Resolve(repository)
-		if config, _ := authenticator.Authorization(); config.Username != want {
-			t.Errorf("%s: got user %q, want %q", image, config.Username, want)
+		if got := mirrors.Rewrite(image); got != want {
+			t.Errorf("%s: got %s, want %s", image, got, want)
 		}
 	}
-	faults := strings.Join(credentials.faults, "\n")
-	if !strings.Contains(faults, "ns/global: the entry for c.example") || !strings.Contains(faults, "ns/broken has no key") || strings.Contains(faults, "hunter2") {
-		t.Errorf("faults: %s", faults)
+}
+
+func TestTheHashFollowsOnlyWhatRewrites(t *testing.T) {
+	const a, b = "[[registry]]\nlocation = 'a.example'\nmirror = [{location = 'm.example'}]\n", "[[registry]]\nlocation = 'b.example'\n"
+	for text, same := range map[string]bool{
+		b + a: true, a + b + "insecure = true": true, a: false, a + b + "blocked = true": false,
+		strings.Replace(a, "m.example", "n.example", 1) + b: false, a + "mirror-by-digest-only = true\n" + b: false,
+	} {
+		if got := must(parseMirrors(text)).Hash() == must(parseMirrors(a+b)).Hash(); got != same {
+			t.Errorf("%q: same is %v", text, got)
+		}
 	}
 }

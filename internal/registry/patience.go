@@ -43,8 +43,8 @@ func (t *patientTransport) RoundTrip(request *http.Request) (*http.Response, err
 		return nil, err
 	}
 	watch := newStallWatch(request.Context(), host)
-	if request.Body != nil && request.Body != http.NoBody {
-		watch.timer.Stop() // The registry is rightly silent while it receives an upload.
+	if request.Body != nil && request.Body != http.NoBody || request.Method == http.MethodPut {
+		watch.timer.Stop() // The registry is rightly silent while it receives an upload, and while it files a large one.
 	}
 	response, err := t.next.RoundTrip(request.WithContext(watch.ctx))
 	watch.timer.Stop()

@@ -71,6 +71,15 @@ func (c *Client) PushCatalog(ctx context.Context, dir, ref string) (string, erro
 	return c.push(ctx, files, map[string]string{CatalogLabel: "/" + catalogDir}, ref)
 }
 
+// PackCatalog builds the image of a catalog's files. The same files always give the same digest.
+func PackCatalog(files map[string][]byte) (v1.Image, error) {
+	placed := map[string][]byte{}
+	for name, content := range files {
+		placed[path.Join(catalogDir, name)] = content
+	}
+	return pack(placed, map[string]string{CatalogLabel: "/" + catalogDir})
+}
+
 func (c *Client) push(ctx context.Context, files map[string][]byte, labels map[string]string, ref string) (string, error) {
 	parsed, err := parseReference(ref)
 	if err != nil {
@@ -84,8 +93,10 @@ func (c *Client) push(ctx context.Context, files map[string][]byte, labels map[s
 	if err != nil {
 		return "", fmt.Errorf("packing the image: %w", err)
 	}
-	if err := remote.Write(parsed, image, c.remoteOptions(ctx)...); err != nil {
-		return "", explain("pushing", parsed, err)
+	at := location{ref: parsed}
+	err = c.signIn(ctx, at, func(as login) error { return remote.Write(parsed, image, c.remoteOptions(ctx, at, as)...) })
+	if err != nil {
+		return "", &explainedError{fmt.Sprintf("pushing %s: %v", parsed, err), err}
 	}
 	return parsed.Context().Digest(digest.String()).Name(), nil
 }

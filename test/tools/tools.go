@@ -21,6 +21,7 @@ const (
 	kubernetesVersion = "1.34.3"
 	etcdVersion       = "3.6.5"
 	condaEtcdVersion  = "3.4.16"
+	cosignVersion     = "3.0.4"
 	helmVersion       = "4.2.0"
 	kwokVersion       = "0.8.0"
 	linterVersion     = "2.12.2"
@@ -44,6 +45,7 @@ func knownTools() map[string]tool {
 		}
 	}
 	etcdFolder := "https://github.com/etcd-io/etcd/releases/download/v" + etcdVersion
+	cosignFolder := "https://github.com/sigstore/cosign/releases/download/v" + cosignVersion
 	etcdArchive := fmt.Sprintf("etcd-v%s-%s-%s", etcdVersion, runtime.GOOS, runtime.GOARCH)
 	return map[string]tool{
 		"kube-apiserver":          kubernetes("kube-apiserver", "kubernetes-server"),
@@ -58,6 +60,11 @@ func knownTools() map[string]tool {
 				checksumsURL: etcdFolder + "/SHA256SUMS",
 				member:       etcdArchive + "/etcd",
 			},
+		},
+		"cosign": {
+			version: cosignVersion,
+			conda:   "cosign=" + cosignVersion,
+			release: &release{url: fmt.Sprintf("%s/cosign-%s-%s", cosignFolder, runtime.GOOS, runtime.GOARCH), checksumsURL: cosignFolder + "/cosign_checksums.txt"},
 		},
 		"helm": {version: helmVersion, conda: "kubernetes-helm=" + helmVersion, goPackage: "helm.sh/helm/v4/cmd/helm"},
 		"kwok": {version: kwokVersion, goPackage: "sigs.k8s.io/kwok/cmd/kwok"},

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/google/go-containerregistry/pkg/name"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -27,11 +27,11 @@ type Keychain struct {
 func Setup(mgr manager.Manager, globalSecret string) (*Keychain, error) {
 	k := &Keychain{api: mgr.GetAPIReader(), self: identityOf(mgr.GetConfig())}
 	if globalSecret != "" {
-		namespace, name, _ := strings.Cut(globalSecret, "/")
-		if namespace == "" || name == "" || strings.Contains(name, "/") {
+		namespace, secret, _ := strings.Cut(globalSecret, "/")
+		if namespace == "" || secret == "" || strings.Contains(secret, "/") {
 			return nil, fmt.Errorf("--global-pull-secret is %q; write it as namespace/name", globalSecret)
 		}
-		k.global = client.ObjectKey{Namespace: namespace, Name: name}
+		k.global = client.ObjectKey{Namespace: namespace, Name: secret}
 	}
 	return k, k.watch(mgr)
 }
@@ -40,13 +40,8 @@ func Setup(mgr manager.Manager, globalSecret string) (*Keychain, error) {
 // Call it before the manager starts.
 func (k *Keychain) OnChange(changed func()) { k.onChange = append(k.onChange, changed) }
 
-// Resolve is ResolveContext for callers without a context.
-func (k *Keychain) Resolve(repository authn.Resource) (authn.Authenticator, error) {
-	return k.ResolveContext(context.Background(), repository)
-}
-
-// ResolveContext returns the login for a repository. A secret that is missing is passed over, and named if the registry then refuses.
-func (k *Keychain) ResolveContext(ctx context.Context, repository authn.Resource) (authn.Authenticator, error) {
+// Logins implements registry.Keychain. A secret that is missing is passed over, and named if the registry then refuses.
+func (k *Keychain) Logins(ctx context.Context, repository name.Repository) (registry.Logins, error) {
 	var credentials registry.Credentials
 	get := func(kind string, key client.ObjectKey, into client.Object) (found bool, err error) {
 		switch err := k.api.Get(ctx, key, into); {
@@ -67,12 +62,12 @@ func (k *Keychain) ResolveContext(ctx context.Context, repository authn.Resource
 	var account corev1.ServiceAccount
 	if k.self.pod != "" {
 		if _, err := get("Pod", client.ObjectKey{Namespace: k.self.namespace, Name: k.self.pod}, &pod); err != nil {
-			return nil, err
+			return registry.Logins{}, err
 		}
 	}
 	if k.self.account != "" {
 		if _, err := get("ServiceAccount", client.ObjectKey{Namespace: k.self.namespace, Name: k.self.account}, &account); err != nil {
-			return nil, err
+			return registry.Logins{}, err
 		}
 	}
 	var keys []client.ObjectKey
@@ -87,10 +82,10 @@ func (k *Keychain) ResolveContext(ctx context.Context, repository authn.Resource
 	for _, key := range keys {
 		var secret corev1.Secret
 		if found, err := get("Secret", key, &secret); err != nil {
-			return nil, err
+			return registry.Logins{}, err
 		} else if found {
 			credentials.Add(&secret)
 		}
 	}
-	return credentials.Resolve(repository)
+	return credentials.Logins(ctx, repository)
 }

@@ -1,0 +1,99 @@
+package registry
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/BurntSushi/toml"
+
+	"github.com/revisor-k8s/revisor/internal/registry/textfile"
+)
+
+// CheckRegistriesConf reports what is wrong with the file, so that a program can refuse to start with it.
+func CheckRegistriesConf(path string) error {
+	_, err := readMirrors(path)
+	return err
+}
+
+// readMirrors reads the file at path, then the *.conf files in the folder path.d, where a prefix that is repeated replaces the earlier one.
+func readMirrors(path string) (Mirrors, error) {
+	if path == "" {
+		return Mirrors{}, nil
+	}
+	dropIns, err := filepath.Glob(filepath.Join(path+".d", "*.conf"))
+	if err != nil {
+		return Mirrors{}, err
+	}
+	var all Mirrors
+	for _, file := range append([]string{path}, dropIns...) {
+		data, err := textfile.Read(file)
+		if err != nil {
+			return Mirrors{}, fmt.Errorf("--registries-conf: %w", err)
+		}
+		parsed, err := parseMirrors(string(data))
+		if err != nil {
+			return Mirrors{}, fmt.Errorf("--registries-conf: %s: %w", file, err)
+		}
+		for _, registry := range parsed.Registries {
+			all.Registries = slices.DeleteFunc(all.Registries, func(old MirroredRegistry) bool { return old.Prefix == registry.Prefix })
+			registry.Origin = "--registries-conf"
+			all.Registries = append(all.Registries, registry)
+		}
+	}
+	return all, nil
+}
+
+// parseMirrors stands in for containers/image's loader, which passes over misspelt keys and takes only clean UTF-8.
+func parseMirrors(text string) (Mirrors, error) {
+	var parsed Mirrors
+	meta, err := toml.Decode(text, &parsed)
+	if err != nil {
+		return Mirrors{}, err
+	}
+	// A misspelt mirror would send pulls to the origin without a word.
+	for _, key := range append(meta.Undecoded(), slices.DeleteFunc(meta.Keys(), isHonoured)...) {
+		switch key[0] {
+		case "registry":
+			return Mirrors{}, fmt.Errorf("unknown key %s", key)
+		case "registries":
+			return Mirrors{}, fmt.Errorf("[%s] is the version 1 format; use [[registry]] tables", key)
+		}
+	}
+	for i := range parsed.Registries {
+		if err := parsed.Registries[i].normalize(); err != nil {
+			return Mirrors{}, fmt.Errorf("[[registry]] number %d: %w", i+1, err)
+		}
+	}
+	return parsed, nil
+}
+
+// isHonoured is false of the keys that containers/image's types have, and Revisor would ignore.
+func isHonoured(key toml.Key) bool {
+	return key[len(key)-1] != "namespace-proxy" && key.String() != "registry.pull-from-mirror"
+}
+
+func (r *MirroredRegistry) normalize() error {
+	r.Location = strings.TrimRight(r.Location, "/")
+	r.Prefix = cmp.Or(strings.TrimRight(r.Prefix, "/"), r.Location)
+	places := []string{r.Prefix}
+	if r.Location != "" {
+		places = append(places, r.Location)
+	}
+	for i := range r.Mirrors {
+		m := &r.Mirrors[i]
+		m.Location = strings.TrimRight(m.Location, "/")
+		places = append(places, m.Location)
+		if !slices.Contains([]string{"", "all", DigestOnly, TagOnly}, m.PullFromMirror) {
+			return fmt.Errorf(`pull-from-mirror is %q; use "all", "digest-only" or "tag-only"`, m.PullFromMirror)
+		}
+	}
+	for _, place := range places {
+		if place == "" || strings.Contains(place, "://") {
+			return fmt.Errorf(`location %q must be a host and an optional path, such as "mirror.example.com/operators"`, place)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,67 @@
+package registry
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/google/go-containerregistry/pkg/name"
+
+	"github.com/revisor-k8s/revisor/internal/registry/signature"
+)
+
+// Rules say where images come from, and who must have signed them.
+type Rules struct {
+	Mirrors Mirrors
+	// An image must meet each of the Policies.
+	Policies []signature.Policy
+	// Authorities holds more CAs to trust, in PEM, by a registry's host and port.
+	Authorities map[string]string
+}
+
+// Mirrors returns the mirror rules in effect.
+func (c *Client) Mirrors(ctx context.Context) (Mirrors, error) {
+	rules, err := c.mirrorRules(ctx)
+	return rules.Mirrors, err
+}
+
+// rules reads the rules afresh. Any that cannot be read fail the pull: to go on without could be the very thing that they forbid.
+func (c *Client) rules(ctx context.Context) (Rules, error) {
+	rules, err := c.mirrorRules(ctx)
+	if err != nil || c.options.SignaturePolicy == "" {
+		return rules, err
+	}
+	policy, err := signature.ReadPolicy(c.options.SignaturePolicy)
+	if err != nil {
+		return Rules{}, fmt.Errorf("--signature-policy: %w", err)
+	}
+	rules.Policies = append(slices.Clip(rules.Policies), policy)
+	return rules, nil
+}
+
+// mirrorRules leaves out the policy file, for requests whose answer is not run.
+func (c *Client) mirrorRules(ctx context.Context) (Rules, error) {
+	own, err := readMirrors(c.options.RegistriesConf)
+	if err != nil || c.options.ClusterRules == nil {
+		return Rules{Mirrors: own}, err
+	}
+	rules, err := c.options.ClusterRules(ctx)
+	rules.Mirrors = own.before(rules.Mirrors)
+	return rules, err
+}
+
+func (r Rules) requirementsFor(image name.Digest) []signature.Requirement {
+	var requirements []signature.Requirement
+	for _, policy := range r.Policies {
+		requirements = append(requirements, policy.For(image)...)
+	}
+	return requirements
+}
+
+// admit spares the registry a request for an image that is rejected whatever it holds. A tag's scope is not known until it is resolved.
+func (r Rules) admit(ref name.Reference) error {
+	if pinned, known := ref.(name.Digest); known {
+		return signature.Rejected(r.requirementsFor(pinned))
+	}
+	return nil
+}

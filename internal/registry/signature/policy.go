@@ -1,0 +1,102 @@
+// Package signature decides whether an image's cosign signatures meet a policy. It talks to no registry and no
+// service, and leaves all cryptography to sigstore-go.
+package signature
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+
+	"github.com/google/go-containerregistry/pkg/name"
+)
+
+// A Policy says what is required of images. The zero value requires nothing.
+type Policy struct {
+	fallback []Requirement
+	scopes   map[string][]Requirement
+}
+
+// Require adds requirements for a scope: an image by digest, a repository, a namespace, a host, "*.domain", or ""
+// for all else. With none, it exempts the scope from wider ones.
+func (p *Policy) Require(scope string, requirements ...Requirement) {
+	if scope == "" {
+		p.fallback = append(p.fallback, requirements...)
+		return
+	}
+	if p.scopes == nil {
+		p.scopes = map[string][]Requirement{}
+	}
+	scope = canonical(scope)
+	p.scopes[scope] = append(p.scopes[scope], requirements...)
+}
+
+// For returns the requirements of the most specific scope that holds the image.
+func (p Policy) For(image name.Digest) []Requirement {
+	for _, scope := range scopesOf(image) {
+		if requirements, found := p.scopes[scope]; found {
+			return requirements
+		}
+	}
+	return p.fallback
+}
+
+// scopesOf lists the scopes that hold an image, narrowest first.
+func scopesOf(image name.Digest) []string {
+	scope := canonical(image.Context().Name())
+	scopes := []string{scope + "@" + image.DigestStr(), scope}
+	for strings.Contains(scope, "/") {
+		scope = scope[:strings.LastIndex(scope, "/")]
+		scopes = append(scopes, scope)
+	}
+	if host, _, err := net.SplitHostPort(scope); err == nil {
+		scope = host
+	}
+	for _, domain, found := strings.Cut(scope, "."); found; _, domain, found = strings.Cut(domain, ".") {
+		scopes = append(scopes, "*."+domain)
+	}
+	return scopes
+}
+
+// canonical gives each name one spelling, so that another cannot slip past its scope.
+func canonical(image string) string {
+	host, _, _ := strings.Cut(image, "/")
+	rest := image[len(host):]
+	if host = strings.ToLower(host); host == name.DefaultRegistry {
+		host = "docker.io"
+	}
+	return host + rest
+}
+
+// CutTag returns a scope without its tag, and whether it had one.
+func CutTag(scope string) (string, bool) {
+	slash, colon := strings.LastIndex(scope, "/"), strings.LastIndex(scope, ":")
+	if slash < 0 || colon < slash || strings.Contains(scope, "@") {
+		return scope, false
+	}
+	return scope[:colon], true
+}
+
+// CheckScope refuses a scope that could never apply, which would leave its images to a wider and laxer one.
+func CheckScope(scope string) error {
+	if repository, tagged := CutTag(scope); tagged {
+		return fmt.Errorf("a scope cannot have a tag, since images are verified by digest; write %q", repository)
+	}
+	repository, digest, pinned := strings.Cut(scope, "@")
+	host, path, hasPath := strings.Cut(repository, "/")
+	domain, wildcard := strings.CutPrefix(host, "*.")
+	example := domain + "/" + path + "/image"
+	if !hasPath {
+		example = domain + "/image"
+	}
+	if pinned {
+		example += "@" + digest
+	}
+	parsed, err := name.ParseReference(example)
+	lacksHost := err == nil && !wildcard && canonical(parsed.Context().RegistryStr()) != canonical(host)
+	if err != nil || lacksHost || strings.Contains(domain, "*") || hasPath && (path == "" || strings.Contains(path+"/", "//") || path[0] == '/') ||
+		pinned && !hasPath || wildcard && (hasPath || strings.Contains(domain, ":")) {
+		return errors.New(`it is not a scope such as "registry.example.com", "registry.example.com/team" or "*.example.com"`)
+	}
+	return nil
+}
