@@ -87,6 +87,8 @@ type Bundle struct {
 	Reference string
 	// Catalog is where it was found, if in a catalog.
 	Catalog string
+	// Signer is who signed it, if that was verified.
+	Signer string
 }
 
 // Config is all in the spec, other than the source, that shapes a revision.

@@ -140,6 +140,7 @@ func annotationsFor(extension *v1.ClusterExtension, in inputs, rendered Rendered
 		v1.BundleVersionAnnotation:   rendered.Version,
 		v1.BundleReferenceAnnotation: in.bundle.Reference,
 		v1.CatalogNameAnnotation:     in.bundle.Catalog,
+		v1.SignerAnnotation:          in.bundle.Signer,
 		v1.PropertiesAnnotation:      rendered.Properties,
 		v1.ProxyConfigHashAnnotation: in.key.ProxyHash,
 		v1.ProxyPartsAnnotation:      labels.Set(in.proxy.Parts()).String(),

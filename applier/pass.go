@@ -87,6 +87,7 @@ func (p *pass) gather(ctx context.Context, content revision.Content) (inputs, er
 	default:
 		in.bundle = Bundle{
 			Image: rev.Spec.Source.Image, Reference: rev.Annotations[v1.BundleReferenceAnnotation], Catalog: rev.Annotations[v1.CatalogNameAnnotation],
+			Signer: rev.Annotations[v1.SignerAnnotation],
 		}
 	}
 

@@ -13,7 +13,7 @@ import (
 )
 
 // ChangeKinds are the values of the change-kind annotation.
-var ChangeKinds = []string{"install", "upgrade", "downgrade", "rollback", "image", "config", "proxy", "renderer", "migration", "other"}
+var ChangeKinds = []string{"install", "upgrade", "downgrade", "rollback", "image", "config", "proxy", "renderer", "mirrors", "migration", "other"}
 
 // Cause says in plain words how next differs from previous, which is nil for a first install.
 func Cause(previous, next *v1.ClusterExtensionRevision) string {
@@ -41,14 +41,27 @@ func Change(previous, next *v1.ClusterExtensionRevision) (kind, cause string) {
 	if from.ProxyHash != to.ProxyHash {
 		add("proxy", proxyCause(previous, next))
 	}
+	before, oldMirrors := RendererOf(previous)
+	after, newMirrors := RendererOf(next)
 	switch {
 	case len(causes) > 0:
 		return kind, strings.Join(causes, "; ")
-	case previous.Annotations[v1.RendererAnnotation] != next.Annotations[v1.RendererAnnotation]:
-		return "renderer", "renderer changed: " + next.Annotations[v1.RendererAnnotation]
+	case before != after:
+		return "renderer", "renderer changed: " + after
+	case oldMirrors != newMirrors:
+		return "mirrors", "mirrors changed"
 	default:
 		return "other", "stay at " + Version(next)
 	}
+}
+
+// MirrorsSeparator comes between a renderer's name and the hash of the mirrors by which it rewrites images, if it does.
+const MirrorsSeparator = " mirrors="
+
+// RendererOf returns those two parts of a revision's renderer annotation.
+func RendererOf(rev *v1.ClusterExtensionRevision) (renderer, mirrors string) {
+	renderer, mirrors, _ = strings.Cut(rev.Annotations[v1.RendererAnnotation], MirrorsSeparator)
+	return renderer, mirrors
 }
 
 func bundleChange(previous, next *v1.ClusterExtensionRevision) (kind, cause string) {

@@ -34,6 +34,8 @@ const (
 	BundleVersionAnnotation = prefix + "bundle-version"
 	// BundleReferenceAnnotation is the image as the spec or the catalog gave it.
 	BundleReferenceAnnotation = prefix + "bundle-reference"
+	// SignerAnnotation is who signed the bundle. It is absent if no policy asked for a signature when that was pulled.
+	SignerAnnotation = prefix + "signer"
 	// CatalogNameAnnotation is the catalog that the bundle was found in.
 	CatalogNameAnnotation             = prefix + "catalog-name"
 	ServiceAccountNameAnnotation      = prefix + "service-account-name"
@@ -48,7 +50,7 @@ const (
 	ChangeCauseAnnotation = "kubernetes.io/change-cause"
 	// ChangeKindAnnotation is the first of those causes in one word, for programs.
 	ChangeKindAnnotation = prefix + "change-kind"
-	// RendererAnnotation is the renderer's version and certificate provider that last gave these objects.
+	// RendererAnnotation is the renderer's version, certificate provider and, if it rewrites images, mirrors, that last gave these objects.
 	RendererAnnotation = prefix + "renderer"
 	// RenderWarningsAnnotation is the renderer's warnings, a line each.
 	RenderWarningsAnnotation = prefix + "render-warnings"

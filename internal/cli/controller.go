@@ -56,6 +56,9 @@ func newControllerCommand() *cobra.Command {
 	flags.StringVar(&options.Registries.GlobalPullSecret, "global-pull-secret", "", "`namespace/name` of a Secret with registry credentials")
 	flags.StringVar(&options.Registries.CADir, "pull-cas-dir", "", "folder of PEM files with more CAs to trust for registries")
 	flags.StringVar(&options.Registries.RegistriesConf, "registries-conf", "", "registries.conf file with the mirrors to pull from")
+	flags.BoolVar(&options.Registries.RewriteImages, "rewrite-images", false, rewriteImagesUsage)
+	flags.StringVar(&options.Registries.SignaturePolicy, "signature-policy", "", "policy.json file that says who must have signed bundles and catalogs")
+	flags.Var(&options.Registries.PrivateAddresses, "allow-private-addresses", privateAddressesUsage)
 	flags.Var(&options.CertProvider, "cert-provider", "who issues webhook certificates: builtin, cert-manager or openshift-service-ca")
 
 	logging := flag.NewFlagSet("klog", flag.ContinueOnError)

@@ -39,7 +39,7 @@ func (o *installOptions) installWithDependencies(cmd *cobra.Command, extension *
 		}
 		*extension = existing.Items[at]
 	}
-	plan, err := (&dependencyPlanner{cmd: cmd, cluster: c, registry: o.registry.client()}).plan(extension, existing.Items)
+	plan, err := (&dependencyPlanner{cmd: cmd, cluster: c, registry: o.registry.follow(cmd, c).client()}).plan(extension, existing.Items)
 	if err != nil {
 		return fmt.Errorf("nothing was installed: %s", terminal.Clean(err.Error()))
 	}

@@ -28,6 +28,7 @@ A new bundle is pulled from here, with your registry credentials. It exits 0 for
 	}
 	cmd.Flags().StringSliceVarP(&files, "filename", "f", nil, "a `FILE` or folder of manifests, or - for standard input; other kinds are ignored")
 	registry, flags := addRegistryFlags(cmd), addClusterFlags(cmd)
+	registry.addRewrite(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		extensions, err := readExtensions(files)
 		if err != nil {
@@ -37,9 +38,10 @@ A new bundle is pulled from here, with your registry credentials. It exits 0 for
 		if err != nil {
 			return err
 		}
+		registry.follow(cmd, c)
 		changes := make([]change, len(extensions))
 		for i, wanted := range extensions {
-			if changes[i], err = c.preview(cmd.Context(), registry.client(), wanted); err != nil {
+			if changes[i], err = c.preview(cmd.Context(), registry, wanted); err != nil {
 				return fmt.Errorf("%s: %w", wanted.Name, err)
 			}
 		}

@@ -27,7 +27,7 @@ import (
 )
 
 // preview takes the controller's steps for an extension as it would be once wanted is applied, and writes nothing.
-func (c *cluster) preview(ctx context.Context, images *registry.Client, wanted *v1.ClusterExtension) (result change, err error) {
+func (c *cluster) preview(ctx context.Context, registries *registryFlags, wanted *v1.ClusterExtension) (result change, err error) {
 	state, err := c.read(ctx, wanted.Name)
 	if client.IgnoreNotFound(err) != nil {
 		return result, err
@@ -46,7 +46,7 @@ func (c *cluster) preview(ctx context.Context, images *registry.Client, wanted *
 	if err != nil {
 		return result, err
 	}
-	sources, err := c.sourcesFor(ctx, state, images)
+	sources, doubts, err := c.sourcesFor(ctx, state, registries)
 	if err != nil {
 		return result, err
 	}
@@ -62,6 +62,7 @@ func (c *cluster) preview(ctx context.Context, images *registry.Client, wanted *
 		return result, err
 	}
 	result, err = compareObjects(ctx, sources.Store, wanted.Name, running, next)
+	result.Warnings = append(result.Warnings, doubts...)
 	result.Changed = result.Changed || running == nil || revision.ContentOf(running) != revision.ContentOf(next)
 	if pin := state.extension.Spec.Rollout.PinnedRevision; pin != wanted.Spec.Rollout.PinnedRevision {
 		result.Warnings = append(result.Warnings, fmt.Sprintf("the extension is pinned to revision %d; the manifest counts once the pin is cleared", pin))
@@ -133,12 +134,12 @@ func asApplied(live, wanted *v1.ClusterExtension) (*v1.ClusterExtension, error) 
 
 // sourcesFor reads the cluster as the user. The controller's own settings show only in what it has rendered:
 // in this extension's running revision, or else in the newest of any.
-func (c *cluster) sourcesFor(ctx context.Context, state extensionState, images *registry.Client) (extension.Sources, error) {
+func (c *cluster) sourcesFor(ctx context.Context, state extensionState, registries *registryFlags) (_ extension.Sources, warnings []string, _ error) {
 	apis, err := discovery.NewDiscoveryClientForConfig(c.config)
 	if err != nil {
-		return extension.Sources{}, err
+		return extension.Sources{}, nil, err
 	}
-	example := state.revisions.Running()
+	example, images := state.revisions.Running(), registries.client()
 	sources := extension.Sources{
 		Images: directImages{images}, Discovery: apis, CertProvider: render.Builtin,
 		Store: applier.NewStore(c, c.systemNamespace(ctx, state.extension.Name)), Helm: example != nil && extension.IsRelease(example),
@@ -158,18 +159,21 @@ func (c *cluster) sourcesFor(ctx context.Context, state extensionState, images *
 		})
 		at := slices.IndexFunc(all.Items, func(rev v1.ClusterExtensionRevision) bool { return revision.HasKey(&rev) })
 		if at < 0 {
-			return sources, nil
+			sources.Mirrors, warnings, err = registries.rewritingMirrors(ctx, "")
+			return sources, warnings, err
 		}
 		example = &all.Items[at]
 		store = applier.NewStore(c, c.systemNamespace(ctx, example.Labels[v1.OwnerNameLabel]))
 	}
-	_, provider, _ := strings.Cut(example.Annotations[v1.RendererAnnotation], "/")
+	renderer, mirrors := revision.RendererOf(example)
+	_, provider, _ := strings.Cut(renderer, "/")
 	sources.CertProvider = render.CertProvider(provider)
 	if example.Spec.Key.ProxyHash != "" {
 		manifests, _ := manifestsOf(ctx, store, example) // If they are this extension's, the comparison says why it cannot read them.
 		sources.Proxies.Settings = extension.ProxyOf(example, manifests)
 	}
-	return sources, nil
+	sources.Mirrors, warnings, err = registries.rewritingMirrors(ctx, mirrors)
+	return sources, warnings, err
 }
 
 // directImages waits for the registry, and keeps no answers.

@@ -69,6 +69,7 @@ func newRenderCommand() *cobra.Command {
 	cmd.MarkFlagsMutuallyExclusive("images", "output")
 	cmd.MarkFlagsMutuallyExclusive("images", "installer-rbac")
 	flags.registry = addRegistryFlags(cmd)
+	flags.registry.addRewrite(cmd)
 	return cmd
 }
 
@@ -81,6 +82,16 @@ func (f *renderFlags) run(cmd *cobra.Command, location string) error {
 		return err
 	}
 	f.options.Proxy = f.options.Proxy.Completed().WithHostRoots()
+	mirrors, warnings, err := f.registry.rewritingMirrors(cmd.Context(), "")
+	if err != nil {
+		return err
+	} else if mirrors != nil {
+		f.options.RewriteImage = mirrors.Rewrite
+	}
+	if _, err := os.Stat(location); err == nil && f.registry.options.SignaturePolicy != "" {
+		warnings = append(warnings, "a folder has no signature, so --signature-policy does not apply to it")
+	}
+	printWarnings(cmd, warnings)
 	files, err := readBundle(cmd.Context(), f.registry.client(), location)
 	if err != nil {
 		return err

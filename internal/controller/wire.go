@@ -51,7 +51,7 @@ func wire(ctx context.Context, mgr manager.Manager, options Options) error {
 	if err := errors.Join(certs.Setup(ctx, mgr, direct, writer), clusterproxy.Setup(mgr, proxies, writer, options.SystemNamespace)); err != nil {
 		return err
 	}
-	registry, credentials, err := newRegistryClient(mgr, proxies, options.Registries)
+	registry, credentials, err := newRegistryClient(ctx, mgr, proxies, options.Registries)
 	if err != nil {
 		return err
 	}
@@ -91,7 +91,7 @@ func wire(ctx context.Context, mgr manager.Manager, options Options) error {
 	}
 	recorder := &record.Reconciler{
 		Cache: shared.Cache, Client: direct, Events: shared.Events, Waker: recordWaker,
-		Registry: registry, Proxies: proxies, Applier: shared.Applier, Revisions: revisions, Mover: mover,
+		Registry: registry, RewriteImages: options.Registries.RewriteImages, Proxies: proxies, Applier: shared.Applier, Revisions: revisions, Mover: mover,
 		Sources: extension.Sources{Catalogs: catalogs.List, Discovery: apis, Store: store, CertProvider: options.CertProvider, Helm: options.Applier == Helm},
 	}
 	return errors.Join(recorder.Setup(ctx, mgr), rollout.Setup(mgr, shared, rolloutWaker))

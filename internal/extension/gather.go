@@ -33,6 +33,8 @@ type Sources struct {
 	// CertProvider is the controller's, and Helm is true if it records new extensions as releases.
 	CertProvider render.CertProvider
 	Helm         bool
+	// Mirrors, if not nil, rewrite the operators' images.
+	Mirrors *registry.Mirrors
 }
 
 // Images reads a registry. Either method may return applier.ErrPulling.
@@ -111,7 +113,7 @@ func IsRelease(rev *v1.ClusterExtensionRevision) bool {
 }
 
 func (b Bundle) toApply() *applier.Bundle {
-	return &applier.Bundle{Image: b.Image, Reference: b.Reference, Catalog: b.Catalog}
+	return &applier.Bundle{Image: b.Image, Reference: b.Reference, Catalog: b.Catalog, Signer: b.Signer}
 }
 
 // resolve picks a bundle. The conditions and warnings count even beside an error.
@@ -153,7 +155,7 @@ func (g *gatherer) read(ctx context.Context, resolved resolution) (err error) {
 	var own registry.Fetched
 	if rev := g.History.Last(holds); rev != nil {
 		own.Member, _ = memberOf(rev) // Its warnings show once it runs.
-		own.Version = revision.Version(rev)
+		own.Version, own.Signer = revision.Version(rev), rev.Annotations[v1.SignerAnnotation]
 	} else if own, err = g.Images.Fetch(ctx, chosen.Image); err != nil {
 		return err
 	}
@@ -163,6 +165,7 @@ func (g *gatherer) read(ctx context.Context, resolved resolution) (err error) {
 			return err
 		}
 	}
+	chosen.Signer = own.Signer
 	g.Bundle, g.Version = chosen.toApply(), own.Version
 	return nil
 }

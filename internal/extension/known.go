@@ -20,6 +20,8 @@ type Bundle struct {
 	Version string `json:"version,omitempty"`
 	// Catalog is where the bundle was found, if in a catalog.
 	Catalog string `json:"catalog,omitempty"`
+	// Signer is who signed it, if that was verified.
+	Signer string `json:"signer,omitempty"`
 }
 
 // Known is what an extension's history says about its bundles.
@@ -59,7 +61,7 @@ func BundleOf(rev *v1.ClusterExtensionRevision) *Bundle {
 	return &Bundle{
 		Reference: rev.Annotations[v1.BundleReferenceAnnotation], Image: rev.Spec.Source.Image,
 		Package: rev.Annotations[v1.PackageNameAnnotation], Name: rev.Annotations[v1.BundleNameAnnotation],
-		Version: revision.Version(rev), Catalog: rev.Annotations[v1.CatalogNameAnnotation],
+		Version: revision.Version(rev), Catalog: rev.Annotations[v1.CatalogNameAnnotation], Signer: rev.Annotations[v1.SignerAnnotation],
 	}
 }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/revisor-k8s/revisor/internal/proxy"
 	"github.com/revisor-k8s/revisor/internal/registry"
 	"github.com/revisor-k8s/revisor/internal/render"
+	"github.com/revisor-k8s/revisor/revision"
 )
 
 // configOf returns an extension's config in the form that is hashed and stored.
@@ -44,7 +45,13 @@ type renderer struct {
 }
 
 // Identity implements applier.Renderer.
-func (r renderer) Identity() string { return render.Version + "/" + string(r.CertProvider) }
+func (r renderer) Identity() string {
+	identity := render.Version + "/" + string(r.CertProvider)
+	if r.Mirrors != nil {
+		identity += revision.MirrorsSeparator + r.Mirrors.Hash()
+	}
+	return identity
+}
 
 // Proxy implements applier.Renderer.
 func (r renderer) Proxy(config applier.Config) (fingerprint.Proxy, error) {
@@ -83,9 +90,13 @@ func (r renderer) Render(ctx context.Context, content []byte, config applier.Con
 	if err != nil {
 		return applier.Rendered{}, err
 	}
-	result, err := render.Render(decoded, render.Options{
+	options := render.Options{
 		Namespace: r.namespace, CreateNamespace: config.CreateNamespace, Config: parsed, Proxy: r.Proxies.Settings, CertProvider: r.CertProvider,
-	})
+	}
+	if r.Mirrors != nil {
+		options.RewriteImage = r.Mirrors.Rewrite
+	}
+	result, err := render.Render(decoded, options)
 	if err != nil {
 		return applier.Rendered{}, err
 	}

@@ -27,6 +27,8 @@ type Options struct {
 	Proxy           proxy.Settings
 	// CertProvider defaults to Builtin.
 	CertProvider CertProvider
+	// RewriteImage, if set, renames each image of the Deployments.
+	RewriteImage func(image string) string
 }
 
 // Result is a rendered bundle.
@@ -86,6 +88,7 @@ var deploymentHooks = []struct {
 	{"proxy", injectProxy},
 	{"deploymentConfig", applyDeploymentConfig},
 	{"trusted CA", mountTrustedCA},
+	{"mirrors", rewriteImages},
 }
 
 // Render returns the objects that install b. It changes neither b nor options.

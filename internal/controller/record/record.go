@@ -36,16 +36,19 @@ type Reconciler struct {
 	Client client.Client
 	Events queue.Events
 	Waker  *queue.Waker
-	// Sources lacks what each pass fills in: the images, the extensions and the proxy.
+	// Sources lacks what each pass fills in: the images, the extensions, the proxy and the mirrors.
 	Sources   extension.Sources
 	Registry  *registry.Client
 	Proxies   *proxy.Provider
 	Applier   applier.Applier
 	Revisions applier.Lister
 	Mover     migrate.Mover
+	// RewriteImages applies the Registry's mirrors to the operators' own images.
+	RewriteImages bool
 
 	lifetime context.Context //nolint:containedctx // Pulls outlive the pass that starts them.
 	memory   queue.Memory[memory]
+	mirrors  liveMirrors
 	// needy holds the names of the extensions that have requirements, and so must hear of what comes and goes.
 	needy sync.Map
 }
@@ -131,6 +134,11 @@ func (r *Reconciler) record(ctx context.Context, ext *v1.ClusterExtension, proxi
 	sources := r.Sources
 	sources.Images, sources.Extensions, sources.Proxies = known.fetcher, r.extensionsFor(ext.Name), proxies
 	sources.Proxies.Settings = proxies.Settings.WithHostRoots()
+	if r.RewriteImages {
+		if sources.Mirrors, err = r.mirrors.current(ctx); err != nil {
+			return 0, err
+		}
+	}
 
 	facts := extension.Gather(ctx, sources, ext, history)
 	plan := extension.Plan(facts, extension.Gates()...)

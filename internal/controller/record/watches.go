@@ -27,9 +27,15 @@ const discoveryLag = 2 * time.Second
 // Setup adds the controller to mgr. Its pulls last as long as ctx.
 func (r *Reconciler) Setup(ctx context.Context, mgr manager.Manager) error {
 	r.lifetime = ctx
-	r.Proxies.OnChange(func() {
+	wakeAll := func() {
 		r.Waker.Add(queue.Last, r.extensionsWith(ctx, func(*v1.ClusterExtension) bool { return true })...)
-	})
+	}
+	r.Proxies.OnChange(wakeAll)
+	if r.mirrors.read = r.Registry.Mirrors; r.RewriteImages {
+		if err := mgr.Add(manager.RunnableFunc(func(ctx context.Context) error { r.mirrors.follow(ctx, wakeAll); return nil })); err != nil {
+			return err
+		}
+	}
 	store := r.Sources.Store
 	observe := func(secret client.Object, q queue.Queue, tell func(metav1.Object)) {
 		tell(secret)
