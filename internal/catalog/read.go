@@ -84,16 +84,19 @@ func Read(walk Walk) (*Index, error) {
 }
 
 // ReadPath indexes the catalog in a folder, or in one file.
-func ReadPath(root string) (*Index, error) {
-	info, err := os.Stat(root)
-	if err != nil {
-		return nil, err
-	}
-	files, start := os.DirFS(root), "."
-	if !info.IsDir() {
-		files, start = os.DirFS(filepath.Dir(root)), filepath.Base(root)
-	}
-	return Read(func(visit func(string, io.Reader) error) error {
+func ReadPath(root string) (*Index, error) { return Read(WalkPath(root)) }
+
+// WalkPath walks a folder, or one file.
+func WalkPath(root string) Walk {
+	return func(visit func(string, io.Reader) error) error {
+		info, err := os.Stat(root)
+		if err != nil {
+			return err
+		}
+		files, start := os.DirFS(root), "."
+		if !info.IsDir() {
+			files, start = os.DirFS(filepath.Dir(root)), filepath.Base(root)
+		}
 		return fs.WalkDir(files, start, func(name string, entry fs.DirEntry, err error) error {
 			if err != nil || entry.IsDir() {
 				return err
@@ -104,7 +107,7 @@ func ReadPath(root string) (*Index, error) {
 			}
 			return errors.Join(visit(name, file), file.Close())
 		})
-	})
+	}
 }
 
 // trackedReader remembers a failure to read, which decoders would pass off as a fault in the text.

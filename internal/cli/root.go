@@ -80,7 +80,8 @@ func newRootCommand(program string) *cobra.Command {
 		newInstallCommand(), newUpgradeCommand(), newUninstallCommand(),
 		newApproveCommand(), newRollbackCommand(), newUnpinCommand(), newPauseCommand(), newResumeCommand(),
 		newListCommand(), newSearchCommand(), newStatusCommand(), newHistoryCommand(), newDiffCommand(), newPlanCommand(),
-		newRenderCommand(), newPushCommand(), newManifestsCommand(), newControllerCommand(), newVersionCommand(),
+		newRenderCommand(), newPushCommand(), newImagesCommand(), newMirrorCommand(),
+		newManifestsCommand(), newControllerCommand(), newVersionCommand(),
 	)
 	return root
 }

@@ -1,0 +1,124 @@
+package catalog
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"path"
+	"slices"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	"k8s.io/apimachinery/pkg/util/yaml"
+)
+
+// An Excerpt is the text of a part of a catalog, with all the fields and schemas that an Index leaves out.
+type Excerpt struct {
+	// Files holds a JSON stream for each package, by path.
+	Files map[string][]byte
+	// RelatedImages are those that the entries of its bundles list.
+	RelatedImages []string
+}
+
+// rawBlob is a blob that keeps every field.
+type rawBlob map[string]json.RawMessage
+
+func field[T any](o rawBlob, name string) (value T) {
+	_ = json.Unmarshal(o[name], &value) // A field of another type counts as absent.
+	return value
+}
+
+func (o rawBlob) set(name string, value any) { o[name], _ = json.Marshal(value) }
+
+// Extract copies out of a catalog's files what belongs to kept, which is their index or a trimmed one.
+func Extract(walk Walk, kept *Index) (Excerpt, error) {
+	files, faults, ignorePatterns := map[string][]rawBlob{}, map[string]error{}, map[string][]string{}
+	err := walk(func(name string, content io.Reader) (err error) {
+		text := transform.NewReader(content, unicode.BOMOverride(transform.Nop))
+		switch {
+		case content == nil:
+		case path.Base(name) == ignoreFileName:
+			ignorePatterns[path.Dir(name)], err = readIgnoreFile(path.Dir(name), text)
+		default:
+			files[name], faults[name] = keptObjects(text, kept)
+		}
+		return err
+	})
+	if err != nil {
+		return Excerpt{}, err
+	}
+	excerpt := Excerpt{Files: map[string][]byte{}}
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		if skip, err := ignored(name, ignorePatterns); skip {
+			continue
+		} else if err := cmp.Or(err, faults[name]); err != nil {
+			return Excerpt{}, fmt.Errorf("%s: %w", name, err)
+		}
+		for _, o := range files[name] {
+			file := path.Join(path.Base(path.Clean("/"+o.packageName())), "catalog.json")
+			text := bytes.NewBuffer(excerpt.Files[file])
+			encoder := json.NewEncoder(text)
+			encoder.SetEscapeHTML(false)
+			if err := encoder.Encode(o); err != nil {
+				return Excerpt{}, err
+			}
+			excerpt.Files[file] = text.Bytes()
+			for _, related := range field[[]rawBlob](o, "relatedImages") {
+				excerpt.RelatedImages = append(excerpt.RelatedImages, field[string](related, "image"))
+			}
+		}
+	}
+	return excerpt, nil
+}
+
+func keptObjects(text io.Reader, kept *Index) ([]rawBlob, error) {
+	var objects []rawBlob
+	decoder := yaml.NewYAMLOrJSONDecoder(text, 4<<10)
+	for {
+		var next rawBlob
+		if err := decoder.Decode(&next); errors.Is(err, io.EOF) {
+			return objects, nil
+		} else if err != nil {
+			return nil, err
+		}
+		if pkg := kept.Packages[next.packageName()]; pkg != nil && next.trim(pkg) {
+			objects = append(objects, next)
+		}
+	}
+}
+
+func (o rawBlob) packageName() string {
+	if field[string](o, "schema") == schemaPackage {
+		return field[string](o, "name")
+	}
+	return field[string](o, "package")
+}
+
+// trim drops what names a bundle or a channel that pkg lacks, and reports whether anything is left.
+func (o rawBlob) trim(pkg *Package) bool {
+	gone := func(schema string, named rawBlob) bool {
+		name := field[string](named, "name")
+		return schema == schemaChannel && !slices.Contains(pkg.ChannelNames(), name) ||
+			schema == schemaBundle && !slices.ContainsFunc(pkg.Bundles, func(b Bundle) bool { return b.Name == name })
+	}
+	schema := field[string](o, "schema")
+	if schema == schemaPackage && pkg.DefaultChannel != "" {
+		o.set("defaultChannel", pkg.DefaultChannel)
+	}
+	if schema != schemaChannel && schema != schemaDeprecations {
+		return !gone(schema, o)
+	}
+	entries := slices.DeleteFunc(field[[]rawBlob](o, "entries"), func(entry rawBlob) bool {
+		if schema == schemaChannel {
+			return gone(schemaBundle, entry)
+		}
+		reference := field[rawBlob](entry, "reference")
+		return gone(field[string](reference, "schema"), reference)
+	})
+	o.set("entries", entries)
+	return len(entries) > 0
+}
