@@ -1,6 +1,7 @@
 @catalogs
 Feature: Installing from catalogs
 
+  @any-group
   Scenario: OLMv1's manifests install, upgrade hop by hop, and roll back by version
     Given the bundles "widgets:1.0.0", "widgets:1.1.0" and "widgets:1.2.0"
     And the catalog image "main":
@@ -67,6 +68,7 @@ Feature: Installing from catalogs
     And the ConfigMap "widgets-settings" has {.data.version} = "1.0.0"
     And "widgets" still has 4 revisions
 
+  @any-group
   Scenario: Priority, ties, availability, a bad new image, and search
     Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
     And the controller is running

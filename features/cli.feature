@@ -4,6 +4,7 @@ Feature: The command line
   Background:
     Given the controller is running
 
+  @any-group
   Scenario: From install to uninstall
     Given the bundle "widgets:1.0.0" with the CRD "gadgets"
     When I run `revisor install ${REGISTRY}/widgets:1.0.0`
@@ -47,6 +48,7 @@ Feature: The command line
     Then the output contains "Kept CustomResourceDefinition widgets.example.com: it still has Widget operators/mine" and "widgets is uninstalled"
     And the output lacks "Kept CustomResourceDefinition gadgets"
 
+  @any-group
   Scenario: plan writes nothing, and diff shows no secret and no control code
     Given the controller restarts with "HTTPS_PROXY=http://me:hunter1@proxy.invalid:3128"
     And the bundle "widgets:1.0.0" with these manifests:
@@ -110,6 +112,7 @@ Feature: The command line
     When I answer "y" to `revisor approve widgets`
     Then "widgets" runs version "2.0.0"
 
+  @any-group
   Scenario: A package is installed, planned and upgraded through the catalog's graph
     Given the bundles "widgets:1.0.0", "widgets:1.1.0" and "widgets:1.2.0"
     And the catalog "main":

@@ -6,6 +6,7 @@ Feature: A validated cluster proxy
     Given the forward proxy CORP
     And the bundle "widgets:1.0.0" with an init container and a sidecar
 
+  @any-group
   Scenario: An edit and a new password reach every pod, and the password is shown nowhere
     Given the bundles "gadgets:1.0.0", "gizmos:1.0.0" and "loners:1.0.0"
     And the private CA "corp"
@@ -297,6 +298,7 @@ Feature: A validated cluster proxy
       """
     Then the ClusterProxy "cluster" has {.status.noProxy} = "*"
 
+  @any-group
   Scenario: Pulls go through an intercepting proxy, whose CA is rotated through old, both and new
     Given the bundle "widgets:1.1.0" with an init container and a sidecar
     And the private CAs "old" and "new"

@@ -5,6 +5,7 @@ Feature: Configuring an operator
     Given the bundle "widgets:1.0.0"
     And the controller is running
 
+  @any-group
   Scenario: A variable is added, changed, changed back and removed, with a revision each time
     Given "widgets:1.0.0" is installed
     And the registry is down

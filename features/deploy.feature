@@ -105,7 +105,7 @@ Feature: Deploying Revisor, and leaving it
     Given the controller is running
     And the namespace "olmv1-system"
     When I run `kubectl -n olmv1-system create deployment operator-controller-controller-manager --image example.com/olm:1`
-    Then the controller ends with "OLMv1" and "kubectl -n olmv1-system scale deployment operator-controller-controller-manager --replicas=0"
+    Then the controller ends with "OLMv1", "--api-group revisor-k8s.github.io" and "kubectl -n olmv1-system scale deployment operator-controller-controller-manager --replicas=0"
 
     When I patch the CRD "clusterextensions.olm.operatorframework.io":
       """
@@ -114,7 +114,7 @@ Feature: Deploying Revisor, and leaving it
     And I start counting requests
     And the controller refuses to start
     Then the output contains "Deployment olmv1-system/operator-controller-controller-manager is running"
-    And the output contains "clusterextensions.olm.operatorframework.io is not Revisor's" and "--force-conflicts"
+    And the output contains "clusterextensions.olm.operatorframework.io is not Revisor's", "--api-group revisor-k8s.github.io" and "--force-conflicts"
     And the controller has written nothing
 
     When I run `kubectl -n olmv1-system scale deployment operator-controller-controller-manager --replicas=0`
@@ -142,3 +142,20 @@ Feature: Deploying Revisor, and leaving it
     And the output lacks "top-secret"
     When I try `revisor manifests --image example.com/revisor:1 -- --leader-election`
     Then it fails with "unknown flag: --leader-election"
+    When I try `revisor manifests --image example.com/revisor:1 --api-group example.com`
+    Then it fails with "use one of olm.operatorframework.io, revisor-k8s.github.io"
+    When I try `revisor manifests --image example.com/revisor:1 -- --api-group revisor-k8s.github.io`
+    Then it fails with "goes before --"
+
+  Scenario: The API group is changed by the commands of the manual, and no pod restarts
+    Given the controller is running
+    And "widgets:1.0.0" is installed
+    When the controller stops
+    And the controller refuses to start with "--api-group=revisor-k8s.github.io"
+    Then the output contains "a cluster has one Revisor" and "Changing the API group"
+    When I run `revisor manifests --image example.com/revisor:1 | kubectl apply --server-side -f -`
+    And I run the script under "Changing the API group" in "docs/install.md"
+    And the controller starts with "--api-group=revisor-k8s.github.io"
+    Then `kubectl get deployments -n operators --show-labels` shows "owner-kind=ClusterExtension.revisor-k8s.github.io"
+    And `revisor list` shows "widgets", "1.0.0" and "Succeeded"
+    And the Deployment "widgets-operator" has {.metadata.annotations.deployment\.kubernetes\.io/revision} = "1"

@@ -5,6 +5,7 @@ Feature: Helm releases in place of revisions
   Background:
     Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
 
+  @any-group
   Scenario: Each change is a version of the release, template syntax stays text, and drift is repaired
     Given the bundle "widgets:1.0.0" with these manifests:
       """

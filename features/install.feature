@@ -47,7 +47,7 @@ Feature: Installing and upgrading an operator
     Then "lightspeed" runs version "1.1.3"
     And `kubectl get pods -n operators -o jsonpath='{..annotations.olm\.targetNamespaces}'` prints "operators"
 
-  @any-applier
+  @any-applier @any-group
   Scenario: An upgrade adds, changes and removes objects
     Given the bundle "widgets:1.0.0" with the ConfigMap "old", the ClusterRole "old" and the variable "LEGACY=yes"
     And the bundle "widgets:2.0.0" with the ConfigMap "new"

@@ -1,7 +1,7 @@
 @metrics
 Feature: Metrics
 
-  @any-applier
+  @any-applier @any-group
   Scenario: Metrics tell what happened, but only to those who may read them
     Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
     And the namespace "monitoring"

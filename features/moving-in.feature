@@ -17,6 +17,7 @@ Feature: Moving in, with nothing lost
       spec: {source: {type: Image, image: {ref: "${REGISTRY}/community:latest"}}}
       """
 
+  @any-group
   Scenario: From the Helm applier, without a registry
     Given the controller is running with "--applier=helm"
     And "widgets:1.0.0" is installed

@@ -44,6 +44,7 @@ Feature: Rolling back
     When I run `revisor unpin widgets --wait`
     Then the output contains "widgets runs revision 15 (2.0.0)"
 
+  @any-group
   Scenario: A bad image is rolled back once, and then all is quiet until the input changes
     Given the bundles "widgets:1.0.0" and "widgets:3.0.0"
     And the bundle "widgets:2.0.0" with an unpullable image

@@ -5,6 +5,7 @@ Feature: Installing as a service account
   Background:
     Given the controller is running
 
+  @any-group
   Scenario: The printed RBAC is enough to install, upgrade and uninstall
     Given the bundle "widgets:1.0.0" with the CRD "gadgets" and the ConfigMap "legacy"
     And the bundle "widgets:2.0.0" with permission to list secrets and the ClusterRole "widgets-viewer"

@@ -35,6 +35,7 @@ Feature: Webhooks need no other software
     And no webhook call has failed
     And `kubectl get revisions -o yaml` does not show "caBundle" or "PRIVATE KEY"
 
+  @any-group
   Scenario: caBundle is repaired, but not while paused, and a restart writes nothing
     Given the controller is running
     And "widgets:1.0.0" is installed
@@ -63,6 +64,7 @@ Feature: Webhooks need no other software
     Then the CRD "widgets.example.com" has {.spec.conversion.webhook.clientConfig.caBundle} = "${CA}"
     And the ValidatingWebhookConfiguration "validate.widgets.example.com" has {.webhooks[0].clientConfig.caBundle} = "${CA}"
 
+  @any-group
   Scenario: An upgrade adds webhooks, a later one drops them, and nothing of them is left
     Given the bundles "widgets:0.9.0" and "widgets:2.0.0"
     And the controller is running

@@ -74,5 +74,5 @@ const (
 
 // OwnerLabels returns the labels that mark an object as the named extension's.
 func OwnerLabels(extension string) map[string]string {
-	return map[string]string{OwnerKindLabel: ClusterExtensionKind, OwnerNameLabel: extension}
+	return map[string]string{OwnerKindLabel: OwnerKind(), OwnerNameLabel: extension}
 }

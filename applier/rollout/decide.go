@@ -83,6 +83,8 @@ func collision(want *item, have *live, p policy) string {
 	switch {
 	case have.owner == p.extension && !copied, have.owner == "" && have.fields != nil:
 		return "" // Ours, though someone may have removed the labels.
+	case have.olmOwner != "" && (have.controller != nil || want.protection == v1.CollisionProtectionPrevent):
+		return fmt.Sprintf("belongs to OLMv1's extension %q; uninstall it there, or orphan its objects and set spec.install.collisionProtection: IfNoController", have.olmOwner)
 	case p.ownerExists && (want.protection != v1.CollisionProtectionNone || p.succeeded):
 		return fmt.Sprintf("belongs to extension %q; uninstall it, or set spec.install.collisionProtection: None", have.owner)
 	case want.protection == v1.CollisionProtectionNone:

@@ -27,6 +27,7 @@ func TestDecide(t *testing.T) {
 		controlled modifier = func(_ *item, l *live, _ *policy) { l.controller = &metav1.OwnerReference{Kind: "Widget", Name: "w"} }
 		deleting   modifier = func(_ *item, l *live, _ *policy) { l.deleting, l.finalizers = true, []string{"example.com/f"} }
 		rival      modifier = func(_ *item, l *live, p *policy) { l.owner, p.ownerExists = "other", true }
+		olms       modifier = func(_ *item, l *live, _ *policy) { l.olmOwner = "widgets" }
 		succeeded  modifier = func(_ *item, _ *live, p *policy) { p.succeeded = true }
 		held       modifier = func(_ *item, _ *live, p *policy) { p.held = true }
 		readOnly   modifier = func(_ *item, _ *live, p *policy) { p.readOnly = true }
@@ -55,6 +56,8 @@ func TestDecide(t *testing.T) {
 		"controlled":                        {with: []modifier{foreign, controlled, protection(v1.CollisionProtectionIfNoController)}, want: refuse, why: `controlled by Widget "w"`},
 		"taken from a controller":           {with: []modifier{foreign, controlled, protection(v1.CollisionProtectionNone)}, want: update},
 		"an operator's, with copied labels": {with: []modifier{unwritten, controlled, older}, want: refuse, why: "controlled by"},
+		"OLMv1's, whatever the protection":  {with: []modifier{foreign, olms, controlled, protection(v1.CollisionProtectionNone)}, want: refuse, why: `OLMv1's extension "widgets"`},
+		"orphaned by OLMv1, and adopted":    {with: []modifier{foreign, olms, protection(v1.CollisionProtectionIfNoController)}, want: update},
 		"another extension's":               {with: []modifier{rival}, want: refuse, why: `belongs to extension "other"`},
 		"taken from another extension":      {with: []modifier{rival, protection(v1.CollisionProtectionNone)}, want: update},
 		"not taken back":                    {with: []modifier{rival, protection(v1.CollisionProtectionNone), succeeded}, want: refuse, why: "belongs to"},

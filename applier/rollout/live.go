@@ -37,7 +37,9 @@ type live struct {
 	uid             types.UID
 	resourceVersion string
 	// owner is the extension that its labels name.
-	owner      string
+	owner string
+	// olmOwner is the extension of an OLMv1 beside us that its labels name.
+	olmOwner   string
 	controller *metav1.OwnerReference
 	deleting   bool
 	finalizers []string
@@ -63,8 +65,10 @@ func observe(k *kind, object metav1.Object) *live {
 		digest: object.GetAnnotations()[v1.ManifestDigestAnnotation],
 		health: probe(k.gvk.GroupKind(), object), lastWriter: kube.RivalOf(object),
 	}
-	if labels := object.GetLabels(); labels[v1.OwnerKindLabel] == v1.ClusterExtensionKind {
+	if labels := object.GetLabels(); labels[v1.OwnerKindLabel] == v1.OwnerKind() {
 		l.owner = labels[v1.OwnerNameLabel]
+	} else if labels[v1.OwnerKindLabel] == v1.ClusterExtensionKind {
+		l.olmOwner = labels[v1.OwnerNameLabel]
 	}
 	for _, entry := range object.GetManagedFields() {
 		if isOurs(entry) {

@@ -15,7 +15,7 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 )
 
-const ownedSelector = v1.OwnerKindLabel + "=" + v1.ClusterExtensionKind
+func ownedSelector() string { return v1.OwnerKindLabel + "=" + v1.OwnerKind() }
 
 // kindWatch feeds the inventory with one kind. As a reflector's store it keeps no object whole.
 type kindWatch struct {
@@ -36,7 +36,7 @@ func (s *kinds) startWatch(k *kind) *kindWatch {
 	w := &kindWatch{kind: k, inventory: s.inventory, stop: stop, stopped: ctx.Done(), synced: make(chan struct{}), failed: make(chan struct{})}
 	source := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			options.LabelSelector = ownedSelector
+			options.LabelSelector = ownedSelector()
 			list, err := s.clients.list(ctx, k, options)
 			if apierrors.IsNotFound(err) {
 				s.withdraw(k.gvk.GroupKind())
@@ -49,7 +49,7 @@ func (s *kinds) startWatch(k *kind) *kindWatch {
 			return list, err
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			options.LabelSelector = ownedSelector
+			options.LabelSelector = ownedSelector()
 			return s.clients.watch(ctx, k, options)
 		},
 	}

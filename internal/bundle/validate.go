@@ -9,6 +9,8 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
 )
 
 const subdomainRule = "use at most 253 lower-case letters, digits, '-' and '.', starting and ending with a letter or digit"
@@ -142,7 +144,7 @@ func (v *validator) conversion(path string, webhook v1alpha1.WebhookDescription)
 func (v *validator) admissionRule(path string, rule admissionv1.RuleWithOperations) {
 	const reason = "since it could block its own removal"
 	for _, group := range rule.APIGroups {
-		if group == "*" || group == "olm.operatorframework.io" {
+		if group == "*" || group == v1.OLMGroup || group == v1.RevisorGroup {
 			v.fault(path+".apiGroups", "a webhook may not intercept the API group %q, %s", group, reason)
 		}
 	}

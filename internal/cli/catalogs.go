@@ -20,7 +20,7 @@ func (c *cluster) catalogs(ctx context.Context, names ...string) ([]catalog.List
 	all = slices.DeleteFunc(all, func(listed catalog.Listed) bool { return !catalog.Enabled(listed.ClusterCatalog) })
 	for _, name := range names {
 		if err == nil && !slices.ContainsFunc(all, func(listed catalog.Listed) bool { return listed.Name == name }) {
-			return nil, fmt.Errorf("there is no available catalog %q; \"kubectl get clustercatalogs\" shows those there are", name)
+			return nil, fmt.Errorf("there is no available catalog %q; \"kubectl get clustercatalogs.%s\" shows those there are", name, v1.GroupVersion.Group)
 		}
 	}
 	return all, err

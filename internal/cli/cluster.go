@@ -8,18 +8,19 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/cli/terminal"
+	"github.com/revisor-k8s/revisor/internal/deploy"
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/revision"
 )
@@ -53,26 +54,43 @@ type cluster struct {
 	config *rest.Config
 }
 
+var errNoCluster = errors.New("no cluster is configured; set KUBECONFIG, or pass --kubeconfig")
+
+// connect also makes the API group of the cluster's Revisor the program's.
 func (f *clusterFlags) connect(cmd *cobra.Command) (*cluster, error) {
+	return f.connectWithin(cmd.Context(), cmd)
+}
+
+// guessGroup is for a command that needs no cluster, but prints manifests that are most likely meant for this one.
+func (f *clusterFlags) guessGroup(cmd *cobra.Command) {
+	ctx, cancel := context.WithTimeout(cmd.Context(), 3*time.Second)
+	defer cancel()
+	if _, err := f.connectWithin(ctx, cmd); err != nil && !errors.Is(err, errNoCluster) {
+		printWarnings(cmd, []string{fmt.Sprintf("assuming the API group %s: %s", v1.GroupVersion.Group, err)})
+	}
+}
+
+func (f *clusterFlags) connectWithin(ctx context.Context, cmd *cobra.Command) (*cluster, error) {
 	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(f.rules, &f.overrides).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
-		return nil, errors.New("no cluster is configured; set KUBECONFIG, or pass --kubeconfig")
+		return nil, errNoCluster
 	}
 	if err != nil {
 		return nil, err
 	}
 	config.QPS = -1
 	config.WarningHandler = rest.NewWarningWriter(cmd.ErrOrStderr(), rest.WarningWriterOptions{Deduplicate: true})
+	group, err := deploy.FindGroup(ctx, config)
+	if err != nil {
+		return nil, fmt.Errorf("cannot reach the cluster at %s: %w", config.Host, err)
+	}
+	if group == "" {
+		return nil, fmt.Errorf("the cluster at %s does not have Revisor; \"revisor manifests\" prints what deploys it", config.Host)
+	}
+	v1.UseGroup(group)
 	c, err := client.NewWithWatch(config, client.Options{Scheme: kube.Scheme()})
 	if err != nil {
 		return nil, err
-	}
-	_, err = c.RESTMapper().RESTMapping(v1.GroupVersion.WithKind(v1.ClusterExtensionKind).GroupKind(), v1.GroupVersion.Version)
-	if meta.IsNoMatchError(err) {
-		return nil, fmt.Errorf("the cluster at %s does not have Revisor; \"revisor manifests\" prints what deploys it", config.Host)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("cannot reach the cluster at %s: %w", config.Host, err)
 	}
 	return &cluster{c, config}, nil
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/controller"
 	"github.com/revisor-k8s/revisor/internal/proxy"
 	"github.com/revisor-k8s/revisor/internal/render"
@@ -43,6 +44,7 @@ func newControllerCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&loading.ExplicitPath, "kubeconfig", "", "kubeconfig file; the default is kubectl's, else the pod's service account")
 	flags.StringVar(&overrides.CurrentContext, "context", "", "kubeconfig context")
+	addGroupFlag(cmd, &options.APIGroup)
 	flags.StringVar(&options.SystemNamespace, "system-namespace", ownNamespace(), "namespace of the manifest store and of Revisor's other state")
 	flags.String("cache-path", "", "has no effect: all that outlasts a restart is in the cluster")
 	flags.StringVar(&options.Metrics.Address, "metrics-bind-address", "0", "address of the metrics endpoint; 0 is off")
@@ -65,6 +67,11 @@ func newControllerCommand() *cobra.Command {
 	klog.InitFlags(logging)
 	flags.AddGoFlag(logging.Lookup("v"))
 	return cmd
+}
+
+func addGroupFlag(cmd *cobra.Command, group *string) {
+	*group = v1.OLMGroup
+	addChoice(cmd, group, "api-group", "", "the API group of Revisor's kinds; the second lets it run beside OLMv1, as on OpenShift", v1.OLMGroup, v1.RevisorGroup)
 }
 
 // ownNamespace returns the pod's namespace, or the usual one outside a pod.

@@ -29,6 +29,7 @@ func (o *installOptions) installWithDependencies(cmd *cobra.Command, extension *
 	if err != nil {
 		return err
 	}
+	extension.APIVersion = v1.GroupVersion.String()
 	var existing v1.ClusterExtensionList
 	if err := c.List(cmd.Context(), &existing); err != nil {
 		return err

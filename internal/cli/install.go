@@ -67,6 +67,8 @@ func (o *installOptions) run(cmd *cobra.Command, source string) error {
 		return o.installWithDependencies(cmd, extension)
 	}
 	if o.dryRun {
+		o.cluster.guessGroup(cmd)
+		extension.APIVersion = v1.GroupVersion.String()
 		return cmp.Or(*o.format, asYAML).print(cmd.OutOrStdout(), extension)
 	}
 	c, err := o.cluster.connect(cmd)

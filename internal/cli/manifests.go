@@ -6,12 +6,14 @@ import (
 
 	"github.com/spf13/cobra"
 
+	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/deploy"
 )
 
 func newManifestsCommand() *cobra.Command {
 	var options deploy.Options
 	var proxy proxyFlags
+	var group string
 	cmd := &cobra.Command{
 		Use:   "manifests --image REF [-- CONTROLLER-FLAGS]",
 		Short: "Print what deploys Revisor",
@@ -34,6 +36,7 @@ func newManifestsCommand() *cobra.Command {
 				return err
 			}
 			options.ExtraArgs = args
+			v1.UseGroup(group)
 			objects, err := deploy.Manifests(options)
 			if err != nil {
 				return err
@@ -41,6 +44,7 @@ func newManifestsCommand() *cobra.Command {
 			return printManifests(cmd.OutOrStdout(), objects, asYAML)
 		},
 	}
+	addGroupFlag(cmd, &group)
 	set := cmd.Flags()
 	set.StringVar(&options.Image, "image", "", "Revisor's image, as a `REF` that the nodes can pull")
 	set.StringVarP(&options.Namespace, "namespace", "n", "revisor-system", "the namespace of the controller and of the revisions' content")
@@ -57,6 +61,9 @@ func checkControllerFlags(args []string) error {
 	}
 	if err != nil {
 		return fmt.Errorf("after --: %w; see revisor controller --help", err)
+	}
+	if controller.Flags().Changed("api-group") {
+		return errors.New("--api-group names the CRDs too, so it goes before --")
 	}
 	return nil
 }

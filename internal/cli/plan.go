@@ -30,11 +30,11 @@ A new bundle is pulled from here, with your registry credentials. It exits 0 for
 	registry, flags := addRegistryFlags(cmd), addClusterFlags(cmd)
 	registry.addRewrite(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		extensions, err := readExtensions(files)
+		c, err := flags.connect(cmd) // First, since the group says which manifests are Revisor's.
 		if err != nil {
 			return err
 		}
-		c, err := flags.connect(cmd)
+		extensions, err := readExtensions(files)
 		if err != nil {
 			return err
 		}

@@ -40,6 +40,7 @@ const (
 
 // Options are the settings of `revisor controller`.
 type Options struct {
+	APIGroup        string
 	SystemNamespace string
 	Metrics         metrics.Endpoint
 	PprofAddress    string
@@ -56,6 +57,7 @@ type Options struct {
 
 // Run runs the controllers until ctx ends.
 func Run(ctx context.Context, config *rest.Config, options Options) error {
+	v1.UseGroup(options.APIGroup)
 	config = kube.Config(config)
 	config.QPS = -1 // The API server's priority and fairness does the throttling.
 	if config.Proxy == nil {

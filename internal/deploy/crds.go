@@ -13,13 +13,18 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/config"
 )
 
-const (
-	partOfLabel  = "app.kubernetes.io/part-of"
-	applyCommand = "revisor manifests --image REF | kubectl apply --server-side"
-)
+const partOfLabel = "app.kubernetes.io/part-of"
+
+func applyCommand() string {
+	if v1.BesideOLMv1() {
+		return "revisor manifests --image REF " + besideFlag + " | kubectl apply --server-side"
+	}
+	return "revisor manifests --image REF | kubectl apply --server-side"
+}
 
 // checkCRDs returns a fault for each of our CRDs that the cluster does not serve as we need it.
 func checkCRDs(ctx context.Context, client apiextensionsclient.CustomResourceDefinitionInterface) (faults []string, err error) {
@@ -46,20 +51,20 @@ func checkCRDs(ctx context.Context, client apiextensionsclient.CustomResourceDef
 		}
 	}
 	if len(missing) > 0 {
-		faults = append(faults, fmt.Sprintf("these CRDs are missing: %s; install them with: %s -f -", strings.Join(missing, ", "), applyCommand))
+		faults = append(faults, fmt.Sprintf("these CRDs are missing: %s; install them with: %s -f -", strings.Join(missing, ", "), applyCommand()))
 	}
 	return faults, nil
 }
 
 // faultOf accepts a newer CRD than ours, since an upgrade applies the CRDs while the old controller still runs.
 func faultOf(live, ours *apiextensionsv1.CustomResourceDefinition) string {
-	const replace = applyCommand + " --force-conflicts -f -"
+	replace := applyCommand() + " --force-conflicts -f -"
 	if live.Labels[partOfLabel] != ours.Labels[partOfLabel] {
-		return "is not Revisor's; if it is OLMv1's, stop OLMv1 and replace it, without deleting it, with: " + replace
+		return "is not Revisor's; if it is OLMv1's: " + runBeside + "; or stop OLMv1 and replace the CRD, without deleting it, with: " + replace
 	}
 	if live.DeletionTimestamp != nil {
 		return "is being deleted; to let that finish and keep the operators, remove the finalizers of the ClusterExtensions, then run: " +
-			applyCommand + " -f -"
+			applyCommand() + " -f -"
 	}
 	for _, version := range ours.Spec.Versions {
 		i := slices.IndexFunc(live.Spec.Versions, func(v apiextensionsv1.CustomResourceDefinitionVersion) bool {

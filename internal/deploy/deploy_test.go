@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
+	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/config"
 	"github.com/revisor-k8s/revisor/internal/proxy"
 )
@@ -74,6 +75,27 @@ func TestManifestsFollowTheOptions(t *testing.T) {
 	want := []corev1.EnvVar{{Name: "GOMEMLIMIT", Value: "400MiB"}, {Name: "HTTPS_PROXY", Value: "http://user:pa$$$$@proxy:3128"}, {Name: "NO_PROXY", Value: ".corp"}}
 	if !slices.Equal(controller.Env, want) {
 		t.Errorf("env = %v, want %v", controller.Env, want)
+	}
+}
+
+func TestManifestsBesideOLMv1NameItsGroupOnlyInKeys(t *testing.T) {
+	v1.UseGroup(v1.RevisorGroup)
+	t.Cleanup(func() { v1.UseGroup(v1.OLMGroup) })
+	objects, err := Manifests(Options{Image: "revisor", Namespace: "revisor-system"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	all, err := yaml.Marshal(objects)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range []string{"name: clusterextensions.revisor-k8s.github.io", "group: revisor-k8s.github.io", "--api-group=revisor-k8s.github.io"} {
+		if !strings.Contains(string(all), want) {
+			t.Errorf("the manifests lack %q", want)
+		}
+	}
+	if text := string(all); strings.Count(text, v1.OLMGroup) != strings.Count(text, v1.OLMGroup+"/") || strings.Contains(text, v1.RevisorGroup+"/owner") {
+		t.Errorf("the groups are mixed up in:\n%s", text)
 	}
 }
 

@@ -3,6 +3,7 @@ package deploy
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/name"
@@ -14,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/yaml"
 
+	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/config"
 	"github.com/revisor-k8s/revisor/internal/proxy"
 )
@@ -28,7 +30,7 @@ type Options struct {
 	ExtraArgs []string
 }
 
-// Manifests returns the objects that deploy Revisor, in an order in which they can be applied.
+// Manifests returns the objects that deploy Revisor under the API group in use, in an order in which they can be applied.
 func Manifests(options Options) ([]*unstructured.Unstructured, error) {
 	if _, err := name.ParseReference(options.Image); err != nil {
 		return nil, fmt.Errorf("%q is not an image; write it as registry/repository:tag", options.Image)
@@ -61,6 +63,9 @@ func Manifests(options Options) ([]*unstructured.Unstructured, error) {
 
 func (o Options) configure(controller *corev1.Container) {
 	controller.Image = o.Image
+	if v1.BesideOLMv1() {
+		controller.Args = append(controller.Args, "--api-group="+v1.GroupVersion.Group)
+	}
 	controller.Args = append(controller.Args, o.ExtraArgs...)
 	for _, variable := range []corev1.EnvVar{
 		{Name: proxy.HTTPProxyVariable, Value: o.Proxy.HTTPProxy},
@@ -102,11 +107,16 @@ func base() ([]*unstructured.Unstructured, error) {
 	return objects, nil
 }
 
+// groupName matches the default API group where it names a group, and not in the key of a label or the name of a file.
+var groupName = regexp.MustCompile(regexp.QuoteMeta(v1.OLMGroup) + `([^/_]|/v1\b)`)
+
+// readFile reads an embedded file as it is for the API group in use.
 func readFile[T any](file string, into *T) error {
 	content, err := config.Files.ReadFile(file)
 	if err != nil {
 		return err
 	}
+	content = groupName.ReplaceAll(content, []byte(v1.GroupVersion.Group+"$1"))
 	if err := yaml.Unmarshal(content, into); err != nil {
 		return fmt.Errorf("%s: %w", file, err)
 	}

@@ -17,6 +17,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 	watchtools "k8s.io/client-go/tools/watch"
 	"k8s.io/utils/ptr"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
 )
 
 // OLMv1 is known by these names, in whatever namespace. The lease gives it away under any other name.
@@ -24,12 +26,18 @@ const olmv1Lease = "9c4404e7.operatorframework.io"
 
 var olmv1Deployments = []string{"operator-controller-controller-manager", "catalogd-controller-manager"}
 
-const cannotShare = "OLMv1 serves the same API, and cannot share a cluster with Revisor: "
+const (
+	cannotShare = "OLMv1 serves the API group " + v1.OLMGroup + " too: "
+	runBeside   = "to run beside it, as you must on OpenShift, deploy Revisor with " + besideFlag
+)
 
 func named(name string) fields.Selector { return fields.OneTermEqualSelector("metadata.name", name) }
 
-// checkOLMv1 returns a fault for each part of OLMv1 that runs.
+// checkOLMv1 returns a fault for each part of OLMv1 that runs under our API group.
 func checkOLMv1(ctx context.Context, client kubernetes.Interface) (faults []string, err error) {
+	if v1.BesideOLMv1() {
+		return nil, nil
+	}
 	for _, name := range olmv1Deployments {
 		deployments, err := client.AppsV1().Deployments(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: named(name).String()})
 		if err != nil {
@@ -60,7 +68,7 @@ func deploymentFault(deployment *appsv1.Deployment) string {
 	if ptr.Deref(deployment.Spec.Replicas, 1) == 0 && deployment.Status.Replicas == 0 {
 		return ""
 	}
-	return fmt.Sprintf(cannotShare+"its Deployment %[1]s/%[2]s is running; stop it with: kubectl -n %[1]s scale deployment %[2]s --replicas=0",
+	return fmt.Sprintf(cannotShare+"its Deployment %[1]s/%[2]s is running; "+runBeside+"; to replace it, stop it with: kubectl -n %[1]s scale deployment %[2]s --replicas=0",
 		deployment.Namespace, deployment.Name)
 }
 
@@ -73,12 +81,15 @@ func leaseFault(lease *coordinationv1.Lease, now time.Time) string {
 	if left <= 0 {
 		return ""
 	}
-	return fmt.Sprintf(cannotShare+"its controller %s holds the Lease %s/%s; stop it, or if it has stopped, wait %s for the lease to end",
+	return fmt.Sprintf(cannotShare+"its controller %s holds the Lease %s/%s; "+runBeside+"; to replace it, stop it, or if it has stopped, wait %s for the lease to end",
 		holder, lease.Namespace, lease.Name, left.Round(time.Second))
 }
 
-// WatchForOLMv1 returns an error as soon as OLMv1 is deployed or scaled up, and nil when ctx ends.
+// WatchForOLMv1 returns an error as soon as OLMv1 is deployed or scaled up, if it would share our API group, and otherwise nil.
 func WatchForOLMv1(ctx context.Context, config *rest.Config) error {
+	if v1.BesideOLMv1() {
+		return nil
+	}
 	client, err := kubernetes.NewForConfig(config)
 	if err != nil {
 		return err

@@ -64,7 +64,7 @@ func (m Mover) Move(ctx context.Context, extension *v1.ClusterExtension, history
 // Former returns the history that an extension will have once Move has taken it from OLMv1, and whether that is still to come.
 // It writes nothing.
 func (m Mover) Former(ctx context.Context, extension *v1.ClusterExtension, history revision.History) (_ revision.History, toCome bool, _ error) {
-	if toCome = isOLMs(extension, history); !toCome || len(history) > 0 {
+	if toCome = !v1.BesideOLMv1() && isOLMs(extension, history); !toCome || len(history) > 0 {
 		return history, toCome, nil
 	}
 	sets, err := m.objectSets(ctx, extension)

@@ -25,6 +25,9 @@ func isOLMs(extension *v1.ClusterExtension, history revision.History) bool {
 
 // fromOLM frees the objects from OLMv1's owners, so that no deletion of those takes them along. Only then does it release the finalizers.
 func (m Mover) fromOLM(ctx context.Context, extension *v1.ClusterExtension, history revision.History) error {
+	if v1.BesideOLMv1() { // The finalizers came with a copied manifest, and the original is still OLMv1's.
+		return m.dropFinalizers(ctx, extension, isOLMFinalizer)
+	}
 	deleted := extension.DeletionTimestamp != nil
 	if extension.Spec.Rollout.Paused && !deleted {
 		return ErrPaused

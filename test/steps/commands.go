@@ -90,7 +90,7 @@ func (w *world) run(line, input string) error {
 func (w *world) try(line, input string) error {
 	ctx, cancel := context.WithTimeout(w.ctx, commandTimeout)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, "bash", "-o", "pipefail", "-c", line)
+	cmd := exec.CommandContext(ctx, "bash", "-o", "pipefail", "-c", commandInGroup(line))
 	cmd.Dir, cmd.Stdin, cmd.WaitDelay = w.dir, strings.NewReader(input), time.Second
 	cmd.Env = append(process.Environment(),
 		"PATH="+w.suite.bin+string(os.PathListSeparator)+os.Getenv("PATH"),

@@ -171,7 +171,7 @@ func collectContent(history revision.History, digests map[revisorv1.ObjectIdenti
 func (w *world) managedObjects() ([]unstructured.Unstructured, error) {
 	var all []unstructured.Unstructured
 	for _, kind := range fixtureKinds {
-		objects, err := w.listKind(kind, client.HasLabels{revisorv1.OwnerKindLabel})
+		objects, err := w.listKind(kind, client.MatchingLabels{revisorv1.OwnerKindLabel: revisorv1.OwnerKind()})
 		if err != nil {
 			return nil, err
 		}

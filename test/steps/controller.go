@@ -15,6 +15,7 @@ import (
 
 	"github.com/cucumber/godog"
 
+	revisorv1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/test/cluster"
 	"github.com/revisor-k8s/revisor/test/process"
 )
@@ -90,6 +91,9 @@ func (w *world) launchController(binary string, settings ...string) error {
 	cmd := exec.Command(binary, "controller", "--kubeconfig="+w.site.kubeconfig(cluster.Controller),
 		"--metrics-bind-address="+metrics, "--metrics-secure=false",
 		"--health-probe-bind-address="+probes)
+	if revisorv1.BesideOLMv1() {
+		cmd.Args = append(cmd.Args, "--api-group="+revisorv1.GroupVersion.Group)
+	}
 	if w.applier != "" {
 		cmd.Args = append(cmd.Args, "--applier="+w.applier)
 	}

@@ -17,6 +17,8 @@ import (
 	"k8s.io/client-go/util/jsonpath"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
+
+	revisorv1 "github.com/revisor-k8s/revisor/api/v1"
 )
 
 // anotherManager is the field manager of what the steps write.
@@ -86,7 +88,11 @@ func (w *world) object(kind, name string) (*unstructured.Unstructured, error) {
 	if kind == "CRD" {
 		kind = "CustomResourceDefinition"
 	}
-	gvk, err := w.mapper.KindFor(schema.GroupVersionResource{Resource: strings.ToLower(kind)})
+	resource := schema.GroupVersionResource{Resource: strings.ToLower(kind)}
+	if kind == revisorv1.ClusterExtensionKind || kind == "ClusterCatalog" { // OLMv1 has these too.
+		resource.Group = revisorv1.GroupVersion.Group
+	}
+	gvk, err := w.mapper.KindFor(resource)
 	if err != nil {
 		return nil, err
 	}

@@ -47,7 +47,7 @@ func init() {
 // eachDeployment visits the Deployments of an extension, of which there must be one at least, with their pods.
 func (w *world) eachDeployment(extension string, visit func(*appsv1.Deployment, []corev1.Pod) error) error {
 	var deployments appsv1.DeploymentList
-	if err := w.client.List(w.ctx, &deployments, client.MatchingLabels{revisorv1.OwnerNameLabel: extension}); err != nil {
+	if err := w.client.List(w.ctx, &deployments, client.MatchingLabels(revisorv1.OwnerLabels(extension))); err != nil {
 		return err
 	}
 	if len(deployments.Items) == 0 {

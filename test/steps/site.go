@@ -25,14 +25,14 @@ const (
 	systemNamespace   = "revisor-system"
 )
 
-// scheme holds the kinds that steps read as typed objects. A topic adds its own from its init function.
-var scheme = func() *runtime.Scheme {
+// scheme holds the kinds that steps read as typed objects, with Revisor's under the group in use.
+func scheme() *runtime.Scheme {
 	s := runtime.NewScheme()
 	if err := errors.Join(clientgoscheme.AddToScheme(s), apiextensionsv1.AddToScheme(s), revisorv1.AddToScheme(s)); err != nil {
 		panic(err)
 	}
 	return s
-}()
+}
 
 // site is a cluster that scenarios use, one after the other.
 type site struct {
@@ -44,6 +44,8 @@ type site struct {
 	client   client.Client
 	snapshot *cluster.Snapshot
 	crds     map[string]string // the state of each CRD that scenarios start with
+	// olmV1Untouched is set on a cluster that has OLMv1.
+	olmV1Untouched func(context.Context) error
 }
 
 func (s *site) kubeconfig(user cluster.User) string {
@@ -62,7 +64,7 @@ func (s *site) open(ctx context.Context) (err error) {
 		return err
 	}
 	s.config.WarningHandler = rest.NoWarnings{}
-	if s.client, err = client.New(s.config, client.Options{Scheme: scheme}); err != nil {
+	if s.client, err = client.New(s.config, client.Options{Scheme: scheme()}); err != nil {
 		return err
 	}
 	var extensions revisorv1.ClusterExtensionList
@@ -74,6 +76,11 @@ func (s *site) open(ctx context.Context) (err error) {
 	}
 	for _, name := range []string{operatorNamespace, systemNamespace} {
 		if err := s.client.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}); client.IgnoreAlreadyExists(err) != nil {
+			return err
+		}
+	}
+	if s.olmV1Untouched = nil; revisorv1.BesideOLMv1() {
+		if s.olmV1Untouched, err = installOLMv1(ctx, s.client); err != nil {
 			return err
 		}
 	}
@@ -108,6 +115,11 @@ func (s *site) reset(ctx context.Context) error {
 	}
 	if s.local != nil {
 		if err := s.local.StartAPIServer(ctx); err != nil {
+			return errors.Join(err, s.close())
+		}
+	}
+	if s.olmV1Untouched != nil {
+		if err := s.olmV1Untouched(ctx); err != nil {
 			return errors.Join(err, s.close())
 		}
 	}

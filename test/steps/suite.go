@@ -20,6 +20,7 @@ import (
 	"github.com/go-logr/logr"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	revisorv1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/test/tools"
 )
 
@@ -49,6 +50,8 @@ type Pass struct {
 	Tag string
 	// Applier, if set, is the controller's --applier.
 	Applier string
+	// BesideOLMv1 runs Revisor under its own API group, on clusters that have OLMv1.
+	BesideOLMv1 bool
 }
 
 // NewSuite builds the binary of the checkout at root. Clusters start when a scenario needs one, and end with t.
@@ -106,6 +109,9 @@ func (s *Suite) installPrograms(ctx context.Context) error {
 
 // Run runs the scenarios that GODOG_TAGS picks, each as a subtest of t.
 func (s *Suite) Run(t *testing.T, pass Pass) {
+	if pass.BesideOLMv1 {
+		s.moveBesideOLMv1(t)
+	}
 	var summary strings.Builder // Printed as it grows, it would break into the lines of go test.
 	defer func() {
 		fmt.Print(summary.String())
@@ -136,6 +142,30 @@ func (s *Suite) Run(t *testing.T, pass Pass) {
 	}.Run()
 	if status != 0 {
 		t.Fail()
+	}
+}
+
+// moveBesideOLMv1 changes the API group, and with it the clusters, until t ends.
+func (s *Suite) moveBesideOLMv1(t *testing.T) {
+	if os.Getenv("TEST_KUBECONFIG") != "" {
+		t.Skip("it needs the local cluster")
+	}
+	use := func(group, crdFolder string) {
+		revisorv1.UseGroup(group)
+		for range cap(s.sites) {
+			site := <-s.sites
+			if err := site.close(); err != nil {
+				t.Error(err)
+			}
+			site.crdFolder = crdFolder
+			s.sites <- site
+		}
+	}
+	folder := t.TempDir()
+	use(revisorv1.RevisorGroup, folder)
+	t.Cleanup(func() { use(revisorv1.OLMGroup, filepath.Join(s.root, "config", "crd")) })
+	if err := writeCRDsBesideOLMv1(folder); err != nil {
+		t.Fatal(err)
 	}
 }
 

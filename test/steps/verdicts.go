@@ -45,7 +45,7 @@ type verdicts struct {
 }
 
 func (w *world) watchVerdicts() (*verdicts, error) {
-	informers, err := cache.New(w.site.config, cache.Options{Scheme: scheme})
+	informers, err := cache.New(w.site.config, cache.Options{Scheme: scheme()})
 	if err != nil {
 		return nil, err
 	}

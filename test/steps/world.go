@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/restmapper"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	revisorv1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/test/cluster"
 	"github.com/revisor-k8s/revisor/test/registry"
 )
@@ -83,8 +84,8 @@ func (w *world) begin(ctx context.Context) (err error) {
 		return err
 	}
 	w.mapper = restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(discoverer))
-	w.vars = map[string]string{"REGISTRY": w.registry.Address, "DIR": w.dir, "CHECKOUT": w.suite.root, "CORPUS": w.suite.corpus}
-	if w.client, err = client.New(w.site.config, client.Options{Scheme: scheme, Mapper: w.mapper}); err != nil {
+	w.vars = map[string]string{"REGISTRY": w.registry.Address, "DIR": w.dir, "CHECKOUT": w.suite.root, "CORPUS": w.suite.corpus, "OLMV1": revisorv1.OLMGroup}
+	if w.client, err = client.New(w.site.config, client.Options{Scheme: scheme(), Mapper: w.mapper}); err != nil {
 		return err
 	}
 	return w.markRequests()
@@ -160,7 +161,7 @@ func (w *world) needCorpus() error {
 var variable = regexp.MustCompile(`\$\{\w+\}`)
 
 func (w *world) expand(text string) string {
-	return variable.ReplaceAllStringFunc(text, func(reference string) string {
+	return variable.ReplaceAllStringFunc(inGroup(text), func(reference string) string {
 		if value, known := w.vars[reference[2:len(reference)-1]]; known {
 			return value
 		}

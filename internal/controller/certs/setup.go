@@ -54,7 +54,7 @@ func Setup(ctx context.Context, mgr manager.Manager, live client.Client, writer 
 func newOwnedCache(ctx context.Context, mgr manager.Manager) (cache.Cache, error) {
 	owned, err := cache.New(mgr.GetConfig(), cache.Options{
 		HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(),
-		DefaultLabelSelector: labels.SelectorFromSet(labels.Set{apiv1.OwnerKindLabel: apiv1.ClusterExtensionKind}),
+		DefaultLabelSelector: labels.SelectorFromSet(labels.Set{apiv1.OwnerKindLabel: apiv1.OwnerKind()}),
 		DefaultTransform:     dropUnrelated,
 		SyncPeriod:           new(time.Duration(0)),
 	})

@@ -31,10 +31,7 @@ import (
 // fieldOwner is not the manager of an extension's objects: what we fill in a bundle's ConfigMap is no drift.
 const fieldOwner = client.FieldOwner("revisor-proxy")
 
-var (
-	partOfRevisor     = map[string]string{"app.kubernetes.io/part-of": "revisor"}
-	clusterProxyInput = input{resource: apiv1.GroupVersion.WithResource("clusterproxies"), name: apiv1.ClusterProxyName}
-)
+var partOfRevisor = map[string]string{"app.kubernetes.io/part-of": "revisor"}
 
 // Setup takes the settings that provider holds as the environment's, and makes it
 // not Loaded until mgr has started and the other sources have been read.
@@ -89,7 +86,7 @@ func (r *reconciler) start(ctx context.Context, requests queue.Queue) error {
 
 // Reconcile changes nothing while a source cannot be read: that is not the same as its absence.
 func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
-	clusterProxy, err := read[apiv1.ClusterProxy](ctx, r.inputs, clusterProxyInput)
+	clusterProxy, err := read[apiv1.ClusterProxy](ctx, r.inputs, input{resource: apiv1.GroupVersion.WithResource("clusterproxies"), name: apiv1.ClusterProxyName})
 	if err != nil {
 		return reconcile.Result{}, err
 	}
