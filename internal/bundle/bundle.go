@@ -2,11 +2,13 @@
 package bundle
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 )
 
@@ -16,12 +18,14 @@ type Bundle struct {
 	// Name and Version are the ClusterServiceVersion's.
 	Name    string `json:"name"`
 	Version string `json:"version"`
-	// Properties are those of the olm.properties annotation, properties.yaml and dependencies.yaml.
+	// Properties are those of the olm.properties annotation, properties.yaml and dependencies.yaml, and what the CSV requires.
 	Properties []Property `json:"properties,omitempty"`
 	Warnings   []string   `json:"warnings,omitempty"`
 	CSV        CSV        `json:"csv"`
 	// Objects are the manifests besides the CSV, in file-name order, each once.
 	Objects []Object `json:"objects,omitempty"`
+	// UsesOperatorCondition is decided when the files are read, so a bundle that was stored without it keeps its pods.
+	UsesOperatorCondition bool `json:"usesOperatorCondition,omitempty"`
 }
 
 // A Property is a typed fact about a bundle, as catalogs have them.
@@ -59,22 +63,41 @@ type CSVSpec struct {
 	CRDs         Definitions                   `json:"customresourcedefinitions,omitzero"`
 	APIServices  Definitions                   `json:"apiservicedefinitions,omitzero"`
 	// RelatedImages are those that the operator runs, beside its own.
-	RelatedImages []v1alpha1.RelatedImage `json:"relatedImages,omitempty"`
+	RelatedImages  []v1alpha1.RelatedImage   `json:"relatedImages,omitempty"`
+	MinKubeVersion string                    `json:"minKubeVersion,omitempty"`
+	NativeAPIs     []metav1.GroupVersionKind `json:"nativeAPIs,omitempty"`
 }
 
-// Definitions are the APIs of one sort that a CSV provides.
+// Definitions are the APIs of one sort that a CSV provides and needs.
 type Definitions struct {
-	Owned []Definition `json:"owned,omitempty"`
+	Owned    []Definition `json:"owned,omitempty"`
+	Required []Definition `json:"required,omitempty"`
 }
 
-// A Definition names an API.
+// Owns reports whether the CSV provides the API of this name.
+func (d Definitions) Owns(name string) bool {
+	return slices.ContainsFunc(d.Owned, func(owned Definition) bool { return owned.Name == name })
+}
+
+// A Definition names an API. A stored bundle may have only the Name.
 type Definition struct {
 	Name string `json:"name"`
+	// Group is set for an APIService. A CRD has it in its name.
+	Group   string `json:"group,omitempty"`
+	Version string `json:"version,omitempty"`
+	Kind    string `json:"kind,omitempty"`
 }
 
 // Supports reports whether the operator can run in an install mode.
 func (c *CSV) Supports(mode v1alpha1.InstallModeType) bool {
 	return slices.Contains(c.Spec.InstallModes, v1alpha1.InstallMode{Type: mode, Supported: true})
+}
+
+// SuggestedNamespace is where the operator's authors would have it installed, or "".
+func (c *CSV) SuggestedNamespace() string {
+	var template struct{ Metadata Metadata }
+	_ = json.Unmarshal([]byte(c.Metadata.Annotations["operatorframework.io/suggested-namespace-template"]), &template) // Most have none.
+	return cmp.Or(template.Metadata.Name, c.Metadata.Annotations["operatorframework.io/suggested-namespace"])
 }
 
 const storedFormat = 1

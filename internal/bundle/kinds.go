@@ -3,6 +3,7 @@ package bundle
 import (
 	"reflect"
 
+	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -10,6 +11,7 @@ import (
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 // KindCRD is the Kind of the Objects that are CustomResourceDefinitions.
@@ -18,6 +20,8 @@ const KindCRD = "CustomResourceDefinition"
 const kindCSV = "ClusterServiceVersion"
 
 type kindInfo struct {
+	// version is the one that clusters serve.
+	version    schema.GroupVersion
 	namespaced bool
 	shape      reflect.Type
 }
@@ -27,32 +31,38 @@ var foreignShape = reflect.TypeFor[struct {
 	Metadata metav1.ObjectMeta `json:"metadata"`
 }]()
 
-// kinds are those that a bundle may hold. As in OLM, the API group plays no part.
+var (
+	autoscaling = schema.GroupVersion{Group: "autoscaling.k8s.io", Version: "v1"}
+	console     = schema.GroupVersion{Group: "console.openshift.io", Version: "v1"}
+	monitoring  = schema.GroupVersion{Group: "monitoring.coreos.com", Version: "v1"}
+)
+
+// kinds are those that a bundle may hold.
 var kinds = map[string]kindInfo{
-	kindCSV: {true, reflect.TypeFor[CSV]()},
-	KindCRD: {false, reflect.TypeFor[apiextensionsv1.CustomResourceDefinition]()},
+	kindCSV: {v1alpha1.SchemeGroupVersion, true, reflect.TypeFor[CSV]()},
+	KindCRD: {apiextensionsv1.SchemeGroupVersion, false, reflect.TypeFor[apiextensionsv1.CustomResourceDefinition]()},
 
-	"ConfigMap":             {true, reflect.TypeFor[corev1.ConfigMap]()},
-	"NetworkPolicy":         {true, reflect.TypeFor[networkingv1.NetworkPolicy]()},
-	"PodDisruptionBudget":   {true, reflect.TypeFor[policyv1.PodDisruptionBudget]()},
-	"PodMonitor":            {true, foreignShape},
-	"PrometheusRule":        {true, foreignShape},
-	"Role":                  {true, reflect.TypeFor[rbacv1.Role]()},
-	"RoleBinding":           {true, reflect.TypeFor[rbacv1.RoleBinding]()},
-	"Secret":                {true, reflect.TypeFor[corev1.Secret]()},
-	"Service":               {true, reflect.TypeFor[corev1.Service]()},
-	"ServiceAccount":        {true, reflect.TypeFor[corev1.ServiceAccount]()},
-	"ServiceMonitor":        {true, foreignShape},
-	"VerticalPodAutoscaler": {true, foreignShape},
+	"ConfigMap":             {corev1.SchemeGroupVersion, true, reflect.TypeFor[corev1.ConfigMap]()},
+	"NetworkPolicy":         {networkingv1.SchemeGroupVersion, true, reflect.TypeFor[networkingv1.NetworkPolicy]()},
+	"PodDisruptionBudget":   {policyv1.SchemeGroupVersion, true, reflect.TypeFor[policyv1.PodDisruptionBudget]()},
+	"PodMonitor":            {monitoring, true, foreignShape},
+	"PrometheusRule":        {monitoring, true, foreignShape},
+	"Role":                  {rbacv1.SchemeGroupVersion, true, reflect.TypeFor[rbacv1.Role]()},
+	"RoleBinding":           {rbacv1.SchemeGroupVersion, true, reflect.TypeFor[rbacv1.RoleBinding]()},
+	"Secret":                {corev1.SchemeGroupVersion, true, reflect.TypeFor[corev1.Secret]()},
+	"Service":               {corev1.SchemeGroupVersion, true, reflect.TypeFor[corev1.Service]()},
+	"ServiceAccount":        {corev1.SchemeGroupVersion, true, reflect.TypeFor[corev1.ServiceAccount]()},
+	"ServiceMonitor":        {monitoring, true, foreignShape},
+	"VerticalPodAutoscaler": {autoscaling, true, foreignShape},
 
-	"ClusterRole":        {false, reflect.TypeFor[rbacv1.ClusterRole]()},
-	"ClusterRoleBinding": {false, reflect.TypeFor[rbacv1.ClusterRoleBinding]()},
-	"ConsoleCLIDownload": {false, foreignShape},
-	"ConsoleLink":        {false, foreignShape},
-	"ConsolePlugin":      {false, foreignShape},
-	"ConsoleQuickStart":  {false, foreignShape},
-	"ConsoleYAMLSample":  {false, foreignShape},
-	"PriorityClass":      {false, reflect.TypeFor[schedulingv1.PriorityClass]()},
+	"ClusterRole":        {rbacv1.SchemeGroupVersion, false, reflect.TypeFor[rbacv1.ClusterRole]()},
+	"ClusterRoleBinding": {rbacv1.SchemeGroupVersion, false, reflect.TypeFor[rbacv1.ClusterRoleBinding]()},
+	"ConsoleCLIDownload": {console, false, foreignShape},
+	"ConsoleLink":        {console, false, foreignShape},
+	"ConsolePlugin":      {console, false, foreignShape},
+	"ConsoleQuickStart":  {console, false, foreignShape},
+	"ConsoleYAMLSample":  {console, false, foreignShape},
+	"PriorityClass":      {schedulingv1.SchemeGroupVersion, false, reflect.TypeFor[schedulingv1.PriorityClass]()},
 }
 
 // Namespaced reports whether the object goes into the install namespace.

@@ -1,10 +1,15 @@
 package bundle
 
 import (
+	"encoding/json"
 	"path"
 	"reflect"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/revisor-k8s/revisor/internal/bundle/document"
 )
@@ -24,6 +29,8 @@ type manifest struct {
 	doc document.Document
 	// preservesUnknownFields is a CRD's spec.preserveUnknownFields.
 	preservesUnknownFields bool
+	// namesakeIn is the API version of an object that only shares its kind's name with an allowed one.
+	namesakeIn *schema.GroupVersion
 }
 
 // A fileReader reads one file of manifests/.
@@ -83,19 +90,29 @@ func (r *fileReader) readObject(doc document.Document) {
 	m := manifest{file: r.file, line: doc.Line()}
 	m.Kind, m.Name = doc.Field("kind").Text(), doc.Field("metadata").Field("name").Text()
 	apiVersion := doc.Field("apiVersion").Text()
-	if m.Kind == "" || apiVersion == "" {
+	kind, allowed := kinds[m.Kind]
+	if m.Kind == "" || apiVersion == "" && (!allowed || m.Kind == KindCRD) {
 		r.fault(r.file, m.line, "not a Kubernetes object: it needs apiVersion and kind")
 		return
 	}
-	switch kind, allowed := kinds[m.Kind]; {
+	written, _ := schema.ParseGroupVersion(apiVersion) // One that cannot be read is put right below.
+	switch {
 	case !allowed:
 		r.fault(r.file, m.line, "%s %s: a bundle may not hold this kind; %s", m.Kind, m.Name, alternativeTo(m.Kind))
 	case m.Name == "":
 		r.fault(r.file, m.line, "the %s has no metadata.name", m.Kind)
 	case m.Kind == KindCRD && apiVersion != "apiextensions.k8s.io/v1":
 		r.fault(r.file, m.line, "%s %s: Kubernetes does not serve %s; convert it to apiextensions.k8s.io/v1", m.Kind, m.Name, apiVersion)
+	case m.Kind == kindCSV: // It is never applied, and real ones have all sorts of API versions.
+		m.JSON = r.convert(doc, m.Kind, kind.shape)
+	case written.Group != kind.version.Group && written.Group != "":
+		m.namesakeIn = &written
 	default:
 		m.JSON = r.convert(doc, m.Kind, kind.shape)
+		// The kinds of other projects have several versions in use.
+		if m.JSON != nil && written != kind.version && (kind.shape != foreignShape || written.Group == "") {
+			r.setVersion(&m, apiVersion, kind.version)
+		}
 	}
 	switch m.Kind {
 	case kindCSV:
@@ -104,6 +121,24 @@ func (r *fileReader) readObject(doc document.Document) {
 		m.preservesUnknownFields = string(doc.Field("spec").Field("preserveUnknownFields").Convert(document.Options{}).JSON) == "true"
 	}
 	r.manifests = append(r.manifests, m)
+}
+
+// setVersion gives an object the API version that clusters serve. OLMv0 goes by the kind alone, so bundles get away with any.
+func (r *fileReader) setVersion(m *manifest, written string, served schema.GroupVersion) {
+	var object map[string]any
+	err := kjson.Unmarshal(m.JSON, &object)
+	if err == nil {
+		object["apiVersion"] = served.String()
+		if selector, _, _ := unstructured.NestedMap(object, "spec", "selector"); written == "policy/v1beta1" && len(selector) == 0 {
+			unstructured.RemoveNestedField(object, "spec", "selector") // There, {} selects no pod. In v1 it selects all.
+		}
+		m.JSON, err = json.Marshal(object)
+	}
+	if err != nil {
+		r.fault(r.file, m.line, "%s %s: %v", m.Kind, m.Name, err)
+		return
+	}
+	r.warn(r.file, m.line, "%s %s has the apiVersion %q, and is installed as %s", m.Kind, m.Name, written, served)
 }
 
 func (r *fileReader) convert(doc document.Document, kind string, shape reflect.Type) []byte {

@@ -27,7 +27,7 @@ func Parse(files Files) (*Bundle, error) {
 		found findings
 	)
 	b.Package = readPackage(files, &found)
-	manifests := readManifests(files, &found)
+	manifests := dropNamesakes(readManifests(files, &found), &found)
 	csv, hasCSV := pickCSV(manifests, &found)
 	b.Objects = pickObjects(manifests, &found)
 	if hasCSV {
@@ -38,7 +38,8 @@ func Parse(files Files) (*Bundle, error) {
 			validate(&b.CSV, csv, manifests, &found)
 		}
 	}
-	b.Properties = readProperties(files, &b.CSV, csv, &found)
+	b.Properties = append(readProperties(files, &b.CSV, csv, &found), b.CSV.requirements()...)
+	b.UsesOperatorCondition = b.CSV.usesOperatorCondition()
 	if len(found.faults) > 0 {
 		return nil, &InvalidError{found.faults}
 	}
@@ -79,6 +80,28 @@ func readManifests(files Files, found *findings) []manifest {
 		return nil
 	}
 	return manifests
+}
+
+// dropNamesakes deals with the objects that have the name of an allowed kind, in another API group. Tools that go by
+// the name alone sweep the samples of an operator's own Secret or Role kind into its bundle. Nobody means to create those.
+func dropNamesakes(manifests []manifest, found *findings) []manifest {
+	own := map[string]bool{}
+	for _, m := range manifests {
+		if _, group, _ := strings.Cut(m.Name, "."); m.Kind == KindCRD && m.namesakeIn == nil {
+			own[group] = true
+		}
+	}
+	return slices.DeleteFunc(manifests, func(m manifest) bool {
+		switch {
+		case m.namesakeIn == nil:
+			return false
+		case own[m.namesakeIn.Group]:
+			found.warn(m.file, m.line, "skipped %s %s of %s: a bundle may not hold its own custom resources; create it yourself if you want it", m.Kind, m.Name, m.namesakeIn)
+		default:
+			found.fault(m.file, m.line, "%s %s of %s: a bundle may hold this kind only as %s; correct its apiVersion, or remove it", m.Kind, m.Name, m.namesakeIn, kinds[m.Kind].version)
+		}
+		return true
+	})
 }
 
 // pickCSV returns the bundle's CSV, and whether it can be decoded.

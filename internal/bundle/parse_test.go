@@ -76,6 +76,7 @@ func parsed(t *testing.T, edits ...edit) *Bundle {
 }
 
 var faults = map[string]edit{
+	"manifests/z.yaml:1: Secret s of other.io/v1: a bundle may hold this kind only as v1":                 with("manifests/z.yaml", "{apiVersion: other.io/v1, kind: Secret, metadata: {name: s}}"),
 	"metadata/annotations.yaml: the file is missing":                                                      without("metadata/annotations.yaml"),
 	"metadata/annotations.yaml: the package has no name":                                                  with("metadata/annotations.yaml", "annotations: {}"),
 	"metadata/properties.yaml:1: properties: must be a list":                                              with("metadata/properties.yaml", "properties: x"),
@@ -137,19 +138,21 @@ func TestMessyFilesGiveTheSameBundle(t *testing.T) {
 		edits   []edit
 		warning string
 	}{
-		"a List":          {[]edit{with(settings, "apiVersion: v1\nkind: List\nitems:\n- "+item)}, ""},
-		"an empty List":   {[]edit{with("manifests/z.yaml", "apiVersion: v1\nkind: List\nitems:")}, ""},
-		"a JSON array":    {[]edit{without(settings), with("manifests/s.JSON", "["+item+"]")}, ""},
-		"one file":        {[]edit{without(settings), without(crdFile), with("manifests/all.yml", "---\n"+crdText+"---\n# none\n---\n"+configMapText)}, ""},
-		"no extension":    {[]edit{without(settings), with("manifests/settings", configMapText)}, ""},
-		"annotations.yml": {[]edit{without("metadata/annotations.yaml"), with("metadata/annotations.yml", "\ufeffannotations:\r\n  "+packageAnnotation+": gears\r\n  v: 4.10\r\n")}, ""},
-		"hidden files":    {[]edit{with("manifests/.DS_Store", "\x00\x01"), with("manifests/._csv.yaml", "\x00"), with("manifests/.git/x.yaml", "x")}, ""},
-		"a README":        {[]edit{with("manifests/README", "Note: see: this")}, "manifests/README: skipped"},
-		"a backup":        {[]edit{with(settings+".bak", old)}, "manifests/settings.yaml.bak: skipped"},
-		"an object twice": {[]edit{with("manifests/d.yaml", old)}, "manifests/settings.yaml:1: ConfigMap settings is defined twice; this one replaces the one in manifests/d.yaml"},
-		"a key twice":     {[]edit{with(settings, "data: {}\n"+configMapText)}, `manifests/settings.yaml:5: key "data" is given twice, first on line 1; the last value is used`},
-		"items twice":     {[]edit{with(settings, "kind: List\nitems: []\nitems: ["+item+"]")}, `manifests/settings.yaml:3: key "items" is given twice`},
-		"a stray field":   {[]edit{replacing(crdFile, "{group", "{scop: x, group")}, `manifests/crd.yaml:4: ignored spec.scop: unknown field; did you mean "scope"?`},
+		"a List":              {[]edit{with(settings, "apiVersion: v1\nkind: List\nitems:\n- "+item)}, ""},
+		"an empty List":       {[]edit{with("manifests/z.yaml", "apiVersion: v1\nkind: List\nitems:")}, ""},
+		"a JSON array":        {[]edit{without(settings), with("manifests/s.JSON", "["+item+"]")}, ""},
+		"one file":            {[]edit{without(settings), without(crdFile), with("manifests/all.yml", "---\n"+crdText+"---\n# none\n---\n"+configMapText)}, ""},
+		"no extension":        {[]edit{without(settings), with("manifests/settings", configMapText)}, ""},
+		"annotations.yml":     {[]edit{without("metadata/annotations.yaml"), with("metadata/annotations.yml", "\ufeffannotations:\r\n  "+packageAnnotation+": gears\r\n  v: 4.10\r\n")}, ""},
+		"hidden files":        {[]edit{with("manifests/.DS_Store", "\x00\x01"), with("manifests/._csv.yaml", "\x00"), with("manifests/.git/x.yaml", "x")}, ""},
+		"a README":            {[]edit{with("manifests/README", "Note: see: this")}, "manifests/README: skipped"},
+		"a backup":            {[]edit{with(settings+".bak", old)}, "manifests/settings.yaml.bak: skipped"},
+		"an object twice":     {[]edit{with("manifests/d.yaml", old)}, "manifests/settings.yaml:1: ConfigMap settings is defined twice; this one replaces the one in manifests/d.yaml"},
+		"a key twice":         {[]edit{with(settings, "data: {}\n"+configMapText)}, `manifests/settings.yaml:5: key "data" is given twice, first on line 1; the last value is used`},
+		"items twice":         {[]edit{with(settings, "kind: List\nitems: []\nitems: ["+item+"]")}, `manifests/settings.yaml:3: key "items" is given twice`},
+		"its own Secret kind": {[]edit{with("manifests/z.yaml", "{apiVersion: example.com/v1, kind: Secret, metadata: {name: s}}")}, "manifests/z.yaml:1: skipped Secret s of example.com/v1"},
+		"no apiVersion":       {[]edit{replacing(settings, "apiVersion: v1\n", "")}, `manifests/settings.yaml:1: ConfigMap settings has the apiVersion "", and is installed as v1`},
+		"a stray field":       {[]edit{replacing(crdFile, "{group", "{scop: x, group")}, `manifests/crd.yaml:4: ignored spec.scop: unknown field; did you mean "scope"?`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			got := parsed(t, test.edits...)
@@ -200,6 +203,49 @@ func TestProperties(t *testing.T) {
 	}
 	if got := b.CSV.Metadata.Annotations[propertiesAnnotation]; got != declared+"]" {
 		t.Errorf("annotation: %s", got)
+	}
+}
+
+func TestARetiredAPIVersionKeepsItsMeaning(t *testing.T) {
+	b := parsed(t, with("manifests/z.yaml", "{apiVersion: policy/v1beta1, kind: PodDisruptionBudget, metadata: {name: p}, spec: {selector: {}}}"))
+	if got, want := string(b.Objects[2].JSON), `{"apiVersion":"policy/v1","kind":"PodDisruptionBudget","metadata":{"name":"p"},"spec":{}}`; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestWhatTheCSVRequiresBecomesProperties(t *testing.T) {
+	b := parsed(t,
+		replacing(csvFile, "{owned:", "{required: [{name: cogs.other.io, version: v1, kind: Cog}, {name: gears.example.com}], owned:"),
+		replacing(csvFile, "  version: 1.0.0", "  minKubeVersion: 1.30.0\n  nativeAPIs: [{group: apps, version: v1, kind: Deployment}]"),
+		with("metadata/properties.yaml", "properties: [{type: olm.maxOpenShiftVersion, value: '4.10'}]"),
+	)
+	if got := b.Properties[1]; len(b.Properties) != 3 || got.Type+string(got.Value) != `olm.gvk.required{"group":"other.io","version":"v1","kind":"Cog"}` {
+		t.Errorf("got %s", b.Properties)
+	}
+	if got, want := fmt.Sprint(PlatformOf(b.Properties)), "{1.30.0 [apps/v1, Kind=Deployment] 4.10}"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestSignsOfAnOperatorCondition(t *testing.T) {
+	const rights = "      permissions: [{rules: [{apiGroups: [%q], resources: [%q]}]}]\n      deployments:"
+	for deployments, want := range map[string]bool{
+		fmt.Sprintf(rights, "operators.coreos.com", "operatorconditions"): true,
+		fmt.Sprintf(rights, "*", "*"):                                     false,
+		"      deployments:\n      - {name: b, spec: {template: {spec: {containers: [{env: [{name: OPERATOR_CONDITION_NAME}]}]}}}}": true,
+	} {
+		if got := parsed(t, replacing(csvFile, "      deployments:", deployments)).UsesOperatorCondition; got != want {
+			t.Errorf("%s: got %t", deployments, got)
+		}
+	}
+}
+
+func TestSuggestedNamespace(t *testing.T) {
+	const plain = "operatorframework.io/suggested-namespace"
+	for annotations, want := range map[string]string{"": "", plain + ": a": "a", plain + ": a, " + plain + `-template: '{"metadata": {"name": "b"}}'`: "b"} {
+		if got := parsed(t, replacing(csvFile, "certified: false", annotations)).CSV.SuggestedNamespace(); got != want {
+			t.Errorf("%s: got %q, want %q", annotations, got, want)
+		}
 	}
 }
 

@@ -51,9 +51,12 @@ func (v *validator) fault(path, format string, args ...any) {
 }
 
 func (v *validator) installModes() {
-	usable := []v1alpha1.InstallModeType{v1alpha1.InstallModeTypeAllNamespaces, v1alpha1.InstallModeTypeOwnNamespace, v1alpha1.InstallModeTypeSingleNamespace}
+	usable := []v1alpha1.InstallModeType{
+		v1alpha1.InstallModeTypeAllNamespaces, v1alpha1.InstallModeTypeOwnNamespace,
+		v1alpha1.InstallModeTypeSingleNamespace, v1alpha1.InstallModeTypeMultiNamespace,
+	}
 	if !slices.ContainsFunc(usable, v.csv.Supports) {
-		v.fault("spec.installModes", "no usable install mode; support AllNamespaces, OwnNamespace or SingleNamespace")
+		v.fault("spec.installModes", "no usable install mode; support AllNamespaces, OwnNamespace, SingleNamespace or MultiNamespace")
 	}
 }
 
@@ -127,7 +130,7 @@ func (v *validator) conversion(path string, webhook v1alpha1.WebhookDescription)
 	}
 	for i, name := range webhook.ConversionCRDs {
 		path := fmt.Sprintf("%s.conversionCRDs[%d]", path, i)
-		if !slices.Contains(v.csv.Spec.CRDs.Owned, Definition{name}) {
+		if !v.csv.Spec.CRDs.Owns(name) {
 			v.fault(path, "the CRD %q is not in spec.customresourcedefinitions.owned", name)
 		}
 		if other, claimed := v.converters[name]; claimed && other != webhook.GenerateName {
