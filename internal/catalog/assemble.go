@@ -17,9 +17,10 @@ type fragment struct {
 	err      error
 }
 
-func readFragment(content io.Reader) *fragment {
+func readFragment(name string, content io.Reader) *fragment {
 	f := &fragment{bundles: map[string][]Bundle{}}
-	if err := eachBlob(content, f.add); err != nil {
+	warn := func(lineAndText string) { f.warnings = append(f.warnings, name+":"+lineAndText) }
+	if err := eachBlob(content, f.add, warn); err != nil {
 		return &fragment{err: err}
 	}
 	return f
@@ -79,12 +80,18 @@ func bundleOf(b *blob) (Bundle, error) {
 	return bundle, nil
 }
 
+// versionOf keeps a release as build metadata, which is how catalogs gave it before there was a field, and orders alike.
 func versionOf(value lazyValue) (Version, error) {
 	var fields struct {
 		Version string `json:"version" yaml:"version"`
+		Release string `json:"release" yaml:"release"`
 	}
 	if err := value.decode(&fields); err != nil {
 		return Version{}, err
+	}
+	if fields.Release != "" {
+		version, _, _ := strings.Cut(fields.Version, "+")
+		return ParseVersion(version + "+" + fields.Release)
 	}
 	return ParseVersion(fields.Version)
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -76,7 +77,7 @@ func (v lazyValue) decode(into any) error {
 var startsAsJSON = regexp.MustCompile(`^\s*\{\s*["}]`)
 
 // eachBlob calls visit for each object of a JSON or YAML stream that has one of our schemas. One object is in memory at a time.
-func eachBlob(content io.Reader, visit func(*blob) error) error {
+func eachBlob(content io.Reader, visit func(*blob) error, warn func(string)) error {
 	buffered := bufio.NewReaderSize(content, 32<<10)
 	start, err := buffered.Peek(4 << 10)
 	if err != nil && !errors.Is(err, io.EOF) {
@@ -86,7 +87,7 @@ func eachBlob(content io.Reader, visit func(*blob) error) error {
 	if startsAsJSON.Match(start) {
 		decoder = json.NewDecoder(buffered)
 	} else {
-		decoder = yaml.NewDecoder(buffered)
+		decoder = lenientYAML{yaml.NewDecoder(buffered), warn}
 	}
 	for number := 1; ; number++ {
 		var next *blob
@@ -106,6 +107,40 @@ func eachBlob(content io.Reader, visit func(*blob) error) error {
 		if err != nil {
 			return fmt.Errorf("object %d: %w", number, err)
 		}
+	}
+}
+
+// lenientYAML takes the last value of a repeated key, as the JSON decoder does. The YAML decoder would refuse the file.
+type lenientYAML struct {
+	documents *yaml.Decoder
+	warn      func(string)
+}
+
+func (l lenientYAML) Decode(into any) error {
+	var document yaml.Node
+	if err := l.documents.Decode(&document); err != nil {
+		return err
+	}
+	l.dropRepeatedKeys(&document)
+	return document.Decode(into)
+}
+
+func (l lenientYAML) dropRepeatedKeys(node *yaml.Node) {
+	if node.Kind == yaml.MappingNode {
+		kept, position := node.Content[:0], map[string]int{}
+		for pair := range slices.Chunk(node.Content, 2) {
+			key := pair[0]
+			if at, repeated := position[key.Value]; repeated && key.Kind == yaml.ScalarNode {
+				l.warn(fmt.Sprintf("%d: key %q is given twice, first on line %d; the last value is used", key.Line, key.Value, kept[at].Line))
+				kept[at+1] = pair[1]
+				continue
+			}
+			position[key.Value], kept = len(kept), append(kept, pair...)
+		}
+		node.Content = kept
+	}
+	for _, child := range node.Content {
+		l.dropRepeatedKeys(child)
 	}
 }
 

@@ -41,7 +41,7 @@ func Read(walk Walk) (*Index, error) {
 		tracked := &trackedReader{Reader: content}
 		text := transform.NewReader(tracked, unicode.BOMOverride(transform.Nop))
 		if path.Base(name) != ignoreFileName {
-			files[name] = readFragment(text)
+			files[name] = readFragment(name, text)
 			return tracked.err
 		}
 		patterns, err := readIgnoreFile(path.Dir(name), text)

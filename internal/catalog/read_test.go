@@ -113,6 +113,30 @@ func TestABadBundleCostsOnlyItself(t *testing.T) {
 	}
 }
 
+func TestARepeatedKeyIsAWarning(t *testing.T) {
+	index, err := readFiles(file{"index", bundleBlob("demo", "1.0.0", "{type: olm.gvk, value: {kind: A, kind: B}}") + "image: last\n"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := []string{
+		`index:7: key "image" is given twice, first on line 5; the last value is used`,
+		`index:6: key "kind" is given twice, first on line 6; the last value is used`,
+	}
+	if got := index.Packages["demo"].Bundles[0]; got.Image != "last" || got.Provides[0].Kind != "B" || !slices.Equal(index.Warnings, want) {
+		t.Errorf("got %+v, with the warnings %q", got, index.Warnings)
+	}
+}
+
+func TestReleasesOrderBundlesOfOneVersion(t *testing.T) {
+	released := func(name, release string) string {
+		return strings.NewReplacer("demo.v1.0.0", name, "version: 1.0.0", "version: 1.0.0, release: "+release).Replace(bundleBlob("demo", "1.0.0"))
+	}
+	index := catalogOf(t, "main", 0, released("a", "10"), released("b", "9"), released("c", "9.1"), bundleBlobs("demo", "1.0.0", "1.0.1")).Index
+	if got, want := versionList(newGraph(index.Packages["demo"], nil).bundles), "1.0.1, 1.0.0+10, 1.0.0+9.1, 1.0.0+9, 1.0.0"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
 func TestAnEncodedIndexReadsBack(t *testing.T) {
 	index := catalogOf(t, "main", 0, demoYAML, bundleBlob("demo", "2.0.0-rc.1+3", needsPackage("a", ">1.0.0"), apiProperty("olm.gvk", "Demo"))).Index
 	data := must(index.Encode())
