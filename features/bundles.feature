@@ -125,19 +125,19 @@ Feature: Any bundle installs on a plain cluster
 
   @render
   Scenario: A folder and its pushed image render alike, also through kubectl
-    Given the bundle "widgets:1.0.0" with the install mode OwnNamespace
+    Given the bundle "widgets:1.0.0" with the install mode SingleNamespace
     And the file "config.yaml":
       """
-      watchNamespace: ops
+      watchNamespace: apps
       deploymentConfig:
         nodeSelectors: {disk: ssd}
       """
     When I try `revisor render widgets-1.0.0 --namespace ops`
-    Then it fails with "watchNamespace: required" and 'set it to "ops"'
+    Then it fails with "watchNamespace: required" and 'set it to a namespace other than "ops"'
     When I try `revisor render widgets-1.0.0 --namespace ops --config config.yaml`
     Then it fails with 'config.yaml:3: deploymentConfig.nodeSelectors: unknown field; did you mean "nodeSelector"?'
     When I run `sed -i s/nodeSelectors/nodeSelector/ config.yaml && revisor render widgets-1.0.0 -n ops --config config.yaml | tee folder.yaml`
-    Then the output contains "disk: ssd" and "olm.targetNamespaces: ops"
+    Then the output contains "disk: ssd" and "olm.targetNamespaces: apps"
     When I run `revisor push widgets-1.0.0 ${REGISTRY}/mine:1`
     And I note the output as PINNED
     And I run `ln -s "$(command -v revisor)" kubectl-revisor && PATH=$PWD:$PATH kubectl revisor render ${PINNED} -n ops --config - < config.yaml | diff folder.yaml -`

@@ -89,6 +89,7 @@ func ParseConfig(data []byte) (Config, error) {
 
 // normalized makes configs with the same canonical form render the same objects.
 func (c Config) normalized() (Config, error) {
+	c.WatchNamespace = strings.Join(c.watched(), ",")
 	var normal Config
 	if canonical := c.Canonical(); canonical != nil {
 		if err := kjson.Unmarshal(canonical, &normal); err != nil {
@@ -96,6 +97,19 @@ func (c Config) normalized() (Config, error) {
 		}
 	}
 	return normal, nil
+}
+
+// watched returns the namespaces that watchNamespace lists, sorted and each once.
+func (c Config) watched() []string {
+	if c.WatchNamespace == "" {
+		return nil
+	}
+	namespaces := strings.Split(c.WatchNamespace, ",")
+	for i := range namespaces {
+		namespaces[i] = strings.TrimSpace(namespaces[i])
+	}
+	slices.Sort(namespaces)
+	return slices.Compact(namespaces)
 }
 
 // check finds what would make every Deployment invalid. The API server judges the rest.
@@ -107,8 +121,9 @@ func (c Config) check() []document.Problem {
 			problems = append(problems, document.Problem{Path: fmt.Sprintf(path, args...), Message: message})
 		}
 	}
-	require(c.WatchNamespace == "" || len(validation.IsDNS1123Label(c.WatchNamespace)) == 0,
-		fmt.Sprintf("%q %s", c.WatchNamespace, namespaceRule), "watchNamespace")
+	for _, namespace := range c.watched() {
+		require(len(validation.IsDNS1123Label(namespace)) == 0, fmt.Sprintf("%q %s", namespace, namespaceRule), "watchNamespace")
+	}
 	if c.DeploymentConfig == nil {
 		return problems
 	}

@@ -14,6 +14,7 @@ var canonicalForms = map[string][]string{
 		``, `{}`, `null`, "# nothing\n---\n", `{"watchNamespace": null, "deploymentConfig": {}}`, `watchNamespace: ""`,
 		`deploymentConfig: {env: [], annotations: {a: null}, resources: null, nodeSelector: null, affinity: ~}`,
 	},
+	`{"watchNamespace":"a,b"}`: {`watchNamespace: b, a,b`},
 	`{"deploymentConfig":{"affinity":{},"nodeSelector":{},"resources":{}}}`: {
 		`deploymentConfig: {resources: {}, nodeSelector: {}, affinity: {}}`,
 		`deploymentConfig: {resources: {limits: {}}, nodeSelector: {a: null}, affinity: {podAffinity: null}}`,
@@ -62,7 +63,7 @@ var badConfigs = map[string]string{
 	"env: []":                                `c.yaml:1: env: unknown field; did you mean to put it under "deploymentConfig"?`,
 	"watchNamespace: a\nwatchNamespace: b":   `c.yaml:2: key "watchNamespace" is given twice, first on line 1`,
 	"watchNamespace: a\n---\n{}":             "c.yaml:3: a second document starts here; this file takes one, so merge them",
-	"watchNamespace: a,b":                    `c.yaml:1: watchNamespace: "a,b" is not a namespace name; use at most 63 lower-case letters, digits and '-'`,
+	"watchNamespace: a,B":                    `c.yaml:1: watchNamespace: "B" is not a namespace name; use at most 63 lower-case letters, digits and '-'`,
 	"[a]":                                    "c.yaml:1: must be a mapping of keys to values, not a list",
 	"kind: ClusterExtension\nspec: {}":       "c.yaml:1: this is a whole manifest; give only the content of spec.config.inline",
 	"deploymentConfig:\n  env:\n  - value: x\n  - {name: A}\n  - {name: A}": "c.yaml:3: deploymentConfig.env[0].name: required\n" +

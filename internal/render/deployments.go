@@ -3,6 +3,7 @@ package render
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -22,7 +23,7 @@ func generateDeployments(in *installation) ([]object, error) {
 		deployment.Spec.RevisionHistoryLimit = new(int32(1))
 		template := &deployment.Spec.Template
 		template.Annotations = labels.Merge(labels.Merge(csv.Metadata.Annotations, template.Annotations), map[string]string{
-			"olm.targetNamespaces":  in.watched,
+			"olm.targetNamespaces":  strings.Join(in.watched, ","),
 			"olm.operatorNamespace": in.Namespace,
 		})
 		for _, containers := range [][]corev1.Container{template.Spec.InitContainers, template.Spec.Containers} {

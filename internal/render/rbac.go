@@ -35,10 +35,11 @@ func generateRBAC(in *installation) ([]object, error) {
 	strategy := in.bundle.CSV.Spec.Install.StrategySpec
 	var objects []object
 	for i, permission := range slices.Concat(strategy.Permissions, strategy.ClusterPermissions) {
-		namespace := ""
+		namespaces := []string{metav1.NamespaceAll}
 		if i < len(strategy.Permissions) {
-			namespace = in.watched
-			if in.watched == "" {
+			if len(in.watched) > 0 {
+				namespaces = in.roleNamespaces()
+			} else {
 				permission.Rules = append(slices.Clip(permission.Rules), rbacv1.PolicyRule{
 					Verbs: []string{"get", "list", "watch"}, APIGroups: []string{""}, Resources: []string{"namespaces"},
 				})
@@ -49,18 +50,28 @@ func generateRBAC(in *installation) ([]object, error) {
 			return nil, fmt.Errorf("naming the role of %s: %w", accountOf(permission), err)
 		}
 		subject := rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Name: accountOf(permission), Namespace: in.Namespace}
-		objects = append(objects, grant(metav1.ObjectMeta{Name: name, Namespace: namespace}, permission.Rules, subject)...)
+		for _, namespace := range namespaces {
+			objects = append(objects, grant(metav1.ObjectMeta{Name: name, Namespace: namespace}, permission.Rules, subject)...)
+		}
 	}
 	return objects, nil
 }
 
+// roleNamespaces are where the CSV's permissions hold. For one watched namespace that is OLMv1's choice. For several it
+// is OLMv0's, which adds the operator's own, where it elects its leader.
+func (in *installation) roleNamespaces() []string {
+	if len(in.watched) == 1 || slices.Contains(in.watched, in.Namespace) {
+		return in.watched
+	}
+	return append([]string{in.Namespace}, in.watched...)
+}
+
 // grant returns a role and its binding, which are cluster-wide if meta has no namespace.
-func grant(meta metav1.ObjectMeta, rules []rbacv1.PolicyRule, subject rbacv1.Subject) []object {
+func grant(meta metav1.ObjectMeta, rules []rbacv1.PolicyRule, subjects ...rbacv1.Subject) []object {
 	kind := func(kind string) metav1.TypeMeta { return typeMeta(rbacv1.SchemeGroupVersion, kind) }
 	ref := func(kind string) rbacv1.RoleRef {
 		return rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: kind, Name: meta.Name}
 	}
-	subjects := []rbacv1.Subject{subject}
 	if meta.Namespace == "" {
 		return []object{
 			&rbacv1.ClusterRole{TypeMeta: kind("ClusterRole"), ObjectMeta: meta, Rules: rules},

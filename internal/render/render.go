@@ -23,8 +23,12 @@ const Version = "1"
 type Options struct {
 	Namespace       string
 	CreateNamespace bool
-	Config          Config
-	Proxy           proxy.Settings
+	// UserRoles adds the roles through which users reach the owned CRDs.
+	UserRoles bool
+	// OperatorConditions is true if the cluster serves that API.
+	OperatorConditions bool
+	Config             Config
+	Proxy              proxy.Settings
 	// CertProvider defaults to Builtin.
 	CertProvider CertProvider
 	// RewriteImage, if set, renames each image of the Deployments.
@@ -50,7 +54,7 @@ type installation struct {
 	Options
 	bundle *bundle.Bundle
 	// watched is empty for all namespaces.
-	watched  string
+	watched  []string
 	warnings []string
 }
 
@@ -63,6 +67,8 @@ var generators = []func(*installation) ([]object, error){
 	generateNamespace,
 	generateServiceAccounts,
 	generateRBAC,
+	generateUserRoles,
+	generateOperatorCondition,
 	generateBundled,
 	generateWebhookServices,
 	generateDeployments,
@@ -85,6 +91,7 @@ var deploymentHooks = []struct {
 	apply func(*installation, *appsv1.Deployment) error
 }{
 	{"webhook certificates", mountCertificates},
+	{"OperatorCondition", nameOperatorCondition},
 	{"proxy", injectProxy},
 	{"deploymentConfig", applyDeploymentConfig},
 	{"trusted CA", mountTrustedCA},
@@ -121,13 +128,14 @@ func newInstallation(b *bundle.Bundle, options Options) (*installation, error) {
 	if err := options.CertProvider.check(); err != nil {
 		return nil, err
 	}
-	if err := checkInstallMode(&b.CSV, options.Namespace, options.Config.WatchNamespace); err != nil {
+	watched, err := watchedNamespaces(&b.CSV, options.Namespace, options.Config.watched())
+	if err != nil {
 		return nil, err
 	}
 	return &installation{
 		Options:  options,
 		bundle:   b,
-		watched:  options.Config.WatchNamespace,
+		watched:  watched,
 		warnings: slices.Concat(b.Warnings, options.Config.warnings()),
 	}, nil
 }

@@ -2,6 +2,7 @@ package render
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"flag"
 	"os"
@@ -127,17 +128,20 @@ func TestNames(t *testing.T) {
 }
 
 func TestInstallModes(t *testing.T) {
-	for _, test := range []struct{ modes, watch, want string }{
-		{"AllNamespaces", "", ""},
-		{"AllNamespaces MultiNamespace", "ops", "always watches all namespaces; remove it"},
-		{"OwnNamespace", "ops", ""},
-		{"OwnNamespace", "", `required: gears.v1.0.0 can watch its own namespace but no other single one; set it to "ops"`},
-		{"OwnNamespace AllNamespaces", "apps", `set it to "ops", or remove it to watch all namespaces`},
-		{"SingleNamespace", "apps", ""},
-		{"SingleNamespace", "ops", `set it to a namespace other than "ops"`},
-		{"SingleNamespace AllNamespaces", "", ""},
-		{"OwnNamespace SingleNamespace", "", "required: gears.v1.0.0 watches one namespace"},
-		{"OwnNamespace SingleNamespace", "ops", ""},
+	for _, test := range []struct{ modes, watch, targets, roles, refusal string }{
+		{modes: "AllNamespaces OwnNamespace"},
+		{modes: "AllNamespaces", watch: "ops", refusal: "always watches all namespaces; remove it"},
+		{modes: "OwnNamespace", watch: "ops", targets: "ops", roles: "ops"},
+		{modes: "OwnNamespace SingleNamespace", targets: "ops", roles: "ops"},
+		{modes: "OwnNamespace AllNamespaces", watch: "apps", refusal: `set it to "ops", or remove it to watch all namespaces`},
+		{modes: "SingleNamespace", watch: "apps", targets: "apps", roles: "apps"},
+		{modes: "SingleNamespace", watch: "ops", refusal: `set it to a namespace other than "ops"`},
+		{modes: "SingleNamespace", refusal: "required: gears.v1.0.0 can watch neither all namespaces nor its own"},
+		{modes: "OwnNamespace SingleNamespace", watch: "a,b", refusal: `cannot watch "a,b"; set it to one namespace`},
+		{modes: "MultiNamespace", watch: "b, a,b", targets: "a,b", roles: "ops,a,b"},
+		{modes: "MultiNamespace", watch: "a", refusal: `cannot watch "a"`},
+		{modes: "MultiNamespace", watch: "a,ops", refusal: `list several other than "ops"`},
+		{modes: "MultiNamespace OwnNamespace", watch: "a,ops", targets: "a,ops", roles: "a,ops"},
 	} {
 		b := gearsBundle(t)
 		b.CSV.Spec.InstallModes = nil
@@ -146,15 +150,44 @@ func TestInstallModes(t *testing.T) {
 		}
 		result, err := Render(b, Options{Namespace: "ops", Config: Config{WatchNamespace: test.watch}})
 		_, isConfigError := errors.AsType[*ConfigError](err)
-		if test.want == "" && err != nil || test.want != "" && (!isConfigError || !strings.Contains(err.Error(), test.want)) {
+		if test.refusal == "" && err != nil || test.refusal != "" && (!isConfigError || !strings.Contains(err.Error(), test.refusal)) {
 			t.Fatalf("%+v: got %v", test, err)
 		}
-		if err != nil || test.watch == "" {
+		if err != nil {
 			continue
 		}
-		webhook, _ := yaml.Marshal(firstOfKind(t, result, "ValidatingWebhookConfiguration"))
-		if firstOfKind(t, result, "Role").GetNamespace() != test.watch || !strings.Contains(string(webhook), "values:\n      - "+test.watch) {
-			t.Errorf("%+v: the Role or the webhook is not confined to the watched namespace:\n%s", test, webhook)
+		var roles []string
+		for _, o := range result.Objects {
+			if o.GetKind() == "Role" {
+				roles = append(roles, o.GetNamespace())
+			}
+		}
+		targets, _, _ := unstructured.NestedString(firstOfKind(t, result, "Deployment").Object, "spec", "template", "metadata", "annotations", "olm.targetNamespaces")
+		webhook, _ := json.Marshal(firstOfKind(t, result, "ValidatingWebhookConfiguration"))
+		confined := strings.Contains(string(webhook), `"values":["`+strings.ReplaceAll(targets, ",", `","`)+`"]`)
+		if targets != test.targets || strings.Join(roles, ",") != test.roles || confined != (targets != "") {
+			t.Errorf("%+v: it watches %q, with Roles in %q and the webhook %s", test, targets, roles, webhook)
+		}
+	}
+}
+
+func TestAnOperatorConditionNeedsItsAPIAndAUser(t *testing.T) {
+	plain := rendered(t, gearsBundle(t), Options{})
+	for _, test := range []struct{ served, used bool }{{true, false}, {false, true}, {true, true}} {
+		b := gearsBundle(t)
+		b.UsesOperatorCondition = test.used
+		result := rendered(t, b, Options{OperatorConditions: test.served})
+		if !test.served || !test.used {
+			if !reflect.DeepEqual(result, plain) {
+				t.Errorf("%+v: the objects have changed", test)
+			}
+			continue
+		}
+		all, _ := json.Marshal(result.Objects)
+		for _, want := range []string{`{"name":"OPERATOR_CONDITION_NAME","value":"gears.v1.0.0"}`, `"resourceNames":["gears.v1.0.0"],"resources":["operatorconditions"]`} {
+			if name := firstOfKind(t, result, "OperatorCondition").GetName(); name != b.Name || !strings.Contains(string(all), want) {
+				t.Errorf("the condition is %s, and the objects may lack %s", name, want)
+			}
 		}
 	}
 }

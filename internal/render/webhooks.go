@@ -84,9 +84,9 @@ func servicePorts(webhooks []v1alpha1.WebhookDescription) []corev1.ServicePort {
 
 func generateAdmissionWebhooks(in *installation) ([]object, error) {
 	var namespaces *metav1.LabelSelector
-	if in.watched != "" {
+	if len(in.watched) > 0 {
 		namespaces = &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{
-			{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpIn, Values: []string{in.watched}},
+			{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpIn, Values: in.watched},
 		}}
 	}
 	var configurations []object
