@@ -20,6 +20,7 @@ type installOptions struct {
 	name, namespace, serviceAccount string
 	createNamespace, dryRun         bool
 	withDependencies                bool
+	suggestedNamespace              bool
 
 	registry *registryFlags
 	spec     *specFlags
@@ -49,6 +50,8 @@ func newInstallCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&o.name, "name", "", "name of the extension (default: the package, or the image's last name without -bundle)")
 	flags.StringVarP(&o.namespace, "namespace", "n", "", "namespace for the operator (default: one named after the extension, created if missing)")
+	flags.BoolVar(&o.suggestedNamespace, "suggested-namespace", false, "use the namespace that the bundle suggests, created if missing")
+	cmd.MarkFlagsMutuallyExclusive("namespace", "suggested-namespace")
 	flags.BoolVar(&o.createNamespace, "create-namespace", false, "create --namespace if it is missing")
 	flags.StringVar(&o.serviceAccount, "service-account", "", "write the operator's objects as this account, in its namespace")
 	flags.BoolVar(&o.dryRun, "dry-run", false, "print the ClusterExtension instead of creating it")
@@ -60,6 +63,9 @@ func newInstallCommand() *cobra.Command {
 
 func (o *installOptions) run(cmd *cobra.Command, source string) error {
 	extension, err := o.extension(cmd, source)
+	if err == nil && o.suggestedNamespace {
+		err = o.useSuggestedNamespace(cmd, &extension.Spec)
+	}
 	if err != nil {
 		return err
 	}

@@ -58,6 +58,7 @@ func newRenderCommand() *cobra.Command {
 	set := cmd.Flags()
 	set.StringVarP(&flags.options.Namespace, "namespace", "n", "default", "the namespace to install into")
 	set.BoolVar(&flags.options.CreateNamespace, "create-namespace", false, "also print the Namespace")
+	set.BoolVar(&flags.options.UserRoles, "user-roles", false, "also print the roles of spec.install.userRoles")
 	set.StringVar(&flags.configFile, "config", "", "a `FILE` with the content of spec.config.inline, or - for standard input")
 	set.Var(&flags.options.CertProvider, "cert-provider", "who issues webhook certificates: builtin, cert-manager or openshift-service-ca")
 	set.BoolVar(&flags.installerRBAC, "installer-rbac", false, "print instead an account with the least RBAC that spec.serviceAccount needs")

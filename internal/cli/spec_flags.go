@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 
 	"github.com/spf13/cobra"
@@ -14,6 +15,7 @@ import (
 // specFlags are the parts of a spec that both install and upgrade can set.
 type specFlags struct {
 	version, configFile string
+	watchNamespace      string
 	channels            []string
 	constraint          v1.UpgradeConstraintPolicy
 	approval            v1.Approval
@@ -28,6 +30,7 @@ func addSpecFlags(cmd *cobra.Command) *specFlags {
 	flags.StringVar(&f.version, "version", "", "version or range of a package, such as 1.2.3 or 1.x; empty is the newest")
 	flags.StringSliceVar(&f.channels, "channel", nil, "channels of a package to choose from")
 	flags.StringVar(&f.configFile, "config", "", "a `FILE` with the content of spec.config.inline, or - for standard input")
+	flags.StringVar(&f.watchNamespace, "watch-namespace", "", "the `NAMESPACES` that the operator manages, as a or a,b; empty is the bundle's default")
 	flags.Int32Var(&f.deadlineMinutes, "progress-deadline", 0, "minutes after which a rollout counts as failed")
 	addChoice(cmd, &f.constraint, "upgrade-constraint", "", "whether the catalog's upgrade graph binds", v1.UpgradeConstraintPolicyCatalogProvided, v1.UpgradeConstraintPolicySelfCertified)
 	addChoice(cmd, &f.approval, "approval", "", "whether a new bundle waits for approval", v1.ApprovalAutomatic, v1.ApprovalManual)
@@ -60,12 +63,35 @@ func (f *specFlags) apply(cmd *cobra.Command, spec *v1.ClusterExtensionSpec) err
 	if given("progress-deadline") {
 		spec.ProgressDeadlineMinutes = f.deadlineMinutes
 	}
-	if f.configFile == "" {
-		return nil
-	}
 	var err error
-	spec.Config, err = readInlineConfig(cmd, f.configFile)
+	if f.configFile != "" {
+		spec.Config, err = readInlineConfig(cmd, f.configFile)
+	}
+	if err == nil && given("watch-namespace") {
+		spec.Config, err = withWatchNamespace(spec.Config, f.watchNamespace)
+	}
 	return err
+}
+
+// withWatchNamespace leaves the rest of a config as its author wrote it.
+func withWatchNamespace(config *v1.ExtensionConfig, namespaces string) (*v1.ExtensionConfig, error) {
+	inline := map[string]json.RawMessage{}
+	if config != nil && config.Inline != nil {
+		if err := json.Unmarshal(config.Inline.Raw, &inline); err != nil {
+			return nil, err
+		}
+	}
+	if delete(inline, "watchNamespace"); namespaces != "" {
+		inline["watchNamespace"], _ = json.Marshal(namespaces) // A string always encodes.
+	}
+	if len(inline) == 0 {
+		return nil, nil //nolint:nilnil // The API takes no empty config.
+	}
+	raw, err := json.Marshal(inline)
+	if err == nil {
+		_, err = render.ParseConfig(raw)
+	}
+	return &v1.ExtensionConfig{ConfigType: v1.ConfigTypeInline, Inline: &apiextensionsv1.JSON{Raw: raw}}, err
 }
 
 // readInlineConfig returns nil for an empty file, since the API takes no empty config.

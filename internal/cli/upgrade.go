@@ -50,7 +50,7 @@ func newUpgradeCommand() *cobra.Command {
 		if err := specFlags.apply(cmd, wanted); err != nil {
 			return err
 		}
-		masked := !equality.Semantic.DeepEqual(wanted.Source, extension.Spec.Source) || cmd.Flags().Changed("config")
+		masked := !equality.Semantic.DeepEqual(wanted.Source, extension.Spec.Source) || cmd.Flags().Changed("config") || cmd.Flags().Changed("watch-namespace")
 		if unpin {
 			wanted.Rollout.PinnedRevision = 0
 		} else if pinned := wanted.Rollout.PinnedRevision; pinned != 0 && masked {
