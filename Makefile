@@ -16,7 +16,7 @@ export CLUSTERS CORPUS GODOG_TAGS PATIENCE TEST_KUBECONFIG
 go_test := go test $(race) -timeout=80m
 space := $() $()
 
-.PHONY: build generate lint apidiff test unit features soak bench demo dist image deploy FORCE
+.PHONY: build generate lint apidiff test unit features soak hub bench demo dist image deploy FORCE
 
 build:
 	go build $(race) -o bin/revisor ./cmd/revisor
@@ -44,6 +44,11 @@ features:
 soak:
 	GODOG_TAGS=@soak CLUSTERS=1 SOAK_SEED=$(or $(SEED),$$(date +%s)) SOAK_ROUNDS=$(or $(ROUNDS),200) \
 		$(go_test) -count=1 -v -run='^TestFeatures$$' ./features
+
+hub: build
+	@go build -o bin/hub ./test/hub
+	@bin/hub -hub='$(HUB)' -packages='$(value PACKAGES)' $(if $(SAMPLE),-sample=$(SAMPLE)) $(if $(SEED),-seed=$(SEED)) \
+		$(if $(TOGETHER),-together=$(TOGETHER)) $(if $(WORKERS),-workers=$(WORKERS)) $(if $(PATIENCE),-patience=$(PATIENCE))
 
 bench: build
 	@go build -o bin/bench ./test/bench

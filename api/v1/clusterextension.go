@@ -99,6 +99,10 @@ type InstallConfig struct {
 	// CreateNamespace creates spec.namespace if it is missing. An uninstall leaves it.
 	// +optional
 	CreateNamespace bool `json:"createNamespace,omitempty"`
+
+	// UserRoles adds OLMv0's admin, edit, view and crdview ClusterRoles for each owned CRD.
+	// +optional
+	UserRoles bool `json:"userRoles,omitempty"`
 }
 
 // CollisionProtection says which existing objects an extension may adopt.

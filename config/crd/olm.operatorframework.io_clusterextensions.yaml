@@ -128,6 +128,10 @@ spec:
                     required:
                     - crdUpgradeSafety
                     type: object
+                  userRoles:
+                    description: UserRoles adds OLMv0's admin, edit, view and crdview
+                      ClusterRoles for each owned CRD.
+                    type: boolean
                 type: object
               namespace:
                 description: Namespace holds the operator's namespaced objects. It
