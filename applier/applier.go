@@ -89,6 +89,8 @@ type Bundle struct {
 	Catalog string
 	// Signer is who signed it, if that was verified.
 	Signer string
+	// Package, Name and Version are the catalog's. Where one is empty, the bundle's own counts.
+	Package, Name, Version string
 }
 
 // Config is all in the spec, other than the source, that shapes a revision.
@@ -97,6 +99,7 @@ type Config struct {
 	Inline              []byte
 	CollisionProtection v1.CollisionProtection
 	CreateNamespace     bool
+	UserRoles           bool
 }
 
 // Hash returns the config's part of the key.
@@ -105,7 +108,7 @@ func (c Config) Hash() (string, error) {
 	if protection == v1.CollisionProtectionPrevent {
 		protection = ""
 	}
-	return fingerprint.Config{Inline: c.Inline, CollisionProtection: string(protection), CreateNamespace: c.CreateNamespace}.Hash()
+	return fingerprint.Config{Inline: c.Inline, CollisionProtection: string(protection), CreateNamespace: c.CreateNamespace, UserRoles: c.UserRoles}.Hash()
 }
 
 // A Renderer makes one extension's objects, with the proxy settings of the moment.

@@ -2,6 +2,7 @@ package applier
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -59,7 +60,7 @@ func newDraft(extension *v1.ClusterExtension, in inputs, bundle []byte, rendered
 		Spec: v1.ClusterExtensionRevisionSpec{
 			LifecycleState:          v1.LifecycleStateActive,
 			Key:                     v1.RevisionKey(in.key),
-			Source:                  v1.RevisionSource{Image: in.bundle.Image, CreateNamespace: in.config.CreateNamespace},
+			Source:                  v1.RevisionSource{Image: in.bundle.Image, CreateNamespace: in.config.CreateNamespace, UserRoles: in.config.UserRoles},
 			CollisionProtection:     in.config.CollisionProtection,
 			ProgressDeadlineMinutes: progressDeadline(extension),
 			Phases:                  []v1.Phase{},
@@ -135,9 +136,9 @@ func encodeManifest(object *unstructured.Unstructured, extension string, salts m
 
 func annotationsFor(extension *v1.ClusterExtension, in inputs, rendered Rendered, renderer string) map[string]string {
 	annotations := map[string]string{
-		v1.PackageNameAnnotation:     rendered.Package,
-		v1.BundleNameAnnotation:      rendered.Name,
-		v1.BundleVersionAnnotation:   rendered.Version,
+		v1.PackageNameAnnotation:     cmp.Or(in.bundle.Package, rendered.Package),
+		v1.BundleNameAnnotation:      cmp.Or(in.bundle.Name, rendered.Name),
+		v1.BundleVersionAnnotation:   cmp.Or(in.bundle.Version, rendered.Version),
 		v1.BundleReferenceAnnotation: in.bundle.Reference,
 		v1.CatalogNameAnnotation:     in.bundle.Catalog,
 		v1.SignerAnnotation:          in.bundle.Signer,

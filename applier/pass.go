@@ -88,6 +88,7 @@ func (p *pass) gather(ctx context.Context, content revision.Content) (inputs, er
 		in.bundle = Bundle{
 			Image: rev.Spec.Source.Image, Reference: rev.Annotations[v1.BundleReferenceAnnotation], Catalog: rev.Annotations[v1.CatalogNameAnnotation],
 			Signer: rev.Annotations[v1.SignerAnnotation],
+			Package: rev.Annotations[v1.PackageNameAnnotation], Name: rev.Annotations[v1.BundleNameAnnotation], Version: revision.Version(rev),
 		}
 	}
 

@@ -46,7 +46,7 @@ func Manifest(ctx context.Context, contents *Store, entry v1.PhaseObject) (*unst
 
 // ConfigOf returns the config that a revision was rendered with.
 func ConfigOf(ctx context.Context, contents *Store, rev *v1.ClusterExtensionRevision) (config Config, err error) {
-	config = Config{CollisionProtection: rev.Spec.CollisionProtection, CreateNamespace: rev.Spec.Source.CreateNamespace}
+	config = Config{CollisionProtection: rev.Spec.CollisionProtection, CreateNamespace: rev.Spec.Source.CreateNamespace, UserRoles: rev.Spec.Source.UserRoles}
 	if ref := rev.Spec.Source.Config; ref.Name != "" {
 		if config.Inline, err = contents.Get(ctx, ref); err != nil {
 			return config, fmt.Errorf("the config of revision %d: %w", rev.Spec.Revision, err)

@@ -27,6 +27,7 @@ type Config struct {
 	// CollisionProtection is empty for the default.
 	CollisionProtection string
 	CreateNamespace     bool
+	UserRoles           bool
 }
 
 // Hash ignores key order, white space, and null against absent. Below the top level, {} differs from absent.
@@ -46,7 +47,8 @@ func (c Config) Hash() (string, error) {
 		Inline              json.RawMessage `json:"inline,omitempty"`
 		CollisionProtection string          `json:"collisionProtection,omitempty"`
 		CreateNamespace     bool            `json:"createNamespace,omitempty"`
-	}{inline, c.CollisionProtection, c.CreateNamespace})
+		UserRoles           bool            `json:"userRoles,omitempty"`
+	}{inline, c.CollisionProtection, c.CreateNamespace, c.UserRoles})
 	return shortHash(encoded), err
 }
 

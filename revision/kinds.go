@@ -50,6 +50,7 @@ var kindTable = []kindRow{
 	{"scheduling.k8s.io", []string{"PriorityClass"}, Traits{Phase: "policies"}},
 	{"", []string{"ServiceAccount"}, Traits{Phase: "identity"}},
 	{"", []string{"Secret", "ConfigMap"}, Traits{Phase: "configuration"}},
+	{"operators.coreos.com", []string{"OperatorCondition"}, Traits{Phase: "configuration", Optional: true}},
 	{"", []string{"PersistentVolume"}, Traits{Phase: "storage", HoldsData: true}},
 	{"", []string{"PersistentVolumeClaim"}, Traits{Phase: "storage", Probe: ProbeBound, HoldsData: true}},
 	{"storage.k8s.io", []string{"StorageClass"}, Traits{Phase: "storage"}},
@@ -59,6 +60,7 @@ var kindTable = []kindRow{
 	{"", []string{"Service"}, Traits{Phase: "infrastructure"}},
 	{"cert-manager.io", []string{"Issuer", "Certificate"}, Traits{Phase: "infrastructure", Probe: ProbeReadyCondition}},
 	{"apps", []string{"Deployment", "StatefulSet"}, Traits{Phase: WorkloadPhase, Probe: ProbeReplicas}},
+	{"apps", []string{"ReplicaSet"}, Traits{Phase: WorkloadPhase, Probe: ProbeReplicas}}, // Left of a Deployment that is being replaced.
 	{"autoscaling.k8s.io", []string{"VerticalPodAutoscaler"}, Traits{Phase: "scaling", Optional: true}},
 	{"monitoring.coreos.com", []string{"PrometheusRule", "ServiceMonitor", "PodMonitor"}, Traits{Phase: "publish", Optional: true}},
 	{"networking.k8s.io", []string{"Ingress"}, Traits{Phase: "publish"}},

@@ -125,6 +125,9 @@ type RevisionSource struct {
 	// CreateNamespace is the extension's spec.install.createNamespace.
 	// +optional
 	CreateNamespace bool `json:"createNamespace,omitempty"`
+	// UserRoles is the extension's spec.install.userRoles.
+	// +optional
+	UserRoles bool `json:"userRoles,omitempty"`
 }
 
 // ContentRef points into the manifest store.

@@ -47,6 +47,8 @@ const (
 	ReasonChecksFailed = "ChecksFailed"
 
 	ReasonUpToDate = "UpToDate"
+	// ReasonNotUpgradeable means that the operator's own OperatorCondition holds its upgrade.
+	ReasonNotUpgradeable = "OperatorConditionNotUpgradeable"
 
 	ReasonDeprecated               = "Deprecated"
 	ReasonNotDeprecated            = "NotDeprecated"

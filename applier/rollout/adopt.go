@@ -34,7 +34,12 @@ func Inherit(object *metav1.PartialObjectMetadata) error {
 	object.OwnerReferences = slices.DeleteFunc(object.OwnerReferences, func(owner metav1.OwnerReference) bool {
 		return owner.Controller != nil && *owner.Controller || isInstaller(owner)
 	})
-	if slices.ContainsFunc(object.ManagedFields, isOurs) && !slices.ContainsFunc(object.ManagedFields, isInstallers) {
+	return absorb(object, isInstallers)
+}
+
+// absorb merges some entries of an object's managedFields into ours.
+func absorb(object *metav1.PartialObjectMetadata, absorbed func(metav1.ManagedFieldsEntry) bool) error {
+	if slices.ContainsFunc(object.ManagedFields, isOurs) && !slices.ContainsFunc(object.ManagedFields, absorbed) {
 		return nil
 	}
 	// The server drops an entry without fields, and the owner labels are about to be ours in any case.
@@ -42,7 +47,7 @@ func Inherit(object *metav1.PartialObjectMetadata) error {
 		fieldpath.MakePathOrDie("metadata", "labels", v1.OwnerKindLabel), fieldpath.MakePathOrDie("metadata", "labels", v1.OwnerNameLabel))
 	var kept []metav1.ManagedFieldsEntry
 	for _, entry := range object.ManagedFields {
-		if !isOurs(entry) && !isInstallers(entry) {
+		if !isOurs(entry) && !absorbed(entry) {
 			kept = append(kept, entry)
 			continue
 		}

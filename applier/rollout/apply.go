@@ -1,13 +1,11 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
-	"slices"
-	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
@@ -28,6 +26,10 @@ func (e *Engine) load(ctx context.Context, extension string, it *item) (*unstruc
 	if err != nil {
 		return nil, err
 	}
+	if name := manifest.GetName(); it.id.name == it.alias {
+		manifest.SetName(it.alias)
+		manifest.SetAnnotations(labels.Merge(manifest.GetAnnotations(), labels.Set{v1.WebhookNameAnnotation: name}))
+	}
 	if revision.IdentityOf(manifest) != it.identity {
 		return nil, errors.New("its stored manifest is of another object")
 	}
@@ -45,23 +47,7 @@ func (e *Engine) apply(
 			return nil, err
 		}
 	}
-	request := unstructured.Unstructured{Object: maps.Clone(manifest.Object)}
-	metadata, _ := manifest.Object["metadata"].(map[string]any)
-	request.Object["metadata"] = maps.Clone(metadata)
-	switch {
-	case existing == nil:
-		request.SetResourceVersion(createOnly)
-	case existing.owner == extension.Name:
-		// A resource version would conflict with every status update.
-		// A CRD has few, and must not change between the check of its stored objects and the write.
-		if request.SetUID(existing.uid); existing.id.kind == crdKind && !dryRun {
-			request.SetResourceVersion(existing.resourceVersion)
-		}
-	default:
-		request.SetResourceVersion(existing.resourceVersion)
-	}
-	body, err := revision.Encode(&request)
-	if err != nil {
+	if err := staysHeadless(existing, manifest); err != nil {
 		return nil, err
 	}
 	write := kube.Write{
@@ -71,11 +57,53 @@ func (e *Engine) apply(
 	if existing != nil {
 		write.Rival = existing.lastWriter
 	}
+	var refused []string
+	if !dropsAlias(existing, manifest) {
+		object, err := e.sendApply(ctx, write, k, manifest, existing)
+		if hasUnmergeableList(err) {
+			return e.rewrite(ctx, write, k, manifest, existing, nil)
+		}
+		if refused = clashes(err); existing == nil || len(refused) == 0 {
+			return object, err
+		}
+	}
+	object, err := e.rewrite(ctx, write, k, manifest, existing, refused)
+	if err != nil || dryRun {
+		return object, err
+	}
+	// An update claims only the fields that it changes.
+	manifest.SetResourceVersion("")
+	if applied, err := e.sendApply(ctx, write, k, manifest, object); !hasUnmergeableList(err) {
+		return applied, err
+	}
+	return object, nil
+}
+
+func (e *Engine) sendApply(ctx context.Context, write kube.Write, k *kind, manifest *unstructured.Unstructured, existing *live) (*live, error) {
+	request := unstructured.Unstructured{Object: maps.Clone(manifest.Object)}
+	metadata, _ := manifest.Object["metadata"].(map[string]any)
+	request.Object["metadata"] = maps.Clone(metadata)
+	switch {
+	case existing == nil:
+		request.SetResourceVersion(createOnly)
+	case existing.owner == write.Extension.Name:
+		// A resource version would conflict with every status update.
+		// A CRD has few, and must not change between the check of its stored objects and the write.
+		if request.SetUID(existing.uid); existing.id.kind == crdKind && !write.DryRun {
+			request.SetResourceVersion(existing.resourceVersion)
+		}
+	default:
+		request.SetResourceVersion(existing.resourceVersion)
+	}
+	body, err := revision.Encode(&request)
+	if err != nil {
+		return nil, err
+	}
 	return e.patch(ctx, write, k, types.ApplyPatchType, body)
 }
 
 func (e *Engine) patch(ctx context.Context, write kube.Write, k *kind, patchType types.PatchType, body []byte) (object *live, err error) {
-	options := metav1.PatchOptions{FieldManager: v1.FieldManager}
+	options := metav1.PatchOptions{FieldManager: cmp.Or(write.Manager, v1.FieldManager)}
 	if patchType == types.ApplyPatchType {
 		// An apply refuses unknown fields anyway. Validation would only parse the body again, to look for repeated keys.
 		options.Force, options.FieldValidation = new(true), metav1.FieldValidationIgnore
@@ -88,17 +116,4 @@ func (e *Engine) patch(ctx context.Context, write kube.Write, k *kind, patchType
 		return err
 	})
 	return object, err
-}
-
-// isStuckConversion reports whether an apply failed only because it drops a conversion webhook whose caBundle has another manager.
-func isStuckConversion(err error, manifest *unstructured.Unstructured) bool {
-	causes := causesOf(err)
-	return manifest.GroupVersionKind().GroupKind() == crdKind && text(manifest.Object, "spec", "conversion", "strategy") != "Webhook" &&
-		apierrors.IsInvalid(err) && len(causes) > 0 &&
-		!slices.ContainsFunc(causes, func(cause metav1.StatusCause) bool { return !strings.HasPrefix(cause.Field, "spec.conversion") })
-}
-
-func (e *Engine) dropConversion(ctx context.Context, extension *v1.ClusterExtension, crd *live) (*live, error) {
-	const patch = `{"spec":{"conversion":{"strategy":"None","webhook":null}}}`
-	return e.patch(ctx, kube.Write{Extension: extension, Object: crd.identity()}, crd.kind, types.MergePatchType, []byte(patch))
 }

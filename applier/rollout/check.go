@@ -26,6 +26,8 @@ type Findings struct {
 	Held []v1.ObjectStatus
 	// Obstacles are objects that the user has been told to delete. Enforce must not bring them back.
 	Obstacles []v1.ObjectIdentity
+	// Replaced objects will be deleted and created anew, since a field changes that cannot.
+	Replaced []v1.ObjectIdentity
 }
 
 // trial is an object that a revision will write.
@@ -35,6 +37,7 @@ type trial struct {
 	existing *live
 	manifest *unstructured.Unstructured
 	err      error
+	replaced bool
 }
 
 // Check tests a whole revision before its first write: the Guards, collisions, and a dry run of each
@@ -53,6 +56,10 @@ func (e *Engine) CheckUpgrade(ctx context.Context, extension *v1.ClusterExtensio
 		return Findings{Faults: p.faults}, nil
 	}
 	review := reviewOf(extension, rev)
+	review.Revision, review.Installed = rev, installed
+	review.Load = func(ctx context.Context, object v1.ObjectIdentity) (*unstructured.Unstructured, error) {
+		return e.options.Manifest(ctx, p.items[idOf(object)].entry)
+	}
 	trials := e.findWrites(ctx, p, newPlan(installed), &review)
 	for _, object := range e.leftovers(extension.Name, p) {
 		review.Removals = append(review.Removals, object.identity())
@@ -78,7 +85,11 @@ func (e *Engine) CheckUpgrade(ctx context.Context, extension *v1.ClusterExtensio
 
 	guardRefused := len(findings.Faults) > 0
 	for _, t := range trials {
+		if t.replaced && t.err == nil {
+			findings.Replaced = append(findings.Replaced, t.identity)
+		}
 		switch {
+		case e.isOwnDeadWebhook(extension.Name, t.err): // The rollout exempts itself.
 		case t.err == nil, (guardRefused || e.onlyReads) && apierrors.IsForbidden(t.err): // A Guard has listed the missing permissions.
 		case kube.IsPassing(t.err) || ctx.Err() != nil:
 			return Findings{}, fmt.Errorf("%s: %w", t.identity, t.err)
@@ -130,6 +141,7 @@ func (e *Engine) findWrites(ctx context.Context, p, installed *plan, review *Rev
 		if errors.Is(err, errNotServed) && (revision.IsOptional(it.id.kind) || p.definesGroup(it.id.kind.Group)) {
 			continue
 		}
+		e.keepAlias(extension, it)
 		existing := e.inventory.get(it.id)
 		if err == nil && it.id.kind == namespaceKind && existing == nil {
 			existing, err = e.lookUp(ctx, k, it.id)
@@ -177,14 +189,33 @@ func (e *Engine) try(ctx context.Context, extension *v1.ClusterExtension, p *pla
 	}
 	next, err := e.decide(ctx, t.item, t.existing, policy{extension: extension.Name})
 	switch {
-	case err == nil && next.verb == refuse:
+	case err != nil || next.verb == await || next.verb == leave: // What is being deleted will be created anew.
+		return err
+	case next.verb == share:
+		_, err = e.share(ctx, extension, t.item, t.existing, next.why, true)
+		return err
+	case next.verb == refuse && t.takeAlias():
+		if t.manifest, err = e.load(ctx, extension.Name, t.item); err != nil {
+			return err
+		}
+		t.existing = nil
+		return e.try(ctx, extension, p, t)
+	case next.verb == refuse:
 		return collisionError(next.why)
-	case err != nil || next.verb == await || e.onlyReads: // What is being deleted will be created anew.
+	}
+	if err := e.spareSharers(ctx, t.item, t.existing, t.manifest); err != nil || e.onlyReads {
 		return err
 	}
-	_, err = e.apply(ctx, extension, t.kind, t.manifest, t.existing, true)
-	if isStuckConversion(err, t.manifest) {
-		return nil
+	manifest := t.manifest
+	if len(emptyValues(manifest)) > 0 {
+		manifest = manifest.DeepCopy() // The Guards are reading it.
+		if err := e.keepAdditions(ctx, t.existing, manifest); err != nil {
+			return err
+		}
+	}
+	if _, err = e.apply(ctx, extension, t.kind, manifest, t.existing, true); mustReplace(err) {
+		_, err = e.replace(ctx, extension, t.manifest, t.existing, err, true)
+		t.replaced = true
 	}
 	return p.excuse(t, err)
 }

@@ -5,7 +5,9 @@ import (
 	"errors"
 
 	apiextensions "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
@@ -53,6 +55,15 @@ func (c *clients) get(ctx context.Context, k *kind, id objectID) (*live, error) 
 	}
 	object, err := c.metadata.Resource(k.resource).Namespace(id.namespace).Get(ctx, id.name, metav1.GetOptions{})
 	return observed(k, object, err)
+}
+
+// body reads all of an object. If that has gone, what was decided about it must be decided again.
+func (c *clients) body(ctx context.Context, object *live) (*unstructured.Unstructured, error) {
+	body, err := c.dynamic.Resource(object.kind.resource).Namespace(object.id.namespace).Get(ctx, object.id.name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) || err == nil && body.GetUID() != object.uid {
+		return nil, apierrors.NewConflict(object.kind.resource.GroupResource(), object.id.name, errors.New("it has been deleted"))
+	}
+	return body, err
 }
 
 func (c *clients) patch(ctx context.Context, k *kind, id objectID, patchType types.PatchType, body []byte, options metav1.PatchOptions) (*live, error) {

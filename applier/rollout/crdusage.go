@@ -44,8 +44,8 @@ func (c *clients) reasonToKeep(ctx context.Context, name string, policy v1.CRDPo
 			return "", err
 		}
 	}
-	if conversion := crd.Spec.Conversion; conversion != nil && conversion.Strategy == apiextensionsv1.WebhookConverter {
-		reason += "; it needs its operator's conversion webhook, without which reading its objects can fail"
+	if callsService(crd) {
+		reason += "; without its operator's conversion webhook, it serves only what is stored, until a bundle has it again"
 	}
 	return reason, nil
 }

@@ -25,6 +25,8 @@ const (
 	await
 	// borrow uses a Namespace without making it ours.
 	borrow
+	// share uses another extension's ClusterRole if it is the same, and is else a refusal.
+	share
 	// refuse is for a collision.
 	refuse
 )
@@ -63,10 +65,14 @@ func decide(want *item, have *live, p policy) action {
 	case p.readOnly, p.held, p.repairOnly && have.digest != "" && have.digest != want.digest:
 		return action{verb: leave}
 	}
-	if why := collision(want, have, p); why != "" {
-		return action{refuse, why}
-	}
+	why, mark := collision(want, have, p), have.marks[v1.SharedWithAnnotationPrefix+p.extension]
 	switch {
+	case why != "" && mark == shareMark(want, have):
+		return action{verb: leave}
+	case why != "" && want.id.kind == clusterRoleKind && (p.ownerExists || mark != ""):
+		return action{share, why}
+	case why != "":
+		return action{refuse, why}
 	case have.owner != p.extension || have.digest != want.digest:
 		return action{verb: update}
 	case have.matched:
@@ -85,6 +91,8 @@ func collision(want *item, have *live, p policy) string {
 		return "" // Ours, though someone may have removed the labels.
 	case have.olmOwner != "" && (have.controller != nil || want.protection == v1.CollisionProtectionPrevent):
 		return fmt.Sprintf("belongs to OLMv1's extension %q; uninstall it there, or orphan its objects and set spec.install.collisionProtection: IfNoController", have.olmOwner)
+	case have.id.kind == crdKind && have.digest == releasedDigest && have.owner != "":
+		return "" // Its extension kept it only for its data.
 	case p.ownerExists && (want.protection != v1.CollisionProtectionNone || p.succeeded):
 		return fmt.Sprintf("belongs to extension %q; uninstall it, or set spec.install.collisionProtection: None", have.owner)
 	case want.protection == v1.CollisionProtectionNone:
@@ -104,6 +112,9 @@ func collision(want *item, have *live, p policy) string {
 // Labels and annotations can be copied; our field manager cannot. A restore loses that,
 // so it also counts if a revision has this very manifest under this very name.
 func mayDelete(have *live, recorded *item) bool {
+	if have.id.kind == replicaSetKind && have.controller != nil {
+		return false // A Deployment has taken it back, as after a rollback.
+	}
 	wrote := have.fields != nil || recorded != nil && recorded.digest == have.digest
 	return wrote && (have.id.kind == crdKind || !revision.TraitsOf(have.id.kind).HoldsData) // A CRD's objects are counted first.
 }

@@ -2,7 +2,6 @@ package rollout
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"reflect"
@@ -20,10 +19,7 @@ import (
 // That shows drift without the object's body or schema: the server takes a field
 // away from its manager whenever someone else changes or removes it.
 func covers(fields []byte, manifest *unstructured.Unstructured) bool {
-	var set fieldSet
-	if json.Unmarshal(fields, &set) != nil {
-		return false
-	}
+	set := parseFields(fields)
 	// An object's type and name belong to no manager.
 	content := maps.Clone(manifest.Object)
 	delete(content, "apiVersion")
@@ -63,20 +59,24 @@ func (s fieldSet) covers(value any) bool {
 }
 
 func (s fieldSet) coversItem(item any) bool {
-	object, _ := item.(map[string]any)
 	for key, child := range s {
-		var identifier any
-		if key == "." || kjson.Unmarshal([]byte(key[len("k:"):]), &identifier) != nil {
-			continue
-		}
-		if strings.HasPrefix(key, "v:") && reflect.DeepEqual(identifier, item) {
-			return true
-		}
-		if keyFields, ok := identifier.(map[string]any); ok && hasKeyFields(object, keyFields) && child.covers(item) {
+		if identifies(key, item) && child.covers(item) {
 			return true
 		}
 	}
 	return false
+}
+
+// identifies reports whether a key of a fieldSet stands for an item of a list.
+func identifies(key string, item any) bool {
+	form, encoded, _ := strings.Cut(key, ":")
+	var identifier any
+	if kjson.Unmarshal([]byte(encoded), &identifier) != nil {
+		return false
+	}
+	object, _ := item.(map[string]any)
+	keyFields, _ := identifier.(map[string]any)
+	return form == "v" && reflect.DeepEqual(identifier, item) || form == "k" && hasKeyFields(object, keyFields)
 }
 
 // hasKeyFields accepts a key field that the item leaves to its default, as a port does its protocol.
@@ -112,8 +112,7 @@ func (e *Engine) yieldReplicas(ctx context.Context, object *live, manifest *unst
 		return nil
 	}
 	// While the field is still ours, dropping it would reset it to 1.
-	var set fieldSet
-	if json.Unmarshal(object.fields, &set) == nil && set["f:spec"]["f:replicas"] != nil {
+	if parseFields(object.fields).at("spec", "replicas") != nil {
 		return nil
 	}
 	autoscalers, err := e.clients.typed.AutoscalingV2().HorizontalPodAutoscalers(object.id.namespace).List(ctx, metav1.ListOptions{})

@@ -58,10 +58,17 @@ func (e *Engine) EnforceUpgrade(
 	if err == nil && !report.Complete && !revision.HasSucceeded(rev) {
 		f.uphold(ctx, p, installed, reached, &report)
 	}
-	if err != nil || !report.Complete {
+	if err != nil {
 		return report, err
 	}
-	removal := e.prune(ctx, extension, p, f.installed)
+	if report.Complete {
+		e.notePruning(&report, e.prune(ctx, extension, p, f.installed))
+	}
+	f.exemptRepair(ctx, &report)
+	return report, nil
+}
+
+func (e *Engine) notePruning(report *Report, removal Removal) {
 	report.Leftovers, report.Retry = removal.Remaining, report.Retry || removal.Retry
 	report.Warnings = append(report.Warnings, removal.Kept...)
 	for _, leftover := range removal.Remaining {
@@ -70,7 +77,6 @@ func (e *Engine) EnforceUpgrade(
 			report.Warnings = append(report.Warnings, leftover.String())
 		}
 	}
-	return report, nil
 }
 
 // Inspect probes a revision's objects, whatever their content, and writes nothing.
@@ -158,13 +164,13 @@ func (f *enforcer) tally(report *Report, status *v1.PhaseStatus, it *item, resul
 		unready(explain(it.identity, result.err))
 		report.Failed, report.Retry = true, true
 		if it.id.kind == deploymentKind && !errors.As(result.err, new(collisionError)) &&
-			(result.object == nil || result.object.health.readiness == down) {
+			(result.object == nil || result.object.health.readiness == down) && !f.stillServes(f.extension.Name, it.id) {
 			report.Serving = false
 		}
 	case result.health.readiness > updating, result.health.readiness == updating && !succeeded:
 		// Pods that someone else replaces later, with rollout restart say, are no news.
 		unready(result.health.message)
-		report.Serving = report.Serving && result.health.readiness != down
+		report.Serving = report.Serving && (result.health.readiness != down || f.stillServes(f.extension.Name, it.id))
 	}
 	if result.kept != "" {
 		report.Warnings, report.Retry = append(report.Warnings, it.identity.String()+": "+result.kept), true
@@ -190,7 +196,7 @@ func (f *enforcer) uphold(ctx context.Context, p *plan, installed *v1.ClusterExt
 	}
 	written := func(it *item) bool {
 		object := f.inventory.get(it.id)
-		return it.existed || object != nil && object.digest == it.digest
+		return it.existed || it.replacing || object != nil && object.digest == it.digest
 	}
 	ahead := slices.DeleteFunc(p.inOrder(), func(it *item) bool { return reached[it.id] || !written(it) })
 	behind := slices.DeleteFunc(f.installed.inOrder(), func(it *item) bool { return p.items[it.id] != nil && written(p.items[it.id]) })

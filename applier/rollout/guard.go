@@ -38,6 +38,10 @@ type Review struct {
 	Writes []Write
 	// Removals is the extension's objects that the revision lacks. Prepare does not get it.
 	Removals []v1.ObjectIdentity
+	// Revision is the one under review, and Installed the one that it is to replace, or nil. Prepare gets neither.
+	Revision, Installed *v1.ClusterExtensionRevision
+	// Load returns the manifest of one of Objects. Prepare does not get it.
+	Load func(context.Context, v1.ObjectIdentity) (*unstructured.Unstructured, error)
 }
 
 // Write is a manifest that is about to be applied.

@@ -18,6 +18,8 @@ type inventory struct {
 	mu      sync.RWMutex
 	objects map[objectID]*live
 	byOwner map[string]map[objectID]*live
+	// bySharer holds the ClusterRoles that each extension needs without owning them.
+	bySharer map[string]map[objectID]*live
 	// selecting holds each namespace's Services and workloads.
 	selecting map[string]map[objectID]*live
 	// watched is how far each kind's watch has come.
@@ -26,7 +28,7 @@ type inventory struct {
 
 func newInventory(wake func(string)) *inventory {
 	return &inventory{
-		wake: wake, objects: map[objectID]*live{}, byOwner: map[string]map[objectID]*live{},
+		wake: wake, objects: map[objectID]*live{}, byOwner: map[string]map[objectID]*live{}, bySharer: map[string]map[objectID]*live{},
 		selecting: map[string]map[objectID]*live{}, watched: map[schema.GroupKind]string{},
 	}
 }
@@ -41,6 +43,12 @@ func (v *inventory) ownedBy(extension string) []*live {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	return slices.Collect(maps.Values(v.byOwner[extension]))
+}
+
+func (v *inventory) sharedWith(extension string) []*live {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return slices.Collect(maps.Values(v.bySharer[extension]))
 }
 
 // learn takes an object from a reply, or a known one with more learnt about it. It returns the newest state known.
@@ -130,6 +138,16 @@ func (v *inventory) put(old, next *live) {
 	}
 	if old != nil && next != nil && old.owner != next.owner {
 		v.wake(old.owner)
+		v.wake(next.owner)
+	}
+	for _, sharer := range sharers(old) {
+		unindex(v.bySharer, sharer, old.id)
+		if next == nil || !next.looksLike(old) {
+			v.wake(sharer)
+		}
+	}
+	for _, sharer := range sharers(next) {
+		index(v.bySharer, sharer, next)
 	}
 	if old == nil || next == nil || !maps.Equal(old.podLabels, next.podLabels) {
 		v.wakeServicesOf(old)

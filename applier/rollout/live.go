@@ -2,10 +2,14 @@ package rollout
 
 import (
 	"bytes"
+	"maps"
 	"slices"
+	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -14,10 +18,12 @@ import (
 )
 
 var (
-	crdKind        = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
-	deploymentKind = schema.GroupKind{Group: "apps", Kind: "Deployment"}
-	namespaceKind  = schema.GroupKind{Kind: "Namespace"}
-	serviceKind    = schema.GroupKind{Kind: "Service"}
+	crdKind         = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
+	deploymentKind  = schema.GroupKind{Group: "apps", Kind: "Deployment"}
+	namespaceKind   = schema.GroupKind{Kind: "Namespace"}
+	serviceKind     = schema.GroupKind{Kind: "Service"}
+	replicaSetKind  = schema.GroupKind{Group: "apps", Kind: "ReplicaSet"}
+	clusterRoleKind = schema.GroupKind{Group: "rbac.authorization.k8s.io", Kind: "ClusterRole"}
 )
 
 // objectID identifies an object whichever API version it is read at.
@@ -52,10 +58,18 @@ type live struct {
 	health     health
 	// selector is a Service's or a workload's, and podLabels a workload's.
 	selector, podLabels map[string]string
+	// marks is those of its annotations in which the Engine keeps state.
+	marks map[string]string
+	// rewritten is true while a rewrite's fields are not ours yet.
+	rewritten bool
+	// headless is for a Service, and available for a workload that has such a replica.
+	headless, available bool
 
 	// matched is true once fields is known to cover the manifest with this digest.
 	matched bool
 }
+
+var markKeys = []string{v1.ReplacedDeploymentAnnotation, v1.OwnEntriesAnnotation, v1.WebhookNameAnnotation, v1.ExemptionAnnotation}
 
 func observe(k *kind, object metav1.Object) *live {
 	l := &live{
@@ -74,11 +88,19 @@ func observe(k *kind, object metav1.Object) *live {
 		if isOurs(entry) {
 			l.fields = entry.FieldsV1.GetRawBytes()
 		}
+		l.rewritten = l.rewritten || isRewrite(entry)
+	}
+	for key, value := range object.GetAnnotations() {
+		if slices.Contains(markKeys, key) || l.id.kind == clusterRoleKind && strings.HasPrefix(key, v1.SharedWithAnnotationPrefix) {
+			l.marks = labels.Merge(l.marks, labels.Set{key: value})
+		}
 	}
 	if body, ok := object.(*unstructured.Unstructured); ok {
 		if l.id.kind == serviceKind {
 			l.selector, _, _ = unstructured.NestedStringMap(body.Object, "spec", "selector")
+			l.headless = text(body.Object, "spec", "clusterIP") == corev1.ClusterIPNone
 		} else {
+			l.available = integer(body, "status", "availableReplicas") > 0
 			l.selector, _, _ = unstructured.NestedStringMap(body.Object, "spec", "selector", "matchLabels")
 			l.podLabels, _, _ = unstructured.NestedStringMap(body.Object, "spec", "template", "metadata", "labels")
 		}
@@ -112,5 +134,6 @@ func (l *live) inherit(earlier *live) {
 func (l *live) looksLike(other *live) bool {
 	return l.uid == other.uid && l.owner == other.owner && l.digest == other.digest && bytes.Equal(l.fields, other.fields) &&
 		l.deleting == other.deleting && slices.Equal(l.finalizers, other.finalizers) && l.health == other.health &&
+		maps.Equal(l.marks, other.marks) && (l.controller == nil) == (other.controller == nil) &&
 		(l.id.kind != crdKind || l.health.established)
 }

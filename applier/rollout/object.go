@@ -65,6 +65,7 @@ func (f *enforcer) sync(ctx context.Context, it *item) outcome {
 	if it.borrowed {
 		return outcome{}
 	}
+	f.keepAlias(f.extension.Name, it)
 
 	var result outcome
 	existing := f.inventory.get(it.id)
@@ -105,6 +106,10 @@ func (e *Engine) lookUp(ctx context.Context, k *kind, id objectID) (*live, error
 // decide completes a policy with the one fact that takes a request.
 func (e *Engine) decide(ctx context.Context, it *item, existing *live, p policy) (next action, err error) {
 	if existing != nil && existing.owner != "" && existing.owner != p.extension {
+		if existing.marks[v1.SharedWithAnnotationPrefix+p.extension] == shareMark(it, existing) {
+			p.ownerExists = true // It makes no difference, and a pass at rest asks nothing.
+			return decide(it, existing, p), nil
+		}
 		p.ownerExists, err = e.options.ExtensionExists(ctx, existing.owner)
 	}
 	return decide(it, existing, p), err
@@ -132,11 +137,18 @@ func (f *enforcer) converge(ctx context.Context, k *kind, it *item, existing *li
 		if existing.owner != p.extension {
 			return outcome{err: errors.New(next.why)} // No watch will tell when it is gone.
 		}
+		it.replacing = it.replacing || existing.digest != it.digest
 		return outcome{object: existing, health: unready}
 	case borrow:
 		it.borrowed = true
 		return outcome{}
+	case share:
+		object, err := f.share(ctx, f.extension, it, existing, next.why, false)
+		return outcome{object: object, err: err}
 	case refuse:
+		if it.takeAlias() {
+			return f.converge(ctx, k, it, f.inventory.get(it.id))
+		}
 		return outcome{err: collisionError(next.why)}
 	default:
 		return outcome{object: existing}
@@ -154,10 +166,21 @@ func (f *enforcer) write(ctx context.Context, k *kind, it *item, existing *live,
 	if err != nil {
 		return outcome{object: existing, err: err}
 	}
-	if action == repair && covers(existing.fields, manifest) {
+	intact := func() bool { return action == repair && !existing.rewritten && covers(existing.fields, manifest) }
+	if !intact() {
+		if err := errors.Join(f.keepAdditions(ctx, existing, manifest), f.spareSharers(ctx, it, existing, manifest)); err != nil {
+			return outcome{object: existing, err: err}
+		}
+	}
+	if intact() {
 		matched := *existing
 		it.existed, matched.matched = true, true
 		return outcome{object: f.inventory.learn(&matched)}
+	}
+	if existing == nil {
+		if left, err := f.stopStandIns(ctx, f.extension, manifest); left {
+			return outcome{health: health{readiness: down, message: "waits for the pods of the Deployment that it replaces to end"}, err: err}
+		}
 	}
 
 	// What the installed revision has too is no upgrade, so it may give way to the users' data as a rollback does.
@@ -170,6 +193,7 @@ func (f *enforcer) write(ctx context.Context, k *kind, it *item, existing *live,
 	} else {
 		result = send(ctx)
 	}
+	it.replacing = it.replacing || result.err == nil && result.object != nil && result.object.deleting
 	if result.repaired = result.repaired && (it.existed || action == repair); result.err == nil && result.object.digest == it.digest {
 		it.existed = true
 	}
@@ -190,6 +214,9 @@ func (e *Engine) send(ctx context.Context, k *kind, manifest *unstructured.Unstr
 	} else if err != nil {
 		return outcome{object: existing, err: err}
 	}
+	if object.deleting {
+		return outcome{object: object, health: health{readiness: impaired, message: "is being replaced"}}
+	}
 	object.matched = true
 	return outcome{object: e.inventory.learn(object), repaired: existing == nil || existing.fields != nil}
 }
@@ -197,6 +224,11 @@ func (e *Engine) send(ctx context.Context, k *kind, manifest *unstructured.Unstr
 // overwrite is the only way in which an existing object gets a manifest, so no cause of a write gets past the Preparers.
 func (e *Engine) overwrite(ctx context.Context, k *kind, manifest *unstructured.Unstructured, existing *live, review Review) (*live, error) {
 	var err error
+	if existing.rewritten { // A crash came between its two steps.
+		if existing, err = e.absorbRewrite(ctx, review.Extension, existing); err != nil {
+			return nil, err
+		}
+	}
 	extension, restored := review.Extension, existing.fields == nil && existing.digest != ""
 	if existing.digest == "" && existing.fields == nil || existing.controller != nil && existing.owner != extension.Name {
 		if existing, err = e.takeOver(ctx, extension, existing); err != nil {
@@ -211,10 +243,8 @@ func (e *Engine) overwrite(ctx context.Context, k *kind, manifest *unstructured.
 		}
 	}
 	object, err := e.apply(ctx, extension, k, manifest, existing, false)
-	if isStuckConversion(err, manifest) {
-		if existing, err = e.dropConversion(ctx, extension, existing); err == nil {
-			object, err = e.apply(ctx, extension, k, manifest, existing, false)
-		}
+	if mustReplace(err) {
+		return e.replace(ctx, extension, manifest, existing, err, false)
 	}
 	if err == nil && restored {
 		return e.becomeSoleOwner(ctx, extension, object)

@@ -42,7 +42,11 @@ type item struct {
 	digest     string
 	protection v1.CollisionProtection
 	entry      v1.PhaseObject
+	// alias is the name to use if its own is taken, or "". The plan has the item under both.
+	alias string
 
+	// replacing is true once the object has been deleted to make way for this manifest.
+	replacing bool
 	// existed is true once the object has matched, so that a later write is a repair.
 	existed bool
 	// troubled is true after a failed attempt, so that the next one looks before it writes.
@@ -105,8 +109,11 @@ func newPlan(rev *v1.ClusterExtensionRevision) *plan {
 				continue
 			}
 			p.items[id] = &item{
-				identity: identity, id: id, digest: digest, entry: entry,
+				identity: identity, id: id, digest: digest, entry: entry, alias: aliasOf(id, rev.Labels[v1.OwnerNameLabel]),
 				protection: cmp.Or(entry.CollisionProtection, rev.Spec.CollisionProtection, v1.CollisionProtectionPrevent),
+			}
+			if it := p.items[id]; it.alias != "" {
+				p.items[it.aliasID()] = it
 			}
 			current.items = append(current.items, p.items[id])
 		}

@@ -61,6 +61,9 @@ func explain(identity v1.ObjectIdentity, err error) string {
 	if len(causes) > maxCauses {
 		parts = append(parts, fmt.Sprintf("and %d more", len(causes)-maxCauses))
 	}
+	if obstacle, ok := errors.AsType[obstacleError](err); ok {
+		parts = append(parts, obstacle.why)
+	}
 	if isObstacle(identity, err) {
 		parts = append(parts, "deleting the object lets the upgrade go on")
 	}

@@ -59,7 +59,7 @@ func (e *Engine) prune(ctx context.Context, extension *v1.ClusterExtension, p, i
 
 // leftovers returns the extension's objects that a plan lacks and that may be deleted, in rollout order.
 func (e *Engine) leftovers(extension string, p *plan, earlier ...*plan) []*live {
-	objects := slices.DeleteFunc(e.inventory.ownedBy(extension), func(object *live) bool {
+	objects := slices.DeleteFunc(append(e.inventory.ownedBy(extension), e.inventory.sharedWith(extension)...), func(object *live) bool {
 		recorded := slices.ContainsFunc(earlier, func(p *plan) bool { return mayDelete(object, p.items[object.id]) })
 		return p.items[object.id] != nil || !recorded && !mayDelete(object, nil)
 	})
@@ -109,7 +109,8 @@ func (r remover) remove(ctx context.Context, objects []*live) Removal {
 func (r remover) step(object *live) int {
 	kind := object.id.kind
 	// Custom resources must go while their operator can still run their finalizers: right after the webhooks.
-	if kind == crdKind && r.policy == v1.CRDPolicyDelete {
+	// A CRD that stays needs its conversion webhook one last time.
+	if kind == crdKind && (r.policy == v1.CRDPolicyDelete || convertsByWebhook(object)) {
 		webhooks, _ := revision.PhaseOf(schema.GroupKind{Group: "admissionregistration.k8s.io", Kind: "ValidatingWebhookConfiguration"})
 		return 2*webhooks - 1
 	}
@@ -126,27 +127,44 @@ func (r remover) removeOne(ctx context.Context, object *live) (kept string, err 
 		if kept = r.kept[object.id]; kept == "" {
 			kept, err = r.clients.reasonToKeep(ctx, object.id.name, r.policy)
 		}
-		if kept != "" || err != nil {
-			return kept, err
+		if err != nil {
+			return "", err
 		}
 	}
-	if err = r.delete(ctx, r.extension, object); apierrors.IsForbidden(err) && r.extension.Spec.ServiceAccount != nil && r.extension.DeletionTimestamp != nil {
-		// The installer's rights are often deleted along with the extension, and the uninstall must still end.
-		err = r.delete(ctx, &v1.ClusterExtension{ObjectMeta: r.extension.ObjectMeta}, object)
+	act := func(as *v1.ClusterExtension) error {
+		if kept != "" {
+			return r.release(ctx, as, object)
+		}
+		if shared, err := r.leaveShared(ctx, as, object); shared || err != nil {
+			return err
+		}
+		_, err := r.deleteAs(ctx, as, object, metav1.DeletePropagationBackground)
+		return err
 	}
-	if err != nil && !apierrors.IsNotFound(err) {
+	if err = act(r.extension); apierrors.IsForbidden(err) && r.extension.Spec.ServiceAccount != nil && r.extension.DeletionTimestamp != nil {
+		// The installer's rights are often deleted along with the extension, and the uninstall must still end.
+		err = act(&v1.ClusterExtension{ObjectMeta: r.extension.ObjectMeta})
+	}
+	if err != nil {
 		return "", err
+	}
+	return kept, nil
+}
+
+// deleteAs returns the object as one that is being deleted.
+func (e *Engine) deleteAs(ctx context.Context, extension *v1.ClusterExtension, object *live, propagation metav1.DeletionPropagation) (*live, error) {
+	options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &object.uid}, PropagationPolicy: &propagation}
+	if object.id.kind == replicaSetKind {
+		options.Preconditions.ResourceVersion = &object.resourceVersion // A Deployment may have taken it back.
+	}
+	write := kube.Write{Extension: extension, Object: object.identity(), Content: "the end of " + string(object.uid)}
+	if err := e.options.Writer.Do(ctx, write, func(ctx context.Context) error {
+		return e.clients.metadata.Resource(object.kind.resource).Namespace(object.id.namespace).Delete(ctx, object.id.name, options)
+	}); err != nil && !apierrors.IsNotFound(err) {
+		return nil, err
 	}
 	deleting := *object
 	deleting.deleting = true
-	r.inventory.learn(&deleting)
-	return "", nil
-}
-
-func (e *Engine) delete(ctx context.Context, extension *v1.ClusterExtension, object *live) error {
-	options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &object.uid}, PropagationPolicy: new(metav1.DeletePropagationBackground)}
-	write := kube.Write{Extension: extension, Object: object.identity(), Content: "the end of " + string(object.uid)}
-	return e.options.Writer.Do(ctx, write, func(ctx context.Context) error {
-		return e.clients.metadata.Resource(object.kind.resource).Namespace(object.id.namespace).Delete(ctx, object.id.name, options)
-	})
+	e.inventory.learn(&deleting)
+	return &deleting, nil
 }

@@ -16,6 +16,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/rollout"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -89,10 +90,20 @@ func (g Guard) checkCRD(ctx context.Context, review rollout.Review, write rollou
 	if err != nil {
 		return crdOutcome{fault: err.Error()}, nil //nolint:nilerr // No retry cures a malformed manifest.
 	}
+	if len(fatalRisks(live, next)) > 0 && enforcement != v1.EnforcementStrict && (!goesBack || live.Spec.Scope != next.Spec.Scope) && g.isEmpty(ctx, live) {
+		return crdOutcome{}, nil // The engine replaces it.
+	}
 	if goesBack {
 		return g.judgeRollback(ctx, live, next, enforcement)
 	}
 	return g.judgeUpgrade(ctx, live, next, enforcement)
+}
+
+// isEmpty is false in doubt.
+func (g Guard) isEmpty(ctx context.Context, live *crd) bool {
+	kind := schema.GroupVersionKind{Group: live.Spec.Group, Version: servedVersion(live, storageVersion(live)), Kind: live.Spec.Names.Kind}
+	objects, err := kube.ListMetadata(ctx, g.client, kind, client.Limit(1))
+	return err == nil && len(objects) == 0
 }
 
 func (g Guard) judgeUpgrade(ctx context.Context, live, next *crd, enforcement v1.CRDUpgradeSafetyEnforcement) (crdOutcome, error) {

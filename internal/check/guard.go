@@ -32,7 +32,7 @@ type Guard struct {
 func EngineOptions(config *rest.Config, c client.WithWatch, store *applier.Store, writer *kube.Writer) rollout.Options {
 	return rollout.Options{
 		Config: config, Writer: writer,
-		Guards: []rollout.Guard{Guard{client: c, writer: writer, scans: cache.NewLRUExpireCache(scansKept)}},
+		Guards: []rollout.Guard{Guard{client: c, writer: writer, scans: cache.NewLRUExpireCache(scansKept)}, platform{config, c}},
 		Manifest: func(ctx context.Context, entry v1.PhaseObject) (*unstructured.Unstructured, error) {
 			return applier.Manifest(ctx, store, entry)
 		},

@@ -141,7 +141,7 @@ func (c *cluster) sourcesFor(ctx context.Context, state extensionState, registri
 	}
 	example, images := state.revisions.Running(), registries.client()
 	sources := extension.Sources{
-		Images: directImages{images}, Discovery: apis, CertProvider: render.Builtin,
+		Images: directImages{images}, Discovery: apis, Objects: c, CertProvider: render.Builtin,
 		Store: applier.NewStore(c, c.systemNamespace(ctx, state.extension.Name)), Helm: example != nil && extension.IsRelease(example),
 		Catalogs: func(ctx context.Context) ([]catalog.Listed, error) { return c.allCatalogs(ctx) },
 		Extensions: func(ctx context.Context) ([]v1.ClusterExtension, error) {

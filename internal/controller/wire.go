@@ -92,7 +92,7 @@ func wire(ctx context.Context, mgr manager.Manager, options Options) error {
 	recorder := &record.Reconciler{
 		Cache: shared.Cache, Client: direct, Events: shared.Events, Waker: recordWaker,
 		Registry: registry, RewriteImages: options.Registries.RewriteImages, Proxies: proxies, Applier: shared.Applier, Revisions: revisions, Mover: mover,
-		Sources: extension.Sources{Catalogs: catalogs.List, Discovery: apis, Store: store, CertProvider: options.CertProvider, Helm: options.Applier == Helm},
+		Sources: extension.Sources{Catalogs: catalogs.List, Discovery: apis, Objects: direct, Store: store, CertProvider: options.CertProvider, Helm: options.Applier == Helm},
 	}
 	return errors.Join(recorder.Setup(ctx, mgr), rollout.Setup(mgr, shared, rolloutWaker))
 }

@@ -4,16 +4,14 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/bundle"
 	"github.com/revisor-k8s/revisor/internal/catalog"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/kube/condition"
 	"github.com/revisor-k8s/revisor/revision"
 )
@@ -42,11 +40,11 @@ func (g *gatherer) missing(ctx context.Context, member catalog.Member, ringsGo b
 		return nil, fmt.Errorf("checking dependencies: %w", err)
 	}
 	cluster := catalog.Cluster{Installed: InstalledBy(extensions), Serves: func(api catalog.API) bool {
-		list, failure := g.Discovery.ServerResourcesForGroupVersion(schema.GroupVersion{Group: api.Group, Version: api.Version}.String())
-		if failure != nil && !apierrors.IsNotFound(failure) {
+		served, failure := kube.Serves(g.Discovery, schema.GroupVersionKind{Group: api.Group, Version: api.Version, Kind: api.Kind})
+		if failure != nil {
 			err = fmt.Errorf("checking the dependency on %s: %w", api, failure)
 		}
-		return failure == nil && slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Kind == api.Kind })
+		return served
 	}}
 	missing := cluster.Missing(member)
 	if len(missing) > 0 && ringsGo && cluster.Deadlocked(member, g.upcoming(ctx, extensions)) {

@@ -10,6 +10,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/discovery"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
@@ -28,8 +29,10 @@ type Sources struct {
 	Catalogs   func(context.Context) ([]catalog.Listed, error)
 	Extensions func(context.Context) ([]v1.ClusterExtension, error)
 	Discovery  discovery.ServerResourcesInterface
-	Store      *applier.Store
-	Proxies    proxy.State
+	// Objects reads from the API server.
+	Objects client.Reader
+	Store   *applier.Store
+	Proxies proxy.State
 	// CertProvider is the controller's, and Helm is true if it records new extensions as releases.
 	CertProvider render.CertProvider
 	Helm         bool
@@ -52,7 +55,9 @@ type Facts struct {
 	// Reference and Version are those of the bundle that the spec asks for, and Missing is what the cluster lacks for it.
 	Reference, Version string
 	Missing            []string
-	Problem            error
+	// NotUpgradeable is why the installed operator objects to that bundle, or "".
+	NotUpgradeable string
+	Problem        error
 	// OtherProxy is those of the running and the installed revision that lack today's proxy.
 	OtherProxy revision.History
 	// Frozen, if not empty, is why no running extension's proxy may change.
@@ -113,7 +118,7 @@ func IsRelease(rev *v1.ClusterExtensionRevision) bool {
 }
 
 func (b Bundle) toApply() *applier.Bundle {
-	return &applier.Bundle{Image: b.Image, Reference: b.Reference, Catalog: b.Catalog, Signer: b.Signer}
+	return &applier.Bundle{Image: b.Image, Reference: b.Reference, Catalog: b.Catalog, Signer: b.Signer, Package: b.Package, Name: b.Name, Version: b.Version}
 }
 
 // resolve picks a bundle. The conditions and warnings count even beside an error.
@@ -166,7 +171,11 @@ func (g *gatherer) read(ctx context.Context, resolved resolution) (err error) {
 		}
 	}
 	chosen.Signer = own.Signer
-	g.Bundle, g.Version = chosen.toApply(), own.Version
+	version := cmp.Or(chosen.Version, own.Version)
+	if g.NotUpgradeable, err = g.askOperator(ctx, digest, version); err != nil {
+		return err
+	}
+	g.Bundle, g.Version = chosen.toApply(), version
 	return nil
 }
 

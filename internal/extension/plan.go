@@ -19,7 +19,7 @@ type Gate func(facts Facts, aim revision.Aim) *Hold
 
 // Gates returns every gate, in the order in which they count.
 func Gates() []Gate {
-	return []Gate{helmLimits, dependencies, proxyFirst, approval, pause, frozenProxy}
+	return []Gate{helmLimits, dependencies, upgradeable, proxyFirst, approval, pause, frozenProxy}
 }
 
 // Scope is how much a Hold keeps back.

@@ -15,6 +15,7 @@ import (
 	"github.com/revisor-k8s/revisor/applier"
 	"github.com/revisor-k8s/revisor/fingerprint"
 	"github.com/revisor-k8s/revisor/internal/bundle"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/proxy"
 	"github.com/revisor-k8s/revisor/internal/registry"
 	"github.com/revisor-k8s/revisor/internal/render"
@@ -35,6 +36,7 @@ func configOf(extension *v1.ClusterExtension) (*applier.Config, error) {
 		Inline:              parsed.Canonical(),
 		CollisionProtection: extension.Spec.Install.CollisionProtection,
 		CreateNamespace:     extension.Spec.Install.CreateNamespace,
+		UserRoles:           extension.Spec.Install.UserRoles,
 	}, nil
 }
 
@@ -90,7 +92,14 @@ func (r renderer) Render(ctx context.Context, content []byte, config applier.Con
 	if err != nil {
 		return applier.Rendered{}, err
 	}
+	var conditions bool
+	if decoded.UsesOperatorCondition {
+		if conditions, err = kube.Serves(r.Discovery, render.OperatorConditionKind); err != nil {
+			return applier.Rendered{}, err
+		}
+	}
 	options := render.Options{
+		UserRoles: config.UserRoles, OperatorConditions: conditions,
 		Namespace: r.namespace, CreateNamespace: config.CreateNamespace, Config: parsed, Proxy: r.Proxies.Settings, CertProvider: r.CertProvider,
 	}
 	if r.Mirrors != nil {

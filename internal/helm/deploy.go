@@ -108,7 +108,7 @@ func (a *Applier) configure(ctx context.Context, extension *v1.ClusterExtension,
 }
 
 // scopeOf returns the objects that Helm may write. The rest need more care than Helm takes, and are left to the engine:
-// kinds that are not served yet, webhooks, which must wait for their server, objects to adopt, and CRDs that exist.
+// kinds that are not served yet, webhooks, which must wait for their server, objects to adopt or to which others have added, and CRDs that exist.
 func (a *Applier) scopeOf(ctx context.Context, extension *v1.ClusterExtension, rev *v1.ClusterExtensionRevision) (map[v1.ObjectIdentity]bool, error) {
 	scope := map[v1.ObjectIdentity]bool{}
 	for _, phase := range rev.Spec.Phases {
@@ -129,6 +129,7 @@ func (a *Applier) scopeOf(ctx context.Context, extension *v1.ClusterExtension, r
 				return nil, fmt.Errorf("%s: %w", identity, err)
 			default:
 				scope[identity] = identity.Kind != "CustomResourceDefinition" && live.Labels[v1.OwnerNameLabel] == extension.Name &&
+					(identity.Kind == "Deployment" || revisorkube.RivalOf(live) == "") &&
 					slices.ContainsFunc(live.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == v1.FieldManager })
 			}
 		}

@@ -8,8 +8,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/check"
 	"github.com/revisor-k8s/revisor/internal/check/rbac"
+	"github.com/revisor-k8s/revisor/revision"
 )
 
 // Report holds no secret value.
@@ -30,6 +32,8 @@ const (
 	Added   Action = "added"
 	Changed Action = "changed"
 	Removed Action = "removed"
+	// Replaced is for an object that is deleted and created anew, since a field changes that cannot.
+	Replaced Action = "replaced"
 )
 
 // ObjectChange is an object that differs.
@@ -113,10 +117,23 @@ func Compare(from, to []*unstructured.Unstructured) (Report, error) {
 	return report, nil
 }
 
+// NoteReplaced adds what the API server knows, and the manifests alone do not tell.
+func (r *Report) NoteReplaced(objects []v1.ObjectIdentity) {
+	for i, change := range r.Objects {
+		if slices.ContainsFunc(objects, func(id v1.ObjectIdentity) bool {
+			return id.Kind == change.Kind && id.Namespace == change.Namespace && id.Name == change.Name
+		}) {
+			r.Objects[i].Action = Replaced
+		}
+	}
+}
+
 func (r *Report) compareObject(from, to *unstructured.Unstructured) {
 	change := ObjectChange{Action: Added, Kind: to.GetKind(), Namespace: to.GetNamespace(), Name: to.GetName()}
 	if from != nil {
-		change.Action = Changed
+		if change.Action = Changed; revision.IsReplacement(from, to) {
+			change.Action = Replaced
+		}
 		if from.GetName() != to.GetName() {
 			change.RenamedFrom = from.GetName()
 		}

@@ -38,7 +38,7 @@ const (
 var marks = map[Action]struct {
 	sign  string
 	style terminal.Style
-}{Added: {"+", terminal.Green}, Changed: {"~", terminal.Yellow}, Removed: {"-", terminal.Red}}
+}{Added: {"+", terminal.Green}, Changed: {"~", terminal.Yellow}, Removed: {"-", terminal.Red}, Replaced: {"±", terminal.Red}}
 
 type printer struct {
 	*terminal.Screen
@@ -85,11 +85,17 @@ func (p printer) objects(r Report) {
 	for _, object := range r.Objects {
 		counts[object.Action]++
 	}
-	p.heading(fmt.Sprintf("Objects: %d added, %d changed, %d removed, %d unchanged", counts[Added], counts[Changed], counts[Removed], r.Unchanged))
+	var replaced string
+	if counts[Replaced] > 0 {
+		replaced = fmt.Sprintf(" %d replaced,", counts[Replaced])
+	}
+	p.heading(fmt.Sprintf("Objects: %d added, %d changed,%s %d removed, %d unchanged", counts[Added], counts[Changed], replaced, counts[Removed], r.Unchanged))
 	for _, object := range r.Objects {
 		line := object.Kind + " " + qualified(object.Namespace, object.Name)
 		if object.RenamedFrom != "" {
 			line += " (renamed)"
+		} else if object.Action == Replaced {
+			line += " (replaced)"
 		}
 		p.entry(object.Action, "  ", line)
 	}

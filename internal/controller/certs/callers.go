@@ -2,6 +2,7 @@ package certs
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"crypto/x509"
@@ -102,8 +103,8 @@ func (r *reconciler) inject(ctx context.Context, extension *apiv1.ClusterExtensi
 	if c.GroupVersionKind() == crdKind {
 		patch["spec"] = fields{"conversion": fields{"webhook": fields{"clientConfig": clientConfig}}}
 	} else {
-		// A rendered configuration has one webhook, which has its name.
-		patch["webhooks"] = []fields{{"name": c.Name, "clientConfig": clientConfig}}
+		// A rendered configuration has one webhook, which has its name unless that was taken.
+		patch["webhooks"] = []fields{{"name": cmp.Or(c.Annotations[apiv1.WebhookNameAnnotation], c.Name), "clientConfig": clientConfig}}
 	}
 	body, err := json.Marshal(patch)
 	if err != nil {

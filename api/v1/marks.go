@@ -1,0 +1,15 @@
+package v1
+
+// Annotations through which a rollout remembers, on the objects themselves, what it is in the middle of.
+const (
+	// ReplacedDeploymentAnnotation is on a ReplicaSet whose pods serve until the Deployment of that name has new ones.
+	ReplacedDeploymentAnnotation = prefix + "replaced-deployment"
+	// OwnEntriesAnnotation holds the manifest's entries of the lists to which others may add.
+	OwnEntriesAnnotation = prefix + "own-entries"
+	// WebhookNameAnnotation is on a webhook configuration that could not have the name of its webhook.
+	WebhookNameAnnotation = prefix + "webhook-name"
+	// ExemptionAnnotation is on a webhook configuration that lets its operator's repair through, since it does not answer.
+	ExemptionAnnotation = prefix + "exempts-repair"
+	// SharedWithAnnotationPrefix and an extension's name say that this one needs a ClusterRole too.
+	SharedWithAnnotationPrefix = "shared." + prefix
+)

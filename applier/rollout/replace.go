@@ -1,0 +1,214 @@
+package rollout
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube"
+	"github.com/revisor-k8s/revisor/revision"
+)
+
+// An object whose immutable field changes is deleted, and a later pass finds it absent and creates it. What must serve
+// meanwhile first gets the extension's labels. No revision lists that, so it is pruned when the rollout is complete.
+// All state is in the cluster, and each step can be taken twice.
+
+var replicaSets = &kind{gvk: appsv1.SchemeGroupVersion.WithKind("ReplicaSet"), resource: appsv1.SchemeGroupVersion.WithResource("replicasets"), namespaced: true}
+
+func needsReplacement(cause metav1.StatusCause) bool {
+	return isImmutableCause(cause) || strings.HasPrefix(cause.Field, "status.storedVersions")
+}
+
+func mustReplace(err error) bool {
+	return apierrors.IsInvalid(err) && slices.ContainsFunc(causesOf(err), needsReplacement)
+}
+
+// staysHeadless returns the refusal that the API server does not give: it takes a Service's absent clusterIP for the old one.
+func staysHeadless(existing *live, manifest *unstructured.Unstructured) error {
+	if existing == nil || !existing.headless || text(manifest.Object, "spec", "clusterIP") != "" || text(manifest.Object, "spec", "type") == string(corev1.ServiceTypeExternalName) {
+		return nil
+	}
+	return apierrors.NewInvalid(serviceKind, existing.id.name, field.ErrorList{field.Invalid(field.NewPath("spec", "clusterIP"), "", "field is immutable")})
+}
+
+// obstacleError is a refusal for an immutable field, and why the object was not replaced.
+type obstacleError struct {
+	refusal error
+	why     string
+}
+
+func (o obstacleError) Error() string { return o.refusal.Error() + "; " + o.why }
+func (o obstacleError) Unwrap() error { return o.refusal }
+
+// replace deletes an object that has refused its manifest, if that is safe, and the manifest could then be created.
+func (e *Engine) replace(
+	ctx context.Context, extension *v1.ClusterExtension, manifest *unstructured.Unstructured, existing *live, refusal error, dryRun bool,
+) (*live, error) {
+	if !revision.MayReplace(existing.id.kind) {
+		return nil, refusal
+	}
+	write := kube.Write{Extension: extension, Object: existing.identity(), Secrets: kube.SecretsOf(manifest), DryRun: true}
+	if _, err := e.post(ctx, write, existing.kind, manifest); isInconclusive(err) {
+		if len(clashes(refusal)) > 0 {
+			return nil, refusal
+		}
+	} else if err != nil && !apierrors.IsConflict(err) {
+		return nil, err
+	}
+	if data, err := e.dataIn(ctx, existing, manifest); err != nil {
+		return nil, err
+	} else if data != "" {
+		return nil, obstacleError{refusal, "it is not replaced, since " + data + "; back that up"}
+	}
+	if write.DryRun = dryRun; existing.id.kind == deploymentKind {
+		if err := e.retainPods(ctx, write, existing); apierrors.IsForbidden(err) {
+			return nil, obstacleError{refusal, "to replace it, Revisor must be allowed to patch and delete its ReplicaSets: " + err.Error()}
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	if dryRun {
+		return existing, nil
+	}
+	// An account that is limited to the bundle's names does without.
+	if err := e.retainGrant(ctx, extension, existing); err != nil && !apierrors.IsForbidden(err) {
+		return nil, err
+	}
+	// Whatever names the object as its owner may be a user's.
+	return e.deleteAs(ctx, extension, existing, metav1.DeletePropagationOrphan)
+}
+
+// isInconclusive reports whether the dry run of a create failed only since the old object is there, or it may not be asked.
+func isInconclusive(err error) bool {
+	return err != nil && slices.ContainsFunc([]string{"cannot create resource", "exceeded quota", "already allocated"},
+		func(phrase string) bool { return strings.Contains(err.Error(), phrase) })
+}
+
+// dataIn says what would be lost with an object, or is "".
+func (e *Engine) dataIn(ctx context.Context, object *live, manifest *unstructured.Unstructured) (string, error) {
+	if object.id.kind == crdKind {
+		return e.clients.reasonToKeep(ctx, object.id.name, v1.CRDPolicyKeepIfUsed)
+	}
+	if !holdsValues(object.id.kind) {
+		return "", nil
+	}
+	current, err := e.clients.body(ctx, object)
+	if err != nil {
+		return "", err
+	}
+	var keys []string
+	ours := parseFields(observe(object.kind, current).fields)
+	for _, section := range valueSections {
+		values, _, _ := unstructured.NestedStringMap(current.Object, section)
+		for _, key := range slices.Sorted(maps.Keys(values)) {
+			if ours.at(section, key) == nil && values[key] != "" && values[key] != text(manifest.Object, section, key) {
+				keys = append(keys, key)
+			}
+		}
+	}
+	if len(keys) == 0 {
+		return "", nil
+	}
+	return "others have stored " + strings.Join(keys, ", ") + " in it", nil
+}
+
+// retainPods makes a Deployment's ReplicaSets the extension's own.
+func (e *Engine) retainPods(ctx context.Context, write kube.Write, deployment *live) error {
+	list, err := e.clients.metadata.Resource(replicaSets.resource).Namespace(deployment.id.namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	for _, set := range list.Items {
+		if owner := metav1.GetControllerOf(&set); owner == nil || owner.UID != deployment.uid {
+			continue
+		}
+		marked := kube.Metadata(replicaSets.gvk)
+		marked.ObjectMeta = metav1.ObjectMeta{
+			Namespace: set.Namespace, Name: set.Name, UID: set.UID, Labels: v1.OwnerLabels(write.Extension.Name),
+			Annotations: map[string]string{v1.ReplacedDeploymentAnnotation: deployment.id.name},
+		}
+		body, err := json.Marshal(marked)
+		if err != nil {
+			return err
+		}
+		write.Object = observe(replicaSets, marked).identity()
+		object, err := e.patch(ctx, write, replicaSets, types.ApplyPatchType, body)
+		if err != nil {
+			return err
+		}
+		if !write.DryRun {
+			e.inventory.learn(object)
+		}
+	}
+	return nil
+}
+
+// retainGrant copies a binding, so that its subjects are never without their rights.
+func (e *Engine) retainGrant(ctx context.Context, extension *v1.ClusterExtension, binding *live) error {
+	if binding.id.kind.Group != clusterRoleKind.Group {
+		return nil
+	}
+	current, err := e.clients.body(ctx, binding)
+	if err != nil {
+		return err
+	}
+	delete(current.Object, "metadata")
+	current.SetNamespace(binding.id.namespace)
+	current.SetName(fmt.Sprintf("%.200s-replaced-%.8s", binding.id.name, binding.uid))
+	current.SetLabels(v1.OwnerLabels(extension.Name))
+	object, err := e.apply(ctx, extension, binding.kind, current, nil, false)
+	if err == nil {
+		e.inventory.learn(object)
+	} else if apierrors.IsConflict(err) {
+		return nil
+	}
+	return client.IgnoreNotFound(err) // A role that is gone grants nothing.
+}
+
+// standIns returns the ReplicaSets that are left of a Deployment which was replaced.
+func (e *Engine) standIns(extension string, deployment objectID) []*live {
+	if deployment.kind != deploymentKind {
+		return nil
+	}
+	return slices.DeleteFunc(e.inventory.ownedBy(extension), func(object *live) bool {
+		return object.id.kind != replicaSetKind || object.id.namespace != deployment.namespace || object.marks[v1.ReplacedDeploymentAnnotation] != deployment.name
+	})
+}
+
+// stillServes reports whether a Deployment's former pods do its work.
+func (e *Engine) stillServes(extension string, deployment objectID) bool {
+	return slices.ContainsFunc(e.standIns(extension, deployment), func(set *live) bool { return set.available && !set.deleting })
+}
+
+// stopStandIns ends the former pods of a Deployment that must not run beside them. It reports whether any are left.
+func (e *Engine) stopStandIns(ctx context.Context, extension *v1.ClusterExtension, manifest *unstructured.Unstructured) (left bool, err error) {
+	if text(manifest.Object, "spec", "strategy", "type") != string(appsv1.RecreateDeploymentStrategyType) {
+		return false, nil
+	}
+	for _, set := range e.standIns(extension.Name, idOf(revision.IdentityOf(manifest))) {
+		if left = true; !set.deleting {
+			_, failure := e.deleteAs(ctx, extension, set, metav1.DeletePropagationForeground)
+			err = errors.Join(err, failure)
+		}
+	}
+	return left, err
+}
+
+func holdsValues(kind schema.GroupKind) bool {
+	return kind == schema.GroupKind{Kind: "Secret"} || kind == schema.GroupKind{Kind: "ConfigMap"}
+}

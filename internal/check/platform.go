@@ -1,0 +1,174 @@
+package check
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/blang/semver/v4"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier/rollout"
+	"github.com/revisor-k8s/revisor/internal/bundle"
+	"github.com/revisor-k8s/revisor/internal/kube"
+)
+
+// platform is the rollout.Guard for what a bundle expects of the cluster.
+type platform struct {
+	config *rest.Config
+	client client.Reader
+}
+
+// Check implements rollout.Guard.
+func (p platform) Check(ctx context.Context, review rollout.Review) (verdict rollout.Verdict, err error) {
+	var properties []bundle.Property
+	_ = json.Unmarshal([]byte(review.Revision.Annotations[v1.PropertiesAnnotation]), &properties) // Most bundles have none.
+	needs, name := bundle.PlatformOf(properties), review.Revision.Annotations[v1.BundleNameAnnotation]
+	if verdict.Faults, err = p.unmet(name, needs, review.Objects); err != nil {
+		return verdict, err
+	}
+	// What runs must still take a new proxy or config.
+	if review.Installed != nil && review.Installed.Spec.Source.Image == review.Revision.Spec.Source.Image {
+		verdict.Faults, verdict.Warnings = nil, verdict.Faults
+	}
+	if needs.MaxOpenShiftVersion != "" {
+		openShift, err := p.openShiftVersion(ctx)
+		if err != nil {
+			return verdict, err
+		}
+		verdict.Warnings = append(verdict.Warnings, beyondOpenShift(name, needs.MaxOpenShiftVersion, openShift)...)
+	}
+	absent, err := p.absentNamespaces(ctx, review)
+	verdict.Warnings = append(verdict.Warnings, absent...)
+	return verdict, err
+}
+
+func (p platform) unmet(name string, needs bundle.Platform, own []v1.ObjectIdentity) (faults []string, err error) {
+	apis, err := discovery.NewDiscoveryClientForConfig(p.config)
+	if err != nil {
+		return nil, err
+	}
+	if needs.MinKubeVersion != "" {
+		server, err := apis.ServerVersion()
+		if err != nil {
+			return nil, fmt.Errorf("reading the cluster's version: %w", err)
+		}
+		faults = tooOld(name, needs.MinKubeVersion, server.GitVersion)
+	}
+	for _, api := range needs.NativeAPIs {
+		if slices.ContainsFunc(own, func(id v1.ObjectIdentity) bool {
+			_, group, _ := strings.Cut(id.Name, ".")
+			return id.GroupKind() == crdKind && group == api.Group
+		}) {
+			continue
+		}
+		served := schema.GroupVersion{Group: api.Group, Version: api.Version}
+		if ok, err := kube.Serves(apis, served.WithKind(api.Kind)); err != nil {
+			return nil, err
+		} else if !ok {
+			faults = append(faults, fmt.Sprintf("%s needs %s in %s (spec.nativeAPIs), which the cluster does not serve; install that API, or choose a version that does without", name, api.Kind, served))
+		}
+	}
+	return faults, nil
+}
+
+// tooOld ignores what follows the numbers, as in v1.31.4-eks-2d5f260. A minimum that is no version asks for nothing.
+func tooOld(name, minimum, server string) []string {
+	least, err := version.ParseGeneric(minimum)
+	have, serverErr := version.ParseGeneric(server)
+	if err != nil || serverErr != nil || have.AtLeast(least) {
+		return nil
+	}
+	return []string{fmt.Sprintf("%s needs Kubernetes %s or later (spec.minKubeVersion), and the cluster runs %s; upgrade the cluster, or choose an older version", name, minimum, server)}
+}
+
+// openShiftVersion is "" on any other cluster.
+func (p platform) openShiftVersion(ctx context.Context) (string, error) {
+	object := &unstructured.Unstructured{}
+	object.SetGroupVersionKind(schema.GroupVersionKind{Group: "config.openshift.io", Version: "v1", Kind: "ClusterVersion"})
+	if err := p.client.Get(ctx, client.ObjectKey{Name: "version"}, object); err != nil && !meta.IsNoMatchError(err) && !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
+		return "", fmt.Errorf("reading OpenShift's version: %w", err)
+	}
+	desired, _, _ := unstructured.NestedString(object.Object, "status", "desired", "version")
+	return desired, nil
+}
+
+func beyondOpenShift(name, maximum, running string) []string {
+	limit, err := semver.ParseTolerant(maximum)
+	have, runningErr := semver.ParseTolerant(running)
+	if err != nil || runningErr != nil || have.Major < limit.Major || have.Major == limit.Major && have.Minor < limit.Minor {
+		return nil
+	}
+	advice := "move to a version that supports it"
+	if have.Major == limit.Major && have.Minor == limit.Minor {
+		advice = "upgrade the operator before the cluster"
+	}
+	return []string{fmt.Sprintf("%s supports OpenShift up to %s (olm.maxOpenShiftVersion), and the cluster runs %s; %s", name, maximum, running, advice)}
+}
+
+// namespaceReferences is where the kinds that a bundle may hold name a namespace. A list on the way is entered.
+var namespaceReferences = map[string][]string{
+	"RoleBinding":        {"subjects.namespace"},
+	"ClusterRoleBinding": {"subjects.namespace"},
+	"ServiceMonitor":     {"spec.namespaceSelector.matchNames"},
+	"PodMonitor":         {"spec.namespaceSelector.matchNames"},
+	"ConsolePlugin":      {"spec.backend.service.namespace", "spec.service.namespace", "spec.proxy.endpoint.service.namespace"},
+}
+
+func (p platform) absentNamespaces(ctx context.Context, review rollout.Review) (warnings []string, err error) {
+	firstUser := map[string]v1.ObjectIdentity{}
+	for _, id := range slices.Backward(review.Objects) {
+		for _, path := range namespaceReferences[id.Kind] {
+			manifest, err := review.Load(ctx, id)
+			if err != nil {
+				continue // Its own check says so.
+			}
+			for _, namespace := range stringsAt(manifest.Object, strings.Split(path, ".")) {
+				firstUser[namespace] = id
+			}
+		}
+	}
+	for _, namespace := range slices.Sorted(maps.Keys(firstUser)) {
+		if namespace == "" || namespace == review.Extension.Spec.Namespace {
+			continue
+		}
+		switch err := p.client.Get(ctx, client.ObjectKey{Name: namespace}, kube.Metadata(corev1.SchemeGroupVersion.WithKind("Namespace"))); {
+		case apierrors.IsNotFound(err):
+			warnings = append(warnings, fmt.Sprintf("%s refers to the namespace %q, which does not exist; the bundle may expect to be installed there (revisor install --suggested-namespace)",
+				firstUser[namespace], namespace))
+		case kube.IsPassing(err):
+			return nil, err
+		}
+	}
+	return warnings, nil
+}
+
+func stringsAt(value any, path []string) (found []string) {
+	switch value := value.(type) {
+	case []any:
+		for _, item := range value {
+			found = append(found, stringsAt(item, path)...)
+		}
+	case map[string]any:
+		if len(path) > 0 {
+			return stringsAt(value[path[0]], path[1:])
+		}
+	case string:
+		if len(path) == 0 {
+			return []string{value}
+		}
+	}
+	return found
+}

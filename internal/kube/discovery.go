@@ -1,0 +1,20 @@
+package kube
+
+import (
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
+)
+
+// Serves reports whether the cluster has a kind now.
+func Serves(apis discovery.ServerResourcesInterface, kind schema.GroupVersionKind) (bool, error) {
+	list, err := apis.ServerResourcesForGroupVersion(kind.GroupVersion().String())
+	if err != nil && !apierrors.IsNotFound(err) {
+		return false, fmt.Errorf("discovering %s: %w", kind.GroupVersion(), err)
+	}
+	return err == nil && slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Kind == kind.Kind }), nil
+}
