@@ -47,7 +47,7 @@ linters:
         pure:
           list-mode: lax
           files: ["${base-path}/fingerprint/**", "${base-path}/revision/**", "${base-path}/internal/bundle/**", "${base-path}/internal/catalog/**",
-            "${base-path}/internal/render/**", "${base-path}/internal/extension/**", "!$test"]
+            "${base-path}/internal/render/**", "${base-path}/internal/extension/**", "${base-path}/internal/policy/**", "!$test"]
           deny:
             - pkg: sigs.k8s.io/controller-runtime
               desc: this package is pure and talks to no cluster
@@ -90,6 +90,7 @@ linters:
           list-mode: lax
           files: ["${base-path}/internal/check/**", "!$test"]
           allow:
+            - github.com/revisor-k8s/revisor/internal/bundle
             - github.com/revisor-k8s/revisor/internal/check
             - github.com/revisor-k8s/revisor/internal/kube
           deny:

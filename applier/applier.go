@@ -58,6 +58,8 @@ type Orders struct {
 	Pending bool
 	// Withhold records nothing.
 	Withhold bool
+	// Intents go on the new revisions that have their content. One that exists takes only the Source.
+	Intents map[revision.Content]revision.Intent
 }
 
 // Asked returns what the spec asks for. A part that is not known is empty.
@@ -130,6 +132,8 @@ type Rendered struct {
 	Properties string
 	Objects    []*unstructured.Unstructured
 	Warnings   []string
+	// Overrides has a digest of the bundle's own value for each field that the config's patches change, and "" for one that they add.
+	Overrides map[string]string
 }
 
 // Outcome is what Apply did.

@@ -148,6 +148,10 @@ func annotationsFor(extension *v1.ClusterExtension, in inputs, rendered Rendered
 		v1.RendererAnnotation:        renderer,
 		v1.RenderWarningsAnnotation:  strings.Join(rendered.Warnings, "\n"),
 	}
+	if len(rendered.Overrides) > 0 {
+		encoded, _ := json.Marshal(rendered.Overrides) //nolint:errchkjson // Strings always encode.
+		annotations[v1.OverridesAnnotation] = string(encoded)
+	}
 	if account := extension.Spec.ServiceAccount; account != nil {
 		annotations[v1.ServiceAccountNameAnnotation] = account.Name
 		annotations[v1.ServiceAccountNamespaceAnnotation] = extension.Spec.Namespace

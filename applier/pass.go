@@ -1,6 +1,7 @@
 package applier
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -57,7 +58,7 @@ func (p *pass) followSpec(ctx context.Context) {
 		in, _ := p.gather(ctx, revision.ContentOf(running)) // After an error its key differs.
 		p.orders.Withhold = rollout.Paused || in.key != revision.KeyOf(running)
 	}
-	if wanted := p.orders.Wanted; wanted != nil && rollout.Approval == v1.ApprovalManual && !p.orders.Imposed {
+	if wanted := p.orders.Wanted; wanted != nil && cmp.Or(rollout.Approval, v1.ApprovalAutomatic) != v1.ApprovalAutomatic && !p.orders.Imposed {
 		version := p.version(ctx, *wanted)
 		p.orders.Pending = revision.NeedsApproval(rollout, *wanted, version, p.InstalledDigest(), p.History)
 	}
@@ -87,7 +88,7 @@ func (p *pass) gather(ctx context.Context, content revision.Content) (inputs, er
 	default:
 		in.bundle = Bundle{
 			Image: rev.Spec.Source.Image, Reference: rev.Annotations[v1.BundleReferenceAnnotation], Catalog: rev.Annotations[v1.CatalogNameAnnotation],
-			Signer: rev.Annotations[v1.SignerAnnotation],
+			Signer:  rev.Annotations[v1.SignerAnnotation],
 			Package: rev.Annotations[v1.PackageNameAnnotation], Name: rev.Annotations[v1.BundleNameAnnotation], Version: revision.Version(rev),
 		}
 	}
@@ -229,7 +230,7 @@ func (p *pass) report(err error) {
 }
 
 // finish returns the revisions to create, in order, with all but their numbers.
-func (p *pass) finish(targets []revision.Target) []*draft {
+func (p *pass) finish(ctx context.Context, targets []revision.Target) []*draft {
 	previous := p.History.Running()
 	drafts := make([]*draft, len(targets))
 	for i, target := range targets {
@@ -247,10 +248,31 @@ func (p *pass) finish(targets []revision.Target) []*draft {
 		if from := p.rolledBackFrom(next); from != "" {
 			next.Annotations[v1.RolledBackFromAnnotation] = from
 		}
+		if intent, given := p.orders.Intents[revision.ContentOf(next)]; given {
+			next.Annotations[v1.IntentAnnotation] = intent.String()
+		}
+		setAnnotation(next, v1.ConfigKeysAnnotation, p.configKeys(ctx, previous, next))
 		next.Annotations[v1.ChangeKindAnnotation], next.Annotations[v1.ChangeCauseAnnotation] = revision.Change(previous, next)
 		previous = next
 	}
 	return drafts
+}
+
+// configKeys is empty if the previous config cannot be read, which only makes the cause less precise.
+func (p *pass) configKeys(ctx context.Context, previous, next *v1.ClusterExtensionRevision) string {
+	const shown = 12
+	if previous == nil || !revision.HasKey(previous) || previous.Spec.Key.ConfigHash == next.Spec.Key.ConfigHash {
+		return ""
+	}
+	before, err := p.gather(ctx, revision.ContentOf(previous))
+	if err != nil {
+		return ""
+	}
+	keys := changedKeys(before.config, p.inputs[revision.KeyOf(next)].config)
+	if len(keys) > shown {
+		keys = append(keys[:shown], "…")
+	}
+	return strings.Join(keys, ", ")
 }
 
 func (p *pass) rolledBackFrom(rev *v1.ClusterExtensionRevision) string {

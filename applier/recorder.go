@@ -114,7 +114,7 @@ func (r *Recorder) Apply(ctx context.Context, request Request) (Outcome, error) 
 func (r *Recorder) record(ctx context.Context, p *pass, outcome *Outcome) error {
 	p.History = outcome.History
 	decision := p.decide(ctx)
-	drafts := p.finish(decision.Create)
+	drafts := p.finish(ctx, decision.Create)
 	outcome.Problem, outcome.Deferred, outcome.RolledBack = p.problem, decision.Wait, p.orders.Retreat != nil
 	if p.orders.Withhold {
 		for _, d := range drafts {
@@ -152,7 +152,7 @@ func Preview(ctx context.Context, contents *Store, request Request) (revision.Hi
 		return nil, err
 	}
 	var revisions revision.History
-	for _, d := range p.finish(p.decide(ctx).Create) {
+	for _, d := range p.finish(ctx, p.decide(ctx).Create) {
 		revisions = append(revisions, d.inlined())
 	}
 	return revisions, p.problem
@@ -214,6 +214,10 @@ func (r *Recorder) update(ctx context.Context, p *pass, decision revision.Decisi
 			setAnnotation(want, v1.BundleReferenceAnnotation, bundle.Reference)
 			setAnnotation(want, v1.CatalogNameAnnotation, bundle.Catalog)
 			setAnnotation(want, v1.RolledBackFromAnnotation, p.rolledBackFrom(rev))
+		}
+		if given, intent := p.orders.Intents[revision.ContentOf(rev)], revision.IntentOf(rev); given.Source != "" && !revision.IsArchived(rev) {
+			intent.Source = given.Source
+			setAnnotation(want, v1.IntentAnnotation, intent.String())
 		}
 		if slices.Contains(p.refreshed, rev) {
 			if err := r.put(ctx, p.Extension, p.drafts[revision.KeyOf(rev)]); err != nil {

@@ -7,6 +7,7 @@ resources:
   - crd/olm.operatorframework.io_clusterextensionrevisions.yaml
   - crd/olm.operatorframework.io_clusterextensions.yaml
   - crd/olm.operatorframework.io_clusterproxies.yaml
+  - crd/olm.operatorframework.io_clusterrolloutpolicies.yaml
   - controller/serviceaccount.yaml
   - controller/clusterrolebinding.yaml
   - controller/deployment.yaml

@@ -7,9 +7,10 @@ import (
 )
 
 // NeedsApproval reports whether a revision with this content, whose bundle has this version, must be Pending.
+// Under IfRisky it takes the bundle to have a risk.
 // installedDigest stands in for the running bundle when its revision is gone; it is empty before the first install.
 func NeedsApproval(rollout v1.RolloutConfig, content Content, version, installedDigest string, history History) bool {
-	if rollout.Approval != v1.ApprovalManual {
+	if rollout.Approval != v1.ApprovalManual && rollout.Approval != v1.ApprovalIfRisky {
 		return false
 	}
 	if running := history.Running(); running != nil {
@@ -28,7 +29,12 @@ func NeedsApproval(rollout v1.RolloutConfig, content Content, version, installed
 	}) {
 		return false
 	}
-	return !sameVersion(rollout.ApprovedVersion, version) || VersionReused(content.BundleDigest, version, history)
+	return !IsApproved(rollout, content.BundleDigest, version, history)
+}
+
+// IsApproved reports whether approvedVersion names this bundle, and no other.
+func IsApproved(rollout v1.RolloutConfig, bundleDigest, version string, history History) bool {
+	return sameVersion(rollout.ApprovedVersion, version) && !VersionReused(bundleDigest, version, history)
 }
 
 // VersionReused reports whether another image has been offered under this bundle's version, as when a tag moves.

@@ -36,7 +36,7 @@ func Change(previous, next *v1.ClusterExtensionRevision) (kind, cause string) {
 		add(bundleChange(previous, next))
 	}
 	if HasKey(previous) && from.ConfigHash != to.ConfigHash {
-		add("config", "config changed")
+		add("config", strings.TrimSuffix("config changed: "+next.Annotations[v1.ConfigKeysAnnotation], ": "))
 	}
 	if from.ProxyHash != to.ProxyHash {
 		add("proxy", proxyCause(previous, next))
@@ -66,7 +66,7 @@ func RendererOf(rev *v1.ClusterExtensionRevision) (renderer, mirrors string) {
 
 func bundleChange(previous, next *v1.ClusterExtensionRevision) (kind, cause string) {
 	step := Version(previous) + " → " + Version(next)
-	switch order := compareVersions(Version(previous), Version(next)); {
+	switch order := CompareVersions(Version(previous), Version(next)); {
 	case next.Annotations[v1.RollbackAnnotation] == "true":
 		return "rollback", "rollback " + step
 	case Version(previous) == Version(next):
@@ -99,14 +99,14 @@ func IsRollback(bundleDigest, version string, history History) bool {
 	if running.Spec.Key.BundleDigest == bundleDigest {
 		return running.Annotations[v1.RollbackAnnotation] == "true"
 	}
-	return compareVersions(version, Version(running)) <= 0 &&
+	return CompareVersions(version, Version(running)) <= 0 &&
 		slices.ContainsFunc(history, func(rev *v1.ClusterExtensionRevision) bool {
 			return HasSucceeded(rev) && rev.Spec.Key.BundleDigest == bundleDigest
 		})
 }
 
-// compareVersions takes a version that does not parse as 0.0.0.
-func compareVersions(a, b string) int {
+// CompareVersions orders two versions. It takes a version that does not parse as 0.0.0.
+func CompareVersions(a, b string) int {
 	left, _ := semver.ParseTolerant(a)
 	right, _ := semver.ParseTolerant(b)
 	return left.Compare(right)

@@ -54,6 +54,11 @@ func (h History) Number(number int64) *v1.ClusterExtensionRevision {
 	return h.Last(func(rev *v1.ClusterExtensionRevision) bool { return rev.Spec.Revision == number })
 }
 
+// With returns the newest revision that has this content, or nil.
+func (h History) With(content Content) *v1.ClusterExtensionRevision {
+	return h.Last(func(rev *v1.ClusterExtensionRevision) bool { return ContentOf(rev) == content })
+}
+
 // Live returns the revisions that are not archived.
 func (h History) Live() History { return slices.DeleteFunc(slices.Clone(h), IsArchived) }
 
@@ -75,10 +80,20 @@ func (h History) Candidates() History {
 	return live[slices.Index(live, h.Running())+1:]
 }
 
-// WayBack returns where a rollback goes by default: the last good revision whose
-// bundle or config differs from the running one's. It is nil if there is none.
+// WayBack returns where a rollback goes by default: where the running revision's change began, or else to the last
+// good revision with another bundle or config. It is never a higher version, and is nil if there is none.
 func (h History) WayBack() *v1.ClusterExtensionRevision {
-	return h.lastGood(func(good, running Content) bool { return good != running })
+	running := h.Running()
+	if running == nil {
+		return nil
+	}
+	back := slices.DeleteFunc(slices.Clone(h), func(rev *v1.ClusterExtensionRevision) bool {
+		return rev != running && CompareVersions(Version(rev), Version(running)) > 0
+	})
+	origin := IntentOf(running).Origin
+	return cmp.Or(
+		back.lastGood(func(good, running Content) bool { return good != running && good.String() == origin }),
+		back.lastGood(func(good, running Content) bool { return good != running }))
 }
 
 func (h History) lastGood(differs func(good, running Content) bool) *v1.ClusterExtensionRevision {

@@ -135,3 +135,13 @@ func foldStringData(secret *unstructured.Unstructured) {
 	}
 	delete(secret.Object, "stringData")
 }
+
+// Entries returns the objects of all phases of a revision, which may be nil.
+func Entries(rev *v1.ClusterExtensionRevision) (entries []v1.PhaseObject) {
+	if rev != nil {
+		for _, phase := range rev.Spec.Phases {
+			entries = append(entries, phase.Objects...)
+		}
+	}
+	return entries
+}

@@ -19,8 +19,8 @@ func Expired(rollout v1.RolloutConfig, history History) History {
 		history.Number(rollout.PinnedRevision),
 		history.lastGood(func(good, running Content) bool { return good.BundleDigest != running.BundleDigest }),
 	}
-	if limit > 0 {
-		spared = append(spared, history.WayBack())
+	if back := history.WayBack(); back != nil && (limit > 0 || back.Spec.Key.BundleDigest != running.Spec.Key.BundleDigest) {
+		spared = append(spared, back)
 	}
 	archived := slices.DeleteFunc(slices.Clone(history), func(rev *v1.ClusterExtensionRevision) bool { return !IsArchived(rev) })
 	return slices.DeleteFunc(archived[:max(0, len(archived)-limit)],

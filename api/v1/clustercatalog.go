@@ -50,6 +50,7 @@ type ClusterCatalog struct {
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
 	Spec ClusterCatalogSpec `json:"spec"`
+	// +kubebuilder:default={"observedGeneration":-1}
 	// +optional
 	Status ClusterCatalogStatus `json:"status,omitzero"`
 }
@@ -110,7 +111,12 @@ type CatalogSource struct {
 
 // ClusterCatalogStatus says what content is in use.
 type ClusterCatalogStatus struct {
-	// Conditions are Serving and Progressing.
+	// ObservedGeneration is the generation that this status speaks of.
+	// +kubebuilder:default=-1
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+
+	// Conditions are Serving, Progressing, Ready, Reconciling and Stalled.
 	// +listType=map
 	// +listMapKey=type
 	// +optional

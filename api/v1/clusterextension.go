@@ -17,6 +17,8 @@ import (
 // +kubebuilder:printcolumn:name=Installed,type=string,JSONPath=`.status.conditions[?(@.type=='Installed')].status`
 // +kubebuilder:printcolumn:name=Progressing,type=string,JSONPath=`.status.conditions[?(@.type=='Progressing')].status`
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=='Ready')].status`
+// +kubebuilder:printcolumn:name=Status,type=string,JSONPath=`.status.conditions[?(@.type=='Ready')].message`
 // +kubebuilder:printcolumn:name=Available,type=string,priority=1,JSONPath=`.status.conditions[?(@.type=='Available')].status`
 // +kubebuilder:printcolumn:name=Reason,type=string,priority=1,JSONPath=`.status.conditions[?(@.type=='Progressing')].reason`
 // +kubebuilder:validation:XValidation:rule="size(self.metadata.name) <= 63",message="the name goes into a label, so it may have at most 63 characters"
@@ -25,6 +27,7 @@ type ClusterExtension struct {
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
 	Spec ClusterExtensionSpec `json:"spec"`
+	// +kubebuilder:default={"observedGeneration":-1}
 	// +optional
 	Status ClusterExtensionStatus `json:"status,omitzero"`
 }
@@ -156,7 +159,7 @@ type ExtensionConfig struct {
 	// ConfigType is Inline.
 	ConfigType ConfigType `json:"configType"`
 
-	// Inline takes watchNamespace and deploymentConfig.
+	// Inline takes watchNamespace, deploymentConfig and patches.
 	// +kubebuilder:validation:Type=object
 	// +kubebuilder:validation:MinProperties=1
 	// +optional
@@ -164,7 +167,7 @@ type ExtensionConfig struct {
 }
 
 // Approval says who lets a change of bundle go ahead.
-// +kubebuilder:validation:Enum=Automatic;Manual
+// +kubebuilder:validation:Enum=Automatic;Manual;IfRisky
 type Approval string
 
 const (
@@ -172,6 +175,8 @@ const (
 	ApprovalAutomatic Approval = "Automatic"
 	// ApprovalManual holds a new bundle as a Pending revision.
 	ApprovalManual Approval = "Manual"
+	// ApprovalIfRisky does so only for a bundle that has a Risk.
+	ApprovalIfRisky Approval = "IfRisky"
 )
 
 // FailurePolicy says what happens when a rollout passes its deadline.
@@ -187,7 +192,7 @@ const (
 
 // RolloutConfig says when changes go ahead.
 type RolloutConfig struct {
-	// Approval is Automatic by default. Manual holds a change of bundle, not the first install.
+	// Approval is Automatic by default. Manual holds a change of bundle, not the first install. IfRisky holds only one that has a risk.
 	// +optional
 	Approval Approval `json:"approval,omitempty"`
 
@@ -241,7 +246,12 @@ type UninstallConfig struct {
 
 // ClusterExtensionStatus says what runs and what is under way.
 type ClusterExtensionStatus struct {
-	// Conditions are Installed, Progressing, Available, Degraded and UpgradeAvailable, and for a catalog source the deprecation conditions.
+	// ObservedGeneration is the generation that this status speaks of.
+	// +kubebuilder:default=-1
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+
+	// Conditions are Ready, Reconciling, Stalled, Installed, Progressing, Available, Degraded and UpgradeAvailable, and for a catalog source the deprecation conditions.
 	// +listType=map
 	// +listMapKey=type
 	// +optional
@@ -261,11 +271,66 @@ type ClusterExtensionStatus struct {
 	// +optional
 	LatestRevision int64 `json:"latestRevision,omitempty"`
 
+	// Available is the newer versions on offer. It is absent if there is none.
+	// +optional
+	Available *AvailableVersions `json:"available,omitempty"`
+
+	// Risks are why the bundle that awaits approval needs a look.
+	// +listType=atomic
+	// +optional
+	Risks []Risk `json:"risks,omitempty"`
+
+	// Changes is how far the extension has come with the cluster's proxy, and with upgrades that nobody asked for.
+	// +listType=map
+	// +listMapKey=kind
+	// +optional
+	Changes []ChangeStatus `json:"changes,omitempty"`
+
 	// Warnings hold nothing up, but are worth reading.
 	// +listType=atomic
 	// +optional
 	Warnings []string `json:"warnings,omitempty"`
 }
+
+// AvailableVersions are those that are newer than the installed one, whatever holds them back.
+type AvailableVersions struct {
+	// Next is one upgrade away.
+	// +optional
+	Next string `json:"next,omitempty"`
+	// Latest is where the upgrades in the extension's channels end.
+	// +optional
+	Latest string `json:"latest,omitempty"`
+	// OtherChannel is a channel that the extension does not follow, and that has a still newer version.
+	// +optional
+	OtherChannel string `json:"otherChannel,omitempty"`
+	// OtherVersion is that version.
+	// +optional
+	OtherVersion string `json:"otherVersion,omitempty"`
+}
+
+// RiskKind is a way in which an upgrade can do harm.
+type RiskKind string
+
+// The kinds of risk.
+const (
+	RiskPermissions  RiskKind = "Permissions"
+	RiskWebhook      RiskKind = "Webhook"
+	RiskRegistry     RiskKind = "Registry"
+	RiskMajorVersion RiskKind = "MajorVersion"
+	RiskNoRollback   RiskKind = "NoRollback"
+	RiskSigner       RiskKind = "Signer"
+)
+
+// Risk is a reason for which approval: IfRisky holds an upgrade.
+type Risk struct {
+	// Kind is Permissions, Webhook, Registry, MajorVersion, NoRollback or Signer.
+	Kind RiskKind `json:"kind"`
+	// Message says what the upgrade would do.
+	Message string `json:"message"`
+}
+
+// String returns the message.
+func (r Risk) String() string { return r.Message }
 
 // InstallStatus says what is installed.
 type InstallStatus struct {

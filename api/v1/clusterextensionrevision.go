@@ -189,7 +189,7 @@ type ObjectIdentity struct {
 
 // ClusterExtensionRevisionStatus says how far a revision has come.
 type ClusterExtensionRevisionStatus struct {
-	// Conditions are Validated, Progressing, Available, Degraded and Succeeded.
+	// Conditions are Validated, Progressing, Available, Degraded, Stalled and Succeeded.
 	// +listType=map
 	// +listMapKey=type
 	// +optional

@@ -30,6 +30,7 @@ const (
 // +kubebuilder:printcolumn:name=Available,type=string,JSONPath=`.status.conditions[?(@.type=='Available')].status`
 // +kubebuilder:printcolumn:name=Degraded,type=string,JSONPath=`.status.conditions[?(@.type=='Degraded')].status`
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name=Extensions,type=string,JSONPath=`.status.extensions`
 // +kubebuilder:printcolumn:name=Problem,type=string,priority=1,JSONPath=`.status.conditions[?(@.type=='Degraded')].message`
 // +kubebuilder:validation:XValidation:rule="self.metadata.name == 'cluster'",message="a cluster has one ClusterProxy, which must be named cluster"
 type ClusterProxy struct {
@@ -38,6 +39,7 @@ type ClusterProxy struct {
 
 	// +optional
 	Spec ClusterProxySpec `json:"spec"`
+	// +kubebuilder:default={"observedGeneration":-1}
 	// +optional
 	Status ClusterProxyStatus `json:"status,omitzero"`
 }
@@ -89,6 +91,11 @@ type SystemObjectReference struct {
 
 // ClusterProxyStatus is the settings in effect: the last that were validated.
 type ClusterProxyStatus struct {
+	// ObservedGeneration is the generation that this status speaks of.
+	// +kubebuilder:default=-1
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+
 	// HTTPProxy is the proxy for HTTP requests, without its credentials.
 	// +optional
 	HTTPProxy string `json:"httpProxy,omitempty"`
@@ -98,7 +105,10 @@ type ClusterProxyStatus struct {
 	// NoProxy is spec.noProxy with the cluster's own names and networks, normalised and sorted.
 	// +optional
 	NoProxy string `json:"noProxy,omitempty"`
-	// Conditions are Available, Progressing and Degraded.
+	// Extensions says how many have these settings, and why the rest do not.
+	// +optional
+	Extensions string `json:"extensions,omitempty"`
+	// Conditions are Available, Progressing, Degraded, Ready, Reconciling and Stalled.
 	// +listType=map
 	// +listMapKey=type
 	// +optional

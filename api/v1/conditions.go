@@ -2,6 +2,12 @@ package v1
 
 // Condition types.
 const (
+	// TypeReady, TypeReconciling and TypeStalled are what kstatus, and so Flux and Helm, read. At most one is True.
+	TypeReady       = "Ready"
+	TypeReconciling = "Reconciling"
+	// TypeStalled is also on a revision that has failed, and stays there when that is archived.
+	TypeStalled = "Stalled"
+
 	// TypeInstalled is True on an extension once a revision has succeeded, even while an upgrade fails.
 	TypeInstalled = "Installed"
 	// TypeProgressing is True/Succeeded at rest, as in OLMv1. Any other reason says what is under way or in the way.

@@ -58,6 +58,12 @@ const (
 	RollbackAnnotation = prefix + "rollback"
 	// RolledBackFromAnnotation identifies the bundle and config that onFailure: Rollback left.
 	RolledBackFromAnnotation = prefix + "rolled-back-from"
+	// OverridesAnnotation has, as JSON, a digest of the bundle's own value for each field that a patch changes.
+	OverridesAnnotation = prefix + "overrides"
+	// ConfigKeysAnnotation lists the keys of the config in which the revision differs from the one before.
+	ConfigKeysAnnotation = prefix + "config-keys"
+	// IntentAnnotation says, as JSON, who wanted the revision's change and where that began.
+	IntentAnnotation = prefix + "intent"
 	// SucceededAnnotation is "true" on an archived revision that once succeeded. Unlike status, it survives a backup.
 	SucceededAnnotation = prefix + "succeeded"
 	// VersionReusedAnnotation is "true" when other content was offered under the same version. approvedVersion then does not apply.

@@ -26,6 +26,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&ClusterExtensionRevision{}, &ClusterExtensionRevisionList{},
 		&ClusterProxy{}, &ClusterProxyList{},
 		&ClusterCatalog{}, &ClusterCatalogList{},
+		&ClusterRolloutPolicy{}, &ClusterRolloutPolicyList{},
 	)
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil

@@ -189,7 +189,7 @@ func (e *Engine) try(ctx context.Context, extension *v1.ClusterExtension, p *pla
 	}
 	next, err := e.decide(ctx, t.item, t.existing, policy{extension: extension.Name})
 	switch {
-	case err != nil || next.verb == await || next.verb == leave: // What is being deleted will be created anew.
+	case err != nil || next.verb == await || next.verb == leave || next.verb == borrow: // What is being deleted will be created anew.
 		return err
 	case next.verb == share:
 		_, err = e.share(ctx, extension, t.item, t.existing, next.why, true)

@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -12,6 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	kjson "k8s.io/apimachinery/pkg/util/json"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
 )
 
 // covers reports whether a managedFields entry still holds every field of a manifest.
@@ -20,12 +23,58 @@ import (
 // away from its manager whenever someone else changes or removes it.
 func covers(fields []byte, manifest *unstructured.Unstructured) bool {
 	set := parseFields(fields)
-	// An object's type and name belong to no manager.
+	return len(set) > 0 && len(set.lacks("", managedPart(manifest))) == 0
+}
+
+// managedPart leaves out an object's type and name, which belong to no manager.
+func managedPart(manifest *unstructured.Unstructured) map[string]any {
 	content := maps.Clone(manifest.Object)
 	delete(content, "apiVersion")
 	delete(content, "kind")
 	content["metadata"] = map[string]any{"labels": nested(manifest, "labels"), "annotations": nested(manifest, "annotations")}
-	return len(set) > 0 && set.covers(content)
+	return content
+}
+
+// driftOf says what a repair puts right. existing is nil for an object that has gone.
+func driftOf(existing *live, manifest *unstructured.Unstructured) string {
+	if existing == nil {
+		return "it was deleted"
+	}
+	paths := parseFields(existing.fields).lacks("", managedPart(manifest))
+	if len(paths) == 0 {
+		return "another manifest had been applied"
+	}
+	if existing.lastWriter == "" {
+		return listPaths(paths) + " had been removed"
+	}
+	return fmt.Sprintf("%s had been changed, last by %q", listPaths(paths), existing.lastWriter)
+}
+
+func listPaths(paths []string) string {
+	const shown = 5
+	slices.Sort(paths)
+	for i, path := range paths {
+		paths[i] = strings.TrimPrefix(path, ".")
+	}
+	if len(paths) > shown {
+		return fmt.Sprintf("%s and %d more", strings.Join(paths[:shown], ", "), len(paths)-shown)
+	}
+	return strings.Join(paths, ", ")
+}
+
+// additionsTo says what others have put into a workload's pods, which no apply takes away and no revision shows.
+func additionsTo(object metav1.Object, ours fieldSet) string {
+	var lines []string
+	for _, entry := range object.GetManagedFields() {
+		if entry.FieldsV1 == nil || entry.Subresource != "" || strings.HasPrefix(entry.Manager, v1.FieldManager) {
+			continue
+		}
+		path := []string{"spec", "template", "spec"}
+		if added := parseFields(entry.FieldsV1.GetRawBytes()).at(path...).beyond("", ours.at(path...)); len(added) > 0 {
+			lines = append(lines, fmt.Sprintf("%q has added %s", entry.Manager, listPaths(added)))
+		}
+	}
+	return strings.Join(lines, "; ")
 }
 
 func nested(manifest *unstructured.Unstructured, name string) any {
@@ -37,34 +86,63 @@ func nested(manifest *unstructured.Unstructured, name string) any {
 // "k:" and a list item's key fields, "v:" and a list item's value, or "." for the node itself.
 type fieldSet map[string]fieldSet
 
-func (s fieldSet) covers(value any) bool {
+// lacks returns the paths in a value that the set does not hold.
+func (s fieldSet) lacks(path string, value any) (paths []string) {
 	if len(s) == 0 {
-		return true // A scalar, or an atomic value, is held whole.
+		return nil // A scalar, or an atomic value, is held whole.
 	}
 	switch value := value.(type) {
 	case map[string]any:
 		for name, member := range value {
-			if child, held := s["f:"+name]; !isHollow(member) && (!held || !child.covers(member)) {
-				return false
+			if child, held := s["f:"+name]; held {
+				paths = append(paths, child.lacks(path+"."+name, member)...)
+			} else if !isHollow(member) {
+				paths = append(paths, path+"."+name)
 			}
 		}
 	case []any:
-		for _, member := range value {
-			if !s.coversItem(member) {
-				return false
+		for _, item := range value {
+			paths = append(paths, s.lacksOfItem(path, item)...)
+		}
+	}
+	return paths
+}
+
+// lacksOfItem tries every key that fits, since an item may leave a key field to its default.
+func (s fieldSet) lacksOfItem(path string, item any) []string {
+	if entry, _ := item.(map[string]any); entry["name"] != nil {
+		path += fmt.Sprintf("[%v]", entry["name"])
+	}
+	paths := []string{path}
+	for key, child := range s {
+		if identifies(key, item) {
+			if paths = child.lacks(path, item); len(paths) == 0 {
+				break
 			}
 		}
 	}
-	return true
+	return paths
 }
 
-func (s fieldSet) coversItem(item any) bool {
+// beyond returns the paths that the set holds and another does not, down to the items of a list.
+func (s fieldSet) beyond(path string, other fieldSet) (paths []string) {
 	for key, child := range s {
-		if identifies(key, item) && child.covers(item) {
-			return true
+		form, name, _ := strings.Cut(key, ":")
+		at := path + "." + name
+		if form != "f" {
+			var keys map[string]any
+			_ = kjson.Unmarshal([]byte(name), &keys) // The item of a set is no object, and is shown as it is.
+			at = fmt.Sprintf("%s[%v]", path, cmp.Or[any](keys["name"], keys["mountPath"], name))
+		}
+		switch _, held := other[key]; {
+		case key == ".":
+		case !held && (form != "f" || len(child) == 0):
+			paths = append(paths, at)
+		default:
+			paths = append(paths, child.beyond(at, other[key])...)
 		}
 	}
-	return false
+	return paths
 }
 
 // identifies reports whether a key of a fieldSet stands for an item of a list.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -23,15 +24,25 @@ type Report struct {
 	// Leftovers are the objects that the revision lacks and that are not gone yet.
 	Leftovers []v1.ObjectStatus
 	Warnings  []string
-	// Repaired is the objects that had drifted.
+	// Repaired is the objects that had drifted, and Repairs says how each had.
 	Repaired []v1.ObjectIdentity
+	Repairs  []v1.ObjectStatus
 	// ObstacleGone is true when the user has deleted an object that blocked a newer revision.
 	ObstacleGone bool
 	// Routine is true when nothing is unready but workloads that replace their pods at full strength.
 	// Explain clears it if one of those pods is in trouble.
 	Routine bool
+	// Troubled is true when waiting will hardly help: a write is refused, a container fails, or a workload has given up.
+	// Explain sets it for the containers.
+	Troubled bool
 	// Retry is true when no watch will say that things have changed.
 	Retry bool
+}
+
+func (r *Report) noteRepair(it *item, result outcome) {
+	if result.repaired {
+		r.Repaired, r.Repairs = append(r.Repaired, it.identity), append(r.Repairs, v1.ObjectStatus{ObjectIdentity: it.identity, Message: result.drift})
+	}
 }
 
 // Enforce writes the objects that differ from a revision, phase by phase. It stops at the first phase
@@ -97,6 +108,7 @@ func (e *Engine) Explain(ctx context.Context, report *Report) {
 			if reason := e.podReason(ctx, workload); reason.text != "" {
 				phase.Unready[i].Message += ": " + reason.text
 				report.Routine = report.Routine && reason.routine
+				report.Troubled = report.Troubled || reason.failing
 			}
 		}
 	}
@@ -153,6 +165,7 @@ func (f *enforcer) tally(report *Report, status *v1.PhaseStatus, it *item, resul
 	unready := func(message string) {
 		status.Unready = append(status.Unready, v1.ObjectStatus{ObjectIdentity: it.identity, Message: message})
 		report.Routine = report.Routine && result.err == nil && result.health.readiness == updating
+		report.Troubled = report.Troubled || result.health.givenUp || result.err != nil && !kube.IsPassing(result.err)
 	}
 	switch {
 	case result.skipped:
@@ -175,8 +188,9 @@ func (f *enforcer) tally(report *Report, status *v1.PhaseStatus, it *item, resul
 	if result.kept != "" {
 		report.Warnings, report.Retry = append(report.Warnings, it.identity.String()+": "+result.kept), true
 	}
-	if result.repaired {
-		report.Repaired = append(report.Repaired, it.identity)
+	report.noteRepair(it, result)
+	if result.object != nil && result.object.additions != "" {
+		report.Warnings = append(report.Warnings, fmt.Sprintf("%s: %s, which no revision has; undo that, or put it in spec.config", it.identity, result.object.additions))
 	}
 	report.ObstacleGone = report.ObstacleGone || result.obstacleGone
 	if result.object != nil && it.id.kind == serviceKind {
@@ -205,9 +219,7 @@ func (f *enforcer) uphold(ctx context.Context, p *plan, installed *v1.ClusterExt
 		repairer := *f
 		repairer.revision, repairer.repairOnly = rev, true
 		for i, result := range repairer.syncAll(ctx, items) {
-			if result.repaired {
-				report.Repaired = append(report.Repaired, items[i].identity)
-			}
+			report.noteRepair(items[i], result)
 			if result.err != nil && !reached[items[i].id] {
 				report.Warnings = append(report.Warnings, items[i].identity.String()+" cannot be repaired: "+explain(items[i].identity, result.err))
 			}

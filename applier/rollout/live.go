@@ -55,7 +55,9 @@ type live struct {
 	fields []byte
 	// lastWriter is the latest other manager to write the object.
 	lastWriter string
-	health     health
+	// additions is what others have put into a workload's pods.
+	additions string
+	health    health
 	// selector is a Service's or a workload's, and podLabels a workload's.
 	selector, podLabels map[string]string
 	// marks is those of its annotations in which the Engine keeps state.
@@ -100,6 +102,7 @@ func observe(k *kind, object metav1.Object) *live {
 			l.selector, _, _ = unstructured.NestedStringMap(body.Object, "spec", "selector")
 			l.headless = text(body.Object, "spec", "clusterIP") == corev1.ClusterIPNone
 		} else {
+			l.additions = additionsTo(object, parseFields(l.fields))
 			l.available = integer(body, "status", "availableReplicas") > 0
 			l.selector, _, _ = unstructured.NestedStringMap(body.Object, "spec", "selector", "matchLabels")
 			l.podLabels, _, _ = unstructured.NestedStringMap(body.Object, "spec", "template", "metadata", "labels")
@@ -134,6 +137,6 @@ func (l *live) inherit(earlier *live) {
 func (l *live) looksLike(other *live) bool {
 	return l.uid == other.uid && l.owner == other.owner && l.digest == other.digest && bytes.Equal(l.fields, other.fields) &&
 		l.deleting == other.deleting && slices.Equal(l.finalizers, other.finalizers) && l.health == other.health &&
-		maps.Equal(l.marks, other.marks) && (l.controller == nil) == (other.controller == nil) &&
+		maps.Equal(l.marks, other.marks) && l.additions == other.additions && (l.controller == nil) == (other.controller == nil) &&
 		(l.id.kind != crdKind || l.health.established)
 }

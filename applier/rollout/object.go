@@ -25,6 +25,8 @@ type outcome struct {
 	kept     string
 	skipped  bool
 	repaired bool
+	// drift is what a repair has put right.
+	drift string
 	// obstacleGone is true for an obstacle that the user has deleted.
 	obstacleGone bool
 }
@@ -204,6 +206,7 @@ func (f *enforcer) write(ctx context.Context, k *kind, it *item, existing *live,
 func (e *Engine) send(ctx context.Context, k *kind, manifest *unstructured.Unstructured, existing *live, review Review) outcome {
 	var object *live
 	var err error
+	drift := driftOf(existing, manifest)
 	if existing == nil {
 		object, err = e.apply(ctx, review.Extension, k, manifest, nil, false)
 	} else {
@@ -218,7 +221,7 @@ func (e *Engine) send(ctx context.Context, k *kind, manifest *unstructured.Unstr
 		return outcome{object: object, health: health{readiness: impaired, message: "is being replaced"}}
 	}
 	object.matched = true
-	return outcome{object: e.inventory.learn(object), repaired: existing == nil || existing.fields != nil}
+	return outcome{object: e.inventory.learn(object), repaired: existing == nil || existing.fields != nil, drift: drift}
 }
 
 // overwrite is the only way in which an existing object gets a manifest, so no cause of a write gets past the Preparers.

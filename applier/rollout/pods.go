@@ -18,6 +18,8 @@ type podReason struct {
 	text string
 	// routine is true for what every pod goes through as it starts.
 	routine bool
+	// failing is true for a container that cannot start or keeps ending. A pod may yet find a node.
+	failing bool
 }
 
 // podReason returns the reason of one of a workload's pods, and prefers one that is in trouble. It is zero if none has any.
@@ -67,23 +69,25 @@ func whyUnready(pod *corev1.Pod) podReason {
 	var reasons []podReason
 	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		if reason := containerReason(container); reason.text != "" {
-			reasons = append(reasons, podReason{fmt.Sprintf("container %q: %s", container.Name, reason.text), reason.routine})
+			reasons = append(reasons, podReason{fmt.Sprintf("container %q: %s", container.Name, reason.text), reason.routine, !reason.routine})
 		}
 	}
 	return gravest(reasons)
 }
 
 func containerReason(container corev1.ContainerStatus) podReason {
-	switch state := container.State; {
+	switch state, last := container.State, container.LastTerminationState.Terminated; {
 	case state.Waiting != nil && state.Waiting.Reason == "CreateContainerConfigError":
 		return podReason{text: state.Waiting.Reason + ": " + state.Waiting.Message}
+	case state.Waiting != nil && state.Waiting.Reason == "CrashLoopBackOff" && last != nil:
+		return podReason{text: fmt.Sprintf("%s after %s, exit code %d", state.Waiting.Reason, last.Reason, last.ExitCode)}
 	case state.Waiting != nil:
 		// Other messages hold back-off times, which change all the time.
-		return podReason{state.Waiting.Reason, state.Waiting.Reason == "ContainerCreating" || state.Waiting.Reason == "PodInitializing"}
+		return podReason{text: state.Waiting.Reason, routine: state.Waiting.Reason == "ContainerCreating" || state.Waiting.Reason == "PodInitializing"}
 	case state.Terminated != nil && state.Terminated.ExitCode != 0:
 		return podReason{text: fmt.Sprintf("%s, exit code %d", state.Terminated.Reason, state.Terminated.ExitCode)}
 	case state.Running != nil && !container.Ready:
-		return podReason{"running, but not ready", container.RestartCount == 0}
+		return podReason{text: "running, but not ready", routine: container.RestartCount == 0}
 	default:
 		return podReason{}
 	}

@@ -18,10 +18,10 @@ func TestWhyUnready(t *testing.T) {
 		want       podReason
 	}{
 		{[]corev1.ContainerStatus{running(0, true)}, podReason{}},
-		{[]corev1.ContainerStatus{waiting("a", "ContainerCreating")}, podReason{`container "a": ContainerCreating`, true}},
-		{[]corev1.ContainerStatus{running(0, false)}, podReason{`container "a": running, but not ready`, true}},
-		{[]corev1.ContainerStatus{running(1, false)}, podReason{`container "a": running, but not ready`, false}},
-		{[]corev1.ContainerStatus{running(0, false), waiting("b", "CrashLoopBackOff")}, podReason{`container "b": CrashLoopBackOff`, false}},
+		{[]corev1.ContainerStatus{waiting("a", "ContainerCreating")}, podReason{text: `container "a": ContainerCreating`, routine: true}},
+		{[]corev1.ContainerStatus{running(0, false)}, podReason{text: `container "a": running, but not ready`, routine: true}},
+		{[]corev1.ContainerStatus{running(1, false)}, podReason{text: `container "a": running, but not ready`}},
+		{[]corev1.ContainerStatus{running(0, false), waiting("b", "CrashLoopBackOff")}, podReason{text: `container "b": CrashLoopBackOff`, failing: true}},
 	} {
 		if got := whyUnready(&corev1.Pod{Status: corev1.PodStatus{ContainerStatuses: test.containers}}); got != test.want {
 			t.Errorf("got %+v, want %+v", got, test.want)

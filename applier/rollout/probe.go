@@ -33,6 +33,8 @@ const (
 type health struct {
 	readiness readiness
 	message   string
+	// givenUp is true for a workload that has missed its own deadline.
+	givenUp bool
 	// established is true for a CRD that has been seen so. Its watch carries no status.
 	established bool
 }
@@ -94,8 +96,9 @@ func probeWorkload(object *unstructured.Unstructured) health {
 	if failure := condition(object, "ReplicaFailure"); text(failure, "status") == "True" {
 		result.readiness = max(result.readiness, impaired)
 		result.message += ": " + text(failure, "message")
-	} else if text(condition(object, "Progressing"), "reason") == "ProgressDeadlineExceeded" {
-		result.readiness = max(result.readiness, impaired)
+	}
+	if text(condition(object, "Progressing"), "reason") == "ProgressDeadlineExceeded" {
+		result.readiness, result.givenUp = max(result.readiness, impaired), true
 	}
 	return result
 }

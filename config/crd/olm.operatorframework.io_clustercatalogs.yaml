@@ -124,10 +124,13 @@ spec:
             - source
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: ClusterCatalogStatus says what content is in use.
             properties:
               conditions:
-                description: Conditions are Serving and Progressing.
+                description: Conditions are Serving, Progressing, Ready, Reconciling
+                  and Stalled.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -211,6 +214,12 @@ spec:
                 description: LastUnpacked is when that image was read.
                 format: date-time
                 type: string
+              observedGeneration:
+                default: -1
+                description: ObservedGeneration is the generation that this status
+                  speaks of.
+                format: int64
+                type: integer
               resolvedSource:
                 description: ResolvedSource is the image in use. It stays while a
                   newer one cannot be pulled or read.

@@ -277,6 +277,9 @@ spec:
                     description: Image is the bundle image, by digest.
                     maxLength: 1100
                     type: string
+                  userRoles:
+                    description: UserRoles is the extension's spec.install.userRoles.
+                    type: boolean
                 type: object
             required:
             - phases
@@ -305,8 +308,8 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               conditions:
-                description: Conditions are Validated, Progressing, Available, Degraded
-                  and Succeeded.
+                description: Conditions are Validated, Progressing, Available, Degraded,
+                  Stalled and Succeeded.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

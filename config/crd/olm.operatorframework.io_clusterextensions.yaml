@@ -36,6 +36,12 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].message
+      name: Status
+      type: string
     - jsonPath: .status.conditions[?(@.type=='Available')].status
       name: Available
       priority: 1
@@ -80,7 +86,8 @@ spec:
                     - Inline
                     type: string
                   inline:
-                    description: Inline takes watchNamespace and deploymentConfig.
+                    description: Inline takes watchNamespace, deploymentConfig and
+                      patches.
                     minProperties: 1
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
@@ -156,10 +163,12 @@ spec:
                 properties:
                   approval:
                     description: Approval is Automatic by default. Manual holds a
-                      change of bundle, not the first install.
+                      change of bundle, not the first install. IfRisky holds only
+                      one that has a risk.
                     enum:
                     - Automatic
                     - Manual
+                    - IfRisky
                     type: string
                   approvedVersion:
                     description: ApprovedVersion approves the pending bundle that
@@ -355,6 +364,8 @@ spec:
             - source
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: ClusterExtensionStatus says what runs and what is under way.
             properties:
               activeRevisions:
@@ -436,9 +447,81 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              available:
+                description: Available is the newer versions on offer. It is absent
+                  if there is none.
+                properties:
+                  latest:
+                    description: Latest is where the upgrades in the extension's channels
+                      end.
+                    type: string
+                  next:
+                    description: Next is one upgrade away.
+                    type: string
+                  otherChannel:
+                    description: OtherChannel is a channel that the extension does
+                      not follow, and that has a still newer version.
+                    type: string
+                  otherVersion:
+                    description: OtherVersion is that version.
+                    type: string
+                type: object
+              changes:
+                description: Changes is how far the extension has come with the cluster's
+                  proxy, and with upgrades that nobody asked for.
+                items:
+                  description: ChangeStatus is an extension's part in one kind of
+                    change.
+                  properties:
+                    id:
+                      description: 'ID tells one change from the next: Observed for
+                        a proxy, and the bundle''s digest for an upgrade.'
+                      type: string
+                    kind:
+                      description: Kind is the kind of change.
+                      enum:
+                      - Proxy
+                      - Upgrade
+                      type: string
+                    message:
+                      description: Message says what it waits for, or why it failed.
+                      type: string
+                    observed:
+                      description: Observed is a digest of the proxy settings, or
+                        of the catalogs, that State speaks of.
+                      type: string
+                    since:
+                      description: Since is when the extension last had no such change
+                        to make.
+                      format: date-time
+                      type: string
+                    state:
+                      description: State is how far it has come.
+                      enum:
+                      - Done
+                      - Held
+                      - Resolving
+                      - AwaitingWindow
+                      - AwaitingTurn
+                      - RollingOut
+                      - Failed
+                      type: string
+                    until:
+                      description: Until is when the window that it waits for opens.
+                      format: date-time
+                      type: string
+                  required:
+                  - kind
+                  - state
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - kind
+                x-kubernetes-list-type: map
               conditions:
-                description: Conditions are Installed, Progressing, Available, Degraded
-                  and UpgradeAvailable, and for a catalog source the deprecation conditions.
+                description: Conditions are Ready, Reconciling, Stalled, Installed,
+                  Progressing, Available, Degraded and UpgradeAvailable, and for a
+                  catalog source the deprecation conditions.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -522,6 +605,32 @@ spec:
                   far.
                 format: int64
                 type: integer
+              observedGeneration:
+                default: -1
+                description: ObservedGeneration is the generation that this status
+                  speaks of.
+                format: int64
+                type: integer
+              risks:
+                description: Risks are why the bundle that awaits approval needs a
+                  look.
+                items:
+                  description: 'Risk is a reason for which approval: IfRisky holds
+                    an upgrade.'
+                  properties:
+                    kind:
+                      description: Kind is Permissions, Webhook, Registry, MajorVersion,
+                        NoRollback or Signer.
+                      type: string
+                    message:
+                      description: Message says what the upgrade would do.
+                      type: string
+                  required:
+                  - kind
+                  - message
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               warnings:
                 description: Warnings hold nothing up, but are worth reading.
                 items:

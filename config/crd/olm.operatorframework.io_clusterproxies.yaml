@@ -36,6 +36,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.extensions
+      name: Extensions
+      type: string
     - jsonPath: .status.conditions[?(@.type=='Degraded')].message
       name: Problem
       priority: 1
@@ -111,11 +114,14 @@ spec:
                 type: object
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: 'ClusterProxyStatus is the settings in effect: the last that
               were validated.'
             properties:
               conditions:
-                description: Conditions are Available, Progressing and Degraded.
+                description: Conditions are Available, Progressing, Degraded, Ready,
+                  Reconciling and Stalled.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -174,6 +180,10 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              extensions:
+                description: Extensions says how many have these settings, and why
+                  the rest do not.
+                type: string
               httpProxy:
                 description: HTTPProxy is the proxy for HTTP requests, without its
                   credentials.
@@ -186,6 +196,12 @@ spec:
                 description: NoProxy is spec.noProxy with the cluster's own names
                   and networks, normalised and sorted.
                 type: string
+              observedGeneration:
+                default: -1
+                description: ObservedGeneration is the generation that this status
+                  speaks of.
+                format: int64
+                type: integer
             type: object
         type: object
         x-kubernetes-validations:

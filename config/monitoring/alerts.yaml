@@ -40,6 +40,23 @@ spec:
           labels: {severity: info}
           annotations:
             summary: "An upgrade waits. Run `revisor diff {{ $labels.extension }}`, then `revisor approve {{ $labels.extension }}`."
+        - alert: RevisorChangeWaitsLong
+          expr: time() - min by (extension, kind) (revisor_extension_change_since_seconds{state=~"AwaitingWindow|AwaitingTurn"}) > 8 * 86400
+          labels: {severity: warning}
+          annotations:
+            summary: "A change ({{ $labels.kind }}) to {{ $labels.extension }} has waited over 8 days. Run `revisor status {{ $labels.extension }}`."
+        - alert: RevisorWaveHalted
+          expr: max by (policy, kind, extension) (revisor_policy_halted)
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: "A change ({{ $labels.kind }}) made {{ $labels.extension }} fail, and the policy {{ $labels.policy }} holds the rest."
+        - alert: RevisorPolicyInvalid
+          expr: max by (policy) (revisor_policy_condition{type="Stalled", reason="InvalidConfiguration"})
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: "The policy {{ $labels.policy }} is invalid, and holds what it selects. Run `kubectl get rolloutpolicies`."
         - alert: RevisorDriftKeepsComing
           expr: sum by (extension, kind) (increase(revisor_drift_repairs_total[30m])) > 5
           labels: {severity: warning}

@@ -15,14 +15,42 @@ type fragment struct {
 	others   []*blob
 	warnings []string
 	err      error
+	// abouts has each package's newest bundle so far. That of the package being read is decoded only when that ends.
+	abouts  map[string]*described
+	pending *described
+}
+
+type described struct {
+	version    Version
+	properties []property
+	about      About
+}
+
+func (f *fragment) describe(pkg string, version Version, properties []property) {
+	newest := f.abouts[pkg]
+	if newest != f.pending {
+		f.flush()
+	}
+	if newest == nil || version.compare(newest.version) > 0 {
+		f.pending = &described{version: version, properties: properties}
+		f.abouts[pkg] = f.pending
+	}
+}
+
+func (f *fragment) flush() {
+	if f.pending != nil {
+		f.pending.about, f.pending.properties = aboutOf(f.pending.properties), nil
+		f.pending = nil
+	}
 }
 
 func readFragment(name string, content io.Reader) *fragment {
-	f := &fragment{bundles: map[string][]Bundle{}}
+	f := &fragment{bundles: map[string][]Bundle{}, abouts: map[string]*described{}}
 	warn := func(lineAndText string) { f.warnings = append(f.warnings, name+":"+lineAndText) }
 	if err := eachBlob(content, f.add, warn); err != nil {
 		return &fragment{err: err}
 	}
+	f.flush()
 	return f
 }
 
@@ -48,6 +76,7 @@ func (f *fragment) add(b *blob) error {
 		return nil
 	}
 	f.bundles[b.Package] = append(f.bundles[b.Package], bundle)
+	f.describe(b.Package, bundle.Version, b.Properties)
 	return nil
 }
 
@@ -98,8 +127,9 @@ func versionOf(value lazyValue) (Version, error) {
 
 // assemble joins fragments, given in file-name order, into an index.
 func assemble(fragments []*fragment) *Index {
-	index := &Index{Packages: map[string]*Package{}}
+	index := &Index{Packages: map[string]*Package{}, Described: true}
 	var others []*blob
+	newest := map[string]Version{}
 	for _, f := range fragments {
 		index.Warnings = append(index.Warnings, f.warnings...)
 		others = append(others, f.others...)
@@ -108,6 +138,9 @@ func assemble(fragments []*fragment) *Index {
 				index.Packages[name] = &Package{Name: name}
 			}
 			index.Packages[name].Bundles = append(index.Packages[name].Bundles, bundles...)
+			if version, seen := newest[name]; !seen || f.abouts[name].version.compare(version) > 0 {
+				newest[name], index.Packages[name].About = f.abouts[name].version, f.abouts[name].about
+			}
 		}
 	}
 	deprecations := map[string][]blobEntry{}
@@ -118,6 +151,7 @@ func assemble(fragments []*fragment) *Index {
 			index.Warnings = append(index.Warnings, fmt.Sprintf("an %s is left out: its package %q has no bundle", b.Schema, b.Package))
 		case b.Schema == schemaPackage:
 			pkg.DefaultChannel = b.DefaultChannel
+			pkg.About.describe(b.Description)
 		case b.Schema == schemaChannel:
 			pkg.addChannel(b)
 		case deprecations[b.Package] == nil:

@@ -25,6 +25,7 @@ type blob struct {
 	Package        string      `json:"package" yaml:"package"`
 	Name           string      `json:"name" yaml:"name"`
 	DefaultChannel string      `json:"defaultChannel" yaml:"defaultChannel"`
+	Description    string      `json:"description" yaml:"description"`
 	Image          string      `json:"image" yaml:"image"`
 	Entries        []blobEntry `json:"entries" yaml:"entries"`
 	Properties     []property  `json:"properties" yaml:"properties"`

@@ -58,6 +58,16 @@ func (c Cluster) Missing(member Member) []string {
 	return missing
 }
 
+// Loses describes each requirement of the member that this cluster meets and the next does not.
+func (c Cluster) Loses(member Member, next Cluster) (lost []string) {
+	for _, r := range next.unmet(member.Bundle.Requires) {
+		if c.meets(r) {
+			lost = append(lost, r.String())
+		}
+	}
+	return lost
+}
+
 func (c Cluster) describe(r Requirement) string {
 	text := r.String()
 	if r.Package != nil {

@@ -96,7 +96,7 @@ func TestPlan(t *testing.T) {
 		{needs: []string{apiProperty("olm.gvk.required", "Shared")}, want: `app needs API Shared (example.com/v1): "one" and "two" provide it; install the one that you want first`},
 		{needs: []string{apiProperty("olm.gvk.required", "Unknown")}, want: "app needs API Unknown (example.com/v1): no package in the catalogs provides it"},
 	} {
-		plan, err := Planner{Selection{Loaded: catalogs}, clusterWith(test.installed...), complete}.Plan(memberOf(t, "app", "1.0.0", test.needs...))
+		plan, err := Planner{Catalogs: Selection{Loaded: catalogs}, Cluster: clusterWith(test.installed...), Complete: complete}.Plan(memberOf(t, "app", "1.0.0", test.needs...))
 		var steps []string
 		for _, d := range plan {
 			steps = append(steps, fmt.Sprintf("%s %s [%s]", d.Package.Name, d.Bundle.Version, d.Range))

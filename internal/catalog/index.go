@@ -23,6 +23,8 @@ type Index struct {
 	Packages map[string]*Package `json:"packages"`
 	// Warnings name the entries that were left out, and why.
 	Warnings []string `json:"warnings,omitempty"`
+	// Described is false in an index from before packages had an About.
+	Described bool `json:"described,omitempty"`
 }
 
 // Package is one operator's bundles and upgrade graph.
@@ -30,6 +32,7 @@ type Package struct {
 	Name           string `json:"name"`
 	DefaultChannel string `json:"defaultChannel,omitempty"`
 	Deprecation    string `json:"deprecation,omitempty"`
+	About          About  `json:"about,omitzero"`
 	// Channels are sorted by name.
 	Channels []Channel `json:"channels,omitempty"`
 	// Bundles are sorted newest first.

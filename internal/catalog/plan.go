@@ -22,10 +22,12 @@ type Planner struct {
 	Cluster  Cluster
 	// Complete returns the chosen bundle with any requirements that only its image states.
 	Complete func(Choice) *Bundle
+	// Upgrades lets the plan move an installed package on to a version that is needed.
+	Upgrades bool
 }
 
 // Plan returns the packages that root needs, directly or not, each after those that it needs itself.
-// It never changes an installed package: one at the wrong version is an error.
+// Without Upgrades, an installed package at the wrong version is an error.
 func (p Planner) Plan(root Member) ([]Dependency, error) {
 	// A later bundle may rule out an earlier choice. Its demand is then kept and the choices are made again.
 	// Demands only ever grow, so this ends.
@@ -79,6 +81,8 @@ func (a *planAttempt) satisfy(by Member, r Requirement) error {
 		return a.add(provider, demand{r, by.Package})
 	case r.Any != nil:
 		return a.satisfyAny(by, r.Any.Of)
+	case r.Package != nil && a.Upgrades && r.Package.Name != a.root.Package:
+		return a.add(r.Package.Name, demand{r, by.Package})
 	case r.Package != nil:
 		return fmt.Errorf("%s needs %s; change the version of that extension first", by.Package, a.future.describe(r))
 	}
@@ -107,7 +111,11 @@ func (a *planAttempt) fixed(name string) bool {
 }
 
 func (a *planAttempt) add(name string, d demand) error {
-	chosen := slices.ContainsFunc(a.future.Installed, func(m Member) bool { return m.Package == name })
+	var installed *Bundle
+	if at := slices.IndexFunc(a.Cluster.Installed, func(m Member) bool { return m.Package == name }); at >= 0 {
+		installed = a.Cluster.Installed[at].Bundle
+	}
+	chosen := slices.ContainsFunc(a.future.Installed, func(m Member) bool { return m.Package == name && m.Bundle != installed })
 	if !slices.ContainsFunc(a.demands[name], func(old demand) bool { return old.String() == d.String() }) {
 		a.demands[name] = append(slices.Clip(a.demands[name]), d)
 		if chosen {
@@ -118,7 +126,9 @@ func (a *planAttempt) add(name string, d demand) error {
 		return nil
 	}
 	demands := a.demands[name]
-	choice, err := a.Catalogs.Resolve(Query{Package: name, accept: func(b *Bundle) bool { return meetsAll(Member{name, b}, demands) }})
+	choice, err := a.Catalogs.Resolve(Query{Package: name, accept: func(b *Bundle) bool {
+		return meetsAll(Member{name, b}, demands) && (installed == nil || b.Version.compare(installed.Version) > 0)
+	}})
 	if err != nil {
 		var needs []string
 		for _, d := range demands {
@@ -158,7 +168,7 @@ func (a *planAttempt) provider(api API) (string, error) {
 	if len(names) > 1 {
 		return "", fmt.Errorf("%s provide it; install the one that you want first", quoted(names, " and "))
 	}
-	if a.fixed(names[0]) {
+	if a.fixed(names[0]) && (!a.Upgrades || names[0] == a.root.Package) {
 		return "", fmt.Errorf("another version of %s provides it; change the version of that extension first", names[0])
 	}
 	return names[0], nil

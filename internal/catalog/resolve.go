@@ -92,6 +92,38 @@ func (p *Package) HeldBack(from *Bundle, query Query) *Bundle {
 	return newest
 }
 
+// Path returns the upgrades that a query takes from a bundle, in order.
+func (p *Package) Path(from *Bundle, query Query) (path []*Bundle) {
+	g := newGraph(p, query.Channels)
+	for {
+		query.Installed = from
+		next := preferred(matching(g.bundles, func(b *Bundle) bool { return query.allows(g, b) }))
+		if next == nil || next.Version.compare(from.Version) <= 0 {
+			return path
+		}
+		path, from = append(path, next), next
+	}
+}
+
+// NewerElsewhere returns the newest bundle above this one in a channel that is not among these, and that channel.
+// The default channel comes first, since the others often hold nightly builds.
+func (p *Package) NewerElsewhere(than *Bundle, channels []string) (newer *Bundle, channel string) {
+	for _, other := range p.Channels {
+		if len(channels) == 0 || slices.Contains(channels, other.Name) || other.Deprecation != "" {
+			continue
+		}
+		head := preferred(newGraph(p, []string{other.Name}).bundles)
+		switch {
+		case head == nil || head.Version.compare(than.Version) <= 0:
+		case other.Name == p.DefaultChannel:
+			return head, other.Name
+		case newer == nil || head.Version.compare(newer.Version) > 0:
+			newer, channel = head, other.Name
+		}
+	}
+	return newer, channel
+}
+
 // Deprecations are a catalog's messages about what an extension uses. An empty one means "not deprecated".
 type Deprecations struct{ Package, Channels, Bundle string }
 

@@ -32,7 +32,7 @@ type Guard struct {
 func EngineOptions(config *rest.Config, c client.WithWatch, store *applier.Store, writer *kube.Writer) rollout.Options {
 	return rollout.Options{
 		Config: config, Writer: writer,
-		Guards: []rollout.Guard{Guard{client: c, writer: writer, scans: cache.NewLRUExpireCache(scansKept)}, platform{config, c}},
+		Guards: []rollout.Guard{Guard{client: c, writer: writer, scans: cache.NewLRUExpireCache(scansKept)}, platform{config, c}, patches{}},
 		Manifest: func(ctx context.Context, entry v1.PhaseObject) (*unstructured.Unstructured, error) {
 			return applier.Manifest(ctx, store, entry)
 		},
@@ -43,7 +43,7 @@ func EngineOptions(config *rest.Config, c client.WithWatch, store *applier.Store
 	}
 }
 
-// Check runs every check, so that a revision that fails names every cause.
+// Check names every cause, but tells nothing of stored objects to one whose account may not write their CRD.
 func (g Guard) Check(ctx context.Context, review rollout.Review) (rollout.Verdict, error) {
 	verdict, restored, err := g.checkCRDs(ctx, review)
 	if err != nil || review.Extension.Spec.ServiceAccount == nil {
@@ -51,7 +51,7 @@ func (g Guard) Check(ctx context.Context, review rollout.Review) (rollout.Verdic
 	}
 	fault, err := g.checkPermissions(ctx, review, restored)
 	if fault != "" {
-		verdict.Faults = append([]string{fault}, verdict.Faults...)
+		return rollout.Verdict{Faults: []string{fault}, Prepared: verdict.Prepared}, err
 	}
 	return verdict, err
 }

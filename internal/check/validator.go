@@ -54,17 +54,35 @@ func (v *validator) prune(object map[string]any) []string {
 func (v *validator) admit(ctx context.Context, stored map[string]any) (pruned []string, invalid field.ErrorList) {
 	object := runtime.DeepCopyJSON(stored)
 	pruned = v.prune(object)
+	// The object is its own predecessor: transition rules must allow an update that changes nothing.
+	return pruned, v.validate(ctx, object, object)
+}
+
+func (v *validator) validate(ctx context.Context, object map[string]any, old any) field.ErrorList {
 	defaulting.PruneNonNullableNullsWithoutDefaults(object, v.structural)
 	defaulting.Default(object, v.structural)
 
-	invalid = validation.ValidateCustomResource(nil, object, v.openAPI)
+	invalid := validation.ValidateCustomResource(nil, object, v.openAPI)
 	invalid = append(invalid, listtype.ValidateListSetsAndMaps(nil, v.structural, object)...)
 	if v.rules != nil && !slices.ContainsFunc(invalid, func(e *field.Error) bool { return e.Type == field.ErrorTypeTypeInvalid }) {
-		// The object is its own predecessor: transition rules must allow an update that changes nothing.
-		broken, _ := v.rules.Validate(ctx, nil, v.structural, object, object, celconfig.RuntimeCELCostBudget)
+		broken, _ := v.rules.Validate(ctx, nil, v.structural, object, old, celconfig.RuntimeCELCostBudget)
 		invalid = append(invalid, broken...)
 	}
-	return pruned, invalid
+	return invalid
+}
+
+// Admit treats an object as the API server would under a CRD's schema, for someone who may not ask that to try.
+// It fills in the defaults. old is nil for a new object.
+func Admit(ctx context.Context, definition *apiextensionsv1.CustomResourceDefinition, object, old map[string]any) error {
+	v, err := newValidator(schemaOf(versionOf(definition, storageVersion(definition))))
+	if err != nil {
+		return err
+	}
+	var before any
+	if old != nil {
+		before = old
+	}
+	return v.validate(ctx, object, before).ToAggregate()
 }
 
 // schemaChange finds what moving from one schema to another does to objects.

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier"
 	"github.com/revisor-k8s/revisor/internal/bundle"
 	"github.com/revisor-k8s/revisor/internal/catalog"
 	"github.com/revisor-k8s/revisor/internal/cli/terminal"
@@ -132,7 +133,7 @@ func (f *sourceFlags) add(cmd *cobra.Command, source string, wants []catalog.Wan
 func (c *cluster) addImagesOf(ctx context.Context, state extensionState, inventory *mirror.Inventory) error {
 	live := state.revisions.Live()
 	for _, r := range live {
-		stored, err := c.storeOf(ctx, r).Get(ctx, r.Spec.Source.Bundle)
+		stored, err := applier.NewStore(c, c.systemNamespace(ctx, state.extension.Name)).Get(ctx, r.Spec.Source.Bundle)
 		if err != nil {
 			return fmt.Errorf("reading %s: %w", r.Name, err)
 		}

@@ -20,6 +20,7 @@ import (
 	"github.com/revisor-k8s/revisor/internal/catalog"
 	"github.com/revisor-k8s/revisor/internal/extension"
 	"github.com/revisor-k8s/revisor/internal/helm"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/migrate"
 	"github.com/revisor-k8s/revisor/internal/registry"
 	"github.com/revisor-k8s/revisor/internal/render"
@@ -141,7 +142,7 @@ func (c *cluster) sourcesFor(ctx context.Context, state extensionState, registri
 	}
 	example, images := state.revisions.Running(), registries.client()
 	sources := extension.Sources{
-		Images: directImages{images}, Discovery: apis, Objects: c, CertProvider: render.Builtin,
+		Images: directImages{images}, Discovery: apis, Get: kube.Getter(c), CertProvider: render.Builtin,
 		Store: applier.NewStore(c, c.systemNamespace(ctx, state.extension.Name)), Helm: example != nil && extension.IsRelease(example),
 		Catalogs: func(ctx context.Context) ([]catalog.Listed, error) { return c.allCatalogs(ctx) },
 		Extensions: func(ctx context.Context) ([]v1.ClusterExtension, error) {

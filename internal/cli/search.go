@@ -27,18 +27,17 @@ type searchOptions struct {
 func newSearchCommand() *cobra.Command {
 	o := &searchOptions{}
 	cmd := &cobra.Command{
-		Use:   "search [WORD]",
+		Use:   "search [WORD...]",
 		Short: "List the packages, channels and versions in the catalogs",
-		Long: `Search lists the packages that have WORD in their name, or in the kind or group of an API that they provide.
-If WORD is a package's whole name, it lists that package's versions.`,
-		Example: `  revisor search postgres
+		Long: `Search lists the packages that have every WORD in their name, display name, description or keywords,
+or in the kind or group of an API that they provide. If WORD is a package's whole name, it lists that package's versions.`,
+		Example: `  revisor search service mesh
   revisor search argocd-operator
 
   # A catalog that is not in a cluster
   revisor search --from registry.example.com/catalog:latest --versions`,
-		Args:              arguments(0, 1, "a word"),
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              func(cmd *cobra.Command, args []string) error { return o.run(cmd, strings.Join(args, "")) },
+		RunE:              func(cmd *cobra.Command, args []string) error { return o.run(cmd, strings.Join(args, " ")) },
 	}
 	flags := cmd.Flags()
 	flags.StringSliceVar(&o.names, "catalog", nil, "search only these ClusterCatalogs")
@@ -58,6 +57,13 @@ type foundPackage struct {
 	Channels       []string       `json:"channels"`
 	Deprecation    string         `json:"deprecation,omitempty"`
 	Versions       []foundVersion `json:"versions"`
+	DisplayName    string         `json:"displayName,omitempty"`
+	Description    string         `json:"description,omitempty"`
+	Keywords       []string       `json:"keywords,omitempty"`
+	// InstallModes are those of the newest version.
+	InstallModes []string `json:"installModes,omitempty"`
+
+	relevance int
 }
 
 type foundVersion struct {
@@ -81,6 +87,11 @@ func (o *searchOptions) run(cmd *cobra.Command, word string) error {
 	case o.format.structured():
 		return o.format.print(cmd.OutOrStdout(), listOf(found))
 	case exact || o.versions:
+		if pkg := found[0]; exact {
+			// On standard error, so that a script still reads a table.
+			cmd.PrintErrln(terminal.Line(fmt.Sprintf("%s (default channel: %s; install modes: %s) %s", cmp.Or(pkg.DisplayName, pkg.Name),
+				cmp.Or(pkg.DefaultChannel, "none"), cmp.Or(strings.Join(pkg.InstallModes, ", "), "not stated"), pkg.Description)))
+		}
 		return printTable(cmd.OutOrStdout(), versionRows(found, *o.format == asWide))
 	}
 	return printTable(cmd.OutOrStdout(), packageRows(found))
@@ -123,27 +134,22 @@ func search(catalogs []catalog.Catalog, word string) (found []foundPackage, exac
 	exact = slices.ContainsFunc(catalogs, func(c catalog.Catalog) bool { return c.Index.Packages[word] != nil })
 	for _, c := range catalogs {
 		for name, pkg := range c.Index.Packages {
-			if name == word || !exact && mentions(pkg, strings.ToLower(word)) {
-				found = append(found, describePackage(c, pkg))
+			if relevance := pkg.Relevance(word); name == word || !exact && relevance > 0 {
+				found = append(found, describePackage(c, pkg, relevance))
 			}
 		}
 	}
 	slices.SortFunc(found, func(a, b foundPackage) int {
-		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Catalog, b.Catalog))
+		return cmp.Or(cmp.Compare(b.relevance, a.relevance), cmp.Compare(a.Name, b.Name), cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Catalog, b.Catalog))
 	})
 	return found, exact
 }
 
-func mentions(pkg *catalog.Package, word string) bool {
-	return strings.Contains(strings.ToLower(pkg.Name), word) || slices.ContainsFunc(pkg.Bundles[0].Provides, func(api catalog.API) bool {
-		return strings.Contains(strings.ToLower(api.Kind+"."+api.Group), word)
-	})
-}
-
-func describePackage(c catalog.Catalog, pkg *catalog.Package) foundPackage {
+func describePackage(c catalog.Catalog, pkg *catalog.Package, relevance int) foundPackage {
 	found := foundPackage{
 		Name: pkg.Name, Catalog: c.Name, Priority: c.Priority,
-		DefaultChannel: pkg.DefaultChannel, Channels: pkg.ChannelNames(), Deprecation: pkg.Deprecation,
+		DefaultChannel: pkg.DefaultChannel, Channels: pkg.ChannelNames(), Deprecation: pkg.Deprecation, relevance: relevance,
+		DisplayName: pkg.About.DisplayName, Description: pkg.About.Description, Keywords: pkg.About.Keywords, InstallModes: pkg.About.InstallModes,
 	}
 	for _, bundle := range pkg.Bundles {
 		version := foundVersion{
@@ -158,11 +164,17 @@ func describePackage(c catalog.Catalog, pkg *catalog.Package) foundPackage {
 	return found
 }
 
+// modes is short for the install modes: All,Own.
+func (p foundPackage) modes() string {
+	return strings.NewReplacer("Namespaces", "", "Namespace", "").Replace(strings.Join(p.InstallModes, ","))
+}
+
 func packageRows(found []foundPackage) [][]string {
-	rows := [][]string{{"PACKAGE", "CATALOG", "NEWEST", "VERSIONS", "CHANNELS", "NOTE"}}
+	rows := [][]string{{"PACKAGE", "CATALOG", "NEWEST", "VERSIONS", "CHANNELS", "DEFAULT", "MODES", "NOTE"}}
 	for _, pkg := range found {
 		rows = append(rows, []string{
-			pkg.Name, pkg.Catalog, pkg.Versions[0].Version, strconv.Itoa(len(pkg.Versions)), strings.Join(pkg.Channels, ","), searchNote(pkg.Deprecation, nil),
+			pkg.Name, pkg.Catalog, pkg.Versions[0].Version, strconv.Itoa(len(pkg.Versions)), strings.Join(pkg.Channels, ","), pkg.DefaultChannel,
+			pkg.modes(), cmp.Or(searchNote(pkg.Deprecation, nil), terminal.Truncate(cmp.Or(pkg.Description, pkg.DisplayName), 60)),
 		})
 	}
 	return rows

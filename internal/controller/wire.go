@@ -17,6 +17,7 @@ import (
 	"github.com/revisor-k8s/revisor/internal/check"
 	"github.com/revisor-k8s/revisor/internal/controller/catalog"
 	"github.com/revisor-k8s/revisor/internal/controller/certs"
+	"github.com/revisor-k8s/revisor/internal/controller/pace"
 	clusterproxy "github.com/revisor-k8s/revisor/internal/controller/proxy"
 	"github.com/revisor-k8s/revisor/internal/controller/queue"
 	"github.com/revisor-k8s/revisor/internal/controller/record"
@@ -92,9 +93,9 @@ func wire(ctx context.Context, mgr manager.Manager, options Options) error {
 	recorder := &record.Reconciler{
 		Cache: shared.Cache, Client: direct, Events: shared.Events, Waker: recordWaker,
 		Registry: registry, RewriteImages: options.Registries.RewriteImages, Proxies: proxies, Applier: shared.Applier, Revisions: revisions, Mover: mover,
-		Sources: extension.Sources{Catalogs: catalogs.List, Discovery: apis, Objects: direct, Store: store, CertProvider: options.CertProvider, Helm: options.Applier == Helm},
+		Sources: extension.Sources{Catalogs: catalogs.List, Discovery: apis, Get: kube.Getter(direct), Store: store, CertProvider: options.CertProvider, Helm: options.Applier == Helm},
 	}
-	return errors.Join(recorder.Setup(ctx, mgr), rollout.Setup(mgr, shared, rolloutWaker))
+	return errors.Join(recorder.Setup(ctx, mgr), rollout.Setup(mgr, shared, rolloutWaker), pace.Setup(mgr, direct, shared.Events, proxies))
 }
 
 // startEngine returns an engine that opens its watches once mgr leads, and keeps trying those that it cannot.

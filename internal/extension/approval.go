@@ -10,10 +10,11 @@ import (
 	"github.com/revisor-k8s/revisor/revision"
 )
 
-// approval holds another bundle under spec.rollout.approval: Manual.
+// approval holds another bundle under spec.rollout.approval: Manual, and one that has a risk under IfRisky.
 func approval(facts Facts, aim revision.Aim) *Hold {
-	if aim.Wanted == nil || aim.Imposed ||
-		!revision.NeedsApproval(facts.Extension.Spec.Rollout, *aim.Wanted, facts.Version, facts.InstalledDigest(), facts.History) {
+	rollout := facts.Extension.Spec.Rollout
+	if aim.Wanted == nil || aim.Imposed || rollout.Approval == v1.ApprovalIfRisky && len(facts.Risks) == 0 ||
+		!revision.NeedsApproval(rollout, *aim.Wanted, facts.Version, facts.InstalledDigest(), facts.History) {
 		return nil
 	}
 	return &Hold{Scope: OnApproval, Reason: v1.ReasonAwaitingApproval, Message: "the new bundle will wait for approval"}

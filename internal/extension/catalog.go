@@ -19,6 +19,9 @@ type resolution struct {
 	Bundle Bundle
 	// Rollback is true when Bundle was picked from Known.Ran, against the upgrade graph.
 	Rollback bool
+	// Path is the versions that the graph leads through, from Bundle on. Available is nil if nothing is newer than what is installed.
+	Path      []string
+	Available *v1.AvailableVersions
 	// Conditions are for the extension's status: the deprecation ones and UpgradeAvailable.
 	Conditions []metav1.Condition
 	Warnings   []string
@@ -46,7 +49,7 @@ func choose(filter *v1.CatalogFilter, catalogs []catalog.Listed, known Known) (r
 		d := unresolved
 		d.Bundle = bundle
 		if pkg := packageIn(catalogs, bundle.Catalog, query.Package); pkg != nil {
-			d.Conditions = conditionsFor(pkg, listed(&bundle), query)
+			d.Conditions, d.Available = conditionsFor(pkg, listed(&bundle), query), availableIn(pkg, query)
 		}
 		return d
 	}
@@ -75,7 +78,12 @@ func choose(filter *v1.CatalogFilter, catalogs []catalog.Listed, known Known) (r
 	choice, err := selection.Resolve(query)
 	switch {
 	case err == nil:
+		path := []string{choice.Bundle.Version.String()}
+		for _, hop := range choice.Package.Path(choice.Bundle, query) {
+			path = append(path, hop.Version.String())
+		}
 		return resolution{
+			Path: path, Available: availableIn(choice.Package, query),
 			Bundle: Bundle{
 				Reference: choice.Bundle.Image, Catalog: choice.Catalog,
 				Package: query.Package, Name: choice.Bundle.Name, Version: choice.Bundle.Version.String(),
@@ -156,6 +164,28 @@ func packageIn(catalogs []catalog.Listed, catalogName, pkg string) *catalog.Pack
 		}
 	}
 	return nil
+}
+
+// availableIn looks past the query's range. The next version is the one within it, if there is such a one.
+func availableIn(pkg *catalog.Package, query catalog.Query) *v1.AvailableVersions {
+	newest := query.Installed
+	if newest == nil {
+		return nil
+	}
+	var available v1.AvailableVersions
+	allowed := pkg.Path(newest, query)
+	query.Range = catalog.Range{}
+	if path := pkg.Path(newest, query); len(path) > 0 {
+		newest = path[len(path)-1]
+		available.Next, available.Latest = append(allowed, path...)[0].Version.String(), newest.Version.String()
+	}
+	if other, channel := pkg.NewerElsewhere(newest, query.Channels); other != nil {
+		available.OtherChannel, available.OtherVersion = channel, other.Version.String()
+	}
+	if available == (v1.AvailableVersions{}) {
+		return nil
+	}
+	return &available
 }
 
 func conditionsFor(pkg *catalog.Package, chosen *catalog.Bundle, query catalog.Query) []metav1.Condition {

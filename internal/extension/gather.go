@@ -9,13 +9,14 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/discovery"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
 	"github.com/revisor-k8s/revisor/fingerprint"
 	"github.com/revisor-k8s/revisor/internal/catalog"
+	"github.com/revisor-k8s/revisor/internal/policy"
 	"github.com/revisor-k8s/revisor/internal/proxy"
 	"github.com/revisor-k8s/revisor/internal/registry"
 	"github.com/revisor-k8s/revisor/internal/render"
@@ -29,10 +30,13 @@ type Sources struct {
 	Catalogs   func(context.Context) ([]catalog.Listed, error)
 	Extensions func(context.Context) ([]v1.ClusterExtension, error)
 	Discovery  discovery.ServerResourcesInterface
-	// Objects reads from the API server.
-	Objects client.Reader
-	Store   *applier.Store
-	Proxies proxy.State
+	// Get reads an object, which has its kind and name, from the API server.
+	Get func(context.Context, *unstructured.Unstructured) error
+	// Policies are all that there are. Risks are assessed only with a Memo, which outlasts a pass.
+	Policies []policy.Policy
+	Memo     *RiskMemo
+	Store    *applier.Store
+	Proxies  proxy.State
 	// CertProvider is the controller's, and Helm is true if it records new extensions as releases.
 	CertProvider render.CertProvider
 	Helm         bool
@@ -55,6 +59,9 @@ type Facts struct {
 	// Reference and Version are those of the bundle that the spec asks for, and Missing is what the cluster lacks for it.
 	Reference, Version string
 	Missing            []string
+	// Path is the versions that a catalog's graph leads through, from that one on. Risks are known if it may need approval.
+	Path  []string
+	Risks []v1.Risk
 	// NotUpgradeable is why the installed operator objects to that bundle, or "".
 	NotUpgradeable string
 	Problem        error
@@ -63,6 +70,11 @@ type Facts struct {
 	// Frozen, if not empty, is why no running extension's proxy may change.
 	Frozen    string
 	UnderHelm bool
+	// Policies are those that select the extension. The digests say which state of the cluster these facts are of.
+	Policies                    []policy.Policy
+	ProxyDigest, CatalogsDigest string
+	Now                         time.Time
+	Available                   *v1.AvailableVersions
 	// Conditions and Warnings are for the extension's status.
 	Conditions []metav1.Condition
 	Warnings   []string
@@ -96,6 +108,8 @@ func Gather(ctx context.Context, from Sources, extension *v1.ClusterExtension, h
 	g.Config, configErr = configOf(extension)
 	resolved, sourceErr := g.resolve(ctx)
 	g.Conditions, g.Warnings, g.Reference = resolved.Conditions, resolved.Warnings, resolved.Bundle.Reference
+	g.Path, g.Available = resolved.Path, resolved.Available
+	g.findPolicies()
 	if running := history.Running(); running != nil {
 		g.warnOfMissing(ctx, running)
 		g.compareProxies(ctx, running)
@@ -109,7 +123,38 @@ func Gather(ctx context.Context, from Sources, extension *v1.ClusterExtension, h
 	g.Resolving = errors.Is(sourceErr, applier.ErrPulling)
 	asked, hashErr := g.Request.Asked()
 	g.Facts.Asked, g.Problem = asked, cmp.Or(providerErr, configErr, sourceErr, hashErr)
+	var err error
+	if g.Risks, err = g.assess(ctx); err != nil && extension.Spec.Rollout.Approval == v1.ApprovalIfRisky {
+		g.Bundle, g.Facts.Asked.BundleDigest, g.Problem = nil, "", cmp.Or(g.Problem, err) // In doubt, it does not go ahead.
+	}
+	if installed := g.known.Installed; g.Available == nil && installed != nil && revision.CompareVersions(g.Version, installed.Version) > 0 {
+		g.Available = &v1.AvailableVersions{Next: g.Version, Latest: g.Version}
+	}
 	return g.Facts
+}
+
+// ProxyDigest tells one state of the cluster's proxy from another. It is never empty.
+func ProxyDigest(settings proxy.Settings) string { return cmp.Or(proxyKey(settings).Hash(), "none") }
+
+func (g *gatherer) findPolicies() {
+	g.Now, g.ProxyDigest = time.Now(), ProxyDigest(g.Proxies.Settings)
+	g.Facts.Policies = slices.DeleteFunc(slices.Clone(g.Sources.Policies), func(p policy.Policy) bool { return !p.Selects(g.Extension) })
+	if len(g.Facts.Policies) == 0 {
+		return
+	}
+	if _, err := policy.WaveOf(g.Extension); err != nil {
+		g.Warnings = append(g.Warnings, err.Error())
+	}
+	if g.UnderHelm {
+		g.Warnings = append(g.Warnings, "ClusterRolloutPolicy "+g.Facts.Policies[0].Name+" does not pace a Helm release; use --applier=revisions")
+	}
+	if g.Extension.Spec.Source.Catalog != nil {
+		var state []byte
+		for _, c := range g.catalogs {
+			state = fmt.Appendln(state, c.Name, c.Generation, c.Labels, c.Status.ResolvedSource, c.Index != nil)
+		}
+		g.CatalogsDigest = shortDigest(state)
+	}
 }
 
 // IsRelease reports whether a revision only stands for a Helm release. One that is stored has a resource version.
@@ -191,13 +236,9 @@ func (g *gatherer) pin(ctx context.Context, reference string) (string, error) {
 	return cmp.Or(image, known), err
 }
 
-// compareProxies asks the store only when a gate may want to know.
 func (g *gatherer) compareProxies(ctx context.Context, running *v1.ClusterExtensionRevision) {
 	installed := g.History.Installed()
-	if g.Frozen == "" && running == installed {
-		return
-	}
-	for _, rev := range []*v1.ClusterExtensionRevision{running, installed} {
+	for _, rev := range slices.Compact([]*v1.ClusterExtensionRevision{running, installed}) {
 		if rev == nil || !revision.HasKey(rev) {
 			continue
 		}
@@ -206,8 +247,8 @@ func (g *gatherer) compareProxies(ctx context.Context, running *v1.ClusterExtens
 		if err == nil {
 			settings, err = g.Renderer.Proxy(config)
 		}
-		// In doubt a freeze holds, and no detour begins.
-		if err == nil && settings.Hash() != rev.Spec.Key.ProxyHash || err != nil && g.Frozen != "" {
+		// In doubt a freeze and a policy hold.
+		if err == nil && settings.Hash() != rev.Spec.Key.ProxyHash || err != nil && (g.Frozen != "" || len(g.Facts.Policies) > 0) {
 			g.OtherProxy = append(g.OtherProxy, rev)
 		}
 	}

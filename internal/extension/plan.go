@@ -5,6 +5,7 @@ package extension
 import (
 	"slices"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -19,7 +20,7 @@ type Gate func(facts Facts, aim revision.Aim) *Hold
 
 // Gates returns every gate, in the order in which they count.
 func Gates() []Gate {
-	return []Gate{helmLimits, dependencies, upgradeable, proxyFirst, approval, pause, frozenProxy}
+	return []Gate{helmLimits, dependencies, upgradeable, window, upgradeTurn, proxyFirst, approval, proxyTurn, pause, frozenProxy}
 }
 
 // Scope is how much a Hold keeps back.
@@ -37,6 +38,10 @@ const (
 	OnDetour
 	// OnEverything allows no new revision at all.
 	OnEverything
+	// OnUpgrade is OnBundle for an upgrade that nobody asked for, so that the extension stays at rest.
+	OnUpgrade
+	// OnProxy leaves what runs with the proxy that it has. Any other content gets the new one.
+	OnProxy
 )
 
 // Hold is why an extension does not go straight to what its spec asks for.
@@ -44,10 +49,13 @@ type Hold struct {
 	Scope Scope
 	// Reason is for Progressing, and Message says what ends the hold.
 	Reason, Message string
-	// Offer is UpgradeAvailable, under a hold OnBundle.
+	// Offer is UpgradeAvailable, under a hold OnBundle or OnUpgrade.
 	Offer metav1.Condition
 	// Via is what runs first, under a hold OnDetour.
 	Via revision.Content
+	// State is for status.changes, under a hold OnUpgrade or OnProxy. Until is when the hold ends by itself, or zero.
+	State v1.ChangeState
+	Until time.Time
 }
 
 // condition is Progressing. It is False when only an edit ends the hold.
@@ -82,7 +90,7 @@ func Plan(facts Facts, gates ...Gate) (plan Outcome) {
 			continue
 		}
 		switch plan.Holds = append(plan.Holds, *hold); hold.Scope {
-		case OnBundle:
+		case OnBundle, OnUpgrade:
 			plan.Aim, plan.Problem = takeAim(revision.Content{ConfigHash: facts.Asked.ConfigHash})
 		case OnSpec:
 			plan.Aim = revision.Aim{Fallbacks: plan.Fallbacks[max(0, len(plan.Fallbacks)-1):]} // What runs comes last.
@@ -92,8 +100,15 @@ func Plan(facts Facts, gates ...Gate) (plan Outcome) {
 			plan.Wanted, plan.Imposed = &hold.Via, true
 		case OnEverything:
 			plan.Withhold = true
+		case OnProxy:
+			running := revision.ContentOf(facts.History.Running())
+			plan.Fallbacks = slices.DeleteFunc(plan.Fallbacks, func(content revision.Content) bool { return content == running })
+			if plan.Wanted != nil && *plan.Wanted == running {
+				plan.Wanted = nil
+			}
 		}
 	}
+	plan.Intents = intents(facts, plan)
 	return plan
 }
 

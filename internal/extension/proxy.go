@@ -22,7 +22,7 @@ func frozenProxy(facts Facts, _ revision.Aim) *Hold {
 // proxyFirst brings a new proxy to the installed pods when the rollout that would bring it is stuck before it reaches them.
 func proxyFirst(facts Facts, aim revision.Aim) *Hold {
 	installed := facts.History.Installed()
-	if facts.UnderHelm || !slices.Contains(facts.OtherProxy, installed) {
+	if facts.UnderHelm || !slices.Contains(facts.OtherProxy, installed) || proxyTurn(facts, aim) != nil {
 		return nil
 	}
 	via, unfinished := revision.ContentOf(installed), slices.DeleteFunc(facts.History.Live(), revision.HasSucceeded)

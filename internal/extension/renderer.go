@@ -65,10 +65,11 @@ func (r renderer) Proxy(config applier.Config) (fingerprint.Proxy, error) {
 	if parsed.DeploymentConfig != nil {
 		env = parsed.DeploymentConfig.Env
 	}
-	settings := r.Proxies.Settings.Overridden(env)
-	return fingerprint.Proxy{
-		HTTPProxy: settings.HTTPProxy, HTTPSProxy: settings.HTTPSProxy, NoProxy: settings.NoProxy, TrustedCA: settings.TrustedCA,
-	}, nil
+	return proxyKey(r.Proxies.Settings.Overridden(env)), nil
+}
+
+func proxyKey(settings proxy.Settings) fingerprint.Proxy {
+	return fingerprint.Proxy{HTTPProxy: settings.HTTPProxy, HTTPSProxy: settings.HTTPSProxy, NoProxy: settings.NoProxy, TrustedCA: settings.TrustedCA}
 }
 
 // Pull implements applier.Renderer.
@@ -115,7 +116,7 @@ func (r renderer) Render(ctx context.Context, content []byte, config applier.Con
 	}
 	return applier.Rendered{
 		Package: decoded.Package, Name: decoded.Name, Version: decoded.Version, Properties: string(properties),
-		Objects: result.Objects, Warnings: result.Warnings,
+		Objects: result.Objects, Warnings: result.Warnings, Overrides: result.Overrides,
 	}, err
 }
 

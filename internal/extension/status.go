@@ -18,16 +18,23 @@ import (
 	"github.com/revisor-k8s/revisor/revision"
 )
 
+const maxRisks = 200
+
 // ownConditions are removed from an extension when a pass does not set them. Other controllers' are left.
 var ownConditions = []string{
-	v1.TypeInstalled, v1.TypeProgressing, v1.TypeAvailable, v1.TypeDegraded, v1.TypeUpgradeAvailable,
+	v1.TypeReady, v1.TypeReconciling, v1.TypeStalled, v1.TypeInstalled, v1.TypeProgressing, v1.TypeAvailable, v1.TypeDegraded, v1.TypeUpgradeAvailable,
 	v1.TypeDeprecated, v1.TypePackageDeprecated, v1.TypeChannelDeprecated, v1.TypeBundleDeprecated,
 }
 
 // Status words a pass: what was found, what was planned, and what the Applier did.
 func Status(facts Facts, plan Outcome, applied applier.Outcome) v1.ClusterExtensionStatus {
 	extension, history := facts.Extension, applied.History
-	status := v1.ClusterExtensionStatus{ActiveRevisions: activeRevisions(history), LatestRevision: extension.Status.LatestRevision}
+	status := v1.ClusterExtensionStatus{
+		ObservedGeneration: extension.Generation, ActiveRevisions: activeRevisions(history), LatestRevision: extension.Status.LatestRevision, Available: facts.Available,
+	}
+	if plan.Pending {
+		status.Risks = facts.Risks[:min(len(facts.Risks), maxRisks)]
+	}
 	status.Warnings = condition.Abridge(slices.Concat(facts.Warnings, plan.notes(), warningsOf(history)))
 	if newest := history.Newest(); newest != nil {
 		status.LatestRevision = max(status.LatestRevision, newest.Spec.Revision)
@@ -38,6 +45,8 @@ func Status(facts Facts, plan Outcome, applied applier.Outcome) v1.ClusterExtens
 
 	progress := progressing(facts, plan, applied)
 	conditions := []metav1.Condition{installed(history, progress), progress, available(history), degraded(history, progress), upgradeAvailable(facts, plan, history)}
+	conditions = append(conditions, health(facts, plan, history, conditions)...)
+	status.Changes = changes(facts, plan, applied, progress)
 	for _, resolved := range facts.Conditions {
 		if resolved.Type != v1.TypeUpgradeAvailable {
 			conditions = append(conditions, resolved)
@@ -52,17 +61,23 @@ func Status(facts Facts, plan Outcome, applied applier.Outcome) v1.ClusterExtens
 
 // Interrupted is the status of an extension whose pass could not begin. The rest stays, as the last that is known.
 func Interrupted(extension *v1.ClusterExtension, progress metav1.Condition) v1.ClusterExtensionStatus {
-	status := extension.Status
-	status.Conditions = condition.With(status.Conditions, extension.Generation, progress, degraded(nil, progress))
+	return unfinished(extension, progress, degraded(nil, progress))
+}
+
+func unfinished(extension *v1.ClusterExtension, progress metav1.Condition, more ...metav1.Condition) v1.ClusterExtensionStatus {
+	status, verdict := extension.Status, condition.Reconciling
+	if progress.Status != metav1.ConditionTrue {
+		verdict = condition.Waiting
+	}
+	conditions := slices.Concat([]metav1.Condition{progress}, more, verdict.Conditions(progress.Reason, progress.Message))
+	status.ObservedGeneration, status.Conditions = extension.Generation, condition.With(status.Conditions, extension.Generation, conditions...)
 	return status
 }
 
 // Uninstalling is the status of a deleted extension, which waits for these objects. With it, recording ends and the teardown may begin.
 func Uninstalling(extension *v1.ClusterExtension, remaining []v1.ObjectStatus) v1.ClusterExtensionStatus {
 	message := strings.TrimSuffix("uninstalling: "+condition.Summarize(condition.Lines(remaining)), ": ")
-	status := extension.Status
-	status.Conditions = condition.With(status.Conditions, extension.Generation, condition.True(v1.TypeProgressing, v1.ReasonUninstalling, message))
-	return status
+	return unfinished(extension, condition.True(v1.TypeProgressing, v1.ReasonUninstalling, message))
 }
 
 // IsUninstalling reports whether a deleted extension has that status.
@@ -149,7 +164,11 @@ func progressing(facts Facts, plan Outcome, applied applier.Outcome) metav1.Cond
 	case newest == nil || applied.Deferred:
 		return condition.True(v1.TypeProgressing, v1.ReasonRollingOut, "waiting for the checks of an earlier revision")
 	case revision.IsPending(newest):
-		return AwaitingApproval(newest)
+		waits := AwaitingApproval(newest)
+		if len(facts.Risks) > 0 && facts.Extension.Spec.Rollout.Approval == v1.ApprovalIfRisky {
+			waits.Message += "; its risks:\n" + condition.Summarize(condition.Lines(facts.Risks))
+		}
+		return waits
 	}
 
 	progress, pinned := condition.Of(newest.Status.Conditions, v1.TypeProgressing), facts.Extension.Spec.Rollout.PinnedRevision
@@ -161,6 +180,8 @@ func progressing(facts Facts, plan Outcome, applied applier.Outcome) metav1.Cond
 		return condition.False(v1.TypeProgressing, v1.ReasonRolledBack, fmt.Sprintf(
 			"a rollout missed its deadline, so revision %d went back to %s; it stays until the bundle or config changes",
 			newest.Spec.Revision, revision.Version(newest)))
+	case plan.Hold(OnProxy, OnUpgrade) != nil:
+		return cmp.Or(plan.Hold(OnProxy), plan.Hold(OnUpgrade)).condition(nil)
 	case pinned != 0:
 		progress.Message += fmt.Sprintf("; it is pinned to the bundle and config of revision %d", pinned)
 	}
@@ -211,7 +232,7 @@ func upgradeAvailable(facts Facts, plan Outcome, history revision.History) metav
 		return condition.True(v1.TypeUpgradeAvailable, v1.ReasonAwaitingApproval,
 			fmt.Sprintf("version %s awaits approval as revision %d", revision.Version(pending), pending.Spec.Revision))
 	}
-	if hold := plan.Hold(OnBundle); hold != nil && facts.Installed != nil {
+	if hold := plan.Hold(OnBundle, OnUpgrade); hold != nil && facts.Installed != nil {
 		return hold.Offer
 	}
 	if resolved := meta.FindStatusCondition(facts.Conditions, v1.TypeUpgradeAvailable); resolved != nil {

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/kube/condition"
@@ -59,11 +59,9 @@ func (g *gatherer) askOperator(ctx context.Context, digest, version string) (str
 	if installed == nil || slices.Contains([]string{g.InstalledDigest(), g.History.Running().Spec.Key.BundleDigest}, digest) || revision.IsRollback(digest, version, g.History) {
 		return "", nil
 	}
-	for _, phase := range installed.Spec.Phases {
-		for _, entry := range phase.Objects {
-			if id, _, _ := revision.Describe(entry); id.GroupVersionKind() == render.OperatorConditionKind {
-				return g.objectionIn(ctx, id)
-			}
+	for _, entry := range revision.Entries(installed) {
+		if id, _, _ := revision.Describe(entry); id.GroupVersionKind() == render.OperatorConditionKind {
+			return g.objectionIn(ctx, id)
 		}
 	}
 	return "", nil
@@ -72,12 +70,14 @@ func (g *gatherer) askOperator(ctx context.Context, digest, version string) (str
 func (g *gatherer) objectionIn(ctx context.Context, id v1.ObjectIdentity) (string, error) {
 	object := &unstructured.Unstructured{}
 	object.SetGroupVersionKind(id.GroupVersionKind())
+	object.SetNamespace(id.Namespace)
+	object.SetName(id.Name)
 	var said operatorCondition
-	err := g.Objects.Get(ctx, client.ObjectKey{Namespace: id.Namespace, Name: id.Name}, object)
+	err := g.Get(ctx, object)
 	if err == nil {
 		err = runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &said)
 	}
-	if client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) {
+	if err != nil && !apierrors.IsNotFound(err) && !meta.IsNoMatchError(err) {
 		return "", fmt.Errorf("reading %s: %w", id, err)
 	}
 	if objection := said.objection(); objection != nil {

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/metadata"
@@ -24,6 +25,13 @@ func Metadata(kind schema.GroupVersionKind) *metav1.PartialObjectMetadata {
 	object := &metav1.PartialObjectMetadata{}
 	object.SetGroupVersionKind(kind)
 	return object
+}
+
+// Getter returns a function that fills in an object which has its kind and name.
+func Getter(reader client.Reader) func(context.Context, *unstructured.Unstructured) error {
+	return func(ctx context.Context, object *unstructured.Unstructured) error {
+		return reader.Get(ctx, client.ObjectKeyFromObject(object), object)
+	}
 }
 
 // ListMetadata lists the metadata of a kind's objects.

@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -26,6 +28,7 @@ const (
 type Config struct {
 	WatchNamespace   string                       `json:"watchNamespace,omitempty"`
 	DeploymentConfig *v1alpha1.SubscriptionConfig `json:"deploymentConfig,omitempty"`
+	Patches          []Patch                      `json:"patches,omitempty"`
 }
 
 // A ConfigError lists what is wrong with a config. Only an edit can cure it.
@@ -68,7 +71,7 @@ func ParseConfig(data []byte) (Config, error) {
 		return Config{}, &ConfigError{[]document.Problem{{Line: doc.Line(), Message: "this is a whole manifest; give only the content of " + configField}}}
 	}
 	converted := doc.Convert(document.Options{Shape: reflect.TypeFor[Config](), DropNull: true})
-	problems := slices.Concat(converted.Invalid, converted.Unknown, converted.Repeated)
+	problems := slices.Concat(converted.Invalid, pointToPatches(converted.Unknown), converted.Repeated)
 
 	var config Config
 	if len(converted.Invalid) == 0 {
@@ -85,6 +88,23 @@ func ParseConfig(data []byte) (Config, error) {
 		return Config{}, &ConfigError{problems}
 	}
 	return config.normalized()
+}
+
+// pointToPatches helps with what a Deployment has and deploymentConfig lacks, for which the nearest name would mislead.
+func pointToPatches(unknown []document.Problem) []document.Problem {
+	for i, problem := range unknown {
+		name, _ := strings.CutPrefix(problem.Path, "deploymentConfig.")
+		if strings.HasPrefix(problem.Path, "patches[") && strings.HasSuffix(name, "].path") {
+			unknown[i].Message = "a patch reads no file or URL; put its text under patch"
+		}
+		for _, shape := range []reflect.Type{reflect.TypeFor[appsv1.DeploymentSpec](), reflect.TypeFor[corev1.PodSpec](), reflect.TypeFor[corev1.Container]()} {
+			if _, found := shape.FieldByNameFunc(func(field string) bool { return strings.EqualFold(field, name) }); found && !strings.Contains(problem.Message, `under "deploymentConfig"`) &&
+				!strings.Contains(strings.ToLower(problem.Message), strconv.Quote(strings.ToLower(name))) {
+				unknown[i].Message = "unknown field; a Deployment's " + name + ` can be set under "patches"`
+			}
+		}
+	}
+	return unknown
 }
 
 // normalized makes configs with the same canonical form render the same objects.
@@ -123,6 +143,10 @@ func (c Config) check() []document.Problem {
 	}
 	for _, namespace := range c.watched() {
 		require(len(validation.IsDNS1123Label(namespace)) == 0, fmt.Sprintf("%q %s", namespace, namespaceRule), "watchNamespace")
+	}
+	for i, patch := range c.Patches {
+		_, err := patch.compile()
+		require(err == nil, fmt.Sprint(err), "patches[%d]", i)
 	}
 	if c.DeploymentConfig == nil {
 		return problems

@@ -40,7 +40,8 @@ type Result struct {
 	// Objects are in an order in which they can be applied.
 	Objects []*unstructured.Unstructured
 	// Warnings include the bundle's own.
-	Warnings []string
+	Warnings  []string
+	Overrides Overrides
 }
 
 // An object is typed if we generate it, and unstructured if it comes from the bundle.
@@ -117,7 +118,11 @@ func Render(b *bundle.Bundle, options Options) (Result, error) {
 		return Result{}, err
 	}
 	manifests, err := finish(in, objects)
-	return Result{Objects: manifests, Warnings: in.warnings}, err
+	if err != nil {
+		return Result{}, err
+	}
+	manifests, overrides, err := applyPatches(options.Config.Patches, manifests)
+	return Result{Objects: manifests, Warnings: in.warnings, Overrides: overrides}, err
 }
 
 func newInstallation(b *bundle.Bundle, options Options) (*installation, error) {

@@ -60,7 +60,7 @@ func (s *site) open(ctx context.Context) (err error) {
 		return err
 	}
 	cmd := exec.Command(s.revisor, "controller", "--kubeconfig="+s.cluster.Kubeconfig(cluster.Controller),
-		"--cache-path="+filepath.Join(s.dir, "cache"), "--metrics-bind-address=0", "--health-probe-bind-address=0")
+		"--metrics-bind-address=0", "--health-probe-bind-address=0")
 	cmd.Env = process.Environment()
 	s.controller, err = process.Start(cmd, filepath.Join(s.dir, "controller.log"))
 	return err

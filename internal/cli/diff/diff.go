@@ -19,8 +19,8 @@ type Report struct {
 	Objects           []ObjectChange `json:"objects,omitempty"`
 	Unchanged         int            `json:"unchanged"`
 	Images            []ImageChange  `json:"images,omitempty"`
-	PermissionsGained []Permission   `json:"permissionsGained,omitempty"`
-	PermissionsLost   []Permission   `json:"permissionsLost,omitempty"`
+	PermissionsGained []rbac.Grant   `json:"permissionsGained,omitempty"`
+	PermissionsLost   []rbac.Grant   `json:"permissionsLost,omitempty"`
 	CRDRisks          []CRDRisk      `json:"crdRisks,omitempty"`
 }
 
@@ -97,8 +97,8 @@ func Compare(from, to []*unstructured.Unstructured) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	oldGrants, newGrants := grantsOf(before.policy), grantsOf(after.policy)
-	report := Report{Images: compareImages(from, to), PermissionsGained: newGrants.without(oldGrants), PermissionsLost: oldGrants.without(newGrants)}
+	oldGrants, newGrants := before.policy.Grants(), after.policy.Grants()
+	report := Report{Images: compareImages(from, to), PermissionsGained: newGrants.Without(oldGrants), PermissionsLost: oldGrants.Without(newGrants)}
 
 	renamedFrom := findRenames(before, after)
 	for _, key := range slices.SortedFunc(maps.Keys(after.objects), objectKey.compare) {

@@ -121,7 +121,7 @@ func (p printer) images(images []ImageChange) {
 	}
 }
 
-func (p printer) permissions(title string, action Action, permissions []Permission) {
+func (p printer) permissions(title string, action Action, permissions []rbac.Grant) {
 	for i, permission := range permissions {
 		if i == 0 {
 			p.heading(title)

@@ -135,13 +135,16 @@ func (r *reconciler) fetch(ctx context.Context, c *v1.ClusterCatalog, seen *visi
 	} else {
 		image = c.Status.ResolvedSource.Image.Ref
 	}
-	if current != nil && current.image == image {
+	if current != nil && current.image == image && current.index.Described {
 		return current, nil
 	}
 	if image == seen.rejected {
 		return nil, seen.rejection
 	}
 	index, err := metrics.Pull(ctx, metrics.Catalog, image, r.registry.PullCatalog)
+	if err != nil && current != nil && current.image == image {
+		return current, nil // It lacks only the descriptions.
+	}
 	if isBadImage(err) {
 		seen.rejected, seen.rejection = image, err
 	}

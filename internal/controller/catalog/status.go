@@ -22,7 +22,7 @@ type outcome struct {
 }
 
 func statusOf(c *v1.ClusterCatalog, result outcome) v1.ClusterCatalogStatus {
-	var status v1.ClusterCatalogStatus
+	status, health := v1.ClusterCatalogStatus{ObservedGeneration: c.Generation}, condition.Ready
 	serving := condition.False(v1.TypeServing, v1.ReasonUnavailable, "no content has been loaded")
 	progressing := condition.True(v1.TypeProgressing, v1.ReasonSucceeded, "up to date with "+c.Spec.Source.Image.Ref)
 	switch {
@@ -42,11 +42,12 @@ func statusOf(c *v1.ClusterCatalog, result outcome) v1.ClusterCatalogStatus {
 		if result.content != nil {
 			message = fmt.Sprintf("%s; the last good content stays in use", message)
 		}
-		progressing = condition.True(v1.TypeProgressing, v1.ReasonRetrying, message)
+		health, progressing = condition.Reconciling, condition.True(v1.TypeProgressing, v1.ReasonRetrying, message)
 		if result.final {
-			progressing.Status, progressing.Reason = metav1.ConditionFalse, v1.ReasonBlocked
+			health, progressing.Status, progressing.Reason = condition.Stalled, metav1.ConditionFalse, v1.ReasonBlocked
 		}
 	}
-	status.Conditions = condition.With(c.Status.Conditions, c.Generation, serving, progressing)
+	status.Conditions = condition.With(c.Status.Conditions, c.Generation,
+		append([]metav1.Condition{serving, progressing}, health.Conditions(progressing.Reason, progressing.Message)...)...)
 	return status
 }

@@ -3,6 +3,7 @@ package metrics
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -25,11 +26,19 @@ var (
 		"The number of the extension's newest revision.", []string{"extension"}, nil)
 	extensionCondition = prometheus.NewDesc("revisor_extension_condition",
 		"Always 1. A series for each condition of each ClusterExtension.", []string{"extension", "type", "status", "reason"}, nil)
+	extensionAvailable = prometheus.NewDesc("revisor_extension_available",
+		"Always 1, and absent unless a newer version is on offer.", []string{"extension", "next", "latest", "other_channel", "other_version"}, nil)
+	changeSince = prometheus.NewDesc("revisor_extension_change_since_seconds",
+		"The Unix time since which a proxy change or an upgrade has been outstanding.", []string{"extension", "kind", "state"}, nil)
+	policyCondition = prometheus.NewDesc("revisor_policy_condition",
+		"Always 1. A series for each condition of each ClusterRolloutPolicy.", []string{"policy", "type", "status", "reason"}, nil)
+	policyHalted = prometheus.NewDesc("revisor_policy_halted",
+		"Always 1. A series for each extension that halts a kind of change.", []string{"policy", "kind", "wave", "extension"}, nil)
 	catalogCondition = prometheus.NewDesc("revisor_catalog_condition",
 		"Always 1. A series for each condition of each ClusterCatalog.", []string{"catalog", "type", "status", "reason"}, nil)
 )
 
-// ReportHealth adds the state of extensions and catalogs to the metrics. Only the leader reports it, so that replicas do not double it.
+// ReportHealth adds the state of extensions, policies and catalogs to the metrics. Only the leader reports it, so that replicas do not double it.
 func ReportHealth(mgr manager.Manager) error {
 	return mgr.Add(manager.RunnableFunc(func(context.Context) error {
 		return ctrlmetrics.Registry.Register(health{mgr.GetCache()})
@@ -40,7 +49,9 @@ func ReportHealth(mgr manager.Manager) error {
 type health struct{ cache client.Reader }
 
 func (health) Describe(descriptions chan<- *prometheus.Desc) {
-	for _, description := range []*prometheus.Desc{extensionInfo, extensionRevision, extensionCondition, catalogCondition} {
+	for _, description := range []*prometheus.Desc{
+		extensionInfo, extensionRevision, extensionCondition, extensionAvailable, changeSince, policyCondition, policyHalted, catalogCondition,
+	} {
 		descriptions <- description
 	}
 }
@@ -71,6 +82,24 @@ func (h health) Collect(series chan<- prometheus.Metric) {
 		series <- prometheus.MustNewConstMetric(extensionInfo, prometheus.GaugeValue, 1, e.Name, e.Spec.Namespace, bundle.Name, bundle.Version)
 		series <- prometheus.MustNewConstMetric(extensionRevision, prometheus.GaugeValue, float64(e.Status.LatestRevision), e.Name)
 		conditions(extensionCondition, e.Name, e.Status.Conditions)
+		if a := e.Status.Available; a != nil {
+			series <- prometheus.MustNewConstMetric(extensionAvailable, prometheus.GaugeValue, 1, e.Name, a.Next, a.Latest, a.OtherChannel, a.OtherVersion)
+		}
+		for _, change := range e.Status.Changes {
+			if change.Since != nil {
+				series <- prometheus.MustNewConstMetric(changeSince, prometheus.GaugeValue, float64(change.Since.Unix()), e.Name, string(change.Kind), string(change.State))
+			}
+		}
+	}
+	var policies v1.ClusterRolloutPolicyList
+	list(&policies, policyCondition)
+	for _, p := range policies.Items {
+		conditions(policyCondition, p.Name, p.Status.Conditions)
+		for _, change := range p.Status.Changes {
+			for _, name := range change.HaltedBy {
+				series <- prometheus.MustNewConstMetric(policyHalted, prometheus.GaugeValue, 1, p.Name, string(change.Kind), fmt.Sprint(change.Wave), name)
+			}
+		}
 	}
 	var catalogs v1.ClusterCatalogList
 	list(&catalogs, catalogCondition)

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -31,18 +32,23 @@ type outcome struct {
 //   - Available: whether any settings have been validated, and how.
 //   - Progressing: Succeeded, Validating, Retrying, or False with Blocked until there is an edit.
 //   - Degraded: InvalidProxyConfig or ClusterFactsUnreadable.
+//   - Ready, Reconciling and Stalled: whether the spec is in effect, is being probed, or has failed.
 func statusFor(clusterProxy *apiv1.ClusterProxy, inEffect *validated, result outcome) apiv1.ClusterProxyStatus {
-	var status apiv1.ClusterProxyStatus
+	status := apiv1.ClusterProxyStatus{ObservedGeneration: clusterProxy.Generation, Extensions: clusterProxy.Status.Extensions}
 	if inEffect != nil {
 		settings := inEffect.settings()
 		status.HTTPProxy, status.HTTPSProxy, status.NoProxy = proxy.Redact(settings.HTTPProxy), proxy.Redact(settings.HTTPSProxy), settings.NoProxy
 	}
 	status.Conditions = slices.DeleteFunc(slices.Clone(clusterProxy.Status.Conditions), func(old metav1.Condition) bool {
-		return old.Type != apiv1.TypeAvailable && old.Type != apiv1.TypeProgressing && old.Type != apiv1.TypeDegraded
+		return !slices.Contains([]string{
+			apiv1.TypeAvailable, apiv1.TypeProgressing, apiv1.TypeDegraded, apiv1.TypeReady, apiv1.TypeReconciling, apiv1.TypeStalled,
+		}, old.Type)
 	})
-	set := func(next metav1.Condition) {
-		next.Message = condition.Clip(strings.ReplaceAll(next.Message, "\n", "; "), maxMessage)
-		status.Conditions = condition.With(status.Conditions, clusterProxy.Generation, next)
+	set := func(conditions ...metav1.Condition) {
+		for _, next := range conditions {
+			next.Message = condition.Clip(strings.ReplaceAll(next.Message, "\n", "; "), maxMessage)
+			status.Conditions = condition.With(status.Conditions, clusterProxy.Generation, next)
+		}
 	}
 
 	if result.probing {
@@ -50,6 +56,7 @@ func statusFor(clusterProxy *apiv1.ClusterProxy, inEffect *validated, result out
 		// A restart that probes the same spec again writes nothing.
 		if previous := meta.FindStatusCondition(status.Conditions, apiv1.TypeProgressing); previous == nil || previous.ObservedGeneration != clusterProxy.Generation {
 			set(condition.True(apiv1.TypeProgressing, apiv1.ReasonValidating, "probing the proxy"))
+			set(condition.Reconciling.Conditions(apiv1.ReasonValidating, "probing the proxy")...)
 		}
 		return status
 	}
@@ -72,6 +79,11 @@ func statusFor(clusterProxy *apiv1.ClusterProxy, inEffect *validated, result out
 	default:
 		set(condition.True(apiv1.TypeProgressing, apiv1.ReasonSucceeded, "the spec is in effect"))
 		set(condition.False(apiv1.TypeDegraded, apiv1.ReasonAsExpected, ""))
+	}
+	if refusal := cmp.Or(result.invalid, result.failed); refusal != nil {
+		set(condition.Stalled.Conditions(apiv1.ReasonInvalidProxyConfig, refusal.Error())...)
+	} else {
+		set(condition.Ready.Conditions(apiv1.ReasonSucceeded, "the spec is in effect")...)
 	}
 	return status
 }

@@ -14,23 +14,23 @@ import (
 // maxNote is the API server's limit.
 const maxNote = 1024
 
-// Events writes Events about an extension, and optionally one of its revisions.
+// Events writes Events about an object, and optionally a revision.
 type Events struct{ Recorder events.EventRecorder }
 
 // Normal tells of something that went as it should.
-func (w Events) Normal(extension *v1.ClusterExtension, rev *v1.ClusterExtensionRevision, reason, format string, args ...any) {
-	w.write(extension, rev, corev1.EventTypeNormal, reason, fmt.Sprintf(format, args...))
+func (w Events) Normal(about runtime.Object, rev *v1.ClusterExtensionRevision, reason, format string, args ...any) {
+	w.write(about, rev, corev1.EventTypeNormal, reason, fmt.Sprintf(format, args...))
 }
 
 // Warning tells of something that did not.
-func (w Events) Warning(extension *v1.ClusterExtension, rev *v1.ClusterExtensionRevision, reason, format string, args ...any) {
-	w.write(extension, rev, corev1.EventTypeWarning, reason, fmt.Sprintf(format, args...))
+func (w Events) Warning(about runtime.Object, rev *v1.ClusterExtensionRevision, reason, format string, args ...any) {
+	w.write(about, rev, corev1.EventTypeWarning, reason, fmt.Sprintf(format, args...))
 }
 
-func (w Events) write(extension *v1.ClusterExtension, rev *v1.ClusterExtensionRevision, eventType, reason, note string) {
+func (w Events) write(about runtime.Object, rev *v1.ClusterExtensionRevision, eventType, reason, note string) {
 	var related runtime.Object
 	if rev != nil {
 		related = rev
 	}
-	w.Recorder.Eventf(extension, related, eventType, reason, "Reconcile", "%s", condition.Clip(note, maxNote))
+	w.Recorder.Eventf(about, related, eventType, reason, "Reconcile", "%s", condition.Clip(note, maxNote))
 }

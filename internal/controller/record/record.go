@@ -1,5 +1,4 @@
-// Package record goes from an extension's spec to its revisions, and writes the extension's status:
-// Installed, Progressing, Available, Degraded, UpgradeAvailable and the deprecation conditions.
+// Package record goes from an extension's spec to its revisions, and writes the extension's status.
 package record
 
 import (
@@ -25,6 +24,7 @@ import (
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/kube/condition"
 	"github.com/revisor-k8s/revisor/internal/migrate"
+	"github.com/revisor-k8s/revisor/internal/policy"
 	"github.com/revisor-k8s/revisor/internal/proxy"
 	"github.com/revisor-k8s/revisor/internal/registry"
 )
@@ -36,7 +36,7 @@ type Reconciler struct {
 	Client client.Client
 	Events queue.Events
 	Waker  *queue.Waker
-	// Sources lacks what each pass fills in: the images, the extensions, the proxy and the mirrors.
+	// Sources lacks what each pass fills in: the images, the extensions, the policies, the proxy and the mirrors.
 	Sources   extension.Sources
 	Registry  *registry.Client
 	Proxies   *proxy.Provider
@@ -58,6 +58,7 @@ type memory struct {
 	written string
 	retry   queue.Retry
 	fetcher *fetcher
+	risks   extension.RiskMemo
 }
 
 // Reconcile implements reconcile.Reconciler.
@@ -131,7 +132,12 @@ func (r *Reconciler) record(ctx context.Context, ext *v1.ClusterExtension, proxi
 	if err != nil {
 		return 0, err
 	}
+	var policies v1.ClusterRolloutPolicyList
+	if err := r.Cache.List(ctx, &policies, client.UnsafeDisableDeepCopy); err != nil {
+		return 0, err
+	}
 	sources := r.Sources
+	sources.Policies, sources.Memo = policy.Read(policies.Items), &known.risks
 	sources.Images, sources.Extensions, sources.Proxies = known.fetcher, r.extensionsFor(ext.Name), proxies
 	sources.Proxies.Settings = proxies.Settings.WithHostRoots()
 	if r.RewriteImages {
@@ -160,6 +166,9 @@ func (r *Reconciler) record(ctx context.Context, ext *v1.ClusterExtension, proxi
 		if err := kube.Edit(ctx, r.Client, ext, note); err != nil {
 			return 0, err
 		}
+	}
+	if hold := plan.Hold(extension.OnUpgrade); hold != nil && !hold.Until.IsZero() {
+		applied.Again = queue.Soonest(applied.Again, max(time.Until(hold.Until), queue.Soon))
 	}
 	if extension.MayPass(cmp.Or(facts.Problem, applied.Problem)) || plan.Hold(extension.OnBundle) != nil {
 		return queue.Soonest(applied.Again, known.retry.Next()), nil

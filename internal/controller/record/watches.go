@@ -3,6 +3,7 @@ package record
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,6 +20,7 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/controller/queue"
 	"github.com/revisor-k8s/revisor/internal/kube/condition"
+	"github.com/revisor-k8s/revisor/internal/policy"
 )
 
 // discoveryLag is ample for the API server to list a CRD's kind once it has established it.
@@ -55,6 +57,15 @@ func (r *Reconciler) Setup(ctx context.Context, mgr manager.Manager) error {
 		Watches(&v1.ClusterCatalog{}, handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, _ client.Object) []reconcile.Request {
 			return r.extensionsWith(ctx, func(ext *v1.ClusterExtension) bool { return ext.Spec.Source.Catalog != nil })
 		})).
+		Watches(&v1.ClusterRolloutPolicy{}, handler.Funcs{
+			CreateFunc: func(context.Context, event.CreateEvent, queue.Queue) { wakeAll() },
+			DeleteFunc: func(context.Context, event.DeleteEvent, queue.Queue) { wakeAll() },
+			UpdateFunc: func(ctx context.Context, e event.UpdateEvent, _ queue.Queue) {
+				before, _ := e.ObjectOld.(*v1.ClusterRolloutPolicy)
+				after, _ := e.ObjectNew.(*v1.ClusterRolloutPolicy)
+				r.Waker.Add(queue.Last, r.extensionsWith(ctx, func(ext *v1.ClusterExtension) bool { return hasNews(before, after, ext) })...)
+			},
+		}).
 		Watches(&v1.ClusterExtension{}, calling(r.wakeNeedy), queue.Updates(offersAnother)).
 		WatchesMetadata(&apiextensionsv1.CustomResourceDefinition{}, calling(func() {
 			r.wakeNeedy()
@@ -74,6 +85,15 @@ func isMoreThanRewording(before, after *v1.ClusterExtension) bool {
 // offersAnother reports whether what an extension gives to others has changed, or is about to.
 func offersAnother(before, after *v1.ClusterExtension) bool {
 	return before.Generation != after.Generation || before.Annotations[v1.InstalledBundleAnnotation] != after.Annotations[v1.InstalledBundleAnnotation]
+}
+
+// hasNews reports whether a policy's change may let an extension go, or change what it says that it waits for.
+func hasNews(before, after *v1.ClusterRolloutPolicy, ext *v1.ClusterExtension) bool {
+	return before.UID != after.UID || before.Generation != after.Generation || slices.ContainsFunc(policy.Kinds, func(kind v1.ChangeKind) bool {
+		old, next := before.Status.Change(kind), after.Status.Change(kind)
+		return old.Admitted[ext.Name] != next.Admitted[ext.Name] ||
+			ext.Status.Change(kind).State == v1.ChangeAwaitingTurn && (old.Kind != next.Kind || old.Wave != next.Wave || !slices.Equal(old.HaltedBy, next.HaltedBy))
+	})
 }
 
 func calling(changed func()) handler.EventHandler {

@@ -57,13 +57,13 @@ func (p *pass) run(ctx context.Context) (report engine.Report, err error) {
 	}
 	if report, err = p.Engine.EnforceUpgrade(ctx, p.ext, running, installed, p.obstacles); err != nil {
 		if p.failure != nil {
-			err = errors.Join(err, p.setStatus(ctx, running, stalledStatus(running, err, time.Now())))
+			err = errors.Join(err, p.setStatus(ctx, running, interruptedStatus(running, err, time.Now())))
 		}
 		return report, err
 	}
 	if len(report.Repaired) > 0 {
 		metrics.Repaired(p.ext.Name, report.Repaired)
-		p.Events.Warning(p.ext, running, "DriftRepaired", "Repaired %s", strings.Join(condition.Lines(report.Repaired), ", "))
+		p.Events.Warning(p.ext, running, "DriftRepaired", "Repaired %s", strings.Join(condition.Lines(report.Repairs), "; "))
 	}
 	if p.failure != nil {
 		report.Warnings = append(report.Warnings, p.failure.Error())

@@ -1,6 +1,6 @@
 // Package rollout goes from revisions to objects. One reconciler checks each new revision, and another enforces the
 // running one, so that a check which hangs delays no repair. They write the revisions' status: Validated, Progressing,
-// Available, Degraded and Succeeded.
+// Available, Degraded, Stalled and Succeeded.
 package rollout
 
 import (

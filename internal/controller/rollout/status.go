@@ -25,6 +25,21 @@ func withConditions(rev *v1.ClusterExtensionRevision, conditions ...metav1.Condi
 	return status
 }
 
+// withVerdict also says whether a revision that is being tried has failed. Stalled is absent unless it has.
+func withVerdict(rev *v1.ClusterExtensionRevision, trouble metav1.Condition, conditions ...metav1.Condition) revisionStatus {
+	if progress := condition.Of(conditions, v1.TypeProgressing); progress.Reason == v1.ReasonProgressDeadlineExceeded {
+		trouble = condition.True(v1.TypeStalled, progress.Reason, progress.Message)
+	}
+	if trouble.Type != "" {
+		return withConditions(rev, append(conditions, trouble)...)
+	}
+	status := withConditions(rev, conditions...)
+	meta.RemoveStatusCondition(&status.Conditions, v1.TypeStalled)
+	return status
+}
+
+var noTrouble metav1.Condition
+
 func pendingStatus(rev *v1.ClusterExtensionRevision) revisionStatus {
 	return withConditions(rev, extension.AwaitingApproval(rev), condition.False(v1.TypeAvailable, v1.ReasonAwaitingApproval, "nothing is applied before approval"))
 }
@@ -60,12 +75,12 @@ func checkedStatus(rev *v1.ClusterExtensionRevision, findings engine.Findings, n
 	var status revisionStatus
 	if len(findings.Faults) > 0 {
 		faults := condition.Summarize(findings.Faults)
-		status = withConditions(rev,
+		status = withVerdict(rev, condition.True(v1.TypeStalled, v1.ReasonChecksFailed, faults),
 			condition.False(v1.TypeValidated, v1.ReasonChecksFailed, faults),
 			condition.False(v1.TypeAvailable, v1.ReasonChecksFailed, "nothing is applied before the checks pass"),
 			againstDeadline(rev, condition.True(v1.TypeProgressing, v1.ReasonRetrying, extension.Describe(rev)+" fails its checks: "+faults), now))
 	} else {
-		status = withConditions(rev,
+		status = withVerdict(rev, noTrouble,
 			condition.True(v1.TypeValidated, v1.ReasonChecksPassed, "the checks passed"),
 			condition.False(v1.TypeAvailable, v1.ReasonRollingOut, extension.Starting(rev).Message),
 			extension.Starting(rev))
@@ -95,7 +110,7 @@ func obstaclesOf(rev *v1.ClusterExtensionRevision) (obstacles []v1.ObjectIdentit
 
 // uncheckedStatus is that of a revision whose checks have come to no verdict for a while.
 func uncheckedStatus(rev *v1.ClusterExtensionRevision, cause error, now time.Time) revisionStatus {
-	status := withConditions(rev,
+	status := withVerdict(rev, noTrouble,
 		condition.Unknown(v1.TypeValidated, v1.ReasonRetrying, cause.Error()),
 		condition.False(v1.TypeAvailable, v1.ReasonRetrying, "nothing is applied before the checks pass"),
 		againstDeadline(rev, condition.True(v1.TypeProgressing, v1.ReasonRetrying, extension.Describe(rev)+" cannot be checked yet: "+cause.Error()), now))
@@ -103,8 +118,8 @@ func uncheckedStatus(rev *v1.ClusterExtensionRevision, cause error, now time.Tim
 	return status
 }
 
-// stalledStatus is that of a running revision whose passes have failed for a while.
-func stalledStatus(rev *v1.ClusterExtensionRevision, cause error, now time.Time) revisionStatus {
+// interruptedStatus is that of a running revision whose passes have failed for a while.
+func interruptedStatus(rev *v1.ClusterExtensionRevision, cause error, now time.Time) revisionStatus {
 	if revision.HasSucceeded(rev) {
 		return withConditions(rev, condition.True(v1.TypeDegraded, v1.ReasonRetrying, cause.Error()))
 	}
@@ -135,7 +150,13 @@ func enforcedStatus(rev *v1.ClusterExtensionRevision, report engine.Report, now 
 			condition.False(v1.TypeAvailable, v1.ReasonProbeFailure, holdUps),
 		}
 	}
-	status := withConditions(rev, conditions...)
+	trouble := noTrouble
+	if report.Troubled && report.Failed {
+		trouble = condition.True(v1.TypeStalled, v1.ReasonFailed, holdUps)
+	} else if report.Troubled {
+		trouble = condition.True(v1.TypeStalled, v1.ReasonProbeFailure, holdUps)
+	}
+	status := withVerdict(rev, trouble, conditions...)
 	status.Phases = slices.Clone(report.Phases)
 	for i := range status.Phases {
 		unready := slices.Clone(status.Phases[i].Unready[:min(len(status.Phases[i].Unready), condition.MaxLines)])

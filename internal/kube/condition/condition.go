@@ -8,6 +8,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
 )
 
 // A message may take 32 KiB, but nobody reads that much.
@@ -48,6 +50,33 @@ func With(conditions []metav1.Condition, generation int64, updates ...metav1.Con
 		meta.SetStatusCondition(&conditions, update)
 	}
 	return conditions
+}
+
+// Health is the verdict that kstatus is to reach.
+type Health int
+
+// The verdicts.
+const (
+	Ready Health = iota
+	// Waiting is for what is not ready, and that only a person can move on.
+	Waiting
+	Reconciling
+	Stalled
+)
+
+// Conditions returns Ready, Reconciling and Stalled.
+func (h Health) Conditions(reason, message string) []metav1.Condition {
+	abnormal := func(conditionType string, holds bool) metav1.Condition {
+		if holds {
+			return True(conditionType, reason, message)
+		}
+		return False(conditionType, v1.ReasonAsExpected, "")
+	}
+	ready := False(v1.TypeReady, reason, message)
+	if h == Ready {
+		ready.Status = metav1.ConditionTrue
+	}
+	return []metav1.Condition{ready, abnormal(v1.TypeReconciling, h == Reconciling), abnormal(v1.TypeStalled, h == Stalled)}
 }
 
 // SameState reports whether conditions differ in no more than their messages.

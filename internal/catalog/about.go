@@ -1,0 +1,114 @@
+package catalog
+
+import (
+	"cmp"
+	"encoding/base64"
+	"encoding/json"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+const (
+	maxSummary = 300
+	maxWords   = 8 << 10
+)
+
+// About is what the newest bundle of a package says of it.
+type About struct {
+	DisplayName  string   `json:"displayName,omitempty"`
+	Description  string   `json:"description,omitempty"`
+	Keywords     []string `json:"keywords,omitempty"`
+	InstallModes []string `json:"installModes,omitempty"`
+	// Words is those of the long descriptions, each once. It is a fraction of their size, and as good to search in.
+	Words string `json:"words,omitempty"`
+}
+
+// csvMetadata is the property olm.csv.metadata, and also the spec of a CSV.
+type csvMetadata struct {
+	Annotations struct {
+		Description string `json:"description" yaml:"description"`
+	} `json:"annotations" yaml:"annotations"`
+	DisplayName  string   `json:"displayName" yaml:"displayName"`
+	Description  string   `json:"description" yaml:"description"`
+	Keywords     []string `json:"keywords" yaml:"keywords"`
+	InstallModes []struct {
+		Type      string `json:"type" yaml:"type"`
+		Supported bool   `json:"supported" yaml:"supported"`
+	} `json:"installModes" yaml:"installModes"`
+}
+
+// aboutOf reads as much as it can. A description that is malformed costs no bundle its place.
+func aboutOf(properties []property) About {
+	var csv csvMetadata
+	for _, p := range properties {
+		switch p.Type {
+		case "olm.csv.metadata":
+			_ = p.Value.decode(&csv)
+		case "olm.bundle.object": // Catalogs for OpenShift before 4.17 hold the whole CSV instead.
+			var held struct {
+				Data string `json:"data" yaml:"data"`
+			}
+			_ = p.Value.decode(&held)
+			manifest, _ := base64.StdEncoding.DecodeString(held.Data)
+			var object struct {
+				Kind           string
+				Metadata, Spec csvMetadata
+			}
+			if _ = json.Unmarshal(manifest, &object); object.Kind == "ClusterServiceVersion" {
+				object.Spec.Annotations = object.Metadata.Annotations
+				csv = object.Spec
+			}
+		}
+	}
+	about := About{DisplayName: clip(csv.DisplayName), Keywords: csv.Keywords[:min(len(csv.Keywords), 50)]}
+	about.describe(csv.Annotations.Description)
+	about.describe(csv.Description)
+	for _, mode := range csv.InstallModes {
+		if mode.Supported {
+			about.InstallModes = append(about.InstallModes, mode.Type)
+		}
+	}
+	return about
+}
+
+// describe adds a description. The first is the one that is shown.
+func (a *About) describe(text string) {
+	for line := range strings.Lines(text) {
+		if !strings.HasPrefix(line, "#") {
+			a.Description = cmp.Or(a.Description, clip(line))
+		}
+	}
+	words := wordsOf(a.Words + " " + text)
+	slices.Sort(words)
+	a.Words = strings.Join(slices.Compact(words), " ")
+	a.Words = strings.ToValidUTF8(a.Words[:min(len(a.Words), maxWords)], "")
+}
+
+func clip(text string) string {
+	text = strings.Join(strings.Fields(text), " ")
+	return strings.ToValidUTF8(text[:min(len(text), maxSummary)], "")
+}
+
+func wordsOf(text string) []string {
+	return strings.FieldsFunc(strings.ToLower(text), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+}
+
+// Relevance is 2 if a package's names, keywords, APIs or summary have every word of a query, 1 if that takes its long description too, and else 0.
+func (p *Package) Relevance(query string) int {
+	text := slices.Concat([]string{p.Name, p.About.DisplayName, p.About.Description}, p.About.Keywords)
+	for _, api := range p.Bundles[0].Provides {
+		text = append(text, api.Kind+"."+api.Group)
+	}
+	prominent, relevance := strings.ToLower(strings.Join(text, " ")), 2
+	for term := range strings.FieldsSeq(strings.ToLower(query)) {
+		switch words := wordsOf(term); {
+		case strings.Contains(prominent, term):
+		case len(words) == 0 || slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(" "+p.About.Words, " "+word) }):
+			return 0
+		default:
+			relevance = 1
+		}
+	}
+	return relevance
+}

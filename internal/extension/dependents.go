@@ -1,0 +1,56 @@
+package extension
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/bundle"
+	"github.com/revisor-k8s/revisor/internal/catalog"
+	"github.com/revisor-k8s/revisor/revision"
+)
+
+// Unmet says what the other extensions would lack if one ran the revision next, or were uninstalled if that is nil.
+// running holds each extension's running revision by its name. It is pure.
+func Unmet(running map[string]*v1.ClusterExtensionRevision, catalogs []catalog.Listed, name string, next *v1.ClusterExtensionRevision) (warnings []string) {
+	listed := func(rev *v1.ClusterExtensionRevision) catalog.Member {
+		own, _ := memberOf(rev)
+		identity := BundleOf(rev)
+		return own.Listed(entryIn(packageIn(catalogs, identity.Catalog, identity.Package), identity))
+	}
+	clusterOf := func(revisions map[string]*v1.ClusterExtensionRevision) catalog.Cluster {
+		cluster := catalog.Cluster{}
+		for _, rev := range revisions {
+			cluster.Installed = append(cluster.Installed, listed(rev))
+		}
+		// A CRD that outlasts its operator meets no need.
+		cluster.Serves = func(api catalog.API) bool {
+			return slices.ContainsFunc(slices.Collect(maps.Values(revisions)), func(rev *v1.ClusterExtensionRevision) bool { return definesGroup(rev, api.Group) })
+		}
+		return cluster
+	}
+	changed := maps.Clone(running)
+	if changed[name] = next; next == nil {
+		delete(changed, name)
+	}
+	before, after := clusterOf(running), clusterOf(changed)
+	for _, other := range slices.Sorted(maps.Keys(changed)) {
+		if other != name {
+			for _, requirement := range before.Loses(listed(changed[other]), after) {
+				warnings = append(warnings, fmt.Sprintf("%s %s needs %s, and would lose it", other, revision.Version(changed[other]), requirement))
+			}
+		}
+	}
+	return warnings
+}
+
+// definesGroup goes by names, since a CRD's manifest is in the store.
+func definesGroup(rev *v1.ClusterExtensionRevision, group string) bool {
+	return slices.ContainsFunc(revision.Entries(rev), func(entry v1.PhaseObject) bool {
+		id, _, _ := revision.Describe(entry)
+		_, defined, _ := strings.Cut(id.Name, ".")
+		return id.Kind == bundle.KindCRD && defined == group
+	})
+}

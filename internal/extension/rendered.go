@@ -1,0 +1,78 @@
+package extension
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier"
+	"github.com/revisor-k8s/revisor/revision"
+)
+
+const concurrentReads = 8
+
+// Rendered is a revision with its manifests. The zero value stands for nothing installed.
+type Rendered struct {
+	Revision *v1.ClusterExtensionRevision
+	Objects  []*unstructured.Unstructured
+}
+
+// Load reads the manifests of a revision, which may be nil.
+func Load(ctx context.Context, store *applier.Store, rev *v1.ClusterExtensionRevision) (Rendered, error) {
+	entries := revision.Entries(rev)
+	manifests := make([]*unstructured.Unstructured, len(entries))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(concurrentReads)
+	for i, entry := range entries {
+		group.Go(func() (err error) {
+			manifests[i], err = applier.Manifest(ctx, store, entry)
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return Rendered{}, fmt.Errorf("reading %s: %w", rev.Name, err)
+	}
+	return Rendered{rev, manifests}, nil
+}
+
+// Draft returns the revision that would be made for some content, or else the running one, which has it. It writes nothing.
+func Draft(ctx context.Context, store *applier.Store, request applier.Request, wanted *revision.Content) (*v1.ClusterExtensionRevision, error) {
+	// A candidate would be replaced, or be the same as its draft.
+	candidates := request.History.Candidates()
+	request.History = slices.Clone(request.History)
+	for _, candidate := range candidates {
+		archived := candidate.DeepCopy()
+		archived.Spec.LifecycleState, request.History[slices.Index(request.History, candidate)] = v1.LifecycleStateArchived, archived
+	}
+	request.Orders = &applier.Orders{Aim: revision.Aim{Wanted: wanted}}
+	drafts, err := applier.Preview(ctx, store, request)
+	return cmp.Or(drafts.Newest(), request.History.Running()), err
+}
+
+// Redraft is Draft for someone who may not read the store. It pulls the bundle, and finds the config
+// in the spec or in the former extension, which may be nil.
+func Redraft(ctx context.Context, facts Facts, former *v1.ClusterExtension, content revision.Content) (*v1.ClusterExtensionRevision, error) {
+	request, rev := applier.Request{Extension: facts.Extension, Bundle: facts.Bundle, Renderer: facts.Renderer}, facts.History.With(content)
+	configs := []*applier.Config{facts.Config}
+	if rev != nil {
+		source := rev.Spec.Source
+		request.Bundle = BundleOf(rev).toApply()
+		configs = append(configs, &applier.Config{CollisionProtection: rev.Spec.CollisionProtection, CreateNamespace: source.CreateNamespace, UserRoles: source.UserRoles})
+	}
+	if former != nil {
+		config, _ := configOf(former) // One that is invalid has never run.
+		configs = append(configs, config)
+	}
+	for _, request.Config = range configs {
+		if asked, _ := request.Asked(); asked == content {
+			return Draft(ctx, nil, request, &content)
+		}
+	}
+	return nil, errors.New("its config is only in Revisor's Secrets, which you may not read")
+}

@@ -1,0 +1,63 @@
+package extension
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/check"
+	"github.com/revisor-k8s/revisor/internal/registry/signature"
+	"github.com/revisor-k8s/revisor/revision"
+)
+
+// Risks returns the reasons for which IfRisky holds a change of bundle. Status, diff and plan all have them from here.
+func Risks(from, to Rendered) ([]v1.Risk, error) {
+	if from.Revision == nil || from.Revision.Spec.Key.BundleDigest == to.Revision.Spec.Key.BundleDigest {
+		return nil, nil
+	}
+	release := func(r Rendered) check.Release {
+		return check.Release{Version: revision.Version(r.Revision), Image: cmp.Or(r.Revision.Spec.Source.Image, BundleOf(r.Revision).Reference), Objects: r.Objects}
+	}
+	risks, err := check.UpgradeRisks(release(from), release(to))
+	if before, after := BundleOf(from.Revision).Signer, BundleOf(to.Revision).Signer; before != "" && !signature.SameSigner(before, after) {
+		risks = append(risks, v1.Risk{Kind: v1.RiskSigner, Message: fmt.Sprintf("the signer changes from %s to %s", before, cmp.Or(after, "none that is verified"))})
+	}
+	return risks, err
+}
+
+// RiskMemo spares an upgrade that waits from being rendered and judged at every pass. Its zero value is empty.
+type RiskMemo struct {
+	from, to revision.Content
+	risks    []v1.Risk
+}
+
+// assess finds the risks of the spec's bundle, if that may need approval.
+func (g *gatherer) assess(ctx context.Context) ([]v1.Risk, error) {
+	asked, running := g.Facts.Asked, g.History.Running()
+	if asked.BundleDigest == "" || asked.ConfigHash == "" || g.UnderHelm || g.Memo == nil ||
+		!revision.NeedsApproval(g.Extension.Spec.Rollout, asked, g.Version, g.InstalledDigest(), g.History) {
+		return nil, nil
+	}
+	if running == nil {
+		return []v1.Risk{{Kind: v1.RiskNoRollback, Message: "no revision of the installed bundle is left to compare with, or to roll back to"}}, nil
+	}
+	memo := g.Memo
+	if memo.from == revision.ContentOf(running) && memo.to == asked {
+		return memo.risks, nil
+	}
+	next, err := Draft(ctx, g.Store, g.Request, &asked)
+	if err != nil {
+		return nil, err
+	}
+	from, fromErr := Load(ctx, g.Store, running)
+	to, err := Load(ctx, g.Store, next)
+	if err := cmp.Or(fromErr, err); err != nil {
+		return nil, err
+	}
+	risks, err := Risks(from, to)
+	if err == nil {
+		*memo = RiskMemo{revision.ContentOf(running), asked, risks}
+	}
+	return risks, err
+}

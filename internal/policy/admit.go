@@ -1,0 +1,144 @@
+package policy
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+)
+
+// Kinds are the kinds of change, in the order in which they get free places.
+var Kinds = []v1.ChangeKind{v1.ChangeProxy, v1.ChangeUpgrade}
+
+// member is an extension that takes part in its policies.
+type member struct {
+	*v1.ClusterExtension
+	wave   int32
+	groups []*group
+}
+
+// group is a policy and its members, the lowest wave first.
+type group struct {
+	Policy
+	selected int32
+	members  []*member
+	// busy is the members that hold a place, and admitted the ids of the changes that may go ahead.
+	busy     map[string]bool
+	admitted map[v1.ChangeKind]map[string]string
+	// progress is what the members' status says of each kind.
+	progress map[v1.ChangeKind]progress
+}
+
+type progress struct {
+	// unfinished is the members that a later wave waits for, and failed those that halt the rest.
+	unfinished, failed []*member
+	// observed is, for each digest that a member has seen, the lowest wave that has.
+	observed map[string]int32
+}
+
+// Admit returns the next status of each policy.
+func Admit(policies []Policy, extensions []v1.ClusterExtension, now time.Time) []v1.ClusterRolloutPolicyStatus {
+	groups, members := form(policies, extensions)
+	for _, kind := range Kinds {
+		for _, g := range groups {
+			g.progress[kind], g.admitted[kind] = g.survey(kind), map[string]string{}
+		}
+		for _, m := range members {
+			m.keepPlace(kind)
+		}
+	}
+	for _, kind := range Kinds {
+		for _, m := range members {
+			change := m.Status.Change(kind)
+			if change.State == v1.ChangeAwaitingTurn && !slices.ContainsFunc(m.groups, func(g *group) bool { return !g.lets(m, change) }) {
+				m.admit(change)
+			}
+		}
+	}
+	statuses := make([]v1.ClusterRolloutPolicyStatus, len(groups))
+	for i, g := range groups {
+		statuses[i] = g.status(now)
+	}
+	return statuses
+}
+
+func form(policies []Policy, extensions []v1.ClusterExtension) (groups []*group, members []*member) {
+	for _, p := range policies {
+		groups = append(groups, &group{
+			Policy: p, busy: map[string]bool{}, admitted: map[v1.ChangeKind]map[string]string{}, progress: map[v1.ChangeKind]progress{},
+		})
+	}
+	for i := range extensions {
+		wave, _ := WaveOf(&extensions[i]) // Its own status tells of a bad label.
+		members = append(members, &member{ClusterExtension: &extensions[i], wave: wave})
+	}
+	slices.SortFunc(members, func(a, b *member) int { return cmp.Or(cmp.Compare(a.wave, b.wave), cmp.Compare(a.Name, b.Name)) })
+	for _, m := range members {
+		for _, g := range groups {
+			if !g.Selects(m.ClusterExtension) {
+				continue
+			}
+			if g.selected++; m.DeletionTimestamp == nil && !m.Spec.Rollout.Paused && m.Status.Install != nil {
+				g.members, m.groups = append(g.members, m), append(m.groups, g)
+			}
+		}
+	}
+	return groups, members
+}
+
+func (g *group) survey(kind v1.ChangeKind) progress {
+	p := progress{observed: map[string]int32{}}
+	for _, m := range slices.Backward(g.members) {
+		if kind == v1.ChangeProxy || m.Spec.Source.Catalog != nil { // Each polled tag has its own time.
+			p.observed[m.Status.Change(kind).Observed] = m.wave
+		}
+	}
+	for _, m := range g.members {
+		switch m.Status.Change(kind).State {
+		case v1.ChangeDone, v1.ChangeHeld, "":
+		case v1.ChangeFailed:
+			p.failed = append(p.failed, m)
+			fallthrough
+		default:
+			p.unfinished = append(p.unfinished, m)
+		}
+	}
+	return p
+}
+
+// keepPlace counts a member that has begun, or that may have since its status was written.
+func (m *member) keepPlace(kind v1.ChangeKind) {
+	change := m.Status.Change(kind)
+	wasAdmitted := !slices.ContainsFunc(m.groups, func(g *group) bool { return !g.Admits(m.Name, kind, change.ID) })
+	halted := slices.ContainsFunc(m.groups, func(g *group) bool { return len(g.progress[kind].failed) > 0 })
+	switch {
+	case wasAdmitted && change.State == v1.ChangeAwaitingTurn && !halted, wasAdmitted && change.State == v1.ChangeRollingOut:
+		m.admit(change)
+	case wasAdmitted && change.State == v1.ChangeFailed:
+		for _, g := range m.groups { // It goes on trying, and keeps no other kind of change waiting.
+			g.admitted[kind][m.Name] = change.ID
+		}
+	case change.State == v1.ChangeRollingOut:
+		for _, g := range m.groups {
+			g.busy[m.Name] = true
+		}
+	}
+}
+
+func (m *member) admit(change v1.ChangeStatus) {
+	for _, g := range m.groups {
+		g.busy[m.Name], g.admitted[change.Kind][m.Name] = true, change.ID
+	}
+}
+
+func (g *group) lets(m *member, change v1.ChangeStatus) bool {
+	p := g.progress[change.Kind]
+	for digest, wave := range p.observed {
+		if wave < m.wave && change.Observed != "" && digest != change.Observed {
+			return false // A lower wave has yet to say whether the change concerns it.
+		}
+	}
+	full := g.Spec.MaxConcurrent > 0 && len(g.busy) >= int(g.Spec.MaxConcurrent) && !g.busy[m.Name]
+	return g.Invalid == nil && !full && len(p.failed) == 0 && p.unfinished[0].wave == m.wave
+}

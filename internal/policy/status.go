@@ -1,0 +1,124 @@
+package policy
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube/condition"
+)
+
+const namesShown = 5
+
+// Noun words a kind of change.
+func Noun(kind v1.ChangeKind) string {
+	if kind == v1.ChangeProxy {
+		return "the proxy change"
+	}
+	return "an upgrade"
+}
+
+// Clock words a time for a message.
+func Clock(t time.Time) string { return t.UTC().Format("Mon 2006-01-02 15:04 MST") }
+
+// Names lists the first few, and counts the rest.
+func Names(names []string) string {
+	if len(names) > namesShown {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:namesShown], ", "), len(names)-namesShown)
+	}
+	return strings.Join(names, ", ")
+}
+
+func (g *group) status(now time.Time) v1.ClusterRolloutPolicyStatus {
+	status := v1.ClusterRolloutPolicyStatus{ObservedGeneration: g.Generation, Selected: g.selected}
+	var halts, lines []string
+	for _, kind := range Kinds {
+		p := g.progress[kind]
+		if len(p.unfinished) == 0 {
+			continue
+		}
+		change := v1.PacedChange{Kind: kind, Wave: p.unfinished[0].wave, Admitted: g.admitted[kind]}
+		var going, waiting []string
+		for _, m := range p.unfinished {
+			_, admitted := change.Admitted[m.Name]
+			switch own := m.Status.Change(kind); {
+			case own.State == v1.ChangeFailed:
+				if change.HaltedBy = append(change.HaltedBy, m.Name); len(change.HaltedBy) <= namesShown {
+					halts = append(halts, fmt.Sprintf("%s made %s fail: %s", Noun(kind), m.Name, own.Message))
+				}
+			case admitted || own.State == v1.ChangeRollingOut:
+				going = append(going, m.Name)
+			default:
+				waiting = append(waiting, m.Name)
+				change.Waiting++
+			}
+		}
+		if len(going) > 0 {
+			lines = append(lines, fmt.Sprintf("%s is reaching %s", Noun(kind), Names(going)))
+		}
+		if len(waiting) > 0 {
+			lines = append(lines, fmt.Sprintf("waiting for %s, from wave %d on: %s", Noun(kind), change.Wave, Names(waiting)))
+		}
+		status.Changes = append(status.Changes, change)
+	}
+	if len(lines) == 0 {
+		lines = []string{"nothing waits"}
+	}
+	switch open, until := g.Window(now); {
+	case until.IsZero() || g.Invalid != nil:
+	case open:
+		status.WindowCloses, lines = &metav1.Time{Time: until}, append(lines, "a window is open until "+Clock(until))
+	default:
+		status.WindowOpens, lines = &metav1.Time{Time: until}, append(lines, "the next window opens "+Clock(until))
+	}
+
+	health, reason := condition.Ready, v1.ReasonSucceeded
+	switch {
+	case g.Invalid != nil:
+		health, reason = condition.Stalled, v1.ReasonInvalidConfiguration
+		lines = []string{g.Invalid.Error(), "until that is corrected, its extensions get only the changes that are asked of them"}
+	case len(halts) > 0:
+		health, reason = condition.Stalled, v1.ReasonHalted
+		lines = slices.Concat(halts, []string{"to go on, undo the change, or mend, roll back or pause what failed"}, lines)
+	}
+	status.Conditions = condition.With(g.Status.Conditions, g.Generation, health.Conditions(reason, strings.Join(lines, "; "))...)
+	return status
+}
+
+// ProxyCount says how many extensions have the proxy settings with this digest, and why the rest do not.
+func ProxyCount(extensions []v1.ClusterExtension, observed string) string {
+	total, lacking := 0, map[string][]string{}
+	for i := range extensions {
+		extension := &extensions[i]
+		if extension.DeletionTimestamp != nil || extension.Status.Install == nil {
+			continue
+		}
+		total++
+		why := "still to get it"
+		switch change := extension.Status.Change(v1.ChangeProxy); {
+		case change.Observed == observed && (change.State == v1.ChangeDone || change.State == ""):
+			continue
+		case extension.Spec.Rollout.Paused:
+			why = "paused"
+		case change.Observed == observed && change.State == v1.ChangeFailed:
+			why = "failing with it"
+		case change.Observed == observed && change.State == v1.ChangeHeld:
+			why = "stuck on something else"
+		}
+		lacking[why] = append(lacking[why], extension.Name)
+	}
+	have, reasons := total, ""
+	for _, why := range slices.Sorted(maps.Keys(lacking)) {
+		names, verb := slices.Sorted(slices.Values(lacking[why])), "are"
+		if have -= len(names); len(names) == 1 {
+			verb = "is"
+		}
+		reasons += fmt.Sprintf("; %s %s %s", Names(names), verb, why)
+	}
+	return fmt.Sprintf("%d of %d extensions have it%s", have, total, reasons)
+}

@@ -1,0 +1,67 @@
+package render
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"reflect"
+	"regexp"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+// Overrides maps each field that the patches change, as "Deployment ops/a: spec.replicas", to a digest of what it would
+// be without them. That is "" for a field which they add. From two of these, an upgrade's hidden changes can be told.
+type Overrides map[string]string
+
+// add takes a nil after for an object that is deleted.
+func (o Overrides) add(before, after *unstructured.Unstructured) {
+	var patched map[string]any
+	if after != nil {
+		patched = after.Object
+	}
+	o.walk(describe(before)+": ", "", before.Object, patched)
+}
+
+func (o Overrides) walk(object, path string, before, after any) {
+	old, oldOK := members(before)
+	next, nextOK := members(after)
+	switch {
+	case reflect.DeepEqual(before, after):
+	case oldOK && nextOK && len(next) > 0:
+		for key := range mergedKeys(old, next) {
+			o.walk(object, path+key, old[key], next[key])
+		}
+	case before == nil:
+		o[object+strings.TrimPrefix(path, ".")] = ""
+	default:
+		text := passwords.ReplaceAllString(fmt.Sprint(before), "") // A digest would be a fast test for the proxy's.
+		o[object+cmp.Or(strings.TrimPrefix(path, "."), "the whole object")] = fmt.Sprintf("%.4x", sha256.Sum256([]byte(text)))
+	}
+}
+
+var passwords = regexp.MustCompile(`://\S*@`)
+
+// members returns a map's fields, or a list's items if all have names, by what they add to a path.
+func members(value any) (map[string]any, bool) {
+	found := map[string]any{}
+	switch value := value.(type) {
+	case map[string]any:
+		for name, member := range value {
+			found["."+name] = member
+		}
+	case []any:
+		for _, item := range value {
+			entry, _ := item.(map[string]any)
+			name, _ := entry["name"].(string)
+			if name == "" {
+				return nil, false
+			}
+			found["["+name+"]"] = item
+		}
+	default:
+		return nil, false
+	}
+	return found, true
+}
