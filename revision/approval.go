@@ -34,7 +34,8 @@ func NeedsApproval(rollout v1.RolloutConfig, content Content, version, installed
 
 // IsApproved reports whether approvedVersion names this bundle, and no other.
 func IsApproved(rollout v1.RolloutConfig, bundleDigest, version string, history History) bool {
-	return sameVersion(rollout.ApprovedVersion, version) && !VersionReused(bundleDigest, version, history)
+	return rollout.ApprovedVersion != "" && rollout.ApprovedVersion == bundleDigest ||
+		sameVersion(rollout.ApprovedVersion, version) && !VersionReused(bundleDigest, version, history)
 }
 
 // VersionReused reports whether another image has been offered under this bundle's version, as when a tag moves.

@@ -196,7 +196,7 @@ type RolloutConfig struct {
 	// +optional
 	Approval Approval `json:"approval,omitempty"`
 
-	// ApprovedVersion approves the pending bundle that has this version.
+	// ApprovedVersion approves the bundle that has this version or digest, which then waits for no window or wave either.
 	// +kubebuilder:validation:MaxLength=128
 	// +optional
 	ApprovedVersion string `json:"approvedVersion,omitempty"`

@@ -176,6 +176,10 @@ type ChangeStatus struct {
 	// ID tells one change from the next: Observed for a proxy, and the bundle's digest for an upgrade.
 	// +optional
 	ID string `json:"id,omitempty"`
+	// Path is the versions that an upgrade leads through, from the next one on.
+	// +listType=atomic
+	// +optional
+	Path []string `json:"path,omitempty"`
 	// Message says what it waits for, or why it failed.
 	// +optional
 	Message string `json:"message,omitempty"`
@@ -205,4 +209,9 @@ func (s *ClusterRolloutPolicyStatus) Change(kind ChangeKind) PacedChange {
 		}
 	}
 	return PacedChange{}
+}
+
+// IsWaiting reports whether a policy holds the change.
+func (c ChangeStatus) IsWaiting() bool {
+	return c.State == ChangeAwaitingWindow || c.State == ChangeAwaitingTurn
 }

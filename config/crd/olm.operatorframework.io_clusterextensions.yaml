@@ -171,8 +171,8 @@ spec:
                     - IfRisky
                     type: string
                   approvedVersion:
-                    description: ApprovedVersion approves the pending bundle that
-                      has this version.
+                    description: ApprovedVersion approves the bundle that has this
+                      version or digest, which then waits for no window or wave either.
                     maxLength: 128
                     type: string
                   historyLimit:
@@ -490,6 +490,13 @@ spec:
                       description: Observed is a digest of the proxy settings, or
                         of the catalogs, that State speaks of.
                       type: string
+                    path:
+                      description: Path is the versions that an upgrade leads through,
+                        from the next one on.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
                     since:
                       description: Since is when the extension last had no such change
                         to make.

@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier"
 	"github.com/revisor-k8s/revisor/internal/cli/diff"
 	"github.com/revisor-k8s/revisor/internal/cli/terminal"
 	"github.com/revisor-k8s/revisor/revision"
@@ -19,14 +20,16 @@ func newApproveCommand() *cobra.Command {
 	var yes bool
 	cmd := &cobra.Command{
 		Use:   "approve EXTENSION",
-		Short: "Let a pending revision roll out",
+		Short: "Let an upgrade that waits roll out",
 		Long: `Approve sets one pending revision to Active: the one that --revision names, or else the one whose summary it shows.
-If another revision has replaced that one meanwhile, nothing is approved.`,
+If another revision has replaced that one meanwhile, nothing is approved.
+
+For an upgrade that a ClusterRolloutPolicy holds, it sets spec.rollout.approvedVersion, and that upgrade goes at once.`,
 		Example: "  revisor approve argocd\n\n  # The revision that \"revisor diff argocd\" showed\n  revisor approve argocd --revision 4 --wait",
 	}
 	cmd.Flags().StringVar(&named, "revision", "", "the `NUMBER` of the revision that you have reviewed")
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "on a terminal, do not ask after showing the summary")
-	wait, flags := addWaitFlags(cmd, false), onExtension(cmd)
+	wait, registries, flags := addWaitFlags(cmd, false), addRegistryFlags(cmd), onExtension(cmd)
 	_ = cmd.RegisterFlagCompletionFunc("revision", flags.completeRevision)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		c, state, err := flags.open(cmd, args[0])
@@ -36,7 +39,14 @@ If another revision has replaced that one meanwhile, nothing is approved.`,
 		pending := state.newestIn(v1.LifecycleStatePending)
 		switch {
 		case cmd.Flags().Changed("revision"):
-			pending, err = state.revision(named)
+			if pending, err = state.revision(named); err == nil && revision.IsPending(pending) {
+				printWarnings(cmd, c.unmet(cmd.Context(), state, pending))
+			}
+		case state.isPaced():
+			if err := approvePaced(cmd, c, state, registries.follow(cmd, c), yes); err != nil {
+				return err
+			}
+			return wait.follow(cmd, c, state.extension)
 		case pending == nil:
 			err = fmt.Errorf("no revision of %s awaits approval", args[0])
 		default:
@@ -59,12 +69,36 @@ func review(cmd *cobra.Command, c *cluster, state extensionState, pending *v1.Cl
 	if err != nil {
 		return fmt.Errorf("%w; to approve %s unseen, pass --revision %d", err, labelOf(pending), pending.Spec.Revision)
 	}
+	return ask(cmd, result, yes)
+}
+
+// approvePaced approves the bundle that it shows, which has no revision yet.
+func approvePaced(cmd *cobra.Command, c *cluster, state extensionState, registries *registryFlags, yes bool) error {
+	result, err := c.preview(cmd.Context(), registries, state.extension)
+	if err != nil {
+		return fmt.Errorf("%w; to approve it unseen, set spec.rollout.approvedVersion: %s", err, state.extension.Status.Change(v1.ChangeUpgrade).ID)
+	}
+	if err := ask(cmd, result, yes); err != nil {
+		return err
+	}
+	approved := result.To.Version
+	if digest := applier.DigestOf(result.To.Image); state.extension.Spec.Source.Image != nil || revision.VersionReused(digest, approved, state.revisions) {
+		approved = digest // A tag can move, and keep its version.
+	}
+	if _, err := c.edit(cmd.Context(), state.extension, func(spec *v1.ClusterExtensionSpec) { spec.Rollout.ApprovedVersion = approved }); err != nil {
+		return err
+	}
+	say(cmd, "Approved %s of %s.", &result.To, state.extension.Name)
+	return nil
+}
+
+func ask(cmd *cobra.Command, result change, yes bool) error {
 	result.print(terminal.NewScreen(cmd.OutOrStdout()), diff.Summary)
 	say(cmd, "")
 	if yes {
 		return nil
 	}
-	return confirm(cmd, "Approve "+labelOf(pending)+"?")
+	return confirm(cmd, "Approve "+result.To.String()+"?")
 }
 
 // approve activates that very revision. Its content cannot change, so its UID stands for what was shown.

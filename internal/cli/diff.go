@@ -6,13 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
@@ -21,6 +20,7 @@ import (
 	"github.com/revisor-k8s/revisor/internal/check"
 	"github.com/revisor-k8s/revisor/internal/cli/diff"
 	"github.com/revisor-k8s/revisor/internal/cli/terminal"
+	"github.com/revisor-k8s/revisor/internal/extension"
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/kube/condition"
 	"github.com/revisor-k8s/revisor/revision"
@@ -30,7 +30,6 @@ const (
 	exitChanged = 1
 	exitTrouble = 2
 
-	concurrentReads   = 8
 	usualNamespace    = "revisor-system"
 	usualOLMNamespace = "olmv1-system"
 )
@@ -45,8 +44,20 @@ type change struct {
 	// Faults would block the change.
 	Faults   []string `json:"faults,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
+	// Path is the versions that an upgrade leads through, from To on.
+	Path []string `json:"path,omitempty"`
+	// Risks are the reasons for which approval: IfRisky would hold the change.
+	Risks []v1.Risk `json:"risks,omitempty"`
+	// Holds are what the change waits for. Warnings has their messages too.
+	Holds []holdReport `json:"holds,omitempty"`
 
 	diff.Report `json:",inline"`
+}
+
+func (c *change) addHolds(holds ...holdReport) {
+	for _, hold := range holds {
+		c.Holds, c.Warnings = append(c.Holds, hold), append(c.Warnings, hold.Message)
+	}
 }
 
 type changeSide struct {
@@ -75,11 +86,17 @@ func (s *changeSide) String() string {
 
 func (c change) print(screen *terminal.Screen, detail diff.Detail) {
 	screen.Printf(terminal.Bold, "%s: %s → %s", c.Extension, c.From, &c.To)
+	if len(c.Path) > 1 {
+		screen.Printf(terminal.Plain, "path: %s; this is the first step", strings.Join(c.Path, " → "))
+	}
 	for _, fault := range c.Faults {
 		printRows(screen, paragraph(terminal.Red, "blocked: ", fault))
 	}
 	for _, warning := range c.Warnings {
 		printRows(screen, paragraph(terminal.Yellow, "warning: ", warning))
+	}
+	for _, risk := range c.Risks {
+		printRows(screen, paragraph(terminal.Yellow, "risk: ", risk.Message))
 	}
 	if len(c.Objects) == 0 {
 		screen.Printf(terminal.Plain, "No object changes.")
@@ -129,11 +146,12 @@ func newDiffCommand() *cobra.Command {
 		Long: `Diff shows objects, images, permissions and CRD risks first, then fields. Secret values are masked.
 
 With no revision it compares what runs with what is waiting; if nothing is, it shows the last change.
+An upgrade that a ClusterRolloutPolicy holds has no revision yet, so its bundle is pulled from here.
 TO is the newest revision by default. It exits 0 for no change, 1 for a change and 2 for an error.`,
 		Example: "  revisor diff argocd\n  revisor diff argocd 3 5 --summary",
 	}
 	var show changeFlags
-	flags := onExtension(cmd)
+	registries, flags := addRegistryFlags(cmd), onExtension(cmd)
 	cmd.Args = arguments(1, 3, "the name of an extension")
 	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
 		if len(args) == 0 {
@@ -146,11 +164,20 @@ TO is the newest revision by default. It exits 0 for no change, 1 for a change a
 		if err != nil {
 			return err
 		}
-		from, to, err := state.toCompare(args[1:])
-		if err != nil {
-			return err
+		var result change
+		var approval string
+		if len(args) == 1 && state.isPaced() {
+			result, err = c.preview(cmd.Context(), registries.follow(cmd, c), state.extension)
+			approval = "To let it go now: revisor approve " + args[0]
+		} else {
+			var from, to *v1.ClusterExtensionRevision
+			if from, to, err = state.toCompare(args[1:]); err != nil {
+				return err
+			}
+			if result, err = c.compare(cmd.Context(), state, from, to); revision.IsPending(to) {
+				approval = fmt.Sprintf("To approve this: revisor approve %s --revision %d", args[0], to.Spec.Revision)
+			}
 		}
-		result, err := c.compare(cmd.Context(), state, from, to)
 		if err != nil {
 			return err
 		}
@@ -159,9 +186,9 @@ TO is the newest revision by default. It exits 0 for no change, 1 for a change a
 		} else {
 			screen := terminal.NewScreen(cmd.OutOrStdout())
 			result.print(screen, show.detail())
-			if revision.IsPending(to) {
+			if approval != "" {
 				screen.Printf(terminal.Plain, "")
-				screen.Printf(terminal.Bold, "To approve this: revisor approve %s --revision %d", args[0], to.Spec.Revision)
+				screen.Printf(terminal.Bold, "%s", approval)
 			}
 		}
 		if err == nil && result.Changed {
@@ -198,17 +225,21 @@ func (s extensionState) toCompare(given []string) (from, to *v1.ClusterExtension
 	return cmp.Or(ranBefore, to), to, nil
 }
 
-func compareObjects(ctx context.Context, store *applier.Store, extension string, from, to *v1.ClusterExtensionRevision) (change, error) {
-	result := change{Extension: extension, From: sideOf(from), To: *sideOf(to)}
-	before, err := manifestsOf(ctx, store, from)
-	if err != nil {
+func compareObjects(ctx context.Context, store *applier.Store, name string, from, to *v1.ClusterExtensionRevision) (change, error) {
+	before, fromErr := extension.Load(ctx, store, from)
+	after, err := extension.Load(ctx, store, to)
+	if err := cmp.Or(fromErr, err); err != nil {
+		return change{}, err
+	}
+	return compareRendered(name, before, after)
+}
+
+func compareRendered(name string, from, to extension.Rendered) (result change, err error) {
+	result = change{Extension: name, From: sideOf(from.Revision), To: *sideOf(to.Revision)}
+	if result.Risks, err = extension.Risks(from, to); err != nil {
 		return result, err
 	}
-	after, err := manifestsOf(ctx, store, to)
-	if err != nil {
-		return result, err
-	}
-	result.Report, err = diff.Compare(before, after)
+	result.Report, err = diff.Compare(from.Objects, to.Objects)
 	result.Changed = len(result.Objects) > 0
 	return result, err
 }
@@ -219,10 +250,17 @@ func (c *cluster) compare(ctx context.Context, state extensionState, from, to *v
 	if err != nil {
 		return result, err
 	}
+	if !revision.IsArchived(to) && !revision.HasSucceeded(to) {
+		if upgrade := state.extension.Status.Change(v1.ChangeUpgrade); upgrade.ID == to.Spec.Key.BundleDigest {
+			result.Path = upgrade.Path
+		}
+		result.addHolds(holdsOf(state.extension)...)
+	}
 	// The controller checks a revision only once it is approved, which is too late for whoever decides. And its verdict may be old.
 	if revision.IsArchived(to) || revision.HasSucceeded(to) {
 		result.Warnings = to.Status.CheckWarnings
 	} else {
+		result.Warnings = append(result.Warnings, c.unmet(ctx, state, to)...)
 		c.check(ctx, store, state, to, &result)
 	}
 	if faults := failedChecks(to); faults != "" && len(result.Faults) == 0 {
@@ -242,34 +280,11 @@ func (c *cluster) check(ctx context.Context, store *applier.Store, state extensi
 	result.Warnings = slices.Concat(result.Warnings, findings.Warnings, condition.Lines(findings.Held))
 }
 
-func manifestsOf(ctx context.Context, store *applier.Store, r *v1.ClusterExtensionRevision) ([]*unstructured.Unstructured, error) {
-	if r == nil {
-		return nil, nil
-	}
-	var entries []v1.PhaseObject
-	for _, phase := range r.Spec.Phases {
-		entries = append(entries, phase.Objects...)
-	}
-	manifests := make([]*unstructured.Unstructured, len(entries))
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(concurrentReads)
-	for i, entry := range entries {
-		group.Go(func() (err error) {
-			manifests[i], err = applier.Manifest(ctx, store, entry)
-			return err
-		})
-	}
-	if err := group.Wait(); err != nil {
-		return nil, fmt.Errorf("reading %s: %w", r.Name, err)
-	}
-	return manifests, nil
-}
-
 // systemNamespace finds the namespace that Revisor runs in by looking for what an extension has in the store.
-func (c *cluster) systemNamespace(ctx context.Context, extension string) string {
+func (c *cluster) systemNamespace(ctx context.Context, name string) string {
 	for _, namespace := range []string{usualNamespace, metav1.NamespaceAll} {
 		secrets, _ := kube.ListMetadata(ctx, c, corev1.SchemeGroupVersion.WithKind("Secret"), client.InNamespace(namespace), client.Limit(1),
-			client.HasLabels{applier.StoreLabel}, client.MatchingLabels{v1.OwnerNameLabel: extension})
+			client.HasLabels{applier.StoreLabel}, client.MatchingLabels{v1.OwnerNameLabel: name})
 		if len(secrets) > 0 {
 			return secrets[0].Namespace
 		}

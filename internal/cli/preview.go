@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/discovery"
@@ -22,6 +23,7 @@ import (
 	"github.com/revisor-k8s/revisor/internal/helm"
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/migrate"
+	"github.com/revisor-k8s/revisor/internal/policy"
 	"github.com/revisor-k8s/revisor/internal/registry"
 	"github.com/revisor-k8s/revisor/internal/render"
 	"github.com/revisor-k8s/revisor/revision"
@@ -52,17 +54,28 @@ func (c *cluster) preview(ctx context.Context, registries *registryFlags, wanted
 		return result, err
 	}
 
+	var policies v1.ClusterRolloutPolicyList
+	if err := c.List(ctx, &policies); err != nil && !meta.IsNoMatchError(err) {
+		doubts = append(doubts, "a ClusterRolloutPolicy may hold this: "+err.Error())
+	}
+	sources.Policies = policy.Read(policies.Items)
+
 	facts := extension.Gather(ctx, sources, state.extension, state.revisions)
 	if facts.UnderHelm {
 		facts.Renderer = releases.Renderer(facts.Request)
 	}
 	// What is shown is where the extension goes once nothing holds it back.
 	goal, running := extension.Plan(facts), state.revisions.Running()
-	next, err := revisionFor(ctx, sources.Store, facts, goal)
+	if problem := cmp.Or(facts.Problem, goal.Problem); problem != nil {
+		return result, problem
+	}
+	next, err := extension.Draft(ctx, sources.Store, facts.Request, goal.Wanted)
 	if err != nil {
 		return result, err
 	}
-	result, err = compareObjects(ctx, sources.Store, wanted.Name, running, next)
+	if result, err = compareObjects(ctx, sources.Store, wanted.Name, running, next); err != nil {
+		return result, err
+	}
 	result.Warnings = append(result.Warnings, doubts...)
 	result.Changed = result.Changed || running == nil || revision.ContentOf(running) != revision.ContentOf(next)
 	if pin := state.extension.Spec.Rollout.PinnedRevision; pin != wanted.Spec.Rollout.PinnedRevision {
@@ -71,39 +84,28 @@ func (c *cluster) preview(ctx context.Context, registries *registryFlags, wanted
 	if goal.Retreat != nil {
 		result.Warnings = append(result.Warnings, "a rollout of this spec missed its deadline and was rolled back; that holds until the bundle or config changes")
 	}
-	if err != nil || !result.Changed {
-		return result, err
+	if !result.Changed {
+		return result, nil
 	}
+	if running != nil && !goal.Imposed && running.Spec.Key.BundleDigest != next.Spec.Key.BundleDigest {
+		result.Path = facts.Path
+	}
+	result.Risks = append(result.Risks, facts.Risks...)
+	facts.Risks = result.Risks
 	for _, hold := range extension.Plan(facts, extension.Gates()...).Holds {
 		if hold.Scope == extension.OnBundle || hold.Scope == extension.OnSpec {
 			result.Faults = append(result.Faults, hold.Message)
 		} else {
-			result.Warnings = append(result.Warnings, hold.Message)
+			result.addHolds(holdReport{Reason: hold.Reason, Message: hold.Message, Until: metav1.NewTime(hold.Until)})
 		}
 	}
-	result.Warnings = slices.Concat(result.Warnings, facts.Warnings, extension.RenderWarnings(next))
+	result.Warnings = slices.Concat(result.Warnings, c.unmet(ctx, state, next), facts.Warnings, extension.RenderWarnings(next))
 	if movingIn {
 		result.Warnings = append(result.Warnings, "the checks run once its objects have been taken over from OLMv1")
 	} else {
 		c.check(ctx, sources.Store, state, next, &result)
 	}
 	return result, nil
-}
-
-// revisionFor returns the running revision if that meets the goal, and else the one that would be made.
-func revisionFor(ctx context.Context, store *applier.Store, facts extension.Facts, goal extension.Outcome) (*v1.ClusterExtensionRevision, error) {
-	if problem := cmp.Or(facts.Problem, goal.Problem); problem != nil {
-		return nil, problem
-	}
-	// A candidate would be replaced, or be the same as its draft.
-	for _, candidate := range facts.History.Candidates() {
-		facts.History = slices.Clone(facts.History)
-		archived := candidate.DeepCopy()
-		archived.Spec.LifecycleState, facts.History[slices.Index(facts.History, candidate)] = v1.LifecycleStateArchived, archived
-	}
-	facts.Orders = &applier.Orders{Aim: revision.Aim{Wanted: goal.Wanted}}
-	drafts, err := applier.Preview(ctx, store, facts.Request)
-	return cmp.Or(drafts.Newest(), facts.History.Running()), err
 }
 
 // asApplied returns the live extension, which may be nil, with a manifest applied to it.
@@ -130,6 +132,8 @@ func asApplied(live, wanted *v1.ClusterExtension) (*v1.ClusterExtension, error) 
 	}
 	maps.DeleteFunc(applied.Annotations, func(key, _ string) bool { return !outlasts(key) })
 	applied.Annotations = labels.Merge(applied.Annotations, wanted.Annotations)
+	maps.DeleteFunc(applied.Labels, func(key, _ string) bool { return !outlasts(key) })
+	applied.Labels = labels.Merge(applied.Labels, wanted.Labels)
 	return applied, nil
 }
 
@@ -170,8 +174,8 @@ func (c *cluster) sourcesFor(ctx context.Context, state extensionState, registri
 	_, provider, _ := strings.Cut(renderer, "/")
 	sources.CertProvider = render.CertProvider(provider)
 	if example.Spec.Key.ProxyHash != "" {
-		manifests, _ := manifestsOf(ctx, store, example) // If they are this extension's, the comparison says why it cannot read them.
-		sources.Proxies.Settings = extension.ProxyOf(example, manifests)
+		loaded, _ := extension.Load(ctx, store, example) // If they are this extension's, the comparison says why it cannot read them.
+		sources.Proxies.Settings = extension.ProxyOf(example, loaded.Objects)
 	}
 	sources.Mirrors, warnings, err = registries.rewritingMirrors(ctx, mirrors)
 	return sources, warnings, err

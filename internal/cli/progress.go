@@ -81,5 +81,11 @@ func (v *progressView) finish(state extensionState) {
 	}
 	if pending := state.newestIn(v1.LifecycleStatePending); pending != nil {
 		v.screen.Printf(terminal.Yellow, "Its %s awaits approval. See it with \"revisor diff %s\".", labelOf(pending), name)
+		for _, risk := range state.extension.Status.Risks {
+			printRows(v.screen, paragraph(terminal.Yellow, "risk: ", risk.Message))
+		}
+	}
+	for _, hold := range pacedHolds(state.extension) {
+		printRows(v.screen, paragraph(terminal.Yellow, "waiting: ", hold.Message))
 	}
 }

@@ -6,19 +6,24 @@ import (
 	"github.com/spf13/cobra"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/cli/diff"
+	"github.com/revisor-k8s/revisor/internal/cli/terminal"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
 func newRollbackCommand() *cobra.Command {
 	var to string
+	var dryRun bool
 	cmd := &cobra.Command{
 		Use:   "rollback EXTENSION",
 		Short: "Run an earlier revision's bundle and config again",
-		Long: `Rollback sets spec.rollout.pinnedRevision, by default to the last good revision with another bundle or config.
+		Long: `Rollback sets spec.rollout.pinnedRevision, by default to where the last change began, past the hops of an upgrade graph.
+Without --to it never goes to a higher version.
 That runs as a new revision, with today's proxy, and needs no registry. It holds until "revisor unpin".`,
-		Example: "  revisor rollback argocd\n  revisor rollback argocd --to 3",
+		Example: "  revisor rollback argocd\n  revisor rollback argocd --to 3 --dry-run",
 	}
 	cmd.Flags().StringVar(&to, "to", "", "the `NUMBER` of the revision, from \"revisor history\"")
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "show what would change and what the checks find, and write nothing")
 	format, wait, flags := addDataFormat(cmd), addWaitFlags(cmd, true), onExtension(cmd)
 	_ = cmd.RegisterFlagCompletionFunc("to", flags.completeRevision)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -30,6 +35,10 @@ That runs as a new revision, with today's proxy, and needs no registry. It holds
 		if err != nil {
 			return err
 		}
+		if dryRun {
+			return c.previewRollback(cmd, *format, state, target)
+		}
+		printWarnings(cmd, c.unmet(cmd.Context(), state, target))
 		return withResult(cmd, c, *format, state.extension, func() error {
 			if _, err := c.edit(cmd.Context(), state.extension, func(spec *v1.ClusterExtensionSpec) { spec.Rollout.PinnedRevision = target.Spec.Revision }); err != nil {
 				return err
@@ -39,6 +48,25 @@ That runs as a new revision, with today's proxy, and needs no registry. It holds
 		})
 	}
 	return cmd
+}
+
+// previewRollback fails if the rollback would.
+func (c *cluster) previewRollback(cmd *cobra.Command, format dataFormat, state extensionState, target *v1.ClusterExtensionRevision) error {
+	pinned := state.extension.DeepCopy()
+	pinned.Spec.Rollout.PinnedRevision = target.Spec.Revision
+	result, err := c.preview(cmd.Context(), new(registryFlags).follow(cmd, c), pinned)
+	if err != nil {
+		return err
+	}
+	if result.To.Revision = target.Spec.Revision; format.structured() {
+		err = format.print(cmd.OutOrStdout(), result)
+	} else {
+		result.print(terminal.NewScreen(cmd.OutOrStdout()), diff.Brief)
+	}
+	if err == nil && len(result.Faults) > 0 {
+		err = fmt.Errorf("a rollback to %s would be blocked", labelOf(target))
+	}
+	return err
 }
 
 func (s extensionState) rollbackTarget(given string) (*v1.ClusterExtensionRevision, error) {
@@ -55,7 +83,7 @@ func (s extensionState) rollbackTarget(given string) (*v1.ClusterExtensionRevisi
 		if running := s.revisions.Running(); running != nil && len(s.revisions.Candidates()) > 0 {
 			hint = fmt.Sprintf("its %s still runs, and --to %d holds it there", labelOf(running), running.Spec.Revision)
 		}
-		return nil, fmt.Errorf("%s has no earlier good revision with another bundle or config; %s", name, hint)
+		return nil, fmt.Errorf("%s has no earlier good revision with another bundle or config that is not a higher version; %s", name, hint)
 	}
 	target, err := s.revision(given)
 	switch {

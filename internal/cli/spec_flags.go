@@ -33,7 +33,7 @@ func addSpecFlags(cmd *cobra.Command) *specFlags {
 	flags.StringVar(&f.watchNamespace, "watch-namespace", "", "the `NAMESPACES` that the operator manages, as a or a,b; empty is the bundle's default")
 	flags.Int32Var(&f.deadlineMinutes, "progress-deadline", 0, "minutes after which a rollout counts as failed")
 	addChoice(cmd, &f.constraint, "upgrade-constraint", "", "whether the catalog's upgrade graph binds", v1.UpgradeConstraintPolicyCatalogProvided, v1.UpgradeConstraintPolicySelfCertified)
-	addChoice(cmd, &f.approval, "approval", "", "whether a new bundle waits for approval", v1.ApprovalAutomatic, v1.ApprovalManual)
+	addChoice(cmd, &f.approval, "approval", "", "whether a new bundle waits for approval", v1.ApprovalAutomatic, v1.ApprovalManual, v1.ApprovalIfRisky)
 	addChoice(cmd, &f.onFailure, "on-failure", "", "what happens when the deadline passes", v1.FailurePolicyWait, v1.FailurePolicyRollback)
 	addChoice(cmd, &f.crdSafety, "crd-safety", "", "which CRD changes block an upgrade", v1.EnforcementInUse, v1.EnforcementStrict, v1.EnforcementNone)
 	addChoice(cmd, &f.collisions, "collision-protection", "", "which existing objects may be adopted",

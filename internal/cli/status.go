@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/cli/terminal"
+	"github.com/revisor-k8s/revisor/internal/kube/condition"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -23,6 +25,12 @@ type statusReport struct {
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 	Warnings   []string           `json:"warnings,omitempty"`
 	Revisions  []revisionReport   `json:"revisions,omitempty"`
+
+	Available *v1.AvailableVersions `json:"available,omitempty"`
+	// Path, Risks and Holds are as in diff and plan.
+	Path  []string     `json:"path,omitempty"`
+	Risks []v1.Risk    `json:"risks,omitempty"`
+	Holds []holdReport `json:"holds,omitempty"`
 }
 
 type revisionReport struct {
@@ -74,6 +82,7 @@ func newStatusCommand() *cobra.Command {
 		report := statusReport{
 			Name: extension.Name, Namespace: extension.Spec.Namespace, Source: extension.Spec.Source, Version: installedVersion(extension),
 			Rollout: extension.Spec.Rollout, Conditions: extension.Status.Conditions, Warnings: extension.Status.Warnings,
+			Available: extension.Status.Available, Path: extension.Status.Change(v1.ChangeUpgrade).Path, Risks: extension.Status.Risks, Holds: holdsOf(extension),
 		}
 		for _, r := range slices.Backward(state.revisions) {
 			if !revision.IsArchived(r) {
@@ -103,43 +112,73 @@ func overviewRows(extension *v1.ClusterExtension) []terminal.Row {
 	add(terminal.Plain, "Namespace", extension.Spec.Namespace)
 	add(terminal.Plain, "Source", sourceOf(extension))
 	add(terminal.Plain, "Version", cmp.Or(installedVersion(extension), "none installed"))
+	if available := extension.Status.Available; available != nil {
+		add(terminal.Plain, "On offer", offerOf(*available))
+	}
+	if path := extension.Status.Change(v1.ChangeUpgrade).Path; len(path) > 1 {
+		add(terminal.Plain, "Path", strings.Join(path, " → "))
+	}
 	if pinned := extension.Spec.Rollout.PinnedRevision; pinned != 0 {
 		add(terminal.Yellow, "Pinned", fmt.Sprintf("to revision %d, until \"revisor unpin %s\"", pinned, extension.Name))
 	}
 	if len(extension.Status.Conditions) == 0 {
 		add(terminal.Yellow, "Conditions", "none; is the controller running?")
 	}
-	for _, condition := range extension.Status.Conditions {
-		style, isTrue := terminal.Yellow, condition.Status == metav1.ConditionTrue
-		switch condition.Type {
-		case v1.TypeInstalled, v1.TypeAvailable:
+	var told []string
+	for _, conditionType := range shownConditions {
+		c := condition.Of(extension.Status.Conditions, conditionType)
+		style, isTrue := terminal.Yellow, c.Status == metav1.ConditionTrue
+		switch c.Type {
+		case v1.TypeReady, v1.TypeInstalled, v1.TypeAvailable:
 			if isTrue {
 				style = terminal.Plain
 			}
 		case v1.TypeProgressing:
-			if condition.Reason == v1.ReasonSucceeded {
+			if c.Reason == v1.ReasonSucceeded {
 				style = terminal.Plain
 			}
-		case v1.TypeDegraded, v1.TypeUpgradeAvailable, v1.TypeDeprecated:
+		default:
 			if !isTrue {
 				continue
 			}
-		default:
-			continue
 		}
-		text := fmt.Sprintf("%s (%s)", condition.Status, condition.Reason)
-		repeated := slices.ContainsFunc(extension.Status.Conditions, func(other metav1.Condition) bool {
-			return other.Type == v1.TypeProgressing && condition.Type != v1.TypeProgressing && other.Message == condition.Message
-		})
-		if condition.Message != "" && !repeated {
-			text += ": " + condition.Message
+		text := fmt.Sprintf("%s (%s)", c.Status, c.Reason)
+		// Ready only sums up the others, and Progressing says most.
+		repeated := c.Type == v1.TypeReady || slices.Contains(told, c.Message)
+		if c.Message != "" && !repeated {
+			text, told = text+": "+c.Message, append(told, c.Message)
 		}
-		add(style, condition.Type, text)
+		add(style, c.Type, text)
+	}
+	for _, hold := range pacedHolds(extension) {
+		if !slices.Contains(told, hold.Message) {
+			add(terminal.Yellow, "Waiting", hold.Message)
+		}
+	}
+	for _, risk := range extension.Status.Risks {
+		if !strings.Contains(strings.Join(told, "\n"), risk.Message) {
+			add(terminal.Yellow, "Risk", risk.Message)
+		}
 	}
 	for _, warning := range extension.Status.Warnings {
 		add(terminal.Yellow, "Warning", warning)
 	}
 	return rows
+}
+
+var shownConditions = []string{v1.TypeReady, v1.TypeInstalled, v1.TypeProgressing, v1.TypeAvailable, v1.TypeDegraded, v1.TypeUpgradeAvailable, v1.TypeDeprecated}
+
+func offerOf(available v1.AvailableVersions) string {
+	var parts []string
+	if available.Next != available.Latest {
+		parts = append(parts, available.Next+" next", available.Latest+" latest")
+	} else if available.Next != "" {
+		parts = append(parts, available.Next)
+	}
+	if available.OtherChannel != "" {
+		parts = append(parts, available.OtherVersion+" in the channel "+available.OtherChannel)
+	}
+	return strings.Join(parts, ", ")
 }
 
 func reportOn(r *v1.ClusterExtensionRevision) revisionReport {

@@ -32,7 +32,7 @@ func newUninstallCommand() *cobra.Command {
 	}
 	addChoice(cmd, &crds, "crds", "", "what becomes of the CRDs (default: spec.uninstall.crds)", v1.CRDPolicyKeepIfUsed, v1.CRDPolicyKeep, v1.CRDPolicyDelete)
 	cmd.Flags().BoolVar(&orphan, "orphan", false, "leave everything running")
-	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "on a terminal, do not ask before deleting custom resources")
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "on a terminal, do not ask before deleting custom resources, or what another extension needs")
 	cmd.MarkFlagsMutuallyExclusive("crds", "orphan")
 	wait, flags := addWaitFlags(cmd, true), onExtension(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -46,6 +46,13 @@ func newUninstallCommand() *cobra.Command {
 		policy.CRDs = cmp.Or(crds, policy.CRDs)
 		if cmd.Flags().Changed("orphan") {
 			policy.Orphan = orphan
+		}
+		if unmet := c.unmet(ctx, state, nil); len(unmet) > 0 && !policy.Orphan {
+			if printWarnings(cmd, unmet); !yes {
+				if err := confirm(cmd, "Uninstall "+extension.Name+" all the same?"); err != nil {
+					return err
+				}
+			}
 		}
 		if policy.CRDs == v1.CRDPolicyDelete && !policy.Orphan && !yes {
 			if err := confirm(cmd, "Delete every custom resource of "+extension.Name+"?"); err != nil {

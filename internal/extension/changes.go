@@ -61,6 +61,9 @@ func changes(facts Facts, plan Outcome, applied applier.Outcome, progress metav1
 			change.Since = cmp.Or(facts.Extension.Status.Change(change.Kind).Since, new(metav1.NewTime(facts.Now).Rfc3339Copy()))
 		}
 	}
+	if upgrade.State != v1.ChangeDone && facts.Asked.BundleDigest != history.Installed().Spec.Key.BundleDigest {
+		upgrade.Path = facts.Path
+	}
 	if all = append(all, proxy); upgrade.State != v1.ChangeDone || upgrade.Observed != "" {
 		all = append(all, upgrade)
 	}

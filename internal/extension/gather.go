@@ -32,7 +32,7 @@ type Sources struct {
 	Discovery  discovery.ServerResourcesInterface
 	// Get reads an object, which has its kind and name, from the API server.
 	Get func(context.Context, *unstructured.Unstructured) error
-	// Policies are all that there are. Risks are assessed only with a Memo, which outlasts a pass.
+	// Policies are all that there are. Memo outlasts a pass. Without it nothing is rendered, and the caller adds the Risks.
 	Policies []policy.Policy
 	Memo     *RiskMemo
 	Store    *applier.Store
@@ -59,7 +59,7 @@ type Facts struct {
 	// Reference and Version are those of the bundle that the spec asks for, and Missing is what the cluster lacks for it.
 	Reference, Version string
 	Missing            []string
-	// Path is the versions that a catalog's graph leads through, from that one on. Risks are known if it may need approval.
+	// Path is the versions that the source leads through, from that one on. Risks are known if it may need approval.
 	Path  []string
 	Risks []v1.Risk
 	// NotUpgradeable is why the installed operator objects to that bundle, or "".
@@ -220,7 +220,9 @@ func (g *gatherer) read(ctx context.Context, resolved resolution) (err error) {
 	if g.NotUpgradeable, err = g.askOperator(ctx, digest, version); err != nil {
 		return err
 	}
-	g.Bundle, g.Version = chosen.toApply(), version
+	if g.Bundle, g.Version = chosen.toApply(), version; len(g.Path) == 0 || g.Path[0] != version {
+		g.Path = []string{version}
+	}
 	return nil
 }
 

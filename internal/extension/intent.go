@@ -143,8 +143,7 @@ func pathTo(facts Facts, plan Outcome, content revision.Content, wanted bool) re
 		return intent
 	}
 	if newBundle {
-		intent.Asked, intent.Destination = facts.wasAsked(), facts.Version
-		if len(facts.Path) > 0 {
+		if intent.Asked, intent.Destination = facts.wasAsked(), ""; len(facts.Path) > 0 {
 			intent.Destination = facts.Path[len(facts.Path)-1]
 		}
 	}

@@ -35,7 +35,7 @@ type RiskMemo struct {
 // assess finds the risks of the spec's bundle, if that may need approval.
 func (g *gatherer) assess(ctx context.Context) ([]v1.Risk, error) {
 	asked, running := g.Facts.Asked, g.History.Running()
-	if asked.BundleDigest == "" || asked.ConfigHash == "" || g.UnderHelm || g.Memo == nil ||
+	if asked.BundleDigest == "" || asked.ConfigHash == "" || g.UnderHelm ||
 		!revision.NeedsApproval(g.Extension.Spec.Rollout, asked, g.Version, g.InstalledDigest(), g.History) {
 		return nil, nil
 	}
@@ -43,6 +43,9 @@ func (g *gatherer) assess(ctx context.Context) ([]v1.Risk, error) {
 		return []v1.Risk{{Kind: v1.RiskNoRollback, Message: "no revision of the installed bundle is left to compare with, or to roll back to"}}, nil
 	}
 	memo := g.Memo
+	if memo == nil {
+		return nil, nil
+	}
 	if memo.from == revision.ContentOf(running) && memo.to == asked {
 		return memo.risks, nil
 	}
