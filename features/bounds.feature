@@ -83,3 +83,19 @@ Feature: Nothing loops or grows without bound
       | resource                  |
       | clusterextensionrevisions |
       | deployments               |
+
+  Scenario: A blocked upgrade does not list the stored objects again, and repairs go on
+    Given the bundle "widgets:1.0.0"
+    And the bundle "widgets:2.0.0" with no field "color"
+    And the controller is running
+    And "widgets:1.0.0" is installed
+    And 250 plain Widgets
+    And a user stores the Widget "mine" with color: red
+    And I upgrade "widgets" to "2.0.0"
+    And "widgets" reports Progressing True/Retrying with "Widget operators/mine would lose"
+    When I start counting requests
+    And I delete the ConfigMap "widgets-settings"
+    Then the ConfigMap "widgets-settings" exists
+    And the controller has looked at "widgets" again, and listed none
+    When I delete the Widget "mine"
+    Then "widgets" runs version "2.0.0"

@@ -20,7 +20,7 @@ func TestWhyUnready(t *testing.T) {
 		{[]corev1.ContainerStatus{running(0, true)}, podReason{}},
 		{[]corev1.ContainerStatus{waiting("a", "ContainerCreating")}, podReason{text: `container "a": ContainerCreating`, routine: true}},
 		{[]corev1.ContainerStatus{running(0, false)}, podReason{text: `container "a": running, but not ready`, routine: true}},
-		{[]corev1.ContainerStatus{running(1, false)}, podReason{text: `container "a": running, but not ready`}},
+		{[]corev1.ContainerStatus{running(1, false)}, podReason{text: `container "a": running, but not ready`, failing: true}},
 		{[]corev1.ContainerStatus{running(0, false), waiting("b", "CrashLoopBackOff")}, podReason{text: `container "b": CrashLoopBackOff`, failing: true}},
 	} {
 		if got := whyUnready(&corev1.Pod{Status: corev1.PodStatus{ContainerStatuses: test.containers}}); got != test.want {

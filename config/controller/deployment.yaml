@@ -41,7 +41,7 @@ spec:
             - --health-probe-bind-address=:8081
             - --metrics-bind-address=:8443
           env:
-            # The garbage collector works harder near this size. It is no hard limit.
+            # The garbage collector works harder near this size, to stay under the limit below.
             - name: GOMEMLIMIT
               value: 400MiB
           ports:
@@ -66,6 +66,8 @@ spec:
             requests:
               cpu: 50m
               memory: 128Mi
+            limits:
+              memory: 512Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -7,9 +7,9 @@ import (
 	"github.com/revisor-k8s/revisor/internal/bundle/document"
 )
 
-// Limits on a bundle's manifests and metadata. The largest real bundles have a few MiB in under 100 files.
+// Limits on a bundle's manifests and metadata. The largest real bundle has 6.5 MiB, and the limits leave five times that.
 const (
-	MaxBytes = 64 << 20
+	MaxBytes = 36 << 20
 	MaxFiles = 5000
 )
 

@@ -276,7 +276,7 @@ func TestReadDir(t *testing.T) {
 		"":                          func(m string) error { return os.Symlink("../inside.yaml", m+"/link.yaml") },
 		"inside the bundle folder":  func(m string) error { return os.Symlink("../../outside.yaml", m+"/link.yaml") },
 		"is not a regular file":     func(m string) error { return os.Symlink("..", m+"/loop") },
-		"come to more than 64 MiB,": func(m string) error { return os.Truncate(m+"/a.yaml", MaxBytes+1) },
+		"come to more than 36 MiB,": func(m string) error { return os.Truncate(m+"/a.yaml", MaxBytes+1) },
 	} {
 		dir := filepath.Join(t.TempDir(), "bundle")
 		err := os.MkdirAll(dir+"/manifests", 0o700)

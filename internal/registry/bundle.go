@@ -33,18 +33,29 @@ type SignedBundle struct {
 
 // PullSignedBundle is PullBundle for a caller that must know what was verified.
 func (c *Client) PullSignedBundle(ctx context.Context, ref string) (SignedBundle, error) {
+	var held holding
+	defer held.release()
+	return c.pullBundle(ctx, ref, &held)
+}
+
+func (c *Client) pullBundle(ctx context.Context, ref string, held *holding) (SignedBundle, error) {
 	ctx, cancel := context.WithTimeout(ctx, bundleTimeout)
 	defer cancel()
 	image, err := c.Image(ctx, ref)
 	if err != nil {
 		return SignedBundle{}, err
 	}
-	files, err := image.BundleFiles()
+	files, err := image.bundleFiles(func(bytes int64) error { return held.grow(ctx, bytes) })
 	return SignedBundle{Files: files, Pinned: image.Pinned, Signer: image.Signer}, err
 }
 
 // BundleFiles reads the image as a bundle.
 func (i *Image) BundleFiles() (bundle.Files, error) {
+	return i.bundleFiles(func(int64) error { return nil })
+}
+
+// bundleFiles asks for room before it takes any.
+func (i *Image) bundleFiles(room func(bytes int64) error) (bundle.Files, error) {
 	files, links := bundle.Files{}, map[string]string{}
 	var budget bundle.Budget
 	err := i.Walk(bundleLimits, func(file File) error {
@@ -53,6 +64,9 @@ func (i *Image) BundleFiles() (bundle.Files, error) {
 		}
 		if err := budget.Admit(file.Path, file.Size); err != nil {
 			return unusable("%v", err)
+		}
+		if err := room(file.Size + int64(len(file.Path)+len(file.Link))); err != nil {
+			return err
 		}
 		if file.Link != "" {
 			links[file.Path] = file.Link
@@ -66,13 +80,13 @@ func (i *Image) BundleFiles() (bundle.Files, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := followLinks(files, links, &budget); err != nil {
+	if err := followLinks(files, links, &budget, room); err != nil {
 		return nil, explain("pulling", i.ref, err)
 	}
 	return files, nil
 }
 
-func followLinks(files bundle.Files, links map[string]string, budget *bundle.Budget) error {
+func followLinks(files bundle.Files, links map[string]string, budget *bundle.Budget, room func(int64) error) error {
 	for _, link := range slices.Sorted(maps.Keys(links)) {
 		target := links[link]
 		for hops := 0; links[target] != "" && hops < maxLinkHops; hops++ {
@@ -84,6 +98,9 @@ func followLinks(files bundle.Files, links map[string]string, budget *bundle.Bud
 		}
 		if err := budget.Admit(link, int64(len(content))); err != nil {
 			return unusable("%v", err)
+		}
+		if err := room(int64(len(content))); err != nil { // Each link is parsed as a file of its own.
+			return err
 		}
 		files[link] = content
 	}

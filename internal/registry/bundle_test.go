@@ -157,7 +157,7 @@ func TestBundleLimits(t *testing.T) {
 	}
 	var huge bytes.Buffer // a header alone: the content must not be waited for
 	must(0, tar.NewWriter(&huge).WriteHeader(&tar.Header{Name: "manifests/a", Size: bundle.MaxBytes + 1}))
-	for want, layer := range map[string]v1.Layer{"more than 5000 files": layerOf(many...), "more than 64 MiB": compressed(huge.Bytes())} {
+	for want, layer := range map[string]v1.Layer{"more than 5000 files": layerOf(many...), "more than 36 MiB": compressed(huge.Bytes())} {
 		if _, err := pulled(t, published(t, quietRegistry(), imageOf(layer))); !errors.Is(err, ErrUnusable) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/revisor-k8s/revisor/internal/bundle"
 	"github.com/revisor-k8s/revisor/internal/catalog"
 )
@@ -28,15 +26,13 @@ func (unparsable) Is(target error) bool { return target == ErrUnusable }
 
 // Fetch pulls, verifies and reads a bundle.
 func (c *Client) Fetch(ctx context.Context, image string) (Fetched, error) {
-	pulled, err := c.PullSignedBundle(ctx, image)
+	var held holding
+	defer held.release() // The files are in memory until they are parsed.
+	pulled, err := c.pullBundle(ctx, image, &held)
 	if err != nil {
 		return Fetched{}, err
 	}
-	size := 0
-	for _, content := range pulled.Files {
-		size += len(content)
-	}
-	done, err := AwaitDecoding(ctx, size)
+	done, err := AwaitDecoding(ctx, int(held.size))
 	if err != nil {
 		return Fetched{}, err
 	}
@@ -49,21 +45,4 @@ func (c *Client) Fetch(ctx context.Context, image string) (Fetched, error) {
 	fetched.Member, fetched.Warnings = catalog.MemberOf(parsed)
 	fetched.Content, err = parsed.Encode()
 	return fetched, err
-}
-
-// A bundle takes many times its size while it is decoded. So two are decoded at once, or one that is large.
-const (
-	maxDecodings = 2
-	largeBundle  = 1 << 20
-)
-
-var decodings = semaphore.NewWeighted(maxDecodings)
-
-// AwaitDecoding returns when a bundle of that size may be decoded.
-func AwaitDecoding(ctx context.Context, size int) (done func(), err error) {
-	weight := int64(1)
-	if size > largeBundle {
-		weight = maxDecodings
-	}
-	return func() { decodings.Release(weight) }, decodings.Acquire(ctx, weight)
 }

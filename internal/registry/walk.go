@@ -2,6 +2,7 @@ package registry
 
 import (
 	"archive/tar"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -40,7 +41,7 @@ type File struct {
 // touches no disk. A path is visited again only if one layer holds it twice; the later
 // one counts. Content is known to match its digest only once Walk returns nil.
 func (i *Image) Walk(limits Limits, visit func(File) error) error {
-	w := walker{limits: limits, visit: visit, above: map[string]cover{}}
+	w := walker{limits: limits, visit: visit, above: map[pathKey]cover{}}
 	if err := w.walk(i.image); err != nil {
 		return explain("pulling", i.ref, err)
 	}
@@ -55,10 +56,15 @@ const (
 	coversChildren
 )
 
+// A pathKey stands for a path, so that long ones cost no more memory than short ones.
+type pathKey [sha256.Size224]byte
+
+func keyOf(name string) pathKey { return sha256.Sum224([]byte(name)) }
+
 type walker struct {
 	limits   Limits
 	visit    func(File) error
-	above    map[string]cover
+	above    map[pathKey]cover
 	entries  int
 	unpacked int64
 }
@@ -98,7 +104,7 @@ func (w *walker) walkLayer(layer v1.Layer) error {
 	metered := meter{stream, w}
 
 	// A layer's whiteouts hide only what is below it, so they take effect afterwards.
-	covers := map[string]cover{}
+	covers := map[pathKey]cover{}
 	archive := tar.NewReader(metered)
 	for {
 		header, err := archive.Next()
@@ -111,14 +117,14 @@ func (w *walker) walkLayer(layer v1.Layer) error {
 			return err
 		}
 	}
-	for name, cover := range covers {
-		w.above[name] |= cover
+	for key, cover := range covers {
+		w.above[key] |= cover
 	}
 	_, err = io.Copy(io.Discard, metered) // the digest is checked at the very end
 	return err
 }
 
-func (w *walker) walkEntry(header *tar.Header, content io.Reader, covers map[string]cover) error {
+func (w *walker) walkEntry(header *tar.Header, content io.Reader, covers map[pathKey]cover) error {
 	if w.entries++; w.entries > w.limits.Entries {
 		return unusable("the image has more than %d files, which is the limit; check that it is the right image", w.limits.Entries)
 	}
@@ -135,18 +141,18 @@ func (w *walker) walkEntry(header *tar.Header, content io.Reader, covers map[str
 
 	switch dir, base := path.Dir(name), path.Base(name); {
 	case base == opaqueMarker:
-		covers[dir] |= coversChildren
+		covers[keyOf(dir)] |= coversChildren
 		return nil
 	case strings.HasPrefix(base, whiteoutPrefix):
-		covers[path.Join(dir, strings.TrimPrefix(base, whiteoutPrefix))] |= coversPath | coversChildren
+		covers[keyOf(path.Join(dir, strings.TrimPrefix(base, whiteoutPrefix)))] |= coversPath | coversChildren
 		return nil
 	case header.Typeflag == tar.TypeDir:
-		covers[name] |= coversPath
+		covers[keyOf(name)] |= coversPath
 		return nil
 	case w.hidden(name):
 		return nil
 	}
-	covers[name] |= coversPath | coversChildren
+	covers[keyOf(name)] |= coversPath | coversChildren
 
 	file := File{Path: name, Size: header.Size, Content: content}
 	switch header.Typeflag {
@@ -165,11 +171,14 @@ func (w *walker) walkEntry(header *tar.Header, content io.Reader, covers map[str
 }
 
 func (w *walker) hidden(name string) bool {
-	if w.above[name]&coversPath != 0 {
+	if len(w.above) == 0 {
+		return false
+	}
+	if w.above[keyOf(name)]&coversPath != 0 {
 		return true
 	}
 	for name != "." {
-		if name = path.Dir(name); w.above[name]&coversChildren != 0 {
+		if name = path.Dir(name); w.above[keyOf(name)]&coversChildren != 0 {
 			return true
 		}
 	}

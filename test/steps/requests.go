@@ -36,6 +36,18 @@ func init() {
 		sc.Step(`^the controller has written no `+quotedList+`$`, func(resources string) error { return w.expectWrites(resources, 0) })
 		sc.Step(`^the controller has written `+quotedList+` (\d+) times?$`, w.expectWrites)
 		sc.Step(`^the controller has written `+quotedList+` at most (\d+) times$`, w.expectFewWrites)
+		sc.Step(`^the controller has looked at `+quoted+` again, and listed none$`, func(resource string) error {
+			if err := w.eventually(func() error {
+				reads, err := w.requests(cluster.Controller, func(r cluster.Request) bool { return r.Verb == "get" && r.Resource == resource })
+				if err == nil && len(reads) < 2 {
+					err = fmt.Errorf("it has read %d", len(reads))
+				}
+				return err
+			}); err != nil {
+				return err
+			}
+			return w.expectRequests(cluster.Controller, 0, func(r cluster.Request) bool { return r.Verb == "list" && r.Resource == resource })
+		})
 		sc.Step(`^the controller has deleted nothing twice$`, func() error {
 			return w.expectRequests(cluster.Controller, 0, func(r cluster.Request) bool { return r.Verb == "delete" && r.Code == http.StatusNotFound })
 		})

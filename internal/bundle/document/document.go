@@ -20,8 +20,8 @@ import (
 const (
 	// MaxDepth is how deeply values may nest. Large CRDs reach about 40.
 	MaxDepth = 200
-	// MaxEntries bounds the lines and list entries of a file, and so the parser's memory.
-	MaxEntries = 2_000_000
+	// MaxEntries bounds the lines and list entries of a file, and so the parser's memory. The largest real bundle has 133,000.
+	MaxEntries = 700_000
 	// Aliases may add expansionFactor times a file's size, plus expansionBase bytes.
 	expansionFactor = 4
 	expansionBase   = 1 << 20

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/revisor-k8s/revisor/applier"
@@ -18,6 +19,7 @@ import (
 type fetcher struct {
 	lifetime context.Context //nolint:containedctx // Jobs outlive the pass that starts them.
 	registry *registry.Client
+	silences *silences
 	wake     func()
 	// asked holds the keys of the jobs that the present pass has asked for.
 	asked []string
@@ -35,7 +37,7 @@ func (f *fetcher) Resolve(ctx context.Context, reference string, maxAge time.Dur
 	if strings.Contains(reference, "@") {
 		return f.registry.Resolve(ctx, reference)
 	}
-	result, err := f.result(ctx, reference+" "+maxAge.String(), maxAge, func(ctx context.Context) (found answer, err error) {
+	result, err := f.result(ctx, reference, maxAge, func(ctx context.Context) (found answer, err error) {
 		found.image, err = metrics.Pull(ctx, metrics.Tag, reference, f.registry.Resolve)
 		return found, err
 	})
@@ -52,16 +54,28 @@ func (f *fetcher) Fetch(ctx context.Context, image string) (registry.Fetched, er
 	return result.bundle, cmp.Or(err, result.fault)
 }
 
-// patience is how long a pass waits for a new job. Most end sooner, and a registry that hangs costs a worker only this.
+// patience is how long passes wait for a registry. Most jobs end sooner.
 const patience = 2 * time.Second
 
-// result returns the latest answer of the job with this key, which it starts if need be, or applier.ErrPulling before the first.
-func (f *fetcher) result(ctx context.Context, key string, interval time.Duration, run func(context.Context) (answer, error)) (answer, error) {
+// silences holds, for each registry, since when it has been asked and has not answered.
+// So one that hangs costs the workers their patience once, and not once for each extension.
+type silences struct{ since sync.Map }
+
+func (s *silences) patienceLeft(host string) time.Duration {
+	since, _ := s.since.LoadOrStore(host, time.Now())
+	return patience - time.Since(since.(time.Time)) //nolint:forcetypeassert // Nothing else is stored.
+}
+
+// result returns the latest answer of the job for a reference, which it starts if need be, or applier.ErrPulling before the first.
+func (f *fetcher) result(ctx context.Context, reference string, interval time.Duration, run func(context.Context) (answer, error)) (answer, error) {
+	key := reference + " " + interval.String()
 	if f.asked = append(f.asked, key); f.jobs[key] == nil {
-		f.jobs[key] = queue.Start(f.lifetime, interval, f.wake, run) //nolint:contextcheck // It outlives this pass.
+		host, _, _ := strings.Cut(reference, "/")
+		left := f.silences.patienceLeft(host)
+		f.jobs[key] = queue.Start(f.lifetime, interval, func() { f.silences.since.Delete(host); f.wake() }, run) //nolint:contextcheck // It outlives this pass.
 		select {
 		case <-f.jobs[key].Answered:
-		case <-time.After(patience):
+		case <-time.After(left):
 		case <-ctx.Done():
 		}
 	}

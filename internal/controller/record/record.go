@@ -49,6 +49,7 @@ type Reconciler struct {
 	lifetime context.Context //nolint:containedctx // Pulls outlive the pass that starts them.
 	memory   queue.Memory[memory]
 	mirrors  liveMirrors
+	silences silences
 	// needy holds the names of the extensions that have requirements, and so must hear of what comes and goes.
 	needy sync.Map
 }
@@ -65,7 +66,10 @@ type memory struct {
 func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	ext, known := &v1.ClusterExtension{}, r.memory.Of(request.Name)
 	if known.fetcher == nil {
-		known.fetcher = &fetcher{lifetime: r.lifetime, registry: r.Registry, wake: func() { r.Waker.Wake(request.Name) }, jobs: map[string]*queue.Job[answer]{}}
+		known.fetcher = &fetcher{
+			lifetime: r.lifetime, registry: r.Registry, silences: &r.silences,
+			wake: func() { r.Waker.Wake(request.Name) }, jobs: map[string]*queue.Job[answer]{},
+		}
 	}
 	if err := r.Cache.Get(ctx, request.NamespacedName, ext); err != nil {
 		known.fetcher.sweep()
