@@ -81,16 +81,20 @@ func (h History) Candidates() History {
 }
 
 // WayBack returns where a rollback goes by default: where the running revision's change began, or else to the last
-// good revision with another bundle or config. It is never a higher version, and is nil if there is none.
+// good revision with another bundle or config. It never goes forward, and is nil if there is none.
 func (h History) WayBack() *v1.ClusterExtensionRevision {
 	running := h.Running()
 	if running == nil {
 		return nil
 	}
-	back := slices.DeleteFunc(slices.Clone(h), func(rev *v1.ClusterExtensionRevision) bool {
-		return rev != running && CompareVersions(Version(rev), Version(running)) > 0
-	})
 	origin := IntentOf(running).Origin
+	back := slices.DeleteFunc(slices.Clone(h), func(rev *v1.ClusterExtensionRevision) bool {
+		order := CompareVersions(Version(rev), Version(running))
+		// After a rollback, another image of the same version may be the one that was left.
+		left := order == 0 && running.Annotations[v1.RollbackAnnotation] == "true" &&
+			rev.Spec.Key.BundleDigest != running.Spec.Key.BundleDigest && ContentOf(rev).String() != origin
+		return order > 0 || left
+	})
 	return cmp.Or(
 		back.lastGood(func(good, running Content) bool { return good != running && good.String() == origin }),
 		back.lastGood(func(good, running Content) bool { return good != running }))
