@@ -10,6 +10,7 @@ import (
 	"github.com/blang/semver/v4"
 	"github.com/google/go-containerregistry/pkg/name"
 	appsv1 "k8s.io/api/apps/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -97,10 +98,10 @@ func gainedPermissions(from, to Release) (risks []string, _ error) {
 		}
 		var found findings
 		for _, grant := range gained {
-			if grant.Rule != nil {
-				found.add(rbac.Describe(*grant.Rule) + rbac.Where(grant.Namespace))
-			} else {
+			if grant.Rule == nil {
 				found.add(grant.Role + rbac.Where(grant.Namespace))
+			} else if !to.isOnlyForItsCondition(*grant.Rule) {
+				found.add(rbac.Describe(*grant.Rule) + rbac.Where(grant.Namespace))
 			}
 		}
 		if found.count > 0 {
@@ -110,27 +111,44 @@ func gainedPermissions(from, to Release) (risks []string, _ error) {
 	return risks, nil
 }
 
+// isOnlyForItsCondition reports whether a rule names just the release's OperatorCondition, whose name changes with each version.
+func (r Release) isOnlyForItsCondition(rule rbacv1.PolicyRule) bool {
+	return slices.ContainsFunc(r.Objects, func(object *unstructured.Unstructured) bool {
+		return object.GetKind() == "OperatorCondition" && slices.Equal(rule.APIGroups, []string{object.GroupVersionKind().Group}) &&
+			slices.Equal(rule.Resources, []string{"operatorconditions"}) && slices.Equal(rule.ResourceNames, []string{object.GetName()})
+	})
+}
+
+// newRegistries judges the bundle and the pods apart, since nodes need not reach what the controller does.
 func newRegistries(from, to Release) (risks []string, _ error) {
+	if host := registryOf(to.Image); host != registryOf(from.Image) {
+		risks = append(risks, "the bundle comes from a new registry: "+host)
+	}
 	before, oldErr := from.registries()
 	after, err := to.registries()
-	for _, host := range sets.List(after.Difference(before)) {
+	for _, host := range sets.List(after.Difference(before).Delete("")) {
 		risks = append(risks, "pulls from a new registry: "+host)
 	}
 	return risks, cmp.Or(oldErr, err)
 }
 
+// registryOf is empty for what is no image.
+func registryOf(image string) string {
+	reference, err := name.ParseReference(image)
+	if err != nil {
+		return ""
+	}
+	return reference.Context().RegistryStr()
+}
+
 func (r Release) registries() (sets.Set[string], error) {
 	hosts := sets.New[string]()
-	note := func(image string) string {
-		if reference, err := name.ParseReference(image); err == nil {
-			hosts.Insert(reference.Context().RegistryStr())
-		}
-		return image
-	}
-	note(r.Image)
 	deployments, err := objectsOf[appsv1.Deployment](r, appsv1.GroupName, "Deployment")
 	for _, deployment := range deployments {
-		bundle.EachImage(&deployment.Spec.Template.Spec, note)
+		bundle.EachImage(&deployment.Spec.Template.Spec, func(image string) string {
+			hosts.Insert(registryOf(image))
+			return image
+		})
 	}
 	return hosts, err
 }

@@ -18,6 +18,7 @@ type options struct {
 	seed                         uint64
 	patience, quiet              time.Duration
 	least                        float64
+	risks                        bool
 }
 
 func main() {
@@ -33,6 +34,7 @@ func main() {
 	flag.DurationVar(&o.patience, "patience", 3*time.Minute, "how long a step may take")
 	flag.DurationVar(&o.quiet, "quiet", 30*time.Second, "how long the controller must write nothing, with -together")
 	flag.Float64Var(&o.least, "least", 99, "the percentage that must pass")
+	flag.BoolVar(&o.risks, "risks", false, "instead, say which upgrades approval: IfRisky holds, with no cluster")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -56,6 +58,9 @@ func run(ctx context.Context, o options) (err error) {
 	packages, err := findPackages(ctx, o, dir)
 	if err != nil {
 		return err
+	}
+	if o.risks {
+		return reportRisks(packages)
 	}
 	s := &site{options: o, dir: dir}
 	defer func() { err = errors.Join(err, s.close()) }()
