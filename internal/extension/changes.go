@@ -40,10 +40,13 @@ func changes(facts Facts, plan Outcome, applied applier.Outcome, progress metav1
 		upgrade.State = v1.ChangeHeld
 	}
 
-	var all []v1.ChangeStatus
-	for change, scope := range map[*v1.ChangeStatus]Scope{&proxy: OnProxy, &upgrade: OnUpgrade} {
-		state, rev := trial(history, change.Kind)
-		switch hold := plan.Hold(scope); {
+	if upgrade.ID != history.Installed().Spec.Key.BundleDigest {
+		upgrade.Path = facts.Path
+	}
+
+	// What the revisions and the holds say comes before all that.
+	settle := func(change v1.ChangeStatus, hold *Hold) v1.ChangeStatus {
+		switch state, rev := trial(history, change.Kind); {
 		case plan.Withhold:
 		case state == v1.ChangeFailed:
 			change.State, change.Message = state, failureOf(rev, progress)
@@ -54,17 +57,15 @@ func changes(facts Facts, plan Outcome, applied applier.Outcome, progress metav1
 				change.Until = &metav1.Time{Time: hold.Until}
 			}
 		}
-		change.Message = condition.Clip(change.Message, maxChangeMessage)
 		if change.State == v1.ChangeDone {
-			change.ID = ""
-		} else {
-			change.Since = cmp.Or(facts.Extension.Status.Change(change.Kind).Since, new(metav1.NewTime(facts.Now).Rfc3339Copy()))
+			return v1.ChangeStatus{Kind: change.Kind, State: change.State, Observed: change.Observed}
 		}
+		change.Message = condition.Clip(change.Message, maxChangeMessage)
+		change.Since = cmp.Or(facts.Extension.Status.Change(change.Kind).Since, new(metav1.NewTime(facts.Now).Rfc3339Copy()))
+		return change
 	}
-	if upgrade.State != v1.ChangeDone && facts.Asked.BundleDigest != history.Installed().Spec.Key.BundleDigest {
-		upgrade.Path = facts.Path
-	}
-	if all = append(all, proxy); upgrade.State != v1.ChangeDone || upgrade.Observed != "" {
+	all := []v1.ChangeStatus{settle(proxy, plan.Hold(OnProxy))}
+	if upgrade = settle(upgrade, plan.Hold(OnUpgrade)); upgrade.State != v1.ChangeDone || upgrade.Observed != "" {
 		all = append(all, upgrade)
 	}
 	return all
@@ -79,7 +80,7 @@ func unrecorded(applied applier.Outcome) (v1.ChangeState, string) {
 }
 
 func failureOf(rev *v1.ClusterExtensionRevision, progress metav1.Condition) string {
-	if rev.Annotations[v1.RolledBackFromAnnotation] != "" && !revision.IsStalled(rev) {
+	if hasRetreated(rev) && !revision.IsStalled(rev) {
 		return progress.Message
 	}
 	return cmp.Or(condition.Of(rev.Status.Conditions, v1.TypeStalled).Message, condition.Of(rev.Status.Conditions, v1.TypeDegraded).Message)

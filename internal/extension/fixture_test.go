@@ -2,6 +2,7 @@ package extension
 
 import (
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -18,10 +19,12 @@ func content(text string) revision.Content {
 }
 
 // factsOf asks for content. Each revision is its content and its states, as in "1/a good old-proxy", and they count from 1.
+// The spec's source is the one that led to each revision, unless that has been "edited" since.
 func factsOf(rollout v1.RolloutConfig, asked string, revisions ...string) Facts {
 	facts := Facts{Asked: content(asked), Version: content(asked).BundleDigest + ".0.0", Reference: "example.com/widgets:latest"}
 	facts.Extension = &v1.ClusterExtension{ObjectMeta: metav1.ObjectMeta{Name: "widgets"}}
 	facts.Extension.Spec.Rollout, facts.Extension.Spec.Source.Catalog = rollout, &v1.CatalogFilter{PackageName: "widgets"}
+	facts.Path, facts.Now, facts.ProxyDigest = []string{facts.Version}, time.Now(), "new"
 	for i, text := range revisions {
 		words := strings.Fields(text)
 		has := content(words[0])
@@ -32,9 +35,16 @@ func factsOf(rollout v1.RolloutConfig, asked string, revisions ...string) Facts 
 		set := func(conditions ...metav1.Condition) {
 			rev.Status.Conditions = condition.With(rev.Status.Conditions, 0, conditions...)
 		}
+		intent := revision.Intent{Source: sourceDigest(facts.Extension)}
 		passed := condition.True(v1.TypeValidated, v1.ReasonChecksPassed, "")
 		for _, state := range words[1:] {
-			switch state {
+			switch state, value, _ := strings.Cut(state, "="); state {
+			case "from":
+				intent.Origin = value
+			case "to":
+				intent.Destination = value + ".0.0"
+			case "left":
+				rev.Annotations[v1.RolledBackFromAnnotation] = value
 			case "pending":
 				rev.Spec.LifecycleState = v1.LifecycleStatePending
 			case "archived":
@@ -54,12 +64,29 @@ func factsOf(rollout v1.RolloutConfig, asked string, revisions ...string) Facts 
 				rev.Status.Phases = []v1.PhaseStatus{{Name: "configuration", State: v1.PhaseProgressing}, {Name: revision.WorkloadPhase, State: v1.PhaseWaiting}}
 			case "late":
 				set(passed, condition.False(v1.TypeProgressing, v1.ReasonProgressDeadlineExceeded, "too late"))
+			case "stalled":
+				set(passed, Starting(rev), condition.True(v1.TypeStalled, v1.ReasonProbeFailure, "ImagePullBackOff"))
+			case "since-long":
+				for i, c := range rev.Status.Conditions {
+					if c.Type == v1.TypeSucceeded {
+						rev.Status.Conditions[i].LastTransitionTime.Time = c.LastTransitionTime.Add(-time.Hour)
+					}
+				}
+			case "edited":
+				intent.Source = "another"
+			case "asked":
+				intent.Asked = true
+			case "tries-proxy":
+				intent.Tries = append(intent.Tries, v1.ChangeProxy)
+			case "tries-upgrade":
+				intent.Tries = append(intent.Tries, v1.ChangeUpgrade)
 			case "risky":
 				rev.Status.CheckWarnings = []string{"no stored object is harmed"}
 			case "old-proxy":
 				facts.OtherProxy = append(facts.OtherProxy, rev)
 			}
 		}
+		rev.Annotations[v1.IntentAnnotation] = intent.String()
 		facts.History = append(facts.History, rev)
 	}
 	return facts
@@ -72,6 +99,7 @@ func (f Facts) with(change func(*Facts)) Facts {
 
 var (
 	automatic, manual, paused = v1.RolloutConfig{}, v1.RolloutConfig{Approval: v1.ApprovalManual}, v1.RolloutConfig{Paused: true}
+	ifRisky                   = v1.RolloutConfig{Approval: v1.ApprovalIfRisky}
 	rollsBack                 = v1.RolloutConfig{OnFailure: v1.FailurePolicyRollback}
 )
 

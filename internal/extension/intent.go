@@ -85,7 +85,7 @@ func trial(history revision.History, kind v1.ChangeKind) (v1.ChangeState, *v1.Cl
 	}
 	succeeded := condition.Of(rev.Status.Conditions, v1.TypeSucceeded).LastTransitionTime
 	switch {
-	case kind == v1.ChangeUpgrade && rev.Annotations[v1.RolledBackFromAnnotation] != "", !revision.HasSucceeded(rev) && revision.IsStalled(rev):
+	case kind == v1.ChangeUpgrade && hasRetreated(rev), !revision.HasSucceeded(rev) && revision.IsStalled(rev):
 		return v1.ChangeFailed, rev
 	case !revision.HasSucceeded(rev):
 		return v1.ChangeRollingOut, rev
@@ -96,9 +96,11 @@ func trial(history revision.History, kind v1.ChangeKind) (v1.ChangeState, *v1.Cl
 	return "", nil
 }
 
+// isHealthy reports whether a failure from now on would be a new one. A rollout that is under way has not failed.
 func (f Facts) isHealthy() bool {
-	running := f.History.Running()
-	return running != nil && revision.HasSucceeded(running) && !meta.IsStatusConditionTrue(running.Status.Conditions, v1.TypeDegraded)
+	return f.History.Installed() != nil && !slices.ContainsFunc(revision.History{f.History.Installed(), f.History.Running()}, func(rev *v1.ClusterExtensionRevision) bool {
+		return revision.IsStalled(rev) || meta.IsStatusConditionTrue(rev.Status.Conditions, v1.TypeDegraded)
+	})
 }
 
 // intents says what to record with each content that a plan may run, and with what runs now.
@@ -133,11 +135,11 @@ func pathTo(facts Facts, plan Outcome, content revision.Content, wanted bool) re
 	if same := facts.History.Live().With(content); same != nil {
 		return revision.IntentOf(same)
 	}
-	if earlier := facts.History.With(content); earlier != nil && (plan.Imposed || !wanted) {
-		return revision.Intent{Origin: revision.IntentOf(earlier).Origin} // So a second rollback goes further back.
-	}
 	running := facts.History.Running()
 	intent := revision.IntentOf(running)
+	if earlier := facts.History.With(content); earlier != nil && (wanted && plan.Imposed || plan.retreatsTo(content)) {
+		return revision.Intent{Source: intent.Source, Origin: revision.IntentOf(earlier).Origin} // So a second rollback goes further back.
+	}
 	newBundle := running != nil && content.BundleDigest != running.Spec.Key.BundleDigest
 	if newBundle && facts.isNextHop() && !plan.Pending && content.ConfigHash == running.Spec.Key.ConfigHash {
 		return intent
@@ -163,10 +165,18 @@ func tries(facts Facts, plan Outcome, content revision.Content, wanted bool) (ki
 		kinds = append(kinds, v1.ChangeProxy)
 	}
 	state, tried := trial(facts.History, v1.ChangeUpgrade)
-	retreats := plan.Retreat != nil && plan.Retreat.To == content
-	if state != "" && (unasked || retreats || tried.Spec.Key.BundleDigest == content.BundleDigest && plan.Retreat == nil && tried.Annotations[v1.RolledBackFromAnnotation] == "") ||
-		unasked && facts.isHealthy() {
+	// Another config or proxy does not end a bundle's trial. Nor does an automatic rollback, after which nobody has had a look.
+	goesOn := state != "" && (plan.retreatsTo(content) || tried.Spec.Key.BundleDigest == content.BundleDigest && plan.Retreat == nil && !hasRetreated(tried))
+	if goesOn || unasked && (state != "" || facts.isHealthy()) {
 		kinds = append(kinds, v1.ChangeUpgrade)
 	}
 	return kinds
+}
+
+func (o Outcome) retreatsTo(content revision.Content) bool {
+	return o.Retreat != nil && o.Retreat.To == content
+}
+
+func hasRetreated(rev *v1.ClusterExtensionRevision) bool {
+	return rev.Annotations[v1.RolledBackFromAnnotation] != ""
 }

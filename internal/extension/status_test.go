@@ -2,6 +2,7 @@ package extension
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 
@@ -17,7 +18,7 @@ func TestStatus(t *testing.T) {
 	for name, test := range map[string]struct {
 		facts   Facts
 		applied applier.Outcome
-		// want is Progressing, and then the other conditions that are True.
+		// want is Progressing, and then the other conditions that are True. TestHealth has those that sum them up.
 		want, message, warning string
 	}{
 		"at rest":        {facts: factsOf(automatic, "1/a", "1/a good"), want: "True/Succeeded Installed Available", message: "rolled out"},
@@ -57,7 +58,7 @@ func TestStatus(t *testing.T) {
 		progress := condition.Of(status.Conditions, v1.TypeProgressing)
 		got, warnings := string(progress.Status)+"/"+progress.Reason, strings.Join(status.Warnings, "\n")
 		for _, other := range status.Conditions {
-			if other.Type != v1.TypeProgressing && other.Status == metav1.ConditionTrue {
+			if !slices.Contains([]string{v1.TypeProgressing, v1.TypeReady, v1.TypeReconciling, v1.TypeStalled}, other.Type) && other.Status == metav1.ConditionTrue {
 				got += " " + other.Type
 			}
 		}

@@ -15,6 +15,8 @@ import (
 const (
 	// longestWindow bounds the search for a window's start.
 	longestWindow = 31 * 24 * time.Hour
+	// longestChain bounds the search for the end of windows that meet, which may have none.
+	longestChain = 64
 	// greatestShift is more than any zone moves its clocks by.
 	greatestShift = 3 * time.Hour
 )
@@ -77,19 +79,32 @@ func (w window) instantOf(wall time.Time) time.Time {
 }
 
 // Window reports whether an upgrade may begin now, and until when that is so. That is zero for a policy without windows.
-// Where windows overlap, it is only the end of those that have opened.
 func (p Policy) Window(now time.Time) (open bool, until time.Time) {
-	var opens, closes time.Time
+	if len(p.windows) == 0 {
+		return true, until
+	}
+	closes := now
+	for range longestChain {
+		end, opens := p.around(closes)
+		if end.IsZero() && closes.Equal(now) {
+			return false, opens
+		} else if end.IsZero() {
+			break
+		}
+		closes = end
+	}
+	return true, closes
+}
+
+// around returns the end of a window that is open at a time, or else zero and the next opening.
+func (p Policy) around(at time.Time) (closes, opens time.Time) {
 	for _, w := range p.windows {
-		start := w.startAfter(now.Add(-w.duration))
-		if end := start.Add(w.duration); !start.After(now) && end.After(closes) {
+		start := w.startAfter(at.Add(-w.duration))
+		if end := start.Add(w.duration); !start.After(at) && end.After(closes) {
 			closes = end
-		} else if start.After(now) && (opens.IsZero() || start.Before(opens)) {
+		} else if start.After(at) && (opens.IsZero() || start.Before(opens)) {
 			opens = start
 		}
 	}
-	if !closes.IsZero() || len(p.windows) == 0 {
-		return true, closes
-	}
-	return false, opens
+	return closes, opens
 }

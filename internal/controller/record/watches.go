@@ -92,7 +92,8 @@ func hasNews(before, after *v1.ClusterRolloutPolicy, ext *v1.ClusterExtension) b
 	return before.UID != after.UID || before.Generation != after.Generation || slices.ContainsFunc(policy.Kinds, func(kind v1.ChangeKind) bool {
 		old, next := before.Status.Change(kind), after.Status.Change(kind)
 		return old.Admitted[ext.Name] != next.Admitted[ext.Name] ||
-			ext.Status.Change(kind).State == v1.ChangeAwaitingTurn && (old.Kind != next.Kind || old.Wave != next.Wave || !slices.Equal(old.HaltedBy, next.HaltedBy))
+			ext.Status.Change(kind).IsWaiting() && (old.Kind != next.Kind || old.Wave != next.Wave || !slices.Equal(old.HaltedBy, next.HaltedBy) ||
+				!before.Status.WindowOpens.Equal(after.Status.WindowOpens))
 	})
 }
 
