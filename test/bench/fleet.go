@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -19,6 +20,7 @@ const (
 	appVersion     = "1.0.0"
 	maxBookkeeping = 10
 	driftSamples   = 21
+	largeFleetRSS  = 150 * mebibyte
 )
 
 type fleetResult struct{ install, proxyChange measurement }
@@ -49,8 +51,8 @@ func (b *bench) reportFleet(count int, tool string, result fleetResult) {
 	b.report.measured(fmt.Sprintf("%d apps: a proxy change", count), tool, result.proxyChange)
 }
 
-// runFleet has Revisor install apps and give them a proxy, and then goes on with more.
-func (b *bench) runFleet(ctx context.Context, count int, more func(*revisor, []*release, fleetResult) error) (result fleetResult, err error) {
+// runFleet has Revisor install apps and give them a proxy, and then goes on with more. With no waves there is no policy.
+func (b *bench) runFleet(ctx context.Context, count, waves int, more func(*revisor, []*release, fleetResult) error) (result fleetResult, err error) {
 	apps, err := b.fleetOf(ctx, count, nil)
 	if err != nil {
 		return result, err
@@ -61,6 +63,14 @@ func (b *bench) runFleet(ctx context.Context, count int, more func(*revisor, []*
 	}
 	defer forward.Close()
 	err = b.onSite(ctx, func(s *site) error {
+		if waves > 0 {
+			for i, app := range apps {
+				app.labels = map[string]string{v1.WaveLabel: strconv.Itoa(i % waves)}
+			}
+			if err := s.client.Create(ctx, &v1.ClusterRolloutPolicy{ObjectMeta: metav1.ObjectMeta{Name: "all"}}); err != nil {
+				return err
+			}
+		}
 		return s.withRevisor(ctx, func(r *revisor) (err error) {
 			if result.install, err = s.measureTool(ctx, r, apps...); err != nil {
 				return err
@@ -109,7 +119,7 @@ func (b *bench) smallFleet(ctx context.Context, tools []string) (map[string]flee
 
 func (b *bench) runSmallFleet(ctx context.Context, name string) (result fleetResult, err error) {
 	if name == nameRevisor {
-		return b.runFleet(ctx, b.small, func(*revisor, []*release, fleetResult) error { return nil })
+		return b.runFleet(ctx, b.small, 0, func(*revisor, []*release, fleetResult) error { return nil })
 	}
 	plain, err := b.fleetOf(ctx, b.small, &proxy.Settings{})
 	if err != nil {
@@ -139,7 +149,7 @@ func (b *bench) compareOnFleet(ctx context.Context) error {
 	ours, helm := medians[nameRevisor], medians[nameHelm]
 	work := fmt.Sprintf("%d apps: ", b.small)
 	b.report.judgeRatio(work+"install", ours.install.wall, 0.25, nameHelm, helm.install.wall)
-	b.report.judgeRatio(work+"a proxy change", ours.proxyChange.wall, 0.25, nameHelm, helm.proxyChange.wall)
+	b.report.judgeRatio(work+"a proxy change", ours.proxyChange.wall, 0.1, nameHelm, helm.proxyChange.wall)
 	count := countWrites(ours.proxyChange)
 	each := func(total int) float64 { return float64(total) / float64(b.small) }
 	b.report.judge(work+"a proxy change", fmt.Sprintf("each: 1 write to its Deployment, ≤ %d of bookkeeping", maxBookkeeping),
@@ -171,10 +181,10 @@ func (b *bench) runLargeFleet(ctx context.Context) error {
 		}
 	}
 	small := b.fleetTimes
-	work := fmt.Sprintf("%d apps: ", b.large)
-	large, err := b.runFleet(ctx, b.large, func(r *revisor, apps []*release, result fleetResult) error {
+	work := fmt.Sprintf("%d apps in three waves: ", b.large)
+	large, err := b.runFleet(ctx, b.large, 3, func(r *revisor, apps []*release, result fleetResult) error {
 		b.reportFleet(b.large, nameRevisor, result)
-		if err := r.judgeRSS(ctx, work+"install, then a proxy change"); err != nil {
+		if err := r.judgeRSS(ctx, work+"install, then a proxy change", largeFleetRSS); err != nil {
 			return err
 		}
 		if err := r.judgeRest(ctx, work); err != nil {
@@ -216,7 +226,7 @@ func (r *revisor) judgeRest(ctx context.Context, work string) error {
 	}
 	r.report.measured(work+"a restart", nameRevisor, restart)
 	r.report.judge(work+"a restart", "no writes", len(restart.writes()) == 0, "%d writes", len(restart.writes()))
-	return r.judgeRSS(ctx, work+"a restart")
+	return r.judgeRSS(ctx, work+"a restart", largeFleetRSS)
 }
 
 func (r *revisor) judgeDrift(ctx context.Context, work string, apps []*release) error {

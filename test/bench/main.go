@@ -1,4 +1,4 @@
-// Command bench times Revisor against Helm, kubectl and the floor on the local cluster, and says which targets are met.
+// Command bench times Revisor against Helm on the local cluster, and says which targets are met.
 // `make bench` runs it from the root of the checkout. docs/performance.md describes the method.
 package main
 
@@ -42,10 +42,14 @@ type row struct {
 }
 
 var rows = []row{
-	{"operators", true, (*bench).compareOnOperators},
-	{"corpus", true, (*bench).installCorpus},
+	{"operators", true, (*bench).compareOnWarmCluster},
+	{"cold", true, (*bench).compareOnNewClusters},
 	{"fleet", false, (*bench).compareOnFleet},
 	{"large", false, (*bench).runLargeFleet},
+	{"hub", true, (*bench).installHub},
+	{"catalog", false, (*bench).readLargeCatalog},
+	{"limits", false, (*bench).strainLimits},
+	{"silent", false, (*bench).installPastSilence},
 	{"unrelated", false, (*bench).addUnrelated},
 }
 
@@ -57,7 +61,7 @@ func main() {
 	b := &bench{}
 	picked := flag.String("rows", strings.Join(names, ","), "the rows to run")
 	flag.StringVar(&b.binary, "binary", "bin/revisor", "the binary to measure")
-	flag.StringVar(&b.corpus, "corpus", os.Getenv("CORPUS"), "folder of real bundles, as bundles/<package>/<version>/")
+	flag.StringVar(&b.corpus, "corpus", os.Getenv("CORPUS"), "folder of real bundles, as bundles/<package>/<version>/ and hub/community.tar.xz")
 	flag.StringVar(&b.operators, "operators", "limitador,kuadrant,argocd", "the operators to compare on")
 	flag.IntVar(&b.runs, "runs", 3, "runs for each operator and for the small fleet, of which the median counts")
 	flag.IntVar(&b.small, "small", 100, "extensions in the small fleet")
@@ -66,7 +70,7 @@ func main() {
 	flag.StringVar(&b.profiles, "profiles", "", "folder for profiles of the controller and the API server, which slow both down")
 	flag.BoolVar(&b.report.verbose, "v", false, "count the requests of each measurement by kind")
 	flag.BoolVar(&b.report.timeline, "timeline", false, "list each of Revisor's requests, with when it began and how long it took")
-	peers := flag.String("peers", strings.Join(peerNames, ","), "the other tools to measure; a target that names an absent one is not judged")
+	peers := flag.String("peers", nameHelm, "the other tools to measure, of "+strings.Join(peerNames, ",")+"; without Helm, no ratio to it is judged")
 	flag.Parse()
 	b.tools = append([]string{nameRevisor}, strings.FieldsFunc(*peers, func(r rune) bool { return r == ',' })...)
 

@@ -2,15 +2,12 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
-	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
-
-	"github.com/blang/semver/v4"
 
 	"github.com/revisor-k8s/revisor/internal/bundle"
 	"github.com/revisor-k8s/revisor/internal/proxy"
@@ -64,44 +61,56 @@ type trial struct {
 	step int
 }
 
-func (b *bench) compareOnOperators(ctx context.Context) error {
+// compareOnWarmCluster has the tools take turns on one cluster, which is emptied for each.
+func (b *bench) compareOnWarmCluster(ctx context.Context) error {
+	return b.onSite(ctx, func(s *site) error {
+		empty, err := cluster.TakeSnapshot(ctx, s.cluster.Config(), namespace, systemNamespace)
+		if err != nil {
+			return err
+		}
+		return b.compareOnOperators(ctx, "a warm cluster", func(ctx context.Context, turn func(*site) error) error {
+			return errors.Join(turn(s), empty.Restore(ctx))
+		})
+	})
+}
+
+// compareOnNewClusters gives each turn a cluster that has served nothing yet.
+func (b *bench) compareOnNewClusters(ctx context.Context) error {
+	return b.compareOnOperators(ctx, "a new cluster", b.onSite)
+}
+
+// A stage runs one tool's turn on an empty cluster.
+type stage func(ctx context.Context, turn func(*site) error) error
+
+func (b *bench) compareOnOperators(ctx context.Context, where string, on stage) error {
 	sums := map[trial]time.Duration{}
 	var deployments, written, others int
-	err := b.onSite(ctx, func(s *site) error {
-		for _, operator := range strings.Split(b.operators, ",") {
-			steps, err := b.stepsOf(ctx, operator)
-			if err != nil {
-				return err
-			}
-			samples, err := s.takeTurns(ctx, steps)
-			if err != nil {
-				return fmt.Errorf("%s: %w", operator, err)
-			}
-			for step, stepName := range stepNames {
-				for _, name := range b.tools {
-					middle := median(samples[trial{name, step}], func(m measurement) time.Duration { return m.wall })
-					b.report.measured(operator+": "+stepName, name, middle)
-					sums[trial{name, step}] += middle.wall
-				}
-			}
-			for _, sample := range samples[trial{nameRevisor, envChange}] {
-				count := countWrites(sample)
-				deployments, written, others = deployments+len(steps[envChange].deployments()), written+count.deployments, others+count.others
+	for operator := range strings.SplitSeq(b.operators, ",") {
+		steps, err := b.stepsOf(ctx, operator)
+		if err != nil {
+			return err
+		}
+		samples, err := b.takeTurns(ctx, on, steps)
+		if err != nil {
+			return fmt.Errorf("%s: %w", operator, err)
+		}
+		for step, stepName := range stepNames {
+			for _, name := range b.tools {
+				middle := median(samples[trial{name, step}], func(m measurement) time.Duration { return m.wall })
+				b.report.measured(fmt.Sprintf("%s on %s: %s", operator, where, stepName), name, middle)
+				sums[trial{name, step}] += middle.wall
 			}
 		}
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	for step, limit := range []float64{install: 0.6, upgrade: 0.6, envChange: 0.2} {
-		work, ours := "operators, summed: "+stepNames[step], sums[trial{nameRevisor, step}]
-		b.report.judgeRatio(work, ours, limit, nameHelm, sums[trial{nameHelm, step}])
-		if step != envChange {
-			b.report.judgeRatio(work, ours, 1, nameKubectl, sums[trial{nameKubectl, step}])
+		for _, sample := range samples[trial{nameRevisor, envChange}] {
+			count := countWrites(sample)
+			deployments, written, others = deployments+len(steps[envChange].deployments()), written+count.deployments, others+count.others
 		}
 	}
-	b.report.judge("operators: one env change", "only the Deployments are written", written == deployments && others == 0,
+	work := "operators on " + where + ": "
+	for step, limit := range []float64{install: 0.55, upgrade: 0.55, envChange: 0.08} {
+		b.report.judgeRatio(work+stepNames[step], sums[trial{nameRevisor, step}], limit, nameHelm, sums[trial{nameHelm, step}])
+	}
+	b.report.judge(work+stepNames[envChange], "only the Deployments are written", written == deployments && others == 0,
 		"%d writes to %d Deployments, %d to other objects", written, deployments, others)
 	return nil
 }
@@ -141,94 +150,23 @@ func (b *bench) turns(tools []string) iter.Seq[string] {
 	}
 }
 
-// takeTurns has each tool take the steps on an emptied cluster.
-func (s *site) takeTurns(ctx context.Context, steps []*release) (map[trial][]measurement, error) {
-	empty, err := cluster.TakeSnapshot(ctx, s.cluster.Config(), namespace, systemNamespace)
-	if err != nil {
-		return nil, err
-	}
+func (b *bench) takeTurns(ctx context.Context, on stage, steps []*release) (map[trial][]measurement, error) {
 	samples := map[trial][]measurement{}
-	for name := range s.turns(s.tools) {
-		if err := s.withTool(ctx, name, func(t tool) error {
-			for step, r := range steps {
-				sample, err := s.measureTool(ctx, t, r)
-				if err != nil {
-					return fmt.Errorf("%s, %s: %w", name, stepNames[step], err)
+	for name := range b.turns(b.tools) {
+		if err := on(ctx, func(s *site) error {
+			return s.withTool(ctx, name, func(t tool) error {
+				for step, r := range steps {
+					sample, err := s.measureTool(ctx, t, r)
+					if err != nil {
+						return fmt.Errorf("%s, %s: %w", name, stepNames[step], err)
+					}
+					samples[trial{name, step}] = append(samples[trial{name, step}], sample)
 				}
-				samples[trial{name, step}] = append(samples[trial{name, step}], sample)
-			}
-			return nil
+				return nil
+			})
 		}); err != nil {
-			return nil, err
-		}
-		if err := empty.Restore(ctx); err != nil {
 			return nil, err
 		}
 	}
 	return samples, nil
-}
-
-// installCorpus installs the newest version of every real operator at once, each in its own namespace.
-func (b *bench) installCorpus(ctx context.Context) error {
-	folders, err := filepath.Glob(filepath.Join(b.corpus, "bundles", "*", "*", "manifests"))
-	if err != nil {
-		return err
-	}
-	newest := map[string]semver.Version{}
-	for _, folder := range folders {
-		name := filepath.Base(filepath.Dir(filepath.Dir(folder)))
-		version, err := semver.Parse(filepath.Base(filepath.Dir(folder)))
-		if err != nil {
-			return fmt.Errorf("%s: %w", folder, err)
-		}
-		if !version.LT(newest[name]) {
-			newest[name] = version
-		}
-	}
-	if len(newest) == 0 {
-		return fmt.Errorf("%s has no bundles/<package>/<version>/manifests: %w", b.corpus, os.ErrNotExist)
-	}
-	return b.onSite(ctx, func(s *site) error {
-		var releases []*release
-		for name, version := range newest {
-			files, err := bundle.ReadDir(filepath.Join(b.corpus, "bundles", name, version.String()))
-			if err != nil {
-				return err
-			}
-			r, err := b.push(ctx, name, version.String(), files)
-			if err != nil {
-				return err
-			}
-			if r.namespace = name; slices.Contains(ownNamespaceOnly, name) {
-				r.config = fmt.Sprintf(`{"watchNamespace":%q}`, name)
-			}
-			if err := s.createNamespaces(ctx, name); err != nil {
-				return err
-			}
-			releases = append(releases, r)
-		}
-		return s.withRevisor(ctx, func(r *revisor) error {
-			work := fmt.Sprintf("%d real operators, installed at once", len(releases))
-			m, err := s.measureTool(ctx, r, releases...)
-			if err != nil {
-				return err
-			}
-			b.report.measured(work, nameRevisor, m)
-			return r.judgeRSS(ctx, work)
-		})
-	})
-}
-
-// ownNamespaceOnly are the real operators that cannot watch all namespaces.
-var ownNamespaceOnly = []string{"lightspeed-operator"}
-
-func (r *revisor) judgeRSS(ctx context.Context, work string) error {
-	peak, err := r.peakRSS()
-	if err != nil {
-		return err
-	}
-	heap, err := r.liveHeap(ctx)
-	r.report.judge(work, fmt.Sprintf("peak RSS ≤ %d MiB", maxRSS/mebibyte), peak <= maxRSS,
-		"%d MiB; live heap at the end %.0f MiB", peak/mebibyte, heap/mebibyte)
-	return err
 }

@@ -27,6 +27,7 @@ type release struct {
 	name, namespace string
 	// Revisor gets these.
 	image, config string
+	labels        map[string]string
 	// The others get what Revisor renders from them.
 	objects  []*unstructured.Unstructured
 	manifest string // a file for kubectl

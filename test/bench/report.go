@@ -19,10 +19,7 @@ import (
 	"github.com/revisor-k8s/revisor/test/cluster"
 )
 
-const (
-	mebibyte = 1 << 20
-	maxRSS   = 150 * mebibyte
-)
+const mebibyte = 1 << 20
 
 // report is two tables: what was measured, and how that compares with each target.
 type report struct {

@@ -9,13 +9,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
-	"github.com/prometheus/procfs"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,6 +25,7 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/revision"
 	"github.com/revisor-k8s/revisor/test/cluster"
+	"github.com/revisor-k8s/revisor/test/deployed"
 	"github.com/revisor-k8s/revisor/test/process"
 )
 
@@ -64,7 +65,7 @@ func (r *revisor) start(ctx context.Context) error {
 	cmd := exec.Command(r.binary, "controller", "--kubeconfig="+r.cluster.Kubeconfig(cluster.Controller), "--leader-elect",
 		"--health-probe-bind-address=0",
 		"--metrics-bind-address="+r.metrics, "--metrics-secure=false", "--pprof-bind-address="+r.profiler)
-	cmd.Env = append(process.Environment(), "HOME="+home)
+	cmd.Env = slices.Concat(process.Environment(), deployed.Environment(), []string{"HOME=" + home})
 	if r.process, err = process.Start(cmd, filepath.Join(home, "log")); err != nil {
 		return err
 	}
@@ -128,15 +129,6 @@ func fetch(ctx context.Context, with *http.Client, url string) ([]byte, error) {
 
 func (r *revisor) cpu() time.Duration { return cpuOf(r.process.PID()) }
 
-func (r *revisor) peakRSS() (uint64, error) {
-	proc, err := procfs.NewProc(r.process.PID())
-	if err != nil {
-		return 0, err
-	}
-	status, err := proc.NewStatus()
-	return status.VmHWM, err
-}
-
 // liveHeap collects garbage twice, since the first time leaves the pools.
 func (r *revisor) liveHeap(ctx context.Context) (float64, error) {
 	for range 2 {
@@ -159,7 +151,7 @@ func (r *revisor) deploy(ctx context.Context, releases ...*release) error {
 }
 
 func (r *revisor) edit(ctx context.Context, next *release) error {
-	extension := &v1.ClusterExtension{ObjectMeta: metav1.ObjectMeta{Name: next.name}, Spec: v1.ClusterExtensionSpec{
+	extension := &v1.ClusterExtension{ObjectMeta: metav1.ObjectMeta{Name: next.name, Labels: next.labels}, Spec: v1.ClusterExtensionSpec{
 		Namespace: next.namespace, Source: v1.SourceConfig{SourceType: v1.SourceTypeImage, Image: &v1.ImageSource{Ref: next.image}},
 	}}
 	if next.config != "" {
@@ -223,4 +215,15 @@ func (r *revisor) save(name string, profile []byte) {
 	if err := errors.Join(os.MkdirAll(r.profiles, 0o750), os.WriteFile(file, profile, 0o600)); err != nil {
 		fmt.Fprintln(os.Stderr, "a profile is lost:", err)
 	}
+}
+
+func (r *revisor) judgeRSS(ctx context.Context, work string, limit int64) error {
+	peak, err := r.process.PeakRSS()
+	if err != nil {
+		return err
+	}
+	heap, err := r.liveHeap(ctx)
+	r.report.judge(work, fmt.Sprintf("peak RSS ≤ %d MiB", limit/mebibyte), peak <= limit,
+		"%d MiB; live heap at the end %.0f MiB", peak/mebibyte, heap/mebibyte)
+	return err
 }

@@ -16,6 +16,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/test/cluster"
+	"github.com/revisor-k8s/revisor/test/deployed"
 	"github.com/revisor-k8s/revisor/test/process"
 	"github.com/revisor-k8s/revisor/test/registry"
 )
@@ -61,7 +62,7 @@ func (s *site) open(ctx context.Context) (err error) {
 	}
 	cmd := exec.Command(s.revisor, "controller", "--kubeconfig="+s.cluster.Kubeconfig(cluster.Controller),
 		"--metrics-bind-address=0", "--health-probe-bind-address=0")
-	cmd.Env = process.Environment()
+	cmd.Env = append(process.Environment(), deployed.Environment()...)
 	s.controller, err = process.Start(cmd, filepath.Join(s.dir, "controller.log"))
 	return err
 }

@@ -43,8 +43,9 @@ func (s *site) tryTogether(ctx context.Context, packages []pkg) error {
 			return fmt.Errorf("%s did not stay ready: %w", p.name, err)
 		}
 	}
-	fmt.Printf("All %d are ready, and the controller wrote nothing for %s\n", len(chosen), s.quiet)
-	return nil
+	peak, err := s.controller.PeakRSS()
+	fmt.Printf("All %d are ready, and the controller wrote nothing for %s. Its peak RSS was %d MiB\n", len(chosen), s.quiet, peak>>20)
+	return err
 }
 
 // choose passes over a bundle that could not be installed by itself either.

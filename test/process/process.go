@@ -11,6 +11,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/prometheus/procfs"
 )
 
 const (
@@ -56,6 +58,16 @@ func Start(cmd *exec.Cmd, logPath string) (*Process, error) {
 
 // PID returns the id of the process.
 func (p *Process) PID() int { return p.cmd.Process.Pid }
+
+// PeakRSS is the most memory that the process has held so far, in bytes. It needs Linux.
+func (p *Process) PeakRSS() (int64, error) {
+	proc, err := procfs.NewProc(p.PID())
+	if err != nil {
+		return 0, err
+	}
+	status, err := proc.NewStatus()
+	return int64(status.VmHWM), err
+}
 
 // Done is closed when the process has ended.
 func (p *Process) Done() <-chan struct{} { return p.done }
