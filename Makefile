@@ -16,7 +16,7 @@ export CLUSTERS CORPUS GODOG_TAGS PATIENCE TEST_KUBECONFIG
 go_test := go test $(race) -timeout=80m
 space := $() $()
 
-.PHONY: build generate lint apidiff test unit features soak hub bench demo dist image deploy FORCE
+.PHONY: build generate lint apidiff test unit features node soak hub bench demo dist image deploy FORCE
 
 build:
 	go build $(race) -o bin/revisor ./cmd/revisor
@@ -39,6 +39,12 @@ unit:
 # The go command cannot see what the binary under test is built from, so it must not reuse a result.
 features:
 	$(go_test) -count=1 -v -run='^TestFeatures$$//($(subst $(space),_,$(SCENARIO)))' ./features
+
+# The tests and the guest share a network namespace with no way out, so all that they need is fetched first.
+node: build
+	go run ./test/node/prepare
+	REAL_NODE=1 CLUSTERS=1 PATIENCE=$(or $(PATIENCE),5m) $(go_test) -exec='unshare --map-root-user --net' \
+		-count=1 -v -run='^TestNode$$//($(subst $(space),_,$(SCENARIO)))' ./features
 
 # The seed is new each time unless it is given. A failure prints it.
 soak:

@@ -14,7 +14,7 @@ func TestFeatures(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Run("revisions", func(t *testing.T) { suite.Run(t, steps.Pass{Tag: "~@beside-olmv1"}) })
+	t.Run("revisions", func(t *testing.T) { suite.Run(t, steps.Pass{Tag: "~@beside-olmv1&&~@node"}) })
 	t.Run("helm", func(t *testing.T) { suite.Run(t, steps.Pass{Tag: "@any-applier", Applier: "helm"}) })
 	t.Run("beside-olmv1", func(t *testing.T) { suite.Run(t, steps.Pass{Tag: "@any-group", BesideOLMv1: true}) })
 }

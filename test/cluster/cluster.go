@@ -33,10 +33,12 @@ var controllers = []string{
 
 // Cluster is a running control plane. Several can run at once.
 type Cluster struct {
-	dir       string
-	address   string
-	etcdURL   string
-	programs  map[string]string
+	dir      string
+	address  string
+	etcdURL  string
+	programs map[string]string
+	// realNode is true if a kubelet is to join, in place of kwok.
+	realNode  bool
 	config    *rest.Config
 	client    kubernetes.Interface
 	apiServer *process.Process
@@ -44,15 +46,29 @@ type Cluster struct {
 }
 
 // Start brings up a cluster that serves the CRDs in crdFolder.
-func Start(ctx context.Context, crdFolder string) (_ *Cluster, err error) {
-	c := &Cluster{programs: map[string]string{}}
-	for _, name := range []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kwok"} {
+func Start(ctx context.Context, crdFolder string) (*Cluster, error) {
+	address, err := process.FreeAddress()
+	if err != nil {
+		return nil, err
+	}
+	return start(ctx, &Cluster{address: address}, crdFolder)
+}
+
+// StartForNode is Start for a cluster with no node yet, whose API server a real one can reach at host.
+func StartForNode(ctx context.Context, crdFolder, host string) (*Cluster, error) {
+	return start(ctx, &Cluster{address: net.JoinHostPort(host, "6443"), realNode: true}, crdFolder)
+}
+
+func start(ctx context.Context, c *Cluster, crdFolder string) (_ *Cluster, err error) {
+	names := []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"}
+	if !c.realNode {
+		names = append(names, "kwok")
+	}
+	c.programs = map[string]string{}
+	for _, name := range names {
 		if c.programs[name], err = tools.Find(ctx, name); err != nil {
 			return nil, err
 		}
-	}
-	if c.address, err = process.FreeAddress(); err != nil {
-		return nil, err
 	}
 	if c.dir, err = os.MkdirTemp("", "revisor-cluster-"); err != nil {
 		return nil, err
@@ -66,7 +82,7 @@ func Start(ctx context.Context, crdFolder string) (_ *Cluster, err error) {
 		// The garbage collector looks for new kinds only twice a minute, so the CRDs come before it.
 		func(ctx context.Context) error { return InstallCRDs(ctx, c.config, crdFolder) },
 		c.startControllers,
-		c.startNode,
+		c.startKwok,
 	} {
 		if err := step(ctx); err != nil {
 			return nil, errors.Join(err, c.Stop())
@@ -107,10 +123,14 @@ func (c *Cluster) StartAPIServer(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	endpoints := "none" // An Endpoints object may not hold a loopback address.
+	if c.realNode {
+		endpoints = "lease"
+	}
 	c.apiServer, err = c.run("kube-apiserver",
 		"--etcd-servers="+c.etcdURL,
 		"--bind-address="+host, "--advertise-address="+host, "--secure-port="+port,
-		"--endpoint-reconciler-type=none", // An Endpoints object may not hold a loopback address.
+		"--endpoint-reconciler-type="+endpoints, "--kubelet-preferred-address-types=InternalIP",
 		"--tls-cert-file="+c.path(servingCertFile), "--tls-private-key-file="+c.path(servingKeyFile),
 		"--token-auth-file="+c.path(tokensFile), "--authorization-mode=RBAC",
 		"--service-account-issuer=https://kubernetes.default.svc",
@@ -167,8 +187,12 @@ func (c *Cluster) startControllers(ctx context.Context) error {
 	if _, err := c.runUntilStop("kube-scheduler", common...); err != nil {
 		return err
 	}
+	running := controllers
+	if c.realNode {
+		running = slices.Concat(controllers, []string{"endpointslice", "root-ca-certificate-publisher-controller"})
+	}
 	manager, err := c.runUntilStop("kube-controller-manager", append(common,
-		"--controllers="+strings.Join(controllers, ","),
+		"--controllers="+strings.Join(running, ","),
 		"--service-account-private-key-file="+c.path(signingKeyFile), "--root-ca-file="+c.path(servingCertFile),
 	)...)
 	if err != nil {
@@ -180,7 +204,10 @@ func (c *Cluster) startControllers(ctx context.Context) error {
 	})
 }
 
-func (c *Cluster) startNode(ctx context.Context) error {
+func (c *Cluster) startKwok(ctx context.Context) error {
+	if c.realNode {
+		return nil
+	}
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node", Labels: map[string]string{
 		corev1.LabelHostname: "node", corev1.LabelOSStable: "linux", corev1.LabelArchStable: "amd64",
 	}}}

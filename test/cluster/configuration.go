@@ -47,7 +47,9 @@ var (
 func (c *Cluster) Kubeconfig(user User) string { return c.path(string(user) + ".kubeconfig") }
 
 func (c *Cluster) writeConfiguration() error {
-	servingCert, servingKey, err := cert.GenerateSelfSignedCertKey("localhost", []net.IP{net.IPv4(127, 0, 0, 1)}, []string{"kubernetes.default.svc"})
+	host, _, _ := net.SplitHostPort(c.address)
+	serviceIP := net.IPv4(10, 96, 0, 1)
+	servingCert, servingKey, err := cert.GenerateSelfSignedCertKey("localhost", []net.IP{net.ParseIP(host), serviceIP}, []string{"kubernetes.default.svc"})
 	if err != nil {
 		return err
 	}

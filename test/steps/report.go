@@ -43,5 +43,8 @@ func (w *world) report() string {
 	if w.controller != nil {
 		fmt.Fprintf(&report, "\nThe end of the controller's log:\n%s\n", w.controller.Tail(reportedLogLines))
 	}
+	if w.site.node != nil {
+		report.WriteString(w.reportNode())
+	}
 	return report.String()
 }

@@ -17,6 +17,7 @@ import (
 
 	revisorv1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/test/cluster"
+	"github.com/revisor-k8s/revisor/test/node"
 )
 
 // Every scenario finds these namespaces, empty.
@@ -38,8 +39,10 @@ func scheme() *runtime.Scheme {
 type site struct {
 	crdFolder string
 	external  string // the kubeconfig of the user's cluster; empty for a local one
+	realNode  bool
 
 	local    *cluster.Cluster
+	node     *node.Node
 	config   *rest.Config
 	client   client.Client
 	snapshot *cluster.Snapshot
@@ -100,12 +103,27 @@ func (s *site) connect(ctx context.Context) (err error) {
 		return cluster.InstallCRDs(ctx, s.config, s.crdFolder)
 	}
 	if s.local == nil {
-		if s.local, err = cluster.Start(ctx, s.crdFolder); err != nil {
-			return err
+		if err := s.start(ctx); err != nil {
+			return errors.Join(err, s.close())
 		}
 	}
 	s.config = s.local.Config()
 	return nil
+}
+
+func (s *site) start(ctx context.Context) (err error) {
+	if !s.realNode {
+		s.local, err = cluster.Start(ctx, s.crdFolder)
+		return err
+	}
+	if err := node.Connect(ctx); err != nil {
+		return err
+	}
+	if s.local, err = cluster.StartForNode(ctx, s.crdFolder, node.Host); err != nil {
+		return err
+	}
+	s.node, err = node.Start(ctx, s.local.Config())
+	return err
 }
 
 // reset removes what a scenario has left. A local cluster that it has damaged is replaced by the next open.
@@ -155,11 +173,13 @@ func (s *site) crdStates(ctx context.Context) (map[string]string, error) {
 	return states, err
 }
 
-func (s *site) close() error {
-	local := s.local
-	s.local, s.snapshot = nil, nil
-	if local == nil {
-		return nil
+func (s *site) close() (err error) {
+	if s.node != nil {
+		err = s.node.Stop()
 	}
-	return local.Stop()
+	if s.local != nil {
+		err = errors.Join(err, s.local.Stop())
+	}
+	s.local, s.node, s.snapshot = nil, nil, nil
+	return err
 }

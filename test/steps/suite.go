@@ -52,6 +52,8 @@ type Pass struct {
 	Applier string
 	// BesideOLMv1 runs Revisor under its own API group, on clusters that have OLMv1.
 	BesideOLMv1 bool
+	// RealNode has pods really run. It must be the suite's only pass, with one cluster.
+	RealNode bool
 }
 
 // NewSuite builds the binary of the checkout at root. Clusters start when a scenario needs one, and end with t.
@@ -111,6 +113,11 @@ func (s *Suite) installPrograms(ctx context.Context) error {
 func (s *Suite) Run(t *testing.T, pass Pass) {
 	if pass.BesideOLMv1 {
 		s.moveBesideOLMv1(t)
+	}
+	if pass.RealNode {
+		site := <-s.sites
+		site.realNode, site.external = true, ""
+		s.sites <- site
 	}
 	var summary strings.Builder // Printed as it grows, it would break into the lines of go test.
 	defer func() {

@@ -51,6 +51,8 @@ func knownTools() map[string]tool {
 		"kube-apiserver":          kubernetes("kube-apiserver", "kubernetes-server"),
 		"kube-controller-manager": kubernetes("kube-controller-manager", "kubernetes-server"),
 		"kube-scheduler":          kubernetes("kube-scheduler", "kubernetes-server"),
+		"kubelet":                 kubernetes("kubelet", "kubernetes-server"),
+		"kube-proxy":              kubernetes("kube-proxy", "kubernetes-server"),
 		"kubectl":                 kubernetes("kubectl", "kubernetes-client"),
 		"etcd": {
 			version: etcdVersion,
@@ -87,6 +89,15 @@ func Find(ctx context.Context, name string) (string, error) {
 		return "", err
 	}
 	return f.find(ctx, name, wanted)
+}
+
+// Keep returns the path of file in a folder of the cache. If it is not there yet, fill makes the folder, from origin.
+func Keep(ctx context.Context, folder, file, origin string, fill func(ctx context.Context, folder string) error) (string, error) {
+	f, err := userFinder()
+	if err != nil {
+		return "", err
+	}
+	return f.install(ctx, file, source{title: origin, folder: folder, program: file, install: fill})
 }
 
 func userFinder() (finder, error) {
