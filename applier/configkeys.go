@@ -3,7 +3,6 @@ package applier
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"reflect"
 	"slices"
@@ -12,11 +11,24 @@ import (
 )
 
 // changedKeys names what differs between two configs, down to a variable or a volume. It gives no value, since that may be a secret.
-func changedKeys(from, to Config) []string {
+func changedKeys(from, to Config) (keys []string) {
 	before, after := from.byKey(), to.byKey()
-	both := maps.Clone(before)
-	maps.Copy(both, after)
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(both)), func(key string) bool { return reflect.DeepEqual(before[key], after[key]) })
+	for _, key := range differing(before, after) {
+		items := differing(byName(before[key]), byName(after[key]))
+		if len(items) == 0 {
+			keys = append(keys, key)
+		}
+		for _, name := range items {
+			keys = append(keys, key+"["+name+"]")
+		}
+	}
+	return keys
+}
+
+func differing(a, b map[string]any) []string {
+	both := maps.Clone(a)
+	maps.Copy(both, b)
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(both)), func(key string) bool { return reflect.DeepEqual(a[key], b[key]) })
 }
 
 func (c Config) byKey() map[string]any {
@@ -31,19 +43,22 @@ func (c Config) byKey() map[string]any {
 			keys[key] = value
 		}
 		for field, value := range fields {
-			items, _ := value.([]any)
-			if len(items) == 0 {
-				keys[key+"."+field] = value
-			}
-			for _, item := range items {
-				path := key + "." + field
-				if entry, _ := item.(map[string]any); entry["name"] != nil {
-					path += fmt.Sprintf("[%v]", entry["name"])
-				}
-				held, _ := keys[path].([]any)
-				keys[path] = append(held, item)
-			}
+			keys[key+"."+field] = value
 		}
 	}
 	return keys
+}
+
+// byName groups the items of a list that have names. A volume can be mounted twice.
+func byName(list any) map[string]any {
+	named := map[string]any{}
+	items, _ := list.([]any)
+	for _, item := range items {
+		entry, _ := item.(map[string]any)
+		if name, ok := entry["name"].(string); ok {
+			earlier, _ := named[name].([]any)
+			named[name] = append(earlier, item)
+		}
+	}
+	return named
 }

@@ -26,6 +26,25 @@ func HiddenByPatches(from, to *v1.ClusterExtensionRevision) []string {
 	})
 }
 
+// LapsedPatches returns the fields that the same patches change in one revision, which may be nil, and not in the next.
+// The bundle has come to the patch's value, or has moved what the patch was meant for.
+func LapsedPatches(from, to *v1.ClusterExtensionRevision) []string {
+	after := overridesOf(to)
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(overridesOf(from))), func(field string) bool {
+		_, still := after[field]
+		// The name of a generated role follows the version.
+		object, _, _ := strings.Cut(field, ": ")
+		return still || from.Spec.Key.ConfigHash != to.Spec.Key.ConfigHash || from.Spec.Key.BundleDigest == to.Spec.Key.BundleDigest || !holds(to, object)
+	})
+}
+
+func holds(rev *v1.ClusterExtensionRevision, object string) bool {
+	return slices.ContainsFunc(Entries(rev), func(entry v1.PhaseObject) bool {
+		id, _, _ := Describe(entry)
+		return id.String() == object
+	})
+}
+
 var wholeContainer = regexp.MustCompile(`ontainers\[[^]]*\]$`)
 
 // LostByPatches returns the containers that a patch changed in one revision, which may be nil, and would add in the next.

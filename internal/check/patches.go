@@ -3,6 +3,7 @@ package check
 import (
 	"context"
 
+	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/rollout"
 	"github.com/revisor-k8s/revisor/revision"
 )
@@ -15,8 +16,17 @@ func (patches) Check(_ context.Context, review rollout.Review) (verdict rollout.
 	for _, container := range revision.LostByPatches(review.Installed, review.Revision) {
 		verdict.Faults = append(verdict.Faults, container+": this version has no such container, so its patch would add one; correct spec.config.inline.patches")
 	}
-	for _, field := range revision.HiddenByPatches(review.Installed, review.Revision) {
-		verdict.Warnings = append(verdict.Warnings, field+": a patch hides this version's change; remove it if it is no longer needed")
-	}
+	verdict.Warnings = PatchWarnings(review.Installed, review.Revision)
 	return verdict, nil
+}
+
+// PatchWarnings says where the patches and a change of bundle meet. from may be nil.
+func PatchWarnings(from, to *v1.ClusterExtensionRevision) (warnings []string) {
+	for _, field := range revision.HiddenByPatches(from, to) {
+		warnings = append(warnings, field+": a patch hides this version's change; remove it if it is no longer needed")
+	}
+	for _, field := range revision.LapsedPatches(from, to) {
+		warnings = append(warnings, field+": a patch no longer changes this; remove it if this version has the fix, or else correct it")
+	}
+	return warnings
 }

@@ -71,7 +71,7 @@ func ParseConfig(data []byte) (Config, error) {
 		return Config{}, &ConfigError{[]document.Problem{{Line: doc.Line(), Message: "this is a whole manifest; give only the content of " + configField}}}
 	}
 	converted := doc.Convert(document.Options{Shape: reflect.TypeFor[Config](), DropNull: true})
-	problems := slices.Concat(converted.Invalid, pointToPatches(converted.Unknown), converted.Repeated)
+	problems := slices.Concat(explainPatchText(converted.Invalid), pointToPatches(converted.Unknown), converted.Repeated)
 
 	var config Config
 	if len(converted.Invalid) == 0 {
@@ -88,6 +88,15 @@ func ParseConfig(data []byte) (Config, error) {
 		return Config{}, &ConfigError{problems}
 	}
 	return config.normalized()
+}
+
+func explainPatchText(invalid []document.Problem) []document.Problem {
+	for i, problem := range invalid {
+		if strings.HasPrefix(problem.Path, "patches[") && strings.HasSuffix(problem.Path, "].patch") {
+			invalid[i].Message += `; write "patch: |" and indent the patch below it`
+		}
+	}
+	return invalid
 }
 
 // pointToPatches helps with what a Deployment has and deploymentConfig lacks, for which the nearest name would mislead.
@@ -144,6 +153,7 @@ func (c Config) check() []document.Problem {
 	for _, namespace := range c.watched() {
 		require(len(validation.IsDNS1123Label(namespace)) == 0, fmt.Sprintf("%q %s", namespace, namespaceRule), "watchNamespace")
 	}
+	require(len(c.Patches) <= maxPatches, fmt.Sprintf("more than %d, which is the limit; merge some", maxPatches), "patches")
 	for i, patch := range c.Patches {
 		_, err := patch.compile()
 		require(err == nil, fmt.Sprint(err), "patches[%d]", i)

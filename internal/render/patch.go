@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	kjson "k8s.io/apimachinery/pkg/util/json"
@@ -23,6 +24,14 @@ import (
 	apiv1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/bundle/document"
 )
+
+// A few operations that each copy the last one's result would fill any memory.
+const (
+	maxPatches = 128
+	maxCopied  = 16 << 10
+)
+
+func init() { jsonpatch.AccumulatedCopySizeLimit = maxCopied } // Kustomize's filter has no option for it.
 
 // Patch is an entry of a kustomization's patches.
 type Patch struct {
@@ -56,16 +65,21 @@ type compiledPatch struct {
 }
 
 func (p Patch) compile() (c compiledPatch, err error) {
-	if strings.TrimSpace(p.Patch) == "" {
-		return c, errors.New("patch is required")
+	var doc document.Document
+	for next, problem := range document.Read([]byte(p.Patch)) {
+		if problem != nil {
+			return c, errors.New(problem.In("patch"))
+		} else if doc.Exists() {
+			return c, fmt.Errorf("patch:%d: a second document starts here; give each document an entry of its own", next.Line())
+		}
+		doc = next
 	}
-	doc, problem := document.ReadOne([]byte(p.Patch))
-	if problem != nil {
-		return c, fmt.Errorf("%s", problem.In("patch"))
+	if !doc.Exists() {
+		return c, errors.New("patch is required")
 	}
 	converted := doc.Convert(document.Options{})
 	if problems := append(converted.Invalid, converted.Repeated...); len(problems) > 0 {
-		return c, fmt.Errorf("%s", problems[0].In("patch"))
+		return c, errors.New(problems[0].In("patch"))
 	}
 	switch text := string(converted.JSON); {
 	case strings.HasPrefix(text, "["):
@@ -105,6 +119,7 @@ func (c compiledPatch) matches(o *unstructured.Unstructured) bool {
 
 // apply returns nil for an object that the patch deletes.
 func (c compiledPatch) apply(o *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	var asked map[string]any
 	var filter kio.Filter = patchjson6902.Filter{Patch: c.operations}
 	if c.merge != nil {
 		// As in a kustomization, the target says which object is meant, whatever the patch calls itself.
@@ -114,13 +129,13 @@ func (c compiledPatch) apply(o *unstructured.Unstructured) (*unstructured.Unstru
 		if err := errors.Join(merge.SetName(o.GetName()), merge.SetNamespace(o.GetNamespace())); err != nil {
 			return nil, err
 		}
+		var err error
+		if asked, err = contentOf(merge); err != nil {
+			return nil, err
+		}
 		filter = patchstrategicmerge.Filter{Patch: merge}
 	}
-	encoded, err := o.MarshalJSON()
-	if err != nil {
-		return nil, err
-	}
-	node, err := yaml.Parse(string(encoded))
+	node, err := yaml.FromMap(o.Object)
 	if err != nil {
 		return nil, err
 	}
@@ -129,13 +144,48 @@ func (c compiledPatch) apply(o *unstructured.Unstructured) (*unstructured.Unstru
 		return nil, err
 	}
 	patched := &unstructured.Unstructured{}
-	if encoded, err = nodes[0].MarshalJSON(); err == nil {
-		err = kjson.Unmarshal(encoded, &patched.Object)
-	}
-	if err != nil {
+	if patched.Object, err = contentOf(nodes[0]); err != nil {
 		return nil, err
 	}
+	if path := leftOut("", asked, patched.Object); path != "" {
+		return nil, fmt.Errorf("%s cannot be merged; each item of that list needs its key, such as name", path[1:])
+	}
 	return patched, keepsIdentity(o, patched)
+}
+
+func contentOf(node *yaml.RNode) (content map[string]any, _ error) {
+	encoded, err := node.MarshalJSON()
+	if err == nil {
+		err = kjson.Unmarshal(encoded, &content)
+	}
+	return content, err
+}
+
+// leftOut returns the path of something that a merge asked for and its result lacks, or "". Kustomize drops an item without a key in silence.
+func leftOut(path string, asked, result any) string {
+	switch asked := asked.(type) {
+	case nil:
+	case map[string]any:
+		fields, _ := result.(map[string]any)
+		for _, name := range slices.Sorted(maps.Keys(asked)) {
+			if lost := leftOut(path+"."+name, asked[name], fields[name]); lost != "" && asked["$patch"] != "delete" && !strings.HasPrefix(name, "$") {
+				return lost
+			}
+		}
+	case []any:
+		items, _ := result.([]any)
+		for _, item := range asked {
+			// Nil stands for the place of an item that only deletes.
+			if !slices.ContainsFunc(append(slices.Clip(items), nil), func(have any) bool { return leftOut(path, item, have) == "" }) {
+				return path
+			}
+		}
+	default:
+		if fmt.Sprint(asked) != fmt.Sprint(result) {
+			return path
+		}
+	}
+	return ""
 }
 
 // keepsIdentity refuses a patch that makes another object of one, or that touches how Revisor knows its own.
@@ -177,7 +227,7 @@ func mergedKeys[V any](a, b map[string]V) map[string]V {
 }
 
 // applyPatches is the last hook. It also returns what the patches override.
-func applyPatches(patches []Patch, manifests []*unstructured.Unstructured) ([]*unstructured.Unstructured, Overrides, error) {
+func applyPatches(bundleName string, patches []Patch, manifests []*unstructured.Unstructured) ([]*unstructured.Unstructured, Overrides, error) {
 	patched := slices.Clone(manifests)
 	for i, patch := range patches {
 		refuse := func(err error) error {
@@ -198,7 +248,8 @@ func applyPatches(patches []Patch, manifests []*unstructured.Unstructured) ([]*u
 			matched = true
 		}
 		if !matched {
-			return nil, nil, refuse(fmt.Errorf("matches nothing: this version has no %s%s; correct its target, or remove it", compiled.target, othersOf(compiled.target.Kind, manifests)))
+			return nil, nil, refuse(fmt.Errorf("matches nothing: %s has no %s%s; correct its target, or remove it",
+				bundleName, compiled.target, othersOf(compiled.target.Kind, manifests)))
 		}
 	}
 	overrides := Overrides{}

@@ -121,7 +121,7 @@ func Render(b *bundle.Bundle, options Options) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	manifests, overrides, err := applyPatches(options.Config.Patches, manifests)
+	manifests, overrides, err := applyPatches(b.Name, options.Config.Patches, manifests)
 	return Result{Objects: manifests, Warnings: in.warnings, Overrides: overrides}, err
 }
 

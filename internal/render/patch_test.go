@@ -1,0 +1,218 @@
+package render
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/util/jsonpath"
+
+	"github.com/revisor-k8s/revisor/internal/bundle"
+	"github.com/revisor-k8s/revisor/internal/proxy"
+)
+
+// patchConfig takes a target, which may be empty, and a patch in turn.
+func patchConfig(pairs ...string) string {
+	config := "patches:\n"
+	for pair := range slices.Chunk(pairs, 2) {
+		config += fmt.Sprintf("  - patch: %q\n", pair[1])
+		if pair[0] != "" {
+			config += "    target: {" + pair[0] + "}\n"
+		}
+	}
+	return config
+}
+
+func inPod(spec string) string { return "spec: {template: {spec: {" + spec + "}}}" }
+
+func valueAt(t *testing.T, object *unstructured.Unstructured, template string) string {
+	t.Helper()
+	path := jsonpath.New("").AllowMissingKeys(true)
+	var text strings.Builder
+	if err := errors.Join(path.Parse(template), path.Execute(&text, object.Object)); err != nil {
+		t.Fatal(err)
+	}
+	return text.String()
+}
+
+func TestPatchesChangeWhatTheyName(t *testing.T) {
+	const deployment, manager = "kind: Deployment", `{..containers[?(@.name=="manager")]`
+	for name, test := range map[string]struct{ config, kind, path, want string }{
+		"replicas": {patchConfig(deployment, "spec: {replicas: 3}"), "Deployment", "{.spec.replicas}", "3"},
+		"an image, and no other container's": {
+			patchConfig(deployment, inPod("containers: [{name: manager, image: fixed}]")), "Deployment", manager + ".image} {..initContainers[*].name}", "fixed setup",
+		},
+		"an argument by a JSON patch": {
+			patchConfig(deployment, `[{op: add, path: /spec/template/spec/containers/0/args, value: [--a]}]`,
+				deployment, `[{"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": "--b"}]`), "Deployment", manager + ".args[*]}", "--a --b",
+		},
+		"a patch that names its own target": {
+			patchConfig("", "{apiVersion: apps/v1, kind: Deployment, metadata: {name: gears.manager}, "+inPod("priorityClassName: high")+"}"),
+			"Deployment", "{..priorityClassName}", "high",
+		},
+		"the target counts, not the patch's name": {
+			patchConfig(deployment, "{kind: Any, metadata: {name: unused}, spec: {replicas: 0}}"), "Deployment", "{.metadata.name} {.spec.replicas}", "gears.manager 0",
+		},
+		"a generated name by a pattern": {
+			patchConfig("kind: ClusterRole, name: gears.*-gears-.*", "metadata: {labels: {team: a}}"), "ClusterRole", "{.metadata.labels.team}", "a",
+		},
+		"a label that an earlier patch gave": {
+			patchConfig("kind: Service", "metadata: {labels: {team: a}}", "labelSelector: team=a", "metadata: {annotations: {seen: 'yes'}}"),
+			"Service", "{.metadata.annotations.seen}", "yes",
+		},
+		"a kind without a schema": {patchConfig("kind: VerticalPodAutoscaler", "spec: {updatePolicy: {updateMode: 'Off'}}"), "VerticalPodAutoscaler", "{..updateMode}", "Off"},
+		"a webhook by its name": {
+			patchConfig("kind: ValidatingWebhookConfiguration", "webhooks: [{name: vgear.example.com, timeoutSeconds: 3}]"),
+			"ValidatingWebhookConfiguration", "{..timeoutSeconds} {..service.name}", "3 gears-manager-service",
+		},
+		"after the proxy and deploymentConfig": {
+			patchConfig(deployment, inPod("containers: [{name: manager, env: [{name: A, value: patched}, {name: HTTPS_PROXY, value: none}]}]")) +
+				"deploymentConfig: {env: [{name: A, value: config}, {name: B, value: config}]}",
+			"Deployment", manager + `.env[?(@.name=="A")].value} ` + manager + `.env[?(@.name=="B")].value} ` + manager + `.env[?(@.name=="HTTPS_PROXY")].value}`, "patched config none",
+		},
+		"removing an item":            {patchConfig(deployment, inPod("initContainers: [{name: setup, $patch: delete}]")), "Deployment", "{..initContainers[*].name}", ""},
+		"replacing a list":            {patchConfig(deployment, inPod("initContainers: [{name: other, image: a}, {$patch: replace}]")), "Deployment", "{..initContainers[*].name}", "other"},
+		"a port without its protocol": {patchConfig("kind: Service", "spec: {ports: [{name: extra, port: 81}]}"), "Service", "{.spec.ports[?(@.port==81)].name}", "extra"},
+		"a large number":              {patchConfig(deployment, inPod("securityContext: {runAsUser: 1000650000}")), "Deployment", "{.spec.template.spec.securityContext.runAsUser}", "1000650000"},
+		"text that looks like a number, where a number may stand": {
+			patchConfig(deployment, inPod("containers: [{name: manager, env: [{name: A, value: '010'}], resources: {limits: {cpu: 2}}}]")),
+			"Deployment", manager + `.env[?(@.name=="A")].value} ` + manager + ".resources.limits.cpu}", "010 2",
+		},
+		"an empty value that means something": {
+			patchConfig(deployment, inPod("volumes: [{name: scratch, emptyDir: {}}]")), "Deployment", `{..volumes[?(@.name=="scratch")]}`, `{"emptyDir":{},"name":"scratch"}`,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			result := rendered(t, gearsBundle(t), Options{Config: configOf(t, test.config), Proxy: proxy.Settings{HTTPSProxy: "http://proxy.invalid"}})
+			if got := valueAt(t, firstOfKind(t, result, test.kind).DeepCopy(), test.path); got != test.want {
+				t.Errorf("got %q, want %q", got, test.want)
+			}
+		})
+	}
+}
+
+func TestAPatchMayDeleteAnObject(t *testing.T) {
+	result := rendered(t, gearsBundle(t), Options{Config: configOf(t, patchConfig("kind: PriorityClass", "$patch: delete"))})
+	if slices.ContainsFunc(result.Objects, func(o *unstructured.Unstructured) bool { return o.GetKind() == "PriorityClass" }) ||
+		len(result.Objects) != len(rendered(t, gearsBundle(t), Options{}).Objects)-1 {
+		t.Errorf("left: %v", result.Objects)
+	}
+}
+
+func TestBadPatchesAreNamed(t *testing.T) {
+	const deployment = "kind: Deployment"
+	operation := func(fields string) string { return patchConfig(deployment, "[{"+fields+"}]") }
+	var doubling []string
+	for i := range 16 {
+		doubling = append(doubling, fmt.Sprintf("{op: copy, from: /spec, path: /spec/copy%d}", i))
+	}
+	var doublingInTurn []string
+	for _, each := range doubling {
+		doublingInTurn = append(doublingInTurn, deployment, "["+each+"]")
+	}
+	for _, test := range []struct{ config, want string }{
+		{patchConfig(deployment, "spec: {}", "kind: Deployment, name: gears", "spec: {}"), "patches[1]: matches nothing: gears.v1.0.0 has no Deployment gears (it has gears.manager)"},
+		{patchConfig("labelSelector: a=b", "spec: {}"), "matches nothing"},
+		{patchConfig("", "spec: {replicas: 2}"), "give a target"},
+		{patchConfig("name: '('", "spec: {}"), "target: error parsing regexp"},
+		{patchConfig("labelSelector: 'a b'", "spec: {}"), "target: "},
+		{patchConfig("knd: Deployment", "spec: {}"), `did you mean "kind"?`},
+		{patchConfig(deployment, ""), "patch is required"},
+		{patchConfig(deployment, "# nothing"), "patch is required"},
+		{patchConfig(deployment, "spec: ["), "patches[0]: patch:1"},
+		{patchConfig(deployment, "spec: {}\n---\nspec: {}"), "give each document an entry of its own"},
+		{"patches: [{target: {kind: Deployment}, patch: {spec: {replicas: 2}}}]", `write "patch: |"`},
+		{"patches: [{path: testdata/bundle/manifests/csv.yaml}]", "a patch reads no file or URL"},
+		{patchConfig(deployment, "testdata/bundle/manifests/csv.yaml"), "a patch reads no file or URL"},
+		{patchConfig(deployment, "https://patches.invalid/fix.yaml"), "a patch reads no file or URL"},
+		{operation("op: replace, path: /kind, value: DaemonSet"), "a patch cannot change kind"},
+		{operation("op: replace, path: /apiVersion, value: apps/v2"), "a patch cannot change apiVersion"},
+		{operation("op: replace, path: /metadata/name, value: other"), "a patch cannot change metadata.name"},
+		{operation("op: replace, path: /metadata/namespace, value: other"), "a patch cannot change metadata.namespace"},
+		{operation("op: remove, path: /metadata"), "a patch cannot change metadata.name"},
+		{patchConfig(deployment, "metadata: {labels: {olm.operatorframework.io/owner-name: other}}"), "cannot change metadata.labels[olm.operatorframework.io/owner-name]"},
+		{patchConfig("kind: ClusterRole", "metadata: {annotations: {shared.olm.operatorframework.io/other: x}}"), "cannot change metadata.annotations[shared."},
+		{patchConfig("kind: Secret", "metadata: {annotations: null}"), "cannot change metadata.annotations[olm.operatorframework.io/serving-cert-for]"},
+		{patchConfig(deployment, "metadata: {finalizers: [a.example/b]}"), "cannot change metadata.finalizers"},
+		{patchConfig(deployment, "metadata: {labels: {a: 1}}"), "put them in quotes"},
+		{operation("op: remove, path: /spec/absent"), "patches[0]: Deployment ops/gears.manager: "},
+		{operation("op: test, path: /spec/template/spec/containers/0/name, value: other"), "test"},
+		{operation("op: merge, path: /spec"), "merge"},
+		{patchConfig(deployment, "[1]"), "patches[0]"},
+		{patchConfig(deployment, "metadata: text"), "patches[0]"},
+		{patchConfig(deployment, "spec: []"), "patches[0]"},
+		{patchConfig(deployment, "spec: {$patch: shuffle}"), "shuffle"},
+		{patchConfig(deployment, inPod("containers: [{image: fixed}]")), "spec.template.spec.containers cannot be merged; each item of that list needs its key"},
+		{patchConfig(deployment, inPod("containers: [manager]")), "patches[0]"},
+		{patchConfig(deployment, "["+strings.Join(doubling, ", ")+"]"), "limit"},
+		{patchConfig(doublingInTurn...), "limit"},
+		{patchConfig(slices.Repeat([]string{deployment, "{}"}, maxPatches+1)...), "more than 128, which is the limit"},
+		{"deploymentConfig: {replicas: 2}", `deploymentConfig.replicas: unknown field; a Deployment's replicas can be set under "patches"`},
+		{"deploymentConfig: {image: fixed}", `a Deployment's image can be set under "patches"`},
+		{"deploymentConfig: {priorityClassName: high}", `under "patches"`},
+		{"deploymentConfig: {args: [a]}", `under "patches"`},
+		{"deploymentConfig: {Resources: {}}", `did you mean "resources"?`},
+	} {
+		config, err := ParseConfig([]byte(test.config))
+		if err == nil {
+			_, err = Render(gearsBundle(t), Options{Namespace: "ops", Config: config})
+		}
+		if _, lasting := errors.AsType[*ConfigError](err); !lasting || !strings.Contains(err.Error(), test.want) {
+			t.Errorf("%.200s\n got %.300v\nwant %s", test.config, err, test.want)
+		}
+	}
+}
+
+// Both kinds of patch take an object through YAML.
+func TestAPatchLeavesTheRestAsItIs(t *testing.T) {
+	awkward := gearsBundle(t)
+	data, _ := json.Marshal(map[string]any{"apiVersion": "v1", "kind": "ConfigMap", "metadata": map[string]string{"name": "awkward"}, "data": map[string]string{
+		"on": "yes", "1": "1e3", "date": "2024-01-01", "null": "~", "empty": "", "octal": "0777",
+		"lines": "  a \n\n\tb\r\n", "control": "\u0085\u007f\u2028\ufeff", "emoji": "\U0001F600",
+	}})
+	awkward.Objects = append(awkward.Objects, bundle.Object{Kind: "ConfigMap", Name: "awkward", JSON: data})
+	bundles := []*bundle.Bundle{awkward}
+	if corpus := os.Getenv("CORPUS"); corpus != "" {
+		for _, name := range []string{"lightspeed-operator/1.1.3", "limitador-operator/0.17.1", "metallb-operator/0.14.2"} {
+			files, err := bundle.ReadDir(filepath.Join(corpus, "bundles", name))
+			parsed, parseErr := bundle.Parse(files)
+			if err := errors.Join(err, parseErr); err != nil {
+				t.Fatal(err)
+			}
+			bundles = append(bundles, parsed)
+		}
+	}
+	for _, b := range bundles {
+		want := rendered(t, b, Options{})
+		for _, patch := range []string{"{}", "[]"} {
+			got := rendered(t, b, Options{Config: configOf(t, patchConfig("name: '.*'", patch))})
+			if len(got.Overrides) > 0 || len(got.Objects) != len(want.Objects) {
+				t.Errorf("%s: the patch %s changes %v", b.Name, patch, got.Overrides)
+			}
+		}
+	}
+}
+
+func TestOverridesFollowTheBundlesOwnValue(t *testing.T) {
+	overrides := func(image string) Overrides {
+		b := gearsBundle(t)
+		b.CSV.Spec.Install.StrategySpec.DeploymentSpecs[0].Spec.Template.Spec.Containers[0].Image = image
+		return rendered(t, b, Options{Config: configOf(t, patchConfig("kind: Deployment", inPod("priorityClassName: high, containers: [{name: manager, image: fixed}]")))}).Overrides
+	}
+	const pod = "Deployment ops/gears.manager: spec.template.spec."
+	first, second := overrides("one"), overrides("two")
+	if got := slices.Sorted(maps.Keys(first)); !slices.Equal(got, []string{pod + "containers[manager].image", pod + "priorityClassName"}) {
+		t.Fatalf("overridden: %q", got)
+	}
+	if first[pod+"priorityClassName"] != "" || reflect.DeepEqual(first, second) || !reflect.DeepEqual(first, overrides("one")) {
+		t.Errorf("%v, then %v", first, second)
+	}
+}
