@@ -54,7 +54,7 @@ func newDraft(extension *v1.ClusterExtension, in inputs, bundle []byte, rendered
 	d := &draft{revision: &v1.ClusterExtensionRevision{
 		ObjectMeta: metav1.ObjectMeta{
 			Labels:          v1.OwnerLabels(extension.Name),
-			Annotations:     annotationsFor(extension, in, rendered, renderer),
+			Annotations:     annotationsFor(in, rendered, renderer),
 			OwnerReferences: kube.OwnedBy(extension),
 		},
 		Spec: v1.ClusterExtensionRevisionSpec{
@@ -66,6 +66,7 @@ func newDraft(extension *v1.ClusterExtension, in inputs, bundle []byte, rendered
 			Phases:                  []v1.Phase{},
 		},
 	}}
+	noteAccount(d.revision, extension)
 	spec := &d.revision.Spec
 	spec.Source.Bundle = d.store(extension.Name, bundle)
 	if len(in.config.Inline) > 0 {
@@ -134,7 +135,7 @@ func encodeManifest(object *unstructured.Unstructured, extension string, salts m
 	return manifest, true, err
 }
 
-func annotationsFor(extension *v1.ClusterExtension, in inputs, rendered Rendered, renderer string) map[string]string {
+func annotationsFor(in inputs, rendered Rendered, renderer string) map[string]string {
 	annotations := map[string]string{
 		v1.PackageNameAnnotation:     cmp.Or(in.bundle.Package, rendered.Package),
 		v1.BundleNameAnnotation:      cmp.Or(in.bundle.Name, rendered.Name),
@@ -152,12 +153,17 @@ func annotationsFor(extension *v1.ClusterExtension, in inputs, rendered Rendered
 		encoded, _ := json.Marshal(rendered.Overrides) //nolint:errchkjson // Strings always encode.
 		annotations[v1.OverridesAnnotation] = string(encoded)
 	}
-	if account := extension.Spec.ServiceAccount; account != nil {
-		annotations[v1.ServiceAccountNameAnnotation] = account.Name
-		annotations[v1.ServiceAccountNamespaceAnnotation] = extension.Spec.Namespace
-	}
 	maps.DeleteFunc(annotations, func(_, value string) bool { return value == "" || len(value) > maxAnnotation })
 	return annotations
+}
+
+func noteAccount(rev *v1.ClusterExtensionRevision, extension *v1.ClusterExtension) {
+	var name, namespace string
+	if account := extension.Spec.ServiceAccount; account != nil {
+		name, namespace = account.Name, extension.Spec.Namespace
+	}
+	setAnnotation(rev, v1.ServiceAccountNameAnnotation, name)
+	setAnnotation(rev, v1.ServiceAccountNamespaceAnnotation, namespace)
 }
 
 // defaultRollbackDeadline applies to onFailure: Rollback, which needs some deadline to act on.

@@ -210,6 +210,9 @@ func (r *Recorder) update(ctx context.Context, p *pass, decision revision.Decisi
 		}
 		if slices.Contains(decision.Keep, rev) {
 			want.Spec.ProgressDeadlineMinutes = progressDeadline(p.Extension)
+			if revision.IsPending(rev) {
+				noteAccount(want, p.Extension) // It says who may approve.
+			}
 			bundle := p.inputs[revision.KeyOf(rev)].bundle
 			setAnnotation(want, v1.BundleReferenceAnnotation, bundle.Reference)
 			setAnnotation(want, v1.CatalogNameAnnotation, bundle.Catalog)

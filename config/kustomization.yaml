@@ -10,5 +10,6 @@ resources:
   - crd/olm.operatorframework.io_clusterrolloutpolicies.yaml
   - controller/serviceaccount.yaml
   - controller/clusterrolebinding.yaml
+  - controller/viewer.yaml
   - controller/deployment.yaml
   - controller/poddisruptionbudget.yaml

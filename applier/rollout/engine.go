@@ -37,6 +37,8 @@ type Options struct {
 	Wake func(extension string)
 	// Guards add to the checks.
 	Guards []Guard
+	// Confined keeps an uninstall from going on with Config's own rights where the service account's end.
+	Confined bool
 	// Writer, if set, is shared with whatever else writes to the objects, so that its troubles show in a Report.
 	Writer *Writer
 }

@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -142,6 +143,9 @@ func (r remover) removeOne(ctx context.Context, object *live) (kept string, err 
 		return err
 	}
 	if err = act(r.extension); apierrors.IsForbidden(err) && r.extension.Spec.ServiceAccount != nil && r.extension.DeletionTimestamp != nil {
+		if r.options.Confined {
+			return "", fmt.Errorf("%w; grant that, or set spec.uninstall.orphan, or have an administrator remove spec.serviceAccount", err)
+		}
 		// The installer's rights are often deleted along with the extension, and the uninstall must still end.
 		err = act(&v1.ClusterExtension{ObjectMeta: r.extension.ObjectMeta})
 	}

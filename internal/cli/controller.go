@@ -53,6 +53,7 @@ func newControllerCommand() *cobra.Command {
 	flags.StringVar(&options.PprofAddress, "pprof-bind-address", "0", "address of Go's profiler, which has no authentication; 0 is off")
 	flags.StringVar(&options.ProbeAddress, "health-probe-bind-address", ":8081", "address of /healthz and /readyz; 0 is off")
 	flags.BoolVar(&options.LeaderElect, "leader-elect", false, "work only while holding a lease, so that replicas can stand by")
+	flags.BoolVar(&options.Delegation, "delegation", false, "keep a ClusterRole for each extension, and uninstall with no rights but its ServiceAccount's; see manifests --delegation")
 	addChoice(cmd, &options.Applier, "applier", "", "how a new extension is recorded: as revisions, or as a Helm release", controller.Revisions, controller.Helm)
 	flags.StringVar(&options.OLMNamespace, "olmv1-namespace", usualOLMNamespace, "namespace in which OLMv1 kept its Helm releases, for moving in")
 	flags.StringVar(&options.Registries.GlobalPullSecret, "global-pull-secret", "", "`namespace/name` of a Secret with registry credentials")

@@ -48,6 +48,7 @@ func newManifestsCommand() *cobra.Command {
 	set := cmd.Flags()
 	set.StringVar(&options.Image, "image", "", "Revisor's image, as a `REF` that the nodes can pull")
 	set.StringVarP(&options.Namespace, "namespace", "n", "revisor-system", "the namespace of the controller and of the revisions' content")
+	set.BoolVar(&options.Delegation, "delegation", false, "let users who are no administrators manage extensions, within their ServiceAccounts' rights")
 	proxy.addTo(set, "the controller's")
 	return cmd
 }
@@ -64,6 +65,9 @@ func checkControllerFlags(args []string) error {
 	}
 	if controller.Flags().Changed("api-group") {
 		return errors.New("--api-group names the CRDs too, so it goes before --")
+	}
+	if controller.Flags().Changed("delegation") {
+		return errors.New("--delegation adds admission policies too, so it goes before --")
 	}
 	return nil
 }

@@ -36,42 +36,57 @@ type renderFlags struct {
 }
 
 func newRenderCommand() *cobra.Command {
-	flags := renderFlags{options: render.Options{CertProvider: render.Builtin}, output: asYAML}
 	cmd := &cobra.Command{
 		Use:   "render BUNDLE",
 		Short: "Print the objects that a bundle folder or image would install",
 		Long:  "Print the objects that a bundle would install. BUNDLE is a folder or an image. No cluster is needed.",
 		Example: `  revisor render ./bundle --namespace ops
   revisor render registry.example.com/widgets-bundle:1.2.0 --config config.yaml -o json`,
-		Args: arguments(1, 1, "a bundle's folder or image"),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			err := flags.run(cmd, args[0])
-			if invalid, ok := errors.AsType[*render.ConfigError](err); ok {
-				if flags.configFile == "" {
-					return errors.New(invalid.In("--config FILE"))
-				}
-				return errors.New(invalid.In(flags.configFile))
-			}
-			return err
-		},
 	}
-	set := cmd.Flags()
-	set.StringVarP(&flags.options.Namespace, "namespace", "n", "default", "the namespace to install into")
-	set.BoolVar(&flags.options.CreateNamespace, "create-namespace", false, "also print the Namespace")
-	set.BoolVar(&flags.options.UserRoles, "user-roles", false, "also print the roles of spec.install.userRoles")
-	set.StringVar(&flags.configFile, "config", "", "a `FILE` with the content of spec.config.inline, or - for standard input")
-	set.Var(&flags.options.CertProvider, "cert-provider", "who issues webhook certificates: builtin, cert-manager or openshift-service-ca")
-	set.BoolVar(&flags.installerRBAC, "installer-rbac", false, "print instead an account with the least RBAC that spec.serviceAccount needs")
-	set.StringVar(&flags.serviceAccount, "service-account", "", "the account's name for --installer-rbac (default: PACKAGE-installer)")
-	flags.proxy.addTo(set, "the operator's")
-	set.StringVar(&flags.proxy.caFile, "trusted-ca", "", "a PEM `FILE` of certificates for the operator to trust")
-	addChoice(cmd, &flags.output, "output", "o", "output format", asYAML, asJSON)
+	flags, set := rendersBundle(cmd), cmd.Flags()
+	set.BoolVar(&flags.installerRBAC, "installer-rbac", false, `print instead what "revisor rbac" does`)
 	set.BoolVar(&flags.images, "images", false, "print instead the images to mirror, a line each")
 	cmd.MarkFlagsMutuallyExclusive("images", "output")
 	cmd.MarkFlagsMutuallyExclusive("images", "installer-rbac")
-	flags.registry = addRegistryFlags(cmd)
 	flags.registry.addRewrite(cmd)
 	return cmd
+}
+
+func newRBACCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "rbac BUNDLE",
+		Short: "Print a ServiceAccount with the least rights that install a bundle",
+		Long: `Print a ServiceAccount for spec.serviceAccount, with the least roles that install, repair and remove a bundle's objects.
+BUNDLE is a folder or an image. No cluster is needed. The flags must match the extension, since they decide which objects there are.`,
+		Example: "  revisor rbac registry.example.com/widgets-bundle:1.2.0 -n payments | kubectl apply -f -",
+	}
+	rendersBundle(cmd).installerRBAC = true
+	return cmd
+}
+
+// rendersBundle makes cmd render its one argument, with the flags that shape the objects.
+func rendersBundle(cmd *cobra.Command) *renderFlags {
+	flags := &renderFlags{options: render.Options{CertProvider: render.Builtin}, output: asYAML}
+	cmd.Args = arguments(1, 1, "a bundle's folder or image")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		err := flags.run(cmd, args[0])
+		if invalid, ok := errors.AsType[*render.ConfigError](err); ok {
+			return errors.New(invalid.In(cmp.Or(flags.configFile, "--config FILE")))
+		}
+		return err
+	}
+	set := cmd.Flags()
+	set.StringVarP(&flags.options.Namespace, "namespace", "n", "default", "the namespace to install into")
+	set.BoolVar(&flags.options.CreateNamespace, "create-namespace", false, "count in the Namespace")
+	set.BoolVar(&flags.options.UserRoles, "user-roles", false, "count in the roles of spec.install.userRoles")
+	set.StringVar(&flags.configFile, "config", "", "a `FILE` with the content of spec.config.inline, or - for standard input")
+	set.Var(&flags.options.CertProvider, "cert-provider", "who issues webhook certificates: builtin, cert-manager or openshift-service-ca")
+	set.StringVar(&flags.serviceAccount, "service-account", "", "the name of the account that installs (default: PACKAGE-installer)")
+	flags.proxy.addTo(set, "the operator's")
+	set.StringVar(&flags.proxy.caFile, "trusted-ca", "", "a PEM `FILE` of certificates for the operator to trust")
+	addChoice(cmd, &flags.output, "output", "o", "output format", asYAML, asJSON)
+	flags.registry = addRegistryFlags(cmd)
+	return flags
 }
 
 func (f *renderFlags) run(cmd *cobra.Command, location string) error {

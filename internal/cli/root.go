@@ -80,7 +80,7 @@ func newRootCommand(program string) *cobra.Command {
 		newInstallCommand(), newUpgradeCommand(), newUninstallCommand(),
 		newApproveCommand(), newRollbackCommand(), newUnpinCommand(), newPauseCommand(), newResumeCommand(),
 		newListCommand(), newSearchCommand(), newStatusCommand(), newHistoryCommand(), newDiffCommand(), newPlanCommand(),
-		newRenderCommand(), newPushCommand(), newImagesCommand(), newMirrorCommand(),
+		newRenderCommand(), newRBACCommand(), newPushCommand(), newImagesCommand(), newMirrorCommand(),
 		newManifestsCommand(), newControllerCommand(), newVersionCommand(),
 	)
 	return root

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -21,6 +22,7 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
 	"github.com/revisor-k8s/revisor/internal/controller/catalog/store"
+	"github.com/revisor-k8s/revisor/internal/controller/delegation"
 	"github.com/revisor-k8s/revisor/internal/controller/metrics"
 	"github.com/revisor-k8s/revisor/internal/deploy"
 	"github.com/revisor-k8s/revisor/internal/kube"
@@ -47,6 +49,8 @@ type Options struct {
 	ProbeAddress    string
 	LeaderElect     bool
 	Applier         ApplierName
+	// Delegation is true if users who are no administrators may write extensions.
+	Delegation bool
 	// OLMNamespace is where OLMv1 kept its Helm releases.
 	OLMNamespace string
 	CertProvider render.CertProvider
@@ -87,6 +91,7 @@ func newManager(config *rest.Config, options Options) (manager.Manager, error) {
 		has, _ := labels.Parse(label) // It is a constant.
 		return cache.ByObject{Namespaces: map[string]cache.Config{options.SystemNamespace: {}}, Label: has}
 	}
+	roles, _ := labels.Parse(delegation.Label) // It is a constant.
 	metricsServer, err := options.Metrics.ServerOptions()
 	if err != nil {
 		return nil, err
@@ -99,6 +104,7 @@ func newManager(config *rest.Config, options Options) (manager.Manager, error) {
 				&corev1.Secret{}:                            inSystem(applier.StoreLabel),
 				&corev1.ConfigMap{}:                         inSystem(store.Label),
 				&apiextensionsv1.CustomResourceDefinition{}: {Transform: keepName},
+				&rbacv1.ClusterRole{}:                       {Label: roles},
 				&v1.ClusterExtensionRevision{}:              {Transform: slimRevision},
 			},
 			// Reading another kind through the cache would quietly start to hold every such object.

@@ -17,6 +17,7 @@ import (
 	"github.com/revisor-k8s/revisor/internal/check"
 	"github.com/revisor-k8s/revisor/internal/controller/catalog"
 	"github.com/revisor-k8s/revisor/internal/controller/certs"
+	"github.com/revisor-k8s/revisor/internal/controller/delegation"
 	"github.com/revisor-k8s/revisor/internal/controller/pace"
 	clusterproxy "github.com/revisor-k8s/revisor/internal/controller/proxy"
 	"github.com/revisor-k8s/revisor/internal/controller/queue"
@@ -68,7 +69,7 @@ func wire(ctx context.Context, mgr manager.Manager, options Options) error {
 		Revisions: revisions, Applier: applier.NewRecorder(direct, store, revisions),
 	}
 	engineOptions := check.EngineOptions(mgr.GetConfig(), direct, store, writer)
-	engineOptions.Wake = wake
+	engineOptions.Wake, engineOptions.Confined = wake, options.Delegation
 	engineOptions.Complete = func(ctx context.Context, manifest *unstructured.Unstructured) error {
 		return certs.AddCABundle(ctx, direct, manifest)
 	}
@@ -94,6 +95,11 @@ func wire(ctx context.Context, mgr manager.Manager, options Options) error {
 		Cache: shared.Cache, Client: direct, Events: shared.Events, Waker: recordWaker,
 		Registry: registry, RewriteImages: options.Registries.RewriteImages, Proxies: proxies, Applier: shared.Applier, Revisions: revisions, Mover: mover,
 		Sources: extension.Sources{Catalogs: catalogs.List, Discovery: apis, Get: kube.Getter(direct), Store: store, CertProvider: options.CertProvider, Helm: options.Applier == Helm},
+	}
+	if options.Delegation {
+		if err := delegation.Setup(mgr, direct, revisions); err != nil {
+			return err
+		}
 	}
 	return errors.Join(recorder.Setup(ctx, mgr), rollout.Setup(mgr, shared, rolloutWaker), pace.Setup(mgr, direct, shared.Events, proxies))
 }

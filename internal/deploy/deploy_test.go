@@ -24,12 +24,13 @@ func TestBaseListsEveryFileAndProtectsTheCRDs(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	objects, err := base()
+	files = slices.DeleteFunc(files, func(file string) bool { return file == "delegation/kustomization.yaml" })
+	objects, err := Manifests(Options{Image: "revisor", Namespace: "revisor-system", Delegation: true})
 	if err != nil {
 		t.Fatal(err)
 	}
 	if len(objects) != len(files) {
-		t.Errorf("config/kustomization.yaml lists %d files, but there are these: %v", len(objects), files)
+		t.Errorf("the kustomizations list %d files, but there are these: %v", len(objects), files)
 	}
 	for _, object := range objects {
 		if object.GetLabels()[partOfLabel] != "revisor" {
@@ -81,7 +82,7 @@ func TestManifestsFollowTheOptions(t *testing.T) {
 func TestManifestsBesideOLMv1NameItsGroupOnlyInKeys(t *testing.T) {
 	v1.UseGroup(v1.RevisorGroup)
 	t.Cleanup(func() { v1.UseGroup(v1.OLMGroup) })
-	objects, err := Manifests(Options{Image: "revisor", Namespace: "revisor-system"})
+	objects, err := Manifests(Options{Image: "revisor", Namespace: "revisor-system", Delegation: true})
 	if err != nil {
 		t.Fatal(err)
 	}

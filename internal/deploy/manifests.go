@@ -3,6 +3,7 @@ package deploy
 
 import (
 	"fmt"
+	"path"
 	"regexp"
 	"strings"
 
@@ -26,6 +27,8 @@ type Options struct {
 	Namespace string
 	// Proxy becomes the controller's environment.
 	Proxy proxy.Settings
+	// Delegation adds the admission policies under which a restricted user may write an extension.
+	Delegation bool
 	// ExtraArgs follow the controller's usual arguments.
 	ExtraArgs []string
 }
@@ -38,9 +41,16 @@ func Manifests(options Options) ([]*unstructured.Unstructured, error) {
 	if faults := validation.IsDNS1123Label(options.Namespace); len(faults) > 0 {
 		return nil, fmt.Errorf("%q is not a namespace: %s", options.Namespace, strings.Join(faults, "; "))
 	}
-	objects, err := base()
+	objects, err := readFolder(".")
 	if err != nil {
 		return nil, err
+	}
+	if options.Delegation {
+		policies, err := readFolder("delegation")
+		if err != nil {
+			return nil, err
+		}
+		objects = append(policies, objects...) // The controller makes roles that are safe only under them.
 	}
 	for _, object := range objects {
 		if object.GetNamespace() != "" {
@@ -66,6 +76,9 @@ func (o Options) configure(controller *corev1.Container) {
 	if v1.BesideOLMv1() {
 		controller.Args = append(controller.Args, "--api-group="+v1.GroupVersion.Group)
 	}
+	if o.Delegation {
+		controller.Args = append(controller.Args, "--delegation")
+	}
 	controller.Args = append(controller.Args, o.ExtraArgs...)
 	for _, variable := range []corev1.EnvVar{
 		{Name: proxy.HTTPProxyVariable, Value: o.Proxy.HTTPProxy},
@@ -90,17 +103,17 @@ func edit[T any](object *unstructured.Unstructured, change func(*T)) (err error)
 	return err
 }
 
-// base reads the embedded kustomize base.
-func base() ([]*unstructured.Unstructured, error) {
+// readFolder reads the resources of an embedded kustomization.
+func readFolder(folder string) ([]*unstructured.Unstructured, error) {
 	var kustomization struct {
 		Resources []string `json:"resources"`
 	}
-	if err := readFile("kustomization.yaml", &kustomization); err != nil {
+	if err := readFile(path.Join(folder, "kustomization.yaml"), &kustomization); err != nil {
 		return nil, err
 	}
 	objects := make([]*unstructured.Unstructured, len(kustomization.Resources))
 	for i, file := range kustomization.Resources {
-		if err := readFile(file, &objects[i]); err != nil {
+		if err := readFile(path.Join(folder, file), &objects[i]); err != nil {
 			return nil, err
 		}
 	}
