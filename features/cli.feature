@@ -19,7 +19,7 @@ Feature: The command line
     When I run `revisor list; revisor history widgets; revisor status widgets`
     Then the output has these lines:
       """
-      NAME NAMESPACE VERSION AVAILABLE STATE AGE
+      NAME NAMESPACE VERSION AVAILABLE STATE AGE OFFER NOTE
       widgets widgets 1.0.0 True Succeeded ...
       REVISION VERSION STATE RESULT AGE CAUSE
       1 1.0.0 Active Succeeded ... install...

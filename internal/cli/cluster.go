@@ -22,7 +22,6 @@ import (
 	"github.com/revisor-k8s/revisor/internal/cli/terminal"
 	"github.com/revisor-k8s/revisor/internal/deploy"
 	"github.com/revisor-k8s/revisor/internal/kube"
-	"github.com/revisor-k8s/revisor/revision"
 )
 
 // commandLineManager owns the fields that commands set. It differs from the controller's field manager.
@@ -113,12 +112,9 @@ func (c *cluster) read(ctx context.Context, name string) (extensionState, error)
 	if err := c.Get(ctx, client.ObjectKey{Name: name}, state.extension); err != nil {
 		return extensionState{}, err
 	}
-	var revisions v1.ClusterExtensionRevisionList
-	if err := c.List(ctx, &revisions, client.MatchingLabels{v1.OwnerNameLabel: name}); err != nil {
-		return extensionState{}, err
-	}
-	state.revisions = revision.NewHistory(revisions.Items)
-	return state, nil
+	var err error
+	state.revisions, err = c.revisionsOf(ctx, state.extension)
+	return state, err
 }
 
 // edit patches the fields that change sets, and reports whether there were any.
@@ -146,12 +142,13 @@ func (f *clusterFlags) completeExtension(cmd *cobra.Command, args []string, pref
 	if len(args) > 0 {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
-	var extensions v1.ClusterExtensionList
-	if c, err := f.connect(cmd); err != nil || c.List(cmd.Context(), &extensions) != nil {
+	c, err := f.connect(cmd)
+	if err != nil {
 		return nil, cobra.ShellCompDirectiveError
 	}
+	extensions, _, _ := c.extensions(cmd.Context()) // A completion has no room for an error.
 	var names []string
-	for _, extension := range extensions.Items {
+	for _, extension := range extensions {
 		if strings.HasPrefix(extension.Name, prefix) {
 			names = append(names, extension.Name)
 		}

@@ -2,90 +2,223 @@ package cli
 
 import (
 	"cmp"
+	"context"
+	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/cli/terminal"
 	"github.com/revisor-k8s/revisor/internal/kube/condition"
 )
 
+// noteWidth keeps a row of a narrow table readable.
+const noteWidth = 120
+
+type listOptions struct {
+	selector         string
+	watch, noHeaders bool
+
+	format  *dataFormat
+	cluster *clusterFlags
+}
+
 func newListCommand() *cobra.Command {
+	o := &listOptions{}
 	cmd := &cobra.Command{
 		Use:     "list",
 		Aliases: []string{"ls"},
-		Short:   "List the extensions",
-		Example: "  revisor list\n  revisor list -o wide",
+		Short:   "List the extensions, what is on offer for them, and what is wrong",
+		Example: "  revisor list\n  revisor list -l team=payments -w\n  revisor list -o wide",
 		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return o.run(cmd) },
 	}
-	format, flags := addDataFormat(cmd, asWide), addClusterFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		c, err := flags.connect(cmd)
-		if err != nil {
-			return err
-		}
-		var extensions v1.ClusterExtensionList
-		if err := c.List(cmd.Context(), &extensions); err != nil {
-			return err
-		}
-		if format.structured() {
-			for i := range extensions.Items {
-				extensions.Items[i].SetGroupVersionKind(v1.GroupVersion.WithKind(v1.ClusterExtensionKind))
-			}
-			return format.print(cmd.OutOrStdout(), listOf(extensions.Items))
-		}
-		if len(extensions.Items) == 0 {
-			cmd.PrintErrln("No extensions found.")
-			return nil
-		}
-		rows := [][]string{{"NAME", "NAMESPACE", "VERSION", "AVAILABLE", "STATE", "AGE", "SOURCE"}}
-		for _, extension := range extensions.Items {
-			rows = append(rows, []string{
-				extension.Name, extension.Spec.Namespace, installedVersion(&extension),
-				string(condition.Of(extension.Status.Conditions, v1.TypeAvailable).Status),
-				stateOf(&extension), ageOf(extension.CreationTimestamp), sourceOf(&extension),
-			})
-		}
-		return format.printTable(cmd.OutOrStdout(), rows, 6)
-	}
+	addSelectorFlag(cmd, &o.selector)
+	cmd.Flags().BoolVarP(&o.watch, "watch", "w", false, "go on, with a line for each change")
+	cmd.Flags().BoolVar(&o.noHeaders, "no-headers", false, "leave out the headings")
+	o.format, o.cluster = addDataFormat(cmd, asWide, asName), addClusterFlags(cmd)
 	return cmd
 }
 
-func installedVersion(extension *v1.ClusterExtension) string {
-	if extension.Status.Install == nil {
-		return ""
-	}
-	return extension.Status.Install.Bundle.Version
+func addSelectorFlag(cmd *cobra.Command, selector *string) {
+	cmd.Flags().StringVarP(selector, "selector", "l", "", "only the extensions with these labels, such as team=a,tier!=test")
 }
 
-// stateOf is the reason of Progressing, with whatever else holds the extension where it is.
-func stateOf(extension *v1.ClusterExtension) string {
-	reason := condition.Of(extension.Status.Conditions, v1.TypeProgressing).Reason
-	states := []string{cmp.Or(reason, "Unknown")}
-	if extension.Spec.Rollout.Paused && reason != v1.ReasonPaused {
-		states = append(states, v1.ReasonPaused)
+func (o *listOptions) run(cmd *cobra.Command) error {
+	selector, err := labels.Parse(o.selector)
+	if err != nil {
+		return fmt.Errorf("--selector: %w", err)
 	}
-	if extension.Spec.Rollout.PinnedRevision != 0 {
-		states = append(states, "Pinned")
+	c, err := o.cluster.connect(cmd)
+	if err != nil {
+		return err
 	}
-	if reason != v1.ReasonAwaitingApproval && meta.IsStatusConditionTrue(extension.Status.Conditions, v1.TypeUpgradeAvailable) {
-		states = append(states, v1.TypeUpgradeAvailable)
+	visible, limited, err := c.extensions(cmd.Context())
+	if err != nil {
+		return err
 	}
-	return strings.Join(states, ",")
-}
-
-func sourceOf(extension *v1.ClusterExtension) string {
-	source := extension.Spec.Source
+	var extensions []*v1.ClusterExtension
+	for i := range visible {
+		if selector.Matches(labels.Set(visible[i].Labels)) {
+			extensions = append(extensions, forOutput(&visible[i]))
+		}
+	}
 	switch {
-	case source.Image != nil:
-		return source.Image.Ref
-	case source.Catalog == nil:
-		return string(source.SourceType)
+	case o.watch:
+	case o.format.structured():
+		return o.format.print(cmd.OutOrStdout(), listOf(extensions))
+	case len(extensions) == 0:
+		cmd.PrintErrln("No extensions found.")
+		return nil
 	}
-	text := strings.TrimSpace("package " + source.Catalog.PackageName + " " + source.Catalog.Version)
-	if len(source.Catalog.Channels) > 0 {
-		text += " in channel " + strings.Join(source.Catalog.Channels, ", ")
+	table := newTable(cmd.OutOrStdout())
+	if !o.noHeaders && (*o.format == "" || *o.format == asWide) {
+		table.add(o.columns("NAME", "NAMESPACE", "VERSION", "AVAILABLE", "STATE", "AGE", "SOURCE", "OFFER", "NOTE")...)
 	}
-	return text
+	show := func(extension *v1.ClusterExtension, gone bool) error {
+		switch *o.format {
+		case asYAML:
+			_, _ = fmt.Fprintln(cmd.OutOrStdout(), "---") // The next write fails too.
+			fallthrough
+		case asJSON:
+			return o.format.print(cmd.OutOrStdout(), extension)
+		}
+		table.add(o.row(extension, gone)...)
+		return nil
+	}
+	for _, extension := range extensions {
+		if err := show(extension, false); err != nil {
+			return err
+		}
+	}
+	if err := table.Flush(); err != nil || !o.watch {
+		return err
+	}
+	scopes := []fields.Selector{fields.Everything()}
+	if limited {
+		scopes = nil
+		for _, extension := range visible {
+			scopes = append(scopes, fields.OneTermEqualSelector("metadata.name", extension.Name))
+		}
+	}
+	return o.follow(cmd.Context(), c.watchExtensions(cmd.Context(), selector, scopes), extensions, func(extension *v1.ClusterExtension, gone bool) error {
+		return cmp.Or(show(extension, gone), table.Flush())
+	})
+}
+
+// follow shows each change that the format would tell from the last.
+func (o *listOptions) follow(ctx context.Context, changes <-chan extensionChange, first []*v1.ClusterExtension, show func(*v1.ClusterExtension, bool) error) error {
+	gist := func(extension *v1.ClusterExtension, gone bool) string {
+		if *o.format != "" && *o.format != asWide {
+			return fmt.Sprint(extension.ResourceVersion, gone)
+		}
+		const age = 5
+		return fmt.Sprint(slices.Delete(o.row(extension, gone), age, age+1))
+	}
+	shown := map[string]string{}
+	for _, extension := range first {
+		shown[extension.Name] = gist(extension, false)
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case change := <-changes:
+			if now := gist(change.extension, change.gone); now != shown[change.extension.Name] {
+				shown[change.extension.Name] = now
+				if err := show(change.extension, change.gone); err != nil {
+					return err
+				}
+			}
+		}
+	}
+}
+
+// columns drops the source, unless the format is wide.
+func (o *listOptions) columns(cells ...string) []string {
+	const source = 6
+	if *o.format == asWide {
+		return cells
+	}
+	return slices.Delete(cells, source, source+1)
+}
+
+func (o *listOptions) row(extension *v1.ClusterExtension, gone bool) []string {
+	if *o.format == asName {
+		return []string{"clusterextension." + v1.GroupVersion.Group + "/" + extension.Name}
+	}
+	available, state, note := string(condition.Of(extension.Status.Conditions, v1.TypeAvailable).Status), stateOf(extension), noteOn(extension)
+	if gone {
+		available, state, note = "", "Gone", ""
+		if o.selector != "" {
+			note = "deleted, or no longer selected"
+		}
+	}
+	return o.columns(extension.Name, extension.Spec.Namespace, installedVersion(extension), available, state,
+		ageOf(extension.CreationTimestamp), sourceOf(extension), latestOnOffer(extension), o.format.note(note))
+}
+
+type extensionChange struct {
+	extension *v1.ClusterExtension
+	gone      bool
+}
+
+// watchExtensions tells of each extension as it is, and then of each change, until ctx ends. It outlasts a broken connection.
+func (c *cluster) watchExtensions(ctx context.Context, selector labels.Selector, scopes []fields.Selector) <-chan extensionChange {
+	changes := make(chan extensionChange)
+	tell := func(object any, gone bool) {
+		if missed, ok := object.(cache.DeletedFinalStateUnknown); ok {
+			object = missed.Obj
+		}
+		select {
+		case changes <- extensionChange{forOutput(object.(*v1.ClusterExtension).DeepCopy()), gone}: //nolint:forcetypeassert // Nothing else is watched.
+		case <-ctx.Done():
+		}
+	}
+	for _, scope := range scopes {
+		within := func(raw metav1.ListOptions) *client.ListOptions {
+			return &client.ListOptions{LabelSelector: selector, FieldSelector: scope, Limit: raw.Limit, Continue: raw.Continue, Raw: &raw}
+		}
+		_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
+			ObjectType: &v1.ClusterExtension{},
+			ListerWatcher: &cache.ListWatch{
+				ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+					list := &v1.ClusterExtensionList{}
+					return list, c.List(ctx, list, within(options))
+				},
+				WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+					return c.Watch(ctx, &v1.ClusterExtensionList{}, within(options))
+				},
+			},
+			Handler: cache.ResourceEventHandlerFuncs{
+				AddFunc: func(object any) { tell(object, false) }, UpdateFunc: func(_, object any) { tell(object, false) }, DeleteFunc: func(object any) { tell(object, true) },
+			},
+		})
+		go informer.RunWithContext(ctx)
+	}
+	return changes
+}
+
+// forOutput makes an extension what kubectl would print.
+func forOutput(extension *v1.ClusterExtension) *v1.ClusterExtension {
+	extension.SetGroupVersionKind(v1.GroupVersion.WithKind(v1.ClusterExtensionKind))
+	extension.ManagedFields = nil
+	return extension
+}
+
+// note makes one line of a message, and cuts that unless the format is wide.
+func (f dataFormat) note(message string) string {
+	if message = strings.Join(strings.Fields(message), " "); f == asWide {
+		return message
+	}
+	return terminal.Truncate(message, noteWidth)
 }

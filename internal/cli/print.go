@@ -9,13 +9,13 @@ import (
 	"io"
 	"os"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
+	"k8s.io/cli-runtime/pkg/printers"
 	"sigs.k8s.io/yaml"
 
 	"github.com/revisor-k8s/revisor/internal/cli/terminal"
@@ -28,6 +28,7 @@ const (
 	asJSON dataFormat = "json"
 	asYAML dataFormat = "yaml"
 	asWide dataFormat = "wide"
+	asName dataFormat = "name"
 )
 
 func addDataFormat(cmd *cobra.Command, more ...dataFormat) *dataFormat {
@@ -64,23 +65,31 @@ func listOf[T any](items []T) itemList[T] {
 	return itemList[T]{metav1.TypeMeta{APIVersion: "v1", Kind: "List"}, append([]T{}, items...)}
 }
 
-// printTable shows only the first columns, unless the format is wide.
-func (f dataFormat) printTable(out io.Writer, rows [][]string, narrow int) error {
-	for i := 0; f != asWide && i < len(rows); i++ {
-		rows[i] = rows[i][:narrow]
+// table lines up columns, and keeps their widths from one Flush to the next. Flush reports any error.
+type table struct {
+	writer interface {
+		io.Writer
+		Flush() error
 	}
-	return printTable(out, rows)
+	err error
 }
 
+func newTable(out io.Writer) *table { return &table{writer: printers.GetNewTabWriter(out)} }
+
+func (t *table) add(cells ...string) {
+	for i, cell := range cells {
+		cells[i] = cmp.Or(terminal.Line(cell), "-")
+	}
+	_, err := fmt.Fprintln(t.writer, strings.Join(cells, "\t"))
+	t.err = cmp.Or(t.err, err)
+}
+
+func (t *table) Flush() error { return cmp.Or(t.err, t.writer.Flush()) }
+
 func printTable(out io.Writer, rows [][]string) error {
-	table := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)
+	table := newTable(out)
 	for _, row := range rows {
-		for i, cell := range row {
-			row[i] = cmp.Or(terminal.Line(cell), "-")
-		}
-		if _, err := fmt.Fprintln(table, strings.Join(row, "\t")); err != nil {
-			return err
-		}
+		table.add(row...)
 	}
 	return table.Flush()
 }

@@ -1,0 +1,86 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube/condition"
+)
+
+// The functions here sum up an extension, from its spec and status alone.
+
+func installedVersion(extension *v1.ClusterExtension) string {
+	if extension.Status.Install == nil {
+		return ""
+	}
+	return extension.Status.Install.Bundle.Version
+}
+
+// stateOf is the reason of Progressing, with whatever else holds the extension where it is.
+func stateOf(extension *v1.ClusterExtension) string {
+	reason := condition.Of(extension.Status.Conditions, v1.TypeProgressing).Reason
+	states := []string{cmp.Or(reason, "Unknown")}
+	if extension.Spec.Rollout.Paused && reason != v1.ReasonPaused {
+		states = append(states, v1.ReasonPaused)
+	}
+	if extension.Spec.Rollout.PinnedRevision != 0 {
+		states = append(states, "Pinned")
+	}
+	if reason != v1.ReasonAwaitingApproval && meta.IsStatusConditionTrue(extension.Status.Conditions, v1.TypeUpgradeAvailable) {
+		states = append(states, v1.TypeUpgradeAvailable)
+	}
+	return strings.Join(states, ",")
+}
+
+func sourceOf(extension *v1.ClusterExtension) string {
+	source := extension.Spec.Source
+	switch {
+	case source.Image != nil:
+		return source.Image.Ref
+	case source.Catalog == nil:
+		return string(source.SourceType)
+	}
+	text := strings.TrimSpace("package " + source.Catalog.PackageName + " " + source.Catalog.Version)
+	if len(source.Catalog.Channels) > 0 {
+		text += " in channel " + strings.Join(source.Catalog.Channels, ", ")
+	}
+	return text
+}
+
+// latestOnOffer is where the upgrades in the extension's channels end.
+func latestOnOffer(extension *v1.ClusterExtension) string {
+	if extension.Status.Available == nil {
+		return ""
+	}
+	return extension.Status.Available.Latest
+}
+
+// noteOn is the cause of an extension's trouble, or else what it waits for, or else what is worth knowing.
+func noteOn(extension *v1.ClusterExtension) string {
+	status := extension.Status
+	if len(status.Conditions) == 0 {
+		return "the controller has not answered yet"
+	}
+	if ready := condition.Of(status.Conditions, v1.TypeReady); ready.Status == metav1.ConditionFalse {
+		return ready.Message
+	}
+	if degraded := condition.Of(status.Conditions, v1.TypeDegraded); degraded.Status == metav1.ConditionTrue {
+		return degraded.Message
+	}
+	var notes []string
+	if progressing := condition.Of(status.Conditions, v1.TypeProgressing); progressing.Reason != v1.ReasonSucceeded {
+		notes = append(notes, progressing.Message)
+	}
+	if available := status.Available; available != nil && available.OtherChannel != "" {
+		notes = append(notes, fmt.Sprintf("channel %s has %s", available.OtherChannel, available.OtherVersion))
+	}
+	if deprecated := condition.Of(status.Conditions, v1.TypeDeprecated); deprecated.Status == metav1.ConditionTrue {
+		notes = append(notes, "deprecated: "+deprecated.Message)
+	}
+	return strings.Join(append(notes, status.Warnings...), "; ")
+}
