@@ -54,7 +54,7 @@ soak:
 hub: build
 	@go build -o bin/hub ./test/hub
 	@bin/hub -hub='$(HUB)' -packages='$(value PACKAGES)' $(if $(SAMPLE),-sample=$(SAMPLE)) $(if $(SEED),-seed=$(SEED)) \
-		$(if $(TOGETHER),-together=$(TOGETHER)) $(if $(WORKERS),-workers=$(WORKERS)) $(if $(PATIENCE),-patience=$(PATIENCE))
+		$(if $(RISKS),-risks) $(if $(TOGETHER),-together=$(TOGETHER)) $(if $(WORKERS),-workers=$(WORKERS)) $(if $(PATIENCE),-patience=$(PATIENCE))
 
 bench: build
 	@go build -o bin/bench ./test/bench

@@ -1,0 +1,41 @@
+rule_files: [rules.json]
+evaluation_interval: 5m
+tests:
+  - interval: 5m
+    input_series:
+      - {series: 'revisor_policy_halted{policy="pace",kind="Proxy",wave="0",extension="widgets"}', values: 1 1 1 stale}
+      - {series: 'revisor_policy_condition{policy="pace",type="Stalled",status="True",reason="Halted"}', values: 1 1 1}
+      - {series: 'revisor_policy_condition{policy="night",type="Stalled",status="True",reason="InvalidConfiguration"}', values: 1 1 1}
+    alert_rule_test:
+      - {alertname: RevisorWaveHalted, eval_time: 0m}
+      - alertname: RevisorWaveHalted
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, policy: pace, kind: Proxy, extension: widgets}
+            exp_annotations: {summary: "A change (Proxy) made widgets fail, and the policy pace holds the rest."}
+      - {alertname: RevisorWaveHalted, eval_time: 15m}
+      - alertname: RevisorPolicyInvalid
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, policy: night}
+            exp_annotations: {summary: "The policy night is invalid, and holds what it selects. Run `kubectl get rolloutpolicies`."}
+
+  # Each series is the time since which a change has waited. The clock starts at 0, so a week ago is negative.
+  - interval: 5m
+    input_series:
+      - {series: 'revisor_extension_change_since_seconds{extension="widgets",kind="Upgrade",state="AwaitingWindow"}', values: -604800+0x310}
+      - {series: 'revisor_extension_change_since_seconds{extension="gadgets",kind="Upgrade",state="Held"}', values: -604800+0x310}
+      - {series: 'revisor_extension_condition{extension="gadgets",type="UpgradeAvailable",status="True",reason="AwaitingApproval"}', values: 1+0x310}
+    alert_rule_test:
+      - {alertname: RevisorChangeWaitsLong, eval_time: 23h}
+      - alertname: RevisorChangeWaitsLong
+        eval_time: 25h
+        exp_alerts:
+          - exp_labels: {severity: warning, extension: widgets, kind: Upgrade}
+            exp_annotations: {summary: "A change (Upgrade) to widgets has waited over 8 days. Run `revisor status widgets`."}
+      - {alertname: RevisorUpgradeAwaitsApproval, eval_time: 23h}
+      - alertname: RevisorUpgradeAwaitsApproval
+        eval_time: 25h
+        exp_alerts:
+          - exp_labels: {severity: info, extension: gadgets}
+            exp_annotations: {summary: "An upgrade waits. Run `revisor diff gadgets`, then `revisor approve gadgets`."}
