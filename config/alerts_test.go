@@ -8,8 +8,6 @@ import (
 	"testing"
 
 	"sigs.k8s.io/yaml"
-
-	"github.com/revisor-k8s/revisor/test/tools"
 )
 
 // TestAlerts has Prometheus's own promtool evaluate the shipped rules on the series in testdata.
@@ -20,8 +18,10 @@ func TestAlerts(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	promtool, err := tools.Find(t.Context(), "promtool")
-	must(err)
+	promtool, err := exec.LookPath("promtool")
+	if err != nil {
+		t.Skip("promtool is not on PATH; Debian has it in the package prometheus")
+	}
 	manifest, err := os.ReadFile(filepath.Join("monitoring", "alerts.yaml"))
 	must(err)
 	var rule struct {

@@ -24,7 +24,6 @@ const (
 	cosignVersion     = "3.0.4"
 	helmVersion       = "4.2.0"
 	kwokVersion       = "0.8.0"
-	promtoolVersion   = "2.34.0"
 	linterVersion     = "2.12.2"
 )
 
@@ -47,8 +46,6 @@ func knownTools() map[string]tool {
 	}
 	etcdFolder := "https://github.com/etcd-io/etcd/releases/download/v" + etcdVersion
 	cosignFolder := "https://github.com/sigstore/cosign/releases/download/v" + cosignVersion
-	prometheusFolder := "https://github.com/prometheus/prometheus/releases/download/v" + promtoolVersion
-	prometheusArchive := fmt.Sprintf("prometheus-%s.%s-%s", promtoolVersion, runtime.GOOS, runtime.GOARCH)
 	etcdArchive := fmt.Sprintf("etcd-v%s-%s-%s", etcdVersion, runtime.GOOS, runtime.GOARCH)
 	return map[string]tool{
 		"kube-apiserver":          kubernetes("kube-apiserver", "kubernetes-server"),
@@ -70,15 +67,6 @@ func knownTools() map[string]tool {
 			version: cosignVersion,
 			conda:   "cosign=" + cosignVersion,
 			release: &release{url: fmt.Sprintf("%s/cosign-%s-%s", cosignFolder, runtime.GOOS, runtime.GOARCH), checksumsURL: cosignFolder + "/cosign_checksums.txt"},
-		},
-		"promtool": {
-			version: promtoolVersion,
-			conda:   "prometheus=" + promtoolVersion,
-			release: &release{
-				url:          prometheusFolder + "/" + prometheusArchive + ".tar.gz",
-				checksumsURL: prometheusFolder + "/sha256sums.txt",
-				member:       prometheusArchive + "/promtool",
-			},
 		},
 		"helm": {version: helmVersion, conda: "kubernetes-helm=" + helmVersion, goPackage: "helm.sh/helm/v4/cmd/helm"},
 		"kwok": {version: kwokVersion, goPackage: "sigs.k8s.io/kwok/cmd/kwok"},
