@@ -15,7 +15,8 @@ spec:
       conditions:
         - {type: Ready, status: "True", reason: KubeletReady, lastTransitionTime: {{ Now | Quote }}}
 ---
-# A pod is ready at once, unless the name of one of its images holds "unpullable".
+# A pod is ready at once, unless the name of one of its images holds "unpullable",
+# or a container has the value of its variable CRASHES_BEHIND as its HTTP_PROXY.
 apiVersion: kwok.x-k8s.io/v1alpha1
 kind: Stage
 metadata:
@@ -33,6 +34,11 @@ spec:
       startTime: {{ $now }}
       containerStatuses:
       {{ range .spec.containers }}
+        {{ $fatal := "none" }}
+        {{ $proxy := "" }}
+        {{ range .env }}
+          {{ if eq .name "CRASHES_BEHIND" }}{{ $fatal = .value }}{{ else if and (eq .name "HTTP_PROXY") .value }}{{ $proxy = .value }}{{ end }}
+        {{ end }}
         - name: {{ .name | Quote }}
           image: {{ .image | Quote }}
           restartCount: 0
@@ -40,6 +46,10 @@ spec:
           {{ $ready = "False" }}
           ready: false
           state: {waiting: {reason: ImagePullBackOff, message: {{ printf "Back-off pulling image %q" .image | Quote }}}}
+        {{ else if eq $fatal $proxy }}
+          {{ $ready = "False" }}
+          ready: false
+          state: {waiting: {reason: CrashLoopBackOff}}
         {{ else }}
           ready: true
           state: {running: {startedAt: {{ $now }}}}
