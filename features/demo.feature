@@ -20,7 +20,7 @@ Feature: The demo
     And `ls -A tmp` prints ""
 
   Scenario: With KEEP=1 and a bundle of the user's, the cluster stays until it is stopped
-    Given the bundle "gadgets:3.0.0" with the install mode OwnNamespace
+    Given the bundle "gadgets:3.0.0" with the install mode SingleNamespace
     And the file "session.sh":
       """
       set -e
@@ -33,7 +33,7 @@ Feature: The demo
     When I run `bash session.sh`
     Then the output has these lines:
       """
-      ... its config is {"watchNamespace": "operators"}
+      ... its config is {"watchNamespace": "default"}
       gadgets-2  gadgets  2  3.0.0  Active  True  proxy changed: ...
       To stop it all: kill ...
       gadgets  gadgets.v3.0.0  3.0.0  True  True ...

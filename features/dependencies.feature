@@ -20,7 +20,7 @@ Feature: Dependencies between operators
     # An image source is never held up.
     When "kiosks:1.0.0" is installed
     Then "kiosks" warns of "package stores 1.x"
-    And `kubectl get clusterextensions` does not show "stores"
+    And `kubectl get clusterextensions -o name` does not show "stores"
 
     When I ask for the package "stores" at version "1.0.0"
     And I install "queues:1.0.0"

@@ -89,19 +89,6 @@ Feature: Rolling out a revision and keeping it in force
     And "widgets" still has 1 revision
     And the controller has written no "customresourcedefinitions", "serviceaccounts", "configmaps" or "clusterroles"
 
-  Scenario: A change to an immutable field is named, with the cure
-    Given the bundle "widgets:2.0.0" with another selector
-    And "widgets:1.0.0" is installed
-    And I note the pods of "widgets"
-    When I upgrade "widgets" to "2.0.0"
-    Then "widgets" reports Progressing True/Retrying with "Deployment operators/widgets-operator", "spec.selector" and "delet"
-    And "widgets" still runs version "1.0.0"
-    And the noted pods of "widgets" still run
-    And the ConfigMap "widgets-settings" has {.data.version} = "1.0.0"
-    When I delete the Deployment "widgets-operator"
-    Then "widgets" runs version "2.0.0"
-    And the Deployment "widgets-operator" has {.spec.selector.matchLabels.component} = "manager"
-
   Scenario: Scaling is drift, unless an autoscaler targets the Deployment
     Given the bundles "widgets:1.0.0" and "widgets:2.0.0" with 2 replicas
     And "widgets:1.0.0" is installed

@@ -137,6 +137,9 @@ func (e *Engine) retainPods(ctx context.Context, write kube.Write, deployment *l
 		if owner := metav1.GetControllerOf(&set); owner == nil || owner.UID != deployment.uid {
 			continue
 		}
+		if e.inventory.get(objectID{replicaSetKind, set.Namespace, set.Name}) != nil && set.Annotations[v1.ReplacedDeploymentAnnotation] == deployment.id.name {
+			continue // An earlier attempt has come this far.
+		}
 		marked := kube.Metadata(replicaSets.gvk)
 		marked.ObjectMeta = metav1.ObjectMeta{
 			Namespace: set.Namespace, Name: set.Name, UID: set.UID, Labels: v1.OwnerLabels(write.Extension.Name),

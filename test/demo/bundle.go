@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/revisor-k8s/revisor/internal/bundle"
 	"github.com/revisor-k8s/revisor/internal/registry"
@@ -19,8 +18,7 @@ func inspect(ctx context.Context, image string) (parsed *bundle.Bundle, config [
 	if parsed, err = bundle.Parse(files); err != nil {
 		return nil, nil, err
 	}
-	const watch = `{"watchNamespace": %q}`
-	for _, config = range [][]byte{nil, fmt.Appendf(nil, watch, namespace), fmt.Appendf(nil, watch, "default")} {
+	for _, config = range [][]byte{nil, []byte(`{"watchNamespace": "default"}`)} {
 		options := render.Options{Namespace: namespace, CertProvider: render.Builtin}
 		if options.Config, err = render.ParseConfig(config); err == nil {
 			_, err = render.Render(parsed, options)

@@ -1,0 +1,148 @@
+@hub @replacement
+Feature: An object that holds no data is replaced when a field changes that cannot
+
+  @any-applier @any-group
+  Scenario: A Deployment gets another selector, with no gap in service
+    Given the bundle "widgets:1.0.0"
+    And the bundle "widgets:2.0.0" with another selector
+    And the controller is running
+    And "widgets:1.0.0" is installed
+    And I watch the pods
+    When I upgrade "widgets" to "2.0.0"
+    Then "widgets" runs version "2.0.0"
+    And the Deployment "widgets-operator" has {.spec.selector.matchLabels.component} = "manager"
+    And `kubectl -n operators get replicasets -o jsonpath={..env[0].value}` prints "2.0.0"
+    And there has always been a ready pod
+
+  Scenario: diff says what will be replaced
+    Given the bundle "widgets:1.0.0"
+    And the bundle "widgets:2.0.0" with another selector
+    And the controller is running
+    And "widgets:1.0.0" is installed with:
+      """
+      rollout: {approval: Manual}
+      """
+    When I upgrade "widgets" to "2.0.0"
+    And "widgets" reports UpgradeAvailable True/AwaitingApproval
+    And I try `revisor diff widgets`
+    Then the output contains "Deployment operators/widgets-operator" and "replaced"
+    When I try `revisor diff widgets -o json`
+    Then the output contains '"action": "replaced"'
+
+  Scenario: The old pods serve while the new ones fail, and a rollback takes them back
+    Given the bundle "widgets:1.0.0"
+    And the bundle "widgets:2.0.0" with another selector and an unpullable image
+    And the controller is running
+    And "widgets:1.0.0" is installed
+    And I note the pods of "widgets"
+    When I upgrade "widgets" to "2.0.0"
+    Then "widgets" reports Progressing True/RollingOut with "ImagePullBackOff"
+    And "widgets" reports Available True
+    And the noted pods of "widgets" still run
+    When I run `revisor rollback widgets`
+    Then "widgets" runs version "1.0.0"
+    And `kubectl -n operators get pods -o jsonpath={.items[*].spec..env[0].value}` prints "1.0.0"
+    And the noted pods of "widgets" still run
+
+  Scenario: An uninstall in the middle of a replacement leaves no pod
+    Given the bundle "widgets:1.0.0"
+    And the bundle "widgets:2.0.0" with another selector and an unpullable image
+    And the controller is running
+    And "widgets:1.0.0" is installed
+    When I upgrade "widgets" to "2.0.0"
+    And "widgets" reports Progressing True/RollingOut with "ImagePullBackOff"
+    And I uninstall "widgets"
+    Then "widgets" is gone
+    And `kubectl -n operators get replicasets,pods -o name` prints ""
+
+  Scenario: Under Recreate, the old pods end first
+    Given the bundle "widgets:1.0.0"
+    And the bundle "widgets:2.0.0" with another selector and the Recreate strategy
+    And the controller is running
+    And "widgets:1.0.0" is installed
+    And I watch the pods
+    When I upgrade "widgets" to "2.0.0"
+    Then "widgets" runs version "2.0.0"
+    And there have never been two pods at once
+
+  Scenario: A replacement survives a kill after each of its writes
+    Given the bundle "widgets:1.0.0" with the manifest '{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: reads}, roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: view}, subjects: [{kind: ServiceAccount, name: widgets-operator}]}'
+    And the bundle "widgets:2.0.0" with another selector and the manifest '{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: reads}, roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: edit}, subjects: [{kind: ServiceAccount, name: widgets-operator}]}'
+    And the controller reaches the API server through a faulty proxy
+    And "widgets:1.0.0" is installed
+    And I watch the pods
+    When the controller is killed after each of its writes
+    And I upgrade "widgets" to "2.0.0"
+    Then the cluster settles
+    And there have been at least 8 faults
+    And "widgets" runs version "2.0.0"
+    And `kubectl -n operators get rolebindings -o jsonpath={..roleRef.name}` prints "edit"
+    And `kubectl -n operators get replicasets -o jsonpath={..env[0].value}` prints "2.0.0"
+    And there has always been a ready pod
+
+  Scenario Outline: <what>
+    Given the bundle "widgets:1.0.0" with the manifest '{apiVersion: <api>, kind: <kind>, metadata: {name: thing}, <before>}'
+    And the bundle "widgets:2.0.0" with the manifest '{apiVersion: <api>, kind: <kind>, metadata: {name: thing}, <after>}'
+    And the controller is running
+    And "widgets:1.0.0" is installed
+    When I upgrade "widgets" to "2.0.0"
+    Then "widgets" runs version "2.0.0"
+    And the <kind> "thing" has <field> = "<value>"
+    And `revisor diff widgets 1 2 || true` shows "replaced"
+    When I run `revisor rollback widgets`
+    Then "widgets" runs version "1.0.0"
+
+    Examples:
+      | what                            | api                          | kind               | before                                   | after                                      | field              | value            |
+      | A binding gets another role     | rbac.authorization.k8s.io/v1 | ClusterRoleBinding | roleRef: {kind: ClusterRole, name: view} | roleRef: {kind: ClusterRole, name: edit}   | {.roleRef.name}    | edit             |
+      | A Service becomes headless      | v1                           | Service            | spec: {ports: [{port: 1}]}               | spec: {clusterIP: None, ports: [{port: 1}]} | {.spec.clusterIP} | None             |
+      | A Secret gets another type      | v1                           | Secret             | stringData: {a: b}                       | type: example.com/mine, stringData: {a: b} | {.type}            | example.com/mine |
+      | An immutable ConfigMap changes  | v1                           | ConfigMap          | immutable: true, data: {a: b}            | immutable: true, data: {a: c}              | {.data.a}          | c                |
+      | A PriorityClass changes in rank | scheduling.k8s.io/v1         | PriorityClass      | value: 1                                 | value: 2                                   | {.value}           | 2                |
+
+  Scenario: What names a replaced object as its owner stays
+    Given the bundle "widgets:1.0.0"
+    And the bundle "widgets:2.0.0" with another selector
+    And the controller is running
+    And "widgets:1.0.0" is installed
+    And I note {.metadata.uid} of the Deployment "widgets-operator" as UID
+    And I apply:
+      """
+      apiVersion: v1
+      kind: ConfigMap
+      metadata:
+        name: state
+        ownerReferences: [{apiVersion: apps/v1, kind: Deployment, name: widgets-operator, uid: ${UID}}]
+      """
+    When I upgrade "widgets" to "2.0.0"
+    Then "widgets" runs version "2.0.0"
+    And the ConfigMap "state" has {.metadata.name}{.metadata.ownerReferences}{.metadata.deletionTimestamp} = "state"
+
+  Scenario: A Secret in which others have stored a value is not replaced
+    Given the bundle "widgets:1.0.0" with the manifest '{apiVersion: v1, kind: Secret, metadata: {name: keys}}'
+    And the bundle "widgets:2.0.0" with the manifest '{apiVersion: v1, kind: Secret, metadata: {name: keys}, type: example.com/keys}'
+    And the controller is running
+    And "widgets:1.0.0" is installed
+    And I patch the Secret "keys":
+      """
+      stringData: {master: key}
+      """
+    When I upgrade "widgets" to "2.0.0"
+    Then "widgets" reports Progressing True/Retrying with "Secret operators/keys", "others have stored master in it" and "delet"
+    And "widgets" still runs version "1.0.0"
+    And the Secret "keys" has {.data.master} = "a2V5"
+    When I delete the Secret "keys"
+    Then "widgets" runs version "2.0.0"
+
+  Scenario: A CRD is replaced only while it has no objects
+    Given the bundle "widgets:1.0.0"
+    And the bundle "widgets:2.0.0" with 'spec: {scope: Cluster}' in its CRD
+    And the controller is running
+    And "widgets:1.0.0" is installed
+    And a user stores the Widget "precious" with color: red
+    When I upgrade "widgets" to "2.0.0"
+    Then "widgets" reports Progressing True/Retrying with "widgets.example.com" and "scope"
+    And the Widget "precious" keeps color: red at its next write
+    When I delete the Widget "precious"
+    Then "widgets" runs version "2.0.0"
+    And the CRD "widgets.example.com" has {.spec.scope} = "Cluster"
