@@ -22,47 +22,18 @@ import (
 // A signer's public key is ${DIR}/name.pub. A second registry's ${NAME_ORIGIN} is where a mirror on it has the scenario's own.
 func init() {
 	register(func(sc *godog.ScenarioContext, w *world) {
-		key := func(signer string) cosign.Key { return cosign.Key(filepath.Join(w.dir, signer)) }
-
-		sc.Step(`^cosign is installed$`, func() error {
-			if _, err := cosign.Find(); err != nil {
-				return w.skip("it needs cosign: " + err.Error())
-			}
-			return nil
-		})
+		sc.Step(`^cosign is installed$`, w.needCosign)
 		sc.Step(`^`+quoted+` signs `+quotedList+`( in the legacy format)?$`, func(signer, images, legacy string) error {
 			format := cosign.Bundle
 			if legacy != "" {
 				format = cosign.Legacy
 			}
-			for _, image := range unquote(images) {
-				tag, err := name.NewTag(w.image(image))
-				if err != nil {
-					return err
-				}
-				head, err := remote.Head(tag, remote.WithContext(w.ctx))
-				if err != nil {
-					return err
-				}
-				if err := key(signer).Sign(w.ctx, format, tag.Context().Digest(head.Digest.String()).Name()); err != nil {
-					return err
-				}
-			}
-			return nil
+			return w.sign(signer, format, unquote(images)...)
 		})
-		sc.Step(`^the policy `+quoted+` trusts `+quotedList+`$`, func(file, signers string) error {
-			var paths []string
-			for _, signer := range unquote(signers) {
-				if err := key(signer).Ensure(w.ctx); err != nil {
-					return err
-				}
-				paths = append(paths, `"`+signer+`.pub"`)
-			}
-			return os.WriteFile(filepath.Join(w.dir, file), fmt.Appendf(nil, `{"default": [{"type": "sigstoreSigned", "keyPaths": [%s]}]}`, strings.Join(paths, ", ")), 0o600)
-		})
+		sc.Step(`^the policy `+quoted+` trusts `+quotedList+`$`, func(file, signers string) error { return w.writePolicy(file, unquote(signers)...) })
 
 		sc.Step(`^the ClusterImagePolicy `+quoted+` trusts `+quoted+` for `+quoted+`$`, func(policy, signer, scope string) error {
-			public, err := os.ReadFile(key(signer).Public())
+			public, err := os.ReadFile(w.key(signer).Public())
 			if err != nil {
 				return err
 			}
@@ -72,7 +43,7 @@ metadata: {name: %s}
 spec: {scopes: [%q], policy: {rootOfTrust: {policyType: PublicKey, publicKey: {keyData: %s}}}}`, policy, scope, base64.StdEncoding.EncodeToString(public)))
 		})
 		sc.Step(`^the revisions? `+quotedList+` (?:was|were) signed by `+quoted+`$`, func(names, signer string) error {
-			public, err := os.ReadFile(key(signer).Public())
+			public, err := os.ReadFile(w.key(signer).Public())
 			if err != nil {
 				return err
 			}
@@ -114,6 +85,43 @@ spec: {scopes: [%q], policy: {rootOfTrust: {policyType: PublicKey, publicKey: {k
 	trait(`the operator image `+quoted, func(args ...string) fixture.Modifier {
 		return func(b *fixture.Bundle) { b.Deployment().Template.Spec.Containers[0].Image = args[0] }
 	})
+}
+
+func (w *world) key(signer string) cosign.Key { return cosign.Key(filepath.Join(w.dir, signer)) }
+
+func (w *world) needCosign() error {
+	if _, err := cosign.Find(); err != nil {
+		return w.skip("it needs cosign: " + err.Error())
+	}
+	return nil
+}
+
+func (w *world) sign(signer string, format cosign.Format, images ...string) error {
+	for _, image := range images {
+		tag, err := name.NewTag(w.image(image))
+		if err != nil {
+			return err
+		}
+		head, err := remote.Head(tag, remote.WithContext(w.ctx))
+		if err != nil {
+			return err
+		}
+		if err := w.key(signer).Sign(w.ctx, format, tag.Context().Digest(head.Digest.String()).Name()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *world) writePolicy(file string, signers ...string) error {
+	var paths []string
+	for _, signer := range signers {
+		if err := w.key(signer).Ensure(w.ctx); err != nil {
+			return err
+		}
+		paths = append(paths, `"`+signer+`.pub"`)
+	}
+	return os.WriteFile(filepath.Join(w.dir, file), fmt.Appendf(nil, `{"default": [{"type": "sigstoreSigned", "keyPaths": [%s]}]}`, strings.Join(paths, ", ")), 0o600)
 }
 
 func (w *world) serveOpenShiftImageKinds() error {

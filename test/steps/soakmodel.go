@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	revisorv1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/test/cosign"
 	"github.com/revisor-k8s/revisor/test/fixture"
 	"github.com/revisor-k8s/revisor/test/forwardproxy"
 )
@@ -27,12 +29,14 @@ const (
 	brokenVersion = "4.0.0"
 	// narrowVersion drops the field "color", and adds more ConfigMaps than a quota has room for.
 	narrowVersion = "5.0.0"
+	// unsignedVersion is the only one that the vendor has not signed.
+	unsignedVersion = "6.0.0"
 
 	// precious is the custom resource of "widgets". Every version has its field "owner".
 	precious = "precious"
 )
 
-// soakVersions differ in the objects that they have.
+// soakVersions differ in the objects that they have. To and from 3.0.0, the Deployment and a binding are replaced.
 var soakVersions = []struct {
 	version   string
 	modifiers func(name string) []fixture.Modifier
@@ -41,10 +45,13 @@ var soakVersions = []struct {
 		return []fixture.Modifier{fixture.WithConfigMap(name + "-legacy"), fixture.WithLargeSchema()}
 	}},
 	{"2.0.0", func(name string) []fixture.Modifier {
-		return []fixture.Modifier{fixture.WithCRD("extra" + name), fixture.WithLargeSchema(), fixture.WithClusterRole(name + "-viewer")}
+		return []fixture.Modifier{fixture.WithCRD("extra" + name), fixture.WithLargeSchema(), fixture.WithClusterRole(name + "-viewer"), withBinding(name, "view")}
 	}},
 	{"3.0.0", func(name string) []fixture.Modifier {
-		return []fixture.Modifier{fixture.WithManifests("apiVersion: v1\nkind: Secret\nmetadata: {name: " + name + "-token}\nstringData: {a: b}")}
+		return []fixture.Modifier{
+			fixture.WithAnotherSelector(), withBinding(name, "edit"),
+			fixture.WithManifests("apiVersion: v1\nkind: Secret\nmetadata: {name: " + name + "-token}\nstringData: {a: b}"),
+		}
 	}},
 	{brokenVersion, func(name string) []fixture.Modifier {
 		return []fixture.Modifier{fixture.WithUnpullableImage(), fixture.WithConfigMap(name + "-doomed"), withStringField("shape")}
@@ -52,6 +59,12 @@ var soakVersions = []struct {
 	{narrowVersion, func(string) []fixture.Modifier {
 		return []fixture.Modifier{fixture.WithConfigMaps(2), withoutField("color")}
 	}},
+	{unsignedVersion, func(string) []fixture.Modifier { return nil }},
+}
+
+func withBinding(name, role string) fixture.Modifier {
+	return fixture.WithManifests(fmt.Sprintf(
+		"{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: %s-access}, roleRef: {kind: ClusterRole, name: %s}}", name, role))
 }
 
 // wish is what a spec asks for.
@@ -93,6 +106,9 @@ func (s *soak) prepare() (err error) {
 			}
 		}
 	}
+	if err := inTurn(s.requireSignatures, s.paceChanges); err != nil {
+		return err
+	}
 	// Only one has a custom resource, so the CRD of the other must go with it.
 	widgets := s.subjects[0]
 	if err := cmp.Or(s.installSubject(widgets), s.recover()); err != nil {
@@ -107,6 +123,27 @@ func (s *soak) prepare() (err error) {
 	}
 	widgets.data = widget.GetUID()
 	return s.sparesCopies()
+}
+
+func (s *soak) requireSignatures() error {
+	if err := s.needCosign(); err != nil {
+		return err
+	}
+	for i, subject := range s.subjects {
+		for _, v := range soakVersions[:len(soakVersions)-1] {
+			if err := s.sign("vendor", []cosign.Format{cosign.Bundle, cosign.Legacy}[i%2], subject.name+":"+v.version); err != nil {
+				return err
+			}
+		}
+	}
+	s.settings = append(s.settings, "--signature-policy="+filepath.Join(s.dir, "policy.json"))
+	s.controller.Stop()
+	return cmp.Or(s.writePolicy("policy.json", "vendor"), s.start())
+}
+
+// paceChanges has a new proxy reach the subjects one after the other, by their waves.
+func (s *soak) paceChanges() error {
+	return s.apply(fmt.Sprintf("{apiVersion: %s, kind: ClusterRolloutPolicy, metadata: {name: all}, spec: {maxConcurrent: 1}}", revisorv1.GroupVersion))
 }
 
 func (s *soak) tell(format string, args ...any) {
@@ -237,7 +274,8 @@ func (s *soak) installSubject(subject *subject) error {
 	if subject.account != "" {
 		spec += fmt.Sprintf("\nserviceAccount: {name: %s}", subject.account)
 	}
-	return s.install(subject.name+":"+subject.spec.version, "", spec)
+	return cmp.Or(s.install(subject.name+":"+subject.spec.version, "", spec), s.patchObject(revisorv1.ClusterExtensionKind, subject.name,
+		fmt.Sprintf(`metadata: {labels: {%s: "%d"}}`, revisorv1.WaveLabel, slices.Index(s.subjects, subject))))
 }
 
 func (s *soak) changeVersion(subject *subject, among int) error {
@@ -257,7 +295,11 @@ func (s *soak) changeSetting(subject *subject) error {
 func (s *soak) configure(subject *subject, setting string) error {
 	subject.spec.setting = setting
 	s.tell("configure %s with %s", subject.name, subject.spec.setting)
-	return s.setConfig(subject.name, settingConfig(subject.spec.setting))
+	if setting != "3" {
+		return s.setConfig(subject.name, settingConfig(setting))
+	}
+	return s.setConfig(subject.name, fmt.Sprintf(`patches: [{target: {kind: Deployment}, `+
+		`patch: '[{"op": "add", "path": "/spec/template/spec/containers/0/env/-", "value": {"name": "SETTING", "value": %q}}]'}]`, setting))
 }
 
 func (s *soak) unpin(subject *subject) error {
@@ -272,6 +314,15 @@ func (s *soak) matchesModel() error {
 	for _, subject := range s.subjects {
 		if err := s.matchesSubject(subject); err != nil {
 			return err
+		}
+	}
+	var sets appsv1.ReplicaSetList
+	if err := s.client.List(s.ctx, &sets, client.InNamespace(operatorNamespace)); err != nil {
+		return err
+	}
+	for _, set := range sets.Items {
+		if len(set.OwnerReferences) == 0 {
+			return fmt.Errorf("the ReplicaSet %s is left of a Deployment that was replaced", set.Name)
 		}
 	}
 	return s.audit.check()

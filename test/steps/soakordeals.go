@@ -24,6 +24,7 @@ var ordeals = []ordeal{
 	{"edit the CRD and the spec during a pause", (*soak).editWhilePaused},
 	{"keep configuring a broken image", (*soak).configureBrokenImage},
 	{"plan an upgrade, and make it", (*soak).planAndUpgrade},
+	{"ask for a version that is not signed", (*soak).askForUnsigned},
 }
 
 const fragileValue = "dear"
@@ -67,6 +68,19 @@ func (s *soak) loseStuckRevision(widgets *subject) error {
 		func() error { return s.storeFragile("shape") },
 		func() error { return s.discardRevision(widgets, true) },
 		s.dawdle,
+		func() error { return s.moveTo(widgets, good) },
+	)
+}
+
+func (s *soak) askForUnsigned(widgets *subject) error {
+	good := widgets.spec.version
+	return inTurn(
+		func() error { return s.moveTo(widgets, unsignedVersion) },
+		func() error {
+			return s.awaitProgressing(widgets, "True", revisorv1.ReasonRetrying, `"the image is not signed"`)
+		},
+		func() error { return s.deleteOperator(widgets) },
+		func() error { return s.outlast(func() error { return s.hasReadyPods(widgets.name) }) },
 		func() error { return s.moveTo(widgets, good) },
 	)
 }

@@ -163,6 +163,9 @@ func (s *soak) tellsTheTruth() error {
 		return err
 	}
 	for _, rev := range revisions.Items {
+		if rev.Annotations[revisorv1.SignerAnnotation] == "" {
+			return fmt.Errorf("%s names no signer", rev.Name)
+		}
 		if rev.Spec.LifecycleState != revisorv1.LifecycleStateArchived {
 			continue
 		}
