@@ -110,10 +110,10 @@ Feature: Installing from catalogs
     Then `revisor search` shows these lines:
       """
       warning: catalog "mistaken" is left out: ...
-      PACKAGE CATALOG   NEWEST VERSIONS CHANNELS    NOTE
-      gadgets community 0.1.0  1        stable      -
-      widgets vetted    1.0.0  1        stable      -
-      widgets community 2.0.0  2        fast,stable -
+      PACKAGE CATALOG   NEWEST VERSIONS CHANNELS    DEFAULT MODES NOTE
+      gadgets community 0.1.0  1        stable      stable  -     -
+      widgets vetted    1.0.0  1        stable      stable  -     -
+      widgets community 2.0.0  2        fast,stable stable  -     -
       """
     And `revisor search widgets --catalog community` shows these lines:
       """
