@@ -78,7 +78,7 @@ Feature: Unrelated operators share a cluster
       """
     When I uninstall "widgets"
     Then "widgets" is gone
-    And the Widget "precious" keeps color: red at its next write
+    And `kubectl -n operators patch widgets.v1.example.com precious --type merge -p '{"spec": {"size": 2}}' -o jsonpath={.spec.color}` prints "red"
     When I delete the Namespace "team"
     Then the Namespace "team" is gone
     When "widgets:1.0.0" is installed

@@ -66,8 +66,8 @@ Feature: An object that holds no data is replaced when a field changes that cann
     And there have never been two pods at once
 
   Scenario: A replacement survives a kill after each of its writes
-    Given the bundle "widgets:1.0.0" with the manifest '{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: reads}, roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: view}, subjects: [{kind: ServiceAccount, name: widgets-operator}]}'
-    And the bundle "widgets:2.0.0" with another selector and the manifest '{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: reads}, roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: edit}, subjects: [{kind: ServiceAccount, name: widgets-operator}]}'
+    Given the bundle "widgets:1.0.0" with the manifest '{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: reads}, roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: view}, subjects: [{kind: ServiceAccount, name: widgets-operator, namespace: operators}]}'
+    And the bundle "widgets:2.0.0" with another selector and the manifest '{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: reads}, roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: edit}, subjects: [{kind: ServiceAccount, name: widgets-operator, namespace: operators}]}'
     And the controller reaches the API server through a faulty proxy
     And "widgets:1.0.0" is installed
     And I watch the pods
@@ -76,7 +76,7 @@ Feature: An object that holds no data is replaced when a field changes that cann
     Then the cluster settles
     And there have been at least 8 faults
     And "widgets" runs version "2.0.0"
-    And `kubectl -n operators get rolebindings -o jsonpath={..roleRef.name}` prints "edit"
+    And the ClusterRoleBinding "reads" has {.roleRef.name} = "edit"
     And `kubectl -n operators get replicasets -o jsonpath={..env[0].value}` prints "2.0.0"
     And there has always been a ready pod
 

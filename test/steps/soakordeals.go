@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"maps"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	revisorv1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/cli/diff"
 )
@@ -157,24 +159,26 @@ func (s *soak) planAndUpgrade(widgets *subject) error {
 	if err != nil {
 		return err
 	}
-	before, err := s.digestsOf(widgets)
+	before, err := s.statesOf(widgets)
 	if err != nil {
 		return err
 	}
 	if err := cmp.Or(s.moveTo(widgets, version), s.settle(s.matchesModel)); err != nil {
 		return err
 	}
-	after, err := s.digestsOf(widgets)
+	after, err := s.statesOf(widgets)
 	made := map[string]diff.Action{}
 	for name := range before {
 		made[name] = diff.Removed
 	}
-	for name, digest := range after {
-		switch before[name] {
-		case "":
+	for name, now := range after {
+		switch was, existed := before[name]; {
+		case !existed:
 			made[name] = diff.Added
-		case digest:
+		case was == now:
 			delete(made, name)
+		case was.uid != now.uid:
+			made[name] = diff.Replaced
 		default:
 			made[name] = diff.Changed
 		}
@@ -185,7 +189,7 @@ func (s *soak) planAndUpgrade(widgets *subject) error {
 	return err
 }
 
-// plannedChanges and digestsOf name each object as "Kind name".
+// plannedChanges and statesOf name each object as "Kind name".
 func (s *soak) plannedChanges(subject *subject, version string) (map[string]diff.Action, error) {
 	patch := fmt.Sprintf(`{"spec":{"source":{"image":{"ref":%q}}}}`, s.image(subject.name+":"+version))
 	line := fmt.Sprintf("kubectl patch clusterextension %s --type=merge -p '%s' --dry-run=client -o yaml | revisor plan -f - -o json", subject.name, patch)
@@ -208,13 +212,18 @@ func (s *soak) plannedChanges(subject *subject, version string) (map[string]diff
 	return planned, nil
 }
 
-func (s *soak) digestsOf(subject *subject) (map[string]string, error) {
+type objectState struct {
+	uid    types.UID
+	digest string
+}
+
+func (s *soak) statesOf(subject *subject) (map[string]objectState, error) {
 	objects, err := s.managedObjects()
-	digests := map[string]string{}
+	states := map[string]objectState{}
 	for _, object := range objects {
 		if object.GetLabels()[revisorv1.OwnerNameLabel] == subject.name {
-			digests[object.GetKind()+" "+object.GetName()] = object.GetAnnotations()[revisorv1.ManifestDigestAnnotation]
+			states[object.GetKind()+" "+object.GetName()] = objectState{object.GetUID(), object.GetAnnotations()[revisorv1.ManifestDigestAnnotation]}
 		}
 	}
-	return digests, err
+	return states, err
 }
