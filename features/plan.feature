@@ -70,7 +70,8 @@ Feature: A preview is the plan
     When I try `kubectl annotate clusterextension widgets olm.operatorframework.io/cert-provider=openshift-service-ca --dry-run=client -o yaml | revisor plan -f -`
     Then it exits with 1
     And the output contains "Service operators/widgets-operator-service" and "serving-cert-secret-name"
-    When I run `kubectl annotate clusterextension widgets olm.operatorframework.io/cert-provider=openshift-service-ca`
+    When OpenShift's service CA runs
+    And I run `kubectl annotate clusterextension widgets olm.operatorframework.io/cert-provider=openshift-service-ca`
     Then the Service "widgets-operator-service" has {.metadata.annotations.service\.beta\.openshift\.io/serving-cert-secret-name} = "widgets-operator-service-cert"
 
   Scenario: A ServiceAccount needs no right to create a namespace that exists

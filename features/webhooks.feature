@@ -78,17 +78,12 @@ Feature: Webhooks need no other software
     And the Secret "widgets-operator-service-cert" is gone
     And the MutatingWebhookConfiguration "mutate.widgets.example.com" is gone
 
-  Scenario: Another provider is asked for the certificate
+  Scenario: A provider that is not installed is named, and another can take its place
     Given the controller is running with "--cert-provider=cert-manager"
     When I install "widgets:1.0.0"
     Then "widgets" reports Progressing True with "cert-manager.io/v1"
-    When the controller restarts with "--cert-provider=openshift-service-ca"
-    Then "widgets" runs version "1.0.0"
-    And the Service "widgets-operator-service" has {.metadata.annotations.service\.beta\.openshift\.io/serving-cert-secret-name} = "widgets-operator-service-cert"
-    And the Secret "widgets-operator-service-cert" is absent
     When the controller restarts
-    Then the Secret "widgets-operator-service-cert" exists
-    And "widgets" runs version "1.0.0"
+    Then "widgets" runs version "1.0.0"
     And a webhook server runs with the issued certificate
 
   @certificate-writer

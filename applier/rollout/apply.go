@@ -33,6 +33,9 @@ func (e *Engine) load(ctx context.Context, extension string, it *item) (*unstruc
 	if revision.IdentityOf(manifest) != it.identity {
 		return nil, errors.New("its stored manifest is of another object")
 	}
+	if manifest.GetAnnotations()[v1.ServingCertForAnnotation] != "" {
+		delete(manifest.Object, "type") // It cannot change, and the Secret may have been another provider's.
+	}
 	manifest.SetLabels(labels.Merge(manifest.GetLabels(), v1.OwnerLabels(extension)))
 	manifest.SetAnnotations(labels.Merge(manifest.GetAnnotations(), labels.Set{v1.ManifestDigestAnnotation: it.digest}))
 	return manifest, nil

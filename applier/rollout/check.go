@@ -83,6 +83,8 @@ func (e *Engine) CheckUpgrade(ctx context.Context, extension *v1.ClusterExtensio
 	findings := Findings{Faults: verdict.Faults, Warnings: verdict.Warnings, Held: verdict.Held}
 	trials = slices.DeleteFunc(trials, func(t *trial) bool { return isHeld(verdict.Held, t.id) || contains(verdict.Prepared, t.id) })
 
+	findings.Warnings = append(findings.Warnings, e.serviceGaps(ctx, p, trials)...)
+
 	guardRefused := len(findings.Faults) > 0
 	for _, t := range trials {
 		if t.replaced && t.err == nil {

@@ -42,6 +42,8 @@ type policy struct {
 	extension string
 	// ownerExists is true if the object's labels name another extension that is still there.
 	ownerExists bool
+	// inherits is true for a Secret that another provider has issued at the extension's own request.
+	inherits bool
 	// succeeded is true for a revision that has rolled out before.
 	succeeded bool
 	readOnly  bool
@@ -89,6 +91,8 @@ func collision(want *item, have *live, p policy) string {
 	switch {
 	case have.owner == p.extension && !copied, have.owner == "" && have.fields != nil:
 		return "" // Ours, though someone may have removed the labels.
+	case p.inherits:
+		return ""
 	case have.olmOwner != "" && (have.controller != nil || want.protection == v1.CollisionProtectionPrevent):
 		return fmt.Sprintf("belongs to OLMv1's extension %q; uninstall it there, or orphan its objects and set spec.install.collisionProtection: IfNoController", have.olmOwner)
 	case have.id.kind == crdKind && have.digest == releasedDigest && have.owner != "":

@@ -119,6 +119,8 @@ func (f *enforcer) run(ctx context.Context, p *plan) (_ Report, reached map[obje
 	if err := f.kinds.begin(ctx); err != nil {
 		return Report{}, nil, err
 	}
+	f.plan = p
+	var postponed []*item
 	succeeded, reached := revision.HasSucceeded(f.revision), map[objectID]bool{}
 	report := Report{Complete: true, Serving: true, Routine: true}
 	for _, current := range p.phases {
@@ -131,7 +133,14 @@ func (f *enforcer) run(ctx context.Context, p *plan) (_ Report, reached map[obje
 					results[i].err = troubles[it.identity]
 				}
 				reached[it.id] = true
-				f.tally(&report, &status, it, results[i], succeeded)
+				if f.noteSwitch(it, results[i]); results[i].detour.postponed && results[i].detour.waits == "" && results[i].err == nil {
+					postponed = append(postponed, it)
+				} else {
+					f.tally(&report, &status, it, results[i], succeeded)
+				}
+			}
+			if current.name == revision.WorkloadPhase {
+				f.switchOver(ctx, postponed, &report, &status)
 			}
 			status.State = v1.PhaseComplete
 			if len(status.Unready) > 0 {
@@ -140,6 +149,7 @@ func (f *enforcer) run(ctx context.Context, p *plan) (_ Report, reached map[obje
 		}
 		report.Phases = append(report.Phases, status)
 	}
+	f.awaitLastCalls(&report, postponed)
 	if report.Failed {
 		for _, it := range p.items {
 			it.borrowed = false // The namespace may be what has gone.
@@ -188,6 +198,10 @@ func (f *enforcer) tally(report *Report, status *v1.PhaseStatus, it *item, resul
 	if result.kept != "" {
 		report.Warnings, report.Retry = append(report.Warnings, it.identity.String()+": "+result.kept), true
 	}
+	if result.detour.warning != "" {
+		report.Warnings = append(report.Warnings, result.detour.warning)
+	}
+	report.Retry = report.Retry || result.detour.waits != ""
 	report.noteRepair(it, result)
 	if result.object != nil && result.object.additions != "" {
 		report.Warnings = append(report.Warnings, fmt.Sprintf("%s: %s, which no revision has; undo that, or put it in spec.config", it.identity, result.object.additions))
@@ -213,7 +227,8 @@ func (f *enforcer) uphold(ctx context.Context, p *plan, installed *v1.ClusterExt
 		return it.existed || it.replacing || object != nil && object.digest == it.digest
 	}
 	ahead := slices.DeleteFunc(p.inOrder(), func(it *item) bool { return reached[it.id] || !written(it) })
-	behind := slices.DeleteFunc(f.installed.inOrder(), func(it *item) bool { return p.items[it.id] != nil && written(p.items[it.id]) })
+	gone := f.handedOver(ctx, reached)
+	behind := slices.DeleteFunc(f.installed.inOrder(), func(it *item) bool { return gone[it.id] || p.items[it.id] != nil && written(p.items[it.id]) })
 
 	for rev, items := range map[*v1.ClusterExtensionRevision][]*item{f.revision: ahead, installed: behind} {
 		repairer := *f

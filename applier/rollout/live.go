@@ -62,6 +62,8 @@ type live struct {
 	selector, podLabels map[string]string
 	// marks is those of its annotations in which the Engine keeps state.
 	marks map[string]string
+	// requester is the Service or Certificate for which another provider has issued a Secret.
+	requester objectID
 	// rewritten is true while a rewrite's fields are not ours yet.
 	rewritten bool
 	// headless is for a Service, and available for a workload that has such a replica.
@@ -79,7 +81,7 @@ func observe(k *kind, object metav1.Object) *live {
 		uid: object.GetUID(), resourceVersion: object.GetResourceVersion(),
 		controller: metav1.GetControllerOf(object), deleting: object.GetDeletionTimestamp() != nil, finalizers: object.GetFinalizers(),
 		digest: object.GetAnnotations()[v1.ManifestDigestAnnotation],
-		health: probe(k.gvk.GroupKind(), object), lastWriter: kube.RivalOf(object),
+		health: probe(k.gvk.GroupKind(), object), lastWriter: kube.RivalOf(object), requester: requesterOf(object),
 	}
 	if labels := object.GetLabels(); labels[v1.OwnerKindLabel] == v1.OwnerKind() {
 		l.owner = labels[v1.OwnerNameLabel]

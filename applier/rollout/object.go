@@ -29,6 +29,9 @@ type outcome struct {
 	drift string
 	// obstacleGone is true for an obstacle that the user has deleted.
 	obstacleGone bool
+	// written is true if the pass has changed the object.
+	written bool
+	detour  detour
 }
 
 // enforcer makes one pass over one revision.
@@ -38,6 +41,9 @@ type enforcer struct {
 	revision  *v1.ClusterExtensionRevision
 	// installed is the plan of the revision that this one is to replace. It may be empty.
 	installed *plan
+	// plan is the revision's own, and stage how far its workloads are.
+	plan      *plan
+	stage     stage
 	obstacles []v1.ObjectIdentity
 	// These two are the policy's.
 	readOnly, repairOnly bool
@@ -107,6 +113,10 @@ func (e *Engine) lookUp(ctx context.Context, k *kind, id objectID) (*live, error
 
 // decide completes a policy with the one fact that takes a request.
 func (e *Engine) decide(ctx context.Context, it *item, existing *live, p policy) (next action, err error) {
+	if existing != nil && existing.owner == "" {
+		requester := e.inventory.get(existing.requester)
+		p.inherits = requester != nil && requester.owner == p.extension
+	}
 	if existing != nil && existing.owner != "" && existing.owner != p.extension {
 		if existing.marks[v1.SharedWithAnnotationPrefix+p.extension] == shareMark(it, existing) {
 			p.ownerExists = true // It makes no difference, and a pass at rest asks nothing.
@@ -185,6 +195,11 @@ func (f *enforcer) write(ctx context.Context, k *kind, it *item, existing *live,
 		}
 	}
 
+	way, err := f.detourFor(ctx, it, existing, manifest)
+	if err != nil || way != (detour{}) && !way.interim {
+		return way.around(outcome{object: existing, err: err})
+	}
+
 	// What the installed revision has too is no upgrade, so it may give way to the users' data as a rollback does.
 	review := reviewOf(f.extension, f.revision)
 	review.Rollback = review.Rollback || revision.HasSucceeded(f.revision) || action == repair || f.installed.has(it)
@@ -199,7 +214,8 @@ func (f *enforcer) write(ctx context.Context, k *kind, it *item, existing *live,
 	if result.repaired = result.repaired && (it.existed || action == repair); result.err == nil && result.object.digest == it.digest {
 		it.existed = true
 	}
-	return result
+	result.written, result.repaired = result.err == nil && result.kept == "", result.repaired && !way.interim
+	return way.around(result)
 }
 
 // send applies a manifest. It may outlast the pass, so it touches nothing of an item or a revision.

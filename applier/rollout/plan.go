@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -28,6 +29,10 @@ type plan struct {
 	kept map[objectID]string
 	// begun is when the plan was read.
 	begun time.Time
+	// servingSince is when the Services began to lead to ready workloads, and switchedAt when calls last took another way.
+	servingSince, switchedAt time.Time
+	// trusted holds, for each Service in a handover, since when its callers trust both certificates.
+	trusted sync.Map
 }
 
 type phase struct {
@@ -53,6 +58,8 @@ type item struct {
 	troubled bool
 	// borrowed is true for a Namespace that exists without being ours.
 	borrowed bool
+	// postponedOver is the resource version of a CRD that is known to wait for the workloads.
+	postponedOver string
 	// flight is a write that goes on in the background, and refusal how the last one ended.
 	flight  *flight
 	refusal outcome

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube/webhook"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -58,6 +59,13 @@ func probe(groupKind schema.GroupKind, object metav1.Object) health {
 	}
 	if annotations[v1.InjectCAFromAnnotation] != "" && annotations[v1.InjectedCAAnnotation] == "" {
 		return health{readiness: impaired, message: "waiting for its caBundle to be filled in"}
+	}
+	if versions := annotations[v1.UnconvertedVersionsAnnotation]; versions != "" {
+		return health{readiness: down, message: "its API is down at " + versions + " until the new operator's conversion webhook answers"}
+	}
+	if failure := webhook.ServiceCAFailure(object); failure != "" {
+		return health{readiness: impaired, givenUp: true, message: "the service CA has given up: " + failure +
+			"; remove the cause, and then the annotation " + webhook.ServiceCAFailures}
 	}
 	test := bodyProbes[revision.TraitsOf(groupKind).Probe]
 	if body, ok := object.(*unstructured.Unstructured); ok && test != nil {

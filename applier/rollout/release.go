@@ -17,13 +17,11 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/kube"
+	"github.com/revisor-k8s/revisor/internal/kube/webhook"
 )
 
 // releasedDigest is on a CRD that is kept only for its data. No manifest has it, so whoever wants the CRD writes it again.
 const releasedDigest = "released"
-
-// caInjections ask for a caBundle, which a CRD without a webhook may not have.
-var caInjections = []string{v1.InjectCAFromAnnotation, v1.InjectedCAAnnotation, "cert-manager.io/inject-ca-from", "service.beta.openshift.io/inject-cabundle"}
 
 func convertsByWebhook(crd *live) bool {
 	return crd.digest != releasedDigest && parseFields(crd.fields).at("spec", "conversion", "webhook") != nil
@@ -65,9 +63,8 @@ func (e *Engine) release(ctx context.Context, extension *v1.ClusterExtension, ob
 // serveOnly ends a CRD's conversion. Without that, a write through another version than an object's own would prune its fields.
 func serveOnly(crd *apiextensionsv1.CustomResourceDefinition, versions []string) {
 	crd.Spec.Conversion = &apiextensionsv1.CustomResourceConversion{Strategy: apiextensionsv1.NoneConverter}
-	for _, key := range caInjections {
-		delete(crd.Annotations, key)
-	}
+	webhook.InjectAs(crd, nil) // A CRD without a webhook may have no caBundle.
+	delete(crd.Annotations, v1.UnconvertedVersionsAnnotation)
 	for i := range crd.Spec.Versions {
 		version := &crd.Spec.Versions[i]
 		if version.Served = slices.Contains(versions, version.Name); len(versions) == 1 {

@@ -108,7 +108,8 @@ func (a *Applier) configure(ctx context.Context, extension *v1.ClusterExtension,
 }
 
 // scopeOf returns the objects that Helm may write. The rest need more care than Helm takes, and are left to the engine:
-// kinds that are not served yet, webhooks, which must wait for their server, objects to adopt or to which others have added, and CRDs that exist.
+// kinds that are not served yet, webhooks, which must wait for their server, Certificates, objects to adopt or to which others
+// have added, and CRDs and Services that exist.
 func (a *Applier) scopeOf(ctx context.Context, extension *v1.ClusterExtension, rev *v1.ClusterExtensionRevision) (map[v1.ObjectIdentity]bool, error) {
 	scope := map[v1.ObjectIdentity]bool{}
 	for _, phase := range rev.Spec.Phases {
@@ -117,7 +118,7 @@ func (a *Applier) scopeOf(ctx context.Context, extension *v1.ClusterExtension, r
 			if err != nil {
 				return nil, err
 			}
-			if identity.GroupKind().Group == "admissionregistration.k8s.io" {
+			if identity.GroupKind().Group == "admissionregistration.k8s.io" || identity.Kind == "Certificate" {
 				continue
 			}
 			live := revisorkube.Metadata(identity.GroupVersionKind())
@@ -128,7 +129,7 @@ func (a *Applier) scopeOf(ctx context.Context, extension *v1.ClusterExtension, r
 			case err != nil:
 				return nil, fmt.Errorf("%s: %w", identity, err)
 			default:
-				scope[identity] = identity.Kind != "CustomResourceDefinition" && live.Labels[v1.OwnerNameLabel] == extension.Name &&
+				scope[identity] = identity.Kind != "CustomResourceDefinition" && identity.Kind != "Service" && live.Labels[v1.OwnerNameLabel] == extension.Name &&
 					(identity.Kind == "Deployment" || revisorkube.RivalOf(live) == "") &&
 					slices.ContainsFunc(live.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == v1.FieldManager })
 			}

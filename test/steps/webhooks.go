@@ -1,6 +1,7 @@
 package steps
 
 import (
+	"cmp"
 	"context"
 	"crypto/ecdsa"
 	"crypto/elliptic"
@@ -10,11 +11,13 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/cucumber/godog"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -32,7 +35,8 @@ func init() {
 	register(func(sc *godog.ScenarioContext, w *world) {
 		h := &webhookSteps{w: w}
 		sc.Step(`^the bundles? `+quotedList+` (?:has|have) validating, mutating and conversion webhooks$`, h.pushBundles)
-		sc.Step(`^a webhook server runs with the issued certificate$`, h.startServer)
+		sc.Step(`^a webhook server runs with the issued certificate$`, func() error { return h.startServer(h.secret) })
+		sc.Step(`^the operator's pods answer its webhooks$`, func() error { return h.startServer(h.mountedInTurn()) })
 		sc.Step(`^the webhook server (stops|resumes) reloading its certificate$`, func(verb string) { h.server.setStale(verb == "stops") })
 		sc.Step(`^the API server keeps calling the webhooks$`, h.keepCalling)
 		sc.Step(`^the webhooks are called with (a new|the same) certificate$`, func(which string) error { return h.awaitCalls(which == "a new") })
@@ -67,12 +71,32 @@ func (h *webhookSteps) secret() (*corev1.Secret, error) {
 	return &secret, h.w.client.Get(h.w.ctx, client.ObjectKey{Namespace: operatorNamespace, Name: webhookSecret}, &secret)
 }
 
+// mountedInTurn plays two kinds of server: one that reloads its Secret at once, and one that keeps what its pod started with.
+func (h *webhookSteps) mountedInTurn() func() (*corev1.Secret, error) {
+	atStart, turn := map[types.UID]*corev1.Secret{}, 0
+	return func() (*corev1.Secret, error) {
+		var pods corev1.PodList
+		err := h.w.client.List(h.w.ctx, &pods, client.InNamespace(operatorNamespace))
+		secret, secretErr := h.secret()
+		if err := errors.Join(err, secretErr); err != nil {
+			return nil, err
+		}
+		served := []*corev1.Secret{secret}
+		for _, pod := range slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return !isReady(pod) }) {
+			atStart[pod.UID] = cmp.Or(atStart[pod.UID], secret)
+			served = append(served, atStart[pod.UID])
+		}
+		turn++
+		return served[turn%len(served)], nil
+	}
+}
+
 // startServer points the Service at loopback. The API server still checks the certificate against the Service's name.
-func (h *webhookSteps) startServer() (err error) {
+func (h *webhookSteps) startServer(readSecret func() (*corev1.Secret, error)) (err error) {
 	if _, err := h.w.localCluster(); err != nil {
 		return err
 	}
-	if h.server, err = startWebhookServer(h.address, h.secret); err != nil {
+	if h.server, err = startWebhookServer(h.address, readSecret); err != nil {
 		return err
 	}
 	h.w.cleanUp(func() error { h.server.Close(); return nil })

@@ -2,7 +2,6 @@ package steps
 
 import (
 	"crypto/tls"
-	"encoding/json"
 	"errors"
 	"io"
 	"log"
@@ -11,13 +10,12 @@ import (
 	"net/http/httptest"
 	"sync"
 
-	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/revisor-k8s/revisor/test/operator/webhook"
 )
 
-// webhookServer stands in for an operator's pod. It allows and converts everything, and no connection is used twice,
+// webhookServer stands in for an operator's pod. No connection is used twice,
 // so each call proves that the API server trusts the certificate of that moment.
 type webhookServer struct {
 	*httptest.Server
@@ -82,43 +80,5 @@ func (s *webhookServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.mu.Lock()
 	s.calls[r.URL.Path]++
 	s.mu.Unlock()
-	review := admit
-	if r.URL.Path == "/convert" {
-		review = convert
-	}
-	answer, err := review(json.NewDecoder(r.Body))
-	if err != nil {
-		http.Error(w, err.Error(), http.StatusBadRequest)
-		return
-	}
-	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(answer) // The caller reports a broken answer.
-}
-
-func admit(body *json.Decoder) (any, error) {
-	var review admissionv1.AdmissionReview
-	if err := body.Decode(&review); err != nil {
-		return nil, err
-	}
-	review.Request, review.Response = nil, &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: true}
-	return review, nil
-}
-
-func convert(body *json.Decoder) (any, error) {
-	var review apiextensionsv1.ConversionReview
-	if err := body.Decode(&review); err != nil {
-		return nil, err
-	}
-	response := &apiextensionsv1.ConversionResponse{UID: review.Request.UID, ConvertedObjects: review.Request.Objects}
-	response.Result.Status = "Success"
-	for i, raw := range response.ConvertedObjects {
-		var object unstructured.Unstructured
-		if err := object.UnmarshalJSON(raw.Raw); err != nil {
-			return nil, err
-		}
-		object.SetAPIVersion(review.Request.DesiredAPIVersion)
-		response.ConvertedObjects[i].Raw, response.ConvertedObjects[i].Object = nil, &object
-	}
-	review.Request, review.Response = nil, response
-	return review, nil
+	webhook.Handler().ServeHTTP(w, r)
 }

@@ -5,32 +5,24 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"crypto/x509"
-	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
-	"fmt"
 	"slices"
 
-	admissionv1 "k8s.io/api/admissionregistration/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	apiv1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/kube"
+	"github.com/revisor-k8s/revisor/internal/kube/webhook"
 )
 
 var (
 	crdKind     = apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition")
-	callerKinds = []schema.GroupVersionKind{
-		crdKind,
-		admissionv1.SchemeGroupVersion.WithKind("MutatingWebhookConfiguration"),
-		admissionv1.SchemeGroupVersion.WithKind("ValidatingWebhookConfiguration"),
-	}
+	callerKinds = append([]schema.GroupVersionKind{crdKind}, webhook.ConfigurationKinds...)
 )
 
 // A caller is a webhook configuration or a CRD through which the API server calls a webhook server.
@@ -50,28 +42,6 @@ func (c caller) has(caBundle []byte) bool {
 			return (entry.Manager == fieldManager || entry.Manager == apiv1.FieldManager) &&
 				entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:caBundle"`))
 		})
-}
-
-// trusts reads the authorities in the caller's caBundle.
-func (c caller) trusts(ctx context.Context, reader client.Reader) ([]*x509.Certificate, error) {
-	live := &unstructured.Unstructured{}
-	live.SetGroupVersionKind(c.GroupVersionKind())
-	if err := reader.Get(ctx, client.ObjectKeyFromObject(c), live); client.IgnoreNotFound(err) != nil {
-		return nil, fmt.Errorf("%s: %w", c, err)
-	}
-	webhooks, _ := live.Object["webhooks"].([]any)
-	if conversion, found, _ := unstructured.NestedFieldNoCopy(live.Object, "spec", "conversion", "webhook"); found {
-		webhooks = append(webhooks, conversion)
-	}
-	var authorities []*x509.Certificate
-	for _, webhook := range webhooks {
-		fields, _ := webhook.(map[string]any)
-		encoded, _, _ := unstructured.NestedString(fields, "clientConfig", "caBundle")
-		if caBundle, err := base64.StdEncoding.DecodeString(encoded); err == nil {
-			authorities = append(authorities, parseCertificates(caBundle)...)
-		}
-	}
-	return authorities, nil
 }
 
 // inject sets caBundle, and in the same write the annotation that says so.

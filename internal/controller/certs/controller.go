@@ -20,6 +20,7 @@ import (
 
 	apiv1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/kube"
+	"github.com/revisor-k8s/revisor/internal/kube/webhook"
 )
 
 // fieldManager differs from the rollout's, which therefore leaves keys and caBundle alone.
@@ -70,14 +71,17 @@ func (r *reconciler) maintain(ctx context.Context, extension *apiv1.ClusterExten
 	if err != nil {
 		return time.Time{}, err
 	}
-	keys := readKeyring(secret.Data)
+	keys := keyringOf(secret)
 	facts, err := r.gather(ctx, secret, keys, callers)
 	if err != nil {
 		return time.Time{}, err
 	}
-	next, err := keys.advance(facts)
+	next, held, err := r.hold(ctx, secret, keys, facts)
+	if err == nil && !held {
+		next, err = keys.advance(facts)
+	}
 	if err == nil {
-		err = r.store(ctx, extension, secret, next)
+		err = r.store(ctx, extension, secret, next, held)
 	}
 	if err != nil {
 		return time.Time{}, fmt.Errorf("writing the certificate in Secret %s: %w", client.ObjectKeyFromObject(secret), err)
@@ -87,7 +91,7 @@ func (r *reconciler) maintain(ctx context.Context, extension *apiv1.ClusterExten
 			"Secret %s has a new certificate, valid until %s", client.ObjectKeyFromObject(secret), next.expires.Format(time.DateOnly))
 	}
 
-	caBundle := encodeCertificates(next.authorities)
+	caBundle := webhook.Encode(next.authorities)
 	var failures []error
 	for _, c := range callers {
 		if err := r.inject(ctx, extension, c, caBundle); err != nil {
@@ -115,30 +119,34 @@ func (r *reconciler) callersOf(ctx context.Context, secret *corev1.Secret) ([]ca
 }
 
 func (r *reconciler) gather(ctx context.Context, secret *corev1.Secret, keys keyring, callers []caller) (facts, error) {
-	caBundle := encodeCertificates(keys.authorities)
+	caBundle := webhook.Encode(keys.authorities)
 	f := facts{
 		host:        secret.Annotations[apiv1.ServingCertForAnnotation] + "." + secret.Namespace,
 		now:         time.Now(),
 		distributed: !slices.ContainsFunc(callers, func(c caller) bool { return !c.has(caBundle) }),
 	}
-	if !keys.lost(f.host, f.now) {
+	_, requester := webhook.IssuerOf(secret)
+	if f.inherited = requester != ""; !f.inherited && !keys.lost(f.host, f.now) {
 		return f, nil
 	}
-	// Running pods still serve the lost certificate, and only the callers remember its CA.
+	// Running pods may still serve an earlier certificate, and only the callers remember its CA.
 	for _, c := range callers {
-		trusted, err := c.trusts(ctx, r.live)
+		body, err := bodyOf(ctx, r.live, c.PartialObjectMetadata)
 		if err != nil {
-			return facts{}, err
+			return facts{}, fmt.Errorf("%s: %w", c, err)
 		}
-		f.trusted = append(f.trusted, trusted...)
+		f.trusted = webhook.Union(f.trusted, webhook.TrustOf(body))
 	}
 	return f, nil
 }
 
-// store writes the step into the Secret, unless it is there already.
-func (r *reconciler) store(ctx context.Context, extension *apiv1.ClusterExtension, secret *corev1.Secret, next step) error {
+// store writes the step into the Secret, unless it is there already. One that is held gets only the annotation.
+func (r *reconciler) store(ctx context.Context, extension *apiv1.ClusterExtension, secret *corev1.Secret, next step, held bool) error {
 	wanted := secret.DeepCopy()
-	wanted.Data = next.written(secret.Data)
+	if !held {
+		wanted.Data = next.written(secret.Data)
+		webhook.Disown(wanted)
+	}
 	delete(wanted.Annotations, apiv1.CertificateExpiresAnnotation)
 	if !next.expires.IsZero() {
 		wanted.Annotations[apiv1.CertificateExpiresAnnotation] = next.expires.UTC().Format(time.RFC3339)

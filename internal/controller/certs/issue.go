@@ -9,8 +9,6 @@ import (
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"time"
-
-	"k8s.io/client-go/util/cert"
 )
 
 const (
@@ -81,15 +79,4 @@ func (p keyPair) verified(authorities []*x509.Certificate, host string, now time
 		return nil
 	}
 	return pair.Leaf
-}
-
-// parseCertificates stops at a certificate that is damaged.
-func parseCertificates(data []byte) []*x509.Certificate {
-	certificates, _ := cert.ParseCertsPEM(data)
-	return certificates
-}
-
-func encodeCertificates(certificates []*x509.Certificate) []byte {
-	data, _ := cert.EncodeCertificates(certificates...) // It writes to memory.
-	return data
 }

@@ -4,14 +4,17 @@ import (
 	"crypto/x509"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/revisor-k8s/revisor/internal/kube/webhook"
 )
 
 // The Secret's keys besides tls.crt and tls.key. Pods mount none of them.
 const (
-	authoritiesKey = "ca.crt"
+	authoritiesKey = webhook.AuthoritiesKey
 	nextCertKey    = "next.crt"
 	nextKeyKey     = "next.key"
 )
@@ -35,7 +38,7 @@ type keyring struct {
 
 func readKeyring(data map[string][]byte) keyring {
 	return keyring{
-		authorities: parseCertificates(data[authoritiesKey]),
+		authorities: webhook.Parse(data[authoritiesKey]),
 		serving:     keyPair{data[corev1.TLSCertKey], data[corev1.TLSPrivateKeyKey]},
 		next:        keyPair{data[nextCertKey], data[nextKeyKey]},
 	}
@@ -46,13 +49,18 @@ func (k keyring) written(data map[string][]byte) map[string][]byte {
 	result := map[string][]byte{}
 	maps.Copy(result, data)
 	for key, value := range map[string][]byte{
-		authoritiesKey:    encodeCertificates(k.authorities),
+		authoritiesKey:    webhook.Encode(k.authorities),
 		corev1.TLSCertKey: k.serving.cert, corev1.TLSPrivateKeyKey: k.serving.key,
 		nextCertKey: k.next.cert, nextKeyKey: k.next.key,
 	} {
-		if result[key] = value; len(value) == 0 {
+		if _, present := data[key]; len(value) > 0 || present && strings.HasPrefix(key, "tls.") { // A Secret of that type must keep both.
+			result[key] = value
+		} else {
 			delete(result, key)
 		}
+	}
+	if len(data[webhook.OLMAuthorityKey]) > 0 {
+		result[webhook.OLMAuthorityKey] = result[authoritiesKey] // OLMv0 would put it into each caBundle.
 	}
 	return result
 }
@@ -64,8 +72,10 @@ type facts struct {
 	now  time.Time
 	// distributed says that every caller has the keyring's authorities.
 	distributed bool
-	// trusted is what callers trust now. It is needed only if the keyring is lost.
+	// trusted is what callers trust now. It is needed only if the keyring is lost, or is another provider's.
 	trusted []*x509.Certificate
+	// inherited says that the certificate is another provider's, which no longer renews it.
+	inherited bool
 }
 
 // A step is a keyring as it should be now.
@@ -94,7 +104,7 @@ func (k keyring) advance(f facts) (step, error) {
 		if f.distributed && waited >= settling || serving == nil && waited >= patience {
 			k.serving, k.next, renewed = k.next, keyPair{}, true
 		}
-	case serving == nil || !f.now.Before(renewalTime(serving)):
+	case serving == nil || f.inherited || !f.now.Before(renewalTime(serving)):
 		authority, pair, err := issue(f.host, f.now)
 		if err != nil {
 			return step{}, err
