@@ -40,6 +40,9 @@ func findFaults(ctx context.Context, config *rest.Config, systemNamespace string
 	if err != nil {
 		return nil, err
 	}
+	if faults, err := checkVersion(client.Discovery()); len(faults) > 0 || err != nil {
+		return faults, err
+	}
 	if faults, err := checkOtherGroup(ctx, config); len(faults) > 0 || err != nil {
 		return faults, err // The cures below would be for the wrong group.
 	}
