@@ -31,6 +31,57 @@ Feature: Pods that really run
     And no call has failed
     And the noted pods of "widgets" still run
 
+  Scenario: No call fails when an upgrade moves the target port, or renames the Deployment
+    Given the bundle "widgets:1.0.0" with the real operator, its webhooks and a name for that port
+    And the bundle "widgets:2.0.0" with the real operator, its webhooks, the target port 8443 and a name for that port
+    And the bundle "widgets:3.0.0" with the real operator, its webhooks and the Deployment renamed to "manager"
+    And the controller is running
+    And "widgets:1.0.0" is installed
+    And a client keeps writing Widgets
+    When I upgrade "widgets" to "2.0.0"
+    Then "widgets" runs version "2.0.0"
+    And no call has failed
+    When I upgrade "widgets" to "3.0.0"
+    Then "widgets" runs version "3.0.0"
+    And the Service "widgets-operator-service" is gone
+    And no call has failed
+
+  Scenario: No call fails when an upgrade adds a conversion webhook and moves the storage version
+    Given the bundle "widgets:1.0.0" with the real operator
+    And the bundle "widgets:2.0.0" with the real operator, its webhooks and the storage version v2
+    And the controller is running
+    And "widgets:1.0.0" is installed
+    And a client keeps writing Widgets in v1
+    When I upgrade "widgets" to "2.0.0"
+    Then "widgets" runs version "2.0.0"
+    And Widgets are validated and converted
+    And no call has failed
+
+  Scenario: A pod that needs the new version first gets it, and status says what is down meanwhile
+    Given the bundle "widgets:1.0.0" with the real operator
+    And the bundle "widgets:2.0.0" with the real operator, its webhooks, the storage version v2 and the variable "NEEDS=/apis/example.com/v2"
+    And the controller is running
+    And "widgets:1.0.0" is installed
+    And a client keeps writing Widgets in v1
+    When I upgrade "widgets" to "2.0.0"
+    Then "widgets" reports Available False with "its API is down at v2"
+    And "widgets" runs version "2.0.0"
+    And Widgets are validated and converted
+    And no call has failed
+
+  Scenario: No call fails while the certificate goes to the service CA, to cert-manager, and back
+    Given the bundle "widgets:1.0.0" with the real operator and its webhooks
+    And OpenShift's service CA runs
+    And cert-manager runs
+    And the controller is running
+    And "widgets:1.0.0" is installed
+    And a client keeps writing Widgets
+    When the certificate provider of "widgets" is switched to openshift-service-ca
+    And the certificate provider of "widgets" is switched to cert-manager
+    And the certificate provider of "widgets" is switched to builtin
+    Then the operator serves the certificate in its Secret, issued by "Revisor"
+    And no call has failed
+
   Scenario: The operator's own request takes a new proxy, and trusts the injected CA
     Given the bundle "widgets:1.0.0" with the real operator and the variable "FETCH=https://registry.corp.test/from-the-operator"
     And the private CA "corp"

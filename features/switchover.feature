@@ -42,6 +42,24 @@ Feature: An upgrade leads webhook calls to the new pods only once those are read
     Then "widgets" runs version "2.0.0"
     And the CRD "widgets.example.com" has {.spec.conversion.strategy} {.status.storedVersions[*]} = "Webhook v1 v2"
 
+  Scenario: While the new pod crashes, the stored version works, status says which is down, and a rollback ends that
+    Given the bundle "widgets:1.0.0"
+    And the bundle "widgets:2.0.0" with its webhooks and the storage version v2
+    And "widgets:1.0.0" is installed
+    And new pods cannot be scheduled
+    When I upgrade "widgets" to "2.0.0"
+    And "widgets" reports Progressing True/RollingOut with "unschedulable"
+    And I run `kubectl patch -n operators $(kubectl get pods -n operators --field-selector status.phase=Pending -o name) --subresource=status --patch-file=/dev/stdin` with:
+      """
+      status: {containerStatuses: [{name: manager, image: pause, imageID: pause, ready: false, restartCount: 1}]}
+      """
+    Then "widgets" reports Available False with "CustomResourceDefinition widgets.example.com" and "its API is down at v2"
+    And a user stores the Widget "meanwhile" with color: red
+    When I upgrade "widgets" to "1.0.0"
+    Then "widgets" runs version "1.0.0"
+    And "widgets" reports Available True
+    And the CRD "widgets.example.com" has {.spec.conversion.strategy} {.spec.versions[*].name} = "None v1"
+
   @any-applier
   Scenario: A port that only the new pods have is used once they are ready, and diff warns of the gap
     Given the bundle "widgets:1.0.0" with its webhooks

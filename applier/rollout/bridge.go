@@ -76,7 +76,8 @@ func (b bridge) interim(newPodsServe bool) (spec corev1.ServiceSpec, gap int32) 
 
 // targetForBoth looks for a target that means the old port in the old pods and the new one in the new. Else it returns the old.
 func (b bridge) targetForBoth(old, next intstr.IntOrString) (intstr.IntOrString, bool) {
-	number, candidates := resolve(b.next.Spec, next), []intstr.IntOrString{old, next}
+	number := resolve(b.next.Spec, next)
+	candidates := []intstr.IntOrString{old, next, intstr.FromInt32(number)}
 	for _, container := range b.next.Spec.Containers {
 		for _, port := range container.Ports {
 			candidates = append(candidates, intstr.FromString(port.Name))

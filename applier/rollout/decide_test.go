@@ -28,6 +28,7 @@ func TestDecide(t *testing.T) {
 		deleting   modifier = func(_ *item, l *live, _ *policy) { l.deleting, l.finalizers = true, []string{"example.com/f"} }
 		rival      modifier = func(_ *item, l *live, p *policy) { l.owner, p.ownerExists = "other", true }
 		olms       modifier = func(_ *item, l *live, _ *policy) { l.olmOwner = "widgets" }
+		inherited  modifier = func(_ *item, _ *live, p *policy) { p.inherits = true }
 		succeeded  modifier = func(_ *item, _ *live, p *policy) { p.succeeded = true }
 		held       modifier = func(_ *item, _ *live, p *policy) { p.held = true }
 		readOnly   modifier = func(_ *item, _ *live, p *policy) { p.readOnly = true }
@@ -53,6 +54,7 @@ func TestDecide(t *testing.T) {
 		"our labels were removed":           {with: []modifier{ownedBy("")}, want: update},
 		"someone else's":                    {with: []modifier{foreign}, want: refuse, why: "IfNoController to adopt it"},
 		"adopted":                           {with: []modifier{foreign, protection(v1.CollisionProtectionIfNoController)}, want: update},
+		"a former provider's Secret":        {with: []modifier{foreign, inherited}, want: update},
 		"controlled":                        {with: []modifier{foreign, controlled, protection(v1.CollisionProtectionIfNoController)}, want: refuse, why: `controlled by Widget "w"`},
 		"taken from a controller":           {with: []modifier{foreign, controlled, protection(v1.CollisionProtectionNone)}, want: update},
 		"an operator's, with copied labels": {with: []modifier{unwritten, controlled, older}, want: refuse, why: "controlled by"},

@@ -2,6 +2,7 @@
 //
 //	PORT   serve the webhooks there
 //	FETCH  request this URL every second, through the proxy and with the CAs that the environment names
+//	NEEDS  exit unless the API server serves this path, as an operator does that watches a version
 //	FAULT  "crash" exits at once, and "memory" allocates until the kernel ends it
 package main
 
@@ -9,6 +10,9 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
 	"log"
 	"net/http"
 	"os"
@@ -21,6 +25,7 @@ import (
 
 const (
 	certificates = "/tmp/k8s-webhook-server/serving-certs/"
+	account      = "/var/run/secrets/kubernetes.io/serviceaccount/"
 	// drain is how long it serves after SIGTERM, since kube-proxy goes on sending calls for a while.
 	drain = 15 * time.Second
 )
@@ -34,6 +39,11 @@ func main() {
 			held = append(held, bytes.Repeat([]byte{1}, 1<<20))
 		}
 		log.Fatal("1 GiB did not reach the memory limit")
+	}
+	if path := os.Getenv("NEEDS"); path != "" {
+		if err := askAPIServer(path); err != nil {
+			log.Fatal(err)
+		}
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
@@ -60,6 +70,27 @@ func serve(port string) {
 		return &pair, err
 	}}
 	log.Fatal(server.ListenAndServeTLS("", ""))
+}
+
+func askAPIServer(path string) error {
+	token, tokenErr := os.ReadFile(account + "token")
+	ca, caErr := os.ReadFile(account + "ca.crt")
+	request, err := http.NewRequest(http.MethodGet, "https://"+os.Getenv("KUBERNETES_SERVICE_HOST")+path, nil)
+	if err := errors.Join(tokenErr, caErr, err); err != nil {
+		return err
+	}
+	request.Header.Set("Authorization", "Bearer "+string(token))
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(ca)
+	response, err := (&http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}).RoundTrip(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s: %s", path, response.Status)
+	}
+	return nil
 }
 
 func keepFetching(url string) {

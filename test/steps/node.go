@@ -61,6 +61,7 @@ func init() {
 		port, _ := strconv.ParseInt(args[0], 10, 32)
 		return fixture.WithTargetPort(int32(port))
 	})
+	trait(`a name for that port`, func(...string) fixture.Modifier { return fixture.WithPortName("webhooks") })
 	trait(`the Deployment renamed to `+quoted, func(args ...string) fixture.Modifier { return fixture.WithDeploymentName(args[0]) })
 	trait(`the storage version (\w+)`, func(args ...string) fixture.Modifier { return fixture.WithStorageVersion(args[0]) })
 }
