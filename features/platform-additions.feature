@@ -19,7 +19,7 @@ Feature: What a platform adds to an operator's objects starts no fight
 
   @any-group
   Scenario: AKS's expression stays in a webhook's namespaceSelector when the watched namespace changes
-    Given the bundle "widgets:1.0.0" with webhooks that nobody calls and the install mode SingleNamespace
+    Given the bundle "widgets:1.0.0" with admission webhooks that nobody calls and the install mode SingleNamespace
     And I run `kubectl create namespace first && kubectl create namespace second`
     And AKS's admissions enforcer runs
     And the controller is running

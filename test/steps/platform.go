@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/cucumber/godog"
+	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -43,6 +44,12 @@ func init() {
 		sc.Step(`^the certificate provider of "widgets" is switched to ([\w-]+)$`, w.switchProvider)
 	})
 
+	trait(`admission webhooks that nobody calls`, func(...string) fixture.Modifier {
+		return func(b *fixture.Bundle) {
+			fixture.WithWebhooks(operatorPort)(b)
+			b.CSV.Spec.WebhookDefinitions = slices.DeleteFunc(b.CSV.Spec.WebhookDefinitions, func(d v1alpha1.WebhookDescription) bool { return d.Type == v1alpha1.ConversionWebhook })
+		}
+	})
 	trait(`a ServiceAccount with the pull secret `+quoted, func(args ...string) fixture.Modifier {
 		return fixture.WithManifests(fmt.Sprintf("{apiVersion: v1, kind: ServiceAccount, metadata: {name: widgets-operator}, imagePullSecrets: [{name: %s}]}", args[0]))
 	})
