@@ -17,7 +17,7 @@ import (
 // formerInstallers are the field managers of the tools that an operator may have been installed with.
 var formerInstallers = []string{
 	"kubectl", "kubectl-client-side-apply", "kubectl-create", "kubectl-replace", "before-first-apply",
-	"helm", "olm", "catalog", "operator-controller", "olm.operatorframework.io",
+	"helm", "olm", "olm.install", "catalog", "operator-controller", "olm.operatorframework.io",
 }
 
 // takeOver has the API server store what Inherit does.
