@@ -94,7 +94,7 @@ func (r renderer) Render(ctx context.Context, content []byte, config applier.Con
 		return applier.Rendered{}, err
 	}
 	var conditions bool
-	if decoded.UsesOperatorCondition {
+	if decoded.UsesOperatorCondition || parsed.OLMv0.OperatorCondition {
 		if conditions, err = kube.Serves(r.Discovery, render.OperatorConditionKind); err != nil {
 			return applier.Rendered{}, err
 		}

@@ -29,6 +29,7 @@ type Config struct {
 	WatchNamespace   string                       `json:"watchNamespace,omitempty"`
 	DeploymentConfig *v1alpha1.SubscriptionConfig `json:"deploymentConfig,omitempty"`
 	Patches          []Patch                      `json:"patches,omitempty"`
+	OLMv0            OLMv0                        `json:"olmv0,omitzero"`
 }
 
 // A ConfigError lists what is wrong with a config. Only an edit can cure it.

@@ -1,8 +1,6 @@
 package render
 
 import (
-	"cmp"
-
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -18,7 +16,7 @@ import (
 var OperatorConditionKind = schema.GroupVersionKind{Group: "operators.coreos.com", Version: "v2", Kind: "OperatorCondition"}
 
 func (in *installation) hasOperatorCondition() bool {
-	return in.OperatorConditions && in.bundle.UsesOperatorCondition
+	return in.OperatorConditions && (in.bundle.UsesOperatorCondition || in.Config.OLMv0.OperatorCondition)
 }
 
 // generateOperatorCondition returns the object, and the operator's right to write it. Its spec is left to the operator:
@@ -34,8 +32,7 @@ func generateOperatorCondition(in *installation) ([]object, error) {
 
 	accounts := sets.New[string]()
 	for _, deployment := range in.bundle.CSV.Spec.Install.StrategySpec.DeploymentSpecs {
-		pod := deployment.Spec.Template.Spec
-		accounts.Insert(cmp.Or(pod.ServiceAccountName, pod.DeprecatedServiceAccount, defaultAccount))
+		accounts.Insert(podAccount(deployment.Spec.Template.Spec))
 	}
 	var subjects []rbacv1.Subject
 	for _, account := range sets.List(accounts) {

@@ -68,6 +68,7 @@ var generators = []func(*installation) ([]object, error){
 	generateNamespace,
 	generateServiceAccounts,
 	generateRBAC,
+	generateWebhookRights,
 	generateUserRoles,
 	generateOperatorCondition,
 	generateBundled,
