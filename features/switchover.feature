@@ -1,6 +1,7 @@
 @webhooks @switchover
 Feature: An upgrade leads webhook calls to the new pods only once those are ready
-  The scenarios tagged @node show that no call fails meanwhile.
+  The scenarios tagged @node show that no call fails meanwhile. These store no Widget, since the API server would then
+  dial a Service's address, which leads nowhere without a node.
 
   Background:
     Given the controller is running
@@ -35,14 +36,13 @@ Feature: An upgrade leads webhook calls to the new pods only once those are read
     And new pods cannot be scheduled
     When I upgrade "widgets" to "2.0.0"
     Then "widgets" reports Progressing True/RollingOut with "unschedulable"
-    And a user stores the Widget "early" with color: red
     And "widgets" reports Available True
     And the CRD "widgets.example.com" has {.spec.conversion.strategy} {.status.storedVersions[*]} = "None v1"
     When new pods can be scheduled again
     Then "widgets" runs version "2.0.0"
     And the CRD "widgets.example.com" has {.spec.conversion.strategy} {.status.storedVersions[*]} = "Webhook v1 v2"
 
-  Scenario: While the new pod crashes, the stored version works, status says which is down, and a rollback ends that
+  Scenario: While the new pod crashes, the storage version stays, status says which is down, and a rollback ends that
     Given the bundle "widgets:1.0.0"
     And the bundle "widgets:2.0.0" with its webhooks and the storage version v2
     And "widgets:1.0.0" is installed
@@ -54,7 +54,7 @@ Feature: An upgrade leads webhook calls to the new pods only once those are read
       status: {containerStatuses: [{name: manager, image: pause, imageID: pause, ready: false, restartCount: 1}]}
       """
     Then "widgets" reports Available False with "CustomResourceDefinition widgets.example.com" and "its API is down at v2"
-    And a user stores the Widget "meanwhile" with color: red
+    And the CRD "widgets.example.com" has {.spec.versions[?(@.served==true)].name}, {.status.storedVersions[*]} = "v1 v2, v1"
     When I upgrade "widgets" to "1.0.0"
     Then "widgets" runs version "1.0.0"
     And "widgets" reports Available True
