@@ -65,7 +65,7 @@ func (w *world) installWaves(count int, fragile, proxy string) error {
 	for i := range count {
 		name := fmt.Sprintf("app%ds", i)
 		small := func(b *fixture.Bundle) {
-			if b.CRDs, b.Objects, b.CSV.Spec.InstallStrategy.StrategySpec.ClusterPermissions = nil, nil, nil; name == fragile {
+			if b.CRDs, b.Objects = nil, nil; name == fragile {
 				fixture.WithEnv("CRASHES_BEHIND", proxy)(b)
 			}
 		}
