@@ -215,10 +215,11 @@ func forOutput(extension *v1.ClusterExtension) *v1.ClusterExtension {
 	return extension
 }
 
-// note makes one line of a message, and cuts that unless the format is wide.
+// note makes one line of a message, and cuts that unless the format is wide. It keeps the end, where the cause is.
 func (f dataFormat) note(message string) string {
-	if message = strings.Join(strings.Fields(message), " "); f == asWide {
-		return message
+	line := []rune(strings.Join(strings.Fields(message), " "))
+	if f == asWide || len(line) <= noteWidth {
+		return string(line)
 	}
-	return terminal.Truncate(message, noteWidth)
+	return terminal.Truncate(string(line), noteWidth/2) + string(line[len(line)-noteWidth/2:])
 }
