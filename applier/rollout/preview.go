@@ -2,18 +2,34 @@ package rollout
 
 import (
 	"context"
+	"fmt"
+	"slices"
+	"strings"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/revision"
 )
 
-// Preview is CheckUpgrade for a command. It opens no watch, and it leaves out the dry runs
-// for a user who may not do everything, since their refusals would be the user's and not the controller's.
-func Preview(ctx context.Context, options Options, extension *v1.ClusterExtension, rev, installed *v1.ClusterExtensionRevision) (Findings, error) {
+// newPreview returns an Engine that opens no watch, and knows an extension's objects but for the APIs that it could not read.
+func newPreview(ctx context.Context, options Options, extension string) (_ *Engine, unread []v1.ObjectStatus, _ error) {
 	options.Wake = func(string) {}
 	e, err := New(ctx, options)
+	if err != nil {
+		return nil, nil, err
+	}
+	e.kinds.unwatched = true
+	unread, err = e.kinds.search(ctx, extension)
+	return e, unread, err
+}
+
+// Preview is CheckUpgrade for a command. It leaves out the dry runs for a user who may not
+// do everything, since their refusals would be the user's and not the controller's.
+func Preview(ctx context.Context, options Options, extension *v1.ClusterExtension, rev, installed *v1.ClusterExtensionRevision) (Findings, error) {
+	e, _, err := newPreview(ctx, options, extension.Name) // What it misses is looked up by name.
 	if err != nil {
 		return Findings{}, err
 	}
@@ -23,13 +39,107 @@ func Preview(ctx context.Context, options Options, extension *v1.ClusterExtensio
 	if err != nil {
 		return Findings{}, err
 	}
-	e.kinds.unwatched, e.onlyReads = true, !review.Status.Allowed
-	if _, err := e.kinds.search(ctx, extension.Name); err != nil { // What it misses is looked up by name.
-		return Findings{}, err
+	if e.onlyReads = !review.Status.Allowed; !e.onlyReads {
+		return e.CheckUpgrade(ctx, extension, rev, installed)
+	}
+	e.options.Guards = slices.Clone(options.Guards)
+	for i, guard := range options.Guards {
+		e.options.Guards[i] = readersGuard{guard}
 	}
 	findings, err := e.CheckUpgrade(ctx, extension, rev, installed)
-	if e.onlyReads {
-		findings.Warnings = append(findings.Warnings, "the API server's dry runs were left out, since they need cluster-admin")
+	if unseen := e.unseenAdditions(ctx, extension.Name, rev, installed); len(unseen) > 0 {
+		findings.Warnings = append(findings.Warnings, "not checked for collisions, since you may not read them: "+strings.Join(unseen, ", "))
 	}
+	findings.Warnings = append(findings.Warnings, "the API server's dry runs were left out, since they need cluster-admin")
 	return findings, err
+}
+
+// readersGuard lets the other checks go on where the user may not read what one needs.
+type readersGuard struct{ Guard }
+
+func (g readersGuard) Check(ctx context.Context, review Review) (Verdict, error) {
+	verdict, err := g.Guard.Check(ctx, review)
+	if apierrors.IsForbidden(err) {
+		verdict.Warnings, err = append(verdict.Warnings, "a check was left out: "+err.Error()), nil
+	}
+	return verdict, err
+}
+
+func (e *Engine) unseenAdditions(ctx context.Context, extension string, rev, installed *v1.ClusterExtensionRevision) (unseen []string) {
+	had := newPlan(installed)
+	for _, it := range newPlan(rev).inOrder() {
+		k, err := e.kinds.find(ctx, extension, it.identity.GroupVersionKind())
+		if err == nil && had.items[it.id] == nil && it.id.kind != namespaceKind && e.inventory.get(it.id) == nil {
+			if _, err := e.lookUp(ctx, k, it.id); apierrors.IsForbidden(err) {
+				unseen = append(unseen, it.identity.String())
+			}
+		}
+	}
+	return unseen
+}
+
+// Fates is what a Teardown would do.
+type Fates struct {
+	// Deleted has a message for a CRD whose objects go with it, and Kept says why for each.
+	Deleted []v1.ObjectStatus `json:"deleted"`
+	Kept    []v1.ObjectStatus `json:"kept"`
+	// Unread is the APIs in which the user could not look.
+	Unread []v1.ObjectStatus `json:"unread,omitempty"`
+}
+
+// PreviewTeardown says what becomes of each of an extension's objects if it is deleted now. The revision that runs may be nil.
+func PreviewTeardown(ctx context.Context, options Options, extension *v1.ClusterExtension, running *v1.ClusterExtensionRevision) (Fates, error) {
+	e, unread, err := newPreview(ctx, options, extension.Name)
+	if err != nil {
+		return Fates{}, err
+	}
+	p := newPlan(running)
+	for _, it := range p.inOrder() {
+		if k, err := e.kinds.find(ctx, extension.Name, it.identity.GroupVersionKind()); err == nil && e.inventory.get(it.id) == nil {
+			_, _ = e.lookUp(ctx, k, it.id) // It may be shared, or readable only by name. Unread tells of a failure.
+		}
+	}
+	doomed, fates := e.leftovers(extension.Name, &plan{}, p), Fates{Deleted: []v1.ObjectStatus{}, Kept: []v1.ObjectStatus{}, Unread: unread}
+	objects := append(e.inventory.ownedBy(extension.Name), e.inventory.sharedWith(extension.Name)...)
+	slices.SortFunc(objects, func(a, b *live) int { return revision.CompareObjects(b.identity(), a.identity()) })
+	for _, object := range objects {
+		fate, kept := v1.ObjectStatus{ObjectIdentity: object.identity()}, true
+		switch removable := slices.Contains(doomed, object); {
+		case !removable && object.fields == nil:
+			continue // It has only copied the labels.
+		case extension.Spec.Uninstall.Orphan:
+			fate.Message = "spec.uninstall.orphan is set"
+		case !removable:
+			fate.Message = "it may hold data"
+		default:
+			if kept, fate.Message, err = e.fateOf(ctx, extension, object); err != nil {
+				return Fates{}, fmt.Errorf("%s: %w", object.identity(), err)
+			}
+		}
+		if kept {
+			fates.Kept = append(fates.Kept, fate)
+		} else {
+			fates.Deleted = append(fates.Deleted, fate)
+		}
+	}
+	return fates, nil
+}
+
+// fateOf asks what removeOne does.
+func (e *Engine) fateOf(ctx context.Context, extension *v1.ClusterExtension, object *live) (kept bool, why string, err error) {
+	if policy := extension.Spec.Uninstall.CRDs; object.id.kind == crdKind {
+		why, err = e.clients.reasonToKeep(ctx, object.id.name, policy)
+		if why, _, _ := strings.Cut(why, ";"); policy == v1.CRDPolicyDelete && why != "" {
+			return false, why + "; its objects are deleted too", err
+		}
+		return why != "", why, err
+	}
+	other := object.owner
+	if other == extension.Name {
+		other, err = e.firstSharer(ctx, object)
+	}
+	if other != "" {
+		why = fmt.Sprintf("extension %q needs it too", other)
+	}
+	return other != "", why, err
 }

@@ -4,9 +4,13 @@ import (
 	"cmp"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"unicode"
+
+	"k8s.io/apimachinery/pkg/util/validation"
 )
 
 const (
@@ -111,4 +115,18 @@ func (p *Package) Relevance(query string) int {
 		}
 	}
 	return relevance
+}
+
+// Default returns the default channel as an extension's channels, or why an extension cannot follow it.
+func (p *Package) Default() ([]string, error) {
+	channels := []string{p.DefaultChannel}
+	switch {
+	case p.DefaultChannel == "":
+		return nil, errors.New("its catalog names none")
+	case len(newGraph(p, channels).bundles) == 0:
+		return nil, fmt.Errorf("its catalog names %q, which has no bundle", p.DefaultChannel)
+	case len(validation.IsDNS1123Subdomain(p.DefaultChannel)) > 0:
+		return nil, fmt.Errorf("its catalog names %q, and an extension takes only channels in lower-case letters, digits, '-' and '.'", p.DefaultChannel)
+	}
+	return channels, nil
 }

@@ -12,7 +12,9 @@ import (
 type Dependency struct {
 	Choice
 	// Range is for its ClusterExtension. It keeps later upgrades within what the others need.
-	Range    string
+	Range string
+	// Channels is for it too: the default one, if that has a version that fits.
+	Channels []string
 	NeededBy string
 }
 
@@ -24,6 +26,8 @@ type Planner struct {
 	Complete func(Choice) *Bundle
 	// Upgrades lets the plan move an installed package on to a version that is needed.
 	Upgrades bool
+	// Channels has, by package, those that an extension follows already.
+	Channels map[string][]string
 }
 
 // Plan returns the packages that root needs, directly or not, each after those that it needs itself.
@@ -126,9 +130,11 @@ func (a *planAttempt) add(name string, d demand) error {
 		return nil
 	}
 	demands := a.demands[name]
-	choice, err := a.Catalogs.Resolve(Query{Package: name, accept: func(b *Bundle) bool {
+	channels, followed := a.Channels[name]
+	query := Query{Package: name, Channels: channels, accept: func(b *Bundle) bool {
 		return meetsAll(Member{name, b}, demands) && (installed == nil || b.Version.compare(installed.Version) > 0)
-	}})
+	}}
+	choice, err := a.Catalogs.Resolve(query)
 	if err != nil {
 		var needs []string
 		for _, d := range demands {
@@ -136,13 +142,18 @@ func (a *planAttempt) add(name string, d demand) error {
 		}
 		return fmt.Errorf("%s: %w", strings.Join(needs, " and "), err)
 	}
+	if query.Channels, _ = choice.Package.Default(); !followed { // Without a default, all count again.
+		if usual, err := a.Catalogs.Resolve(query); err == nil {
+			choice, channels = usual, query.Channels
+		}
+	}
 	choice.Bundle = a.Complete(choice)
 	member := Member{name, choice.Bundle}
 	a.future = a.future.with(member)
 	if err := a.satisfyAll(member, choice.Bundle.Requires); err != nil {
 		return err
 	}
-	a.plan = append(a.plan, Dependency{Choice: choice, Range: rangeFor(choice, demands), NeededBy: d.by})
+	a.plan = append(a.plan, Dependency{Choice: choice, Range: rangeFor(choice, channels, demands), Channels: channels, NeededBy: d.by})
 	return nil
 }
 
@@ -179,7 +190,7 @@ const maxRangeLength = 64
 
 // rangeFor returns the demanded ranges as an extension's version range. The two
 // syntaxes differ at the edges, so where the result would pick another bundle, it is the exact version.
-func rangeFor(choice Choice, demands []demand) string {
+func rangeFor(choice Choice, channels []string, demands []demand) string {
 	var terms []string
 	for _, d := range demands {
 		if d.Package != nil && d.Package.Range != "" {
@@ -189,7 +200,7 @@ func rangeFor(choice Choice, demands []demand) string {
 	text := strings.Join(terms, " ")
 	parsed, err := ParseRange(text)
 	if err == nil && len(text) <= maxRangeLength && (len(terms) < 2 || !strings.Contains(text, "||")) {
-		picked := preferred(matching(newGraph(choice.Package, nil).bundles, func(b *Bundle) bool { return parsed.Holds(b.Version) }))
+		picked := preferred(matching(newGraph(choice.Package, channels).bundles, func(b *Bundle) bool { return parsed.Holds(b.Version) }))
 		if picked != nil && picked.Name == choice.Bundle.Name {
 			return text
 		}

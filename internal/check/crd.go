@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -43,7 +44,9 @@ func (g Guard) checkCRDs(ctx context.Context, review rollout.Review) (verdict ro
 	for i, write := range review.Writes {
 		if write.Manifest.GroupVersionKind().GroupKind() == crdKind {
 			group.Go(func() (err error) {
-				if outcomes[i], err = g.checkCRD(ctx, review, write); err != nil {
+				if outcomes[i], err = g.checkCRD(ctx, review, write); g.deniesReader(err) {
+					outcomes[i].warning = "its stored objects were not checked, since you may not read them"
+				} else if err != nil {
 					return fmt.Errorf("%s: %w", revision.IdentityOf(write.Manifest), err)
 				}
 				return nil
@@ -74,6 +77,9 @@ func (g Guard) checkCRDs(ctx context.Context, review rollout.Review) (verdict ro
 	}
 	return verdict, restored, nil
 }
+
+// deniesReader reports whether a preview, which has no writer, has met the end of its user's rights.
+func (g Guard) deniesReader(err error) bool { return g.writer == nil && apierrors.IsForbidden(err) }
 
 func (g Guard) checkCRD(ctx context.Context, review rollout.Review, write rollout.Write) (crdOutcome, error) {
 	enforcement := cmp.Or(review.Extension.Spec.Install.Preflight.CRDUpgradeSafety.Enforcement, v1.EnforcementInUse)

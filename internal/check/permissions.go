@@ -41,7 +41,7 @@ func (g Guard) checkPermissions(ctx context.Context, review rollout.Review, rest
 	if len(missing) == 0 {
 		return "", nil
 	}
-	return fmt.Sprintf("%s lacks these permissions (revisor render --installer-rbac prints RBAC that is enough):\n  %s",
+	return fmt.Sprintf("%s lacks these permissions (revisor rbac prints RBAC that is enough):\n  %s",
 		account, strings.Join(missing.Describe(), "\n  ")), nil
 }
 
@@ -149,6 +149,9 @@ func (g Guard) allowed(ctx context.Context, account Account, namespace string, r
 		},
 	}}
 	err := g.client.Create(ctx, question)
+	if g.deniesReader(err) {
+		return false, nil // RBAC's word stands.
+	}
 	return question.Status.Allowed, err
 }
 

@@ -2,6 +2,7 @@ package check
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -14,6 +15,8 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/listtype"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
@@ -82,7 +85,16 @@ func Admit(ctx context.Context, definition *apiextensionsv1.CustomResourceDefini
 	if old != nil {
 		before = old
 	}
-	return v.validate(ctx, object, before).ToAggregate()
+	var faults []error
+	for _, path := range v.prune(object) {
+		faults = append(faults, fmt.Errorf("unknown field %q", path))
+	}
+	metadata := &unstructured.Unstructured{Object: object}
+	invalid := apivalidation.ValidateObjectMetaAccessor(metadata, false, apivalidation.NameIsDNSSubdomain, field.NewPath("metadata"))
+	for _, fault := range append(invalid, v.validate(ctx, object, before)...) {
+		faults = append(faults, fault)
+	}
+	return errors.Join(faults...)
 }
 
 // schemaChange finds what moving from one schema to another does to objects.

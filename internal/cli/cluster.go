@@ -61,12 +61,15 @@ func (f *clusterFlags) connect(cmd *cobra.Command) (*cluster, error) {
 }
 
 // guessGroup is for a command that needs no cluster, but prints manifests that are most likely meant for this one.
-func (f *clusterFlags) guessGroup(cmd *cobra.Command) {
+// It returns nil if there is none.
+func (f *clusterFlags) guessGroup(cmd *cobra.Command) *cluster {
 	ctx, cancel := context.WithTimeout(cmd.Context(), 3*time.Second)
 	defer cancel()
-	if _, err := f.connectWithin(ctx, cmd); err != nil && !errors.Is(err, errNoCluster) {
+	c, err := f.connectWithin(ctx, cmd)
+	if err != nil && !errors.Is(err, errNoCluster) {
 		printWarnings(cmd, []string{fmt.Sprintf("assuming the API group %s: %s", v1.GroupVersion.Group, err)})
 	}
+	return c
 }
 
 func (f *clusterFlags) connectWithin(ctx context.Context, cmd *cobra.Command) (*cluster, error) {

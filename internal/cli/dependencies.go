@@ -5,9 +5,11 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -24,29 +26,29 @@ const optionalPullTimeout = 20 * time.Second
 
 // installWithDependencies creates the extensions that are missing, and then follows each in turn.
 // It leaves existing ones as they are, so that it can be run again for an extension that waits.
-func (o *installOptions) installWithDependencies(cmd *cobra.Command, extension *v1.ClusterExtension) error {
-	c, err := o.cluster.connect(cmd)
+func (o *installOptions) installWithDependencies(cmd *cobra.Command, c *cluster, extension *v1.ClusterExtension) error {
+	existing, _, err := c.extensions(cmd.Context())
 	if err != nil {
 		return err
 	}
-	extension.APIVersion = v1.GroupVersion.String()
-	var existing v1.ClusterExtensionList
-	if err := c.List(cmd.Context(), &existing); err != nil {
-		return err
-	}
-	if at := slices.IndexFunc(existing.Items, func(e v1.ClusterExtension) bool { return e.Name == extension.Name }); at >= 0 {
-		if !sameRequest(cmd, &existing.Items[at], extension) {
+	if at := slices.IndexFunc(existing, func(e v1.ClusterExtension) bool { return e.Name == extension.Name }); at >= 0 {
+		if !sameRequest(cmd, &existing[at], extension) {
 			return fmt.Errorf("the extension %q exists already, with another spec; change it with \"revisor upgrade\", or choose another --name", extension.Name)
 		}
-		*extension = existing.Items[at]
+		*extension = existing[at]
 	}
-	plan, err := (&dependencyPlanner{cmd: cmd, cluster: c, registry: o.registry.follow(cmd, c).client()}).plan(extension, existing.Items)
+	planner := newDependencyPlanner(cmd, c, o.registry)
+	root, err := planner.root(extension)
+	var plan []catalog.Dependency
+	if err == nil {
+		plan, err = planner.plan(root, extension, existing, false)
+	}
 	if err != nil {
-		return fmt.Errorf("nothing was installed: %s", terminal.Clean(err.Error()))
+		return fmt.Errorf("nothing was installed: %w", err)
 	}
 	var wanted []*v1.ClusterExtension
 	for _, dependency := range plan {
-		next, err := extensionFor(dependency, extension, existing.Items)
+		next, err := extensionFor(dependency, extension, existing)
 		if err != nil {
 			return fmt.Errorf("nothing was installed: %w", err)
 		}
@@ -97,6 +99,7 @@ func sameRequest(cmd *cobra.Command, existing, asked *v1.ClusterExtension) bool 
 		return have.Image.Ref == want.Image.Ref
 	}
 	return have.Catalog.PackageName == want.Catalog.PackageName &&
+		(!given("catalog") || equality.Semantic.DeepEqual(have.Catalog.Selector, want.Catalog.Selector)) &&
 		(!given("version") || have.Catalog.Version == want.Catalog.Version) &&
 		(!given("channel") || slices.Equal(have.Catalog.Channels, want.Catalog.Channels))
 }
@@ -123,7 +126,10 @@ func extensionFor(dependency catalog.Dependency, dependent *v1.ClusterExtension,
 	spec.Namespace, spec.ServiceAccount = dependent.Spec.Namespace, dependent.Spec.ServiceAccount
 	spec.Install.CreateNamespace = dependent.Spec.Install.CreateNamespace
 	spec.Rollout.Approval = dependent.Spec.Rollout.Approval
-	spec.Source = v1.SourceConfig{SourceType: v1.SourceTypeCatalog, Catalog: &v1.CatalogFilter{PackageName: name, Version: dependency.Range}}
+	spec.Source = v1.SourceConfig{SourceType: v1.SourceTypeCatalog, Catalog: &v1.CatalogFilter{PackageName: name, Version: dependency.Range, Channels: dependency.Channels}}
+	if filter := dependent.Spec.Source.Catalog; filter != nil && filter.Selector != nil {
+		spec.Source.Catalog.Selector = catalogSelector([]string{dependency.Catalog})
+	}
 	return extension, nil
 }
 
@@ -132,44 +138,77 @@ type dependencyPlanner struct {
 	cmd      *cobra.Command
 	cluster  *cluster
 	registry *registry.Client
+	catalogs func() ([]catalog.Listed, error)
 	// unreachable is set once an optional pull has failed, so that the others do not each wait in turn.
 	unreachable bool
 }
 
-func (p *dependencyPlanner) plan(extension *v1.ClusterExtension, existing []v1.ClusterExtension) ([]catalog.Dependency, error) {
-	listed, err := p.cluster.catalogs(p.cmd.Context())
+func newDependencyPlanner(cmd *cobra.Command, c *cluster, registries *registryFlags) *dependencyPlanner {
+	return &dependencyPlanner{
+		cmd: cmd, cluster: c, registry: registries.follow(cmd, c).client(),
+		catalogs: sync.OnceValues(func() ([]catalog.Listed, error) { return c.catalogs(cmd.Context()) }),
+	}
+}
+
+// plan looks first in the catalogs that the dependent is limited to, and then in all.
+func (p *dependencyPlanner) plan(root catalog.Member, dependent *v1.ClusterExtension, existing []v1.ClusterExtension, upgrades bool) ([]catalog.Dependency, error) {
+	listed, err := p.catalogs()
 	if err != nil {
 		return nil, err
 	}
-	state := catalog.Cluster{Installed: ext.InstalledBy(existing), Serves: func(api catalog.API) bool {
+	planner := catalog.Planner{Complete: p.complete, Upgrades: upgrades, Channels: map[string][]string{}}
+	planner.Cluster = catalog.Cluster{Installed: ext.InstalledBy(existing), Serves: func(api catalog.API) bool {
 		_, err := p.cluster.RESTMapper().RESTMapping(schema.GroupKind{Group: api.Group, Kind: api.Kind}, api.Version)
 		return err == nil
 	}}
-	root, err := p.root(extension, listed)
-	if err != nil {
-		return nil, err
+	for _, other := range existing {
+		if filter := other.Spec.Source.Catalog; filter != nil {
+			planner.Channels[filter.PackageName] = filter.Channels
+		}
 	}
-	return catalog.Planner{Catalogs: catalog.Everything().Select(listed), Cluster: state, Complete: p.complete}.Plan(root)
+	if filter := dependent.Spec.Source.Catalog; filter != nil && filter.Selector != nil {
+		selector, _ := catalog.NewSelector(filter.Selector) // The root was resolved by it.
+		planner.Catalogs = selector.Select(listed)
+		if plan, err := planner.Plan(root); err == nil {
+			return plan, nil
+		}
+	}
+	planner.Catalogs = catalog.Everything().Select(listed)
+	return planner.Plan(root)
 }
 
-func (p *dependencyPlanner) root(extension *v1.ClusterExtension, listed []catalog.Listed) (catalog.Member, error) {
+// root returns the bundle that an extension goes to next.
+func (p *dependencyPlanner) root(extension *v1.ClusterExtension) (catalog.Member, error) {
 	if image := extension.Spec.Source.Image; image != nil {
 		return p.pull(p.cmd.Context(), image.Ref, nil)
 	}
-	filter := extension.Spec.Source.Catalog
+	path, err := p.path(extension)
+	if err != nil {
+		return catalog.Member{}, err
+	}
+	return catalog.Member{Package: path[0].Package.Name, Bundle: p.complete(path[0])}, nil
+}
+
+// path returns the bundles that an extension with a catalog source goes through, or else the one at which it stays.
+func (p *dependencyPlanner) path(extension *v1.ClusterExtension) ([]catalog.Choice, error) {
 	var installed *catalog.Bundle
 	if members := ext.InstalledBy([]v1.ClusterExtension{*extension}); len(members) > 0 {
 		installed = members[0].Bundle
 	}
-	query, selector, err := catalog.QueryFor(filter, installed)
-	if err != nil {
-		return catalog.Member{}, err
+	listed, listErr := p.catalogs()
+	query, selector, err := catalog.QueryFor(extension.Spec.Source.Catalog, installed)
+	if err := cmp.Or(listErr, err); err != nil {
+		return nil, err
 	}
 	choice, err := selector.Select(listed).Resolve(query)
 	if err != nil {
-		return catalog.Member{}, err
+		return nil, err
 	}
-	return catalog.Member{Package: filter.PackageName, Bundle: p.complete(choice)}, nil
+	path := []catalog.Choice{choice}
+	for _, choice.Bundle = range choice.Package.Path(choice.Bundle, query) {
+		path = append(path, choice)
+	}
+	return path, nil
 }
 
 // complete looks into the image of a bundle for which the catalog lists no requirements, since a catalog written by hand may leave them out.

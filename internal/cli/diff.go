@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -202,6 +203,9 @@ TO is the newest revision by default. It exits 0 for no change, 1 for a change a
 
 // toCompare picks the revisions that diff's arguments mean. from is nil for a first install that has not begun.
 func (s extensionState) toCompare(given []string) (from, to *v1.ClusterExtensionRevision, err error) {
+	if unseen := s.unseen(); len(unseen) > 0 {
+		return nil, nil, errors.New(unseen[0])
+	}
 	if to = s.revisions.Live().Newest(); to == nil {
 		if to = s.revisions.Newest(); to == nil {
 			return nil, nil, fmt.Errorf("%s has no revision yet; \"revisor status %[1]s\" says why", s.extension.Name)
@@ -228,7 +232,9 @@ func (s extensionState) toCompare(given []string) (from, to *v1.ClusterExtension
 func compareObjects(ctx context.Context, store *applier.Store, name string, from, to *v1.ClusterExtensionRevision) (change, error) {
 	before, fromErr := extension.Load(ctx, store, from)
 	after, err := extension.Load(ctx, store, to)
-	if err := cmp.Or(fromErr, err); err != nil {
+	if err = cmp.Or(fromErr, err); apierrors.IsForbidden(err) {
+		return compareVisible(ctx, name, from, to)
+	} else if err != nil {
 		return change{}, err
 	}
 	return compareRendered(name, before, after)
@@ -255,10 +261,17 @@ func (c *cluster) compare(ctx context.Context, state extensionState, from, to *v
 			result.Path = upgrade.Path
 		}
 		result.addHolds(holdsOf(state.extension)...)
+		if revision.IsPending(to) && slices.ContainsFunc(result.Objects, func(object diff.ObjectChange) bool { return object.Hidden }) {
+			result.Risks = state.extension.Status.Risks // The controller has seen all.
+		}
 	}
 	// The controller checks a revision only once it is approved, which is too late for whoever decides. And its verdict may be old.
 	if revision.IsArchived(to) || revision.HasSucceeded(to) {
-		result.Warnings = to.Status.CheckWarnings
+		for _, warning := range slices.Concat(to.Status.CheckWarnings, check.PatchWarnings(from, to)) {
+			if !slices.Contains(result.Warnings, warning) {
+				result.Warnings = append(result.Warnings, warning)
+			}
+		}
 	} else {
 		result.Warnings = append(result.Warnings, c.unmet(ctx, state, to)...)
 		c.check(ctx, store, state, to, &result)

@@ -54,7 +54,7 @@ func (f *waitFlags) follow(cmd *cobra.Command, c *cluster, edited *v1.ClusterExt
 			return false, nil
 		}
 		// An approval changes no generation, so a status from before it shows only in this.
-		if progressing.Reason == v1.ReasonAwaitingApproval && state.newestIn(v1.LifecycleStatePending) == nil {
+		if progressing.Reason == v1.ReasonAwaitingApproval && len(state.revisions) > 0 && state.newestIn(v1.LifecycleStatePending) == nil {
 			return false, nil
 		}
 		view.show(state, progressing)

@@ -35,7 +35,7 @@ func newInstallCommand() *cobra.Command {
 		Use:   "install PACKAGE|IMAGE",
 		Short: "Install an operator from a catalog or a bundle image",
 		Long:  "Install creates a ClusterExtension and shows its rollout. An argument with a slash in it is a bundle image.",
-		Example: `  # The newest version in the catalogs, into a new namespace of the same name
+		Example: `  # The newest version in its default channel, into a new namespace of the same name
   revisor install argocd-operator
 
   # One bundle image, holding later upgrades for approval
@@ -63,23 +63,27 @@ func newInstallCommand() *cobra.Command {
 
 func (o *installOptions) run(cmd *cobra.Command, source string) error {
 	extension, err := o.extension(cmd, source)
-	if err == nil && o.suggestedNamespace {
-		err = o.useSuggestedNamespace(cmd, &extension.Spec)
-	}
 	if err != nil {
 		return err
 	}
-	if o.withDependencies {
-		return o.installWithDependencies(cmd, extension)
+	var c *cluster
+	if o.dryRun && !o.withDependencies && (!o.suggestedNamespace || extension.Spec.Source.Image != nil) {
+		c = o.cluster.guessGroup(cmd)
+	} else if c, err = o.cluster.connect(cmd); err != nil {
+		return err
 	}
-	if o.dryRun {
-		o.cluster.guessGroup(cmd)
-		extension.APIVersion = v1.GroupVersion.String()
+	extension.APIVersion = v1.GroupVersion.String()
+	o.useDefaultChannel(cmd, c, extension.Spec.Source.Catalog)
+	if o.suggestedNamespace {
+		if err := o.useSuggestedNamespace(cmd, c, &extension.Spec); err != nil {
+			return err
+		}
+	}
+	switch {
+	case o.withDependencies:
+		return o.installWithDependencies(cmd, c, extension)
+	case o.dryRun:
 		return cmp.Or(*o.format, asYAML).print(cmd.OutOrStdout(), extension)
-	}
-	c, err := o.cluster.connect(cmd)
-	if err != nil {
-		return err
 	}
 	return withResult(cmd, c, *o.format, extension, func() error { return o.install(cmd, c, extension) })
 }
@@ -146,7 +150,5 @@ func withResult(cmd *cobra.Command, c *cluster, format dataFormat, extension *v1
 	if err := c.Get(cmd.Context(), client.ObjectKeyFromObject(extension), extension); err != nil {
 		return err
 	}
-	extension.SetGroupVersionKind(v1.GroupVersion.WithKind(v1.ClusterExtensionKind))
-	extension.ManagedFields = nil
-	return format.print(out, extension)
+	return format.print(out, forOutput(extension))
 }

@@ -8,8 +8,10 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -29,13 +31,37 @@ import (
 	"github.com/revisor-k8s/revisor/revision"
 )
 
+// surroundings are what a preview reads beside its extension. Each is read once, if at all.
+type surroundings struct {
+	catalogs func() ([]catalog.Listed, error)
+	policies func() ([]policy.Policy, error)
+}
+
+func (c *cluster) surroundings(ctx context.Context) surroundings {
+	return surroundings{
+		catalogs: sync.OnceValues(func() ([]catalog.Listed, error) { return c.allCatalogs(ctx) }),
+		policies: sync.OnceValues(func() ([]policy.Policy, error) {
+			var list v1.ClusterRolloutPolicyList
+			if err := c.List(ctx, &list); err != nil && !meta.IsNoMatchError(err) {
+				return nil, err
+			}
+			return policy.Read(list.Items), nil
+		}),
+	}
+}
+
 // preview takes the controller's steps for an extension as it would be once wanted is applied, and writes nothing.
-func (c *cluster) preview(ctx context.Context, registries *registryFlags, wanted *v1.ClusterExtension) (result change, err error) {
+func (c *cluster) preview(ctx context.Context, registries *registryFlags, wanted *v1.ClusterExtension) (change, error) {
+	return c.previewAmid(ctx, c.surroundings(ctx), registries, wanted)
+}
+
+func (c *cluster) previewAmid(ctx context.Context, around surroundings, registries *registryFlags, wanted *v1.ClusterExtension) (result change, err error) {
 	state, err := c.read(ctx, wanted.Name)
 	if client.IgnoreNotFound(err) != nil {
 		return result, err
 	}
-	if state.extension, err = asApplied(state.extension, wanted); err != nil {
+	former := state.extension
+	if state.extension, err = asApplied(former, wanted); err != nil {
 		return result, err
 	}
 	var movingIn bool
@@ -44,7 +70,9 @@ func (c *cluster) preview(ctx context.Context, registries *registryFlags, wanted
 	}
 	releases, err := helm.NewReleases(c.config, c, c.systemNamespace(ctx, wanted.Name))
 	if err == nil && len(state.revisions) == 0 && state.extension.Status.LatestRevision > 0 {
-		state.revisions, err = releases.Load(ctx, state.extension)
+		if state.revisions, err = releases.Load(ctx, state.extension); apierrors.IsForbidden(err) {
+			err = fmt.Errorf("you may read no revision of it, nor its Helm release if it has one: %w", err)
+		}
 	}
 	if err != nil {
 		return result, err
@@ -54,11 +82,10 @@ func (c *cluster) preview(ctx context.Context, registries *registryFlags, wanted
 		return result, err
 	}
 
-	var policies v1.ClusterRolloutPolicyList
-	if err := c.List(ctx, &policies); err != nil && !meta.IsNoMatchError(err) {
+	sources.Catalogs = func(context.Context) ([]catalog.Listed, error) { return around.catalogs() }
+	if sources.Policies, err = around.policies(); err != nil {
 		doubts = append(doubts, "a ClusterRolloutPolicy may hold this: "+err.Error())
 	}
-	sources.Policies = policy.Read(policies.Items)
 
 	facts := extension.Gather(ctx, sources, state.extension, state.revisions)
 	if facts.UnderHelm {
@@ -69,11 +96,17 @@ func (c *cluster) preview(ctx context.Context, registries *registryFlags, wanted
 	if problem := cmp.Or(facts.Problem, goal.Problem); problem != nil {
 		return result, problem
 	}
-	next, err := extension.Draft(ctx, sources.Store, facts.Request, goal.Wanted)
+	from, next := running, (*v1.ClusterExtensionRevision)(nil)
+	if isHidden(ctx, sources.Store, state.revisions) {
+		facts.OtherProxy = nil // The proxy is not known in full.
+		from, next, err = redraft(ctx, facts, former, goal.Wanted)
+	} else {
+		next, err = extension.Draft(ctx, sources.Store, facts.Request, goal.Wanted)
+	}
 	if err != nil {
 		return result, err
 	}
-	if result, err = compareObjects(ctx, sources.Store, wanted.Name, running, next); err != nil {
+	if result, err = compareObjects(ctx, sources.Store, wanted.Name, from, next); err != nil {
 		return result, err
 	}
 	result.Warnings = append(result.Warnings, doubts...)
@@ -117,24 +150,30 @@ func asApplied(live, wanted *v1.ClusterExtension) (*v1.ClusterExtension, error) 
 	if live.Spec.Namespace != wanted.Spec.Namespace {
 		return nil, fmt.Errorf("spec.namespace is %q and cannot change; uninstall the extension first", live.Spec.Namespace)
 	}
-	outlasts := func(field string) bool {
-		return !slices.ContainsFunc(live.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
-			applies := entry.Operation == metav1.ManagedFieldsOperationApply || entry.Manager == "kubectl-client-side-apply"
-			return applies && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:`+field+`"`))
-		})
-	}
 	applied := live.DeepCopy()
 	applied.Spec = wanted.Spec
 	rollout, before := &applied.Spec.Rollout, live.Spec.Rollout
-	rollout.Paused = rollout.Paused || before.Paused && outlasts("paused")
-	if rollout.PinnedRevision == 0 && outlasts("pinnedRevision") {
+	rollout.Paused = rollout.Paused || before.Paused && outlasts(live, "paused")
+	if rollout.PinnedRevision == 0 && outlasts(live, "pinnedRevision") {
 		rollout.PinnedRevision = before.PinnedRevision
 	}
-	maps.DeleteFunc(applied.Annotations, func(key, _ string) bool { return !outlasts(key) })
-	applied.Annotations = labels.Merge(applied.Annotations, wanted.Annotations)
-	maps.DeleteFunc(applied.Labels, func(key, _ string) bool { return !outlasts(key) })
-	applied.Labels = labels.Merge(applied.Labels, wanted.Labels)
+	applied.Annotations, applied.Labels = afterApply(live, live.Annotations, wanted.Annotations), afterApply(live, live.Labels, wanted.Labels)
 	return applied, nil
+}
+
+// outlasts reports whether no apply has set a field of this name.
+func outlasts(live metav1.Object, field string) bool {
+	return !slices.ContainsFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+		applies := entry.Operation == metav1.ManagedFieldsOperationApply || entry.Manager == "kubectl-client-side-apply"
+		return applies && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:`+field+`"`))
+	})
+}
+
+// afterApply returns an object's labels or annotations once a manifest's are applied.
+func afterApply(live metav1.Object, have, given map[string]string) map[string]string {
+	kept := maps.Clone(have)
+	maps.DeleteFunc(kept, func(key, _ string) bool { return !outlasts(live, key) })
+	return labels.Merge(kept, given)
 }
 
 // sourcesFor reads the cluster as the user. The controller's own settings show only in what it has rendered:
@@ -148,11 +187,9 @@ func (c *cluster) sourcesFor(ctx context.Context, state extensionState, registri
 	sources := extension.Sources{
 		Images: directImages{images}, Discovery: apis, Get: kube.Getter(c), CertProvider: render.Builtin,
 		Store: applier.NewStore(c, c.systemNamespace(ctx, state.extension.Name)), Helm: example != nil && extension.IsRelease(example),
-		Catalogs: func(ctx context.Context) ([]catalog.Listed, error) { return c.allCatalogs(ctx) },
 		Extensions: func(ctx context.Context) ([]v1.ClusterExtension, error) {
-			var list v1.ClusterExtensionList
-			err := c.List(ctx, &list)
-			return list.Items, err
+			visible, _, err := c.extensions(ctx)
+			return visible, err
 		},
 	}
 	store := sources.Store
@@ -174,7 +211,10 @@ func (c *cluster) sourcesFor(ctx context.Context, state extensionState, registri
 	_, provider, _ := strings.Cut(renderer, "/")
 	sources.CertProvider = render.CertProvider(provider)
 	if example.Spec.Key.ProxyHash != "" {
-		loaded, _ := extension.Load(ctx, store, example) // If they are this extension's, the comparison says why it cannot read them.
+		loaded, err := extension.Load(ctx, store, example)
+		if err != nil { // If they are this extension's, the comparison says why it cannot read them.
+			loaded, _ = extension.Load(ctx, nil, leavingOut(example, isStored))
+		}
 		sources.Proxies.Settings = extension.ProxyOf(example, loaded.Objects)
 	}
 	sources.Mirrors, warnings, err = registries.rewritingMirrors(ctx, mirrors)

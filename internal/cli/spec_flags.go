@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 
 	"github.com/spf13/cobra"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/render"
@@ -16,7 +18,7 @@ import (
 type specFlags struct {
 	version, configFile string
 	watchNamespace      string
-	channels            []string
+	channels, catalogs  []string
 	constraint          v1.UpgradeConstraintPolicy
 	approval            v1.Approval
 	onFailure           v1.FailurePolicy
@@ -28,7 +30,8 @@ type specFlags struct {
 func addSpecFlags(cmd *cobra.Command) *specFlags {
 	f, flags := &specFlags{}, cmd.Flags()
 	flags.StringVar(&f.version, "version", "", "version or range of a package, such as 1.2.3 or 1.x; empty is the newest")
-	flags.StringSliceVar(&f.channels, "channel", nil, "channels of a package to choose from")
+	flags.StringSliceVar(&f.channels, "channel", nil, `channels of a package to choose from; "" is all. Without this or --version, install takes the default channel`)
+	flags.StringSliceVar(&f.catalogs, "catalog", nil, `ClusterCatalogs to choose from, by name; "" is all`)
 	flags.StringVar(&f.configFile, "config", "", "a `FILE` with the content of spec.config.inline, or - for standard input")
 	flags.StringVar(&f.watchNamespace, "watch-namespace", "", "the `NAMESPACES` that the operator manages, as a or a,b; empty is the bundle's default")
 	flags.Int32Var(&f.deadlineMinutes, "progress-deadline", 0, "minutes after which a rollout counts as failed")
@@ -51,9 +54,15 @@ func (f *specFlags) apply(cmd *cobra.Command, spec *v1.ClusterExtensionSpec) err
 		if given("channel") {
 			catalog.Channels = f.channels
 		}
+		if given("catalog") {
+			catalog.Selector = catalogSelector(f.catalogs)
+			if _, err := metav1.LabelSelectorAsSelector(catalog.Selector); err != nil {
+				return fmt.Errorf("--catalog takes the names of ClusterCatalogs: %w", err)
+			}
+		}
 		catalog.UpgradeConstraintPolicy = cmp.Or(f.constraint, catalog.UpgradeConstraintPolicy)
-	} else if given("version") || given("channel") || given("upgrade-constraint") {
-		return errors.New("--version, --channel and --upgrade-constraint are for a package; an image is its own version")
+	} else if given("version") || given("channel") || given("catalog") || given("upgrade-constraint") {
+		return errors.New("--version, --channel, --catalog and --upgrade-constraint are for a package; an image is its own version")
 	}
 	spec.Rollout.Approval = cmp.Or(f.approval, spec.Rollout.Approval)
 	spec.Rollout.OnFailure = cmp.Or(f.onFailure, spec.Rollout.OnFailure)
@@ -71,6 +80,16 @@ func (f *specFlags) apply(cmd *cobra.Command, spec *v1.ClusterExtensionSpec) err
 		spec.Config, err = withWatchNamespace(spec.Config, f.watchNamespace)
 	}
 	return err
+}
+
+func catalogSelector(names []string) *metav1.LabelSelector {
+	switch len(names) {
+	case 0:
+		return nil
+	case 1:
+		return &metav1.LabelSelector{MatchLabels: map[string]string{v1.CatalogNameLabel: names[0]}}
+	}
+	return &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: v1.CatalogNameLabel, Operator: metav1.LabelSelectorOpIn, Values: names}}}
 }
 
 // withWatchNamespace leaves the rest of a config as its author wrote it.

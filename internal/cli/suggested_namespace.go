@@ -7,13 +7,16 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/bundle"
-	"github.com/revisor-k8s/revisor/internal/catalog"
 )
 
 // useSuggestedNamespace reads the bundle that the spec would install.
-func (o *installOptions) useSuggestedNamespace(cmd *cobra.Command, spec *v1.ClusterExtensionSpec) error {
-	image, err := o.imageOf(cmd, spec.Source)
-	if err != nil {
+func (o *installOptions) useSuggestedNamespace(cmd *cobra.Command, c *cluster, spec *v1.ClusterExtensionSpec) error {
+	var image string
+	if spec.Source.Image != nil {
+		image = spec.Source.Image.Ref
+	} else if choice, err := c.resolve(cmd.Context(), spec.Source.Catalog); err == nil {
+		image = choice.Bundle.Image
+	} else {
 		return err
 	}
 	files, err := o.registry.client().PullBundle(cmd.Context(), image)
@@ -30,27 +33,4 @@ func (o *installOptions) useSuggestedNamespace(cmd *cobra.Command, spec *v1.Clus
 		printWarnings(cmd, []string{fmt.Sprintf("%s suggests no namespace, so it goes into %q", parsed.Name, spec.Namespace)})
 	}
 	return nil
-}
-
-func (o *installOptions) imageOf(cmd *cobra.Command, source v1.SourceConfig) (string, error) {
-	if source.Image != nil {
-		return source.Image.Ref, nil
-	}
-	query, selector, err := catalog.QueryFor(source.Catalog, nil)
-	if err != nil {
-		return "", err
-	}
-	c, err := o.cluster.connect(cmd)
-	if err != nil {
-		return "", err
-	}
-	listed, err := c.catalogs(cmd.Context())
-	if err != nil {
-		return "", err
-	}
-	choice, err := selector.Select(listed).Resolve(query)
-	if err != nil {
-		return "", err
-	}
-	return choice.Bundle.Image, nil
 }

@@ -19,13 +19,14 @@ import (
 
 func newUninstallCommand() *cobra.Command {
 	var crds v1.CRDPolicy
-	var orphan, yes bool
+	var orphan, yes, dryRun bool
 	cmd := &cobra.Command{
 		Use:   "uninstall EXTENSION",
 		Short: "Remove an operator, keeping the data that it managed",
 		Long: "Uninstall deletes the ClusterExtension and shows the teardown. Namespaces, volume claims, and CRDs that\n" +
 			"still have objects stay, unless --crds says otherwise.",
-		Example: `  revisor uninstall argocd
+		Example: `  revisor uninstall argocd --dry-run
+  revisor uninstall argocd
 
   # Delete the custom resources too, while their operator can still clean up after them
   revisor uninstall argocd --crds Delete`,
@@ -34,8 +35,12 @@ func newUninstallCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&orphan, "orphan", false, "leave everything running")
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "on a terminal, do not ask before deleting custom resources, or what another extension needs")
 	cmd.MarkFlagsMutuallyExclusive("crds", "orphan")
-	wait, flags := addWaitFlags(cmd, true), onExtension(cmd)
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "list what would be deleted and what kept, and write nothing")
+	format, wait, flags := addDataFormat(cmd), addWaitFlags(cmd, true), onExtension(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if format.structured() && !dryRun {
+			return errors.New("--output is for --dry-run; an uninstall leaves nothing to print")
+		}
 		ctx := cmd.Context()
 		c, state, err := flags.open(cmd, args[0])
 		if err != nil {
@@ -46,6 +51,9 @@ func newUninstallCommand() *cobra.Command {
 		policy.CRDs = cmp.Or(crds, policy.CRDs)
 		if cmd.Flags().Changed("orphan") {
 			policy.Orphan = orphan
+		}
+		if dryRun {
+			return c.previewUninstall(cmd, *format, state, policy)
 		}
 		if unmet := c.unmet(ctx, state, nil); len(unmet) > 0 && !policy.Orphan {
 			if printWarnings(cmd, unmet); !yes {

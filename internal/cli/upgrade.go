@@ -11,18 +11,21 @@ import (
 )
 
 func newUpgradeCommand() *cobra.Command {
-	var unpin bool
+	var unpin, withDependencies bool
 	cmd := &cobra.Command{
 		Use:   "upgrade EXTENSION [IMAGE]",
 		Short: "Change an extension's version, image or settings",
 		Long:  "Upgrade edits the fields whose flags are given, leaves the rest, and shows the rollout.",
 		Example: `  revisor upgrade argocd --version 0.18.0
+  revisor upgrade kuadrant-operator --version 1.4.0 --with-dependencies
   revisor upgrade argocd registry.example.com/argocd-bundle:v0.18.0 --on-failure Rollback
 
   # Replace the config
   revisor upgrade argocd --config config.yaml`,
 	}
 	cmd.Flags().BoolVar(&unpin, "unpin", false, "also clear the pin that a rollback left")
+	cmd.Flags().BoolVar(&withDependencies, "with-dependencies", false, "also install or upgrade the packages that each new version needs")
+	registries := addRegistryFlags(cmd)
 	specFlags, format, wait, flags := addSpecFlags(cmd), addDataFormat(cmd), addWaitFlags(cmd, true), onExtension(cmd)
 	cmd.Args = arguments(1, 2, "the name of an extension")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -53,10 +56,10 @@ func newUpgradeCommand() *cobra.Command {
 		masked := !equality.Semantic.DeepEqual(wanted.Source, extension.Spec.Source) || cmd.Flags().Changed("config") || cmd.Flags().Changed("watch-namespace")
 		if unpin {
 			wanted.Rollout.PinnedRevision = 0
-		} else if pinned := wanted.Rollout.PinnedRevision; pinned != 0 && masked {
+		} else if pinned := wanted.Rollout.PinnedRevision; pinned != 0 && (masked || withDependencies) {
 			return fmt.Errorf("%s is pinned to revision %d, so this would not roll out; add --unpin", extension.Name, pinned)
 		}
-		return withResult(cmd, c, *format, extension, func() error {
+		edit := func() error {
 			changed, err := c.edit(cmd.Context(), extension, func(spec *v1.ClusterExtensionSpec) { *spec = *wanted })
 			if err != nil {
 				return err
@@ -65,6 +68,18 @@ func newUpgradeCommand() *cobra.Command {
 				say(cmd, "Updated %s, which asks for %s", extension.Name, sourceOf(extension))
 			} else {
 				say(cmd, "Nothing to edit: %s asks for %s already", extension.Name, sourceOf(extension))
+			}
+			return nil
+		}
+		return withResult(cmd, c, *format, extension, func() error {
+			if withDependencies {
+				upgrade := dependentUpgrade{newDependencyPlanner(cmd, c, registries), wait, extension.DeepCopy()}
+				upgrade.wanted.Spec = *wanted
+				if supplied, err := upgrade.run(edit); !supplied || err != nil {
+					return err
+				}
+			} else if err := edit(); err != nil {
+				return err
 			}
 			return wait.follow(cmd, c, extension)
 		})

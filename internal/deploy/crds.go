@@ -26,6 +26,12 @@ func applyCommand() string {
 	return "revisor manifests --image REF | kubectl apply --server-side"
 }
 
+// Definition returns the CRD that this program has for one of its resources.
+func Definition(resource string) (*apiextensionsv1.CustomResourceDefinition, error) {
+	definition := &apiextensionsv1.CustomResourceDefinition{}
+	return definition, readFile("crd/"+v1.OLMGroup+"_"+resource+".yaml", definition)
+}
+
 // checkCRDs returns a fault for each of our CRDs that the cluster does not serve as we need it.
 func checkCRDs(ctx context.Context, client apiextensionsclient.CustomResourceDefinitionInterface) (faults []string, err error) {
 	files, err := fs.Glob(config.Files, "crd/*.yaml")

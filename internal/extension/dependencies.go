@@ -23,10 +23,13 @@ func dependencies(facts Facts, aim revision.Aim) *Hold {
 	}
 	pkg := facts.Extension.Spec.Source.Catalog.PackageName
 	needs := fmt.Sprintf("%s %s needs %s", pkg, facts.Version, strings.Join(facts.Missing, ", "))
+	command := fmt.Sprintf("install %s --name %s", pkg, facts.Extension.Name)
+	if facts.Installed != nil {
+		command = "upgrade " + facts.Extension.Name
+	}
 	return &Hold{
 		Scope: OnBundle, Reason: v1.ReasonRetrying, Offer: condition.True(v1.TypeUpgradeAvailable, v1.ReasonMissingDependencies, needs),
-		Message: fmt.Sprintf(`waiting for dependencies: %s; install or upgrade them; "revisor install %s --name %s --with-dependencies" adds those that are absent`,
-			needs, pkg, facts.Extension.Name),
+		Message: fmt.Sprintf(`waiting for dependencies: %s; install or upgrade them, or run "revisor %s --with-dependencies"`, needs, command),
 	}
 }
 

@@ -47,6 +47,8 @@ type ObjectChange struct {
 	Fields      []FieldChange `json:"fields,omitempty"`
 	// Descriptions counts the changed descriptions of a CRD, which Fields leaves out.
 	Descriptions int `json:"descriptions,omitempty"`
+	// Hidden is true if the user may not read the object, so that the rest of the report leaves it out.
+	Hidden bool `json:"hidden,omitempty"`
 }
 
 // CRDRisk is a schema change that could break a CRD's users.

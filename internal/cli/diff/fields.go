@@ -25,6 +25,12 @@ type fieldWalker struct {
 	descriptions int
 }
 
+// Fields compares two objects.
+func Fields(from, to *unstructured.Unstructured) []FieldChange {
+	changes, _ := compareFields(from, to)
+	return changes
+}
+
 func compareFields(from, to *unstructured.Unstructured) (changes []FieldChange, descriptions int) {
 	if reflect.DeepEqual(from.Object, to.Object) {
 		return nil, 0

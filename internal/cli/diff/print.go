@@ -63,6 +63,17 @@ func (r Report) Print(screen *terminal.Screen, detail Detail) {
 	}
 }
 
+// PrintFields writes all of some fields under a title, unless there are none.
+func PrintFields(screen *terminal.Screen, title string, fields []FieldChange, detail Detail) {
+	p := printer{screen, detail}
+	if len(fields) > 0 {
+		p.heading(title)
+	}
+	for _, field := range fields {
+		p.field(field)
+	}
+}
+
 func (p printer) heading(text string) {
 	p.Printf(terminal.Plain, "")
 	p.Printf(terminal.Bold, "%s", text)
@@ -96,6 +107,8 @@ func (p printer) objects(r Report) {
 			line += " (renamed)"
 		} else if object.Action == Replaced {
 			line += " (replaced)"
+		} else if object.Hidden {
+			line += " (not shown)"
 		}
 		p.entry(object.Action, "  ", line)
 	}

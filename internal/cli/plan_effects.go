@@ -1,0 +1,177 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/catalog"
+	clusterproxy "github.com/revisor-k8s/revisor/internal/controller/proxy"
+	"github.com/revisor-k8s/revisor/internal/extension"
+	"github.com/revisor-k8s/revisor/internal/policy"
+	"github.com/revisor-k8s/revisor/internal/render"
+)
+
+// The steps here say what a catalog, a policy or the proxy does to the extensions that the cluster has.
+
+// sides returns an item's object before and after.
+func sides[T any](item *planItem) (live, applied *T) {
+	return any(item.live).(*T), any(item.applied).(*T) //nolint:forcetypeassert // The caller goes by the item's kind.
+}
+
+// addEffects asks of each extension what becomes of it, if the item changes anything.
+func (p *planner) addEffects(item *planItem, on func(extensionState) string) error {
+	if !item.Changed {
+		return nil
+	}
+	states, err := p.fleet()
+	for _, state := range states {
+		if message := on(state); message != "" && state.extension.DeletionTimestamp == nil {
+			item.Effects = append(item.Effects, effect{state.extension.Name, message})
+		}
+	}
+	if len(item.Effects) == 0 {
+		item.Notes = append(item.Notes, "no extension in the cluster is affected")
+	}
+	return err
+}
+
+// addCatalog pulls a catalog only if its image changes.
+func (p *planner) addCatalog(ctx context.Context, item *planItem) error {
+	live, applied := sides[v1.ClusterCatalog](item)
+	if !item.Changed {
+		return nil
+	}
+	all, err := p.around.catalogs()
+	if err != nil {
+		return err
+	}
+	next, named := catalog.Listed{ClusterCatalog: applied}, func(l catalog.Listed) bool { return l.Name == item.Name }
+	if at := slices.IndexFunc(all, named); at >= 0 && live.Spec.Source.Image.Ref == applied.Spec.Source.Image.Ref {
+		next.Index = all[at].Index
+	}
+	if next.Index == nil && catalog.Enabled(applied) {
+		if next.Index, err = p.registries.client().PullCatalog(ctx, applied.Spec.Source.Image.Ref); err != nil {
+			return err
+		}
+		item.Notes = append(item.Notes, next.Index.Warnings...)
+	}
+	all = append(slices.DeleteFunc(slices.Clone(all), named), next)
+	slices.SortFunc(all, func(a, b catalog.Listed) int { return strings.Compare(a.Name, b.Name) })
+	p.around.catalogs = func() ([]catalog.Listed, error) { return all, nil }
+	return nil
+}
+
+// planCatalog compares all the manifests' catalogs with the same, but for this one as it was.
+func (p *planner) planCatalog(item *planItem, before surroundings) error {
+	if !item.Changed {
+		return nil
+	}
+	old, _ := before.catalogs() // addCatalog has read them.
+	with, _ := p.around.catalogs()
+	without := slices.DeleteFunc(slices.Clone(with), func(l catalog.Listed) bool { return l.Name == item.Name })
+	without = append(without, slices.DeleteFunc(slices.Clone(old), func(l catalog.Listed) bool { return l.Name != item.Name })...)
+	return p.addEffects(item, func(state extensionState) string {
+		if state.extension.Spec.Source.Catalog == nil {
+			return ""
+		}
+		outcome := func(catalogs []catalog.Listed) string {
+			switch version, warnings, err := extension.Destination(state.extension, state.revisions, catalogs); {
+			case err != nil:
+				return "cannot be resolved: " + err.Error()
+			case len(warnings) > 0:
+				return strings.Join(warnings, "\n")
+			case version == installedVersion(state.extension):
+				return "stays at " + version
+			default:
+				return strings.Replace(fmt.Sprintf("goes from %s to %s", installedVersion(state.extension), version), "from  ", "", 1) + heldBy(state.extension.Spec.Rollout)
+			}
+		}
+		if after := outcome(with); after != outcome(without) {
+			return after
+		}
+		return ""
+	})
+}
+
+func heldBy(rollout v1.RolloutConfig) string {
+	switch {
+	case rollout.Paused:
+		return ", once it is resumed"
+	case rollout.PinnedRevision != 0:
+		return ", once it is unpinned"
+	case rollout.Approval == v1.ApprovalManual:
+		return ", once that is approved"
+	case rollout.Approval == v1.ApprovalIfRisky:
+		return ", with approval if that is risky"
+	}
+	return ""
+}
+
+func (p *planner) planPolicy(_ context.Context, item *planItem) error {
+	live, applied := sides[v1.ClusterRolloutPolicy](item)
+	before, after := policy.Read([]v1.ClusterRolloutPolicy{*live})[0], policy.Read([]v1.ClusterRolloutPolicy{*applied})[0]
+	if after.Invalid != nil || !item.Changed {
+		return after.Invalid
+	}
+	all, err := p.around.policies()
+	if err != nil {
+		return err
+	}
+	all = append(slices.DeleteFunc(slices.Clone(all), func(other policy.Policy) bool { return other.Name == item.Name }), after)
+	p.around.policies = func() ([]policy.Policy, error) { return all, nil }
+	if open, until := after.Window(time.Now()); open && !until.IsZero() {
+		item.Notes = append(item.Notes, "a window is open until "+until.UTC().Format(time.RFC3339))
+	} else if !open {
+		item.Notes = append(item.Notes, "the next window opens at "+until.UTC().Format(time.RFC3339))
+	}
+	return p.addEffects(item, func(state extensionState) string {
+		switch wave, err := policy.WaveOf(state.extension); {
+		case after.Selects(state.extension) && err != nil:
+			return "is selected; " + err.Error()
+		case after.Selects(state.extension):
+			return fmt.Sprintf("is selected, in wave %d", wave)
+		case !item.New && before.Selects(state.extension):
+			return "is no longer selected"
+		}
+		return ""
+	})
+}
+
+func (p *planner) planProxy(_ context.Context, item *planItem) error {
+	live, applied := sides[v1.ClusterProxy](item)
+	if err := clusterproxy.Check(applied.Spec); err != nil || !item.Changed {
+		return err
+	}
+	item.Notes = append(item.Notes, "the controller first checks the Secret and the ConfigMap, if it names any, and probes the readiness endpoints")
+	policies, _ := p.around.policies() // Without them, a restart is only not known to wait.
+	return p.addEffects(item, func(state extensionState) string {
+		running, spec := state.revisions.Running(), state.extension.Spec
+		if running == nil {
+			return ""
+		}
+		parts, _ := labels.ConvertSelectorToLabelsMap(running.Annotations[v1.ProxyPartsAnnotation]) // What cannot be read counts as changed.
+		changed := clusterproxy.Differences(*live, applied.Spec, parts)
+		if spec.Config != nil && spec.Config.Inline != nil {
+			if config, err := render.ParseConfig(spec.Config.Inline.Raw); err == nil && config.DeploymentConfig != nil {
+				changed = changed.Overridden(config.DeploymentConfig.Env)
+			}
+		}
+		names := strings.Fields(strings.Join([]string{changed.HTTPProxy, changed.HTTPSProxy, changed.NoProxy, changed.TrustedCA}, " "))
+		restart := "restarts for " + strings.Join(names, ", ")
+		switch {
+		case len(names) == 0:
+			return ""
+		case spec.Rollout.Paused:
+			return restart + ", once it is resumed"
+		case slices.ContainsFunc(policies, func(p policy.Policy) bool { return p.Selects(state.extension) }):
+			return restart + ", in its turn"
+		}
+		return restart
+	})
+}

@@ -1,0 +1,211 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	utilerrors "k8s.io/apimachinery/pkg/util/errors"
+	"k8s.io/cli-runtime/pkg/resource"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/check"
+	"github.com/revisor-k8s/revisor/internal/cli/diff"
+	"github.com/revisor-k8s/revisor/internal/deploy"
+)
+
+const clusterProxyKind = "ClusterProxy"
+
+// plannedResources has the kinds that users write.
+var plannedResources = map[string]string{
+	v1.ClusterExtensionKind: extensionResource, v1.ClusterCatalogKind: "clustercatalogs",
+	clusterProxyKind: "clusterproxies", v1.ClusterRolloutPolicyKind: "clusterrolloutpolicies",
+}
+
+// manifest is one object from a file.
+type manifest struct {
+	content *unstructured.Unstructured
+	// live is the object in the cluster, or the zero one of its kind. applied is what it would become.
+	live, applied client.Object
+	// offline is true if the API server could not be asked to validate it.
+	offline bool
+}
+
+// readManifests reads files as kubectl does. What is wrong with a file is an item's error.
+func readManifests(files resource.FilenameOptions) (items []*planItem, warnings []string, _ error) {
+	paths := files.Filenames
+	if files.Kustomize != "" {
+		paths = []string{files.Kustomize}
+	} else if len(paths) == 0 {
+		return nil, nil, errors.New("give the manifests with -f FILE, -f - for standard input, or -k FOLDER")
+	}
+	for _, path := range paths {
+		if files.Kustomize == "" {
+			files.Filenames = []string{path} // A builder gives up at one path that does not exist.
+		}
+		found, err := resource.NewLocalBuilder().Unstructured().ContinueOnError().FilenameParam(false, &files).Flatten().Do().Infos()
+		for _, info := range found {
+			content, _ := info.Object.(*unstructured.Unstructured)
+			item, warning := itemFor(content, cmp.Or(info.Source, path))
+			if warning != "" {
+				warnings = append(warnings, warning)
+			}
+			if item == nil {
+				continue
+			}
+			items = slices.DeleteFunc(items, func(earlier *planItem) bool {
+				repeated := earlier.Kind == item.Kind && earlier.Name == item.Name && item.Name != ""
+				if repeated {
+					warnings = append(warnings, fmt.Sprintf("%s %s is in %s and again in %s; the later one counts", item.Kind, item.Name, earlier.File, item.File))
+				}
+				return repeated
+			})
+			items = append(items, item)
+		}
+		if err != nil {
+			for _, fault := range utilerrors.Flatten(utilerrors.NewAggregate([]error{err})).Errors() {
+				items = append(items, &planItem{File: path, Error: fault.Error()})
+			}
+		}
+	}
+	if len(items) == 0 {
+		return nil, warnings, fmt.Errorf("%s holds no %s of %s, nor another of its kinds", strings.Join(paths, ", "), v1.ClusterExtensionKind, v1.GroupVersion)
+	}
+	return items, warnings, nil
+}
+
+// itemFor returns nil for an object that is none of Revisor's business.
+func itemFor(content *unstructured.Unstructured, file string) (item *planItem, warning string) {
+	kind := content.GroupVersionKind()
+	item = &planItem{Kind: kind.Kind, Name: content.GetName(), File: file, manifest: manifest{content: content}}
+	switch known := plannedResources[kind.Kind] != ""; {
+	case kind.Group != v1.GroupVersion.Group && known:
+		return nil, fmt.Sprintf("%s: %s %s is left out, since it is of %s and this cluster's Revisor serves %s", file, item.Kind, item.Name, kind.GroupVersion(), v1.GroupVersion)
+	case kind.Group != v1.GroupVersion.Group:
+		return nil, ""
+	case !known:
+		item.Error = "the kinds that can be applied are " + strings.Join(slices.Sorted(maps.Keys(plannedResources)), ", ")
+	case kind.Version != v1.GroupVersion.Version:
+		item.Error = "apiVersion must be " + v1.GroupVersion.String()
+	case item.Name == "":
+		item.Error = "metadata.name is required, and must be text"
+	}
+	return item, ""
+}
+
+// admit validates an item as an apply would, and finds how it changes its object.
+func (c *cluster) admit(ctx context.Context, item *planItem) error {
+	var live, applied *unstructured.Unstructured
+	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		live = &unstructured.Unstructured{}
+		live.SetGroupVersionKind(item.content.GroupVersionKind())
+		err := c.Get(ctx, client.ObjectKey{Name: item.Name}, live)
+		if item.New = apierrors.IsNotFound(err); err != nil && !item.New {
+			return err
+		}
+		if applied, err = overlay(live, item.content); err != nil {
+			return err
+		}
+		return c.validate(ctx, item, live, applied)
+	})
+	if err != nil {
+		return err
+	}
+	var liveErr error
+	item.live, liveErr = c.typed(live)
+	if item.applied, err = c.typed(applied); cmp.Or(err, liveErr) != nil {
+		return cmp.Or(err, liveErr)
+	}
+	after := item.applied
+	if extension, ok := after.(*v1.ClusterExtension); ok && !item.New {
+		after, err = asApplied(item.live.(*v1.ClusterExtension), extension) //nolint:forcetypeassert // They are of one kind.
+	}
+	if !item.New && err == nil {
+		item.Spec, err = manifestChange(item.live, after, item.content)
+	}
+	item.Changed = item.New || len(item.Spec) > 0
+	return err
+}
+
+// overlay returns the whole object that stands for an apply: the manifest, with the metadata that others have set.
+func overlay(live, content *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	var metadata metav1.ObjectMeta
+	given, _ := content.Object["metadata"].(map[string]any)
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(given, &metadata, true); err != nil {
+		return nil, fmt.Errorf("metadata: %w", err)
+	}
+	applied := content.DeepCopy()
+	delete(applied.Object, "status")
+	applied.Object["metadata"] = runtime.DeepCopyJSONValue(live.Object["metadata"])
+	if live.GetUID() == "" {
+		applied.Object["metadata"] = map[string]any{"name": metadata.Name}
+	}
+	applied.SetLabels(afterApply(live, live.GetLabels(), metadata.Labels))
+	applied.SetAnnotations(afterApply(live, live.GetAnnotations(), metadata.Annotations))
+	return applied, nil
+}
+
+// validate fills in the defaults. The API server tries a write only for those who may make it.
+func (c *cluster) validate(ctx context.Context, item *planItem, live, applied *unstructured.Unstructured) error {
+	verb, name, old := "update", item.Name, live.Object
+	if item.New {
+		verb, name, old = "create", "", nil
+	}
+	allowed, err := c.may(ctx, verb, plannedResources[item.Kind], name)
+	switch item.offline = !allowed; {
+	case err != nil:
+		return err
+	case allowed && item.New:
+		return c.Create(ctx, applied, client.DryRunAll, client.FieldValidation(metav1.FieldValidationStrict))
+	case allowed:
+		return c.Update(ctx, applied, client.DryRunAll, client.FieldValidation(metav1.FieldValidationStrict))
+	}
+	definition, err := deploy.Definition(plannedResources[item.Kind])
+	if err != nil {
+		return err
+	}
+	return check.Admit(ctx, definition, applied.Object, old)
+}
+
+func (c *cluster) typed(object *unstructured.Unstructured) (client.Object, error) {
+	typed, err := c.Scheme().New(object.GroupVersionKind())
+	if err != nil {
+		return nil, err
+	}
+	return typed.(client.Object), runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, typed) //nolint:forcetypeassert // Each of Revisor's kinds is one.
+}
+
+// manifestChange compares the specs, and of the metadata what the manifest has or Revisor reads.
+// A GitOps tool adds labels of its own, which are in no manifest and which it would add again.
+func manifestChange(live, applied client.Object, content *unstructured.Unstructured) ([]diff.FieldChange, error) {
+	var sides [2]*unstructured.Unstructured
+	for i, object := range []client.Object{live, applied} {
+		whole, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
+		if err != nil {
+			return nil, err
+		}
+		relevant := func(all, given map[string]string) map[string]any {
+			kept := map[string]any{}
+			for key, value := range all {
+				if _, has := given[key]; has && !strings.HasPrefix(key, "kubectl.kubernetes.io/") || strings.HasPrefix(key, v1.OLMGroup+"/") {
+					kept[key] = value
+				}
+			}
+			return kept
+		}
+		sides[i] = &unstructured.Unstructured{Object: map[string]any{"spec": whole["spec"], "metadata": map[string]any{
+			"labels": relevant(object.GetLabels(), content.GetLabels()), "annotations": relevant(object.GetAnnotations(), content.GetAnnotations()),
+		}}}
+	}
+	return diff.Fields(sides[0], sides[1]), nil
+}
