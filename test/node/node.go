@@ -132,7 +132,8 @@ func (n *Node) writeInitramfs(ctx context.Context, prepared string, config *rest
 
 func (n *Node) boot(prepared string) (err error) {
 	cmd := exec.Command(qemu,
-		"-accel", "tcg,thread=multi,tb-size=512", "-cpu", "Nehalem", "-smp", "2", "-m", "3072",
+		// On a busy host, two emulated CPUs spend their time waiting for each other.
+		"-accel", "tcg,tb-size=1024", "-cpu", "Nehalem", "-smp", "1", "-m", "3072",
 		"-nodefaults", "-display", "none", "-no-reboot", "-serial", "stdio",
 		"-kernel", filepath.Join(prepared, kernelFile), "-initrd", filepath.Join(n.dir, "initramfs"),
 		"-append", "console=ttyS0 quiet panic=-1 mitigations=off tsc=reliable no_timer_check net.ifnames=0 apparmor=0",

@@ -27,7 +27,7 @@ const (
 	certificates = "/tmp/k8s-webhook-server/serving-certs/"
 	account      = "/var/run/secrets/kubernetes.io/serviceaccount/"
 	// drain is how long it serves after SIGTERM, since kube-proxy goes on sending calls for a while.
-	drain = 15 * time.Second
+	drain = 25 * time.Second
 )
 
 func main() {
@@ -62,7 +62,8 @@ func serve(port string) {
 	server := &http.Server{Addr: ":" + port, Handler: webhook.Handler(), ReadHeaderTimeout: time.Minute, Protocols: new(http.Protocols)}
 	server.Protocols.SetHTTP1(true)
 	server.SetKeepAlivesEnabled(false)
-	server.TLSConfig = &tls.Config{SessionTicketsDisabled: true, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+	cheapest := []tls.CurveID{tls.X25519}
+	server.TLSConfig = &tls.Config{SessionTicketsDisabled: true, CurvePreferences: cheapest, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 		pair, err := tls.LoadX509KeyPair(certificates+"tls.crt", certificates+"tls.key")
 		if err != nil { // The kubelet may have swapped the files between the two reads.
 			pair, err = tls.LoadX509KeyPair(certificates+"tls.crt", certificates+"tls.key")

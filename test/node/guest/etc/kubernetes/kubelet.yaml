@@ -3,7 +3,8 @@ kind: KubeletConfiguration
 cgroupDriver: cgroupfs
 runtimeRequestTimeout: 10m
 # A changed Secret reaches a pod at its next sync.
-syncFrequency: 10s
+syncFrequency: 30s
+localStorageCapacityIsolation: false
 # Nothing but the tests' own network namespace can reach the kubelet.
 authentication: {anonymous: {enabled: true}, webhook: {enabled: false}}
 authorization: {mode: AlwaysAllow}
