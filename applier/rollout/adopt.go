@@ -12,6 +12,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/kube"
+	"github.com/revisor-k8s/revisor/internal/kube/webhook"
 )
 
 // formerInstallers are the field managers of the tools that an operator may have been installed with.
@@ -34,6 +35,10 @@ func Inherit(object *metav1.PartialObjectMetadata) error {
 	object.OwnerReferences = slices.DeleteFunc(object.OwnerReferences, func(owner metav1.OwnerReference) bool {
 		return owner.Controller != nil && *owner.Controller || isInstaller(owner)
 	})
+	if issuer, _ := webhook.IssuerOf(object); issuer != "" {
+		// No manifest has a certificate, so the next apply would wipe one that was ours.
+		return absorb(object, func(metav1.ManagedFieldsEntry) bool { return false })
+	}
 	return absorb(object, isInstallers)
 }
 
