@@ -1,0 +1,81 @@
+@pace @waves
+Feature: A proxy change goes wave by wave
+
+  Background:
+    Given the cluster is the local one
+    And the forward proxy CORP
+
+  @any-group
+  Scenario: A wave starts when the lower ones are ready, and no more change at once than the policy allows
+    Given the controller is running
+    And 9 extensions in three waves
+    And the rollout policy is `{maxConcurrent: 2, windows: [{schedule: "0 0 29 2 *", duration: 1s}]}`
+    And I watch the rollouts
+    When the ClusterProxy is:
+      """
+      httpProxy: ${CORP}
+      """
+    Then 9 rollouts went wave by wave, at most 2 at a time
+    And the ClusterProxy "cluster" has {.status.extensions} = "9 of 9 extensions have it"
+    And the rollout policy reports Ready True with "nothing waits"
+
+  Scenario: An extension that is paused, or was broken already, halts nothing
+    Given the controller is running
+    And 4 extensions in three waves, of which "app0s" crashes behind "${CORP}"
+    And the rollout policy is `{maxConcurrent: 1}`
+    And the pods of "app0s" crash
+    And "app0s" reports Stalled True
+    And I pause "app3s"
+    When the ClusterProxy is:
+      """
+      httpProxy: ${CORP}
+      """
+    Then every extension from wave 1 on is ready at revision 2
+    And the ClusterProxy "cluster" has {.status.extensions} = "2 of 4 extensions have it; app3s is paused; app0s is stuck on something else"
+    And the rollout policy reports Ready True
+
+  Scenario: While a change is halted, metrics tell of it, a repair goes on, and a pause of what failed lets the rest go
+    Given a serving certificate in the folder "tls"
+    And I run `kubectl create serviceaccount -n operators prometheus && kubectl create clusterrolebinding prometheus --clusterrole=system:monitoring --serviceaccount=operators:prometheus`
+    And the controller is running
+    And 2 extensions in three waves, of which "app0s" crashes behind "${CORP}"
+    And the rollout policy is `{}`
+    When the ClusterProxy is:
+      """
+      httpProxy: ${CORP}
+      """
+    And the rollout policy reports Stalled True/Halted
+    And the controller restarts with "--metrics-secure --metrics-cert-dir=${DIR}/tls"
+    Then a scrape as "operators/prometheus" shows:
+      """
+      revisor_extension_change_since_seconds{extension="app0s",kind="Proxy",state="Failed"} 1...
+      revisor_extension_change_since_seconds{extension="app1s",kind="Proxy",state="AwaitingTurn"} 1...
+      revisor_policy_condition{policy="pace",reason="Halted",status="True",type="Stalled"} 1
+      revisor_policy_halted{extension="app0s",kind="Proxy",policy="pace",wave="0"} 1
+      """
+    When I delete the Deployment "app1s-operator"
+    Then every container of "app1s" has:
+      | HTTP_PROXY | <unset> |
+    When I pause "app0s"
+    Then every container of "app1s" has:
+      | HTTP_PROXY | ${CORP} |
+
+  Scenario: Among 100 extensions, a proxy that breaks one in the first wave reaches no later wave, and its revert heals the first
+    Given the controller is running with "--leader-elect"
+    And 100 extensions in three waves, of which "app99s" crashes behind "${CORP}"
+    And the rollout policy is `{}`
+    When the ClusterProxy is:
+      """
+      httpProxy: ${CORP}
+      """
+    Then `kubectl get clusterproxy cluster -o jsonpath='{.status.extensions}'` shows " of 100 extensions have it; app99s is failing with it"
+    When the controller starts with "--leader-elect"
+    And the leader is killed
+    Then every extension from wave 1 on is ready at revision 1
+    When the controller restarts
+    Then every extension from wave 1 on is ready at revision 1
+    And the rollout policy reports Stalled True/Halted with "the proxy change made app99s fail" and "CrashLoopBackOff"
+    When I delete the ClusterProxy "cluster"
+    Then `kubectl -n operators get pods -o jsonpath='{..env[*].name}'` does not show "HTTP_PROXY"
+    And every extension from wave 1 on is ready at revision 1
+    And `kubectl get clusterextensions -o jsonpath='{..conditions[?(@.type=="Ready")].status}'` does not show "False"
