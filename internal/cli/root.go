@@ -77,7 +77,7 @@ func newRootCommand(program string) *cobra.Command {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	root.AddCommand(
-		newInstallCommand(), newUpgradeCommand(), newUninstallCommand(),
+		newInstallCommand(), newUpgradeCommand(), newUninstallCommand(), newMigrateCommand(),
 		newApproveCommand(), newRollbackCommand(), newUnpinCommand(), newPauseCommand(), newResumeCommand(),
 		newListCommand(), newSearchCommand(), newStatusCommand(), newHistoryCommand(), newDiffCommand(), newPlanCommand(),
 		newRenderCommand(), newRBACCommand(), newPushCommand(), newImagesCommand(), newMirrorCommand(),

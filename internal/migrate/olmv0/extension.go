@@ -1,0 +1,178 @@
+package olmv0
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/operator-framework/api/pkg/operators/v1alpha1"
+	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/bundle"
+	"github.com/revisor-k8s/revisor/internal/catalog"
+	"github.com/revisor-k8s/revisor/internal/proxy"
+	"github.com/revisor-k8s/revisor/internal/render"
+)
+
+// facts are all that an operator's extension is made from.
+type facts struct {
+	name         string
+	subscription *v1alpha1.Subscription
+	csv          *v1alpha1.ClusterServiceVersion
+	bundle       *bundle.Bundle
+	origin
+	// manual is true if any Subscription in its namespace is.
+	manual bool
+	// bySelector is true if its OperatorGroup picks namespaces by their labels.
+	bySelector bool
+	// saysConditions is true if the operator, or an administrator, has written to its OperatorCondition.
+	saysConditions bool
+}
+
+// origin is where an operator's bundle is.
+type origin struct {
+	// catalog is nil if Revisor cannot read the CatalogSource, and pkg if that lacks the package.
+	catalog        *v1.ClusterCatalog
+	pkg            *catalog.Package
+	image, version string
+	// rebuilt is true if the catalog now has another image for this version than OLMv0 installed.
+	rebuilt bool
+}
+
+type notes []string
+
+func (n *notes) add(format string, args ...any) { *n = append(*n, fmt.Sprintf(format, args...)) }
+
+// catalogFor returns the ClusterCatalog that has a CatalogSource's image, or else a new one. That is nil if it can have no name.
+func catalogFor(source *v1alpha1.CatalogSource, existing []catalog.Listed) *v1.ClusterCatalog {
+	if at := slices.IndexFunc(existing, func(c catalog.Listed) bool {
+		return c.Spec.Source.Image.Ref == source.Spec.Image && catalog.Enabled(c.ClusterCatalog)
+	}); at >= 0 {
+		return existing[at].ClusterCatalog
+	}
+	image := v1.ImageSource{Ref: source.Spec.Image}
+	if update := source.Spec.UpdateStrategy; update != nil && update.RegistryPoll != nil && update.Interval != nil && !strings.Contains(image.Ref, "@") {
+		image.PollIntervalMinutes = int32(math.Ceil(update.Interval.Minutes()))
+	}
+	for _, name := range []string{source.Name, source.Name + "-" + source.Namespace} {
+		if len(name) <= validation.LabelValueMaxLength && !slices.ContainsFunc(existing, func(c catalog.Listed) bool { return c.Name == name }) {
+			return &v1.ClusterCatalog{
+				TypeMeta:   metav1.TypeMeta{APIVersion: v1.GroupVersion.String(), Kind: v1.ClusterCatalogKind},
+				ObjectMeta: metav1.ObjectMeta{Name: name},
+				Spec: v1.ClusterCatalogSpec{
+					Priority: int32(max(math.MinInt32, min(source.Spec.Priority, math.MaxInt32))),
+					Source:   v1.CatalogSource{Type: v1.CatalogSourceTypeImage, Image: image},
+				},
+			}
+		}
+	}
+	return nil
+}
+
+// extensionFor returns the extension that runs an operator as OLMv0 does.
+func extensionFor(f facts, said *notes) (*v1.ClusterExtension, error) {
+	extension := &v1.ClusterExtension{
+		TypeMeta:   metav1.TypeMeta{APIVersion: v1.GroupVersion.String(), Kind: v1.ClusterExtensionKind},
+		ObjectMeta: metav1.ObjectMeta{Name: f.name, Annotations: map[string]string{MovedFromAnnotation: f.subscription.Namespace + "/" + f.subscription.Name}},
+		Spec: v1.ClusterExtensionSpec{
+			Namespace: f.csv.Namespace, Source: sourceFor(f, said),
+			Install: v1.InstallConfig{CollisionProtection: v1.CollisionProtectionIfNoController, UserRoles: len(f.csv.Spec.CustomResourceDefinitions.Owned) > 0},
+		},
+	}
+	if f.manual {
+		extension.Spec.Rollout.Approval = v1.ApprovalManual
+	}
+	hasWebhooks, targets := len(f.csv.Spec.WebhookDefinitions) > 0, watched(f.csv)
+	if hasWebhooks {
+		// Only this provider can go on serving OLMv0's certificate, and hand it back.
+		extension.Annotations[v1.CertProviderAnnotation] = string(render.Builtin)
+	}
+	if f.bySelector {
+		said.add("its OperatorGroup picks namespaces by label; the extension lists today's, and will not follow new ones")
+	}
+	config := render.Config{
+		WatchNamespace: strings.Join(targets, ","), DeploymentConfig: deploymentConfigFor(f.subscription.Spec.Config, said),
+		OLMv0: render.OLMv0{
+			Permissions:       hasWebhooks || len(targets) == 1 && targets[0] != f.csv.Namespace,
+			OperatorCondition: f.saysConditions && !f.bundle.UsesOperatorCondition,
+		},
+	}
+	if !f.rebuilt {
+		var err error
+		if config.Patches, err = patchesFor(f.bundle, f.csv, config); err != nil {
+			return nil, err
+		}
+	}
+	for _, patch := range config.Patches {
+		said.add("the CSV's Deployment %s was edited in the cluster; that is now a patch in the config, which, unlike the edit, outlasts an upgrade", patch.Target.Name)
+	}
+	if inline := config.Canonical(); inline != nil {
+		extension.Spec.Config = &v1.ExtensionConfig{ConfigType: v1.ConfigTypeInline, Inline: &apiextensionsv1.JSON{Raw: json.RawMessage(inline)}}
+	}
+	return extension, nil
+}
+
+func sourceFor(f facts, said *notes) v1.SourceConfig {
+	if f.catalog == nil {
+		return v1.SourceConfig{SourceType: v1.SourceTypeImage, Image: &v1.ImageSource{Ref: f.image}}
+	}
+	filter := &v1.CatalogFilter{
+		PackageName: f.subscription.Spec.Package, Version: f.version,
+		Selector: &metav1.LabelSelector{MatchLabels: map[string]string{v1.CatalogNameLabel: f.catalog.Name}},
+	}
+	channel := f.subscription.Spec.Channel
+	if f.pkg != nil {
+		channel = cmp.Or(channel, f.pkg.DefaultChannel)
+	}
+	if len(validation.IsDNS1123Subdomain(channel)) == 0 {
+		filter.Channels = []string{channel}
+	} else if channel != "" {
+		said.add("an extension cannot name the channel %q, so all channels count; limit its version instead", channel)
+	}
+	return v1.SourceConfig{SourceType: v1.SourceTypeCatalog, Catalog: filter}
+}
+
+// deploymentConfigFor spells out where OLMv0 reads the same fields otherwise.
+func deploymentConfigFor(theirs *v1alpha1.SubscriptionConfig, said *notes) *v1alpha1.SubscriptionConfig {
+	if theirs == nil {
+		return nil
+	}
+	config := theirs.DeepCopy()
+	config.Selector = nil // Both ignore it.
+	config.Env = lastOfEach(config.Env, func(variable corev1.EnvVar) string { return variable.Name })
+	config.Volumes = lastOfEach(config.Volumes, func(volume corev1.Volume) string { return volume.Name })
+	if affinity := config.Affinity; affinity != nil && affinity.PodAntiAffinity != nil && affinity.PodAntiAffinity.Size() == 0 {
+		config.Affinity = &corev1.Affinity{}
+	}
+	all := []string{proxy.HTTPProxyVariable, proxy.HTTPSProxyVariable, proxy.NoProxyVariable}
+	sets := func(name string) bool {
+		return slices.ContainsFunc(config.Env, func(variable corev1.EnvVar) bool { return variable.Name == name })
+	}
+	unset := slices.DeleteFunc(slices.Clone(all), func(name string) bool { return sets(name) || sets(strings.ToLower(name)) })
+	if slices.ContainsFunc(all, sets) && len(unset) > 0 {
+		for _, name := range unset {
+			config.Env = append(config.Env, corev1.EnvVar{Name: name})
+		}
+		said.add("one proxy variable in a Subscription turns off the cluster's others, so the config has an empty %s", strings.Join(unset, " and "))
+	}
+	return config
+}
+
+// lastOfEach keeps the last item of each name, in the place of the first.
+func lastOfEach[T any](items []T, name func(T) string) (kept []T) {
+	for _, item := range items {
+		if at := slices.IndexFunc(kept, func(other T) bool { return name(other) == name(item) }); at >= 0 {
+			kept[at] = item
+		} else {
+			kept = append(kept, item)
+		}
+	}
+	return kept
+}

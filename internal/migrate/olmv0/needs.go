@@ -1,0 +1,109 @@
+package olmv0
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	operatorsv1 "github.com/operator-framework/api/pkg/operators/v1"
+	"github.com/operator-framework/api/pkg/operators/v1alpha1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/revisor-k8s/revisor/internal/bundle"
+	"github.com/revisor-k8s/revisor/internal/catalog"
+)
+
+// OLMv0 installs what its operators need, and does not see Revisor's. So dependents leave first, and come back last.
+
+const propertiesAnnotation = "operatorframework.io/properties"
+
+// installed is an operator, under either installer, with what it provides and needs.
+type installed struct {
+	key client.ObjectKey
+	csv *v1alpha1.ClusterServiceVersion
+	catalog.Member
+}
+
+func newInstalled(key client.ObjectKey, pkg string, csv *v1alpha1.ClusterServiceVersion) installed {
+	var listed struct{ Properties []bundle.Property }
+	_ = json.Unmarshal([]byte(csv.Annotations[propertiesAnnotation]), &listed) // Not every CSV has it.
+	member, _ := catalog.MemberOf(&bundle.Bundle{Package: pkg, Name: csv.Name, Version: csv.Spec.Version.String(), Properties: listed.Properties})
+	apiOf := func(crd v1alpha1.CRDDescription) catalog.API {
+		_, group, _ := strings.Cut(crd.Name, ".")
+		return catalog.API{Group: group, Version: crd.Version, Kind: crd.Kind}
+	}
+	for _, crd := range csv.Spec.CustomResourceDefinitions.Owned {
+		member.Bundle.Provides = append(member.Bundle.Provides, apiOf(crd))
+	}
+	for _, crd := range csv.Spec.CustomResourceDefinitions.Required {
+		member.Bundle.Requires = append(member.Bundle.Requires, catalog.Requirement{API: new(apiOf(crd))})
+	}
+	return installed{key, csv, member}
+}
+
+// watched returns the namespaces that a CSV's operator watches. None means all.
+func watched(csv metav1.Object) []string {
+	return strings.FieldsFunc(csv.GetAnnotations()[operatorsv1.OperatorGroupTargetsAnnotationKey], func(r rune) bool { return r == ',' })
+}
+
+// needs reports whether one operator relies on another, which it can see in its namespace.
+func (i installed) needs(other installed) bool {
+	if targets := watched(other.csv); i.key == other.key || i.key.Namespace != other.key.Namespace && len(targets) > 0 && !slices.Contains(targets, i.key.Namespace) {
+		return false
+	}
+	none := catalog.Cluster{Serves: func(catalog.API) bool { return false }}
+	with := none
+	with.Installed = []catalog.Member{other.Member}
+	return len(with.Missing(i.Member)) < len(none.Missing(i.Member))
+}
+
+// operators returns every operator that has a Subscription or a Record.
+func (c *Cluster) operators() map[client.ObjectKey]installed {
+	all := map[client.ObjectKey]installed{}
+	for i := range c.Subscriptions {
+		s := &c.Subscriptions[i]
+		if csv, key := c.csvOf(s), client.ObjectKeyFromObject(s); csv != nil && s.Spec != nil {
+			all[key] = newInstalled(key, s.Spec.Package, csv)
+		}
+	}
+	for _, record := range c.Records {
+		all[record.Key()] = newInstalled(record.Key(), record.operator().pkg, record.typedCSV())
+	}
+	return all
+}
+
+// dependents maps each operator to those that need it, in order.
+func (c *Cluster) dependents() map[client.ObjectKey][]client.ObjectKey {
+	all, dependents := c.operators(), map[client.ObjectKey][]client.ObjectKey{}
+	for key, needed := range all {
+		for _, other := range all {
+			if other.needs(needed) {
+				dependents[key] = append(dependents[key], other.key)
+			}
+		}
+		slices.SortFunc(dependents[key], func(a, b client.ObjectKey) int { return cmp.Compare(a.String(), b.String()) })
+	}
+	return dependents
+}
+
+// DependentsFirst orders Subscriptions for a move. Those that need each other stay next to each other.
+func (c *Cluster) DependentsFirst(keys []client.ObjectKey) (ordered []client.ObjectKey) {
+	dependents, seen := c.dependents(), map[client.ObjectKey]bool{}
+	var visit func(key client.ObjectKey)
+	visit = func(key client.ObjectKey) {
+		if seen[key] || !slices.Contains(keys, key) {
+			return
+		}
+		seen[key] = true
+		for _, dependent := range dependents[key] {
+			visit(dependent)
+		}
+		ordered = append(ordered, key)
+	}
+	for _, key := range keys {
+		visit(key)
+	}
+	return ordered
+}
