@@ -38,7 +38,7 @@ Feature: Delegation
     And "alice" may impersonate the ServiceAccount "widgets-installer"
     And the file "new":
       """
-      echo "{apiVersion: olm.operatorframework.io/v1, kind: $1, metadata: {name: $2}, spec: $3}" | kubectl create -f -
+      printf '# YAML\n%s' "{apiVersion: olm.operatorframework.io/v1, kind: $1, metadata: {name: $2}, spec: $3}" | kubectl create -f -
       """
     Then "alice" is refused each of these:
       | command                                                                                                                          | because                            |

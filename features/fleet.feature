@@ -80,7 +80,12 @@ Feature: The whole fleet at a glance
     Given the bundle "widgets:1.0.0" with the CRD "sprockets" and the ClusterRole "metrics-reader"
     And the bundle "gadgets:1.0.0" with the ClusterRole "metrics-reader"
     And I run `revisor install ${REGISTRY}/widgets:1.0.0 && revisor install ${REGISTRY}/gadgets:1.0.0`
-    And I run `echo '{apiVersion: example.com/v1, kind: Widget, metadata: {name: mine, namespace: operators}}' | kubectl create -f -`
+    And I run `kubectl create -f -` with:
+      """
+      apiVersion: example.com/v1
+      kind: Widget
+      metadata: {name: mine, namespace: operators}
+      """
     And I start counting requests
     When I run `revisor uninstall widgets --dry-run`
     Then the output has these lines:

@@ -47,7 +47,13 @@ Feature: A plan for a folder of manifests
   Scenario: A ClusterProxy says who would restart, and they do
     Given I run `kubectl apply -R -f all && echo 'deploymentConfig: {env: [{name: HTTPS_PROXY, value: ""}]}' | revisor upgrade gadgets --config -`
     And "widgets" runs version "1.0.0"
-    And I run `echo '{apiVersion: olm.operatorframework.io/v1, kind: ClusterProxy, metadata: {name: cluster}, spec: {httpsProxy: "http://proxy.invalid:1"}}' > proxy.yaml`
+    And the file "proxy.yaml":
+      """
+      apiVersion: olm.operatorframework.io/v1
+      kind: ClusterProxy
+      metadata: {name: cluster}
+      spec: {httpsProxy: "http://proxy.invalid:1"}
+      """
     Then `revisor plan -f proxy.yaml || true` shows "ClusterProxy cluster: new", "widgets: restarts for HTTPS_PROXY, NO_PROXY" and "gadgets: restarts for NO_PROXY"
     When I run `kubectl apply -f proxy.yaml`
     Then `revisor history | grep Succeeded` shows "proxy changed: HTTPS_PROXY, NO_PROXY" and "proxy changed: NO_PROXY"
