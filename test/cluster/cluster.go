@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -41,6 +42,7 @@ type Cluster struct {
 	realNode  bool
 	config    *rest.Config
 	client    kubernetes.Interface
+	egress    *http.Server
 	apiServer *process.Process
 	others    []*process.Process
 }
@@ -77,6 +79,7 @@ func start(ctx context.Context, c *Cluster, crdFolder string) (_ *Cluster, err e
 	defer cancel()
 	for _, step := range []func(context.Context) error{
 		func(context.Context) error { return c.writeConfiguration() },
+		c.startEgress,
 		c.startEtcd,
 		c.StartAPIServer,
 		// The garbage collector looks for new kinds only twice a minute, so the CRDs come before it.
@@ -102,6 +105,9 @@ func (c *Cluster) Stop() error {
 	c.StopAPIServer()
 	for _, p := range slices.Backward(c.others) {
 		p.Kill()
+	}
+	if c.egress != nil {
+		_ = c.egress.Close() // Its socket goes with the folder.
 	}
 	return os.RemoveAll(c.dir)
 }
@@ -137,6 +143,7 @@ func (c *Cluster) StartAPIServer(ctx context.Context) error {
 		"--service-account-key-file="+c.path(signingKeyFile),
 		"--service-account-signing-key-file="+c.path(signingKeyFile),
 		"--service-cluster-ip-range=10.96.0.0/16",
+		"--egress-selector-config-file="+c.path(egressFile),
 		"--allow-privileged=true",
 		"--disable-admission-plugins=TaintNodesByCondition", // No controller runs that would lift the taint.
 		"--feature-gates=WatchList=false",                   // etcd 3.4.16 cannot serve streaming lists.
