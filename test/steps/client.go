@@ -18,10 +18,7 @@ import (
 	"github.com/revisor-k8s/revisor/test/operator/webhook"
 )
 
-const (
-	clientWorkers = 3
-	clientPause   = 200 * time.Millisecond
-)
+const clientWorkers = 3
 
 // The client is a user of the package "widgets". It needs webhooks that answer: the real operator's, or a stand-in's.
 func init() {
@@ -48,17 +45,21 @@ func (c *widgetClient) start(round func() error) error {
 		return err
 	}
 	ctx, cancel := context.WithCancel(c.w.ctx)
+	pause := 100 * time.Millisecond
+	if c.w.site.node != nil {
+		pause = time.Second // A round is several TLS handshakes on an emulated CPU.
+	}
 	var workers wait.Group
 	for range clientWorkers {
 		workers.Start(func() {
-			wait.UntilWithContext(ctx, func(context.Context) {
+			wait.JitterUntilWithContext(ctx, func(context.Context) {
 				if err := round(); err != nil {
 					c.mu.Lock()
 					defer c.mu.Unlock()
 					c.failures = append(c.failures, fmt.Errorf("%s: %w", time.Now().Format("15:04:05.000"), err))
 				}
 				c.rounds.Add(1)
-			}, clientPause)
+			}, pause, 1, true)
 		})
 	}
 	c.w.cleanUp(func() error {
