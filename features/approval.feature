@@ -6,7 +6,7 @@ Feature: Approving and pausing
     Given the controller is running
 
   @any-group
-  Scenario: An approval applies only to the revision that was shown
+  Scenario: A pending upgrade writes nothing, and diff shows what it would do
     Given the bundle "widgets:1.0.0"
     And the bundle "widgets:2.0.0" with permission to list secrets
     And "widgets:1.0.0" is installed with:
@@ -30,6 +30,15 @@ Feature: Approving and pausing
       To approve this: revisor approve widgets --revision 2
       """
 
+  @any-group
+  Scenario: An approval applies only to the revision that was shown
+    Given the bundle "widgets:1.0.0"
+    And the bundle "widgets:2.0.0" with permission to list secrets
+    And "widgets:1.0.0" is installed with:
+      """
+      rollout: {approval: Manual}
+      """
+    And I run `revisor upgrade widgets ${REGISTRY}/widgets:2.0.0`
     # A proxy change reaches what runs, and the pending revision is replaced.
     When the controller restarts with "HTTPS_PROXY=http://proxy.invalid:3128"
     Then "widgets" has these revisions:
@@ -93,7 +102,7 @@ Feature: Approving and pausing
     Then the output contains "widgets runs revision 2 (2.0.0)"
     And the ConfigMap "widgets-settings" has {.data.version} = "2.0.0"
 
-  Scenario: argocd-operator is approved, then rolled back with no registry
+  Scenario: argocd-operator awaits approval, with a diff that can be read
     Given the real bundles "argocd-operator:0.17.0" and "argocd-operator:0.18.0"
     And I run `revisor install ${REGISTRY}/argocd-operator:0.17.0 --name argocd -n operators --approval Manual`
     And I start counting requests
@@ -110,6 +119,11 @@ Feature: Approving and pausing
       + get, list, watch on clustertrustbundles.certificates.k8s.io
       """
     And the output has at most 200 lines
+
+  Scenario: argocd-operator is approved, then rolled back with no registry
+    Given the real bundles "argocd-operator:0.17.0" and "argocd-operator:0.18.0"
+    And I run `revisor install ${REGISTRY}/argocd-operator:0.17.0 --name argocd -n operators --approval Manual`
+    And I run `revisor upgrade argocd ${REGISTRY}/argocd-operator:0.18.0`
     When I run `revisor approve argocd --revision 2 --wait`
     And I apply:
       """

@@ -22,9 +22,8 @@ Feature: Any bundle installs on a plain cluster
     And "security-profiles-operator" warns of "is not declared in the CSV"
 
   @large
-  Scenario: Five CRDs of 850 kB install, upgrade and roll back, and pruning leaves nothing in the store
+  Scenario: Five CRDs of 850 kB install, upgrade and roll back
     Given the bundles "widgets:1.0.0" and "widgets:2.0.0" with 5 CRDs of 850 kB
-    And the bundles "widgets:3.0.0" and "widgets:4.0.0"
     And the controller is running
     And "widgets:1.0.0" is installed with:
       """
@@ -37,7 +36,17 @@ Feature: Any bundle installs on a plain cluster
     And `kubectl get crd large5s.example.com -o jsonpath='{..description}' | cksum` does not show "${SCHEMA}"
     When I run `revisor rollback widgets`
     Then `kubectl get crd large5s.example.com -o jsonpath='{..description}' | cksum` prints "${SCHEMA}"
-    When I run `revisor upgrade widgets ${REGISTRY}/widgets:3.0.0 --unpin`
+
+  @large
+  Scenario: Pruning large CRDs leaves nothing in the store
+    Given the bundles "widgets:1.0.0" and "widgets:2.0.0" with 5 CRDs of 850 kB
+    And the bundles "widgets:3.0.0" and "widgets:4.0.0"
+    And the controller is running
+    And "widgets:1.0.0" is installed with:
+      """
+      rollout: {historyLimit: 1}
+      """
+    When I run `revisor upgrade widgets ${REGISTRY}/widgets:3.0.0`
     And I upgrade "widgets" to "4.0.0"
     Then "widgets" has 2 revisions
     And the CRD "large1s.example.com" and "large5s.example.com" are gone

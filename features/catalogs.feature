@@ -2,7 +2,7 @@
 Feature: Installing from catalogs
 
   @any-group
-  Scenario: OLMv1's manifests install, upgrade hop by hop, and roll back by version
+  Scenario: OLMv1's manifests install, and show what is deprecated
     Given the bundles "widgets:1.0.0", "widgets:1.1.0" and "widgets:1.2.0"
     And the catalog image "main":
       | bundle        | replaces | deprecated   |
@@ -29,7 +29,6 @@ Feature: Installing from catalogs
     Then "widgets" reports Progressing True/Retrying with "no available ClusterCatalog matches the selector"
     And "widgets" reports Deprecated Unknown/DeprecationStatusUnknown
     And "widgets" reports BundleDeprecated Unknown/Absent
-
     When I apply:
       """
       apiVersion: olm.operatorframework.io/v1
@@ -48,10 +47,82 @@ Feature: Installing from catalogs
     And "widgets" reports PackageDeprecated False/NotDeprecated
     And "widgets" reports UpgradeAvailable True/OutsideVersionRange with "1.2.0"
 
+  @any-group
+  Scenario: A version that is no direct upgrade is refused, with the way to it
+    Given the bundles "widgets:1.0.0", "widgets:1.1.0" and "widgets:1.2.0"
+    And the catalog image "main":
+      | bundle        | replaces | deprecated   |
+      | widgets:1.0.0 |          | leaks memory |
+      | widgets:1.1.0 | 1.0.0    |              |
+      | widgets:1.2.0 | 1.1.0    |              |
+    And the controller is running
+    And I apply:
+      """
+      apiVersion: olm.operatorframework.io/v1
+      kind: ClusterExtension
+      metadata: {name: widgets}
+      spec:
+        namespace: operators
+        source:
+          sourceType: Catalog
+          catalog:
+            packageName: widgets
+            version: 1.0.0
+            channels: [stable]
+            upgradeConstraintPolicy: CatalogProvided
+            selector: {matchLabels: {olm.operatorframework.io/metadata.name: main}}
+      """
+    And I apply:
+      """
+      apiVersion: olm.operatorframework.io/v1
+      kind: ClusterCatalog
+      metadata: {name: main, finalizers: [olm.operatorframework.io/delete-server-cache]}
+      spec:
+        priority: -100
+        availabilityMode: Available
+        source: {type: Image, image: {ref: "${REGISTRY}/main:latest", pollIntervalMinutes: 10}}
+      """
+    And "widgets" runs version "1.0.0"
     When I upgrade "widgets" to "1.2.0"
     Then "widgets" reports Progressing True/Retrying with "the way is 1.0.0 → 1.1.0 → 1.2.0"
     And "widgets" still runs version "1.0.0"
 
+  @any-group
+  Scenario: A range upgrades hop by hop
+    Given the bundles "widgets:1.0.0", "widgets:1.1.0" and "widgets:1.2.0"
+    And the catalog image "main":
+      | bundle        | replaces | deprecated   |
+      | widgets:1.0.0 |          | leaks memory |
+      | widgets:1.1.0 | 1.0.0    |              |
+      | widgets:1.2.0 | 1.1.0    |              |
+    And the controller is running
+    And I apply:
+      """
+      apiVersion: olm.operatorframework.io/v1
+      kind: ClusterExtension
+      metadata: {name: widgets}
+      spec:
+        namespace: operators
+        source:
+          sourceType: Catalog
+          catalog:
+            packageName: widgets
+            version: 1.0.0
+            channels: [stable]
+            upgradeConstraintPolicy: CatalogProvided
+            selector: {matchLabels: {olm.operatorframework.io/metadata.name: main}}
+      """
+    And I apply:
+      """
+      apiVersion: olm.operatorframework.io/v1
+      kind: ClusterCatalog
+      metadata: {name: main, finalizers: [olm.operatorframework.io/delete-server-cache]}
+      spec:
+        priority: -100
+        availabilityMode: Available
+        source: {type: Image, image: {ref: "${REGISTRY}/main:latest", pollIntervalMinutes: 10}}
+      """
+    And "widgets" runs version "1.0.0"
     When new pods cannot be scheduled
     And I upgrade "widgets" to ">=1.0.0 <=1.2.0"
     Then "widgets" has 2 revisions
@@ -62,6 +133,44 @@ Feature: Installing from catalogs
     And "widgets" reports Deprecated False/NotDeprecated
     And "widgets" reports UpgradeAvailable False
 
+  @any-group
+  Scenario: An earlier version is a rollback, and needs no registry
+    Given the bundles "widgets:1.0.0", "widgets:1.1.0" and "widgets:1.2.0"
+    And the catalog image "main":
+      | bundle        | replaces | deprecated   |
+      | widgets:1.0.0 |          | leaks memory |
+      | widgets:1.1.0 | 1.0.0    |              |
+      | widgets:1.2.0 | 1.1.0    |              |
+    And the controller is running
+    And I apply:
+      """
+      apiVersion: olm.operatorframework.io/v1
+      kind: ClusterExtension
+      metadata: {name: widgets}
+      spec:
+        namespace: operators
+        source:
+          sourceType: Catalog
+          catalog:
+            packageName: widgets
+            version: 1.0.0
+            channels: [stable]
+            upgradeConstraintPolicy: CatalogProvided
+            selector: {matchLabels: {olm.operatorframework.io/metadata.name: main}}
+      """
+    And I apply:
+      """
+      apiVersion: olm.operatorframework.io/v1
+      kind: ClusterCatalog
+      metadata: {name: main, finalizers: [olm.operatorframework.io/delete-server-cache]}
+      spec:
+        priority: -100
+        availabilityMode: Available
+        source: {type: Image, image: {ref: "${REGISTRY}/main:latest", pollIntervalMinutes: 10}}
+      """
+    And "widgets" runs version "1.0.0"
+    And I upgrade "widgets" to ">=1.0.0 <=1.2.0"
+    And "widgets" runs version "1.2.0"
     When the registry is down
     And I upgrade "widgets" to "1.0.0"
     Then "widgets" runs version "1.0.0"
@@ -69,7 +178,7 @@ Feature: Installing from catalogs
     And "widgets" still has 4 revisions
 
   @any-group
-  Scenario: Priority, ties, availability, a bad new image, and search
+  Scenario: A tie between catalogs is named, and priority decides it
     Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
     And the controller is running
     And the catalog "community":
@@ -90,6 +199,24 @@ Feature: Installing from catalogs
       """
     Then "widgets" runs version "1.0.0"
 
+  @any-group
+  Scenario: A bad catalog image leaves the last good content in use
+    Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
+    And the controller is running
+    And the catalog "community":
+      | bundle        | replaces | channel | provides |
+      | widgets:1.0.0 |          | stable  |          |
+      | widgets:2.0.0 | 1.0.0    | fast    |          |
+      | gadgets:0.1.0 |          | stable  | Sprocket |
+    And the catalog "vetted":
+      | bundle        |
+      | widgets:1.0.0 |
+    And I patch the ClusterCatalog "vetted":
+      """
+      spec: {priority: 10}
+      """
+    And I ask for the package "widgets"
+    And "widgets" runs version "1.0.0"
     When the file "broken/index.yaml":
       """
       schema: olm.package
@@ -100,12 +227,49 @@ Feature: Installing from catalogs
     Then the catalog "vetted" reports Progressing True/Retrying with "index.yaml: object 1: yaml: line" and "the last good content stays in use"
     And the catalog "vetted" reports Serving True/Available
     And "widgets" runs version "1.0.0"
+
+  @any-group
+  Scenario: An image that is no catalog holds up no other
+    Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
+    And the controller is running
+    And the catalog "community":
+      | bundle        | replaces | channel | provides |
+      | widgets:1.0.0 |          | stable  |          |
+      | widgets:2.0.0 | 1.0.0    | fast    |          |
+      | gadgets:0.1.0 |          | stable  | Sprocket |
+    And the catalog "vetted":
+      | bundle        |
+      | widgets:1.0.0 |
+    And I patch the ClusterCatalog "vetted":
+      """
+      spec: {priority: 10}
+      """
+    And I ask for the package "widgets"
+    And "widgets" runs version "1.0.0"
     When I add the catalog "mistaken" from "${REGISTRY}/widgets@${DIGEST}" with priority -1
     Then the catalog "mistaken" reports Progressing False/Blocked with "is not a file-based catalog"
     And the catalog "mistaken" reports Serving False/Unavailable
     And "widgets" runs version "1.0.0"
-    And `revisor search --from ${REGISTRY}/community:latest --versions` shows "gadgets" and "2.0.0"
 
+  @any-group
+  Scenario: search needs no registry
+    Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
+    And the controller is running
+    And the catalog "community":
+      | bundle        | replaces | channel | provides |
+      | widgets:1.0.0 |          | stable  |          |
+      | widgets:2.0.0 | 1.0.0    | fast    |          |
+      | gadgets:0.1.0 |          | stable  | Sprocket |
+    And the catalog "vetted":
+      | bundle        |
+      | widgets:1.0.0 |
+    And I patch the ClusterCatalog "vetted":
+      """
+      spec: {priority: 10}
+      """
+    And I add the catalog "mistaken" from "${REGISTRY}/widgets@${DIGEST}" with priority -1
+    And the catalog "mistaken" reports Progressing False/Blocked with "is not a file-based catalog"
+    Then `revisor search --from ${REGISTRY}/community:latest --versions` shows "gadgets" and "2.0.0"
     When the registry is down
     Then `revisor search` shows these lines:
       """
@@ -124,6 +288,24 @@ Feature: Installing from catalogs
     When I try `revisor search gadgest`
     Then it fails with 'did you mean "gadgets"?'
 
+  @any-group
+  Scenario: An extension stays with a catalog that is unavailable, until it is given another
+    Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
+    And the controller is running
+    And the catalog "community":
+      | bundle        | replaces | channel | provides |
+      | widgets:1.0.0 |          | stable  |          |
+      | widgets:2.0.0 | 1.0.0    | fast    |          |
+      | gadgets:0.1.0 |          | stable  | Sprocket |
+    And the catalog "vetted":
+      | bundle        |
+      | widgets:1.0.0 |
+    And I patch the ClusterCatalog "vetted":
+      """
+      spec: {priority: 10}
+      """
+    And I ask for the package "widgets"
+    And "widgets" runs version "1.0.0"
     When I patch the ClusterCatalog "vetted":
       """
       spec: {availabilityMode: Unavailable}
@@ -133,16 +315,43 @@ Feature: Installing from catalogs
     And `kubectl get configmaps -n revisor-system` does not show "vetted"
     And "widgets" warns of 'its catalog "vetted" is unavailable'
     And "widgets" still has 1 revision
+    When I change the spec of "widgets":
+      """
+      source: {catalog: {selector: {matchLabels: {olm.operatorframework.io/metadata.name: community}}}}
+      """
+    Then "widgets" runs version "2.0.0"
 
-    When the registry is up
-    And I change the spec of "widgets":
+  @any-group
+  Scenario: The warning of an unavailable catalog ends when another is selected
+    Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
+    And the controller is running
+    And the catalog "community":
+      | bundle        | replaces | channel | provides |
+      | widgets:1.0.0 |          | stable  |          |
+      | widgets:2.0.0 | 1.0.0    | fast    |          |
+      | gadgets:0.1.0 |          | stable  | Sprocket |
+    And the catalog "vetted":
+      | bundle        |
+      | widgets:1.0.0 |
+    And I patch the ClusterCatalog "vetted":
+      """
+      spec: {priority: 10}
+      """
+    And I ask for the package "widgets"
+    And "widgets" runs version "1.0.0"
+    And I patch the ClusterCatalog "vetted":
+      """
+      spec: {availabilityMode: Unavailable}
+      """
+    And "widgets" warns of 'its catalog "vetted" is unavailable'
+    When I change the spec of "widgets":
       """
       source: {catalog: {selector: {matchLabels: {olm.operatorframework.io/metadata.name: community}}}}
       """
     Then "widgets" runs version "2.0.0"
     And "widgets" warns of nothing
 
-  Scenario: A catalog that is down or gone changes nothing, and holds nothing up
+  Scenario: A restart reads its catalogs from the cluster
     Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
     And the controller is running
     And the catalog "vetted" with priority 10:
@@ -153,12 +362,22 @@ Feature: Installing from catalogs
       | widgets:2.0.0 | 1.0.0    |
     And I ask for the package "widgets"
     And "widgets" runs version "1.0.0"
-
     When I start counting requests
     And the controller restarts
     Then the controller has written nothing
     And the registry has had no request
 
+  Scenario: A catalog that cannot load changes no version, and holds up no proxy
+    Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
+    And the controller is running
+    And the catalog "vetted" with priority 10:
+      | bundle        |
+      | widgets:1.0.0 |
+    And the catalog "community":
+      | bundle        | replaces |
+      | widgets:2.0.0 | 1.0.0    |
+    And I ask for the package "widgets"
+    And "widgets" runs version "1.0.0"
     # With neither the registry nor the saved index, the catalog cannot load.
     When the controller stops
     And the forward proxy CORP
@@ -171,8 +390,18 @@ Feature: Installing from catalogs
       | HTTPS_PROXY | ${CORP} |
     And "widgets" still runs version "1.0.0"
 
-    When the registry is up
-    And I delete the ClusterCatalog "vetted"
+  Scenario: A catalog that is gone changes no version, and holds up no config
+    Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
+    And the controller is running
+    And the catalog "vetted" with priority 10:
+      | bundle        |
+      | widgets:1.0.0 |
+    And the catalog "community":
+      | bundle        | replaces |
+      | widgets:2.0.0 | 1.0.0    |
+    And I ask for the package "widgets"
+    And "widgets" runs version "1.0.0"
+    When I delete the ClusterCatalog "vetted"
     Then "widgets" warns of 'its catalog "vetted" is gone'
     When I set the config of "widgets" to:
       """
@@ -182,6 +411,18 @@ Feature: Installing from catalogs
       | LEVEL | debug |
     And "widgets" runs version "1.0.0"
 
+  Scenario: A repair and an uninstall need no catalog
+    Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
+    And the controller is running
+    And the catalog "vetted" with priority 10:
+      | bundle        |
+      | widgets:1.0.0 |
+    And the catalog "community":
+      | bundle        | replaces |
+      | widgets:2.0.0 | 1.0.0    |
+    And I ask for the package "widgets"
+    And "widgets" runs version "1.0.0"
+    And I delete the ClusterCatalog "vetted"
     # With no catalog at all, drift is still repaired and an uninstall still finishes.
     When I delete the ClusterCatalog "community"
     And the registry is down
@@ -242,9 +483,8 @@ Feature: Installing from catalogs
       """
     Then "widgets" runs version "1.1.0"
 
-  Scenario: Real catalogs resolve to the versions that their graphs dictate
+  Scenario: A real catalog resolves to its newest version
     Their bundles are in a public registry. It is remapped to an empty one, so status shows which image was chosen.
-
     Given a registry at EMPTY that has no images
     And the file "registries.conf":
       """
@@ -253,14 +493,25 @@ Feature: Installing from catalogs
       location = "${EMPTY}"
       """
     And the real catalog "lightspeed-operator"
-    And the real catalog "netobserv-operator"
     And the controller is running with "--registries-conf=${DIR}/registries.conf HTTPS_PROXY=http://${EMPTY} HTTP_PROXY=http://${EMPTY}"
     And the catalog "lightspeed-operator" reports Serving True/Available with "packages: 1, bundles: 10"
-    And the catalog "netobserv-operator" reports Serving True/Available with "packages: 1, bundles: 13"
     When I ask for the package "lightspeed-operator"
     And I run `sed -n 's/^image: //p' ${CORPUS}/catalogs/lightspeed-operator/bundle-v1.1.3.yaml`
     And I note the output as NEWEST
     Then "lightspeed-operator" reports Progressing True/Retrying with "pulling ${NEWEST}"
+
+  Scenario: A real catalog resolves to the head of a channel
+    Their bundles are in a public registry. It is remapped to an empty one, so status shows which image was chosen.
+    Given a registry at EMPTY that has no images
+    And the file "registries.conf":
+      """
+      [[registry]]
+      prefix = "registry.redhat.io"
+      location = "${EMPTY}"
+      """
+    And the real catalog "netobserv-operator"
+    And the controller is running with "--registries-conf=${DIR}/registries.conf HTTPS_PROXY=http://${EMPTY} HTTP_PROXY=http://${EMPTY}"
+    And the catalog "netobserv-operator" reports Serving True/Available with "packages: 1, bundles: 13"
     When I ask for the package "netobserv-operator"
     And I change the spec of "netobserv-operator":
       """

@@ -5,7 +5,7 @@ Feature: The command line
     Given the controller is running
 
   @any-group
-  Scenario: From install to uninstall
+  Scenario: install shows its progress, and list, history and status show the result
     Given the bundle "widgets:1.0.0" with the CRD "gadgets"
     When I run `revisor install ${REGISTRY}/widgets:1.0.0`
     Then the output has these lines:
@@ -32,12 +32,22 @@ Feature: The command line
     And `revisor list -o json | kubectl get -f - -o name` prints "clusterextension.olm.operatorframework.io/widgets"
     And `revisor status widgets -o yaml` shows "state: Ready" and "version: 1.0.0"
     And `revisor __complete rollback wid; revisor __complete rollback widgets --to ""` shows "widgets" and "install"
+
+  @any-group
+  Scenario: A mistaken command says what is wrong
+    Given the bundle "widgets:1.0.0" with the CRD "gadgets"
+    And I run `revisor install ${REGISTRY}/widgets:1.0.0`
     When I try `revisor install ${REGISTRY}/widgets:1.0.0`
     Then it fails with "exists already"
     When I try `revisor status gizmos`
     Then it fails with 'there is no extension "gizmos"'
     When I try `revisor list --context elsewhere`
     Then it fails with "elsewhere"
+
+  @any-group
+  Scenario: uninstall says which CRDs it keeps
+    Given the bundle "widgets:1.0.0" with the CRD "gadgets"
+    And I run `revisor install ${REGISTRY}/widgets:1.0.0`
     When I apply:
       """
       apiVersion: example.com/v1
@@ -49,7 +59,25 @@ Feature: The command line
     And the output lacks "Kept CustomResourceDefinition gadgets"
 
   @any-group
-  Scenario: plan writes nothing, and diff shows no secret and no control code
+  Scenario: plan shows a first install, and no change once that is made
+    Given the controller restarts with "HTTPS_PROXY=http://me:hunter1@proxy.invalid:3128"
+    And the bundle "widgets:1.0.0" with these manifests:
+      """
+      {apiVersion: v1, kind: Secret, metadata: {name: token}, stringData: {token: hunter2}}
+      """
+    And I run `for v in 1 2 3; do revisor install ${REGISTRY}/widgets:$v.0.0 -n operators --dry-run > $v.yaml; done`
+    When I try `revisor plan -f 1.yaml`
+    Then it exits with 1
+    And the output contains "widgets: nothing → 1.0.0" and "+ Deployment operators/widgets-operator"
+    When I run `kubectl apply -f 1.yaml`
+    And "widgets" runs version "1.0.0"
+    And I start counting requests
+    And I run `revisor plan -f 1.yaml && revisor diff widgets`
+    Then the output contains "No object changes."
+    And my commands have written nothing
+
+  @any-group
+  Scenario: plan hides the values of a Secret, and writes nothing
     Given the controller restarts with "HTTPS_PROXY=http://me:hunter1@proxy.invalid:3128"
     And the bundle "widgets:1.0.0" with these manifests:
       """
@@ -62,12 +90,25 @@ Feature: The command line
       metadata: {name: token, annotations: {note: "\e[2J\a"}}
       stringData: {token: hunter3}
       """
+    And I run `for v in 1 2 3; do revisor install ${REGISTRY}/widgets:$v.0.0 -n operators --dry-run > $v.yaml; done`
+    And I run `kubectl apply -f 1.yaml`
+    And "widgets" runs version "1.0.0"
+    And I start counting requests
+    When I try `revisor plan -f 2.yaml`
+    Then it exits with 1
+    And the output contains "widgets: revision 1 (1.0.0) → 2.0.0" and "data.token: *** (the hidden part changes)"
+    And the output lacks "PROXY"
+    And my commands have written nothing
+
+  @any-group
+  Scenario: plan names the object that blocks an upgrade, and writes nothing
+    Given the bundle "widgets:1.0.0" with these manifests:
+      """
+      {apiVersion: v1, kind: Secret, metadata: {name: token}, stringData: {token: hunter2}}
+      """
     And the bundle "widgets:3.0.0" with no field "color"
     And I run `for v in 1 2 3; do revisor install ${REGISTRY}/widgets:$v.0.0 -n operators --dry-run > $v.yaml; done`
-    When I try `revisor plan -f 1.yaml`
-    Then it exits with 1
-    And the output contains "widgets: nothing → 1.0.0" and "+ Deployment operators/widgets-operator"
-    Given I run `kubectl apply -f 1.yaml`
+    And I run `kubectl apply -f 1.yaml`
     And "widgets" runs version "1.0.0"
     And I apply:
       """
@@ -77,14 +118,20 @@ Feature: The command line
       spec: {color: red}
       """
     And I start counting requests
-    When I run `revisor plan -f 1.yaml && revisor diff widgets`
-    Then the output contains "No object changes."
-    When I try `revisor plan -f 2.yaml`
-    Then it exits with 1
-    And the output contains "widgets: revision 1 (1.0.0) → 2.0.0" and "data.token: *** (the hidden part changes)"
-    And the output lacks "PROXY"
     When I try `revisor plan -f 3.yaml`
     Then the output contains "blocked: " and "Widget operators/mine would lose spec.color"
+    And my commands have written nothing
+
+  @any-group
+  Scenario: Trouble has the exit code 2
+    Given the bundle "widgets:1.0.0" with these manifests:
+      """
+      {apiVersion: v1, kind: Secret, metadata: {name: token}, stringData: {token: hunter2}}
+      """
+    And I run `for v in 1 2 3; do revisor install ${REGISTRY}/widgets:$v.0.0 -n operators --dry-run > $v.yaml; done`
+    And I run `kubectl apply -f 1.yaml`
+    And "widgets" runs version "1.0.0"
+    And I start counting requests
     When I try `sed s/namespace:/namespaec:/ 2.yaml | revisor plan -f -`
     Then it exits with 2
     And the output contains "namespaec"
@@ -94,6 +141,23 @@ Feature: The command line
     Then it exits with 2
     And my commands have written nothing
 
+  @any-group
+  Scenario: diff shows no secret and no control code
+    Given the controller restarts with "HTTPS_PROXY=http://me:hunter1@proxy.invalid:3128"
+    And the bundle "widgets:1.0.0" with these manifests:
+      """
+      {apiVersion: v1, kind: Secret, metadata: {name: token}, stringData: {token: hunter2}}
+      """
+    And the bundle "widgets:2.0.0" with these manifests:
+      """
+      apiVersion: v1
+      kind: Secret
+      metadata: {name: token, annotations: {note: "\e[2J\a"}}
+      stringData: {token: hunter3}
+      """
+    And I run `for v in 1 2 3; do revisor install ${REGISTRY}/widgets:$v.0.0 -n operators --dry-run > $v.yaml; done`
+    And I run `kubectl apply -f 1.yaml`
+    And "widgets" runs version "1.0.0"
     When the controller restarts with "HTTPS_PROXY=http://me:hunter4@proxy.invalid:3128"
     And I run `revisor upgrade widgets ${REGISTRY}/widgets:2.0.0`
     And I try `revisor diff widgets 1 --full; revisor diff widgets 1 -o json; revisor diff widgets 1 -o yaml`

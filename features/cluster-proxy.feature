@@ -7,12 +7,29 @@ Feature: A validated cluster proxy
     And the bundle "widgets:1.0.0" with an init container and a sidecar
 
   @any-group
-  Scenario: An edit and a new password reach every pod, and the password is shown nowhere
+  Scenario: Every container gets the proxy, and a noProxy that is merged
+    Given the controller is running
+    And the ClusterProxy is:
+      """
+      httpProxy: ${CORP}
+      noProxy: " *.Corp.example , DB:5432,FD00::1"
+      """
+    And the ClusterProxy reports Available True with "the credentials are unverified"
+    And I install "widgets:1.0.0"
+    And "widgets" runs version "1.0.0"
+    And I note {.status.noProxy} of the ClusterProxy "cluster" as MERGED
+    And `echo ${MERGED}` shows ".cluster.local,.corp.example,.svc,", ",127.0.0.1," and ",db:5432,fd00::1,"
+    And every container of "widgets" has:
+      | HTTP_PROXY  | ${CORP}   |
+      | HTTPS_PROXY | <unset>   |
+      | NO_PROXY    | ${MERGED} |
+      | no_proxy    | ${MERGED} |
+
+  @any-group
+  Scenario: An edit reaches every extension
     Given the bundles "gadgets:1.0.0", "gizmos:1.0.0" and "loners:1.0.0"
-    And the private CA "corp"
     And the forward proxy NEXT
     And the forward proxy NEXT requires the login "ops:hunter2/first"
-    And the forward proxy NEXT tunnels to a registry certified by the CA "corp"
     And the controller is running
     And the ClusterProxy is:
       """
@@ -22,25 +39,8 @@ Feature: A validated cluster proxy
     And the ClusterProxy reports Available True with "the credentials are unverified"
     And I install "widgets:1.0.0"
     And I install "gadgets:1.0.0"
-    And I install "gizmos:1.0.0"
-    And "loners:1.0.0" is installed with:
-      """
-      config:
-        configType: Inline
-        inline: {deploymentConfig: {env: [{name: HTTP_PROXY, value: ""}, {name: HTTPS_PROXY, value: "${CORP}"}, {name: NO_PROXY, value: mine}]}}
-      """
     And "widgets" runs version "1.0.0"
     And "gadgets" runs version "1.0.0"
-    And "gizmos" runs version "1.0.0"
-    And I note the pods of "loners"
-    And I note {.status.noProxy} of the ClusterProxy "cluster" as MERGED
-    And `echo ${MERGED}` shows ".cluster.local,.corp.example,.svc,", ",127.0.0.1," and ",db:5432,fd00::1,"
-    And every container of "widgets" has:
-      | HTTP_PROXY  | ${CORP}   |
-      | HTTPS_PROXY | <unset>   |
-      | NO_PROXY    | ${MERGED} |
-      | no_proxy    | ${MERGED} |
-
     When the proxy login in the Secret "login" is "ops:hunter2/first"
     And the ClusterProxy is:
       """
@@ -53,24 +53,81 @@ Feature: A validated cluster proxy
       | https_proxy | http://ops:hunter2%2Ffirst@${NEXT_ADDRESS} |
     And every container of "gadgets" has:
       | HTTPS_PROXY | http://ops:hunter2%2Ffirst@${NEXT_ADDRESS} |
-    And every container of "gizmos" has:
-      | HTTPS_PROXY | http://ops:hunter2%2Ffirst@${NEXT_ADDRESS} |
     And the ClusterProxy "cluster" has {.status.httpProxy}|{.status.httpsProxy} = "|${NEXT}"
 
+  @any-group
+  Scenario: A new password reaches every extension, in one revision
+    Given the bundles "gadgets:1.0.0", "gizmos:1.0.0" and "loners:1.0.0"
+    And the forward proxy NEXT
+    And the forward proxy NEXT requires the login "ops:hunter2/first"
+    And the controller is running
+    And the proxy login in the Secret "login" is "ops:hunter2/first"
+    And the ClusterProxy is:
+      """
+      httpsProxy: ${NEXT}
+      credentialsSecretRef: {name: login}
+      """
+    And I install "gadgets:1.0.0"
+    And I install "gizmos:1.0.0"
+    And "gadgets" runs version "1.0.0"
+    And "gizmos" runs version "1.0.0"
+    Then every container of "gizmos" has:
+      | HTTPS_PROXY | http://ops:hunter2%2Ffirst@${NEXT_ADDRESS} |
     When the forward proxy NEXT requires the login "ops:hunter2-second"
     And the proxy login in the Secret "login" is "ops:hunter2-second"
-    Then every container of "widgets" has:
-      | HTTPS_PROXY | http://ops:hunter2-second@${NEXT_ADDRESS} |
-    And every container of "gizmos" has:
+    Then every container of "gizmos" has:
       | HTTPS_PROXY | http://ops:hunter2-second@${NEXT_ADDRESS} |
     And "gadgets" has these revisions:
       | state    | cause                      |
       | Archived |                            |
-      | Archived | proxy changed              |
       | Active   | proxy changed: HTTPS_PROXY |
+
+  @any-group
+  Scenario: An extension with its own proxy is left alone
+    Given the bundles "gadgets:1.0.0", "gizmos:1.0.0" and "loners:1.0.0"
+    And the forward proxy NEXT
+    And the forward proxy NEXT requires the login "ops:hunter2/first"
+    And the controller is running
+    And the ClusterProxy is:
+      """
+      httpProxy: ${CORP}
+      noProxy: " *.Corp.example , DB:5432,FD00::1"
+      """
+    And the ClusterProxy reports Available True with "the credentials are unverified"
+    And I install "widgets:1.0.0"
+    And "loners:1.0.0" is installed with:
+      """
+      config:
+        configType: Inline
+        inline: {deploymentConfig: {env: [{name: HTTP_PROXY, value: ""}, {name: HTTPS_PROXY, value: "${CORP}"}, {name: NO_PROXY, value: mine}]}}
+      """
+    And I note the pods of "loners"
+    When the proxy login in the Secret "login" is "ops:hunter2/first"
+    And the ClusterProxy is:
+      """
+      httpsProxy: ${NEXT}
+      credentialsSecretRef: {name: login}
+      """
+    Then every container of "widgets" has:
+      | HTTP_PROXY  | <unset>                                    |
+      | HTTPS_PROXY | http://ops:hunter2%2Ffirst@${NEXT_ADDRESS} |
+      | https_proxy | http://ops:hunter2%2Ffirst@${NEXT_ADDRESS} |
     And "loners" still has 1 revision
     And the noted pods of "loners" still run
 
+  @any-group
+  Scenario: A readiness endpoint is asked through the proxy
+    Given the private CA "corp"
+    And the forward proxy NEXT
+    And the forward proxy NEXT requires the login "ops:hunter2/first"
+    And the forward proxy NEXT tunnels to a registry certified by the CA "corp"
+    And the controller is running
+    And the proxy login in the Secret "login" is "ops:hunter2/first"
+    And the ClusterProxy is:
+      """
+      httpsProxy: ${NEXT}
+      credentialsSecretRef: {name: login}
+      """
     When the CA bundle in the ConfigMap "revisor-system/corp-ca" is "corp"
     And I patch the ClusterProxy "cluster":
       """
@@ -79,16 +136,156 @@ Feature: A validated cluster proxy
     Then the ClusterProxy reports Available True with "every readiness endpoint answered"
     And the forward proxy NEXT has carried "CONNECT registry.corp.test"
 
-    When the proxy login in the Secret "login" is "ops:hunter2-wrong"
-    And the ClusterProxy reports Degraded True with "407"
-    And I run `kubectl get clusterextensionrevisions,clusterextensions,clusterproxies,events -A -o json`
-    Then the output contains "proxy changed: HTTPS_PROXY" and "407 Proxy Authentication Required"
+  @any-group
+  Scenario: The password is shown nowhere
+    Given the forward proxy NEXT
+    And the forward proxy NEXT requires the login "ops:hunter2/first"
+    And the controller is running
+    And the proxy login in the Secret "login" is "ops:hunter2/first"
+    And the ClusterProxy is:
+      """
+      httpsProxy: ${NEXT}
+      credentialsSecretRef: {name: login}
+      """
+    And I install "widgets:1.0.0"
+    And "widgets" runs version "1.0.0"
+    When the forward proxy NEXT requires the login "ops:hunter2-second"
+    And the proxy login in the Secret "login" is "ops:hunter2-second"
+    Then every container of "widgets" has:
+      | HTTPS_PROXY | http://ops:hunter2-second@${NEXT_ADDRESS} |
+    When I run `kubectl get clusterextensionrevisions,clusterextensions,clusterproxies,events -A -o json`
+    Then the output contains "proxy changed: HTTPS_PROXY"
     And the output lacks "hunter2"
     And the controller's log contains "Proxy settings in effect"
     And the controller's log lacks "hunter2"
+
+  @any-group
+  Scenario: A wrong password is shown nowhere
+    Given the private CA "corp"
+    And the forward proxy NEXT
+    And the forward proxy NEXT requires the login "ops:hunter2/first"
+    And the forward proxy NEXT tunnels to a registry certified by the CA "corp"
+    And the controller is running
+    And the proxy login in the Secret "login" is "ops:hunter2/first"
+    And the ClusterProxy is:
+      """
+      httpsProxy: ${NEXT}
+      credentialsSecretRef: {name: login}
+      """
+    And the CA bundle in the ConfigMap "revisor-system/corp-ca" is "corp"
+    And I patch the ClusterProxy "cluster":
+      """
+      spec: {trustedCA: {name: corp-ca}, readinessEndpoints: ["https://registry.corp.test/v2/"]}
+      """
+    And the ClusterProxy reports Available True with "every readiness endpoint answered"
+    When the proxy login in the Secret "login" is "ops:hunter2-wrong"
+    And the ClusterProxy reports Degraded True with "407"
+    And I run `kubectl get clusterextensionrevisions,clusterextensions,clusterproxies,events -A -o json`
+    Then the output lacks "hunter2"
     And no metric holds "hunter2"
 
-  Scenario: A bad edit changes nothing that runs, even across a restart, and a failed probe is retried
+  @any-group
+  Scenario: A wrong password is named, and not logged
+    Given the private CA "corp"
+    And the forward proxy NEXT
+    And the forward proxy NEXT requires the login "ops:hunter2/first"
+    And the forward proxy NEXT tunnels to a registry certified by the CA "corp"
+    And the controller is running
+    And the proxy login in the Secret "login" is "ops:hunter2/first"
+    And the ClusterProxy is:
+      """
+      httpsProxy: ${NEXT}
+      credentialsSecretRef: {name: login}
+      """
+    And the CA bundle in the ConfigMap "revisor-system/corp-ca" is "corp"
+    And I patch the ClusterProxy "cluster":
+      """
+      spec: {trustedCA: {name: corp-ca}, readinessEndpoints: ["https://registry.corp.test/v2/"]}
+      """
+    And the ClusterProxy reports Available True with "every readiness endpoint answered"
+    When the proxy login in the Secret "login" is "ops:hunter2-wrong"
+    And the ClusterProxy reports Degraded True with "407"
+    And I run `kubectl get clusterextensionrevisions,clusterextensions,clusterproxies,events -A -o json`
+    Then the output contains "407 Proxy Authentication Required"
+    And the controller's log lacks "hunter2"
+
+  Scenario: A wrong password changes nothing that runs
+    Given the private CA "corp"
+    And the forward proxy CORP requires the login "ops:hunter2"
+    And the proxy login in the Secret "login" is "ops:hunter2"
+    And the CA bundle in the ConfigMap "revisor-system/corp-ca" is "corp"
+    And the ClusterProxy is:
+      """
+      httpProxy: ${CORP}
+      readinessEndpoints: ["http://registry.corp.test/v2/"]
+      credentialsSecretRef: {name: login}
+      trustedCA: {name: corp-ca}
+      """
+    And I install "widgets:1.0.0"
+    And the controller is running
+    And "widgets" runs version "1.0.0"
+    And I note the pods of "widgets"
+    When the proxy login in the Secret "login" is "ops:wrong"
+    Then the ClusterProxy reports Degraded True/InvalidProxyConfig with "spec.readinessEndpoints[0]" and "407"
+    And the ClusterProxy reports Progressing True/Retrying
+    And "widgets" still has 1 revision
+    And the noted pods of "widgets" still run
+    And every container of "widgets" has:
+      | HTTP_PROXY | http://ops:hunter2@${CORP_ADDRESS} |
+
+  Scenario: A bad edit is named field by field, and the last good settings stay
+    Given the private CA "corp"
+    And the forward proxy CORP requires the login "ops:hunter2"
+    And the proxy login in the Secret "login" is "ops:hunter2"
+    And the CA bundle in the ConfigMap "revisor-system/corp-ca" is "corp"
+    And the ClusterProxy is:
+      """
+      httpProxy: ${CORP}
+      readinessEndpoints: ["http://registry.corp.test/v2/"]
+      credentialsSecretRef: {name: login}
+      trustedCA: {name: corp-ca}
+      """
+    And I install "widgets:1.0.0"
+    And the controller is running
+    And "widgets" runs version "1.0.0"
+    When the CA bundle in the ConfigMap "revisor-system/corp-ca" is "corp" and "-----BEGIN CERTIFICATE----- MIIB"
+    And I patch the ClusterProxy "cluster":
+      """
+      spec: {httpProxy: "ftp://ops:hunter2@${CORP_ADDRESS}"}
+      """
+    Then the ClusterProxy reports Degraded True/InvalidProxyConfig with 'spec.httpProxy: "ftp://${CORP_ADDRESS}"', "must begin with http://", "spec.trustedCA: ConfigMap revisor-system/corp-ca" and "damaged"
+    And the ClusterProxy reports Progressing False/Blocked
+    And the ClusterProxy reports Available True
+    And every container of "widgets" trusts the system's roots and only the CA "corp"
+    And the ConfigMap "revisor-system/revisor-trusted-ca-bundle" holds the system's roots and only the CA "corp"
+
+  Scenario: A bad edit changes nothing across a restart
+    Given the private CA "corp"
+    And the forward proxy CORP requires the login "ops:hunter2"
+    And the forward proxy NEXT
+    And the proxy login in the Secret "login" is "ops:hunter2"
+    And the CA bundle in the ConfigMap "revisor-system/corp-ca" is "corp"
+    And the ClusterProxy is:
+      """
+      httpProxy: ${CORP}
+      readinessEndpoints: ["http://registry.corp.test/v2/"]
+      credentialsSecretRef: {name: login}
+      trustedCA: {name: corp-ca}
+      """
+    And I install "widgets:1.0.0"
+    And the controller is running
+    And "widgets" runs version "1.0.0"
+    And I patch the ClusterProxy "cluster":
+      """
+      spec: {httpProxy: "ftp://ops:hunter2@${CORP_ADDRESS}"}
+      """
+    And the ClusterProxy reports Progressing False/Blocked
+    When I start counting requests
+    And the controller restarts with "HTTP_PROXY=${NEXT}"
+    Then the controller's log contains "Proxy settings in effect"
+    And the controller has written nothing
+
+  Scenario: A proxy that is down does not come into effect
     Given the private CA "corp"
     And the forward proxy CORP requires the login "ops:hunter2"
     And the forward proxy NEXT
@@ -105,26 +302,6 @@ Feature: A validated cluster proxy
     And I install "widgets:1.0.0"
     And the controller is running
     And "widgets" runs version "1.0.0"
-    And I note the pods of "widgets"
-
-    When the proxy login in the Secret "login" is "ops:wrong"
-    Then the ClusterProxy reports Degraded True/InvalidProxyConfig with "spec.readinessEndpoints[0]" and "407"
-    And the ClusterProxy reports Progressing True/Retrying
-
-    When the CA bundle in the ConfigMap "revisor-system/corp-ca" is "corp" and "-----BEGIN CERTIFICATE----- MIIB"
-    And I patch the ClusterProxy "cluster":
-      """
-      spec: {httpProxy: "ftp://ops:hunter2@${CORP_ADDRESS}"}
-      """
-    Then the ClusterProxy reports Degraded True/InvalidProxyConfig with 'spec.httpProxy: "ftp://${CORP_ADDRESS}"', "must begin with http://", "spec.trustedCA: ConfigMap revisor-system/corp-ca" and "damaged"
-    And the ClusterProxy reports Progressing False/Blocked
-    And the ClusterProxy reports Available True
-
-    When I start counting requests
-    And the controller restarts with "HTTP_PROXY=${NEXT}"
-    Then the controller's log contains "Proxy settings in effect"
-    And the controller has written nothing
-
     When I patch the ClusterProxy "cluster":
       """
       spec: {httpProxy: "${NEXT}", trustedCA: null}
@@ -132,26 +309,41 @@ Feature: A validated cluster proxy
     Then the ClusterProxy reports Degraded True/InvalidProxyConfig with "through ${NEXT}" and "connection refused"
     And the ClusterProxy "cluster" has {.status.httpProxy} = "${CORP}"
     And "widgets" still has 1 revision
-    And the noted pods of "widgets" still run
-    And every container of "widgets" has:
-      | HTTP_PROXY | http://ops:hunter2@${CORP_ADDRESS} |
-    And every container of "widgets" trusts the system's roots and only the CA "corp"
-    And the ConfigMap "revisor-system/revisor-trusted-ca-bundle" holds the system's roots and only the CA "corp"
 
+  Scenario: A failed probe is retried
+    Given the private CA "corp"
+    And the forward proxy CORP requires the login "ops:hunter2"
+    And the forward proxy NEXT
+    And the forward proxy NEXT is down
+    And the proxy login in the Secret "login" is "ops:hunter2"
+    And the CA bundle in the ConfigMap "revisor-system/corp-ca" is "corp"
+    And the ClusterProxy is:
+      """
+      httpProxy: ${CORP}
+      readinessEndpoints: ["http://registry.corp.test/v2/"]
+      credentialsSecretRef: {name: login}
+      trustedCA: {name: corp-ca}
+      """
+    And I install "widgets:1.0.0"
+    And the controller is running
+    And "widgets" runs version "1.0.0"
+    And I patch the ClusterProxy "cluster":
+      """
+      spec: {httpProxy: "${NEXT}", trustedCA: null}
+      """
+    And the ClusterProxy reports Degraded True/InvalidProxyConfig with "through ${NEXT}" and "connection refused"
     When the forward proxy NEXT is up
     Then the ClusterProxy reports Degraded False
     And every container of "widgets" has:
-      | HTTP_PROXY    | http://ops:wrong@${NEXT_ADDRESS} |
+      | HTTP_PROXY    | http://ops:hunter2@${NEXT_ADDRESS} |
       | SSL_CERT_FILE | <unset>                          |
-    And "widgets" still has 2 revisions
 
-  Scenario: The first source that exists wins, and each switch makes one revision
+  Scenario: OpenShift's proxy wins over the environment
     Given the forward proxy SHIFT
     And the forward proxy ENV
     And the private CA "shift"
     And the controller is running with "HTTPS_PROXY=${ENV}"
     And "widgets:1.0.0" is installed
-
     When the cluster serves OpenShift's configuration kinds
     And the namespace "openshift-config-managed"
     And the CA bundle in the ConfigMap "openshift-config-managed/trusted-ca-bundle" is "shift"
@@ -167,6 +359,24 @@ Feature: A validated cluster proxy
       | HTTPS_PROXY | ${SHIFT} |
     And every container of "widgets" trusts the system's roots and only the CA "shift"
 
+  Scenario: Only the status of OpenShift's proxy counts
+    Given the forward proxy SHIFT
+    And the private CA "shift"
+    And the controller is running
+    And "widgets:1.0.0" is installed
+    And the cluster serves OpenShift's configuration kinds
+    And the namespace "openshift-config-managed"
+    And the CA bundle in the ConfigMap "openshift-config-managed/trusted-ca-bundle" is "shift"
+    And I apply:
+      """
+      apiVersion: config.openshift.io/v1
+      kind: Proxy
+      metadata: {name: cluster}
+      spec: {httpsProxy: "${SHIFT}", trustedCA: {name: user-ca}}
+      status: {httpsProxy: "${SHIFT}"}
+      """
+    And every container of "widgets" has:
+      | HTTPS_PROXY | ${SHIFT} |
     # OpenShift has not validated a spec until it shows in status. It also fills labelled ConfigMaps itself.
     When I patch the Proxy "cluster":
       """
@@ -187,6 +397,102 @@ Feature: A validated cluster proxy
     Then every container of "widgets" has:
       | HTTP_PROXY | ${SHIFT} |
 
+  Scenario: A ClusterProxy wins over OpenShift's proxy, also across a restart
+    Given the forward proxy SHIFT
+    And the forward proxy ENV
+    And the private CA "shift"
+    And the controller is running with "HTTPS_PROXY=${ENV}"
+    And "widgets:1.0.0" is installed
+    And the cluster serves OpenShift's configuration kinds
+    And the namespace "openshift-config-managed"
+    And the CA bundle in the ConfigMap "openshift-config-managed/trusted-ca-bundle" is "shift"
+    And I apply:
+      """
+      apiVersion: config.openshift.io/v1
+      kind: Proxy
+      metadata: {name: cluster}
+      spec: {httpsProxy: "${SHIFT}", trustedCA: {name: user-ca}}
+      status: {httpsProxy: "${SHIFT}"}
+      """
+    And every container of "widgets" has:
+      | HTTPS_PROXY | ${SHIFT} |
+    When the ClusterProxy is:
+      """
+      httpsProxy: ${CORP}
+      """
+    Then every container of "widgets" has:
+      | HTTP_PROXY    | <unset> |
+      | HTTPS_PROXY   | ${CORP} |
+      | SSL_CERT_FILE | <unset> |
+    When I start counting requests
+    And the controller restarts with "HTTPS_PROXY=${ENV}"
+    Then the controller has written nothing
+
+  Scenario: Deleting the ClusterProxy goes back to OpenShift's proxy
+    Given the forward proxy SHIFT
+    And the forward proxy ENV
+    And the private CA "shift"
+    And the controller is running with "HTTPS_PROXY=${ENV}"
+    And "widgets:1.0.0" is installed
+    And the cluster serves OpenShift's configuration kinds
+    And the namespace "openshift-config-managed"
+    And the CA bundle in the ConfigMap "openshift-config-managed/trusted-ca-bundle" is "shift"
+    And I apply:
+      """
+      apiVersion: config.openshift.io/v1
+      kind: Proxy
+      metadata: {name: cluster}
+      spec: {httpsProxy: "${SHIFT}", trustedCA: {name: user-ca}}
+      status: {httpsProxy: "${SHIFT}"}
+      """
+    And every container of "widgets" has:
+      | HTTPS_PROXY | ${SHIFT} |
+    And the ClusterProxy is:
+      """
+      httpsProxy: ${CORP}
+      """
+    And every container of "widgets" has:
+      | HTTP_PROXY    | <unset> |
+      | HTTPS_PROXY   | ${CORP} |
+      | SSL_CERT_FILE | <unset> |
+    When I delete the ClusterProxy "cluster"
+    Then every container of "widgets" has:
+      | HTTPS_PROXY | ${SHIFT} |
+    And the Secret "revisor-system/revisor-validated-proxy" is gone
+
+  Scenario: While a ClusterProxy has never been valid, the sources beneath it change nothing
+    Given the forward proxy SHIFT
+    And the forward proxy ENV
+    And the private CA "shift"
+    And the controller is running with "HTTPS_PROXY=${ENV}"
+    And "widgets:1.0.0" is installed
+    And the cluster serves OpenShift's configuration kinds
+    And the namespace "openshift-config-managed"
+    And the CA bundle in the ConfigMap "openshift-config-managed/trusted-ca-bundle" is "shift"
+    And I apply:
+      """
+      apiVersion: config.openshift.io/v1
+      kind: Proxy
+      metadata: {name: cluster}
+      spec: {httpsProxy: "${SHIFT}", trustedCA: {name: user-ca}}
+      status: {httpsProxy: "${SHIFT}"}
+      """
+    And every container of "widgets" has:
+      | HTTPS_PROXY | ${SHIFT} |
+    # While a ClusterProxy has never been valid, the sources beneath it change nothing either.
+    When the ClusterProxy is:
+      """
+      noProxy: alone.example
+      """
+    And the ClusterProxy reports Available False/NeverValid
+    And I delete the Proxy "cluster"
+    Then "widgets" reports Progressing True with "ClusterProxy cluster has never been valid"
+    And "widgets" still has 2 revisions
+
+  Scenario: Each switch of source makes one revision
+    Given the forward proxy ENV
+    And the controller is running with "HTTPS_PROXY=${ENV}"
+    And "widgets:1.0.0" is installed
     When the ClusterProxy is:
       """
       httpsProxy: ${CORP}
@@ -196,29 +502,9 @@ Feature: A validated cluster proxy
       | HTTPS_PROXY   | ${CORP} |
       | SSL_CERT_FILE | <unset> |
     And "widgets" runs version "1.0.0"
-    When I start counting requests
-    And the controller restarts with "HTTPS_PROXY=${ENV}"
-    Then the controller has written nothing
-    And "widgets" still has 4 revisions
-
-    When I delete the ClusterProxy "cluster"
-    Then every container of "widgets" has:
-      | HTTPS_PROXY | ${SHIFT} |
-    And the Secret "revisor-system/revisor-validated-proxy" is gone
-
-    # While a ClusterProxy has never been valid, the sources beneath it change nothing either.
-    When the ClusterProxy is:
-      """
-      noProxy: alone.example
-      """
-    And the ClusterProxy reports Available False/NeverValid
-    And I delete the Proxy "cluster"
-    Then "widgets" reports Progressing True with "ClusterProxy cluster has never been valid"
-    And "widgets" still has 5 revisions
     When I delete the ClusterProxy "cluster"
     Then every container of "widgets" has:
       | HTTPS_PROXY | ${ENV} |
-
     When the ClusterProxy is:
       """
       {}
@@ -226,14 +512,7 @@ Feature: A validated cluster proxy
     Then every container of "widgets" has:
       | HTTPS_PROXY | <unset> |
       | NO_PROXY    | <unset> |
-    And "widgets" has these revisions:
-      | revision |
-      | 2        |
-      | 3        |
-      | 4        |
-      | 5        |
-      | 6        |
-      | 7        |
+    And "widgets" still has 4 revisions
 
   Scenario: noProxy follows the cluster's networks, and outlasts an input that cannot be read
     Given the cluster is the local one
@@ -245,7 +524,6 @@ Feature: A validated cluster proxy
       noProxy: localhost,b
       """
     And the ClusterProxy "cluster" has {.status.noProxy} = ".cluster.local,.svc,10.96.0.0/16,10.96.0.1,127.0.0.1,b,localhost"
-
     When I apply:
       """
       apiVersion: networking.k8s.io/v1
@@ -260,7 +538,6 @@ Feature: A validated cluster proxy
       """
     And the scenario ends by running `kubectl delete servicecidr more --wait=false && { kubectl patch servicecidr more --type=merge -p '{"metadata":{"finalizers":null}}' || ! kubectl get servicecidr more; }`
     Then the ClusterProxy "cluster" has {.status.noProxy} = ".cluster.local,.svc,10.244.0.0/16,10.96.0.0/16,10.96.0.1,10.97.0.0/24,127.0.0.1,b,localhost"
-
     When I patch the ConfigMap "kube-system/kubeadm-config":
       """
       data: {ClusterConfiguration: "networking: ["}
@@ -272,6 +549,15 @@ Feature: A validated cluster proxy
     Then the ClusterProxy reports Degraded False
     And the ClusterProxy "cluster" has {.status.noProxy} = ".cluster.local,.svc,10.244.0.0/16,10.96.0.0/16,10.96.0.1,10.97.0.0/24,127.0.0.1,b,localhost"
 
+  Scenario: noProxy follows OpenShift's networks
+    Given the cluster is the local one
+    And the scenario ends by running `kubectl -n kube-system delete --ignore-not-found configmap kubeadm-config cluster-config-v1`
+    And the controller is running
+    And the ClusterProxy is:
+      """
+      httpProxy: ${CORP}
+      noProxy: localhost,b
+      """
     When the cluster serves OpenShift's configuration kinds
     And I apply:
       """
@@ -290,8 +576,7 @@ Feature: A validated cluster proxy
       metadata: {name: cluster-config-v1, namespace: kube-system}
       data: {install-config: "networking: {machineNetwork: [{cidr: 192.168.0.0/24}]}"}
       """
-    Then the ClusterProxy "cluster" has {.status.noProxy} = ".cluster.local,.ec2.internal,.svc,10.0.0.0/14,10.244.0.0/16,10.96.0.0/16,10.96.0.1,10.97.0.0/24,127.0.0.1,169.254.169.254,172.30.0.0/16,192.168.0.0/24,api,b,localhost"
-
+    Then the ClusterProxy "cluster" has {.status.noProxy} = ".cluster.local,.ec2.internal,.svc,10.0.0.0/14,10.96.0.0/16,10.96.0.1,127.0.0.1,169.254.169.254,172.30.0.0/16,192.168.0.0/24,api,b,localhost"
     When I patch the ClusterProxy "cluster":
       """
       spec: {noProxy: "*"}
@@ -299,12 +584,110 @@ Feature: A validated cluster proxy
     Then the ClusterProxy "cluster" has {.status.noProxy} = "*"
 
   @any-group
-  Scenario: Pulls go through an intercepting proxy, whose CA is rotated through old, both and new
-    Given the bundle "widgets:1.1.0" with an init container and a sidecar
-    And the private CAs "old" and "new"
+  Scenario: Pulls go through an intercepting proxy, once its CA is trusted
+    Given the private CAs "old" and "new"
     And the forward proxy CORP intercepts TLS with the CA "old"
     And the forward proxy CORP requires the login "ops:hunter2"
     And the proxy login in the Secret "login" is "ops:hunter2"
+    And the controller is running
+    And the ClusterProxy is:
+      """
+      httpProxy: ${CORP}
+      httpsProxy: ${CORP}
+      credentialsSecretRef: {name: login}
+      """
+    And the ClusterProxy reports Available True
+    When I install "registry.corp.test/widgets:1.0.0"
+    Then "widgets" reports Progressing True/Retrying with "unknown authority"
+    When the CA bundle in the ConfigMap "revisor-system/corp-ca" is "old"
+    And I patch the ClusterProxy "cluster":
+      """
+      spec: {trustedCA: {name: corp-ca}, readinessEndpoints: ["https://registry.corp.test/v2/"]}
+      """
+    Then "widgets" runs version "1.0.0"
+    And every container of "widgets" trusts the system's roots and only the CA "old"
+    And the forward proxy CORP has carried "registry.corp.test/v2/widgets/manifests/" and "GET registry.corp.test/v2/widgets/blobs/"
+    And every request to the registry was intercepted by the forward proxy CORP
+
+  @any-group
+  Scenario: A second CA restarts the pods with both
+    Given the private CAs "old" and "new"
+    And the forward proxy CORP intercepts TLS with the CA "old"
+    And the controller is running
+    And the ClusterProxy is:
+      """
+      httpProxy: ${CORP}
+      httpsProxy: ${CORP}
+      """
+    And the CA bundle in the ConfigMap "revisor-system/corp-ca" is "old"
+    And I patch the ClusterProxy "cluster":
+      """
+      spec: {trustedCA: {name: corp-ca}, readinessEndpoints: ["https://registry.corp.test/v2/"]}
+      """
+    And the ClusterProxy reports Available True with "every readiness endpoint answered"
+    And I install "registry.corp.test/widgets:1.0.0"
+    And "widgets" runs version "1.0.0"
+    And I run `kubectl -n operators get pods -o name`
+    And I note the output as FIRST
+    When the CA bundle in the ConfigMap "revisor-system/corp-ca" is "old" and "new"
+    Then every container of "widgets" trusts the system's roots and only the CAs "old" and "new"
+    And `kubectl -n operators get pods -o name` does not show "${FIRST}"
+
+  @any-group
+  Scenario: A CA is dropped only once the proxy has left it
+    Given the private CAs "old" and "new"
+    And the forward proxy CORP intercepts TLS with the CA "old"
+    And the controller is running
+    And the CA bundle in the ConfigMap "revisor-system/corp-ca" is "old" and "new"
+    And the ClusterProxy is:
+      """
+      httpProxy: ${CORP}
+      httpsProxy: ${CORP}
+      """
+    And I patch the ClusterProxy "cluster":
+      """
+      spec: {trustedCA: {name: corp-ca}, readinessEndpoints: ["https://registry.corp.test/v2/"]}
+      """
+    And I install "registry.corp.test/widgets:1.0.0"
+    And "widgets" runs version "1.0.0"
+    When the CA bundle in the ConfigMap "revisor-system/corp-ca" is "new"
+    Then the ClusterProxy reports Degraded True with "unknown authority"
+    And "widgets" still has 1 revision
+    When the forward proxy CORP intercepts TLS with the CA "new"
+    Then every container of "widgets" trusts the system's roots and only the CA "new"
+
+  @any-group
+  Scenario: An upgrade is pulled under the proxy's new CA
+    Given the bundle "widgets:1.1.0" with an init container and a sidecar
+    And the private CAs "old" and "new"
+    And the forward proxy CORP intercepts TLS with the CA "old"
+    And the controller is running
+    And the CA bundle in the ConfigMap "revisor-system/corp-ca" is "old"
+    And the ClusterProxy is:
+      """
+      httpProxy: ${CORP}
+      httpsProxy: ${CORP}
+      """
+    And I patch the ClusterProxy "cluster":
+      """
+      spec: {trustedCA: {name: corp-ca}, readinessEndpoints: ["https://registry.corp.test/v2/"]}
+      """
+    And I install "registry.corp.test/widgets:1.0.0"
+    And "widgets" runs version "1.0.0"
+    When the forward proxy CORP intercepts TLS with the CA "new"
+    And the CA bundle in the ConfigMap "revisor-system/corp-ca" is "new"
+    Then every container of "widgets" trusts the system's roots and only the CA "new"
+    When I upgrade "widgets" to "1.1.0"
+    Then "widgets" runs version "1.1.0"
+    And "widgets" has these revisions:
+      | cause                    |
+      |                          |
+      | proxy changed: trustedCA |
+      | upgrade 1.0.0 → 1.1.0    |
+
+  @any-group
+  Scenario: A ConfigMap that asks for the trusted CA gets it, and keeps the rest
+    Given the private CAs "old" and "new"
     And I apply:
       """
       apiVersion: v1
@@ -318,49 +701,14 @@ Feature: A validated cluster proxy
       """
     And the controller is running
     And the ConfigMap "operators/wants-ca" holds the system's roots and no private CA
+    When the CA bundle in the ConfigMap "revisor-system/corp-ca" is "old" and "new"
     And the ClusterProxy is:
       """
-      httpProxy: ${CORP}
-      httpsProxy: ${CORP}
-      credentialsSecretRef: {name: login}
+      trustedCA: {name: corp-ca}
       """
-    And the ClusterProxy reports Available True
-
-    When I install "registry.corp.test/widgets:1.0.0"
-    Then "widgets" reports Progressing True/Retrying with "unknown authority"
-    When the CA bundle in the ConfigMap "revisor-system/corp-ca" is "old"
-    And I patch the ClusterProxy "cluster":
-      """
-      spec: {trustedCA: {name: corp-ca}, readinessEndpoints: ["https://registry.corp.test/v2/"]}
-      """
-    Then "widgets" runs version "1.0.0"
-    And every container of "widgets" trusts the system's roots and only the CA "old"
-    And I run `kubectl -n operators get pods -o name`
-    And I note the output as FIRST
-
-    When the CA bundle in the ConfigMap "revisor-system/corp-ca" is "old" and "new"
-    Then every container of "widgets" trusts the system's roots and only the CAs "old" and "new"
-    And `kubectl -n operators get pods -o name` does not show "${FIRST}"
-    And the ConfigMap "operators/wants-ca" holds the system's roots and only the CAs "old" and "new"
-
+    Then the ConfigMap "operators/wants-ca" holds the system's roots and only the CAs "old" and "new"
     When the CA bundle in the ConfigMap "revisor-system/corp-ca" is "new"
-    Then the ClusterProxy reports Degraded True with "unknown authority"
-    And "widgets" still has 2 revisions
-    When the forward proxy CORP intercepts TLS with the CA "new"
-    Then every container of "widgets" trusts the system's roots and only the CA "new"
-    And "widgets" runs version "1.0.0"
-    When I upgrade "widgets" to "1.1.0"
-    Then "widgets" runs version "1.1.0"
-    And "widgets" has these revisions:
-      | cause                    |
-      |                          |
-      | proxy changed: trustedCA |
-      | proxy changed: trustedCA |
-      | upgrade 1.0.0 → 1.1.0    |
-    And the forward proxy CORP has carried "registry.corp.test/v2/widgets/manifests/" and "GET registry.corp.test/v2/widgets/blobs/"
-    And every request to the registry was intercepted by the forward proxy CORP
-
-    When I patch the ConfigMap "wants-ca":
+    And I patch the ConfigMap "wants-ca":
       """
       data: {ca-bundle.crt: edited}
       """

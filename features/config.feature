@@ -28,13 +28,6 @@ Feature: Configuring an operator
     Then "widgets" runs version "1.0.0"
     And every container of "widgets" has:
       | LEVEL | a |
-    # The same config in other words.
-    When I set the config of "widgets" to:
-      """
-      deploymentConfig: {resources: {requests: {cpu: 1000m}}, env: [{value: a, name: LEVEL}]}
-      """
-    Then "widgets" runs version "1.0.0"
-    And "widgets" still has 4 revisions
     When I remove the config of "widgets"
     Then every container of "widgets" has:
       | LEVEL | <unset> |
@@ -45,6 +38,22 @@ Feature: Configuring an operator
       | 3        | Archived | config changed |
       | 4        | Archived | config changed |
       | 5        | Active   | config changed |
+
+  @any-group
+  Scenario: The same config in other words makes no revision
+    Given "widgets:1.0.0" is installed
+    And I set the config of "widgets" to:
+      """
+      deploymentConfig: {env: [{name: LEVEL, value: a}], resources: {requests: {cpu: "1"}}}
+      """
+    And "widgets" runs version "1.0.0"
+    # The same config in other words.
+    When I set the config of "widgets" to:
+      """
+      deploymentConfig: {resources: {requests: {cpu: 1000m}}, env: [{value: a, name: LEVEL}]}
+      """
+    Then "widgets" runs version "1.0.0"
+    And "widgets" still has 2 revisions
 
   @any-applier
   Scenario: A bad config is named and harms nothing

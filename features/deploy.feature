@@ -5,7 +5,7 @@ Feature: Deploying Revisor, and leaving it
     Given the cluster is the local one
     And the bundles "widgets:1.0.0" and "widgets:2.0.0"
 
-  Scenario: The shipped manifests are admitted, and the controller does its job with what they give it
+  Scenario: The shipped manifests are admitted under the restricted level
     Given PROXY is an address where nothing listens
     When I run `revisor manifests --image example.com/revisor:1 --https-proxy http://${PROXY} | kubectl apply --server-side -f -`
     Then the output lacks "Warning"
@@ -14,6 +14,9 @@ Feature: Deploying Revisor, and leaving it
     When I try `kubectl -n revisor-system run unrestricted --image example.com/revisor:1`
     Then it fails with 'violates PodSecurity "restricted'
 
+  Scenario: The controller does its job with what the manifests give it
+    Given PROXY is an address where nothing listens
+    And I run `revisor manifests --image example.com/revisor:1 --https-proxy http://${PROXY} | kubectl apply --server-side -f -`
     When a controller starts as it is deployed
     And "widgets:1.0.0" is installed
     And I upgrade "widgets" to "2.0.0"
@@ -27,6 +30,10 @@ Feature: Deploying Revisor, and leaving it
     And the CRD "widgets.example.com" is gone
     And every request came from the ServiceAccount "revisor-system/revisor" and was allowed
 
+  Scenario: The controller's proxy would catch calls to the API server, if it did not spare them
+    Given PROXY is an address where nothing listens
+    And I run `revisor manifests --image example.com/revisor:1 --https-proxy http://${PROXY} | kubectl apply --server-side -f -`
+    And a controller starts as it is deployed
     # With the same settings, kubectl does send its calls to the proxy.
     When I run `kubectl --kubeconfig revisor.kubeconfig get --raw /readyz`
     And I try `HTTPS_PROXY=http://${PROXY} kubectl --kubeconfig revisor.kubeconfig get --raw /readyz`
@@ -67,7 +74,6 @@ Feature: Deploying Revisor, and leaving it
     When I run `kubectl -n revisor-system delete deployment revisor`
     And the controller stops
     Then the noted pods of "widgets" still run
-
     When I run `kubectl get clusterextensions -o name | xargs -r kubectl patch --type=merge -p '{"metadata":{"finalizers":null}}'`
     And I run `revisor manifests --image unused | kubectl delete --ignore-not-found -f -`
     Then `kubectl get crds,namespaces,clusterrolebindings -o name` does not show "revisor" or "olm.operatorframework.io"
@@ -75,17 +81,44 @@ Feature: Deploying Revisor, and leaving it
     And the CRD "widgets.example.com" exists
     And the ServiceAccount "widgets-operator" exists
     And `kubectl auth can-i list widgets --as system:serviceaccount:operators:widgets-operator` prints "yes"
-    And I run `date -u -d "730 days" +%Y-`
+
+  Scenario: The manual shows when the certificates expire
+    Given the bundle "widgets:1.0.0" has validating, mutating and conversion webhooks
+    And I run `revisor manifests --image example.com/revisor:1 | kubectl apply --server-side -f -`
+    And a controller starts as it is deployed
+    And "widgets:1.0.0" is installed
+    Then I run `date -u -d "730 days" +%Y-`
     And I note the output as YEAR
     And `kubectl get secrets -A -l olm.operatorframework.io/owner-name -o 'custom-columns=NAME:.metadata.name,EXPIRES:.metadata.annotations.olm\.operatorframework\.io/certificate-expires'` shows these lines:
       """
       widgets-operator-service-cert  ${YEAR}...
       """
 
+  Scenario: Revisor comes back after it was removed, and no pod restarts
+    Given the bundle "widgets:1.0.0" has validating, mutating and conversion webhooks
+    And I run `revisor manifests --image example.com/revisor:1 | kubectl apply --server-side -f -`
+    And a controller starts as it is deployed
+    And "widgets:1.0.0" is installed
+    And I note the pods of "widgets"
+    And I run `kubectl -n revisor-system delete deployment revisor`
+    And the controller stops
+    And I run `kubectl get clusterextensions -o name | xargs -r kubectl patch --type=merge -p '{"metadata":{"finalizers":null}}'`
+    And I run `revisor manifests --image unused | kubectl delete --ignore-not-found -f -`
     When the controller refuses to start
     Then the output contains "these CRDs are missing", "clusterextensions.olm.operatorframework.io" and "revisor manifests --image REF | kubectl apply --server-side -f -"
     And the output contains 'the namespace "revisor-system"'
+    When I run `revisor manifests --image example.com/revisor:1 | kubectl apply --server-side -f -`
 
+  Scenario: Operators are taken up again, and no pod restarts
+    Given the bundle "widgets:1.0.0" has validating, mutating and conversion webhooks
+    And I run `revisor manifests --image example.com/revisor:1 | kubectl apply --server-side -f -`
+    And a controller starts as it is deployed
+    And "widgets:1.0.0" is installed
+    And I note the pods of "widgets"
+    And I run `kubectl -n revisor-system delete deployment revisor`
+    And the controller stops
+    And I run `kubectl get clusterextensions -o name | xargs -r kubectl patch --type=merge -p '{"metadata":{"finalizers":null}}'`
+    And I run `revisor manifests --image unused | kubectl delete --ignore-not-found -f -`
     When I run `revisor manifests --image example.com/revisor:1 | kubectl apply --server-side -f -`
     And a controller starts as it is deployed
     And "widgets:1.0.0" is installed
@@ -106,7 +139,6 @@ Feature: Deploying Revisor, and leaving it
     And the namespace "olmv1-system"
     When I run `kubectl -n olmv1-system create deployment operator-controller-controller-manager --image example.com/olm:1`
     Then the controller ends with "OLMv1", "--api-group revisor-k8s.github.io" and "kubectl -n olmv1-system scale deployment operator-controller-controller-manager --replicas=0"
-
     When I patch the CRD "clusterextensions.olm.operatorframework.io":
       """
       metadata: {labels: {app.kubernetes.io/part-of: olm}}
@@ -116,11 +148,13 @@ Feature: Deploying Revisor, and leaving it
     Then the output contains "Deployment olmv1-system/operator-controller-controller-manager is running"
     And the output contains "clusterextensions.olm.operatorframework.io is not Revisor's", "--api-group revisor-k8s.github.io" and "--force-conflicts"
     And the controller has written nothing
-
     When I run `kubectl -n olmv1-system scale deployment operator-controller-controller-manager --replicas=0`
     And the Deployment "olmv1-system/operator-controller-controller-manager" has {.status.observedGeneration}{.status.replicas} = "2"
     And I run `revisor manifests --image example.com/revisor:1 | kubectl apply --server-side --force-conflicts -f -`
-    And I run `date -u +%FT%T.000000Z`
+
+  Scenario: Revisor does not start while another holds OLMv1's lease
+    Given the namespace "olmv1-system"
+    When I run `date -u +%FT%T.000000Z`
     And I note the output as NOW
     And I apply:
       """

@@ -6,7 +6,7 @@ Feature: Helm releases in place of revisions
     Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
 
   @any-group
-  Scenario: Each change is a version of the release, template syntax stays text, and drift is repaired
+  Scenario: Template syntax stays text, and an optional kind is skipped
     Given the bundle "widgets:1.0.0" with these manifests:
       """
       apiVersion: v1
@@ -27,6 +27,22 @@ Feature: Helm releases in place of revisions
     And the Deployment "widgets-operator" has {.metadata.annotations.meta\.helm\.sh/release-name} = "widgets"
     And the release "widgets" has the versions "1 deployed"
 
+  @any-group
+  Scenario: A restart writes nothing, and drift is repaired with no registry
+    Given the bundle "widgets:1.0.0" with these manifests:
+      """
+      apiVersion: v1
+      kind: ConfigMap
+      metadata: {name: alerts, annotations: {helm.sh/hook: pre-install}}
+      data: {text: "{{ $labels.pod }} <no value> {{ fail }}", odd: "a\x99b"}
+      ---
+      apiVersion: monitoring.coreos.com/v1
+      kind: ServiceMonitor
+      metadata: {name: not-served}
+      """
+    And the controller is running with "--applier=helm"
+    And I run `revisor install ${REGISTRY}/widgets:1.0.0 --namespace operators`
+    And "widgets" runs version "1.0.0"
     When I start counting requests
     And the registry is down
     And the controller restarts with "--applier=helm"
@@ -35,6 +51,23 @@ Feature: Helm releases in place of revisions
     Then the Deployment "widgets-operator" exists
     And "widgets" has a Warning event DriftRepaired
 
+  @any-group
+  Scenario: Each change is a version of the release
+    Given the bundle "widgets:1.0.0" with these manifests:
+      """
+      apiVersion: v1
+      kind: ConfigMap
+      metadata: {name: alerts, annotations: {helm.sh/hook: pre-install}}
+      data: {text: "{{ $labels.pod }} <no value> {{ fail }}", odd: "a\x99b"}
+      ---
+      apiVersion: monitoring.coreos.com/v1
+      kind: ServiceMonitor
+      metadata: {name: not-served}
+      """
+    And the controller is running with "--applier=helm"
+    And I run `revisor install ${REGISTRY}/widgets:1.0.0 --namespace operators`
+    And "widgets" runs version "1.0.0"
+    And the registry is down
     When the controller restarts with "--applier=helm HTTPS_PROXY=http://user:top-secret@proxy.example.com:3128"
     Then every container of "widgets" has:
       | HTTPS_PROXY | http://user:top-secret@proxy.example.com:3128 |
@@ -50,11 +83,27 @@ Feature: Helm releases in place of revisions
     And "widgets" still has 0 revisions
     And the controller's log lacks "top-secret"
 
+  @any-group
+  Scenario: Orphaning an extension leaves its pods
+    Given the bundle "widgets:1.0.0" with these manifests:
+      """
+      apiVersion: v1
+      kind: ConfigMap
+      metadata: {name: alerts, annotations: {helm.sh/hook: pre-install}}
+      data: {text: "{{ $labels.pod }} <no value> {{ fail }}", odd: "a\x99b"}
+      ---
+      apiVersion: monitoring.coreos.com/v1
+      kind: ServiceMonitor
+      metadata: {name: not-served}
+      """
+    And the controller is running with "--applier=helm"
+    And I run `revisor install ${REGISTRY}/widgets:1.0.0 --namespace operators`
+    And "widgets" runs version "1.0.0"
     When I note the pods of "widgets"
     And I run `kubectl delete clusterextension widgets --cascade=orphan`
     Then the noted pods of "widgets" still run
 
-  Scenario: A release that a crash left pending recovers unaided, whether or not the spec has moved on
+  Scenario: An install that a crash left pending recovers unaided
     Given the controller is running with "--applier=helm"
     And writes to "deployments" hang
     When I install "widgets:1.0.0"
@@ -64,7 +113,10 @@ Feature: Helm releases in place of revisions
     Then "widgets" runs version "1.0.0"
     And the release "widgets" has the versions "1 deployed"
 
-    Given writes to "deployments" hang
+  Scenario: An upgrade that a crash left pending gives way to a spec that has moved on
+    Given the controller is running with "--applier=helm"
+    And "widgets:1.0.0" is installed
+    And writes to "deployments" hang
     When I upgrade "widgets" to "2.0.0"
     And the controller is killed in such a write
     Then the release "widgets" has the versions "1 deployed, 2 pending-upgrade"
@@ -97,7 +149,7 @@ Feature: Helm releases in place of revisions
     And `kubectl -n revisor-system get secrets -l owner=helm,status=deployed -o name | wc -l` prints "1"
     And the Widget "precious" exists
 
-  Scenario: A stuck upgrade is named, keeps what it would drop, and gives way to the next
+  Scenario: A stuck upgrade is named, and keeps what it would drop
     Given the bundle "widgets:1.0.0" with the CRD "gadgets" and the ConfigMap "old"
     And the bundle "widgets:1.1.0" with an unpullable image
     And the controller is running with "--applier=helm"
@@ -114,6 +166,20 @@ Feature: Helm releases in place of revisions
     Then "widgets" reports Progressing True/RollingOut with "ImagePullBackOff"
     And "widgets" still runs version "1.0.0"
     And the ConfigMap "old" exists
+
+  Scenario: A stuck upgrade gives way to the next
+    Given the bundle "widgets:1.0.0" with the CRD "gadgets" and the ConfigMap "old"
+    And the bundle "widgets:1.1.0" with an unpullable image
+    And the controller is running with "--applier=helm"
+    And "widgets:1.0.0" is installed
+    And I apply:
+      """
+      apiVersion: example.com/v1
+      kind: Gadget
+      metadata: {name: precious}
+      """
+    And I upgrade "widgets" to "1.1.0"
+    And the release "widgets" has the versions "1 superseded, 2 deployed"
     When I change the spec of "widgets":
       """
       rollout: {paused: true}

@@ -1,14 +1,13 @@
 @proxy-environment
 Feature: The proxy in the controller's environment
 
-  Scenario: The proxy is set, changed and removed across restarts, with an empty cache and the registry down
+  Scenario: The proxy is set and changed across restarts, with the registry down
     Given the real bundle "limitador-operator:0.17.1"
     And the controller is running
     And "limitador-operator:0.17.1" is installed as "limitador"
     And I note {.spec.clusterIP} of the Service "default/kubernetes" as API_ADDRESS
     And the registry is down
     And I start counting requests
-
     When the controller restarts with "HTTP_PROXY=http://a.example.com:3128 HTTPS_PROXY=http://a.example.com:3128 NO_PROXY=.corp"
     Then every container of "limitador" has:
       | HTTP_PROXY  | http://a.example.com:3128                                    |
@@ -18,7 +17,6 @@ Feature: The proxy in the controller's environment
       | NO_PROXY    | .cluster.local,.corp,.svc,${API_ADDRESS},127.0.0.1,localhost |
       | no_proxy    | .cluster.local,.corp,.svc,${API_ADDRESS},127.0.0.1,localhost |
     And the revision "limitador-1" reports Progressing False/Archived
-
     When the controller restarts with "HTTP_PROXY=http://a.example.com:3128 HTTPS_PROXY=http://b.example.com:3128 NO_PROXY=.corp"
     Then every container of "limitador" has:
       | HTTP_PROXY  | http://a.example.com:3128 |
@@ -29,10 +27,17 @@ Feature: The proxy in the controller's environment
     And the controller has written "deployments" 2 times
     And the controller has written only "deployments", "clusterextensionrevisions", "clusterextensions/status", "secrets" and "events"
 
-    Given I start counting requests
+  Scenario: The proxy is removed, and the same one again writes nothing
+    Given the real bundle "limitador-operator:0.17.1"
+    And the controller is running
+    And "limitador-operator:0.17.1" is installed as "limitador"
+    And the registry is down
+    And the controller restarts with "HTTP_PROXY=http://a.example.com:3128 HTTPS_PROXY=http://b.example.com:3128 NO_PROXY=.corp"
+    And the revision "limitador-1" reports Progressing False/Archived
+    And "limitador" runs version "0.17.1"
+    And I start counting requests
     When the controller restarts with "HTTP_PROXY=http://a.example.com:3128 HTTPS_PROXY=http://b.example.com:3128 NO_PROXY=.corp"
     Then the controller has written nothing
-
     When the controller restarts
     Then every container of "limitador" has:
       | HTTP_PROXY  | <unset> |
@@ -45,8 +50,7 @@ Feature: The proxy in the controller's environment
       | revision | state    | cause                                            |
       | 1        | Archived | install 0.17.1                                   |
       | 2        | Archived | proxy changed: HTTPS_PROXY, HTTP_PROXY, NO_PROXY |
-      | 3        | Archived | proxy changed: HTTPS_PROXY                       |
-      | 4        | Active   | proxy changed: HTTPS_PROXY, HTTP_PROXY, NO_PROXY |
+      | 3        | Active   | proxy changed: HTTPS_PROXY, HTTP_PROXY, NO_PROXY |
     And the controller has written "deployments" 1 time
     And the controller has written only "deployments", "clusterextensionrevisions", "clusterextensions/status", "secrets" and "events"
 

@@ -8,18 +8,13 @@ Feature: Private, mirrored and failing registries
       | bundle        |
       | widgets:1.0.0 |
     And a registry at OTHER with a private CA in "mounted" and the login "robot:other-secret"
-    And I run `kubectl create serviceaccount revisor -n revisor-system && kubectl create clusterrolebinding revisor --clusterrole cluster-admin --serviceaccount revisor-system:revisor`
-    And the kubeconfig "account" of the ServiceAccount "revisor"
-    And the controller is running with "--kubeconfig=${DIR}/account --pull-cas-dir=${DIR}/mounted --global-pull-secret=operators/pull"
+    And the controller is running with "--pull-cas-dir=${DIR}/mounted --global-pull-secret=operators/pull"
     When I add the catalog "main" from "${PRIVATE}/main:latest"
     Then the catalog "main" reports Progressing True/Retrying with "unknown authority" and "--pull-cas-dir"
-
     When I run `cp cas/ca.crt mounted/private.crt`
     Then the catalog "main" reports Progressing True/Retrying with "access denied" and "Secret operators/pull does not exist"
-
     When I run `kubectl create secret docker-registry pull -n operators --docker-server ${PRIVATE} --docker-username robot --docker-password wrong-secret`
     Then the catalog "main" reports Progressing True/Retrying with "rejected the credentials from Secret operators/pull" and "wrong user name or password"
-
     When I apply:
       """
       apiVersion: v1
@@ -30,7 +25,14 @@ Feature: Private, mirrored and failing registries
       """
     And I ask for the package "widgets"
     Then "widgets" runs version "1.0.0"
+    And the controller's log lacks "wrong-secret" or "right-secret"
 
+  Scenario: The controller's own imagePullSecrets count too
+    Given the bundles "widgets:1.0.0" and "gadgets:1.0.0"
+    And a registry at OTHER with a private CA in "mounted" and the login "robot:other-secret"
+    And I run `kubectl create serviceaccount revisor -n revisor-system && kubectl create clusterrolebinding revisor --clusterrole cluster-admin --serviceaccount revisor-system:revisor`
+    And the kubeconfig "account" of the ServiceAccount "revisor"
+    And the controller is running with "--kubeconfig=${DIR}/account --pull-cas-dir=${DIR}/mounted --global-pull-secret=operators/pull"
     # The controller's own imagePullSecrets count too.
     When I install "${OTHER}/gadgets:1.0.0"
     Then "gadgets" reports Progressing True/Retrying with "access denied"
@@ -40,7 +42,7 @@ Feature: Private, mirrored and failing registries
       imagePullSecrets: [{name: own}]
       """
     Then "gadgets" runs version "1.0.0"
-    And the controller's log lacks "wrong-secret", "right-secret" or "other-secret"
+    And the controller's log lacks "other-secret"
 
   Scenario: A mirror serves catalog and bundle while their origin is unreachable
     Given a registry at ORIGIN that never answers
@@ -101,7 +103,17 @@ Feature: Private, mirrored and failing registries
     Then "widgets" runs version "1.0.0"
     # Had anything waited for the silent registry, that would have been given up on by now.
     And the ClusterCatalog "slow" has {.status} = ""
+    And the controller's log lacks "sent nothing for"
 
+  Scenario: A corrected catalog does not wait for the pull that hangs
+    Given a registry at SILENT that never answers
+    And the bundle "widgets:1.0.0"
+    And the catalog image "main":
+      | bundle        |
+      | widgets:1.0.0 |
+    And the controller is running
+    And I add the catalog "slow" from "${SILENT}/main:latest" with priority -1
+    And 1 requests hang
     When I add the catalog "slow" from "${REGISTRY}/main:latest" with priority -1
     Then the catalog "slow" reports Serving True/Available
     And the controller's log lacks "sent nothing for"

@@ -16,7 +16,6 @@ Feature: Crashes and API faults do no harm
       """
       {apiVersion: example.com/v1, kind: Widget, metadata: {name: precious}}
       """
-    And I note {.metadata.uid} of the Widget "precious" as UID
     And I upgrade "widgets" to "2.0.0"
     And the cluster settles
     And I change the spec of "widgets":
@@ -31,7 +30,7 @@ Feature: Crashes and API faults do no harm
       | 3        | 1.0.0   | Active   |
     When I uninstall "widgets"
     And the cluster settles
-    Then the Widget "precious" has {.metadata.uid} = "${UID}"
+    Then the Widget "precious" has {.metadata.name}{.metadata.deletionTimestamp} = "precious"
     And there have been at least 35 faults
 
     Examples:

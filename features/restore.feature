@@ -2,7 +2,7 @@
 Feature: A backup can be restored, and the store heals
 
   @any-group
-  Scenario: A backup comes back at the same version in any order, and no pod restarts
+  Scenario: A backup comes back at the same version, though its tag has moved
     Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
     And the controller reaches the API server through a faulty proxy
     And "widgets:1.0.0" is installed
@@ -16,18 +16,48 @@ Feature: A backup can be restored, and the store heals
     And I back up the cluster
     # The tag moves on, so asking the registry again would give other pods.
     And the bundle "widgets:2.0.0" with a sidecar
-
     When all of it is lost, but for the pods
     And I restore the "extensions", "objects", "revisions" and "store"
     Then the cluster settles
     And the noted pods of "widgets" still run
 
-    Given the registry is down
+  @any-group
+  Scenario: A backup comes back with no registry, the objects first
+    Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
+    And the controller reaches the API server through a faulty proxy
+    And "widgets:1.0.0" is installed
+    And I change the spec of "widgets":
+      """
+      source: {image: {ref: "${REGISTRY}/widgets:2.0.0"}}
+      config: {configType: Inline, inline: {deploymentConfig: {env: [{name: LEVEL, value: debug}]}}}
+      """
+    And the cluster settles
+    And I note the pods of "widgets"
+    And I back up the cluster
+    And the registry is down
     When all of it is lost, but for the pods
     And I restore the "objects", "revisions", "extensions" and "store"
     Then the cluster settles
     And the noted pods of "widgets" still run
+    And "widgets" has these revisions:
+      | revision | version | state    |
+      | 1        | 1.0.0   | Archived |
+      | 2        | 2.0.0   | Active   |
 
+  @any-group
+  Scenario: A backup comes back with no registry, the store first, and can be rolled back
+    Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
+    And the controller reaches the API server through a faulty proxy
+    And "widgets:1.0.0" is installed
+    And I change the spec of "widgets":
+      """
+      source: {image: {ref: "${REGISTRY}/widgets:2.0.0"}}
+      config: {configType: Inline, inline: {deploymentConfig: {env: [{name: LEVEL, value: debug}]}}}
+      """
+    And the cluster settles
+    And I note the pods of "widgets"
+    And I back up the cluster
+    And the registry is down
     When all of it is lost, but for the pods
     And I restore the "store", "extensions", "revisions" and "objects"
     Then the cluster settles
@@ -36,26 +66,31 @@ Feature: A backup can be restored, and the store heals
       | revision | version | state    |
       | 1        | 1.0.0   | Archived |
       | 2        | 2.0.0   | Active   |
-
     When I change the spec of "widgets":
       """
       rollout: {pinnedRevision: 1}
       """
     Then "widgets" runs version "1.0.0"
 
-  Scenario: Stored content that is deleted or altered is never applied, and is rebuilt
+  Scenario: Stored content that is deleted is rebuilt with no registry
     Given the bundle "widgets:1.0.0" with these manifests:
       """
       {apiVersion: v1, kind: Secret, metadata: {name: token, labels: {origin: genuine}}}
       """
-    And the bundle "widgets:2.0.0"
     And the controller is running
     And "widgets:1.0.0" is installed
     And the registry is down
-
     When I delete the stored "Secret operators/token" of "widgets-1"
     Then the stored "Secret operators/token" of "widgets-1" holds "genuine"
 
+  Scenario: Stored content that is altered is never applied
+    Given the bundle "widgets:1.0.0" with these manifests:
+      """
+      {apiVersion: v1, kind: Secret, metadata: {name: token, labels: {origin: genuine}}}
+      """
+    And the controller is running
+    And "widgets:1.0.0" is installed
+    And the registry is down
     When the controller stops
     And I replace "genuine" with "forged" in the stored "Secret operators/token" of "widgets-1"
     And I replace "genuine" with "forged" in the stored "bundle" of "widgets-1"
@@ -66,12 +101,34 @@ Feature: A backup can be restored, and the store heals
     And the Secret "token" is absent
     And "widgets" still runs version "1.0.0"
 
+  Scenario: Stored content that is altered is rebuilt from the registry
+    Given the bundle "widgets:1.0.0" with these manifests:
+      """
+      {apiVersion: v1, kind: Secret, metadata: {name: token, labels: {origin: genuine}}}
+      """
+    And the controller is running
+    And "widgets:1.0.0" is installed
+    And the registry is down
+    And the controller stops
+    And I replace "genuine" with "forged" in the stored "Secret operators/token" of "widgets-1"
+    And I replace "genuine" with "forged" in the stored "bundle" of "widgets-1"
+    And I delete the Secret "token"
+    And the controller starts
+    And "widgets" reports Progressing True/Retrying with "does not match its digest" and "rebuilding it"
     When the registry is up
     Then the Secret "token" has {.metadata.labels.origin} = "genuine"
     And the stored "bundle" of "widgets-1" holds "genuine"
     And "widgets" reports Degraded False
     And "widgets" still has 1 revision
 
+  Scenario: The way back is checked when it is taken
+    Given the bundle "widgets:1.0.0" with these manifests:
+      """
+      {apiVersion: v1, kind: Secret, metadata: {name: token, labels: {origin: genuine}}}
+      """
+    And the bundle "widgets:2.0.0"
+    And the controller is running
+    And "widgets:1.0.0" is installed
     # The way back is checked when it is taken.
     When I upgrade "widgets" to "2.0.0"
     And the Secret "token" is gone

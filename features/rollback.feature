@@ -31,6 +31,19 @@ Feature: Rolling back
     And the ConfigMap "extra" is gone
     And the Widget "round" has {.spec.shape} = "circle"
 
+  Scenario: A pin follows the proxy, and holds against the spec
+    Given the bundle "widgets:1.0.0"
+    And the bundle "widgets:2.0.0" with the field "shape: {type: string}" and the ConfigMap "extra"
+    And "widgets:1.0.0" is installed
+    And I run `revisor upgrade widgets ${REGISTRY}/widgets:2.0.0`
+    And I apply:
+      """
+      apiVersion: example.com/v1
+      kind: Widget
+      metadata: {name: round}
+      spec: {size: 1, shape: circle}
+      """
+    And I run `revisor rollback widgets`
     # A pin follows the proxy, and holds against the spec.
     When the controller restarts with "HTTPS_PROXY=http://later.invalid:3128"
     Then every container of "widgets" has:
@@ -42,10 +55,10 @@ Feature: Rolling back
     When I try `revisor upgrade widgets ${REGISTRY}/widgets:3.0.0`
     Then it fails with "add --unpin"
     When I run `revisor unpin widgets --wait`
-    Then the output contains "widgets runs revision 15 (2.0.0)"
+    Then the output contains "widgets runs revision 5 (2.0.0)"
 
   @any-group
-  Scenario: A bad image is rolled back once, and then all is quiet until the input changes
+  Scenario: A bad image is named, and rolled back at its deadline
     Given the bundles "widgets:1.0.0" and "widgets:3.0.0"
     And the bundle "widgets:2.0.0" with an unpullable image
     And "widgets:1.0.0" is installed
@@ -60,6 +73,16 @@ Feature: Rolling back
     And the revision "widgets-3" reports Succeeded True
     When I try `revisor diff widgets`
     Then the output contains "revision 2 (2.0.0) → revision 3 (1.0.0)" and "registry.invalid/unpullable:1"
+
+  @any-group
+  Scenario: After a rollback all is quiet until the input changes
+    Given the bundles "widgets:1.0.0" and "widgets:3.0.0"
+    And the bundle "widgets:2.0.0" with an unpullable image
+    And "widgets:1.0.0" is installed
+    And I run `revisor upgrade widgets ${REGISTRY}/widgets:2.0.0 --on-failure Rollback --wait=false`
+    And `revisor status widgets` shows "✗ Deployment operators/widgets-operator" and "ImagePullBackOff"
+    And the revision "widgets-2" has been rolling out for 11 minutes
+    And the revision "widgets-3" reports Succeeded True
     When I start counting requests
     And the controller restarts
     Then the controller has written nothing

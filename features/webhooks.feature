@@ -10,14 +10,21 @@ Feature: Webhooks need no other software
     And a webhook server runs with the issued certificate
     And the API server keeps calling the webhooks
     And I note the pods of "widgets"
-
     When the certificate is close to its expiry
     Then the webhooks are called with a new certificate
     And "widgets" has a Normal event CertificateRotated
-
     When I delete the Secret "widgets-operator-service-cert"
     Then the webhooks are called with a new certificate
+    And the noted pods of "widgets" still run
+    And "widgets" still has 1 revision
+    And no webhook call has failed
 
+  Scenario: A pod that reads its certificate late goes on answering
+    Given the controller is running
+    And "widgets:1.0.0" is installed
+    And a webhook server runs with the issued certificate
+    And the API server keeps calling the webhooks
+    And I note the pods of "widgets"
     # A pod gets a changed Secret late, and some servers never read it again.
     When the webhook server stops reloading its certificate
     And I delete the Secret "widgets-operator-service-cert"
@@ -27,8 +34,14 @@ Feature: Webhooks need no other software
     When the webhook server resumes reloading its certificate
     Then the webhooks are called with a new certificate
     And the noted pods of "widgets" still run
-    And "widgets" still has 1 revision
+    And no webhook call has failed
 
+  Scenario: An upgrade keeps the certificate, and no revision holds it
+    Given the controller is running
+    And "widgets:1.0.0" is installed
+    And a webhook server runs with the issued certificate
+    And the API server keeps calling the webhooks
+    And I note {.data.tls\.crt} of the Secret "widgets-operator-service-cert" as CERTIFICATE
     When I upgrade "widgets" to "1.1.0"
     Then "widgets" runs version "1.1.0"
     And the Secret "widgets-operator-service-cert" has {.data.tls\.crt} = "${CERTIFICATE}"
