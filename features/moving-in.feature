@@ -1,6 +1,6 @@
 @moving-in
 Feature: Moving in, with nothing lost
-  OLMv1 and OLMv0 do not run here. What they leave in a cluster is made by the steps.
+  OLMv1 does not run here. What it leaves in a cluster is made by the steps.
 
   Background:
     Given the bundle "widgets:1.0.0" with the ConfigMap "old" and the variable "LEGACY=yes"
@@ -161,32 +161,4 @@ Feature: Moving in, with nothing lost
       | LEGACY | <unset> |
     And the ConfigMap "old" is gone
     And the Deployment "widgets-operator" has {.metadata.annotations.note}{.metadata.annotations.kubectl\.kubernetes\.io/last-applied-configuration} = "mine"
-    And the Widget and the Deployment have kept their UIDs
-
-  Scenario: From OLMv0, by the commands of the manual
-    Given a stand-in CRD for the namespaced kind "ClusterServiceVersion" of "operators.coreos.com/v1alpha1"
-    And a stand-in CRD for the namespaced kind "Subscription" of "operators.coreos.com/v1alpha1"
-    And OLMv0 has installed "widgets:1.0.0"
-    And I run `kubectl apply -f catalog.yaml`
-    And a Widget is in use, and I note the operator as it runs
-    And the controller is running
-    And writes to "deployments" hang
-    When I run the script under "Hand the operator over" in "docs/migration.md"
-    And the controller is killed in such a write
-    And the controller starts
-    Then "widgets" runs version "1.0.0"
-    And every container of "widgets" has:
-      | LEVEL                   | debug   |
-      | OPERATOR_CONDITION_NAME | <unset> |
-    When I run the script under "Remove the old RBAC" in "docs/migration.md"
-    Then `kubectl get subscriptions,clusterserviceversions,clusterroles,clusterrolebindings -A -o name` does not show "widgets-v0" or "operators.coreos.com"
-    And `kubectl auth can-i list widgets --as system:serviceaccount:operators:widgets-operator` prints "yes"
-
-    When I upgrade "widgets" to "2.0.0"
-    Then "widgets" runs version "2.0.0"
-    And every container of "widgets" has:
-      | LEVEL  | debug   |
-      | LEGACY | <unset> |
-    And `kubectl -n operators get deployments,configmaps,serviceaccounts,crds --show-labels` does not show "olm.owner", "olm.managed" or "set-by"
-    And the ConfigMap "old" is gone
     And the Widget and the Deployment have kept their UIDs

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/catalog"
 	"github.com/revisor-k8s/revisor/internal/cli/terminal"
 	"github.com/revisor-k8s/revisor/internal/migrate/olmv0"
 )
@@ -163,6 +165,7 @@ func (o *migrateOptions) move(records *olmv0.Cluster, keys []client.ObjectKey) e
 		return err
 	}
 	printWarnings(o.cmd, doubts)
+	sources.Catalogs = func(ctx context.Context) ([]catalog.Listed, error) { return c.allCatalogs(ctx) }
 	if err := c.Get(ctx, client.ObjectKey{Name: o.systemNamespace}, &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}}); err != nil {
 		return fmt.Errorf("%w; name Revisor's with --system-namespace", err)
 	}

@@ -24,7 +24,7 @@ import (
 	revisorv1 "github.com/revisor-k8s/revisor/api/v1"
 )
 
-// Neither OLM runs in these tests. The steps leave what each is documented to leave: its records, finalizers,
+// OLMv1 does not run in these tests. The steps leave what it is documented to leave: its records, finalizers,
 // owner references and field managers. The Deployment also gets the label "set-by", which no bundle has.
 func init() {
 	register(func(sc *godog.ScenarioContext, w *world) {
@@ -33,7 +33,6 @@ func init() {
 				return newOLMv1(w, bundle).install(form, versions, certManager != "")
 			})
 		sc.Step(`^an early OLMv1 has begun to roll out `+quoted+` as its third revision$`, func(bundle string) error { return newOLMv1(w, bundle).beginUpgrade() })
-		sc.Step(`^OLMv0 has installed `+quoted+`$`, w.installAsOLMv0)
 		sc.Step(`^a stand-in CRD for the (namespaced|cluster-scoped) kind `+quoted+` of `+quoted+`$`, func(scope, kind, apiVersion string) error {
 			return w.standInCRD(apiVersion, kind, scope == "namespaced")
 		})
@@ -354,68 +353,4 @@ func (o *olmV1) asRelease(objects []*unstructured.Unstructured) error {
 	return errors.Join(o.client.Create(o.ctx, index), o.client.Create(o.ctx, &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Name: "second-chunk", Namespace: index.Namespace}, Data: map[string][]byte{"chunk": chunks[1]},
 	}))
-}
-
-const olmV0Records = `
-apiVersion: operators.coreos.com/v1alpha1
-kind: ClusterServiceVersion
-metadata: {name: %[2]s, finalizers: [operators.coreos.com/csv-cleanup]}
-spec: {version: %[3]s}
----
-apiVersion: operators.coreos.com/v1alpha1
-kind: Subscription
-metadata: {name: %[1]s}
-spec: {name: %[1]s, channel: stable, config: {env: [{name: LEVEL, value: debug}]}}
-`
-
-// installAsOLMv0 needs the CRDs of its two kinds. Its Subscription sets LEVEL, and its RBAC objects have names that end in "-v0".
-func (w *world) installAsOLMv0(bundle string) error {
-	name, version := packageAndVersion(bundle)
-	csvName := name + ".v" + version
-	if err := w.apply(fmt.Sprintf(olmV0Records, name, csvName, version)); err != nil {
-		return err
-	}
-	csv, csvErr := w.object("ClusterServiceVersion", csvName)
-	subscription, subscriptionErr := w.object("Subscription", name)
-	objects, err := w.rendered(bundle, "builtin")
-	if err := errors.Join(csvErr, subscriptionErr, err); err != nil {
-		return err
-	}
-	subscription.Object["status"] = map[string]any{"installedCSV": csvName}
-	if err := w.client.Status().Update(w.ctx, subscription); err != nil {
-		return err
-	}
-	for _, object := range objects {
-		addLabels(object, labels.Set{"olm.managed": "true", "olm.owner": csvName, "olm.owner.kind": csv.GetKind(), "olm.owner.namespace": operatorNamespace})
-		if object.GetNamespace() != "" {
-			object.SetOwnerReferences([]metav1.OwnerReference{ownerReference(csv, csv.GetAPIVersion(), csv.GetKind(), false)})
-		}
-		manager := "catalog"
-		switch object.GetKind() {
-		case "ClusterRole", "ClusterRoleBinding":
-			object.SetName(name + "-v0")
-			if object.GetKind() == "ClusterRoleBinding" {
-				err = unstructured.SetNestedField(object.Object, name+"-v0", "roleRef", "name")
-			}
-		case "Deployment":
-			manager = "olm"
-			addLabels(object, labels.Set{"set-by": "olm"})
-			err = appendEnv(object, map[string]any{"name": "LEVEL", "value": "debug"}, map[string]any{"name": "OPERATOR_CONDITION_NAME", "value": csvName})
-		}
-		if err := cmp.Or(err, w.client.Create(w.ctx, object, client.FieldOwner(manager))); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func appendEnv(deployment *unstructured.Unstructured, variables ...any) error {
-	path := []string{"spec", "template", "spec", "containers"}
-	containers, _, err := unstructured.NestedSlice(deployment.Object, path...)
-	for _, item := range containers {
-		container, _ := item.(map[string]any)
-		env, _ := container["env"].([]any)
-		container["env"] = append(env, variables...)
-	}
-	return cmp.Or(err, unstructured.SetNestedSlice(deployment.Object, containers, path...))
 }

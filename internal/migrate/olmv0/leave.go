@@ -38,6 +38,7 @@ func (m *Mover) Move(ctx context.Context, r *Record) error {
 		{Leaving, fmt.Sprintf("took OLMv0's marks off %d objects", len(r.Objects)), m.release},
 		{Leaving, "deleted the CSV " + o.csv, m.deleteCSV},
 		{Leaving, "", m.release}, // OLMv0 puts some back while it has the CSV.
+		{Leaving, "", m.keepCondition},
 		{Leaving, "", m.copyCertificates},
 		{Leaving, "", m.adopt},
 		{Leaving, "deleted what OLMv0 had generated", m.sweep},
@@ -263,6 +264,18 @@ func (m *Mover) deleteCSV(ctx context.Context, r *Record) error {
 		return err
 	}
 	return m.awaitEnd(ctx, id, "the garbage collector")
+}
+
+// keepCondition is for a race: OLMv0 may give an OperatorCondition back to a CSV that is about to go, and so to the garbage collector.
+func (m *Mover) keepCondition(ctx context.Context, r *Record) error {
+	for _, saved := range r.Objects {
+		if saved.Fate == Adopted && saved.Object.GetKind() == conditionKind {
+			object := saved.Object.DeepCopy()
+			r.operator().unmark(object)
+			return m.ensure(ctx, object, client.FieldOwner(keeper))
+		}
+	}
+	return nil
 }
 
 func (m *Mover) adopt(ctx context.Context, r *Record) error {
