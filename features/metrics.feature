@@ -40,8 +40,29 @@ Feature: Metrics
       revisor_rollout_duration_seconds_count{cause="upgrade"} 1
       """
     And the scrape lacks "hunter2" or 'revisor_pulls_total{content="tag",result="failure"} 0'
-    And the scrape has every metric of Revisor that "config/monitoring/alerts.yaml" names
-    And the scrape has every metric of Revisor that "docs/metrics.md" names
+    # The others have a series only while something waits, as in the next scenario.
+    And the scrape has every metric of Revisor that "config/monitoring/alerts.yaml" names, other than "revisor_extension_change_since_seconds", "revisor_policy_condition" and "revisor_policy_halted"
+    And the scrape has every metric of Revisor that "docs/metrics.md" names, other than "revisor_extension_available", "revisor_extension_change_since_seconds", "revisor_policy_condition" and "revisor_policy_halted"
+
+  Scenario: Metrics tell of a halted wave, and of what waits
+    Given the cluster is the local one
+    And a serving certificate in the folder "tls"
+    And I run `kubectl create serviceaccount -n operators prometheus && kubectl create clusterrolebinding prometheus --clusterrole=system:monitoring --serviceaccount=operators:prometheus`
+    And the controller is running
+    And 2 extensions in three waves, of which "app0s" crashes behind "http://proxy.invalid:3128"
+    And the rollout policy is `{}`
+    And the bundle "app1s:1.1.0"
+    And I run `revisor upgrade app1s ${REGISTRY}/app1s:1.1.0 --approval Manual`
+    When the controller restarts with "--metrics-secure --metrics-cert-dir=${DIR}/tls HTTP_PROXY=http://proxy.invalid:3128"
+    Then a scrape as "operators/prometheus" shows:
+      """
+      revisor_extension_available{extension="app1s",latest="1.1.0",next="1.1.0",other_channel="",other_version=""} 1
+      revisor_extension_change_since_seconds{extension="app0s",kind="Proxy",state="Failed"} 1...
+      revisor_extension_change_since_seconds{extension="app1s",kind="Proxy",state="AwaitingTurn"} 1...
+      revisor_extension_change_since_seconds{extension="app1s",kind="Upgrade",state="Held"} 1...
+      revisor_policy_condition{policy="pace",reason="Halted",status="True",type="Stalled"} 1
+      revisor_policy_halted{extension="app0s",kind="Proxy",policy="pace",wave="0"} 1
+      """
 
   Scenario: A folder without a certificate stops the start
     When the controller refuses to start with "--metrics-secure --metrics-cert-dir=${DIR}"

@@ -34,10 +34,8 @@ Feature: A proxy change goes wave by wave
     And the ClusterProxy "cluster" has {.status.extensions} = "2 of 4 extensions have it; app3s is paused; app0s is stuck on something else"
     And the rollout policy reports Ready True
 
-  Scenario: While a change is halted, metrics tell of it, a repair goes on, and a pause of what failed lets the rest go
-    Given a serving certificate in the folder "tls"
-    And I run `kubectl create serviceaccount -n operators prometheus && kubectl create clusterrolebinding prometheus --clusterrole=system:monitoring --serviceaccount=operators:prometheus`
-    And the controller is running
+  Scenario: While a change is halted, a repair goes on, and a pause of what failed lets the rest go
+    Given the controller is running
     And 2 extensions in three waves, of which "app0s" crashes behind "${CORP}"
     And the rollout policy is `{}`
     When the ClusterProxy is:
@@ -45,14 +43,9 @@ Feature: A proxy change goes wave by wave
       httpProxy: ${CORP}
       """
     And the rollout policy reports Stalled True/Halted
-    And the controller restarts with "--metrics-secure --metrics-cert-dir=${DIR}/tls"
-    Then a scrape as "operators/prometheus" shows:
-      """
-      revisor_extension_change_since_seconds{extension="app0s",kind="Proxy",state="Failed"} 1...
-      revisor_extension_change_since_seconds{extension="app1s",kind="Proxy",state="AwaitingTurn"} 1...
-      revisor_policy_condition{policy="pace",reason="Halted",status="True",type="Stalled"} 1
-      revisor_policy_halted{extension="app0s",kind="Proxy",policy="pace",wave="0"} 1
-      """
+    And "app1s" reports Progressing False/AwaitingTurn with "the proxy change is halted"
+    And I try `kubectl get clusterextension app1s -o json | sed 's/"namespace": "operators"/&, "install": {"userRoles": true}/' | revisor plan -f -`
+    Then the output contains "this also brings the proxy change that waits"
     When I delete the Deployment "app1s-operator"
     Then every container of "app1s" has:
       | HTTP_PROXY | <unset> |

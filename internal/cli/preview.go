@@ -132,6 +132,9 @@ func (c *cluster) previewAmid(ctx context.Context, around surroundings, registri
 			result.addHolds(holdReport{Reason: hold.Reason, Message: hold.Message, Until: metav1.NewTime(hold.Until)})
 		}
 	}
+	if waiting := state.extension.Status.Change(v1.ChangeProxy); waiting.IsWaiting() {
+		result.Warnings = append(result.Warnings, "this also brings the proxy change that waits, which is not shown here: "+waiting.Message)
+	}
 	result.Warnings = slices.Concat(result.Warnings, c.unmet(ctx, state, next), facts.Warnings, extension.RenderWarnings(next))
 	if movingIn {
 		result.Warnings = append(result.Warnings, "the checks run once its objects have been taken over from OLMv1")

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/cucumber/godog"
@@ -31,7 +32,7 @@ func init() {
 			return s.expect(account, http.StatusOK, func() error { return hasLines(strings.Join(ownSeries.FindAllString(s.page, -1), "\n"), lines.Content) })
 		})
 		sc.Step(`^the scrape lacks `+quotedList+`$`, func(parts string) error { return containsNone("the scrape", s.page, parts) })
-		sc.Step(`^the scrape has every metric of Revisor that `+quoted+` names$`, s.hasMetricsOf)
+		sc.Step(`^the scrape has every metric of Revisor that `+quoted+` names(?:, other than `+quotedList+`)?$`, s.hasMetricsOf)
 	})
 }
 
@@ -89,7 +90,7 @@ var (
 	ownSeries = regexp.MustCompile(`(?m)^revisor_.*`)
 )
 
-func (s *scraper) hasMetricsOf(file string) error {
+func (s *scraper) hasMetricsOf(file, others string) error {
 	text, err := os.ReadFile(filepath.Join(s.suite.root, file))
 	if err != nil {
 		return err
@@ -99,7 +100,7 @@ func (s *scraper) hasMetricsOf(file string) error {
 		return fmt.Errorf("%s names no metric", file)
 	}
 	for _, name := range names {
-		if !strings.Contains(s.page, "# TYPE "+strings.TrimSuffix(name, "_bucket")+" ") {
+		if !slices.Contains(unquote(others), name) && !strings.Contains(s.page, "# TYPE "+strings.TrimSuffix(name, "_bucket")+" ") {
 			return fmt.Errorf("%s names %s, which is not served", file, name)
 		}
 	}
