@@ -48,6 +48,16 @@ Feature: Deploying Revisor, and leaving it
     When I run `cp -r ${CHECKOUT}/config . && kubectl apply --server-side -k overlay`
     Then I run `revisor manifests --image example.com/revisor:1 | kubectl diff --server-side -f -`
 
+  Scenario: Delegation is a kustomize component with the same objects
+    Given the file "overlay/kustomization.yaml":
+      """
+      resources: [../config]
+      components: [../config/delegation]
+      images: [{name: revisor, newName: example.com/revisor, newTag: "1"}]
+      """
+    When I run `cp -r ${CHECKOUT}/config . && kubectl apply --server-side -k overlay`
+    Then I run `revisor manifests --image example.com/revisor:1 --delegation | kubectl diff --server-side -f -`
+
   Scenario: When the leader dies in the middle of a rollout, the other replica finishes it
     Given I run `revisor manifests --image example.com/revisor:1 | kubectl apply --server-side -f -`
     And a controller starts as it is deployed

@@ -19,7 +19,7 @@ Feature: The whole fleet at a glance
     Then `revisor list` shows these lines:
       """
       NAME NAMESPACE VERSION AVAILABLE STATE AGE OFFER NOTE
-      gadgets operators 1.0.0 True RollingOut ... 2.0.0 ...ImagePullBackOff...
+      gadgets operators 1.0.0 True RollingOut,Stalled ... 2.0.0 ...ImagePullBackOff...
       widgets operators 1.0.0 True Succeeded,UpgradeAvailable ... 1.2.0 channel fast has 2.0.0
       """
     And `revisor list -l team=a -o name` prints "clusterextension.olm.operatorframework.io/widgets"
@@ -27,6 +27,21 @@ Feature: The whole fleet at a glance
     When I run `revisor list -o json`
     Then the output contains '"next": "1.1.0"', '"latest": "1.2.0"', '"otherChannel": "fast"' and "ImagePullBackOff"
     And the output lacks "managedFields"
+
+  Scenario: The versions on offer are in the metrics
+    Given the catalog "main":
+      | bundle        | replaces |
+      | widgets:1.0.0 |          |
+      | widgets:1.1.0 | 1.0.0    |
+      | widgets:1.2.0 | 1.1.0    |
+    And a serving certificate in the folder "tls"
+    And the ServiceAccount "prometheus" may do everything
+    And the controller restarts with "--metrics-secure --metrics-cert-dir=${DIR}/tls"
+    When I run `revisor install widgets --version 1.0.0 -n operators`
+    Then a scrape as "operators/prometheus" shows:
+      """
+      revisor_extension_available{extension="widgets",latest="1.2.0",next="1.1.0",other_channel="",other_version=""} 1
+      """
 
   Scenario: list -w prints a line for each change
     Given "widgets:1.0.0" is installed
@@ -77,8 +92,8 @@ Feature: The whole fleet at a glance
     And "widgets" warns of nothing
 
   Scenario: uninstall --dry-run says what the uninstall then does
-    Given the bundle "widgets:1.0.0" with the CRD "sprockets" and the ClusterRole "metrics-reader"
-    And the bundle "gadgets:1.0.0" with the ClusterRole "metrics-reader"
+    Given the bundle "widgets:1.0.0" with the CRD "sprockets" and the usual ClusterRole for metrics
+    And the bundle "gadgets:1.0.0" with the usual ClusterRole for metrics
     And I run `revisor install ${REGISTRY}/widgets:1.0.0 && revisor install ${REGISTRY}/gadgets:1.0.0`
     And I run `kubectl create -f -` with:
       """

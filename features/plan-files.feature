@@ -47,19 +47,20 @@ Feature: A plan for a folder of manifests
   Scenario: A ClusterProxy says who would restart, and they do
     Given I run `kubectl apply -R -f all && echo 'deploymentConfig: {env: [{name: HTTPS_PROXY, value: ""}]}' | revisor upgrade gadgets --config -`
     And "widgets" runs version "1.0.0"
+    And the forward proxy CORP
     And the file "proxy.yaml":
       """
       apiVersion: olm.operatorframework.io/v1
       kind: ClusterProxy
       metadata: {name: cluster}
-      spec: {httpsProxy: "http://proxy.invalid:1"}
+      spec: {httpsProxy: "${CORP}"}
       """
     Then `revisor plan -f proxy.yaml || true` shows "ClusterProxy cluster: new", "widgets: restarts for HTTPS_PROXY, NO_PROXY" and "gadgets: restarts for NO_PROXY"
     When I run `kubectl apply -f proxy.yaml`
     Then `revisor history | grep Succeeded` shows "proxy changed: HTTPS_PROXY, NO_PROXY" and "proxy changed: NO_PROXY"
     And I run `revisor plan -f proxy.yaml`
-    When I try `sed s/invalid:1/invalid:2/ proxy.yaml | revisor plan -f -`
-    Then the output contains "spec.httpsProxy: http://proxy.invalid:1 → http://proxy.invalid:2" and "widgets: restarts for HTTPS_PROXY"
+    When I try `sed 's#${CORP}#http://other.invalid#' proxy.yaml | revisor plan -f -`
+    Then the output contains "spec.httpsProxy: ${CORP} → http://other.invalid" and "widgets: restarts for HTTPS_PROXY"
     And the output lacks "gadgets" or "NO_PROXY"
     When I try `sed s/http:/ftp:/ proxy.yaml | revisor plan -f -`
     Then it fails with "error: spec.httpsProxy"
@@ -79,7 +80,7 @@ Feature: A plan for a folder of manifests
       """
       apiVersion: olm.operatorframework.io/v1
       kind: ClusterExtension
-      metadata: {name: gadgets}
+      metadata: {name: gadgets, labels: {olm.operatorframework.io/wave: "2"}}
       spec: {namespace: operators, source: {sourceType: Catalog, catalog: {packageName: gadgets}}}
       ---
       apiVersion: olm.operatorframework.io/v1
@@ -101,6 +102,7 @@ Feature: A plan for a folder of manifests
       ClusterRolloutPolicy leap-day: new
       note: the next window opens at ...-02-29T03:00:00Z
       widgets: is selected, in wave 0
+      gadgets: is selected, in wave 2
       """
     When I try `sed 's/1m}/soon}/' change.yaml | revisor plan -f -`
     Then it fails with "error: spec.windows[0].duration"

@@ -72,3 +72,14 @@ Feature: Users who may read no Secret
     And the output contains 'unknown field "spec.rollout.pause"', "namespace is immutable", "RFC 1123", 'Unsupported value: "manual"' and "must be named cluster"
     And the output contains "gadgets: nothing → 1.0.0" and "not checked for collisions, since you may not read them: Deployment operators/gadgets-operator"
     And the output contains "validated against the CRDs of this program"
+
+  Scenario: The viewer's uninstall --dry-run promises nothing that it cannot see
+    Given "widgets:1.0.0" is installed
+    And the viewer "ci"
+    When I run `KUBECONFIG=ci revisor uninstall widgets --dry-run`
+    Then the output has these lines:
+      """
+      - Deployment operators/widgets-operator
+      - CustomResourceDefinition widgets.example.com: unless it has objects, which you may not list
+      - Secret operators/token
+      """

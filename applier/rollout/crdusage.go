@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -33,7 +34,19 @@ func WhyKept(ctx context.Context, config *rest.Config, name string, policy v1.CR
 	return c.reasonToKeep(ctx, name, policy)
 }
 
+// errUnlisted means that the client may not see whether a CRD has objects.
+var errUnlisted = errors.New("its objects cannot be listed")
+
+// reasonToKeep keeps a CRD in doubt.
 func (c *clients) reasonToKeep(ctx context.Context, name string, policy v1.CRDPolicy) (string, error) {
+	reason, err := c.knownReasonToKeep(ctx, name, policy)
+	if errors.Is(err, errUnlisted) {
+		return err.Error(), nil
+	}
+	return reason, err
+}
+
+func (c *clients) knownReasonToKeep(ctx context.Context, name string, policy v1.CRDPolicy) (string, error) {
 	crd, err := c.crds.Get(ctx, name, metav1.GetOptions{})
 	if err != nil || IsPlaceholder(crd) || crd.DeletionTimestamp != nil {
 		return "", client.IgnoreNotFound(err)
@@ -66,7 +79,9 @@ func (c *clients) usage(ctx context.Context, crd *apiextensionsv1.CustomResource
 	}
 	list, err := c.metadata.Resource(resource).List(ctx, metav1.ListOptions{Limit: 1})
 	switch {
-	case apierrors.IsForbidden(err) || kube.ConversionFailed(err):
+	case apierrors.IsForbidden(err):
+		return "", fmt.Errorf("%w: %w", errUnlisted, err)
+	case kube.ConversionFailed(err):
 		return "its objects cannot be listed: " + err.Error(), nil
 	case err != nil || len(list.Items) == 0:
 		return "", err

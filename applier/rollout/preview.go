@@ -94,13 +94,19 @@ func PreviewTeardown(ctx context.Context, options Options, extension *v1.Cluster
 		return Fates{}, err
 	}
 	p := newPlan(running)
+	var assumed []*live
 	for _, it := range p.inOrder() {
-		if k, err := e.kinds.find(ctx, extension.Name, it.identity.GroupVersionKind()); err == nil && e.inventory.get(it.id) == nil {
-			_, _ = e.lookUp(ctx, k, it.id) // It may be shared, or readable only by name. Unread tells of a failure.
+		k, err := e.kinds.find(ctx, extension.Name, it.identity.GroupVersionKind())
+		if err != nil || e.inventory.get(it.id) != nil {
+			continue
+		}
+		// It may be shared, or readable only by name. If not even so, it is taken to be as the revision has it.
+		if _, err := e.lookUp(ctx, k, it.id); apierrors.IsForbidden(err) && it.id.kind != namespaceKind {
+			assumed = append(assumed, &live{id: it.id, kind: k, owner: extension.Name})
 		}
 	}
-	doomed, fates := e.leftovers(extension.Name, &plan{}, p), Fates{Deleted: []v1.ObjectStatus{}, Kept: []v1.ObjectStatus{}, Unread: unread}
-	objects := append(e.inventory.ownedBy(extension.Name), e.inventory.sharedWith(extension.Name)...)
+	doomed, fates := append(e.leftovers(extension.Name, &plan{}, p), assumed...), Fates{Deleted: []v1.ObjectStatus{}, Kept: []v1.ObjectStatus{}, Unread: unread}
+	objects := slices.Concat(e.inventory.ownedBy(extension.Name), e.inventory.sharedWith(extension.Name), assumed)
 	slices.SortFunc(objects, func(a, b *live) int { return revision.CompareObjects(b.identity(), a.identity()) })
 	for _, object := range objects {
 		fate, kept := v1.ObjectStatus{ObjectIdentity: object.identity()}, true
@@ -128,15 +134,25 @@ func PreviewTeardown(ctx context.Context, options Options, extension *v1.Cluster
 // fateOf asks what removeOne does.
 func (e *Engine) fateOf(ctx context.Context, extension *v1.ClusterExtension, object *live) (kept bool, why string, err error) {
 	if policy := extension.Spec.Uninstall.CRDs; object.id.kind == crdKind {
-		why, err = e.clients.reasonToKeep(ctx, object.id.name, policy)
-		if why, _, _ := strings.Cut(why, ";"); policy == v1.CRDPolicyDelete && why != "" {
-			return false, why + "; its objects are deleted too", err
+		why, err = e.clients.knownReasonToKeep(ctx, object.id.name, policy)
+		switch unknown := apierrors.IsForbidden(err); {
+		case policy == v1.CRDPolicyDelete && unknown:
+			return false, "any objects that it has are deleted too", nil
+		case policy == v1.CRDPolicyDelete && why != "":
+			use, _, _ := strings.Cut(why, ";")
+			return false, use + "; its objects are deleted too", err
+		case policy == v1.CRDPolicyKeep && unknown:
+			return true, "spec.uninstall.crds is Keep", nil
+		case unknown:
+			return false, "unless it has objects, which you may not list", nil
 		}
 		return why != "", why, err
 	}
 	other := object.owner
 	if other == extension.Name {
-		other, err = e.firstSharer(ctx, object)
+		if other, err = e.firstSharer(ctx, object); apierrors.IsForbidden(err) {
+			err = nil // Its mark is all that the user can go by.
+		}
 	}
 	if other != "" {
 		why = fmt.Sprintf("extension %q needs it too", other)

@@ -74,7 +74,7 @@ func newHistoryCommand() *cobra.Command {
 		case format.structured():
 			return format.print(cmd.OutOrStdout(), listOf(entries))
 		case len(entries) > 0:
-		case len(args) > 0 && len(states[0].revisions) == 0:
+		case len(args) > 0 && len(states[0].revisions) == 0 && states[0].unseen() == nil:
 			cmd.PrintErrf("%s has no revision yet; \"revisor status %[1]s\" says why.\n", args[0])
 			return nil
 		default:

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,12 +16,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
-	"github.com/revisor-k8s/revisor/internal/cli/terminal"
 	"github.com/revisor-k8s/revisor/internal/kube/condition"
 )
-
-// noteWidth keeps a row of a narrow table readable.
-const noteWidth = 120
 
 type listOptions struct {
 	selector         string
@@ -156,7 +151,7 @@ func (o *listOptions) row(extension *v1.ClusterExtension, gone bool) []string {
 	if *o.format == asName {
 		return []string{"clusterextension." + v1.GroupVersion.Group + "/" + extension.Name}
 	}
-	available, state, note := string(condition.Of(extension.Status.Conditions, v1.TypeAvailable).Status), stateOf(extension), noteOn(extension)
+	available, state, note := string(condition.Of(extension.Status.Conditions, v1.TypeAvailable).Status), stateOf(extension), o.format.note(notesOn(extension)...)
 	if gone {
 		available, state, note = "", "Gone", ""
 		if o.selector != "" {
@@ -164,7 +159,7 @@ func (o *listOptions) row(extension *v1.ClusterExtension, gone bool) []string {
 		}
 	}
 	return o.columns(extension.Name, extension.Spec.Namespace, installedVersion(extension), available, state,
-		ageOf(extension.CreationTimestamp), sourceOf(extension), latestOnOffer(extension), o.format.note(note))
+		ageOf(extension.CreationTimestamp), sourceOf(extension), latestOnOffer(extension), note)
 }
 
 type extensionChange struct {
@@ -213,13 +208,4 @@ func forOutput(extension *v1.ClusterExtension) *v1.ClusterExtension {
 	extension.SetGroupVersionKind(v1.GroupVersion.WithKind(v1.ClusterExtensionKind))
 	extension.ManagedFields = nil
 	return extension
-}
-
-// note makes one line of a message, and cuts that unless the format is wide. It keeps the end, where the cause is.
-func (f dataFormat) note(message string) string {
-	line := []rune(strings.Join(strings.Fields(message), " "))
-	if f == asWide || len(line) <= noteWidth {
-		return string(line)
-	}
-	return terminal.Truncate(string(line), noteWidth/2) + string(line[len(line)-noteWidth/2:])
 }

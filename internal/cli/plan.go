@@ -75,7 +75,7 @@ It exits 0 for no change, 1 for a change and 2 if any item has an error.`,
 		}
 		ctx := cmd.Context()
 		p := &planner{cluster: c, registries: registry.follow(cmd, c), around: c.surroundings(ctx)}
-		p.fleet = sync.OnceValues(func() ([]extensionState, error) { return c.fleet(ctx) })
+		p.fleet = sync.OnceValues(func() ([]extensionState, error) { return c.fleetWith(ctx, items) })
 		p.plan(ctx, items)
 		if slices.ContainsFunc(items, func(item *planItem) bool { return item.offline }) {
 			printWarnings(cmd, []string{"what you may not write was validated against the CRDs of this program, and not by the API server and its admission policies"})
@@ -156,11 +156,12 @@ func findCollisions(items []*planItem) {
 
 func (f *changeFlags) printPlan(cmd *cobra.Command, items []*planItem) error {
 	var changed, blocked, failed int
+	var firstError string
 	screen := terminal.NewScreen(cmd.OutOrStdout())
 	for i, item := range items {
 		switch {
 		case item.Error != "":
-			failed++
+			failed, firstError = failed+1, cmp.Or(firstError, item.Error)
 		case item.change != nil && len(item.Faults) > 0:
 			blocked++
 		case item.Changed:
@@ -183,7 +184,7 @@ func (f *changeFlags) printPlan(cmd *cobra.Command, items []*planItem) error {
 	}
 	switch {
 	case failed > 0:
-		return &exitError{code: exitTrouble, err: fmt.Errorf("no plan for %d of %d items", failed, len(items))}
+		return &exitError{code: exitTrouble, err: fmt.Errorf("no plan for %d of %d items; the first: %s", failed, len(items), firstError)}
 	case changed+blocked > 0:
 		return &exitError{code: exitChanged}
 	}
@@ -195,7 +196,7 @@ func (item *planItem) print(screen *terminal.Screen, detail diff.Detail) {
 	case item.change != nil:
 		item.change.print(screen, detail)
 	case item.Kind == "":
-		screen.Printf(terminal.Bold, "%s", item.File)
+		screen.Printf(terminal.Bold, "Reading %s", item.File)
 	case item.Error != "":
 		screen.Printf(terminal.Bold, "%s %s, in %s", item.Kind, cmp.Or(item.Name, "without a name"), item.File)
 	case item.New:

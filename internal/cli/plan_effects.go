@@ -17,11 +17,29 @@ import (
 	"github.com/revisor-k8s/revisor/internal/render"
 )
 
-// The steps here say what a catalog, a policy or the proxy does to the extensions that the cluster has.
+// The steps here say what a catalog, a policy or the proxy does to the extensions.
 
 // sides returns an item's object before and after.
 func sides[T any](item *planItem) (live, applied *T) {
 	return any(item.live).(*T), any(item.applied).(*T) //nolint:forcetypeassert // The caller goes by the item's kind.
+}
+
+// fleetWith returns the cluster's extensions with the labels and specs that the manifests give them.
+func (c *cluster) fleetWith(ctx context.Context, items []*planItem) ([]extensionState, error) {
+	states, err := c.fleet(ctx)
+	for _, item := range items {
+		wanted, isExtension := item.applied.(*v1.ClusterExtension)
+		if !isExtension || item.Error != "" {
+			continue
+		}
+		at := slices.IndexFunc(states, func(s extensionState) bool { return s.extension.Name == item.Name })
+		if at < 0 {
+			states = append(states, extensionState{extension: wanted})
+		} else if applied, refusal := asApplied(states[at].extension, wanted); refusal == nil {
+			states[at].extension = applied
+		}
+	}
+	return states, err
 }
 
 // addEffects asks of each extension what becomes of it, if the item changes anything.
@@ -36,7 +54,7 @@ func (p *planner) addEffects(item *planItem, on func(extensionState) string) err
 		}
 	}
 	if len(item.Effects) == 0 {
-		item.Notes = append(item.Notes, "no extension in the cluster is affected")
+		item.Notes = append(item.Notes, "no extension is affected")
 	}
 	return err
 }
@@ -88,8 +106,10 @@ func (p *planner) planCatalog(item *planItem, before surroundings) error {
 				return strings.Join(warnings, "\n")
 			case version == installedVersion(state.extension):
 				return "stays at " + version
+			case state.extension.Status.Install == nil:
+				return "installs " + version
 			default:
-				return strings.Replace(fmt.Sprintf("goes from %s to %s", installedVersion(state.extension), version), "from  ", "", 1) + heldBy(state.extension.Spec.Rollout)
+				return fmt.Sprintf("goes from %s to %s", installedVersion(state.extension), version) + heldBy(state.extension.Spec.Rollout)
 			}
 		}
 		if after := outcome(with); after != outcome(without) {
@@ -148,7 +168,7 @@ func (p *planner) planProxy(_ context.Context, item *planItem) error {
 	if err := clusterproxy.Check(applied.Spec); err != nil || !item.Changed {
 		return err
 	}
-	item.Notes = append(item.Notes, "the controller first checks the Secret and the ConfigMap, if it names any, and probes the readiness endpoints")
+	item.Notes = append(item.Notes, "it takes effect only once the controller has probed the proxy, and has read any Secret and ConfigMap that it names")
 	policies, _ := p.around.policies() // Without them, a restart is only not known to wait.
 	return p.addEffects(item, func(state extensionState) string {
 		running, spec := state.revisions.Running(), state.extension.Spec

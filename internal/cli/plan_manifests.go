@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -17,6 +18,7 @@ import (
 	"k8s.io/cli-runtime/pkg/resource"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	strictjson "sigs.k8s.io/json"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/check"
@@ -140,8 +142,9 @@ func (c *cluster) admit(ctx context.Context, item *planItem) error {
 // overlay returns the whole object that stands for an apply: the manifest, with the metadata that others have set.
 func overlay(live, content *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	var metadata metav1.ObjectMeta
-	given, _ := content.Object["metadata"].(map[string]any)
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(given, &metadata, true); err != nil {
+	given, _ := json.Marshal(content.Object["metadata"]) // It came from JSON.
+	unknown, err := strictjson.UnmarshalStrict(given, &metadata)
+	if err := errors.Join(append(unknown, err)...); err != nil {
 		return nil, fmt.Errorf("metadata: %w", err)
 	}
 	applied := content.DeepCopy()

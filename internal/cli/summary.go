@@ -3,12 +3,14 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/cli/terminal"
 	"github.com/revisor-k8s/revisor/internal/kube/condition"
 )
 
@@ -25,6 +27,9 @@ func installedVersion(extension *v1.ClusterExtension) string {
 func stateOf(extension *v1.ClusterExtension) string {
 	reason := condition.Of(extension.Status.Conditions, v1.TypeProgressing).Reason
 	states := []string{cmp.Or(reason, "Unknown")}
+	if (reason == v1.ReasonRollingOut || reason == v1.ReasonSucceeded) && meta.IsStatusConditionTrue(extension.Status.Conditions, v1.TypeStalled) {
+		states = append(states, v1.TypeStalled)
+	}
 	if extension.Spec.Rollout.Paused && reason != v1.ReasonPaused {
 		states = append(states, v1.ReasonPaused)
 	}
@@ -60,19 +65,18 @@ func latestOnOffer(extension *v1.ClusterExtension) string {
 	return extension.Status.Available.Latest
 }
 
-// noteOn is the cause of an extension's trouble, or else what it waits for, or else what is worth knowing.
-func noteOn(extension *v1.ClusterExtension) string {
+// notesOn is the cause of an extension's trouble, or else what it waits for, or else what is worth knowing.
+func notesOn(extension *v1.ClusterExtension) (notes []string) {
 	status := extension.Status
 	if len(status.Conditions) == 0 {
-		return "the controller has not answered yet"
+		return []string{"the controller has not answered yet"}
 	}
 	if ready := condition.Of(status.Conditions, v1.TypeReady); ready.Status == metav1.ConditionFalse {
-		return ready.Message
+		return []string{ready.Message}
 	}
 	if degraded := condition.Of(status.Conditions, v1.TypeDegraded); degraded.Status == metav1.ConditionTrue {
-		return degraded.Message
+		return []string{degraded.Message}
 	}
-	var notes []string
 	if progressing := condition.Of(status.Conditions, v1.TypeProgressing); progressing.Reason != v1.ReasonSucceeded {
 		notes = append(notes, progressing.Message)
 	}
@@ -82,5 +86,28 @@ func noteOn(extension *v1.ClusterExtension) string {
 	if deprecated := condition.Of(status.Conditions, v1.TypeDeprecated); deprecated.Status == metav1.ConditionTrue {
 		notes = append(notes, "deprecated: "+deprecated.Message)
 	}
-	return strings.Join(append(notes, status.Warnings...), "; ")
+	return append(notes, status.Warnings...)
+}
+
+// statement is a message up to its first semicolon outside parentheses. What follows that is the cure.
+var statement = regexp.MustCompile(`^(?:[^;(]|\([^)]*\)|\()*`)
+
+// note makes one line of messages. Unless the format is wide, it has the first two, and only what they state.
+func (f dataFormat) note(messages ...string) string {
+	const shown, width = 2, 240
+	var lines []string
+	for i, message := range messages {
+		line := strings.Join(strings.Fields(message), " ")
+		if f != asWide && i == shown {
+			lines = append(lines, fmt.Sprintf("and %d more", len(messages)-shown))
+			break
+		} else if f != asWide {
+			line = statement.FindString(line)
+		}
+		if text := []rune(line); f != asWide && len(text) > width {
+			line = terminal.Truncate(line, width/2) + string(text[len(text)-width/2:]) // The cause comes last.
+		}
+		lines = append(lines, line)
+	}
+	return strings.Join(lines, "; ")
 }
