@@ -96,7 +96,8 @@ func (c *cluster) previewAmid(ctx context.Context, around surroundings, registri
 	if problem := cmp.Or(facts.Problem, goal.Problem); problem != nil {
 		return result, problem
 	}
-	from, next := running, (*v1.ClusterExtensionRevision)(nil)
+	from := running
+	var next *v1.ClusterExtensionRevision
 	if isHidden(ctx, sources.Store, state.revisions) {
 		facts.OtherProxy = nil // The proxy is not known in full.
 		from, next, err = redraft(ctx, facts, former, goal.Wanted)
