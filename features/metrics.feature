@@ -2,11 +2,19 @@
 Feature: Metrics
 
   @any-applier @any-group
-  Scenario: Metrics tell what happened, but only to those who may read them
-    Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
-    And the namespace "monitoring"
+  Scenario: Metrics are only for those who may read them
+    Given the namespace "monitoring"
     And I run `kubectl create serviceaccount -n monitoring prometheus-k8s && kubectl create serviceaccount -n monitoring stranger`
     And I run `sed '/^apiVersion: monitoring/,$d' ${CHECKOUT}/config/monitoring/scrape.yaml | kubectl apply -f -`
+    And a serving certificate in the folder "tls"
+    And the controller is running with "--metrics-secure --metrics-cert-dir=${DIR}/tls HTTPS_PROXY=http://me:hunter2@proxy.example.com"
+    Then a scrape without a token gets the status 401
+    And a scrape as "monitoring/stranger" gets the status 403
+
+  @any-applier @any-group
+  Scenario: Metrics tell what happened
+    Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
+    And I run `kubectl create namespace monitoring && kubectl create serviceaccount -n monitoring prometheus-k8s && sed '/^apiVersion: monitoring/,$d' ${CHECKOUT}/config/monitoring/scrape.yaml | kubectl apply -f -`
     And a serving certificate in the folder "tls"
     And the controller is running with "--metrics-secure --metrics-cert-dir=${DIR}/tls HTTPS_PROXY=http://me:hunter2@proxy.example.com"
     And "widgets:1.0.0" is installed
@@ -21,9 +29,7 @@ Feature: Metrics
       metadata: {name: absent}
       spec: {source: {type: Image, image: {ref: "${REGISTRY}/absent:1"}}}
       """
-    Then a scrape without a token gets the status 401
-    And a scrape as "monitoring/stranger" gets the status 403
-    And a scrape as "monitoring/prometheus-k8s" shows:
+    Then a scrape as "monitoring/prometheus-k8s" shows:
       """
       revisor_catalog_condition{catalog="absent",reason="Retrying",status="True",type="Progressing"} 1
       revisor_drift_repairs_total{extension="widgets",kind="ConfigMap"} 1

@@ -36,9 +36,18 @@ Feature: Moving in, with nothing lost
     And the Deployment "widgets-operator" has {.metadata.labels.app\.kubernetes\.io/managed-by} = ""
     And no pod has restarted
 
-    # An extension never leaves revisions.
-    When the registry is up
-    And the controller restarts with "--applier=helm"
+  @any-group
+  Scenario: An extension never leaves revisions
+    Given the controller is running with "--applier=helm"
+    And "widgets:1.0.0" is installed
+    And a Widget is in use, and I note the operator as it runs
+    And the controller restarts
+    And "widgets" has these revisions:
+      | revision | state    | cause                  |
+      | 2        | Archived | found running at 1.0.0 |
+      | 3        | Active   | move in at 1.0.0       |
+    And "widgets" runs version "1.0.0"
+    When the controller restarts with "--applier=helm"
     And I upgrade "widgets" to "2.0.0"
     Then "widgets" runs version "2.0.0"
     And "widgets" has 3 revisions
@@ -63,8 +72,21 @@ Feature: Moving in, with nothing lost
     And `kubectl get revisions,clustercatalogs<also> -o jsonpath={..finalizers}` prints ""
     And `kubectl -n operators get deployments,configmaps,serviceaccounts,clusterroles,clusterrolebindings -o jsonpath={..ownerReferences}` prints ""
     And no pod has restarted
-    And every write to "deployments", "customresourcedefinitions" and "clusterroles" was made as the ServiceAccount "installer"
 
+    Examples:
+      | record         | revision  | also               |
+      | revisions      | widgets-3 |                    |
+      | a Helm release | widgets-2 |                    |
+      | an object set  | widgets-2 | ,clusterobjectsets |
+
+  Scenario Outline: An upgrade drops what OLMv1 left, which had recorded <record>
+    Given OLMv1 has installed "widgets:1.0.0" as <record>, within the range "1.x"
+    And I run `kubectl apply -f catalog.yaml`
+    And a Widget is in use, and I note the operator as it runs
+    And the controller starts
+    And "widgets" runs version "1.0.0"
+    And the revision "<revision>" reports Succeeded True
+    Then every write to "deployments", "customresourcedefinitions" and "clusterroles" was made as the ServiceAccount "installer"
     When I change the spec of "widgets":
       """
       source: {catalog: {version: 2.0.0}}
@@ -84,7 +106,7 @@ Feature: Moving in, with nothing lost
       | a Helm release | widgets-2 |                    |
       | an object set  | widgets-2 | ,clusterobjectsets |
 
-  Scenario: From OLMv1's CRDs, with cert-manager, at the installed version though the catalog has a newer one
+  Scenario: From OLMv1's CRDs, at the installed version though the catalog has a newer one
     Given the bundles "widgets:1.0.0" and "widgets:2.0.0" have validating, mutating and conversion webhooks
     And a stand-in CRD for the namespaced kind "Issuer" of "cert-manager.io/v1"
     And a stand-in CRD for the namespaced kind "Certificate" of "cert-manager.io/v1"
@@ -93,8 +115,6 @@ Feature: Moving in, with nothing lost
     And I run `kubectl label crd clusterextensions.olm.operatorframework.io clusterextensionrevisions.olm.operatorframework.io --overwrite app.kubernetes.io/part-of=olm`
     And OLMv1 has installed "widgets:1.0.0" as revisions, within the range ">=1.0.0" and with cert-manager
     And I run `kubectl apply -f catalog.yaml`
-    And I note {.metadata.uid} of the Certificate "widgets-operator-service-cert" as CERTIFICATE
-    And I note {.metadata.resourceVersion} of the Secret "widgets-operator-service-cert" as SECRET
     And the controller refuses to start
     When I run `revisor manifests --image example.com/revisor:1 | kubectl apply --server-side --force-conflicts -f -`
     And the controller starts
@@ -106,6 +126,17 @@ Feature: Moving in, with nothing lost
       | 3        | 1.0.0   | move in at 1.0.0      |
       | 4        | 2.0.0   | upgrade 1.0.0 → 2.0.0 |
     And the ClusterExtension "widgets" has {.metadata.annotations.olm\.operatorframework\.io/cert-provider} = "cert-manager"
+
+  Scenario: From OLMv1 with cert-manager, which keeps its certificate
+    Given the bundles "widgets:1.0.0" and "widgets:2.0.0" have validating, mutating and conversion webhooks
+    And a stand-in CRD for the namespaced kind "Issuer" of "cert-manager.io/v1"
+    And a stand-in CRD for the namespaced kind "Certificate" of "cert-manager.io/v1"
+    And OLMv1 has installed "widgets:1.0.0" as revisions, within the range ">=1.0.0" and with cert-manager
+    And I run `kubectl apply -f catalog.yaml`
+    And I note {.metadata.uid} of the Certificate "widgets-operator-service-cert" as CERTIFICATE
+    And I note {.metadata.resourceVersion} of the Secret "widgets-operator-service-cert" as SECRET
+    When the controller starts
+    Then "widgets" runs version "2.0.0"
     And the Certificate "widgets-operator-service-cert" has {.metadata.uid} = "${CERTIFICATE}"
     And the Secret "widgets-operator-service-cert" has {.metadata.resourceVersion} = "${SECRET}"
 
@@ -141,7 +172,6 @@ Feature: Moving in, with nothing lost
 
   Scenario: From kubectl
     Given I run `revisor render widgets-1.0.0 --namespace operators | kubectl apply -f -`
-    And I run `kubectl -n operators patch deployment widgets-operator -p '{"metadata":{"annotations":{"note":"mine"}}}'`
     And a Widget is in use, and I note the operator as it runs
     And the controller is running
     When I install "widgets:1.0.0"
@@ -155,6 +185,18 @@ Feature: Moving in, with nothing lost
     And the controller starts
     Then "widgets" runs version "1.0.0"
     And no pod has restarted
+
+  Scenario: An upgrade drops what kubectl left
+    Given I run `revisor render widgets-1.0.0 --namespace operators | kubectl apply -f -`
+    And I run `kubectl -n operators patch deployment widgets-operator -p '{"metadata":{"annotations":{"note":"mine"}}}'`
+    And a Widget is in use, and I note the operator as it runs
+    And the controller is running
+    And I install "widgets:1.0.0"
+    And I change the spec of "widgets":
+      """
+      install: {collisionProtection: IfNoController}
+      """
+    And "widgets" runs version "1.0.0"
     When I upgrade "widgets" to "2.0.0"
     Then "widgets" runs version "2.0.0"
     And every container of "widgets" has:
