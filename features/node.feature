@@ -2,6 +2,55 @@
 Feature: Pods that really run
   A kubelet, containerd and kube-proxy run in an emulated guest. The real operator is test/operator.
 
+  Scenario: The operator's own request takes a new proxy, and trusts the injected CA
+    Given the bundle "widgets:1.0.0" with the real operator and the variable "FETCH=https://registry.corp.test/from-the-operator"
+    And the private CA "corp"
+    And the forward proxy CORP
+    And the forward proxy CORP intercepts TLS with the CA "corp"
+    And pods reach "${CORP_ADDRESS}" at PROXY
+    And the controller is running
+    And "widgets:1.0.0" is installed
+    When the ClusterProxy is:
+      """
+      httpsProxy: http://${PROXY}
+      """
+    Then `kubectl logs -n operators -l app=widgets-operator || true` shows "certificate signed by unknown authority"
+    When the CA bundle in the ConfigMap "revisor-system/corp" is "corp"
+    And the ClusterProxy is:
+      """
+      httpsProxy: http://${PROXY}
+      trustedCA: {name: corp}
+      """
+    Then `kubectl logs -n operators -l app=widgets-operator || true` shows "from-the-operator: 404 Not Found"
+    And the forward proxy CORP has carried "GET registry.corp.test/from-the-operator"
+
+  Scenario: An image behind a login is pulled once the operator has a pull secret
+    Given the real operator's image is at PRIVATE, behind the login "ops:hunter2"
+    And the bundle "widgets:1.0.0" with the real operator at "${PRIVATE}/operator:1"
+    And I run `kubectl -n operators create secret docker-registry login --docker-server ${PRIVATE} --docker-username ops --docker-password hunter2`
+    And the controller is running
+    When I install "widgets:1.0.0"
+    Then "widgets" reports Stalled True with "ImagePullBackOff"
+    When I set the config of "widgets" to:
+      """
+      patches:
+        - target: {kind: Deployment}
+          patch: "spec: {template: {spec: {imagePullSecrets: [{name: login}]}}}"
+      """
+    Then "widgets" runs version "1.0.0"
+
+  Scenario: A missing image, a crash loop and an out-of-memory kill each show with the kubelet's reason
+    Given the bundle "widgets:1.0.0" with the real operator at "10.200.0.1:5000/missing:1"
+    And the bundle "gadgets:1.0.0" with the real operator and the variable "FAULT=crash"
+    And the bundle "gizmos:1.0.0" with the real operator and the variable "FAULT=memory"
+    And the controller is running
+    When I install "widgets:1.0.0"
+    And I install "gadgets:1.0.0"
+    And I install "gizmos:1.0.0"
+    Then "widgets" reports Stalled True with 'container "manager": ImagePullBackOff'
+    And "gadgets" reports Stalled True with 'container "manager": CrashLoopBackOff after Error, exit code 1'
+    And "gizmos" reports Stalled True with "OOMKilled, exit code 137"
+
   Scenario: No call fails through an upgrade, a rollback and a replaced Deployment
     Given the bundles "widgets:1.0.0" and "widgets:1.1.0" with the real operator and its webhooks
     And the bundle "widgets:2.0.0" with the real operator, its webhooks and another selector
@@ -81,55 +130,6 @@ Feature: Pods that really run
     And the certificate provider of "widgets" is switched to builtin
     Then the operator serves the certificate in its Secret, issued by "Revisor"
     And no call has failed
-
-  Scenario: The operator's own request takes a new proxy, and trusts the injected CA
-    Given the bundle "widgets:1.0.0" with the real operator and the variable "FETCH=https://registry.corp.test/from-the-operator"
-    And the private CA "corp"
-    And the forward proxy CORP
-    And the forward proxy CORP intercepts TLS with the CA "corp"
-    And pods reach "${CORP_ADDRESS}" at PROXY
-    And the controller is running
-    And "widgets:1.0.0" is installed
-    When the ClusterProxy is:
-      """
-      httpsProxy: http://${PROXY}
-      """
-    Then `kubectl logs -n operators -l app=widgets-operator || true` shows "certificate signed by unknown authority"
-    When the CA bundle in the ConfigMap "revisor-system/corp" is "corp"
-    And the ClusterProxy is:
-      """
-      httpsProxy: http://${PROXY}
-      trustedCA: {name: corp}
-      """
-    Then `kubectl logs -n operators -l app=widgets-operator || true` shows "from-the-operator: 404 Not Found"
-    And the forward proxy CORP has carried "GET registry.corp.test/from-the-operator"
-
-  Scenario: An image behind a login is pulled once the operator has a pull secret
-    Given the real operator's image is at PRIVATE, behind the login "ops:hunter2"
-    And the bundle "widgets:1.0.0" with the real operator at "${PRIVATE}/operator:1"
-    And I run `kubectl -n operators create secret docker-registry login --docker-server ${PRIVATE} --docker-username ops --docker-password hunter2`
-    And the controller is running
-    When I install "widgets:1.0.0"
-    Then "widgets" reports Stalled True with "ImagePullBackOff"
-    When I set the config of "widgets" to:
-      """
-      patches:
-        - target: {kind: Deployment}
-          patch: "spec: {template: {spec: {imagePullSecrets: [{name: login}]}}}"
-      """
-    Then "widgets" runs version "1.0.0"
-
-  Scenario: A missing image, a crash loop and an out-of-memory kill each show with the kubelet's reason
-    Given the bundle "widgets:1.0.0" with the real operator at "10.200.0.1:5000/missing:1"
-    And the bundle "gadgets:1.0.0" with the real operator and the variable "FAULT=crash"
-    And the bundle "gizmos:1.0.0" with the real operator and the variable "FAULT=memory"
-    And the controller is running
-    When I install "widgets:1.0.0"
-    And I install "gadgets:1.0.0"
-    And I install "gizmos:1.0.0"
-    Then "widgets" reports Stalled True with 'container "manager": ImagePullBackOff'
-    And "gadgets" reports Stalled True with 'container "manager": CrashLoopBackOff after Error, exit code 1'
-    And "gizmos" reports Stalled True with "OOMKilled, exit code 137"
 
   Scenario: Revisor's own image runs as it is deployed, and hands over its lease
     Given the bundles "widgets:1.0.0" and "widgets:2.0.0" with the real operator

@@ -136,7 +136,8 @@ func (n *Node) boot(prepared string) (err error) {
 		"-accel", "tcg,tb-size=1024", "-cpu", "Nehalem", "-smp", "1", "-m", "3072",
 		"-nodefaults", "-display", "none", "-no-reboot", "-serial", "stdio",
 		"-kernel", filepath.Join(prepared, kernelFile), "-initrd", filepath.Join(n.dir, "initramfs"),
-		"-append", "console=ttyS0 quiet panic=-1 mitigations=off tsc=reliable no_timer_check net.ifnames=0 apparmor=0",
+		// A program at a new address would be translated anew.
+		"-append", "norandmaps console=ttyS0 quiet panic=-1 mitigations=off tsc=reliable no_timer_check net.ifnames=0 apparmor=0",
 		"-drive", "file="+filepath.Join(prepared, diskFile)+",format=raw,if=virtio,snapshot=on",
 		"-device", "virtio-rng-pci",
 		"-netdev", "tap,id=net,ifname="+tapDevice+",script=no,downscript=no", "-device", "virtio-net-pci,netdev=net,romfile=",

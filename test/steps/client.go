@@ -18,8 +18,6 @@ import (
 	"github.com/revisor-k8s/revisor/test/operator/webhook"
 )
 
-const clientWorkers = 3
-
 // The client is a user of the package "widgets". It needs webhooks that answer: the real operator's, or a stand-in's.
 func init() {
 	register(func(sc *godog.ScenarioContext, w *world) {
@@ -45,12 +43,12 @@ func (c *widgetClient) start(round func() error) error {
 		return err
 	}
 	ctx, cancel := context.WithCancel(c.w.ctx)
-	pause := 100 * time.Millisecond
+	writers, pause := 3, 100*time.Millisecond
 	if c.w.site.node != nil {
-		pause = time.Second // A round is several TLS handshakes on an emulated CPU.
+		writers, pause = 1, 500*time.Millisecond // A round is several TLS handshakes on an emulated CPU.
 	}
 	var workers wait.Group
-	for range clientWorkers {
+	for range writers {
 		workers.Start(func() {
 			wait.JitterUntilWithContext(ctx, func(context.Context) {
 				if err := round(); err != nil {
@@ -72,7 +70,7 @@ func (c *widgetClient) start(round func() error) error {
 
 // noneFailed first lets the client make some more rounds, which meet the cluster as it is now.
 func (c *widgetClient) noneFailed() error {
-	enough := c.rounds.Load() + 3*clientWorkers
+	enough := c.rounds.Load() + 6
 	err := c.w.eventually(func() error {
 		if c.rounds.Load() < enough {
 			return errors.New("the client is not writing")
