@@ -83,3 +83,20 @@ Feature: Users who may read no Secret
       - CustomResourceDefinition widgets.example.com: unless it has objects, which you may not list
       - Secret operators/token
       """
+
+  Scenario: A role that names one extension is enough to let its upgrade past a window
+    Given the catalog "main":
+      | bundle        |
+      | widgets:1.0.0 |
+    And I run `revisor install widgets -n operators`
+    And the rollout policy is `{windows: [{schedule: "0 0 29 2 *", duration: 1s}]}`
+    And the catalog "main" comes to offer:
+      | bundle        | replaces |
+      | widgets:1.0.0 |          |
+      | widgets:2.0.0 | 1.0.0    |
+    And "widgets" reports UpgradeAvailable True/AwaitingWindow
+    And the user "alice" who may "get,patch" on "clusterextensions" named "widgets"
+    And the user "alice" who may "get" on "clusterextensionrevisions" named "widgets-1,widgets-2"
+    When I run `KUBECONFIG=alice revisor approve widgets --wait`
+    Then the output contains "its objects cannot be shown", "Approved 2.0.0 of widgets" and "widgets runs revision 2 (2.0.0)"
+    And the output lacks "No object changes"

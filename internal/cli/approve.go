@@ -74,7 +74,7 @@ func review(cmd *cobra.Command, c *cluster, state extensionState, pending *v1.Cl
 
 // approvePaced approves the bundle that it shows, which has no revision yet.
 func approvePaced(cmd *cobra.Command, c *cluster, state extensionState, registries *registryFlags, yes bool) error {
-	result, err := c.preview(cmd.Context(), registries, state.extension)
+	result, err := c.previewPaced(cmd.Context(), registries, state)
 	if err != nil {
 		return fmt.Errorf("%w; to approve it unseen, set spec.rollout.approvedVersion: %s", err, state.extension.Status.Change(v1.ChangeUpgrade).ID)
 	}

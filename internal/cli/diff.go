@@ -53,6 +53,9 @@ type change struct {
 	Holds []holdReport `json:"holds,omitempty"`
 
 	diff.Report `json:",inline"`
+
+	// unknown is true if no object could be compared.
+	unknown bool
 }
 
 func (c *change) addHolds(holds ...holdReport) {
@@ -98,6 +101,9 @@ func (c change) print(screen *terminal.Screen, detail diff.Detail) {
 	}
 	for _, risk := range c.Risks {
 		printRows(screen, paragraph(terminal.Yellow, "risk: ", risk.Message))
+	}
+	if c.unknown {
+		return
 	}
 	if len(c.Objects) == 0 {
 		screen.Printf(terminal.Plain, "No object changes.")
@@ -168,7 +174,7 @@ TO is the newest revision by default. It exits 0 for no change, 1 for a change a
 		var result change
 		var approval string
 		if len(args) == 1 && state.isPaced() {
-			result, err = c.preview(cmd.Context(), registries.follow(cmd, c), state.extension)
+			result, err = c.previewPaced(cmd.Context(), registries.follow(cmd, c), state)
 			approval = "To let it go now: revisor approve " + args[0]
 		} else {
 			var from, to *v1.ClusterExtensionRevision

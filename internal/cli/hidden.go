@@ -109,3 +109,19 @@ func redraft(ctx context.Context, facts extension.Facts, former *v1.ClusterExten
 	}
 	return running, to, nil
 }
+
+// previewPaced shows the upgrade that a policy holds. For a user who may not read the catalogs, it goes by the extension's status.
+func (c *cluster) previewPaced(ctx context.Context, registries *registryFlags, state extensionState) (change, error) {
+	result, err := c.preview(ctx, registries, state.extension)
+	upgrade := state.extension.Status.Change(v1.ChangeUpgrade)
+	if !apierrors.IsForbidden(err) || len(upgrade.Path) == 0 {
+		return result, err
+	}
+	result = change{
+		Extension: state.extension.Name, From: sideOf(state.revisions.Running()), To: changeSide{Version: upgrade.Path[0], Image: upgrade.ID},
+		Changed: true, Path: upgrade.Path, Risks: state.extension.Status.Risks, unknown: true,
+		Warnings: []string{"its objects cannot be shown: " + err.Error()},
+	}
+	result.addHolds(holdsOf(state.extension)...)
+	return result, nil
+}
