@@ -12,7 +12,7 @@ spec:
       - {apiGroups: [olm.operatorframework.io], apiVersions: ["*"], resources: [clusterextensionrevisions], operations: [UPDATE]}
   matchConditions:
     - name: restricted-user
-      expression: >-
+      expression: |-
         !(request.userInfo.username in ['system:serviceaccount:kube-system:generic-garbage-collector', 'system:kube-controller-manager']) &&
         !authorizer.group('*').resource('*').check('*').allowed()
   variables:
@@ -20,7 +20,7 @@ spec:
     - {name: account, expression: "oldObject.metadata.?annotations[?'olm.operatorframework.io/service-account-name'].orValue('')"}
   validations:
     # The CRD keeps the rest of the spec from changing.
-    - expression: >-
+    - expression: |-
         oldObject.spec.lifecycleState == 'Pending' && object.spec.lifecycleState == 'Active' &&
         object.spec.?progressDeadlineMinutes == oldObject.spec.?progressDeadlineMinutes &&
         object.metadata.?labels == oldObject.metadata.?labels && object.metadata.?annotations == oldObject.metadata.?annotations &&
@@ -28,7 +28,7 @@ spec:
         dyn(object.metadata).?ownerReferences == dyn(oldObject.metadata).?ownerReferences
       reason: Forbidden
       message: only a cluster administrator may do more to a revision than approve it; change its extension instead
-    - expression: >-
+    - expression: |-
         variables.account != '' &&
         authorizer.group('').resource('serviceaccounts').namespace(variables.home).name(variables.account).check('impersonate').allowed()
       reason: Forbidden

@@ -12,40 +12,40 @@ spec:
       - {apiGroups: [olm.operatorframework.io], apiVersions: ["*"], resources: [clusterextensions], operations: [CREATE, UPDATE, DELETE]}
   matchConditions:
     - name: restricted-user
-      expression: >-
+      expression: |-
         !(request.userInfo.username in ['system:serviceaccount:kube-system:generic-garbage-collector', 'system:kube-controller-manager']) &&
         !authorizer.group('*').resource('*').check('*').allowed()
   validations:
-    - expression: >-
+    - expression: |-
         oldObject == null || has(oldObject.spec.serviceAccount) && authorizer.group('').resource('serviceaccounts')
           .namespace(oldObject.spec.namespace).name(oldObject.spec.serviceAccount.name).check('impersonate').allowed()
       reason: Forbidden
-      messageExpression: >-
+      messageExpression: |-
         has(oldObject.spec.serviceAccount)
           ? 'the extension runs as ServiceAccount ' + oldObject.spec.namespace + '/' + oldObject.spec.serviceAccount.name + ', which you may not impersonate'
           : 'the extension has no spec.serviceAccount, so only a cluster administrator may change it'
-    - expression: >-
+    - expression: |-
         object == null || has(object.spec.serviceAccount) && authorizer.group('').resource('serviceaccounts')
           .namespace(object.spec.namespace).name(object.spec.serviceAccount.name).check('impersonate').allowed()
       reason: Forbidden
-      messageExpression: >-
+      messageExpression: |-
         has(object.spec.serviceAccount)
           ? 'you may not impersonate ServiceAccount ' + object.spec.namespace + '/' + object.spec.serviceAccount.name + '; name one that you may'
           : 'spec.serviceAccount is required; name a ServiceAccount that you may impersonate'
     # RBAC cannot limit a create to a name, and a name inherits the history that an orphaned extension has left.
-    - expression: >-
+    - expression: |-
         oldObject != null || authorizer.group(request.resource.group).resource('clusterextensions').name(object.metadata.name).check('get').allowed()
       reason: Forbidden
       message: you may not read an extension of this name; choose one that your role lists
     # These steer the controller, which trusts them.
-    - expression: >-
+    - expression: |-
         object == null || !has(object.metadata.annotations) || object.metadata.annotations.all(key,
           !key.startsWith('olm.operatorframework.io/') || key == 'olm.operatorframework.io/cert-provider' ||
           oldObject != null && has(oldObject.metadata.annotations) && key in oldObject.metadata.annotations &&
           oldObject.metadata.annotations[key] == object.metadata.annotations[key])
       reason: Forbidden
       message: the annotations under olm.operatorframework.io/ are Revisor's, but for cert-provider; leave them out of the manifest
-    - expression: >-
+    - expression: |-
         object == null || !has(object.metadata.finalizers) || object.metadata.finalizers.all(finalizer,
           !finalizer.startsWith('olm.operatorframework.io/') ||
           oldObject != null && has(oldObject.metadata.finalizers) && finalizer in oldObject.metadata.finalizers)

@@ -19,7 +19,7 @@ spec:
       - {apiGroups: [rbac.authorization.k8s.io], apiVersions: ["*"], resources: [clusterroles], operations: [CREATE, UPDATE]}
   matchConditions:
     - name: restricted-user
-      expression: >-
+      expression: |-
         (request.resource.resource != 'clusterroles' || object.metadata.name.startsWith('revisor:extension:')) &&
         !(request.userInfo.username in ['system:serviceaccount:kube-system:generic-garbage-collector', 'system:kube-controller-manager']) &&
         !authorizer.group('*').resource('*').check('*').allowed()
