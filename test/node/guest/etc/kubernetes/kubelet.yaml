@@ -4,9 +4,3 @@ cgroupDriver: cgroupfs
 runtimeRequestTimeout: 10m
 # A changed Secret reaches a pod at its next sync.
 syncFrequency: 30s
-# The kubelet would spend most of an emulated CPU on reading these cgroups.
-cgroupsPerQOS: false
-enforceNodeAllocatable: []
-# Nothing but the tests' own network namespace can reach the kubelet.
-authentication: {anonymous: {enabled: true}, webhook: {enabled: false}}
-authorization: {mode: AlwaysAllow}
