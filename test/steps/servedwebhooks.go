@@ -1,12 +1,13 @@
 package steps
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -24,8 +25,8 @@ import (
 	"github.com/revisor-k8s/revisor/test/process"
 )
 
-// These steps have the API server really call the webhooks of any bundle, whoever installs it. The bundle's port becomes one
-// on loopback, and its Service is made beforehand to lead there. The server shows the certificate that the Deployment mounts.
+// These steps have the API server really call the webhooks of any bundle, whoever installs it. The bundle's ports and paths become
+// those of a server on loopback, and its Service is made beforehand to lead there. The server shows the certificate that the Deployment mounts.
 func init() {
 	register(func(sc *godog.ScenarioContext, w *world) {
 		s := &servedWebhooks{world: w}
@@ -38,7 +39,7 @@ func init() {
 
 type servedWebhooks struct {
 	*world
-	server       *webhookServer
+	servers      []*webhookServer
 	stopCreating func() error
 }
 
@@ -67,27 +68,51 @@ func (s *servedWebhooks) pushReal(bundle string) error {
 	return s.serve(bundle, files)
 }
 
-var webhookPort = regexp.MustCompile(`containerPort: 443\b`)
+var servedPaths = map[string]string{"ValidatingAdmissionWebhook": "/validate", "MutatingAdmissionWebhook": "/mutate", "ConversionWebhook": "/convert"}
 
+// serve gives each Deployment that has webhooks a server of its own, so that no call goes to a cluster IP.
 func (s *servedWebhooks) serve(bundle string, files bundlefiles.Files) error {
-	parsed, err := bundlefiles.Parse(files)
-	if err != nil {
-		return err
+	ports := map[string]int64{}
+	for name, content := range files {
+		var csv unstructured.Unstructured
+		if !bytes.Contains(content, []byte("webhookdefinitions:")) {
+			continue
+		}
+		err := yaml.Unmarshal(content, &csv)
+		spec, _ := csv.Object["spec"].(map[string]any)
+		webhooks, _ := spec["webhookdefinitions"].([]any)
+		for _, entry := range webhooks {
+			webhook, _ := entry.(map[string]any)
+			deployment := fmt.Sprint(webhook["deploymentName"])
+			if err == nil && ports[deployment] == 0 {
+				ports[deployment], err = s.startServer(deployment)
+			}
+			webhook["containerPort"], webhook["webhookPath"] = ports[deployment], servedPaths[fmt.Sprint(webhook["type"])]
+		}
+		if err == nil {
+			files[name], err = yaml.Marshal(csv.Object)
+		}
+		if err != nil {
+			return err
+		}
 	}
+	_, err := s.registry.Push(s.ctx, tagged(bundle), files, nil)
+	return err
+}
+
+func (s *servedWebhooks) startServer(deployment string) (port int64, _ error) {
 	address, err := process.FreeAddress()
 	if err != nil {
-		return err
+		return 0, err
 	}
-	for name, content := range files {
-		files[name] = webhookPort.ReplaceAll(content, fmt.Append(nil, "containerPort: ", netip.MustParseAddrPort(address).Port()))
+	server, err := startWebhookServer(address, func() (*corev1.Secret, error) { return s.mountedBy(deployment) })
+	if err != nil {
+		return 0, err
 	}
-	deployment := parsed.CSV.Spec.Webhooks[0].DeploymentName
-	if s.server, err = startWebhookServer(address, func() (*corev1.Secret, error) { return s.mountedBy(deployment) }); err != nil {
-		return err
-	}
-	s.cleanUp(func() error { s.server.Close(); return nil })
-	_, err = s.registry.Push(s.ctx, tagged(bundle), files, nil)
-	return errors.Join(err, s.apply(fmt.Sprintf("{apiVersion: v1, kind: Service, metadata: {name: %s-service}, spec: {type: ExternalName, externalName: localhost}}", deployment)))
+	s.servers = append(s.servers, server)
+	s.cleanUp(func() error { server.Close(); return nil })
+	service := fmt.Sprintf("{apiVersion: v1, kind: Service, metadata: {name: %s-service}, spec: {type: ExternalName, externalName: localhost}}", deployment)
+	return int64(netip.MustParseAddrPort(address).Port()), s.apply(service)
 }
 
 func (s *servedWebhooks) mountedBy(name string) (*corev1.Secret, error) {
@@ -130,10 +155,14 @@ func (s *servedWebhooks) keepCreating(manifest string) error {
 	s.cleanUp(func() error { stop(); return nil })
 	s.stopCreating = func() error {
 		stop()
-		s.server.mu.Lock()
-		defer s.server.mu.Unlock()
-		if len(s.server.calls) < 2 || s.server.calls["/convert"] == 0 {
-			return errors.Join(failure, fmt.Errorf("in %d calls, the webhooks had only %v", calls, s.server.calls))
+		served := map[string]int{}
+		for _, server := range s.servers {
+			server.mu.Lock()
+			maps.Copy(served, server.calls)
+			server.mu.Unlock()
+		}
+		if len(served) < 2 || served["/convert"] == 0 {
+			return errors.Join(failure, fmt.Errorf("in %d calls, the webhooks had only %v", calls, served))
 		}
 		godog.Logf(s.ctx, "%d calls", calls)
 		return failure
