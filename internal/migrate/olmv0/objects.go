@@ -172,17 +172,24 @@ func holdsValues(object *unstructured.Unstructured) bool {
 	return slices.Contains([]string{crdKind, "Secret", "ConfigMap"}, object.GetKind())
 }
 
-// compareRights returns what the operator's ServiceAccounts would lose and gain. The right to an OperatorCondition goes with that.
+// compareRights returns what the operator's ServiceAccounts would lose and gain.
+// The right to an OperatorCondition goes with that, and the right to a certificate with its Secret's name.
 func (o operator) compareRights(saved []Saved, manifests []*unstructured.Unstructured) (lost, gained []rbac.Grant, _ error) {
 	var running []*unstructured.Unstructured
+	var renamed []string
+	for _, c := range certificatesIn(manifests) {
+		if c.Theirs != c.Ours {
+			renamed = append(renamed, c.Theirs, c.Ours+"-reader")
+		}
+	}
 	for _, s := range saved {
-		if s.Fate != Left && s.Object.GetName() != o.csv {
+		if name := s.Object.GetName(); s.Fate != Left && name != o.csv && !slices.Contains(renamed, name) {
 			running = append(running, s.Object)
 		}
 	}
 	manifests = slices.DeleteFunc(slices.Clone(manifests), func(m *unstructured.Unstructured) bool {
 		rules, _, _ := unstructured.NestedSlice(m.Object, "rules")
-		return strings.HasSuffix(m.GetName(), "-condition") && (len(rules) == 1 || m.GetKind() == "RoleBinding")
+		return slices.Contains(renamed, m.GetName()) || strings.HasSuffix(m.GetName(), "-condition") && (len(rules) == 1 || m.GetKind() == "RoleBinding")
 	})
 	var grants [2]rbac.Grants
 	for i, objects := range [][]*unstructured.Unstructured{running, manifests} {
