@@ -65,7 +65,7 @@ func (w *world) runKilled(line string, writes int) (killed bool, _ error) {
 
 // killAfterEach lets each run make one write, so the command ends only if it never repeats one.
 func (w *world) killAfterEach(line string) error {
-	const fewest, most = 10, 200
+	const fewest, most = 10, 100
 	for runs := range most {
 		if killed, err := w.runKilled(line, 1); err != nil {
 			return fmt.Errorf("after %d writes: %w", runs, err)

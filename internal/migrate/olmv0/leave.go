@@ -229,6 +229,9 @@ func (m *Mover) release(ctx context.Context, r *Record) error {
 			continue // OLMv0 would put their marks back, and deletes neither by them.
 		}
 		if err := m.edit(ctx, id, func(object *unstructured.Unstructured) error {
+			if owner := metav1.GetControllerOf(object); owner != nil && owner.Kind == conditionKind && !o.marks(object) {
+				return nil // OLMv0 keeps it as it is for as long as that exists.
+			}
 			if o.unmark(object); id.Kind == conditionKind {
 				renameManager(object, fieldManager, keeper)
 			}

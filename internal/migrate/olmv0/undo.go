@@ -264,6 +264,8 @@ func restoreContent(object, saved *unstructured.Unstructured) {
 		if spec := saved.Object["spec"]; spec != nil {
 			object.Object["spec"] = spec
 		}
+	case crdKind: // Revisor takes off the annotations that ask other injectors for a caBundle.
+		object.SetAnnotations(labels.Merge(saved.GetAnnotations(), object.GetAnnotations()))
 	case "Secret":
 		if data := saved.Object["data"]; data != nil {
 			object.Object["data"] = data
