@@ -91,9 +91,13 @@ func (w *world) catalogReports(name, conditionType, status, reason, parts string
 type catalogBlob = map[string]any
 
 func (w *world) pushCatalog(name, bundleRegistry string, bundles *godog.Table) error {
+	return w.pushCatalogOf(name, bundleRegistry, records(bundles))
+}
+
+func (w *world) pushCatalogOf(name, bundleRegistry string, bundles []map[string]string) error {
 	var blobs []catalogBlob
 	channels, deprecations := map[string][]catalogBlob{}, map[string][]catalogBlob{}
-	for _, row := range records(bundles) {
+	for _, row := range bundles {
 		pkg, version := packageAndVersion(row["bundle"])
 		bundle := pkg + ".v" + version
 		blobs = append(blobs, catalogBlob{

@@ -25,6 +25,7 @@ type soak struct {
 	*mishaps
 	random   *rand.Rand
 	subjects []*subject
+	olmv0    *underOLMv0 // nil until the first migration
 	forward  *forwardproxy.Proxy
 	noProxy  string // the ClusterProxy's; empty while there is none
 	story    []string
@@ -87,7 +88,7 @@ var calamities = []calamity{
 
 func runSoak(m *mishaps) error {
 	seed, seedErr := strconv.ParseUint(cmp.Or(os.Getenv("SOAK_SEED"), "1"), 10, 64)
-	rounds, roundsErr := strconv.Atoi(cmp.Or(os.Getenv("SOAK_ROUNDS"), strconv.Itoa(len(calamities))))
+	rounds, roundsErr := strconv.Atoi(cmp.Or(os.Getenv("SOAK_ROUNDS"), strconv.Itoa(len(calamities)+1)))
 	if err := errors.Join(seedErr, roundsErr); err != nil {
 		return fmt.Errorf("SEED and ROUNDS must be numbers: %w", err)
 	}

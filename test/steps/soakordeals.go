@@ -27,6 +27,7 @@ var ordeals = []ordeal{
 	{"keep configuring a broken image", (*soak).configureBrokenImage},
 	{"plan an upgrade, and make it", (*soak).planAndUpgrade},
 	{"ask for a version that is not signed", (*soak).askForUnsigned},
+	{"move an operator from OLMv0, and back", (*soak).migrateAndUndo},
 }
 
 const fragileValue = "dear"
