@@ -59,7 +59,7 @@ func TestTrim(t *testing.T) {
 			}
 			got = append(got, index.Warnings...)
 		}
-		if text := strings.Join(got, " "); text != want && !(strings.Contains(want, ":") && strings.HasPrefix(text, want)) {
+		if text := strings.Join(got, " "); text != want && (!strings.Contains(want, ":") || !strings.HasPrefix(text, want)) {
 			t.Errorf("%s: got %s\nwant %s", wanted, text, want)
 		}
 	}

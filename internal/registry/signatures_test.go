@@ -198,8 +198,8 @@ func TestASignatureCountsOnlyForItsImage(t *testing.T) {
 		}
 	})
 	t.Run("a policy that breaks", func(t *testing.T) {
-		must(0, os.WriteFile(options.SignaturePolicy, []byte(`{"defualt": []}`), 0o600))
-		expect(t, options, signed, `unknown field "defualt"`)
+		must(0, os.WriteFile(options.SignaturePolicy, []byte(`{"fallback": []}`), 0o600))
+		expect(t, options, signed, `unknown field "fallback"`)
 		must(0, os.Remove(options.SignaturePolicy))
 		expect(t, options, signed, "no such file")
 	})

@@ -18,7 +18,9 @@ func (s *soak) migrateAndUndo(*subject) error {
 	return inTurn(
 		s.olmv0.watchOver,
 		func() error { return s.persevere(line) },
-		func() error { return s.outlast(func() error { return s.reportsNow("gizmos", "Ready", "True", "", "") }) },
+		func() error {
+			return s.outlast(func() error { return s.reportsNow("gizmos", "Ready", "True", "", "") })
+		},
 		func() error { return s.olmv0.nothingLeft("") },
 		func() error { return s.persevere(line + " --undo") },
 		s.olmv0.asBefore,

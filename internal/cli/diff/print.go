@@ -103,11 +103,12 @@ func (p printer) objects(r Report) {
 	p.heading(fmt.Sprintf("Objects: %d added, %d changed,%s %d removed, %d unchanged", counts[Added], counts[Changed], replaced, counts[Removed], r.Unchanged))
 	for _, object := range r.Objects {
 		line := object.Kind + " " + qualified(object.Namespace, object.Name)
-		if object.RenamedFrom != "" {
+		switch {
+		case object.RenamedFrom != "":
 			line += " (renamed)"
-		} else if object.Action == Replaced {
+		case object.Action == Replaced:
 			line += " (replaced)"
-		} else if object.Hidden {
+		case object.Hidden:
 			line += " (not shown)"
 		}
 		p.entry(object.Action, "  ", line)

@@ -172,15 +172,16 @@ func (d *draft) locate(ctx context.Context) error {
 		said.add("the CatalogSource %s has no image, %s", source.Name, byImage)
 	default:
 		listed := d.readCatalog(ctx, source)
-		if _, unreadable := errors.AsType[catalog.ContentError](listed.Problem); unreadable {
+		switch _, unreadable := errors.AsType[catalog.ContentError](listed.Problem); {
+		case unreadable:
 			said.add("Revisor cannot read the CatalogSource %s (%v), %s", source.Name, listed.Problem, byImage)
-		} else if listed.ClusterCatalog == nil {
+		case listed.ClusterCatalog == nil:
 			found.add("create one for "+source.Spec.Image, "the name %q is not free for a ClusterCatalog", source.Name)
 			return nil
-		} else if listed.Problem != nil {
+		case listed.Problem != nil:
 			found.add(pullCure, "its catalog cannot be pulled: %v", listed.Problem)
 			return nil
-		} else {
+		default:
 			d.catalog, d.pkg = listed.ClusterCatalog, listed.Index.Packages[s.Spec.Package]
 		}
 		if len(source.Spec.Secrets) > 0 {

@@ -53,7 +53,7 @@ func IsLayout(dir string) bool {
 
 // CreateLayout opens a Layout for writing, and makes it if need be.
 func CreateLayout(dir string) (*Layout, error) {
-	if others, _ := os.ReadDir(dir); len(others) > 0 && !IsLayout(dir) && !(len(others) == 1 && others[0].Name() == "lost+found") {
+	if others, _ := os.ReadDir(dir); len(others) > 0 && !IsLayout(dir) && (len(others) > 1 || others[0].Name() != "lost+found") {
 		return nil, fmt.Errorf("%s holds other files; name a new or empty folder, or one that an earlier mirror wrote", dir)
 	}
 	partial := filepath.Join(dir, layoutPartial)

@@ -26,7 +26,7 @@ func (r *Registry) Ref(image Copied) string {
 func repositories(images []Copied, tagsOnly bool) []string {
 	var names []string
 	for _, image := range images {
-		if image.Role != TrimmedCatalog && !(tagsOnly && image.byDigest()) {
+		if image.Role != TrimmedCatalog && (!tagsOnly || !image.byDigest()) {
 			names = append(names, image.Repository)
 		}
 	}
