@@ -43,7 +43,7 @@ spec:
           env:
             # The garbage collector works harder near this size, to stay under the limit below.
             - name: GOMEMLIMIT
-              value: 400MiB
+              value: 350MiB
           ports:
             - name: probes
               containerPort: 8081

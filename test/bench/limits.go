@@ -143,7 +143,8 @@ func (r *revisor) endure(ctx context.Context, name string, within *release, over
 	}); err != nil {
 		return err
 	}
-	if strings.Contains(fate, "invalid bundle") {
+	// One that is too large only once it has been parsed has had its cost.
+	if strings.Contains(fate, "which is the limit") && !strings.Contains(fate, "expand") {
 		return fmt.Errorf("the bundle was not within the limits: %s", fate)
 	}
 	return r.judgeRSS(ctx, "at the limits, "+name+", and 16 over them", deployed.MemoryLimit())
