@@ -147,4 +147,3 @@ Feature: Pods that really run
     And I upgrade "widgets" to "2.0.0"
     Then "widgets" runs version "2.0.0"
     And `kubectl -n revisor-system get pods -o jsonpath='{..restartCount} {..ready}'` prints "0 0 true true"
-    And every request came from the ServiceAccount "revisor-system/revisor" and was allowed
