@@ -67,12 +67,11 @@ Feature: A validated cluster proxy
       httpsProxy: ${NEXT}
       credentialsSecretRef: {name: login}
       """
+    And the ClusterProxy reports Available True
     And I install "gadgets:1.0.0"
     And I install "gizmos:1.0.0"
     And "gadgets" runs version "1.0.0"
     And "gizmos" runs version "1.0.0"
-    Then every container of "gizmos" has:
-      | HTTPS_PROXY | http://ops:hunter2%2Ffirst@${NEXT_ADDRESS} |
     When the forward proxy NEXT requires the login "ops:hunter2-second"
     And the proxy login in the Secret "login" is "ops:hunter2-second"
     Then every container of "gizmos" has:

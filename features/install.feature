@@ -35,16 +35,11 @@ Feature: Installing and upgrading an operator
     And `kubectl get crds -l olm.operatorframework.io/owner-name=kuadrant-operator -o name | wc -l` prints "11"
 
   @any-applier
-  Scenario: lightspeed-operator needs watchNamespace, and says so
+  Scenario: lightspeed-operator cannot watch all namespaces, and so watches its own
     Given the real bundle "lightspeed-operator:1.1.3"
     When I install "lightspeed-operator:1.1.3" as "lightspeed"
-    Then "lightspeed" reports Progressing False/InvalidConfiguration with "spec.config.inline.watchNamespace" and 'set it to "operators"'
-    And "lightspeed" reports Installed False
-    When I set the config of "lightspeed" to:
-      """
-      watchNamespace: operators
-      """
     Then "lightspeed" runs version "1.1.3"
+    And "lightspeed" warns of '"openshift-lightspeed", which does not exist'
     And `kubectl get pods -n operators -o jsonpath='{..annotations.olm\.targetNamespaces}'` prints "operators"
 
   @any-applier @any-group
@@ -67,6 +62,6 @@ Feature: Installing and upgrading an operator
     And the ClusterRole "old" is gone
     And `kubectl get clusterextensions` shows these lines:
       """
-      NAME     INSTALLED BUNDLE  VERSION  INSTALLED  PROGRESSING  AGE
+      NAME     INSTALLED BUNDLE  VERSION  INSTALLED  PROGRESSING  AGE  READY  STATUS
       widgets  widgets.v2.0.0    2.0.0    True       True         ...
       """

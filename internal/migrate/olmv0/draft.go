@@ -1,0 +1,292 @@
+package olmv0
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/operator-framework/api/pkg/operators/v1alpha1"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier"
+	"github.com/revisor-k8s/revisor/applier/rollout"
+	"github.com/revisor-k8s/revisor/internal/bundle"
+	"github.com/revisor-k8s/revisor/internal/catalog"
+	"github.com/revisor-k8s/revisor/internal/check"
+	"github.com/revisor-k8s/revisor/internal/extension"
+	"github.com/revisor-k8s/revisor/internal/registry"
+	"github.com/revisor-k8s/revisor/internal/render"
+)
+
+// draft is a plan in the making.
+type draft struct {
+	*Planner
+	facts
+	cluster  *Cluster
+	plan     *Plan
+	operator operator
+	pulled   pulled
+}
+
+const pullCure = "this command needs it as the controller does: log in to its registry, or give the mirrors with --registries-conf"
+
+// locate finds the catalog, and the bundle of the installed version.
+func (d *draft) locate(ctx context.Context) error {
+	s, said, found := d.subscription, &d.plan.Notes, &d.plan.Obstacles
+	source := named(d.cluster.Sources, s.Spec.CatalogSourceNamespace, s.Spec.CatalogSource)
+	const byImage = "so the extension names the bundle image, and gets no upgrades from a catalog"
+	switch {
+	case source == nil:
+		said.add("the CatalogSource %s/%s is gone, %s", s.Spec.CatalogSourceNamespace, s.Spec.CatalogSource, byImage)
+	case source.Spec.Image == "":
+		said.add("the CatalogSource %s has no image, %s", source.Name, byImage)
+	default:
+		listed := d.readCatalog(ctx, source)
+		switch _, unreadable := errors.AsType[catalog.ContentError](listed.Problem); {
+		case unreadable:
+			said.add("Revisor cannot read the CatalogSource %s (%v), %s", source.Name, listed.Problem, byImage)
+		case listed.ClusterCatalog == nil:
+			found.add("create one for "+source.Spec.Image, "the name %q is not free for a ClusterCatalog", source.Name)
+			return nil
+		case listed.Problem != nil:
+			found.add(pullCure, "its catalog cannot be pulled: %v", listed.Problem)
+			return nil
+		default:
+			d.catalog, d.pkg = listed.ClusterCatalog, listed.Index.Packages[s.Spec.Package]
+		}
+		if len(source.Spec.Secrets) > 0 {
+			said.add("the CatalogSource %s has pull secrets, which the controller needs as its own", source.Name)
+		}
+	}
+
+	installed := d.cluster.installedFrom(s)
+	d.image, d.version = cmp.Or(installed, s.Annotations[v1.BundleReferenceAnnotation]), d.csv.Spec.Version.String()
+	if d.pkg != nil {
+		if at := slices.IndexFunc(d.pkg.Bundles, func(b catalog.Bundle) bool { return b.Name == d.csv.Name }); at >= 0 {
+			d.image, d.version = d.pkg.Bundles[at].Image, d.pkg.Bundles[at].Version.String()
+			if d.rebuilt = installed != "" && applier.DigestOf(installed) != applier.DigestOf(d.image); d.rebuilt {
+				said.add("the catalog now has %s for this version, and OLMv0 installed %s; the catalog's will run", d.image, installed)
+			}
+			return nil
+		}
+	}
+	if d.image == "" {
+		found.add("name its bundle image in the Subscription's annotation "+v1.BundleReferenceAnnotation, "neither the catalog nor an InstallPlan has %s any more", d.csv.Name)
+	} else if d.catalog != nil {
+		said.add("the catalog no longer has %s, so it comes from %s", d.csv.Name, d.image)
+	}
+	return nil
+}
+
+// readCatalog pulls each catalog at most once, and not if the cluster has its index.
+func (p *Planner) readCatalog(ctx context.Context, source *v1alpha1.CatalogSource) catalog.Listed {
+	wanted := catalogFor(source, p.catalogs)
+	if wanted == nil {
+		return catalog.Listed{}
+	}
+	at := slices.IndexFunc(p.catalogs, func(c catalog.Listed) bool { return c.Name == wanted.Name })
+	if at < 0 {
+		at, p.catalogs = len(p.catalogs), append(p.catalogs, catalog.Listed{ClusterCatalog: wanted})
+	} else if p.catalogs[at].Index != nil || wanted.UID == "" {
+		return p.catalogs[at]
+	}
+	p.catalogs[at].Index, p.catalogs[at].Problem = p.Registry.PullCatalog(ctx, source.Spec.Image)
+	return p.catalogs[at]
+}
+
+// pulled is the one bundle that a preview may ask for.
+type pulled struct {
+	reference, image string
+	registry.Fetched
+}
+
+func (p pulled) Resolve(_ context.Context, reference string, _ time.Duration) (string, error) {
+	if reference != p.reference {
+		return "", fmt.Errorf("the catalog would run %s in place of %s", reference, p.reference)
+	}
+	return p.image, nil
+}
+
+func (p pulled) Fetch(context.Context, string) (registry.Fetched, error) { return p.Fetched, nil }
+
+func (d *draft) pull(ctx context.Context) (err error) {
+	d.pulled.reference = d.image
+	if d.pulled.image, err = d.Registry.Resolve(ctx, d.image); err == nil {
+		d.pulled.Fetched, err = d.Registry.Fetch(ctx, d.pulled.image)
+	}
+	if err == nil {
+		d.bundle, err = bundle.Decode(d.pulled.Content)
+	}
+	switch {
+	case errors.Is(err, registry.ErrUnusable):
+		d.plan.Obstacles.add("leave it with OLMv0", "Revisor cannot install its bundle: %v", err)
+	case err != nil:
+		d.plan.Obstacles.add(pullCure, "its bundle cannot be pulled: %v", err)
+	case d.bundle.Name != d.csv.Name:
+		d.plan.Obstacles.add("name the right one in the Subscription's annotation "+v1.BundleReferenceAnnotation, "%s holds %s, not %s", d.image, d.bundle.Name, d.csv.Name)
+	}
+	return ctx.Err()
+}
+
+// translate begins the record.
+func (d *draft) translate(ctx context.Context) error {
+	o, said := d.operator, &d.plan.Notes
+	condition, err := get(ctx, d.Client, identity(render.OperatorConditionKind, o.namespace, o.csv))
+	if err != nil {
+		return err
+	}
+	for _, field := range []string{"conditions", "overrides"} {
+		if condition != nil {
+			entries, _, _ := unstructured.NestedSlice(condition.Object, "spec", field)
+			d.saysConditions = d.saysConditions || len(entries) > 0
+		}
+	}
+	r := &Record{Image: d.image, Version: d.version}
+	if r.Extension, err = extensionFor(d.facts, said); err != nil {
+		d.plan.Obstacles.add("undo the edits of the CSV or correct the Subscription's config", "%v", err)
+		return nil
+	}
+	// It has this bundle already, so that needs neither the catalog nor its dependencies, which move later.
+	installed := extension.Bundle{Reference: d.image, Image: d.pulled.image, Package: o.pkg, Name: o.csv, Version: d.version, Signer: d.pulled.Signer}
+	if d.catalog != nil {
+		installed.Catalog = d.catalog.Name
+		r.Catalog = &v1.ClusterCatalog{
+			TypeMeta:   metav1.TypeMeta{APIVersion: v1.GroupVersion.String(), Kind: v1.ClusterCatalogKind},
+			ObjectMeta: metav1.ObjectMeta{Name: d.catalog.Name}, Spec: d.catalog.Spec,
+		}
+	}
+	r.Extension.Annotations[v1.InstalledBundleAnnotation] = installed.Note()
+	for _, offer := range d.cluster.offers(d.subscription) {
+		r.Offers = append(r.Offers, offer.Name)
+		said.add("InstallPlan %s, which awaits approval for %s, will be deleted", offer.Name, d.subscription.Status.CurrentCSV)
+	}
+	if tool := syncedBy(d.subscription); tool != "" {
+		said.add("%s manages the Subscription, and would bring it back: suspend that first, and put the output of --dry-run -o yaml in its place after the move", tool)
+	}
+	var subscriptionErr error
+	r.CSV, err = get(ctx, d.Client, identity(csvType, o.namespace, o.csv))
+	r.Subscription, subscriptionErr = get(ctx, d.Client, identity(subscriptionType, o.namespace, d.subscription.Name))
+	if err := errors.Join(err, subscriptionErr); err != nil {
+		return err
+	}
+	if r.CSV == nil || r.Subscription == nil || r.CSV.GetGeneration() != d.csv.Generation || r.Subscription.GetGeneration() != d.subscription.Generation {
+		d.plan.Obstacles.add("try again", "it has just changed")
+		return nil
+	}
+	r.CSV.SetManagedFields(nil)
+	r.Subscription.SetManagedFields(nil)
+	d.plan.Record = r
+	return nil
+}
+
+// syncedBy names the tool that applies an object from elsewhere, or is "".
+func syncedBy(object metav1.Object) string {
+	for _, sign := range [][2]string{
+		{"argocd.argoproj.io/tracking-id", "Argo CD"}, {"argocd.argoproj.io/instance", "Argo CD"},
+		{"kustomize.toolkit.fluxcd.io/name", "Flux"}, {"meta.helm.sh/release-name", "Helm"},
+	} {
+		if object.GetLabels()[sign[0]] != "" || object.GetAnnotations()[sign[0]] != "" {
+			return sign[1]
+		}
+	}
+	return ""
+}
+
+// preview takes the controller's steps and runs its checks.
+func (d *draft) preview(ctx context.Context) error {
+	wanted, sources, found := d.plan.Record.Extension.DeepCopy(), d.Sources, &d.plan.Obstacles
+	if err := d.Client.Create(ctx, wanted.DeepCopy(), client.DryRunAll); err != nil {
+		found.add("", "the API server refuses its extension: %v", err)
+		return ctx.Err()
+	}
+	sources.Images, sources.Catalogs = d.pulled, func(context.Context) ([]catalog.Listed, error) { return d.catalogs, nil }
+	facts := extension.Gather(ctx, sources, wanted, nil)
+	goal := extension.Plan(facts)
+	if problem := cmp.Or(facts.Problem, goal.Problem); problem != nil {
+		found.add("", "%v", problem)
+		return ctx.Err()
+	}
+	rev, err := extension.Draft(ctx, sources.Store, facts.Request, goal.Wanted)
+	if err != nil {
+		found.add("", "%v", err)
+		return ctx.Err()
+	}
+	rendered, err := extension.Load(ctx, sources.Store, rev)
+	if err != nil {
+		return err
+	}
+	findings, err := rollout.Preview(ctx, check.EngineOptions(d.Config, d.Client, sources.Store, nil), wanted, rev, nil)
+	if err != nil {
+		return fmt.Errorf("running the checks: %w", err)
+	}
+	// Its controller is the CSV, which will be gone.
+	condition := identity(render.OperatorConditionKind, d.operator.namespace, d.operator.csv).String() + " is controlled by"
+	for _, fault := range findings.Faults {
+		if !strings.HasPrefix(fault, condition) {
+			found.add("", "%s", fault)
+		}
+	}
+	for _, replaced := range findings.Replaced {
+		found.add("bring it in line with the bundle first", "%s differs from the bundle in a field that cannot change", replaced)
+	}
+	d.plan.Wanted, d.plan.Notes = rendered.Objects, slices.Concat(d.plan.Notes, findings.Warnings)
+	return nil
+}
+
+// inventory reads the operator's objects, and completes the record.
+func (d *draft) inventory(ctx context.Context) error {
+	o, plan, r := d.operator, d.plan, d.plan.Record
+	identities, err := o.findMarked(ctx, d.Client)
+	if err != nil {
+		return err
+	}
+	r.Certificates = certificatesIn(plan.Wanted)
+	for _, manifest := range plan.Wanted {
+		identities = append(identities, identityOf(manifest))
+		if strategy, _, _ := unstructured.NestedString(manifest.Object, "spec", "strategy", "type"); strategy == string(appsv1.RecreateDeploymentStrategyType) {
+			plan.Notes.add("%s has the strategy Recreate, so it stops for a moment while its pods are replaced", identityOf(manifest))
+		}
+	}
+	var live []*unstructured.Unstructured
+	for _, id := range distinct(append(identities, o.byName(r.Certificates)...)) {
+		object, err := get(ctx, d.Client, id)
+		if err != nil {
+			return err
+		} else if object != nil {
+			live = append(live, object)
+		}
+	}
+	saved := o.sortOut(live, plan.Wanted)
+	for _, s := range saved {
+		if r.Objects = append(r.Objects, toSave(s)); s.Fate == Left {
+			continue
+		}
+		plan.Running = append(plan.Running, s.Object)
+		bare := &metav1.ObjectMeta{Namespace: s.Object.GetNamespace(), Labels: s.Object.GetLabels(), OwnerReferences: s.Object.GetOwnerReferences()}
+		o.unmark(bare)
+		if at := slices.IndexFunc(otherOwners(bare), func(other operator) bool { return named(d.cluster.CSVs, other.namespace, other.csv) != nil }); at >= 0 {
+			plan.Obstacles.add("put the two operators in different namespaces, or leave both with OLMv0", "%s belongs to the CSV %s too", identityOf(s.Object), otherOwners(bare)[at].csv)
+		}
+	}
+	lost, gained, err := o.compareRights(saved, plan.Wanted)
+	if len(lost) > 0 {
+		plan.Obstacles.add("if that was added to OLMv0's roles, put it in a role of your own instead", "it would lose the right to %s", describeGrants(lost))
+	}
+	if len(gained) > 0 {
+		plan.Notes.add("it gains what its bundle asks for and its roles lack: %s", describeGrants(gained))
+	}
+	content, encodeErr := r.encode()
+	if room := corev1.MaxSecretSize * 9 / 10; len(content) > room {
+		plan.Obstacles.add("leave it with OLMv0", "the record for an undo takes %d KiB, and a Secret has room for %d KiB", len(content)>>10, room>>10)
+	}
+	return errors.Join(err, encodeErr)
+}
