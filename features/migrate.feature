@@ -224,7 +224,7 @@ Feature: Leaving OLMv0, and going back
     When I run `kubectl -n operators delete secrets -l olm.operatorframework.io/owner-name=widgets`
     Then "widgets" has a Normal event CertificateRotated
     When I run `revisor migrate widgets --undo`
-    Then all is as it was under OLMv0
+    Then all is as it was under OLMv0, but for the CA
     And each of its calls has passed the webhooks
 
   Scenario: OLMv0 keeps the operator if the controller does not answer

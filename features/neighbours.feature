@@ -71,9 +71,13 @@ Feature: Unrelated operators share a cluster
     And "widgets:1.0.0" is installed
     And a webhook server runs with the issued certificate
     And the namespace "team"
-    And a user stores the Widget "precious" with color: red
     And I apply:
       """
+      apiVersion: example.com/v1
+      kind: Widget
+      metadata: {name: precious}
+      spec: {color: red}
+      ---
       {apiVersion: example.com/v1, kind: Widget, metadata: {name: theirs, namespace: team}}
       """
     When I uninstall "widgets"

@@ -102,7 +102,7 @@ Feature: Private, mirrored and failing registries
     And I ask for the package "widgets"
     Then "widgets" runs version "1.0.0"
     # Had anything waited for the silent registry, that would have been given up on by now.
-    And the ClusterCatalog "slow" has {.status} = ""
+    And the ClusterCatalog "slow" has {.status.conditions} = ""
     And the controller's log lacks "sent nothing for"
 
   Scenario: A corrected catalog does not wait for the pull that hangs

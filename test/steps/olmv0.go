@@ -38,6 +38,7 @@ func init() {
 		sc.Step(`^an operator has meanwhile lost `+quotedList+`$`, o.hasLost)
 		sc.Step(`^nothing of OLMv0's is left(?:, but for `+quoted+`, which is untouched)?$`, o.nothingLeft)
 		sc.Step(`^all is as it was under OLMv0$`, o.asBefore)
+		sc.Step(`^all is as it was under OLMv0, but for the CA$`, o.asBeforeWithAnotherCA)
 
 		sc.Step(`^I repeat `+commandLine+`, killed after each of its writes$`, o.killAfterEach)
 		sc.Step(`^`+commandLine+` can be undone wherever it is killed$`, o.killAndUndo)

@@ -108,6 +108,17 @@ func (o *underOLMv0) nothingLeft(bystander string) error {
 }
 
 func (o *underOLMv0) asBefore() error {
+	return o.matchesBefore(func(marks string) string { return marks })
+}
+
+var deploymentHash = regexp.MustCompile(`olm\.deployment-spec-hash:\w+`)
+
+// asBeforeWithAnotherCA allows for the hash that OLMv0 keeps of a Deployment, into which its CA goes.
+func (o *underOLMv0) asBeforeWithAnotherCA() error {
+	return o.matchesBefore(func(marks string) string { return deploymentHash.ReplaceAllString(marks, "a hash") })
+}
+
+func (o *underOLMv0) matchesBefore(gist func(marks string) string) error {
 	if err := o.awaitRest(); err != nil {
 		return err
 	}
@@ -116,7 +127,7 @@ func (o *underOLMv0) asBefore() error {
 		both := maps.Clone(o.before)
 		maps.Copy(both, now)
 		for _, name := range slices.Sorted(maps.Keys(both)) {
-			if was, is := o.before[name].marks, now[name].marks; was != is {
+			if was, is := o.before[name].marks, now[name].marks; gist(was) != gist(is) {
 				err = errors.Join(err, fmt.Errorf("%s had %s, and has %s", name, cmp.Or(was, "no existence"), cmp.Or(is, "gone")))
 			}
 		}
