@@ -125,7 +125,14 @@ func (f *enforcer) newPodStruggles(ctx context.Context) bool {
 		}
 		pods, _ := f.podsAt(ctx, it.id.namespace, workload.selector) // The next pass asks again.
 		pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !belongsTo(&pod, it.id.name) })
-		return len(pods) > 0 && struggles(slices.MaxFunc(pods, func(a, b corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) }))
+		return slices.ContainsFunc(newest(pods), struggles)
+	})
+}
+
+// newest may be several pods, since their times are in whole seconds.
+func newest(pods []corev1.Pod) []corev1.Pod {
+	return slices.DeleteFunc(slices.Clone(pods), func(pod corev1.Pod) bool {
+		return slices.ContainsFunc(pods, func(other corev1.Pod) bool { return pod.CreationTimestamp.Before(&other.CreationTimestamp) })
 	})
 }
 

@@ -222,6 +222,9 @@ func (c *cluster) sourcesFor(ctx context.Context, state extensionState, registri
 		sources.Proxies.Settings = extension.ProxyOf(example, loaded.Objects)
 	}
 	sources.Mirrors, warnings, err = registries.rewritingMirrors(ctx, mirrors)
+	if sources.Helm && sources.Mirrors != nil && len(sources.Mirrors.Registries) > 0 {
+		warnings = nil // A release names the mirrors of its last change, which need not be the controller's now.
+	}
 	return sources, warnings, err
 }
 
