@@ -96,10 +96,7 @@ func (e *Engine) keepAdditions(ctx context.Context, existing *live, manifest *un
 
 // mergeAdditions also gives own an empty record of each list that holds only others' entries.
 func mergeAdditions(manifest, current *unstructured.Unstructured, own map[string][]any) error {
-	var ours fieldSet
-	if at := slices.IndexFunc(current.GetManagedFields(), isOurs); at >= 0 {
-		ours = parseFields(current.GetManagedFields()[at].FieldsV1.GetRawBytes())
-	}
+	ours := ourFields(current.GetManagedFields())
 	for _, path := range emptyValues(manifest) {
 		if text(current.Object, path...) != "" && ours.at(path...) == nil {
 			unstructured.RemoveNestedField(manifest.Object, path...)

@@ -112,7 +112,7 @@ func (e *Engine) dataIn(ctx context.Context, object *live, manifest *unstructure
 		return "", err
 	}
 	var keys []string
-	ours := parseFields(observe(object.kind, current).fields)
+	ours := ourFields(current.GetManagedFields())
 	for _, section := range valueSections {
 		values, _, _ := unstructured.NestedStringMap(current.Object, section)
 		for _, key := range slices.Sorted(maps.Keys(values)) {

@@ -131,10 +131,7 @@ func isRewrite(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == r
 // withOthersFields returns a manifest with the fields that other managers have set, and that it leaves open.
 func withOthersFields(manifest, current *unstructured.Unstructured, refused []string) *unstructured.Unstructured {
 	wanted, entries := manifest.DeepCopy(), current.GetManagedFields()
-	var ours fieldSet
-	if at := slices.IndexFunc(entries, isOurs); at >= 0 {
-		ours = parseFields(entries[at].FieldsV1.GetRawBytes())
-	}
+	ours := ourFields(entries)
 	for _, entry := range entries {
 		if !isOurs(entry) && !isRewrite(entry) && entry.FieldsV1 != nil {
 			graft(wanted.Object, current.Object, parseFields(entry.FieldsV1.GetRawBytes()), ours, "", refused)
@@ -178,6 +175,14 @@ func graft(wanted, current any, theirs, ours fieldSet, path string, refused []st
 		return into
 	}
 	return wanted
+}
+
+// ourFields is empty for an object that Revisor has not written.
+func ourFields(entries []metav1.ManagedFieldsEntry) fieldSet {
+	if at := slices.IndexFunc(entries, isOurs); at >= 0 {
+		return parseFields(entries[at].FieldsV1.GetRawBytes())
+	}
+	return nil
 }
 
 func parseFields(raw []byte) (set fieldSet) {
