@@ -25,8 +25,9 @@ generate:
 	go tool controller-gen object crd paths=./api/... output:crd:dir=config/crd
 	go run ./hack/apidoc config/crd/*.yaml > docs/api.md
 
+# The linter caches findings with their absolute paths, so checkouts must not share a cache.
 lint:
-	"$$(go run ./test/tools/which golangci-lint)" run $(PKGS)
+	GOLANGCI_LINT_CACHE=$(CURDIR)/bin/lint-cache "$$(go run ./test/tools/which golangci-lint)" run $(PKGS)
 
 apidiff:
 	go run ./test/apidiff
