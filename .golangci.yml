@@ -57,10 +57,11 @@ linters:
           list-mode: lax
           files: ["${base-path}/applier/**", "!$test"]
           allow:
+            - github.com/revisor-k8s/revisor/internal/budget
             - github.com/revisor-k8s/revisor/internal/kube
           deny:
             - pkg: github.com/revisor-k8s/revisor/internal
-              desc: of internal, the public packages import only the writer
+              desc: of internal, the public packages import only the writer and the budget
         bottom:
           list-mode: lax
           files: ["${base-path}/internal/kube/**", "${base-path}/internal/proxy/**", "!$test"]
@@ -101,6 +102,7 @@ linters:
           files: ["${base-path}/internal/registry/**", "!$test"]
           allow:
             - github.com/revisor-k8s/revisor/internal/registry
+            - github.com/revisor-k8s/revisor/internal/budget
             - github.com/revisor-k8s/revisor/internal/bundle
             - github.com/revisor-k8s/revisor/internal/catalog
             - github.com/revisor-k8s/revisor/internal/kube

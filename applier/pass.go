@@ -11,6 +11,7 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/internal/store"
 	"github.com/revisor-k8s/revisor/fingerprint"
+	"github.com/revisor-k8s/revisor/internal/budget"
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/revision"
 )
@@ -19,6 +20,8 @@ import (
 type pass struct {
 	Request
 	store *Store
+	// share is the room for what the pass renders. Whoever makes a pass releases it.
+	share budget.Share
 
 	asked   revision.Content
 	orders  Orders
@@ -137,16 +140,20 @@ func (p *pass) render(ctx context.Context, key fingerprint.Key) (*draft, error) 
 	if err != nil {
 		return nil, err
 	}
-	rendered, err := p.Renderer.Render(ctx, bundle, in.config)
-	if err != nil {
-		return nil, err
-	}
-	d, err := newDraft(p.Extension, in, bundle, rendered, p.Renderer.Identity())
-	if err != nil {
-		return nil, err
-	}
-	p.drafts[key] = d
-	return d, nil
+	weight := budget.Weigh(bundle)
+	err = p.share.Decode(ctx, weight, func() error {
+		rendered, err := p.Renderer.Render(ctx, bundle, in.config)
+		if err != nil {
+			return err
+		}
+		d, err := newDraft(p.Extension, in, bundle, rendered, p.Renderer.Identity())
+		if err == nil {
+			budget.Note(d.revision, weight)
+			p.drafts[key] = d
+		}
+		return err
+	})
+	return p.drafts[key], err
 }
 
 // bundleContent prefers the cluster's copy, so that a proxy change or a rollback needs no registry.
@@ -155,6 +162,9 @@ func (p *pass) bundleContent(ctx context.Context, in inputs) ([]byte, error) {
 	if rev := p.History.Last(func(rev *v1.ClusterExtensionRevision) bool {
 		return DigestOf(rev.Spec.Source.Image) == in.key.BundleDigest && rev.Spec.Source.Bundle.Name != ""
 	}); rev != nil {
+		if err := p.share.Need(ctx, budget.WeightOf(rev)); err != nil {
+			return nil, err
+		}
 		content, err := p.store.Get(ctx, rev.Spec.Source.Bundle)
 		if !errors.Is(err, store.ErrDamaged) {
 			return content, err

@@ -100,6 +100,7 @@ func (r *Recorder) Apply(ctx context.Context, request Request) (Outcome, error) 
 	if err != nil {
 		return outcome, err
 	}
+	defer p.share.Release()
 	var passing bool
 	for err = r.record(ctx, p, &outcome); errors.Is(err, errNotRecorded); err = r.record(ctx, p, &outcome) {
 		passing = passing || kube.IsPassing(err)
@@ -151,6 +152,7 @@ func Preview(ctx context.Context, contents *Store, request Request) (revision.Hi
 	if err != nil {
 		return nil, err
 	}
+	defer p.share.Release()
 	var revisions revision.History
 	for _, d := range p.finish(ctx, p.decide(ctx).Create) {
 		revisions = append(revisions, d.inlined())

@@ -34,6 +34,8 @@ const (
 	BundleVersionAnnotation = prefix + "bundle-version"
 	// BundleReferenceAnnotation is the image as the spec or the catalog gave it.
 	BundleReferenceAnnotation = prefix + "bundle-reference"
+	// BundleWeightAnnotation is how much of the controller's budget for memory a bundle takes. Small ones have none.
+	BundleWeightAnnotation = prefix + "bundle-weight"
 	// SignerAnnotation is who signed the bundle. It is absent if no policy asked for a signature when that was pulled.
 	SignerAnnotation = prefix + "signer"
 	// CatalogNameAnnotation is the catalog that the bundle was found in.

@@ -31,7 +31,7 @@ func ReadDir(dir string) (Files, error) {
 	defer root.Close()
 
 	files := Files{}
-	var budget Budget
+	var tally Tally
 	read := func(path string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
@@ -48,7 +48,7 @@ func ReadDir(dir string) (Files, error) {
 		if !info.Mode().IsRegular() {
 			return fmt.Errorf("%s is not a regular file; remove it", path)
 		}
-		if err := budget.Admit(path, info.Size()); err != nil {
+		if err := tally.Admit(path, info.Size()); err != nil {
 			return err
 		}
 		files[path], err = root.ReadFile(path)

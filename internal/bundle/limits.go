@@ -1,6 +1,7 @@
 package bundle
 
 import (
+	"bytes"
 	"fmt"
 	"sync/atomic"
 
@@ -13,32 +14,43 @@ const (
 	MaxFiles = 5000
 )
 
-// A Budget counts a bundle's files against the limits, before they are read.
-type Budget struct {
+// A Tally counts a bundle's files against the limits, before they are read.
+type Tally struct {
 	files int
 	bytes int64
 }
 
 // Admit counts one file.
-func (b *Budget) Admit(path string, size int64) error {
-	if b.files++; b.files > MaxFiles {
+func (t *Tally) Admit(path string, size int64) error {
+	if t.files++; t.files > MaxFiles {
 		return fmt.Errorf("%s: the bundle has more than %d files, which is the limit", path, MaxFiles)
 	}
-	if size > MaxBytes-b.bytes {
+	if size > MaxBytes-t.bytes {
 		return fmt.Errorf("%s: the bundle's files come to more than %d MiB, which is the limit", path, MaxBytes>>20)
 	}
-	b.bytes += size
+	t.bytes += size
 	return nil
 }
 
 var loadLimit = fmt.Sprintf("more than %d MiB or %d lines and list entries, which is the limit", MaxBytes>>20, document.MaxEntries)
 
-// A load adds up what texts will cost to hold in memory. It is safe for concurrent use.
+// Weight is what files cost to decode, in bytes of a bundle that is within the limits if it has at most MaxBytes.
+func (f Files) Weight() int64 {
+	var size, entries int64
+	for _, content := range f {
+		size, entries = size+int64(len(content)), entries+int64(document.Entries(content))
+	}
+	return max(size, entries*MaxBytes/document.MaxEntries)
+}
+
+// A load adds up what objects will cost to hold in memory. It is safe for concurrent use.
 type load struct{ bytes, entries atomic.Int64 }
 
-func (l *load) add(text []byte) {
-	l.bytes.Add(int64(len(text)))
-	l.entries.Add(int64(document.Entries(text)))
+func (l *load) add(json []byte) {
+	l.bytes.Add(int64(len(json)))
+	for _, separator := range []string{",", "[", "{"} {
+		l.entries.Add(int64(bytes.Count(json, []byte(separator))))
+	}
 }
 
 func (l *load) exceeded() bool {

@@ -15,11 +15,7 @@ func Parse(files Files) (*Bundle, error) {
 	if len(files) == 0 {
 		return nil, &InvalidError{[]string{"there is nothing in manifests/ or metadata/; this is not a registry+v1 bundle"}}
 	}
-	var written load
-	for _, content := range files {
-		written.add(content)
-	}
-	if written.exceeded() {
+	if files.Weight() > MaxBytes {
 		return nil, &InvalidError{[]string{"the files hold " + loadLimit}}
 	}
 	var (

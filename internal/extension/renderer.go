@@ -17,7 +17,6 @@ import (
 	"github.com/revisor-k8s/revisor/internal/bundle"
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/proxy"
-	"github.com/revisor-k8s/revisor/internal/registry"
 	"github.com/revisor-k8s/revisor/internal/render"
 	"github.com/revisor-k8s/revisor/revision"
 )
@@ -79,12 +78,7 @@ func (r renderer) Pull(ctx context.Context, image string) ([]byte, error) {
 }
 
 // Render implements applier.Renderer.
-func (r renderer) Render(ctx context.Context, content []byte, config applier.Config) (applier.Rendered, error) {
-	done, err := registry.AwaitDecoding(ctx, len(content))
-	if err != nil {
-		return applier.Rendered{}, err
-	}
-	defer done()
+func (r renderer) Render(_ context.Context, content []byte, config applier.Config) (applier.Rendered, error) {
 	decoded, err := bundle.Decode(content)
 	if err != nil {
 		return applier.Rendered{}, err

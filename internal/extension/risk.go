@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/budget"
 	"github.com/revisor-k8s/revisor/internal/check"
 	"github.com/revisor-k8s/revisor/internal/registry/signature"
 	"github.com/revisor-k8s/revisor/revision"
@@ -51,6 +52,11 @@ func (g *gatherer) assess(ctx context.Context) ([]v1.Risk, error) {
 	}
 	next, err := Draft(ctx, g.Store, g.Request, &asked)
 	if err != nil {
+		return nil, err
+	}
+	var share budget.Share
+	defer share.Release()
+	if err := share.Need(ctx, budget.WeightOf(running)+budget.WeightOf(next)); err != nil {
 		return nil, err
 	}
 	from, fromErr := Load(ctx, g.Store, running)

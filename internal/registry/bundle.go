@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/revisor-k8s/revisor/internal/budget"
 	"github.com/revisor-k8s/revisor/internal/bundle"
 )
 
@@ -33,23 +34,23 @@ type SignedBundle struct {
 
 // PullSignedBundle is PullBundle for a caller that must know what was verified.
 func (c *Client) PullSignedBundle(ctx context.Context, ref string) (SignedBundle, error) {
-	var held holding
-	defer held.release()
+	var held budget.Download
+	defer held.Release()
 	return c.pullBundle(ctx, ref, &held)
 }
 
-func (c *Client) pullBundle(ctx context.Context, ref string, held *holding) (SignedBundle, error) {
+func (c *Client) pullBundle(ctx context.Context, ref string, held *budget.Download) (SignedBundle, error) {
 	ctx, cancel := context.WithTimeout(ctx, bundleTimeout)
 	defer cancel()
 	image, err := c.Image(ctx, ref)
 	if err != nil {
 		return SignedBundle{}, err
 	}
-	files, err := image.bundleFiles(func(bytes int64) error { return held.grow(ctx, bytes) })
+	files, err := image.bundleFiles(func(bytes int64) error { return held.Grow(ctx, bytes) })
 	return SignedBundle{Files: files, Pinned: image.Pinned, Signer: image.Signer}, err
 }
 
-// BundleFiles reads the image as a bundle.
+// BundleFiles reads the image as a bundle, outside the budget: it is for a command, which reads one at a time.
 func (i *Image) BundleFiles() (bundle.Files, error) {
 	return i.bundleFiles(func(int64) error { return nil })
 }
@@ -57,12 +58,12 @@ func (i *Image) BundleFiles() (bundle.Files, error) {
 // bundleFiles asks for room before it takes any.
 func (i *Image) bundleFiles(room func(bytes int64) error) (bundle.Files, error) {
 	files, links := bundle.Files{}, map[string]string{}
-	var budget bundle.Budget
+	var tally bundle.Tally
 	err := i.Walk(bundleLimits, func(file File) error {
 		if !bundle.Holds(file.Path) {
 			return nil
 		}
-		if err := budget.Admit(file.Path, file.Size); err != nil {
+		if err := tally.Admit(file.Path, file.Size); err != nil {
 			return unusable("%v", err)
 		}
 		if err := room(file.Size + int64(len(file.Path)+len(file.Link))); err != nil {
@@ -80,13 +81,13 @@ func (i *Image) bundleFiles(room func(bytes int64) error) (bundle.Files, error) 
 	if err != nil {
 		return nil, err
 	}
-	if err := followLinks(files, links, &budget, room); err != nil {
+	if err := followLinks(files, links, &tally, room); err != nil {
 		return nil, explain("pulling", i.ref, err)
 	}
 	return files, nil
 }
 
-func followLinks(files bundle.Files, links map[string]string, budget *bundle.Budget, room func(int64) error) error {
+func followLinks(files bundle.Files, links map[string]string, tally *bundle.Tally, room func(int64) error) error {
 	for _, link := range slices.Sorted(maps.Keys(links)) {
 		target := links[link]
 		for hops := 0; links[target] != "" && hops < maxLinkHops; hops++ {
@@ -96,7 +97,7 @@ func followLinks(files bundle.Files, links map[string]string, budget *bundle.Bud
 		if !found {
 			return unusable("%s is a link to /%s, which is not a file in manifests/ or metadata/; put the file itself there", link, links[link])
 		}
-		if err := budget.Admit(link, int64(len(content))); err != nil {
+		if err := tally.Admit(link, int64(len(content))); err != nil {
 			return unusable("%v", err)
 		}
 		if err := room(int64(len(content))); err != nil { // Each link is parsed as a file of its own.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/revisor-k8s/revisor/internal/budget"
 	"github.com/revisor-k8s/revisor/internal/bundle"
 	"github.com/revisor-k8s/revisor/internal/catalog"
 )
@@ -26,23 +27,28 @@ func (unparsable) Is(target error) bool { return target == ErrUnusable }
 
 // Fetch pulls, verifies and reads a bundle.
 func (c *Client) Fetch(ctx context.Context, image string) (Fetched, error) {
-	var held holding
-	defer held.release() // The files are in memory until they are parsed.
+	var held budget.Download
+	defer held.Release() // The files are in memory until they are parsed.
 	pulled, err := c.pullBundle(ctx, image, &held)
 	if err != nil {
 		return Fetched{}, err
 	}
-	done, err := AwaitDecoding(ctx, int(held.size))
-	if err != nil {
-		return Fetched{}, err
+	weight := pulled.Files.Weight()
+	if weight > bundle.MaxBytes {
+		weight = 0 // Parse refuses it unread.
 	}
-	defer done()
-	parsed, err := bundle.Parse(pulled.Files)
-	if err != nil {
-		return Fetched{}, unparsable{fmt.Errorf("%s: %w", image, err)}
-	}
-	fetched := Fetched{Version: parsed.Version, Signer: pulled.Signer}
-	fetched.Member, fetched.Warnings = catalog.MemberOf(parsed)
-	fetched.Content, err = parsed.Encode()
+	var share budget.Share
+	defer share.Release()
+	fetched := Fetched{Signer: pulled.Signer}
+	err = share.Decode(ctx, weight, func() error {
+		parsed, err := bundle.Parse(pulled.Files)
+		if err != nil {
+			return unparsable{fmt.Errorf("%s: %w", image, err)}
+		}
+		fetched.Version = parsed.Version
+		fetched.Member, fetched.Warnings = catalog.MemberOf(parsed)
+		fetched.Content, err = parsed.Encode()
+		return err
+	})
 	return fetched, err
 }

@@ -27,7 +27,7 @@ var strains = []strain{
 		return []string{configMap(owner, repeat(entries(scale), "  k%d: v\n"))}
 	}},
 	{"one list of pairs", func(owner string, scale float64) []string {
-		return []string{configMap(owner, "  k: v\nextra: ["+strings.Repeat("a: b,", entries(scale))+"]")}
+		return []string{configMap(owner, "  k: v\nextra: ["+strings.Repeat("a: b,", entries(scale)/2)+"]")}
 	}},
 	{"CRDs of many fields", func(owner string, scale float64) (crds []string) {
 		const count = 20

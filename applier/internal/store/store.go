@@ -107,8 +107,15 @@ func (s *Store) Put(ctx context.Context, extension *v1.ClusterExtension, content
 		s.index.observe(secret)
 	}
 	s.index.markVerified(extension.Name, ref.Name)
-	s.recent.Add(ref.Digest, compressed)
+	s.remember(ref, compressed)
 	return ref, nil
+}
+
+// remember leaves out what takes several Secrets, which no real bundle does, so that recent stays small.
+func (s *Store) remember(ref v1.ContentRef, compressed []byte) {
+	if len(compressed) <= partSize {
+		s.recent.Add(ref.Digest, compressed)
+	}
 }
 
 func compress(content []byte) ([]byte, error) {
@@ -184,7 +191,7 @@ func (s *Store) read(ctx context.Context, ref v1.ContentRef) ([]byte, []*corev1.
 	}
 	content, err := s.unpack(ref, compressed)
 	if err == nil {
-		s.recent.Add(ref.Digest, compressed)
+		s.remember(ref, compressed)
 	}
 	return content, parts, err
 }

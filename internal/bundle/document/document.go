@@ -178,10 +178,11 @@ func decodeText(data []byte) ([]byte, *Problem) {
 // Entries estimates, without parsing, how many values text holds. Memory follows this
 // count: a parsed list can be a hundred times the size of its text.
 func Entries(text []byte) int {
-	entries := max(bytes.Count(text, []byte("\n")), bytes.Count(text, []byte("\r")))
+	count := func(mark string) int { return bytes.Count(text, []byte(mark)) }
+	entries := max(count("\n"), count("\r"), count(":")+count("?")) // One line can hold many keys.
 	// The last three are the other line breaks of YAML.
-	for _, separator := range []string{",", "[", "{", "- ", "? ", "\u0085", "\u2028", "\u2029"} {
-		entries += bytes.Count(text, []byte(separator))
+	for _, separator := range []string{",", "[", "{", "- ", "\u0085", "\u2028", "\u2029"} {
+		entries += count(separator)
 	}
 	return entries
 }

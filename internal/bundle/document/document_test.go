@@ -104,6 +104,8 @@ func TestLimits(t *testing.T) {
 		"deep JSON":      {`{"free": ` + nested(MaxDepth+1) + "}", "nest more than 200"},
 		"very deep":      {`{"free": ` + nested(50_000) + "}", "nest more than 200"},
 		"just deep":      {"free: " + nested(MaxDepth), `{"free":[[`},
+		"too many pairs": {"free: [" + strings.Repeat("a: b,", MaxEntries/2) + "]", "more than 700000 lines and list entries"},
+		"too many keys":  {"free: [" + strings.Repeat("?a,", MaxEntries/2) + "]", "more than 700000 lines and list entries"},
 		"too many items": {"free: [" + strings.Repeat("a,", MaxEntries) + "]", "more than 700000 lines and list entries"},
 	} {
 		t.Run(name, func(t *testing.T) {

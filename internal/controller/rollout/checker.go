@@ -18,6 +18,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	engine "github.com/revisor-k8s/revisor/applier/rollout"
+	"github.com/revisor-k8s/revisor/internal/budget"
 	"github.com/revisor-k8s/revisor/internal/controller/queue"
 	"github.com/revisor-k8s/revisor/internal/kube/condition"
 	"github.com/revisor-k8s/revisor/revision"
@@ -29,7 +30,7 @@ const (
 	checkTimeout = 10 * time.Minute
 )
 
-var errSlowCheck = errors.New("the checks are still running; a webhook may hang, or a CRD may have many objects")
+var errSlowCheck = errors.New("the checks are still running; a webhook may hang, a CRD may have many objects, or other large bundles may be ahead")
 
 // checker gives each new revision its verdict. It is keyed by revision.
 type checker struct {
@@ -131,7 +132,11 @@ func (c *checker) check(ctx context.Context, s *subject) (findings engine.Findin
 	done, unchanging := make(chan struct{}), s.rev.DeepCopy()
 	go func() {
 		defer close(done)
-		findings, err = c.Engine.CheckUpgrade(checking, s.ext, unchanging, s.installed)
+		var share budget.Share
+		defer share.Release()
+		if err = share.Need(checking, budget.WeightOf(unchanging)); err == nil {
+			findings, err = c.Engine.CheckUpgrade(checking, s.ext, unchanging, s.installed)
+		}
 	}()
 	for {
 		select {
