@@ -63,13 +63,13 @@ func listPaths(paths []string) string {
 }
 
 // additionsTo says what others have put into a workload's pods, which no apply takes away and no revision shows.
-func additionsTo(object metav1.Object, ours fieldSet) string {
+func additionsTo(object metav1.Object) string {
 	var lines []string
 	for _, entry := range object.GetManagedFields() {
 		if entry.FieldsV1 == nil || entry.Subresource != "" || strings.HasPrefix(entry.Manager, v1.FieldManager) {
 			continue
 		}
-		path := []string{"spec", "template", "spec"}
+		path, ours := []string{"spec", "template", "spec"}, ourFields(object.GetManagedFields())
 		if added := parseFields(entry.FieldsV1.GetRawBytes()).at(path...).beyond("", ours.at(path...)); len(added) > 0 {
 			lines = append(lines, fmt.Sprintf("%q has added %s", entry.Manager, listPaths(added)))
 		}

@@ -71,6 +71,8 @@ type live struct {
 
 	// matched is true once fields is known to cover the manifest with this digest.
 	matched bool
+	// asCreated is true for the reply to our create, which no controller has acted on.
+	asCreated bool
 }
 
 var markKeys = []string{v1.ReplacedDeploymentAnnotation, v1.OwnEntriesAnnotation, v1.WebhookNameAnnotation, v1.ExemptionAnnotation}
@@ -104,7 +106,7 @@ func observe(k *kind, object metav1.Object) *live {
 			l.selector, _, _ = unstructured.NestedStringMap(body.Object, "spec", "selector")
 			l.headless = text(body.Object, "spec", "clusterIP") == corev1.ClusterIPNone
 		} else {
-			l.additions = additionsTo(object, parseFields(l.fields))
+			l.additions = additionsTo(object)
 			l.available = integer(body, "status", "availableReplicas") > 0
 			l.selector, _, _ = unstructured.NestedStringMap(body.Object, "spec", "selector", "matchLabels")
 			l.podLabels, _, _ = unstructured.NestedStringMap(body.Object, "spec", "template", "metadata", "labels")

@@ -94,7 +94,7 @@ func (f *enforcer) sync(ctx context.Context, it *item) outcome {
 		return result
 	}
 	if result.health = result.object.health; revision.TraitsOf(it.id.kind).Probe == revision.ProbeEstablished {
-		result.health, result.err = f.probeEstablished(ctx, result.object)
+		result.health, result.err = f.probeEstablished(ctx, it, result.object)
 	}
 	return result
 }
@@ -236,7 +236,7 @@ func (e *Engine) send(ctx context.Context, k *kind, manifest *unstructured.Unstr
 	if object.deleting {
 		return outcome{object: object, health: health{readiness: impaired, message: "is being replaced"}}
 	}
-	object.matched = true
+	object.matched, object.asCreated = true, existing == nil
 	return outcome{object: e.inventory.learn(object), repaired: existing == nil || existing.fields != nil, drift: drift}
 }
 

@@ -60,6 +60,8 @@ type item struct {
 	borrowed bool
 	// postponedOver is the resource version of a CRD that is known to wait for the workloads.
 	postponedOver string
+	// unestablished spares a CRD from being read again before it has changed.
+	unestablished verdictAt
 	// flight is a write that goes on in the background, and refusal how the last one ended.
 	flight  *flight
 	refusal outcome

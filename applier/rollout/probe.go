@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/kube/webhook"
 	"github.com/revisor-k8s/revisor/revision"
 )
@@ -156,20 +157,35 @@ func probeReadyCondition(object *unstructured.Unstructured) health {
 	}
 }
 
-// probeEstablished reads a CRD whole until it is established. That is cheaper than watching every CRD's body for ever.
-func (e *Engine) probeEstablished(ctx context.Context, object *live) (health, error) {
+// verdictAt is an object's health at one resource version.
+type verdictAt struct {
+	resourceVersion string
+	health          health
+}
+
+var notEstablished = health{readiness: impaired, message: "not established yet"}
+
+// probeEstablished reads a CRD whole at each change until it is established. That is cheaper than watching every CRD's body for ever.
+func (e *Engine) probeEstablished(ctx context.Context, it *item, object *live) (health, error) {
 	if object.health.established {
 		return object.health, nil
 	}
-	waiting := health{readiness: impaired, message: "not established yet"}
+	if object.asCreated {
+		it.unestablished = verdictAt{object.resourceVersion, notEstablished}
+	}
+	if last := it.unestablished; last.resourceVersion != "" && !kube.IsOlder(last.resourceVersion, object.resourceVersion) {
+		return last.health, nil
+	}
 	crd, err := e.clients.crds.Get(ctx, object.id.name, metav1.GetOptions{ResourceVersion: object.resourceVersion})
 	if err != nil {
 		return health{}, err
 	}
 	if !apiextensionshelpers.IsCRDConditionTrue(crd, apiextensionsv1.Established) {
+		waiting := notEstablished
 		if apiextensionshelpers.IsCRDConditionFalse(crd, apiextensionsv1.NamesAccepted) {
 			waiting.message = "its names are not accepted: " + apiextensionshelpers.FindCRDCondition(crd, apiextensionsv1.NamesAccepted).Message
 		}
+		it.unestablished = verdictAt{crd.ResourceVersion, waiting}
 		return waiting, nil
 	}
 	established := *object
