@@ -24,7 +24,8 @@ import (
 )
 
 const (
-	workers = 16
+	// Workers is how many passes of one controller run at once.
+	Workers = 16
 	// Retries slow down from the first of these to the second, which stays under 10 s with its jitter.
 	Soon         = 250 * time.Millisecond
 	slowestRetry = 8 * time.Second
@@ -38,7 +39,7 @@ type Queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
 // Options are those of every controller.
 func Options() controller.Options {
-	return controller.Options{MaxConcurrentReconciles: workers, UsePriorityQueue: new(true), RateLimiter: Limiter(slowestRetry)}
+	return controller.Options{MaxConcurrentReconciles: Workers, UsePriorityQueue: new(true), RateLimiter: Limiter(slowestRetry)}
 }
 
 // Limiter paces the retries after errors.

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/revisor-k8s/revisor/applier"
@@ -19,8 +19,9 @@ import (
 type fetcher struct {
 	lifetime context.Context //nolint:containedctx // Jobs outlive the pass that starts them.
 	registry *registry.Client
-	silences *silences
-	wake     func()
+	// waiting counts the passes of all extensions that wait for a job.
+	waiting *atomic.Int32
+	wake    func()
 	// asked holds the keys of the jobs that the present pass has asked for.
 	asked []string
 	jobs  map[string]*queue.Job[answer]
@@ -54,30 +55,26 @@ func (f *fetcher) Fetch(ctx context.Context, image string) (registry.Fetched, er
 	return result.bundle, cmp.Or(err, result.fault)
 }
 
-// patience is how long passes wait for a registry. Most jobs end sooner.
-const patience = 2 * time.Second
-
-// silences holds, for each registry, since when it has been asked and has not answered.
-// So one that hangs costs the workers their patience once, and not once for each extension.
-type silences struct{ since sync.Map }
-
-func (s *silences) patienceLeft(host string) time.Duration {
-	since, _ := s.since.LoadOrStore(host, time.Now())
-	return patience - time.Since(since.(time.Time)) //nolint:forcetypeassert // Nothing else is stored.
-}
+const (
+	// patience is how long a pass waits for a registry. Most jobs end sooner, and so cost no write of status.
+	patience = 2 * time.Second
+	// maxWaiting leaves workers for the other extensions, however many registries hang.
+	maxWaiting = queue.Workers * 3 / 4
+)
 
 // result returns the latest answer of the job for a reference, which it starts if need be, or applier.ErrPulling before the first.
 func (f *fetcher) result(ctx context.Context, reference string, interval time.Duration, run func(context.Context) (answer, error)) (answer, error) {
 	key := reference + " " + interval.String()
 	if f.asked = append(f.asked, key); f.jobs[key] == nil {
-		host, _, _ := strings.Cut(reference, "/")
-		left := f.silences.patienceLeft(host)
-		f.jobs[key] = queue.Start(f.lifetime, interval, func() { f.silences.since.Delete(host); f.wake() }, run) //nolint:contextcheck // It outlives this pass.
-		select {
-		case <-f.jobs[key].Answered:
-		case <-time.After(left):
-		case <-ctx.Done():
+		f.jobs[key] = queue.Start(f.lifetime, interval, f.wake, run) //nolint:contextcheck // It outlives this pass.
+		if f.waiting.Add(1) <= maxWaiting {
+			select {
+			case <-f.jobs[key].Answered:
+			case <-time.After(patience):
+			case <-ctx.Done():
+			}
 		}
+		f.waiting.Add(-1)
 	}
 	if latest := f.jobs[key].Latest(); latest != nil {
 		return latest.Value, latest.Err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -13,11 +14,11 @@ import (
 )
 
 // The clock here is synctest's, so the times are exact.
-func TestASilentRegistryCostsPatienceOnce(t *testing.T) {
+func TestSilentRegistriesLeaveWorkersFree(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		shared, start := &silences{}, time.Now()
+		shared, start := &atomic.Int32{}, time.Now()
 		ask := func(reference string, answersAfter time.Duration) error {
-			f := &fetcher{lifetime: t.Context(), silences: shared, wake: func() {}, jobs: map[string]*queue.Job[answer]{}}
+			f := &fetcher{lifetime: t.Context(), waiting: shared, wake: func() {}, jobs: map[string]*queue.Job[answer]{}}
 			_, err := f.result(t.Context(), reference, 0, func(ctx context.Context) (answer, error) {
 				select {
 				case <-ctx.Done():
@@ -27,14 +28,24 @@ func TestASilentRegistryCostsPatienceOnce(t *testing.T) {
 			})
 			return err
 		}
+		extensions := make(chan int)
+		defer close(extensions)
+		for range queue.Workers {
+			go func() {
+				for i := range extensions {
+					if err := ask(fmt.Sprintf("silent%d.example/app:1", i), time.Hour); !errors.Is(err, applier.ErrPulling) {
+						t.Error(err)
+					}
+				}
+			}()
+		}
 		for i := range 200 {
-			if err := ask(fmt.Sprint("silent.example/app:", i), time.Hour); !errors.Is(err, applier.ErrPulling) {
-				t.Fatal(err)
-			}
+			extensions <- i
 		}
-		if waited := time.Since(start); waited != patience {
-			t.Errorf("the passes waited %s in all", waited)
+		if waited := time.Since(start); waited != 0 {
+			t.Errorf("the last pass began after %s", waited)
 		}
+		time.Sleep(2 * patience)
 		for i := range 5 {
 			if err := ask(fmt.Sprint("slow.example/app:", i), patience/2); err != nil {
 				t.Errorf("pass %d did not wait for a registry that answers: %v", i, err)

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -49,7 +50,7 @@ type Reconciler struct {
 	lifetime context.Context //nolint:containedctx // Pulls outlive the pass that starts them.
 	memory   queue.Memory[memory]
 	mirrors  liveMirrors
-	silences silences
+	waiting  atomic.Int32
 	// needy holds the names of the extensions that have requirements, and so must hear of what comes and goes.
 	needy sync.Map
 }
@@ -67,7 +68,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	ext, known := &v1.ClusterExtension{}, r.memory.Of(request.Name)
 	if known.fetcher == nil {
 		known.fetcher = &fetcher{
-			lifetime: r.lifetime, registry: r.Registry, silences: &r.silences,
+			lifetime: r.lifetime, registry: r.Registry, waiting: &r.waiting,
 			wake: func() { r.Waker.Wake(request.Name) }, jobs: map[string]*queue.Job[answer]{},
 		}
 	}
