@@ -100,6 +100,9 @@ func wordsOf(text string) []string {
 
 // Relevance is 2 if a package's names, keywords, APIs or summary have every word of a query, 1 if that takes its long description too, and else 0.
 func (p *Package) Relevance(query string) int {
+	if len(p.Bundles) == 0 {
+		return 0 // Decode has ruled it out.
+	}
 	text := slices.Concat([]string{p.Name, p.About.DisplayName, p.About.Description}, p.About.Keywords)
 	for _, api := range p.Bundles[0].Provides {
 		text = append(text, api.Kind+"."+api.Group)

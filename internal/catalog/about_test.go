@@ -12,7 +12,7 @@ func packageBlob(name, defaultChannel string) string {
 }
 
 func TestAPackageIsFoundByWhatItsNewestBundleSays(t *testing.T) {
-	const described = `"displayName": "Sail Operator", "keywords": ["istio"], "description": "# About\nManages a Service Mesh.\n\nIt has sidecars.",` +
+	const described = `"displayName": "Sail Operator", "keywords": ["istio", "GRÖßE", "<R&D>"], "description": "# About\nManages a Service Mesh.\n\nIt has sidecars.",` +
 		`"installModes": [{"type": "OwnNamespace", "supported": false}, {"type": "AllNamespaces", "supported": true}]`
 	wholeCSV := base64.StdEncoding.EncodeToString([]byte(`{"kind": "ClusterServiceVersion", "spec": {` + described + `}}`))
 	for form, property := range map[string]string{
@@ -23,14 +23,15 @@ func TestAPackageIsFoundByWhatItsNewestBundleSays(t *testing.T) {
 			bundleBlob("sailoperator", "2.0.0", property, apiProperty("olm.gvk", "Gateway")),
 			bundleBlob("sailoperator", "1.0.0", "{type: olm.csv.metadata, value: {displayName: Rowboat, keywords: 7}}"),
 		).Index.Encode())
-		pkg := must(Decode(stored)).Packages["sailoperator"]
+		pkg := must(Decode(stored, "")).Packages["sailoperator"]
 		if got := fmt.Sprintln(pkg.About.DisplayName, pkg.About.InstallModes, pkg.About.Description); got != "Sail Operator [AllNamespaces] Manages a Service Mesh.\n" {
 			t.Errorf("%s: got %q", form, got)
 		}
 		for query, want := range map[string]int{
 			"": 2, "service mesh": 2, "MESH  sail": 2, "istio": 2, "gateway.example": 2, "mesh sidecar": 1, "idecar": 0, "mesh database": 0, "rowboat": 0, "?": 0,
+			"Größe": 2, "<r&d>": 2,
 		} {
-			if got := pkg.Relevance(query); got != want {
+			if got := must(Decode(stored, query)).Packages["sailoperator"].Relevance(query); got != want || pkg.Relevance(query) != want {
 				t.Errorf("%s: %q has the relevance %d, want %d", form, query, got, want)
 			}
 		}

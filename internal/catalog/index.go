@@ -6,13 +6,16 @@ package catalog
 import (
 	"bytes"
 	"cmp"
-	"compress/gzip"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"slices"
+
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/klauspost/compress/gzip"
 )
 
 // FormatVersion is the version of an encoded Index. An index of another version is built again from its image.
@@ -109,15 +112,23 @@ func (x *Index) Encode() ([]byte, error) {
 	return out.Bytes(), err
 }
 
-// Decode reads what Encode wrote.
-func Decode(data []byte) (*Index, error) {
+// Decode reads what Encode wrote. It leaves empty each package that lacks a word of the query, since reading it would be most of a search.
+func Decode(data []byte, query string) (*Index, error) {
 	zipped, err := gzip.NewReader(bytes.NewReader(data))
 	var plain []byte
 	if err == nil {
 		plain, err = io.ReadAll(zipped) // Reading to the end is what verifies the checksum.
 	}
 	var stored encodedIndex
-	err = cmp.Or(err, json.Unmarshal(plain, &stored))
+	words := wordsOf(query)
+	err = cmp.Or(err, jsonv2.Unmarshal(plain, &stored, jsonv2.WithUnmarshalers(jsonv2.UnmarshalFromFunc(func(from *jsontext.Decoder, into *Package) error {
+		encoded, err := from.ReadValue()
+		lower := bytes.ToLower(encoded)
+		if err != nil || slices.ContainsFunc(words, func(word string) bool { return !bytes.Contains(lower, []byte(word)) }) {
+			return err
+		}
+		return jsonv2.Unmarshal(encoded, into)
+	}))))
 	if stored.Format != 0 && stored.Format != FormatVersion {
 		return nil, fmt.Errorf("the index has format %d and this program reads format %d; use the same release of Revisor as the cluster", stored.Format, FormatVersion)
 	}

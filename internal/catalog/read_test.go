@@ -140,17 +140,17 @@ func TestReleasesOrderBundlesOfOneVersion(t *testing.T) {
 func TestAnEncodedIndexReadsBack(t *testing.T) {
 	index := catalogOf(t, "main", 0, demoYAML, bundleBlob("demo", "2.0.0-rc.1+3", needsPackage("a", ">1.0.0"), apiProperty("olm.gvk", "Demo"))).Index
 	data := must(index.Encode())
-	if got, err := Decode(data); err != nil || !reflect.DeepEqual(got, index) {
+	if got, err := Decode(data, ""); err != nil || !reflect.DeepEqual(got, index) {
 		t.Errorf("got %+v, %v", got, err)
 	}
-	if _, err := Decode(data[:len(data)-3]); err == nil || !strings.Contains(err.Error(), "damaged") {
+	if _, err := Decode(data[:len(data)-3], ""); err == nil || !strings.Contains(err.Error(), "damaged") {
 		t.Errorf("a cut index gave %v", err)
 	}
 	var future bytes.Buffer
 	zipped := gzip.NewWriter(&future)
 	must(zipped.Write([]byte(`{"format":2,"packages":[]}`)))
 	must(0, zipped.Close())
-	if _, err := Decode(future.Bytes()); err == nil || !strings.Contains(err.Error(), "has format 2") {
+	if _, err := Decode(future.Bytes(), ""); err == nil || !strings.Contains(err.Error(), "has format 2") {
 		t.Errorf("a later format gave %v", err)
 	}
 }
@@ -163,7 +163,7 @@ func FuzzReadAndResolve(f *testing.F) {
 		if err != nil {
 			return
 		}
-		for name := range must(Decode(must(index.Encode()))).Packages {
+		for name := range must(Decode(must(index.Encode()), "")).Packages {
 			choice, err := Resolve([]Catalog{{Index: index}}, Query{Package: name})
 			if err != nil {
 				t.Fatalf("an indexed package does not resolve: %v", err)

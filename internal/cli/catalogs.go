@@ -32,7 +32,7 @@ func (c *cluster) allCatalogs(ctx context.Context, names ...string) (all []catal
 	err := c.List(ctx, &list)
 	for i := range list.Items {
 		if listed := (catalog.Listed{ClusterCatalog: &list.Items[i]}); len(names) == 0 || slices.Contains(names, listed.Name) {
-			listed.Index, _, listed.Problem = store.Fetch(ctx, c, listed.ClusterCatalog)
+			listed.Index, _, listed.Problem = store.Fetch(ctx, c, listed.ClusterCatalog, c.sought)
 			all = append(all, listed)
 		}
 	}

@@ -51,6 +51,8 @@ func addClusterFlags(cmd *cobra.Command) *clusterFlags {
 type cluster struct {
 	client.WithWatch
 	config *rest.Config
+	// sought is the words of a search, which needs no other package of a catalog.
+	sought string
 }
 
 var errNoCluster = errors.New("no cluster is configured; set KUBECONFIG, or pass --kubeconfig")
@@ -94,7 +96,7 @@ func (f *clusterFlags) connectWithin(ctx context.Context, cmd *cobra.Command) (*
 	if err != nil {
 		return nil, err
 	}
-	return &cluster{c, config}, nil
+	return &cluster{WithWatch: c, config: config}, nil
 }
 
 // open connects, and reads one extension.

@@ -76,7 +76,7 @@ type foundVersion struct {
 }
 
 func (o *searchOptions) run(cmd *cobra.Command, word string) error {
-	catalogs, err := o.load(cmd)
+	catalogs, err := o.load(cmd, word)
 	if err != nil {
 		return err
 	}
@@ -97,7 +97,7 @@ func (o *searchOptions) run(cmd *cobra.Command, word string) error {
 	return printTable(cmd.OutOrStdout(), packageRows(found))
 }
 
-func (o *searchOptions) load(cmd *cobra.Command) ([]catalog.Catalog, error) {
+func (o *searchOptions) load(cmd *cobra.Command, word string) ([]catalog.Catalog, error) {
 	if o.from != "" {
 		index, err := readCatalog(cmd.Context(), o.registry.client(), o.from)
 		if err != nil {
@@ -110,6 +110,7 @@ func (o *searchOptions) load(cmd *cobra.Command) ([]catalog.Catalog, error) {
 	if err != nil {
 		return nil, err
 	}
+	c.sought = word
 	listed, err := c.catalogs(cmd.Context(), o.names...)
 	if err != nil {
 		return nil, err

@@ -72,7 +72,7 @@ func (l *library) restore(ctx context.Context, c *v1.ClusterCatalog) (_ *content
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	restored := &content{uid: c.UID, image: c.Status.ResolvedSource.Image.Ref}
-	if restored.index, restored.encoded, err = store.Fetch(ctx, l.api, c); err != nil {
+	if restored.index, restored.encoded, err = store.Fetch(ctx, l.api, c, ""); err != nil {
 		return nil, err
 	}
 	l.mutex.Lock()

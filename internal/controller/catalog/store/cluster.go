@@ -84,8 +84,8 @@ func (c Cluster) parts(ctx context.Context, owner string) ([]*metav1.PartialObje
 	return kube.ListMetadata(ctx, c.Reader, corev1.SchemeGroupVersion.WithKind("ConfigMap"), client.InNamespace(c.Namespace), client.MatchingLabels{Label: owner})
 }
 
-// Fetch reads a catalog's index from the cluster.
-func Fetch(ctx context.Context, reader client.Reader, owner *v1.ClusterCatalog) (index *catalog.Index, encoded []byte, err error) {
+// Fetch reads a catalog's index from the cluster: all of it, unless there is a query for catalog.Decode.
+func Fetch(ctx context.Context, reader client.Reader, owner *v1.ClusterCatalog, query string) (index *catalog.Index, encoded []byte, err error) {
 	location := owner.Status.Index
 	if location == nil {
 		return nil, nil, catalog.NotServing(owner)
@@ -100,6 +100,6 @@ func Fetch(ctx context.Context, reader client.Reader, owner *v1.ClusterCatalog) 
 	if fmt.Sprintf("sha256:%x", sha256.Sum256(encoded)) != location.Digest {
 		return nil, nil, fmt.Errorf("its index is damaged; delete the ConfigMaps %v in %s to have it saved again", location.ConfigMaps, location.Namespace)
 	}
-	index, err = catalog.Decode(encoded)
+	index, err = catalog.Decode(encoded, query)
 	return index, encoded, err
 }
