@@ -12,6 +12,8 @@ import (
 const (
 	MaxBytes = 36 << 20
 	MaxFiles = 5000
+	// maxObject is the API server's limit on a request, which no flag changes.
+	maxObject = 3 << 20
 )
 
 // A Tally counts a bundle's files against the limits, before they are read.

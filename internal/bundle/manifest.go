@@ -114,6 +114,9 @@ func (r *fileReader) readObject(doc document.Document) {
 			r.setVersion(&m, apiVersion, kind.version)
 		}
 	}
+	if m.Kind != kindCSV && len(m.JSON) > maxObject {
+		r.fault(r.file, m.line, "%s %s: it takes %.1f MiB, and the API server accepts at most %d MiB; make it smaller", m.Kind, m.Name, float64(len(m.JSON))/(1<<20), maxObject>>20)
+	}
 	switch m.Kind {
 	case kindCSV:
 		m.doc = doc

@@ -117,6 +117,15 @@ func TestEachFaultIsNamedOnce(t *testing.T) {
 	}
 }
 
+func TestAnObjectThatNoAPIServerTakesIsRefused(t *testing.T) {
+	long := strings.Repeat("x", maxObject)
+	_, err := Parse(gears(replacing("manifests/settings.yaml", "8080", long)))
+	if want := "settings.yaml:1: ConfigMap settings: it takes 3.0 MiB, and the API server accepts at most 3 MiB"; err == nil || !strings.Contains(err.Error(), want) {
+		t.Errorf("got  %v\nwant %s", err, want)
+	}
+	parsed(t, replacing(csvFile, "certified: false", "description: "+long)) // A CSV is never applied.
+}
+
 func TestAllFaultsAreReportedAtOnce(t *testing.T) {
 	_, err := Parse(gears(
 		without("metadata/annotations.yaml"), without(crdFile), with("manifests/a.yaml", "a: b: c"),

@@ -1,17 +1,18 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
-
-	"k8s.io/apimachinery/pkg/api/meta"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/bundle"
 	"github.com/revisor-k8s/revisor/internal/bundle/document"
+	"github.com/revisor-k8s/revisor/internal/kube/condition"
 	"github.com/revisor-k8s/revisor/test/deployed"
 	"github.com/revisor-k8s/revisor/test/fixture"
 )
@@ -25,6 +26,13 @@ type strain struct {
 var strains = []strain{
 	{"one object of short lines", func(owner string, scale float64) []string {
 		return []string{configMap(owner, repeat(entries(scale), "  k%d: v\n"))}
+	}},
+	{"many objects of short lines", func(owner string, scale float64) (configMaps []string) {
+		const count = 100
+		for i := range count {
+			configMaps = append(configMaps, configMap(fmt.Sprint(owner, i), repeat(entries(scale)/count, "  k%d: v\n")))
+		}
+		return configMaps
 	}},
 	{"one list of pairs", func(owner string, scale float64) []string {
 		return []string{configMap(owner, "  k: v\nextra: ["+strings.Repeat("a: b,", entries(scale)/2)+"]")}
@@ -80,27 +88,41 @@ func repeat(count int, format string) string {
 }
 
 // strainLimits gives a new controller each strain just within the limits, and at the same time sixteen bundles just over them.
+// The last one gets twelve that are within.
 func (b *bench) strainLimits(ctx context.Context) error {
-	var over []*release
-	for i := range 16 {
-		r, err := b.pushStrain(ctx, fmt.Sprint("over", i), strains[i%len(strains)], 1.1)
-		if err != nil {
-			return err
+	pushAll := func(name string, count int, kinds []strain, scale float64) (releases []*release, _ error) {
+		for i := range count {
+			r, err := b.pushStrain(ctx, fmt.Sprintf("%s%dx", name, i), kinds[i%len(kinds)], scale)
+			if err != nil {
+				return nil, err
+			}
+			releases = append(releases, r)
 		}
-		over = append(over, r)
+		return releases, nil
+	}
+	over, err := pushAll("over", 16, strains, 1.1)
+	if err != nil {
+		return err
+	}
+	try := func(name string, count int, kinds []strain) error {
+		within, err := pushAll("within", count, kinds, 1)
+		if err == nil {
+			err = b.onSite(ctx, func(s *site) error {
+				return s.withRevisor(ctx, func(r *revisor) error { return r.endure(ctx, name, within, over) })
+			})
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		return nil
 	}
 	for _, kind := range strains {
-		within, err := b.pushStrain(ctx, "within", kind, 1)
-		if err != nil {
+		if err := try(kind.name, 1, []strain{kind}); err != nil {
 			return err
 		}
-		if err := b.onSite(ctx, func(s *site) error {
-			return s.withRevisor(ctx, func(r *revisor) error { return r.endure(ctx, kind.name, within, over) })
-		}); err != nil {
-			return fmt.Errorf("%s: %w", kind.name, err)
-		}
 	}
-	return nil
+	// The API server needs 9 GiB for the CRDs of one.
+	return try("twelve of all shapes but CRDs", 12, slices.DeleteFunc(slices.Clone(strains), func(s strain) bool { return strings.HasPrefix(s.name, "CRDs") }))
 }
 
 func (b *bench) pushStrain(ctx context.Context, name string, kind strain, scale float64) (*release, error) {
@@ -119,9 +141,9 @@ func (b *bench) pushStrain(ctx context.Context, name string, kind strain, scale 
 	return b.push(ctx, name, appVersion, files)
 }
 
-// endure waits until the reader has refused those that are over, and the other is installed or has met another refusal.
-func (r *revisor) endure(ctx context.Context, name string, within *release, over []*release) error {
-	all := append([]*release{within}, over...)
+// endure waits until the reader has refused those that are over, and each of the others is written or has met another refusal.
+func (r *revisor) endure(ctx context.Context, name string, within, over []*release) error {
+	all := slices.Concat(within, over)
 	if err := inParallel(ctx, len(all), all, r.edit); err != nil {
 		return err
 	}
@@ -129,23 +151,21 @@ func (r *revisor) endure(ctx context.Context, name string, within *release, over
 	for _, release := range all {
 		names = append(names, release.name)
 	}
-	var fate string
+	var unread error
 	if err := awaitAll(ctx, r.site, &v1.ClusterExtensionList{}, names, func(e *v1.ClusterExtension) bool {
-		progress := meta.FindStatusCondition(e.Status.Conditions, v1.TypeProgressing)
-		if progress == nil || progress.Reason == v1.ReasonRollingOut {
-			return false
+		progress := condition.Of(e.Status.Conditions, v1.TypeProgressing)
+		says := func(text string) bool { return strings.Contains(progress.Message, text) }
+		switch {
+		case strings.HasPrefix(e.Name, "over"):
+			return says("which is the limit")
+		case says("which is the limit") && !says("expand"): // One that is too large only once it has been parsed has had its cost.
+			unread = fmt.Errorf("%s was not within the limits: %s", e.Name, progress.Message)
+		case progress.Reason == v1.ReasonRollingOut:
+			return says("not established yet") // That takes the API server many minutes, and Revisor nothing.
 		}
-		if e.Name == within.name {
-			fate = progress.Message
-			return !strings.Contains(fate, "still running")
-		}
-		return strings.Contains(progress.Message, "which is the limit")
-	}); err != nil {
-		return err
-	}
-	// One that is too large only once it has been parsed has had its cost.
-	if strings.Contains(fate, "which is the limit") && !strings.Contains(fate, "expand") {
-		return fmt.Errorf("the bundle was not within the limits: %s", fate)
+		return progress.Reason != "" && !says("still running")
+	}); err != nil || unread != nil {
+		return cmp.Or(err, unread)
 	}
 	return r.judgeRSS(ctx, "at the limits, "+name+", and 16 over them", deployed.MemoryLimit())
 }
