@@ -20,8 +20,8 @@ type inventory struct {
 	byOwner map[string]map[objectID]*live
 	// bySharer holds the ClusterRoles that each extension needs without owning them.
 	bySharer map[string]map[objectID]*live
-	// selecting holds each namespace's Services and workloads.
-	selecting map[string]map[objectID]*live
+	// routes holds Services and Deployments under their routeKeys.
+	routes map[string]map[objectID]*live
 	// watched is how far each kind's watch has come.
 	watched map[schema.GroupKind]string
 }
@@ -29,7 +29,7 @@ type inventory struct {
 func newInventory(wake func(string)) *inventory {
 	return &inventory{
 		wake: wake, objects: map[objectID]*live{}, byOwner: map[string]map[objectID]*live{}, bySharer: map[string]map[objectID]*live{},
-		selecting: map[string]map[objectID]*live{}, watched: map[schema.GroupKind]string{},
+		routes: map[string]map[objectID]*live{}, watched: map[schema.GroupKind]string{},
 	}
 }
 
@@ -127,13 +127,15 @@ func (v *inventory) put(old, next *live) {
 	if old != nil {
 		delete(v.objects, old.id)
 		unindex(v.byOwner, old.owner, old.id)
-		unindex(v.selecting, old.id.namespace, old.id)
+		for _, key := range routeKeys(old) {
+			unindex(v.routes, key, old.id)
+		}
 	}
 	if next != nil {
 		v.objects[next.id] = next
 		index(v.byOwner, next.owner, next)
-		if len(next.selector) > 0 {
-			index(v.selecting, next.id.namespace, next)
+		for _, key := range routeKeys(next) {
+			index(v.routes, key, next)
 		}
 	}
 	if old != nil && next != nil && old.owner != next.owner {
@@ -159,8 +161,10 @@ func (v *inventory) wakeServicesOf(workload *live) {
 	if workload == nil || workload.id.kind != deploymentKind {
 		return
 	}
-	for _, service := range v.overlapping(workload) {
-		v.wake(service.owner)
+	for _, service := range v.routes[workload.id.namespace] {
+		if selectsForeign(service, workload) {
+			v.wake(service.owner)
+		}
 	}
 }
 

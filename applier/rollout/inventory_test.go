@@ -29,3 +29,32 @@ func TestInventoryKeepsTheNewestOfRepliesAndWatchEvents(t *testing.T) {
 		}
 	}
 }
+
+func TestAServiceOverlapsOnlyWithOthersPodsThatHaveAllItsLabels(t *testing.T) {
+	type pairs = map[string]string
+	both := pairs{"app": "a", "role": "manager"}
+	for name, test := range map[string]struct {
+		owner, namespace       string
+		selector, before, pods pairs
+		want                   bool
+	}{
+		"another's pods":     {"other", "ops", pairs{"role": "manager"}, nil, both, true},
+		"with every label":   {"other", "ops", both, nil, both, true},
+		"with one of two":    {"other", "ops", both, nil, pairs{"app": "b", "role": "manager"}, false},
+		"since relabelled":   {"other", "ops", both, both, pairs{"app": "b"}, false},
+		"its own":            {"demo", "ops", both, nil, both, false},
+		"in another place":   {"other", "far", both, nil, both, false},
+		"without a selector": {"other", "ops", nil, nil, both, false},
+	} {
+		var woken bool
+		v := newInventory(func(extension string) { woken = woken || extension == "demo" })
+		service := &live{id: objectID{serviceKind, "ops", "s"}, owner: "demo", selector: test.selector}
+		v.put(nil, service)
+		old := &live{id: objectID{deploymentKind, test.namespace, "d"}, owner: test.owner, podLabels: test.before}
+		v.put(nil, old)
+		v.put(old, &live{id: old.id, owner: test.owner, podLabels: test.pods})
+		if got := len(v.selectedBy(service)) > 0; got != test.want || woken != (test.want || test.before != nil) {
+			t.Errorf("%s: overlaps %t, woken %t", name, got, woken)
+		}
+	}
+}
