@@ -119,6 +119,7 @@ func (f *renderFlags) run(cmd *cobra.Command, location string) error {
 	if f.images {
 		return printImages(cmd.OutOrStdout(), location, parsed)
 	}
+	f.options.OperatorConditions = f.installerRBAC // The rights must do on a cluster that serves them.
 	result, err := render.Render(parsed, f.options)
 	if err != nil {
 		return err
