@@ -5,11 +5,9 @@ package catalog
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 
@@ -114,21 +112,21 @@ func (x *Index) Encode() ([]byte, error) {
 
 // Decode reads what Encode wrote. It leaves empty each package that lacks a word of the query, since reading it would be most of a search.
 func Decode(data []byte, query string) (*Index, error) {
-	zipped, err := gzip.NewReader(bytes.NewReader(data))
-	var plain []byte
-	if err == nil {
-		plain, err = io.ReadAll(zipped) // Reading to the end is what verifies the checksum.
-	}
-	var stored encodedIndex
 	words := wordsOf(query)
-	err = cmp.Or(err, jsonv2.Unmarshal(plain, &stored, jsonv2.WithUnmarshalers(jsonv2.UnmarshalFromFunc(func(from *jsontext.Decoder, into *Package) error {
+	skim := jsonv2.UnmarshalFromFunc(func(from *jsontext.Decoder, into *Package) error {
 		encoded, err := from.ReadValue()
 		lower := bytes.ToLower(encoded)
 		if err != nil || slices.ContainsFunc(words, func(word string) bool { return !bytes.Contains(lower, []byte(word)) }) {
 			return err
 		}
 		return jsonv2.Unmarshal(encoded, into)
-	}))))
+	})
+	var stored encodedIndex
+	zipped, err := gzip.NewReader(bytes.NewReader(data))
+	if err == nil {
+		// It reads to the end, which verifies the checksum. Encode repeats no name, so none need be remembered.
+		err = jsonv2.UnmarshalRead(zipped, &stored, jsonv2.WithUnmarshalers(skim), jsontext.AllowDuplicateNames(true))
+	}
 	if stored.Format != 0 && stored.Format != FormatVersion {
 		return nil, fmt.Errorf("the index has format %d and this program reads format %d; use the same release of Revisor as the cluster", stored.Format, FormatVersion)
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -90,13 +91,20 @@ func Fetch(ctx context.Context, reader client.Reader, owner *v1.ClusterCatalog, 
 	if location == nil {
 		return nil, nil, catalog.NotServing(owner)
 	}
-	for _, name := range location.ConfigMaps {
-		var part corev1.ConfigMap
-		if err := reader.Get(ctx, client.ObjectKey{Namespace: location.Namespace, Name: name}, &part); err != nil {
-			return nil, nil, fmt.Errorf("reading its index: %w", err)
-		}
-		encoded = append(encoded, part.BinaryData[dataKey]...)
+	parts := make([][]byte, len(location.ConfigMaps))
+	var group errgroup.Group
+	for i, name := range location.ConfigMaps {
+		group.Go(func() error {
+			var part corev1.ConfigMap
+			err := reader.Get(ctx, client.ObjectKey{Namespace: location.Namespace, Name: name}, &part)
+			parts[i] = part.BinaryData[dataKey]
+			return err
+		})
 	}
+	if err := group.Wait(); err != nil {
+		return nil, nil, fmt.Errorf("reading its index: %w", err)
+	}
+	encoded = slices.Concat(parts...)
 	if fmt.Sprintf("sha256:%x", sha256.Sum256(encoded)) != location.Digest {
 		return nil, nil, fmt.Errorf("its index is damaged; delete the ConfigMaps %v in %s to have it saved again", location.ConfigMaps, location.Namespace)
 	}
