@@ -43,7 +43,10 @@ spec:
           env:
             # The garbage collector works harder near this size, to stay under the limit below.
             - name: GOMEMLIMIT
-              value: 350MiB
+              value: 320MiB
+            # A quarter less heap, for a little more CPU. The API server sets the pace anyway.
+            - name: GOGC
+              value: "50"
           ports:
             - name: probes
               containerPort: 8081

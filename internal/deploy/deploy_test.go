@@ -73,7 +73,7 @@ func TestManifestsFollowTheOptions(t *testing.T) {
 	if controller.Image != "example.com/revisor:1" || controller.Args[0] != "controller" || !slices.Contains(controller.Args, "--cert-provider=cert-manager") {
 		t.Errorf("the container runs %s %v", controller.Image, controller.Args)
 	}
-	want := []corev1.EnvVar{{Name: "GOMEMLIMIT", Value: "350MiB"}, {Name: "HTTPS_PROXY", Value: "http://user:pa$$$$@proxy:3128"}, {Name: "NO_PROXY", Value: ".corp"}}
+	want := []corev1.EnvVar{{Name: "GOMEMLIMIT", Value: "320MiB"}, {Name: "GOGC", Value: "50"}, {Name: "HTTPS_PROXY", Value: "http://user:pa$$$$@proxy:3128"}, {Name: "NO_PROXY", Value: ".corp"}}
 	if !slices.Equal(controller.Env, want) {
 		t.Errorf("env = %v, want %v", controller.Env, want)
 	}

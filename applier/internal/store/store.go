@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/klauspost/compress/gzip"
 	corev1 "k8s.io/api/core/v1"
@@ -118,9 +119,14 @@ func (s *Store) remember(ref v1.ContentRef, compressed []byte) {
 	}
 }
 
+// A gzip writer takes a megabyte, which is more than most content.
+var writers = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
+
 func compress(content []byte) ([]byte, error) {
 	var compressed bytes.Buffer
-	writer := gzip.NewWriter(&compressed)
+	writer, _ := writers.Get().(*gzip.Writer)
+	defer writers.Put(writer)
+	writer.Reset(&compressed)
 	_, err := writer.Write(content)
 	err = errors.Join(err, writer.Close())
 	return compressed.Bytes(), err
