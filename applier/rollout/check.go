@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -245,10 +244,5 @@ func (p *plan) excuse(t *trial, err error) error {
 
 // definesGroup reports whether the plan has a CRD in an API group.
 func (p *plan) definesGroup(group string) bool {
-	for id := range p.items {
-		if _, defined, _ := strings.Cut(id.name, "."); id.kind == crdKind && defined == group {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(p.inOrder(), func(it *item) bool { return kube.DefinesGroup(it.identity, group) })
 }

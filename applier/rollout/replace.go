@@ -95,8 +95,7 @@ func (e *Engine) replace(
 
 // isInconclusive reports whether the dry run of a create failed only since the old object is there, or it may not be asked.
 func isInconclusive(err error) bool {
-	return err != nil && slices.ContainsFunc([]string{"cannot create resource", "exceeded quota", "already allocated"},
-		func(phrase string) bool { return strings.Contains(err.Error(), phrase) })
+	return err != nil && (isOverQuota(err) || strings.Contains(err.Error(), "cannot create resource") || strings.Contains(err.Error(), "already allocated"))
 }
 
 // dataIn says what would be lost with an object, or is "".

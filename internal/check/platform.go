@@ -68,10 +68,7 @@ func (p platform) unmet(name string, needs bundle.Platform, own []v1.ObjectIdent
 		faults = tooOld(name, needs.MinKubeVersion, server.GitVersion)
 	}
 	for _, api := range needs.NativeAPIs {
-		if slices.ContainsFunc(own, func(id v1.ObjectIdentity) bool {
-			_, group, _ := strings.Cut(id.Name, ".")
-			return id.GroupKind() == crdKind && group == api.Group
-		}) {
+		if slices.ContainsFunc(own, func(id v1.ObjectIdentity) bool { return kube.DefinesGroup(id, api.Group) }) {
 			continue
 		}
 		served := schema.GroupVersion{Group: api.Group, Version: api.Version}

@@ -4,11 +4,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
-	"github.com/revisor-k8s/revisor/internal/bundle"
 	"github.com/revisor-k8s/revisor/internal/catalog"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -50,7 +49,6 @@ func Unmet(running map[string]*v1.ClusterExtensionRevision, catalogs []catalog.L
 func definesGroup(rev *v1.ClusterExtensionRevision, group string) bool {
 	return slices.ContainsFunc(revision.Entries(rev), func(entry v1.PhaseObject) bool {
 		id, _, _ := revision.Describe(entry)
-		_, defined, _ := strings.Cut(id.Name, ".")
-		return id.Kind == bundle.KindCRD && defined == group
+		return kube.DefinesGroup(id, group)
 	})
 }
