@@ -34,6 +34,18 @@ Feature: A preview is the plan
     When I run `kubectl apply -f widgets.yaml`
     Then "widgets" reports Progressing True/Retrying with "waiting for dependencies" and "package stores >=1.0.0"
 
+  Scenario: A dependency in the same files does not block
+    Given the bundle "stores:1.0.0"
+    And the catalog "main":
+      | bundle        | requires       |
+      | widgets:1.0.0 | stores >=1.0.0 |
+      | stores:1.0.0  |                |
+    When I run `revisor install widgets -n operators --with-dependencies --dry-run > both.yaml`
+    And I try `revisor plan -f both.yaml`
+    Then the output contains "2 to change, 0 blocked" and "waits until the other manifests have brought package stores >=1.0.0"
+    When I run `kubectl apply -f both.yaml`
+    Then "widgets" runs version "1.0.0"
+
   Scenario: Moving in keeps the running version, though the catalog has a newer one
     Given the bundle "widgets:2.0.0"
     And the catalog "main":

@@ -18,8 +18,8 @@ type Cluster struct {
 	Serves func(API) bool
 }
 
-// with returns the cluster as it will be once the members have been installed or upgraded.
-func (c Cluster) with(members ...Member) Cluster {
+// With returns the cluster as it will be once the members have been installed or upgraded.
+func (c Cluster) With(members ...Member) Cluster {
 	c.Installed = slices.DeleteFunc(slices.Clone(c.Installed), func(old Member) bool {
 		return slices.ContainsFunc(members, func(m Member) bool { return m.Package == old.Package })
 	})
@@ -52,7 +52,7 @@ func (c Cluster) unmet(requirements []Requirement) []Requirement {
 // Missing describes each requirement of the member that the cluster does not meet.
 func (c Cluster) Missing(member Member) []string {
 	var missing []string
-	for _, r := range c.with(member).unmet(member.Bundle.Requires) {
+	for _, r := range c.With(member).unmet(member.Bundle.Requires) {
 		missing = append(missing, c.describe(r))
 	}
 	return missing
@@ -85,11 +85,11 @@ func (c Cluster) describe(r Requirement) string {
 // waiting for it. Such a ring can only go in together.
 func (c Cluster) Deadlocked(member Member, waiting []Member) bool {
 	waitsFor := func(a, b Member) bool {
-		return len(c.with(a, b).unmet(a.Bundle.Requires)) < len(c.with(a).unmet(a.Bundle.Requires))
+		return len(c.With(a, b).unmet(a.Bundle.Requires)) < len(c.With(a).unmet(a.Bundle.Requires))
 	}
 	ring := closure(member, waiting, waitsFor)
 	waitingForMember := closure(member, waiting, func(a, b Member) bool { return waitsFor(b, a) })
-	together := c.with(ring...)
+	together := c.With(ring...)
 	return len(ring) > 1 && !slices.ContainsFunc(ring, func(m Member) bool {
 		return !slices.Contains(waitingForMember, m) || len(together.unmet(m.Bundle.Requires)) > 0
 	})

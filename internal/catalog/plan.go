@@ -37,7 +37,7 @@ func (p Planner) Plan(root Member) ([]Dependency, error) {
 	// Demands only ever grow, so this ends.
 	demands := map[string][]demand{}
 	for {
-		attempt := planAttempt{Planner: p, root: root, demands: demands, future: p.Cluster.with(root)}
+		attempt := planAttempt{Planner: p, root: root, demands: demands, future: p.Cluster.With(root)}
 		if err := attempt.satisfyAll(root, root.Bundle.Requires); !errors.Is(err, errChooseAgain) {
 			return attempt.plan, err
 		}
@@ -149,7 +149,7 @@ func (a *planAttempt) add(name string, d demand) error {
 	}
 	choice.Bundle = a.Complete(choice)
 	member := Member{name, choice.Bundle}
-	a.future = a.future.with(member)
+	a.future = a.future.With(member)
 	if err := a.satisfyAll(member, choice.Bundle.Requires); err != nil {
 		return err
 	}

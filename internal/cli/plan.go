@@ -90,7 +90,7 @@ type planner struct {
 	cluster    *cluster
 	registries *registryFlags
 	fleet      func() ([]extensionState, error)
-	// around comes to have the manifests' catalogs and policies in it.
+	// around comes to have the manifests' catalogs, policies and extensions in it.
 	around surroundings
 }
 
@@ -117,8 +117,16 @@ func (p *planner) plan(ctx context.Context, items []*planItem) {
 	each(v1.ClusterCatalogKind, 1, func(_ context.Context, item *planItem) error { return p.planCatalog(item, before) })
 	each(v1.ClusterRolloutPolicyKind, 1, p.planPolicy)
 	each(clusterProxyKind, 1, p.planProxy)
+	each(v1.ClusterExtensionKind, 1, p.addExtension)
 	each(v1.ClusterExtensionKind, concurrentPlans, p.planExtension)
 	findCollisions(items)
+}
+
+func (p *planner) addExtension(_ context.Context, item *planItem) error {
+	if _, applied := sides[v1.ClusterExtension](item); item.Changed && !applied.Spec.Rollout.Paused {
+		p.around.extensions = append(p.around.extensions, *applied)
+	}
+	return nil
 }
 
 func (p *planner) planExtension(ctx context.Context, item *planItem) error {

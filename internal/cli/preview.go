@@ -35,6 +35,8 @@ import (
 type surroundings struct {
 	catalogs func() ([]catalog.Listed, error)
 	policies func() ([]policy.Policy, error)
+	// extensions are those that the same manifests change.
+	extensions []v1.ClusterExtension
 }
 
 func (c *cluster) surroundings(ctx context.Context) surroundings {
@@ -82,6 +84,7 @@ func (c *cluster) previewAmid(ctx context.Context, around surroundings, registri
 		return result, err
 	}
 
+	sources.Alongside = around.extensions
 	sources.Catalogs = func(context.Context) ([]catalog.Listed, error) { return around.catalogs() }
 	if sources.Policies, err = around.policies(); err != nil {
 		doubts = append(doubts, "a ClusterRolloutPolicy may hold this: "+err.Error())

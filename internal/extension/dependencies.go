@@ -53,6 +53,13 @@ func (g *gatherer) missing(ctx context.Context, member catalog.Member, ringsGo b
 	if len(missing) > 0 && ringsGo && cluster.Deadlocked(member, g.upcoming(ctx, extensions)) {
 		missing = nil
 	}
+	if len(missing) > 0 && ringsGo && len(g.Alongside) > 0 {
+		later := cluster.With(g.upcoming(ctx, g.Alongside)...).Missing(member)
+		if len(later) == 0 {
+			g.Warnings = append(g.Warnings, "it waits until the other manifests have brought "+strings.Join(missing, ", "))
+		}
+		missing = later
+	}
 	return missing, err
 }
 

@@ -29,7 +29,9 @@ type Sources struct {
 	// Catalogs returns every catalog, by name. Extensions is called only for a bundle that has requirements.
 	Catalogs   func(context.Context) ([]catalog.Listed, error)
 	Extensions func(context.Context) ([]v1.ClusterExtension, error)
-	Discovery  discovery.ServerResourcesInterface
+	// Alongside are the extensions that a preview takes as applied together with this one.
+	Alongside []v1.ClusterExtension
+	Discovery discovery.ServerResourcesInterface
 	// Get reads an object, which has its kind and name, from the API server.
 	Get func(context.Context, *unstructured.Unstructured) error
 	// Policies are all that there are. Memo outlasts a pass. Without it nothing is rendered, and the caller adds the Risks.
