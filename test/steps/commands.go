@@ -27,7 +27,6 @@ func init() {
 		sc.Step(`^I run `+commandLine+`$`, func(line string) error { return w.run(line, "") })
 		sc.Step(`^I run `+commandLine+` with:$`, func(line string, input *godog.DocString) error { return w.run(line, input.Content) })
 		sc.Step(`^I try `+commandLine+`$`, func(line string) error { return w.try(line, "") })
-		sc.Step(`^I try `+commandLine+` with:$`, func(line string, input *godog.DocString) error { return w.try(line, input.Content) })
 		sc.Step(`^the file `+quoted+`:$`, w.writeFile)
 
 		sc.Step(`^it exits with (\d+)$`, func(code int) error { return w.result.exitedWith(code) })

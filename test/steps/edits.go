@@ -16,9 +16,6 @@ import (
 func init() {
 	const text = `'([^']*)'`
 	trait(`the manifest `+text, func(args ...string) fixture.Modifier { return fixture.WithManifests(args[0]) })
-	trait(text+` in its Deployment`, func(args ...string) fixture.Modifier {
-		return func(b *fixture.Bundle) { overlay(b.Deployment(), args[0]) }
-	})
 	trait(text+` in its pod`, func(args ...string) fixture.Modifier {
 		return func(b *fixture.Bundle) { overlay(&b.Deployment().Template.Spec, args[0]) }
 	})

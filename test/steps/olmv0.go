@@ -30,7 +30,6 @@ func init() {
 		sc.Step(installed+` with:$`, func(bundle, namespace, targets string, spec *godog.DocString) error {
 			return o.subscribe(bundle, namespace, targets, spec.Content)
 		})
-		sc.Step(`^OLMv0 is at rest$`, o.awaitRest)
 		sc.Step(`^OLMv0 stops$`, func() { o.olm.Stop() })
 
 		sc.Step(`^I watch over the operators$`, o.watchOver)
@@ -42,13 +41,6 @@ func init() {
 
 		sc.Step(`^I repeat `+commandLine+`, killed after each of its writes$`, o.killAfterEach)
 		sc.Step(`^`+commandLine+` can be undone wherever it is killed$`, o.killAndUndo)
-		sc.Step(`^`+commandLine+` is killed after (\d+) writes$`, func(line string, writes int) error {
-			killed, err := o.runKilled(line, writes)
-			if err == nil && !killed {
-				err = errors.New("it ended before that")
-			}
-			return err
-		})
 	})
 
 	trait(`rights in the namespaces that it watches`, func(...string) fixture.Modifier {

@@ -65,15 +65,6 @@ func init() {
 			}
 			return nil
 		})
-
-		sc.Step(`^the API server is down$`, func() error {
-			local, err := w.localCluster()
-			if err == nil {
-				local.StopAPIServer()
-			}
-			return err
-		})
-		sc.Step(`^the API server is up$`, func() error { return w.site.local.StartAPIServer(w.ctx) })
 	})
 }
 

@@ -35,7 +35,6 @@ func init() {
 				return hasCondition(&policy, policy.Status.Conditions, conditionType, status, reason, parts)
 			})
 		})
-		sc.Step(`^`+quoted+` is in wave (\S+)$`, w.setWave)
 		sc.Step(`^(\d+) extensions in three waves(?:, of which `+quoted+` crashes behind `+quoted+`)?$`, w.installWaves)
 		sc.Step(`^every extension from wave (\d+) on is ready at revision (\d+)$`, w.wavesAreReady)
 		sc.Step(`^the pods of `+quoted+` crash$`, w.crashPods)
