@@ -266,13 +266,14 @@ func (r *Recorder) tidy(ctx context.Context, extension *v1.ClusterExtension, out
 	return err
 }
 
-func (r *Recorder) delete(ctx context.Context, revisions revision.History) error {
+// delete tries them all, or each lost reply would cost a retry of its own.
+func (r *Recorder) delete(ctx context.Context, revisions revision.History) (failure error) {
 	for _, rev := range revisions {
 		if err := r.client.Delete(ctx, rev, client.Preconditions{UID: &rev.UID}); client.IgnoreNotFound(err) != nil {
-			return fmt.Errorf("deleting revision %s: %w", rev.Name, err)
+			failure = fmt.Errorf("deleting revision %s: %w", rev.Name, err)
 		}
 	}
-	return nil
+	return failure
 }
 
 // Remove implements Applier.

@@ -38,6 +38,14 @@ Feature: Crashes and API faults do no harm
       | the controller is killed after each of its writes |
       | each write lands, but its reply is lost           |
 
+  Scenario: An uninstall with much to delete does not wait out a retry for each lost reply
+    Given the bundle "widgets:1.0.0" with 30 CRDs of 10 kB
+    And "widgets:1.0.0" is installed
+    And each write lands, but its reply is lost
+    When I uninstall "widgets"
+    Then "widgets" is gone
+    And there have been at least 60 faults
+
   Scenario: A request that keeps failing, in other words each time, is retried with a backoff
     Given the bundle "widgets:1.0.0"
     And writes to "secrets" break off

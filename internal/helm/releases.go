@@ -150,6 +150,7 @@ func (r *Releases) Delete(ctx context.Context, extension *v1.ClusterExtension) e
 	return r.delete(ctx, versions)
 }
 
+// delete stops at a failure, so that no old version is left to pass for the newest.
 func (r *Releases) delete(ctx context.Context, versions []version) error {
 	for _, v := range versions {
 		if err := r.client.Delete(ctx, v.PartialObjectMetadata); client.IgnoreNotFound(err) != nil {

@@ -36,12 +36,13 @@ func (s *Store) Sweep(ctx context.Context, extension *v1.ClusterExtension, keep 
 			continue
 		}
 		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: s.namespace}}
-		if err := s.client.Delete(ctx, secret, client.Preconditions{UID: &known.uid}); client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
-			return 0, fmt.Errorf("deleting Secret %s/%s: %w", s.namespace, name, err)
+		if failure := s.client.Delete(ctx, secret, client.Preconditions{UID: &known.uid}); client.IgnoreNotFound(failure) != nil && !apierrors.IsConflict(failure) {
+			err = fmt.Errorf("deleting Secret %s/%s: %w", s.namespace, name, failure)
+			continue // Or each lost reply would cost a retry of its own.
 		}
 		s.index.forget(extension.Name, name, known.uid)
 	}
-	return again, nil
+	return again, err
 }
 
 // catchUp learns of all that an extension has stored, also by a Put whose reply was lost and that Observe has yet to report.
