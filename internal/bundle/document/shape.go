@@ -106,7 +106,7 @@ func fieldsOf(shape reflect.Type) map[string]reflect.Type {
 	fields := map[string]reflect.Type{}
 	for field := range shape.Fields() {
 		switch name, _, _ := strings.Cut(field.Tag.Get("json"), ","); {
-		case name == "" && field.Anonymous:
+		case name == "" && field.Anonymous && field.Type.Kind() == reflect.Struct: // A Quantity embeds a string.
 			maps.Copy(fields, fieldsOf(field.Type))
 		case name != "" && name != "-":
 			fields[name] = field.Type
