@@ -98,3 +98,19 @@ func TestInvalidPolicies(t *testing.T) {
 		t.Errorf("a selector that cannot be read must select all, and say so: %v", p.Invalid)
 	}
 }
+
+func FuzzWindow(f *testing.F) {
+	f.Add("30 2 * * *", "4h", uint8(0), uint32(1774747800))
+	f.Add("*/7 22-23 29 2 SAT", "744h", uint8(1), uint32(1792888200))
+	f.Fuzz(func(t *testing.T, schedule, duration string, zone uint8, seconds uint32) {
+		window := v1.RolloutWindow{Schedule: schedule, Duration: duration, TimeZone: []string{"Europe/Berlin", "Australia/Lord_Howe", "America/Santiago", ""}[zone%4]}
+		p, now := Read([]v1.ClusterRolloutPolicy{{Spec: v1.ClusterRolloutPolicySpec{Windows: []v1.RolloutWindow{window}}}})[0], time.Unix(int64(seconds%4e9), 0)
+		if p.Invalid != nil {
+			return
+		}
+		open, until := p.Window(now)
+		if then, _ := p.Window(until); !until.After(now) || !open && !then {
+			t.Fatalf("at %s it is open: %t, until %s", now, open, until)
+		}
+	})
+}

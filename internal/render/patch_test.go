@@ -17,6 +17,7 @@ import (
 
 	"github.com/revisor-k8s/revisor/internal/bundle"
 	"github.com/revisor-k8s/revisor/internal/proxy"
+	"github.com/revisor-k8s/revisor/revision"
 )
 
 // patchConfig takes a target, which may be empty, and a patch in turn.
@@ -215,4 +216,30 @@ func TestOverridesFollowTheBundlesOwnValue(t *testing.T) {
 	if first[pod+"priorityClassName"] != "" || reflect.DeepEqual(first, second) || !reflect.DeepEqual(first, overrides("one")) {
 		t.Errorf("%v, then %v", first, second)
 	}
+}
+
+func FuzzPatch(f *testing.F) {
+	f.Add("kind: Deployment", inPod("containers: [{name: manager, $patch: delete}, {name: b, ports: [{containerPort: 1}]}]"))
+	f.Add("name: .*", `[{op: copy, from: /metadata, path: /spec/a}, {op: move, from: /spec/a/name, path: /metadata/labels/b}]`)
+	f.Add("", "{kind: Service, metadata: {name: gears-manager-service}, spec: &a {$patch: replace, ports: [null]}, b: *a}")
+	b := gearsBundle(f)
+	plain, err := Render(b, Options{Namespace: "ops"})
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Fuzz(func(t *testing.T, target, patch string) {
+		var result Result
+		config, err := ParseConfig([]byte(patchConfig(target, patch)))
+		if err == nil && config.WatchNamespace == "" {
+			result, err = Render(b, Options{Namespace: "ops", Config: config})
+		}
+		if _, ok := errors.AsType[*ConfigError](err); err != nil && !ok {
+			t.Fatalf("not a ConfigError: %v", err)
+		}
+		for _, object := range result.Objects {
+			if !slices.ContainsFunc(plain.Objects, func(o *unstructured.Unstructured) bool { return revision.IdentityOf(o) == revision.IdentityOf(object) }) {
+				t.Fatalf("the patch has made %s", revision.IdentityOf(object))
+			}
+		}
+	})
 }

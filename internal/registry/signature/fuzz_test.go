@@ -1,6 +1,8 @@
 package signature
 
 import (
+	"bytes"
+	"maps"
 	"strings"
 	"testing"
 
@@ -23,6 +25,41 @@ func FuzzPolicy(f *testing.F) {
 		policy, err := parsePolicy(data, "")
 		if err == nil && len(policy.For(image)) == 0 && !strings.Contains(string(data), "insecureAcceptAnything") {
 			t.Fatal("it asks nothing of the image")
+		}
+	})
+}
+
+// Each run has new keys, so the fuzzer edits a good signature in place of holding one.
+func FuzzSignature(f *testing.F) {
+	n := newNotary()
+	by := n.certify(workflow, issuer)
+	legacy, bundle := by.legacy(), by.bundle(digest)
+	for part := range uint8(5) {
+		f.Add(part, uint16(0), uint16(0), "")
+		f.Add(part, uint16(40), uint16(9), `"},"a":{"`)
+	}
+	var requirements []Requirement
+	f.Fuzz(func(t *testing.T, part uint8, at, length uint16, text string) {
+		if requirements == nil {
+			requirements = n.requirements(t, keyless(`"subjectURI": "`+workflow+`"`))
+		}
+		splice := func(good string) string {
+			start := int(at) % len(good)
+			return good[:start] + text + good[min(start+int(length), len(good)):]
+		}
+		edited := Legacy{Payload: legacy.Payload, Annotations: maps.Clone(legacy.Annotations)}
+		var signature Signature = &edited
+		switch key := []string{"payload", "bundle", signatureAnnotation, certificateAnnotation, logAnnotation}[part%5]; key {
+		case "payload":
+			edited.Payload = []byte(splice(string(legacy.Payload)))
+		case "bundle":
+			signature = Bundle(splice(string(bundle)))
+		default:
+			edited.Annotations[key] = splice(legacy.Annotations[key])
+		}
+		got := verdict(requirements, signature)
+		if got != "accepted: "+workflow+" ("+issuer+")" && !strings.HasPrefix(got, "refused") || strings.HasPrefix(got, "accepted") && !bytes.Equal(edited.Payload, legacy.Payload) {
+			t.Fatal(got)
 		}
 	})
 }
