@@ -1,8 +1,10 @@
 package bundle
 
 import (
+	"fmt"
 	"maps"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -58,12 +60,19 @@ func readManifests(files Files, found *findings) []manifest {
 		}
 		reader := &fileReader{file: file, expanded: &expanded}
 		readers = append(readers, reader)
-		group.Go(func() error {
+		group.Go(func() (err error) {
+			defer func() {
+				if cause := recover(); cause != nil {
+					err = fmt.Errorf("%s: %v\n%s", file, cause, debug.Stack())
+				}
+			}()
 			reader.read(files[file])
 			return nil
 		})
 	}
-	_ = group.Wait() // readers keep their own findings
+	if err := group.Wait(); err != nil {
+		panic(err) // Here the caller can survive it.
+	}
 
 	var manifests []manifest
 	for _, reader := range readers {

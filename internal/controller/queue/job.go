@@ -2,8 +2,12 @@ package queue
 
 import (
 	"context"
+	"errors"
+	"runtime/debug"
 	"sync/atomic"
 	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/log"
 )
 
 // A Job is a network request that runs outside the passes, so that a peer which never answers delays no edit.
@@ -27,7 +31,7 @@ func Start[T any](ctx context.Context, interval time.Duration, wake func(), run 
 	go func() {
 		var retry Retry
 		for answer := (Answer[T]{}); ctx.Err() == nil; {
-			value, err := run(ctx)
+			value, err := attempt(ctx, run)
 			delay := interval
 			if answer.Err = err; err == nil {
 				answer.Value, retry = value, Retry{}
@@ -47,6 +51,17 @@ func Start[T any](ctx context.Context, interval time.Duration, wake func(), run 
 		}
 	}()
 	return job
+}
+
+// attempt survives a panic as a pass does, so that one bundle cannot end the care of all.
+func attempt[T any](ctx context.Context, run func(context.Context) (T, error)) (_ T, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = errors.New("Revisor has met a fault of its own; please report it, with the controller's log")
+			log.FromContext(ctx).Error(err, "A job panicked", "cause", cause, "stack", string(debug.Stack()))
+		}
+	}()
+	return run(ctx)
 }
 
 // Latest is nil until the Job has answered.
