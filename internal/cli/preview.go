@@ -1,11 +1,9 @@
 package cli
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -14,7 +12,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/discovery"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -57,31 +54,41 @@ func (c *cluster) preview(ctx context.Context, registries *registryFlags, wanted
 	return c.previewAmid(ctx, c.surroundings(ctx), registries, wanted)
 }
 
-func (c *cluster) previewAmid(ctx context.Context, around surroundings, registries *registryFlags, wanted *v1.ClusterExtension) (result change, err error) {
-	state, err := c.read(ctx, wanted.Name)
-	if client.IgnoreNotFound(err) != nil {
-		return result, err
+// A prospect is what the controller would gather for an extension, once a manifest is applied.
+type prospect struct {
+	extensionState
+	// former is the extension before that, or nil.
+	former *v1.ClusterExtension
+	facts  extension.Facts
+	store  *applier.Store
+	// doubts say where a command cannot know what the controller does.
+	doubts   []string
+	movingIn bool
+}
+
+func (c *cluster) prospectOf(ctx context.Context, around surroundings, registries *registryFlags, wanted *v1.ClusterExtension) (p prospect, err error) {
+	if p.extensionState, err = c.read(ctx, wanted.Name); client.IgnoreNotFound(err) != nil {
+		return p, err
 	}
-	former := state.extension
-	if state.extension, err = asApplied(former, wanted); err != nil {
-		return result, err
+	p.former = p.extension
+	if p.extension, err = asApplied(p.former, wanted); err != nil {
+		return p, err
 	}
-	var movingIn bool
-	if state.revisions, movingIn, err = (migrate.Mover{Client: c, OLMNamespace: usualOLMNamespace}).Former(ctx, state.extension, state.revisions); err != nil {
-		return result, err
+	if p.revisions, p.movingIn, err = (migrate.Mover{Client: c, OLMNamespace: usualOLMNamespace}).Former(ctx, p.extension, p.revisions); err != nil {
+		return p, err
 	}
 	releases, err := helm.NewReleases(c.config, c, c.systemNamespace(ctx, wanted.Name))
-	if err == nil && len(state.revisions) == 0 && state.extension.Status.LatestRevision > 0 {
-		if state.revisions, err = releases.Load(ctx, state.extension); apierrors.IsForbidden(err) {
+	if err == nil && len(p.revisions) == 0 && p.extension.Status.LatestRevision > 0 {
+		if p.revisions, err = releases.Load(ctx, p.extension); apierrors.IsForbidden(err) {
 			err = fmt.Errorf("you may read no revision of it, nor its Helm release if it has one: %w", err)
 		}
 	}
 	if err != nil {
-		return result, err
+		return p, err
 	}
-	sources, doubts, err := c.sourcesFor(ctx, state, registries)
+	sources, doubts, err := c.sourcesFor(ctx, p.extensionState, registries)
 	if err != nil {
-		return result, err
+		return p, err
 	}
 
 	sources.Alongside = around.extensions
@@ -89,11 +96,19 @@ func (c *cluster) previewAmid(ctx context.Context, around surroundings, registri
 	if sources.Policies, err = around.policies(); err != nil {
 		doubts = append(doubts, "a ClusterRolloutPolicy may hold this: "+err.Error())
 	}
-
-	facts := extension.Gather(ctx, sources, state.extension, state.revisions)
-	if facts.UnderHelm {
-		facts.Renderer = releases.Renderer(facts.Request)
+	p.facts, p.store, p.doubts = extension.Gather(ctx, sources, p.extension, p.revisions), sources.Store, doubts
+	if p.facts.UnderHelm {
+		p.facts.Renderer = releases.Renderer(p.facts.Request)
 	}
+	return p, nil
+}
+
+func (c *cluster) previewAmid(ctx context.Context, around surroundings, registries *registryFlags, wanted *v1.ClusterExtension) (result change, err error) {
+	p, err := c.prospectOf(ctx, around, registries, wanted)
+	if err != nil {
+		return result, err
+	}
+	state, facts := p.extensionState, p.facts
 	// What is shown is where the extension goes once nothing holds it back.
 	goal, running := extension.Plan(facts), state.revisions.Running()
 	if problem := cmp.Or(facts.Problem, goal.Problem); problem != nil {
@@ -101,19 +116,19 @@ func (c *cluster) previewAmid(ctx context.Context, around surroundings, registri
 	}
 	from := running
 	var next *v1.ClusterExtensionRevision
-	if isHidden(ctx, sources.Store, state.revisions) {
+	if isHidden(ctx, p.store, state.revisions) {
 		facts.OtherProxy = nil // The proxy is not known in full.
-		from, next, err = redraft(ctx, facts, former, goal.Wanted)
+		from, next, err = redraft(ctx, facts, p.former, goal.Wanted)
 	} else {
-		next, err = extension.Draft(ctx, sources.Store, facts.Request, goal.Wanted)
+		next, err = extension.Draft(ctx, p.store, facts.Request, goal.Wanted)
 	}
 	if err != nil {
 		return result, err
 	}
-	if result, err = compareObjects(ctx, sources.Store, wanted.Name, from, next); err != nil {
+	if result, err = compareObjects(ctx, p.store, wanted.Name, from, next); err != nil {
 		return result, err
 	}
-	result.Warnings = append(result.Warnings, doubts...)
+	result.Warnings = append(result.Warnings, p.doubts...)
 	result.Changed = result.Changed || running == nil || revision.ContentOf(running) != revision.ContentOf(next)
 	if pin := state.extension.Spec.Rollout.PinnedRevision; pin != wanted.Spec.Rollout.PinnedRevision {
 		result.Warnings = append(result.Warnings, fmt.Sprintf("the extension is pinned to revision %d; the manifest counts once the pin is cleared", pin))
@@ -140,47 +155,12 @@ func (c *cluster) previewAmid(ctx context.Context, around surroundings, registri
 		result.Warnings = append(result.Warnings, "this also brings the proxy change that waits, which is not shown here: "+waiting.Message)
 	}
 	result.Warnings = slices.Concat(result.Warnings, c.unmet(ctx, state, next), facts.Warnings, extension.RenderWarnings(next))
-	if movingIn {
+	if p.movingIn {
 		result.Warnings = append(result.Warnings, "the checks run once its objects have been taken over from OLMv1")
 	} else {
-		c.check(ctx, sources.Store, state, next, &result)
+		c.check(ctx, p.store, state, next, &result)
 	}
 	return result, nil
-}
-
-// asApplied returns the live extension, which may be nil, with a manifest applied to it.
-// What a command or the controller has set, and the manifest leaves out, outlasts an apply.
-func asApplied(live, wanted *v1.ClusterExtension) (*v1.ClusterExtension, error) {
-	if live == nil {
-		return wanted, nil
-	}
-	if live.Spec.Namespace != wanted.Spec.Namespace {
-		return nil, fmt.Errorf("spec.namespace is %q and cannot change; uninstall the extension first", live.Spec.Namespace)
-	}
-	applied := live.DeepCopy()
-	applied.Spec = wanted.Spec
-	rollout, before := &applied.Spec.Rollout, live.Spec.Rollout
-	rollout.Paused = rollout.Paused || before.Paused && outlasts(live, "paused")
-	if rollout.PinnedRevision == 0 && outlasts(live, "pinnedRevision") {
-		rollout.PinnedRevision = before.PinnedRevision
-	}
-	applied.Annotations, applied.Labels = afterApply(live, live.Annotations, wanted.Annotations), afterApply(live, live.Labels, wanted.Labels)
-	return applied, nil
-}
-
-// outlasts reports whether no apply has set a field of this name.
-func outlasts(live metav1.Object, field string) bool {
-	return !slices.ContainsFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
-		applies := entry.Operation == metav1.ManagedFieldsOperationApply || entry.Manager == "kubectl-client-side-apply"
-		return applies && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:`+field+`"`))
-	})
-}
-
-// afterApply returns an object's labels or annotations once a manifest's are applied.
-func afterApply(live metav1.Object, have, given map[string]string) map[string]string {
-	kept := maps.Clone(have)
-	maps.DeleteFunc(kept, func(key, _ string) bool { return !outlasts(live, key) })
-	return labels.Merge(kept, given)
 }
 
 // sourcesFor reads the cluster as the user. The controller's own settings show only in what it has rendered:
