@@ -58,8 +58,8 @@ func TestCanonicalFormNeverChanges(t *testing.T) {
 }
 
 var badConfigs = map[string]string{
-	"deploymentConfig:\n  nodeSelectors: {}":                        `c.yaml:2: deploymentConfig.nodeSelectors: unknown field; did you mean "nodeSelector"?`,
-	"watchnamespace: a":                                             `c.yaml:1: watchnamespace: unknown field; did you mean "watchNamespace"?`,
+	"deploymentConfig:\n  nodeSelectors: {}":                            `c.yaml:2: deploymentConfig.nodeSelectors: unknown field; did you mean "nodeSelector"?`,
+	"watchnamespace: a":                                                 `c.yaml:1: watchnamespace: unknown field; did you mean "watchNamespace"?`,
 	"deploymentConfig: {volumes: [{name: a, emptyDir: {readOnly: 1}}]}": `c.yaml:1: deploymentConfig.volumes[0].emptyDir.readOnly: unknown field; did you mean "medium"?`,
 	"env: []":                              `c.yaml:1: env: unknown field; did you mean to put it under "deploymentConfig"?`,
 	"watchNamespace: a\nwatchNamespace: b": `c.yaml:2: key "watchNamespace" is given twice, first on line 1`,
