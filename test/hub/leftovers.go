@@ -13,8 +13,13 @@ import (
 
 // stays reports whether an object may outlast an uninstall. No operator runs here, so every CRD is unused and must go.
 func stays(o cluster.Added) bool {
-	return slices.Contains([]string{"namespaces", "persistentvolumeclaims"}, o.Resource.Resource) ||
-		o.Resource.Resource == "leases" && o.Namespace == systemNamespace // The controller's own.
+	return slices.Contains([]string{"namespaces", "persistentvolumeclaims"}, o.Resource.Resource) || isControllers(o)
+}
+
+// isControllers reports whether the controller makes an object for itself, whatever is installed.
+func isControllers(o cluster.Added) bool {
+	return o.Namespace == systemNamespace &&
+		(o.Resource.Resource == "leases" || o.Resource.Resource == "configmaps" && o.Name == "revisor-trusted-ca-bundle")
 }
 
 func (p pkg) made(o cluster.Added) bool {
