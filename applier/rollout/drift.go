@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -65,12 +66,13 @@ func listPaths(paths []string) string {
 // additionsTo says what others have put into a workload's pods, which no apply takes away and no revision shows.
 func additionsTo(object metav1.Object) string {
 	var lines []string
-	for _, entry := range object.GetManagedFields() {
+	path, entries := []string{"spec", "template", "spec"}, object.GetManagedFields()
+	ours := sync.OnceValue(func() fieldSet { return ourFields(entries).at(path...) }) // Most workloads have no other writer.
+	for _, entry := range entries {
 		if entry.FieldsV1 == nil || entry.Subresource != "" || strings.HasPrefix(entry.Manager, v1.FieldManager) {
 			continue
 		}
-		path, ours := []string{"spec", "template", "spec"}, ourFields(object.GetManagedFields())
-		if added := parseFields(entry.FieldsV1.GetRawBytes()).at(path...).beyond("", ours.at(path...)); len(added) > 0 {
+		if added := parseFields(entry.FieldsV1.GetRawBytes()).at(path...).beyond("", ours()); len(added) > 0 {
 			lines = append(lines, fmt.Sprintf("%q has added %s", entry.Manager, listPaths(added)))
 		}
 	}
