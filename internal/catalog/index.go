@@ -115,8 +115,7 @@ func Decode(data []byte, query string) (*Index, error) {
 	words := wordsOf(query)
 	skim := jsonv2.UnmarshalFromFunc(func(from *jsontext.Decoder, into *Package) error {
 		encoded, err := from.ReadValue()
-		lower := bytes.ToLower(encoded)
-		if err != nil || slices.ContainsFunc(words, func(word string) bool { return !bytes.Contains(lower, []byte(word)) }) {
+		if err != nil || lacksAny(encoded, words) {
 			return err
 		}
 		return jsonv2.Unmarshal(encoded, into)
@@ -147,4 +146,12 @@ func (x *Index) Summary() string {
 		summary += "; " + firstFew(x.Warnings, "; ", 5)
 	}
 	return summary
+}
+
+func lacksAny(text []byte, words []string) bool {
+	if len(words) == 0 {
+		return false // Only a search pays for the copy in lower case.
+	}
+	lower := bytes.ToLower(text)
+	return slices.ContainsFunc(words, func(word string) bool { return !bytes.Contains(lower, []byte(word)) })
 }
