@@ -130,7 +130,8 @@ func (p *planner) addExtension(_ context.Context, item *planItem) error {
 }
 
 func (p *planner) planExtension(ctx context.Context, item *planItem) error {
-	result, err := p.cluster.previewAmid(ctx, p.around, p.registries, item.applied.(*v1.ClusterExtension)) //nolint:forcetypeassert // The kind says so.
+	_, applied := sides[v1.ClusterExtension](item)
+	result, err := p.cluster.previewAmid(ctx, p.around, p.registries, applied)
 	if err == nil {
 		item.change, item.Changed = &result, item.Changed || result.Changed
 	}
