@@ -1,0 +1,112 @@
+package secret
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+
+	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
+	"sigs.k8s.io/yaml"
+)
+
+// maxDepth is enough for a file in a patch in a last-applied annotation. It bounds the work on a crafted string.
+const maxDepth = 4
+
+// inDocument looks into a string that is JSON or YAML itself, such as a patch or kubectl's last-applied annotation.
+// One that holds a secret is written anew, since a value cannot be found again in the text that it was parsed from.
+func inDocument(value string, at place) Found {
+	found := Found{Masked: value}
+	isJSON := strings.HasPrefix(value, "{") || strings.HasPrefix(value, "[")
+	isPatch := at.name == "patch"
+	if at.depth >= maxDepth || !isJSON && !isPatch && !strings.Contains(value, ": ") && !strings.Contains(value, ":\n") {
+		return found
+	}
+	documents, err := decode(value)
+	if err != nil && isPatch {
+		return whole(value) // Nothing tells which of its parts is the secret.
+	}
+	inner := place{depth: at.depth + 1}
+	if at.role == secretBody {
+		inner.role = secretBody
+	}
+	collect := walker(func(part Found) any {
+		found.Secrets = append(found.Secrets, part.Secrets...)
+		return part.Masked
+	})
+	for i, document := range documents {
+		if _, isText := document.(string); !isText {
+			documents[i], _ = collect.walk(document, inner)
+		}
+	}
+	if len(found.Secrets) > 0 {
+		slices.Sort(found.Secrets)
+		found.Masked = encode(documents, isJSON && !strings.Contains(strings.TrimSpace(value), "\n"))
+	}
+	return found
+}
+
+func decode(value string) ([]any, error) {
+	var documents []any
+	decoder := utilyaml.NewYAMLToJSONDecoder(strings.NewReader(value))
+	for {
+		var document any
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return documents, nil
+		} else if err != nil {
+			return nil, err
+		}
+		documents = append(documents, document)
+	}
+}
+
+func encode(documents []any, oneLine bool) string {
+	marshal := yaml.Marshal
+	if oneLine {
+		marshal = json.Marshal
+	}
+	parts := make([]string, len(documents))
+	for i, document := range documents {
+		encoded, err := marshal(document)
+		if err != nil {
+			return Mask
+		}
+		parts[i] = string(encoded)
+	}
+	return strings.Join(parts, "---\n")
+}
+
+// mayPatchSecret reports whether an entry of a list of patches could be applied to a Secret.
+// Without a target, the patch itself has the kind.
+func mayPatchSecret(entry map[string]any) bool {
+	target, hasTarget := entry["target"].(map[string]any)
+	if !hasTarget {
+		documents, _ := decode(text(entry["patch"]))
+		if len(documents) == 1 {
+			target, _ = documents[0].(map[string]any)
+		}
+	}
+	kind := text(target["kind"])
+	matches, err := regexp.MatchString("^(?:"+kind+")$", "Secret")
+	return kind == "" || matches || err != nil
+}
+
+var (
+	variablePath = regexp.MustCompile(`/\d+/value$`)
+	argumentPath = regexp.MustCompile(`/(args|command)/(\d+|-)$`)
+	unescapePath = strings.NewReplacer("~1", "/", "~0", "~")
+)
+
+// placeOfOperand says where the value of a JSON patch's operation will stand.
+// A path picks a variable or an argument by its number, which does not tell whether it is a secret. So it counts as one.
+func placeOfOperand(path string, value any, at place) place {
+	if variablePath.MatchString(path) || argumentPath.MatchString(path) && !strings.HasPrefix(text(value), "-") {
+		return at.with("", hidden)
+	}
+	for _, key := range strings.Split(path, "/")[1:] {
+		at = placeOf(unescapePath.Replace(key), nil, at)
+	}
+	return at
+}
