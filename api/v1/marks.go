@@ -6,6 +6,8 @@ const (
 	ReplacedDeploymentAnnotation = prefix + "replaced-deployment"
 	// OwnEntriesAnnotation holds the manifest's entries of the lists to which others may add.
 	OwnEntriesAnnotation = prefix + "own-entries"
+	// KeptKeysAnnotation lists the keys of a Secret or a ConfigMap whose stored values stand in place of the manifest's.
+	KeptKeysAnnotation = prefix + "kept-keys"
 	// WebhookNameAnnotation is on a webhook configuration that could not have the name of its webhook.
 	WebhookNameAnnotation = prefix + "webhook-name"
 	// ExemptionAnnotation is on a webhook configuration that lets its operator's repair through, since it does not answer.

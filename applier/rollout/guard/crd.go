@@ -1,0 +1,172 @@
+package guard
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube"
+)
+
+const (
+	concurrentDeletes = 8
+	// namedObjects bounds how many of a CRD's objects an uninstall names as it waits.
+	namedObjects = 10
+)
+
+// IsPlaceholder reports whether a CRD only reserves its names, as an earlier Revisor had large ones do for a moment.
+// It has no objects.
+func IsPlaceholder(crd *apiextensionsv1.CustomResourceDefinition) bool {
+	isServed := func(version apiextensionsv1.CustomResourceDefinitionVersion) bool { return version.Served }
+	return crd.Annotations[v1.ManifestDigestAnnotation] == "placeholder" && !slices.ContainsFunc(crd.Spec.Versions, isServed)
+}
+
+// CallsService reports whether a CRD is converted by a webhook inside the cluster.
+func CallsService(crd *apiextensionsv1.CustomResourceDefinition) bool {
+	conversion := crd.Spec.Conversion
+	return conversion != nil && conversion.Webhook != nil && conversion.Webhook.ClientConfig != nil &&
+		conversion.Webhook.ClientConfig.Service != nil
+}
+
+// usage is what is known of a CRD's objects.
+type usage struct {
+	contents
+	kind schema.GroupKind
+	// listed is where its objects can be listed. It is empty if there are none, or they cannot be.
+	listed schema.GroupVersionResource
+	// converted is true if a webhook in the cluster converts them, and gone if the CRD is being deleted or absent.
+	converted, gone bool
+}
+
+func (r *Removal) usageOf(ctx context.Context, name string) (usage, error) {
+	once, _ := r.usages.LoadOrStore(name, sync.OnceValues(func() (usage, error) { return r.guard.usageOf(ctx, name) }))
+	return once.(func() (usage, error))() //nolint:forcetypeassert // Nothing else is stored.
+}
+
+// firstInUse returns one of the scope's CRDs that has objects, or may have, or else "".
+func (r *Removal) firstInUse(ctx context.Context) (string, error) {
+	for _, object := range r.scope.Objects {
+		if object.GroupKind() == crdKind {
+			if found, err := r.usageOf(ctx, object.Name); err != nil || found.description != "" && !found.unreadable {
+				return object.Name, err
+			}
+		}
+	}
+	return "", nil
+}
+
+func (g *Guard) usageOf(ctx context.Context, name string) (usage, error) {
+	crd, err := g.crds.Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsForbidden(err) {
+		return usage{contents: unlisted(err)}, nil
+	}
+	if err != nil || crd.DeletionTimestamp != nil {
+		return usage{gone: true}, client.IgnoreNotFound(err)
+	}
+	found := usage{kind: schema.GroupKind{Group: crd.Spec.Group, Kind: crd.Spec.Names.Kind}, converted: CallsService(crd)}
+	if IsPlaceholder(crd) || !apihelpers.IsCRDConditionTrue(crd, apiextensionsv1.Established) {
+		return found, nil
+	}
+	// Reading at the storage version is the least likely to need a conversion webhook.
+	resource := schema.GroupVersionResource{Group: crd.Spec.Group, Resource: crd.Spec.Names.Plural}
+	for _, version := range crd.Spec.Versions {
+		if version.Served && (version.Storage || resource.Version == "") {
+			resource.Version = version.Name
+		}
+	}
+	if resource.Version == "" {
+		found.description = "its objects cannot be listed, since it serves no version"
+		return found, nil
+	}
+	list, err := g.metadata.Resource(resource).List(ctx, metav1.ListOptions{Limit: 1})
+	switch {
+	case apierrors.IsForbidden(err):
+		found.contents = unlisted(err)
+	case kube.ConversionFailed(err):
+		found.description = unlisted(err).description
+	case err != nil:
+		return usage{}, err
+	case len(list.Items) > 0:
+		found.listed = resource
+		found.description = "it still has " + found.identityOf(&list.Items[0]).String()
+		if list.RemainingItemCount != nil {
+			found.description += fmt.Sprintf(" and %d more", *list.RemainingItemCount)
+		}
+	}
+	return found, nil
+}
+
+func unlisted(cause error) contents {
+	return contents{description: "its objects cannot be listed: " + cause.Error(), unreadable: true}
+}
+
+func (u usage) identityOf(object metav1.Object) v1.ObjectIdentity {
+	return v1.ObjectIdentity{
+		APIVersion: u.listed.GroupVersion().String(), Kind: u.kind.Kind, Namespace: object.GetNamespace(), Name: object.GetName(),
+	}
+}
+
+// RemoveCustomResources deletes the objects of a CRD that an uninstall with crds: Delete is about to remove.
+// It returns those that it must wait for: a finalizer may need the other CRDs, so none may go before that.
+//
+// An object that is newer than the uninstall goes with its CRD instead, or an operator that
+// puts its default object back would keep the uninstall from ending.
+func (r *Removal) RemoveCustomResources(
+	ctx context.Context, as *v1.ClusterExtension, crd Object,
+) (waiting []v1.ObjectStatus, _ error) {
+	if r.scope.Cause != Uninstall || r.scope.CRDs != v1.CRDPolicyDelete {
+		return nil, nil
+	}
+	found, err := r.usageOf(ctx, crd.Name)
+	if err != nil || found.listed.Empty() {
+		return nil, err
+	}
+	// Whoever may delete a CRD deletes its objects with it, so the account needs no other right.
+	err = r.guard.writer.Do(ctx, kube.Write{Extension: as, Object: crd.ObjectIdentity, DryRun: true}, func(ctx context.Context) error {
+		return r.guard.metadata.Resource(crd.Resource).Delete(ctx, crd.Name, metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}})
+	})
+	if err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	deletes, groupCtx := errgroup.WithContext(ctx)
+	deletes.SetLimit(concurrentDeletes)
+	err = r.guard.each(groupCtx, found.listed, "", func(object metav1.Object) error {
+		if object.GetCreationTimestamp().After(as.DeletionTimestamp.Time) {
+			return nil
+		}
+		identity := found.identityOf(object)
+		if finalizers := object.GetFinalizers(); len(finalizers) > 0 && len(waiting) < namedObjects {
+			message := fmt.Sprintf("is being deleted, and waits for the finalizers %s; the CRD %s goes after it",
+				strings.Join(finalizers, ", "), crd.Name)
+			waiting = append(waiting, v1.ObjectStatus{ObjectIdentity: identity, Message: message})
+		}
+		if object.GetDeletionTimestamp() == nil {
+			target := Object{ObjectIdentity: identity, UID: object.GetUID(), Resource: found.listed}
+			deletes.Go(func() error {
+				if err := r.guard.delete(groupCtx, nil, target, metav1.DeletePropagationBackground); err != nil {
+					return fmt.Errorf("deleting %s: %w", identity, err)
+				}
+				return nil
+			})
+		}
+		return nil
+	})
+	if failure := deletes.Wait(); failure != nil {
+		return nil, failure
+	}
+	if kube.ConversionFailed(err) {
+		return waiting, nil // The rest can go only with the CRD.
+	}
+	return waiting, client.IgnoreNotFound(err)
+}

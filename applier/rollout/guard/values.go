@@ -1,0 +1,217 @@
+package guard
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube/webhook"
+)
+
+// stringData is written into data by the API server, but after an apply managedFields has it under this name.
+const stringData = "stringData"
+
+// ValueSections are the fields under which a Secret or a ConfigMap has its keys.
+var ValueSections = []string{"data", "binaryData", stringData}
+
+// BundleInstallers are the field managers of OLMv0 and OLMv1. What they wrote came from a bundle.
+var BundleInstallers = []string{"olm", "olm.install", "catalog", "operator-controller", "olm.operatorframework.io"}
+
+// HoldsValues is true for Secrets and ConfigMaps.
+func HoldsValues(kind schema.GroupKind) bool { return kind == secretKind || kind == configMapKind }
+
+// origin is where a key's value came from.
+type origin int
+
+const (
+	// unknown is a value that no installer holds. It is data, unless a manifest has the same.
+	unknown origin = iota
+	// applied is a value that Revisor or a bundle's former installer wrote, and nobody has changed.
+	applied
+	// generated is a certificate or a token, which its provider makes anew.
+	generated
+	// overlaid is a value that another has applied as stringData. That leaves the key with its former manager.
+	overlaid
+	// kept is a value that an earlier write has kept in place of a manifest's.
+	kept
+)
+
+// value is one key of a live object.
+type value struct {
+	section, content string
+	origin           origin
+	// ours is true if our apply holds the key, so that leaving it out of the next one would remove it.
+	ours bool
+}
+
+// valuesOf leaves out the empty keys, which are placeholders.
+func valuesOf(live *unstructured.Unstructured) map[string]value {
+	managers := map[string][]manager{}
+	for _, entry := range live.GetManagedFields() {
+		for section, keys := range keysOf(entry) {
+			for _, key := range keys {
+				managers[key] = append(managers[key], manager{entry.Manager, section})
+			}
+		}
+	}
+	values, keptKeys := map[string]value{}, KeptKeys(live.GetAnnotations())
+	for _, section := range ValueSections {
+		contents, _, _ := unstructured.NestedStringMap(live.Object, section)
+		for key, content := range contents {
+			if content == "" {
+				continue
+			}
+			v := value{section: section, content: content, origin: originOf(managers[key])}
+			v.ours = slices.ContainsFunc(managers[key], func(m manager) bool { return m.name == v1.FieldManager })
+			if slices.Contains(keptKeys, key) {
+				v.origin = kept
+			} else if !v.ours && isGenerated(live, key) {
+				v.origin = generated
+			}
+			values[key] = v
+		}
+	}
+	return values
+}
+
+// manager is a field manager that holds a key, and the section in which it wrote that.
+type manager struct{ name, section string }
+
+func (m manager) isInstaller() bool {
+	return m.name == v1.FieldManager || slices.Contains(BundleInstallers, m.name)
+}
+
+func originOf(managers []manager) origin {
+	has := func(test func(manager) bool) bool { return slices.ContainsFunc(managers, test) }
+	switch {
+	case has(func(m manager) bool { return !m.isInstaller() && m.section == stringData }):
+		return overlaid
+	case has(func(m manager) bool { return m.isInstaller() && m.section != stringData }):
+		return applied
+	case has(func(m manager) bool { return strings.HasPrefix(m.name, v1.FieldManager+"-") }):
+		return generated
+	case len(managers) > 0 && !has(func(m manager) bool { return !m.isInstaller() }):
+		return applied // An installer's stringData, over which nobody has written.
+	default:
+		return unknown
+	}
+}
+
+func keysOf(entry metav1.ManagedFieldsEntry) map[string][]string {
+	set := &fieldpath.Set{}
+	if entry.FieldsV1 == nil || set.FromJSON(entry.FieldsV1.GetRawReader()) != nil {
+		return nil // Its keys then count as nobody's, which keeps them.
+	}
+	keys := map[string][]string{}
+	for _, section := range ValueSections {
+		for member := range set.WithPrefix(fieldpath.FieldNameElement(section)).Members.All() {
+			if member.FieldName != nil {
+				keys[section] = append(keys[section], *member.FieldName)
+			}
+		}
+	}
+	return keys
+}
+
+func isCertificate(secret metav1.Object) bool {
+	issuer, _ := webhook.IssuerOf(secret)
+	return issuer != "" || secret.GetAnnotations()[v1.ServingCertForAnnotation] != ""
+}
+
+// isGenerated goes by names, since a restore from a backup changes who holds a key.
+func isGenerated(live *unstructured.Unstructured, key string) bool {
+	isOneOf := func(keys ...string) bool { return slices.Contains(keys, key) }
+	switch {
+	case isCertificate(live):
+		return isOneOf(corev1.TLSCertKey, corev1.TLSPrivateKeyKey, webhook.AuthoritiesKey, webhook.OLMAuthorityKey, "next.crt", "next.key")
+	case live.Object["type"] == string(corev1.SecretTypeServiceAccountToken):
+		return isOneOf(corev1.ServiceAccountTokenKey, corev1.ServiceAccountRootCAKey, corev1.ServiceAccountNamespaceKey, "service-ca.crt")
+	case live.GetLabels()["config.openshift.io/inject-trusted-cabundle"] == "true":
+		return isOneOf("ca-bundle.crt")
+	default:
+		return live.GetAnnotations()[webhook.ServiceCAInjection] == "true" && isOneOf("service-ca.crt")
+	}
+}
+
+// valueIn returns "" for a key that a manifest lacks, and for a manifest that is nil.
+func valueIn(manifest *unstructured.Unstructured, key string) string {
+	for _, section := range ValueSections {
+		if manifest != nil {
+			if content, _, _ := unstructured.NestedString(manifest.Object, section, key); content != "" {
+				return content
+			}
+		}
+	}
+	return ""
+}
+
+// StoredKeys returns the keys of a live Secret or ConfigMap whose values would be lost with it.
+// A value that manifest, which may be nil, has too is no loss.
+func StoredKeys(live, manifest *unstructured.Unstructured) (keys []string) {
+	for key, v := range valuesOf(live) {
+		if v.origin == kept || v.origin == overlaid || v.origin == unknown && v.content != valueIn(manifest, key) {
+			keys = append(keys, key)
+		}
+	}
+	slices.Sort(keys)
+	return keys
+}
+
+// KeptKeys returns the keys whose stored values stand in place of the manifest's, given an object's annotations.
+func KeptKeys(annotations map[string]string) []string {
+	return strings.Fields(annotations[v1.KeptKeysAnnotation])
+}
+
+// KeepValues edits wanted so that applying it to a live Secret or ConfigMap changes no value that others have stored.
+//
+// shipped is the manifest that the object last got. It is nil if that is not known, as at an adoption. Only an edit
+// to a value that it has is drift. The manifest gets live's resource version, so that a later edit is not lost either.
+func KeepValues(wanted, live, shipped *unstructured.Unstructured) error {
+	wanted.SetResourceVersion(live.GetResourceVersion())
+	var inPlace []string
+	values := valuesOf(live)
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		v, next := values[key], valueIn(wanted, key)
+		if !v.stays(next, valueIn(shipped, key), shipped != nil) {
+			continue
+		}
+		if next != "" {
+			inPlace = append(inPlace, key)
+		}
+		for _, section := range ValueSections {
+			unstructured.RemoveNestedField(wanted.Object, section, key)
+		}
+		if v.ours {
+			if err := unstructured.SetNestedField(wanted.Object, v.content, v.section, key); err != nil {
+				return err
+			}
+		}
+	}
+	if len(inPlace) > 0 {
+		// Without this record, the next repair would take the value for an edit of the manifest's.
+		wanted.SetAnnotations(labels.Merge(wanted.GetAnnotations(), labels.Set{v1.KeptKeysAnnotation: strings.Join(inPlace, " ")}))
+	}
+	return nil
+}
+
+// stays reports whether a value is kept from a manifest that has next for it, where the last one had shipped.
+func (v value) stays(next, shipped string, shippedIsKnown bool) bool {
+	switch {
+	case v.origin == applied:
+		return false
+	case v.origin == kept, next == "":
+		return true
+	case v.origin == generated, shipped != "":
+		return false
+	default:
+		return shippedIsKnown || v.content != next
+	}
+}
