@@ -20,6 +20,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/revisor-k8s/revisor/test/process"
 )
 
 // Request is one request that the proxy saw.
@@ -47,7 +49,12 @@ type Proxy struct {
 
 // Start starts a proxy that asks for no credentials and knows no host.
 func Start() (*Proxy, error) {
-	p := &Proxy{address: "127.0.0.1:0", routes: map[string]string{}}
+	// A port of the kernel's choice could go to someone else between Close and Resume.
+	address, err := process.FreeAddress()
+	if err != nil {
+		return nil, err
+	}
+	p := &Proxy{address: address, routes: map[string]string{}}
 	return p, p.Resume()
 }
 
@@ -63,7 +70,6 @@ func (p *Proxy) Resume() error {
 
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	p.address = listener.Addr().String()
 	p.stop = func() {
 		cancel()
 		_ = listener.Close() // Serve may not have begun
