@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -19,6 +18,7 @@ import (
 	"github.com/revisor-k8s/revisor/applier/internal/store"
 	"github.com/revisor-k8s/revisor/fingerprint"
 	"github.com/revisor-k8s/revisor/internal/kube"
+	"github.com/revisor-k8s/revisor/internal/secret"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -32,9 +32,6 @@ const (
 	maxPhaseObjects = 2000
 	maxRevision     = 1 << 20
 )
-
-// secretText matches a URL with a password, and a variable with a literal value whose name or form suggests a secret.
-var secretText = regexp.MustCompile(`(?i)://[^/\s"]*:[^/\s"]*@|_proxy","value":"[^"]*@|"name":"[^"]*(pass|secret|token|key|credential)[^"]*","value":"[^"]`)
 
 // inputs is all that a revision is rendered from.
 type inputs struct {
@@ -85,7 +82,7 @@ func newDraft(extension *v1.ClusterExtension, in inputs, bundle []byte, rendered
 		}
 		var entry v1.PhaseObject
 		if len(manifest) > maxInlineObject || inline+len(manifest) > maxInlineTotal ||
-			salted || identity.Kind == "Secret" || secretText.Match(manifest) {
+			salted || identity.Kind == "Secret" || secret.In(object.Object) {
 			entry.Ref = &v1.ObjectRef{ContentRef: d.store(extension.Name, manifest), Target: identity}
 		} else {
 			entry.Object = &runtime.RawExtension{Raw: manifest}
@@ -147,7 +144,7 @@ func annotationsFor(in inputs, rendered Rendered, renderer string) map[string]st
 		v1.ProxyConfigHashAnnotation: in.key.ProxyHash,
 		v1.ProxyPartsAnnotation:      labels.Set(in.proxy.Parts()).String(),
 		v1.RendererAnnotation:        renderer,
-		v1.RenderWarningsAnnotation:  strings.Join(rendered.Warnings, "\n"),
+		v1.RenderWarningsAnnotation:  warningLines(rendered.Warnings),
 	}
 	if len(rendered.Overrides) > 0 {
 		encoded, _ := json.Marshal(rendered.Overrides) //nolint:errchkjson // Strings always encode.
@@ -155,6 +152,15 @@ func annotationsFor(in inputs, rendered Rendered, renderer string) map[string]st
 	}
 	maps.DeleteFunc(annotations, func(_, value string) bool { return value == "" || len(value) > maxAnnotation })
 	return annotations
+}
+
+// warningLines gives each warning one line, whatever a bundle has put in it.
+func warningLines(warnings []string) string {
+	lines := make([]string, len(warnings))
+	for i, warning := range warnings {
+		lines[i] = strings.ReplaceAll(secret.Redact(warning), "\n", `\n`)
+	}
+	return strings.Join(lines, "\n")
 }
 
 func noteAccount(rev *v1.ClusterExtensionRevision, extension *v1.ClusterExtension) {
@@ -185,6 +191,25 @@ func sameObjects(a, b *v1.ClusterExtensionRevision) bool {
 			return leftErr == nil && rightErr == nil && left == right
 		})
 	})
+}
+
+// restores reports whether storing the draft's contents brings back all that a revision of the same objects refers to.
+// An earlier release may have stored a manifest that is inline now, so the draft takes those among its contents.
+func (d *draft) restores(rev *v1.ClusterExtensionRevision) bool {
+	missing := map[string]bool{}
+	for _, ref := range contentRefs(rev) {
+		missing[ref.Digest] = true
+	}
+	for _, content := range d.contents {
+		delete(missing, fingerprint.Digest(content))
+	}
+	for _, entry := range revision.Entries(d.revision) {
+		if entry.Object != nil && missing[fingerprint.Digest(entry.Object.Raw)] {
+			d.contents = append(d.contents, entry.Object.Raw)
+			delete(missing, fingerprint.Digest(entry.Object.Raw))
+		}
+	}
+	return len(missing) == 0
 }
 
 // inlined returns the revision with the manifests in place of their refs, which are not in the store yet.

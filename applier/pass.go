@@ -191,7 +191,7 @@ func (p *pass) findOutdated(ctx context.Context, kept revision.History) bool {
 			p.report(fmt.Errorf("revision %d: %w; rebuilding it: %w", rev.Spec.Revision, damage, err))
 		case err != nil:
 			p.report(err)
-		case sameObjects(rev, d.revision) && (damage == nil || slices.Equal(contentRefs(rev), contentRefs(d.revision))):
+		case sameObjects(rev, d.revision) && (damage == nil || d.restores(rev)):
 			p.refreshed = append(p.refreshed, rev)
 		default:
 			p.targets[slices.IndexFunc(p.targets, hasKey(revision.KeyOf(rev)))].Outdated = true

@@ -13,6 +13,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/kube"
+	"github.com/revisor-k8s/revisor/internal/secret"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -55,7 +56,7 @@ func (e *Engine) apply(
 	}
 	write := kube.Write{
 		Extension: extension, Object: revision.IdentityOf(manifest), Content: manifest.GetAnnotations()[v1.ManifestDigestAnnotation],
-		Secrets: kube.SecretsOf(manifest), DryRun: dryRun,
+		Secrets: secret.Values(manifest.Object), DryRun: dryRun,
 	}
 	if existing != nil {
 		write.Rival = existing.lastWriter

@@ -11,6 +11,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/kube"
+	"github.com/revisor-k8s/revisor/internal/secret"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -49,7 +50,7 @@ func explain(identity v1.ObjectIdentity, err error) string {
 	case isMissingNamespace(err):
 		return missingNamespace(identity.Namespace)
 	case !apierrors.IsInvalid(err) || len(causes) == 0:
-		return kube.Redact(err.Error())
+		return secret.Redact(err.Error())
 	}
 	var parts []string
 	for _, cause := range causes[:min(len(causes), maxCauses)] {
@@ -67,7 +68,7 @@ func explain(identity v1.ObjectIdentity, err error) string {
 	if isObstacle(identity, err) {
 		parts = append(parts, "deleting the object lets the upgrade go on")
 	}
-	return kube.Redact(strings.Join(parts, "; "))
+	return secret.Redact(strings.Join(parts, "; "))
 }
 
 func missingNamespace(name string) string {

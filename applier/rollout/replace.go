@@ -21,6 +21,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/kube"
+	"github.com/revisor-k8s/revisor/internal/secret"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -62,7 +63,7 @@ func (e *Engine) replace(
 	if !revision.MayReplace(existing.id.kind) {
 		return nil, refusal
 	}
-	write := kube.Write{Extension: extension, Object: existing.identity(), Secrets: kube.SecretsOf(manifest), DryRun: true}
+	write := kube.Write{Extension: extension, Object: existing.identity(), Secrets: secret.Values(manifest.Object), DryRun: true}
 	if _, err := e.post(ctx, write, existing.kind, manifest); isInconclusive(err) {
 		if len(clashes(refusal)) > 0 {
 			return nil, refusal

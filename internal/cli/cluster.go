@@ -82,8 +82,9 @@ func (f *clusterFlags) connectWithin(ctx context.Context, cmd *cobra.Command) (*
 	if err != nil {
 		return nil, err
 	}
+	config = kube.Redacting(config)
 	config.QPS = -1
-	config.WarningHandler = rest.NewWarningWriter(cmd.ErrOrStderr(), rest.WarningWriterOptions{Deduplicate: true})
+	config.WarningHandler = rest.NewWarningWriter(cleanWriter{cmd.ErrOrStderr()}, rest.WarningWriterOptions{Deduplicate: true})
 	group, err := deploy.FindGroup(ctx, config)
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach the cluster at %s: %w", config.Host, err)

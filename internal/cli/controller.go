@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"flag"
 	"fmt"
 	"os"
 	"strings"
@@ -21,6 +20,7 @@ func newControllerCommand() *cobra.Command {
 	options := controller.Options{Applier: controller.Revisions, CertProvider: render.Builtin}
 	loading := clientcmd.NewDefaultClientConfigLoadingRules()
 	overrides := &clientcmd.ConfigOverrides{}
+	var verbosity int
 	cmd := &cobra.Command{
 		Use:   "controller",
 		Short: "Run the controller",
@@ -36,6 +36,9 @@ func newControllerCommand() *cobra.Command {
 			config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(loading, overrides).ClientConfig()
 			if err != nil {
 				return fmt.Errorf("finding the cluster: %w; pass --kubeconfig, or run in a pod", err)
+			}
+			if err := setVerbosity(verbosity); err != nil {
+				return err
 			}
 			log.SetLogger(klog.Background())
 			return controller.Run(cmd.Context(), config, options)
@@ -63,10 +66,7 @@ func newControllerCommand() *cobra.Command {
 	flags.StringVar(&options.Registries.SignaturePolicy, "signature-policy", "", "policy.json file that says who must have signed bundles and catalogs")
 	flags.Var(&options.Registries.PrivateAddresses, "allow-private-addresses", privateAddressesUsage)
 	flags.Var(&options.CertProvider, "cert-provider", "who issues webhook certificates: builtin, cert-manager or openshift-service-ca")
-
-	logging := flag.NewFlagSet("klog", flag.ContinueOnError)
-	klog.InitFlags(logging)
-	flags.AddGoFlag(logging.Lookup("v"))
+	flags.IntVarP(&verbosity, "v", "v", 0, "how much to log, from 0 to 7")
 	return cmd
 }
 

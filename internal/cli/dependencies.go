@@ -57,7 +57,7 @@ func (o *installOptions) installWithDependencies(cmd *cobra.Command, c *cluster,
 	wanted = append(wanted, extension)
 	isNew := func(e *v1.ClusterExtension) bool { return e.UID == "" }
 	if o.dryRun {
-		return cmp.Or(*o.format, asYAML).print(cmd.OutOrStdout(), listOf(slices.DeleteFunc(wanted, func(e *v1.ClusterExtension) bool { return !isNew(e) })))
+		return cmp.Or(*o.format, asYAML).printToApply(cmd, listOf(slices.DeleteFunc(wanted, func(e *v1.ClusterExtension) bool { return !isNew(e) })))
 	}
 	return withResult(cmd, c, *o.format, extension, func() error {
 		for _, dependency := range plan {

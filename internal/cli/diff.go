@@ -97,7 +97,7 @@ func (c change) print(screen *terminal.Screen, detail diff.Detail) {
 		printRows(screen, paragraph(terminal.Red, "blocked: ", fault))
 	}
 	for _, warning := range c.Warnings {
-		printRows(screen, paragraph(terminal.Yellow, "warning: ", warning))
+		screen.Printf(terminal.Yellow, "warning: %s", warning)
 	}
 	for _, risk := range c.Risks {
 		printRows(screen, paragraph(terminal.Yellow, "risk: ", risk.Message))

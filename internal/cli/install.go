@@ -83,7 +83,7 @@ func (o *installOptions) run(cmd *cobra.Command, source string) error {
 	case o.withDependencies:
 		return o.installWithDependencies(cmd, c, extension)
 	case o.dryRun:
-		return cmp.Or(*o.format, asYAML).print(cmd.OutOrStdout(), extension)
+		return cmp.Or(*o.format, asYAML).printToApply(cmd, extension)
 	}
 	return withResult(cmd, c, *o.format, extension, func() error { return o.install(cmd, c, extension) })
 }

@@ -41,7 +41,7 @@ func newManifestsCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return printManifests(cmd.OutOrStdout(), objects, asYAML)
+			return printObjects(cmd, objects, asYAML)
 		},
 	}
 	addGroupFlag(cmd, &group)

@@ -14,7 +14,7 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/cli/diff"
 	"github.com/revisor-k8s/revisor/internal/cli/terminal"
-	"github.com/revisor-k8s/revisor/internal/kube"
+	"github.com/revisor-k8s/revisor/internal/secret"
 )
 
 const concurrentPlans = 4
@@ -103,7 +103,7 @@ func (p *planner) plan(ctx context.Context, items []*planItem) {
 			if item.Error == "" && (kind == "" || item.Kind == kind) {
 				group.Go(func() error {
 					if err := step(ctx, item); err != nil {
-						item.Error = kube.Redact(err.Error())
+						item.Error = secret.Redact(err.Error(), secret.Values(item.content.Object)...)
 					}
 					return nil
 				})

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -12,13 +13,15 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"go.yaml.in/yaml/v2"
 	"golang.org/x/term"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
+	kjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/cli-runtime/pkg/printers"
-	"sigs.k8s.io/yaml"
 
 	"github.com/revisor-k8s/revisor/internal/cli/terminal"
+	"github.com/revisor-k8s/revisor/internal/secret"
 )
 
 // dataFormat is the value of -o. The empty one is text for a person.
@@ -39,18 +42,71 @@ func addDataFormat(cmd *cobra.Command, more ...dataFormat) *dataFormat {
 
 func (f dataFormat) structured() bool { return f == asJSON || f == asYAML }
 
+// print writes a report, with its secrets masked.
 func (f dataFormat) print(out io.Writer, value any) error {
-	data, err := json.MarshalIndent(value, "", "  ")
+	data, content, err := asData(value)
 	if err != nil {
 		return err
 	}
-	data = []byte(terminal.CleanJSON(string(data)) + "\n")
-	if f == asYAML {
-		if data, err = yaml.JSONToYAML(data); err != nil {
+	if secret.In(content) { // Otherwise the fields keep their order.
+		if data, err = json.Marshal(secret.Masked(content)); err != nil {
 			return err
 		}
 	}
-	_, err = out.Write(data)
+	return f.write(out, data)
+}
+
+// printToApply writes manifests that are made of what the caller gave, and of nothing from a cluster.
+// They stay whole: a mask that is applied would replace the secret.
+func (f dataFormat) printToApply(cmd *cobra.Command, value any) error {
+	data, content, err := asData(value)
+	if err != nil {
+		return err
+	}
+	if secret.In(content) {
+		warnOfSecrets(cmd, "the manifest")
+	}
+	return f.write(cmd.OutOrStdout(), data)
+}
+
+func warnOfSecrets(cmd *cobra.Command, where string) {
+	printWarnings(cmd, []string{"the output is for applying, so it does not mask the secrets in " + where +
+		"; keep it out of logs and Git"})
+}
+
+func asData(value any) (data []byte, content any, err error) {
+	if data, err = json.Marshal(value); err == nil {
+		err = kjson.Unmarshal(data, &content)
+	}
+	return data, content, err
+}
+
+// write takes JSON.
+func (f dataFormat) write(out io.Writer, data []byte) error {
+	if f == asYAML {
+		var content any
+		if err := kjson.Unmarshal(data, &content); err != nil {
+			return err
+		}
+		return writeYAML(out, "", content)
+	}
+	var indented bytes.Buffer
+	if err := json.Indent(&indented, data, "", "  "); err != nil {
+		return err
+	}
+	_, err := fmt.Fprintf(out, "%s\n", terminal.CleanJSON(indented.Bytes()))
+	return err
+}
+
+// writeYAML uses kubectl's encoder, without its detour through JSON.
+func writeYAML(out io.Writer, separator string, content any) error {
+	document, err := yaml.Marshal(content)
+	if err == nil {
+		document, err = terminal.CleanYAML(document)
+	}
+	if err == nil {
+		_, err = fmt.Fprintf(out, "%s%s", separator, document)
+	}
 	return err
 }
 
@@ -103,7 +159,7 @@ func printRows(screen *terminal.Screen, rows []terminal.Row) {
 // paragraph makes rows of a message, whose later lines line up under its first.
 func paragraph(style terminal.Style, prefix, message string) []terminal.Row {
 	var rows []terminal.Row
-	for line := range strings.SplitSeq(message, "\n") {
+	for line := range strings.SplitSeq(secret.Redact(message), "\n") {
 		rows = append(rows, terminal.Row{Style: style, Text: prefix + line})
 		prefix = strings.Map(func(r rune) rune {
 			if r == '│' {

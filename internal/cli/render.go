@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -12,7 +13,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"go.yaml.in/yaml/v2"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/revisor-k8s/revisor/internal/bundle"
@@ -20,6 +20,7 @@ import (
 	"github.com/revisor-k8s/revisor/internal/cli/terminal"
 	"github.com/revisor-k8s/revisor/internal/registry"
 	"github.com/revisor-k8s/revisor/internal/render"
+	"github.com/revisor-k8s/revisor/internal/secret"
 )
 
 type renderFlags struct {
@@ -131,7 +132,7 @@ func (f *renderFlags) run(cmd *cobra.Command, location string) error {
 			return err
 		}
 	}
-	return printManifests(cmd.OutOrStdout(), result.Objects, f.output)
+	return printObjects(cmd, result.Objects, f.output)
 }
 
 // readConfigFile reads a --config flag's file. No name gives the empty config.
@@ -191,17 +192,30 @@ func printImages(out io.Writer, location string, parsed *bundle.Bundle) error {
 	return nil
 }
 
+// printObjects is printToApply for a bundle's objects, or Revisor's own.
+func printObjects(cmd *cobra.Command, objects []*unstructured.Unstructured, format dataFormat) error {
+	var holders []string
+	for _, object := range objects {
+		if secret.In(object.Object) {
+			holders = append(holders, object.GetKind()+" "+object.GetName())
+		}
+	}
+	if len(holders) > 0 {
+		warnOfSecrets(cmd, strings.Join(holders, ", "))
+	}
+	return printManifests(cmd.OutOrStdout(), objects, format)
+}
+
 func printManifests(out io.Writer, objects []*unstructured.Unstructured, format dataFormat) error {
 	if format == asJSON {
-		return format.print(out, listOf(objects))
+		data, err := json.Marshal(listOf(objects))
+		if err != nil {
+			return err
+		}
+		return format.write(out, data)
 	}
 	for _, object := range objects {
-		// This is kubectl's encoder, without its detour through JSON.
-		manifest, err := yaml.Marshal(object.Object)
-		if err == nil {
-			_, err = fmt.Fprintf(out, "---\n%s", manifest)
-		}
-		if err != nil {
+		if err := writeYAML(out, "---\n", object.Object); err != nil {
 			return fmt.Errorf("%s %s: %w", object.GetKind(), object.GetName(), err)
 		}
 	}

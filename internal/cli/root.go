@@ -43,6 +43,7 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	defer stop()
 	context.AfterFunc(ctx, stop)
 
+	logTo(stderr)
 	root := newRootCommand(args[0])
 	root.SetArgs(args[1:])
 	root.SetIn(stdin)
@@ -88,7 +89,7 @@ func newRootCommand(program string) *cobra.Command {
 
 func printWarnings(cmd *cobra.Command, warnings []string) {
 	for _, warning := range warnings {
-		cmd.PrintErrln("warning:", terminal.Clean(warning))
+		cmd.PrintErrln("warning:", terminal.Line(warning))
 	}
 }
 

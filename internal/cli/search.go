@@ -101,7 +101,7 @@ func (o *searchOptions) load(cmd *cobra.Command, word string) ([]catalog.Catalog
 	if o.from != "" {
 		index, err := readCatalog(cmd.Context(), o.registry.client(), o.from)
 		if err != nil {
-			return nil, errors.New(terminal.Clean(err.Error()))
+			return nil, err
 		}
 		printWarnings(cmd, index.Warnings)
 		return []catalog.Catalog{{Name: o.from, Index: index}}, nil

@@ -27,6 +27,7 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	ext "github.com/revisor-k8s/revisor/internal/extension"
 	revisorkube "github.com/revisor-k8s/revisor/internal/kube"
+	"github.com/revisor-k8s/revisor/internal/secret"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -92,7 +93,7 @@ func (a *Applier) configure(ctx context.Context, extension *v1.ClusterExtension,
 	write := revisorkube.Write{Extension: extension}
 	objects, _ := Objects(manifest) // It has just been encoded.
 	for _, object := range objects {
-		write.Secrets = append(write.Secrets, revisorkube.SecretsOf(object)...)
+		write.Secrets = append(write.Secrets, secret.Values(object.Object)...)
 	}
 	cluster := cluster{config: a.options.Writer.ConfigFor(a.options.Config, write), mapper: a.options.Releases.client.RESTMapper(), namespace: extension.Spec.Namespace}
 	writer := kube.New(cluster)

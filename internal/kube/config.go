@@ -25,19 +25,13 @@ func Scheme() *runtime.Scheme {
 // Config returns a config whose clients can be used in Writer.Do. They take the user to
 // impersonate from a request's context, so that a thousand accounts need no thousand clients.
 func Config(config *rest.Config) *rest.Config {
-	return wrapped(config, func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
+	return wrapped(Redacting(config), func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
 		write := writeIn(request.Context())
 		if user := write.user(); user != "" && request.Method != http.MethodGet {
 			request = request.Clone(request.Context())
 			request.Header.Set(transport.ImpersonateUserHeader, user)
 		}
-		response, err := next.RoundTrip(request)
-		if err == nil {
-			for i, warning := range response.Header["Warning"] {
-				response.Header["Warning"][i] = Redact(warning, write.Secrets...)
-			}
-		}
-		return response, err
+		return next.RoundTrip(request)
 	})
 }
 

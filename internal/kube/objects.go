@@ -2,7 +2,6 @@ package kube
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -59,7 +58,7 @@ func Edit(ctx context.Context, c client.Writer, object client.Object, change fun
 }
 
 // SetStatus makes next the status of an object, to which status points. It fails with a conflict if the object is out of date.
-// Neither the request nor its reply holds the spec, which is most of a revision.
+// Neither the request nor its reply holds the spec, which is most of a revision. Its messages are redacted.
 func SetStatus[Status any](ctx context.Context, c client.Client, object client.Object, status *Status, next Status) error {
 	if equality.Semantic.DeepEqual(*status, next) {
 		return nil
@@ -68,8 +67,8 @@ func SetStatus[Status any](ctx context.Context, c client.Client, object client.O
 	if err != nil {
 		return err
 	}
-	encoded, err := json.Marshal(next)
-	if err != nil {
+	next, encoded, err := redacted(next)
+	if err != nil || equality.Semantic.DeepEqual(*status, next) {
 		return err
 	}
 	patch := fmt.Appendf(nil, `[{"op":"replace","path":"/metadata/resourceVersion","value":%q},{"op":"add","path":"/status","value":%s}]`,

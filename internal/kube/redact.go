@@ -1,65 +1,97 @@
 package kube
 
 import (
-	"encoding/base64"
-	"regexp"
+	"bytes"
+	"encoding/json"
+	"io"
+	"net/http"
+	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
+
+	"github.com/revisor-k8s/revisor/internal/secret"
 )
 
-// shortestSecret keeps a value such as "true" from being blotted out of every message.
-const shortestSecret = 6
-
-var (
-	urlCredentials = regexp.MustCompile(`://[^/\s"]*@`)
-	password       = regexp.MustCompile(`^(?:\w+://)?[^:/@\s]+:([^/\s]+)@[^/@\s]+/?$`)
-	secretName     = regexp.MustCompile(`(?i)(pass(word|wd)?|secret|token|key|credentials?)$`)
-)
-
-// Redact blots out the logins in URLs, and the given values.
-func Redact(text string, secrets ...string) string {
-	text = urlCredentials.ReplaceAllString(text, "://xxxxx@")
-	for _, secret := range secrets {
-		if len(secret) >= shortestSecret {
-			text = strings.ReplaceAll(text, secret, "xxxxx")
+// Redacting returns a config whose clients get no secret back in a refusal or a warning.
+// The API server and its admission policies quote what they were sent.
+func Redacting(config *rest.Config) *rest.Config {
+	return wrapped(config, func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
+		response, err := next.RoundTrip(request)
+		if err != nil {
+			return nil, err
 		}
+		warnings := response.Header["Warning"]
+		refused := response.StatusCode >= http.StatusBadRequest && request.Method != http.MethodGet &&
+			strings.HasPrefix(response.Header.Get("Content-Type"), runtime.ContentTypeJSON)
+		if !refused && len(warnings) == 0 {
+			return response, nil
+		}
+		secrets := slices.Concat(writeIn(request.Context()).Secrets, secretsSent(request))
+		for i, warning := range warnings {
+			warnings[i] = secret.Redact(warning, secrets...)
+		}
+		if refused {
+			if err := redactRefusal(response, secrets); err != nil {
+				return nil, err
+			}
+		}
+		return response, nil
+	})
+}
+
+// secretsSent returns those in a request's body, if that is JSON.
+func secretsSent(request *http.Request) []string {
+	if request.GetBody == nil {
+		return nil
 	}
-	return text
+	body, err := request.GetBody()
+	if err != nil {
+		return nil
+	}
+	defer body.Close()
+	var content any
+	_ = json.NewDecoder(body).Decode(&content) // Write.Secrets speaks for another encoding.
+	return secret.Values(content)
+}
+
+func redactRefusal(response *http.Response, secrets []string) error {
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err != nil {
+		return err
+	}
+	var status metav1.Status
+	if json.Unmarshal(body, &status) == nil && status.Kind == "Status" {
+		redactStatus(&status, secrets)
+		body, err = json.Marshal(status)
+	}
+	response.Body, response.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+	return err
 }
 
 func redactStatus(status *metav1.Status, secrets []string) {
-	status.Message = Redact(status.Message, secrets...)
+	status.Message = secret.Redact(status.Message, secrets...)
 	if status.Details != nil {
 		for i, cause := range status.Details.Causes {
-			status.Details.Causes[i].Message = Redact(cause.Message, secrets...)
+			status.Details.Causes[i].Message = secret.Redact(cause.Message, secrets...)
 		}
 	}
 }
 
-// SecretsOf returns a Secret's data, and the passwords and tokens in a workload's variables.
-func SecretsOf(manifest *unstructured.Unstructured) (secrets []string) {
-	if manifest.GetKind() == "Secret" {
-		data, _, _ := unstructured.NestedStringMap(manifest.Object, "data")
-		for _, encoded := range data {
-			plain, _ := base64.StdEncoding.DecodeString(encoded)
-			secrets = append(secrets, encoded, string(plain))
-		}
+// redacted returns a status with every string in it redacted, and its JSON.
+func redacted[Status any](status Status) (Status, []byte, error) {
+	encoded, err := json.Marshal(status)
+	if err != nil {
+		return status, nil, err
 	}
-	var pod corev1.PodSpec
-	spec, _, _ := unstructured.NestedMap(manifest.Object, "spec", "template", "spec")
-	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(spec, &pod) // The API server names what is malformed.
-	for _, container := range append(pod.InitContainers, pod.Containers...) {
-		for _, variable := range container.Env {
-			if secretName.MatchString(variable.Name) {
-				secrets = append(secrets, variable.Value)
-			} else if login := password.FindStringSubmatch(variable.Value); login != nil && !strings.Contains(variable.Value, "@sha256:") {
-				secrets = append(secrets, login[1])
-			}
-		}
+	clean := secret.RedactJSON(encoded)
+	if bytes.Equal(clean, encoded) {
+		return status, encoded, nil
 	}
-	return secrets
+	var fresh Status
+	err = json.Unmarshal(clean, &fresh)
+	return fresh, clean, err
 }

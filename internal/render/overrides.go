@@ -5,10 +5,11 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"reflect"
-	"regexp"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/revisor-k8s/revisor/internal/secret"
 )
 
 // Overrides maps each field that the patches change, as "Deployment ops/a: spec.replicas", to a digest of what it would
@@ -36,12 +37,11 @@ func (o Overrides) walk(object, path string, before, after any) {
 	case before == nil:
 		o[object+strings.TrimPrefix(path, ".")] = ""
 	default:
-		text := passwords.ReplaceAllString(fmt.Sprint(before), "") // A digest would be a fast test for the proxy's.
+		// A digest would be a fast test for a password. A URL's login leaves no trace, as in the digests that are stored.
+		text := strings.ReplaceAll(secret.Redact(fmt.Sprint(before)), "://"+secret.Mask+"@", "")
 		o[object+cmp.Or(strings.TrimPrefix(path, "."), "the whole object")] = fmt.Sprintf("%.4x", sha256.Sum256([]byte(text)))
 	}
 }
-
-var passwords = regexp.MustCompile(`://\S*@`)
 
 // members returns a map's fields, or a list's items if all have names, by what they add to a path.
 func members(value any) (map[string]any, bool) {

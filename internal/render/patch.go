@@ -23,6 +23,7 @@ import (
 
 	apiv1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/bundle/document"
+	"github.com/revisor-k8s/revisor/internal/secret"
 )
 
 // A few operations that each copy the last one's result would fill any memory.
@@ -243,7 +244,11 @@ func applyPatches(bundleName string, patches []Patch, manifests []*unstructured.
 				continue
 			}
 			if patched[j], err = compiled.apply(manifest); err != nil {
-				return nil, nil, refuse(fmt.Errorf("%s: %w", describe(manifest), err))
+				// Kustomize quotes the nodes that it cannot merge.
+				secrets := secret.Values([]any{manifest.Object, map[string]any{
+					"target": map[string]any{"kind": manifest.GetKind()}, "patch": patch.Patch,
+				}})
+				return nil, nil, refuse(fmt.Errorf("%s: %s", describe(manifest), secret.Redact(err.Error(), secrets...)))
 			}
 			matched = true
 		}

@@ -30,8 +30,8 @@ var (
 	lastSecretWords = []string{"auth", "authorization", "cookie"}
 	// plainKeys are the words that make the "key" after them an index, or a public one.
 	plainKeys = []string{
-		"annotation", "cache", "configmap", "foreign", "label", "map", "partition", "pub", "public", "routing",
-		"selector", "sort", "taint", "toleration", "topology",
+		"annotation", "cache", "config", "configmap", "foreign", "label", "map", "partition", "pub", "public",
+		"routing", "selector", "sort", "taint", "toleration", "topology",
 	}
 	// namedSecrets are the words that make the "secret" after them the name of a Secret.
 	namedSecrets = []string{"ca", "cert", "certificate", "existing", "from", "pull", "tls"}
@@ -40,8 +40,9 @@ var (
 	identifier  = regexp.MustCompile(`^[\w][-\w./,]*$`)
 	quantity    = regexp.MustCompile(`^(\d+(\.\d+)?[a-z]{0,2})+$`)
 	location    = regexp.MustCompile(`^[-\w.:]*[/.][-\w./:]*$`)
-	// harmless matches what is no secret under any name: a switch, a reference to a variable, or a file's path.
-	harmless = regexp.MustCompile(`^(|(?i:true|false|null|none)|\$\(\w+\)|\$\{\w+\}|\$[A-Z_]+|(/[a-z0-9._-]+){2,}/?)$`)
+	// harmless matches what is no secret under any name: a switch, a placeholder, a variable, or a file's path.
+	harmless = regexp.MustCompile(`^(|(?i:true|false|null|none)|\.\.\.|…|<\w+>|\$[({]\w+[)}]?|\$[A-Z_]+|` +
+		`(\.|/[a-z0-9._-]+)(/[a-z0-9._-]+)+/?)$`)
 )
 
 // properties are last words that make a name tell of a secret and not hold it, with the form that its value then has.

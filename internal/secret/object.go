@@ -179,7 +179,7 @@ func inString(value string, at place) Found {
 	}
 	found := inDocument(value, at)
 	shown := found.Masked
-	spans := slices.Concat(passwords(shown, at), tokens(shown), assignments(shown), settings(shown))
+	spans := slices.Concat(passwords(shown, at), find(shown, tokens), assignments(shown), settings(shown))
 	if name, rest, _ := strings.Cut(shown, "="); isSecretFlag(name, rest) && !strings.Contains(rest, " --") {
 		spans = append(spans, span{len(name) + 1, len(shown)}) // An argument is one value, whatever characters it has.
 	}

@@ -139,6 +139,10 @@ func TestRedact(t *testing.T) {
 		`err="bad {\"password\":\"pw\"}" name="x"`:       `err="bad {\"password\":\"***\"}" name="x"`,
 		`err="bad \"--token=pw\"" name="x"`:              `err="bad \"--token=***\"" name="x"`,
 
+		"yaml: unknown anchor 'pw' referenced":              "yaml: unknown anchor '***' referenced",
+		`Object 'Kind' is missing in '{"data":{"a":"pw"}}'`: "Object 'Kind' is missing in '***'",
+
+		"--from-file=password=./password TOKEN=$(OTHER)":     "",
 		"env[HTTPS_PROXY].value: http://me:***@proxy:3128":   "",
 		"Secret operators/token: forbidden":                  "",
 		`secrets "token" not found; pass --token or --key`:   "",
@@ -152,6 +156,13 @@ func TestRedact(t *testing.T) {
 		if got := Redact(message, known...); got != want || Redact(got, known...) != got {
 			t.Errorf("%s: got %s, then %s", message, got, Redact(got, known...))
 		}
+	}
+}
+
+func TestRedactJSON(t *testing.T) {
+	got := string(RedactJSON([]byte(`{"z":1,"a":["bad \"--token=pw\"","\u003c: x"]}`)))
+	if want := `{"z":1,"a":["bad \"--token=***\"","\u003c: x"]}`; got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }
 

@@ -1,6 +1,7 @@
 package secret
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"regexp"
@@ -26,7 +27,23 @@ func Redact(message string, known ...string) string {
 			spans = append(spans, span{login.start, login.end})
 		}
 	}
-	return mask(message, slices.Concat(spans, tokens(message), assignments(message)))
+	return mask(message, slices.Concat(spans, find(message, tokens), find(message, parserQuotes), assignments(message)))
+}
+
+var jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+
+// RedactJSON is Redact for each string of a JSON document. All else in it stays as it is.
+func RedactJSON(document []byte) []byte {
+	return jsonString.ReplaceAllFunc(document, func(quoted []byte) []byte {
+		var message string
+		if !bytes.ContainsAny(quoted, ":=@ _-.") || json.Unmarshal(quoted, &message) != nil {
+			return quoted
+		}
+		if clean := Redact(message); clean != message {
+			quoted, _ = json.Marshal(clean) //nolint:errchkjson // A string always encodes.
+		}
+		return quoted
+	})
 }
 
 // spellings returns a value as it is, and as Go and JSON quote it.
@@ -130,11 +147,23 @@ func urlLogin(rest string, offset int) []login {
 	return []login{{offset, offset + len(user) + 1, offset + end}}
 }
 
-// tokenForms are secrets that tell what they are. Each has a hint, since looking for that is much faster.
-var tokenForms = []struct {
-	hint string
-	form *regexp.Regexp
-}{
+// form is a pattern that captures a secret. Each match has the hint in it, which is much faster to look for.
+type form struct {
+	hint    string
+	pattern *regexp.Regexp
+}
+
+// parserQuotes are where YAML parsers and kubectl's decoder repeat their input. No name tells what that is:
+// a password that begins with "*" is read as an anchor's name, and a manifest without a kind is quoted whole.
+var parserQuotes = []form{
+	{"unknown anchor", regexp.MustCompile(`unknown anchor '(.+)' referenced`)},
+	{"is missing in", regexp.MustCompile(`(?s)Object '\w+' is missing in '(.+)'`)},
+	{"map key", regexp.MustCompile(`(?:invalid map key:|unsupported map key of type:) (.+)`)},
+	{"cannot ", regexp.MustCompile("cannot (?:decode|unmarshal) !!\\w+ `(.+)`")},
+}
+
+// tokens are secrets that tell what they are.
+var tokens = []form{
 	{"PRIVATE KEY", regexp.MustCompile(`(?s)(-----BEGIN [A-Z ]*PRIVATE KEY.*?(?:-----END [A-Z ]*-----|$))`)},
 	{"eyJ", regexp.MustCompile(`\b(eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*)`)},
 	{"earer ", regexp.MustCompile(`\b[Bb]earer ([\w.~+/=-]{16,})`)},
@@ -146,11 +175,11 @@ var tokenForms = []struct {
 	{"hooks.slack.com", regexp.MustCompile(`hooks\.slack\.com/services/([\w/]+)`)},
 }
 
-func tokens(text string) []span {
+func find(text string, forms []form) []span {
 	var spans []span
-	for _, token := range tokenForms {
-		if strings.Contains(text, token.hint) {
-			for _, m := range token.form.FindAllStringSubmatchIndex(text, -1) {
+	for _, each := range forms {
+		if strings.Contains(text, each.hint) {
+			for _, m := range each.pattern.FindAllStringSubmatchIndex(text, -1) {
 				spans = append(spans, span{m[2], m[3]})
 			}
 		}

@@ -120,6 +120,33 @@ func TestSecretsAreMaskedButTheirChangeShows(t *testing.T) {
 	}
 }
 
+func TestSecretsInImagesArgumentsAndPatchesAreMasked(t *testing.T) {
+	side := func(password, level string) string {
+		return deployment("me:"+password+"@example.com/app:1", "{name: SECRET_KEY_BASE, value: "+password+"}") + `
+---
+apiVersion: example.com/v1
+kind: Any
+metadata: {name: a}
+args: [--token=` + password + `]
+secretName: ` + level + `
+patches: [{target: {kind: Secret}, patch: "data: {a: ` + password + `}\ntype: ` + level + `"}]`
+	}
+	report := compare(t, side("hunter1", "old"), side("hunter2", "new"))
+	encoded, err := json.Marshal(report)
+	text := printed(report, Full)
+	if err != nil || strings.Contains(text+string(encoded), "hunter") {
+		t.Errorf("a secret shows:\n%s\n%s\n%v", text, encoded, err)
+	}
+	for _, want := range []string{
+		"image: me:***@example.com/app:1 (the hidden part changes)", "env[SECRET_KEY_BASE].value: *** (the hidden",
+		"args[0]: --token=*** (the hidden", "patch: (the hidden part changes)", "+ type: new", "secretName: old → new",
+	} {
+		if !strings.Contains(text, want) {
+			t.Errorf("%q is missing from:\n%s", want, text)
+		}
+	}
+}
+
 func TestABundleCannotSteerTheTerminalOrForgeALine(t *testing.T) {
 	text := printed(compare(t, deployment("a", ""), deployment("b\x1b[2J\nPermissions lost", "")), Summary)
 	if !strings.Contains(text, `a → b\x1b[2J\nPermissions lost`) {

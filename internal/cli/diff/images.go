@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/revisor-k8s/revisor/internal/secret"
 )
 
 // ImageChange is a container's image, or one that the operator is told to run through a RELATED_IMAGE variable.
@@ -20,7 +22,7 @@ func compareImages(from, to []*unstructured.Unstructured) []ImageChange {
 	var changes []ImageChange
 	for _, where := range keysOfBoth(before, after) {
 		if before[where] != after[where] {
-			changes = append(changes, ImageChange{where, before[where], after[where]})
+			changes = append(changes, ImageChange{where, secret.Redact(before[where]), secret.Redact(after[where])})
 		}
 	}
 	return changes

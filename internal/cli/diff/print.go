@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -205,19 +204,23 @@ func (p printer) fields(object ObjectChange) {
 
 func (p printer) field(field FieldChange) {
 	from, to := show(field.From), show(field.To)
+	var note string
+	if hiddenPartChanges(field.From, field.To) {
+		note = " (the hidden part changes)"
+	}
 	switch {
 	case field.Path == "rules" && field.Action != Changed:
 		p.entry(field.Action, "  ", "rules: "+from+to)
 	case field.Action != Changed:
 		p.entry(field.Action, "  ", field.Path+": "+p.cut(from+to, briefValue))
-	case from == to && reflect.TypeOf(field.From) == reflect.TypeOf(field.To):
-		p.entry(Changed, "  ", field.Path+": "+p.cut(to, briefValue)+" (the hidden part changes)")
+	case from == to && note != "":
+		p.entry(Changed, "  ", field.Path+": "+p.cut(to, briefValue)+note)
 	case strings.Contains(from, "\n") || strings.Contains(to, "\n"):
-		p.entry(Changed, "  ", field.Path+":")
+		p.entry(Changed, "  ", field.Path+":"+note)
 		p.lines(from, to)
 	default:
 		from, to = p.skipCommonStart(from, to)
-		p.entry(Changed, "  ", field.Path+": "+p.cut(from, briefValue)+" → "+p.cut(to, briefValue))
+		p.entry(Changed, "  ", field.Path+": "+p.cut(from, briefValue)+" → "+p.cut(to, briefValue)+note)
 	}
 }
 
@@ -271,8 +274,8 @@ func show(value any) string {
 	switch value := value.(type) {
 	case nil:
 		return ""
-	case secret:
-		return value.mask
+	case maskedValue:
+		return value.Masked
 	case string:
 		return cmp.Or(value, `""`)
 	}

@@ -2,19 +2,35 @@
 package terminal
 
 import (
-	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/revisor-k8s/revisor/internal/secret"
 )
 
-// Clean spells out whatever could steer a terminal or disguise text, such as an escape sequence or a change of writing
-// direction. Line breaks and tabs stay.
-func Clean(text string) string { return escape(text, "\n\t") }
+// Line makes one line of others' text. It masks secrets, and spells out whatever could steer a terminal or a CI runner,
+// or disguise text, such as a line break, an escape sequence or a change of writing direction.
+func Line(text string) string { return escape(secret.Redact(text), "") }
 
-// Line is Clean for text that must not start a line or a column of its own.
-func Line(text string) string { return escape(text, "") }
+// Clean is Line for a message of several lines. Those after the first are indented, so that none passes for a message
+// of its own. Tabs stay.
+func Clean(text string) string {
+	lines := strings.Split(secret.Redact(text), "\n")
+	for i, line := range lines {
+		lines[i] = escape(line, "\t")
+	}
+	return strings.Join(lines, "\n  ")
+}
+
+var (
+	// leadingCommand is what GitHub Actions obeys at the start of a line, also an indented one.
+	leadingCommand = regexp.MustCompile(`(?m)^([\t\pZ]*)::`)
+	// inlineCommand is what GitHub Actions, Azure Pipelines and TeamCity obey anywhere in a line.
+	inlineCommand = regexp.MustCompile(`##(\w*)\[`)
+)
 
 func escape(text, spared string) string {
 	var clean strings.Builder
@@ -26,7 +42,7 @@ func escape(text, spared string) string {
 		quoted := strconv.QuoteRuneToASCII(r)
 		clean.WriteString(quoted[1 : len(quoted)-1])
 	}
-	return clean.String()
+	return inlineCommand.ReplaceAllString(leadingCommand.ReplaceAllString(clean.String(), `$1\x3a:`), `#\x23$1[`)
 }
 
 // Truncate cuts text to at most limit characters, and marks the cut.
@@ -35,17 +51,4 @@ func Truncate(text string, limit int) string {
 		return text
 	}
 	return string([]rune(text)[:limit-1]) + "…"
-}
-
-// CleanJSON escapes the control characters that a JSON encoder lets through. The document means the same afterwards.
-func CleanJSON(document string) string {
-	var clean strings.Builder
-	for _, r := range document {
-		if unicode.IsGraphic(r) || r == '\n' || r > 0xffff {
-			clean.WriteRune(r)
-		} else {
-			fmt.Fprintf(&clean, `\u%04x`, r)
-		}
-	}
-	return clean.String()
 }

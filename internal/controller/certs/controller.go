@@ -20,6 +20,7 @@ import (
 
 	apiv1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/kube"
+	"github.com/revisor-k8s/revisor/internal/kube/condition"
 	"github.com/revisor-k8s/revisor/internal/kube/webhook"
 )
 
@@ -58,7 +59,8 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	due, err := r.maintain(ctx, &extension, &secret)
 	if err != nil {
 		if !apierrors.IsConflict(err) && ctx.Err() == nil {
-			r.events.Eventf(&extension, nil, corev1.EventTypeWarning, "CertificateFailed", "IssueCertificate", "%.1000s", err.Error())
+			r.events.Eventf(&extension, nil, corev1.EventTypeWarning, "CertificateFailed", "IssueCertificate", "%s",
+				condition.Clip(err.Error(), 1000))
 		}
 		return reconcile.Result{}, err
 	}

@@ -52,7 +52,7 @@ func (s *validatedStore) refresh(ctx context.Context, from *inputs) error {
 		if json.Unmarshal(secret.Data[validatedKey], &stored) == nil {
 			s.latest = &stored
 		} else {
-			log.FromContext(ctx).Info("Ignoring damaged proxy settings; the ClusterProxy will be validated again", "secret", validatedName)
+			log.FromContext(ctx).Info("Ignoring damaged proxy settings; the ClusterProxy will be validated again", "secretName", validatedName)
 		}
 	}
 	return nil

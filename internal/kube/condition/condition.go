@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/secret"
 )
 
 // A message may take 32 KiB, but nobody reads that much.
@@ -86,9 +87,10 @@ func SameState(a, b []metav1.Condition) bool {
 	})
 }
 
-// Clip cuts text to size bytes.
+// Clip makes text fit for a condition or an Event: redacted, then cut to size bytes. Half a secret could not be found.
 func Clip(text string, size int) string {
 	const ellipsis = "…"
+	text = secret.Redact(text)
 	if len(text) <= size {
 		return text
 	}
