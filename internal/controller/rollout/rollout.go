@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -71,6 +72,8 @@ type memory struct {
 	progress
 	// written is the resource versions of the revisions as the last pass left them.
 	written map[types.UID]string
+	// deleted is the revisions that a write has found gone, while the cache still lists them.
+	deleted map[types.UID]bool
 	// failure is why the last pass ended early.
 	failure  error
 	failures queue.Retry
@@ -133,13 +136,19 @@ func (r *reconciler) rollOut(ctx context.Context, ext *v1.ClusterExtension, know
 			r.recheck(candidate.Name)
 		}
 	}
-	return p.again, r.retire(ctx, history, isFinished(report))
+	return p.again, r.retire(ctx, history, isFinished(report), known)
 }
 
 // retire archives what the running revision has replaced, and gives a status to the revisions that are not enforced.
-func (r *reconciler) retire(ctx context.Context, history revision.History, finished bool) error {
+func (r *reconciler) retire(ctx context.Context, history revision.History, finished bool, known *memory) error {
 	running, superseded := history.Running(), revision.Superseded(history)
+	deleted := known.deleted
+	known.deleted = map[types.UID]bool{}
 	for _, rev := range history {
+		if deleted[rev.UID] {
+			known.deleted[rev.UID] = true
+			continue
+		}
 		var err error
 		if slices.Contains(superseded, rev) || finished && !revision.IsArchived(rev) && rev.Spec.Revision < running.Spec.Revision {
 			err = applier.Archive(ctx, r.Client, rev)
@@ -149,7 +158,9 @@ func (r *reconciler) retire(ctx context.Context, history revision.History, finis
 		} else if err == nil && revision.IsPending(rev) {
 			err = r.setStatus(ctx, rev, pendingStatus(rev))
 		}
-		if client.IgnoreNotFound(err) != nil { // Retention may have got there first.
+		if apierrors.IsNotFound(err) { // Retention has got there first.
+			known.deleted[rev.UID] = true
+		} else if err != nil {
 			return err
 		}
 	}
