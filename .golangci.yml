@@ -11,6 +11,7 @@ linters:
     - depguard
     - durationcheck
     - errorlint
+    - forbidigo
     - gocritic
     - misspell
     - nolintlint
@@ -19,7 +20,20 @@ linters:
     - wastedassign
   exclusions:
     presets: [std-error-handling]
+    rules:
+      - linters: [forbidigo]
+        path: ^(applier/rollout/guard|test)/|_test\.go$
   settings:
+    # Stored data has one guard, and no delete goes around it.
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - pattern: \.(Delete|DeleteAllOf|DeleteCollection|Evict|EvictV1)$
+          # Our own types are listed too, since one that embeds a client has its methods.
+          pkg: ^(k8s\.io/client-go|k8s\.io/apiextensions-apiserver|sigs\.k8s\.io/controller-runtime|helm\.sh|github\.com/revisor-k8s)/
+          msg: delete through applier/rollout/guard
+        - pattern: ^(action\.New(Uninstall|Rollback)|http\.MethodDelete)$
+          msg: delete through applier/rollout/guard
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier/rollout/guard"
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/revision"
 )
@@ -269,7 +270,7 @@ func (r *Recorder) tidy(ctx context.Context, extension *v1.ClusterExtension, out
 // delete tries them all, or each lost reply would cost a retry of its own.
 func (r *Recorder) delete(ctx context.Context, revisions revision.History) (failure error) {
 	for _, rev := range revisions {
-		if err := r.client.Delete(ctx, rev, client.Preconditions{UID: &rev.UID}); client.IgnoreNotFound(err) != nil {
+		if err := guard.RemoveRecord(ctx, r.client, rev); err != nil {
 			failure = fmt.Errorf("deleting revision %s: %w", rev.Name, err)
 		}
 	}

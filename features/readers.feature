@@ -80,7 +80,7 @@ Feature: Users who may read no Secret
     Then the output has these lines:
       """
       - Deployment operators/widgets-operator
-      - CustomResourceDefinition widgets.example.com: unless it has objects, which you may not list
+      - CustomResourceDefinition widgets.example.com: unless it has objects, which you may not list, or another of these CRDs has
       - Secret operators/token
       """
 

@@ -16,7 +16,7 @@ Feature: Uninstalling an operator
     And `kubectl get crds,clusterroles,clusterrolebindings,roles,rolebindings,serviceaccounts,configmaps,secrets,services,deployments,pods,revisions -A -o name` does not show "limitador"
 
   @any-applier @any-group
-  Scenario Outline: User data outlives an uninstall with --cascade=<cascade>
+  Scenario Outline: User data, and every CRD beside it, outlives an uninstall with --cascade=<cascade>
     Given "widgets:1.0.0" is installed
     And I apply:
       """
@@ -28,7 +28,7 @@ Feature: Uninstalling an operator
     When I run `kubectl delete clusterextension widgets --cascade=<cascade> --wait=false`
     Then "widgets" is gone
     And the Deployment "widgets-operator" is gone
-    And the CRD "gadgets.example.com" is gone
+    And the CRD "gadgets.example.com" exists
     And the CRD "widgets.example.com" exists
     When "widgets:1.0.0" is installed
     Then the Widget "precious" has {.metadata.uid} = "${UID}"
@@ -60,8 +60,8 @@ Feature: Uninstalling an operator
       metadata: {name: slow, finalizers: [example.com/clean-up]}
       """
     When I uninstall "widgets"
-    Then "widgets" reports Progressing True/Uninstalling with "widgets.example.com"
-    And `kubectl -n operators get widget slow -o yaml` shows "deletionTimestamp"
+    Then "widgets" reports Progressing True/Uninstalling with "Widget operators/slow" and "example.com/clean-up"
+    And the CRD "gadgets.example.com" has {.metadata.name}{.metadata.deletionTimestamp} = "gadgets.example.com"
     And the noted pods of "widgets" still run
     When I patch the Widget "slow":
       """

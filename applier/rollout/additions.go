@@ -16,10 +16,7 @@ import (
 )
 
 // An apply leaves alone the fields that others add. It cannot do so for an entry in an atomic list,
-// nor for a value that the manifest has as an empty placeholder. Those are taken from the live object.
-
-// valueSections are where a Secret or a ConfigMap keeps its values.
-var valueSections = []string{"data", "binaryData"}
+// so those are taken from the live object.
 
 // An openList is an atomic list to which platforms add. Rules and subjects are none: what is added there is drift.
 type openList struct {
@@ -53,21 +50,6 @@ func openLists(object *unstructured.Unstructured, ours fieldSet) map[string]open
 	return lists
 }
 
-func emptyValues(manifest *unstructured.Unstructured) (paths [][]string) {
-	if !holdsValues(manifest.GroupVersionKind().GroupKind()) {
-		return nil
-	}
-	for _, section := range valueSections {
-		values, _, _ := unstructured.NestedStringMap(manifest.Object, section)
-		for key, value := range values {
-			if value == "" {
-				paths = append(paths, []string{section, key})
-			}
-		}
-	}
-	return paths
-}
-
 // keepAdditions edits a manifest so that applying it to existing, which may be nil, takes away nothing that others have added.
 func (e *Engine) keepAdditions(ctx context.Context, existing *live, manifest *unstructured.Unstructured) error {
 	own := map[string][]any{}
@@ -76,7 +58,7 @@ func (e *Engine) keepAdditions(ctx context.Context, existing *live, manifest *un
 			own[name] = entries
 		}
 	}
-	if existing != nil && (len(own) > 0 || existing.marks[v1.OwnEntriesAnnotation] != "" || len(emptyValues(manifest)) > 0) {
+	if existing != nil && (len(own) > 0 || existing.marks[v1.OwnEntriesAnnotation] != "") {
 		current, err := e.clients.body(ctx, existing)
 		if err != nil {
 			return err
@@ -97,12 +79,6 @@ func (e *Engine) keepAdditions(ctx context.Context, existing *live, manifest *un
 // mergeAdditions also gives own an empty record of each list that holds only others' entries.
 func mergeAdditions(manifest, current *unstructured.Unstructured, own map[string][]any) error {
 	ours := ourFields(current.GetManagedFields())
-	for _, path := range emptyValues(manifest) {
-		if text(current.Object, path...) != "" && ours.at(path...) == nil {
-			unstructured.RemoveNestedField(manifest.Object, path...)
-		}
-	}
-
 	var recorded map[string][]any
 	_ = kjson.Unmarshal([]byte(current.GetAnnotations()[v1.OwnEntriesAnnotation]), &recorded) // An earlier Revisor kept none.
 	live, wanted := openLists(current, ours), openLists(manifest, nil)

@@ -1,52 +1,96 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier/rollout/guard"
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/kube/webhook"
 )
 
-// formerInstallers are the field managers of the tools that an operator may have been installed with.
-var formerInstallers = []string{
-	"kubectl", "kubectl-client-side-apply", "kubectl-create", "kubectl-replace", "before-first-apply",
-	"helm", "olm", "olm.install", "catalog", "operator-controller", "olm.operatorframework.io",
-}
+// usersTools are the field managers with which an operator may have been installed, and with which people store their own values too.
+var usersTools = []string{"kubectl", "kubectl-client-side-apply", "kubectl-create", "kubectl-replace", "before-first-apply", "helm"}
 
-// takeOver has the API server store what Inherit does.
-func (e *Engine) takeOver(ctx context.Context, extension *v1.ClusterExtension, object *live) (*live, error) {
-	return e.editOwnership(ctx, extension, object, func(current *metav1.PartialObjectMetadata) error {
+// toolMarks begin the labels and annotations that those tools write for their own use.
+var toolMarks = []string{corev1.LastAppliedConfigAnnotation, "meta.helm.sh/", "helm.sh/", "app.kubernetes.io/managed-by"}
+
+// takeOver has the API server store what Inherit does, for an object that is about to get a manifest.
+func (e *Engine) takeOver(ctx context.Context, extension *v1.ClusterExtension, object *live, manifest *unstructured.Unstructured) (*live, error) {
+	judged := manifest.GetResourceVersion()
+	taken, err := e.editOwnership(ctx, extension, object, func(current *metav1.PartialObjectMetadata) error {
 		current.SetGroupVersionKind(object.kind.gvk)
-		return Inherit(current)
+		// What was stored after the manifest was made to fit must lead to a conflict.
+		current.ResourceVersion = cmp.Or(judged, current.ResourceVersion)
+		return inherit(current, manifest.Object)
 	})
+	if err == nil && judged != "" {
+		manifest.SetResourceVersion(taken.resourceVersion)
+	}
+	return taken, err
 }
 
 // Inherit edits an object's metadata, in memory, so that the fields of its former installers are Revisor's and it has no
-// controller. Otherwise a field that a later manifest drops would stay, held by a manager who is gone. A second call changes nothing.
-func Inherit(object *metav1.PartialObjectMetadata) error {
+// controller. Otherwise a field that a later manifest drops would stay, held by a manager who is gone.
+// Keys, labels and annotations that a user may have written stay theirs. A second call changes nothing.
+func Inherit(object *metav1.PartialObjectMetadata) error { return inherit(object, nil) }
+
+// inherit also takes those of a user's keys, labels and annotations that a manifest is about to write.
+func inherit(object *metav1.PartialObjectMetadata, manifest map[string]any) error {
 	object.OwnerReferences = slices.DeleteFunc(object.OwnerReferences, func(owner metav1.OwnerReference) bool {
 		return owner.Controller != nil && *owner.Controller || isInstaller(owner)
 	})
 	if issuer, _ := webhook.IssuerOf(object); issuer != "" {
 		// No manifest has a certificate, so the next apply would wipe one that was ours.
-		return absorb(object, func(metav1.ManagedFieldsEntry) bool { return false })
+		return absorb(object, func(metav1.ManagedFieldsEntry) bool { return false }, nil)
 	}
-	return absorb(object, isInstallers)
+	sections := [][]string{{"metadata", "labels"}, {"metadata", "annotations"}}
+	if guard.HoldsValues(object.GroupVersionKind().GroupKind()) {
+		for _, section := range guard.ValueSections {
+			sections = append(sections, []string{section})
+		}
+	}
+	return absorb(object, isInstallers, func(entry metav1.ManagedFieldsEntry, fields *fieldpath.Set) *fieldpath.Set {
+		theirs := fieldpath.NewSet()
+		for path := range fields.All() {
+			if slices.Contains(usersTools, entry.Manager) && isUsersOwn(path, sections, manifest) {
+				theirs.Insert(path.Copy())
+			}
+		}
+		return theirs
+	})
 }
 
-// absorb merges some entries of an object's managedFields into ours.
-func absorb(object *metav1.PartialObjectMetadata, absorbed func(metav1.ManagedFieldsEntry) bool) error {
-	if slices.ContainsFunc(object.ManagedFields, isOurs) && !slices.ContainsFunc(object.ManagedFields, absorbed) {
-		return nil
+// isUsersOwn reports whether a path is that of a key in one of the sections, which neither the manifest nor a tool itself has.
+func isUsersOwn(path fieldpath.Path, sections [][]string, manifest map[string]any) bool {
+	var names []string
+	for _, element := range path {
+		names = append(names, ptr.Deref(element.FieldName, ""))
 	}
+	section, key := names[:len(names)-1], names[len(names)-1]
+	_, wanted, _ := unstructured.NestedFieldNoCopy(manifest, names...)
+	return !wanted && slices.ContainsFunc(sections, func(other []string) bool { return slices.Equal(other, section) }) &&
+		!slices.ContainsFunc(toolMarks, func(mark string) bool { return strings.HasPrefix(key, mark) })
+}
+
+// absorb merges some entries of an object's managedFields into ours. spared, if set, picks the fields that an entry keeps.
+func absorb(
+	object *metav1.PartialObjectMetadata, absorbed func(metav1.ManagedFieldsEntry) bool,
+	spared func(metav1.ManagedFieldsEntry, *fieldpath.Set) *fieldpath.Set,
+) error {
+	changed := !slices.ContainsFunc(object.ManagedFields, isOurs)
 	// The server drops an entry without fields, and the owner labels are about to be ours in any case.
 	ours := fieldpath.NewSet(
 		fieldpath.MakePathOrDie("metadata", "labels", v1.OwnerKindLabel), fieldpath.MakePathOrDie("metadata", "labels", v1.OwnerNameLabel))
@@ -60,7 +104,19 @@ func absorb(object *metav1.PartialObjectMetadata, absorbed func(metav1.ManagedFi
 		if err != nil {
 			return err
 		}
+		if spared != nil {
+			if theirs := spared(entry, set); !theirs.Empty() {
+				if err := encodeFields(&entry, theirs); err != nil {
+					return err
+				}
+				kept, set = append(kept, entry), set.Difference(theirs)
+			}
+		}
+		changed = changed || !isOurs(entry) && !set.Empty()
 		ours = ours.Union(set)
+	}
+	if !changed {
+		return nil
 	}
 	// Finalizers and other owners are not the installer's to give away.
 	ours = ours.RecursiveDifference(fieldpath.NewSet(
@@ -77,7 +133,7 @@ func absorb(object *metav1.PartialObjectMetadata, absorbed func(metav1.ManagedFi
 }
 
 func isInstallers(entry metav1.ManagedFieldsEntry) bool {
-	return entry.Subresource == "" && slices.Contains(formerInstallers, entry.Manager)
+	return entry.Subresource == "" && (slices.Contains(usersTools, entry.Manager) || slices.Contains(guard.BundleInstallers, entry.Manager))
 }
 
 // isInstaller reports whether an owner is one of OLM's objects, whose deletion must no longer take this object along.

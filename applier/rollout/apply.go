@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier/rollout/guard"
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/secret"
 	"github.com/revisor-k8s/revisor/revision"
@@ -67,7 +68,8 @@ func (e *Engine) apply(
 		if hasUnmergeableList(err) {
 			return e.rewrite(ctx, write, k, manifest, existing, nil)
 		}
-		if refused = clashes(err); existing == nil || len(refused) == 0 {
+		// A Secret or a ConfigMap has no defaults that could clash, so a rewrite would only drop others' values.
+		if refused = clashes(err); existing == nil || len(refused) == 0 || guard.HoldsValues(existing.id.kind) {
 			return object, err
 		}
 	}

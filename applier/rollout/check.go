@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier/rollout/guard"
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/revision"
 )
@@ -208,9 +209,9 @@ func (e *Engine) try(ctx context.Context, extension *v1.ClusterExtension, p *pla
 		return err
 	}
 	manifest := t.manifest
-	if len(emptyValues(manifest)) > 0 {
+	if guard.HoldsValues(t.id.kind) {
 		manifest = manifest.DeepCopy() // The Guards are reading it.
-		if err := e.keepAdditions(ctx, t.existing, manifest); err != nil {
+		if err := e.keepValues(ctx, t.existing, manifest); err != nil {
 			return err
 		}
 	}

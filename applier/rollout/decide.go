@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
-	"github.com/revisor-k8s/revisor/revision"
 )
 
 // verb is what to do about one object.
@@ -95,7 +94,7 @@ func collision(want *item, have *live, p policy) string {
 		return ""
 	case have.olmOwner != "" && (have.controller != nil || want.protection == v1.CollisionProtectionPrevent):
 		return fmt.Sprintf("belongs to OLMv1's extension %q; uninstall it there, or orphan its objects and set spec.install.collisionProtection: IfNoController", have.olmOwner)
-	case have.id.kind == crdKind && have.digest == releasedDigest && have.owner != "":
+	case have.digest == releasedDigest && have.owner != "":
 		return "" // Its extension kept it only for its data.
 	case p.ownerExists && (want.protection != v1.CollisionProtectionNone || p.succeeded):
 		return fmt.Sprintf("belongs to extension %q; uninstall it, or set spec.install.collisionProtection: None", have.owner)
@@ -112,15 +111,14 @@ func collision(want *item, have *live, p policy) string {
 	}
 }
 
-// mayDelete reports whether Revisor wrote an object that has an extension's labels, and may take it away.
+// isWritten reports whether Revisor wrote an object that has an extension's labels. Only the guard says if it may then go.
 // Labels and annotations can be copied; our field manager cannot. A restore loses that,
 // so it also counts if a revision has this very manifest under this very name.
-func mayDelete(have *live, recorded *item) bool {
+func isWritten(have *live, recorded *item) bool {
 	if have.id.kind == replicaSetKind && have.controller != nil {
 		return false // A Deployment has taken it back, as after a rollback.
 	}
-	wrote := have.fields != nil || recorded != nil && recorded.digest == have.digest
-	return wrote && (have.id.kind == crdKind || !revision.TraitsOf(have.id.kind).HoldsData) // A CRD's objects are counted first.
+	return have.fields != nil || recorded != nil && recorded.digest == have.digest
 }
 
 func waitingForDeletion(object *live) string {

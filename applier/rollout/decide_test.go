@@ -91,10 +91,8 @@ func TestOnlyWhatWeWroteMayBeDeleted(t *testing.T) {
 		"a copy of our metadata":   {live{digest: "a"}, nil, false},
 		"restored from a backup":   {live{digest: "a"}, &item{digest: "a"}, true},
 		"replaced by someone else": {live{digest: "b"}, &item{digest: "a"}, false},
-		"a namespace":              {live{fields: written, id: objectID{kind: namespaceKind}}, nil, false},
-		"a CRD, if it has no data": {live{fields: written, id: objectID{kind: crdKind}}, nil, true},
 	} {
-		if got := mayDelete(&test.have, test.recorded); got != test.want {
+		if got := isWritten(&test.have, test.recorded); got != test.want {
 			t.Errorf("%s: got %t", name, got)
 		}
 	}

@@ -81,10 +81,12 @@ func (e *Engine) EnforceUpgrade(
 
 func (e *Engine) notePruning(report *Report, removal Removal) {
 	report.Leftovers, report.Retry = removal.Remaining, report.Retry || removal.Retry
-	report.Warnings = append(report.Warnings, removal.Kept...)
+	for _, kept := range removal.Kept {
+		report.Warnings = append(report.Warnings, DescribeKept(kept))
+	}
 	for _, leftover := range removal.Remaining {
 		// Any other is a moment from gone.
-		if object := e.inventory.get(idOf(leftover.ObjectIdentity)); object != nil && (!object.deleting || len(object.finalizers) > 0) {
+		if object := e.inventory.get(idOf(leftover.ObjectIdentity)); object != nil && !object.isAlmostGone() {
 			report.Warnings = append(report.Warnings, leftover.String())
 		}
 	}
@@ -203,8 +205,8 @@ func (f *enforcer) tally(report *Report, status *v1.PhaseStatus, it *item, resul
 	}
 	report.Retry = report.Retry || result.detour.waits != ""
 	report.noteRepair(it, result)
-	if result.object != nil && result.object.additions != "" {
-		report.Warnings = append(report.Warnings, fmt.Sprintf("%s: %s, which no revision has; undo that, or put it in spec.config", it.identity, result.object.additions))
+	if result.object != nil {
+		report.Warnings = append(report.Warnings, result.object.warnings()...)
 	}
 	report.ObstacleGone = report.ObstacleGone || result.obstacleGone
 	if result.object != nil && it.id.kind == serviceKind {

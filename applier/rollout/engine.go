@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier/rollout/guard"
 	"github.com/revisor-k8s/revisor/internal/kube"
 )
 
@@ -52,12 +53,15 @@ type Engine struct {
 	clients   *clients
 	inventory *inventory
 	kinds     *kinds
+	guard     *guard.Guard
 	// onlyReads leaves out the dry runs.
 	onlyReads bool
 
 	mu sync.Mutex
 	// plans are kept by extension to save requests. Losing them costs only those.
 	plans map[string]map[planKey]*plan
+	// owners is what the uninstall of each extension has found.
+	owners map[string]*guard.Owners
 }
 
 // New returns an Engine whose watches last as long as ctx. They begin with Start, or else on first use.
@@ -69,9 +73,13 @@ func New(ctx context.Context, options Options) (*Engine, error) {
 	if options.Writer == nil {
 		options.Writer = &Writer{}
 	}
+	dataGuard, err := guard.New(options.Config, options.Writer)
+	if err != nil {
+		return nil, fmt.Errorf("building the guard's clients: %w", err)
+	}
 	inventory := newInventory(options.Wake)
 	return &Engine{
-		options: options, clients: clients, inventory: inventory,
+		options: options, clients: clients, inventory: inventory, guard: dataGuard, owners: map[string]*guard.Owners{},
 		kinds: newKinds(ctx, clients, inventory, options.Wake), plans: map[string]map[planKey]*plan{},
 	}, nil
 }
@@ -94,6 +102,7 @@ func (e *Engine) Forget(extension string) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	delete(e.plans, extension)
+	delete(e.owners, extension)
 }
 
 func (e *Engine) plansOf(extension string) map[planKey]*plan {

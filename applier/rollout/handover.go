@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -213,15 +212,18 @@ func (f *enforcer) replaceSecret(ctx context.Context, request webhook.Request, c
 		return nil, err // Without the Secret, no pod could start.
 	}
 	for _, object := range obsolete {
-		if _, err := f.deleteAs(ctx, f.extension, object, metav1.DeletePropagationBackground); err != nil {
+		if err := f.judgeReplacement(ctx, object, nil); err != nil {
+			return nil, err
+		}
+	}
+	for _, object := range obsolete {
+		if _, err := f.removeToReplace(ctx, f.extension, object, nil); err != nil {
 			return nil, err
 		}
 	}
 	err := create()
 	return created, err
 }
-
-func isOverQuota(err error) bool { return strings.Contains(err.Error(), "exceeded quota") }
 
 // restartMounters is for servers that read their certificate only at their start.
 func (f *enforcer) restartMounters(ctx context.Context, secret *corev1.Secret) error {

@@ -75,7 +75,9 @@ type live struct {
 	asCreated bool
 }
 
-var markKeys = []string{v1.ReplacedDeploymentAnnotation, v1.OwnEntriesAnnotation, v1.WebhookNameAnnotation, v1.ExemptionAnnotation}
+var markKeys = []string{
+	v1.ReplacedDeploymentAnnotation, v1.OwnEntriesAnnotation, v1.KeptKeysAnnotation, v1.WebhookNameAnnotation, v1.ExemptionAnnotation,
+}
 
 func observe(k *kind, object metav1.Object) *live {
 	l := &live{
@@ -129,7 +131,8 @@ func (l *live) inherit(earlier *live) {
 	if earlier == nil || earlier.uid != l.uid {
 		return
 	}
-	l.matched = l.matched || earlier.matched && earlier.digest == l.digest && bytes.Equal(earlier.fields, l.fields)
+	l.matched = l.matched || earlier.matched && earlier.digest == l.digest && bytes.Equal(earlier.fields, l.fields) &&
+		l.keepsSameKeys(earlier)
 	l.deleting = l.deleting || earlier.deleting
 	// A CRD never stops being established.
 	if earlier.health.established {
@@ -142,5 +145,15 @@ func (l *live) looksLike(other *live) bool {
 	return l.uid == other.uid && l.owner == other.owner && l.digest == other.digest && bytes.Equal(l.fields, other.fields) &&
 		l.deleting == other.deleting && slices.Equal(l.finalizers, other.finalizers) && l.health == other.health &&
 		maps.Equal(l.marks, other.marks) && l.additions == other.additions && (l.controller == nil) == (other.controller == nil) &&
-		(l.id.kind != crdKind || l.health.established)
+		(l.id.kind != crdKind || l.health.established) && l.keepsSameKeys(other)
+}
+
+// keepsSameKeys is false after any change to an object with kept keys, since our own fields do not show when one is removed.
+func (l *live) keepsSameKeys(other *live) bool {
+	return l.marks[v1.KeptKeysAnnotation] == "" || l.resourceVersion == other.resourceVersion
+}
+
+// isAlmostGone is true for an object whose deletion waits for nothing but the garbage collector.
+func (l *live) isAlmostGone() bool {
+	return l.deleting && !slices.ContainsFunc(l.finalizers, func(name string) bool { return name != metav1.FinalizerOrphanDependents })
 }

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -178,9 +179,14 @@ func (f *enforcer) write(ctx context.Context, k *kind, it *item, existing *live,
 	if err != nil {
 		return outcome{object: existing, err: err}
 	}
-	intact := func() bool { return action == repair && !existing.rewritten && covers(existing.fields, manifest) }
+	intact := func() bool {
+		return action == repair && !existing.rewritten && covers(existing.fields, manifest) &&
+			existing.marks[v1.KeptKeysAnnotation] == manifest.GetAnnotations()[v1.KeptKeysAnnotation]
+	}
 	if !intact() {
-		if err := errors.Join(f.keepAdditions(ctx, existing, manifest), f.spareSharers(ctx, it, existing, manifest)); err != nil {
+		err := errors.Join(f.keepValues(ctx, existing, manifest, f.plan, f.installed), f.keepAdditions(ctx, existing, manifest),
+			f.spareSharers(ctx, it, existing, manifest), it.successor.holdsBack(existing))
+		if err != nil {
 			return outcome{object: existing, err: err}
 		}
 	}
@@ -211,6 +217,10 @@ func (f *enforcer) write(ctx context.Context, k *kind, it *item, existing *live,
 		result = send(ctx)
 	}
 	it.replacing = it.replacing || result.err == nil && result.object != nil && result.object.deleting
+	if existing == nil && it.replacing && result.err != nil && !kube.IsPassing(result.err) {
+		// The installed revision then puts the old object back.
+		it.replacing, it.successor = false, it.successor.refused(result.err)
+	}
 	if result.repaired = result.repaired && (it.existed || action == repair); result.err == nil && result.object.digest == it.digest {
 		it.existed = true
 	}
@@ -250,7 +260,7 @@ func (e *Engine) overwrite(ctx context.Context, k *kind, manifest *unstructured.
 	}
 	extension, restored := review.Extension, existing.fields == nil && existing.digest != ""
 	if existing.digest == "" && existing.fields == nil || existing.controller != nil && existing.owner != extension.Name {
-		if existing, err = e.takeOver(ctx, extension, existing); err != nil {
+		if existing, err = e.takeOver(ctx, extension, existing, manifest); err != nil {
 			return nil, err
 		}
 	}

@@ -25,7 +25,7 @@ type plan struct {
 	items  map[objectID]*item
 	// faults are what is wrong with the revision itself, as may be with one made by hand.
 	faults []string
-	// kept is why each CRD that the revision lacks was left in place.
+	// kept is why each object that the revision lacks was left in place.
 	kept map[objectID]string
 	// begun is when the plan was read.
 	begun time.Time
@@ -52,6 +52,8 @@ type item struct {
 
 	// replacing is true once the object has been deleted to make way for this manifest.
 	replacing bool
+	// successor is how the attempts to create it after that have gone.
+	successor refusedCreates
 	// existed is true once the object has matched, so that a later write is a repair.
 	existed bool
 	// troubled is true after a failed attempt, so that the next one looks before it writes.

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier/rollout/guard"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -43,8 +44,8 @@ func Preview(ctx context.Context, options Options, extension *v1.ClusterExtensio
 		return e.CheckUpgrade(ctx, extension, rev, installed)
 	}
 	e.options.Guards = slices.Clone(options.Guards)
-	for i, guard := range options.Guards {
-		e.options.Guards[i] = readersGuard{guard}
+	for i, checker := range options.Guards {
+		e.options.Guards[i] = readersGuard{checker}
 	}
 	findings, err := e.CheckUpgrade(ctx, extension, rev, installed)
 	if unseen := e.unseenAdditions(ctx, extension.Name, rev, installed); len(unseen) > 0 {
@@ -80,7 +81,7 @@ func (e *Engine) unseenAdditions(ctx context.Context, extension string, rev, ins
 
 // Fates is what a Teardown would do.
 type Fates struct {
-	// Deleted has a message for a CRD whose objects go with it, and Kept says why for each.
+	// Deleted has a message for an object whose data goes with it, and Kept says why for each.
 	Deleted []v1.ObjectStatus `json:"deleted"`
 	Kept    []v1.ObjectStatus `json:"kept"`
 	// Unread is the APIs in which the user could not look.
@@ -108,17 +109,17 @@ func PreviewTeardown(ctx context.Context, options Options, extension *v1.Cluster
 	doomed, fates := append(e.leftovers(extension.Name, &plan{}, p), assumed...), Fates{Deleted: []v1.ObjectStatus{}, Kept: []v1.ObjectStatus{}, Unread: unread}
 	objects := slices.Concat(e.inventory.ownedBy(extension.Name), e.inventory.sharedWith(extension.Name), assumed)
 	slices.SortFunc(objects, func(a, b *live) int { return revision.CompareObjects(b.identity(), a.identity()) })
+	r := remover{Engine: e, extension: extension, cause: guard.Uninstall, plans: []*plan{p}}
+	guarded := r.begin(doomed)
 	for _, object := range objects {
 		fate, kept := v1.ObjectStatus{ObjectIdentity: object.identity()}, true
-		switch removable := slices.Contains(doomed, object); {
-		case !removable && object.fields == nil:
-			continue // It has only copied the labels.
+		switch {
+		case !slices.Contains(doomed, object) && (object.fields == nil || object.id.kind == replicaSetKind):
+			continue // It has only copied the labels, or goes with its Deployment.
 		case extension.Spec.Uninstall.Orphan:
 			fate.Message = "spec.uninstall.orphan is set"
-		case !removable:
-			fate.Message = "it may hold data"
 		default:
-			if kept, fate.Message, err = e.fateOf(ctx, extension, object); err != nil {
+			if kept, fate.Message, err = r.fateOf(ctx, guarded, object); err != nil {
 				return Fates{}, fmt.Errorf("%s: %w", object.identity(), err)
 			}
 		}
@@ -128,34 +129,27 @@ func PreviewTeardown(ctx context.Context, options Options, extension *v1.Cluster
 			fates.Deleted = append(fates.Deleted, fate)
 		}
 	}
+	fates.Kept = append(fates.Kept, e.ownersOf(extension.Name).Spared()...)
 	return fates, nil
 }
 
-// fateOf asks what removeOne does.
-func (e *Engine) fateOf(ctx context.Context, extension *v1.ClusterExtension, object *live) (kept bool, why string, err error) {
-	if policy := extension.Spec.Uninstall.CRDs; object.id.kind == crdKind {
-		why, err = e.clients.knownReasonToKeep(ctx, object.id.name, policy)
-		switch unknown := apierrors.IsForbidden(err); {
-		case policy == v1.CRDPolicyDelete && unknown:
-			return false, "any objects that it has are deleted too", nil
-		case policy == v1.CRDPolicyDelete && why != "":
-			use, _, _ := strings.Cut(why, ";")
-			return false, use + "; its objects are deleted too", err
-		case policy == v1.CRDPolicyKeep && unknown:
-			return true, "spec.uninstall.crds is Keep", nil
-		case unknown:
-			return false, "unless it has objects, which you may not list", nil
-		}
-		return why != "", why, err
-	}
+// fateOf words the guard's verdict for a user, who may not be allowed to read all that the controller can.
+func (r remover) fateOf(ctx context.Context, guarded *guard.Removal, object *live) (kept bool, why string, err error) {
 	other := object.owner
-	if other == extension.Name {
-		if other, err = e.firstSharer(ctx, object); apierrors.IsForbidden(err) {
+	if other == r.extension.Name {
+		if other, err = r.firstSharer(ctx, object); apierrors.IsForbidden(err) {
 			err = nil // Its mark is all that the user can go by.
 		}
 	}
-	if other != "" {
-		why = fmt.Sprintf("extension %q needs it too", other)
+	if other != "" || err != nil {
+		return true, fmt.Sprintf("extension %q needs it too", other), err
 	}
-	return other != "", why, err
+	verdict, err := guarded.Judge(ctx, r.target(ctx, object))
+	switch {
+	case verdict.Action == guard.KeepUnread && object.id.kind == crdKind:
+		return false, "unless it has objects, which you may not list, or another of these CRDs has", err
+	case verdict.Action == guard.KeepUnread:
+		return false, "unless others have stored values in it, which you may not read", err
+	}
+	return verdict.Keeps(), verdict.Why, err
 }

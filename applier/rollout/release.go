@@ -16,20 +16,16 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier/rollout/guard"
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/kube/webhook"
 )
 
-// releasedDigest is on a CRD that is kept only for its data. No manifest has it, so whoever wants the CRD writes it again.
+// releasedDigest is on an object that is kept only for its data. No manifest has it, so whoever wants the object writes it again.
 const releasedDigest = "released"
 
 func convertsByWebhook(crd *live) bool {
 	return crd.digest != releasedDigest && parseFields(crd.fields).at("spec", "conversion", "webhook") != nil
-}
-
-func callsService(crd *apiextensionsv1.CustomResourceDefinition) bool {
-	conversion := crd.Spec.Conversion
-	return conversion != nil && conversion.Webhook != nil && conversion.Webhook.ClientConfig != nil && conversion.Webhook.ClientConfig.Service != nil
 }
 
 // release lets go of a CRD that stays: another extension may take it, and it calls no webhook that is about to go.
@@ -43,7 +39,7 @@ func (e *Engine) release(ctx context.Context, extension *v1.ClusterExtension, ob
 	}
 	write, crd := kube.Write{Extension: extension, Object: object.identity()}, before.DeepCopy()
 	metav1.SetMetaDataAnnotation(&crd.ObjectMeta, v1.ManifestDigestAnnotation, releasedDigest)
-	if callsService(crd) {
+	if guard.CallsService(crd) {
 		versions, err := e.gatherObjects(ctx, write, crd)
 		if err != nil {
 			return err

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -14,14 +13,13 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier/rollout/guard"
 	"github.com/revisor-k8s/revisor/internal/kube"
-	"github.com/revisor-k8s/revisor/internal/secret"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -63,23 +61,16 @@ func (e *Engine) replace(
 	if !revision.MayReplace(existing.id.kind) {
 		return nil, refusal
 	}
-	write := kube.Write{Extension: extension, Object: existing.identity(), Secrets: secret.Values(manifest.Object), DryRun: true}
-	if _, err := e.post(ctx, write, existing.kind, manifest); isInconclusive(err) {
-		if len(clashes(refusal)) > 0 {
-			return nil, refusal
-		}
-	} else if err != nil && !apierrors.IsConflict(err) {
+	if err := e.trySuccessor(ctx, extension, manifest, existing); err != nil {
 		return nil, err
 	}
-	if data, err := e.dataIn(ctx, existing, manifest); err != nil {
+	if err := e.judgeReplacement(ctx, existing, manifest); errors.As(err, new(dataError)) {
+		return nil, obstacleError{refusal, err.Error()}
+	} else if err != nil {
 		return nil, err
-	} else if data != "" {
-		return nil, obstacleError{refusal, "it is not replaced, since " + data + "; back that up"}
 	}
-	if write.DryRun = dryRun; existing.id.kind == deploymentKind {
-		if err := e.retainPods(ctx, write, existing); apierrors.IsForbidden(err) {
-			return nil, obstacleError{refusal, "to replace it, Revisor must be allowed to patch and delete its ReplicaSets: " + err.Error()}
-		} else if err != nil {
+	if existing.id.kind == deploymentKind {
+		if err := e.retainPods(ctx, extension, existing, dryRun); err != nil {
 			return nil, err
 		}
 	}
@@ -90,45 +81,41 @@ func (e *Engine) replace(
 	if err := e.retainGrant(ctx, extension, existing); err != nil && !apierrors.IsForbidden(err) {
 		return nil, err
 	}
-	// Whatever names the object as its owner may be a user's.
-	return e.deleteAs(ctx, extension, existing, metav1.DeletePropagationOrphan)
+	return e.removeToReplace(ctx, extension, existing, manifest)
 }
 
-// isInconclusive reports whether the dry run of a create failed only since the old object is there, or it may not be asked.
-func isInconclusive(err error) bool {
-	return err != nil && (isOverQuota(err) || strings.Contains(err.Error(), "cannot create resource") || strings.Contains(err.Error(), "already allocated"))
+// dataError is the guard's reason not to replace an object.
+type dataError string
+
+func (d dataError) Error() string { return "it is not replaced, since " + string(d) + "; back that up" }
+
+func dataErrorOf(verdict guard.Verdict, err error) error {
+	if err == nil && verdict.Keeps() {
+		return dataError(verdict.Why)
+	}
+	return err
 }
 
-// dataIn says what would be lost with an object, or is "".
-func (e *Engine) dataIn(ctx context.Context, object *live, manifest *unstructured.Unstructured) (string, error) {
-	if object.id.kind == crdKind {
-		return e.clients.reasonToKeep(ctx, object.id.name, v1.CRDPolicyKeepIfUsed)
-	}
-	if !holdsValues(object.id.kind) {
-		return "", nil
-	}
-	current, err := e.clients.body(ctx, object)
-	if err != nil {
-		return "", err
-	}
-	var keys []string
-	ours := ourFields(current.GetManagedFields())
-	for _, section := range valueSections {
-		values, _, _ := unstructured.NestedStringMap(current.Object, section)
-		for _, key := range slices.Sorted(maps.Keys(values)) {
-			if ours.at(section, key) == nil && values[key] != "" && values[key] != text(manifest.Object, section, key) {
-				keys = append(keys, key)
-			}
-		}
-	}
-	if len(keys) == 0 {
-		return "", nil
-	}
-	return "others have stored " + strings.Join(keys, ", ") + " in it", nil
+// judgeReplacement returns a dataError for an object that holds data which its successor, if it has one, lacks.
+func (e *Engine) judgeReplacement(ctx context.Context, object *live, successor *unstructured.Unstructured) error {
+	return dataErrorOf(e.guard.Begin(guard.Scope{Cause: guard.Replacement}).Judge(ctx, object.forGuard(successor)))
 }
 
-// retainPods makes a Deployment's ReplicaSets the extension's own.
-func (e *Engine) retainPods(ctx context.Context, write kube.Write, deployment *live) error {
+// removeToReplace returns the object as one that is being deleted.
+func (e *Engine) removeToReplace(
+	ctx context.Context, extension *v1.ClusterExtension, object *live, successor *unstructured.Unstructured,
+) (*live, error) {
+	removal := e.guard.Begin(guard.Scope{Cause: guard.Replacement})
+	if err := dataErrorOf(removal.Remove(ctx, extension, object.forGuard(successor))); err != nil {
+		return nil, err
+	}
+	return e.noteDeleting(object), nil
+}
+
+// retainPods makes a Deployment's ReplicaSets the extension's own. Revisor marks and deletes them with its own rights,
+// as the garbage collector would, so an account needs only the right to delete the Deployment.
+func (e *Engine) retainPods(ctx context.Context, extension *v1.ClusterExtension, deployment *live, dryRun bool) error {
+	write := kube.Write{Extension: guard.WithOwnRights(extension), DryRun: dryRun}
 	list, err := e.clients.metadata.Resource(replicaSets.resource).Namespace(deployment.id.namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return err
@@ -205,13 +192,9 @@ func (e *Engine) stopStandIns(ctx context.Context, extension *v1.ClusterExtensio
 	}
 	for _, set := range e.standIns(extension.Name, idOf(revision.IdentityOf(manifest))) {
 		if left = true; !set.deleting {
-			_, failure := e.deleteAs(ctx, extension, set, metav1.DeletePropagationForeground)
+			_, failure := e.removeToReplace(ctx, guard.WithOwnRights(extension), set, nil)
 			err = errors.Join(err, failure)
 		}
 	}
 	return left, err
-}
-
-func holdsValues(kind schema.GroupKind) bool {
-	return kind == schema.GroupKind{Kind: "Secret"} || kind == schema.GroupKind{Kind: "ConfigMap"}
 }

@@ -122,7 +122,7 @@ func (e *Engine) putOver(ctx context.Context, write kube.Write, k *kind, manifes
 func (e *Engine) absorbRewrite(ctx context.Context, extension *v1.ClusterExtension, object *live) (*live, error) {
 	return e.editOwnership(ctx, extension, object, func(current *metav1.PartialObjectMetadata) error {
 		current.SetGroupVersionKind(object.kind.gvk)
-		return absorb(current, isRewrite)
+		return absorb(current, isRewrite, nil)
 	})
 }
 

@@ -17,6 +17,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/rollout"
+	"github.com/revisor-k8s/revisor/applier/rollout/guard"
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/revision"
 )
@@ -89,7 +90,7 @@ func (g Guard) checkCRD(ctx context.Context, review rollout.Review, write rollou
 	}
 	live := &crd{}
 	err := g.client.Get(ctx, client.ObjectKey{Name: write.Manifest.GetName()}, live, &client.GetOptions{Raw: &metav1.GetOptions{ResourceVersion: write.ResourceVersion}})
-	if err != nil || rollout.IsPlaceholder(live) || !apihelpers.IsCRDConditionTrue(live, apiextensionsv1.Established) {
+	if err != nil || guard.IsPlaceholder(live) || !apihelpers.IsCRDConditionTrue(live, apiextensionsv1.Established) {
 		return crdOutcome{}, client.IgnoreNotFound(err) // It has no objects.
 	}
 	next, err := AsCRD(write.Manifest)

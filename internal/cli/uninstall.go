@@ -5,13 +5,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/rollout"
+	"github.com/revisor-k8s/revisor/applier/rollout/guard"
+	"github.com/revisor-k8s/revisor/internal/check"
 	"github.com/revisor-k8s/revisor/internal/cli/terminal"
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/kube/condition"
@@ -23,8 +26,8 @@ func newUninstallCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "uninstall EXTENSION",
 		Short: "Remove an operator, keeping the data that it managed",
-		Long: "Uninstall deletes the ClusterExtension and shows the teardown. Namespaces, volume claims, and CRDs that\n" +
-			"still have objects stay, unless --crds says otherwise.",
+		Long: "Uninstall deletes the ClusterExtension and shows the teardown. Namespaces and volume claims stay. So do the CRDs\n" +
+			"while any has objects, and Secrets and ConfigMaps in which others have stored values, unless --crds says otherwise.",
 		Example: `  revisor uninstall argocd --dry-run
   revisor uninstall argocd
 
@@ -63,18 +66,18 @@ func newUninstallCommand() *cobra.Command {
 			}
 		}
 		if policy.CRDs == v1.CRDPolicyDelete && !policy.Orphan && !yes {
-			if err := confirm(cmd, "Delete every custom resource of "+extension.Name+"?"); err != nil {
+			if err := confirm(cmd, "Delete every custom resource of "+extension.Name+", and the values stored in its Secrets and ConfigMaps?"); err != nil {
 				return err
 			}
-		}
-		owned, err := kube.ListMetadata(ctx, c, apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition"), client.MatchingLabels(v1.OwnerLabels(extension.Name)))
-		if err != nil {
-			cmd.PrintErrf("warning: cannot tell which CRDs are kept: %v\n", err)
 		}
 		if _, err := c.edit(ctx, extension, func(spec *v1.ClusterExtensionSpec) { spec.Uninstall = policy }); err != nil {
 			return err
 		}
-		if err := c.Delete(ctx, extension, client.Preconditions{UID: &extension.UID}); client.IgnoreNotFound(err) != nil {
+		var keptBefore []v1.ObjectStatus
+		if wait.wait && !policy.Orphan {
+			keptBefore = c.keptBy(cmd, extension, state.revisions.Running())
+		}
+		if err := guard.RemoveRecord(ctx, c, extension); err != nil {
 			return err
 		}
 		say(cmd, "Uninstalling %s", extension.Name)
@@ -89,17 +92,36 @@ func newUninstallCommand() *cobra.Command {
 			view.screen.Printf(terminal.Green, "%s is no longer managed. All its objects stay, and its operator keeps running.", extension.Name)
 			return nil
 		}
-		for _, crd := range owned {
-			if why, err := rollout.WhyKept(ctx, c.config, crd.Name, policy.CRDs); err != nil {
-				cmd.PrintErrf("warning: cannot tell whether CustomResourceDefinition %s is kept: %v\n", crd.Name, err)
-			} else if why != "" {
-				view.screen.Printf(terminal.Yellow, "Kept CustomResourceDefinition %s: %s", crd.Name, why)
+		// What the extension's objects owned can be found only while they exist.
+		kept := c.keptBy(cmd, extension, nil)
+		for _, object := range keptBefore {
+			isSame := func(other v1.ObjectStatus) bool { return other.ObjectIdentity == object.ObjectIdentity }
+			if !slices.ContainsFunc(kept, isSame) && c.exists(ctx, object.ObjectIdentity) {
+				kept = append(kept, object)
 			}
+		}
+		for _, object := range kept {
+			view.screen.Printf(terminal.Yellow, "Kept %s", object)
 		}
 		view.screen.Printf(terminal.Green, "%s is uninstalled.", extension.Name)
 		return nil
 	}
 	return cmd
+}
+
+// keptBy returns what an uninstall of the extension leaves, as far as the user can see.
+func (c *cluster) keptBy(cmd *cobra.Command, extension *v1.ClusterExtension, running *v1.ClusterExtensionRevision) []v1.ObjectStatus {
+	fates, err := rollout.PreviewTeardown(cmd.Context(), check.EngineOptions(c.config, c, nil, nil), extension, running)
+	if err != nil {
+		cmd.PrintErrf("warning: cannot tell what is kept: %v\n", err)
+	}
+	return fates.Kept
+}
+
+// exists is true in doubt.
+func (c *cluster) exists(ctx context.Context, object v1.ObjectIdentity) bool {
+	key := client.ObjectKey{Namespace: object.Namespace, Name: object.Name}
+	return !apierrors.IsNotFound(c.Get(ctx, key, kube.Metadata(object.GroupVersionKind())))
 }
 
 func (f *waitFlags) followTeardown(ctx context.Context, c *cluster, extension *v1.ClusterExtension, view *progressView) error {

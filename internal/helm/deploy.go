@@ -108,9 +108,12 @@ func (a *Applier) configure(ctx context.Context, extension *v1.ClusterExtension,
 	return config, nil
 }
 
+// leftToEngine are the kinds that Helm may create, but not overwrite.
+var leftToEngine = []string{"CustomResourceDefinition", "Service", "Secret", "ConfigMap"}
+
 // scopeOf returns the objects that Helm may write. The rest need more care than Helm takes, and are left to the engine:
 // kinds that are not served yet, webhooks, which must wait for their server, Certificates, objects to adopt or to which others
-// have added, and CRDs and Services that exist.
+// have added, and CRDs, Services, Secrets and ConfigMaps that exist.
 func (a *Applier) scopeOf(ctx context.Context, extension *v1.ClusterExtension, rev *v1.ClusterExtensionRevision) (map[v1.ObjectIdentity]bool, error) {
 	scope := map[v1.ObjectIdentity]bool{}
 	for _, phase := range rev.Spec.Phases {
@@ -130,7 +133,7 @@ func (a *Applier) scopeOf(ctx context.Context, extension *v1.ClusterExtension, r
 			case err != nil:
 				return nil, fmt.Errorf("%s: %w", identity, err)
 			default:
-				scope[identity] = identity.Kind != "CustomResourceDefinition" && identity.Kind != "Service" && live.Labels[v1.OwnerNameLabel] == extension.Name &&
+				scope[identity] = !slices.Contains(leftToEngine, identity.Kind) && live.Labels[v1.OwnerNameLabel] == extension.Name &&
 					(identity.Kind == "Deployment" || revisorkube.RivalOf(live) == "") &&
 					slices.ContainsFunc(live.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == v1.FieldManager })
 			}

@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier/rollout/guard"
 	ext "github.com/revisor-k8s/revisor/internal/extension"
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/revision"
@@ -153,7 +154,7 @@ func (r *Releases) Delete(ctx context.Context, extension *v1.ClusterExtension) e
 // delete stops at a failure, so that no old version is left to pass for the newest.
 func (r *Releases) delete(ctx context.Context, versions []version) error {
 	for _, v := range versions {
-		if err := r.client.Delete(ctx, v.PartialObjectMetadata); client.IgnoreNotFound(err) != nil {
+		if err := guard.RemoveRecord(ctx, r.client, v.PartialObjectMetadata); err != nil {
 			return fmt.Errorf("deleting the Helm release in Secret %s/%s: %w", v.Namespace, v.Name, err)
 		}
 	}

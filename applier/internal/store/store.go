@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier/rollout/guard"
 	"github.com/revisor-k8s/revisor/fingerprint"
 )
 
@@ -146,7 +147,7 @@ func (s *Store) ensure(ctx context.Context, secret *corev1.Secret) error {
 		secret.ObjectMeta = existing.ObjectMeta
 		return nil
 	}
-	if err := s.client.Delete(ctx, &existing, client.Preconditions{UID: &existing.UID}); client.IgnoreNotFound(err) != nil {
+	if err := guard.RemoveRecord(ctx, s.client, &existing); err != nil {
 		return err
 	}
 	return s.client.Create(ctx, secret)

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier/rollout/guard"
 	"github.com/revisor-k8s/revisor/internal/kube"
 )
 
@@ -35,8 +36,8 @@ func (s *Store) Sweep(ctx context.Context, extension *v1.ClusterExtension, keep 
 			again = max(again, wait)
 			continue
 		}
-		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: s.namespace}}
-		if failure := s.client.Delete(ctx, secret, client.Preconditions{UID: &known.uid}); client.IgnoreNotFound(failure) != nil && !apierrors.IsConflict(failure) {
+		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: s.namespace, UID: known.uid}}
+		if failure := guard.RemoveRecord(ctx, s.client, secret); failure != nil && !apierrors.IsConflict(failure) {
 			err = fmt.Errorf("deleting Secret %s/%s: %w", s.namespace, name, failure)
 			continue // Or each lost reply would cost a retry of its own.
 		}

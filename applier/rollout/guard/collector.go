@@ -38,6 +38,11 @@ var madeFor = map[schema.GroupKind][]schema.GroupVersionResource{
 // It then deletes those that were made for the object, with Revisor's own rights, as the collector would have.
 func (g *Guard) deleteAlone(ctx context.Context, as *v1.ClusterExtension, object Object) error {
 	made, err := g.madeFor(ctx, object)
+	if err == nil && object.BeforeOrphaning != nil {
+		if err := object.BeforeOrphaning(ctx); err != nil {
+			return err
+		}
+	}
 	if err == nil && object.GroupKind() == crdKind {
 		err = g.orphanDependentsOfCRD(ctx, as, &object)
 	}

@@ -82,10 +82,25 @@ func decide(f facts) Verdict {
 		return Verdict{Keep, f.siblingInUse + " is in use, and what serves its objects may need this one too"}
 	case f.kind == replicaSetKind, f.cause == Uninstall && !f.ownsData:
 		// Operators rely on owner references to clean up after them, as with a webhook configuration of their own making.
-		return Verdict{DeleteWithDependents, f.contents.description}
+		return Verdict{DeleteWithDependents, f.loss()}
 	default:
-		return Verdict{DeleteAlone, f.contents.description}
+		return Verdict{DeleteAlone, f.loss()}
 	}
+}
+
+// loss says what goes with an object whose data the user has given up, or is "".
+func (f facts) loss() string {
+	what := "values"
+	if f.kind == crdKind {
+		what = "objects"
+	}
+	switch {
+	case f.contents.unreadable:
+		return "any " + what + " that it has are deleted too"
+	case f.contents.description != "":
+		return f.contents.description + "; its " + what + " are deleted too"
+	}
+	return ""
 }
 
 // MayRemove is false for the kinds that are data in themselves: namespaces, claims and volumes.

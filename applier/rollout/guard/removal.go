@@ -29,6 +29,8 @@ type Object struct {
 	Resource schema.GroupVersionResource
 	// Manifest, if set, has values of a Secret or a ConfigMap that are no loss, whoever has written them.
 	Manifest *unstructured.Unstructured
+	// BeforeOrphaning, if set, runs before a delete that leaves the object's dependents behind.
+	BeforeOrphaning func(context.Context) error
 }
 
 // Scope describes a Removal.

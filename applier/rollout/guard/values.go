@@ -174,7 +174,7 @@ func KeptKeys(annotations map[string]string) []string {
 //
 // shipped is the manifest that the object last got. It is nil if that is not known, as at an adoption. Only an edit
 // to a value that it has is drift. The manifest gets live's resource version, so that a later edit is not lost either.
-func KeepValues(wanted, live, shipped *unstructured.Unstructured) error {
+func KeepValues(wanted, live, shipped *unstructured.Unstructured) {
 	wanted.SetResourceVersion(live.GetResourceVersion())
 	var inPlace []string
 	values := valuesOf(live)
@@ -189,17 +189,20 @@ func KeepValues(wanted, live, shipped *unstructured.Unstructured) error {
 		for _, section := range ValueSections {
 			unstructured.RemoveNestedField(wanted.Object, section, key)
 		}
+		// An apply that drops a whole section takes along the keys that no manager holds.
+		section, _ := wanted.Object[v.section].(map[string]any)
+		if section == nil {
+			section = map[string]any{}
+			wanted.Object[v.section] = section
+		}
 		if v.ours {
-			if err := unstructured.SetNestedField(wanted.Object, v.content, v.section, key); err != nil {
-				return err
-			}
+			section[key] = v.content
 		}
 	}
 	if len(inPlace) > 0 {
 		// Without this record, the next repair would take the value for an edit of the manifest's.
 		wanted.SetAnnotations(labels.Merge(wanted.GetAnnotations(), labels.Set{v1.KeptKeysAnnotation: strings.Join(inPlace, " ")}))
 	}
-	return nil
 }
 
 // stays reports whether a value is kept from a manifest that has next for it, where the last one had shipped.

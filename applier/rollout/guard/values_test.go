@@ -82,9 +82,7 @@ func TestKeepValues(t *testing.T) {
 		"a restored manifest is ours again": {liveSecret(key, nil, "velero"), "live", "live", "live", false},
 	} {
 		wanted := secretWith(key, test.next)
-		if err := KeepValues(wanted, test.live, secretWith(key, test.shipped)); err != nil {
-			t.Fatal(err)
-		}
+		KeepValues(wanted, test.live, secretWith(key, test.shipped))
 		got, found, _ := unstructured.NestedString(wanted.Object, "data", key)
 		if !found {
 			got = absent

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/revisor-k8s/revisor/applier/rollout/guard"
 	"github.com/revisor-k8s/revisor/internal/proxy"
 )
 
@@ -77,7 +78,7 @@ func (s *validatedStore) forget(ctx context.Context) error {
 		return nil
 	}
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: validatedName}}
-	if err := client.IgnoreNotFound(s.client.Delete(ctx, secret)); err != nil {
+	if err := guard.RemoveRecord(ctx, s.client, secret); err != nil {
 		return fmt.Errorf("deleting Secret %s/%s: %w", s.namespace, validatedName, err)
 	}
 	return nil

@@ -54,15 +54,27 @@ func (r *reconciler) uninstall(ctx context.Context, ext *v1.ClusterExtension, kn
 	if err := kube.Edit(ctx, r.Client, ext, func() { controllerutil.RemoveFinalizer(ext, v1.TeardownFinalizer) }); err != nil {
 		return 0, client.IgnoreNotFound(err)
 	}
-	if len(removal.Kept) > 0 {
-		r.Events.Warning(ext, nil, "CRDsKept", "%s", strings.Join(removal.Kept, "\n"))
-	}
+	r.reportKept(ext, removal.Kept)
 	if orphaned {
 		r.Events.Normal(ext, nil, "Orphaned", "Left the operator running")
 	} else {
 		r.Events.Normal(ext, nil, "Uninstalled", "Removed the operator")
 	}
 	return 0, nil
+}
+
+func (r *reconciler) reportKept(ext *v1.ClusterExtension, kept []v1.ObjectStatus) {
+	byReason := map[string][]string{}
+	for _, object := range kept {
+		reason := "DataKept"
+		if object.Kind == "CustomResourceDefinition" {
+			reason = "CRDsKept"
+		}
+		byReason[reason] = append(byReason[reason], engine.DescribeKept(object))
+	}
+	for reason, lines := range byReason {
+		r.Events.Warning(ext, nil, reason, "%s", strings.Join(lines, "\n"))
+	}
 }
 
 // mustKeepAll is true under --cascade=orphan, and when the CRD of extensions is being deleted.

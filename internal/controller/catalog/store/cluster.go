@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier/rollout/guard"
 	"github.com/revisor-k8s/revisor/internal/catalog"
 	"github.com/revisor-k8s/revisor/internal/kube"
 )
@@ -74,7 +75,7 @@ func (c Cluster) Prune(ctx context.Context, owner *v1.ClusterCatalog) error {
 		if owner.Status.Index != nil && slices.Contains(owner.Status.Index.ConfigMaps, part.Name) {
 			continue
 		}
-		if err := c.Writer.Delete(ctx, part); client.IgnoreNotFound(err) != nil {
+		if err := guard.RemoveRecord(ctx, c.Writer, part); err != nil {
 			return fmt.Errorf("deleting an old index: %w", err)
 		}
 	}
