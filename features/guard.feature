@@ -51,6 +51,19 @@ Feature: What others have stored outlives every change
     When I run `revisor uninstall again --crds Delete --yes`
     Then the Secret "login" is gone
 
+  Scenario: diff says which stored values an upgrade will keep
+    Given the bundle "widgets:1.0.0" with the ConfigMap "dropped" and the manifest '{apiVersion: v1, kind: ConfigMap, metadata: {name: own}}'
+    And the bundle "widgets:2.0.0" with the manifest '{apiVersion: v1, kind: ConfigMap, metadata: {name: own}, data: {url: default}}'
+    And "widgets:1.0.0" is installed with:
+      """
+      rollout: {approval: Manual}
+      """
+    And I run `kubectl -n operators patch configmap own dropped -p '{"data":{"url":"mine"}}'`
+    When I upgrade "widgets" to "2.0.0"
+    And "widgets" reports UpgradeAvailable True/AwaitingApproval
+    And I try `revisor diff widgets`
+    Then the output contains "ConfigMap operators/dropped is kept" and "ConfigMap operators/own: what others have stored under url"
+
   @any-applier
   Scenario: Adoption keeps the keys and annotations that were there
     Given the bundle "widgets:1.0.0" with the manifest '{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {token: "", url: default, user: a}}'
@@ -70,6 +83,21 @@ Feature: What others have stored outlives every change
     Then "widgets" runs version "2.0.0"
     And the Secret "login" has {.data.token} {.data.url} {.data.added} {.data.user} = "bWluZQ== bWluZQ== bWluZQ== Yg=="
     And the ServiceAccount "widgets-operator" has {.metadata.annotations.cloud-role} = "mine"
+
+  Scenario: A ConfigMap that a user has replaced whole is adopted, and the upgrade goes on
+    Given the bundle "widgets:1.0.0" with the manifest '{apiVersion: v1, kind: ConfigMap, metadata: {name: own}, data: {url: "", level: a}}'
+    And the bundle "widgets:2.0.0" with the manifest '{apiVersion: v1, kind: ConfigMap, metadata: {name: own}, data: {url: default, level: b}}'
+    And "widgets:1.0.0" is installed
+    When I run `kubectl -n operators replace -f -` with:
+      """
+      apiVersion: v1
+      kind: ConfigMap
+      metadata: {name: own}
+      data: {url: mine}
+      """
+    And I upgrade "widgets" to "2.0.0"
+    Then "widgets" runs version "2.0.0"
+    And the ConfigMap "own" has {.data.url} {.data.level} = "mine b"
 
   Scenario: A prune deletes by cascade only what Kubernetes made
     Given the bundle "widgets:1.0.0" with the CRD "gadgets" and the manifest '{apiVersion: v1, kind: Service, metadata: {name: old}, spec: {selector: {a: b}, ports: [{port: 1}]}}'

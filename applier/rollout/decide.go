@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier/rollout/guard"
 )
 
 // verb is what to do about one object.
@@ -106,6 +107,8 @@ func collision(want *item, have *live, p policy) string {
 		return "" // An uninstall kept it for its data, and a reinstall may have another name.
 	case want.protection == v1.CollisionProtectionIfNoController:
 		return ""
+	case p.succeeded && have.owner == "" && guard.HoldsValues(have.id.kind):
+		return "" // People fill these with kubectl replace, or delete and create them, and adoption keeps every value.
 	default:
 		return "already exists and is not this extension's; delete it, or set spec.install.collisionProtection: IfNoController to adopt it"
 	}

@@ -40,19 +40,72 @@ func Preview(ctx context.Context, options Options, extension *v1.ClusterExtensio
 	if err != nil {
 		return Findings{}, err
 	}
-	if e.onlyReads = !review.Status.Allowed; !e.onlyReads {
-		return e.CheckUpgrade(ctx, extension, rev, installed)
-	}
-	e.options.Guards = slices.Clone(options.Guards)
-	for i, checker := range options.Guards {
-		e.options.Guards[i] = readersGuard{checker}
+	e.onlyReads = !review.Status.Allowed
+	if e.onlyReads {
+		e.options.Guards = slices.Clone(options.Guards)
+		for i, checker := range options.Guards {
+			e.options.Guards[i] = readersGuard{checker}
+		}
 	}
 	findings, err := e.CheckUpgrade(ctx, extension, rev, installed)
+	if err != nil {
+		return findings, err
+	}
+	kept, err := e.previewKept(ctx, extension, newPlan(rev), newPlan(installed))
+	findings.Warnings = append(findings.Warnings, kept...)
+	if !e.onlyReads {
+		return findings, err
+	}
 	if unseen := e.unseenAdditions(ctx, extension.Name, rev, installed); len(unseen) > 0 {
 		findings.Warnings = append(findings.Warnings, "not checked for collisions, since you may not read them: "+strings.Join(unseen, ", "))
 	}
 	findings.Warnings = append(findings.Warnings, "the API server's dry runs were left out, since they need cluster-admin")
 	return findings, err
+}
+
+// previewKept says where the guard will keep stored data from a plan, as far as the user may read that.
+func (e *Engine) previewKept(ctx context.Context, extension *v1.ClusterExtension, p, installed *plan) (warnings []string, _ error) {
+	for _, it := range p.inOrder() {
+		if !guard.HoldsValues(it.id.kind) || installed.has(it) {
+			continue
+		}
+		keys, err := e.previewKeptKeys(ctx, extension.Name, it, installed)
+		if err != nil && !apierrors.IsForbidden(err) {
+			return nil, fmt.Errorf("%s: %w", it.identity, err)
+		}
+		if len(keys) > 0 {
+			warnings = append(warnings, describeKeptKeys(it.identity, keys))
+		}
+	}
+	r := remover{Engine: e, extension: extension, cause: guard.Prune, plans: []*plan{installed}}
+	guarded := r.begin(nil)
+	for _, object := range e.leftovers(extension.Name, p, installed) {
+		verdict, err := guarded.Judge(ctx, r.target(ctx, object))
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", object.identity(), err)
+		}
+		if verdict.Action == guard.Keep && object.digest != releasedDigest {
+			warnings = append(warnings, DescribeKept(v1.ObjectStatus{ObjectIdentity: object.identity(), Message: verdict.Why}))
+		}
+	}
+	return warnings, nil
+}
+
+func (e *Engine) previewKeptKeys(ctx context.Context, extension string, it *item, installed *plan) ([]string, error) {
+	k, err := e.kinds.find(ctx, extension, it.identity.GroupVersionKind())
+	if err != nil {
+		return nil, err
+	}
+	existing, err := e.lookUp(ctx, k, it.id)
+	if existing == nil {
+		return nil, err
+	}
+	manifest, err := e.load(ctx, extension, it)
+	if err != nil {
+		return nil, err
+	}
+	err = e.keepValues(ctx, existing, manifest, installed)
+	return guard.KeptKeys(manifest.GetAnnotations()), err
 }
 
 // readersGuard lets the other checks go on where the user may not read what one needs.

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/rollout/guard"
 )
 
@@ -44,8 +45,12 @@ func (l *live) warnings() (warnings []string) {
 		warnings = append(warnings, fmt.Sprintf("%s: %s, which no revision has; undo that, or put it in spec.config", l.identity(), l.additions))
 	}
 	if keys := guard.KeptKeys(l.marks); len(keys) > 0 {
-		warnings = append(warnings, fmt.Sprintf("%s: what others have stored under %s stays in place of the revision's value; "+
-			"to take that, remove the key from the object", l.identity(), guard.ListKeys(keys)))
+		warnings = append(warnings, describeKeptKeys(l.identity(), keys))
 	}
 	return warnings
+}
+
+func describeKeptKeys(object v1.ObjectIdentity, keys []string) string {
+	return fmt.Sprintf("%s: what others have stored under %s stays in place of the revision's value; "+
+		"to take that, remove the key from the object", object, guard.ListKeys(keys))
 }
