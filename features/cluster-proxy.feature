@@ -250,7 +250,7 @@ Feature: A validated cluster proxy
     When the CA bundle in the ConfigMap "revisor-system/corp-ca" is "corp" and "-----BEGIN CERTIFICATE----- MIIB"
     And I patch the ClusterProxy "cluster":
       """
-      spec: {httpProxy: "ftp://ops:hunter2@${CORP_ADDRESS}"}
+      spec: {httpProxy: "ftp://${CORP_ADDRESS}"}
       """
     Then the ClusterProxy reports Degraded True/InvalidProxyConfig with 'spec.httpProxy: "ftp://${CORP_ADDRESS}"', "must begin with http://", "spec.trustedCA: ConfigMap revisor-system/corp-ca" and "damaged"
     And the ClusterProxy reports Progressing False/Blocked
@@ -276,7 +276,7 @@ Feature: A validated cluster proxy
     And "widgets" runs version "1.0.0"
     And I patch the ClusterProxy "cluster":
       """
-      spec: {httpProxy: "ftp://ops:hunter2@${CORP_ADDRESS}"}
+      spec: {httpProxy: "ftp://${CORP_ADDRESS}"}
       """
     And the ClusterProxy reports Progressing False/Blocked
     When I start counting requests

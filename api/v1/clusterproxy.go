@@ -55,11 +55,14 @@ type ClusterProxyList struct {
 }
 
 // ClusterProxySpec is the settings to validate. Empty, it means no proxy, whatever other sources say.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.httpProxy) || !self.httpProxy.contains('@') || oldSelf.hasValue() && has(oldSelf.value().httpProxy) && oldSelf.value().httpProxy == self.httpProxy",optionalOldSelf=true,fieldPath=".httpProxy",message="must hold no login, since every viewer can read it; put username and password in a Secret in Revisor's namespace, and name that in spec.credentialsSecretRef"
+// +kubebuilder:validation:XValidation:rule="!has(self.httpsProxy) || !self.httpsProxy.contains('@') || oldSelf.hasValue() && has(oldSelf.value().httpsProxy) && oldSelf.value().httpsProxy == self.httpsProxy",optionalOldSelf=true,fieldPath=".httpsProxy",message="must hold no login, since every viewer can read it; put username and password in a Secret in Revisor's namespace, and name that in spec.credentialsSecretRef"
 type ClusterProxySpec struct {
-	// HTTPProxy is the http:// URL of the proxy for HTTP requests.
+	// HTTPProxy is the http:// URL of the proxy for HTTP requests. Its login goes in credentialsSecretRef.
 	// +optional
 	HTTPProxy string `json:"httpProxy,omitempty"`
-	// HTTPSProxy is the http:// or https:// URL of the proxy for HTTPS requests.
+	// HTTPSProxy is the http:// or https:// URL of the proxy for HTTPS requests. Its login goes in credentialsSecretRef.
 	// +optional
 	HTTPSProxy string `json:"httpsProxy,omitempty"`
 	// NoProxy is a comma-separated list of domains, IP addresses and CIDRs to reach directly, or "*".
@@ -108,6 +111,10 @@ type ClusterProxyStatus struct {
 	// Extensions says how many have these settings, and why the rest do not.
 	// +optional
 	Extensions string `json:"extensions,omitempty"`
+	// Warnings name each field of the spec that holds a login, which every viewer can read.
+	// +listType=atomic
+	// +optional
+	Warnings []string `json:"warnings,omitempty"`
 	// Conditions are Available, Progressing, Degraded, Ready, Reconciling and Stalled.
 	// +listType=map
 	// +listMapKey=type

@@ -83,10 +83,11 @@ spec:
                 type: object
               httpProxy:
                 description: HTTPProxy is the http:// URL of the proxy for HTTP requests.
+                  Its login goes in credentialsSecretRef.
                 type: string
               httpsProxy:
                 description: HTTPSProxy is the http:// or https:// URL of the proxy
-                  for HTTPS requests.
+                  for HTTPS requests. Its login goes in credentialsSecretRef.
                 type: string
               noProxy:
                 description: |-
@@ -113,6 +114,23 @@ spec:
                     type: string
                 type: object
             type: object
+            x-kubernetes-validations:
+            - fieldPath: .httpProxy
+              message: must hold no login, since every viewer can read it; put username
+                and password in a Secret in Revisor's namespace, and name that in
+                spec.credentialsSecretRef
+              optionalOldSelf: true
+              rule: '!has(self.httpProxy) || !self.httpProxy.contains(''@'') || oldSelf.hasValue()
+                && has(oldSelf.value().httpProxy) && oldSelf.value().httpProxy ==
+                self.httpProxy'
+            - fieldPath: .httpsProxy
+              message: must hold no login, since every viewer can read it; put username
+                and password in a Secret in Revisor's namespace, and name that in
+                spec.credentialsSecretRef
+              optionalOldSelf: true
+              rule: '!has(self.httpsProxy) || !self.httpsProxy.contains(''@'') ||
+                oldSelf.hasValue() && has(oldSelf.value().httpsProxy) && oldSelf.value().httpsProxy
+                == self.httpsProxy'
           status:
             default:
               observedGeneration: -1
@@ -202,6 +220,13 @@ spec:
                   speaks of.
                 format: int64
                 type: integer
+              warnings:
+                description: Warnings name each field of the spec that holds a login,
+                  which every viewer can read.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
             type: object
         type: object
         x-kubernetes-validations:

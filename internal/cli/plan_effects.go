@@ -165,6 +165,7 @@ func (p *planner) planPolicy(_ context.Context, item *planItem) error {
 
 func (p *planner) planProxy(_ context.Context, item *planItem) error {
 	live, applied := sides[v1.ClusterProxy](item)
+	item.Notes = append(item.Notes, clusterproxy.Warnings(applied.Spec)...)
 	if err := clusterproxy.Check(applied.Spec); err != nil || !item.Changed {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -201,6 +202,11 @@ func (r *reconciler) writeStatus(ctx context.Context, clusterProxy *apiv1.Cluste
 	// No lock is needed: we alone write status, and each condition names the generation that it judged.
 	if err := r.client.Status().Patch(ctx, updated, client.MergeFrom(clusterProxy), fieldOwner); err != nil {
 		return client.IgnoreNotFound(fmt.Errorf("writing the ClusterProxy's status: %w", err))
+	}
+	for _, warning := range updated.Status.Warnings {
+		if !slices.Contains(clusterProxy.Status.Warnings, warning) {
+			r.events.Eventf(updated, nil, corev1.EventTypeWarning, "LoginInURL", "Validate", "%s", warning)
+		}
 	}
 	if result.probing {
 		return nil

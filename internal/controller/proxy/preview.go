@@ -7,6 +7,7 @@ import (
 	apiv1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/fingerprint"
 	"github.com/revisor-k8s/revisor/internal/proxy"
+	"github.com/revisor-k8s/revisor/internal/secret"
 )
 
 // Check returns what the controller would refuse in a spec before it reads the Secret and the ConfigMap, or probes.
@@ -14,6 +15,25 @@ func Check(spec apiv1.ClusterProxySpec) error {
 	spec.CredentialsSecretRef.Name, spec.TrustedCA.Name = "", ""
 	_, err := newCandidate(spec, references{})
 	return err
+}
+
+// Warnings names the URLs of a spec that hold a secret. The API server refuses a new login in a proxy's URL,
+// but one that was stored before it did stays in effect.
+func Warnings(spec apiv1.ClusterProxySpec) []string {
+	var warnings []string
+	warn := func(field, address, cure string) {
+		if secret.In(map[string]any{field: address}) {
+			warnings = append(warnings, "spec."+field+" holds a login, which every viewer can read; "+cure)
+		}
+	}
+	const useSecret = "put username and password in a Secret in Revisor's namespace, " +
+		"name that in spec.credentialsSecretRef, and take them out of the URL"
+	warn("httpProxy", spec.HTTPProxy, useSecret)
+	warn("httpsProxy", spec.HTTPSProxy, useSecret)
+	for index, endpoint := range spec.ReadinessEndpoints {
+		warn(endpointField(index), endpoint, "use an endpoint that needs none")
+	}
+	return warnings
 }
 
 // Differences sets each setting that a spec would change for a revision with these hashes of its parts, to the setting's name.

@@ -42,3 +42,18 @@ func TestDifferencesNeedNoSecret(t *testing.T) {
 		}
 	}
 }
+
+func TestEachURLWithALoginGetsAWarning(t *testing.T) {
+	warnings := strings.Join(Warnings(apiv1.ClusterProxySpec{
+		HTTPProxy: "http://proxy:3128", HTTPSProxy: "http://ops:hunter2@proxy:3128",
+		ReadinessEndpoints: []string{"https://example.com/@ann", "https://ops:hunter2@example.com"},
+	}), "\n")
+	for part, want := range map[string]bool{
+		"spec.httpsProxy": true, "credentialsSecretRef": true, "readinessEndpoints[1]": true,
+		"spec.httpProxy": false, "readinessEndpoints[0]": false, "hunter2": false,
+	} {
+		if strings.Contains(warnings, part) != want {
+			t.Errorf("%s: want %t, in:\n%s", part, want, warnings)
+		}
+	}
+}

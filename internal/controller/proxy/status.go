@@ -35,6 +35,7 @@ type outcome struct {
 //   - Ready, Reconciling and Stalled: whether the spec is in effect, is being probed, or has failed.
 func statusFor(clusterProxy *apiv1.ClusterProxy, inEffect *validated, result outcome) apiv1.ClusterProxyStatus {
 	status := apiv1.ClusterProxyStatus{ObservedGeneration: clusterProxy.Generation, Extensions: clusterProxy.Status.Extensions}
+	status.Warnings = Warnings(clusterProxy.Spec)
 	if inEffect != nil {
 		settings := inEffect.settings()
 		status.HTTPProxy, status.HTTPSProxy, status.NoProxy = proxy.Redact(settings.HTTPProxy), proxy.Redact(settings.HTTPSProxy), settings.NoProxy
