@@ -3,7 +3,7 @@ package config
 
 import "embed"
 
-// Files is a kustomize base. Its kustomization.yaml lists the other files, which hold one object each.
+// Files is a kustomize base. Its kustomization.yaml lists the other files.
 // The folder delegation is a component of the same form.
 //
 //go:embed kustomization.yaml controller crd delegation

@@ -45,10 +45,9 @@ Feature: Users who may read no Secret
     And the viewer "ci"
     When I run `KUBECONFIG=ci revisor plan -f 1.yaml`
     Then the output contains "No object changes."
-    When I run `kubectl -n operators create configmap extra`
-    And I try `KUBECONFIG=ci revisor plan -f 2.yaml | tee viewer.txt`
+    When I try `KUBECONFIG=ci revisor plan -f 2.yaml | tee viewer.txt`
     Then it exits with 1
-    And the output contains "env[VERSION].value: 1.0.0 → 2.0.0", "blocked: ConfigMap operators/extra already exists" and "its stored objects were not checked"
+    And the output contains "env[VERSION].value: 1.0.0 → 2.0.0", "you may not read them: ConfigMap operators/extra" and "its stored objects were not checked"
     And the output lacks "hunter", "PROXY" or "not shown"
     And I run `diff <(revisor plan -f 2.yaml | grep -v ^warning) <(grep -v ^warning viewer.txt)`
 
@@ -70,7 +69,7 @@ Feature: Users who may read no Secret
     When I try `KUBECONFIG=ci revisor plan -f all.yaml`
     Then it exits with 2
     And the output contains 'unknown field "spec.rollout.pause"', "namespace is immutable", "RFC 1123", 'Unsupported value: "manual"' and "must be named cluster"
-    And the output contains "gadgets: nothing → 1.0.0" and "not checked for collisions, since you may not read them: Deployment operators/gadgets-operator"
+    And the output contains "gadgets: nothing → 1.0.0" and "not checked for collisions, since you may not read them: ConfigMap operators/gadgets-settings, Deployment operators/gadgets-operator"
     And the output contains "validated against the CRDs of this program"
 
   Scenario: The viewer's uninstall --dry-run promises nothing that it cannot see

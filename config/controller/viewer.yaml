@@ -1,4 +1,5 @@
-# Enough for list, status, history, search, diff and plan. It leaves out Secrets, and Deployments, which hold the proxy's password.
+# Enough for list, status, history, search, diff and plan. It leaves out Secrets, others' ConfigMaps,
+# and Deployments, which hold the proxy's password.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -6,12 +7,23 @@ metadata:
   labels:
     app.kubernetes.io/name: revisor
     app.kubernetes.io/part-of: revisor
+# The catalogs' indexes are ConfigMaps whose names follow their content. The controller adds a role with those names.
+aggregationRule:
+  clusterRoleSelectors:
+    - matchLabels: {olm.operatorframework.io/aggregate-to-viewer: "true"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: revisor-viewer-kinds
+  labels:
+    app.kubernetes.io/name: revisor
+    app.kubernetes.io/part-of: revisor
+    olm.operatorframework.io/aggregate-to-viewer: "true"
 rules:
   - apiGroups: [olm.operatorframework.io]
     resources: [clusterextensions, clusterextensionrevisions, clustercatalogs, clusterproxies, clusterrolloutpolicies]
     verbs: [get, list, watch]
-  # The catalogs' indexes are in ConfigMaps.
-  - {apiGroups: [""], resources: [configmaps], verbs: [get]}
   # What a bundle may hold, for the checks of a plan.
   - {apiGroups: [""], resources: [namespaces, serviceaccounts, services], verbs: [get, list]}
   - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations], verbs: [get, list]}

@@ -29,8 +29,8 @@ func TestBaseListsEveryFileAndProtectsTheCRDs(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if len(objects) != len(files) {
-		t.Errorf("the kustomizations list %d files, but there are these: %v", len(objects), files)
+	if len(objects) != len(files)+1 { // The viewer is two roles.
+		t.Errorf("the kustomizations give %d objects, but there are these files: %v", len(objects), files)
 	}
 	for _, object := range objects {
 		if object.GetLabels()[partOfLabel] != "revisor" {

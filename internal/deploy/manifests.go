@@ -2,7 +2,10 @@
 package deploy
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
+	"io"
 	"path"
 	"regexp"
 	"strings"
@@ -14,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"sigs.k8s.io/yaml"
+	"k8s.io/apimachinery/pkg/util/yaml"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/config"
@@ -111,11 +114,13 @@ func readFolder(folder string) ([]*unstructured.Unstructured, error) {
 	if err := readFile(path.Join(folder, "kustomization.yaml"), &kustomization); err != nil {
 		return nil, err
 	}
-	objects := make([]*unstructured.Unstructured, len(kustomization.Resources))
-	for i, file := range kustomization.Resources {
-		if err := readFile(path.Join(folder, file), &objects[i]); err != nil {
+	var objects []*unstructured.Unstructured
+	for _, file := range kustomization.Resources {
+		documents, err := readDocuments[*unstructured.Unstructured](path.Join(folder, file))
+		if err != nil {
 			return nil, err
 		}
+		objects = append(objects, documents...)
 	}
 	return objects, nil
 }
@@ -123,15 +128,30 @@ func readFolder(folder string) ([]*unstructured.Unstructured, error) {
 // groupName matches the default API group where it names a group, and not in the key of a label or the name of a file.
 var groupName = regexp.MustCompile(regexp.QuoteMeta(v1.OLMGroup) + `([^/_]|/v1\b)`)
 
-// readFile reads an embedded file as it is for the API group in use.
-func readFile[T any](file string, into *T) error {
+// readDocuments reads an embedded file as it is for the API group in use.
+func readDocuments[T any](file string) ([]T, error) {
 	content, err := config.Files.ReadFile(file)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	content = groupName.ReplaceAll(content, []byte(v1.GroupVersion.Group+"$1"))
-	if err := yaml.Unmarshal(content, into); err != nil {
-		return fmt.Errorf("%s: %w", file, err)
+	var documents []T
+	for decoder := yaml.NewYAMLToJSONDecoder(bytes.NewReader(content)); ; {
+		var document T
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return documents, nil
+		} else if err != nil {
+			return nil, fmt.Errorf("%s: %w", file, err)
+		}
+		documents = append(documents, document)
 	}
-	return nil
+}
+
+// readFile reads an embedded file that has one document.
+func readFile[T any](file string, into *T) error {
+	documents, err := readDocuments[T](file)
+	if err == nil {
+		*into = documents[0]
+	}
+	return err
 }

@@ -21,7 +21,15 @@ func init() {
 			if err := w.run("kubectl apply -f - < "+w.vars["CHECKOUT"]+"/config/controller/viewer.yaml", ""); err != nil {
 				return err
 			}
-			return w.addUser(user, `"revisor-viewer"`)
+			// Kubernetes aggregates the role, and the controller adds the indexes to it.
+			const rights = `for it in clusterextensions $(kubectl get cm -A -l olm.operatorframework.io/catalog-index -o name)
+				do KUBECONFIG=%s kubectl auth can-i get $it -q || echo "lacks $it"; done`
+			if err := w.addUser(user, `"revisor-viewer"`); err != nil {
+				return err
+			}
+			return w.pollCommand(fmt.Sprintf(rights, user), func(output string) error {
+				return containsNone("the viewer's rights", output, `"lacks"`)
+			})
 		})
 		sc.Step(`^`+quoted+` may impersonate the ServiceAccount `+quoted+`$`, func(user, account string) error {
 			return w.run(fmt.Sprintf("kubectl -n %[1]s create role %[2]s-as-%[3]s --verb impersonate --resource serviceaccounts --resource-name %[3]s && "+

@@ -41,6 +41,9 @@ func Setup(mgr manager.Manager, registry *registry.Client, systemNamespace strin
 		client: mgr.GetClient(), api: mgr.GetAPIReader(), registry: registry, library: c.library,
 		saved: store.Cluster{Reader: mgr.GetAPIReader(), Writer: mgr.GetClient(), Namespace: systemNamespace},
 	}
+	if err := setupViewerAccess(mgr); err != nil {
+		return nil, err
+	}
 	options := queue.Options()
 	options.MaxConcurrentReconciles, options.RateLimiter = workers, queue.Limiter(time.Minute)
 	return c, builder.ControllerManagedBy(mgr).Named("clustercatalog").WithOptions(options).

@@ -98,7 +98,8 @@ func Read(ctx context.Context, cluster client.Reader, mayExist func(crd string) 
 	var authorities corev1.ConfigMap
 	if name := imageConfig(objects).Spec.AdditionalTrustedCA.Name; name != "" {
 		key := client.ObjectKey{Namespace: configNamespace, Name: name}
-		if err := cluster.Get(ctx, key, &authorities); client.IgnoreNotFound(err) != nil {
+		// The viewer may not read it, and still needs the mirrors and the policies. Fewer CAs only refuse more.
+		if err := cluster.Get(ctx, key, &authorities); client.IgnoreNotFound(err) != nil && !apierrors.IsForbidden(err) {
 			return registry.Rules{}, fmt.Errorf("reading ConfigMap %s for the registries' CAs: %w", key, err)
 		}
 	}
