@@ -49,6 +49,10 @@ func inDocument(value string, at place) Found {
 }
 
 func decode(value string) ([]any, error) {
+	var single any
+	if json.Unmarshal([]byte(value), &single) == nil { // This is much faster, as for a dashboard in a ConfigMap.
+		return []any{single}, nil
+	}
 	var documents []any
 	decoder := utilyaml.NewYAMLToJSONDecoder(strings.NewReader(value))
 	for {
