@@ -26,7 +26,8 @@ func logTo(out io.Writer) {
 	sink := cleanWriter{out}
 	log.SetOutput(sink) // log/slog writes there too.
 	klog.SetOutput(sink)
-	for name, value := range map[string]string{"logtostderr": "false", "one_output": "true", "stderrthreshold": "FATAL"} {
+	onlyThere := map[string]string{"logtostderr": "false", "one_output": "true", "stderrthreshold": "FATAL"}
+	for name, value := range onlyThere {
 		_ = klogFlag(name).Set(value) // They are constants.
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"log/slog"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -24,7 +25,7 @@ func TestEveryLoggerPassesTheSink(t *testing.T) {
 	klog.Background().V(8).Info("Request Body", "body", "hunter2")
 
 	logged := out.String()
-	if strings.Contains(logged, "hunter2") || strings.Contains(logged, "::error") || strings.Contains(logged, "\u202e") {
+	if regexp.MustCompile("hunter2|::error|\u202e").MatchString(logged) {
 		t.Errorf("got:\n%s", logged)
 	}
 	for _, message := range []string{"first", "second", "third", "fourth"} {

@@ -113,7 +113,7 @@ func newUninstallCommand() *cobra.Command {
 func (c *cluster) keptBy(cmd *cobra.Command, extension *v1.ClusterExtension, running *v1.ClusterExtensionRevision) []v1.ObjectStatus {
 	fates, err := rollout.PreviewTeardown(cmd.Context(), check.EngineOptions(c.config, c, nil, nil), extension, running)
 	if err != nil {
-		cmd.PrintErrf("warning: cannot tell what is kept: %v\n", err)
+		printWarnings(cmd, []string{"cannot tell what is kept: " + err.Error()})
 	}
 	return fates.Kept
 }

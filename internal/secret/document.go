@@ -21,7 +21,8 @@ func inDocument(value string, at place) Found {
 	found := Found{Masked: value}
 	isJSON := strings.HasPrefix(value, "{") || strings.HasPrefix(value, "[")
 	isPatch := at.name == "patch"
-	if at.depth >= maxDepth || !isJSON && !isPatch && !strings.Contains(value, ": ") && !strings.Contains(value, ":\n") {
+	mayBeYAML := strings.Contains(value, ": ") || strings.Contains(value, ":\n")
+	if at.depth >= maxDepth || !isJSON && !isPatch && !mayBeYAML {
 		return found
 	}
 	documents, err := decode(value)
@@ -104,7 +105,7 @@ var (
 )
 
 // placeOfOperand says where the value of a JSON patch's operation will stand.
-// A path picks a variable or an argument by its number, which does not tell whether it is a secret. So it counts as one.
+// A path picks a variable or an argument by its number, which does not tell whether it is a secret. So it is one.
 func placeOfOperand(path string, value any, at place) place {
 	if variablePath.MatchString(path) || argumentPath.MatchString(path) && !strings.HasPrefix(text(value), "-") {
 		return at.with("", hidden)

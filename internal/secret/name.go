@@ -25,7 +25,8 @@ var (
 	secretWord = regexp.MustCompile(`passw(or)?d|passphrase|passcode|secret|token|credential|apikey|` +
 		`(pass|pwd|keys?|creds)$|^(pw|pat|psk|jwt|bearer|salt)$`)
 	// lookalike matches the words that secretWord matches by accident.
-	lookalike = regexp.MustCompile(`^(by|com|sur)pass$|^(mon|don|tur|hot|val|pub)keys?$|^(secretar|tokeniz|tokenreview)`)
+	lookalike = regexp.MustCompile(`^(by|com|sur)pass$|^(mon|don|tur|hot|val|pub)keys?$|` +
+		`^(secretar|tokeniz|tokenreview)`)
 	// lastSecretWords count only at the end of a name: BASIC_AUTH is a login, and AUTH_MODE is not.
 	lastSecretWords = []string{"auth", "authorization", "cookie"}
 	// plainKeys are the words that make the "key" after them an index, or a public one.
@@ -40,9 +41,10 @@ var (
 	identifier  = regexp.MustCompile(`^[\w][-\w./,]*$`)
 	quantity    = regexp.MustCompile(`^(\d+(\.\d+)?[a-z]{0,2})+$`)
 	location    = regexp.MustCompile(`^[-\w.:]*[/.][-\w./:]*$`)
-	// harmless matches what is no secret under any name: a switch, a placeholder, a variable, or a file's path.
-	harmless = regexp.MustCompile(`^(|(?i:true|false|null|none)|\.\.\.|…|<\w+>|\$[({]\w+[)}]?|\$[A-Z_]+|` +
-		`(\.|/[a-z0-9._-]+)(/[a-z0-9._-]+)+/?)$`)
+	// harmless matches what is no secret under any name: base64's padding, a switch, a placeholder, a variable, or a
+	// file's path.
+	harmless = regexp.MustCompile(`^(=*|(?i:true|false|null|none|enabled|disabled)|\.\.\.|…|<\w+>|` +
+		`\$[({]\w+[)}]?|\$[A-Z_]+|(\.|/[a-z0-9._-]+)(/[a-z0-9._-]+)+/?)$`)
 )
 
 // properties are last words that make a name tell of a secret and not hold it, with the form that its value then has.

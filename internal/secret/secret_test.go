@@ -18,7 +18,8 @@ func TestVariables(t *testing.T) {
 			`PULL_SECRET={"auths":{}}`, "TOKEN_FILE=hunter2", "TOKEN_TTL=hunter2", "IMAGE_REGISTRY_PASSWORD=a/b:c",
 			"HTTPS_PROXY=http://me:pw@proxy:3128", "http_proxy=me:p w/5@x@proxy", "HTTP_PROXY=http://me:12/3@proxy",
 			"DB=postgres://me:pw@db/x", "DB=me:pw@tcp(db:3306)/x", "DB=me:pw@db", "DB=host=db password=pw",
-			"CACHE=redis://:pw@cache", "REPO=https://t0ken@example.com/x", "TOKEN_URL=https://example.com/?access_token=x",
+			"CACHE=redis://:pw@cache", "REPO=https://t0ken@example.com/x",
+			"TOKEN_URL=https://example.com/?access_token=x",
 			"RELATED_IMAGE_X=me:pw@registry.example.com/x@sha256:0a", "JAVA_OPTS=-Xmx1g -Ddb.password=x",
 			`CONFIG={"db":{"password":"x"}}`, "PEM=-----BEGIN EC PRIVATE KEY-----\nx",
 			"HOOK=https://hooks.slack.com/services/T0/B0/x",
@@ -26,7 +27,8 @@ func TestVariables(t *testing.T) {
 		false: {
 			"PASSWORD=", "LOG_LEVEL=debug", "SECRET_NAME=db", "TLS_SECRET=serving-cert", "IMAGE_PULL_SECRETS=a,b",
 			"TOKEN_FILE=/var/run/Token", "TLS_KEY=/etc/tls/tls.key", "TOKEN_TTL=1h30m", "USE_TOKEN=true",
-			"PASSWORD=$(OTHER)", "KEYCLOAK_HOST=sso", "BYPASS=all", "TOPOLOGY_KEY=zone", "PUBLIC_KEY=x", "AUTH_MODE=oidc",
+			"PASSWORD=$(OTHER)", "KEYCLOAK_HOST=sso", "BYPASS=all", "TOPOLOGY_KEY=zone", "PUBLIC_KEY=x",
+			"AUTH_MODE=oidc",
 			"TOKEN_URL=https://example.com/token", "HTTPS_PROXY=http://proxy:3128", "OWNER=ann@example.com",
 			"RELATED_IMAGE_EXTERNAL_SECRETS=registry:5000/x:1@sha256:0a", "IMAGE=x:1@sha256:0a",
 			"KUBE_RBAC_PROXY=registry:5000/x:1@sha256:0a", "REPO=ssh://git@example.com/x", "REPO=git@example.com:a/b",
@@ -85,7 +87,8 @@ func TestObjectsLoseTheirSecretsAndKeepTheRest(t *testing.T) {
 		{patch(deployment, "spec: {containers: [{env: [{value: hunter2, name: TOKEN}]}]}"), "TOKEN"},
 		{patch(deployment, "[{op: add, path: /spec/env/-, value: {name: TOKEN, value: hunter2}}]"), "TOKEN"},
 		{patch(deployment, "[{op: replace, path: /spec/env/0/value, value: hunter2}]"), "/spec/env/0/value"},
-		{patch(deployment, "[{op: add, path: /args/-, value: --token}, {op: add, path: /args/-, value: hunter2}]"), "--token"},
+		{patch(deployment, "[{op: add, path: /args/-, value: --token}, {op: add, path: /args/-, value: hunter2}]"),
+			"--token"},
 		{patch(deployment, "[{op: add, path: /metadata/annotations/a.b~1token, value: hunter2}]"), "annotations"},
 	} {
 		content := parse(t, test.object)
@@ -115,6 +118,7 @@ func TestWhatOnlyNamesASecretIsNone(t *testing.T) {
 		"args: [--tls-private-key-file=/etc/tls/tls.key, --use-token, --secret-name, db]",
 		"annotations: {external-secrets.io/component: webhook, cert-manager.io/inject-ca-from-secret: ops/ca}",
 		"{kind: ConfigMap, data: {level: debug}}",
+		"{caBundle: LS0tKey==, authToken: Disabled}",
 		"{kind: Secret, data: {filledInLater: ''}}",
 		"openAPIV3Schema: {properties: {password: {type: string, description: 'password: as in a://b:c@d'}}}",
 		patch("target: {kind: ConfigMap},", "data: {level: debug}"),
@@ -167,7 +171,7 @@ func TestRedactJSON(t *testing.T) {
 }
 
 func FuzzAnyTextCanBeMasked(f *testing.F) {
-	for _, seed := range []string{"a://b:c@d/e@f", `token="`, "--token ", "- {op: add, path: '', value: {a: b}}", "://@"} {
+	for _, seed := range []string{"a://b:c@d/e@f", `token="`, "--token ", "- {op: add, path: '', value: b}", "://@"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

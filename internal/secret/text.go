@@ -134,8 +134,8 @@ func urlLogin(rest string, offset int) []login {
 	if end <= 0 || hostAndPort.MatchString(rest) {
 		return nil
 	}
-	if first := strings.IndexByte(rest, '@'); strings.Contains(rest[first:], "/") {
-		end = strings.LastIndexByte(rest[:first+strings.IndexByte(rest[first:], '/')], '@') // The path may have one too.
+	if first := strings.IndexByte(rest, '@'); strings.Contains(rest[first:], "/") { // The path may have one too.
+		end = strings.LastIndexByte(rest[:first+strings.IndexByte(rest[first:], '/')], '@')
 	}
 	user, password, _ := strings.Cut(rest[:end], ":")
 	switch {
@@ -198,7 +198,12 @@ var (
 	setting = regexp.MustCompile(`(?m)^[ \t#-]*(?:export )?([\w.-]+)[ \t]*(?:=|:[ \t])[ \t]*`)
 
 	openingQuote = regexp.MustCompile(`^(\\*"|')`)
+	// opensStructure is the start of a map, a list or a YAML block, whose parts are judged one by one.
+	opensStructure = regexp.MustCompile(`^([{\[]|[|>][-+]?(\s|$))`)
 )
+
+// longestPlain is more than a name or a path takes. Taking a longer value for a secret keeps the search linear.
+const longestPlain = 512
 
 func assignments(text string) []span {
 	if !strings.ContainsAny(text, "=:") {
@@ -233,11 +238,13 @@ func valuesAfter(text string, names *regexp.Regexp, ends string, isSecret func(n
 		}
 		quote := openingQuote.FindString(text[start:])
 		start += len(quote)
-		length := lengthOf(text[start:], quote, ends)
-		value := text[start : start+length]
-		opensStructure := quote == "" && (strings.Trim(value, "|>-+") == "" || strings.ContainsAny(value[:1], "{["))
-		if !opensStructure && !strings.HasPrefix(value, Mask) && isSecret(name, strings.TrimRight(value, ",)]}")) {
-			spans = append(spans, span{start, start + length})
+		rest := text[start:]
+		if strings.HasPrefix(rest, Mask) || quote == "" && opensStructure.MatchString(rest) {
+			continue
+		}
+		value := rest[:lengthOf(rest, quote, ends)]
+		if len(value) > longestPlain || isSecret(name, strings.TrimRight(value, ",)]}")) {
+			spans = append(spans, span{start, start + len(value)})
 		}
 	}
 	return spans

@@ -28,7 +28,8 @@ func TestCleanAndLine(t *testing.T) {
 
 func TestDataStaysTextAndMeansTheSame(t *testing.T) {
 	for _, text := range []string{
-		"a\u202eb", "a\n\u2066b\n", "a\u2028b\u0085c\nd", "\U000e0041 😀", "\x1b[2J\x7f\u009b", "a\n::error::b", "a ##[error]b",
+		"a\u202eb", "a\n\u2066b\n", "a\u2028b\u0085c\nd", "\U000e0041 😀",
+		"\x1b[2J\x7f\u009b", "a\n::error::b", "a ##[error]b",
 		strings.Repeat("word ", 16) + strings.Repeat("::error::b ", 20),
 	} {
 		value := map[string][]string{"list": {text, "off", "010", "a\nb"}, text: {"1.20"}}

@@ -56,7 +56,8 @@ func setupViewerAccess(mgr manager.Manager) error {
 
 func (v viewerAccess) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
 	var viewer, role rbacv1.ClusterRole
-	if err := v.api.Get(ctx, client.ObjectKey{Name: viewerRole}, &viewer); err != nil || viewer.DeletionTimestamp != nil {
+	err := v.api.Get(ctx, client.ObjectKey{Name: viewerRole}, &viewer)
+	if err != nil || viewer.DeletionTimestamp != nil {
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
 	if err := v.api.Get(ctx, client.ObjectKey{Name: indexRole}, &role); client.IgnoreNotFound(err) != nil {
@@ -80,7 +81,7 @@ func (v viewerAccess) Reconcile(ctx context.Context, _ reconcile.Request) (recon
 		err = v.writer.Update(ctx, wanted)
 	}
 	if err != nil {
-		return reconcile.Result{}, fmt.Errorf("letting the viewer read the catalogs, in ClusterRole %s: %w", indexRole, err)
+		return reconcile.Result{}, fmt.Errorf("listing the indexes in ClusterRole %s: %w", indexRole, err)
 	}
 	return reconcile.Result{}, nil
 }
