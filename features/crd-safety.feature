@@ -50,6 +50,18 @@ Feature: CRD upgrade safety
     When I run `revisor upgrade widgets --crd-safety None`
     Then the output contains "widgets runs revision 3 (3.0.0)"
 
+  Scenario: A newly required field of status is a warning, and every update still passes
+    Given the bundle "widgets:1.0.0" with a status that requires "phase"
+    And the bundle "widgets:2.0.0" with a status that requires "phase" and a status that requires "selector"
+    And "widgets:1.0.0" is installed
+    And a user stores the Widget "old" with color: red
+    And I run `kubectl patch widgets.v1.example.com old -n operators --subresource status --type merge -p '{"status":{"phase":"Up"}}'`
+    When I run `revisor upgrade widgets ${REGISTRY}/widgets:2.0.0`
+    Then "widgets" warns of "until the operator rewrites it" and "Widget operators/old status.selector: Required value"
+    And the Widget "old" keeps color: red at its next write
+    And I run `kubectl patch widgets.v1.example.com old -n operators --subresource status --type merge -p '{"status":{"selector":"a"}}'`
+    And the Widget "old" has {.status.selector} = "a"
+
   Scenario: argocd-operator 0.17.0 removes fields, which only Strict minds
     Given the real bundles "argocd-operator:0.16.0" and "argocd-operator:0.17.0"
     And I run `revisor install ${REGISTRY}/argocd-operator:0.16.0 --name argocd -n operators --crd-safety Strict`

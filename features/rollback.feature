@@ -97,6 +97,32 @@ Feature: Rolling back
       | 4        | 1.0.0   | Archived |
       | 5        | 3.0.0   | Active   |
 
+  Scenario: After a rollback past a renamed field, both names work
+    Given the bundle "widgets:1.0.0"
+    And the bundle "widgets:2.0.0" with no field "color" and the field "colour: {type: string}"
+    And "widgets:1.0.0" is installed
+    And I run `revisor upgrade widgets ${REGISTRY}/widgets:2.0.0`
+    And a user stores the Widget "new" with colour: blue
+    When I run `revisor rollback widgets`
+    Then a user stores the Widget "old" with color: red
+    And the Widget "new" keeps colour: blue at its next write
+    When I run `revisor unpin widgets`
+    Then "widgets" reports Progressing True/Retrying with "Widget operators/old would lose spec.color"
+    And the Widget "old" keeps color: red at its next write
+
+  Scenario: A rollback is refused while no CRD can hold the fields of both versions
+    Given the bundle "widgets:1.0.0"
+    And the bundle "widgets:2.0.0" with the field "color: {type: integer}" and the field "shape: {type: string}"
+    And "widgets:1.0.0" is installed
+    And I run `revisor upgrade widgets ${REGISTRY}/widgets:2.0.0`
+    And a user stores the Widget "round" with shape: circle
+    When I try `revisor rollback widgets`
+    Then it fails with "cannot roll back", "spec.color cannot be both integer and string" and "round would lose spec.shape"
+    And "widgets" still runs version "2.0.0"
+    When I delete the Widget "round"
+    Then "widgets" runs version "1.0.0"
+    And a user stores the Widget "old" with color: red
+
   Scenario: A newer storage version stays when the older operator can work with it
     Given the bundle "widgets:1.0.0"
     And the bundle "widgets:2.0.0" with v2 as the storage version

@@ -73,3 +73,28 @@ Feature: Data is guarded at the write
     And the Widget "late" keeps color: red at its next write
     And `kubectl get clusterextension widgets -o yaml` does not show "no stored object is harmed"
     And "widgets" still runs version "1.0.0"
+
+  Scenario: An object that is stored at a version which is no longer served is checked there
+    Given the bundle "widgets:1.1.0" with v2 as the storage version and v1 not served
+    And the bundle "widgets:1.2.0" with v2 as the storage version, v1 not served and no field "color"
+    And "widgets:1.0.0" is installed
+    And a user stores the Widget "old" with color: red
+    And I run `revisor upgrade widgets ${REGISTRY}/widgets:1.1.0`
+    When I try `revisor upgrade widgets ${REGISTRY}/widgets:1.2.0`
+    Then it fails with "Widget operators/old would lose spec.color if it is stored at v1"
+    And the output contains "kubectl get widgets.example.com -A -o json | kubectl replace -f -" and "remove v1 from"
+    When I run `kubectl get widgets.example.com -A -o json | kubectl replace -f -`
+    And I run `kubectl patch crd widgets.example.com --subresource status --type merge -p '{"status":{"storedVersions":["v2"]}}'`
+    Then "widgets" runs version "1.2.0"
+    And `kubectl get widgets.v2.example.com old -n operators -o jsonpath={.spec.color}` prints "red"
+
+  Scenario: A field that was renamed by hand and is in use stays, and the operator's own comes back
+    Given "widgets:1.0.0" is installed
+    And I pause "widgets"
+    And I add the field "shape" to the CRD of Widgets by hand
+    And I run `kubectl patch crd widgets.example.com --type json -p '[{"op":"remove","path":"/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/color"}]'`
+    And a user stores the Widget "round" with shape: circle
+    When I resume "widgets"
+    Then a user stores the Widget "red" with color: red
+    And the Widget "round" keeps shape: circle at its next write
+    And "widgets" warns of "widgets.example.com" and "Widget operators/round would lose spec.shape"

@@ -61,3 +61,17 @@ Feature: Where a rollback goes, and what is known of a failure
     And the revision "widgets-2" reports Progressing False/Archived with "ImagePullBackOff"
     And `revisor history widgets` shows "Failed" and "ImagePullBackOff"
     And the output lacks "Superseded"
+
+  Scenario: No repair undoes the first step of a rollback that takes the storage version back
+    Given the bundle "widgets:1.0.0"
+    And the bundle "widgets:2.0.0" with v2 in place of v1
+    And "widgets:1.0.0" is installed
+    And I run `revisor upgrade widgets ${REGISTRY}/widgets:2.0.0`
+    And the API server refuses writes to "customresourcedefinitions/status"
+    When I run `revisor rollback widgets --wait=false`
+    Then "widgets" reports Progressing True/Retrying with "refused for the test"
+    When the controller restarts
+    And the API server accepts them again
+    Then "widgets" runs version "1.0.0"
+    And the CRD "widgets.example.com" has {.spec.versions[*].name} {.status.storedVersions[*]} = "v1 v1"
+    And a user stores the Widget "first" with color: red

@@ -230,7 +230,11 @@ func (f *enforcer) uphold(ctx context.Context, p *plan, installed *v1.ClusterExt
 	}
 	ahead := slices.DeleteFunc(p.inOrder(), func(it *item) bool { return reached[it.id] || !written(it) })
 	gone := f.handedOver(ctx, reached)
-	behind := slices.DeleteFunc(f.installed.inOrder(), func(it *item) bool { return gone[it.id] || p.items[it.id] != nil && written(p.items[it.id]) })
+	behind := slices.DeleteFunc(f.installed.inOrder(), func(it *item) bool {
+		// A write in the background may take several steps, and a repair would take the first of them for drift.
+		next := p.items[it.id]
+		return gone[it.id] || next != nil && (written(next) || next.isBeingWritten())
+	})
 
 	for rev, items := range map[*v1.ClusterExtensionRevision][]*item{f.revision: ahead, installed: behind} {
 		repairer := *f

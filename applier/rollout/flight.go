@@ -56,6 +56,19 @@ func (it *item) flightOutcome(existing *live) (result outcome, known bool) {
 	}
 }
 
+// isBeingWritten reports whether a background write is under way, or has gone well without a pass knowing.
+func (it *item) isBeingWritten() bool {
+	if it.flight == nil {
+		return false
+	}
+	select {
+	case <-it.flight.landed:
+		return it.flight.result.err == nil && it.flight.result.kept == ""
+	default:
+		return true
+	}
+}
+
 func (it *item) land() outcome {
 	result := it.flight.result
 	if it.flight = nil; !apierrors.IsConflict(result.err) {

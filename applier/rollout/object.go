@@ -164,6 +164,9 @@ func (f *enforcer) converge(ctx context.Context, k *kind, it *item, existing *li
 		}
 		return outcome{err: collisionError(next.why)}
 	default:
+		if p.held {
+			return f.hold(ctx, it, existing)
+		}
 		return outcome{object: existing}
 	}
 }
@@ -239,7 +242,7 @@ func (e *Engine) send(ctx context.Context, k *kind, manifest *unstructured.Unstr
 		object, err = e.overwrite(ctx, k, manifest, existing, review)
 	}
 	if kept, ok := errors.AsType[KeepError](err); ok {
-		return outcome{object: existing, kept: string(kept)}
+		return outcome{object: existing, kept: string(kept), err: e.widen(ctx, review.Extension, manifest)}
 	} else if err != nil {
 		return outcome{object: existing, err: err}
 	}

@@ -62,6 +62,8 @@ type item struct {
 	borrowed bool
 	// postponedOver is the resource version of a CRD that is known to wait for the workloads.
 	postponedOver string
+	// widenedAt is the resource version of a held object that is known to do the work of this manifest.
+	widenedAt string
 	// unestablished spares a CRD from being read again before it has changed.
 	unestablished verdictAt
 	// flight is a write that goes on in the background, and refusal how the last one ended.

@@ -131,7 +131,10 @@ func (g Guard) judgeUpgrade(ctx context.Context, live, next *crd, enforcement v1
 	case err != nil:
 		return crdOutcome{}, err
 	case harm.count > 0:
-		return crdOutcome{fault: harm.String() + "; edit or delete these objects, or set " + enforcementField + ": None"}, nil
+		return crdOutcome{fault: harm.String() + "; " + harm.cure() + ", or set " + enforcementField + ": None"}, nil
+	case harm.staleStatus.count > 0:
+		const stale = "a stored status is invalid until the operator rewrites it: "
+		return crdOutcome{warning: stale + harm.staleStatus.String()}, nil
 	case risks.count > 0:
 		risks.first = risks.first[:1] // Nobody has to act on these, and diff lists them all.
 		return crdOutcome{warning: "no stored object is harmed by " + risks.counted("risky change")}, nil

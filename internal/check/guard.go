@@ -21,6 +21,7 @@ import (
 // Guard is a rollout.Guard and a rollout.Preparer.
 type Guard struct {
 	client client.WithWatch
+	pager  *kube.Pager
 	writer *kube.Writer
 	// scans holds what was last found among each CRD's objects, so that a blocked upgrade does not list them again and again.
 	scans *cache.LRUExpireCache
@@ -32,7 +33,7 @@ type Guard struct {
 func EngineOptions(config *rest.Config, c client.WithWatch, store *applier.Store, writer *kube.Writer) rollout.Options {
 	return rollout.Options{
 		Config: config, Writer: writer,
-		Guards: []rollout.Guard{Guard{client: c, writer: writer, scans: cache.NewLRUExpireCache(scansKept)}, platform{config, c}, patches{}},
+		Guards: []rollout.Guard{Guard{client: c, pager: kube.NewPager(config), writer: writer, scans: cache.NewLRUExpireCache(scansKept)}, platform{config, c}, patches{}},
 		Manifest: func(ctx context.Context, entry v1.PhaseObject) (*unstructured.Unstructured, error) {
 			return applier.Manifest(ctx, store, entry)
 		},

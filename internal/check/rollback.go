@@ -21,33 +21,41 @@ import (
 // storageProbeTimeout bounds the reads that may wait on a dead conversion webhook.
 const storageProbeTimeout = time.Minute
 
-// judgeRollback replaces the newer CRD if that is safe, else keeps it if the older operator can work with it, else takes
-// its storage version back, else refuses.
-func (g Guard) judgeRollback(ctx context.Context, live, older *crd, enforcement v1.CRDUpgradeSafetyEnforcement) (crdOutcome, error) {
-	unsafe, err := g.whyUnsafe(ctx, live, older, enforcement, anyField)
+// judgeRollback replaces the newer CRD if that is safe, else keeps it if the older operator can work with the union of
+// the two, else takes its storage version back, else refuses.
+func (g Guard) judgeRollback(
+	ctx context.Context, live, older *crd, enforcement v1.CRDUpgradeSafetyEnforcement,
+) (crdOutcome, error) {
+	unsafe, err := g.whyUnsafe(ctx, live, older, enforcement)
 	if unsafe == "" {
 		return crdOutcome{}, err
 	}
 	unusable := whyUnusable(live, older)
 	if unusable == "" {
-		return crdOutcome{held: "the newer CRD is kept, since the older one cannot safely replace it: " + unsafe}, nil
+		if _, err := validUnion(ctx, live, older); err != nil {
+			unusable = err.Error()
+		}
 	}
-	refuse := func(why string) (crdOutcome, error) {
-		return crdOutcome{fault: fmt.Sprintf("cannot roll back: the newer CRD cannot be kept, since %s, nor replaced, since %s", unusable, why)}, nil
+	kept := crdOutcome{held: "the newer CRD is kept, since the older one cannot safely replace it: " + unsafe}
+	// A CRD whose storage version has gone back looks usable, but is only half way.
+	if unusable == "" && digestOf(live) != restoringDigest {
+		return kept, nil
 	}
-	if live.Spec.Scope != older.Spec.Scope {
-		return refuse(unsafe + "; back up its objects and delete the CRD to go on")
+	obstacle := unsafe + "; back up its objects and delete the CRD to go on"
+	if live.Spec.Scope == older.Spec.Scope {
+		if obstacle, err = g.whyNotRestored(ctx, live, older); err != nil {
+			return crdOutcome{}, err
+		}
 	}
 	dropped := strings.Join(droppedVersions(live, older), ", ")
-	if err := g.nothingStoredAt(ctx, live, older); isLasting(err) {
-		return refuse(fmt.Sprintf("%v; delete its objects, or rewrite them at %s and remove %s from the CRD's status.storedVersions", err, storageVersion(older), dropped))
-	} else if err != nil {
-		return crdOutcome{}, err
-	}
-	if why, err := g.whyUnsafe(ctx, withStorageOf(live, older), older, v1.EnforcementInUse, beyondDefaults); why != "" {
-		return refuse(why + "; edit or delete these objects")
-	} else if err != nil || dropped == "" {
-		return crdOutcome{}, err
+	switch {
+	case obstacle != "" && unusable == "":
+		return kept, nil
+	case obstacle != "":
+		const refusal = "cannot roll back: the newer CRD cannot be kept, since %s, nor replaced, since %s"
+		return crdOutcome{fault: fmt.Sprintf(refusal, unusable, obstacle)}, nil
+	case dropped == "":
+		return crdOutcome{}, nil
 	}
 	return crdOutcome{
 		warning: fmt.Sprintf("the storage version goes back to %s, as nothing is stored at %s", storageVersion(older), dropped),
@@ -61,7 +69,9 @@ func (g Guard) judgeRollback(ctx context.Context, live, older *crd, enforcement 
 }
 
 // whyUnsafe says why older cannot replace live. None checks as InUse does: keeping a CRD blocks nothing and loses nothing.
-func (g Guard) whyUnsafe(ctx context.Context, live, older *crd, enforcement v1.CRDUpgradeSafetyEnforcement, counted losses) (string, error) {
+func (g Guard) whyUnsafe(
+	ctx context.Context, live, older *crd, enforcement v1.CRDUpgradeSafetyEnforcement,
+) (string, error) {
 	risks := fatalRisks(live, older)
 	if enforcement == v1.EnforcementStrict {
 		risks = Risks(live, older)
@@ -69,11 +79,29 @@ func (g Guard) whyUnsafe(ctx context.Context, live, older *crd, enforcement v1.C
 	if found := findingsOf(risks); found.count > 0 {
 		return found.String(), nil
 	}
-	harm, err := g.harmToStored(ctx, live, older, counted)
+	harm, err := g.harmToStored(ctx, live, older, anyField)
 	if isLasting(err) {
 		return err.Error(), nil
 	}
 	return harm.String(), err
+}
+
+// whyNotRestored says why older cannot replace live even once the storage version has gone back, and what cures that.
+func (g Guard) whyNotRestored(ctx context.Context, live, older *crd) (string, error) {
+	if err := g.nothingStoredAt(ctx, live, older); isLasting(err) {
+		return fmt.Sprintf("%v; delete its objects, or rewrite them at %s and remove %s from the CRD's status.storedVersions",
+			err, storageVersion(older), strings.Join(droppedVersions(live, older), ", ")), nil
+	} else if err != nil {
+		return "", err
+	}
+	switch harm, err := g.harmToStored(ctx, withStorageOf(live, older), older, beyondDefaults); {
+	case isLasting(err):
+		return err.Error() + "; edit or delete these objects", nil
+	case err != nil || harm.count == 0:
+		return "", err
+	default:
+		return harm.String() + "; " + harm.cure(), nil
+	}
 }
 
 // whyUnusable says why the older operator could not work with the live CRD.
@@ -84,8 +112,11 @@ func whyUnusable(live, older *crd) string {
 	if convertsByWebhook(live) && (conversionEndpoint(live) != conversionEndpoint(older) || len(droppedVersions(live, older)) > 0) {
 		return "it needs a conversion webhook that the older operator lacks"
 	}
-	if v := versionOf(live, storageVersion(older)); v == nil || !v.Served {
+	if !serves(live, storageVersion(older)) {
 		return "it does not serve " + storageVersion(older)
+	}
+	if _, err := unionOf(live, older); err != nil {
+		return err.Error()
 	}
 	return ""
 }
@@ -113,7 +144,7 @@ func (g Guard) nothingStoredAt(ctx context.Context, live, older *crd) error {
 	ctx, cancel := context.WithTimeout(ctx, storageProbeTimeout)
 	defer cancel()
 	readAt := storageVersion(older)
-	if v := versionOf(live, readAt); v == nil || !v.Served {
+	if !serves(live, readAt) {
 		readAt = storageVersion(live)
 	}
 	var suspect error
@@ -141,33 +172,56 @@ func (g Guard) nothingStoredAt(ctx context.Context, live, older *crd) error {
 	return err
 }
 
-// withStorageOf returns live as it will be once its storage version is older's again.
+// withStorageOf returns live with older's storage version. It serves only what can be read now.
 func withStorageOf(live, older *crd) *crd {
 	restored, storage := live.DeepCopy(), storageVersion(older)
 	if versionOf(restored, storage) == nil {
-		restored.Spec.Versions = append(restored.Spec.Versions, *versionOf(older, storage))
+		added := *versionOf(older, storage)
+		added.Served = false
+		restored.Spec.Versions = append(restored.Spec.Versions, added)
 	}
-	for i := range restored.Spec.Versions {
-		restored.Spec.Versions[i].Storage = restored.Spec.Versions[i].Name == storage
-	}
+	storeAt(restored, storage)
 	restored.Status.StoredVersions = slices.DeleteFunc(storedVersions(restored), func(name string) bool { return versionOf(older, name) == nil })
 	return restored
 }
 
+func storeAt(c *crd, version string) {
+	for i := range c.Spec.Versions {
+		c.Spec.Versions[i].Storage = c.Spec.Versions[i].Name == version
+	}
+}
+
+// restoreStorage takes two writes, and the older manifest follows as a third. The first marks the CRD,
+// so that no repair undoes it, and a later attempt goes on from there.
 func (g Guard) restoreStorage(ctx context.Context, extension *v1.ClusterExtension, live, older *crd) error {
 	write, owner := kube.Write{Extension: extension}, client.FieldOwner(v1.FieldManager)
-	switched := live.DeepCopy()
-	err := g.writer.Do(ctx, write, func(ctx context.Context) error {
-		return kube.Edit(ctx, g.client, switched, func() { switched.Spec = withStorageOf(live, older).Spec }, owner)
-	})
-	if err == nil {
-		// An object may have been written since the check. Look again, now that new writes go to the old version.
-		err = g.nothingStoredAt(ctx, switched, older)
+	switched, storage := live.DeepCopy(), storageVersion(older)
+	edit := func(change func()) error {
+		return g.writer.Do(ctx, write, func(ctx context.Context) error {
+			return kube.Edit(ctx, g.client, switched, change, owner)
+		})
 	}
+	err := edit(func() {
+		switched.Spec = withStorageOf(live, older).Spec
+		if !serves(live, storage) { // Its schema may be a stub, and is about to prune every write.
+			*versionOf(switched, storage) = *versionOf(older, storage).DeepCopy()
+		}
+		markAs(restoringDigest, switched, older)
+	})
 	if err != nil {
 		return err
 	}
+	// An object may have been written since the check. Look again, now that new writes go to the old version.
+	if err := g.nothingStoredAt(ctx, switched, older); isLasting(err) {
+		return errors.Join(err, edit(func() {
+			storeAt(switched, storageVersion(live))
+			markAs(digestOf(live), switched, older)
+		}))
+	} else if err != nil {
+		return err
+	}
 	return g.writer.Do(ctx, write, func(ctx context.Context) error {
-		return g.client.Status().Patch(ctx, withStorageOf(switched, older), client.MergeFrom(switched), owner)
+		patch := client.MergeFromWithOptions(switched, client.MergeFromWithOptimisticLock{})
+		return g.client.Status().Patch(ctx, withStorageOf(switched, older), patch, owner)
 	})
 }

@@ -236,6 +236,10 @@ func mapValues(s *schemaProps) *schemaProps {
 	return s.AdditionalProperties.Schema
 }
 
+func keepsUnknownFields(s *schemaProps) bool {
+	return s.XPreserveUnknownFields != nil && *s.XPreserveUnknownFields
+}
+
 func schemaOf(v *apiextensionsv1.CustomResourceDefinitionVersion) *schemaProps {
 	if v == nil || v.Schema == nil || v.Schema.OpenAPIV3Schema == nil {
 		return &schemaProps{Type: "object", XPreserveUnknownFields: new(true)}

@@ -104,7 +104,8 @@ func TestHarmToOneObject(t *testing.T) {
 		if err := yaml.Unmarshal([]byte("kind: Widget\nmetadata: {name: w}\nspec: {x: "+c.value+"}"), &object); err != nil {
 			t.Fatal(err)
 		}
-		if got := strings.Join(change.harm(t.Context(), object, beyondDefaults), "; "); got != c.want {
+		found := change.harm(t.Context(), object, beyondDefaults)
+		if got := strings.Join(slices.Concat(found.lost, found.invalid), "; "); got != c.want {
 			t.Errorf("%s under %s:\n got %s\nwant %s", c.value, c.to, got, c.want)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -21,7 +22,6 @@ import (
 )
 
 const (
-	pageSize  = 200
 	scansKept = 4096
 	scanLasts = 10 * time.Minute
 )
@@ -38,6 +38,26 @@ type scan struct {
 	findings
 	// named is the objects that the findings name.
 	named []client.ObjectKey
+	// cures each end a part of the harm.
+	cures []string
+	// staleStatus is each status that the next CRD finds invalid, and that harms nothing.
+	staleStatus findings
+}
+
+// cure says what ends the harm.
+func (s *scan) cure() string { return strings.Join(s.cures, ", and ") }
+
+func (s *scan) note(object *unstructured.Unstructured, harms []string, cure string) {
+	shown := len(s.first)
+	for _, harm := range harms {
+		s.add(revision.IdentityOf(object).String() + " " + harm)
+	}
+	if key := client.ObjectKeyFromObject(object); len(s.first) > shown && !slices.Contains(s.named, key) {
+		s.named = append(s.named, key)
+	}
+	if len(harms) > 0 && !slices.Contains(s.cures, cure) {
+		s.cures = append(s.cures, cure)
+	}
 }
 
 type visitor func(*unstructured.Unstructured) error
@@ -60,71 +80,98 @@ func (g Guard) harmToStored(ctx context.Context, live, next *crd, counted losses
 	return found, err
 }
 
-func scanFor(ctx context.Context, live, next *crd, counted losses, each func(version string, visit visitor) error) (found scan, _ error) {
-	for _, move := range movesOf(live, next) {
-		from, to := schemaOf(versionOf(live, move.from)), schemaOf(versionOf(next, move.to))
-		if len(compareSchemas("", from, to)) == 0 && !constrainsUnknownFields(from, to) {
+// lister visits a CRD's objects as they are read at a version.
+type lister func(version string, visit visitor) error
+
+func scanFor(ctx context.Context, live, next *crd, counted losses, each lister) (scan, error) {
+	var found scan
+	for _, m := range movesOf(live, next) {
+		var visit visitor
+		if convertsByWebhook(live) && !serves(live, m.from) {
+			visit = found.unreadableJudge(live, next, m)
+		} else {
+			visit = found.judge(ctx, live, next, m, counted)
+		}
+		if visit == nil {
 			continue
 		}
-		// Compiling a large schema is slow, so it waits for the first object.
-		compiled := sync.OnceValues(func() (schemaChange, error) { return newSchemaChange(from, to) })
-		err := each(move.from, func(object *unstructured.Unstructured) error {
-			change, err := compiled()
-			if err != nil {
-				return lastingError{err}
+		for _, view := range viewsOf(live, m.from) {
+			if err := each(view, visit); err != nil {
+				return scan{}, fmt.Errorf("cannot check its stored objects at %s: %w", view, err)
 			}
-			shown := len(found.first)
-			for _, harm := range change.harm(ctx, object.Object, counted) {
-				found.add(revision.IdentityOf(object).String() + " " + harm)
-			}
-			if len(found.first) > shown {
-				found.named = append(found.named, client.ObjectKeyFromObject(object))
-			}
-			return nil
-		})
-		if err != nil {
-			return scan{}, fmt.Errorf("cannot check its stored objects at %s: %w", move.from, err)
 		}
 	}
 	return found, ctx.Err()
 }
 
-// constrainsUnknownFields reports whether a new field appears where objects could already hold anything.
-func constrainsUnknownFields(from, to *schemaProps) bool {
-	if from == nil || to == nil {
-		return false
+// judge returns what notes a move's harm to one object, or nil if the move can harm none.
+func (s *scan) judge(ctx context.Context, live, next *crd, m move, counted losses) visitor {
+	from, to := m.schemas(live, next)
+	if len(compareSchemas("", from, to)) == 0 && !constrainsUnknownFields(from, to) {
+		return nil
 	}
-	for name := range to.Properties {
-		old := property(from, name)
-		if old == nil && from.XPreserveUnknownFields != nil && *from.XPreserveUnknownFields || constrainsUnknownFields(old, property(to, name)) {
-			return true
+	// Compiling a large schema is slow, so it waits for the first object.
+	compiled := sync.OnceValues(func() (schemaChange, error) { return newSchemaChange(from, to) })
+	storage := sync.OnceValues(func() (*validator, error) {
+		return newValidator(schemaOf(versionOf(live, storageVersion(live))))
+	})
+	survivesRewrite := func(object *unstructured.Unstructured) bool {
+		v, err := storage()
+		return convertsByWebhook(live) || err == nil && v.holds(object.Object)
+	}
+	return func(object *unstructured.Unstructured) error {
+		change, err := compiled()
+		if err != nil {
+			return lastingError{err}
 		}
+		if !serves(live, m.from) && !change.from.holds(object.Object) {
+			return nil // It is stored at another version.
+		}
+		found := change.harm(ctx, object.Object, counted)
+		if !serves(next, m.to) {
+			found = harm{lost: found.lost} // Only the version of a request validates it.
+		}
+		for _, fault := range found.staleStatus {
+			s.staleStatus.add(revision.IdentityOf(object).String() + " " + fault)
+		}
+		harms, cure := slices.Concat(found.lost, found.invalid), "edit or delete these objects"
+		switch {
+		case len(harms) > 0 && m.from != storageVersion(live) && survivesRewrite(object):
+			for i := range harms {
+				harms[i] += " if it is stored at " + m.from
+			}
+			cure = rewriteCure(live, m.from)
+		case found.needsNewField:
+			cure = "delete the objects that lack a field which the installed CRD cannot hold"
+		}
+		s.note(object, harms, cure)
+		return nil
 	}
-	return constrainsUnknownFields(items(from), items(to)) || constrainsUnknownFields(mapValues(from), mapValues(to))
 }
 
-// move is a version at which objects are read now, and one whose new schema they must fit.
-type move struct{ from, to string }
+// unreadableJudge is judge for a version that only the conversion webhook sees. Any object may hold any of its fields.
+func (s *scan) unreadableJudge(live, next *crd, m move) visitor {
+	from, to := m.schemas(live, next)
+	paths := prunedPaths("", from, to)
+	if len(paths) == 0 {
+		return nil
+	}
+	harms := []string{fmt.Sprintf("may be stored at %s, which is not served and cannot be checked, and may lose %s",
+		m.from, strings.Join(paths, ", "))}
+	cure := rewriteCure(live, m.from)
+	if m.from == storageVersion(live) {
+		cure = "delete these objects"
+	}
+	return func(object *unstructured.Unstructured) error {
+		s.note(object, harms, cure)
+		return nil
+	}
+}
 
-func movesOf(live, next *crd) []move {
-	var moves []move
-	for _, name := range storedVersions(live) {
-		if versionOf(live, name) == nil || versionOf(next, name) == nil {
-			continue
-		}
-		// A version that is no longer served can be read only through the current storage version.
-		if versionOf(live, name).Served || name == storageVersion(live) {
-			moves = append(moves, move{name, name})
-		}
-	}
-	// Without a webhook, an object's next write squeezes it into the new storage version as it is.
-	for _, from := range append(slices.Clone(moves), move{from: storageVersion(live)}) {
-		squeeze := move{from.from, storageVersion(next)}
-		if !convertsByWebhook(next) && (convertsByWebhook(live) || from.from == storageVersion(live)) && !slices.Contains(moves, squeeze) {
-			moves = append(moves, squeeze)
-		}
-	}
-	return moves
+// rewriteCure says how to have no object stored at a version. The API does not tell at which one an object is.
+func rewriteCure(live *crd, version string) string {
+	return fmt.Sprintf("rewrite its objects (kubectl get %s -A -o json | kubectl replace -f -), "+
+		"then remove %s from the CRD's status.storedVersions", live.Name, version)
 }
 
 func (g Guard) eachOf(ctx context.Context, keys []client.ObjectKey, c *crd, version string, visit visitor) error {
@@ -142,35 +189,25 @@ func (g Guard) eachOf(ctx context.Context, keys []client.ObjectKey, c *crd, vers
 	return nil
 }
 
-// eachObject visits a CRD's objects a page at a time, so that memory does not grow with their number.
+// eachObject visits a CRD's objects in memory that grows with neither their number nor their size.
 func (g Guard) eachObject(ctx context.Context, c *crd, version string, visit visitor) error {
-	version = servedVersion(c, version)
-	if v := versionOf(c, version); v == nil || !v.Served {
+	if version = servedVersion(c, version); !serves(c, version) {
 		return lastingError{errors.New("the CRD does not serve that version")}
 	}
-	for next := ""; ; {
-		var page unstructured.UnstructuredList
-		page.SetGroupVersionKind(schema.GroupVersionKind{Group: c.Spec.Group, Version: version, Kind: c.Spec.Names.Kind + "List"})
-		if err := g.client.List(ctx, &page, client.Limit(pageSize), client.Continue(next)); err != nil {
-			return err
-		}
-		for i := range page.Items {
-			if err := visit(&page.Items[i]); err != nil {
-				return err
-			}
-		}
-		if page.GetContinue() == "" && next != "" && g.atWrite {
-			return g.eachSince(ctx, &page, visit)
-		}
-		if next = page.GetContinue(); next == "" {
-			return nil
-		}
+	groupVersion := schema.GroupVersion{Group: c.Spec.Group, Version: version}
+	listed, err := g.pager.Each(ctx, groupVersion.WithResource(c.Spec.Names.Plural), visit)
+	if err != nil || listed.Pages == 1 || !g.atWrite {
+		return err
 	}
+	return g.eachSince(ctx, groupVersion.WithKind(c.Spec.Names.Kind+"List"), listed.ResourceVersion, visit)
 }
 
 // eachSince visits what was written while the pages were read, all of which show the moment of the first.
-func (g Guard) eachSince(ctx context.Context, page *unstructured.UnstructuredList, visit visitor) error {
-	changes, err := g.client.Watch(ctx, page, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: page.GetResourceVersion(), TimeoutSeconds: new(int64(1))}})
+func (g Guard) eachSince(ctx context.Context, kind schema.GroupVersionKind, since string, visit visitor) error {
+	list := &unstructured.UnstructuredList{}
+	list.SetGroupVersionKind(kind)
+	options := &metav1.ListOptions{ResourceVersion: since, TimeoutSeconds: new(int64(1))}
+	changes, err := g.client.Watch(ctx, list, &client.ListOptions{Raw: options})
 	if err != nil {
 		return err
 	}
@@ -185,17 +222,4 @@ func (g Guard) eachSince(ctx context.Context, page *unstructured.UnstructuredLis
 		}
 	}
 	return nil
-}
-
-// servedVersion returns wanted if it is served. Else, where all versions show the same data, it returns one that is.
-func servedVersion(c *crd, wanted string) string {
-	if v := versionOf(c, wanted); v != nil && v.Served || convertsByWebhook(c) {
-		return wanted
-	}
-	for _, v := range c.Spec.Versions {
-		if v.Served {
-			return v.Name
-		}
-	}
-	return wanted
 }

@@ -6,11 +6,14 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
+	"sync"
 
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	structuralschema "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel/model"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/listtype"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning"
@@ -20,6 +23,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
+	"k8s.io/apiserver/pkg/cel/common"
 )
 
 // validator treats an object as the API server would under one schema.
@@ -53,6 +57,11 @@ func (v *validator) prune(object map[string]any) []string {
 	return pruning.PruneWithOptions(object, v.structural, true, structuralschema.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})
 }
 
+// holds reports whether nothing of an object would be pruned.
+func (v *validator) holds(object map[string]any) bool {
+	return len(v.prune(runtime.DeepCopyJSON(object))) == 0
+}
+
 // admit returns the fields that would be pruned from an object, and what would be invalid in the rest.
 func (v *validator) admit(ctx context.Context, stored map[string]any) (pruned []string, invalid field.ErrorList) {
 	object := runtime.DeepCopyJSON(stored)
@@ -72,6 +81,27 @@ func (v *validator) validate(ctx context.Context, object map[string]any, old any
 		invalid = append(invalid, broken...)
 	}
 	return invalid
+}
+
+// refusalsOfEdit returns why an update that changes only an object's metadata would be refused.
+// The API server ratchets: it lets most invalid values pass for as long as they stay the same.
+func (v *validator) refusalsOfEdit(ctx context.Context, stored map[string]any) field.ErrorList {
+	old := runtime.DeepCopyJSON(stored)
+	v.prune(old)
+	defaulting.PruneNonNullableNullsWithoutDefaults(old, v.structural)
+	defaulting.Default(old, v.structural)
+	edited := &unstructured.Unstructured{Object: runtime.DeepCopyJSON(old)}
+	edited.SetGeneration(edited.GetGeneration() + 1)
+
+	pair := common.NewCorrelatedObject(edited.Object, old, &model.Structural{Structural: v.structural})
+	ratcheting := validation.WithRatcheting(pair)
+	refusals := validation.ValidateCustomResourceUpdate(nil, edited.Object, old, v.openAPI, ratcheting)
+	if v.rules != nil {
+		broken, _ := v.rules.Validate(
+			ctx, nil, v.structural, edited.Object, old, celconfig.RuntimeCELCostBudget, cel.WithRatcheting(pair))
+		refusals = append(refusals, broken...)
+	}
+	return refusals
 }
 
 // Admit treats an object as the API server would under a CRD's schema, for someone who may not ask that to try.
@@ -150,9 +180,18 @@ func dropDefaults(value any, s *structuralschema.Structural) {
 	}
 }
 
-// harm words the damage to one object. Faults that it already has are not the change's doing.
-func (c schemaChange) harm(ctx context.Context, object map[string]any, counted losses) []string {
-	var harm []string
+// harm words what a change does to one object.
+type harm struct {
+	lost, invalid []string
+	// staleStatus is what becomes invalid under status while every update still passes. The new operator rewrites that.
+	staleStatus []string
+	// needsNewField is true if a field becomes required that no edit can add yet.
+	needsNewField bool
+}
+
+// harm leaves out the faults that an object already has, which are not the change's doing.
+func (c schemaChange) harm(ctx context.Context, object map[string]any, counted losses) harm {
+	var found harm
 	pruned, invalid := c.to.admit(ctx, object)
 	if len(pruned) > 0 && counted == beyondDefaults {
 		chosen := runtime.DeepCopyJSON(object)
@@ -160,20 +199,52 @@ func (c schemaChange) harm(ctx context.Context, object map[string]any, counted l
 		pruned = c.to.prune(chosen)
 	}
 	for _, path := range pruned {
-		harm = append(harm, "would lose "+path)
+		found.lost = append(found.lost, "would lose "+path)
 	}
 	if len(invalid) == 0 {
-		return harm
+		return found
 	}
 	_, already := c.from.admit(ctx, object)
+	refusals := sync.OnceValue(func() field.ErrorList { return c.to.refusalsOfEdit(ctx, object) })
 	for _, fault := range invalid {
-		if slices.ContainsFunc(already, func(e *field.Error) bool { return e.Error() == fault.Error() }) {
+		isSame := func(other *field.Error) bool { return other.Error() == fault.Error() }
+		if slices.ContainsFunc(already, isSame) {
 			continue
 		}
 		// The value stays out: more people can read an extension's status than its custom resources.
-		fault.BadValue = field.OmitValueType{}
-		harm = append(harm, "would become invalid: "+fault.Error())
+		shown := *fault
+		shown.BadValue = field.OmitValueType{}
+		// An operator cannot decode a value of another type, and so could not rewrite it.
+		if isUnderStatus(fault) && fault.Type != field.ErrorTypeTypeInvalid && !slices.ContainsFunc(refusals(), isSame) {
+			found.staleStatus = append(found.staleStatus, shown.Error())
+			continue
+		}
+		found.invalid = append(found.invalid, "would become invalid: "+shown.Error())
+		if fault.Type == field.ErrorTypeRequired && prunesPath(c.from.structural, fault.Field) {
+			found.needsNewField = true
+		}
 	}
-	slices.Sort(harm[len(pruned):])
-	return harm
+	slices.Sort(found.invalid)
+	slices.Sort(found.staleStatus)
+	return found
+}
+
+func isUnderStatus(fault *field.Error) bool {
+	return fault.Field == "status" || strings.HasPrefix(fault.Field, "status.")
+}
+
+// prunesPath reports whether a schema has no place for a field such as spec.ports[0].name. It is false in doubt.
+func prunesPath(s *structuralschema.Structural, path string) bool {
+	for step := range strings.SplitSeq(path, ".") {
+		name, _, _ := strings.Cut(step, "[")
+		child, known := s.Properties[name]
+		if !known {
+			return !s.XPreserveUnknownFields && s.AdditionalProperties == nil
+		}
+		s = &child
+		for s.Items != nil {
+			s = s.Items
+		}
+	}
+	return false
 }

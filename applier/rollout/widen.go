@@ -1,0 +1,43 @@
+package rollout
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+)
+
+// A Widener is a Guard that makes an object which is kept in place of a manifest do that manifest's work too.
+type Widener interface {
+	// Widen may add to the live object, and takes nothing from it. It must be safe to repeat.
+	Widen(ctx context.Context, extension *v1.ClusterExtension, manifest *unstructured.Unstructured) error
+}
+
+// widen follows every decision to keep an object, whether the checks made that or a Preparer.
+func (e *Engine) widen(ctx context.Context, extension *v1.ClusterExtension, manifest *unstructured.Unstructured) error {
+	for _, guard := range e.options.Guards {
+		if widener, ok := guard.(Widener); ok {
+			if err := widener.Widen(ctx, extension, manifest); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// hold widens an object that the checks have held, and does so again after each change to it.
+func (f *enforcer) hold(ctx context.Context, it *item, existing *live) outcome {
+	anothers := existing.owner != "" && existing.owner != f.extension.Name
+	if f.readOnly || f.repairOnly || anothers || it.widenedAt == existing.resourceVersion {
+		return outcome{object: existing}
+	}
+	manifest, err := f.load(ctx, f.extension.Name, it)
+	if err == nil {
+		err = f.widen(ctx, f.extension, manifest)
+	}
+	if err == nil {
+		it.widenedAt = existing.resourceVersion
+	}
+	return outcome{object: existing, err: err}
+}
