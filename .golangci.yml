@@ -45,10 +45,10 @@ linters:
       rules:
         leaves:
           list-mode: lax
-          files: ["${base-path}/api/**", "${base-path}/fingerprint/**", "!$test"]
+          files: ["${base-path}/api/**", "${base-path}/fingerprint/**", "${base-path}/internal/secret/**", "!$test"]
           deny:
             - pkg: github.com/revisor-k8s/revisor
-              desc: api and fingerprint import nothing of ours
+              desc: api, fingerprint and secret import nothing of ours
         revision:
           list-mode: lax
           files: ["${base-path}/revision/**", "!$test"]
@@ -73,14 +73,16 @@ linters:
           allow:
             - github.com/revisor-k8s/revisor/internal/budget
             - github.com/revisor-k8s/revisor/internal/kube
+            - github.com/revisor-k8s/revisor/internal/secret
           deny:
             - pkg: github.com/revisor-k8s/revisor/internal
-              desc: of internal, the public packages import only the writer and the budget
+              desc: of internal, the applier imports only the writer, the budget and the rule for secrets
         bottom:
           list-mode: lax
           files: ["${base-path}/internal/kube/**", "${base-path}/internal/proxy/**", "!$test"]
           allow:
             - github.com/revisor-k8s/revisor/internal/kube
+            - github.com/revisor-k8s/revisor/internal/secret
           deny:
             - pkg: github.com/revisor-k8s/revisor/internal
               desc: kube and proxy are at the bottom
@@ -98,6 +100,7 @@ linters:
           allow:
             - github.com/revisor-k8s/revisor/internal/bundle
             - github.com/revisor-k8s/revisor/internal/proxy
+            - github.com/revisor-k8s/revisor/internal/secret
           deny:
             - pkg: github.com/revisor-k8s/revisor/internal
               desc: render knows only a bundle and the proxy settings

@@ -16,7 +16,7 @@ export CLUSTERS CORPUS GODOG_TAGS PATIENCE TEST_KUBECONFIG
 go_test := go test $(race) -timeout=80m
 space := $() $()
 
-.PHONY: build generate lint apidiff test unit features node soak hub bench demo dist image deploy FORCE
+.PHONY: build generate lint test unit features node soak hub bench demo dist image deploy FORCE
 
 build:
 	go build $(race) -o bin/revisor ./cmd/revisor
@@ -28,9 +28,6 @@ generate:
 # The linter caches findings with their absolute paths, so checkouts must not share a cache.
 lint:
 	GOLANGCI_LINT_CACHE=$(CURDIR)/bin/lint-cache "$$(go run ./test/tools/which golangci-lint)" run $(PKGS)
-
-apidiff:
-	go run ./test/apidiff
 
 test: unit features
 

@@ -225,7 +225,4 @@ require (
 	sigs.k8s.io/randfill v1.0.0 // indirect
 )
 
-tool (
-	golang.org/x/exp/cmd/apidiff
-	sigs.k8s.io/controller-tools/cmd/controller-gen
-)
+tool sigs.k8s.io/controller-tools/cmd/controller-gen

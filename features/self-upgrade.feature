@@ -1,13 +1,13 @@
 @guarantees @self-upgrade
-Feature: Upgrading Revisor from its last release
-  What that release stored goes on running, and needs no registry.
+Feature: Upgrading Revisor from each of its releases
+  What a release stored goes on running, and needs no registry.
 
-  Scenario: No pod restarts, no revision is made, and an old revision can be gone back to
+  Scenario Outline: From <release>, no pod restarts, no revision is made, and an old revision can be gone back to
     Given the bundles "widgets:1.0.0" and "widgets:2.0.0" with a large schema
-    And the last release is running with "HTTPS_PROXY=http://ops:hunter2@proxy.example.com:3128"
+    And the release <release> is running with "HTTPS_PROXY=http://ops:hunter2@proxy.example.com:3128"
     And "widgets:1.0.0" is installed with:
       """
-      config: {configType: Inline, inline: {deploymentConfig: {env: [{name: LEVEL, value: debug}]}}}
+      config: {configType: Inline, inline: {deploymentConfig: {env: [{name: LEVEL, value: debug}, {name: DB_PASSWORD_PROD, value: hunter3}]}}}
       """
     And I run `revisor upgrade widgets ${REGISTRY}/widgets:2.0.0`
     And I note the pods of "widgets"
@@ -24,9 +24,28 @@ Feature: Upgrading Revisor from its last release
       | LEVEL       | debug                                     |
       | HTTPS_PROXY | http://ops:hunter2@proxy.example.com:3128 |
 
+    Examples:
+      | release |
+      | ed8264e |
+      | c6f2799 |
+
+  Scenario: A Secret that was filled under a release is guarded afterwards
+    Given the bundle "widgets:1.0.0" with the manifest '{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {token: "", user: a}}'
+    And the bundle "widgets:2.0.0" with the manifest '{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {token: default, user: b}}'
+    And the release c6f2799 is running
+    And "widgets:1.0.0" is installed
+    And I patch the Secret "login":
+      """
+      stringData: {token: mine}
+      """
+    When I upgrade Revisor
+    And I upgrade "widgets" to "2.0.0"
+    Then "widgets" runs version "2.0.0"
+    And the Secret "login" has {.data.token} {.data.user} = "bWluZQ== Yg=="
+
   Scenario: Webhooks keep their certificate and answer throughout
     Given the bundle "widgets:1.0.0" has validating, mutating and conversion webhooks
-    And the last release is running with "HTTPS_PROXY=http://proxy.example.com:3128"
+    And the release ed8264e is running with "HTTPS_PROXY=http://proxy.example.com:3128"
     And "widgets:1.0.0" is installed
     And a webhook server runs with the issued certificate
     And the API server keeps calling the webhooks
@@ -43,7 +62,7 @@ Feature: Upgrading Revisor from its last release
   Scenario: An install that the release left at a placeholder CRD is finished
     Given the bundle "widgets:1.0.0" with a large schema
     And an admission policy refuses a CRD unless "object.spec.group != 'example.com' || object.spec.versions.all(v, !v.served) || request.dryRun"
-    And the last release is running
+    And the release ed8264e is running
     And I install "widgets:1.0.0"
     And "widgets" reports Progressing True/Retrying with "widgets.example.com" and "refused for the test"
     And the CRD "widgets.example.com" has {.spec.versions[*].served} = "false"

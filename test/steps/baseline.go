@@ -14,7 +14,9 @@ import (
 func init() {
 	register(func(sc *godog.ScenarioContext, w *world) {
 		const settings = `(?: with ` + quotedList + `)?$`
-		sc.Step(`^the last release is running`+settings, func(list string) error { return w.startBaseline(words(list)...) })
+		sc.Step(`^the release ([0-9a-f]{7}) is running`+settings, func(commit, list string) error {
+			return w.startBaseline(commit, words(list)...)
+		})
 		sc.Step(`^I upgrade Revisor`+settings, func(list string) error {
 			w.controller.Stop()
 			if err := cluster.InstallCRDs(w.ctx, w.site.config, w.site.crdFolder); err != nil {
@@ -25,17 +27,17 @@ func init() {
 	})
 }
 
-func (w *world) startBaseline(settings ...string) error {
+func (w *world) startBaseline(commit string, settings ...string) error {
 	if _, err := w.localCluster(); err != nil {
 		return err
 	}
-	source, err := tools.BaselineSource(w.ctx, w.suite.root)
+	source, err := tools.BaselineSource(w.ctx, w.suite.root, commit)
 	if errors.Is(err, tools.ErrNoBaseline) {
 		return w.skip(err.Error())
 	} else if err != nil {
 		return err
 	}
-	binary, err := tools.BaselineBinary(w.ctx, source)
+	binary, err := tools.BaselineBinary(w.ctx, source, commit)
 	if err != nil {
 		return err
 	}
