@@ -46,33 +46,45 @@ func readMirrors(path string) (Mirrors, error) {
 	return all, nil
 }
 
+// confFile has every key of containers-registries.conf(5). Those beside Mirrors are for other programs that share the
+// file: Revisor completes no short names, and runs no helpers.
+type confFile struct {
+	Mirrors
+	SearchRegistries  []string          `toml:"unqualified-search-registries"`
+	ShortNameMode     string            `toml:"short-name-mode"`
+	Aliases           map[string]string `toml:"aliases"`
+	CredentialHelpers []string          `toml:"credential-helpers"`
+	LayerStoreHelper  string            `toml:"additional-layer-store-auth-helper"`
+}
+
 // parseMirrors stands in for containers/image's loader, which passes over misspelt keys and takes only clean UTF-8.
 func parseMirrors(text string) (Mirrors, error) {
-	var parsed Mirrors
+	var parsed confFile
 	meta, err := toml.Decode(text, &parsed)
 	if err != nil {
 		return Mirrors{}, err
 	}
 	// A misspelt mirror would send pulls to the origin without a word.
-	for _, key := range append(meta.Undecoded(), slices.DeleteFunc(meta.Keys(), isHonoured)...) {
-		switch key[0] {
-		case "registry":
-			return Mirrors{}, fmt.Errorf("unknown key %s", key)
-		case "registries":
+	if unknown := append(meta.Undecoded(), slices.DeleteFunc(meta.Keys(), isHonoured)...); len(unknown) > 0 {
+		key := unknown[0]
+		if key[0] == "registries" {
 			return Mirrors{}, fmt.Errorf("[%s] is the version 1 format; use [[registry]] tables", key)
 		}
+		return Mirrors{}, fmt.Errorf("unknown key %s; correct or remove it. "+
+			"A rule is a [[registry]] table, and its mirrors are [[registry.mirror]] tables", key)
 	}
 	for i := range parsed.Registries {
 		if err := parsed.Registries[i].normalize(); err != nil {
 			return Mirrors{}, fmt.Errorf("[[registry]] number %d: %w", i+1, err)
 		}
 	}
-	return parsed, nil
+	return parsed.Mirrors, nil
 }
 
 // isHonoured is false of the keys that containers/image's types have, and Revisor would ignore.
 func isHonoured(key toml.Key) bool {
-	return key[len(key)-1] != "namespace-proxy" && key.String() != "registry.pull-from-mirror"
+	ignored := []string{"registry.namespace-proxy", "registry.mirror.namespace-proxy", "registry.pull-from-mirror"}
+	return !slices.Contains(ignored, strings.ToLower(key.String()))
 }
 
 func (r *MirroredRegistry) normalize() error {

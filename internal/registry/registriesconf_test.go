@@ -1,0 +1,52 @@
+package registry
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestAnUnknownTableOrKeyIsRefused(t *testing.T) {
+	const rule = "[[registry]]\nlocation = 'a.example'\n"
+	for text, want := range map[string]string{
+		"[[registy]]\nlocation = 'a.example'":       "unknown key registy;",
+		rule + "[[mirror]]\nlocation = 'b.example'": "unknown key mirror;",
+		rule + "[[mirror]]":                         "unknown key mirror;",
+		"blocked = true\n" + rule:                   "unknown key blocked;",
+		"insecure = ['a.example']":                  "unknown key insecure;",
+		"[alias]\napp = 'a.example/app'":            "unknown key alias;",
+		rule + "[aliases]\nblocked = true":          "aliases.blocked",
+		rule + "pull-from-mirror = 'all'":           "unknown key registry.pull-from-mirror;",
+	} {
+		if _, err := parseMirrors(text); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %q", text, err, want)
+		}
+	}
+}
+
+func TestEveryKeyOfTheManualIsAccepted(t *testing.T) {
+	mirrors, err := parseMirrors(`
+unqualified-search-registries = ["a.example"]
+credential-helpers = ["containers-auth.json"]
+additional-layer-store-auth-helper = "helper"
+short-name-mode = "enforcing"
+
+[[registry]]
+prefix = "a.example/team"
+location = "b.example/team"
+insecure = true
+blocked = false
+mirror-by-digest-only = false
+
+[[registry.mirror]]
+location = "c.example/team"
+insecure = true
+pull-from-mirror = "all"
+
+[aliases]
+"team/app" = "a.example/team/app"
+namespace-proxy = "a.example/namespace-proxy"
+`)
+	if got := mirrors.Rewrite("a.example/team/app:1"); err != nil || got != "c.example/team/app:1" {
+		t.Errorf("got %s and %v", got, err)
+	}
+}
