@@ -7,13 +7,13 @@ import (
 	"path"
 	"strings"
 
-	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/registry/names"
 )
 
 type installOptions struct {
@@ -130,9 +130,9 @@ func repositoryOf(image string) (string, error) {
 	if strings.HasPrefix(image, ".") || strings.HasPrefix(image, "/") {
 		return "", errors.New("the cluster cannot read a folder; make it an image with \"revisor push\" first")
 	}
-	reference, err := name.ParseReference(image)
+	reference, err := names.ParseImage(image)
 	if err != nil {
-		return "", fmt.Errorf("%q is not an image reference such as registry.example.com/bundle:v1.0.0", image)
+		return "", fmt.Errorf("%q is not an image reference such as registry.example.com/bundle:v1.0.0; %w", image, err)
 	}
 	return reference.Context().RepositoryStr(), nil
 }

@@ -16,6 +16,8 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+
+	"github.com/revisor-k8s/revisor/internal/registry/names"
 )
 
 // resolveTimeout leaves time to get past a few mirrors that hang.
@@ -125,15 +127,15 @@ func (c *Client) transportTo(at location) http.RoundTripper {
 }
 
 func parseReference(ref string) (name.Reference, error) {
-	parsed, err := name.ParseReference(ref)
-	if err != nil || strings.Contains(ref, "://") {
+	parsed, err := names.ParseImage(ref)
+	if err != nil {
 		if _, afterScheme, found := strings.Cut(ref, "://"); found {
 			ref = "…://" + afterScheme[strings.LastIndex(afterScheme, "@")+1:] // a URL may hold a password
 		}
-		return nil, fmt.Errorf("%w %q; write registry/repository:tag or registry/repository@sha256:digest, in lower case and without a scheme", ErrInvalidReference, ref)
+		return nil, fmt.Errorf("%w %q; %w", ErrInvalidReference, ref, err)
 	}
 	if address, err := netip.ParseAddrPort(parsed.Context().RegistryStr()); err == nil && address.Addr().IsLoopback() {
-		return name.ParseReference(ref, name.Insecure)
+		return names.ParseImage(ref, name.Insecure)
 	}
 	return parsed, nil
 }

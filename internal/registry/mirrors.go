@@ -10,6 +10,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 	"go.podman.io/image/v5/docker/reference"
 	"go.podman.io/image/v5/pkg/sysregistriesv2"
+
+	"github.com/revisor-k8s/revisor/internal/registry/names"
 )
 
 // Mirrors say where images are really pulled from. They have the shape of a containers-registries.conf, version 2.
@@ -178,7 +180,7 @@ func (m Mirrors) allowsPlainHTTP(image string) bool {
 // Rewrite returns an image's name on its first mirror, as a node with these rules would try it.
 // Text that has no mirror, or is no image's name, stays as it is.
 func (m Mirrors) Rewrite(image string) string {
-	ref, err := name.ParseReference(image)
+	ref, err := names.ParseImage(image)
 	if err != nil {
 		return image
 	}
@@ -206,7 +208,7 @@ func (m Mirrors) Hash() string {
 func locationOf(image string, insecure bool) (location, error) {
 	ref, err := parseReference(image)
 	if err == nil && insecure {
-		ref, err = name.ParseReference(ref.Name(), name.Insecure)
+		ref, err = names.ParseImage(ref.Name(), name.Insecure)
 	}
 	return location{ref: ref, plainHTTP: insecure}, err
 }

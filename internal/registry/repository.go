@@ -12,6 +12,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/partial"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/types"
+
+	"github.com/revisor-k8s/revisor/internal/registry/names"
 )
 
 // A Repository is a place in a registry that has let us in. It deals in the bytes as they are stored, so it keeps digests.
@@ -94,6 +96,9 @@ func (r *Repository) explain(action, tagOrDigest string, err error) error {
 }
 
 func (r *Repository) manifest(ctx context.Context, tagOrDigest string) (Manifest, error) {
+	if err := names.CheckIdentifier(tagOrDigest); err != nil {
+		return Manifest{}, err
+	}
 	descriptor, err := r.puller.Get(ctx, r.reference(tagOrDigest))
 	if err != nil {
 		return Manifest{}, err
@@ -138,7 +143,11 @@ func (r *Repository) PutBlob(ctx context.Context, descriptor v1.Descriptor, open
 // PutManifest stores a manifest whose parts are there already. Where the registry has no referrers API, it also lists one
 // that has a subject under that subject's fallback tag, by a read and a write: do not put two of one subject at once.
 func (r *Repository) PutManifest(ctx context.Context, manifest Manifest, tagOrDigest string) error {
-	return r.explain("pushing", tagOrDigest, r.pusher.Put(ctx, r.reference(tagOrDigest), storedManifest{manifest}))
+	err := names.CheckIdentifier(tagOrDigest)
+	if err == nil {
+		err = r.pusher.Put(ctx, r.reference(tagOrDigest), storedManifest{manifest})
+	}
+	return r.explain("pushing", tagOrDigest, err)
 }
 
 type storedBlob struct {

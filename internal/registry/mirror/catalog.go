@@ -14,6 +14,7 @@ import (
 
 	"github.com/revisor-k8s/revisor/internal/catalog"
 	"github.com/revisor-k8s/revisor/internal/registry"
+	"github.com/revisor-k8s/revisor/internal/registry/names"
 )
 
 // AddCatalogPath adds the wanted part of the catalog in a folder or a file, and all that it needs.
@@ -99,6 +100,11 @@ func (v *Inventory) addCatalog(ctx context.Context, own Image, walk catalog.Walk
 		return fmt.Errorf("%w\npick other versions with --package, or leave these bundles out with --exclude", failed)
 	} else if err != nil {
 		return err
+	}
+	for _, pkg := range kept.Packages {
+		if err := names.CheckFolder(pkg.Name); err != nil && own.Role == TrimmedCatalog {
+			return fmt.Errorf("the package %w; rename it in the catalog, or pick others with --package", err)
+		}
 	}
 	v.warnings = append(v.warnings, kept.Warnings...)
 	excerpt, err := catalog.Extract(walk, kept)

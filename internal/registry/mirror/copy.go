@@ -12,12 +12,12 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/revisor-k8s/revisor/internal/registry"
+	"github.com/revisor-k8s/revisor/internal/registry/names"
 )
 
 const maxDepth = 8
@@ -208,9 +208,9 @@ func (c *Copier) inTurn(digest v1.Hash, do func() error) error {
 }
 
 func split(image string) (repository, identifier string, err error) {
-	ref, err := name.ParseReference(image)
+	ref, err := names.ParseImage(image)
 	if err != nil {
-		return "", "", err
+		return "", "", fmt.Errorf("%w %.200q; %w", registry.ErrInvalidReference, image, err)
 	}
 	return registry.CanonicalName(ref.Context().Name()), ref.Identifier(), nil
 }

@@ -12,13 +12,13 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/revisor-k8s/revisor/internal/bundle"
 	"github.com/revisor-k8s/revisor/internal/catalog"
 	"github.com/revisor-k8s/revisor/internal/registry"
+	"github.com/revisor-k8s/revisor/internal/registry/names"
 )
 
 // A Role says what an image is for.
@@ -72,8 +72,8 @@ func (v *Inventory) Warnings() []string {
 }
 
 // Add adds images by name.
-func (v *Inventory) Add(names ...string) {
-	for _, name := range names {
+func (v *Inventory) Add(images ...string) {
+	for _, name := range images {
 		if name != "" {
 			v.add(Image{Name: strings.TrimPrefix(name, "oci://")})
 		}
@@ -86,8 +86,8 @@ func (v *Inventory) add(image Image) {
 	if v.excludes(image.Name) || v.images[image.Name].pinned != "" {
 		return
 	}
-	if _, err := name.ParseReference(image.Name); err != nil {
-		v.warnings = append(v.warnings, fmt.Sprintf("%.200q is left out: it is not an image's name", image.Name))
+	if _, err := names.ParseImage(image.Name); err != nil {
+		v.warnings = append(v.warnings, fmt.Sprintf("%.200q is left out: it is not an image's name; %v", image.Name, err))
 		return
 	}
 	if v.images == nil {

@@ -6,9 +6,8 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/google/go-containerregistry/pkg/name"
-
 	"github.com/revisor-k8s/revisor/internal/registry"
+	"github.com/revisor-k8s/revisor/internal/registry/names"
 )
 
 // Registry is the Destination of a mirror that clusters pull from.
@@ -21,7 +20,7 @@ type Registry struct {
 func NewRegistry(client *registry.Client, prefix string) (*Registry, error) {
 	prefix = strings.TrimRight(prefix, "/")
 	host, _, _ := strings.Cut(prefix, "/")
-	if _, err := name.NewRepository(prefix + "/image"); err != nil || strings.Contains(prefix, "//") || !strings.ContainsAny(host, ".:") {
+	if _, err := names.ParseImage(prefix + "/image"); err != nil || !strings.ContainsAny(host, ".:") {
 		return nil, fmt.Errorf("%q is neither a registry such as mirror.example.com/operators, with no scheme and no tag, nor a folder such as ./airgap", prefix)
 	}
 	return &Registry{client: client, prefix: prefix}, nil

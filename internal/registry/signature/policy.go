@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/name"
+
+	"github.com/revisor-k8s/revisor/internal/registry/names"
 )
 
 // A Policy says what is required of images. The zero value requires nothing.
@@ -62,7 +64,7 @@ func scopesOf(image name.Digest) []string {
 func canonical(image string) string {
 	host, _, _ := strings.Cut(image, "/")
 	rest := image[len(host):]
-	if host = strings.ToLower(host); host == name.DefaultRegistry {
+	if host = strings.TrimSuffix(strings.ToLower(host), ":443"); host == name.DefaultRegistry {
 		host = "docker.io"
 	}
 	return host + rest
@@ -92,7 +94,7 @@ func CheckScope(scope string) error {
 	if pinned {
 		example += "@" + digest
 	}
-	parsed, err := name.ParseReference(example)
+	parsed, err := names.ParseImage(example)
 	lacksHost := err == nil && !wildcard && canonical(parsed.Context().RegistryStr()) != canonical(host)
 	if err != nil || lacksHost || strings.Contains(domain, "*") || hasPath && (path == "" || strings.Contains(path+"/", "//") || path[0] == '/') ||
 		pinned && !hasPath || wildcard && (hasPath || strings.Contains(domain, ":")) {

@@ -44,6 +44,7 @@ func TestTheNarrowestScopeApplies(t *testing.T) {
 	}
 	policy := must(readFrom(t, "policy.json", text+"}}}"))
 	for image, want := range map[string]string{
+		"a.example:443/team/app": `"a.example/team"`,
 		"a.example/app": `"a.example"`, "A.example/team/app": `"a.example/team"`, "a.example/teams": `"a.example"`, "a.example/team/pinned": "pinned@",
 		"a.example:5000/app": `"*.example"`, "x.y.b.example/app": `"*.b.example"`, "b.example/app": `"*.example"`, "busybox": `"docker.io/library"`,
 		"other.test/app": "default", "a.example/open/app": "",
