@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
 	engine "github.com/revisor-k8s/revisor/applier/rollout"
 	"github.com/revisor-k8s/revisor/internal/check"
@@ -28,6 +29,7 @@ import (
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/migrate"
 	"github.com/revisor-k8s/revisor/internal/proxy"
+	"github.com/revisor-k8s/revisor/revision"
 )
 
 // wire builds every controller and adds it to mgr.
@@ -73,6 +75,16 @@ func wire(ctx context.Context, mgr manager.Manager, options Options) error {
 	engineOptions.Complete = func(ctx context.Context, manifest *unstructured.Unstructured) error {
 		return certs.AddCABundle(ctx, direct, manifest)
 	}
+	engineOptions.Guards = append(engineOptions.Guards, signatureCheck{
+		registry: registry,
+		history: func(ctx context.Context, ext *v1.ClusterExtension) (revision.History, error) {
+			// The recorder's own History may be called only by the pass that records. Helm's checks run in that pass.
+			if history, err := revisions(ctx, ext.Name); len(history) > 0 || err != nil || options.Applier != Helm {
+				return history, err
+			}
+			return shared.Applier.History(ctx, ext)
+		},
+	})
 	if shared.Engine, err = startEngine(ctx, mgr, engineOptions); err != nil {
 		return err
 	}

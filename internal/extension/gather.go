@@ -205,7 +205,7 @@ func (g *gatherer) read(ctx context.Context, resolved resolution) (err error) {
 	digest := applier.DigestOf(chosen.Image)
 	holds := func(rev *v1.ClusterExtensionRevision) bool { return applier.DigestOf(rev.Spec.Source.Image) == digest }
 	var own registry.Fetched
-	if rev := g.History.Last(holds); rev != nil {
+	if rev := g.History.Last(holds); rev != nil && g.mayReuse(rev, chosen) {
 		own.Member, _ = memberOf(rev) // Its warnings show once it runs.
 		own.Version, own.Signer = revision.Version(rev), rev.Annotations[v1.SignerAnnotation]
 	} else if own, err = g.Images.Fetch(ctx, chosen.Image); err != nil {

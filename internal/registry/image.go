@@ -37,14 +37,19 @@ func (c *Client) Image(ctx context.Context, ref string) (*Image, error) {
 		return nil, err
 	}
 	rules, err := c.rules(ctx)
-	if err == nil {
-		err = rules.admit(parsed)
-	}
 	if err != nil {
 		return nil, explain("pulling", parsed, err)
 	}
+	return c.verified(ctx, "pulling", parsed, rules)
+}
+
+// verified returns an image from the first of its places at which it meets the rules.
+func (c *Client) verified(ctx context.Context, action string, parsed name.Reference, rules Rules) (*Image, error) {
+	if err := rules.admit(parsed); err != nil {
+		return nil, explain(action, parsed, err)
+	}
 	var found Image
-	err = c.locate(ctx, "pulling", parsed, rules, func(at name.Reference, options []remote.Option) error {
+	err := c.locate(ctx, action, parsed, rules, func(at name.Reference, options []remote.Option) error {
 		repository, err := newRepository(at.Context(), options)
 		if err != nil {
 			return err
