@@ -86,6 +86,41 @@ Feature: Delegation
     And `kubectl auth can-i --list --as system:serviceaccount:operators:widgets-operator` does not show "nodes", "secrets" or "*.*"
     And the Deployment "gadgets-operator" has {.metadata.labels.olm\.operatorframework\.io/owner-name} = "gadgets"
 
+  @trust
+  Scenario: A member cannot have the extension deleted or kept through its metadata
+    Given the user "alice" with the ClusterRole "revisor:extension:widgets"
+    And "alice" may impersonate the ServiceAccount "widgets-installer"
+    And the file "edit":
+      """
+      kubectl patch clusterextension widgets --type json -p "[{op: $1, path: /metadata/$2, value: $3}]"
+      """
+    Then "alice" is refused each of these:
+      | command                                                                               | because         |
+      | sh edit add ownerReferences '[{apiVersion: v1, kind: Namespace, name: a, uid: gone}]' | ownerReferences |
+      | sh edit add finalizers/- example.com/keep                                             | finalizers are  |
+      | sh edit add finalizers/- orphan                                                       | finalizers are  |
+      | sh edit replace finalizers []                                                         | finalizers are  |
+    When I run `sh edit add finalizers/- example.com/backup && KUBECONFIG=alice revisor pause widgets`
+    Then "alice" is refused each of these:
+      | command                       | because        |
+      | sh edit remove finalizers/1 0 | finalizers are |
+    And I run `sh edit remove finalizers/1 0`
+
+  @trust
+  Scenario: The roles go when delegation is turned off, by the flag or by the policies
+    Given the ClusterRole "revisor:extension:widgets" exists
+    When I run `kubectl delete validatingadmissionpolicy revisor-approvals`
+    Then the ClusterRole "revisor:extension:widgets" is gone
+    When I run `kubectl apply --server-side -f ${CHECKOUT}/config/delegation/approvals.yaml`
+    Then the ClusterRole "revisor:extension:widgets" exists
+    When the controller restarts
+    Then the ClusterRole "revisor:extension:widgets" is gone
+    When the controller restarts with "--delegation"
+    Then the ClusterRole "revisor:extension:widgets" exists
+    When the controller stops
+    And I run `kubectl delete validatingadmissionpolicybindings,validatingadmissionpolicies revisor-extensions revisor-approvals revisor-reserved`
+    Then the ClusterRole "revisor:extension:widgets" is gone
+
   Scenario: Rights on the kinds are not enough without the right to impersonate
     Given I run `revisor upgrade widgets ${REGISTRY}/widgets:2.0.0`
     And the user "bob" with the ClusterRole "revisor:extension:widgets"

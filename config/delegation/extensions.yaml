@@ -45,9 +45,15 @@ spec:
           oldObject.metadata.annotations[key] == object.metadata.annotations[key])
       reason: Forbidden
       message: the annotations under olm.operatorframework.io/ are Revisor's, but for cert-provider; leave them out of the manifest
+    # A finalizer that is added keeps the extension, and one that is removed, or `orphan`, keeps its operator.
     - expression: |-
-        object == null || !has(object.metadata.finalizers) || object.metadata.finalizers.all(finalizer,
-          !finalizer.startsWith('olm.operatorframework.io/') ||
-          oldObject != null && has(oldObject.metadata.finalizers) && finalizer in oldObject.metadata.finalizers)
+        object == null || dyn(object.metadata).?finalizers.orValue([]) ==
+          (oldObject == null ? [] : dyn(oldObject.metadata).?finalizers.orValue([]))
       reason: Forbidden
-      message: the finalizers under olm.operatorframework.io/ are Revisor's; leave them out of the manifest
+      message: an extension's finalizers are Revisor's and the administrators'; leave them out of the manifest, and use kubectl apply
+    # The garbage collector uninstalls an extension whose owner is gone, and asks nobody's rights.
+    - expression: |-
+        object == null || dyn(object.metadata).?ownerReferences.orValue([]) ==
+          (oldObject == null ? [] : dyn(oldObject.metadata).?ownerReferences.orValue([]))
+      reason: Forbidden
+      message: only a cluster administrator may change an extension's ownerReferences; leave them out of the manifest, and use kubectl apply

@@ -108,10 +108,8 @@ func wire(ctx context.Context, mgr manager.Manager, options Options) error {
 		Registry: registry, RewriteImages: options.Registries.RewriteImages, Proxies: proxies, Applier: shared.Applier, Revisions: revisions, Mover: mover,
 		Sources: extension.Sources{Catalogs: catalogs.List, Discovery: apis, Get: kube.Getter(direct), Store: store, CertProvider: options.CertProvider, Helm: options.Applier == Helm},
 	}
-	if options.Delegation {
-		if err := delegation.Setup(mgr, direct, revisions); err != nil {
-			return err
-		}
+	if err := delegation.Setup(mgr, direct, revisions, options.Delegation); err != nil {
+		return err
 	}
 	return errors.Join(recorder.Setup(ctx, mgr), rollout.Setup(mgr, shared, rolloutWaker), pace.Setup(mgr, direct, shared.Events, proxies))
 }

@@ -1,4 +1,5 @@
 // Package delegation keeps a ClusterRole for each extension. It names the extension's revisions, which RBAC cannot select by label.
+// Such a role is safe only under the admission policies, so it is removed when they or --delegation are.
 package delegation
 
 import (
@@ -6,19 +7,23 @@ import (
 	"maps"
 	"slices"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
 	"github.com/revisor-k8s/revisor/internal/controller/queue"
-	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -28,46 +33,111 @@ const Label = "olm.operatorframework.io/role-for"
 // ahead is how many revisions one pass can make. A role names them before they exist, so that no reader finds a gap.
 const ahead = 3
 
+// reconciler is keyed by extension.
 type reconciler struct {
 	cache     client.Reader
 	client    client.Client
 	revisions applier.Lister
+	// enabled is false when delegation is off, and the roles are only removed.
+	enabled bool
 }
 
-// Setup adds the controller to mgr, whose cache must hold the ClusterRoles that have Label. direct goes to the API server.
-func Setup(mgr manager.Manager, direct client.Client, revisions applier.Lister) error {
-	return builder.ControllerManagedBy(mgr).Named("delegation").WithOptions(queue.Options()).
+// Setup adds the controller to mgr, whose cache must hold the ClusterRoles that have Label.
+// direct goes to the API server.
+func Setup(mgr manager.Manager, direct client.Client, revisions applier.Lister, enabled bool) error {
+	r := reconciler{cache: mgr.GetCache(), client: direct, revisions: revisions, enabled: enabled}
+	controller := builder.ControllerManagedBy(mgr).Named("delegation").WithOptions(queue.Options()).
+		Watches(&rbacv1.ClusterRole{}, handler.EnqueueRequestsFromMapFunc(extensionOf))
+	if enabled {
+		_, err := mgr.GetRESTMapper().RESTMapping(bindingKind.GroupKind(), bindingKind.Version)
+		if r.enabled = err == nil; meta.IsNoMatchError(err) {
+			mgr.GetLogger().Error(err, "--delegation makes no roles, since it needs Kubernetes 1.30 for its policies")
+		} else if err != nil {
+			return err
+		}
+	}
+	if !r.enabled {
+		return controller.Complete(r)
+	}
+	return controller.
 		For(&v1.ClusterExtension{}, queue.Updates(func(before, after *v1.ClusterExtension) bool {
 			return before.Status.LatestRevision != after.Status.LatestRevision
 		})).
 		Watches(&v1.ClusterExtensionRevision{}, queue.Owner(), queue.Updates(func(_, _ *v1.ClusterExtensionRevision) bool { return false })).
-		Owns(&rbacv1.ClusterRole{}).
-		Complete(reconciler{mgr.GetCache(), direct, revisions})
+		Watches(&admissionv1.ValidatingAdmissionPolicy{}, handler.EnqueueRequestsFromMapFunc(r.extensionsUnder)).
+		Watches(&admissionv1.ValidatingAdmissionPolicyBinding{}, handler.EnqueueRequestsFromMapFunc(r.extensionsUnder)).
+		Complete(r)
+}
+
+func extensionOf(_ context.Context, role client.Object) []reconcile.Request {
+	return []reconcile.Request{queue.Request(role.GetLabels()[Label])}
+}
+
+// extensionsUnder returns every extension for one of Revisor's policies or bindings, and none for any other.
+func (r reconciler) extensionsUnder(ctx context.Context, policy client.Object) (requests []reconcile.Request) {
+	if !slices.Contains(policyNames, policy.GetName()) {
+		return nil
+	}
+	var list v1.ClusterExtensionList
+	// This fails only before the controller has started, which queues them all anyway.
+	_ = r.cache.List(ctx, &list, client.UnsafeDisableDeepCopy)
+	for i := range list.Items {
+		requests = append(requests, queue.Request(list.Items[i].Name))
+	}
+	return requests
 }
 
 func (r reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	var extension v1.ClusterExtension
-	if err := r.cache.Get(ctx, request.NamespacedName, &extension); err != nil || extension.DeletionTimestamp != nil {
-		return reconcile.Result{}, client.IgnoreNotFound(err) // The garbage collector takes the role.
+	if !r.enabled {
+		return reconcile.Result{}, r.removeRole(ctx, request.Name)
 	}
-	history, err := r.revisions(ctx, extension.Name)
+	owner, err := roleOwner(ctx, r.cache)
 	if err != nil {
 		return reconcile.Result{}, err
 	}
+	var extension v1.ClusterExtension
+	switch err := r.cache.Get(ctx, request.NamespacedName, &extension); {
+	case apierrors.IsNotFound(err):
+		return reconcile.Result{}, r.removeRole(ctx, request.Name)
+	case err != nil:
+		return reconcile.Result{}, err
+	case owner == nil:
+		log.FromContext(ctx).Info("The extension gets no ClusterRole while an admission policy of delegation is not " +
+			"in force; apply the output of revisor manifests --delegation")
+		return reconcile.Result{}, r.removeRole(ctx, request.Name)
+	}
+	return reconcile.Result{}, r.writeRole(ctx, &extension, *owner)
+}
+
+func (r reconciler) removeRole(ctx context.Context, extension string) error {
+	var role rbacv1.ClusterRole
+	err := r.cache.Get(ctx, client.ObjectKey{Name: v1.ExtensionRole(extension)}, &role)
+	if err == nil {
+		err = r.client.Delete(ctx, &role, client.Preconditions{UID: &role.UID})
+	}
+	return client.IgnoreNotFound(err)
+}
+
+func (r reconciler) writeRole(ctx context.Context, extension *v1.ClusterExtension, owner metav1.OwnerReference) error {
+	history, err := r.revisions(ctx, extension.Name)
+	if err != nil {
+		return err
+	}
 	set := func(role *rbacv1.ClusterRole) {
 		metav1.SetMetaDataLabel(&role.ObjectMeta, Label, extension.Name)
-		role.OwnerReferences, role.Rules, role.AggregationRule = kube.OwnedBy(&extension), rulesFor(&extension, history), nil
+		role.OwnerReferences = []metav1.OwnerReference{owner}
+		role.Rules, role.AggregationRule = rulesFor(extension, history), nil
 	}
 	key, cached := client.ObjectKey{Name: v1.ExtensionRole(extension.Name)}, &rbacv1.ClusterRole{}
 	if r.cache.Get(ctx, key, cached) == nil {
 		wanted := cached.DeepCopy()
 		if set(wanted); equality.Semantic.DeepEqual(cached, wanted) {
-			return reconcile.Result{}, nil
+			return nil
 		}
 	}
 	role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: key.Name}}
 	_, err = controllerutil.CreateOrUpdate(ctx, r.client, role, func() error { set(role); return nil })
-	return reconcile.Result{}, err
+	return err
 }
 
 func rulesFor(extension *v1.ClusterExtension, history revision.History) []rbacv1.PolicyRule {
