@@ -55,6 +55,9 @@ For an upgrade that a ClusterRolloutPolicy holds, it sets spec.rollout.approvedV
 		if err != nil {
 			return err
 		}
+		if err := registries.follow(cmd, c).verifyRevision(cmd.Context(), state, pending); err != nil {
+			return fmt.Errorf("nothing was approved: %w", err)
+		}
 		if err := c.approve(cmd.Context(), state, pending); err != nil {
 			return err
 		}

@@ -18,7 +18,6 @@ import (
 	"github.com/revisor-k8s/revisor/internal/catalog"
 	"github.com/revisor-k8s/revisor/internal/cli/terminal"
 	ext "github.com/revisor-k8s/revisor/internal/extension"
-	"github.com/revisor-k8s/revisor/internal/registry"
 )
 
 // optionalPullTimeout bounds a pull that the command can do without: a workstation may have no way to the cluster's registry.
@@ -55,6 +54,11 @@ func (o *installOptions) installWithDependencies(cmd *cobra.Command, c *cluster,
 		wanted = append(wanted, next)
 	}
 	wanted = append(wanted, extension)
+	for _, next := range wanted {
+		if err := o.registry.verifySpec(cmd, c, next); err != nil {
+			return fmt.Errorf("nothing was installed: %w", err)
+		}
+	}
 	isNew := func(e *v1.ClusterExtension) bool { return e.UID == "" }
 	if o.dryRun {
 		return cmp.Or(*o.format, asYAML).printToApply(cmd, listOf(slices.DeleteFunc(wanted, func(e *v1.ClusterExtension) bool { return !isNew(e) })))
@@ -137,7 +141,7 @@ func extensionFor(dependency catalog.Dependency, dependent *v1.ClusterExtension,
 type dependencyPlanner struct {
 	cmd      *cobra.Command
 	cluster  *cluster
-	registry *registry.Client
+	registry *registryFlags
 	catalogs func() ([]catalog.Listed, error)
 	// unreachable is set once an optional pull has failed, so that the others do not each wait in turn.
 	unreachable bool
@@ -145,7 +149,7 @@ type dependencyPlanner struct {
 
 func newDependencyPlanner(cmd *cobra.Command, c *cluster, registries *registryFlags) *dependencyPlanner {
 	return &dependencyPlanner{
-		cmd: cmd, cluster: c, registry: registries.follow(cmd, c).client(),
+		cmd: cmd, cluster: c, registry: registries.follow(cmd, c),
 		catalogs: sync.OnceValues(func() ([]catalog.Listed, error) { return c.catalogs(cmd.Context()) }),
 	}
 }
@@ -228,7 +232,7 @@ func (p *dependencyPlanner) complete(choice catalog.Choice) *catalog.Bundle {
 }
 
 func (p *dependencyPlanner) pull(ctx context.Context, image string, entry *catalog.Bundle) (catalog.Member, error) {
-	fetched, err := p.registry.Fetch(ctx, image)
+	fetched, err := p.registry.client().Fetch(ctx, image)
 	if err != nil {
 		return catalog.Member{}, err
 	}

@@ -181,6 +181,9 @@ TO is the newest revision by default. It exits 0 for no change, 1 for a change a
 			if from, to, err = state.toCompare(args[1:]); err != nil {
 				return err
 			}
+			if err := registries.verifyRevision(cmd.Context(), state, to); err != nil {
+				return err
+			}
 			if result, err = c.compare(cmd.Context(), state, from, to); revision.IsPending(to) {
 				approval = fmt.Sprintf("To approve this: revisor approve %s --revision %d", args[0], to.Spec.Revision)
 			}

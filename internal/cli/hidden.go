@@ -114,7 +114,7 @@ func redraft(ctx context.Context, facts extension.Facts, former *v1.ClusterExten
 func (c *cluster) previewPaced(ctx context.Context, registries *registryFlags, state extensionState) (change, error) {
 	result, err := c.preview(ctx, registries, state.extension)
 	upgrade := state.extension.Status.Change(v1.ChangeUpgrade)
-	if !apierrors.IsForbidden(err) || len(upgrade.Path) == 0 {
+	if !apierrors.IsForbidden(err) || len(upgrade.Path) == 0 || registries.hasPolicy() {
 		return result, err
 	}
 	result = change{

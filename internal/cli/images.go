@@ -85,6 +85,9 @@ func (f *sourceFlags) gather(cmd *cobra.Command, source string) ([]mirror.Image,
 	if err != nil {
 		return nil, nil, err
 	}
+	if _, verified := from.(*mirror.Layout); !verified {
+		f.registry.warnIfLocal(cmd, source)
+	}
 	printWarnings(cmd, f.inventory.Warnings())
 	return f.inventory.Images(), from, nil
 }
@@ -123,8 +126,11 @@ func (f *sourceFlags) add(cmd *cobra.Command, source string, wants []catalog.Wan
 		return origins, err
 	}
 	layout, err := mirror.OpenLayout(source)
-	if err == nil {
-		f.inventory.AddLayout(layout)
+	if err != nil {
+		return nil, err
+	}
+	if f.inventory.AddLayout(layout); f.registry.hasPolicy() {
+		err = f.inventory.VerifyLayout(ctx, layout)
 	}
 	return layout, err
 }
@@ -136,6 +142,9 @@ func (c *cluster) addImagesOf(ctx context.Context, state extensionState, invento
 		stored, err := applier.NewStore(c, c.systemNamespace(ctx, state.extension.Name)).Get(ctx, r.Spec.Source.Bundle)
 		if err != nil {
 			return fmt.Errorf("reading %s: %w", r.Name, err)
+		}
+		if err := inventory.Client.Verify(ctx, r.Spec.Source.Image); err != nil {
+			return err
 		}
 		content, err := bundle.Decode(stored)
 		if err != nil {

@@ -72,6 +72,9 @@ func (o *installOptions) run(cmd *cobra.Command, source string) error {
 	} else if c, err = o.cluster.connect(cmd); err != nil {
 		return err
 	}
+	if c != nil {
+		o.registry.follow(cmd, c)
+	}
 	extension.APIVersion = v1.GroupVersion.String()
 	o.useDefaultChannel(cmd, c, extension.Spec.Source.Catalog)
 	if o.suggestedNamespace {
@@ -79,10 +82,13 @@ func (o *installOptions) run(cmd *cobra.Command, source string) error {
 			return err
 		}
 	}
-	switch {
-	case o.withDependencies:
+	if o.withDependencies {
 		return o.installWithDependencies(cmd, c, extension)
-	case o.dryRun:
+	}
+	if err := o.registry.verifySpec(cmd, c, extension); err != nil {
+		return fmt.Errorf("nothing was installed: %w", err)
+	}
+	if o.dryRun {
 		return cmp.Or(*o.format, asYAML).printToApply(cmd, extension)
 	}
 	return withResult(cmd, c, *o.format, extension, func() error { return o.install(cmd, c, extension) })

@@ -122,6 +122,9 @@ func (c *cluster) previewAmid(ctx context.Context, around surroundings, registri
 	} else {
 		next, err = extension.Draft(ctx, p.store, facts.Request, goal.Wanted)
 	}
+	if err == nil {
+		err = registries.verifyRevision(ctx, state, next)
+	}
 	if err != nil {
 		return result, err
 	}

@@ -105,9 +105,7 @@ func (f *renderFlags) run(cmd *cobra.Command, location string) error {
 	} else if mirrors != nil {
 		f.options.RewriteImage = mirrors.Rewrite
 	}
-	if _, err := os.Stat(location); err == nil && f.registry.options.SignaturePolicy != "" {
-		warnings = append(warnings, "a folder has no signature, so --signature-policy does not apply to it")
-	}
+	f.registry.warnIfLocal(cmd, location)
 	printWarnings(cmd, warnings)
 	files, err := readBundle(cmd.Context(), f.registry.client(), location)
 	if err != nil {

@@ -99,6 +99,7 @@ func (o *searchOptions) run(cmd *cobra.Command, word string) error {
 
 func (o *searchOptions) load(cmd *cobra.Command, word string) ([]catalog.Catalog, error) {
 	if o.from != "" {
+		o.registry.warnIfLocal(cmd, o.from)
 		index, err := readCatalog(cmd.Context(), o.registry.client(), o.from)
 		if err != nil {
 			return nil, err
@@ -118,7 +119,12 @@ func (o *searchOptions) load(cmd *cobra.Command, word string) ([]catalog.Catalog
 	if len(listed) == 0 {
 		return nil, errors.New("the cluster has no available ClusterCatalog; create one, or search a catalog image with --from")
 	}
-	for _, l := range listed {
+	o.registry.follow(cmd, c)
+	for i := range listed {
+		l := &listed[i]
+		if err := o.registry.verifyCatalog(cmd.Context(), l.ClusterCatalog); err != nil {
+			l.Index, l.Problem = nil, err
+		}
 		if l.Index == nil {
 			cmd.PrintErrf("warning: catalog %q is left out: %s\n", l.Name, terminal.Line(l.Problem.Error()))
 		}

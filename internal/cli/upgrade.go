@@ -59,6 +59,11 @@ func newUpgradeCommand() *cobra.Command {
 		} else if pinned := wanted.Rollout.PinnedRevision; pinned != 0 && (masked || withDependencies) {
 			return fmt.Errorf("%s is pinned to revision %d, so this would not roll out; add --unpin", extension.Name, pinned)
 		}
+		edited := extension.DeepCopy()
+		edited.Spec = *wanted
+		if err := registries.follow(cmd, c).verifySpec(cmd, c, edited); err != nil {
+			return fmt.Errorf("nothing was changed: %w", err)
+		}
 		edit := func() error {
 			changed, err := c.edit(cmd.Context(), extension, func(spec *v1.ClusterExtensionSpec) { *spec = *wanted })
 			if err != nil {
@@ -73,8 +78,7 @@ func newUpgradeCommand() *cobra.Command {
 		}
 		return withResult(cmd, c, *format, extension, func() error {
 			if withDependencies {
-				upgrade := dependentUpgrade{newDependencyPlanner(cmd, c, registries), wait, extension.DeepCopy()}
-				upgrade.wanted.Spec = *wanted
+				upgrade := dependentUpgrade{newDependencyPlanner(cmd, c, registries), wait, edited}
 				if supplied, err := upgrade.run(edit); !supplied || err != nil {
 					return err
 				}

@@ -32,6 +32,15 @@ type step struct {
 	version   string
 }
 
+// result returns the extension as the step leaves it.
+func (s step) result() *v1.ClusterExtension {
+	extension := s.extension.DeepCopy()
+	if s.upgrade {
+		extension.Spec.Source.Catalog.Version = s.version
+	}
+	return extension
+}
+
 // run calls edit to save the extension's own spec. It reports whether the extension has all that it needs.
 func (u dependentUpgrade) run(edit func() error) (bool, error) {
 	root, err := u.root(u.wanted)
@@ -106,6 +115,9 @@ func (u dependentUpgrade) stepsFor(hop catalog.Member) (steps []step, _ error) {
 		} else {
 			next.extension, next.upgrade = &existing[at], true
 			next.version, err = u.versionFor(dependency, next.extension)
+		}
+		if err == nil {
+			err = u.registry.verifySpec(u.cmd, u.cluster, next.result())
 		}
 		if err != nil {
 			return nil, err

@@ -38,14 +38,6 @@ func ImageToVerify(extension *v1.ClusterExtension, history revision.History, rev
 	return image
 }
 
-// PinnedImage returns the image by digest that an extension keeps for a reference, or "" if it would ask the registry.
-func PinnedImage(extension *v1.ClusterExtension, history revision.History, reference string) string {
-	if source := extension.Spec.Source.Image; source != nil && source.PollIntervalMinutes > 0 {
-		return ""
-	}
-	return KnownOf(extension, history).imageOf(reference)
-}
-
 // mayReuse reports whether a revision's copy of a bundle may stand for a pull of the chosen one. A bundle that has not
 // run must be found under the name that the policy will judge it by, or any name could borrow a laxer scope.
 func (g *gatherer) mayReuse(rev *v1.ClusterExtensionRevision, chosen Bundle) bool {

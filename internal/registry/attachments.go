@@ -117,7 +117,7 @@ func (r *Repository) signatures(ctx context.Context, subject v1.Hash) iter.Seq2[
 			for layer, err := range format(ctx, subject) {
 				var found signature.Signature
 				if err == nil {
-					found, err = r.readSignature(ctx, layer)
+					found, err = readSignature(ctx, r, layer)
 				}
 				// After a failure, the rest of the format would most likely take as long to fail.
 				if more := yield(found, err); !more {
@@ -183,8 +183,8 @@ func isSignature(layer v1.Descriptor, mediaType string) bool {
 	return strings.HasPrefix(string(layer.MediaType), mediaType) && layer.Size <= maxSignatureBytes
 }
 
-func (r *Repository) readSignature(ctx context.Context, layer v1.Descriptor) (signature.Signature, error) {
-	blob, err := r.Blob(ctx, layer)
+func readSignature(ctx context.Context, from Blobs, layer v1.Descriptor) (signature.Signature, error) {
+	blob, err := from.Blob(ctx, layer)
 	if err != nil {
 		return nil, err
 	}

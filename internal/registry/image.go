@@ -81,6 +81,13 @@ func imageIn(descriptor *remote.Descriptor) (v1.Image, error) {
 		return descriptor.Image()
 	}
 	index, err := descriptor.ImageIndex()
+	if err != nil {
+		return nil, err
+	}
+	return imageUnder(index)
+}
+
+func imageUnder(index v1.ImageIndex) (_ v1.Image, err error) {
 	for depth := 0; err == nil && depth < maxIndexDepth; depth++ {
 		var child v1.Descriptor
 		if child, err = pickPlatform(index); err != nil {

@@ -1,0 +1,64 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/layout"
+
+	"github.com/revisor-k8s/revisor/internal/bundle"
+	"github.com/revisor-k8s/revisor/internal/registry"
+	"github.com/revisor-k8s/revisor/internal/registry/signature"
+)
+
+// VerifyLayout holds the bundles and catalogs that were added from a Layout to the signature policy, by the signatures
+// that lie beside them. The operators' own images are the nodes' to judge.
+func (v *Inventory) VerifyLayout(ctx context.Context, l *Layout) error {
+	for _, image := range v.Images() {
+		repository, _, err := split(image.Name)
+		if err != nil {
+			return err
+		}
+		from, digest := layoutRepository{l, repository}, l.entries[image.Name].Digest
+		attachments, err := from.Attachments(ctx, digest)
+		if err == nil {
+			err = v.Client.VerifyCopy(ctx, join(repository, digest.String()), attachments, from)
+		}
+		switch refused := errors.Is(err, signature.ErrRefused); {
+		case refused && image.Role == TrimmedCatalog:
+			v.warnings = append(v.warnings, fmt.Sprintf("the trimmed catalog %s is new, so nobody has signed it", image.Name))
+		case refused && image.Role == "" && !l.isInstallable(image.Name):
+		case err != nil:
+			return err
+		}
+	}
+	return nil
+}
+
+// isInstallable reports whether an image is a bundle or a catalog. It goes by the content, since the index is not
+// signed, and is true in doubt.
+func (l *Layout) isInstallable(name string) bool {
+	image, err := l.image(name, l.entries[name])
+	if err != nil {
+		return true
+	}
+	if isCatalog, err := image.IsCatalog(); isCatalog || err != nil {
+		return true
+	}
+	files, err := image.BundleFiles()
+	if err != nil {
+		return !errors.Is(err, registry.ErrUnusable)
+	}
+	_, err = bundle.Parse(files)
+	return err == nil
+}
+
+func (l *Layout) image(name string, entry v1.Descriptor) (*registry.Image, error) {
+	index, err := layout.ImageIndexFromPath(l.dir)
+	if err != nil {
+		return nil, err
+	}
+	return registry.OpenCopy(name, index, entry)
+}
