@@ -39,7 +39,7 @@ Feature: Installing as a service account
 
   Scenario: The printed RBAC covers a real operator's webhooks, certificates and bindings
     Given the real bundle "netobserv-operator:1.11.0-community"
-    And I run `revisor render ${REGISTRY}/netobserv-operator:1.11.0-community -n operators --installer-rbac --service-account installer | kubectl apply -f -`
+    And I run `revisor render ${REGISTRY}/netobserv-operator:1.11.0-community -n operators --installer-rbac --allow-cluster-admin --service-account installer | kubectl apply -f -`
     When I run `revisor install ${REGISTRY}/netobserv-operator:1.11.0-community -n operators --service-account installer`
     And I run `revisor uninstall netobserv-operator`
     Then `kubectl get crds,clusterroles,validatingwebhookconfigurations,secrets -A -l olm.operatorframework.io/owner-name -o name` prints ""

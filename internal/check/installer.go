@@ -66,6 +66,12 @@ func InstallerRBAC(objects []*unstructured.Unstructured, account Account, bundle
 	return result, nil
 }
 
+// InstallerEscalations returns the rules of InstallerRBAC that lead to cluster-admin.
+func InstallerEscalations(objects []*unstructured.Unstructured) ([]rbac.Escalation, error) {
+	needs, err := installerNeeds(objects)
+	return needs.Escalations(), err
+}
+
 func installerNeeds(objects []*unstructured.Unstructured) (rbac.Rules, error) {
 	policy, err := rbac.PolicyOf(objects)
 	if err != nil {

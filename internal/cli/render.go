@@ -16,7 +16,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/revisor-k8s/revisor/internal/bundle"
-	"github.com/revisor-k8s/revisor/internal/check"
 	"github.com/revisor-k8s/revisor/internal/cli/terminal"
 	"github.com/revisor-k8s/revisor/internal/registry"
 	"github.com/revisor-k8s/revisor/internal/render"
@@ -29,8 +28,8 @@ type renderFlags struct {
 	proxy      proxyFlags
 	output     dataFormat
 
-	installerRBAC  bool
-	serviceAccount string
+	installerRBAC bool
+	installer     installerFlags
 
 	images   bool
 	registry *registryFlags
@@ -58,7 +57,8 @@ func newRBACCommand() *cobra.Command {
 		Use:   "rbac BUNDLE",
 		Short: "Print a ServiceAccount with the least rights that install a bundle",
 		Long: `Print a ServiceAccount for spec.serviceAccount, with the least roles that install, repair and remove a bundle's objects.
-BUNDLE is a folder or an image. No cluster is needed. The flags must match the extension, since they decide which objects there are.`,
+BUNDLE is a folder or an image. No cluster is needed. The flags must match the extension, since they decide which objects there are.
+It refuses, and says why, if those roles amount to cluster-admin.`,
 		Example: "  revisor rbac registry.example.com/widgets-bundle:1.2.0 -n payments | kubectl apply -f -",
 	}
 	rendersBundle(cmd).installerRBAC = true
@@ -82,7 +82,7 @@ func rendersBundle(cmd *cobra.Command) *renderFlags {
 	set.BoolVar(&flags.options.UserRoles, "user-roles", false, "count in the roles of spec.install.userRoles")
 	set.StringVar(&flags.configFile, "config", "", "a `FILE` with the content of spec.config.inline, or - for standard input")
 	set.Var(&flags.options.CertProvider, "cert-provider", "who issues webhook certificates: builtin, cert-manager or openshift-service-ca")
-	set.StringVar(&flags.serviceAccount, "service-account", "", "the name of the account that installs (default: PACKAGE-installer)")
+	flags.installer.addTo(set)
 	flags.proxy.addTo(set, "the operator's")
 	set.StringVar(&flags.proxy.caFile, "trusted-ca", "", "a PEM `FILE` of certificates for the operator to trust")
 	addChoice(cmd, &flags.output, "output", "o", "output format", asYAML, asJSON)
@@ -125,8 +125,7 @@ func (f *renderFlags) run(cmd *cobra.Command, location string) error {
 	}
 	printWarnings(cmd, result.Warnings)
 	if f.installerRBAC {
-		account := check.Account{Namespace: f.options.Namespace, Name: cmp.Or(f.serviceAccount, parsed.Package+"-installer")}
-		if result.Objects, err = check.InstallerRBAC(result.Objects, account, parsed.Name); err != nil {
+		if result.Objects, err = f.installer.rbacFor(cmd, parsed, f.options.Namespace, result.Objects); err != nil {
 			return err
 		}
 	}
