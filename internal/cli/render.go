@@ -150,7 +150,11 @@ func readConfigFile(name string, stdin io.Reader) (render.Config, error) {
 	if err != nil {
 		return render.Config{}, fmt.Errorf("--config: %w", err)
 	}
-	return render.ParseConfig(data)
+	config, err := render.ParseConfig(data)
+	if err != nil {
+		return config, err
+	}
+	return config, render.CheckQuotes(data)
 }
 
 // readBundle reads a folder if there is one of that name, else an image.

@@ -109,6 +109,7 @@ func withWatchNamespace(config *v1.ExtensionConfig, namespaces string) (*v1.Exte
 	raw, err := json.Marshal(inline)
 	if err == nil {
 		_, err = render.ParseConfig(raw)
+		err = cmp.Or(err, render.CheckQuotes(raw))
 	}
 	return &v1.ExtensionConfig{ConfigType: v1.ConfigTypeInline, Inline: &apiextensionsv1.JSON{Raw: raw}}, err
 }

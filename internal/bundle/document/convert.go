@@ -25,6 +25,8 @@ type Options struct {
 	DropUnknown bool
 	// DropNull leaves out the keys whose value is null.
 	DropNull bool
+	// WantQuotes fills in Converted.Unquoted.
+	WantQuotes bool
 }
 
 // Converted is a document as compact JSON with sorted keys.
@@ -37,6 +39,8 @@ type Converted struct {
 	Unknown []Problem
 	// Repeated lists the keys given twice. JSON has the last value.
 	Repeated []Problem
+	// Unquoted lists the strings of the shape that kubectl would read as a number or a boolean.
+	Unquoted []Problem
 }
 
 // Convert turns the document into JSON.

@@ -22,6 +22,10 @@ var booleans = map[string]bool{
 func (c *converter) scalar(node *yaml.Node, shape reflect.Type) {
 	if shape != nil && shape.Kind() == reflect.String && node.Tag != "!!binary" {
 		c.JSON = appendString(c.JSON, node.Value)
+		if c.WantQuotes && !isText(node) {
+			c.report(&c.Unquoted, node.Line,
+				`must be text; put it in quotes, as in "1.20", "0027" or "off", which are else read as 1.2, 23 and false`)
+		}
 		return
 	}
 	value, err := resolve(node)
@@ -58,6 +62,12 @@ func resolve(node *yaml.Node) (any, error) {
 	default:
 		return node.Value, nil
 	}
+}
+
+func isText(node *yaml.Node) bool {
+	value, _ := resolve(node) // What does not fit its tag is no text either.
+	_, text := value.(string)
+	return text
 }
 
 // fit returns value as shape takes it.
