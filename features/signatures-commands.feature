@@ -24,7 +24,7 @@ Feature: Every command that takes a signature policy obeys it
       diff widgets
       plan -f widgets.yaml
       images widgets
-      mirror widgets --to ./airgap
+      mirror widgets --to ./airgap --exclude registry.k8s.io
       rbac ${REGISTRY}/widgets:3.0.0
       """
     When I run `while read -r command; do if revisor $command --signature-policy closed.json > out 2>&1 < /dev/null || ! grep -q "rejects the image" out; then echo "$command:"; cat out; exit 1; fi; done < commands`
@@ -41,11 +41,11 @@ Feature: Every command that takes a signature policy obeys it
       | widgets:1.0.0 |          |
       | widgets:2.0.0 | 1.0.0    |
       | widgets:3.0.0 | 2.0.0    |
-    And I run `revisor mirror ${REGISTRY}/widgets:3.0.0 --to ./third 2> /dev/null; grep -om1 'sha256:[0-9a-f]*' third/index.json`
+    And I run `revisor install ${REGISTRY}/widgets:3.0.0 --dry-run | (revisor plan -f - -o json || true) | grep -om1 'widgets@sha256:[0-9a-f]*'`
     And I note the output as THIRD
     And the file "but-third.json":
       """
-      {"default": [{"type": "insecureAcceptAnything"}], "transports": {"docker": {"${REGISTRY}/widgets@${THIRD}": [{"type": "reject"}]}}}
+      {"default": [{"type": "insecureAcceptAnything"}], "transports": {"docker": {"${REGISTRY}/${THIRD}": [{"type": "reject"}]}}}
       """
     And the file "only-bundles.json":
       """
@@ -55,6 +55,6 @@ Feature: Every command that takes a signature policy obeys it
     And `revisor install widgets --signature-policy only-bundles.json || true` shows "nothing was installed" and "/main@sha256:"
     And `revisor install widgets --signature-policy but-third.json || true` shows "nothing was installed" and "rejects the image"
     When I run `revisor install widgets -n operators --version 1.0.0 --signature-policy but-third.json`
-    Then `revisor upgrade widgets --version 3.0.0 --signature-policy but-third.json || true` shows "nothing was changed" and "rejects the image"
+    Then `revisor upgrade widgets --version '>=1.0.0' --signature-policy but-third.json || true` shows "nothing was changed" and "rejects the image"
     When I run `revisor upgrade widgets --version 2.0.0 --signature-policy but-third.json`
     Then "widgets" runs version "2.0.0"

@@ -107,10 +107,10 @@ func Gather(ctx context.Context, from Sources, extension *v1.ClusterExtension, h
 		}
 	}
 	g.Renderer = renderer{Sources: from, namespace: extension.Spec.Namespace}
-	var unquoted []string
-	g.Config, unquoted, configErr = g.admitConfig()
+	g.Config, g.Warnings, configErr = g.admitConfig()
 	resolved, sourceErr := g.resolve(ctx)
-	g.Conditions, g.Warnings, g.Reference = resolved.Conditions, append(unquoted, resolved.Warnings...), resolved.Bundle.Reference
+	g.Conditions, g.Reference = resolved.Conditions, resolved.Bundle.Reference
+	g.Warnings = append(g.Warnings, resolved.Warnings...)
 	g.Path, g.Available = resolved.Path, resolved.Available
 	g.findPolicies()
 	if running := history.Running(); running != nil {

@@ -9,7 +9,8 @@ func TestTextMustBeQuotedIfKubectlWouldRetypeIt(t *testing.T) {
 	env := func(value string) string { return "deploymentConfig: {env: [{name: A, value: " + value + "}]}" }
 	const value = "deploymentConfig.env[0].value: must be text"
 	for config, want := range map[string]string{
-		env("1.20"): value, env("0027"): value, env("off"): value, env("true"): value, env("1e3"): value, env("0x1F"): value,
+		env("1.20"): value, env("0027"): value, env("off"): value,
+		env("true"): value, env("1e3"): value, env("0x1F"): value,
 		`{"deploymentConfig": {"env": [{"name": "A", "value": 1.2}]}}`:   value,
 		`{"deploymentConfig": {"env": [{"name": "A", "value": false}]}}`: value,
 		"deploymentConfig: {env: [{name: ON}]}":                          "env[0].name: must be text",
@@ -24,7 +25,8 @@ func TestTextMustBeQuotedIfKubectlWouldRetypeIt(t *testing.T) {
 		"deploymentConfig: {tolerations: [{key: a, tolerationSeconds: 300}]}": "",
 		"": "",
 	} {
-		if err := CheckQuotes([]byte(config)); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+		err := CheckQuotes([]byte(config))
+		if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", config, err, want)
 		}
 	}

@@ -24,7 +24,7 @@ func (c *converter) scalar(node *yaml.Node, shape reflect.Type) {
 		c.JSON = appendString(c.JSON, node.Value)
 		if c.WantQuotes && !isText(node) {
 			c.report(&c.Unquoted, node.Line,
-				`must be text; put it in quotes, as in "1.20", "0027" or "off", which are else read as 1.2, 23 and false`)
+				`must be text; put it in quotes, since kubectl turns a bare 1.20, 0027 or off into 1.2, 23 or false`)
 		}
 		return
 	}

@@ -90,7 +90,7 @@ var routes = []route{
 		why: "it can run commands in any pod, through the kubelet"},
 	{verbs: words("approve"), groups: words("certificates.k8s.io"), resources: words("signers"),
 		only: words("kubernetes.io/*", "kubernetes.io/kube-apiserver-client"),
-		why: "it can approve a client certificate for any user"},
+		why:  "it can approve a client certificate for any user"},
 	{verbs: writing, groups: admission,
 		resources: words("mutatingwebhookconfigurations", "mutatingadmissionpolicies"),
 		why:       "it can rewrite what anyone else writes, such as an administrator's pod or binding"},
@@ -126,9 +126,14 @@ func (r Rules) Escalations() (found []Escalation) {
 	for _, namespace := range r.Namespaces() {
 		for _, rule := range r[namespace] {
 			at := slices.IndexFunc(routes, func(way route) bool { return way.isOpenedBy(rule, namespace, r) })
-			if at >= 0 {
-				found = append(found, Escalation{namespace, rule, routes[at].why, routes[at].possible})
+			if at < 0 {
+				continue
 			}
+			way := routes[at]
+			rule.Verbs = slices.DeleteFunc(slices.Clone(rule.Verbs), func(verb string) bool {
+				return verb != rbacv1.VerbAll && !slices.Contains(way.verbs, verb)
+			})
+			found = append(found, Escalation{Namespace: namespace, Rule: rule, Why: way.why, Possible: way.possible})
 		}
 	}
 	return found
@@ -138,13 +143,14 @@ func (way route) isOpenedBy(rule rbacv1.PolicyRule, namespace string, all Rules)
 	applies := namespace == "" || way.scope == anywhere ||
 		way.scope == inSystem && slices.Contains(systemNamespaces, namespace)
 	opens := func(name string) bool {
-		return !way.unnamedOnly && !slices.Contains(way.exempt, name) && (way.only == nil || slices.Contains(way.only, name))
+		listed := way.only == nil || slices.Contains(way.only, name)
+		return listed && !way.unnamedOnly && !slices.Contains(way.exempt, name)
 	}
 	if !applies || len(rule.ResourceNames) > 0 && !slices.ContainsFunc(rule.ResourceNames, opens) {
 		return false
 	}
-	return way.allows(rule, way.verbs) && (way.with == nil ||
-		slices.ContainsFunc(all.in(namespace), func(other rbacv1.PolicyRule) bool { return way.allows(other, way.with) }))
+	completes := func(other rbacv1.PolicyRule) bool { return way.allows(other, way.with) }
+	return way.allows(rule, way.verbs) && (way.with == nil || slices.ContainsFunc(all.in(namespace), completes))
 }
 
 // allows reports whether a rule has one of the verbs on one of the route's resources, under any name.

@@ -16,7 +16,8 @@ func rulesIn(text string) Rules {
 		if !grouped {
 			group, resource = "", group
 		}
-		rule := rbacv1.PolicyRule{Verbs: strings.Split(fields[0], ","), APIGroups: words(group), Resources: words(resource)}
+		rule := rbacv1.PolicyRule{APIGroups: words(group), Resources: words(resource)}
+		rule.Verbs = strings.Split(fields[0], ",")
 		for _, field := range fields[2:] {
 			if key, value, _ := strings.Cut(field, "="); key == "in" {
 				namespace = value
@@ -33,11 +34,13 @@ func TestEscalations(t *testing.T) {
 	const rbac, admission = " rbac.authorization.k8s.io:", " admissionregistration.k8s.io:"
 	for want, cases := range map[string][]string{
 		"certain": {
-			"* *:*", "* *:* in=kube-system", "create *:*", "get *:*", "* *", "*" + rbac + "*", "* apps:*", "create */exec",
+			"* *:*", "* *:* in=kube-system", "create *:*", "get *:*", "* *", "*" + rbac + "*",
+			"* apps:*", "create */exec",
 			"escalate" + rbac + "clusterroles named=own", "escalate" + rbac + "roles", "escalate *:clusterroles",
 			"bind" + rbac + "clusterroles", "bind" + rbac + "clusterroles named=view,cluster-admin",
 			"bind" + rbac + "clusterroles named=edit in=kube-system",
-			"impersonate users", "impersonate groups named=system:masters", "impersonate serviceaccounts in=revisor-system",
+			"impersonate users", "impersonate groups named=system:masters",
+			"impersonate serviceaccounts in=revisor-system",
 			"create serviceaccounts/token", "create secrets; get secrets", "patch secrets in=kube-system; list secrets",
 			"patch apps:deployments named=own", "create batch:jobs in=kube-system", "get nodes/proxy",
 			"approve certificates.k8s.io:signers", "approve certificates.k8s.io:signers named=kubernetes.io/*",

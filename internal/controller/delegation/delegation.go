@@ -23,6 +23,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
+	"github.com/revisor-k8s/revisor/applier/rollout/guard"
 	"github.com/revisor-k8s/revisor/internal/controller/queue"
 	"github.com/revisor-k8s/revisor/revision"
 )
@@ -113,7 +114,7 @@ func (r reconciler) removeRole(ctx context.Context, extension string) error {
 	var role rbacv1.ClusterRole
 	err := r.cache.Get(ctx, client.ObjectKey{Name: v1.ExtensionRole(extension)}, &role)
 	if err == nil {
-		err = r.client.Delete(ctx, &role, client.Preconditions{UID: &role.UID})
+		err = guard.RemoveRecord(ctx, r.client, &role)
 	}
 	return client.IgnoreNotFound(err)
 }

@@ -22,7 +22,8 @@ func roleOwner(ctx context.Context, cache client.Reader) (owner *metav1.OwnerRef
 		var policy admissionv1.ValidatingAdmissionPolicy
 		var binding admissionv1.ValidatingAdmissionPolicyBinding
 		for _, object := range []client.Object{&policy, &binding} {
-			if err := cache.Get(ctx, client.ObjectKey{Name: name}, object); err != nil || object.GetDeletionTimestamp() != nil {
+			err := cache.Get(ctx, client.ObjectKey{Name: name}, object)
+			if err != nil || object.GetDeletionTimestamp() != nil {
 				return nil, client.IgnoreNotFound(err)
 			}
 		}

@@ -87,7 +87,8 @@ func (v *Inventory) add(image Image) {
 		return
 	}
 	if _, err := names.ParseImage(image.Name); err != nil {
-		v.warnings = append(v.warnings, fmt.Sprintf("%.200q is left out: it is not an image's name; %v", image.Name, err))
+		warning := fmt.Sprintf("%.200q is left out: it is not an image's name; %v", image.Name, err)
+		v.warnings = append(v.warnings, warning)
 		return
 	}
 	if v.images == nil {

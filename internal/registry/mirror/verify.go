@@ -3,7 +3,6 @@ package mirror
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/layout"
@@ -28,7 +27,7 @@ func (v *Inventory) VerifyLayout(ctx context.Context, l *Layout) error {
 		}
 		switch refused := errors.Is(err, signature.ErrRefused); {
 		case refused && image.Role == TrimmedCatalog:
-			v.warnings = append(v.warnings, fmt.Sprintf("the trimmed catalog %s is new, so nobody has signed it", image.Name))
+			v.warnings = append(v.warnings, "the trimmed catalog "+image.Name+" is new, so nobody has signed it")
 		case refused && image.Role == "" && !l.isInstallable(image.Name):
 		case err != nil:
 			return err

@@ -47,7 +47,8 @@ func ParseImage(image string, options ...name.Option) (name.Reference, error) {
 // CheckIdentifier refuses what is neither a tag nor a digest.
 func CheckIdentifier(tagOrDigest string) error {
 	if _, err := v1.NewHash(tagOrDigest); err != nil && !validTag.MatchString(tagOrDigest) {
-		return fmt.Errorf(`%.140q is neither a digest nor a tag, which begins with a letter, a digit or "_"`, tagOrDigest)
+		return fmt.Errorf(`%.140q is neither a digest nor a tag, which begins with a letter, a digit or "_"`,
+			tagOrDigest)
 	}
 	return nil
 }

@@ -8,7 +8,7 @@ import (
 func TestParseImage(t *testing.T) {
 	digest := "@sha256:" + strings.Repeat("a", 64)
 	for image, valid := range map[string]bool{
-		"busybox":                                   true,
+		"busybox": true,
 		"Registry.example:5000/a_b/c__d/e--f.g:V_1": true,
 		"my_registry:5000/app:1" + digest:           true,
 		"[::1]:5000/app" + digest:                   true,

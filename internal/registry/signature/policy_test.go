@@ -44,10 +44,9 @@ func TestTheNarrowestScopeApplies(t *testing.T) {
 	}
 	policy := must(readFrom(t, "policy.json", text+"}}}"))
 	for image, want := range map[string]string{
-		"a.example:443/team/app": `"a.example/team"`,
 		"a.example/app": `"a.example"`, "A.example/team/app": `"a.example/team"`, "a.example/teams": `"a.example"`, "a.example/team/pinned": "pinned@",
 		"a.example:5000/app": `"*.example"`, "x.y.b.example/app": `"*.b.example"`, "b.example/app": `"*.example"`, "busybox": `"docker.io/library"`,
-		"other.test/app": "default", "a.example/open/app": "",
+		"other.test/app": "default", "a.example/open/app": "", "a.example:443/team/app": `"a.example/team"`,
 	} {
 		if err := Rejected(policy.For(imageIn(image))); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %s", image, err, want)
