@@ -16,6 +16,9 @@ import (
 // ErrPulling means that a pull goes on in the background, and that the extension is woken when it ends.
 var ErrPulling = errors.New("waiting for the registry")
 
+// ErrMigrating means that a revision has passed its checks, and waits for a storage migration in the background.
+var ErrMigrating = errors.New("migrating stored objects")
+
 // ErrTooLarge means that a bundle's objects do not fit in a revision.
 var ErrTooLarge = errors.New("the bundle is too large for a revision")
 

@@ -81,6 +81,11 @@ func needed(targets []Target, running *v1.ClusterExtensionRevision, candidates H
 		if slices.ContainsFunc(chain, func(earlier Target) bool { return earlier.Key == target.Key }) {
 			continue
 		}
+		// A storage migration is a part of its change, whose config must not reach the running CRDs meanwhile.
+		if len(chain) > 0 && running != nil && target.Key.ConfigHash != running.Spec.Key.ConfigHash &&
+			slices.ContainsFunc(candidates, isMigrating) {
+			continue
+		}
 		chain = append(chain, target)
 		if !isHeldUp(target, running, candidates) {
 			break

@@ -151,6 +151,11 @@ func ContentOf(rev *v1.ClusterExtensionRevision) Content {
 // String is the form that the rolled-back-from annotation stores.
 func (c Content) String() string { return c.BundleDigest + "/" + c.ConfigHash }
 
+func isMigrating(rev *v1.ClusterExtensionRevision) bool {
+	validated := meta.FindStatusCondition(rev.Status.Conditions, v1.TypeValidated)
+	return validated != nil && validated.Reason == v1.ReasonMigratingStorage
+}
+
 // failsChecks is also true when the checks have been without a verdict for so long that status says so.
 func failsChecks(rev *v1.ClusterExtensionRevision) bool {
 	validated := meta.FindStatusCondition(rev.Status.Conditions, v1.TypeValidated)

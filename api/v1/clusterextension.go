@@ -106,7 +106,23 @@ type InstallConfig struct {
 	// UserRoles adds OLMv0's admin, edit, view and crdview ClusterRoles for each owned CRD.
 	// +optional
 	UserRoles bool `json:"userRoles,omitempty"`
+
+	// StorageMigration is WhenNeeded by default: custom resources are rewritten before an upgrade that removes a version
+	// at which they may be stored. Never blocks such an upgrade.
+	// +optional
+	StorageMigration StorageMigrationPolicy `json:"storageMigration,omitempty"`
 }
+
+// StorageMigrationPolicy says whether Revisor may rewrite custom resources for an upgrade.
+// +kubebuilder:validation:Enum=WhenNeeded;Never
+type StorageMigrationPolicy string
+
+const (
+	// StorageMigrationWhenNeeded rewrites a CRD's objects when an upgrade removes one of its stored versions.
+	StorageMigrationWhenNeeded StorageMigrationPolicy = "WhenNeeded"
+	// StorageMigrationNever leaves that to the administrator.
+	StorageMigrationNever StorageMigrationPolicy = "Never"
+)
 
 // CollisionProtection says which existing objects an extension may adopt.
 // +kubebuilder:validation:Enum=Prevent;IfNoController;None
@@ -319,11 +335,12 @@ const (
 	RiskMajorVersion RiskKind = "MajorVersion"
 	RiskNoRollback   RiskKind = "NoRollback"
 	RiskSigner       RiskKind = "Signer"
+	RiskAPIRemoved   RiskKind = "APIRemoved"
 )
 
 // Risk is a reason for which approval: IfRisky holds an upgrade.
 type Risk struct {
-	// Kind is Permissions, Webhook, Registry, MajorVersion, NoRollback or Signer.
+	// Kind is Permissions, Webhook, Registry, MajorVersion, NoRollback, Signer or APIRemoved.
 	Kind RiskKind `json:"kind"`
 	// Message says what the upgrade would do.
 	Message string `json:"message"`

@@ -51,6 +51,8 @@ const (
 
 	ReasonChecksPassed = "ChecksPassed"
 	ReasonChecksFailed = "ChecksFailed"
+	// ReasonMigratingStorage means that the checks have passed, and that custom resources are being rewritten.
+	ReasonMigratingStorage = "MigratingStorage"
 
 	ReasonUpToDate = "UpToDate"
 	// ReasonNotUpgradeable means that the operator's own OperatorCondition holds its upgrade.

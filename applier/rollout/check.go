@@ -28,6 +28,8 @@ type Findings struct {
 	Obstacles []v1.ObjectIdentity
 	// Replaced objects will be deleted and created anew, since a field changes that cannot.
 	Replaced []v1.ObjectIdentity
+	// Migrations must be run, and the revision checked again, before it is enforced. A fault forbids them.
+	Migrations []Migration
 }
 
 // trial is an object that a revision will write.
@@ -80,8 +82,11 @@ func (e *Engine) CheckUpgrade(ctx context.Context, extension *v1.ClusterExtensio
 	if err := group.Wait(); err != nil {
 		return Findings{}, err
 	}
-	findings := Findings{Faults: verdict.Faults, Warnings: verdict.Warnings, Held: verdict.Held}
+	findings := Findings{
+		Faults: verdict.Faults, Warnings: verdict.Warnings, Held: verdict.Held, Migrations: verdict.Migrations,
+	}
 	trials = slices.DeleteFunc(trials, func(t *trial) bool { return isHeld(verdict.Held, t.id) || contains(verdict.Prepared, t.id) })
+	trials = slices.DeleteFunc(trials, func(t *trial) bool { return t.awaitsOnly(verdict.Migrations) })
 
 	findings.Warnings = append(findings.Warnings, e.serviceGaps(ctx, p, trials)...)
 
@@ -111,8 +116,15 @@ func (e *Engine) consultGuards(ctx context.Context, review Review) (Verdict, err
 		}
 		all.Faults, all.Warnings = append(all.Faults, verdict.Faults...), append(all.Warnings, verdict.Warnings...)
 		all.Held, all.Prepared = append(all.Held, verdict.Held...), append(all.Prepared, verdict.Prepared...)
+		all.Migrations = append(all.Migrations, verdict.Migrations...)
 	}
 	return all, nil
+}
+
+// awaitsOnly reports whether a CRD's dry run has found nothing but the stored versions that its migration will trim.
+func (t *trial) awaitsOnly(migrations []Migration) bool {
+	migrates := slices.ContainsFunc(migrations, func(m Migration) bool { return idOf(m.CRD) == t.id })
+	return migrates && (t.err == nil || mustReplace(t.err))
 }
 
 func (f *Findings) add(t *trial) {

@@ -18,7 +18,10 @@ type Guard interface {
 type Preparer interface {
 	// Prepare runs before each update of an object, which its error prevents.
 	// It must be safe to repeat, and quick when there is nothing to do.
-	Prepare(ctx context.Context, review Review, manifest *unstructured.Unstructured) error
+	// finish, if not nil, is called once the update has been made.
+	Prepare(
+		ctx context.Context, review Review, manifest *unstructured.Unstructured,
+	) (finish func(context.Context), err error)
 }
 
 // KeepError is Prepare's reason to leave an object as it is, and to let the rollout go on all the same.
@@ -65,4 +68,36 @@ type Verdict struct {
 	Held []v1.ObjectStatus
 	// Prepared objects may fail their dry run, since they are valid only after Prepare.
 	Prepared []v1.ObjectIdentity
+	// Migrations must have been run before the revision's first write.
+	Migrations []Migration
+}
+
+// Migration rewrites a CRD's objects, so that the CRD can lose a version at which they are stored.
+type Migration struct {
+	CRD v1.ObjectIdentity
+	// Run may take long, and is safe to repeat. Its fault blocks the revision, and a retry may cure its error.
+	Run func(ctx context.Context, report func(progress string)) (fault string, err error)
+}
+
+// prepare asks each Preparer. finish is for after the write.
+func (e *Engine) prepare(
+	ctx context.Context, review Review, manifest *unstructured.Unstructured,
+) (finish func(context.Context), _ error) {
+	var steps []func(context.Context)
+	for _, guard := range e.options.Guards {
+		if preparer, ok := guard.(Preparer); ok {
+			step, err := preparer.Prepare(ctx, review, manifest)
+			if err != nil {
+				return nil, err
+			}
+			if step != nil {
+				steps = append(steps, step)
+			}
+		}
+	}
+	return func(ctx context.Context) {
+		for _, step := range steps {
+			step(ctx)
+		}
+	}, nil
 }

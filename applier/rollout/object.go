@@ -267,16 +267,16 @@ func (e *Engine) overwrite(ctx context.Context, k *kind, manifest *unstructured.
 			return nil, err
 		}
 	}
-	for _, guard := range e.options.Guards {
-		if preparer, ok := guard.(Preparer); ok {
-			if err := preparer.Prepare(ctx, review, manifest); err != nil {
-				return nil, err
-			}
-		}
+	finish, err := e.prepare(ctx, review, manifest)
+	if err != nil {
+		return nil, err
 	}
 	object, err := e.apply(ctx, extension, k, manifest, existing, false)
 	if mustReplace(err) {
 		return e.replace(ctx, extension, manifest, existing, err, false)
+	}
+	if err == nil {
+		finish(ctx)
 	}
 	if err == nil && restored {
 		return e.becomeSoleOwner(ctx, extension, object)

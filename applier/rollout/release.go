@@ -2,22 +2,21 @@ package rollout
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/metadata"
-	"k8s.io/client-go/tools/pager"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/rollout/guard"
 	"github.com/revisor-k8s/revisor/internal/kube"
+	"github.com/revisor-k8s/revisor/internal/kube/storage"
 	"github.com/revisor-k8s/revisor/internal/kube/webhook"
 )
 
@@ -40,7 +39,7 @@ func (e *Engine) release(ctx context.Context, extension *v1.ClusterExtension, ob
 	write, crd := kube.Write{Extension: extension, Object: object.identity()}, before.DeepCopy()
 	metav1.SetMetaDataAnnotation(&crd.ObjectMeta, v1.ManifestDigestAnnotation, releasedDigest)
 	if guard.CallsService(crd) {
-		versions, err := e.gatherObjects(ctx, write, crd)
+		versions, err := e.gatherObjects(ctx, extension, crd)
 		if err != nil {
 			return err
 		}
@@ -70,46 +69,39 @@ func serveOnly(crd *apiextensionsv1.CustomResourceDefinition, versions []string)
 }
 
 // gatherObjects has a CRD's objects all stored at one version, if it can, and returns the versions at which they may be.
-func (e *Engine) gatherObjects(ctx context.Context, write kube.Write, crd *apiextensionsv1.CustomResourceDefinition) ([]string, error) {
+func (e *Engine) gatherObjects(
+	ctx context.Context, extension *v1.ClusterExtension, crd *apiextensionsv1.CustomResourceDefinition,
+) ([]string, error) {
 	stored := crd.Status.StoredVersions
-	storage, err := apihelpers.GetCRDStorageVersion(crd)
+	storageVersion, err := apihelpers.GetCRDStorageVersion(crd)
 	if err != nil || len(stored) <= 1 {
-		return []string{storage}, err
+		return []string{storageVersion}, err
 	}
 	cannotConvert := func(err error) bool { return kube.ConversionFailed(err) || apierrors.IsNotFound(err) }
-	err = e.eachObject(ctx, crd, storage, func(objects metadata.ResourceInterface, name string) error {
-		return e.options.Writer.Do(ctx, write, func(ctx context.Context) error {
-			_, err := objects.Patch(ctx, name, types.MergePatchType, []byte("{}"), metav1.PatchOptions{FieldManager: v1.FieldManager})
-			return err
-		})
-	})
+	migrator := storage.NewMigrator(e.options.Config, e.options.Writer)
+	err = migrator.Rewrite(ctx, storage.Migration{Extension: extension, CRD: crd})
 	switch {
-	case apierrors.IsInvalid(err) || apierrors.IsBadRequest(err): // An object that may not be written stays at its version.
-		return stored, nil
+	case errors.Is(err, storage.ErrLoss) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err):
+		return stored, nil // An object that may not be written, or not whole, stays at its version.
 	case !cannotConvert(err):
-		return []string{storage}, err
+		return []string{storageVersion}, err
 	}
 	// The webhook is dead, so an object can be read only at the version that it is stored at.
 	for _, version := range stored {
-		if err := e.eachObject(ctx, crd, version, func(objects metadata.ResourceInterface, name string) error {
-			_, err := objects.Get(ctx, name, metav1.GetOptions{})
-			return err
-		}); !cannotConvert(err) {
+		if err := e.readAll(ctx, crd, version); !cannotConvert(err) {
 			return []string{version}, err
 		}
 	}
 	return stored, nil
 }
 
-func (e *Engine) eachObject(
-	ctx context.Context, crd *apiextensionsv1.CustomResourceDefinition, version string, visit func(objects metadata.ResourceInterface, name string) error,
-) error {
-	resource := e.clients.metadata.Resource(schema.GroupVersionResource{Group: crd.Spec.Group, Version: version, Resource: crd.Spec.Names.Plural})
-	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return resource.List(ctx, options)
+// readAll gets each of a CRD's objects by name, since a list may come from a cache that a webhook has filled earlier.
+func (e *Engine) readAll(ctx context.Context, crd *apiextensionsv1.CustomResourceDefinition, version string) error {
+	resource := schema.GroupVersionResource{Group: crd.Spec.Group, Version: version, Resource: crd.Spec.Names.Plural}
+	pager, objects := kube.NewPager(e.options.Config), e.clients.metadata.Resource(resource)
+	_, err := pager.EachMetadata(ctx, resource, func(object *metav1.PartialObjectMetadata) error {
+		_, err := objects.Namespace(object.Namespace).Get(ctx, object.Name, metav1.GetOptions{})
+		return client.IgnoreNotFound(err)
 	})
-	return pages.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
-		object := item.(metav1.Object) //nolint:forcetypeassert // A list holds only API objects.
-		return client.IgnoreNotFound(visit(resource.Namespace(object.GetNamespace()), object.GetName()))
-	})
+	return err
 }

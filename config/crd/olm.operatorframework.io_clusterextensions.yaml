@@ -135,6 +135,14 @@ spec:
                     required:
                     - crdUpgradeSafety
                     type: object
+                  storageMigration:
+                    description: |-
+                      StorageMigration is WhenNeeded by default: custom resources are rewritten before an upgrade that removes a version
+                      at which they may be stored. Never blocks such an upgrade.
+                    enum:
+                    - WhenNeeded
+                    - Never
+                    type: string
                   userRoles:
                     description: UserRoles adds OLMv0's admin, edit, view and crdview
                       ClusterRoles for each owned CRD.
@@ -627,7 +635,7 @@ spec:
                   properties:
                     kind:
                       description: Kind is Permissions, Webhook, Registry, MajorVersion,
-                        NoRollback or Signer.
+                        NoRollback, Signer or APIRemoved.
                       type: string
                     message:
                       description: Message says what the upgrade would do.

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -19,6 +19,7 @@ import (
 	"github.com/revisor-k8s/revisor/applier/rollout"
 	"github.com/revisor-k8s/revisor/applier/rollout/guard"
 	"github.com/revisor-k8s/revisor/internal/kube"
+	"github.com/revisor-k8s/revisor/internal/kube/storage"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -36,9 +37,20 @@ type crdOutcome struct {
 	held string
 	// restore, if set, takes the storage version back, which must come before the write.
 	restore func(context.Context, *v1.ClusterExtension) error
+	// migration, if set, must come before the revision's first write.
+	migration *storage.Migration
+	// clearing, if set, is for the managedFields of the versions that the write removes.
+	clearing *storage.Migration
+	// needs is what a service account must be allowed for that migration.
+	needs []rbacv1.PolicyRule
+	// unconverted is true if the fault is that of a conversion webhook.
+	unconverted bool
 }
 
-func (g Guard) checkCRDs(ctx context.Context, review rollout.Review) (verdict rollout.Verdict, restored []v1.ObjectIdentity, err error) {
+// checkCRDs also returns what a service account needs for the CRDs, beyond the right to write them.
+func (g Guard) checkCRDs(
+	ctx context.Context, review rollout.Review,
+) (verdict rollout.Verdict, needs []rbacv1.PolicyRule, err error) {
 	outcomes := make([]crdOutcome, len(review.Writes))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(concurrentCRDs)
@@ -69,14 +81,20 @@ func (g Guard) checkCRDs(ctx context.Context, review rollout.Review) (verdict ro
 			verdict.Warnings = append(verdict.Warnings, prefix+outcome.warning)
 		}
 		if outcome.restore != nil {
-			restored = append(restored, id)
+			needs = append(needs, storedVersionsNeed(id.Name))
+		}
+		if outcome.migration != nil {
+			migration := rollout.Migration{CRD: id, Run: g.runner(*outcome.migration)}
+			verdict.Migrations = append(verdict.Migrations, migration)
+			verdict.Warnings = append(verdict.Warnings, prefix+announce(*outcome.migration))
+			needs = append(needs, outcome.needs...)
 		}
 		// A dry run of our own refused CRD would only repeat the fault in the API server's words.
 		if outcome.restore != nil || outcome.fault != "" && !review.Writes[i].Create {
 			verdict.Prepared = append(verdict.Prepared, id)
 		}
 	}
-	return verdict, restored, nil
+	return verdict, needs, nil
 }
 
 // deniesReader reports whether a preview, which has no writer, has met the end of its user's rights.
@@ -85,9 +103,6 @@ func (g Guard) deniesReader(err error) bool { return g.writer == nil && apierror
 func (g Guard) checkCRD(ctx context.Context, review rollout.Review, write rollout.Write) (crdOutcome, error) {
 	enforcement := cmp.Or(review.Extension.Spec.Install.Preflight.CRDUpgradeSafety.Enforcement, v1.EnforcementInUse)
 	goesBack := review.Rollback || write.Repair
-	if enforcement == v1.EnforcementNone && !goesBack {
-		return crdOutcome{}, nil
-	}
 	live := &crd{}
 	err := g.client.Get(ctx, client.ObjectKey{Name: write.Manifest.GetName()}, live, &client.GetOptions{Raw: &metav1.GetOptions{ResourceVersion: write.ResourceVersion}})
 	if err != nil || guard.IsPlaceholder(live) || !apihelpers.IsCRDConditionTrue(live, apiextensionsv1.Established) {
@@ -97,13 +112,18 @@ func (g Guard) checkCRD(ctx context.Context, review rollout.Review, write rollou
 	if err != nil {
 		return crdOutcome{fault: err.Error()}, nil //nolint:nilerr // No retry cures a malformed manifest.
 	}
+	if !goesBack && isMigratable(live, next) && allowsMigration(review.Extension) {
+		return g.judgeMigration(ctx, review.Extension, live, next, enforcement)
+	}
 	if len(fatalRisks(live, next)) > 0 && enforcement != v1.EnforcementStrict && (!goesBack || live.Spec.Scope != next.Spec.Scope) && g.isEmpty(ctx, live) {
 		return crdOutcome{}, nil // The engine replaces it.
 	}
 	if goesBack {
 		return g.judgeRollback(ctx, live, next, enforcement)
 	}
-	return g.judgeUpgrade(ctx, live, next, enforcement)
+	outcome, err := g.judgeUpgrade(ctx, live, next, enforcement)
+	outcome.clearing = clearingFor(review.Extension, live, next)
+	return outcome, err
 }
 
 // isEmpty is false in doubt.
@@ -117,9 +137,12 @@ func (g Guard) judgeUpgrade(ctx context.Context, live, next *crd, enforcement v1
 	if fatal := findingsOf(fatalRisks(live, next)); fatal.count > 0 {
 		cure := "back up its objects and delete the CRD to go on"
 		if live.Spec.Scope == next.Spec.Scope {
-			cure = "rewrite its objects at a version that stays, then remove " + strings.Join(droppedVersions(live, next), ", ") + " from the CRD's status.storedVersions"
+			cure = cureForStoredVersions(live, next)
 		}
 		return crdOutcome{fault: fatal.String() + "; " + cure}, nil
+	}
+	if enforcement == v1.EnforcementNone {
+		return crdOutcome{}, nil
 	}
 	risks := findingsOf(Risks(live, next))
 	if enforcement == v1.EnforcementStrict && risks.count > 0 {
@@ -127,7 +150,8 @@ func (g Guard) judgeUpgrade(ctx context.Context, live, next *crd, enforcement v1
 	}
 	switch harm, err := g.harmToStored(ctx, live, next, beyondDefaults); {
 	case isLasting(err):
-		return crdOutcome{fault: err.Error() + "; to go on unchecked, set " + enforcementField + ": None"}, nil
+		fault := err.Error() + "; to go on unchecked, set " + enforcementField + ": None"
+		return crdOutcome{fault: fault, unconverted: kube.ConversionFailed(err)}, nil
 	case err != nil:
 		return crdOutcome{}, err
 	case harm.count > 0:

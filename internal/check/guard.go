@@ -3,6 +3,7 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/revisor-k8s/revisor/applier"
 	"github.com/revisor-k8s/revisor/applier/rollout"
 	"github.com/revisor-k8s/revisor/internal/kube"
+	"github.com/revisor-k8s/revisor/internal/kube/storage"
 )
 
 // Guard is a rollout.Guard and a rollout.Preparer.
@@ -23,6 +25,8 @@ type Guard struct {
 	client client.WithWatch
 	pager  *kube.Pager
 	writer *kube.Writer
+	// migrator makes only dry runs in a preview.
+	migrator *storage.Migrator
 	// scans holds what was last found among each CRD's objects, so that a blocked upgrade does not list them again and again.
 	scans *cache.LRUExpireCache
 	// atWrite is true for the last word before a write, which no earlier pass can stand in for.
@@ -31,9 +35,13 @@ type Guard struct {
 
 // EngineOptions gives an engine these checks, for the controller and for previews alike. The client must not read from a cache.
 func EngineOptions(config *rest.Config, c client.WithWatch, store *applier.Store, writer *kube.Writer) rollout.Options {
+	guard := Guard{
+		client: c, pager: kube.NewPager(config), writer: writer, scans: cache.NewLRUExpireCache(scansKept),
+		migrator: storage.NewMigrator(config, cmp.Or(writer, &kube.Writer{})),
+	}
 	return rollout.Options{
 		Config: config, Writer: writer,
-		Guards: []rollout.Guard{Guard{client: c, pager: kube.NewPager(config), writer: writer, scans: cache.NewLRUExpireCache(scansKept)}, platform{config, c}, patches{}},
+		Guards: []rollout.Guard{guard, platform{config, c}, patches{}},
 		Manifest: func(ctx context.Context, entry v1.PhaseObject) (*unstructured.Unstructured, error) {
 			return applier.Manifest(ctx, store, entry)
 		},
@@ -46,32 +54,43 @@ func EngineOptions(config *rest.Config, c client.WithWatch, store *applier.Store
 
 // Check names every cause, but tells nothing of stored objects to one whose account may not write their CRD.
 func (g Guard) Check(ctx context.Context, review rollout.Review) (rollout.Verdict, error) {
-	verdict, restored, err := g.checkCRDs(ctx, review)
+	verdict, needs, err := g.checkCRDs(ctx, review)
 	if err != nil || review.Extension.Spec.ServiceAccount == nil {
 		return verdict, err
 	}
-	fault, err := g.checkPermissions(ctx, review, restored)
+	fault, err := g.checkPermissions(ctx, review, needs)
 	if fault != "" {
-		return rollout.Verdict{Faults: []string{fault}, Prepared: verdict.Prepared}, err
+		return rollout.Verdict{Faults: []string{fault}, Prepared: verdict.Prepared, Migrations: verdict.Migrations}, err
 	}
 	return verdict, err
 }
 
 // Prepare judges a CRD against the objects that are stored now, whatever was found earlier, and whatever causes the write.
-func (g Guard) Prepare(ctx context.Context, review rollout.Review, manifest *unstructured.Unstructured) error {
+func (g Guard) Prepare(
+	ctx context.Context, review rollout.Review, manifest *unstructured.Unstructured,
+) (finish func(context.Context), _ error) {
 	if manifest.GroupVersionKind().GroupKind() != crdKind {
-		return nil
+		return nil, nil
 	}
 	g.atWrite = true
-	switch outcome, err := g.checkCRD(ctx, review, rollout.Write{Manifest: manifest}); {
-	case err != nil:
-		return err
-	case outcome.fault != "":
-		return errors.New(outcome.fault)
-	case outcome.held != "":
-		return rollout.KeepError(outcome.held)
-	case outcome.restore != nil:
-		return outcome.restore(ctx, review.Extension)
+	outcome, err := g.checkCRD(ctx, review, rollout.Write{Manifest: manifest})
+	if err == nil && outcome.migration != nil {
+		// The CRD has changed since the revision's checks. Its objects are judged again after the time that this takes.
+		if outcome.fault, err = g.runner(*outcome.migration)(ctx, nil); err == nil && outcome.fault == "" {
+			outcome, err = g.checkCRD(ctx, review, rollout.Write{Manifest: manifest})
+		}
 	}
-	return nil
+	switch {
+	case err != nil:
+		return nil, err
+	case outcome.fault != "":
+		return nil, errors.New(outcome.fault)
+	case outcome.held != "":
+		return nil, rollout.KeepError(outcome.held)
+	case outcome.restore != nil:
+		return nil, outcome.restore(ctx, review.Extension)
+	case outcome.clearing != nil:
+		return g.clearAroundWrite(ctx, *outcome.clearing), nil
+	}
+	return nil, nil
 }

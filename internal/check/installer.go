@@ -86,10 +86,9 @@ func installerNeeds(objects []*unstructured.Unstructured) (rbac.Rules, error) {
 		needs.Add(g.namespace, g.least()...)
 	}
 	for _, object := range objects {
-		// Rolling back from a CRD that has several versions may have to take its storage version back.
-		versions, _, _ := unstructured.NestedFieldNoCopy(object.Object, "spec", "versions")
-		if list, _ := versions.([]any); len(list) > 1 && object.GroupVersionKind().GroupKind() == crdKind {
-			needs.Add("", restoreNeed(object.GetName()))
+		// One bundle does not tell whether a storage migration or a rollback will need these.
+		if object.GroupVersionKind().GroupKind() == crdKind {
+			needs.Add("", storedVersionsNeed(object.GetName()), rewriteNeed(object.GetName()))
 		}
 	}
 	return needs.Compact(), nil

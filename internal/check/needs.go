@@ -2,6 +2,7 @@ package check
 
 import (
 	"slices"
+	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -11,7 +12,7 @@ import (
 	"github.com/revisor-k8s/revisor/revision"
 )
 
-// Revisor reads and watches as itself, so an account needs only the verbs that write. All of them can be limited to
+// Revisor reads and watches as itself, so an account needs only the verbs that write. Most can be limited to
 // names: a server-side apply that creates is authorized with the object's name.
 
 // clusterScopedDespiteNamespace kinds are rendered with a namespace that the API server ignores.
@@ -40,7 +41,13 @@ func writeNeeds(kept, removed []v1.ObjectIdentity) rbac.Rules {
 	return needs
 }
 
-func restoreNeed(crdName string) rbacv1.PolicyRule {
+// rewriteNeed cannot be limited to names, since the objects are the users'.
+func rewriteNeed(crdName string) rbacv1.PolicyRule {
+	plural, group, _ := strings.Cut(crdName, ".")
+	return rbacv1.PolicyRule{Verbs: []string{"patch"}, APIGroups: []string{group}, Resources: []string{plural}}
+}
+
+func storedVersionsNeed(crdName string) rbacv1.PolicyRule {
 	return namedRule(crdKind.Group, "customresourcedefinitions/status", crdName, "patch")
 }
 

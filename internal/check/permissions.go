@@ -13,13 +13,12 @@ import (
 	"k8s.io/apiserver/pkg/authentication/user"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/rollout"
 	"github.com/revisor-k8s/revisor/internal/check/rbac"
 )
 
 // checkPermissions returns a fault that lists all that the extension's account lacks, or "".
-func (g Guard) checkPermissions(ctx context.Context, review rollout.Review, restored []v1.ObjectIdentity) (string, error) {
+func (g Guard) checkPermissions(ctx context.Context, review rollout.Review, forCRDs []rbacv1.PolicyRule) (string, error) {
 	account := Account{review.Extension.Spec.Namespace, review.Extension.Spec.ServiceAccount.Name}
 	manifests := make([]*unstructured.Unstructured, len(review.Writes))
 	for i, write := range review.Writes {
@@ -31,9 +30,7 @@ func (g Guard) checkPermissions(ctx context.Context, review rollout.Review, rest
 	}
 	// Unchanged objects count too: the account must be able to repair and to uninstall what it starts.
 	needs := writeNeeds(review.Objects, review.Removals)
-	for _, id := range restored {
-		needs.Add("", restoreNeed(id.Name))
-	}
+	needs.Add("", forCRDs...)
 	missing, err := g.missingRules(ctx, account, needs, policy)
 	if err != nil {
 		return "", fmt.Errorf("checking the permissions of %s: %w", account, err)
@@ -138,14 +135,14 @@ func (g Guard) readRole(ctx context.Context, id rbac.RoleID, known map[rbac.Role
 	return nil
 }
 
-// allowed asks the API server about one verb on one name, since an authorizer other than RBAC may allow it.
+// allowed asks the API server about one verb on one name or on all, since an authorizer other than RBAC may allow it.
 func (g Guard) allowed(ctx context.Context, account Account, namespace string, rule rbacv1.PolicyRule) (bool, error) {
 	resource, subresource, _ := strings.Cut(rule.Resources[0], "/")
 	question := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
 		User: account.username(), Groups: account.groups(),
 		ResourceAttributes: &authorizationv1.ResourceAttributes{
 			Namespace: namespace, Verb: rule.Verbs[0], Group: rule.APIGroups[0],
-			Resource: resource, Subresource: subresource, Name: rule.ResourceNames[0],
+			Resource: resource, Subresource: subresource, Name: strings.Join(rule.ResourceNames, ""),
 		},
 	}}
 	err := g.client.Create(ctx, question)

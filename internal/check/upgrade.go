@@ -26,6 +26,8 @@ type Release struct {
 	// Image is the bundle's own.
 	Image   string
 	Objects []*unstructured.Unstructured
+	// Writers, if set on the release that runs, lets a risk name who uses a version that goes.
+	Writers Writers
 }
 
 var riskFinders = []struct {
@@ -38,9 +40,10 @@ var riskFinders = []struct {
 	{v1.RiskWebhook, addedConversion},
 	{v1.RiskRegistry, newRegistries},
 	{v1.RiskNoRollback, noWayBack},
+	{v1.RiskAPIRemoved, removedAPIs},
 }
 
-// UpgradeRisks returns why an upgrade should not go ahead unseen. It is pure.
+// UpgradeRisks returns why an upgrade should not go ahead unseen. It is pure, but for from.Writers.
 func UpgradeRisks(from, to Release) (risks []v1.Risk, _ error) {
 	for _, finder := range riskFinders {
 		messages, err := finder.find(from, to)

@@ -90,6 +90,11 @@ func TestUpgradeRisks(t *testing.T) {
 		"a new CRD and a sidecar": {to: with{fixture.WithCRD("gadgets"), fixture.WithSidecar()}},
 		"a major version":         {version: "2.0.0", want: "MajorVersion: the major version changes from 1 to 2"},
 
+		"a version that goes": {
+			from: with{storedAtV2(true)}, to: with{fixture.WithOnlyVersion("v2")},
+			want: "APIRemoved: removes v1 from the API of widgets.example.com",
+		},
+
 		"a new rule":                       {to: with{may("list", "secrets")}, want: "Permissions: new permissions for ServiceAccount ops/widgets-operator: list on secrets (cluster-wide)"},
 		"a rule that goes":                 {from: with{may("list", "secrets")}},
 		"a rule that a wildcard held":      {from: with{may("*", "secrets")}, to: with{may("list", "secrets")}},
@@ -126,7 +131,7 @@ func TestUpgradeRisks(t *testing.T) {
 		"a bundle from another registry":     {registry: "ghcr.io", want: "Registry: the bundle comes from a new registry: ghcr.io"},
 
 		"a storage version that can be kept":  {to: with{storedAtV2(true)}},
-		"the old version is no longer served": {to: with{storedAtV2(false)}, want: "NoRollback: may not be rolled back: the new widgets.example.com could not be kept, since it does not serve v1"},
+		"the old version is no longer served": {to: with{storedAtV2(false)}, want: "NoRollback: may not be rolled back: the new widgets.example.com could not be kept, since it does not serve v1\nAPIRemoved: removes v1"},
 		"storage moves behind a new webhook":  {to: with{hooks, storedAtV2(true)}, want: "Webhook\nWebhook\nWebhook\nNoRollback"},
 		"another scope":                       {to: with{func(b *fixture.Bundle) { b.CRDs[0].Spec.Scope = apiextensionsv1.ClusterScoped }}, want: "NoRollback"},
 	} {

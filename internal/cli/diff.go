@@ -238,20 +238,22 @@ func (s extensionState) toCompare(given []string) (from, to *v1.ClusterExtension
 	return cmp.Or(ranBefore, to), to, nil
 }
 
-func compareObjects(ctx context.Context, store *applier.Store, name string, from, to *v1.ClusterExtensionRevision) (change, error) {
+func compareObjects(
+	ctx context.Context, store *applier.Store, name string, from, to *v1.ClusterExtensionRevision, census *check.Census,
+) (change, error) {
 	before, fromErr := extension.Load(ctx, store, from)
 	after, err := extension.Load(ctx, store, to)
 	if err = cmp.Or(fromErr, err); apierrors.IsForbidden(err) {
-		return compareVisible(ctx, name, from, to)
+		return compareVisible(ctx, name, from, to, census)
 	} else if err != nil {
 		return change{}, err
 	}
-	return compareRendered(name, before, after)
+	return compareRendered(name, before, after, census.Writers(ctx))
 }
 
-func compareRendered(name string, from, to extension.Rendered) (result change, err error) {
+func compareRendered(name string, from, to extension.Rendered, writers check.Writers) (result change, err error) {
 	result = change{Extension: name, From: sideOf(from.Revision), To: *sideOf(to.Revision)}
-	if result.Risks, err = extension.Risks(from, to); err != nil {
+	if result.Risks, err = extension.Risks(from, to, writers); err != nil {
 		return result, err
 	}
 	result.Report, err = diff.Compare(from.Objects, to.Objects)
@@ -261,7 +263,7 @@ func compareRendered(name string, from, to extension.Rendered) (result change, e
 
 func (c *cluster) compare(ctx context.Context, state extensionState, from, to *v1.ClusterExtensionRevision) (change, error) {
 	store := applier.NewStore(c, c.systemNamespace(ctx, state.extension.Name))
-	result, err := compareObjects(ctx, store, state.extension.Name, from, to)
+	result, err := compareObjects(ctx, store, state.extension.Name, from, to, check.NewCensus(c.config))
 	if err != nil {
 		return result, err
 	}

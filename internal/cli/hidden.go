@@ -11,6 +11,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
+	"github.com/revisor-k8s/revisor/internal/check"
 	"github.com/revisor-k8s/revisor/internal/cli/diff"
 	"github.com/revisor-k8s/revisor/internal/extension"
 	"github.com/revisor-k8s/revisor/revision"
@@ -48,7 +49,9 @@ func keyOf(entry v1.PhaseObject) (key v1.ObjectIdentity, digest string) {
 }
 
 // compareVisible compares by digest each object that either side has in the store, and names those that differ.
-func compareVisible(ctx context.Context, name string, from, to *v1.ClusterExtensionRevision) (change, error) {
+func compareVisible(
+	ctx context.Context, name string, from, to *v1.ClusterExtensionRevision, census *check.Census,
+) (change, error) {
 	hidden, digests := map[v1.ObjectIdentity]bool{}, [2]map[v1.ObjectIdentity]string{{}, {}}
 	for side, r := range []*v1.ClusterExtensionRevision{from, to} {
 		for _, entry := range revision.Entries(r) {
@@ -59,7 +62,7 @@ func compareVisible(ctx context.Context, name string, from, to *v1.ClusterExtens
 		}
 	}
 	isHidden := func(entry v1.PhaseObject) bool { key, _ := keyOf(entry); return hidden[key] }
-	result, err := compareObjects(ctx, nil, name, leavingOut(from, isHidden), leavingOut(to, isHidden))
+	result, err := compareObjects(ctx, nil, name, leavingOut(from, isHidden), leavingOut(to, isHidden), census)
 	var names []string
 	for _, key := range slices.SortedFunc(maps.Keys(hidden), func(a, b v1.ObjectIdentity) int { return strings.Compare(a.String(), b.String()) }) {
 		object := diff.ObjectChange{Action: diff.Changed, Kind: key.Kind, Namespace: key.Namespace, Name: key.Name, Hidden: true}

@@ -18,6 +18,7 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
 	"github.com/revisor-k8s/revisor/internal/catalog"
+	"github.com/revisor-k8s/revisor/internal/check"
 	"github.com/revisor-k8s/revisor/internal/extension"
 	"github.com/revisor-k8s/revisor/internal/helm"
 	"github.com/revisor-k8s/revisor/internal/kube"
@@ -128,7 +129,7 @@ func (c *cluster) previewAmid(ctx context.Context, around surroundings, registri
 	if err != nil {
 		return result, err
 	}
-	if result, err = compareObjects(ctx, p.store, wanted.Name, from, next); err != nil {
+	if result, err = compareObjects(ctx, p.store, wanted.Name, from, next, check.NewCensus(c.config)); err != nil {
 		return result, err
 	}
 	result.Warnings = append(result.Warnings, p.doubts...)

@@ -8,6 +8,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/cli/terminal"
+	"github.com/revisor-k8s/revisor/internal/kube/condition"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -36,6 +37,12 @@ func (v *progressView) show(state extensionState, progressing metav1.Condition) 
 	}
 	if progressing.Reason == v1.ReasonRetrying && (r == nil || failedChecks(r) == "") {
 		rows = append(rows, paragraph(terminal.Yellow, "  retrying: ", progressing.Message)...)
+	}
+	if r != nil {
+		validated := condition.Of(r.Status.Conditions, v1.TypeValidated)
+		if validated.Reason == v1.ReasonMigratingStorage {
+			rows = append(rows, paragraph(terminal.Faint, "  … ", validated.Message)...)
+		}
 	}
 	v.draw(rows)
 }

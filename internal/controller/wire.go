@@ -88,6 +88,7 @@ func wire(ctx context.Context, mgr manager.Manager, options Options) error {
 	if shared.Engine, err = startEngine(ctx, mgr, engineOptions); err != nil {
 		return err
 	}
+	shared.Migrations = rollout.NewMigrations(ctx, shared.Engine)
 	releases, err := helm.NewReleases(mgr.GetConfig(), direct, options.SystemNamespace)
 	if err != nil {
 		return err
@@ -96,7 +97,7 @@ func wire(ctx context.Context, mgr manager.Manager, options Options) error {
 	if options.Applier == Helm {
 		mover.Releases, shared.Releases = nil, releases
 		shared.Applier = &rollout.HelmApplier{Options: shared, Helm: helm.New(helm.Options{
-			Config: mgr.GetConfig(), Releases: releases, Writer: writer, Store: store, Check: shared.Engine.CheckUpgrade,
+			Config: mgr.GetConfig(), Releases: releases, Writer: writer, Store: store, Check: shared.Migrations.Check,
 		})}
 	}
 	apis, err := discovery.NewDiscoveryClientForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
@@ -108,6 +109,7 @@ func wire(ctx context.Context, mgr manager.Manager, options Options) error {
 		Registry: registry, RewriteImages: options.Registries.RewriteImages, Proxies: proxies, Applier: shared.Applier, Revisions: revisions, Mover: mover,
 		Sources: extension.Sources{Catalogs: catalogs.List, Discovery: apis, Get: kube.Getter(direct), Store: store, CertProvider: options.CertProvider, Helm: options.Applier == Helm},
 	}
+	recorder.Sources.Census = check.NewCensus(mgr.GetConfig())
 	if err := delegation.Setup(mgr, direct, revisions, options.Delegation); err != nil {
 		return err
 	}

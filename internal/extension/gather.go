@@ -16,6 +16,7 @@ import (
 	"github.com/revisor-k8s/revisor/applier"
 	"github.com/revisor-k8s/revisor/fingerprint"
 	"github.com/revisor-k8s/revisor/internal/catalog"
+	"github.com/revisor-k8s/revisor/internal/check"
 	"github.com/revisor-k8s/revisor/internal/policy"
 	"github.com/revisor-k8s/revisor/internal/proxy"
 	"github.com/revisor-k8s/revisor/internal/registry"
@@ -34,6 +35,8 @@ type Sources struct {
 	Discovery discovery.ServerResourcesInterface
 	// Get reads an object, which has its kind and name, from the API server.
 	Get func(context.Context, *unstructured.Unstructured) error
+	// Census, if set, tells who writes custom resources, for the risks.
+	Census *check.Census
 	// Policies are all that there are. Memo outlasts a pass. Without it nothing is rendered, and the caller adds the Risks.
 	Policies []policy.Policy
 	Memo     *RiskMemo

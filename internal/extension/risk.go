@@ -13,14 +13,17 @@ import (
 )
 
 // Risks returns the reasons for which IfRisky holds a change of bundle. Status, diff and plan all have them from here.
-func Risks(from, to Rendered) ([]v1.Risk, error) {
+// writers is nil where there is no cluster to ask.
+func Risks(from, to Rendered, writers check.Writers) ([]v1.Risk, error) {
 	if from.Revision == nil || from.Revision.Spec.Key.BundleDigest == to.Revision.Spec.Key.BundleDigest {
 		return nil, nil
 	}
 	release := func(r Rendered) check.Release {
 		return check.Release{Version: revision.Version(r.Revision), Image: cmp.Or(r.Revision.Spec.Source.Image, BundleOf(r.Revision).Reference), Objects: r.Objects}
 	}
-	risks, err := check.UpgradeRisks(release(from), release(to))
+	running := release(from)
+	running.Writers = writers
+	risks, err := check.UpgradeRisks(running, release(to))
 	if before, after := BundleOf(from.Revision).Signer, BundleOf(to.Revision).Signer; before != "" && !signature.SameSigner(before, after) {
 		risks = append(risks, v1.Risk{Kind: v1.RiskSigner, Message: fmt.Sprintf("the signer changes from %s to %s", before, cmp.Or(after, "none that is verified"))})
 	}
@@ -64,7 +67,7 @@ func (g *gatherer) assess(ctx context.Context) ([]v1.Risk, error) {
 	if err := cmp.Or(fromErr, err); err != nil {
 		return nil, err
 	}
-	risks, err := Risks(from, to)
+	risks, err := Risks(from, to, g.Census.Writers(ctx))
 	if err == nil {
 		*memo = RiskMemo{revision.ContentOf(running), asked, risks}
 	}

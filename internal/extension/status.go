@@ -137,6 +137,8 @@ func problemCondition(problem error, facts Facts) metav1.Condition {
 		return condition.False(v1.TypeProgressing, v1.ReasonBlocked, problem.Error())
 	case errors.Is(problem, applier.ErrPulling):
 		return condition.True(v1.TypeProgressing, v1.ReasonRollingOut, problem.Error()+": "+facts.Reference)
+	case errors.Is(problem, applier.ErrMigrating):
+		return condition.True(v1.TypeProgressing, v1.ReasonRollingOut, problem.Error())
 	default:
 		return condition.True(v1.TypeProgressing, v1.ReasonRetrying, problem.Error())
 	}

@@ -26,6 +26,7 @@ type bench struct {
 	tools                    []string // Revisor, then its peers
 	operators                string
 	runs, small, large       int
+	objects                  int
 	idle                     time.Duration
 
 	dir      string
@@ -51,6 +52,7 @@ var rows = []row{
 	{"limits", false, (*bench).strainLimits},
 	{"silent", false, (*bench).installPastSilence},
 	{"unrelated", false, (*bench).addUnrelated},
+	{"migration", false, (*bench).migrateStorage},
 }
 
 func main() {
@@ -66,6 +68,7 @@ func main() {
 	flag.IntVar(&b.runs, "runs", 3, "runs for each operator and for the small fleet, of which the median counts")
 	flag.IntVar(&b.small, "small", 100, "extensions in the small fleet")
 	flag.IntVar(&b.large, "large", 1000, "extensions in the large fleet")
+	flag.IntVar(&b.objects, "objects", 20000, "objects in the large storage migration; the small one has a tenth")
 	flag.DurationVar(&b.idle, "idle", 20*time.Second, "how long to watch the idle controller")
 	flag.StringVar(&b.profiles, "profiles", "", "folder for profiles of the controller and the API server, which slow both down")
 	flag.BoolVar(&b.report.verbose, "v", false, "count the requests of each measurement by kind")
@@ -101,6 +104,9 @@ func (b *bench) checkFlags(chosen, names []string) error {
 	}
 	if min(b.runs, b.small, b.large) < 1 {
 		return errors.New("-runs, -small and -large must be at least 1")
+	}
+	if b.objects < migrationFactor {
+		return fmt.Errorf("-objects must be at least %d", migrationFactor)
 	}
 	return nil
 }

@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier"
 	engine "github.com/revisor-k8s/revisor/applier/rollout"
 	"github.com/revisor-k8s/revisor/internal/budget"
 	"github.com/revisor-k8s/revisor/internal/controller/queue"
@@ -40,7 +41,11 @@ type checker struct {
 }
 
 // attempts paces the checks that failed, and those that came to no verdict.
-type attempts struct{ failed, undecided queue.Retry }
+type attempts struct {
+	failed, undecided queue.Retry
+	// migrating is the extension's name while the revision waits for a storage migration.
+	migrating string
+}
 
 func (c *checker) setup(mgr manager.Manager) error {
 	candidates := func(ctx context.Context, extension string, below int64) (requests []reconcile.Request) {
@@ -102,12 +107,19 @@ func (c *checker) due(ctx context.Context, name client.ObjectKey) *subject {
 
 func (c *checker) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	s := c.due(ctx, request.NamespacedName)
+	tried := c.memory.Of(request.Name)
 	if s == nil {
+		c.Migrations.stop(tried.migrating)
 		c.memory.Forget(request.Name)
 		return reconcile.Result{}, nil
 	}
-	tried := c.memory.Of(request.Name)
 	findings, err := c.check(ctx, s)
+	if errors.Is(err, applier.ErrMigrating) {
+		tried.migrating = s.ext.Name
+		_ = c.setStatus(ctx, s.rev, migratingStatus(s.rev, err)) // The next poll writes it again.
+		return reconcile.Result{RequeueAfter: migrationPoll}, nil
+	}
+	tried.migrating = ""
 	if err == nil {
 		// This write comes before the first to any object. It fails if the revision was archived meanwhile.
 		err = c.setStatus(ctx, s.rev, checkedStatus(s.rev, findings, time.Now()))
@@ -135,7 +147,7 @@ func (c *checker) check(ctx context.Context, s *subject) (findings engine.Findin
 		var share budget.Share
 		defer share.Release()
 		if err = share.Need(checking, budget.WeightOf(unchanging)); err == nil {
-			findings, err = c.Engine.CheckUpgrade(checking, s.ext, unchanging, s.installed)
+			findings, err = c.Migrations.Check(checking, s.ext, unchanging, s.installed)
 		}
 	}()
 	for {

@@ -34,6 +34,11 @@ func (h *HelmApplier) Apply(ctx context.Context, request applier.Request) (appli
 		return h.Applier.Apply(ctx, request)
 	}
 	outcome, err := h.Helm.Apply(ctx, request)
+	if errors.Is(err, applier.ErrMigrating) {
+		outcome.Again = queue.Soonest(outcome.Again, migrationPoll)
+	} else if err == nil {
+		h.Migrations.stop(request.Extension.Name)
+	}
 	// What runs is kept in repair even when the next release cannot be made.
 	return outcome, errors.Join(err, h.enforce(ctx, request.Extension, &outcome))
 }
@@ -65,5 +70,6 @@ func (h *HelmApplier) enforce(ctx context.Context, ext *v1.ClusterExtension, out
 // Remove implements applier.Applier.
 func (h *HelmApplier) Remove(ctx context.Context, ext *v1.ClusterExtension) error {
 	h.memory.Forget(ext.Name)
+	h.Migrations.stop(ext.Name)
 	return errors.Join(h.Helm.Remove(ctx, ext), h.Applier.Remove(ctx, ext))
 }

@@ -37,6 +37,8 @@ type Options struct {
 	Events    queue.Events
 	Engine    *engine.Engine
 	Revisions applier.Lister
+	// Migrations runs the Engine's checks, and the storage migrations that they call for.
+	Migrations *Migrations
 	// Applier removes an uninstalled extension's record. Releases is nil unless that may be a Helm release.
 	Applier  applier.Applier
 	Releases *helm.Releases
@@ -86,6 +88,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	ext := &v1.ClusterExtension{}
 	if err := r.Cache.Get(ctx, request.NamespacedName, ext); err != nil {
 		r.Engine.Forget(request.Name)
+		r.Migrations.stop(request.Name)
 		r.memory.Forget(request.Name)
 		metrics.Forget(request.Name)
 		return reconcile.Result{}, client.IgnoreNotFound(err)

@@ -118,6 +118,16 @@ func uncheckedStatus(rev *v1.ClusterExtensionRevision, cause error, now time.Tim
 	return status
 }
 
+// migratingStatus is that of a revision which waits for a storage migration. No deadline ends one that makes progress.
+func migratingStatus(rev *v1.ClusterExtensionRevision, progress error) revisionStatus {
+	status := withVerdict(rev, noTrouble,
+		condition.Unknown(v1.TypeValidated, v1.ReasonMigratingStorage, progress.Error()),
+		condition.False(v1.TypeAvailable, v1.ReasonMigratingStorage, "nothing is applied before the migration ends"),
+		condition.True(v1.TypeProgressing, v1.ReasonRollingOut, extension.Describe(rev)+" is "+progress.Error()))
+	status.Phases = nil
+	return status
+}
+
 // interruptedStatus is that of a running revision whose passes have failed for a while.
 func interruptedStatus(rev *v1.ClusterExtensionRevision, cause error, now time.Time) revisionStatus {
 	if revision.HasSucceeded(rev) {

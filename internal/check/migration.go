@@ -1,0 +1,185 @@
+package check
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube"
+	"github.com/revisor-k8s/revisor/internal/kube/storage"
+)
+
+// lastWrites is the time that requests at a removed version get to end.
+const lastWrites = time.Second
+
+func allowsMigration(extension *v1.ClusterExtension) bool {
+	return extension.Spec.Install.StorageMigration != v1.StorageMigrationNever
+}
+
+// isMigratable reports whether next removes a stored version, and a rewrite is all that it takes.
+func isMigratable(live, next *crd) bool {
+	stored := storageVersion(live)
+	return len(droppedVersions(live, next)) > 0 && live.Spec.Scope == next.Spec.Scope &&
+		versionOf(next, stored) != nil && versionOf(live, stored).Served
+}
+
+func removedVersions(live, next *crd) (removed []string) {
+	for _, version := range live.Spec.Versions {
+		if versionOf(next, version.Name) == nil {
+			removed = append(removed, version.Name)
+		}
+	}
+	return removed
+}
+
+// judgeMigration judges an upgrade as it will be after the migration.
+func (g Guard) judgeMigration(
+	ctx context.Context, extension *v1.ClusterExtension, live, next *crd, enforcement v1.CRDUpgradeSafetyEnforcement,
+) (crdOutcome, error) {
+	migrated := live.DeepCopy()
+	migrated.Status.StoredVersions = []string{storageVersion(live)}
+	outcome, err := g.judgeUpgrade(ctx, migrated, next, enforcement)
+	if err != nil || outcome.fault != "" && !outcome.unconverted {
+		return outcome, err
+	}
+	migration := storage.Migration{Extension: extension, CRD: live, Removed: removedVersions(live, next)}
+	preview := g.writer == nil
+	if preview {
+		migration.Extension = nil // The user need not be allowed to act as the service account.
+	}
+	// The controller's migration begins with Verify. Here it foretells that, or finds the object that a list failed on.
+	if preview || outcome.unconverted {
+		err = g.migrator.Verify(ctx, migration)
+	}
+	switch fault := migrationFault(migration, err); {
+	case g.deniesReader(err):
+		outcome.warning = "whether its objects can be migrated whole was not checked: " + err.Error()
+	case fault != "":
+		return crdOutcome{fault: fault}, nil
+	case err != nil:
+		return crdOutcome{}, err
+	}
+	if outcome.fault == "" {
+		outcome.migration, outcome.needs = &migration, []rbacv1.PolicyRule{storedVersionsNeed(live.Name)}
+		if extension.Spec.ServiceAccount != nil && !g.isEmpty(ctx, live) {
+			outcome.needs = append(outcome.needs, rewriteNeed(live.Name))
+		}
+	}
+	return outcome, nil
+}
+
+func announce(migration storage.Migration) string {
+	return fmt.Sprintf("a storage migration comes first: each object is rewritten at %s, since %s is removed",
+		storageVersion(migration.CRD), strings.Join(migration.Removed, ", "))
+}
+
+func (g Guard) runner(migration storage.Migration) func(context.Context, func(string)) (string, error) {
+	return func(ctx context.Context, report func(progress string)) (string, error) {
+		migration.Report = report
+		err := g.migrator.Migrate(ctx, migration)
+		if fault := migrationFault(migration, err); fault != "" || err == nil {
+			return fault, nil
+		}
+		return "", fmt.Errorf("migrating its objects to %s: %w", storageVersion(migration.CRD), err)
+	}
+}
+
+// migrationFault words an error that no retry cures, with its cure. It returns "" for any other.
+func migrationFault(migration storage.Migration, err error) string {
+	refusal, refused := errors.AsType[*storage.Refusal](err)
+	var cure string
+	switch {
+	case errors.Is(err, storage.ErrLoss):
+		cure = "save what you need of these fields, then delete each object, or write it once, which drops them: " +
+			"kubectl annotate " + migration.CRD.Name + " NAME -n NAMESPACE migrated=true"
+	case errors.Is(err, storage.ErrHiddenLoss):
+		cure = "the version that they were written at is not served, so they cannot be read; to give them up, " +
+			byHand(migration.CRD)
+	case kube.ConversionFailed(err): // The API server fails an edit or a delete of such an object in the same way.
+		cure = "mend the running operator's conversion webhook"
+	case refused && refusal.IsLasting():
+		cure = "edit or delete these objects, or mend what refuses them"
+	case !refused && apierrors.IsForbidden(err):
+		cure = "allow that"
+	default:
+		return ""
+	}
+	return fmt.Sprintf("its objects cannot be migrated to %s: %v; %s", storageVersion(migration.CRD), err, cure)
+}
+
+func byHand(live *crd) string {
+	return fmt.Sprintf("migrate by hand: kubectl get %[1]s -A -o json | kubectl replace -f - && "+
+		`kubectl patch crd %[1]s --subresource status --type merge -p '{"status":{"storedVersions":[%[2]q]}}'`,
+		live.Name, storageVersion(live))
+}
+
+// cureForStoredVersions is for an upgrade that removes a stored version, and that Revisor does not migrate.
+func cureForStoredVersions(live, next *crd) string {
+	stored := storageVersion(live)
+	if isMigratable(live, next) {
+		return "set spec.install.storageMigration: WhenNeeded, or " + byHand(live)
+	}
+	usable := func(version apiextensionsv1.CustomResourceDefinitionVersion) bool {
+		return version.Served && versionOf(next, version.Name) != nil
+	}
+	indexOf := func(name string) int {
+		return slices.IndexFunc(live.Spec.Versions, func(version apiextensionsv1.CustomResourceDefinitionVersion) bool {
+			return version.Name == name
+		})
+	}
+	target := indexOf(storageVersion(next))
+	if target < 0 || !usable(live.Spec.Versions[target]) {
+		target = slices.IndexFunc(live.Spec.Versions, usable)
+	}
+	why := "objects are still being stored at " + stored
+	if versionOf(next, stored) != nil {
+		why = "its storage version " + stored + " is not served"
+	}
+	if target < 0 {
+		return fmt.Sprintf("%s, and it serves no version that stays: first upgrade to a release that stores %s and "+
+			"still has %s, or else back up its objects and delete them", why, storageVersion(next), stored)
+	}
+	return fmt.Sprintf("%s, and Revisor never changes the storage version: first run a release that stores %s. "+
+		"If there is none, go back to the running one with this in spec.config.inline.patches, "+
+		"and then upgrade without it: "+
+		`{target: {kind: CustomResourceDefinition, name: %s}, patch: '[{op: replace, path: /spec/versions/%d/storage, `+
+		`value: false}, {op: replace, path: /spec/versions/%d/storage, value: true}]'}`,
+		why, live.Spec.Versions[target].Name, live.Name, indexOf(stored), target)
+}
+
+// clearingFor returns nil unless next removes a version, stored or not, that managedFields may name.
+func clearingFor(extension *v1.ClusterExtension, live, next *crd) *storage.Migration {
+	removed := removedVersions(live, next)
+	if len(removed) == 0 || !allowsMigration(extension) {
+		return nil
+	}
+	return &storage.Migration{Extension: extension, CRD: live, Removed: removed}
+}
+
+// clearAroundWrite clears managedFields before a CRD's write, which a restart repeats. It returns a function that does
+// so again after the write, for the clients that used a removed version until then.
+// A failure holds nothing up: no data is at stake, and the webhook that refuses may need the rollout to end.
+func (g Guard) clearAroundWrite(ctx context.Context, clearing storage.Migration) (finish func(context.Context)) {
+	attempt := func(ctx context.Context) {
+		if err := g.migrator.ClearManagedFields(ctx, clearing); err != nil {
+			log.FromContext(ctx).Error(err, "Cannot clear outdated managedFields", "crd", clearing.CRD.Name)
+		}
+	}
+	attempt(ctx)
+	return func(ctx context.Context) {
+		select {
+		case <-time.After(lastWrites):
+			attempt(ctx)
+		case <-ctx.Done():
+		}
+	}
+}
