@@ -164,9 +164,12 @@ Feature: Moving in, with nothing lost
     Then "widgets" reports Progressing True/Retrying with "widgets.v1.0.0", '"elsewhere"' and "--olmv1-namespace"
     And no pod has restarted
     And "widgets" still has 0 revisions
-    When I uninstall "widgets"
+    When I run `kubectl -n operators patch configmap old -p '{"data":{"mine":"precious"}}'`
+    And I uninstall "widgets"
     Then "widgets" is gone
     And the Deployment "widgets-operator" is gone
+    And the ConfigMap "widgets-settings" is gone
+    And the ConfigMap "old" has {.data.mine}{.metadata.ownerReferences} = "precious"
     And the CRD "widgets.example.com" exists
     And the Widget "precious" exists
 

@@ -80,6 +80,9 @@ func (e *Engine) post(ctx context.Context, write kube.Write, k *kind, manifest *
 // putOver is an update in the form of a patch, which is the verb that an extension's account has.
 func (e *Engine) putOver(ctx context.Context, write kube.Write, k *kind, manifest *unstructured.Unstructured, existing *live, refused []string) (*live, error) {
 	current, err := e.clients.body(ctx, existing)
+	if err == nil && write.DryRun && existing.digest == "" && existing.fields == nil {
+		err = RehearseTakeOver(current)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -11,8 +11,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier/rollout/guard"
 	"github.com/revisor-k8s/revisor/internal/catalog"
 	"github.com/revisor-k8s/revisor/internal/cli/terminal"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/migrate/olmv0"
 )
 
@@ -27,6 +29,7 @@ type migrateOptions struct {
 
 	cmd     *cobra.Command
 	cluster *cluster
+	guard   *guard.Guard
 	screen  *terminal.Screen
 }
 
@@ -80,6 +83,9 @@ func (o *migrateOptions) run(cmd *cobra.Command, args []string) (err error) {
 	if o.cluster, err = o.flags.connect(cmd); err != nil {
 		return err
 	}
+	if o.guard, err = guard.New(o.cluster.config, &kube.Writer{}); err != nil {
+		return err
+	}
 	records, err := o.read()
 	if err != nil {
 		return err
@@ -131,7 +137,8 @@ func (o *migrateOptions) complete(cmd *cobra.Command, args []string, _ string) (
 
 func (o *migrateOptions) mover() *olmv0.Mover {
 	return &olmv0.Mover{
-		Client: client.WithFieldOwner(o.cluster, commandLineManager), Namespace: o.systemNamespace, Timeout: o.wait.timeout,
+		Client: client.WithFieldOwner(o.cluster, commandLineManager), Guard: o.guard,
+		Namespace: o.systemNamespace, Timeout: o.wait.timeout,
 		Follow: func(extension *v1.ClusterExtension) error { return o.wait.follow(o.cmd, o.cluster, extension) },
 		Did:    func(what string) { o.screen.Printf(terminal.Green, "  ✓ %s", what) },
 		Waits:  func(what string) { o.screen.Printf(terminal.Faint, "  … waiting for %s", what) },

@@ -15,6 +15,7 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
 	engine "github.com/revisor-k8s/revisor/applier/rollout"
+	"github.com/revisor-k8s/revisor/applier/rollout/guard"
 	"github.com/revisor-k8s/revisor/internal/check"
 	"github.com/revisor-k8s/revisor/internal/controller/catalog"
 	"github.com/revisor-k8s/revisor/internal/controller/certs"
@@ -94,6 +95,9 @@ func wire(ctx context.Context, mgr manager.Manager, options Options) error {
 		return err
 	}
 	mover := migrate.Mover{Client: direct, Writer: writer, OLMNamespace: options.OLMNamespace, CertProvider: options.CertProvider, Releases: releases}
+	if mover.Guard, err = guard.New(mgr.GetConfig(), writer); err != nil {
+		return err
+	}
 	if options.Applier == Helm {
 		mover.Releases, shared.Releases = nil, releases
 		shared.Applier = &rollout.HelmApplier{Options: shared, Helm: helm.New(helm.Options{

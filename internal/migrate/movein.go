@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier/rollout/guard"
 	"github.com/revisor-k8s/revisor/internal/helm"
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/render"
@@ -28,6 +29,7 @@ type Mover struct {
 	// Client reads without a cache.
 	Client client.Client
 	Writer *kube.Writer
+	Guard  *guard.Guard
 	// Releases are those to leave behind. It is nil while the Helm applier is in use.
 	Releases *helm.Releases
 	// OLMNamespace is where OLMv1 keeps its releases.

@@ -13,6 +13,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/rollout"
+	"github.com/revisor-k8s/revisor/applier/rollout/guard"
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/render"
 	"github.com/revisor-k8s/revisor/revision"
@@ -69,10 +70,10 @@ func (m Mover) inherit(ctx context.Context, extension *v1.ClusterExtension, obje
 	if extension.DeletionTimestamp != nil {
 		write.Extension = nil // The installer is often deleted along with the extension.
 		if !extension.Spec.Uninstall.Orphan {
-			// It is too late for our finalizer, so the garbage collector uninstalls, as under OLMv1. It must not get user data.
-			objects = slices.DeleteFunc(slices.Clone(objects), func(o object) bool {
-				return !revision.TraitsOf(o.GroupVersionKind().GroupKind()).HoldsData
-			})
+			var err error
+			if objects, err = m.spareData(ctx, objects); err != nil {
+				return err
+			}
 		}
 	}
 	for _, o := range objects {
@@ -93,6 +94,31 @@ func (m Mover) inherit(ctx context.Context, extension *v1.ClusterExtension, obje
 		}
 	}
 	return nil
+}
+
+// spareData is for an extension that is deleted before it has moved in. It is too late for our finalizer,
+// so the garbage collector uninstalls, as under OLMv1. This returns the objects that it must not get,
+// and deletes those that own data.
+func (m Mover) spareData(ctx context.Context, objects []object) (kept []object, _ error) {
+	scope := guard.Scope{Cause: guard.Uninstall, CRDs: v1.CRDPolicyKeep}
+	for _, o := range objects {
+		identity := v1.ObjectIdentity{APIVersion: o.APIVersion, Kind: o.Kind, Namespace: o.Namespace, Name: o.Name}
+		scope.Objects = append(scope.Objects, guard.Object{ObjectIdentity: identity, UID: o.UID})
+	}
+	removal := m.Guard.Begin(scope)
+	for i, target := range scope.Objects {
+		verdict, err := removal.Judge(ctx, target)
+		if err == nil && verdict.Action == guard.DeleteAlone {
+			verdict, err = removal.Remove(ctx, nil, target)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", target.ObjectIdentity, err)
+		}
+		if verdict.Keeps() {
+			kept = append(kept, objects[i])
+		}
+	}
+	return kept, nil
 }
 
 // certProviderOf returns who issues the certificates of these objects' webhooks, or "" if there are none.

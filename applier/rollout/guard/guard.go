@@ -69,12 +69,12 @@ func New(config *rest.Config, writer *kube.Writer) (*Guard, error) {
 
 // RemoveRecord deletes one of Revisor's own objects, such as an extension, a revision or a part of the store.
 // An operator's objects go through a Removal instead. One that is already gone is no error.
-func RemoveRecord(ctx context.Context, c client.Writer, record client.Object) error {
+func RemoveRecord(ctx context.Context, c client.Writer, record client.Object, more ...client.DeleteOption) error {
 	var options []client.DeleteOption
 	if uid := record.GetUID(); uid != "" {
 		options = append(options, client.Preconditions{UID: &uid})
 	}
-	return client.IgnoreNotFound(c.Delete(ctx, record, options...))
+	return client.IgnoreNotFound(c.Delete(ctx, record, append(options, more...)...))
 }
 
 // api is where the objects of a kind are served.

@@ -26,7 +26,7 @@ const (
 )
 
 func secretID(r *Record, name string) v1.ObjectIdentity {
-	return identity(corev1.SchemeGroupVersion.WithKind("Secret"), r.Key().Namespace, name)
+	return identity(secretType, r.Key().Namespace, name)
 }
 
 // savedSecret returns nil if there was none of that name.
@@ -64,7 +64,7 @@ func (m *Mover) noteCertificates(ctx context.Context, r *Record) error {
 			}
 		}
 	}
-	return m.save(ctx, r, Restoring)
+	return nil
 }
 
 // authoritiesOf returns all that pods may be serving under. The signer of the Secret's certificate is first, since OLMv0 reads only that.
@@ -123,7 +123,12 @@ func (m *Mover) replaceSecret(ctx context.Context, wanted *unstructured.Unstruct
 	if wanted.GetKind() != "Secret" || text(wanted, "type") == "" {
 		return nil
 	}
-	return m.remove(ctx, identityOf(wanted), func(live *unstructured.Unstructured) (bool, error) {
+	keptFor, err := m.tryRemove(ctx, identityOf(wanted), func(live *unstructured.Unstructured) (bool, error) {
 		return text(live, "type") != text(wanted, "type"), nil
 	})
+	if keptFor != "" {
+		return fmt.Errorf("%s must be made anew for OLMv0, and %s; move that to a Secret of your own",
+			identityOf(wanted), keptFor)
+	}
+	return err
 }

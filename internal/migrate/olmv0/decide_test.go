@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
@@ -34,10 +35,10 @@ func parse[T any](t *testing.T, text string) (value T) {
 func clusterWith(names ...string) *Cluster {
 	c := &Cluster{Groups: []operatorsv1.OperatorGroup{{ObjectMeta: metav1.ObjectMeta{Namespace: "ops", Name: "group"}}}}
 	for _, name := range names {
-		csv := v1alpha1.ClusterServiceVersion{ObjectMeta: metav1.ObjectMeta{Namespace: "ops", Name: name + ".v1"}}
+		csv := v1alpha1.ClusterServiceVersion{ObjectMeta: metav1.ObjectMeta{Namespace: "ops", Name: name + ".v1", UID: types.UID(name + ".v1")}}
 		csv.Status.Phase, csv.Spec.CustomResourceDefinitions.Owned = v1alpha1.CSVPhaseSucceeded, crdOf(name)
 		c.CSVs, c.Subscriptions = append(c.CSVs, csv), append(c.Subscriptions, v1alpha1.Subscription{
-			ObjectMeta: metav1.ObjectMeta{Namespace: "ops", Name: name}, Spec: &v1alpha1.SubscriptionSpec{Package: name},
+			ObjectMeta: metav1.ObjectMeta{Namespace: "ops", Name: name, UID: types.UID(name)}, Spec: &v1alpha1.SubscriptionSpec{Package: name},
 			Status: v1alpha1.SubscriptionStatus{InstalledCSV: csv.Name, CurrentCSV: csv.Name},
 		})
 	}
@@ -76,6 +77,16 @@ func TestObstacles(t *testing.T) {
 		"a controlled Subscription": {func(c *Cluster) {
 			c.Subscriptions[0].OwnerReferences = []metav1.OwnerReference{{Kind: "Hub", Name: "main", Controller: new(true)}}
 		}, "Hub main controls"},
+		"it owns a Subscription": {func(c *Cluster) {
+			c.Subscriptions[1].OwnerReferences = []metav1.OwnerReference{{UID: "a"}}
+		}, "its Subscription owns the Subscription b"},
+		"it owns a CSV": {func(c *Cluster) {
+			c.CSVs[1].OwnerReferences = []metav1.OwnerReference{{UID: "a"}}
+		}, "its Subscription owns the CSV b.v1"},
+		"its CSV owns a Subscription": {func(c *Cluster) {
+			c.Subscriptions[1].OwnerReferences = []metav1.OwnerReference{{UID: "a.v1"}}
+		}, "its CSV owns the Subscription b"},
+		"it owns its own CSV": {func(c *Cluster) { c.CSVs[0].OwnerReferences = []metav1.OwnerReference{{UID: "a"}} }, ""},
 	} {
 		c := clusterWith("a", "b")
 		test.change(c)
@@ -157,7 +168,10 @@ func widgetFacts(t *testing.T, modifiers ...fixture.Modifier) facts {
 		t.Fatal(err)
 	}
 	built.CSV.Namespace = "ops"
-	return facts{name: "widgets", csv: built.CSV, bundle: parsed, subscription: &v1alpha1.Subscription{Spec: &v1alpha1.SubscriptionSpec{Package: "widgets"}}}
+	return facts{
+		name: "widgets", csv: built.CSV, bundle: parsed, variables: &Variables{Secret: "widgets-env"},
+		subscription: &v1alpha1.Subscription{Spec: &v1alpha1.SubscriptionSpec{Package: "widgets"}},
+	}
 }
 
 func TestConfigIsCarriedOver(t *testing.T) {
@@ -171,7 +185,7 @@ func TestConfigIsCarriedOver(t *testing.T) {
 	} {
 		f := widgetFacts(t)
 		f.subscription.Spec.Config = parse[*v1alpha1.SubscriptionConfig](t, theirs)
-		extension, err := extensionFor(f, &notes{})
+		extension, _, err := extensionFor(f, &notes{})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -201,7 +215,7 @@ func TestEditsOfTheCSVBecomePatches(t *testing.T) {
 			b.Deployment().Template.Spec.Containers[0].Ports = []corev1.ContainerPort{{ContainerPort: 80}}
 		})
 		test.edit(&f.csv.Spec.InstallStrategy.StrategySpec.DeploymentSpecs[0].Spec.Template.Spec)
-		extension, err := extensionFor(f, &notes{})
+		extension, _, err := extensionFor(f, &notes{})
 		if err != nil {
 			t.Errorf("%s: %v", name, err)
 		} else if config := extension.Spec.Config; (config == nil) != (test.want == "") || config != nil && !strings.Contains(string(config.Inline.Raw), test.want) {
@@ -210,7 +224,7 @@ func TestEditsOfTheCSVBecomePatches(t *testing.T) {
 	}
 	f := widgetFacts(t)
 	f.csv.Spec.InstallStrategy.StrategySpec.DeploymentSpecs[0].Name = "other"
-	if _, err := extensionFor(f, &notes{}); !errors.Is(err, errEdited) {
+	if _, _, err := extensionFor(f, &notes{}); !errors.Is(err, errEdited) {
 		t.Errorf("a renamed Deployment gave %v", err)
 	}
 }

@@ -35,6 +35,16 @@ type draft struct {
 	plan     *Plan
 	operator operator
 	pulled   pulled
+
+	// config is the extension's, and revision and manifests are what the controller would make of that.
+	config    render.Config
+	revision  *v1.ClusterExtensionRevision
+	manifests []*unstructured.Unstructured
+	// saved are the operator's objects, whole.
+	saved []Saved
+	pairs []pair
+	// refusals are for the manifests that are in no pair, since the API server would not take them.
+	refusals obstacles
 }
 
 const pullCure = "this command needs it as the controller does: log in to its registry, or give the mirrors with --registries-conf"
@@ -151,9 +161,21 @@ func (d *draft) translate(ctx context.Context) error {
 		}
 	}
 	r := &Record{Image: d.image, Version: d.version}
-	if r.Extension, err = extensionFor(d.facts, said); err != nil {
+	r.Extension, d.config, err = extensionFor(d.facts, said)
+	if _, isSecret := errors.AsType[secretError](err); isSecret {
+		d.plan.Obstacles.add(secretCure, "%v", err)
+		return nil
+	} else if err != nil {
 		d.plan.Obstacles.add("undo the edits of the CSV or correct the Subscription's config", "%v", err)
 		return nil
+	}
+	if len(d.variables.ByKey) > 0 {
+		r.Variables = d.variables
+	}
+	for _, plan := range d.cluster.Plans {
+		if isOwnedBy(&plan, d.subscription) {
+			r.Plans = append(r.Plans, plan.Name)
+		}
 	}
 	// It has this bundle already, so that needs neither the catalog nor its dependencies, which move later.
 	installed := extension.Bundle{Reference: d.image, Image: d.pulled.image, Package: o.pkg, Name: o.csv, Version: d.version, Signer: d.pulled.Signer}
@@ -184,7 +206,7 @@ func (d *draft) translate(ctx context.Context) error {
 	}
 	r.CSV.SetManagedFields(nil)
 	r.Subscription.SetManagedFields(nil)
-	d.plan.Record = r
+	d.plan.Record, *said = r, append(*said, r.notesOnSecrets()...)
 	return nil
 }
 
@@ -201,8 +223,8 @@ func syncedBy(object metav1.Object) string {
 	return ""
 }
 
-// preview takes the controller's steps and runs its checks.
-func (d *draft) preview(ctx context.Context) error {
+// render takes the controller's steps.
+func (d *draft) render(ctx context.Context) error {
 	wanted, sources, found := d.plan.Record.Extension.DeepCopy(), d.Sources, &d.plan.Obstacles
 	if err := d.Client.Create(ctx, wanted.DeepCopy(), client.DryRunAll); err != nil {
 		found.add("", "the API server refuses its extension: %v", err)
@@ -221,10 +243,14 @@ func (d *draft) preview(ctx context.Context) error {
 		return ctx.Err()
 	}
 	rendered, err := extension.Load(ctx, sources.Store, rev)
-	if err != nil {
-		return err
-	}
-	findings, err := rollout.Preview(ctx, check.EngineOptions(d.Config, d.Client, sources.Store, nil), wanted, rev, nil)
+	d.revision, d.manifests = rev, rendered.Objects
+	return err
+}
+
+// check runs the controller's checks.
+func (d *draft) check(ctx context.Context) error {
+	options, found := check.EngineOptions(d.Config, d.Client, d.Sources.Store, nil), &d.plan.Obstacles
+	findings, err := rollout.Preview(ctx, options, d.plan.Record.Extension.DeepCopy(), d.revision, nil)
 	if err != nil {
 		return fmt.Errorf("running the checks: %w", err)
 	}
@@ -238,46 +264,32 @@ func (d *draft) preview(ctx context.Context) error {
 	for _, replaced := range findings.Replaced {
 		found.add("bring it in line with the bundle first", "%s differs from the bundle in a field that cannot change", replaced)
 	}
-	d.plan.Wanted, d.plan.Notes = rendered.Objects, slices.Concat(d.plan.Notes, findings.Warnings)
+	if len(*found) == 0 { // The checks word the same faults better.
+		*found = d.refusals
+	}
+	d.plan.Notes = slices.Concat(d.plan.Notes, findings.Warnings)
 	return nil
 }
 
-// inventory reads the operator's objects, and completes the record.
-func (d *draft) inventory(ctx context.Context) error {
+// inventory completes the record.
+func (d *draft) inventory(context.Context) error {
 	o, plan, r := d.operator, d.plan, d.plan.Record
-	identities, err := o.findMarked(ctx, d.Client)
-	if err != nil {
-		return err
-	}
-	r.Certificates = certificatesIn(plan.Wanted)
-	for _, manifest := range plan.Wanted {
-		identities = append(identities, identityOf(manifest))
-		if strategy, _, _ := unstructured.NestedString(manifest.Object, "spec", "strategy", "type"); strategy == string(appsv1.RecreateDeploymentStrategyType) {
+	for _, manifest := range d.manifests {
+		if text(manifest, "spec", "strategy", "type") == string(appsv1.RecreateDeploymentStrategyType) {
 			plan.Notes.add("%s has the strategy Recreate, so it stops for a moment while its pods are replaced", identityOf(manifest))
 		}
 	}
-	var live []*unstructured.Unstructured
-	for _, id := range distinct(append(identities, o.byName(r.Certificates)...)) {
-		object, err := get(ctx, d.Client, id)
-		if err != nil {
-			return err
-		} else if object != nil {
-			live = append(live, object)
-		}
-	}
-	saved := o.sortOut(live, plan.Wanted)
-	for _, s := range saved {
+	for _, s := range d.saved {
 		if r.Objects = append(r.Objects, toSave(s)); s.Fate == Left {
 			continue
 		}
-		plan.Running = append(plan.Running, s.Object)
 		bare := &metav1.ObjectMeta{Namespace: s.Object.GetNamespace(), Labels: s.Object.GetLabels(), OwnerReferences: s.Object.GetOwnerReferences()}
 		o.unmark(bare)
 		if at := slices.IndexFunc(otherOwners(bare), func(other operator) bool { return named(d.cluster.CSVs, other.namespace, other.csv) != nil }); at >= 0 {
 			plan.Obstacles.add("put the two operators in different namespaces, or leave both with OLMv0", "%s belongs to the CSV %s too", identityOf(s.Object), otherOwners(bare)[at].csv)
 		}
 	}
-	lost, gained, err := o.compareRights(saved, plan.Wanted)
+	lost, gained, err := o.compareRights(d.saved, d.manifests)
 	if len(lost) > 0 {
 		plan.Obstacles.add("if that was added to OLMv0's roles, put it in a role of your own instead", "it would lose the right to %s", describeGrants(lost))
 	}

@@ -1,128 +1,232 @@
 package olmv0
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
-	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/operator-framework/api/pkg/operators/v1alpha1"
-	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
-	"k8s.io/apimachinery/pkg/runtime"
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
+	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/yaml"
 
-	"github.com/revisor-k8s/revisor/internal/bundle"
+	"github.com/revisor-k8s/revisor/applier/rollout"
+	"github.com/revisor-k8s/revisor/applier/rollout/guard"
 	"github.com/revisor-k8s/revisor/internal/render"
+	"github.com/revisor-k8s/revisor/internal/secret"
 )
 
-// Under OLMv0, whoever needs more than a Subscription's config edits the CSV.
+// OLMv0 writes most objects once, so an edit lasts. Revisor would repair it as drift, unless the extension asks for it.
 
-var errEdited = errors.New("the CSV's Deployments were edited in a way that no patch can repeat")
+// provenance says how much of a live object OLMv0 is known to have written as the manifest has it.
+type provenance int
 
-// patchesFor returns the patches that make a bundle's Deployments those of the CSV in the cluster.
-func patchesFor(b *bundle.Bundle, csv *v1alpha1.ClusterServiceVersion, config render.Config) (patches []render.Patch, _ error) {
-	edited := *b
-	edited.CSV.Spec.Install.StrategySpec.DeploymentSpecs = csv.Spec.InstallStrategy.StrategySpec.DeploymentSpecs
-	shipped, err := deploymentsOf(b, csv.Namespace, config)
-	if err != nil {
-		return nil, err
-	}
-	running, err := deploymentsOf(&edited, csv.Namespace, config)
-	if err != nil {
-		return nil, err
-	}
-	for _, name := range slices.Sorted(maps.Keys(running)) {
-		if shipped[name] == nil || equality.Semantic.DeepEqual(shipped[name], running[name]) {
-			continue
-		}
-		patch, err := patchBetween(shipped[name], running[name])
-		if err != nil {
-			return nil, err
-		}
-		patches = append(patches, render.Patch{Target: &render.PatchTarget{Kind: "Deployment", Name: name}, Patch: patch})
-	}
-	if config.Patches = patches; len(patches) > 0 {
-		if shipped, err = deploymentsOf(b, csv.Namespace, config); err != nil {
-			return nil, errors.Join(errEdited, err)
-		}
-	}
-	if !equality.Semantic.DeepEqual(shipped, running) {
-		return nil, errEdited
-	}
-	return patches, nil
+const (
+	// generated objects differ between the two installers, so only the field managers tell an edit.
+	generated provenance = iota
+	// copied objects were created from this very manifest, so every difference is an edit.
+	copied
+	// replaced objects are generated, and give way to one of another name, which has only what its manifest has.
+	replaced
+)
+
+// pair is a live object, and the manifest that takes its place.
+type pair struct {
+	provenance
+	manifest, live *unstructured.Unstructured
+	// wanted is the manifest with the API server's defaults.
+	wanted *unstructured.Unstructured
+	// storedKeys are those of a Secret or a ConfigMap that the guard takes for others' data.
+	storedKeys []string
+	// takenOver are the fields that adoption makes Revisor's alone, so that they go unless the manifest has them.
+	takenOver sets.Set[string]
 }
 
-// deploymentsOf renders Deployments in a form to compare: with the default that a CSV's schema adds, and with lists in no order.
-func deploymentsOf(b *bundle.Bundle, namespace string, config render.Config) (map[string]*appsv1.Deployment, error) {
-	result, err := render.Render(b, render.Options{Namespace: namespace, Config: config})
-	deployments := map[string]*appsv1.Deployment{}
-	for _, object := range result.Objects {
-		if object.GetKind() != "Deployment" {
-			continue
-		}
-		deployment := &appsv1.Deployment{}
-		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, deployment); err != nil {
-			return nil, err
-		}
-		pod := &deployment.Spec.Template.Spec
-		sortBy(pod.Containers, func(c corev1.Container) string { return c.Name })
-		sortBy(pod.Volumes, func(v corev1.Volume) string { return v.Name })
-		for _, container := range slices.Concat(pod.Containers, pod.InitContainers) {
-			sortBy(container.Env, func(v corev1.EnvVar) string { return v.Name })
-			sortBy(container.VolumeMounts, func(m corev1.VolumeMount) string { return m.MountPath })
-			slices.SortStableFunc(container.Ports, func(a, b corev1.ContainerPort) int { return cmp.Compare(a.ContainerPort, b.ContainerPort) })
-			for i := range container.Ports {
-				container.Ports[i].Protocol = cmp.Or(container.Ports[i].Protocol, corev1.ProtocolTCP)
-			}
-			for _, probe := range []*corev1.Probe{container.LivenessProbe, container.ReadinessProbe, container.StartupProbe} {
-				if probe != nil && probe.GRPC != nil {
-					probe.GRPC.Service = cmp.Or(probe.GRPC.Service, new(""))
-				}
-			}
-		}
-		deployments[deployment.Name] = deployment
+func newPair(manifest, wanted, live *unstructured.Unstructured, provenance provenance) pair {
+	p := pair{provenance: provenance, manifest: manifest, wanted: wanted, live: live, takenOver: sets.New[string]()}
+	if hasKeys(live) {
+		p.storedKeys = guard.StoredKeys(live, manifest)
 	}
-	return deployments, err
+	adopted := live.DeepCopy()
+	_ = rollout.RehearseTakeOver(adopted) // The API server wrote the managedFields that it reads.
+	merge(manifest, wanted, adopted, func(d difference) bool {
+		if d.isOnlyRevisors() {
+			p.takenOver.Insert(d.String())
+		}
+		return false
+	})
+	return p
 }
 
-func sortBy[T any](items []T, key func(T) string) {
-	slices.SortStableFunc(items, func(a, b T) int { return cmp.Compare(key(a), key(b)) })
+// verdict is what becomes of one difference.
+type verdict int
+
+const (
+	// overwritten is for what the installers do differently.
+	overwritten verdict = iota
+	// stays is for what adoption leaves as it is.
+	stays
+	// edited is for what only a patch keeps.
+	edited
+)
+
+// isOLMv0 includes the name that the API server gives to whoever wrote an object before it tracked that.
+func isOLMv0(manager string) bool {
+	return slices.Contains(guard.BundleInstallers, manager) || manager == "before-first-apply" || manager == keeper
 }
 
-func patchBetween(from, to *appsv1.Deployment) (string, error) {
-	before, beforeErr := runtime.DefaultUnstructuredConverter.ToUnstructured(from)
-	after, afterErr := runtime.DefaultUnstructuredConverter.ToUnstructured(to)
-	if err := errors.Join(beforeErr, afterErr); err != nil {
-		return "", err
+// isUser leaves out a restart, whose annotation is no setting.
+func isUser(manager string) bool {
+	return manager == "helm" || strings.HasPrefix(manager, "kubectl") && manager != "kubectl-rollout"
+}
+
+func isOther(manager string) bool { return !isOLMv0(manager) }
+
+// isData reports whether a difference is in a key of a Secret or a ConfigMap.
+func (p pair) isData(d difference) bool {
+	return hasKeys(p.live) && (d.path[0] == "data" || d.path[0] == "binaryData")
+}
+
+func hasKeys(object *unstructured.Unstructured) bool {
+	return guard.HoldsValues(object.GroupVersionKind().GroupKind())
+}
+
+// isSecret counts binary data, in which nothing can be recognized.
+func (p pair) isSecret(d difference) bool {
+	if p.isData(d) && (p.live.GetKind() == "Secret" || d.path[0] == "binaryData") {
+		return d.live != nil
 	}
-	patch, err := strategicpatch.CreateTwoWayMergeMapPatch(before, after, from)
-	if err != nil {
-		return "", err
+	return secret.In(map[string]any{d.field(): d.live})
+}
+
+// platformLists are added to by clusters, and the rollout keeps such entries.
+var platformLists = []string{"imagePullSecrets", "namespaceSelector", "objectSelector"}
+
+func (p pair) judge(d difference) verdict {
+	byOLMv0, byOther := slices.ContainsFunc(d.managers, isOLMv0), slices.ContainsFunc(d.managers, isOther)
+	byUser := slices.ContainsFunc(d.managers, isUser)
+	onlyOLMv0 := byOLMv0 && !byOther
+	isPlaceholder := p.isData(d) && d.manifest == ""
+	editedIf := func(isEdit bool) verdict {
+		if isEdit {
+			return edited
+		}
+		return overwritten
 	}
-	dropOrderings(map[string]any(patch))
-	encoded, err := json.Marshal(patch)
+	switch {
+	case d.live == nil:
+		return editedIf(p.provenance == copied && d.manifest != nil && !isPlaceholder)
+	case p.isData(d):
+		// The rollout keeps others' data, so a secret need not enter a patch.
+		isStored, isFilled := slices.Contains(p.storedKeys, d.field()), isPlaceholder || d.manifest == nil
+		if isFilled && !byOLMv0 || isStored && (isFilled || p.isSecret(d)) {
+			return stays
+		}
+	case d.field() == "caBundle":
+		return stays
+	case d.manifest == nil && p.provenance == replaced:
+		return editedIf(byUser && !byOLMv0)
+	case d.manifest == nil && d.path[0] == "metadata" && !p.takenOver.Has(d.String()):
+		return stays
+	case d.manifest == nil && byOLMv0:
+		return editedIf(p.provenance == copied)
+	case d.manifest == nil && !byUser && !p.takenOver.Has(d.String()):
+		return stays
+	case byOther && !byUser && slices.Contains(platformLists, d.field()),
+		slices.Contains(d.managers, "kube-controller-manager"): // An autoscaler has set the replicas.
+		return stays
+	}
+	return editedIf(p.provenance == copied || !onlyOLMv0)
+}
+
+// after returns the content that the object has once the manifest is applied.
+func (p pair) after() map[string]any {
+	return merge(p.manifest, p.wanted, p.live, func(d difference) bool { return p.judge(d) == stays })
+}
+
+// differences returns those that have a verdict.
+func (p pair) differences(wanted verdict) (found []difference) {
+	merge(p.manifest, p.wanted, p.live, func(d difference) bool {
+		if p.judge(d) == wanted {
+			found = append(found, d)
+		}
+		return false
+	})
+	return found
+}
+
+// stored returns the keys, labels and annotations that others have written and that stay.
+func (p pair) stored() []difference {
+	return slices.DeleteFunc(p.differences(stays), func(d difference) bool {
+		return !p.isData(d) && d.path[0] != "metadata"
+	})
+}
+
+// obstacles returns the edits that may not become a patch.
+func (p pair) obstacles() (found obstacles) {
+	id := identityOf(p.live)
+	for _, d := range p.differences(edited) {
+		switch {
+		case id.Kind == crdKind && d.String() == "spec.versions":
+			found.add("put back the bundle's, which \"revisor render\" prints, or leave it with OLMv0",
+				"%s was edited in %s, and a patch of that would hide the schema of every upgrade", id, d)
+		case !p.isSecret(d):
+		case id.Kind == "Deployment":
+			found.add("remove it there, and give it as a variable in the Subscription's config",
+				"%s was edited in %s, which holds a secret that no patch may hold", id, d)
+		default:
+			found.add("put back what the bundle has, and keep the secret in a Secret of your own",
+				"%s was edited in %s, which holds a secret that no patch may hold", id, d)
+		}
+	}
+	return found
+}
+
+// patch returns what makes the manifest repeat the edits.
+func (p pair) patch() (render.Patch, error) {
+	from := merge(p.manifest, p.wanted, p.live, func(difference) bool { return false })
+	to := merge(p.manifest, p.wanted, p.live, func(d difference) bool { return p.judge(d) == edited })
+	var patch map[string]any
+	shape, err := scheme.Scheme.New(p.manifest.GroupVersionKind())
 	if err == nil {
-		encoded, err = yaml.JSONToYAML(encoded)
+		patch, err = strategicpatch.CreateTwoWayMergeMapPatch(from, to, shape)
+	} else {
+		patch, err = mergePatch(from, to)
 	}
-	return string(encoded), err
+	if err != nil {
+		return render.Patch{}, err
+	}
+	dropOrderings(patch)
+	if removed := patch["data"]; p.manifest.GetKind() == "Secret" && removed != nil {
+		patch["stringData"] = removed // The bundle may have the keys under either.
+	}
+	if spec := asMap(patch["spec"]); p.manifest.GetKind() == "Service" && spec["ports"] != nil {
+		// Kustomize tells ports apart by their protocol too, which a manifest may leave out.
+		spec["ports"] = append(asList(asMap(to["spec"])["ports"]), map[string]any{"$patch": "replace"})
+	}
+	encoded, err := yaml.Marshal(patch)
+	target := &render.PatchTarget{Kind: p.manifest.GetKind(), Name: regexp.QuoteMeta(p.manifest.GetName())}
+	return render.Patch{Target: target, Patch: string(encoded)}, err
 }
 
-// dropOrderings removes the directives that kubectl knows and a kustomization does not.
-func dropOrderings(value any) {
-	switch value := value.(type) {
-	case map[string]any:
-		maps.DeleteFunc(value, func(key string, _ any) bool { return strings.HasPrefix(key, "$") && key != "$patch" })
-		for _, member := range value {
-			dropOrderings(member)
-		}
-	case []any:
-		for _, item := range value {
-			dropOrderings(item)
-		}
+// mergePatch is for a kind whose lists have no merge keys.
+func mergePatch(from, to map[string]any) (patch map[string]any, _ error) {
+	before, beforeErr := json.Marshal(from)
+	after, afterErr := json.Marshal(to)
+	encoded, err := jsonpatch.CreateMergePatch(before, after)
+	err = errors.Join(beforeErr, afterErr, err, json.Unmarshal(encoded, &patch))
+	return patch, err
+}
+
+// describeFields names fields, and never their values.
+func describeFields(differences []difference) string {
+	var names []string
+	for _, d := range differences {
+		names = append(names, d.String())
 	}
+	return firstOf(names, 6)
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/revisor-k8s/revisor/internal/catalog"
 	"github.com/revisor-k8s/revisor/internal/proxy"
 	"github.com/revisor-k8s/revisor/internal/render"
+	"github.com/revisor-k8s/revisor/internal/secret"
 )
 
 // facts are all that an operator's extension is made from.
@@ -34,6 +35,8 @@ type facts struct {
 	bySelector bool
 	// saysConditions is true if the operator, or an administrator, has written to its OperatorCondition.
 	saysConditions bool
+	// variables takes in those that are secrets.
+	variables *Variables
 }
 
 // origin is where an operator's bundle is.
@@ -76,8 +79,8 @@ func catalogFor(source *v1alpha1.CatalogSource, existing []catalog.Listed) *v1.C
 	return nil
 }
 
-// extensionFor returns the extension that runs an operator as OLMv0 does.
-func extensionFor(f facts, said *notes) (*v1.ClusterExtension, error) {
+// extensionFor returns the extension that runs an operator as OLMv0 does, and its config.
+func extensionFor(f facts, said *notes) (*v1.ClusterExtension, render.Config, error) {
 	extension := &v1.ClusterExtension{
 		TypeMeta:   metav1.TypeMeta{APIVersion: v1.GroupVersion.String(), Kind: v1.ClusterExtensionKind},
 		ObjectMeta: metav1.ObjectMeta{Name: f.name, Annotations: map[string]string{MovedFromAnnotation: f.subscription.Namespace + "/" + f.subscription.Name}},
@@ -104,19 +107,59 @@ func extensionFor(f facts, said *notes) (*v1.ClusterExtension, error) {
 			OperatorCondition: f.saysConditions && !f.bundle.UsesOperatorCondition,
 		},
 	}
+	if config.DeploymentConfig != nil {
+		if err := f.variables.take(config.DeploymentConfig.Env, nil); err != nil {
+			return nil, config, err
+		}
+	}
 	if !f.rebuilt {
-		var err error
-		if config.Patches, err = patchesFor(f.bundle, f.csv, config); err != nil {
-			return nil, err
+		csv, err := f.variables.takeFromCSV(f.csv, f.bundle)
+		if err == nil {
+			config.Patches, err = patchesFor(f.bundle, csv, config)
+		}
+		if err != nil {
+			return nil, config, err
 		}
 	}
 	for _, patch := range config.Patches {
-		said.add("the CSV's Deployment %s was edited in the cluster; that is now a patch in the config, which, unlike the edit, outlasts an upgrade", patch.Target.Name)
+		said.add("the CSV's Deployment %s was edited in the cluster; %s", patch.Target.Name, nowAPatch)
 	}
-	if inline := config.Canonical(); inline != nil {
-		extension.Spec.Config = &v1.ExtensionConfig{ConfigType: v1.ConfigTypeInline, Inline: &apiextensionsv1.JSON{Raw: json.RawMessage(inline)}}
+	return extension, config, setConfig(extension, config)
+}
+
+const nowAPatch = "that is now a patch in the config, which, unlike the edit, outlasts an upgrade"
+
+// setConfig is the one way into an extension's config, and lets no secret pass.
+func setConfig(extension *v1.ClusterExtension, config render.Config) error {
+	inline := config.Canonical()
+	if inline == nil {
+		return nil
 	}
-	return extension, nil
+	if where := secretsIn(inline); len(where) > 0 {
+		return secretError("its extension, which every viewer may read, would hold a secret in " + firstOf(where, 3))
+	}
+	extension.Spec.Config = &v1.ExtensionConfig{
+		ConfigType: v1.ConfigTypeInline, Inline: &apiextensionsv1.JSON{Raw: inline},
+	}
+	return nil
+}
+
+// secretsIn names the parts of a config that hold a secret.
+func secretsIn(inline []byte) (where []string) {
+	var config map[string]any
+	_ = json.Unmarshal(inline, &config) // It is a config's canonical form.
+	for field, value := range asMap(config["deploymentConfig"]) {
+		if secret.In(map[string]any{field: value}) {
+			where = append(where, "what the Subscription has as config."+field)
+		}
+	}
+	for _, patch := range asList(config["patches"]) {
+		if target := asMap(asMap(patch)["target"]); secret.In(patch) {
+			where = append(where, fmt.Sprintf("the edits of the %s %s", target["kind"], target["name"]))
+		}
+	}
+	slices.Sort(where)
+	return slices.Compact(where)
 }
 
 func sourceFor(f facts, said *notes) v1.SourceConfig {

@@ -30,6 +30,7 @@ func (m *Mover) Move(ctx context.Context, r *Record) error {
 	o := r.operator()
 	return m.take(ctx, r, []step{
 		{"", "saved OLMv0's records", m.reach(Begun)},
+		{Begun, "", m.storeVariables},
 		{Begun, "the controller can read the bundle", m.prepare},
 		{Begun, "", m.holdNeighbours},
 		{Begun, "", m.freeze},
@@ -199,6 +200,13 @@ func (m *Mover) unsubscribe(ctx context.Context, r *Record) error {
 			err = m.remove(ctx, identity(planType, namespace, name), always)
 		}
 	}
+	// One that other Subscriptions own too is still theirs.
+	ownerless := func(plan *unstructured.Unstructured) (bool, error) { return len(plan.GetOwnerReferences()) == 0, nil }
+	for _, name := range r.Plans {
+		if err == nil {
+			err = m.remove(ctx, identity(planType, namespace, name), ownerless)
+		}
+	}
 	return err
 }
 
@@ -256,7 +264,7 @@ func (m *Mover) deleteCSV(ctx context.Context, r *Record) error {
 	}); err != nil {
 		return err
 	}
-	if err := m.remove(ctx, id, always, client.PropagationPolicy(metav1.DeletePropagationOrphan)); err != nil {
+	if err := m.remove(ctx, id, always); err != nil {
 		return err
 	}
 	// It has nothing left to do, and would hold the CSV for ever under an OLMv0 that is down.

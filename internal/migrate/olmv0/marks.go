@@ -7,6 +7,7 @@ import (
 
 	operatorsv1 "github.com/operator-framework/api/pkg/operators/v1"
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -36,6 +37,7 @@ var (
 	csvType          = v1alpha1.SchemeGroupVersion.WithKind(csvKind)
 	subscriptionType = v1alpha1.SchemeGroupVersion.WithKind(v1alpha1.SubscriptionKind)
 	planType         = v1alpha1.SchemeGroupVersion.WithKind(v1alpha1.InstallPlanKind)
+	secretType       = corev1.SchemeGroupVersion.WithKind("Secret")
 	operatorType     = operatorsv1.GroupVersion.WithKind("Operator")
 
 	// ownerLabels belong together, and to one CSV.

@@ -4,22 +4,26 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier/rollout/guard"
 	"github.com/revisor-k8s/revisor/internal/kube"
 )
 
 // Mover carries out records.
 type Mover struct {
 	Client client.Client
+	Guard  *guard.Guard
 	// Namespace is Revisor's.
 	Namespace string
 	// Timeout bounds each wait. Zero is for ever.
@@ -129,22 +133,60 @@ func tidy(object *unstructured.Unstructured) {
 	}
 }
 
-// remove deletes an object if it exists and is fit to go, in the very state in which it was found so.
-func (m *Mover) remove(ctx context.Context, id v1.ObjectIdentity, fit func(*unstructured.Unstructured) (bool, error), options ...client.DeleteOption) error {
-	return retry.RetryOnConflict(conflicts, func() error {
+// A fitness says whether an object is the one that a step is to delete.
+type fitness func(*unstructured.Unstructured) (bool, error)
+
+// remove is tryRemove for an object that may as well stay.
+func (m *Mover) remove(ctx context.Context, id v1.ObjectIdentity, fit fitness) error {
+	keptFor, err := m.tryRemove(ctx, id, fit)
+	if keptFor != "" {
+		m.Did(fmt.Sprintf("kept %s: %s", id, keptFor))
+	}
+	return err
+}
+
+// tryRemove has the guard delete an object if it exists and is fit to go, in the very state in which it was found so.
+// Nothing goes with it. keptFor is the guard's reason to keep it.
+func (m *Mover) tryRemove(ctx context.Context, id v1.ObjectIdentity, fit fitness) (keptFor string, err error) {
+	removal := m.Guard.Begin(guard.Scope{Cause: guard.Migration, CRDs: v1.CRDPolicyKeep})
+	var deleted bool
+	err = retry.RetryOnConflict(conflicts, func() error {
 		object, err := get(ctx, m.Client, id)
-		if object == nil || object.GetDeletionTimestamp() != nil {
+		if deleted = object != nil && object.GetDeletionTimestamp() != nil; object == nil || deleted {
 			return err
 		}
 		if goes, err := fit(object); !goes || err != nil {
 			return err
 		}
-		as := client.Preconditions{UID: new(object.GetUID()), ResourceVersion: new(object.GetResourceVersion())}
-		if err := m.Client.Delete(ctx, object, append(options, as)...); client.IgnoreNotFound(err) != nil {
+		verdict, err := removal.Remove(ctx, nil, guard.Object{
+			ObjectIdentity: id, UID: object.GetUID(), ResourceVersion: object.GetResourceVersion(),
+		})
+		if err != nil {
 			return fmt.Errorf("deleting %s: %w", id, err)
+		}
+		if deleted = !verdict.Keeps(); !deleted {
+			keptFor = verdict.Why
 		}
 		return nil
 	})
+	if deleted && err == nil {
+		_, err = m.awaitOrphaning(ctx, id)
+	}
+	return keptFor, err
+}
+
+// awaitOrphaning waits while a deleted object lingers for the garbage collector to free its dependents.
+func (m *Mover) awaitOrphaning(ctx context.Context, id v1.ObjectIdentity) (exists bool, err error) {
+	err = m.await(ctx, func() (string, error) {
+		object, err := get(ctx, m.Client, id)
+		exists = object != nil
+		if exists && object.GetDeletionTimestamp() != nil &&
+			slices.Contains(object.GetFinalizers(), metav1.FinalizerOrphanDependents) {
+			return "the garbage collector to let go of " + id.String(), nil
+		}
+		return "", err
+	})
+	return exists, err
 }
 
 func always(*unstructured.Unstructured) (bool, error) { return true, nil }
@@ -152,7 +194,7 @@ func always(*unstructured.Unstructured) (bool, error) { return true, nil }
 // ensure creates an object unless there is one of its name.
 func (m *Mover) ensure(ctx context.Context, object client.Object, options ...client.CreateOption) error {
 	id := identityOf(object)
-	if existing, err := get(ctx, m.Client, id); existing != nil || err != nil {
+	if exists, err := m.awaitOrphaning(ctx, id); exists || err != nil {
 		return err
 	}
 	err := m.Client.Create(ctx, object, options...)

@@ -207,7 +207,10 @@ func (o operator) compareRights(saved []Saved, manifests []*unstructured.Unstruc
 	foreign := func(grant rbac.Grant) bool {
 		return !strings.HasPrefix(grant.Subject, rbacv1.ServiceAccountKind+" "+o.namespace+"/")
 	}
-	return slices.DeleteFunc(grants[0].Without(grants[1]), foreign), slices.DeleteFunc(grants[1].Without(grants[0]), foreign), nil
+	// Whoever was added to one of OLMv0's bindings loses its rights with that.
+	aggregate := func(grant rbac.Grant) bool { return strings.HasPrefix(grant.Subject, "Holders") }
+	lost = slices.DeleteFunc(grants[0].Without(grants[1]), aggregate)
+	return lost, slices.DeleteFunc(grants[1].Without(grants[0]), foreign), nil
 }
 
 func describeGrants(grants []rbac.Grant) string {

@@ -68,6 +68,7 @@ func (c *Cluster) obstaclesTo(s *v1alpha1.Subscription, name string) (found obst
 	if owner := metav1.GetControllerOf(s); owner != nil {
 		found.add("turn that off there first", "%s %s controls the Subscription, and would bring it back", owner.Kind, owner.Name)
 	}
+	found = append(found, c.ownedOperators(s, csv)...)
 	for i := range c.CSVs {
 		other := &c.CSVs[i]
 		shared := slices.IndexFunc(csv.Spec.CustomResourceDefinitions.Owned, func(crd v1alpha1.CRDDescription) bool { return other.OwnsCRD(crd.Name) })
@@ -159,6 +160,9 @@ func (c *Cluster) NotesOnUndo(r *Record) []string {
 	}
 	if live := named(c.Extensions, "", r.Extension.Name); live != nil && !sameConfig(live.Spec.Config, r.Extension.Spec.Config) {
 		said.add("the extension's config has changed since the move; the Subscription comes back with the one it had")
+	}
+	for _, name := range r.Regenerated {
+		said.add("OLMv0 writes %s anew, from the CSV and the Subscription; put its edits in one of those", name)
 	}
 	if text(r.Subscription, "spec", "installPlanApproval") != string(v1alpha1.ApprovalManual) && len(c.neighbours(r.Key().Namespace, v1alpha1.ApprovalManual)) == 0 {
 		said.add("its approval is Automatic, so OLMv0 upgrades it at once if its channel has a newer version")

@@ -3,6 +3,7 @@ package olmv0
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -38,8 +39,8 @@ type Plan struct {
 	Notes notes
 	// Record is nil if an obstacle came before it. It has a Stage only if the move has begun.
 	Record *Record
-	// Running and Wanted are the operator's objects before and after.
-	Running, Wanted []*unstructured.Unstructured
+	// Before and After are the operator's objects, without the marks of either installer.
+	Before, After []*unstructured.Unstructured
 }
 
 // State says whether the plan can be carried out.
@@ -105,6 +106,7 @@ func (p *Planner) Replan(ctx context.Context, c *Cluster, rest []*Plan) (plan *P
 func (c *Cluster) resume(plan *Plan) {
 	r := plan.Record
 	plan.Package, plan.Version = r.operator().pkg, r.Version
+	plan.Notes = r.notesOnSecrets()
 	if r.Stage.GoesBack() {
 		plan.Obstacles.add("finish that with --undo", "it is on its way back to OLMv0")
 	} else if r.Stage != Begun && c.subscription(plan.Subscription) != nil {
@@ -129,7 +131,10 @@ func (p *Planner) fill(ctx context.Context, c *Cluster, plan *Plan, name string)
 		return len(g.Spec.TargetNamespaces) == 0 && len(watched(f.csv)) > 0
 	})
 	d := &draft{Planner: p, cluster: c, plan: plan, facts: f, operator: operator{s.Namespace, f.csv.Name, s.Spec.Package}}
-	for _, step := range []func(context.Context) error{d.locate, d.pull, d.translate, d.preview, d.inventory} {
+	for _, step := range []func(context.Context) error{
+		d.locate, d.pull, d.nameVariables, d.translate, d.render, d.survey, d.carryEdits,
+		d.check, d.compare, d.findDependents, d.inventory,
+	} {
 		if err := step(ctx); err != nil || len(plan.Obstacles) > 0 {
 			return err
 		}
@@ -137,12 +142,35 @@ func (p *Planner) fill(ctx context.Context, c *Cluster, plan *Plan, name string)
 	return nil
 }
 
+// ErrHoldsSecret is for the record of an earlier release, which copied secrets into the extension.
+var ErrHoldsSecret = errors.New("its extension holds a secret, which every viewer may read; " +
+	"to have that in a Secret, go back with --undo and move it again")
+
+func (r *Record) holdsSecret() bool {
+	config := r.Extension.Spec.Config
+	return config != nil && config.Inline != nil && len(secretsIn(config.Inline.Raw)) > 0
+}
+
+func (r *Record) notesOnSecrets() (said notes) {
+	if r.holdsSecret() {
+		said.add("%v", ErrHoldsSecret)
+	}
+	if v := r.Variables; v != nil {
+		said.add("the extension takes %s from %s, which the move creates and the manifests leave out; "+
+			"for another cluster, or a restore, keep it with your other Secrets", v.keys(), secretID(r, v.Secret))
+	}
+	return said
+}
+
 // Manifests returns the extension, and its catalog if it has one, as they would be kept in Git.
-func (r *Record) Manifests() (manifests []client.Object) {
+func (r *Record) Manifests() (manifests []client.Object, _ error) {
+	if r.holdsSecret() {
+		return nil, ErrHoldsSecret
+	}
 	if r.Catalog != nil {
 		manifests = append(manifests, r.Catalog)
 	}
 	wanted := r.Extension.DeepCopy()
 	delete(wanted.Annotations, v1.InstalledBundleAnnotation) // It is the controller's to keep.
-	return append(manifests, wanted)
+	return append(manifests, wanted), nil
 }

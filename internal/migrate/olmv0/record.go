@@ -59,7 +59,7 @@ const (
 	Adopted Fate = "Adopted"
 	// Superseded objects are OLMv0's own, and are deleted once the extension has its like.
 	Superseded Fate = "Superseded"
-	// Left objects are not OLMv0's, though they have its marks. They lose only those.
+	// Left objects are not OLMv0's, though they have its marks or an owner that goes. They lose only those.
 	Left Fate = "Left"
 )
 
@@ -95,6 +95,12 @@ type Record struct {
 	Offers []string `json:"offers,omitempty"`
 	// Held are the Subscriptions in its namespace that only this one's approval has kept from upgrading.
 	Held []string `json:"held,omitempty"`
+	// Plans are the InstallPlans that the Subscription owns.
+	Plans []string `json:"plans,omitempty"`
+	// Variables is nil if none is a secret.
+	Variables *Variables `json:"variables,omitempty"`
+	// Regenerated are the objects that have edits, and that OLMv0 writes anew after an undo.
+	Regenerated []string `json:"regenerated,omitempty"`
 
 	secret corev1.Secret
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
@@ -15,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier/rollout/guard"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -33,10 +35,13 @@ func (m *Mover) Undo(ctx context.Context, r *Record) error {
 		{Begun, "deleted the extension, which had changed nothing", m.deleteExtension},
 		{Begun, "", m.resubscribe},
 		{Begun, "", m.thaw},
+		{Begun, "", m.dropVariables},
 		{Begun, "", m.forget},
 
 		{Returning, "deleted the extension, and left its objects", m.deleteExtension},
 		{Returning, "", m.noteCertificates},
+		{Returning, "", m.noteVariables},
+		{Returning, "", m.reach(Restoring)},
 		{Restoring, "", m.holdCSV},
 		{Restoring, "restored the Subscription", m.resubscribe},
 		{Restoring, "restored OLMv0's objects and marks", m.restore},
@@ -45,6 +50,7 @@ func (m *Mover) Undo(ctx context.Context, r *Record) error {
 		{Returned, "OLMv0 manages the CSV " + r.CSV.GetName(), m.awaitCSV},
 		{Returned, "", m.restoreCopies},
 		{Returned, "deleted what Revisor had generated", m.sweepOwn},
+		{Returned, "", m.dropVariables},
 		{Returned, "", m.forget},
 	})
 }
@@ -63,7 +69,11 @@ func (m *Mover) refuseOtherVersions(ctx context.Context, r *Record) error {
 
 func (m *Mover) deleteExtension(ctx context.Context, r *Record) error {
 	id := identityOf(r.Extension)
-	if live, err := get(ctx, m.Client, id); live == nil || r.Stage == Begun && !r.isOf(live) {
+	live, err := get(ctx, m.Client, id)
+	if live == nil || r.Stage == Begun && !r.isOf(live) {
+		return err
+	}
+	if err := m.freeDependents(ctx, r.Key().Namespace, live); err != nil {
 		return err
 	}
 	if err := m.edit(ctx, id, func(extension *unstructured.Unstructured) error {
@@ -71,11 +81,17 @@ func (m *Mover) deleteExtension(ctx context.Context, r *Record) error {
 	}); err != nil {
 		return err
 	}
-	if err := m.remove(ctx, id, func(extension *unstructured.Unstructured) (bool, error) {
-		if orphan, _, _ := unstructured.NestedBool(extension.Object, "spec", "uninstall", "orphan"); !orphan {
-			return false, fmt.Errorf("someone has cleared spec.uninstall.orphan of %s; stop whatever applies it", id)
+	if err := retry.RetryOnConflict(conflicts, func() error {
+		extension, err := get(ctx, m.Client, id)
+		if extension == nil || extension.GetDeletionTimestamp() != nil {
+			return err
 		}
-		return true, nil
+		if orphan, _, _ := unstructured.NestedBool(extension.Object, "spec", "uninstall", "orphan"); !orphan {
+			return fmt.Errorf("someone has cleared spec.uninstall.orphan of %s; stop whatever applies it", id)
+		}
+		return guard.RemoveRecord(ctx, m.Client, extension, client.Preconditions{
+			UID: new(extension.GetUID()), ResourceVersion: new(extension.GetResourceVersion()),
+		})
 	}); err != nil {
 		return err
 	}
@@ -101,6 +117,9 @@ func (m *Mover) holdCSV(ctx context.Context, r *Record) error {
 	if err := unstructured.SetNestedField(held.Object, unreachable, "spec", "minKubeVersion"); err != nil {
 		return err
 	}
+	if err := m.relink(ctx, held); err != nil {
+		return err
+	}
 	if err := m.ensure(ctx, held); err != nil {
 		return err
 	}
@@ -124,6 +143,7 @@ func afresh(saved *unstructured.Unstructured) *unstructured.Unstructured {
 	object.SetName(saved.GetName())
 	object.SetLabels(saved.GetLabels())
 	object.SetAnnotations(saved.GetAnnotations())
+	object.SetOwnerReferences(saved.GetOwnerReferences())
 	return object
 }
 
@@ -131,6 +151,9 @@ func afresh(saved *unstructured.Unstructured) *unstructured.Unstructured {
 func (m *Mover) resubscribe(ctx context.Context, r *Record) error {
 	wanted, csv := afresh(r.Subscription), r.CSV.GetName()
 	wanted.SetAnnotations(labels.Merge(wanted.GetAnnotations(), labels.Set{v1.BundleReferenceAnnotation: r.Image}))
+	if err := m.relink(ctx, wanted); err != nil {
+		return err
+	}
 	if err := m.ensure(ctx, wanted); err != nil {
 		return err
 	}
@@ -183,9 +206,18 @@ func (m *Mover) awaitCSV(ctx context.Context, r *Record) error {
 	})
 }
 
-// restore brings back what was saved, in rollout order. Copies wait for their owner, which OLMv0 makes.
+// restore brings back what was saved, in rollout order. What was left comes last, since its owners must be there.
+// Copies wait for their owner, which OLMv0 makes.
 func (m *Mover) restore(ctx context.Context, r *Record) error {
+	var theirs, left []Saved
 	for _, saved := range r.Objects {
+		if saved.Fate == Left {
+			left = append(left, saved)
+		} else {
+			theirs = append(theirs, saved)
+		}
+	}
+	for _, saved := range slices.Concat(theirs, left) {
 		if !r.operator().isCopy(saved.Object) {
 			if err := m.restoreOne(ctx, r, saved); err != nil {
 				return err
@@ -221,18 +253,9 @@ func (m *Mover) restoreCopies(ctx context.Context, r *Record) error {
 
 func (m *Mover) restoreOne(ctx context.Context, r *Record, saved Saved) error {
 	wanted, id := saved.Object.DeepCopy(), identityOf(saved.Object)
-	// An owner that has been created anew has another UID, and the garbage collector deletes what has none.
-	var owners []metav1.OwnerReference
-	for _, owner := range wanted.GetOwnerReferences() {
-		live, err := get(ctx, m.Client, v1.ObjectIdentity{APIVersion: owner.APIVersion, Kind: canonicalKind(owner.Kind), Namespace: id.Namespace, Name: owner.Name})
-		if err != nil {
-			return err
-		} else if live != nil {
-			owner.UID = live.GetUID()
-			owners = append(owners, owner)
-		}
+	if err := m.relink(ctx, wanted); err != nil {
+		return err
 	}
-	wanted.SetOwnerReferences(owners)
 	if err := m.replaceSecret(ctx, wanted); err != nil {
 		return err
 	}
@@ -242,32 +265,49 @@ func (m *Mover) restoreOne(ctx context.Context, r *Record, saved Saved) error {
 		}
 	}
 	return m.edit(ctx, id, func(object *unstructured.Unstructured) error {
+		stored := guard.StoredKeys(object, wanted)
+		if saved.Fate == Adopted {
+			revertAdoption(object, wanted)
+		}
 		disown(object, r.Extension.Name)
 		renameManager(object, keeper, fieldManager)
 		remark(object, wanted)
-		restoreContent(object, wanted)
+		restoreContent(object, wanted, stored)
 		return nil
 	}, client.FieldOwner(fieldManager))
 }
 
-func canonicalKind(kind string) string {
-	if kind == "customresourcedefinition" {
-		return crdKind
+// revertAdoption puts back, in memory, the saved fields that Revisor has changed or removed.
+// What others have written since stays.
+func revertAdoption(object, saved *unstructured.Unstructured) {
+	former := withContent(saved, merge(saved, saved, object, func(d difference) bool {
+		return d.live != nil && !d.isOnlyRevisors()
+	}))
+	object.SetLabels(labels.Merge(object.GetLabels(), former.GetLabels()))
+	object.SetAnnotations(labels.Merge(object.GetAnnotations(), former.GetAnnotations()))
+	if holdsValues(saved) || saved.GetKind() == conditionKind {
+		return // The record has no more of the first, and the second is the operator's to write.
 	}
-	return kind
+	for field, value := range former.Object {
+		if field != "metadata" {
+			object.Object[field] = value
+		}
+	}
 }
 
 // restoreContent is for what OLMv0 would take as installed, or would not repair.
-func restoreContent(object, saved *unstructured.Unstructured) {
+// stored are the keys of a Secret that others have added beside its certificate.
+func restoreContent(object, saved *unstructured.Unstructured, stored []string) {
 	switch object.GetKind() {
 	case "Deployment": // Its label with the spec's hash is back, so the spec must be too.
 		if spec := saved.Object["spec"]; spec != nil {
 			object.Object["spec"] = spec
 		}
-	case crdKind: // Revisor takes off the annotations that ask other injectors for a caBundle.
-		object.SetAnnotations(labels.Merge(saved.GetAnnotations(), object.GetAnnotations()))
 	case "Secret":
-		if data := saved.Object["data"]; data != nil {
+		if data := maps.Clone(asMap(saved.Object["data"])); data != nil {
+			for _, key := range stored {
+				data[key] = asMap(object.Object["data"])[key]
+			}
 			object.Object["data"] = data
 			object.SetAnnotations(labels.Merge(object.GetAnnotations(), saved.GetAnnotations()))
 		}
@@ -292,12 +332,14 @@ func (m *Mover) sweepOwn(ctx context.Context, r *Record) error {
 		// Anyone can copy the labels.
 		wrote := slices.ContainsFunc(object.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == v1.FieldManager })
 		wasTheirs := slices.ContainsFunc(r.Objects, func(s Saved) bool { return identityOf(s.Object) == id })
-		switch {
-		case !wrote:
-		case wasTheirs || isShared(object, name) || revision.TraitsOf(id.GroupKind()).HoldsData:
-			err = m.edit(ctx, id, func(object *unstructured.Unstructured) error { disown(object, name); return nil })
-		default:
+		if !wrote {
+			continue
+		}
+		if !wasTheirs && !isShared(object, name) {
 			err = m.remove(ctx, id, always)
+		}
+		if err == nil { // It is still there if the guard has kept it.
+			err = m.edit(ctx, id, func(object *unstructured.Unstructured) error { disown(object, name); return nil })
 		}
 		if err != nil {
 			return err
@@ -312,7 +354,7 @@ func (m *Mover) sweepOwn(ctx context.Context, r *Record) error {
 }
 
 func (m *Mover) forget(ctx context.Context, r *Record) error {
-	return client.IgnoreNotFound(m.Client.Delete(ctx, &r.secret, client.Preconditions{UID: &r.secret.UID}))
+	return guard.RemoveRecord(ctx, m.Client, &r.secret)
 }
 
 // Gone reports whether the record has been deleted, so that OLMv0 has the operator.

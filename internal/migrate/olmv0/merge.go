@@ -1,0 +1,227 @@
+package olmv0
+
+import (
+	"encoding/json"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	kjson "k8s.io/apimachinery/pkg/util/json"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+)
+
+// difference is a field in which a live object is not as it is wanted.
+type difference struct {
+	// path has an item of a list as "[name]".
+	path []string
+	// manifest is nil for a field that the manifest does not set, and live for one that the object lacks.
+	manifest, live any
+	// managers are the field managers that own the live value.
+	managers []string
+}
+
+func (d difference) String() string { return strings.ReplaceAll(strings.Join(d.path, "."), ".[", "[") }
+
+func (d difference) field() string { return d.path[len(d.path)-1] }
+
+func (d difference) isOnlyRevisors() bool {
+	isOthers := func(manager string) bool { return manager != v1.FieldManager }
+	return len(d.managers) > 0 && !slices.ContainsFunc(d.managers, isOthers)
+}
+
+// merge returns the content of wanted, with the live value of each difference for which keepLive is true.
+// wanted is the manifest with the API server's defaults, without which each default would look like an edit.
+func merge(manifest, wanted, live *unstructured.Unstructured, keepLive func(difference) bool) map[string]any {
+	owners := ownership{}
+	for _, entry := range live.GetManagedFields() {
+		if entry.Subresource == "status" || entry.FieldsV1 == nil {
+			continue
+		}
+		var fields map[string]any
+		if json.Unmarshal(entry.FieldsV1.GetRawBytes(), &fields) == nil {
+			owners = append(owners, owned{entry.Manager, fields})
+		}
+	}
+	root := node{manifest: contentOf(manifest), wanted: contentOf(wanted), live: contentOf(live), owners: owners}
+	return asMap(root.mergeMap(keepLive))
+}
+
+// contentOf returns a copy of an object without its name and the bookkeeping of installers and controllers.
+func contentOf(object *unstructured.Unstructured) map[string]any {
+	content, metadata := runtime.DeepCopyJSON(object.Object), map[string]any{}
+	for _, section := range []string{"labels", "annotations"} {
+		entries := asMap(asMap(content["metadata"])[section])
+		maps.DeleteFunc(entries, func(key string, _ any) bool { return isBookkeeping(key) })
+		if len(entries) > 0 {
+			metadata[section] = entries
+		}
+	}
+	content["metadata"] = metadata
+	delete(content, "status")
+	if content["aggregationRule"] != nil {
+		delete(content, "rules") // The cluster fills them.
+	}
+	return content
+}
+
+func isBookkeeping(key string) bool {
+	return isMark(key) || strings.Contains(key, v1.OLMGroup+"/") || strings.Contains(key, v1.GroupVersion.Group+"/") ||
+		key == corev1.LastAppliedConfigAnnotation || key == "deployment.kubernetes.io/revision"
+}
+
+// withContent returns an object that has the name of another.
+func withContent(named *unstructured.Unstructured, content map[string]any) *unstructured.Unstructured {
+	object := &unstructured.Unstructured{Object: content}
+	object.SetNamespace(named.GetNamespace())
+	object.SetName(named.GetName())
+	return object
+}
+
+func asMap(value any) map[string]any {
+	fields, _ := value.(map[string]any)
+	return fields
+}
+
+func asList(value any) []any {
+	items, _ := value.([]any)
+	return items
+}
+
+// owned is the part of a manager's managedFields that is below one field.
+type owned struct {
+	manager string
+	fields  map[string]any
+}
+
+type ownership []owned
+
+func (o ownership) below(member string) (next ownership) {
+	for _, each := range o {
+		if fields, owns := each.fields[member]; owns {
+			next = append(next, owned{each.manager, asMap(fields)})
+		}
+	}
+	return next
+}
+
+// isWhole reports whether a field is owned only as a whole, as a selector is.
+func (o ownership) isWhole() bool {
+	return len(o) > 0 && !slices.ContainsFunc(o, func(each owned) bool { return len(each.fields) > 0 })
+}
+
+// listKeys returns the fields by which the items of a list are told apart, or nil if they are not.
+func (o ownership) listKeys() []string {
+	keys := map[string]any{}
+	for _, each := range o {
+		for member := range each.fields {
+			if encoded, isItem := strings.CutPrefix(member, "k:"); isItem {
+				_ = kjson.Unmarshal([]byte(encoded), &keys) // The API server wrote it.
+			}
+		}
+	}
+	return slices.Sorted(maps.Keys(keys))
+}
+
+// node is one field in each of the three objects.
+type node struct {
+	path                   []string
+	manifest, wanted, live any
+	owners                 ownership
+}
+
+// unions are the lists whose items have fields that exclude each other, so that half of one item is not valid.
+var unions = []string{"env", "volumes"}
+
+// merge returns nil for a field that is to be absent.
+func (n node) merge(keepLive func(difference) bool) any {
+	if reflect.DeepEqual(n.wanted, n.live) {
+		return n.wanted
+	}
+	last := len(n.path) - 1
+	isItem := strings.HasPrefix(n.path[last], "[")
+	keys := n.owners.listKeys()
+	switch {
+	case isItem && (n.wanted == nil || slices.Contains(unions, n.path[last-1])):
+	case slices.Contains([]string{"metadata", "labels", "annotations", "data", "binaryData"}, n.path[last]) &&
+		asMap(n.wanted) != nil && (n.live == nil || asMap(n.live) != nil):
+		return n.mergeMap(keepLive)
+	case asMap(n.live) != nil && (n.wanted == nil || asMap(n.wanted) != nil) && !n.owners.isWhole():
+		return n.mergeMap(keepLive)
+	case asList(n.live) != nil && len(keys) > 0:
+		return n.mergeList(keys, keepLive)
+	}
+	d := difference{path: n.path, manifest: n.manifest, live: n.live}
+	for _, each := range n.owners {
+		d.managers = append(d.managers, each.manager)
+	}
+	if keepLive(d) {
+		return n.live
+	}
+	return n.wanted
+}
+
+func (n node) mergeMap(keepLive func(difference) bool) any {
+	manifest, wanted, live := asMap(n.manifest), asMap(n.wanted), asMap(n.live)
+	names := slices.AppendSeq(slices.Collect(maps.Keys(wanted)), maps.Keys(live))
+	slices.Sort(names)
+	merged := map[string]any{}
+	for _, name := range slices.Compact(names) {
+		path := append(slices.Clip(n.path), name)
+		child := node{path, manifest[name], wanted[name], live[name], n.owners.below("f:" + name)}
+		if value := child.merge(keepLive); value != nil {
+			merged[name] = value
+		}
+	}
+	if len(merged) == 0 && (wanted == nil || live == nil) {
+		return nil
+	}
+	return merged
+}
+
+// mergeList has the wanted items first, in their order.
+func (n node) mergeList(keys []string, keepLive func(difference) bool) any {
+	var order []string
+	items := map[string]*node{}
+	nodeOf := func(item any) *node {
+		key, name := map[string]any{}, ""
+		for _, field := range keys {
+			if value := asMap(item)[field]; value != nil {
+				encoded, _ := json.Marshal(value) // It was decoded from JSON.
+				key[field], name = value, name+"/"+strings.Trim(string(encoded), `"`)
+			}
+		}
+		member, _ := json.Marshal(key)
+		if items[name] == nil {
+			path := append(slices.Clip(n.path), "["+strings.TrimPrefix(name, "/")+"]")
+			items[name] = &node{path: path, owners: n.owners.below("k:" + string(member))}
+			order = append(order, name)
+		}
+		return items[name]
+	}
+	for i, item := range asList(n.wanted) {
+		child := nodeOf(item)
+		child.wanted = item
+		// The manifest's item may lack a key that has a default, so it is found by its place.
+		if shipped := asList(n.manifest); i < len(shipped) {
+			child.manifest = shipped[i]
+		}
+	}
+	for _, item := range asList(n.live) {
+		nodeOf(item).live = item
+	}
+	var merged []any
+	for _, name := range order {
+		if item := items[name].merge(keepLive); item != nil {
+			merged = append(merged, item)
+		}
+	}
+	if merged == nil {
+		return nil
+	}
+	return merged
+}
