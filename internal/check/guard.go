@@ -90,7 +90,7 @@ func (g Guard) Prepare(
 	case outcome.restore != nil:
 		return nil, outcome.restore(ctx, review.Extension)
 	case outcome.clearing != nil:
-		return g.clearAroundWrite(ctx, *outcome.clearing), nil
+		return g.clearAroundWrite(ctx, *outcome.clearing, manifest)
 	}
 	return nil, nil
 }

@@ -11,6 +11,8 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
@@ -18,8 +20,12 @@ import (
 	"github.com/revisor-k8s/revisor/internal/kube/storage"
 )
 
-// lastWrites is the time that requests at a removed version get to end.
-const lastWrites = time.Second
+const (
+	// lastWrites is the time that requests at a removed version get to end.
+	lastWrites = time.Second
+	// retiringDigest is on a CRD that no longer serves the versions which its next manifest removes.
+	retiringDigest = "retiring"
+)
 
 func allowsMigration(extension *v1.ClusterExtension) bool {
 	return extension.Spec.Install.StorageMigration != v1.StorageMigrationNever
@@ -165,21 +171,50 @@ func clearingFor(extension *v1.ClusterExtension, live, next *crd) *storage.Migra
 	return &storage.Migration{Extension: extension, CRD: live, Removed: removed}
 }
 
-// clearAroundWrite clears managedFields before a CRD's write, which a restart repeats. It returns a function that does
-// so again after the write, for the clients that used a removed version until then.
-// A failure holds nothing up: no data is at stake, and the webhook that refuses may need the rollout to end.
-func (g Guard) clearAroundWrite(ctx context.Context, clearing storage.Migration) (finish func(context.Context)) {
+// clearAroundWrite clears managedFields before a CRD's write. It first stops serving the removed versions, so that no
+// client adds an entry afterwards: some API servers drop all of an object's entries at an update if one has an unknown
+// version. It returns a function that clears again after the write, in case an API server was slow to stop.
+// A failure to clear holds nothing up, since the webhook that refuses may need the rollout to end.
+func (g Guard) clearAroundWrite(
+	ctx context.Context, clearing storage.Migration, manifest *unstructured.Unstructured,
+) (finish func(context.Context), _ error) {
+	if err := g.stopServing(ctx, clearing, manifest); err != nil {
+		return nil, fmt.Errorf("ceasing to serve %s: %w", strings.Join(clearing.Removed, ", "), err)
+	}
 	attempt := func(ctx context.Context) {
 		if err := g.migrator.ClearManagedFields(ctx, clearing); err != nil {
 			log.FromContext(ctx).Error(err, "Cannot clear outdated managedFields", "crd", clearing.CRD.Name)
 		}
 	}
 	attempt(ctx)
-	return func(ctx context.Context) {
-		select {
-		case <-time.After(lastWrites):
-			attempt(ctx)
-		case <-ctx.Done():
-		}
+	return attempt, nil
+}
+
+// stopServing marks the CRD, so that no repair undoes the change. It waits for the last requests.
+func (g Guard) stopServing(ctx context.Context, clearing storage.Migration, manifest *unstructured.Unstructured) error {
+	live := clearing.CRD.DeepCopy()
+	if !slices.ContainsFunc(clearing.Removed, func(version string) bool { return serves(live, version) }) {
+		return nil
+	}
+	next, err := AsCRD(manifest)
+	if err != nil {
+		return err
+	}
+	err = g.writer.Do(ctx, kube.Write{Extension: clearing.Extension}, func(ctx context.Context) error {
+		return kube.Edit(ctx, g.client, live, func() {
+			for _, version := range clearing.Removed {
+				versionOf(live, version).Served = false
+			}
+			markAs(retiringDigest, live, next)
+		}, client.FieldOwner(v1.FieldManager))
+	})
+	if err != nil {
+		return err
+	}
+	select {
+	case <-time.After(lastWrites):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 }
