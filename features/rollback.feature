@@ -106,6 +106,8 @@ Feature: Rolling back
     When I run `revisor rollback widgets`
     Then a user stores the Widget "old" with color: red
     And the Widget "new" keeps colour: blue at its next write
+    When I run `kubectl patch crd widgets.example.com --type json -p '[{"op":"remove","path":"/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/color"}]'`
+    Then the CRD "widgets.example.com" has {..color.type} {..colour.type} = "string string"
     When I run `revisor unpin widgets`
     Then "widgets" reports Progressing True/Retrying with "Widget operators/old would lose spec.color"
     And the Widget "old" keeps color: red at its next write

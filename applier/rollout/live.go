@@ -145,7 +145,7 @@ func (l *live) looksLike(other *live) bool {
 	return l.uid == other.uid && l.owner == other.owner && l.digest == other.digest && bytes.Equal(l.fields, other.fields) &&
 		l.deleting == other.deleting && slices.Equal(l.finalizers, other.finalizers) && l.health == other.health &&
 		maps.Equal(l.marks, other.marks) && l.additions == other.additions && (l.controller == nil) == (other.controller == nil) &&
-		(l.id.kind != crdKind || l.health.established) && l.keepsSameKeys(other)
+		(l.id.kind != crdKind || l.health.established && l.hasSameVersions(other)) && l.keepsSameKeys(other)
 }
 
 // keepsSameKeys is false after any change to an object with kept keys, since our own fields do not show when one is removed.

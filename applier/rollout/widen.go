@@ -41,3 +41,9 @@ func (f *enforcer) hold(ctx context.Context, it *item, existing *live) outcome {
 	}
 	return outcome{object: existing, err: err}
 }
+
+// hasSameVersions is false after any change to a CRD whose versions are not ours, as a widened one's are not.
+// Our own fields do not show an edit to those.
+func (l *live) hasSameVersions(other *live) bool {
+	return l.resourceVersion == other.resourceVersion || parseFields(l.fields).at("spec", "versions") != nil
+}
