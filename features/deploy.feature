@@ -85,7 +85,7 @@ Feature: Deploying Revisor, and leaving it
     And the controller stops
     Then the noted pods of "widgets" still run
     When I run `kubectl get clusterextensions -o name | xargs -r kubectl patch --type=merge -p '{"metadata":{"finalizers":null}}'`
-    And I run `revisor manifests --image unused | kubectl delete --ignore-not-found -f -`
+    And I run `revisor manifests --image unused --delegation | kubectl delete --ignore-not-found -f -`
     Then `kubectl get crds,namespaces,clusterrolebindings -o name` does not show "revisor" or "olm.operatorframework.io"
     And the noted pods of "widgets" still run
     And the CRD "widgets.example.com" exists
@@ -113,7 +113,7 @@ Feature: Deploying Revisor, and leaving it
     And I run `kubectl -n revisor-system delete deployment revisor`
     And the controller stops
     And I run `kubectl get clusterextensions -o name | xargs -r kubectl patch --type=merge -p '{"metadata":{"finalizers":null}}'`
-    And I run `revisor manifests --image unused | kubectl delete --ignore-not-found -f -`
+    And I run `revisor manifests --image unused --delegation | kubectl delete --ignore-not-found -f -`
     When the controller refuses to start
     Then the output contains "these CRDs are missing", "clusterextensions.olm.operatorframework.io" and "revisor manifests --image REF | kubectl apply --server-side -f -"
     And the output contains 'the namespace "revisor-system"'
@@ -128,7 +128,7 @@ Feature: Deploying Revisor, and leaving it
     And I run `kubectl -n revisor-system delete deployment revisor`
     And the controller stops
     And I run `kubectl get clusterextensions -o name | xargs -r kubectl patch --type=merge -p '{"metadata":{"finalizers":null}}'`
-    And I run `revisor manifests --image unused | kubectl delete --ignore-not-found -f -`
+    And I run `revisor manifests --image unused --delegation | kubectl delete --ignore-not-found -f -`
     When I run `revisor manifests --image example.com/revisor:1 | kubectl apply --server-side -f -`
     And a controller starts as it is deployed
     And "widgets:1.0.0" is installed

@@ -241,11 +241,12 @@ type RolloutConfig struct {
 type CRDPolicy string
 
 const (
-	// CRDPolicyKeepIfUsed deletes a CRD only if it has no objects.
+	// CRDPolicyKeepIfUsed deletes a CRD only if it has no objects. An uninstall keeps them all if one has.
 	CRDPolicyKeepIfUsed CRDPolicy = "KeepIfUsed"
 	// CRDPolicyKeep deletes no CRD.
 	CRDPolicyKeep CRDPolicy = "Keep"
-	// CRDPolicyDelete makes an uninstall delete the CRDs and their objects while the operator still runs.
+	// CRDPolicyDelete makes an uninstall delete the CRDs and their objects while the operator still runs,
+	// and the Secrets and ConfigMaps in which others have stored values.
 	CRDPolicyDelete CRDPolicy = "Delete"
 )
 

@@ -210,7 +210,7 @@ func (a *Applier) Complete(ctx context.Context, extension *v1.ClusterExtension, 
 // Remove implements applier.Applier.
 func (a *Applier) Remove(ctx context.Context, extension *v1.ClusterExtension) error {
 	a.Forget(extension.Name)
-	if err := a.options.Releases.Delete(ctx, extension); err != nil {
+	if err := a.options.Releases.Remove(ctx, extension); err != nil {
 		return err
 	}
 	_, err := a.options.Store.Sweep(ctx, extension, nil)

@@ -142,8 +142,8 @@ func (r *Releases) Orphaned(ctx context.Context, extension *v1.ClusterExtension)
 	return slices.ContainsFunc(versions, func(v version) bool { return len(v.OwnerReferences) == 0 }), err
 }
 
-// Delete removes the record of an extension's release, and none of its objects.
-func (r *Releases) Delete(ctx context.Context, extension *v1.ClusterExtension) error {
+// Remove removes the record of an extension's release, and none of its objects.
+func (r *Releases) Remove(ctx context.Context, extension *v1.ClusterExtension) error {
 	versions, err := r.ourVersions(ctx, extension)
 	if err != nil {
 		return err

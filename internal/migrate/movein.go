@@ -49,7 +49,7 @@ func (m Mover) Move(ctx context.Context, extension *v1.ClusterExtension, history
 	}
 	if newest := history.Newest(); newest != nil && !revision.HasKey(newest) && newest.Spec.Source.Image != "" {
 		// Left in place, the release would let `helm uninstall` take the operator away.
-		return false, m.Releases.Delete(ctx, extension)
+		return false, m.Releases.Remove(ctx, extension)
 	}
 	if len(history) > 0 || extension.Status.LatestRevision == 0 && extension.Annotations[v1.InstalledBundleAnnotation] == "" {
 		return false, nil
