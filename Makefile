@@ -46,7 +46,8 @@ node: build
 
 # The seed is new each time unless it is given. A failure prints it.
 soak:
-	GODOG_TAGS=@soak CLUSTERS=1 SOAK_SEED=$(or $(SEED),$$(date +%s)) SOAK_ROUNDS=$(or $(ROUNDS),200) \
+	GODOG_TAGS='$(or $(GODOG_TAGS),@soak)' CLUSTERS=1 SOAK_SEED=$(or $(SEED),$$(date +%s)) SOAK_ROUNDS=$(or $(ROUNDS),200) \
+		SOAK_ACTIONS=$(or $(ACTIONS),2000) SOAK_EXTENSION=$(EXTENSION) \
 		$(go_test) -count=1 -v -run='^TestFeatures$$' ./features
 
 hub: build

@@ -74,7 +74,7 @@ Feature: Crashes and API faults do no harm
       | stored bundle | secrets    |
       | ConfigMap     | configmaps |
 
-  @soak
+  @soak @random-faults
   Scenario: The soak test
     Then random changes meet random faults
 

@@ -108,7 +108,7 @@ func runSoak(m *mishaps) error {
 		}
 		err := inTurn(func() error { return next.strike(s, change) }, s.recover, s.checkRules)
 		if err != nil {
-			return fmt.Errorf("%w\nTo run this again: make soak SEED=%d ROUNDS=%d\n%s",
+			return fmt.Errorf("%w\nTo run this again: make soak GODOG_TAGS=@random-faults SEED=%d ROUNDS=%d\n%s",
 				err, seed, round+1, strings.Join(s.story[max(0, len(s.story)-30):], "\n"))
 		}
 	}

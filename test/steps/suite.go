@@ -94,13 +94,31 @@ func NewSuite(t *testing.T, root string) (*Suite, error) {
 	return s, s.installPrograms(t.Context())
 }
 
-// installPrograms builds into bin/ of the checkout, where the go command skips the link if nothing changed.
-func (s *Suite) installPrograms(ctx context.Context) error {
+// binary returns the program under test. Unless REVISOR_BINARY names one, it builds into bin/ of the checkout, where
+// the go command skips the link if nothing changed.
+func (s *Suite) binary(ctx context.Context) (string, error) {
+	if other := os.Getenv("REVISOR_BINARY"); other != "" {
+		if !filepath.IsAbs(other) {
+			other = filepath.Join(s.root, other)
+		}
+		if _, err := exec.LookPath(other); err != nil {
+			return "", fmt.Errorf("REVISOR_BINARY: %w", err)
+		}
+		return other, nil
+	}
 	binary := filepath.Join(s.root, "bin", "revisor")
 	build := exec.CommandContext(ctx, "go", "build", "-race="+strconv.FormatBool(raceDetector), "-o", binary, "./cmd/revisor")
 	build.Dir = s.root
 	if output, err := build.CombinedOutput(); err != nil {
-		return fmt.Errorf("%s: %w\n%s", build, err, output)
+		return "", fmt.Errorf("%s: %w\n%s", build, err, output)
+	}
+	return binary, nil
+}
+
+func (s *Suite) installPrograms(ctx context.Context) error {
+	binary, err := s.binary(ctx)
+	if err != nil {
+		return err
 	}
 	kubectl, err := tools.Find(ctx, "kubectl")
 	if err != nil {
