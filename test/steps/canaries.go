@@ -8,7 +8,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -334,12 +333,16 @@ func (x *canaryExtension) plantClaim() error {
 // canaryKey is a place that holds a value.
 type canaryKey struct{ kind, name, key string }
 
+func (c canary) isIn(stored map[canaryKey]string) bool {
+	return stored[canaryKey{c.kind, c.name, c.key}] == c.encoded()
+}
+
 // checkCanaries reports each canary that cannot be read, and then forgets it, so that the run can find other losses.
 func (x *canaryExtension) checkCanaries(action string) error {
 	var stored map[canaryKey]string
-	isLost := func(c canary) bool { return stored[canaryKey{c.kind, c.name, c.key}] != c.encoded() }
+	isLost := func(c canary) bool { return !c.isIn(stored) }
 	// A read fails while the API server takes up a changed CRD. A loss is not read twice, since a repair might hide it.
-	if err := x.within(min(x.suite.patience, 30*time.Second), func() (err error) {
+	if err := x.eventually(func() (err error) {
 		stored, err = x.readStored()
 		return err
 	}); err != nil {
@@ -373,7 +376,8 @@ func (x *canaryExtension) readStored() (map[canaryKey]string, error) {
 		return nil
 	}
 	if err := cmp.Or(read(kindSecret, corev1.SchemeGroupVersion.WithResource("secrets"), "data"),
-		read(kindConfigMap, corev1.SchemeGroupVersion.WithResource("configmaps"), "data"), x.readClaims(stored)); err != nil {
+		read(kindConfigMap, corev1.SchemeGroupVersion.WithResource("configmaps"), "data"),
+		x.readClaims(stored)); err != nil {
 		return nil, err
 	}
 	plurals := map[string]bool{}
@@ -388,7 +392,10 @@ func (x *canaryExtension) readStored() (map[canaryKey]string, error) {
 			return nil, err
 		}
 		for _, version := range crd.Spec.Versions {
-			if version.Served && crd.DeletionTimestamp == nil {
+			unread := slices.ContainsFunc(x.canaries, func(c canary) bool {
+				return c.kind == plural && !c.isIn(stored)
+			})
+			if unread && version.Served && crd.DeletionTimestamp == nil {
 				if err := read(plural, resourceAt(version.Name, plural), "spec"); err != nil {
 					return nil, err
 				}
@@ -404,7 +411,8 @@ func (x *canaryExtension) readClaims(stored map[canaryKey]string) error {
 	var deployments appsv1.DeploymentList
 	var claims corev1.PersistentVolumeClaimList
 	namespace := client.InNamespace(x.name)
-	if err := cmp.Or(x.client.List(x.ctx, &deployments, namespace), x.client.List(x.ctx, &claims, namespace)); err != nil {
+	err := cmp.Or(x.client.List(x.ctx, &deployments, namespace), x.client.List(x.ctx, &claims, namespace))
+	if err != nil {
 		return err
 	}
 	alive := map[types.UID]bool{}
@@ -412,7 +420,9 @@ func (x *canaryExtension) readClaims(stored map[canaryKey]string) error {
 		alive[deployment.UID] = true
 	}
 	for _, claim := range claims.Items {
-		owned := slices.ContainsFunc(claim.OwnerReferences, func(owner metav1.OwnerReference) bool { return alive[owner.UID] })
+		owned := slices.ContainsFunc(claim.OwnerReferences, func(owner metav1.OwnerReference) bool {
+			return alive[owner.UID]
+		})
 		if claim.DeletionTimestamp == nil && (owned || len(claim.OwnerReferences) == 0) {
 			stored[canaryKey{kindClaim, claim.Name, claimAnnotation}] = claim.Annotations[claimAnnotation]
 		}

@@ -14,7 +14,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -195,7 +194,8 @@ func (x *canaryExtension) adopt() error {
 	return x.act(actAdopt, description, x.asking(x.last, x.config, true))
 }
 
-// reinstall asks for the bundle that ran last, an earlier one or a new one. After a refusal it asks for the first of these.
+// reinstall asks for the bundle that ran last, an earlier one or a new one. After a refusal it asks for the
+// first of these.
 func (x *canaryExtension) reinstall() error {
 	bundle, edits := x.last, []string(nil)
 	switch choice := x.random.IntN(4); {
@@ -254,19 +254,19 @@ func (x *canaryExtension) rollBack() error {
 	if x.migrated && x.last.version == firstVersion && x.random.IntN(2) == 0 {
 		return x.withOLMv0(x.undoAndRedo)
 	}
-	revisions, err := x.revisions(x.name)
+	extension, history, err := x.history()
 	if err != nil {
 		return err
 	}
-	revisions = slices.DeleteFunc(revisions, func(rev revisorv1.ClusterExtensionRevision) bool {
-		return !revision.HasSucceeded(&rev) || revision.Version(&rev) == x.last.version
+	expired := revision.Expired(extension.Spec.Rollout, history)
+	earlier := slices.DeleteFunc(history, func(rev *revisorv1.ClusterExtensionRevision) bool {
+		return !revision.HasSucceeded(rev) || revision.Version(rev) == x.last.version || slices.Contains(expired, rev)
 	})
-	if len(revisions) == 0 {
+	if len(earlier) == 0 {
 		return x.upgradeOnce()
 	}
-	// Retention may be about to delete the oldest.
-	target := pick(x.random, revisions[max(0, len(revisions)-3):])
-	bundle := x.bundle(revision.Version(&target))
+	target := pick(x.random, earlier)
+	bundle := x.bundle(revision.Version(target))
 	if x.random.IntN(3) == 0 {
 		return x.act(actRollback, "ask for "+bundle.version+" again", x.asking(bundle, x.config, false))
 	}
@@ -284,7 +284,8 @@ func (x *canaryExtension) bundle(version string) bundleShape {
 }
 
 func (x *canaryExtension) uninstall() error {
-	line := "uninstall EXT --timeout " + x.suite.patience.String() + pick(x.random, []string{"", "", "", " --crds Keep", " --orphan"})
+	option := pick(x.random, []string{"", "", "", " --crds Keep", " --orphan"})
+	line := "uninstall EXT --timeout " + x.suite.patience.String() + option
 	return x.act(actUninstall, "uninstall", func() (bool, error) {
 		if passed, err := x.command(line, 0); !passed {
 			return false, cmp.Or(err, x.result.exitedWith(0))
@@ -304,7 +305,8 @@ func (x *canaryExtension) asking(bundle bundleShape, config json.RawMessage, pre
 			protection = "IfNoController"
 		}
 		spec := fmt.Sprintf(`{"namespace": %q, "source": {"sourceType": "Image", "image": {"ref": %q}}, `+
-			`"config": {"configType": "Inline", "inline": %s}, "install": {"collisionProtection": %q}}`,
+			`"config": {"configType": "Inline", "inline": %s}, "install": {"collisionProtection": %q}, `+
+			`"rollout": {"historyLimit": 2}}`,
 			x.name, x.image(x.name+":"+bundle.version), config, protection)
 		manifest := fmt.Sprintf(canaryManifest, revisorv1.GroupVersion, x.name, spec)
 		if preview {
@@ -353,31 +355,54 @@ func (x *canaryExtension) awaitOutcome(version string) (done bool, err error) {
 	return done, x.read(pick(x.random, reports))
 }
 
+// history takes the revisions from the watch, since the API server would decode those of every extension for a list.
+func (x *canaryExtension) history() (*revisorv1.ClusterExtension, revision.History, error) {
+	extension, err := x.extension(x.name)
+	if err != nil {
+		return nil, nil, err
+	}
+	var revisions revisorv1.ClusterExtensionRevisionList
+	err = x.soak.watched.List(x.ctx, &revisions, client.MatchingLabels{revisorv1.OwnerNameLabel: x.name})
+	var history revision.History
+	for i := range revisions.Items {
+		if rev := &revisions.Items[i]; metav1.IsControlledBy(rev, extension) {
+			history = append(history, rev)
+		}
+	}
+	slices.SortFunc(history, func(a, b *revisorv1.ClusterExtensionRevision) int {
+		return cmp.Compare(a.Spec.Revision, b.Spec.Revision)
+	})
+	return extension, history, err
+}
+
 // settled fails while the controller has work on the extension. It returns the version that is installed, if any.
 func (x *canaryExtension) settled() (progress metav1.Condition, installed string, err error) {
-	extension, err := x.extension(x.name)
+	extension, history, err := x.history()
 	if err != nil {
 		return progress, "", err
 	}
 	progress = condition.Of(extension.Status.Conditions, revisorv1.TypeProgressing)
-	unsettled := fmt.Errorf("the change has neither rolled out nor been refused: %s: %s", progress.Reason, progress.Message)
+	unsettled := fmt.Errorf("the change is neither done nor refused: %s: %s", progress.Reason, progress.Message)
 	if progress.ObservedGeneration != extension.Generation || progress.Reason == revisorv1.ReasonRollingOut {
 		return progress, "", unsettled
 	}
-	revisions, err := x.revisions(x.name)
-	if err != nil {
-		return progress, "", err
+	for _, active := range extension.Status.ActiveRevisions {
+		isActive := func(rev *revisorv1.ClusterExtensionRevision) bool { return rev.Name == active.Name }
+		if !slices.ContainsFunc(history, isActive) {
+			return progress, "", fmt.Errorf("%w; %s has not been seen", unsettled, active.Name)
+		}
 	}
 	refused := progress.Reason == revisorv1.ReasonBlocked || progress.Reason == revisorv1.ReasonInvalidConfiguration
-	for _, rev := range revisions {
+	for _, rev := range history {
+		verdict := condition.Of(rev.Status.Conditions, revisorv1.TypeValidated).Status
 		switch {
-		case revision.IsArchived(&rev):
-		case meta.IsStatusConditionFalse(rev.Status.Conditions, revisorv1.TypeValidated):
+		case revision.IsArchived(rev):
+		case verdict == metav1.ConditionFalse:
 			refused = true
-		case x.misconfigured && condition.Of(rev.Status.Conditions, revisorv1.TypeValidated).Status == metav1.ConditionUnknown:
+		case x.misconfigured && verdict == metav1.ConditionUnknown:
 			refused = true // The API server answers some bad objects with a 500, which is no verdict.
-		case revision.HasSucceeded(&rev) && installed == "":
-			installed = revision.Version(&rev)
+		case revision.HasSucceeded(rev) && installed == "":
+			installed = revision.Version(rev)
 		default: // It is rolling out, or the one before it is still being pruned.
 			return progress, "", fmt.Errorf("%w; %s is not finished", unsettled, rev.Name)
 		}

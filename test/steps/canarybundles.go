@@ -88,13 +88,19 @@ func (b bundleShape) fill(bundle *fixture.Bundle) {
 	bundle.CSV.Spec.InstallStrategy.StrategySpec.DeploymentSpecs[0].Name = b.deployment
 	bundle.Deployment().Selector.MatchLabels["part"] = b.selector
 	bundle.Deployment().Template.Labels["part"] = b.selector
+	if b.version != firstVersion {
+		// Pods and roles hold no data, and would be much of an action's cost.
+		bundle.Deployment().Replicas = new(int32(0))
+		bundle.CSV.Spec.InstallStrategy.StrategySpec.ClusterPermissions = nil
+	}
 	if b.token != "" {
 		fixture.WithEnv("LICENSE_TOKEN", b.token)(bundle)
 	}
 	for _, object := range append([]objectShape{{kind: kindSecret, name: patchedSecret}}, b.objects...) {
 		kind, name := metav1.TypeMeta{APIVersion: "v1", Kind: object.kind}, metav1.ObjectMeta{Name: object.name}
 		if object.kind == kindConfigMap {
-			bundle.Objects = append(bundle.Objects, &corev1.ConfigMap{TypeMeta: kind, ObjectMeta: name, Data: object.data})
+			configMap := &corev1.ConfigMap{TypeMeta: kind, ObjectMeta: name, Data: object.data}
+			bundle.Objects = append(bundle.Objects, configMap)
 			continue
 		}
 		secret := &corev1.Secret{TypeMeta: kind, ObjectMeta: name, Type: object.secretType, Data: map[string][]byte{}}
@@ -165,7 +171,8 @@ const usedField, spareField = "used", "spare"
 
 func (v *vendor) newCRD() crdShape {
 	fields := []string{v.newName(usedField), v.newName(usedField), v.newName(spareField), v.newName(spareField)}
-	return crdShape{plural: v.newName(v.pkg+"kind") + "s", storage: "v1", versions: []versionShape{{"v1", true, fields}}}
+	versions := []versionShape{{"v1", true, fields}}
+	return crdShape{plural: v.newName(v.pkg+"kind") + "s", storage: "v1", versions: versions}
 }
 
 const firstVersion = "1.0.0"
@@ -251,7 +258,8 @@ func (v *vendor) addObject(b *bundleShape) string {
 
 func (v *vendor) editKeys(object *objectShape) string {
 	// A key may be one that only users have had so far.
-	key := pick(v.random, slices.Concat(slices.Sorted(maps.Keys(object.data)), v.usersKeys(*object), []string{v.newName("key")}))
+	keys := slices.Concat(slices.Sorted(maps.Keys(object.data)), v.usersKeys(*object), []string{v.newName("key")})
+	key := pick(v.random, keys)
 	value, shipped := object.data[key]
 	switch choice := v.random.IntN(6); {
 	case shipped && choice == 0:
@@ -306,7 +314,7 @@ func (v *vendor) editFields(crd *crdShape) string {
 		added = []string{v.newName(pick(v.random, []string{usedField, spareField}))}
 	}
 	for i := range versions {
-		kept := slices.DeleteFunc(versions[i].fields, func(field string) bool { return slices.Contains(dropped, field) })
+		kept := slices.DeleteFunc(versions[i].fields, func(f string) bool { return slices.Contains(dropped, f) })
 		versions[i].fields = slices.Concat(kept, added)
 	}
 	return fmt.Sprintf("drop the fields %v and add %v in %s", dropped, added, where)

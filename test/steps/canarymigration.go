@@ -53,7 +53,8 @@ func (x *canaryExtension) withOLMv0(steps func(*underOLMv0) error) error {
 
 // unsubscribe keeps an operator that OLMv0 still has from holding up the next one.
 func (x *canaryExtension) unsubscribe() error {
-	for _, record := range [][2]string{{"Subscription", x.name}, {"ClusterServiceVersion", x.name + ".v" + firstVersion}} {
+	csv := x.name + ".v" + firstVersion
+	for _, record := range [][2]string{{"Subscription", x.name}, {"ClusterServiceVersion", csv}} {
 		kind, name := record[0], x.name+"/"+record[1]
 		object, err := x.object(kind, name)
 		if err == nil {
@@ -69,7 +70,8 @@ func (x *canaryExtension) unsubscribe() error {
 // migrateIn has OLMv0 install the first version, and moves that to Revisor, back, and to Revisor again.
 func (x *canaryExtension) migrateIn() error {
 	x.nextConfig()
-	config := fmt.Sprintf("config: {env: [{name: API_TOKEN, value: %s}, {name: HTTP_PROXY, value: 'http://team:%s@proxy.example.com'}]}",
+	config := fmt.Sprintf("config: {env: [{name: API_TOKEN, value: %s}, "+
+		"{name: HTTP_PROXY, value: 'http://team:%s@proxy.example.com'}]}",
 		x.newSecret("a Subscription's variable"), x.newSecret("a Subscription's proxy"))
 	err := x.withOLMv0(func(o *underOLMv0) error {
 		if err := o.subscribe(x.name+":"+firstVersion, x.name, x.name, config); err != nil {

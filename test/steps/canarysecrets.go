@@ -6,7 +6,6 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -14,10 +13,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/dynamic/dynamicinformer"
 	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	revisorv1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/test/forwardproxy"
@@ -173,55 +171,62 @@ func (s *canarySoak) startWithSecrets() error {
 		proxy.Close()
 		return nil
 	})
-	if err := s.apply(fmt.Sprintf(controllerSecrets, systemNamespace, s.newSecret(nil, "the ClusterProxy's login", 0, 1),
-		s.registry.Address, s.newSecret(nil, "the pull secret", 0, 2), revisorv1.GroupVersion, proxy.URL())); err != nil {
+	login, pull := s.newSecret(nil, "the ClusterProxy's login", 0, 1), s.newSecret(nil, "the pull secret", 0, 2)
+	if err := s.apply(fmt.Sprintf(controllerSecrets,
+		systemNamespace, login, s.registry.Address, pull, revisorv1.GroupVersion, proxy.URL())); err != nil {
 		return err
 	}
-	environment := fmt.Sprintf("HTTPS_PROXY=http://ops:%s@%s", s.newSecret(nil, "the controller's proxy", 0, 3), proxy.Address())
+	password := s.newSecret(nil, "the controller's proxy", 0, 3)
+	environment := fmt.Sprintf("HTTPS_PROXY=http://ops:%s@%s", password, proxy.Address())
 	if err := s.startController(environment, "--global-pull-secret="+systemNamespace+"/pull"); err != nil {
 		return err
 	}
 	return s.clusterProxyReports(revisorv1.TypeAvailable, "True", "", "")
 }
 
-// watchForSecrets searches every state of the objects that a viewer may read, and every Event. Polling would miss a
-// message that is soon replaced. It returns the function that ends the watches.
-func (s *canarySoak) watchForSecrets() (stop func()) {
+// watch searches every state of the objects that a viewer may read, and every Event: polling would miss a message that
+// is soon replaced. It fills s.watched, and returns the function that ends the watches.
+func (s *canarySoak) watch() (stop func(), err error) {
+	// The Events of cluster-scoped objects are in the default namespace.
+	namespaces := map[string]cache.Config{metav1.NamespaceDefault: {}, systemNamespace: {}}
+	s.watched, err = cache.New(s.site.config, cache.Options{Scheme: scheme(), DefaultNamespaces: namespaces})
+	if err != nil {
+		return nil, err
+	}
+	for kind, object := range map[string]client.Object{
+		"an extension": &revisorv1.ClusterExtension{}, "a revision": &revisorv1.ClusterExtensionRevision{},
+		"a catalog": &revisorv1.ClusterCatalog{}, "the ClusterProxy": &revisorv1.ClusterProxy{},
+		"an Event": &corev1.Event{}, "a ConfigMap of Revisor's": &corev1.ConfigMap{},
+	} {
+		see := func(shown any) {
+			if extension, is := shown.(*revisorv1.ClusterExtension); is {
+				shown = []any{extension.ObjectMeta, extension.Status} // The user wrote the spec.
+			}
+			text, _ := json.Marshal(shown) // It came from the API server.
+			s.count(textsSearched, kind, true)
+			s.search(kind, string(text))
+		}
+		informer, err := s.watched.GetInformer(s.ctx, object)
+		if err != nil {
+			return nil, err
+		}
+		handler := toolscache.ResourceEventHandlerFuncs{AddFunc: see, UpdateFunc: func(_, next any) { see(next) }}
+		if _, err := informer.AddEventHandler(handler); err != nil {
+			return nil, err
+		}
+	}
 	ctx, cancel := context.WithCancel(s.ctx)
 	var running sync.WaitGroup
-	watch := func(resource schema.GroupVersionResource, namespace string) {
-		see := func(item any) {
-			object, _ := item.(*unstructured.Unstructured)
-			shown := maps.Clone(object.Object)
-			if object.GetKind() == revisorv1.ClusterExtensionKind {
-				delete(shown, "spec") // The user wrote it.
-			}
-			text, _ := json.Marshal(shown) // It came as JSON.
-			s.count(textsSearched, resource.Resource, true)
-			s.search("one of the "+resource.Resource, string(text))
-		}
-		informer := dynamicinformer.NewFilteredDynamicInformer(s.dynamic, resource, namespace, 0, nil, nil).Informer()
-		// This fails only on an informer that has stopped.
-		_, _ = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
-			AddFunc: see, UpdateFunc: func(_, item any) { see(item) },
-		})
-		running.Go(func() { informer.RunWithContext(ctx) })
-	}
-	for _, plural := range []string{"clusterextensions", "clusterextensionrevisions", "clustercatalogs", "clusterproxies"} {
-		watch(revisorv1.GroupVersion.WithResource(plural), metav1.NamespaceAll)
-	}
-	// The Events of cluster-scoped objects are in this namespace.
-	watch(corev1.SchemeGroupVersion.WithResource("events"), metav1.NamespaceDefault)
-	watch(corev1.SchemeGroupVersion.WithResource("configmaps"), systemNamespace)
+	running.Go(func() { _ = s.watched.Start(ctx) }) // It fails only if it has been started before.
 	return func() {
 		cancel()
 		running.Wait()
-	}
+	}, nil
 }
 
 func (s *canarySoak) searchMetrics() error {
 	page, err := httpGet(s.ctx, s.controller.metricsURL)
-	s.count(textsSearched, "metrics", err == nil)
+	s.count(textsSearched, "the metrics page", err == nil)
 	s.search("the metrics page", page)
 	return err
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/cucumber/godog"
 	"k8s.io/client-go/dynamic"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 )
 
 const (
@@ -35,6 +36,7 @@ type canarySoak struct {
 	*world
 	seed    uint64
 	dynamic dynamic.Interface
+	watched cache.Cache
 	// secrets has a plantedSecret for each value.
 	secrets sync.Map
 	// olmv0 is held while the stand-in runs.
@@ -72,7 +74,8 @@ type canaryFault struct {
 
 func runCanarySoak(w *world) error {
 	seed, seedErr := strconv.ParseUint(cmp.Or(os.Getenv("SOAK_SEED"), "1"), 10, 64)
-	actions, actionsErr := strconv.Atoi(cmp.Or(os.Getenv("SOAK_ACTIONS"), strconv.Itoa(len(beginnings)*actionsPerExtension)))
+	shortRun := len(beginnings) * actionsPerExtension
+	actions, actionsErr := strconv.Atoi(cmp.Or(os.Getenv("SOAK_ACTIONS"), strconv.Itoa(shortRun)))
 	only, onlyErr := strconv.Atoi(cmp.Or(os.Getenv("SOAK_EXTENSION"), "0"))
 	if err := errors.Join(seedErr, actionsErr, onlyErr); err != nil || actions < 1 || only < 0 {
 		return errors.Join(errors.New("SEED, ACTIONS and EXTENSION must be positive numbers"), err)
@@ -88,7 +91,10 @@ func runCanarySoak(w *world) error {
 	if s.dynamic, err = dynamic.NewForConfig(w.site.config); err != nil {
 		return err
 	}
-	stopWatching := s.watchForSecrets()
+	stopWatching, err := s.watch()
+	if err != nil {
+		return err
+	}
 	defer stopWatching()
 	if err := inTurn(func() error { return s.prepareOLMv0(s.next, s.last) }, s.startWithSecrets); err != nil {
 		return err
@@ -101,6 +107,8 @@ func runCanarySoak(w *world) error {
 	lanes.Wait()
 	stopWatching()
 	s.search("the controller's log", s.controllerLogs())
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	godog.Logf(s.ctx, "seed %d, %s\n%s", seed, time.Since(began).Round(time.Second), s.summary())
 	if only > 0 {
 		return s.faultsFound()
@@ -212,7 +220,7 @@ func (s *canarySoak) didEnough() error {
 		},
 		canariesPlanted: {string(customResource), string(ownedClaim)},
 		commandsRun:     {"plan", "migrate", "uninstall"},
-		textsSearched:   {"clusterextensions", "clusterextensionrevisions", "clusterproxies", "events", "metrics"},
+		textsSearched:   {"an extension", "a revision", "the ClusterProxy", "an Event", "the metrics page"},
 	}
 	for _, place := range []canaryPlace{filledKey, addedKey, earlierKey} {
 		for _, kind := range []string{kindSecret, kindConfigMap} {
@@ -228,7 +236,8 @@ func (s *canarySoak) didEnough() error {
 		}
 	}
 	for what, count := range map[string]outcomes{
-		"actions": s.total(actionsTaken), "upgrades": s.counts[actionsTaken][actUpgrade], "commands": s.total(commandsRun),
+		"actions": s.total(actionsTaken), "upgrades": s.counts[actionsTaken][actUpgrade],
+		"commands": s.total(commandsRun),
 	} {
 		if count.refused > count.done {
 			lacks = append(lacks, fmt.Errorf("with seed %d, most %s were refused: %+v", s.seed, what, count))
