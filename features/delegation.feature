@@ -121,6 +121,22 @@ Feature: Delegation
     And I run `kubectl delete validatingadmissionpolicybindings,validatingadmissionpolicies revisor-extensions revisor-approvals revisor-reserved`
     Then the ClusterRole "revisor:extension:widgets" is gone
 
+  @trust
+  Scenario: The roles go while a policy is narrowed, but not for a platform's namespace selector
+    Given the file "narrow":
+      """
+      kubectl patch $1 revisor-extensions --type merge -p "spec: {$2: {$3: {matchLabels: {team: x}}}}"
+      """
+    And the ClusterRole "revisor:extension:widgets" exists
+    When I run `sh narrow validatingadmissionpolicybinding matchResources objectSelector`
+    Then the ClusterRole "revisor:extension:widgets" is gone
+    When I run `sh narrow validatingadmissionpolicy matchConstraints namespaceSelector`
+    And I run `kubectl delete validatingadmissionpolicybinding revisor-extensions`
+    And I run `kubectl apply --server-side -f ${CHECKOUT}/config/delegation/extensions-binding.yaml`
+    Then the ClusterRole "revisor:extension:widgets" exists
+    When I run `sh narrow validatingadmissionpolicy matchConstraints objectSelector`
+    Then the ClusterRole "revisor:extension:widgets" is gone
+
   Scenario: Rights on the kinds are not enough without the right to impersonate
     Given I run `revisor upgrade widgets ${REGISTRY}/widgets:2.0.0`
     And the user "bob" with the ClusterRole "revisor:extension:widgets"

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/name"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -72,6 +73,26 @@ func Manifests(options Options) ([]*unstructured.Unstructured, error) {
 		}
 	}
 	return objects, nil
+}
+
+// DelegationPolicies returns the admission policies that Options.Delegation adds, under the API group in use.
+func DelegationPolicies() ([]admissionv1.ValidatingAdmissionPolicy, error) {
+	objects, err := readFolder("delegation")
+	if err != nil {
+		return nil, err
+	}
+	var policies []admissionv1.ValidatingAdmissionPolicy
+	for _, object := range objects {
+		if object.GetKind() != "ValidatingAdmissionPolicy" {
+			continue
+		}
+		var policy admissionv1.ValidatingAdmissionPolicy
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &policy); err != nil {
+			return nil, err
+		}
+		policies = append(policies, policy)
+	}
+	return policies, nil
 }
 
 func (o Options) configure(controller *corev1.Container) {

@@ -1,5 +1,6 @@
 // Package delegation keeps a ClusterRole for each extension. It names the extension's revisions, which RBAC cannot select by label.
-// Such a role is safe only under the admission policies, so it is removed when they or --delegation are.
+// Such a role is safe only under the admission policies, so it is removed when they are weakened or gone, or
+// --delegation is.
 package delegation
 
 import (
@@ -25,6 +26,7 @@ import (
 	"github.com/revisor-k8s/revisor/applier"
 	"github.com/revisor-k8s/revisor/applier/rollout/guard"
 	"github.com/revisor-k8s/revisor/internal/controller/queue"
+	"github.com/revisor-k8s/revisor/internal/deploy"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -39,6 +41,7 @@ type reconciler struct {
 	cache     client.Reader
 	client    client.Client
 	revisions applier.Lister
+	policies  policies
 	// enabled is false when delegation is off, and the roles are only removed.
 	enabled bool
 }
@@ -46,7 +49,11 @@ type reconciler struct {
 // Setup adds the controller to mgr, whose cache must hold the ClusterRoles that have Label.
 // direct goes to the API server.
 func Setup(mgr manager.Manager, direct client.Client, revisions applier.Lister, enabled bool) error {
-	r := reconciler{cache: mgr.GetCache(), client: direct, revisions: revisions, enabled: enabled}
+	shipped, err := deploy.DelegationPolicies()
+	if err != nil {
+		return err
+	}
+	r := reconciler{cache: mgr.GetCache(), client: direct, revisions: revisions, policies: shipped, enabled: enabled}
 	controller := builder.ControllerManagedBy(mgr).Named("delegation").WithOptions(queue.Options()).
 		Watches(&rbacv1.ClusterRole{}, handler.EnqueueRequestsFromMapFunc(extensionOf))
 	if enabled {
@@ -76,7 +83,7 @@ func extensionOf(_ context.Context, role client.Object) []reconcile.Request {
 
 // extensionsUnder returns every extension for one of Revisor's policies or bindings, and none for any other.
 func (r reconciler) extensionsUnder(ctx context.Context, policy client.Object) (requests []reconcile.Request) {
-	if !slices.Contains(policyNames, policy.GetName()) {
+	if !r.policies.has(policy.GetName()) {
 		return nil
 	}
 	var list v1.ClusterExtensionList
@@ -92,7 +99,7 @@ func (r reconciler) Reconcile(ctx context.Context, request reconcile.Request) (r
 	if !r.enabled {
 		return reconcile.Result{}, r.removeRole(ctx, request.Name)
 	}
-	owner, err := roleOwner(ctx, r.cache)
+	owner, gap, err := r.policies.roleOwner(ctx, r.cache)
 	if err != nil {
 		return reconcile.Result{}, err
 	}
@@ -102,12 +109,13 @@ func (r reconciler) Reconcile(ctx context.Context, request reconcile.Request) (r
 		return reconcile.Result{}, r.removeRole(ctx, request.Name)
 	case err != nil:
 		return reconcile.Result{}, err
-	case owner == nil:
-		log.FromContext(ctx).Info("The extension gets no ClusterRole while an admission policy of delegation is not " +
-			"in force; apply the output of revisor manifests --delegation")
+	case gap != "":
+		log.FromContext(ctx).Info("The extension gets no ClusterRole while an admission policy of delegation is not "+
+			"in force as this version ships it. Unless Revisor is being upgraded, delete that object, "+
+			"and apply the output of revisor manifests --delegation", "cause", gap)
 		return reconcile.Result{}, r.removeRole(ctx, request.Name)
 	}
-	return reconcile.Result{}, r.writeRole(ctx, &extension, *owner)
+	return reconcile.Result{}, r.writeRole(ctx, &extension, owner)
 }
 
 func (r reconciler) removeRole(ctx context.Context, extension string) error {
