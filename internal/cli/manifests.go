@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -58,7 +59,7 @@ func checkControllerFlags(args []string) error {
 	controller := newControllerCommand()
 	err := controller.ParseFlags(args)
 	if err == nil {
-		err = controller.ValidateArgs(controller.Flags().Args())
+		err = cmp.Or(refuseEmptyFlags(controller), controller.ValidateArgs(controller.Flags().Args()))
 	}
 	if err != nil {
 		return fmt.Errorf("after --: %w; see revisor controller --help", err)
