@@ -9,6 +9,7 @@ import (
 
 	"github.com/BurntSushi/toml"
 
+	"github.com/revisor-k8s/revisor/internal/registry/names"
 	"github.com/revisor-k8s/revisor/internal/registry/textfile"
 )
 
@@ -90,8 +91,9 @@ func isHonoured(key toml.Key) bool {
 func (r *MirroredRegistry) normalize() error {
 	r.Location = strings.TrimRight(r.Location, "/")
 	r.Prefix = cmp.Or(strings.TrimRight(r.Prefix, "/"), r.Location)
-	places := []string{r.Prefix}
-	if r.Location != "" {
+	var places []string
+	// A location that stands in for the prefix, or repeats it, may be a wildcard.
+	if r.Location != r.Prefix && r.Location != "" || r.Location == r.Prefix && !names.IsWildcard(r.Prefix) {
 		places = append(places, r.Location)
 	}
 	for i := range r.Mirrors {
@@ -103,9 +105,22 @@ func (r *MirroredRegistry) normalize() error {
 		}
 	}
 	for _, place := range places {
-		if place == "" || strings.Contains(place, "://") {
-			return fmt.Errorf(`location %q must be a host and an optional path, such as "mirror.example.com/operators"`, place)
+		if !names.IsPrefix(place) {
+			return fmt.Errorf(`location %q must be a host and an optional path, such as "mirror.example.com/operators"%s`,
+				place, wildcardHint(place))
 		}
 	}
+	// A prefix that no image can have would block and mirror nothing, without a word.
+	if !names.IsPrefix(r.Prefix) && !names.IsWildcard(r.Prefix) {
+		return fmt.Errorf(`prefix %q must be a host and an optional path, such as "registry.example.com/operators"%s`,
+			r.Prefix, wildcardHint(r.Prefix))
+	}
 	return nil
+}
+
+func wildcardHint(text string) string {
+	if !strings.Contains(text, "*") {
+		return ""
+	}
+	return `; that covers all below it. The only wildcard is a prefix such as "*.example.com", with no port or path`
 }

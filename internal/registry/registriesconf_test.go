@@ -50,3 +50,33 @@ namespace-proxy = "a.example/namespace-proxy"
 		t.Errorf("got %s and %v", got, err)
 	}
 }
+
+func TestAPrefixOrLocationThatNoImageCanHaveIsRefused(t *testing.T) {
+	type accepted struct{ asPrefix, asTarget bool }
+	for text, want := range map[string]accepted{
+		"a.example": {true, true}, "a.example:5000/team/": {true, true}, "localhost": {true, true},
+		"[::1]:5000/a": {true, true}, "a.example/team/app:1.0": {true, true},
+		"a.example/app@sha256:" + strings.Repeat("0", 64): {true, true},
+
+		"*.example": {asPrefix: true}, "*.a.example": {asPrefix: true},
+
+		"a.example/*": {}, "a.example/team*": {}, "a.example/*/app": {}, "a.example/app:*": {}, "a.example:*": {},
+		"*": {}, "*.": {}, "*a.example": {}, "a.*.example": {}, "*.*.example": {},
+		"*.example/team": {}, "*.example:5000": {}, "*.example/*": {},
+		".example": {}, "a.example.": {}, " a.example": {}, "a.example,b.example": {}, "a.example/app?": {},
+		"a.example//team": {}, "a.example/../team": {}, "a.example/Team": {}, "docker://a.example": {}, "": {},
+	} {
+		for rule, valid := range map[string]bool{
+			"prefix = 'X'":                                      want.asPrefix,
+			"location = 'X'":                                    want.asPrefix,
+			"prefix = 'b.example'\nlocation = 'X'":              want.asTarget || text == "",
+			"prefix = 'b.example'\nmirror = [{location = 'X'}]": want.asTarget,
+		} {
+			rule = strings.Replace(rule, "X", text, 1)
+			_, err := parseMirrors("[[registry]]\nblocked = true\n" + rule)
+			if valid != (err == nil) || err != nil && !strings.Contains(err.Error(), "must be a host") {
+				t.Errorf("%q: got %v", rule, err)
+			}
+		}
+	}
+}

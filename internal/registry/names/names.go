@@ -44,6 +44,18 @@ func ParseImage(image string, options ...name.Option) (name.Reference, error) {
 	return parsed, nil
 }
 
+// IsPrefix reports whether an image's name can begin with text: a host, a host and a path, or a whole name.
+func IsPrefix(text string) bool {
+	host, path, hasPath := strings.Cut(text, "/")
+	return validHost.MatchString(host) && (!hasPath || reference.ReferenceRegexp.MatchString("host/"+path))
+}
+
+// IsWildcard reports whether text has the form *.example.com, with no port and no path.
+func IsWildcard(text string) bool {
+	domain, found := strings.CutPrefix(text, "*.")
+	return found && validHost.MatchString(domain) && !strings.Contains(domain, ":")
+}
+
 // CheckIdentifier refuses what is neither a tag nor a digest.
 func CheckIdentifier(tagOrDigest string) error {
 	if _, err := v1.NewHash(tagOrDigest); err != nil && !validTag.MatchString(tagOrDigest) {
