@@ -61,6 +61,8 @@ var (
 	core        = words("")
 	rbacGroup   = words(rbacv1.GroupName)
 	admission   = words("admissionregistration.k8s.io")
+	ownGroups   = words(v1.OLMGroup, v1.RevisorGroup)
+	olmv0       = words("operators.coreos.com")
 	eitherRoles = words("clusterroles", "roles")
 )
 
@@ -97,17 +99,35 @@ var routes = []route{
 	{verbs: words("update", "patch", "delete", "deletecollection"), groups: admission, unnamedOnly: true,
 		resources: words("validatingadmissionpolicies", "validatingadmissionpolicybindings"),
 		why:       "it can turn off the policies that confine it under delegation"},
-	{verbs: writing, groups: words("operators.coreos.com"), scope: anywhere,
+	{verbs: writing, groups: olmv0, scope: anywhere,
 		resources: words("subscriptions", "installplans"),
 		why:       "it can have OLM install a bundle, which names its own rights"},
-	{verbs: writing, groups: words(v1.OLMGroup, v1.RevisorGroup),
+	{verbs: writing, groups: ownGroups,
 		resources: words("clusterextensions", "clusterextensionrevisions", "clustercatalogs", "clusterproxies"),
 		why:       "unless delegation is on, it can have a bundle installed, which names its own rights"},
+	{verbs: words("update", "patch"), groups: ownGroups,
+		resources: words("clusterextensions/status", "clusterextensionrevisions/status", "clustercatalogs/status",
+			"clusterproxies/status"),
+		why: "unless delegation is on, it can forge the records by which Revisor decides what to apply"},
 	{verbs: writing, groups: words("machineconfiguration.openshift.io"), resources: words("machineconfigs"),
 		why: "it can write any file on the control plane's nodes"},
 
 	{possible: true, verbs: reading, groups: core, resources: words("secrets"), scope: inSystem, unnamedOnly: true,
 		why: "it can read an administrator's token, if a Secret holds one"},
+	{possible: true, verbs: writing, groups: core, resources: words("secrets"), scope: inSystem,
+		why: "it can have a Secret filled with an administrator's token, which another version's rights may let it read"},
+	{possible: true, verbs: writing, groups: words("user.openshift.io"),
+		resources: words("groups", "users", "identities", "useridentitymappings"),
+		why:       "on OpenShift, it can put a user into a group of administrators, or map a login to one of them"},
+	{possible: true, verbs: writing, groups: words("oauth.openshift.io"),
+		resources: words("oauthaccesstokens", "oauthauthorizetokens"),
+		why:       "on OpenShift, it can make a token for any user"},
+	{possible: true, verbs: writing, groups: olmv0, scope: anywhere,
+		resources: words("clusterserviceversions", "catalogsources", "operatorgroups"),
+		why:       "where OLMv0 runs, it can steer the workloads, webhooks and roles that OLM makes with its own rights"},
+	{possible: true, verbs: writing, groups: ownGroups,
+		resources: words("clusterrolloutpolicies", "clusterrolloutpolicies/status"),
+		why:       "unless delegation is on, it can release other extensions' upgrades, which name their own rights"},
 	{possible: true, verbs: writing, groups: admission, resources: words("validatingwebhookconfigurations"),
 		why: "it can have every Secret that is written sent to itself"},
 	{possible: true, verbs: writing, groups: core, resources: words("persistentvolumes"),

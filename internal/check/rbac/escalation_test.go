@@ -16,7 +16,7 @@ func rulesIn(text string) Rules {
 		if !grouped {
 			group, resource = "", group
 		}
-		rule := rbacv1.PolicyRule{APIGroups: words(group), Resources: words(resource)}
+		rule := rbacv1.PolicyRule{APIGroups: words(group), Resources: strings.Split(resource, ",")}
 		rule.Verbs = strings.Split(fields[0], ",")
 		for _, field := range fields[2:] {
 			if key, value, _ := strings.Cut(field, "="); key == "in" {
@@ -47,8 +47,16 @@ func TestEscalations(t *testing.T) {
 			"patch" + admission + "mutatingwebhookconfigurations named=own",
 			"delete" + admission + "validatingadmissionpolicybindings",
 			"create operators.coreos.com:subscriptions in=ops", "patch olm.operatorframework.io:clusterextensions",
+			"update operators.coreos.com:installplans",
+			"create,update operators.coreos.com:clusterserviceversions,subscriptions,installplans",
+			"patch olm.operatorframework.io:clusterextensionrevisions/status", "update olm.operatorframework.io:*/status",
+			"update revisor-k8s.github.io:clusterextensions/status named=a", "patch *:clustercatalogs/status",
 		},
 		"possible": {
+			"create secrets", "patch secrets in=revisor-system", "create secrets; get secrets in=ops",
+			"update user.openshift.io:groups", "create user.openshift.io:useridentitymappings",
+			"create oauth.openshift.io:oauthaccesstokens", "patch olm.operatorframework.io:clusterrolloutpolicies/status",
+			"create,update operators.coreos.com:clusterserviceversions", "create operators.coreos.com:catalogsources in=ops",
 			"list secrets", "get secrets in=kube-system", "create persistentvolumes",
 			"patch" + admission + "validatingwebhookconfigurations named=own",
 			"use security.openshift.io:securitycontextconstraints named=privileged in=ops",
@@ -56,7 +64,9 @@ func TestEscalations(t *testing.T) {
 		},
 		"none": {
 			"* example.com:*", "* apps:* in=ops", "* secrets in=ops", "get secrets named=own", "get,list,watch pods",
-			"create secrets; get secrets in=ops", "create,patch,delete" + rbac + "clusterroles named=own",
+			"get olm.operatorframework.io:clusterextensionrevisions/status", "list user.openshift.io:groups",
+			"get operators.coreos.com:clusterserviceversions", "patch operators.coreos.com:operatorconditions in=ops",
+			"create,patch,delete" + rbac + "clusterroles named=own",
 			"bind" + rbac + "clusterroles named=system:auth-delegator", "bind" + rbac + "clusterroles named=edit in=ops",
 			"bind" + rbac + "roles named=extension-apiserver-authentication-reader in=kube-system",
 			"impersonate serviceaccounts in=ops", "approve certificates.k8s.io:signers named=example.com/*",
