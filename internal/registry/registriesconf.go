@@ -106,7 +106,8 @@ func (r *MirroredRegistry) normalize() error {
 	}
 	for _, place := range places {
 		if !names.IsPrefix(place) {
-			return fmt.Errorf(`location %q must be a host and an optional path, such as "mirror.example.com/operators"%s`,
+			return fmt.Errorf(
+				`location %q must be a host and an optional path, such as "mirror.example.com/operators"%s`,
 				place, wildcardHint(place))
 		}
 	}
