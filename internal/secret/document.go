@@ -17,28 +17,28 @@ const maxDepth = 4
 
 // inDocument looks into a string that is JSON or YAML itself, such as a patch or kubectl's last-applied annotation.
 // One that holds a secret is written anew, since a value cannot be found again in the text that it was parsed from.
-func inDocument(value string, at place) Found {
-	found := Found{Masked: value}
+func inDocument(value string, at place) (found Found, parsed bool) {
+	found = Found{Masked: value}
 	isJSON := strings.HasPrefix(value, "{") || strings.HasPrefix(value, "[")
 	isPatch := at.name == "patch"
-	mayBeYAML := strings.Contains(value, ": ") || strings.Contains(value, ":\n")
+	mayBeYAML := strings.Contains(value, ": ") || strings.Contains(value, ":\n") || strings.Contains(value, ":\r\n")
 	if at.depth >= maxDepth || !isJSON && !isPatch && !mayBeYAML {
-		return found
+		return found, false
 	}
 	documents, err := decode(value)
 	if err != nil && isPatch {
-		return whole(value) // Nothing tells which of its parts is the secret.
+		return whole(value), false // Nothing tells which of its parts is the secret.
 	}
 	inner := place{depth: at.depth + 1}
-	if at.role == secretBody {
-		inner.role = secretBody
+	if at.role == secretBody || at.role == anyBody {
+		inner.role = at.role
 	}
 	collect := walker(func(part Found) any {
 		found.Secrets = append(found.Secrets, part.Secrets...)
 		return part.Masked
 	})
 	for i, document := range documents {
-		if _, isText := document.(string); !isText {
+		if _, isText := document.(string); !isText || at.role == secretBody {
 			documents[i], _ = collect.walk(document, inner)
 		}
 	}
@@ -46,7 +46,7 @@ func inDocument(value string, at place) Found {
 		slices.Sort(found.Secrets)
 		found.Masked = encode(documents, isJSON && !strings.Contains(strings.TrimSpace(value), "\n"))
 	}
-	return found
+	return found, err == nil
 }
 
 func decode(value string) ([]any, error) {
@@ -83,9 +83,9 @@ func encode(documents []any, oneLine bool) string {
 	return strings.Join(parts, "---\n")
 }
 
-// mayPatchSecret reports whether an entry of a list of patches could be applied to a Secret.
+// roleOfPatch says whether an entry of a list of patches is for a Secret, or could be applied to one.
 // Without a target, the patch itself has the kind.
-func mayPatchSecret(entry map[string]any) bool {
+func roleOfPatch(entry map[string]any) role {
 	target, hasTarget := entry["target"].(map[string]any)
 	if !hasTarget {
 		documents, _ := decode(text(entry["patch"]))
@@ -94,8 +94,15 @@ func mayPatchSecret(entry map[string]any) bool {
 		}
 	}
 	kind := text(target["kind"])
-	matches, err := regexp.MatchString("^(?:"+kind+")$", "Secret")
-	return kind == "" || matches || err != nil
+	if kind == "" {
+		return anyBody
+	}
+	// A target of "secret" or "Secrets" matches nothing, but tells what the patch was meant for.
+	if matches, err := regexp.MatchString("(?i)^(?:"+kind+")$", "Secret"); matches || err != nil ||
+		strings.EqualFold(kind, "Secrets") {
+		return secretBody
+	}
+	return field
 }
 
 var (

@@ -23,7 +23,7 @@ func InVariable(name, value string) bool {
 var (
 	// secretWord matches one word of a name. Words may be run together, as in PGPASSWORD.
 	secretWord = regexp.MustCompile(`passw(or)?d|passphrase|passcode|secret|token|credential|apikey|` +
-		`(pass|pwd|keys?|creds)$|^(pw|pat|psk|jwt|bearer|salt)$`)
+		`(pass|pwd|keys?|creds)$|^(pw|pat|psk|jwt|bearer|salt|rootpw|bindpw|masterauth)$`)
 	// lookalike matches the words that secretWord matches by accident.
 	lookalike = regexp.MustCompile(`^(by|com|sur)pass$|^(mon|don|tur|hot|val|pub)keys?$|` +
 		`^(secretar|tokeniz|tokenreview)`)
@@ -36,6 +36,10 @@ var (
 	}
 	// namedSecrets are the words that make the "secret" after them the name of a Secret.
 	namedSecrets = []string{"ca", "cert", "certificate", "existing", "from", "pull", "tls"}
+	// counting are the words that make a number of "tokens" or "keys" an amount.
+	counting = []string{"max", "maximum", "min", "minimum", "num", "per", "total"}
+	// groups are the last words of a name whose map holds secrets under any names.
+	groups = []string{"credential", "credentials", "creds", "password", "passwords", "tokens"}
 
 	objectNames = regexp.MustCompile(`^[a-z0-9][-a-z0-9./,]*$`)
 	identifier  = regexp.MustCompile(`^[\w][-\w./,]*$`)
@@ -76,6 +80,10 @@ func isNamedSecret(name, value string) bool {
 		if !secretWord.MatchString(word) || lookalike.MatchString(word) {
 			continue
 		}
+		if (word == "tokens" || word == "keys") && quantity.MatchString(value) &&
+			slices.ContainsFunc(words, func(other string) bool { return slices.Contains(counting, other) }) {
+			continue
+		}
 		var before string
 		if i > 0 {
 			before = words[i-1]
@@ -103,6 +111,12 @@ func isNamedSecret(name, value string) bool {
 // isSecretField is isNamedSecret for a field. Kubernetes calls a label's name, or an entry's, "key".
 func isSecretField(name, value string) bool {
 	return name != "key" && name != "keys" && isNamedSecret(name, value)
+}
+
+// isGroup reports whether a field's name makes secrets of the values in its map.
+func isGroup(name string) bool {
+	words := wordsOf(name)
+	return name == "secrets" || len(words) > 0 && slices.Contains(groups, words[len(words)-1])
 }
 
 // wordsOf splits SNAKE_CASE, kebab-case and camelCase into lower-case words.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
+	"path"
 	"regexp"
 	"slices"
 	"strconv"
@@ -64,8 +65,14 @@ const (
 	variableValue
 	// hidden is a secret, whatever it is called.
 	hidden
-	// secretBody is a Secret, or a patch that may be applied to one.
+	// secretBody is a patch that is aimed at a Secret.
 	secretBody
+	// anyBody is a patch that names no kind, and so may be applied to a Secret.
+	anyBody
+	// grouped is below a name such as "credentials".
+	grouped
+	// inBase64 is a ConfigMap's binaryData.
+	inBase64
 	// schema describes values, and has none but its defaults.
 	schema
 )
@@ -126,7 +133,8 @@ func (w walker) walkList(items []any, at place) (any, bool) {
 	var previous string
 	for i, item := range items {
 		itemAt := at
-		if strings.HasPrefix(previous, "-") && at.role != schema && isSecretFlag(previous, fmt.Sprint(item)) {
+		if strings.HasPrefix(previous, "-") && at.role != schema &&
+			(isSecretFlag(previous, fmt.Sprint(item)) || isLoginFlag(previous, text(item))) {
 			itemAt.role = hidden
 		}
 		if next, found := w.walk(item, itemAt); found {
@@ -152,18 +160,41 @@ func placeOf(key string, fields map[string]any, at place) place {
 		return at.with(at.name, field)
 	case at.role == schema, key == "openAPIV3Schema":
 		return at.with(key, schema)
-	case key == "stringData", key == "data" && (at.role == secretBody || fields["kind"] == "Secret"):
+	case key == "value" && fields["op"] != nil && fields["path"] != nil:
+		return placeOfOperand(text(fields["path"]), fields["value"], at)
+	case isSecretContent(key, fields, at):
 		return at.with(key, hidden)
-	case key == "patch" && mayPatchSecret(fields):
-		return at.with(key, secretBody)
+	case key == "patch":
+		return at.with(key, roleOfPatch(fields))
+	case key == "binaryData", at.role == inBase64:
+		return at.with(key, inBase64)
+	case key == "key" && (fields["name"] != nil || fields["secretName"] != nil):
+		return at.with(key, field) // It picks an entry of a Secret.
+	case at.role == grouped, at.role == field && isGroup(at.name):
+		return at.with(key, grouped)
 	case key != "value":
 		return at.with(key, field)
-	case fields["op"] != nil && fields["path"] != nil:
-		return placeOfOperand(text(fields["path"]), fields["value"], at)
 	case fields["name"] != nil:
 		return at.with(text(fields["name"]), variableValue)
 	}
 	return at.with(at.name, field) // As in password: {value: x}.
+}
+
+// envelope has the keys of a Secret, or of a patch for one, that say what it is.
+var envelope = []string{"apiVersion", "kind", "metadata", "type", "$patch"}
+
+// isSecretContent reports whether a key holds what a Secret is for. A misspelt key holds that just as well.
+func isSecretContent(key string, fields map[string]any, at place) bool {
+	isOperation := fields["op"] != nil && (key == "op" || key == "path" || key == "from")
+	switch lower := strings.ToLower(key); {
+	case isOperation, slices.Contains(envelope, key):
+		return false
+	case lower == "stringdata", at.role == secretBody, fields["kind"] == "Secret" && fields["metadata"] != nil:
+		return true
+	default: // This may be another kind's patch, or only a reference to a Secret.
+		return (at.role == anyBody || fields["kind"] == "Secret") &&
+			(strings.Contains(lower, "data") || strings.HasPrefix(lower, "string"))
+	}
 }
 
 func inString(value string, at place) Found {
@@ -171,25 +202,46 @@ func inString(value string, at place) Found {
 	case value == "" || value == Mask || at.role == schema:
 		return Found{}
 	case at.role == hidden,
+		at.role == secretBody && at.name != "patch",
+		at.role == grouped && isNamedSecret("password_"+path.Base(at.name), value),
+		at.role == inBase64 && holdsEncoded(value, at),
 		at.role == variableValue && isNamedSecret(at.name, value),
 		at.role == field && isSecretField(at.name, value):
 		return whole(value)
-	case !strings.ContainsAny(value, ":=@ _-."):
+	case at.role != secretBody && !strings.ContainsAny(value, ":=@ _-.<"):
 		return Found{}
 	}
-	found := inDocument(value, at)
+	// A parser's message may pass for YAML, and would no longer be known once it was written anew.
+	quoted := Found{Masked: value}.without(find(value, parserQuotes))
+	found, parsed := inDocument(quoted.Masked, at)
+	found.Secrets = append(found.Secrets, quoted.Secrets...)
 	shown := found.Masked
-	spans := slices.Concat(passwords(shown, at), find(shown, tokens), assignments(shown), settings(shown))
+	spans := slices.Concat(passwords(shown, at), find(shown, tokens), assignments(shown), settings(shown),
+		inFormats(shown, at), blocks(shown, parsed))
 	if name, rest, _ := strings.Cut(shown, "="); isSecretFlag(name, rest) && !strings.Contains(rest, " --") {
 		spans = append(spans, span{len(name) + 1, len(shown)}) // An argument is one value, whatever characters it has.
 	}
+	return found.without(spans)
+}
+
+// without moves parts of what is shown to the secrets.
+func (f Found) without(spans []span) Found {
 	for _, s := range spans {
-		if part := shown[s.start:s.end]; part != Mask {
-			found.Secrets = append(found.Secrets, part)
+		if part := f.Masked[s.start:s.end]; part != Mask {
+			f.Secrets = append(f.Secrets, part)
 		}
 	}
-	found.Masked = mask(shown, spans)
-	return found
+	f.Masked = mask(f.Masked, spans)
+	return f
+}
+
+// holdsEncoded judges a file in base64 as it would be judged in the clear.
+func holdsEncoded(value string, at place) bool {
+	decoded, err := base64.StdEncoding.DecodeString(value)
+	if err != nil {
+		decoded = []byte(value)
+	}
+	return len(inString(string(decoded), at.with(at.name, field)).Secrets) > 0
 }
 
 func whole(value string) Found { return Found{Masked: Mask, Secrets: []string{value}} }
@@ -199,6 +251,8 @@ var (
 	proxyLogin = regexp.MustCompile(`(?s)^(?:\w+://)?[^:]*:(.+)@`)
 	// onlyLogin is a value that is user:password@host, and no more.
 	onlyLogin = regexp.MustCompile(`^[^:/@\s]+:([^/\s]+)@[\w.-]+$`)
+	// onlyURL is a value that is one URL with a login, whose password may then have quotes and spaces.
+	onlyURL = regexp.MustCompile(`^[\w+:.-]+://([^\s/:@]*:.*@[^\s"]+)$`)
 )
 
 // passwords finds those of the logins in a value. The user's name stays, since a reader of a diff wants it.
@@ -209,6 +263,12 @@ func passwords(value string, at place) []span {
 	var spans []span
 	for _, login := range logins(value) {
 		spans = append(spans, span{login.password, login.end})
+	}
+	if m := onlyURL.FindStringSubmatchIndex(value); m != nil && strings.Count(value, "://") == 1 &&
+		!digest.MatchString(value) {
+		for _, login := range urlLogin(value[m[2]:], m[2]) {
+			spans = append(spans, span{login.password, login.end})
+		}
 	}
 	var m []int
 	if strings.HasSuffix(strings.ToLower(at.name), "proxy") {

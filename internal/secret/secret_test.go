@@ -143,6 +143,10 @@ func TestRedact(t *testing.T) {
 		`err="bad {\"password\":\"pw\"}" name="x"`:       `err="bad {\"password\":\"***\"}" name="x"`,
 		`err="bad \"--token=pw\"" name="x"`:              `err="bad \"--token=***\"" name="x"`,
 
+		`bad "Server=x;Password=a b": no`:    `bad "Server=x;Password=***": no`,
+		`Get "https://h/c?sv=1&sig=b": no`:   `Get "https://h/c?sv=1&sig=***": no`,
+		`parse "postgres://u:a\"pw@h/x": no`: `parse "postgres://u:***@h/x": no`,
+
 		"yaml: unknown anchor 'pw' referenced":              "yaml: unknown anchor '***' referenced",
 		`Object 'Kind' is missing in '{"data":{"a":"pw"}}'`: "Object 'Kind' is missing in '***'",
 

@@ -159,7 +159,9 @@ var parserQuotes = []form{
 	{"unknown anchor", regexp.MustCompile(`unknown anchor '(.+)' referenced`)},
 	{"is missing in", regexp.MustCompile(`(?s)Object '\w+' is missing in '(.+)'`)},
 	{"map key", regexp.MustCompile(`(?:invalid map key:|unsupported map key of type:) (.+)`)},
-	{"cannot ", regexp.MustCompile("cannot (?:decode|unmarshal) !!\\w+ `(.+)`")},
+	{"cannot ", regexp.MustCompile("(?s)cannot (?:decode|unmarshal) !!\\w+ `(.+)`")},
+	{"contains itself", regexp.MustCompile(`anchor '(.+)' value contains itself`)},
+	{"document separator", regexp.MustCompile(`invalid Yaml document separator: (.+)`)},
 }
 
 // tokens are secrets that tell what they are.
@@ -173,6 +175,10 @@ var tokens = []form{
 	{"glpat-", regexp.MustCompile(`\b(glpat-[\w-]{20,})`)},
 	{"xox", regexp.MustCompile(`\b(xox[abprs]-[\w-]{10,})`)},
 	{"hooks.slack.com", regexp.MustCompile(`hooks\.slack\.com/services/([\w/]+)`)},
+	{"sig=", regexp.MustCompile(`[?&;]sig=([\w%+/=.~-]+)`)},
+	{"ignature=", regexp.MustCompile(`[?&;](?:X-\w+-)?[Ss]ignature=([\w%+/=.~-]+)`)},
+	// A quote in a URL's password does not end the URL, unless what follows it is JSON's punctuation.
+	{"@", regexp.MustCompile(`://[^\s/:@"]*:((?:[^\s/@"\x60]*["\x60]+[^\s/@"\x60,:}\]])+[^\s/@"]*"*)@[\w\[]`)},
 }
 
 func find(text string, forms []form) []span {
@@ -192,6 +198,10 @@ var (
 	assignment = regexp.MustCompile(`([\w.-]+)(?:=|\\*": ?)`)
 	// variable is a name and a value as JSON, YAML and Go print them.
 	variable = regexp.MustCompile(`\b[Nn]ame\\*"?: ?\\*["']?([\w.-]+)\\*["']?,?\s*\\*"?[Vv]alue\\*"?: ?`)
+	// parameter is a later part of a connection string, whose value may have spaces.
+	parameter = regexp.MustCompile(`;([\w.-]+)=`)
+	// spacedParameter is one with spaces around its name, as a message's next clause has too.
+	spacedParameter = regexp.MustCompile(`; *([\w.-]+) *= *`)
 	// flag has its value as the next word.
 	flag = regexp.MustCompile(`(?:^|\s)(--[\w.-]+) +`)
 	// setting is a line of a configuration file.
@@ -209,8 +219,9 @@ func assignments(text string) []span {
 	if !strings.ContainsAny(text, "=:") {
 		return nil
 	}
-	return append(valuesAfter(text, assignment, " \t\r\n\"'&;", isSecretField),
-		valuesAfter(text, variable, " \t\r\n,}", isNamedSecret)...)
+	return slices.Concat(valuesAfter(text, assignment, " \t\r\n\"'&;", isSecretField),
+		valuesAfter(text, parameter, "\r\n\";", isSecretField),
+		valuesAfter(text, variable, " \t\r\n,}", isNamedSecret))
 }
 
 // settings finds what only a script or a configuration file has, and a message would seem to have.
@@ -218,8 +229,9 @@ func settings(text string) []span {
 	if !strings.ContainsAny(text, " =") {
 		return nil
 	}
-	return append(valuesAfter(text, flag, " \t\r\n;", isSecretFlag),
-		valuesAfter(text, setting, "\r\n", isSecretField)...)
+	return slices.Concat(valuesAfter(text, flag, " \t\r\n;", isSecretFlag),
+		valuesAfter(text, spacedParameter, "\r\n;", isSecretField),
+		valuesAfter(text, setting, "\r\n", isSecretField))
 }
 
 func isSecretFlag(name, next string) bool {
