@@ -6,7 +6,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 
@@ -24,6 +26,7 @@ import (
 	"github.com/revisor-k8s/revisor/internal/check"
 	"github.com/revisor-k8s/revisor/internal/cli/diff"
 	"github.com/revisor-k8s/revisor/internal/deploy"
+	"github.com/revisor-k8s/revisor/internal/secret"
 )
 
 const clusterProxyKind = "ClusterProxy"
@@ -74,9 +77,11 @@ func readManifests(files resource.FilenameOptions) (items []*planItem, warnings 
 			})
 			items = append(items, item)
 		}
-		if err != nil {
+		if err != nil && files.Kustomize != "" && len(found) == 0 {
+			items = append(items, &planItem{File: path, Error: kustomizeFailure(path)})
+		} else if err != nil {
 			for _, fault := range utilerrors.Flatten(utilerrors.NewAggregate([]error{err})).Errors() {
-				items = append(items, &planItem{File: path, Error: fault.Error()})
+				items = append(items, &planItem{File: path, Error: secret.Redact(fault.Error())})
 			}
 		}
 	}
@@ -84,6 +89,15 @@ func readManifests(files resource.FilenameOptions) (items []*planItem, warnings 
 		return nil, warnings, fmt.Errorf("%s holds no %s of %s, nor another of its kinds", strings.Join(paths, ", "), v1.ClusterExtensionKind, v1.GroupVersion)
 	}
 	return items, warnings, nil
+}
+
+// kustomizeFailure stands in for kustomize's error, which may quote any part of any file, in any spelling.
+func kustomizeFailure(folder string) string {
+	cure := "kustomize's own message may quote a Secret, so to see it, run: kubectl kustomize " + folder
+	if _, err := os.Stat(folder); errors.Is(err, fs.ErrNotExist) {
+		return fmt.Sprintf("the folder %q does not exist, and cannot be built as a URL; %s", folder, cure)
+	}
+	return "the kustomization cannot be built; " + cure
 }
 
 // itemFor returns nil for an object that is none of Revisor's business.

@@ -2,6 +2,7 @@ package registry
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -62,7 +63,11 @@ type confFile struct {
 func parseMirrors(text string) (Mirrors, error) {
 	var parsed confFile
 	meta, err := toml.Decode(text, &parsed)
-	if err != nil {
+	if syntax, ok := errors.AsType[toml.ParseError](err); ok { // Its message quotes the value, which may be a password.
+		return Mirrors{}, fmt.Errorf("line %d, column %d: not valid TOML; "+
+			"put text in quotes, close each quote and bracket, and give each key once",
+			syntax.Position.Line, syntax.Position.Col)
+	} else if err != nil {
 		return Mirrors{}, err
 	}
 	// A misspelt mirror would send pulls to the origin without a word.
