@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-)
 
-const redacted = "<redacted>"
+	"github.com/revisor-k8s/revisor/internal/secret"
+)
 
 // cutShort matches user:password with no host after it: a colon that no port follows.
 var cutShort = regexp.MustCompile(`^(\w+://)?[^/:\[]+:\d*[^\d/:]`)
@@ -37,7 +37,9 @@ func check(address, shown string, schemes []string) error {
 	parsed, err := url.Parse(address)
 	switch {
 	case strings.Contains(address, "@") && (err != nil || strings.Contains(parsed.Path+parsed.RawQuery+parsed.Fragment, "@")):
-		return unusable("write it as http://user:password@host:port, with special characters in the user and password percent-encoded")
+		// An example with a login in it would be masked like any other.
+		return unusable("write it as http://host:port, with user:password@ before the host, " +
+			"and with special characters in the user and password percent-encoded")
 	case err != nil:
 		return unusable("write it as http://host:port")
 	case !slices.Contains(schemes, parsed.Scheme):
@@ -63,7 +65,7 @@ func Redact(address string) string {
 		address = parsed.String()
 	}
 	if strings.Contains(address, "@") || cutShort.MatchString(address) {
-		return redacted
+		return secret.Mask
 	}
 	return address
 }

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/revisor-k8s/revisor/internal/secret"
 )
 
 const fixed = ".cluster.local,.svc,127.0.0.1,localhost"
@@ -55,6 +57,9 @@ func TestUnusableValueNamesTheVariableAndHidesThePassword(t *testing.T) {
 		if !strings.HasPrefix(message, "https_proxy: ") || !strings.Contains(message, cause) || strings.Contains(message, "hunter2") {
 			t.Errorf("%s: got %q, want the variable, %q and no password", value, message, cause)
 		}
+		if shown := secret.Redact(message); shown != message {
+			t.Errorf("%s: the cure is shown as %q", value, shown)
+		}
 	}
 }
 
@@ -66,7 +71,7 @@ func TestRedact(t *testing.T) {
 		"http://p:3128":        "http://p:3128",
 		"http://u:pw@p:3128":   "http://p:3128",
 		"http://u:p@w@[::1]:1": "http://[::1]:1",
-		"u:pw@p:3128":          redacted,
+		"u:pw@p:3128":          "***",
 	} {
 		if got := Redact(address); got != want {
 			t.Errorf("Redact(%q) = %q, want %q", address, got, want)
