@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -24,13 +25,19 @@ func StatusOf(err error) metav1.Status {
 // IsRace reports whether a write lost against another, so that it must be decided again.
 func IsRace(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
 
+// manifestFaults are those for which the API server has no code of its own: a field that the schema refuses, a value
+// that its Go type refuses, such as bad base64 or a bad quantity, and too great a size.
+var manifestFaults = []string{
+	"failed to create typed patch object", "unable to convert unstructured object to", "too large", "larger than max",
+}
+
 // IsPassing reports whether an error says nothing about the object: the same request may work in a moment.
 func IsPassing(err error) bool {
 	status := StatusOf(err)
 	if status.Code == http.StatusInternalServerError {
-		// The API server has no code of its own for these two faults of a manifest.
-		return !strings.Contains(status.Message, "failed to create typed patch object") && !strings.Contains(status.Message, "too large") &&
-			!strings.Contains(status.Message, "larger than max")
+		return !slices.ContainsFunc(manifestFaults, func(fault string) bool {
+			return strings.Contains(status.Message, fault)
+		})
 	}
 	_, broken := errors.AsType[*url.Error](err)
 	return broken || errors.Is(err, context.DeadlineExceeded) || status.Code == http.StatusUnauthorized ||
