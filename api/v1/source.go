@@ -16,6 +16,7 @@ const (
 // SourceConfig says where the bundle comes from.
 // +kubebuilder:validation:XValidation:rule="(self.sourceType == 'Catalog') == has(self.catalog)",message="catalog is required when sourceType is Catalog, and forbidden otherwise"
 // +kubebuilder:validation:XValidation:rule="(self.sourceType == 'Image') == has(self.image)",message="image is required when sourceType is Image, and forbidden otherwise"
+// +kubebuilder:validation:XValidation:rule="!has(self.image) || self.image.ref.matches('^[^@]*(@sha[0-9]+:[^@/]*)?$') || oldSelf.hasValue() && has(oldSelf.value().image) && oldSelf.value().image.ref == self.image.ref",optionalOldSelf=true,fieldPath=".image.ref",message="ref may have an @ only before a digest; put a login in a pull Secret, since every viewer can read ref"
 type SourceConfig struct {
 	// SourceType picks one of the fields below.
 	SourceType SourceType `json:"sourceType"`

@@ -353,6 +353,13 @@ spec:
                 - message: image is required when sourceType is Image, and forbidden
                     otherwise
                   rule: (self.sourceType == 'Image') == has(self.image)
+                - fieldPath: .image.ref
+                  message: ref may have an @ only before a digest; put a login in
+                    a pull Secret, since every viewer can read ref
+                  optionalOldSelf: true
+                  rule: '!has(self.image) || self.image.ref.matches(''^[^@]*(@sha[0-9]+:[^@/]*)?$'')
+                    || oldSelf.hasValue() && has(oldSelf.value().image) && oldSelf.value().image.ref
+                    == self.image.ref'
               uninstall:
                 description: Uninstall says what deleting the extension removes.
                 properties:
