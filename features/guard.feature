@@ -170,6 +170,48 @@ Feature: What others have stored outlives every change
     And the ServiceAccount "between" has {.metadata.name}{.metadata.ownerReferences} = "between"
     And the PersistentVolumeClaim "state" has {.metadata.name}{.metadata.deletionTimestamp} = "state"
 
+  Scenario Outline: A custom resource that the operator's ReplicaSet owns through another object outlives <change>
+    Given the bundle "widgets:1.0.0"
+    And the bundle "widgets:2.0.0" with the Deployment named "renamed"
+    And "widgets:1.0.0" is installed
+    And I run `kubectl -n operators get replicasets -o jsonpath='name: {.items[0].metadata.name}, uid: {.items[0].metadata.uid}'`
+    And I note the output as SET
+    And I apply:
+      """
+      apiVersion: v1
+      kind: ConfigMap
+      metadata:
+        name: between
+        ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, ${SET}}]
+      """
+    And I note {.metadata.uid} of the ConfigMap "between" as BETWEEN
+    And I apply:
+      """
+      apiVersion: example.com/v1
+      kind: Widget
+      metadata:
+        name: precious
+        ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: between, uid: ${BETWEEN}}]
+      """
+    When <step>
+    Then `kubectl -n operators get deployments,replicasets,pods -o name` does not show "widgets-operator"
+    And the ConfigMap "between" has {.metadata.name}{.metadata.ownerReferences} = "between"
+    And the Widget "precious" has {.metadata.name}{.metadata.deletionTimestamp} = "precious"
+
+    Examples:
+      | change       | step                           |
+      | an upgrade   | I upgrade "widgets" to "2.0.0" |
+      | an uninstall | I uninstall "widgets"          |
+
+  Scenario: An edit made after an orphaned uninstall is from before the adoption
+    Given the bundle "widgets:1.0.0" with the manifest '{apiVersion: v1, kind: ConfigMap, metadata: {name: own}, data: {url: default}}'
+    And "widgets:1.0.0" is installed
+    And I run `revisor uninstall widgets --orphan`
+    When I run `kubectl -n operators patch configmap own -p '{"data":{"url":"mine"}}'`
+    And "widgets:1.0.0" is installed
+    Then "widgets" warns of "ConfigMap operators/own" and "url"
+    And the ConfigMap "own" has {.data.url} = "mine"
+
   Scenario Outline: A Service is not replaced by one that could not be created: <case>
     Given the bundle "widgets:1.0.0" with the manifest '{apiVersion: v1, kind: Service, metadata: {name: thing}, spec: {clusterIP: None, ports: [{port: 1}]}}'
     And the bundle "widgets:2.0.0" with the manifest '{apiVersion: v1, kind: Service, metadata: {name: thing}, spec: <spec>}'

@@ -131,8 +131,11 @@ Feature: An object that holds no data is replaced when a field changes that cann
     Then "widgets" reports Progressing True/Retrying with "Secret operators/keys", "others have stored master in it" and "delet"
     And "widgets" still runs version "1.0.0"
     And the Secret "keys" has {.data.master} = "a2V5"
-    When I delete the Secret "keys"
+    When I run `revisor pause widgets && kubectl -n operators delete secret keys`
+    And I run `kubectl -n operators create secret generic keys --type example.com/keys --from-literal master=key`
+    And I resume "widgets"
     Then "widgets" runs version "2.0.0"
+    And the Secret "keys" has {.data.master} = "a2V5"
 
   Scenario: A CRD is replaced only while it has no objects
     Given the bundle "widgets:1.0.0"

@@ -187,7 +187,7 @@ func (f *enforcer) write(ctx context.Context, k *kind, it *item, existing *live,
 			existing.marks[v1.KeptKeysAnnotation] == manifest.GetAnnotations()[v1.KeptKeysAnnotation]
 	}
 	if !intact() {
-		err := errors.Join(f.keepValues(ctx, existing, manifest, f.plan, f.installed), f.keepAdditions(ctx, existing, manifest),
+		err := errors.Join(f.keepValues(ctx, existing, manifest, f.plansThatRan(it)...), f.keepAdditions(ctx, existing, manifest),
 			f.spareSharers(ctx, it, existing, manifest), it.successor.holdsBack(existing))
 		if err != nil {
 			return outcome{object: existing, err: err}

@@ -65,7 +65,11 @@ func (e *Engine) replace(
 		return nil, err
 	}
 	if err := e.judgeReplacement(ctx, existing, manifest); errors.As(err, new(dataError)) {
-		return nil, obstacleError{refusal, err.Error()}
+		why := err.Error()
+		if guard.HoldsValues(existing.id.kind) {
+			why += "; to keep it, pause the extension, create the object anew as the revision has it but with those values, and resume"
+		}
+		return nil, obstacleError{refusal, why}
 	} else if err != nil {
 		return nil, err
 	}
@@ -105,7 +109,7 @@ func (e *Engine) judgeReplacement(ctx context.Context, object *live, successor *
 func (e *Engine) removeToReplace(
 	ctx context.Context, extension *v1.ClusterExtension, object *live, successor *unstructured.Unstructured,
 ) (*live, error) {
-	removal := e.guard.Begin(guard.Scope{Cause: guard.Replacement})
+	removal := e.guard.Begin(guard.Scope{Cause: guard.Replacement, Objects: e.crdsOf(extension.Name)})
 	if err := dataErrorOf(removal.Remove(ctx, extension, object.forGuard(successor))); err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/rollout/guard"
+	"github.com/revisor-k8s/revisor/revision"
 )
 
 // keepValues has the guard edit the manifest of a Secret or a ConfigMap that exists. Any other manifest stays as it is.
@@ -22,6 +23,15 @@ func (e *Engine) keepValues(ctx context.Context, existing *live, manifest *unstr
 	}
 	guard.KeepValues(manifest, current, e.lastApplied(ctx, observe(existing.kind, current), plans))
 	return nil
+}
+
+// plansThatRan leaves out a revision that is new to an object. What an orphaned uninstall left may have the very
+// same manifest, but an edit made since is then a value from before the adoption, and no drift.
+func (f *enforcer) plansThatRan(it *item) []*plan {
+	if it.existed || revision.HasSucceeded(f.revision) {
+		return []*plan{f.plan, f.installed}
+	}
+	return []*plan{f.installed}
 }
 
 // lastApplied returns nil if no plan has the object's manifest, or it cannot be read. The guard then keeps more, never less.

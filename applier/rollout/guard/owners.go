@@ -2,7 +2,8 @@ package guard
 
 import (
 	"context"
-	"errors"
+	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -25,6 +26,8 @@ const (
 	searchLasts = 3 * time.Second
 	// longestChain bounds the owners between data and the extension's object. It also ends a cycle.
 	longestChain = 5
+	// mostOwners bounds the owners that one search reads. Past it, any object counts as an owner of data.
+	mostOwners = 2000
 )
 
 // Owners knows which of an extension's objects own data. Its zero value has not searched yet.
@@ -52,27 +55,79 @@ func (r *Removal) ownsData(ctx context.Context, uid types.UID) (bool, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if time.Since(o.searched) > searchLasts {
+		found, err := r.search(ctx, r.scope.Objects)
+		if err != nil {
+			return true, err
+		}
 		if o.uids == nil {
 			o.uids, o.spared = map[types.UID]bool{}, map[v1.ObjectIdentity]string{}
 		}
-		o.incomplete = false
-		if err := (&search{Removal: r, found: o}).run(ctx); err != nil {
-			return true, err
+		for _, link := range found.links {
+			o.uids[link.owner.UID] = true
 		}
-		o.searched = time.Now()
+		maps.Copy(o.spared, found.spared)
+		o.searched, o.incomplete = time.Now(), found.incomplete
 	}
 	return o.incomplete || o.uids[uid], nil
 }
 
-// search follows the owner references of data up to the extension's objects.
+// detachData takes an owner's reference off what leads to data, for a ReplicaSet, whose pods must still go by cascade.
+func (r *Removal) detachData(ctx context.Context, as *v1.ClusterExtension, owner Object) error {
+	found, err := r.search(ctx, []Object{owner})
+	if err != nil {
+		return err
+	}
+	for _, link := range found.links {
+		dependent := link.dependent
+		others := slices.DeleteFunc(slices.Clone(dependent.references), func(reference metav1.OwnerReference) bool {
+			return reference.UID == owner.UID
+		})
+		patch, err := json.Marshal(map[string]any{"metadata": map[string]any{
+			"resourceVersion": dependent.ResourceVersion, "ownerReferences": others,
+		}})
+		if err != nil {
+			return err
+		}
+		write := kube.Write{Extension: WithOwnRights(as), Object: dependent.ObjectIdentity}
+		err = r.guard.writer.Do(ctx, write, func(ctx context.Context) error {
+			objects := r.guard.metadata.Resource(dependent.Resource).Namespace(dependent.Namespace)
+			_, err := objects.Patch(ctx, dependent.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: v1.FieldManager})
+			return err
+		})
+		if client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("sparing %s: %w", dependent.ObjectIdentity, err)
+		}
+	}
+	return nil
+}
+
+// dependent is an object with its owner references.
+type dependent struct {
+	Object
+	references []metav1.OwnerReference
+}
+
+// link is the reference through which the deletion of one of our objects would reach data.
+type link struct {
+	owner     Object
+	dependent dependent
+}
+
+// search follows the owner references of data up to some of the extension's objects.
 type search struct {
 	*Removal
-	found *Owners
-	ours  map[types.UID]Object
+	ours map[types.UID]Object
 	// ends are the kinds at which a chain of owners ends: their objects are data too, or come and go in any case.
 	ends []schema.GroupKind
-	// ownersOf holds the references of each owner that has been read.
-	ownersOf map[types.UID][]metav1.OwnerReference
+	// apis and owners hold what has been read. An owner that is gone has no references.
+	apis   map[schema.GroupVersionKind]api
+	owners map[types.UID]dependent
+
+	// links has each link once, under the UIDs of its two ends.
+	links  map[[2]types.UID]link
+	spared map[v1.ObjectIdentity]string
+	// incomplete is true if something could not be read.
+	incomplete bool
 }
 
 // place is where data may be.
@@ -80,126 +135,167 @@ type place struct {
 	kind      schema.GroupVersionKind
 	resource  schema.GroupVersionResource
 	namespace string
-	// depth is how many owners between an object and ours are read. There may be too many custom resources for any.
+	// depth is how many owners between an object and ours are read.
 	depth int
 }
 
-func corePlace(kind, resource, namespace string) place {
-	core := corev1.SchemeGroupVersion
-	return place{core.WithKind(kind), core.WithResource(resource), namespace, longestChain}
+func corePlace(kind, resource, namespace string, depth int) place {
+	return place{corev1.SchemeGroupVersion.WithKind(kind), corev1.SchemeGroupVersion.WithResource(resource), namespace, depth}
 }
 
-func (s *search) run(ctx context.Context) error {
-	s.ours, s.ownersOf = map[types.UID]Object{}, map[types.UID][]metav1.OwnerReference{}
-	s.ends = []schema.GroupKind{podKind}
-	places := []place{
-		corePlace("PersistentVolumeClaim", "persistentvolumeclaims", ""),
-		corePlace("PersistentVolume", "persistentvolumes", ""), corePlace("Namespace", "namespaces", ""),
+func (r *Removal) search(ctx context.Context, objects []Object) (*search, error) {
+	s := &search{
+		Removal: r, ours: map[types.UID]Object{}, ends: []schema.GroupKind{podKind},
+		apis: map[schema.GroupVersionKind]api{}, owners: map[types.UID]dependent{},
+		links: map[[2]types.UID]link{}, spared: map[v1.ObjectIdentity]string{},
 	}
-	add := func(more place) {
-		if s.scope.CRDs != v1.CRDPolicyDelete && !slices.Contains(places, more) {
-			places = append(places, more)
+	for _, object := range objects {
+		s.ours[object.UID] = object
+	}
+	places, err := s.places(ctx, objects)
+	if err != nil {
+		return nil, err
+	}
+	for _, where := range places {
+		err := r.guard.each(ctx, where.resource, where.namespace, func(object metav1.Object) error {
+			return s.visit(ctx, where, object)
+		})
+		if apierrors.IsForbidden(err) || kube.ConversionFailed(err) {
+			s.incomplete = true
+		} else if client.IgnoreNotFound(err) != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+// places returns where these objects can own data. One in a namespace owns nothing outside it.
+func (s *search) places(ctx context.Context, objects []Object) (places []place, _ error) {
+	namespaces := map[string]bool{}
+	for _, object := range objects {
+		namespaces[object.Namespace] = true
+	}
+	within := slices.Sorted(maps.Keys(namespaces))
+	if namespaces[""] {
+		within = []string{""}
+		places = append(places, corePlace("PersistentVolume", "persistentvolumes", "", longestChain),
+			corePlace("Namespace", "namespaces", "", longestChain))
+	}
+	for _, namespace := range within {
+		places = append(places, corePlace("PersistentVolumeClaim", "persistentvolumeclaims", namespace, longestChain))
+	}
+	givenUp := s.scope.Cause == Uninstall && s.scope.CRDs == v1.CRDPolicyDelete
+	for namespace := range namespaces {
+		depth := longestChain
+		if namespace == "" {
+			depth = 0 // A whole cluster's Secrets have too many owners to read.
+		}
+		if !givenUp {
+			places = append(places, corePlace(secretKind.Kind, "secrets", namespace, depth),
+				corePlace(configMapKind.Kind, "configmaps", namespace, depth))
 		}
 	}
 	for _, object := range s.scope.Objects {
-		s.ours[object.UID] = object
-		if object.Namespace != "" {
-			add(corePlace(secretKind.Kind, "secrets", object.Namespace))
-			add(corePlace(configMapKind.Kind, "configmaps", object.Namespace))
-		}
 		if object.GroupKind() != crdKind {
 			continue
 		}
 		crd, err := s.usageOf(ctx, object.Name)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		s.ends = append(s.ends, crd.kind)
-		if !crd.listed.Empty() {
-			add(place{kind: crd.kind.WithVersion(crd.listed.Version), resource: crd.listed})
-		} else if crd.description != "" && s.scope.CRDs != v1.CRDPolicyDelete {
-			s.found.incomplete = true
+		switch {
+		case givenUp || crd.description == "":
+		case crd.listed.Empty():
+			s.incomplete = true
+		default:
+			for _, namespace := range within {
+				places = append(places, place{crd.kind.WithVersion(crd.listed.Version), crd.listed, namespace, longestChain})
+			}
 		}
 	}
-	for _, where := range places {
-		err := s.guard.each(ctx, where.resource, where.namespace, func(object metav1.Object) error {
-			return s.visit(ctx, where, object)
-		})
-		if apierrors.IsForbidden(err) || kube.ConversionFailed(err) {
-			s.found.incomplete = true
-		} else if client.IgnoreNotFound(err) != nil {
-			return err
-		}
+	return places, nil
+}
+
+func dependentOf(kind schema.GroupVersionKind, resource schema.GroupVersionResource, object metav1.Object) dependent {
+	identity := v1.ObjectIdentity{
+		APIVersion: kind.GroupVersion().String(), Kind: kind.Kind, Namespace: object.GetNamespace(), Name: object.GetName(),
 	}
-	return nil
+	return dependent{
+		Object{ObjectIdentity: identity, UID: object.GetUID(), ResourceVersion: object.GetResourceVersion(), Resource: resource},
+		object.GetOwnerReferences(),
+	}
 }
 
 func (s *search) visit(ctx context.Context, where place, object metav1.Object) error {
-	owners, err := s.oursAbove(ctx, object.GetNamespace(), object.GetOwnerReferences(), where.depth)
-	if err != nil || len(owners) == 0 || object.GetDeletionTimestamp() != nil {
-		return err
+	data := dependentOf(where.kind, where.resource, object)
+	links := s.linksAbove(ctx, data, where.depth)
+	if len(links) == 0 || object.GetDeletionTimestamp() != nil {
+		return ctx.Err()
 	}
-	if HoldsValues(where.kind.GroupKind()) {
-		live, err := s.guard.dynamic.Resource(where.resource).Namespace(object.GetNamespace()).Get(ctx, object.GetName(), metav1.GetOptions{})
+	if HoldsValues(data.GroupKind()) {
+		live, err := s.guard.dynamic.Resource(where.resource).Namespace(data.Namespace).Get(ctx, data.Name, metav1.GetOptions{})
 		if err != nil || len(StoredKeys(live, nil)) == 0 {
 			return client.IgnoreNotFound(err)
 		}
 	}
-	for _, owner := range owners {
-		s.found.uids[owner.UID] = true
+	for _, found := range links {
+		s.links[[2]types.UID{found.owner.UID, found.dependent.UID}] = found
 	}
-	_, isOurs := s.ours[object.GetUID()]
 	// A CRD's verdict speaks for its objects, of which there may be thousands.
-	if !isOurs && where.depth > 0 {
-		identity := v1.ObjectIdentity{
-			APIVersion: where.kind.GroupVersion().String(), Kind: where.kind.Kind, Namespace: object.GetNamespace(), Name: object.GetName(),
-		}
-		s.found.spared[identity] = "it may hold data, so it does not go with its owner, " + owners[0].String()
+	if _, isOurs := s.ours[data.UID]; !isOurs && !slices.Contains(s.ends, data.GroupKind()) {
+		s.spared[data.ObjectIdentity] = "it may hold data, so it is not deleted along with " + links[0].owner.String()
 	}
 	return nil
 }
 
-// oursAbove returns the extension's objects that these references lead to.
-func (s *search) oursAbove(
-	ctx context.Context, namespace string, references []metav1.OwnerReference, depth int,
-) (found []Object, failure error) {
-	for _, reference := range references {
-		if object, isOurs := s.ours[reference.UID]; isOurs {
-			found = append(found, object)
+// linksAbove returns where the owners of an object, and theirs, lead to ours.
+func (s *search) linksAbove(ctx context.Context, object dependent, depth int) (links []link) {
+	for _, reference := range object.references {
+		if owner, isOurs := s.ours[reference.UID]; isOurs {
+			links = append(links, link{owner, object})
 		} else if depth > 0 {
-			above, err := s.referencesOf(ctx, namespace, reference)
-			if err == nil {
-				var more []Object
-				more, err = s.oursAbove(ctx, namespace, above, depth-1)
-				found = append(found, more...)
-			}
-			failure = errors.Join(failure, err)
+			links = append(links, s.linksAbove(ctx, s.owner(ctx, object.Namespace, reference), depth-1)...)
 		}
 	}
-	return found, failure
+	return links
 }
 
-func (s *search) referencesOf(ctx context.Context, namespace string, owner metav1.OwnerReference) ([]metav1.OwnerReference, error) {
-	kind := schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind)
-	if references, known := s.ownersOf[owner.UID]; known || slices.Contains(s.ends, kind.GroupKind()) {
-		return references, nil
+// owner has no error, since another team's broken API must not hold up the removal. The search is then incomplete.
+func (s *search) owner(ctx context.Context, namespace string, reference metav1.OwnerReference) dependent {
+	kind := schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind)
+	if owner, known := s.owners[reference.UID]; known || slices.Contains(s.ends, kind.GroupKind()) {
+		return owner
 	}
-	s.ownersOf[owner.UID] = nil
-	served, err := s.guard.apiOf(kind)
+	if len(s.owners) >= mostOwners {
+		s.incomplete = true
+		return dependent{}
+	}
+	owner, err := s.read(ctx, kind, namespace, reference.Name)
+	if client.IgnoreNotFound(err) != nil {
+		s.incomplete = true
+	}
+	if owner.UID != reference.UID {
+		owner = dependent{}
+	}
+	s.owners[reference.UID] = owner
+	return owner
+}
+
+func (s *search) read(ctx context.Context, kind schema.GroupVersionKind, namespace, name string) (_ dependent, err error) {
+	served, known := s.apis[kind]
+	if !known {
+		if served, err = s.guard.apiOf(kind); err != nil {
+			return dependent{}, err
+		}
+		s.apis[kind] = served
+	}
 	if !served.namespaced {
 		namespace = ""
 	}
-	var object *metav1.PartialObjectMetadata
-	if err == nil {
-		object, err = s.guard.metadata.Resource(served.resource).Namespace(namespace).Get(ctx, owner.Name, metav1.GetOptions{})
+	object, err := s.guard.metadata.Resource(served.resource).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return dependent{}, err
 	}
-	switch {
-	case err == nil && object.UID == owner.UID:
-		s.ownersOf[owner.UID] = object.OwnerReferences
-	case ctx.Err() != nil:
-		return nil, err
-	case client.IgnoreNotFound(err) != nil:
-		s.found.incomplete = true // Another team's broken API must not hold up the uninstall.
-	}
-	return s.ownersOf[owner.UID], nil
+	return dependentOf(kind, served.resource, object), nil
 }

@@ -39,7 +39,7 @@ type Scope struct {
 	// CRDs is the extension's spec.uninstall.crds.
 	CRDs v1.CRDPolicy
 	// Objects is all that an uninstall has yet to remove, and Owners what its earlier passes have found.
-	// The other causes judge each object by itself, and need neither.
+	// The other causes judge each object by itself. To remove a ReplicaSet, they need the extension's CRDs in Objects.
 	Objects []Object
 	Owners  *Owners
 }
@@ -119,9 +119,15 @@ func (r *Removal) Remove(ctx context.Context, as *v1.ClusterExtension, object Ob
 		return Verdict{Action: DeleteAlone}, nil // Its whole API is gone.
 	case err != nil || verdict.Keeps():
 		return verdict, err
-	case verdict.Action == DeleteWithDependents && r.scope.Cause == Replacement:
-		// The successor of a ReplicaSet must be able to wait for the end of its pods.
-		return verdict, r.guard.delete(ctx, as, object, metav1.DeletePropagationForeground)
+	case object.GroupKind() == replicaSetKind:
+		if err := r.detachData(ctx, as, object); err != nil {
+			return verdict, err
+		}
+		propagation := metav1.DeletePropagationBackground
+		if r.scope.Cause == Replacement {
+			propagation = metav1.DeletePropagationForeground // Its successor waits for the end of its pods.
+		}
+		return verdict, r.guard.delete(ctx, as, object, propagation)
 	case verdict.Action == DeleteWithDependents:
 		return verdict, r.guard.delete(ctx, as, object, metav1.DeletePropagationBackground)
 	default:
