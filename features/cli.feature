@@ -56,7 +56,7 @@ Feature: The command line
       """
     And I run `revisor uninstall widgets`
     Then the output contains "Kept CustomResourceDefinition widgets.example.com: it still has Widget operators/mine" and "widgets is uninstalled"
-    And the output lacks "Kept CustomResourceDefinition gadgets"
+    And the output contains "Kept CustomResourceDefinition gadgets.example.com: widgets.example.com is in use"
 
   @any-group
   Scenario: plan shows a first install, and no change once that is made

@@ -105,15 +105,15 @@ Feature: The whole fleet at a glance
     When I run `revisor uninstall widgets --dry-run`
     Then the output has these lines:
       """
-      Uninstalling widgets would delete 6 objects and keep 3
+      Uninstalling widgets would delete 5 objects and keep 4
       - Deployment widgets/widgets-operator
-      - CustomResourceDefinition sprockets.example.com
       = ClusterRole metrics-reader: extension "gadgets" needs it too
       = CustomResourceDefinition widgets.example.com: it still has Widget operators/mine
+      = CustomResourceDefinition sprockets.example.com: widgets.example.com is in use, and what serves its objects may need this one too
       = Namespace widgets: it may hold data
       """
     And `revisor uninstall widgets --dry-run --crds Delete` shows "- CustomResourceDefinition widgets.example.com: it still has Widget operators/mine; its objects are deleted too"
     And `revisor uninstall widgets --dry-run --orphan -o json` shows '"deleted": []'
     And my commands have written nothing
-    When I run `revisor uninstall widgets && kubectl get clusterrole/metrics-reader crd/widgets.example.com namespace/widgets`
-    Then the CRD "sprockets.example.com" is gone
+    When I run `revisor uninstall widgets && kubectl get clusterrole/metrics-reader crd/widgets.example.com crd/sprockets.example.com namespace/widgets`
+    Then `kubectl -n widgets get deployments -o name` prints ""

@@ -101,7 +101,7 @@ Feature: What others have stored outlives every change
 
   Scenario: A prune deletes by cascade only what Kubernetes made
     Given the bundle "widgets:1.0.0" with the CRD "gadgets" and the manifest '{apiVersion: v1, kind: Service, metadata: {name: old}, spec: {selector: {a: b}, ports: [{port: 1}]}}'
-    And the bundle "widgets:2.0.0" with the Deployment named "renamed"
+    And the bundle "widgets:2.0.0" with the Deployment renamed to "renamed"
     And "widgets:1.0.0" is installed
     And I note {.metadata.uid} of the Deployment "widgets-operator" as DEPLOYMENT
     And I note {.metadata.uid} of the CRD "gadgets.example.com" as CRD
@@ -172,7 +172,7 @@ Feature: What others have stored outlives every change
 
   Scenario Outline: A custom resource that the operator's ReplicaSet owns through another object outlives <change>
     Given the bundle "widgets:1.0.0"
-    And the bundle "widgets:2.0.0" with the Deployment named "renamed"
+    And the bundle "widgets:2.0.0" with the Deployment renamed to "renamed"
     And "widgets:1.0.0" is installed
     And I run `kubectl -n operators get replicasets -o jsonpath='name: {.items[0].metadata.name}, uid: {.items[0].metadata.uid}'`
     And I note the output as SET

@@ -225,13 +225,15 @@ func (r remover) target(ctx context.Context, object *live) guard.Object {
 	return target
 }
 
-// releaseValues lets any extension adopt a Secret or a ConfigMap that stays. An account may only delete what its bundle has dropped.
+// releaseValues lets any extension adopt a Secret or a ConfigMap that stays.
 func (r remover) releaseValues(ctx context.Context, object *live) error {
 	if object.digest == releasedDigest {
 		return nil
 	}
-	_, err := r.mark(ctx, guard.WithOwnRights(r.extension), object, nil, map[string]*string{v1.ManifestDigestAnnotation: new(releasedDigest)})
-	return err
+	return guard.MarkDropped(r.extension, func(as *v1.ClusterExtension) error {
+		_, err := r.mark(ctx, as, object, nil, map[string]*string{v1.ManifestDigestAnnotation: new(releasedDigest)})
+		return err
+	})
 }
 
 // asAccount calls act with the extension, and if an uninstall is refused, again with Revisor's own rights.

@@ -8,7 +8,7 @@ import (
 func TestAnUnknownTableOrKeyIsRefused(t *testing.T) {
 	const rule = "[[registry]]\nlocation = 'a.example'\n"
 	for text, want := range map[string]string{
-		"[[registy]]\nlocation = 'a.example'":       "unknown key registy;",
+		"[[registy]]\nlocation = 'a.example'":       "unknown key registy;", //nolint:misspell // The typo is the input.
 		rule + "[[mirror]]\nlocation = 'b.example'": "unknown key mirror;",
 		rule + "[[mirror]]":                         "unknown key mirror;",
 		"blocked = true\n" + rule:                   "unknown key blocked;",

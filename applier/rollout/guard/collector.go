@@ -8,6 +8,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -94,15 +95,25 @@ func (g *Guard) orphanDependentsOfCRD(ctx context.Context, as *v1.ClusterExtensi
 	if err != nil {
 		return err
 	}
-	// An account is given only the right to delete a CRD that its bundle has dropped.
-	write := kube.Write{Extension: WithOwnRights(as), Object: object.ObjectIdentity}
-	return g.writer.Do(ctx, write, func(ctx context.Context) error {
-		patched, err := crds.Patch(ctx, object.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: v1.FieldManager})
-		if err == nil && object.ResourceVersion == crd.ResourceVersion {
-			object.ResourceVersion = patched.ResourceVersion
-		}
-		return err
+	return MarkDropped(as, func(as *v1.ClusterExtension) error {
+		return g.writer.Do(ctx, kube.Write{Extension: as, Object: object.ObjectIdentity}, func(ctx context.Context) error {
+			patched, err := crds.Patch(ctx, object.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: v1.FieldManager})
+			if err == nil && object.ResourceVersion == crd.ResourceVersion {
+				object.ResourceVersion = patched.ResourceVersion
+			}
+			return err
+		})
 	})
+}
+
+// MarkDropped calls mark as the extension's account, and if that is refused, with Revisor's own rights.
+// An account needs only the right to delete what its bundle has dropped, and a mark that spares data does less than that.
+func MarkDropped(extension *v1.ClusterExtension, mark func(as *v1.ClusterExtension) error) error {
+	err := mark(extension)
+	if apierrors.IsForbidden(err) && extension != nil && extension.Spec.ServiceAccount != nil {
+		return mark(WithOwnRights(extension))
+	}
+	return err
 }
 
 // WithOwnRights returns an extension whose writes are made as Revisor, and not as its service account. It may be nil.

@@ -24,7 +24,8 @@ func (e Escalation) String() string { return Describe(e.Rule) + Where(e.Namespac
 type scope int
 
 const (
-	clusterWide scope = iota
+	// The zero value is cluster-wide only.
+	_ scope = iota
 	// inSystem is cluster-wide, or in one of the systemNamespaces.
 	inSystem
 	anywhere
