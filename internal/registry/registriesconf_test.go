@@ -63,7 +63,7 @@ func TestAPrefixOrLocationThatNoImageCanHaveIsRefused(t *testing.T) {
 		"a.example/*": {}, "a.example/team*": {}, "a.example/*/app": {}, "a.example/app:*": {}, "a.example:*": {},
 		"*": {}, "*.": {}, "*a.example": {}, "a.*.example": {}, "*.*.example": {},
 		"*.example/team": {}, "*.example:5000": {}, "*.example/*": {},
-		".example": {}, "a.example.": {}, " a.example": {}, "a.example,b.example": {}, "a.example/app?": {},
+		".example": {}, "a.example.": {}, "a .example": {}, "a.example,b.example": {}, "a.example/app?": {},
 		"a.example//team": {}, "a.example/../team": {}, "a.example/Team": {}, "docker://a.example": {}, "": {},
 	} {
 		for rule, valid := range map[string]bool{
