@@ -80,7 +80,7 @@ Feature: Users who may read no Secret
       """
       - Deployment operators/widgets-operator
       - CustomResourceDefinition widgets.example.com: unless it has objects, which you may not list, or another of these CRDs has
-      - Secret operators/token
+      - Secret operators/token: unless others have stored values in it, which you may not read
       """
 
   Scenario: A role that names one extension is enough to let its upgrade past a window

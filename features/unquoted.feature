@@ -24,7 +24,7 @@ Feature: A value that kubectl has retyped does not reach a pod
 
   @self-upgrade @any-applier
   Scenario: What the last release ran with such a value keeps its pods, is repaired, and is upgraded
-    Given the last release is running
+    Given the release c6f2799 is running
     And "widgets:1.0.0" is installed with:
       """
       config: {configType: Inline, inline: {deploymentConfig: {env: [{name: PORT, value: 8080}]}}}

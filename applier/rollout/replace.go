@@ -116,10 +116,8 @@ func (e *Engine) removeToReplace(
 	return e.noteDeleting(object), nil
 }
 
-// retainPods makes a Deployment's ReplicaSets the extension's own. Revisor marks and deletes them with its own rights,
-// as the garbage collector would, so an account needs only the right to delete the Deployment.
+// retainPods makes a Deployment's ReplicaSets the extension's own.
 func (e *Engine) retainPods(ctx context.Context, extension *v1.ClusterExtension, deployment *live, dryRun bool) error {
-	write := kube.Write{Extension: guard.WithOwnRights(extension), DryRun: dryRun}
 	list, err := e.clients.metadata.Resource(replicaSets.resource).Namespace(deployment.id.namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return err
@@ -133,20 +131,23 @@ func (e *Engine) retainPods(ctx context.Context, extension *v1.ClusterExtension,
 		}
 		marked := kube.Metadata(replicaSets.gvk)
 		marked.ObjectMeta = metav1.ObjectMeta{
-			Namespace: set.Namespace, Name: set.Name, UID: set.UID, Labels: v1.OwnerLabels(write.Extension.Name),
+			Namespace: set.Namespace, Name: set.Name, UID: set.UID, Labels: v1.OwnerLabels(extension.Name),
 			Annotations: map[string]string{v1.ReplacedDeploymentAnnotation: deployment.id.name},
 		}
 		body, err := json.Marshal(marked)
 		if err != nil {
 			return err
 		}
-		write.Object = observe(replicaSets, marked).identity()
-		object, err := e.patch(ctx, write, replicaSets, types.ApplyPatchType, body)
+		err = guard.PreferAccount(extension, func(as *v1.ClusterExtension) error {
+			write := kube.Write{Extension: as, Object: observe(replicaSets, marked).identity(), DryRun: dryRun}
+			object, err := e.patch(ctx, write, replicaSets, types.ApplyPatchType, body)
+			if err == nil && !dryRun {
+				e.inventory.learn(object)
+			}
+			return err
+		})
 		if err != nil {
 			return err
-		}
-		if !write.DryRun {
-			e.inventory.learn(object)
 		}
 	}
 	return nil
@@ -196,7 +197,7 @@ func (e *Engine) stopStandIns(ctx context.Context, extension *v1.ClusterExtensio
 	}
 	for _, set := range e.standIns(extension.Name, idOf(revision.IdentityOf(manifest))) {
 		if left = true; !set.deleting {
-			_, failure := e.removeToReplace(ctx, guard.WithOwnRights(extension), set, nil)
+			_, failure := e.removeToReplace(ctx, extension, set, nil)
 			err = errors.Join(err, failure)
 		}
 	}

@@ -189,9 +189,6 @@ func (r remover) removeOne(ctx context.Context, guarded *guard.Removal, object *
 		if shared, err := r.leaveShared(ctx, as, object); shared || err != nil {
 			return err
 		}
-		if object.id.kind == replicaSetKind {
-			as = guard.WithOwnRights(as) // The account has deleted its Deployment, and needs no right to what that owned.
-		}
 		if kept == "" {
 			verdict, err := guarded.Remove(ctx, as, r.target(ctx, object))
 			if err != nil {
@@ -230,7 +227,7 @@ func (r remover) releaseValues(ctx context.Context, object *live) error {
 	if object.digest == releasedDigest {
 		return nil
 	}
-	return guard.MarkDropped(r.extension, func(as *v1.ClusterExtension) error {
+	return guard.PreferAccount(r.extension, func(as *v1.ClusterExtension) error {
 		_, err := r.mark(ctx, as, object, nil, map[string]*string{v1.ManifestDigestAnnotation: new(releasedDigest)})
 		return err
 	})

@@ -36,7 +36,7 @@ var madeFor = map[schema.GroupKind][]schema.GroupVersionResource{
 }
 
 // deleteAlone has the garbage collector orphan an object's dependents, since only that knows them all.
-// It then deletes those that were made for the object, with Revisor's own rights, as the collector would have.
+// It then deletes those that were made for the object, as the collector would have.
 func (g *Guard) deleteAlone(ctx context.Context, as *v1.ClusterExtension, object Object) error {
 	made, err := g.madeFor(ctx, object)
 	if err == nil && object.BeforeOrphaning != nil {
@@ -52,7 +52,7 @@ func (g *Guard) deleteAlone(ctx context.Context, as *v1.ClusterExtension, object
 	}
 	for _, dependent := range made {
 		if err == nil {
-			err = g.delete(ctx, nil, dependent, metav1.DeletePropagationBackground)
+			err = g.deleteDependent(ctx, as, dependent)
 		}
 	}
 	return client.IgnoreNotFound(err)
@@ -95,7 +95,7 @@ func (g *Guard) orphanDependentsOfCRD(ctx context.Context, as *v1.ClusterExtensi
 	if err != nil {
 		return err
 	}
-	return MarkDropped(as, func(as *v1.ClusterExtension) error {
+	return PreferAccount(as, func(as *v1.ClusterExtension) error {
 		return g.writer.Do(ctx, kube.Write{Extension: as, Object: object.ObjectIdentity}, func(ctx context.Context) error {
 			patched, err := crds.Patch(ctx, object.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: v1.FieldManager})
 			if err == nil && object.ResourceVersion == crd.ResourceVersion {
@@ -106,12 +106,13 @@ func (g *Guard) orphanDependentsOfCRD(ctx context.Context, as *v1.ClusterExtensi
 	})
 }
 
-// MarkDropped calls mark as the extension's account, and if that is refused, with Revisor's own rights.
-// An account needs only the right to delete what its bundle has dropped, and a mark that spares data does less than that.
-func MarkDropped(extension *v1.ClusterExtension, mark func(as *v1.ClusterExtension) error) error {
-	err := mark(extension)
+// PreferAccount calls write as the extension's account, and if that is refused, with Revisor's own rights.
+// It is for the writes that go with a delete, and do no more than the garbage collector would. An account
+// needs only the right to that delete.
+func PreferAccount(extension *v1.ClusterExtension, write func(as *v1.ClusterExtension) error) error {
+	err := write(extension)
 	if apierrors.IsForbidden(err) && extension != nil && extension.Spec.ServiceAccount != nil {
-		return mark(WithOwnRights(extension))
+		return write(WithOwnRights(extension))
 	}
 	return err
 }

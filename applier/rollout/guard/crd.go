@@ -154,7 +154,7 @@ func (r *Removal) RemoveCustomResources(
 		if object.GetDeletionTimestamp() == nil {
 			target := Object{ObjectIdentity: identity, UID: object.GetUID(), Resource: found.listed}
 			deletes.Go(func() error {
-				if err := r.guard.delete(groupCtx, nil, target, metav1.DeletePropagationBackground); err != nil {
+				if err := r.guard.deleteDependent(groupCtx, as, target); err != nil {
 					return fmt.Errorf("deleting %s: %w", identity, err)
 				}
 				return nil

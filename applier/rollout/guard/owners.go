@@ -88,11 +88,13 @@ func (r *Removal) detachData(ctx context.Context, as *v1.ClusterExtension, owner
 		if err != nil {
 			return err
 		}
-		write := kube.Write{Extension: WithOwnRights(as), Object: dependent.ObjectIdentity}
-		err = r.guard.writer.Do(ctx, write, func(ctx context.Context) error {
+		send := func(ctx context.Context) error {
 			objects := r.guard.metadata.Resource(dependent.Resource).Namespace(dependent.Namespace)
 			_, err := objects.Patch(ctx, dependent.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: v1.FieldManager})
 			return err
+		}
+		err = PreferAccount(as, func(as *v1.ClusterExtension) error {
+			return r.guard.writer.Do(ctx, kube.Write{Extension: as, Object: dependent.ObjectIdentity}, send)
 		})
 		if client.IgnoreNotFound(err) != nil {
 			return fmt.Errorf("sparing %s: %w", dependent.ObjectIdentity, err)

@@ -127,7 +127,7 @@ func (r *Removal) Remove(ctx context.Context, as *v1.ClusterExtension, object Ob
 		if r.scope.Cause == Replacement {
 			propagation = metav1.DeletePropagationForeground // Its successor waits for the end of its pods.
 		}
-		return verdict, r.guard.delete(ctx, as, object, propagation)
+		return verdict, PreferAccount(as, func(as *v1.ClusterExtension) error { return r.guard.delete(ctx, as, object, propagation) })
 	case verdict.Action == DeleteWithDependents:
 		return verdict, r.guard.delete(ctx, as, object, metav1.DeletePropagationBackground)
 	default:
@@ -136,13 +136,24 @@ func (r *Removal) Remove(ctx context.Context, as *v1.ClusterExtension, object Ob
 }
 
 func (g *Guard) delete(ctx context.Context, as *v1.ClusterExtension, object Object, propagation metav1.DeletionPropagation) error {
-	options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &object.UID}, PropagationPolicy: &propagation}
-	if object.ResourceVersion != "" {
-		options.Preconditions.ResourceVersion = &object.ResourceVersion
-	}
 	write := kube.Write{Extension: as, Object: object.ObjectIdentity}
 	if as != nil {
 		write.Content = "the end of " + string(object.UID)
+	}
+	return g.sendDelete(ctx, write, object, propagation)
+}
+
+// deleteDependent is for what goes along with an object. There may be thousands, so the writer keeps no record of them.
+func (g *Guard) deleteDependent(ctx context.Context, as *v1.ClusterExtension, object Object) error {
+	return PreferAccount(as, func(as *v1.ClusterExtension) error {
+		return g.sendDelete(ctx, kube.Write{Extension: as, Object: object.ObjectIdentity}, object, metav1.DeletePropagationBackground)
+	})
+}
+
+func (g *Guard) sendDelete(ctx context.Context, write kube.Write, object Object, propagation metav1.DeletionPropagation) error {
+	options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &object.UID}, PropagationPolicy: &propagation}
+	if object.ResourceVersion != "" {
+		options.Preconditions.ResourceVersion = &object.ResourceVersion
 	}
 	return client.IgnoreNotFound(g.writer.Do(ctx, write, func(ctx context.Context) error {
 		return g.metadata.Resource(object.Resource).Namespace(object.Namespace).Delete(ctx, object.Name, options)
