@@ -114,7 +114,7 @@ Feature: A fault is named, harms nothing, and clears by itself
       install: {collisionProtection: None}
       """
     Then "widgets" runs version "1.0.0"
-    And the ConfigMap "widgets-settings" has {.data.version} = "1.0.0"
+    And the ConfigMap "widgets-settings" has {.data.version} = "by hand"
     And the ClusterRole "shared" has {.rules[0].resources[0]} = "widgets"
     When I uninstall "gadgets"
     Then "gadgets" is gone

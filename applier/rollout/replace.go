@@ -110,7 +110,10 @@ func (e *Engine) removeToReplace(
 	ctx context.Context, extension *v1.ClusterExtension, object *live, successor *unstructured.Unstructured,
 ) (*live, error) {
 	removal := e.guard.Begin(guard.Scope{Cause: guard.Replacement, Objects: e.crdsOf(extension.Name)})
-	if err := dataErrorOf(removal.Remove(ctx, extension, object.forGuard(successor))); err != nil {
+	target := object.forGuard(successor)
+	// While a certificate's Secret is absent or its Certificate lingers, the former provider may issue one that no caller trusts.
+	target.AtOnce = successor == nil && (object.id.kind == secretKind || object.id.kind == certificateKind)
+	if err := dataErrorOf(removal.Remove(ctx, extension, target)); err != nil {
 		return nil, err
 	}
 	return e.noteDeleting(object), nil

@@ -71,7 +71,7 @@ func (r *Removal) ownsData(ctx context.Context, uid types.UID) (bool, error) {
 	return o.incomplete || o.uids[uid], nil
 }
 
-// detachData takes an owner's reference off what leads to data, for a ReplicaSet, whose pods must still go by cascade.
+// detachData takes an owner's reference off what leads to data, so that the rest can go by cascade.
 func (r *Removal) detachData(ctx context.Context, as *v1.ClusterExtension, owner Object) error {
 	found, err := r.search(ctx, []Object{owner})
 	if err != nil {

@@ -29,6 +29,9 @@ type Object struct {
 	Resource schema.GroupVersionResource
 	// Manifest, if set, has values of a Secret or a ConfigMap that are no loss, whoever has written them.
 	Manifest *unstructured.Unstructured
+	// AtOnce is for an object that must not linger for the garbage collector. The data that it owns is searched for and
+	// spared, and the rest goes by cascade.
+	AtOnce bool
 	// BeforeOrphaning, if set, runs before a delete that leaves the object's dependents behind.
 	BeforeOrphaning func(context.Context) error
 }
@@ -128,6 +131,11 @@ func (r *Removal) Remove(ctx context.Context, as *v1.ClusterExtension, object Ob
 			propagation = metav1.DeletePropagationForeground // Its successor waits for the end of its pods.
 		}
 		return verdict, PreferAccount(as, func(as *v1.ClusterExtension) error { return r.guard.delete(ctx, as, object, propagation) })
+	case object.AtOnce:
+		if err := r.detachData(ctx, as, object); err != nil {
+			return verdict, err
+		}
+		return verdict, r.guard.delete(ctx, as, object, metav1.DeletePropagationBackground)
 	case verdict.Action == DeleteWithDependents:
 		return verdict, r.guard.delete(ctx, as, object, metav1.DeletePropagationBackground)
 	default:
