@@ -118,7 +118,7 @@ func (r *Removal) valuesIn(ctx context.Context, object *Object) (contents, error
 func (r *Removal) Remove(ctx context.Context, as *v1.ClusterExtension, object Object) (Verdict, error) {
 	verdict, err := r.judge(ctx, &object)
 	switch {
-	case apierrors.IsNotFound(err):
+	case apierrors.IsNotFound(err) && object.Resource.Empty():
 		return Verdict{Action: DeleteAlone}, nil // Its whole API is gone.
 	case err != nil || verdict.Keeps():
 		return verdict, err
