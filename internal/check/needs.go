@@ -8,8 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier/rollout/guard"
 	"github.com/revisor-k8s/revisor/internal/check/rbac"
-	"github.com/revisor-k8s/revisor/revision"
 )
 
 // Revisor reads and watches as itself, so an account needs only the verbs that write. Most can be limited to
@@ -22,7 +22,7 @@ var clusterScopedDespiteNamespace = []string{"ValidatingWebhookConfiguration", "
 func writeNeeds(kept, removed []v1.ObjectIdentity) rbac.Rules {
 	needs := rbac.Rules{}
 	need := func(id v1.ObjectIdentity, verbs ...string) {
-		if id.GroupKind() == crdKind || !revision.TraitsOf(id.GroupKind()).HoldsData {
+		if guard.MayRemove(id.GroupKind()) {
 			verbs = append(verbs, "delete")
 		}
 		if slices.Contains(clusterScopedDespiteNamespace, id.Kind) {
