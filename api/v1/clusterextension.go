@@ -202,7 +202,7 @@ type FailurePolicy string
 const (
 	// FailurePolicyWait keeps trying.
 	FailurePolicyWait FailurePolicy = "Wait"
-	// FailurePolicyRollback goes back once, and stays until the bundle or config changes.
+	// FailurePolicyRollback goes back, and stays there until a retry, another bundle, or an edit of the config that failed.
 	FailurePolicyRollback FailurePolicy = "Rollback"
 )
 
@@ -297,6 +297,16 @@ type ClusterExtensionStatus struct {
 	// +optional
 	Risks []Risk `json:"risks,omitempty"`
 
+	// Holds are the gates that keep a change back.
+	// +listType=atomic
+	// +optional
+	Holds []Hold `json:"holds,omitempty"`
+
+	// FailedBundles are not tried again unless `revisor retry` asks for that.
+	// +listType=atomic
+	// +optional
+	FailedBundles []FailedBundle `json:"failedBundles,omitempty"`
+
 	// Changes is how far the extension has come with the cluster's proxy, and with upgrades that nobody asked for.
 	// +listType=map
 	// +listMapKey=kind
@@ -337,11 +347,15 @@ const (
 	RiskNoRollback   RiskKind = "NoRollback"
 	RiskSigner       RiskKind = "Signer"
 	RiskAPIRemoved   RiskKind = "APIRemoved"
+	// RiskMaskedByPatch means that the config keeps the upgrade's new image from running.
+	RiskMaskedByPatch RiskKind = "MaskedByPatch"
+	// RiskSkippedVersion means that the upgrade leaves out a version that failed. It needs approval in every mode.
+	RiskSkippedVersion RiskKind = "SkippedVersion"
 )
 
 // Risk is a reason for which approval: IfRisky holds an upgrade.
 type Risk struct {
-	// Kind is Permissions, Webhook, Registry, MajorVersion, NoRollback, Signer or APIRemoved.
+	// Kind is Permissions, Webhook, Registry, MajorVersion, NoRollback, Signer, APIRemoved, MaskedByPatch or SkippedVersion.
 	Kind RiskKind `json:"kind"`
 	// Message says what the upgrade would do.
 	Message string `json:"message"`

@@ -200,6 +200,11 @@ type ClusterExtensionRevisionStatus struct {
 	// +optional
 	Phases []PhaseStatus `json:"phases,omitempty"`
 
+	// Findings are why the revision fails its checks.
+	// +listType=atomic
+	// +optional
+	Findings []Finding `json:"findings,omitempty"`
+
 	// Held lists objects that the checks chose to leave as they are, such as a newer CRD in a rollback.
 	// +listType=atomic
 	// +optional

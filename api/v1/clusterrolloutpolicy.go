@@ -112,6 +112,11 @@ type ClusterRolloutPolicyStatus struct {
 	// +listMapKey=kind
 	// +optional
 	Changes []PacedChange `json:"changes,omitempty"`
+
+	// FailedBundles have failed on one of the policy's extensions, so the others leave them out too.
+	// +listType=atomic
+	// +optional
+	FailedBundles []FailedBundle `json:"failedBundles,omitempty"`
 }
 
 // PacedChange is how far one kind of change has come among a policy's extensions.

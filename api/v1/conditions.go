@@ -55,6 +55,10 @@ const (
 	ReasonMigratingStorage = "MigratingStorage"
 
 	ReasonUpToDate = "UpToDate"
+	// ReasonBundleFailed means that the next version has failed, and is not tried again by itself.
+	ReasonBundleFailed = "BundleFailed"
+	// ReasonUnreachable means that a newer version exists, and that no allowed upgrade leads to it.
+	ReasonUnreachable = "Unreachable"
 	// ReasonNotUpgradeable means that the operator's own OperatorCondition holds its upgrade.
 	ReasonNotUpgradeable = "OperatorConditionNotUpgradeable"
 

@@ -24,6 +24,16 @@ const ProxySaltAnnotation = prefix + "proxy-salt"
 // a backup restored without status or revisions comes back at the same version.
 const InstalledBundleAnnotation = prefix + "installed-bundle"
 
+// WrittenForAnnotation on an object says, as JSON, for which bundle and config it was last written.
+// So what runs can be told when the extension and its revisions are gone.
+const WrittenForAnnotation = prefix + "written-for"
+
+// FailuresAnnotation on an extension lists, as JSON, the rollouts that failed. It outlasts their revisions.
+const FailuresAnnotation = prefix + "failures"
+
+// RetryAnnotation on an extension is "DIGEST/NUMBER". The failures of that bundle, up to that revision, no longer count.
+const RetryAnnotation = prefix + "retry"
+
 // CertProviderAnnotation on an extension overrides the controller's --cert-provider. Moving in sets it to keep the provider in use.
 const CertProviderAnnotation = prefix + "cert-provider"
 
@@ -54,6 +64,8 @@ const (
 	ChangeKindAnnotation = prefix + "change-kind"
 	// RendererAnnotation is the renderer's version, certificate provider and, if it rewrites images, mirrors, that last gave these objects.
 	RendererAnnotation = prefix + "renderer"
+	// NamespaceAnnotation is the spec.namespace that last gave these objects.
+	NamespaceAnnotation = prefix + "namespace"
 	// RenderWarningsAnnotation is the renderer's warnings, a line each.
 	RenderWarningsAnnotation = prefix + "render-warnings"
 	// RollbackAnnotation is "true" while an extension runs a bundle that it went back to.

@@ -76,6 +76,14 @@ type CatalogFilter struct {
 	// +optional
 	Channels []string `json:"channels,omitempty"`
 
+	// SkipVersions are never installed. An upgrade that leads through one goes straight on to its successor.
+	// +kubebuilder:validation:MaxItems=64
+	// +kubebuilder:validation:items:MaxLength=64
+	// +kubebuilder:validation:items:Pattern=`^v?[0-9]+\.[0-9]+\.[0-9]+(-[0-9A-Za-z.-]+)?(\+[0-9A-Za-z.-]+)?$`
+	// +listType=atomic
+	// +optional
+	SkipVersions []string `json:"skipVersions,omitempty"`
+
 	// Selector limits the choice to ClusterCatalogs with these labels.
 	// +optional
 	Selector *metav1.LabelSelector `json:"selector,omitempty"`

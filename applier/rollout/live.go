@@ -51,6 +51,8 @@ type live struct {
 	finalizers []string
 	// digest is that of the manifest last applied.
 	digest string
+	// stamp says for which revision that was.
+	stamp string
 	// fields is our entry in managedFields. Whoever changes or removes one of our fields takes it out of that entry.
 	fields []byte
 	// lastWriter is the latest other manager to write the object.
@@ -84,7 +86,7 @@ func observe(k *kind, object metav1.Object) *live {
 		kind: k, id: objectID{kind: k.gvk.GroupKind(), namespace: object.GetNamespace(), name: object.GetName()},
 		uid: object.GetUID(), resourceVersion: object.GetResourceVersion(),
 		controller: metav1.GetControllerOf(object), deleting: object.GetDeletionTimestamp() != nil, finalizers: object.GetFinalizers(),
-		digest: object.GetAnnotations()[v1.ManifestDigestAnnotation],
+		digest: object.GetAnnotations()[v1.ManifestDigestAnnotation], stamp: object.GetAnnotations()[v1.WrittenForAnnotation],
 		health: probe(k.gvk.GroupKind(), object), lastWriter: kube.RivalOf(object), requester: requesterOf(object),
 	}
 	if labels := object.GetLabels(); labels[v1.OwnerKindLabel] == v1.OwnerKind() {

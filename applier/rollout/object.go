@@ -7,6 +7,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/kube"
@@ -212,7 +213,8 @@ func (f *enforcer) write(ctx context.Context, k *kind, it *item, existing *live,
 	// What the installed revision has too is no upgrade, so it may give way to the users' data as a rollback does.
 	review := reviewOf(f.extension, f.revision)
 	review.Rollback = review.Rollback || revision.HasSucceeded(f.revision) || action == repair || f.installed.has(it)
-	send := func(ctx context.Context) outcome { return f.send(ctx, k, manifest, existing, review) }
+	stamp := revision.StampOf(f.revision).String()
+	send := func(ctx context.Context) outcome { return f.send(ctx, k, manifest, existing, review, stamp) }
 	var result outcome
 	if existing != nil && it.id.kind == crdKind {
 		result = f.fly(ctx, it, existing, send)
@@ -232,10 +234,14 @@ func (f *enforcer) write(ctx context.Context, k *kind, it *item, existing *live,
 }
 
 // send applies a manifest. It may outlast the pass, so it touches nothing of an item or a revision.
-func (e *Engine) send(ctx context.Context, k *kind, manifest *unstructured.Unstructured, existing *live, review Review) outcome {
+func (e *Engine) send(
+	ctx context.Context, k *kind, manifest *unstructured.Unstructured, existing *live, review Review, stamp string,
+) outcome {
 	var object *live
 	var err error
 	drift := driftOf(existing, manifest)
+	// The stamp is no part of the manifest, so it causes no write of its own, and its absence is no drift.
+	manifest.SetAnnotations(labels.Merge(manifest.GetAnnotations(), labels.Set{v1.WrittenForAnnotation: stamp}))
 	if existing == nil {
 		object, err = e.apply(ctx, review.Extension, k, manifest, nil, false)
 	} else {

@@ -368,6 +368,48 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              findings:
+                description: Findings are why the revision fails its checks.
+                items:
+                  description: Finding is one reason for which a revision fails its
+                    checks.
+                  properties:
+                    cause:
+                      description: Cause says what is wrong.
+                      type: string
+                    code:
+                      description: Code is the kind of finding.
+                      type: string
+                    cure:
+                      description: Cure says what to do about it.
+                      type: string
+                    object:
+                      description: Object is absent if the finding is about the revision
+                        as a whole.
+                      properties:
+                        apiVersion:
+                          description: APIVersion is the object's group and version.
+                          type: string
+                        kind:
+                          description: Kind is the object's kind.
+                          type: string
+                        name:
+                          description: Name is the object's name.
+                          type: string
+                        namespace:
+                          description: Namespace is absent for a cluster-scoped object.
+                          type: string
+                      required:
+                      - apiVersion
+                      - kind
+                      - name
+                      type: object
+                  required:
+                  - cause
+                  - code
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               held:
                 description: Held lists objects that the checks chose to leave as
                   they are, such as a newer CRD in a rollback.

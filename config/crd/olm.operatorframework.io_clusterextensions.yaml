@@ -292,6 +292,16 @@ spec:
                             type: object
                         type: object
                         x-kubernetes-map-type: atomic
+                      skipVersions:
+                        description: SkipVersions are never installed. An upgrade
+                          that leads through one goes straight on to its successor.
+                        items:
+                          maxLength: 64
+                          pattern: ^v?[0-9]+\.[0-9]+\.[0-9]+(-[0-9A-Za-z.-]+)?(\+[0-9A-Za-z.-]+)?$
+                          type: string
+                        maxItems: 64
+                        type: array
+                        x-kubernetes-list-type: atomic
                       upgradeConstraintPolicy:
                         default: CatalogProvided
                         description: UpgradeConstraintPolicy says whether the catalog's
@@ -602,6 +612,58 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              failedBundles:
+                description: FailedBundles are not tried again unless `revisor retry`
+                  asks for that.
+                items:
+                  description: FailedBundle is a bundle whose rollout failed.
+                  properties:
+                    cause:
+                      description: Cause says how it failed. Only an extension's status
+                        has it.
+                      type: string
+                    digest:
+                      description: Digest is that of its image.
+                      type: string
+                    extension:
+                      description: Extension is where it failed. Only a policy's status
+                        has it.
+                      type: string
+                    package:
+                      description: Package is the bundle's package.
+                      type: string
+                    version:
+                      description: Version is its version.
+                      type: string
+                  required:
+                  - digest
+                  - version
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              holds:
+                description: Holds are the gates that keep a change back.
+                items:
+                  description: Hold is a gate that is closed.
+                  properties:
+                    gate:
+                      description: Gate is Pause, ProxyUnknown, HelmLimits, History,
+                        Failure, Dependencies, Upgradeable, Approval, Window, Turn,
+                        ProxyTurn, ProxyFirst or OneChange.
+                      type: string
+                    message:
+                      description: Message says what waits, and what ends the hold.
+                      type: string
+                    until:
+                      description: Until is when the hold ends by itself.
+                      format: date-time
+                      type: string
+                  required:
+                  - gate
+                  - message
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               install:
                 description: Install is the bundle of the newest revision that has
                   succeeded.
@@ -642,7 +704,7 @@ spec:
                   properties:
                     kind:
                       description: Kind is Permissions, Webhook, Registry, MajorVersion,
-                        NoRollback, Signer or APIRemoved.
+                        NoRollback, Signer, APIRemoved, MaskedByPatch or SkippedVersion.
                       type: string
                     message:
                       description: Message says what the upgrade would do.

@@ -254,6 +254,35 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              failedBundles:
+                description: FailedBundles have failed on one of the policy's extensions,
+                  so the others leave them out too.
+                items:
+                  description: FailedBundle is a bundle whose rollout failed.
+                  properties:
+                    cause:
+                      description: Cause says how it failed. Only an extension's status
+                        has it.
+                      type: string
+                    digest:
+                      description: Digest is that of its image.
+                      type: string
+                    extension:
+                      description: Extension is where it failed. Only a policy's status
+                        has it.
+                      type: string
+                    package:
+                      description: Package is the bundle's package.
+                      type: string
+                    version:
+                      description: Version is its version.
+                      type: string
+                  required:
+                  - digest
+                  - version
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               observedGeneration:
                 default: -1
                 description: ObservedGeneration is the generation that this status

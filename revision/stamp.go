@@ -1,0 +1,78 @@
+package revision
+
+import (
+	"encoding/json"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+)
+
+// Stamp says which bundle and config a revision has, in a form that outlasts it.
+// Each object carries the stamp of the revision that last wrote it, and the extension that of the installed one.
+type Stamp struct {
+	Format int `json:"format"`
+	Bundle
+	ConfigHash string `json:"configHash,omitempty"`
+	// Config is where the store has the inline config, for as long as the extension exists.
+	Config v1.ContentRef `json:"config,omitzero"`
+	// Created and Revision order stamps. Numbers alone would not, since they begin again with a new extension.
+	Created  int64 `json:"created,omitempty"`
+	Revision int64 `json:"revision,omitempty"`
+}
+
+const stampFormat = 1
+
+// Bundle identifies a bundle without its content.
+type Bundle struct {
+	// Reference is the image as the spec or the catalog gives it.
+	Reference string `json:"reference"`
+	// Image is Reference by digest. It is empty until that is known.
+	Image string `json:"image,omitempty"`
+	// Package, Name and Version are empty for an image that has not been read.
+	Package string `json:"package,omitempty"`
+	Name    string `json:"name,omitempty"`
+	Version string `json:"version,omitempty"`
+	// Catalog is where the bundle was found, if in a catalog.
+	Catalog string `json:"catalog,omitempty"`
+	// Signer is who signed it, if that was verified.
+	Signer string `json:"signer,omitempty"`
+}
+
+// BundleOf returns a revision's bundle, or nil for no revision.
+func BundleOf(rev *v1.ClusterExtensionRevision) *Bundle {
+	if rev == nil {
+		return nil
+	}
+	return &Bundle{
+		Reference: rev.Annotations[v1.BundleReferenceAnnotation],
+		Image:     rev.Spec.Source.Image,
+		Package:   rev.Annotations[v1.PackageNameAnnotation],
+		Name:      rev.Annotations[v1.BundleNameAnnotation],
+		Version:   Version(rev),
+		Catalog:   rev.Annotations[v1.CatalogNameAnnotation],
+		Signer:    rev.Annotations[v1.SignerAnnotation],
+	}
+}
+
+// StampOf returns a revision's stamp.
+func StampOf(rev *v1.ClusterExtensionRevision) Stamp {
+	return Stamp{
+		Bundle: *BundleOf(rev), ConfigHash: rev.Spec.Key.ConfigHash, Config: rev.Spec.Source.Config,
+		Created: max(0, rev.CreationTimestamp.Unix()), Revision: rev.Spec.Revision,
+	}
+}
+
+// ParseStamp reads the value of an annotation. It returns nil for one that is absent or cannot be read.
+func ParseStamp(annotation string) *Stamp {
+	var stamp Stamp
+	if annotation == "" || json.Unmarshal([]byte(annotation), &stamp) != nil || stamp.Format != stampFormat {
+		return nil
+	}
+	return &stamp
+}
+
+// String is the form that an annotation stores.
+func (s Stamp) String() string {
+	s.Format = stampFormat
+	encoded, _ := json.Marshal(s) //nolint:errchkjson // Strings and numbers always encode.
+	return string(encoded)
+}
