@@ -224,7 +224,7 @@ func (p *pass) dropUnrenderable(ctx context.Context, targets []revision.Target) 
 func (p *pass) drop(key fingerprint.Key, cause error) {
 	p.report(cause)
 	p.targets = slices.DeleteFunc(p.targets, hasKey(key))
-	if running := p.History.Running(); running != nil && (errors.Is(cause, ErrPulling) || errors.Is(cause, errNotRecorded) && kube.IsPassing(cause)) {
+	if running := p.History.Running(); running != nil && (errors.Is(cause, ErrPulling) || errors.Is(cause, errNotRecorded) && kube.IsTransient(cause)) {
 		// A new config may be meant for the bundle that is on its way.
 		p.targets = slices.DeleteFunc(p.targets, func(target revision.Target) bool {
 			return target.Key.ConfigHash != running.Spec.Key.ConfigHash

@@ -104,7 +104,7 @@ func (r *Recorder) Apply(ctx context.Context, request Request) (Outcome, error) 
 	defer p.share.Release()
 	var passing bool
 	for err = r.record(ctx, p, &outcome); errors.Is(err, errNotRecorded); err = r.record(ctx, p, &outcome) {
-		passing = passing || kube.IsPassing(err)
+		passing = passing || kube.IsTransient(err)
 	}
 	if err != nil || passing || p.orders.Withhold {
 		return outcome, err // What has been stored serves the next attempt.

@@ -98,7 +98,7 @@ func (e *Engine) CheckUpgrade(ctx context.Context, extension *v1.ClusterExtensio
 		switch {
 		case e.isOwnDeadWebhook(extension.Name, t.err): // The rollout exempts itself.
 		case t.err == nil, (guardRefused || e.onlyReads) && apierrors.IsForbidden(t.err): // A Guard has listed the missing permissions.
-		case kube.IsPassing(t.err) || ctx.Err() != nil:
+		case kube.IsTransient(t.err) || ctx.Err() != nil:
 			return Findings{}, fmt.Errorf("%s: %w", t.identity, t.err)
 		default:
 			findings.add(t)

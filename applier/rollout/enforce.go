@@ -177,7 +177,7 @@ func (f *enforcer) tally(report *Report, status *v1.PhaseStatus, it *item, resul
 	unready := func(message string) {
 		status.Unready = append(status.Unready, v1.ObjectStatus{ObjectIdentity: it.identity, Message: message})
 		report.Routine = report.Routine && result.err == nil && result.health.readiness == updating
-		report.Troubled = report.Troubled || result.health.givenUp || result.err != nil && !kube.IsPassing(result.err)
+		report.Troubled = report.Troubled || result.health.givenUp || result.err != nil && !kube.IsTransient(result.err)
 	}
 	switch {
 	case result.skipped:

@@ -222,7 +222,7 @@ func (f *enforcer) write(ctx context.Context, k *kind, it *item, existing *live,
 		result = send(ctx)
 	}
 	it.replacing = it.replacing || result.err == nil && result.object != nil && result.object.deleting
-	if existing == nil && it.replacing && result.err != nil && !kube.IsPassing(result.err) {
+	if existing == nil && it.replacing && result.err != nil && !kube.IsTransient(result.err) {
 		// The installed revision then puts the old object back.
 		it.replacing, it.successor = false, it.successor.refused(result.err)
 	}

@@ -145,7 +145,7 @@ func (p platform) absentNamespaces(ctx context.Context, review rollout.Review) (
 		case apierrors.IsNotFound(err):
 			warnings = append(warnings, fmt.Sprintf("%s refers to the namespace %q, which does not exist; the bundle may expect to be installed there (revisor install --suggested-namespace)",
 				firstUser[namespace], namespace))
-		case kube.IsPassing(err):
+		case kube.IsTransient(err):
 			return nil, err
 		}
 	}

@@ -73,7 +73,7 @@ func changes(facts Facts, plan Outcome, applied applier.Outcome, progress metav1
 
 // unrecorded is the state of a change that may go ahead, for as long as it has no revision.
 func unrecorded(applied applier.Outcome) (v1.ChangeState, string) {
-	if applied.Problem != nil && !kube.IsPassing(applied.Problem) && !errors.Is(applied.Problem, applier.ErrPulling) {
+	if applied.Problem != nil && !kube.IsTransient(applied.Problem) && !errors.Is(applied.Problem, applier.ErrPulling) {
 		return v1.ChangeFailed, applied.Problem.Error()
 	}
 	return v1.ChangeRollingOut, ""

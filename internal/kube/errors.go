@@ -31,8 +31,8 @@ var manifestFaults = []string{
 	"failed to create typed patch object", "unable to convert unstructured object to", "too large", "larger than max",
 }
 
-// IsPassing reports whether an error says nothing about the object: the same request may work in a moment.
-func IsPassing(err error) bool {
+// IsTransient reports whether an error says nothing about the object: the same request may work in a moment.
+func IsTransient(err error) bool {
 	status := StatusOf(err)
 	if status.Code == http.StatusInternalServerError {
 		return !slices.ContainsFunc(manifestFaults, func(fault string) bool {

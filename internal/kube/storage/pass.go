@@ -68,7 +68,7 @@ func (r *Refusal) IsLasting() bool {
 	})
 }
 
-func isTransient(err error) bool { return kube.IsPassing(err) && !kube.ConversionFailed(err) }
+func isTransient(err error) bool { return kube.IsTransient(err) && !kube.ConversionFailed(err) }
 
 // pass is one visit to each of a CRD's objects.
 type pass struct {

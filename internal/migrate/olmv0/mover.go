@@ -73,7 +73,7 @@ func (m *Mover) await(ctx context.Context, check func() (waitsFor string, err er
 	for begun := time.Now(); ; {
 		waitsFor, err := check()
 		switch waited := time.Since(begun); {
-		case err != nil && kube.IsPassing(err) && ctx.Err() == nil:
+		case err != nil && kube.IsTransient(err) && ctx.Err() == nil:
 			waitsFor = "the API server: " + err.Error()
 			fallthrough
 		case err == nil && waitsFor != "":

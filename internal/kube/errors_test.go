@@ -21,11 +21,11 @@ func TestValueThatItsTypeRefusesIsNotPassing(t *testing.T) {
 		object := &unstructured.Unstructured{Object: content}
 		object.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind(kind))
 		_, err := scheme.Scheme.ConvertToVersion(object, corev1.SchemeGroupVersion)
-		if err == nil || IsPassing(apierrors.NewInternalError(fmt.Errorf("failed to convert new object: %w", err))) {
+		if err == nil || IsTransient(apierrors.NewInternalError(fmt.Errorf("failed to convert new object: %w", err))) {
 			t.Errorf("%s: %v counts as passing", kind, err)
 		}
 	}
-	if !IsPassing(apierrors.NewInternalError(errors.New("failed to convert new object: conversion webhook failed"))) {
+	if !IsTransient(apierrors.NewInternalError(errors.New("failed to convert new object: conversion webhook failed"))) {
 		t.Error("a webhook that is down does not count as passing")
 	}
 }
