@@ -26,7 +26,6 @@ Feature: What an operator or a platform adds to an object stays
       | Secret    | stringData: {tls.crt: "", tls.key: ""}                        |
       | ConfigMap | data: {tls.crt: "", tls.key: ""}                              |
 
-  @any-group
   Scenario: An entry that others add to a list of ours stays, while ours come and go
     Given the bundle "widgets:1.0.0" with the manifest '{apiVersion: v1, kind: ServiceAccount, metadata: {name: puller}, imagePullSecrets: [{name: old}]}'
     And the bundle "widgets:2.0.0" with the manifest '{apiVersion: v1, kind: ServiceAccount, metadata: {name: puller}, imagePullSecrets: [{name: new}]}'

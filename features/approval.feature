@@ -30,7 +30,6 @@ Feature: Approving and pausing
       To approve this: revisor approve widgets --revision 2
       """
 
-  @any-group
   Scenario: An approval applies only to the revision that was shown
     Given the bundle "widgets:1.0.0"
     And the bundle "widgets:2.0.0" with permission to list secrets
@@ -84,7 +83,6 @@ Feature: Approving and pausing
     When I try `revisor diff widgets --summary`
     Then the output contains "blocked: " and "Widget operators/mine would lose spec.color"
 
-  @any-group
   Scenario: A paused extension is left alone, and says what is waiting
     Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
     And "widgets:1.0.0" is installed

@@ -1,7 +1,6 @@
 @guarantees @bounds
 Feature: Nothing loops or grows without bound
 
-  @any-group
   Scenario: A version with build metadata means that very build
     Given the bundles "widgets:1.0.0+9" and "widgets:1.0.0+10"
     And the controller is running

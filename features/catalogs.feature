@@ -47,7 +47,6 @@ Feature: Installing from catalogs
     And "widgets" reports PackageDeprecated False/NotDeprecated
     And "widgets" reports UpgradeAvailable True/OutsideVersionRange with "1.2.0"
 
-  @any-group
   Scenario: A version that is no direct upgrade is refused, with the way to it
     Given the bundles "widgets:1.0.0", "widgets:1.1.0" and "widgets:1.2.0"
     And the catalog image "main":
@@ -87,7 +86,6 @@ Feature: Installing from catalogs
     Then "widgets" reports Progressing True/Retrying with "the way is 1.0.0 → 1.1.0 → 1.2.0"
     And "widgets" still runs version "1.0.0"
 
-  @any-group
   Scenario: A range upgrades hop by hop
     Given the bundles "widgets:1.0.0", "widgets:1.1.0" and "widgets:1.2.0"
     And the catalog image "main":
@@ -133,7 +131,6 @@ Feature: Installing from catalogs
     And "widgets" reports Deprecated False/NotDeprecated
     And "widgets" reports UpgradeAvailable False
 
-  @any-group
   Scenario: An earlier version is a rollback, and needs no registry
     Given the bundles "widgets:1.0.0", "widgets:1.1.0" and "widgets:1.2.0"
     And the catalog image "main":
@@ -177,7 +174,6 @@ Feature: Installing from catalogs
     And the ConfigMap "widgets-settings" has {.data.version} = "1.0.0"
     And "widgets" still has 4 revisions
 
-  @any-group
   Scenario: A tie between catalogs is named, and priority decides it
     Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
     And the controller is running
@@ -199,7 +195,6 @@ Feature: Installing from catalogs
       """
     Then "widgets" runs version "1.0.0"
 
-  @any-group
   Scenario: A bad catalog image leaves the last good content in use
     Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
     And the controller is running
@@ -228,7 +223,6 @@ Feature: Installing from catalogs
     And the catalog "vetted" reports Serving True/Available
     And "widgets" runs version "1.0.0"
 
-  @any-group
   Scenario: An image that is no catalog holds up no other
     Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
     And the controller is running
@@ -251,7 +245,6 @@ Feature: Installing from catalogs
     And the catalog "mistaken" reports Serving False/Unavailable
     And "widgets" runs version "1.0.0"
 
-  @any-group
   Scenario: search needs no registry
     Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
     And the controller is running
@@ -288,7 +281,6 @@ Feature: Installing from catalogs
     When I try `revisor search gadgest`
     Then it fails with 'did you mean "gadgets"?'
 
-  @any-group
   Scenario: An extension stays with a catalog that is unavailable, until it is given another
     Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
     And the controller is running
@@ -321,7 +313,6 @@ Feature: Installing from catalogs
       """
     Then "widgets" runs version "2.0.0"
 
-  @any-group
   Scenario: The warning of an unavailable catalog ends when another is selected
     Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
     And the controller is running

@@ -19,7 +19,6 @@ Feature: Webhooks answer whoever issues their certificate
     And the certificate provider of "widgets" is switched to builtin
     Then no call has failed
 
-  @any-group
   Scenario: From cert-manager to the service CA, to builtin, and back
     Given cert-manager runs
     And the controller is running with "--cert-provider=cert-manager"

@@ -33,7 +33,6 @@ Feature: The command line
     And `revisor status widgets -o yaml` shows "state: Ready" and "version: 1.0.0"
     And `revisor __complete rollback wid; revisor __complete rollback widgets --to ""` shows "widgets" and "install"
 
-  @any-group
   Scenario: A mistaken command says what is wrong
     Given the bundle "widgets:1.0.0" with the CRD "gadgets"
     And I run `revisor install ${REGISTRY}/widgets:1.0.0`
@@ -44,7 +43,6 @@ Feature: The command line
     When I try `revisor list --context elsewhere`
     Then it fails with "elsewhere"
 
-  @any-group
   Scenario: uninstall says which CRDs it keeps
     Given the bundle "widgets:1.0.0" with the CRD "gadgets"
     And I run `revisor install ${REGISTRY}/widgets:1.0.0`
@@ -58,7 +56,6 @@ Feature: The command line
     Then the output contains "Kept CustomResourceDefinition widgets.example.com: it still has Widget operators/mine" and "widgets is uninstalled"
     And the output contains "Kept CustomResourceDefinition gadgets.example.com: widgets.example.com is in use"
 
-  @any-group
   Scenario: plan shows a first install, and no change once that is made
     Given the controller restarts with "HTTPS_PROXY=http://me:hunter1@proxy.invalid:3128"
     And the bundle "widgets:1.0.0" with these manifests:
@@ -76,7 +73,6 @@ Feature: The command line
     Then the output contains "No object changes."
     And my commands have written nothing
 
-  @any-group
   Scenario: plan hides the values of a Secret, and writes nothing
     Given the controller restarts with "HTTPS_PROXY=http://me:hunter1@proxy.invalid:3128"
     And the bundle "widgets:1.0.0" with these manifests:
@@ -100,7 +96,6 @@ Feature: The command line
     And the output lacks "PROXY"
     And my commands have written nothing
 
-  @any-group
   Scenario: plan names the object that blocks an upgrade, and writes nothing
     Given the bundle "widgets:1.0.0" with these manifests:
       """
@@ -122,7 +117,6 @@ Feature: The command line
     Then the output contains "blocked: " and "Widget operators/mine would lose spec.color"
     And my commands have written nothing
 
-  @any-group
   Scenario: Trouble has the exit code 2
     Given the bundle "widgets:1.0.0" with these manifests:
       """
@@ -141,7 +135,6 @@ Feature: The command line
     Then it exits with 2
     And my commands have written nothing
 
-  @any-group
   Scenario: diff shows no secret and no control code
     Given the controller restarts with "HTTPS_PROXY=http://me:hunter1@proxy.invalid:3128"
     And the bundle "widgets:1.0.0" with these manifests:

@@ -6,7 +6,6 @@ Feature: A validated cluster proxy
     Given the forward proxy CORP
     And the bundle "widgets:1.0.0" with an init container and a sidecar
 
-  @any-group
   Scenario: Every container gets the proxy, and a noProxy that is merged
     Given the controller is running
     And the ClusterProxy is:
@@ -25,7 +24,6 @@ Feature: A validated cluster proxy
       | NO_PROXY    | ${MERGED} |
       | no_proxy    | ${MERGED} |
 
-  @any-group
   Scenario: An edit reaches every extension
     Given the bundles "gadgets:1.0.0", "gizmos:1.0.0" and "loners:1.0.0"
     And the forward proxy NEXT
@@ -55,7 +53,6 @@ Feature: A validated cluster proxy
       | HTTPS_PROXY | http://ops:hunter2%2Ffirst@${NEXT_ADDRESS} |
     And the ClusterProxy "cluster" has {.status.httpProxy}|{.status.httpsProxy} = "|${NEXT}"
 
-  @any-group
   Scenario: A new password reaches every extension, in one revision
     Given the bundles "gadgets:1.0.0", "gizmos:1.0.0" and "loners:1.0.0"
     And the forward proxy NEXT
@@ -81,7 +78,6 @@ Feature: A validated cluster proxy
       | Archived |                            |
       | Active   | proxy changed: HTTPS_PROXY |
 
-  @any-group
   Scenario: An extension with its own proxy is left alone
     Given the bundles "gadgets:1.0.0", "gizmos:1.0.0" and "loners:1.0.0"
     And the forward proxy NEXT
@@ -114,7 +110,6 @@ Feature: A validated cluster proxy
     And "loners" still has 1 revision
     And the noted pods of "loners" still run
 
-  @any-group
   Scenario: A readiness endpoint is asked through the proxy
     Given the private CA "corp"
     And the forward proxy NEXT
@@ -135,7 +130,6 @@ Feature: A validated cluster proxy
     Then the ClusterProxy reports Available True with "every readiness endpoint answered"
     And the forward proxy NEXT has carried "CONNECT registry.corp.test"
 
-  @any-group
   Scenario: The password is shown nowhere
     Given the forward proxy NEXT
     And the forward proxy NEXT requires the login "ops:hunter2/first"
@@ -158,7 +152,6 @@ Feature: A validated cluster proxy
     And the controller's log contains "Proxy settings in effect"
     And the controller's log lacks "hunter2"
 
-  @any-group
   Scenario: A wrong password is shown nowhere
     Given the private CA "corp"
     And the forward proxy NEXT
@@ -183,7 +176,6 @@ Feature: A validated cluster proxy
     Then the output lacks "hunter2"
     And no metric holds "hunter2"
 
-  @any-group
   Scenario: A wrong password is named, and not logged
     Given the private CA "corp"
     And the forward proxy NEXT
@@ -582,7 +574,6 @@ Feature: A validated cluster proxy
       """
     Then the ClusterProxy "cluster" has {.status.noProxy} = "*"
 
-  @any-group
   Scenario: Pulls go through an intercepting proxy, once its CA is trusted
     Given the private CAs "old" and "new"
     And the forward proxy CORP intercepts TLS with the CA "old"
@@ -608,7 +599,6 @@ Feature: A validated cluster proxy
     And the forward proxy CORP has carried "registry.corp.test/v2/widgets/manifests/" and "GET registry.corp.test/v2/widgets/blobs/"
     And every request to the registry was intercepted by the forward proxy CORP
 
-  @any-group
   Scenario: A second CA restarts the pods with both
     Given the private CAs "old" and "new"
     And the forward proxy CORP intercepts TLS with the CA "old"
@@ -632,7 +622,6 @@ Feature: A validated cluster proxy
     Then every container of "widgets" trusts the system's roots and only the CAs "old" and "new"
     And `kubectl -n operators get pods -o name` does not show "${FIRST}"
 
-  @any-group
   Scenario: A CA is dropped only once the proxy has left it
     Given the private CAs "old" and "new"
     And the forward proxy CORP intercepts TLS with the CA "old"
@@ -655,7 +644,6 @@ Feature: A validated cluster proxy
     When the forward proxy CORP intercepts TLS with the CA "new"
     Then every container of "widgets" trusts the system's roots and only the CA "new"
 
-  @any-group
   Scenario: An upgrade is pulled under the proxy's new CA
     Given the bundle "widgets:1.1.0" with an init container and a sidecar
     And the private CAs "old" and "new"

@@ -5,7 +5,6 @@ Feature: Configuring an operator
     Given the bundle "widgets:1.0.0"
     And the controller is running
 
-  @any-group
   Scenario: A variable is added, changed, changed back and removed, with a revision each time
     Given "widgets:1.0.0" is installed
     And the registry is down
@@ -39,7 +38,6 @@ Feature: Configuring an operator
       | 4        | Archived | config changed |
       | 5        | Active   | config changed |
 
-  @any-group
   Scenario: The same config in other words makes no revision
     Given "widgets:1.0.0" is installed
     And I set the config of "widgets" to:

@@ -5,7 +5,6 @@ Feature: CRD upgrade safety
   Background:
     Given the controller is running
 
-  @any-group
   Scenario: InUse names the object and the field, on whichever page the object is
     Given the bundle "widgets:1.0.0"
     And the bundle "widgets:2.0.0" with no field "color" and the field "size: {type: integer, maximum: 5}"

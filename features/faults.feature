@@ -73,7 +73,6 @@ Feature: A fault is named, harms nothing, and clears by itself
     And the ConfigMap "widgets-settings" has {.data.version} = "1.0.0"
     And "widgets" reports Progressing True/Retrying with "widgets:2.0.0"
 
-  @any-group
   Scenario: IfNoController adopts only what nobody has
     Given the bundle "gadgets:1.0.0" with the ClusterRole "shared"
     And the bundle "widgets:1.0.0" with the ClusterRole "shared"

@@ -1,7 +1,7 @@
 @health @gitops
 Feature: Flux, Helm and Argo CD read the truth
 
-  @any-applier @any-group
+  @any-applier
   Scenario: An extension is in progress until it is seen, has failed while its pods cannot start, and is current when it runs
     Given the bundle "widgets:1.0.0" with an unpullable image
     And the bundle "widgets:1.1.0"

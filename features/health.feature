@@ -4,7 +4,6 @@ Feature: An extension's conditions follow its pods
   Background:
     Given the controller is running
 
-  @any-group
   Scenario: Losing pods degrades an extension, and is no rollout
     Given the bundle "widgets:1.0.0" with 2 replicas
     And "widgets:1.0.0" is installed

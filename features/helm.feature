@@ -5,7 +5,6 @@ Feature: Helm releases in place of revisions
   Background:
     Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
 
-  @any-group
   Scenario: Template syntax stays text, and an optional kind is skipped
     Given the bundle "widgets:1.0.0" with these manifests:
       """
@@ -27,7 +26,6 @@ Feature: Helm releases in place of revisions
     And the Deployment "widgets-operator" has {.metadata.annotations.meta\.helm\.sh/release-name} = "widgets"
     And the release "widgets" has the versions "1 deployed"
 
-  @any-group
   Scenario: A restart writes nothing, and drift is repaired with no registry
     Given the bundle "widgets:1.0.0" with these manifests:
       """
@@ -83,7 +81,6 @@ Feature: Helm releases in place of revisions
     And "widgets" still has 0 revisions
     And the controller's log lacks "top-secret"
 
-  @any-group
   Scenario: Orphaning an extension leaves its pods
     Given the bundle "widgets:1.0.0" with these manifests:
       """

@@ -42,7 +42,7 @@ Feature: Installing and upgrading an operator
     And "lightspeed" warns of '"openshift-lightspeed", which does not exist'
     And `kubectl get pods -n operators -o jsonpath='{..annotations.olm\.targetNamespaces}'` prints "operators"
 
-  @any-applier @any-group
+  @any-applier
   Scenario: An upgrade adds, changes and removes objects
     Given the bundle "widgets:1.0.0" with the ConfigMap "old", the ClusterRole "old" and the variable "LEGACY=yes"
     And the bundle "widgets:2.0.0" with the ConfigMap "new"

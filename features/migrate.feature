@@ -157,7 +157,6 @@ Feature: Leaving OLMv0, and going back
     Then it fails with "cannot be pulled" and "--registries-conf"
     And my commands have written nothing
 
-  @any-group
   Scenario: All move with their dependents first, and come back in the other order
     Given the bundles "widgets:1.0.0" and "apps:1.0.0"
     And OLMv0 has installed "apps:1.0.0"

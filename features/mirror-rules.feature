@@ -51,7 +51,7 @@ Feature: Mirror rules that change while the controller runs
       | ImageDigestMirrorSet     | config.openshift.io/v1         | imageDigestMirrors      |
       | ImageContentSourcePolicy | operator.openshift.io/v1alpha1 | repositoryDigestMirrors |
 
-  @any-applier @any-group
+  @any-applier
   Scenario: With --rewrite-images, a change of mirrors reaches the operators that it concerns
     Given the bundle "widgets:1.0.0" with the operator image "origin.invalid/operator:1" and the variable "RELATED_IMAGE_AGENT=origin.invalid/agent:7"
     And the bundle "gadgets:1.0.0"

@@ -36,7 +36,6 @@ Feature: Moving in, with nothing lost
     And the Deployment "widgets-operator" has {.metadata.labels.app\.kubernetes\.io/managed-by} = ""
     And no pod has restarted
 
-  @any-group
   Scenario: An extension never leaves revisions
     Given the controller is running with "--applier=helm"
     And "widgets:1.0.0" is installed

@@ -4,7 +4,6 @@ Feature: Unrelated operators share a cluster
   Background:
     Given the controller is running
 
-  @any-group
   Scenario Outline: An identical ClusterRole is shared for as long as <last> needs it
     Given the bundles "widgets:1.0.0" and "gadgets:1.0.0" with the manifest '{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: metrics-reader}, rules: [{nonResourceURLs: [/metrics], verbs: [get]}]}'
     And "widgets:1.0.0" is installed

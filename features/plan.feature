@@ -105,7 +105,6 @@ Feature: A preview is the plan
     When I run `kubectl apply -f widgets.yaml`
     Then "widgets" runs version "1.0.0"
 
-  @any-group
   Scenario: A collision blocks
     Given I run `kubectl -n operators create configmap widgets-settings`
     And I run `revisor install ${REGISTRY}/widgets:1.0.0 -n operators --dry-run > widgets.yaml`

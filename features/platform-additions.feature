@@ -17,7 +17,6 @@ Feature: What a platform adds to an operator's objects starts no fight
     Then the controller has written no "serviceaccounts"
     And "widgets" reports Degraded False
 
-  @any-group
   Scenario: AKS's expression stays in a webhook's namespaceSelector when the watched namespace changes
     Given the bundle "widgets:1.0.0" with admission webhooks that nobody calls and the install mode SingleNamespace
     And I run `kubectl create namespace first && kubectl create namespace second`

@@ -73,7 +73,6 @@ Feature: What a bundle expects of the cluster, and of OLMv0
     When I uninstall "widgets"
     Then the ClusterRole "widgets.example.com-v1-edit" is gone
 
-  @any-group
   Scenario: The rights that rbac prints cover an OperatorCondition
     Given a stand-in CRD for the namespaced kind "OperatorCondition" of "operators.coreos.com/v2"
     And the bundle "widgets:1.0.0" with the variable "OPERATOR_CONDITION_NAME=unknown"
@@ -81,7 +80,6 @@ Feature: What a bundle expects of the cluster, and of OLMv0
     And I run `revisor install ${REGISTRY}/widgets:1.0.0 -n operators --service-account widgets-installer`
     Then the OperatorCondition "widgets.v1.0.0" exists
 
-  @any-group
   Scenario: An operator holds its own upgrade through its OperatorCondition
     Given a stand-in CRD for the namespaced kind "OperatorCondition" of "operators.coreos.com/v2"
     And the bundles "widgets:1.0.0" and "widgets:2.0.0" with the variable "OPERATOR_CONDITION_NAME=unknown"

@@ -82,7 +82,6 @@ Feature: The proxy in the controller's environment
       | HTTPS_PROXY | http://other.example.com:3128 |
     And the noted pods of "gadgets" still run
 
-  @any-group
   Scenario: Only an affected extension gets a revision, and the password is kept out of sight
     Given the bundles "widgets:1.0.0" and "gadgets:1.0.0"
     And the controller is running with "HTTPS_PROXY=http://user:first-secret@proxy.example.com:3128"

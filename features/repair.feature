@@ -5,7 +5,6 @@ Feature: What runs is repaired
   Background:
     Given the bundle "widgets:1.0.0"
 
-  @any-group
   Scenario: The Deployment is restored while an upgrade waits on a quota
     Given the bundle "widgets:2.0.0" with 2 more ConfigMaps
     And the controller is running

@@ -1,7 +1,6 @@
 @restore
 Feature: A backup can be restored, and the store heals
 
-  @any-group
   Scenario: A backup comes back at the same version, though its tag has moved
     Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
     And the controller reaches the API server through a faulty proxy
@@ -44,7 +43,6 @@ Feature: A backup can be restored, and the store heals
       | 1        | 1.0.0   | Archived |
       | 2        | 2.0.0   | Active   |
 
-  @any-group
   Scenario: A backup comes back with no registry, the store first, and can be rolled back
     Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
     And the controller reaches the API server through a faulty proxy

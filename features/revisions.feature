@@ -29,7 +29,6 @@ Feature: The history of revisions
       | {"op": "replace", "path": "/spec/lifecycleState", "value": "Pending"} | cannot be un-archived |
       | {"op": "remove", "path": "/spec/lifecycleState"}                      | cannot be un-archived |
 
-  @any-group
   Scenario: With nothing changed, nothing is written or pulled
     Given "widgets:1.0.0" is installed
     And I start counting requests
@@ -52,7 +51,6 @@ Feature: The history of revisions
     Then "widgets" runs version "2.0.0"
     And "widgets" still has 2 revisions
 
-  @any-group
   Scenario: Old revisions expire, but the way back stays
     Given "widgets:1.0.0" is installed with:
       """

@@ -4,7 +4,6 @@ Feature: Approval by risk, and what a change means for others
   Background:
     Given the controller is running
 
-  @any-group
   Scenario: IfRisky lets a safe upgrade through, and holds one that gains a permission
     Given the bundles "widgets:1.0.0" and "widgets:1.1.0"
     And the bundle "widgets:1.2.0" with permission to list secrets

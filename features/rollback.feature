@@ -57,7 +57,6 @@ Feature: Rolling back
     When I run `revisor unpin widgets --wait`
     Then the output contains "widgets runs revision 5 (2.0.0)"
 
-  @any-group
   Scenario: A bad image is named, and rolled back at its deadline
     Given the bundles "widgets:1.0.0" and "widgets:3.0.0"
     And the bundle "widgets:2.0.0" with an unpullable image
@@ -74,7 +73,6 @@ Feature: Rolling back
     When I try `revisor diff widgets`
     Then the output contains "revision 2 (2.0.0) → revision 3 (1.0.0)" and "registry.invalid/unpullable:1"
 
-  @any-group
   Scenario: After a rollback all is quiet until the input changes
     Given the bundles "widgets:1.0.0" and "widgets:3.0.0"
     And the bundle "widgets:2.0.0" with an unpullable image

@@ -5,7 +5,6 @@ Feature: Rolling out a revision and keeping it in force
     Given the bundle "widgets:1.0.0" with the ConfigMap "only-in-1"
     And the controller is running
 
-  @any-group
   Scenario: Drift is repaired, and the fields of others are left alone
     Given "widgets:1.0.0" is installed
     When I run `kubectl -n operators set env deployment/widgets-operator VERSION=tampered`

@@ -60,7 +60,6 @@ Feature: Verifying bundles and catalogs
     Then "widgets" runs version "1.0.0"
     And `revisor search widgets` does not show "2.0.0"
 
-  @any-group
   Scenario: A ClusterImagePolicy counts at once, in the controller and in a plan
     Given the controller is running
     And "widgets:1.0.0" is installed

@@ -44,7 +44,6 @@ Feature: Status is true
     Then the revision "widgets-1" reports Available False/Archived
     And `kubectl get revisions` does not show "Unknown"
 
-  @any-group
   Scenario: The cause of a failure stays on its revision after a rollback
     Given the bundle "widgets:1.0.0"
     And the bundle "widgets:2.0.0" with an unpullable image

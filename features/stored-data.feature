@@ -58,7 +58,6 @@ Feature: Data is guarded at the write
     When I delete the Widget "late"
     Then "widgets" runs version "2.0.0"
 
-  @any-group
   Scenario: A field that is stored while an upgrade is paused blocks that upgrade
     Given the bundle "widgets:2.0.0" with no field "color"
     And "widgets:1.0.0" is installed

@@ -28,7 +28,6 @@ Feature: An upgrade leads webhook calls to the new pods only once those are read
     Then I note {.data.ca\.crt} of the Secret "widgets-operator-service-cert" as CA
     And the MutatingWebhookConfiguration "mutate.widgets.example.com" has {.metadata.generation} {..caBundle} = "1 ${CA}"
 
-  @any-group
   Scenario: A CRD gets its conversion webhook and its storage version once the pod is ready
     Given the bundle "widgets:1.0.0"
     And the bundle "widgets:2.0.0" with its webhooks and the storage version v2

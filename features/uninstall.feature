@@ -15,7 +15,7 @@ Feature: Uninstalling an operator
     Then "limitador" is gone
     And `kubectl get crds,clusterroles,clusterrolebindings,roles,rolebindings,serviceaccounts,configmaps,secrets,services,deployments,pods,revisions -A -o name` does not show "limitador"
 
-  @any-applier @any-group
+  @any-applier
   Scenario Outline: User data, and every CRD beside it, outlives an uninstall with --cascade=<cascade>
     Given "widgets:1.0.0" is installed
     And I apply:
@@ -71,7 +71,6 @@ Feature: Uninstalling an operator
     And the CRD "widgets.example.com" and "gadgets.example.com" are gone
     And the Deployment "widgets-operator" is gone
 
-  @any-group
   Scenario: An upgrade that drops CRDs keeps the one that is in use
     Given the bundle "widgets:1.0.0" with the CRD "gadgets" and the CRD "gizmos"
     And the bundle "widgets:2.0.0"

@@ -5,7 +5,6 @@ Feature: A proxy change goes wave by wave
     Given the cluster is the local one
     And the forward proxy CORP
 
-  @any-group
   Scenario: A wave starts when the lower ones are ready, and no more change at once than the policy allows
     Given the controller is running
     And 9 extensions in three waves

@@ -77,7 +77,6 @@ Feature: Webhooks need no other software
     Then the CRD "widgets.example.com" has {.spec.conversion.webhook.clientConfig.caBundle} = "${CA}"
     And the ValidatingWebhookConfiguration "validate.widgets.example.com" has {.webhooks[0].clientConfig.caBundle} = "${CA}"
 
-  @any-group
   Scenario: An upgrade adds webhooks, a later one drops them, and nothing of them is left
     Given the bundles "widgets:0.9.0" and "widgets:2.0.0"
     And the controller is running

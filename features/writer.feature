@@ -67,7 +67,6 @@ Feature: There is one writer
     When I resume "widgets"
     Then I note {.data.tls\.crt} of the Secret "widgets-operator-service-cert" as CERTIFICATE
 
-  @any-group
   Scenario: Certificates, caBundles and injected CAs are written as the extension's ServiceAccount
     Given the ServiceAccount "installer" may do everything
     And the controller is running
