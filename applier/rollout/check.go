@@ -17,10 +17,20 @@ import (
 	"github.com/revisor-k8s/revisor/revision"
 )
 
+// The codes of the engine's own findings.
+const (
+	CodeInvalidRevision  v1.FindingCode = "InvalidRevision"
+	CodeCollision        v1.FindingCode = "Collision"
+	CodeNamespaceMissing v1.FindingCode = "NamespaceMissing"
+	CodeAPINotServed     v1.FindingCode = "APINotServed"
+	CodeImmutableField   v1.FindingCode = "ImmutableField"
+	CodeWriteRefused     v1.FindingCode = "WriteRefused"
+)
+
 // Findings is the outcome of a revision's checks.
 type Findings struct {
 	// Faults block the revision.
-	Faults   []string
+	Faults   []v1.Finding
 	Warnings []string
 	// Held objects are to stay as they are. Enforce reads them from the revision's status.
 	Held []v1.ObjectStatus
@@ -30,6 +40,17 @@ type Findings struct {
 	Replaced []v1.ObjectIdentity
 	// Migrations must be run, and the revision checked again, before it is enforced. A fault forbids them.
 	Migrations []Migration
+}
+
+// Messages words each fault as a line. A collision's cause is a predicate of its object, so no colon parts them.
+func (f Findings) Messages() (lines []string) {
+	for _, fault := range f.Faults {
+		if fault.Code == CodeCollision {
+			fault = v1.Finding{Cause: fault.Object.String() + " " + fault.Cause, Cure: fault.Cure}
+		}
+		lines = append(lines, fault.String())
+	}
+	return lines
 }
 
 // trial is an object that a revision will write.
@@ -42,7 +63,7 @@ type trial struct {
 	replaced bool
 }
 
-// Check tests a whole revision before its first write: the Guards, collisions, and a dry run of each
+// Check tests a whole revision before its first write: the Checkers, collisions, and a dry run of each
 // object that will change. It changes nothing. Its error means that there is no verdict yet.
 func (e *Engine) Check(ctx context.Context, extension *v1.ClusterExtension, rev *v1.ClusterExtensionRevision) (Findings, error) {
 	return e.CheckUpgrade(ctx, extension, rev, nil)
@@ -67,11 +88,11 @@ func (e *Engine) CheckUpgrade(ctx context.Context, extension *v1.ClusterExtensio
 		review.Removals = append(review.Removals, object.identity())
 	}
 
-	// The dry runs keep the API server busy while the Guards think. Those that a Guard rules out are then ignored.
+	// The dry runs keep the API server busy while the Checkers think. Those that a Checker rules out are then ignored.
 	var verdict Verdict
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
-		verdict, err = e.consultGuards(groupCtx, review)
+		verdict, err = e.consultCheckers(groupCtx, review)
 		return err
 	})
 	concurrently(len(trials), func(i int) {
@@ -90,14 +111,14 @@ func (e *Engine) CheckUpgrade(ctx context.Context, extension *v1.ClusterExtensio
 
 	findings.Warnings = append(findings.Warnings, e.serviceGaps(ctx, p, trials)...)
 
-	guardRefused := len(findings.Faults) > 0
+	checkerRefused := len(findings.Faults) > 0
 	for _, t := range trials {
 		if t.replaced && t.err == nil {
 			findings.Replaced = append(findings.Replaced, t.identity)
 		}
 		switch {
 		case e.isOwnDeadWebhook(extension.Name, t.err): // The rollout exempts itself.
-		case t.err == nil, (guardRefused || e.onlyReads) && apierrors.IsForbidden(t.err): // A Guard has listed the missing permissions.
+		case t.err == nil, (checkerRefused || e.onlyReads) && apierrors.IsForbidden(t.err): // A Checker has listed the missing permissions.
 		case kube.IsTransient(t.err) || ctx.Err() != nil:
 			return Findings{}, fmt.Errorf("%s: %w", t.identity, t.err)
 		default:
@@ -107,10 +128,10 @@ func (e *Engine) CheckUpgrade(ctx context.Context, extension *v1.ClusterExtensio
 	return findings, nil
 }
 
-func (e *Engine) consultGuards(ctx context.Context, review Review) (Verdict, error) {
+func (e *Engine) consultCheckers(ctx context.Context, review Review) (Verdict, error) {
 	var all Verdict
-	for _, guard := range e.options.Guards {
-		verdict, err := guard.Check(ctx, review)
+	for _, checker := range e.options.Checkers {
+		verdict, err := checker.Check(ctx, review)
 		if err != nil {
 			return Verdict{}, err
 		}
@@ -128,11 +149,9 @@ func (t *trial) awaitsOnly(migrations []Migration) bool {
 }
 
 func (f *Findings) add(t *trial) {
-	fault := t.identity.String() + ": " + explain(t.identity, t.err)
-	if isMissingNamespace(t.err) {
-		fault = missingNamespace(t.identity.Namespace)
-	} else if errors.As(t.err, new(collisionError)) {
-		fault = t.identity.String() + " " + t.err.Error()
+	fault := diagnose(t.identity, t.err)
+	if fault.Code != CodeNamespaceMissing { // One finding stands for all the objects of that namespace.
+		fault.Object = t.identity
 	}
 	if !slices.Contains(f.Faults, fault) {
 		f.Faults = append(f.Faults, fault)
@@ -222,7 +241,7 @@ func (e *Engine) try(ctx context.Context, extension *v1.ClusterExtension, p *pla
 	}
 	manifest := t.manifest
 	if guard.HoldsValues(t.id.kind) {
-		manifest = manifest.DeepCopy() // The Guards are reading it.
+		manifest = manifest.DeepCopy() // The Checkers are reading it.
 		if err := e.keepValues(ctx, t.existing, manifest); err != nil {
 			return err
 		}

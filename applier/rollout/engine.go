@@ -36,8 +36,8 @@ type Options struct {
 	ExtensionExists func(ctx context.Context, name string) (bool, error)
 	// Wake is called when something that an extension depends on has changed. It must not block.
 	Wake func(extension string)
-	// Guards add to the checks.
-	Guards []Guard
+	// Checkers add to the checks.
+	Checkers []Checker
 	// Confined keeps an uninstall from going on with Config's own rights where the service account's end.
 	Confined bool
 	// Writer, if set, is shared with whatever else writes to the objects, so that its troubles show in a Report.

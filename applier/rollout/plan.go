@@ -24,7 +24,7 @@ type plan struct {
 	phases []phase
 	items  map[objectID]*item
 	// faults are what is wrong with the revision itself, as may be with one made by hand.
-	faults []string
+	faults []v1.Finding
 	// kept is why each object that the revision lacks was left in place.
 	kept map[objectID]string
 	// begun is when the plan was read.
@@ -118,7 +118,8 @@ func newPlan(rev *v1.ClusterExtensionRevision) *plan {
 				err = fmt.Errorf("%s appears twice", identity)
 			}
 			if err != nil {
-				p.faults = append(p.faults, fmt.Sprintf("phase %s: %v", recorded.Name, err))
+				cause := fmt.Sprintf("phase %s: %v", recorded.Name, err)
+				p.faults = append(p.faults, v1.Finding{Code: CodeInvalidRevision, Cause: cause})
 				continue
 			}
 			p.items[id] = &item{

@@ -42,9 +42,9 @@ func Preview(ctx context.Context, options Options, extension *v1.ClusterExtensio
 	}
 	e.onlyReads = !review.Status.Allowed
 	if e.onlyReads {
-		e.options.Guards = slices.Clone(options.Guards)
-		for i, checker := range options.Guards {
-			e.options.Guards[i] = readersGuard{checker}
+		e.options.Checkers = slices.Clone(options.Checkers)
+		for i, checker := range options.Checkers {
+			e.options.Checkers[i] = readersChecker{checker}
 		}
 	}
 	findings, err := e.CheckUpgrade(ctx, extension, rev, installed)
@@ -108,11 +108,11 @@ func (e *Engine) previewKeptKeys(ctx context.Context, extension string, it *item
 	return guard.KeptKeys(manifest.GetAnnotations()), err
 }
 
-// readersGuard lets the other checks go on where the user may not read what one needs.
-type readersGuard struct{ Guard }
+// readersChecker lets the other checks go on where the user may not read what one needs.
+type readersChecker struct{ Checker }
 
-func (g readersGuard) Check(ctx context.Context, review Review) (Verdict, error) {
-	verdict, err := g.Guard.Check(ctx, review)
+func (g readersChecker) Check(ctx context.Context, review Review) (Verdict, error) {
+	verdict, err := g.Checker.Check(ctx, review)
 	if apierrors.IsForbidden(err) {
 		verdict.Warnings, err = append(verdict.Warnings, "a check was left out: "+err.Error()), nil
 	}

@@ -40,17 +40,29 @@ func isImmutableCause(cause metav1.StatusCause) bool {
 }
 
 // explain says why an object could not be written, and what to do. The caller adds which object.
-func explain(identity v1.ObjectIdentity, err error) string {
+func explain(identity v1.ObjectIdentity, err error) string { return diagnose(identity, err).String() }
+
+// diagnose is explain as a finding, whose Object is not set.
+func diagnose(identity v1.ObjectIdentity, err error) v1.Finding {
 	causes := causesOf(err)
 	switch {
 	case errors.Is(err, errNotServed) && identity.GroupKind().Group == "cert-manager.io":
-		return "the cluster does not serve " + identity.APIVersion + "; install cert-manager, or run Revisor with --cert-provider=builtin"
+		return v1.Finding{
+			Code: CodeAPINotServed, Cause: "the cluster does not serve " + identity.APIVersion,
+			Cure: "install cert-manager, or run Revisor with --cert-provider=builtin",
+		}
 	case errors.Is(err, errNotServed):
-		return fmt.Sprintf("the cluster does not serve %s in %s; install that API first", identity.Kind, identity.APIVersion)
+		cause := fmt.Sprintf("the cluster does not serve %s in %s", identity.Kind, identity.APIVersion)
+		return v1.Finding{Code: CodeAPINotServed, Cause: cause, Cure: "install that API first"}
 	case isMissingNamespace(err):
-		return missingNamespace(identity.Namespace)
+		return v1.Finding{
+			Code: CodeNamespaceMissing, Cause: fmt.Sprintf("namespace %q does not exist", identity.Namespace),
+			Cure: "create it, or set spec.install.createNamespace: true if it is spec.namespace",
+		}
+	case errors.As(err, new(collisionError)):
+		return v1.Finding{Code: CodeCollision, Cause: err.Error()}
 	case !apierrors.IsInvalid(err) || len(causes) == 0:
-		return secret.Redact(err.Error())
+		return v1.Finding{Code: CodeWriteRefused, Cause: secret.Redact(err.Error())}
 	}
 	var parts []string
 	for _, cause := range causes[:min(len(causes), maxCauses)] {
@@ -65,12 +77,12 @@ func explain(identity v1.ObjectIdentity, err error) string {
 	if obstacle, ok := errors.AsType[obstacleError](err); ok {
 		parts = append(parts, obstacle.why)
 	}
-	if isObstacle(identity, err) {
-		parts = append(parts, "deleting the object lets the upgrade go on")
+	finding := v1.Finding{Code: CodeWriteRefused, Cause: secret.Redact(strings.Join(parts, "; "))}
+	if slices.ContainsFunc(causes, isImmutableCause) {
+		finding.Code = CodeImmutableField
 	}
-	return secret.Redact(strings.Join(parts, "; "))
-}
-
-func missingNamespace(name string) string {
-	return fmt.Sprintf("namespace %q does not exist; create it, or set spec.install.createNamespace: true if it is spec.namespace", name)
+	if isObstacle(identity, err) {
+		finding.Cure = "deleting the object lets the upgrade go on"
+	}
+	return finding
 }

@@ -8,7 +8,7 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 )
 
-// A Widener is a Guard that makes an object which is kept in place of a manifest do that manifest's work too.
+// A Widener is a Checker that makes an object which is kept in place of a manifest do that manifest's work too.
 type Widener interface {
 	// Widen may add to the live object, and takes nothing from it. It must be safe to repeat.
 	Widen(ctx context.Context, extension *v1.ClusterExtension, manifest *unstructured.Unstructured) error
@@ -16,8 +16,8 @@ type Widener interface {
 
 // widen follows every decision to keep an object, whether the checks made that or a Preparer.
 func (e *Engine) widen(ctx context.Context, extension *v1.ClusterExtension, manifest *unstructured.Unstructured) error {
-	for _, guard := range e.options.Guards {
-		if widener, ok := guard.(Widener); ok {
+	for _, checker := range e.options.Checkers {
+		if widener, ok := checker.(Widener); ok {
 			if err := widener.Widen(ctx, extension, manifest); err != nil {
 				return err
 			}

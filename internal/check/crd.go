@@ -28,11 +28,26 @@ const (
 	enforcementField = "spec.install.preflight.crdUpgradeSafety.enforcement"
 )
 
+// The codes of findings about a CRD.
+const (
+	CodeInvalidManifest      v1.FindingCode = "InvalidManifest"
+	CodeScopeChanged         v1.FindingCode = "CRDScopeChanged"
+	CodeStoredVersionRemoved v1.FindingCode = "StoredVersionRemoved"
+	CodeUnsafeChange         v1.FindingCode = "UnsafeCRDChange"
+	CodeObjectsHarmed        v1.FindingCode = "StoredObjectsHarmed"
+	CodeObjectsUnchecked     v1.FindingCode = "StoredObjectsUnchecked"
+	CodeConversionFailed     v1.FindingCode = "ConversionFailed"
+	CodeMigrationFailed      v1.FindingCode = "StorageMigrationFailed"
+	CodeRollbackUnsafe       v1.FindingCode = "RollbackUnsafe"
+)
+
 var crdKind = schema.GroupKind{Group: apiextensionsv1.GroupName, Kind: "CustomResourceDefinition"}
 
 // crdOutcome is the judgement of one CRD. The zero value lets it be replaced.
 type crdOutcome struct {
-	fault, warning string
+	// fault has no Object yet.
+	fault   *v1.Finding
+	warning string
 	// held says why the live CRD stays.
 	held string
 	// restore, if set, takes the storage version back, which must come before the write.
@@ -43,12 +58,14 @@ type crdOutcome struct {
 	clearing *storage.Migration
 	// needs is what a service account must be allowed for that migration.
 	needs []rbacv1.PolicyRule
-	// unconverted is true if the fault is that of a conversion webhook.
-	unconverted bool
+}
+
+func refusal(code v1.FindingCode, cause, cure string) crdOutcome {
+	return crdOutcome{fault: &v1.Finding{Code: code, Cause: cause, Cure: cure}}
 }
 
 // checkCRDs also returns what a service account needs for the CRDs, beyond the right to write them.
-func (g Guard) checkCRDs(
+func (g Checker) checkCRDs(
 	ctx context.Context, review rollout.Review,
 ) (verdict rollout.Verdict, needs []rbacv1.PolicyRule, err error) {
 	outcomes := make([]crdOutcome, len(review.Writes))
@@ -73,8 +90,9 @@ func (g Guard) checkCRDs(
 		id := revision.IdentityOf(review.Writes[i].Manifest)
 		prefix := id.String() + ": "
 		switch {
-		case outcome.fault != "":
-			verdict.Faults = append(verdict.Faults, prefix+outcome.fault)
+		case outcome.fault != nil:
+			outcome.fault.Object = id
+			verdict.Faults = append(verdict.Faults, *outcome.fault)
 		case outcome.held != "":
 			verdict.Held = append(verdict.Held, v1.ObjectStatus{ObjectIdentity: id, Message: outcome.held})
 		case outcome.warning != "":
@@ -90,7 +108,7 @@ func (g Guard) checkCRDs(
 			needs = append(needs, outcome.needs...)
 		}
 		// A dry run of our own refused CRD would only repeat the fault in the API server's words.
-		if outcome.restore != nil || outcome.fault != "" && !review.Writes[i].Create {
+		if outcome.restore != nil || outcome.fault != nil && !review.Writes[i].Create {
 			verdict.Prepared = append(verdict.Prepared, id)
 		}
 	}
@@ -98,9 +116,9 @@ func (g Guard) checkCRDs(
 }
 
 // deniesReader reports whether a preview, which has no writer, has met the end of its user's rights.
-func (g Guard) deniesReader(err error) bool { return g.writer == nil && apierrors.IsForbidden(err) }
+func (g Checker) deniesReader(err error) bool { return g.writer == nil && apierrors.IsForbidden(err) }
 
-func (g Guard) checkCRD(ctx context.Context, review rollout.Review, write rollout.Write) (crdOutcome, error) {
+func (g Checker) checkCRD(ctx context.Context, review rollout.Review, write rollout.Write) (crdOutcome, error) {
 	enforcement := cmp.Or(review.Extension.Spec.Install.Preflight.CRDUpgradeSafety.Enforcement, v1.EnforcementInUse)
 	goesBack := review.Rollback || write.Repair
 	live := &crd{}
@@ -110,7 +128,7 @@ func (g Guard) checkCRD(ctx context.Context, review rollout.Review, write rollou
 	}
 	next, err := AsCRD(write.Manifest)
 	if err != nil {
-		return crdOutcome{fault: err.Error()}, nil //nolint:nilerr // No retry cures a malformed manifest.
+		return refusal(CodeInvalidManifest, err.Error(), ""), nil //nolint:nilerr // No retry cures a malformed manifest.
 	}
 	if !goesBack && isMigratable(live, next) && allowsMigration(review.Extension) {
 		return g.judgeMigration(ctx, review.Extension, live, next, enforcement)
@@ -127,35 +145,37 @@ func (g Guard) checkCRD(ctx context.Context, review rollout.Review, write rollou
 }
 
 // isEmpty is false in doubt.
-func (g Guard) isEmpty(ctx context.Context, live *crd) bool {
+func (g Checker) isEmpty(ctx context.Context, live *crd) bool {
 	kind := schema.GroupVersionKind{Group: live.Spec.Group, Version: servedVersion(live, storageVersion(live)), Kind: live.Spec.Names.Kind}
 	objects, err := kube.ListMetadata(ctx, g.client, kind, client.Limit(1))
 	return err == nil && len(objects) == 0
 }
 
-func (g Guard) judgeUpgrade(ctx context.Context, live, next *crd, enforcement v1.CRDUpgradeSafetyEnforcement) (crdOutcome, error) {
+func (g Checker) judgeUpgrade(ctx context.Context, live, next *crd, enforcement v1.CRDUpgradeSafetyEnforcement) (crdOutcome, error) {
 	if fatal := findingsOf(fatalRisks(live, next)); fatal.count > 0 {
-		cure := "back up its objects and delete the CRD to go on"
-		if live.Spec.Scope == next.Spec.Scope {
-			cure = cureForStoredVersions(live, next)
+		if live.Spec.Scope != next.Spec.Scope {
+			return refusal(CodeScopeChanged, fatal.String(), "back up its objects and delete the CRD to go on"), nil
 		}
-		return crdOutcome{fault: fatal.String() + "; " + cure}, nil
+		return refusal(CodeStoredVersionRemoved, fatal.String(), cureForStoredVersions(live, next)), nil
 	}
 	if enforcement == v1.EnforcementNone {
 		return crdOutcome{}, nil
 	}
 	risks := findingsOf(Risks(live, next))
 	if enforcement == v1.EnforcementStrict && risks.count > 0 {
-		return crdOutcome{fault: risks.counted("unsafe change") + "; set " + enforcementField + ": InUse to block only what harms a stored object"}, nil
+		cure := "set " + enforcementField + ": InUse to block only what harms a stored object"
+		return refusal(CodeUnsafeChange, risks.counted("unsafe change"), cure), nil
 	}
+	const unchecked = "set " + enforcementField + ": None"
 	switch harm, err := g.harmToStored(ctx, live, next, beyondDefaults); {
+	case kube.ConversionFailed(err):
+		return refusal(CodeConversionFailed, err.Error(), "to go on unchecked, "+unchecked), nil
 	case isLasting(err):
-		fault := err.Error() + "; to go on unchecked, set " + enforcementField + ": None"
-		return crdOutcome{fault: fault, unconverted: kube.ConversionFailed(err)}, nil
+		return refusal(CodeObjectsUnchecked, err.Error(), "to go on unchecked, "+unchecked), nil
 	case err != nil:
 		return crdOutcome{}, err
 	case harm.count > 0:
-		return crdOutcome{fault: harm.String() + "; " + harm.cure() + ", or set " + enforcementField + ": None"}, nil
+		return refusal(CodeObjectsHarmed, harm.String(), harm.cure()+", or "+unchecked), nil
 	case harm.staleStatus.count > 0:
 		const stale = "a stored status is invalid until the operator rewrites it: "
 		return crdOutcome{warning: stale + harm.staleStatus.String()}, nil

@@ -48,13 +48,14 @@ func removedVersions(live, next *crd) (removed []string) {
 }
 
 // judgeMigration judges an upgrade as it will be after the migration.
-func (g Guard) judgeMigration(
+func (g Checker) judgeMigration(
 	ctx context.Context, extension *v1.ClusterExtension, live, next *crd, enforcement v1.CRDUpgradeSafetyEnforcement,
 ) (crdOutcome, error) {
 	migrated := live.DeepCopy()
 	migrated.Status.StoredVersions = []string{storageVersion(live)}
 	outcome, err := g.judgeUpgrade(ctx, migrated, next, enforcement)
-	if err != nil || outcome.fault != "" && !outcome.unconverted {
+	unconverted := outcome.fault != nil && outcome.fault.Code == CodeConversionFailed
+	if err != nil || outcome.fault != nil && !unconverted {
 		return outcome, err
 	}
 	migration := storage.Migration{Extension: extension, CRD: live, Removed: removedVersions(live, next)}
@@ -63,18 +64,18 @@ func (g Guard) judgeMigration(
 		migration.Extension = nil // The user need not be allowed to act as the service account.
 	}
 	// The controller's migration begins with Verify. Here it foretells that, or finds the object that a list failed on.
-	if preview || outcome.unconverted {
+	if preview || unconverted {
 		err = g.migrator.Verify(ctx, migration)
 	}
 	switch fault := migrationFault(migration, err); {
 	case g.deniesReader(err):
 		outcome.warning = "whether its objects can be migrated whole was not checked: " + err.Error()
-	case fault != "":
+	case fault != nil:
 		return crdOutcome{fault: fault}, nil
 	case err != nil:
 		return crdOutcome{}, err
 	}
-	if outcome.fault == "" {
+	if outcome.fault == nil {
 		outcome.migration, outcome.needs = &migration, []rbacv1.PolicyRule{storedVersionsNeed(live.Name)}
 		if extension.Spec.ServiceAccount != nil && !g.isEmpty(ctx, live) {
 			outcome.needs = append(outcome.needs, rewriteNeed(live.Name))
@@ -88,19 +89,19 @@ func announce(migration storage.Migration) string {
 		storageVersion(migration.CRD), strings.Join(migration.Removed, ", "))
 }
 
-func (g Guard) runner(migration storage.Migration) func(context.Context, func(string)) (string, error) {
-	return func(ctx context.Context, report func(progress string)) (string, error) {
+func (g Checker) runner(migration storage.Migration) func(context.Context, func(string)) (*v1.Finding, error) {
+	return func(ctx context.Context, report func(progress string)) (*v1.Finding, error) {
 		migration.Report = report
 		err := g.migrator.Migrate(ctx, migration)
-		if fault := migrationFault(migration, err); fault != "" || err == nil {
+		if fault := migrationFault(migration, err); fault != nil || err == nil {
 			return fault, nil
 		}
-		return "", fmt.Errorf("migrating its objects to %s: %w", storageVersion(migration.CRD), err)
+		return nil, fmt.Errorf("migrating its objects to %s: %w", storageVersion(migration.CRD), err)
 	}
 }
 
-// migrationFault words an error that no retry cures, with its cure. It returns "" for any other.
-func migrationFault(migration storage.Migration, err error) string {
+// migrationFault words an error that no retry cures, with its cure. It returns nil for any other.
+func migrationFault(migration storage.Migration, err error) *v1.Finding {
 	refusal, refused := errors.AsType[*storage.Refusal](err)
 	var cure string
 	switch {
@@ -117,9 +118,10 @@ func migrationFault(migration storage.Migration, err error) string {
 	case !refused && apierrors.IsForbidden(err):
 		cure = "allow that"
 	default:
-		return ""
+		return nil
 	}
-	return fmt.Sprintf("its objects cannot be migrated to %s: %v; %s", storageVersion(migration.CRD), err, cure)
+	cause := fmt.Sprintf("its objects cannot be migrated to %s: %v", storageVersion(migration.CRD), err)
+	return &v1.Finding{Code: CodeMigrationFailed, Cause: cause, Cure: cure}
 }
 
 func byHand(live *crd) string {
@@ -175,7 +177,7 @@ func clearingFor(extension *v1.ClusterExtension, live, next *crd) *storage.Migra
 // client adds an entry afterwards: some API servers drop all of an object's entries at an update if one has an unknown
 // version. It returns a function that clears again after the write, in case an API server was slow to stop.
 // A failure to clear holds nothing up, since the webhook that refuses may need the rollout to end.
-func (g Guard) clearAroundWrite(
+func (g Checker) clearAroundWrite(
 	ctx context.Context, clearing storage.Migration, manifest *unstructured.Unstructured,
 ) (finish func(context.Context), _ error) {
 	if err := g.stopServing(ctx, clearing, manifest); err != nil {
@@ -191,7 +193,7 @@ func (g Guard) clearAroundWrite(
 }
 
 // stopServing marks the CRD, so that no repair undoes the change. It waits for the last requests.
-func (g Guard) stopServing(ctx context.Context, clearing storage.Migration, manifest *unstructured.Unstructured) error {
+func (g Checker) stopServing(ctx context.Context, clearing storage.Migration, manifest *unstructured.Unstructured) error {
 	live := clearing.CRD.DeepCopy()
 	if !slices.ContainsFunc(clearing.Removed, func(version string) bool { return serves(live, version) }) {
 		return nil

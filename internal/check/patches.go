@@ -8,13 +8,19 @@ import (
 	"github.com/revisor-k8s/revisor/revision"
 )
 
-// patches is the rollout.Guard for what an upgrade does to the config's patches.
+// CodePatchMisfit is for a patch that does not fit the new version.
+const CodePatchMisfit v1.FindingCode = "PatchMisfit"
+
+// patches is the rollout.Checker for what an upgrade does to the config's patches.
 type patches struct{}
 
-// Check implements rollout.Guard.
+// Check implements rollout.Checker.
 func (patches) Check(_ context.Context, review rollout.Review) (verdict rollout.Verdict, _ error) {
 	for _, container := range revision.LostByPatches(review.Installed, review.Revision) {
-		verdict.Faults = append(verdict.Faults, container+": this version has no such container, so its patch would add one; correct spec.config.inline.patches")
+		verdict.Faults = append(verdict.Faults, v1.Finding{
+			Code: CodePatchMisfit, Cause: container + ": this version has no such container, so its patch would add one",
+			Cure: "correct spec.config.inline.patches",
+		})
 	}
 	verdict.Warnings = PatchWarnings(review.Installed, review.Revision)
 	return verdict, nil

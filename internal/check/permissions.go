@@ -13,12 +13,16 @@ import (
 	"k8s.io/apiserver/pkg/authentication/user"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/rollout"
 	"github.com/revisor-k8s/revisor/internal/check/rbac"
 )
 
-// checkPermissions returns a fault that lists all that the extension's account lacks, or "".
-func (g Guard) checkPermissions(ctx context.Context, review rollout.Review, forCRDs []rbacv1.PolicyRule) (string, error) {
+// CodePermissionsMissing is for an extension whose service account may not do all that is needed.
+const CodePermissionsMissing v1.FindingCode = "PermissionsMissing"
+
+// checkPermissions returns a fault that lists all that the extension's account lacks, or nil.
+func (g Checker) checkPermissions(ctx context.Context, review rollout.Review, forCRDs []rbacv1.PolicyRule) (*v1.Finding, error) {
 	account := Account{review.Extension.Spec.Namespace, review.Extension.Spec.ServiceAccount.Name}
 	manifests := make([]*unstructured.Unstructured, len(review.Writes))
 	for i, write := range review.Writes {
@@ -26,23 +30,24 @@ func (g Guard) checkPermissions(ctx context.Context, review rollout.Review, forC
 	}
 	policy, err := rbac.PolicyOf(manifests)
 	if err != nil {
-		return err.Error(), nil //nolint:nilerr // No retry cures a malformed manifest.
+		return &v1.Finding{Code: CodeInvalidManifest, Cause: err.Error()}, nil //nolint:nilerr // No retry cures a malformed manifest.
 	}
 	// Unchanged objects count too: the account must be able to repair and to uninstall what it starts.
 	needs := writeNeeds(review.Objects, review.Removals)
 	needs.Add("", forCRDs...)
 	missing, err := g.missingRules(ctx, account, needs, policy)
 	if err != nil {
-		return "", fmt.Errorf("checking the permissions of %s: %w", account, err)
+		return nil, fmt.Errorf("checking the permissions of %s: %w", account, err)
 	}
 	if len(missing) == 0 {
-		return "", nil
+		return nil, nil
 	}
-	return fmt.Sprintf("%s lacks these permissions (revisor rbac prints RBAC that is enough):\n  %s",
-		account, strings.Join(missing.Describe(), "\n  ")), nil
+	cause := fmt.Sprintf("%s lacks these permissions (revisor rbac prints RBAC that is enough):\n  %s",
+		account, strings.Join(missing.Describe(), "\n  "))
+	return &v1.Finding{Code: CodePermissionsMissing, Cause: cause}, nil
 }
 
-func (g Guard) missingRules(ctx context.Context, account Account, needs rbac.Rules, policy rbac.Policy) (rbac.Rules, error) {
+func (g Checker) missingRules(ctx context.Context, account Account, needs rbac.Rules, policy rbac.Policy) (rbac.Rules, error) {
 	boundRoles := map[rbac.RoleID]rbac.Role{}
 	for _, binding := range policy.Bindings {
 		if _, written := policy.Roles[binding.Role]; !written {
@@ -83,7 +88,7 @@ func (g Guard) missingRules(ctx context.Context, account Account, needs rbac.Rul
 }
 
 // heldRules gathers the account's rules from RBAC objects, as the API server does to prevent escalation.
-func (g Guard) heldRules(ctx context.Context, account Account, namespaces []string) (rbac.Rules, error) {
+func (g Checker) heldRules(ctx context.Context, account Account, namespaces []string) (rbac.Rules, error) {
 	var bindings []rbac.Binding
 	var clusterWide rbacv1.ClusterRoleBindingList
 	if err := g.client.List(ctx, &clusterWide); err != nil {
@@ -118,7 +123,7 @@ func (g Guard) heldRules(ctx context.Context, account Account, namespaces []stri
 }
 
 // readRole adds a role to known, if it exists.
-func (g Guard) readRole(ctx context.Context, id rbac.RoleID, known map[rbac.RoleID]rbac.Role) error {
+func (g Checker) readRole(ctx context.Context, id rbac.RoleID, known map[rbac.RoleID]rbac.Role) error {
 	if _, ok := known[id]; ok {
 		return nil
 	}
@@ -136,7 +141,7 @@ func (g Guard) readRole(ctx context.Context, id rbac.RoleID, known map[rbac.Role
 }
 
 // allowed asks the API server about one verb on one name or on all, since an authorizer other than RBAC may allow it.
-func (g Guard) allowed(ctx context.Context, account Account, namespace string, rule rbacv1.PolicyRule) (bool, error) {
+func (g Checker) allowed(ctx context.Context, account Account, namespace string, rule rbacv1.PolicyRule) (bool, error) {
 	resource, subresource, _ := strings.Cut(rule.Resources[0], "/")
 	question := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
 		User: account.username(), Groups: account.groups(),

@@ -23,15 +23,19 @@ import (
 	"github.com/revisor-k8s/revisor/applier/rollout"
 	"github.com/revisor-k8s/revisor/internal/bundle"
 	"github.com/revisor-k8s/revisor/internal/kube"
+	"github.com/revisor-k8s/revisor/internal/kube/condition"
 )
 
-// platform is the rollout.Guard for what a bundle expects of the cluster.
+// CodeKubernetesTooOld is for a cluster below the bundle's spec.minKubeVersion.
+const CodeKubernetesTooOld v1.FindingCode = "KubernetesTooOld"
+
+// platform is the rollout.Checker for what a bundle expects of the cluster.
 type platform struct {
 	config *rest.Config
 	client client.Reader
 }
 
-// Check implements rollout.Guard.
+// Check implements rollout.Checker.
 func (p platform) Check(ctx context.Context, review rollout.Review) (verdict rollout.Verdict, err error) {
 	var properties []bundle.Property
 	_ = json.Unmarshal([]byte(review.Revision.Annotations[v1.PropertiesAnnotation]), &properties) // Most bundles have none.
@@ -41,7 +45,7 @@ func (p platform) Check(ctx context.Context, review rollout.Review) (verdict rol
 	}
 	// What runs must still take a new proxy or config.
 	if review.Installed != nil && review.Installed.Spec.Source.Image == review.Revision.Spec.Source.Image {
-		verdict.Faults, verdict.Warnings = nil, verdict.Faults
+		verdict.Faults, verdict.Warnings = nil, condition.Lines(verdict.Faults)
 	}
 	if needs.MaxOpenShiftVersion != "" {
 		openShift, err := p.openShiftVersion(ctx)
@@ -55,7 +59,7 @@ func (p platform) Check(ctx context.Context, review rollout.Review) (verdict rol
 	return verdict, err
 }
 
-func (p platform) unmet(name string, needs bundle.Platform, own []v1.ObjectIdentity) (faults []string, err error) {
+func (p platform) unmet(name string, needs bundle.Platform, own []v1.ObjectIdentity) (faults []v1.Finding, err error) {
 	apis, err := discovery.NewDiscoveryClientForConfig(p.config)
 	if err != nil {
 		return nil, err
@@ -75,20 +79,28 @@ func (p platform) unmet(name string, needs bundle.Platform, own []v1.ObjectIdent
 		if ok, err := kube.Serves(apis, served.WithKind(api.Kind)); err != nil {
 			return nil, err
 		} else if !ok {
-			faults = append(faults, fmt.Sprintf("%s needs %s in %s (spec.nativeAPIs), which the cluster does not serve; install that API, or choose a version that does without", name, api.Kind, served))
+			const cause = "%s needs %s in %s (spec.nativeAPIs), which the cluster does not serve"
+			faults = append(faults, v1.Finding{
+				Code: rollout.CodeAPINotServed, Cause: fmt.Sprintf(cause, name, api.Kind, served),
+				Cure: "install that API, or choose a version that does without",
+			})
 		}
 	}
 	return faults, nil
 }
 
 // tooOld ignores what follows the numbers, as in v1.31.4-eks-2d5f260. A minimum that is no version asks for nothing.
-func tooOld(name, minimum, server string) []string {
+func tooOld(name, minimum, server string) []v1.Finding {
 	least, err := version.ParseGeneric(minimum)
 	have, serverErr := version.ParseGeneric(server)
 	if err != nil || serverErr != nil || have.AtLeast(least) {
 		return nil
 	}
-	return []string{fmt.Sprintf("%s needs Kubernetes %s or later (spec.minKubeVersion), and the cluster runs %s; upgrade the cluster, or choose an older version", name, minimum, server)}
+	const cause = "%s needs Kubernetes %s or later (spec.minKubeVersion), and the cluster runs %s"
+	return []v1.Finding{{
+		Code: CodeKubernetesTooOld, Cause: fmt.Sprintf(cause, name, minimum, server),
+		Cure: "upgrade the cluster, or choose an older version",
+	}}
 }
 
 // openShiftVersion is "" on any other cluster.

@@ -3,9 +3,12 @@ package check
 import (
 	"strings"
 	"testing"
+
+	"github.com/revisor-k8s/revisor/internal/kube/condition"
 )
 
 func TestVersionsOfThePlatform(t *testing.T) {
+	tooOld := func(name, asked, runs string) []string { return condition.Lines(tooOld(name, asked, runs)) }
 	for _, test := range []struct {
 		judge         func(name, asked, running string) []string
 		asked, runs   string

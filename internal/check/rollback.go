@@ -23,7 +23,7 @@ const storageProbeTimeout = time.Minute
 
 // judgeRollback replaces the newer CRD if that is safe, else keeps it if the older operator can work with the union of
 // the two, else takes its storage version back, else refuses.
-func (g Guard) judgeRollback(
+func (g Checker) judgeRollback(
 	ctx context.Context, live, older *crd, enforcement v1.CRDUpgradeSafetyEnforcement,
 ) (crdOutcome, error) {
 	unsafe, err := g.whyUnsafe(ctx, live, older, enforcement)
@@ -41,9 +41,9 @@ func (g Guard) judgeRollback(
 	if unusable == "" && digestOf(live) != restoringDigest {
 		return kept, nil
 	}
-	obstacle := unsafe + "; back up its objects and delete the CRD to go on"
+	obstacle, cure := unsafe, "back up its objects and delete the CRD to go on"
 	if live.Spec.Scope == older.Spec.Scope {
-		if obstacle, err = g.whyNotRestored(ctx, live, older); err != nil {
+		if obstacle, cure, err = g.whyNotRestored(ctx, live, older); err != nil {
 			return crdOutcome{}, err
 		}
 	}
@@ -52,8 +52,8 @@ func (g Guard) judgeRollback(
 	case obstacle != "" && unusable == "":
 		return kept, nil
 	case obstacle != "":
-		const refusal = "cannot roll back: the newer CRD cannot be kept, since %s, nor replaced, since %s"
-		return crdOutcome{fault: fmt.Sprintf(refusal, unusable, obstacle)}, nil
+		const cause = "cannot roll back: the newer CRD cannot be kept, since %s, nor replaced, since %s"
+		return refusal(CodeRollbackUnsafe, fmt.Sprintf(cause, unusable, obstacle), cure), nil
 	case dropped == "":
 		return crdOutcome{}, nil
 	}
@@ -69,7 +69,7 @@ func (g Guard) judgeRollback(
 }
 
 // whyUnsafe says why older cannot replace live. None checks as InUse does: keeping a CRD blocks nothing and loses nothing.
-func (g Guard) whyUnsafe(
+func (g Checker) whyUnsafe(
 	ctx context.Context, live, older *crd, enforcement v1.CRDUpgradeSafetyEnforcement,
 ) (string, error) {
 	risks := fatalRisks(live, older)
@@ -87,20 +87,20 @@ func (g Guard) whyUnsafe(
 }
 
 // whyNotRestored says why older cannot replace live even once the storage version has gone back, and what cures that.
-func (g Guard) whyNotRestored(ctx context.Context, live, older *crd) (string, error) {
+func (g Checker) whyNotRestored(ctx context.Context, live, older *crd) (cause, cure string, _ error) {
 	if err := g.nothingStoredAt(ctx, live, older); isLasting(err) {
-		return fmt.Sprintf("%v; delete its objects, or rewrite them at %s and remove %s from the CRD's status.storedVersions",
-			err, storageVersion(older), strings.Join(droppedVersions(live, older), ", ")), nil
+		return err.Error(), fmt.Sprintf("delete its objects, or rewrite them at %s and remove %s from the CRD's status.storedVersions",
+			storageVersion(older), strings.Join(droppedVersions(live, older), ", ")), nil
 	} else if err != nil {
-		return "", err
+		return "", "", err
 	}
 	switch harm, err := g.harmToStored(ctx, withStorageOf(live, older), older, beyondDefaults); {
 	case isLasting(err):
-		return err.Error() + "; edit or delete these objects", nil
+		return err.Error(), "edit or delete these objects", nil
 	case err != nil || harm.count == 0:
-		return "", err
+		return "", "", err
 	default:
-		return harm.String() + "; " + harm.cure(), nil
+		return harm.String(), harm.cure(), nil
 	}
 }
 
@@ -136,7 +136,7 @@ func conversionEndpoint(c *crd) string {
 
 // nothingStoredAt proves that no object is stored at a version that older lacks. The API does not tell an object's
 // stored version, but an object whose read at a version fails in the conversion webhook is not stored at that one.
-func (g Guard) nothingStoredAt(ctx context.Context, live, older *crd) error {
+func (g Checker) nothingStoredAt(ctx context.Context, live, older *crd) error {
 	dropped := droppedVersions(live, older)
 	if len(dropped) == 0 {
 		return nil
@@ -193,7 +193,7 @@ func storeAt(c *crd, version string) {
 
 // restoreStorage takes two writes, and the older manifest follows as a third. The first marks the CRD,
 // so that no repair undoes it, and a later attempt goes on from there.
-func (g Guard) restoreStorage(ctx context.Context, extension *v1.ClusterExtension, live, older *crd) error {
+func (g Checker) restoreStorage(ctx context.Context, extension *v1.ClusterExtension, live, older *crd) error {
 	write, owner := kube.Write{Extension: extension}, client.FieldOwner(v1.FieldManager)
 	switched, storage := live.DeepCopy(), storageVersion(older)
 	edit := func(change func()) error {

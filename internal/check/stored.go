@@ -64,7 +64,7 @@ type visitor func(*unstructured.Unstructured) error
 
 // harmToStored finds the stored objects that replacing live with next would damage.
 // While those that it last named are as they were, the rest need not be listed again.
-func (g Guard) harmToStored(ctx context.Context, live, next *crd, counted losses) (scan, error) {
+func (g Checker) harmToStored(ctx context.Context, live, next *crd, counted losses) (scan, error) {
 	key := fmt.Sprint(live.UID, live.Generation, storageVersion(live), live.Status.StoredVersions, next.Annotations[v1.ManifestDigestAnnotation], counted)
 	cached, _ := g.scans.Get(key)
 	if last, ok := cached.(scan); ok && (last.count > 0 || !g.atWrite) {
@@ -174,7 +174,7 @@ func rewriteCure(live *crd, version string) string {
 		"then remove %s from the CRD's status.storedVersions", live.Name, version)
 }
 
-func (g Guard) eachOf(ctx context.Context, keys []client.ObjectKey, c *crd, version string, visit visitor) error {
+func (g Checker) eachOf(ctx context.Context, keys []client.ObjectKey, c *crd, version string, visit visitor) error {
 	for _, key := range keys {
 		object := &unstructured.Unstructured{}
 		object.SetGroupVersionKind(schema.GroupVersionKind{Group: c.Spec.Group, Version: servedVersion(c, version), Kind: c.Spec.Names.Kind})
@@ -190,7 +190,7 @@ func (g Guard) eachOf(ctx context.Context, keys []client.ObjectKey, c *crd, vers
 }
 
 // eachObject visits a CRD's objects in memory that grows with neither their number nor their size.
-func (g Guard) eachObject(ctx context.Context, c *crd, version string, visit visitor) error {
+func (g Checker) eachObject(ctx context.Context, c *crd, version string, visit visitor) error {
 	if version = servedVersion(c, version); !serves(c, version) {
 		return lastingError{errors.New("the CRD does not serve that version")}
 	}
@@ -203,7 +203,7 @@ func (g Guard) eachObject(ctx context.Context, c *crd, version string, visit vis
 }
 
 // eachSince visits what was written while the pages were read, all of which show the moment of the first.
-func (g Guard) eachSince(ctx context.Context, kind schema.GroupVersionKind, since string, visit visitor) error {
+func (g Checker) eachSince(ctx context.Context, kind schema.GroupVersionKind, since string, visit visitor) error {
 	list := &unstructured.UnstructuredList{}
 	list.SetGroupVersionKind(kind)
 	options := &metav1.ListOptions{ResourceVersion: since, TimeoutSeconds: new(int64(1))}

@@ -32,7 +32,7 @@ func markAs(digest string, edited, wanted *crd) {
 }
 
 // Widen implements rollout.Widener. It writes the union of the live CRD and the manifest, if those differ.
-func (g Guard) Widen(ctx context.Context, extension *v1.ClusterExtension, manifest *unstructured.Unstructured) error {
+func (g Checker) Widen(ctx context.Context, extension *v1.ClusterExtension, manifest *unstructured.Unstructured) error {
 	if manifest.GroupVersionKind().GroupKind() != crdKind {
 		return nil
 	}

@@ -300,7 +300,7 @@ func (c *cluster) check(ctx context.Context, store *applier.Store, state extensi
 		findings.Warnings = append(findings.Warnings, "the checks could not be run from here: "+err.Error())
 	}
 	result.NoteReplaced(findings.Replaced)
-	result.Faults = append(result.Faults, findings.Faults...)
+	result.Faults = append(result.Faults, findings.Messages()...)
 	result.Warnings = slices.Concat(result.Warnings, findings.Warnings, condition.Lines(findings.Held))
 }
 

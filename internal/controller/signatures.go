@@ -13,6 +13,8 @@ import (
 	"github.com/revisor-k8s/revisor/revision"
 )
 
+const codeSignatureRefused v1.FindingCode = "SignatureRefused"
+
 // verifyTimeout leaves time to get past mirrors that hang.
 const verifyTimeout = 2 * time.Minute
 
@@ -23,7 +25,7 @@ type signatureCheck struct {
 	history  func(context.Context, *v1.ClusterExtension) (revision.History, error)
 }
 
-// Check implements engine.Guard.
+// Check implements engine.Checker.
 func (s signatureCheck) Check(ctx context.Context, review engine.Review) (engine.Verdict, error) {
 	history, err := s.history(ctx, review.Extension)
 	if err != nil {
@@ -39,7 +41,7 @@ func (s signatureCheck) Check(ctx context.Context, review engine.Review) (engine
 	refused := errors.Is(err, signature.ErrRefused) || errors.Is(err, registry.ErrInvalidReference)
 	// A Helm release cannot be without a verdict: only a fault lets a proxy change go past it to what runs.
 	if refused || err != nil && extension.IsRelease(review.Revision) {
-		return engine.Verdict{Faults: []string{err.Error()}}, nil
+		return engine.Verdict{Faults: []v1.Finding{{Code: codeSignatureRefused, Cause: err.Error()}}}, nil
 	}
 	return engine.Verdict{}, err
 }

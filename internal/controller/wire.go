@@ -76,7 +76,7 @@ func wire(ctx context.Context, mgr manager.Manager, options Options) error {
 	engineOptions.Complete = func(ctx context.Context, manifest *unstructured.Unstructured) error {
 		return certs.AddCABundle(ctx, direct, manifest)
 	}
-	engineOptions.Guards = append(engineOptions.Guards, signatureCheck{
+	engineOptions.Checkers = append(engineOptions.Checkers, signatureCheck{
 		registry: registry,
 		history: func(ctx context.Context, ext *v1.ClusterExtension) (revision.History, error) {
 			// The recorder's own History may be called only by the pass that records. Helm's checks run in that pass.

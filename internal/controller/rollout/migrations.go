@@ -52,7 +52,7 @@ type migrationJob struct {
 	progress atomic.Pointer[string]
 	begun    chan struct{}
 	// fault and err are set once done is closed.
-	fault string
+	fault *v1.Finding
 	err   error
 	done  chan struct{}
 }
@@ -82,8 +82,8 @@ func (m *Migrations) Check(
 	switch {
 	case job.err != nil:
 		return engine.Findings{}, job.err
-	case job.fault != "":
-		return engine.Findings{Faults: []string{job.fault}}, nil
+	case job.fault != nil:
+		return engine.Findings{Faults: []v1.Finding{*job.fault}}, nil
 	}
 	// Much may have changed meanwhile, and the API server can only now try the CRDs in full.
 	findings, err := m.engine.CheckUpgrade(ctx, ext, rev, installed)
@@ -114,7 +114,7 @@ func (m *Migrations) stop(extension string) {
 	}
 }
 
-func (j *migrationJob) run(ctx context.Context, migrations []engine.Migration) (fault string, _ error) {
+func (j *migrationJob) run(ctx context.Context, migrations []engine.Migration) (fault *v1.Finding, _ error) {
 	for _, migration := range migrations {
 		fault, err := migration.Run(ctx, func(progress string) {
 			if j.progress.Swap(new(migration.CRD.String()+": "+progress)) == nil {
@@ -123,13 +123,14 @@ func (j *migrationJob) run(ctx context.Context, migrations []engine.Migration) (
 		})
 		switch {
 		case err != nil:
-			return "", fmt.Errorf("%s: %w", migration.CRD, err)
-		case fault != "":
-			return migration.CRD.String() + ": " + fault, nil
+			return nil, fmt.Errorf("%s: %w", migration.CRD, err)
+		case fault != nil:
+			fault.Object = migration.CRD
+			return fault, nil
 		}
 		log.FromContext(ctx).Info("Migrated the stored objects", "crd", migration.CRD.Name)
 	}
-	return "", nil
+	return nil, nil
 }
 
 // await returns nil once the job is done. It waits for the first progress, so that a job which fails where the last

@@ -74,7 +74,7 @@ func succeeded() metav1.Condition {
 func checkedStatus(rev *v1.ClusterExtensionRevision, findings engine.Findings, now time.Time) revisionStatus {
 	var status revisionStatus
 	if len(findings.Faults) > 0 {
-		faults := condition.Summarize(findings.Faults)
+		faults := condition.Summarize(findings.Messages())
 		status = withVerdict(rev, condition.True(v1.TypeStalled, v1.ReasonChecksFailed, faults),
 			condition.False(v1.TypeValidated, v1.ReasonChecksFailed, faults),
 			condition.False(v1.TypeAvailable, v1.ReasonChecksFailed, "nothing is applied before the checks pass"),
@@ -85,6 +85,7 @@ func checkedStatus(rev *v1.ClusterExtensionRevision, findings engine.Findings, n
 			condition.False(v1.TypeAvailable, v1.ReasonRollingOut, extension.Starting(rev).Message),
 			extension.Starting(rev))
 	}
+	status.Findings = condition.AbridgeFindings(findings.Faults)
 	status.Held, status.CheckWarnings, status.Phases = findings.Held, condition.Abridge(findings.Warnings), nil
 	for _, phase := range rev.Spec.Phases {
 		waiting := v1.PhaseStatus{Name: phase.Name, State: v1.PhaseWaiting}
@@ -114,7 +115,7 @@ func uncheckedStatus(rev *v1.ClusterExtensionRevision, cause error, now time.Tim
 		condition.Unknown(v1.TypeValidated, v1.ReasonRetrying, cause.Error()),
 		condition.False(v1.TypeAvailable, v1.ReasonRetrying, "nothing is applied before the checks pass"),
 		againstDeadline(rev, condition.True(v1.TypeProgressing, v1.ReasonRetrying, extension.Describe(rev)+" cannot be checked yet: "+cause.Error()), now))
-	status.Phases = nil
+	status.Phases, status.Findings = nil, nil
 	return status
 }
 
@@ -124,7 +125,7 @@ func migratingStatus(rev *v1.ClusterExtensionRevision, progress error) revisionS
 		condition.Unknown(v1.TypeValidated, v1.ReasonMigratingStorage, progress.Error()),
 		condition.False(v1.TypeAvailable, v1.ReasonMigratingStorage, "nothing is applied before the migration ends"),
 		condition.True(v1.TypeProgressing, v1.ReasonRollingOut, extension.Describe(rev)+" is "+progress.Error()))
-	status.Phases = nil
+	status.Phases, status.Findings = nil, nil
 	return status
 }
 

@@ -1,6 +1,8 @@
 package rollout
 
 import (
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -9,10 +11,11 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	engine "github.com/revisor-k8s/revisor/applier/rollout"
+	"github.com/revisor-k8s/revisor/internal/kube/condition"
 )
 
 func TestTimeSpentWaitingUsesNoneOfTheDeadline(t *testing.T) {
-	passed, failed := engine.Findings{}, engine.Findings{Faults: []string{"a collision"}}
+	passed, failed := engine.Findings{}, engine.Findings{Faults: []v1.Finding{{Cause: "a collision"}}}
 	type step func(*v1.ClusterExtensionRevision) revisionStatus
 	check := func(findings engine.Findings) step {
 		return func(rev *v1.ClusterExtensionRevision) revisionStatus { return checkedStatus(rev, findings, time.Now()) }
@@ -44,5 +47,22 @@ func TestTimeSpentWaitingUsesNoneOfTheDeadline(t *testing.T) {
 		if got := meta.FindStatusCondition(rev.Status.Conditions, v1.TypeProgressing).Reason; got != test.want {
 			t.Errorf("%s: got %s, want %s", name, got, test.want)
 		}
+	}
+}
+
+func TestFindingsInStatusAreBoundedAndRedacted(t *testing.T) {
+	rev := &v1.ClusterExtensionRevision{}
+	cause := "via https://user:hunter2@proxy.example.com " + strings.Repeat("x ", condition.MaxMessage)
+	faults := slices.Repeat([]v1.Finding{{Code: engine.CodeWriteRefused, Cause: cause}}, 100)
+	rev.Status = checkedStatus(rev, engine.Findings{Faults: faults}, time.Now())
+	if got := len(rev.Status.Findings); got != condition.MaxLines {
+		t.Fatalf("got %d findings", got)
+	}
+	first := rev.Status.Findings[0]
+	if first.Code != engine.CodeWriteRefused || len(first.Cause) > condition.MaxMessage || strings.Contains(first.Cause, "hunter2") {
+		t.Errorf("got %.200s", first)
+	}
+	if left := checkedStatus(rev, engine.Findings{}, time.Now()).Findings; left != nil {
+		t.Errorf("%d findings outlast the checks", len(left))
 	}
 }

@@ -109,6 +109,16 @@ func Abridge(lines []string) []string {
 	return kept
 }
 
+// AbridgeFindings returns the first findings, redacted and clipped as messages are.
+func AbridgeFindings(findings []v1.Finding) (kept []v1.Finding) {
+	for _, finding := range findings[:min(len(findings), MaxLines)] {
+		finding.Cause = Clip(finding.Cause, MaxMessage/2)
+		finding.Cure = Clip(finding.Cure, MaxMessage/2)
+		kept = append(kept, finding)
+	}
+	return kept
+}
+
 // Summarize makes one message of lines.
 func Summarize(lines []string) string { return strings.Join(Abridge(lines), "\n") }
 

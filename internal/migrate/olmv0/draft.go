@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
@@ -255,10 +254,10 @@ func (d *draft) check(ctx context.Context) error {
 		return fmt.Errorf("running the checks: %w", err)
 	}
 	// Its controller is the CSV, which will be gone.
-	condition := identity(render.OperatorConditionKind, d.operator.namespace, d.operator.csv).String() + " is controlled by"
-	for _, fault := range findings.Faults {
-		if !strings.HasPrefix(fault, condition) {
-			found.add("", "%s", fault)
+	condition := identity(render.OperatorConditionKind, d.operator.namespace, d.operator.csv)
+	for i, message := range findings.Messages() {
+		if fault := findings.Faults[i]; fault.Code != rollout.CodeCollision || fault.Object != condition {
+			found.add("", "%s", message)
 		}
 	}
 	for _, replaced := range findings.Replaced {

@@ -8,13 +8,13 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 )
 
-// A Guard adds checks of its own to those that a revision must pass before its first write.
-type Guard interface {
+// A Checker adds checks of its own to those that a revision must pass before its first write.
+type Checker interface {
 	// Check writes nothing. Its error is for what a retry may cure; findings go in the Verdict.
 	Check(ctx context.Context, review Review) (Verdict, error)
 }
 
-// A Preparer is a Guard that has the last word just before a write, whatever causes that. It may change the live object first.
+// A Preparer is a Checker that has the last word just before a write, whatever causes that. It may change the live object first.
 type Preparer interface {
 	// Prepare runs before each update of an object, which its error prevents.
 	// It must be safe to repeat, and quick when there is nothing to do.
@@ -29,7 +29,7 @@ type KeepError string
 
 func (k KeepError) Error() string { return string(k) }
 
-// Review is a revision, as a Guard sees it. Nothing in it may be changed.
+// Review is a revision, as a Checker sees it. Nothing in it may be changed.
 type Review struct {
 	Extension *v1.ClusterExtension
 	// Rollback is true when the revision runs a bundle that the extension went back to.
@@ -58,10 +58,10 @@ type Write struct {
 	ResourceVersion string
 }
 
-// Verdict is what a Guard found.
+// Verdict is what a Checker found.
 type Verdict struct {
-	// Faults block the revision. Each names its object, the cause and the cure.
-	Faults []string
+	// Faults block the revision.
+	Faults []v1.Finding
 	// Warnings go into the revision's status.
 	Warnings []string
 	// Held objects stay as they are in the cluster for as long as the revision runs.
@@ -76,7 +76,7 @@ type Verdict struct {
 type Migration struct {
 	CRD v1.ObjectIdentity
 	// Run may take long, and is safe to repeat. Its fault blocks the revision, and a retry may cure its error.
-	Run func(ctx context.Context, report func(progress string)) (fault string, err error)
+	Run func(ctx context.Context, report func(progress string)) (fault *v1.Finding, err error)
 }
 
 // prepare asks each Preparer. finish is for after the write.
@@ -84,8 +84,8 @@ func (e *Engine) prepare(
 	ctx context.Context, review Review, manifest *unstructured.Unstructured,
 ) (finish func(context.Context), _ error) {
 	var steps []func(context.Context)
-	for _, guard := range e.options.Guards {
-		if preparer, ok := guard.(Preparer); ok {
+	for _, checker := range e.options.Checkers {
+		if preparer, ok := checker.(Preparer); ok {
 			step, err := preparer.Prepare(ctx, review, manifest)
 			if err != nil {
 				return nil, err

@@ -20,8 +20,8 @@ import (
 	"github.com/revisor-k8s/revisor/internal/kube/storage"
 )
 
-// Guard is a rollout.Guard and a rollout.Preparer.
-type Guard struct {
+// Checker is a rollout.Checker and a rollout.Preparer.
+type Checker struct {
 	client client.WithWatch
 	pager  *kube.Pager
 	writer *kube.Writer
@@ -35,13 +35,13 @@ type Guard struct {
 
 // EngineOptions gives an engine these checks, for the controller and for previews alike. The client must not read from a cache.
 func EngineOptions(config *rest.Config, c client.WithWatch, store *applier.Store, writer *kube.Writer) rollout.Options {
-	guard := Guard{
+	checker := Checker{
 		client: c, pager: kube.NewPager(config), writer: writer, scans: cache.NewLRUExpireCache(scansKept),
 		migrator: storage.NewMigrator(config, cmp.Or(writer, &kube.Writer{})),
 	}
 	return rollout.Options{
 		Config: config, Writer: writer,
-		Guards: []rollout.Guard{guard, platform{config, c}, patches{}},
+		Checkers: []rollout.Checker{checker, platform{config, c}, patches{}},
 		Manifest: func(ctx context.Context, entry v1.PhaseObject) (*unstructured.Unstructured, error) {
 			return applier.Manifest(ctx, store, entry)
 		},
@@ -53,20 +53,20 @@ func EngineOptions(config *rest.Config, c client.WithWatch, store *applier.Store
 }
 
 // Check names every cause, but tells nothing of stored objects to one whose account may not write their CRD.
-func (g Guard) Check(ctx context.Context, review rollout.Review) (rollout.Verdict, error) {
+func (g Checker) Check(ctx context.Context, review rollout.Review) (rollout.Verdict, error) {
 	verdict, needs, err := g.checkCRDs(ctx, review)
 	if err != nil || review.Extension.Spec.ServiceAccount == nil {
 		return verdict, err
 	}
 	fault, err := g.checkPermissions(ctx, review, needs)
-	if fault != "" {
-		return rollout.Verdict{Faults: []string{fault}, Prepared: verdict.Prepared, Migrations: verdict.Migrations}, err
+	if fault != nil {
+		return rollout.Verdict{Faults: []v1.Finding{*fault}, Prepared: verdict.Prepared, Migrations: verdict.Migrations}, err
 	}
 	return verdict, err
 }
 
 // Prepare judges a CRD against the objects that are stored now, whatever was found earlier, and whatever causes the write.
-func (g Guard) Prepare(
+func (g Checker) Prepare(
 	ctx context.Context, review rollout.Review, manifest *unstructured.Unstructured,
 ) (finish func(context.Context), _ error) {
 	if manifest.GroupVersionKind().GroupKind() != crdKind {
@@ -76,15 +76,15 @@ func (g Guard) Prepare(
 	outcome, err := g.checkCRD(ctx, review, rollout.Write{Manifest: manifest})
 	if err == nil && outcome.migration != nil {
 		// The CRD has changed since the revision's checks. Its objects are judged again after the time that this takes.
-		if outcome.fault, err = g.runner(*outcome.migration)(ctx, nil); err == nil && outcome.fault == "" {
+		if outcome.fault, err = g.runner(*outcome.migration)(ctx, nil); err == nil && outcome.fault == nil {
 			outcome, err = g.checkCRD(ctx, review, rollout.Write{Manifest: manifest})
 		}
 	}
 	switch {
 	case err != nil:
 		return nil, err
-	case outcome.fault != "":
-		return nil, errors.New(outcome.fault)
+	case outcome.fault != nil:
+		return nil, errors.New(outcome.fault.String())
 	case outcome.held != "":
 		return nil, rollout.KeepError(outcome.held)
 	case outcome.restore != nil:
