@@ -1,7 +1,7 @@
 # CONTRIBUTING.md describes the targets and their variables.
 
 PKGS ?= ./...
-CLUSTERS ?= $(if $(GODOG_TAGS)$(SCENARIO),1,3)
+CLUSTERS ?= $(if $(GODOG_TAGS)$(SCENARIO),1,4)
 
 ifeq ($(RACE),1)
 export CGO_ENABLED := 1
@@ -11,10 +11,12 @@ export CGO_ENABLED := 0
 endif
 # Each package is tested in its own folder.
 override CORPUS := $(abspath $(CORPUS))
-export CLUSTERS CORPUS GODOG_TAGS PATIENCE TEST_KUBECONFIG
+export CLUSTERS CORPUS EXHAUSTIVE GODOG_TAGS PATIENCE TEST_KUBECONFIG
 
-go_test := go test $(race) -timeout=80m
+# .ci/run has a step for go vet.
+go_test := go test $(race) -vet=off -timeout=80m
 space := $() $()
+comma := ,
 
 .PHONY: build generate lint test unit features node soak hub bench demo dist image deploy FORCE
 
@@ -46,7 +48,8 @@ node: build
 
 # The seed is new each time unless it is given. A failure prints it.
 soak:
-	GODOG_TAGS='$(or $(GODOG_TAGS),@soak)' CLUSTERS=1 SOAK_SEED=$(or $(SEED),$$(date +%s)) SOAK_ROUNDS=$(or $(ROUNDS),200) \
+	GODOG_TAGS='$(or $(GODOG_TAGS),@soak$(comma)@exhaustive)' EXHAUSTIVE=1 CLUSTERS=1 \
+		SOAK_SEED=$(or $(SEED),$$(date +%s)) SOAK_ROUNDS=$(or $(ROUNDS),200) \
 		SOAK_ACTIONS=$(or $(ACTIONS),2000) SOAK_EXTENSION=$(EXTENSION) \
 		$(go_test) -count=1 -v -run='^TestFeatures$$' ./features
 

@@ -39,7 +39,9 @@ type Cluster struct {
 	etcdURL  string
 	programs map[string]string
 	// realNode is true if a kubelet is to join, in place of kwok.
-	realNode  bool
+	realNode bool
+	// env is added to the environment of each program.
+	env       []string
 	config    *rest.Config
 	client    kubernetes.Interface
 	egress    *http.Server
@@ -47,13 +49,13 @@ type Cluster struct {
 	others    []*process.Process
 }
 
-// Start brings up a cluster that serves the CRDs in crdFolder.
-func Start(ctx context.Context, crdFolder string) (*Cluster, error) {
+// Start brings up a cluster that serves the CRDs in crdFolder. env is added to the environment of its programs.
+func Start(ctx context.Context, crdFolder string, env ...string) (*Cluster, error) {
 	address, err := process.FreeAddress()
 	if err != nil {
 		return nil, err
 	}
-	return start(ctx, &Cluster{address: address}, crdFolder)
+	return start(ctx, &Cluster{address: address, env: env}, crdFolder)
 }
 
 // StartForNode is Start for a cluster with no node yet, whose API server a real one can reach at host.
@@ -145,6 +147,7 @@ func (c *Cluster) StartAPIServer(ctx context.Context) error {
 		"--service-cluster-ip-range=10.96.0.0/16",
 		"--egress-selector-config-file="+c.path(egressFile),
 		"--allow-privileged=true",
+		"--enable-priority-and-fairness=false",              // It costs CPU time, and administrators are exempt from it anyway.
 		"--disable-admission-plugins=TaintNodesByCondition", // No controller runs that would lift the taint.
 		"--feature-gates=WatchList=false",                   // etcd 3.4.16 cannot serve streaming lists.
 		"--audit-policy-file="+c.path(auditPolicyFile), "--audit-log-path="+c.path(auditLogFile),
@@ -239,6 +242,7 @@ func (c *Cluster) run(name string, args ...string) (*process.Process, error) {
 	cmd := exec.Command(c.programs[name], args...)
 	// HOME keeps kwok from the user's configuration. GOGC trades memory for CPU time.
 	cmd.Env = append(process.Environment(), "HOME="+c.dir, "GOGC=300")
+	cmd.Env = append(cmd.Env, c.env...)
 	return process.Start(cmd, c.path(name+".log"))
 }
 

@@ -43,6 +43,9 @@ type Snapshot struct {
 	objects     map[types.UID]bool
 	// foreign are the namespaces whose content is left alone.
 	foreign map[string]bool
+	// local is nil for a cluster whose etcd is out of reach. version is a resourceVersion from before the snapshot.
+	local   *Cluster
+	version string
 }
 
 type object struct {
@@ -88,6 +91,20 @@ func TakeSnapshot(ctx context.Context, config *rest.Config, scratch ...string) (
 	return s, err
 }
 
+// TakeSnapshot is the function of that name, with a Restore that lists only the resources that have new objects.
+func (c *Cluster) TakeSnapshot(ctx context.Context, scratch ...string) (*Snapshot, error) {
+	before, err := c.client.CoreV1().Namespaces().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	s, err := TakeSnapshot(ctx, c.config, scratch...)
+	if err != nil {
+		return nil, err
+	}
+	s.local, s.version = c, before.ResourceVersion
+	return s, nil
+}
+
 // Restore deletes every object that came after the snapshot, finalizers or not, and waits until all are gone.
 func (s *Snapshot) Restore(ctx context.Context) error {
 	resources := s.resources
@@ -121,6 +138,12 @@ func resourcesToRecheck(objects []object) []schema.GroupVersionResource {
 }
 
 func (s *Snapshot) newObjects(ctx context.Context, resources []schema.GroupVersionResource) ([]object, error) {
+	if s.local != nil {
+		var err error
+		if resources, err = s.local.createdAfter(ctx, s.version, resources); err != nil {
+			return nil, err
+		}
+	}
 	var (
 		mutex   sync.Mutex
 		objects []object

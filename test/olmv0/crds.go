@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/operator-framework/api/crds"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -14,7 +15,7 @@ import (
 	"github.com/revisor-k8s/revisor/test/cluster"
 )
 
-// InstallCRDs serves OLMv0's own CRDs, with their schemas. Their descriptions, which are most of their size, are left out.
+// InstallCRDs serves OLMv0's own CRDs, with their schemas, less what makes them slow to serve.
 func InstallCRDs(ctx context.Context, config *rest.Config) (err error) {
 	folder, err := os.MkdirTemp("", "olmv0-crds-")
 	if err != nil {
@@ -26,7 +27,7 @@ func InstallCRDs(ctx context.Context, config *rest.Config) (err error) {
 	} {
 		crd = crd.DeepCopy()
 		for _, version := range crd.Spec.Versions {
-			dropDescriptions(version.Schema.OpenAPIV3Schema)
+			slim(version.Schema.OpenAPIV3Schema)
 		}
 		manifest, err := json.Marshal(map[string]any{"apiVersion": crd.APIVersion, "kind": crd.Kind, "metadata": map[string]string{"name": crd.Name}, "spec": crd.Spec})
 		if err == nil {
@@ -39,13 +40,22 @@ func InstallCRDs(ctx context.Context, config *rest.Config) (err error) {
 	return cluster.InstallCRDs(ctx, config, folder)
 }
 
-func dropDescriptions(schema *apiextensionsv1.JSONSchemaProps) {
+// bulky are the parts of a pod whose schemas are large, and fill in no default that an operator meets.
+var bulky = []string{
+	"affinity", "ephemeralContainers", "lifecycle", "securityContext", "topologySpreadConstraints", "volumes",
+}
+
+// slim drops the descriptions, and lets the bulky parts hold anything.
+func slim(schema *apiextensionsv1.JSONSchemaProps) {
 	schema.Description = ""
 	for name, property := range schema.Properties {
-		dropDescriptions(&property)
+		if slices.Contains(bulky, name) {
+			property = apiextensionsv1.JSONSchemaProps{XPreserveUnknownFields: new(true)}
+		}
+		slim(&property)
 		schema.Properties[name] = property
 	}
 	if schema.Items != nil && schema.Items.Schema != nil {
-		dropDescriptions(schema.Items.Schema)
+		slim(schema.Items.Schema)
 	}
 }

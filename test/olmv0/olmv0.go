@@ -161,7 +161,7 @@ func (o *OLM) watch(ctx context.Context, config *rest.Config, running *sync.Wait
 }
 
 // breather lets events gather, so that a burst of them costs one pass.
-const breather = 40 * time.Millisecond
+const breather = 120 * time.Millisecond
 
 func (o *OLM) run(ctx context.Context) {
 	var retry <-chan time.Time
@@ -174,7 +174,7 @@ func (o *OLM) run(ctx context.Context) {
 		}
 		_, err := o.sync(ctx)
 		if o.problem.Store(&err); err != nil {
-			retry = time.After(5 * breather)
+			retry = time.After(2 * breather)
 		}
 		time.Sleep(breather)
 	}

@@ -91,7 +91,7 @@ func (w *world) try(line, input string) error {
 	defer cancel()
 	cmd := exec.CommandContext(ctx, "bash", "-o", "pipefail", "-c", commandInGroup(line))
 	cmd.Dir, cmd.Stdin, cmd.WaitDelay = w.dir, strings.NewReader(input), time.Second
-	cmd.Env = append(process.Environment(),
+	cmd.Env = append(process.Environment(), lazyCollector,
 		"PATH="+w.suite.bin+string(os.PathListSeparator)+os.Getenv("PATH"),
 		"KUBECONFIG="+w.site.kubeconfig(cluster.Administrator),
 		"KUBECACHEDIR="+filepath.Join(w.dir, ".kube"),

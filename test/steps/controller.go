@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -42,6 +43,9 @@ func init() {
 		})
 	})
 }
+
+// lazyCollector trades memory for CPU time. A scenario that measures memory sets GOGC itself.
+const lazyCollector = "GOGC=400"
 
 func words(list string) []string { return strings.Fields(strings.Join(unquote(list), " ")) }
 
@@ -97,7 +101,7 @@ func (w *world) launchController(binary string, settings ...string) error {
 	if w.applier != "" {
 		cmd.Args = append(cmd.Args, "--applier="+w.applier)
 	}
-	cmd.Dir, cmd.Env = home, process.Environment()
+	cmd.Dir, cmd.Env = home, append(process.Environment(), lazyCollector)
 	if w.site.local != nil { // The user's kubeconfig may need the real home folder.
 		cmd.Env = append(cmd.Env, "HOME="+home)
 	}
@@ -161,9 +165,10 @@ func (w *world) controllerLogs() string {
 	return logs.String()
 }
 
-// metrics returns each metric by its name and labels, and their sum by the name alone.
-func (c *controller) metrics(ctx context.Context) (map[string]float64, error) {
-	page, err := httpGet(ctx, c.metricsURL)
+// metrics returns each metric by its name and labels, and their sum by the name alone. Naming the
+// families that are wanted makes for a far cheaper page.
+func (c *controller) metrics(ctx context.Context, families ...string) (map[string]float64, error) {
+	page, err := httpGet(ctx, c.metricsURL+"?"+url.Values{"name[]": families}.Encode())
 	if err != nil {
 		return nil, err
 	}
@@ -188,6 +193,7 @@ func httpGet(ctx context.Context, url string) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	request.Header.Set("Accept-Encoding", "identity")
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		return "", err

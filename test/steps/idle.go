@@ -86,7 +86,8 @@ func (w *world) quietRound() error {
 // awaitEmptyQueues waits until no work is queued or in hand, and both main queues have made a pass since an earlier look.
 func (w *world) awaitEmptyQueues(since *activity) (now activity, err error) {
 	err = w.eventually(func() error {
-		metrics, err := w.controller.metrics(w.ctx)
+		metrics, err := w.controller.metrics(w.ctx, "controller_runtime_reconcile_time_seconds",
+			"controller_runtime_active_workers", "workqueue_depth", "rest_client_requests_total")
 		if w.controller.Exited() {
 			return finalError{fmt.Errorf("the controller has exited, with code %d", w.controller.ExitCode())}
 		}

@@ -40,6 +40,8 @@ type site struct {
 	crdFolder string
 	external  string // the kubeconfig of the user's cluster; empty for a local one
 	realNode  bool
+	// crowded is true if other clusters run beside this one.
+	crowded bool
 
 	local    *cluster.Cluster
 	node     *node.Node
@@ -90,6 +92,10 @@ func (s *site) open(ctx context.Context) (err error) {
 	if s.crds, err = s.crdStates(ctx); err != nil {
 		return err
 	}
+	if s.local != nil {
+		s.snapshot, err = s.local.TakeSnapshot(ctx, operatorNamespace, systemNamespace)
+		return err
+	}
 	s.snapshot, err = cluster.TakeSnapshot(ctx, s.config, operatorNamespace, systemNamespace)
 	return err
 }
@@ -113,7 +119,12 @@ func (s *site) connect(ctx context.Context) (err error) {
 
 func (s *site) start(ctx context.Context) (err error) {
 	if !s.realNode {
-		s.local, err = cluster.Start(ctx, s.crdFolder)
+		var env []string
+		if s.crowded {
+			// With the cores busy, a second thread only spins, and memory that is given back is soon faulted in again.
+			env = []string{"GOMAXPROCS=1", "GODEBUG=madvdontneed=0"}
+		}
+		s.local, err = cluster.Start(ctx, s.crdFolder, env...)
 		return err
 	}
 	if err := node.Connect(ctx); err != nil {

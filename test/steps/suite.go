@@ -83,7 +83,7 @@ func NewSuite(t *testing.T, root string) (*Suite, error) {
 	}
 	s.sites = make(chan *site, clusters)
 	for range clusters {
-		site := &site{crdFolder: filepath.Join(root, "config", "crd"), external: kubeconfig}
+		site := &site{crdFolder: filepath.Join(root, "config", "crd"), external: kubeconfig, crowded: clusters > 1}
 		s.sites <- site
 		t.Cleanup(func() {
 			if err := site.close(); err != nil {
@@ -137,6 +137,10 @@ func (s *Suite) Run(t *testing.T, pass Pass) {
 		site.realNode, site.external = true, ""
 		s.sites <- site
 	}
+	tags := narrow(os.Getenv("GODOG_TAGS"), pass.Tag)
+	if os.Getenv("EXHAUSTIVE") == "" {
+		tags = narrow(tags, "~@exhaustive")
+	}
 	var summary strings.Builder // Printed as it grows, it would break into the lines of go test.
 	defer func() {
 		fmt.Print(summary.String())
@@ -150,14 +154,18 @@ func (s *Suite) Run(t *testing.T, pass Pass) {
 		ScenarioInitializer: func(sc *godog.ScenarioContext) {
 			w := &world{suite: s, applier: pass.Applier}
 			w.attach(sc)
-			for _, define := range topics {
-				define(sc, w)
-			}
+			// godog also initializes the scenarios that -run leaves out, and compiling the steps is slow.
+			sc.Before(func(ctx context.Context, _ *godog.Scenario) (context.Context, error) {
+				for _, define := range topics {
+					define(sc, w)
+				}
+				return ctx, nil
+			})
 		},
 		Options: &godog.Options{
 			TestingT:    t,
 			Paths:       []string{filepath.Join(s.root, "features")},
-			Tags:        narrow(os.Getenv("GODOG_TAGS"), pass.Tag),
+			Tags:        tags,
 			Concurrency: cap(s.sites),
 			Format:      "progress",
 			Output:      &summary,
