@@ -7,7 +7,6 @@ Feature: Webhooks answer whoever issues their certificate
     Given the bundles "widgets:1.0.0" and "widgets:1.1.0" have validating, mutating and conversion webhooks
     And OpenShift's service CA runs
 
-  @any-applier
   Scenario: From builtin to the service CA, to cert-manager, and back
     Given cert-manager runs
     And the controller is running
@@ -70,3 +69,50 @@ Feature: Webhooks answer whoever issues their certificate
     And I run `kubectl -n operators annotate service widgets-operator-service service.beta.openshift.io/serving-cert-generation-error-num-`
     Then "widgets" reports Ready True
     And the operator's pods answer its webhooks
+
+  Scenario: An uninstall leaves no key behind, and any provider can follow
+    Given cert-manager runs
+    And the controller is running with "--cert-provider=cert-manager"
+    And "widgets:1.0.0" is installed
+    When I run `kubectl delete clusterextension widgets`
+    Then the Secret "widgets-operator-service-cert" is gone
+    When the controller restarts with "--cert-provider=openshift-service-ca"
+    And "widgets:1.0.0" is installed
+    And I run `kubectl delete clusterextension widgets`
+    And the controller restarts
+    And "widgets:1.0.0" is installed
+    Then the certificate provider of "widgets" is switched to builtin
+
+  Scenario Outline: <provider> takes the Secret of a Certificate that is gone
+    Given cert-manager runs
+    And I apply:
+      """
+      apiVersion: cert-manager.io/v1
+      kind: Certificate
+      metadata: {name: widgets-operator-service-cert}
+      spec: {secretName: widgets-operator-service-cert, dnsNames: [widgets-operator-service.operators.svc]}
+      """
+    And the Secret "widgets-operator-service-cert" exists
+    And I run `kubectl -n operators delete certificate widgets-operator-service-cert`
+    And the controller is running with "--cert-provider=<provider>"
+    When "widgets:1.0.0" is installed
+    Then the certificate provider of "widgets" is switched to <provider>
+
+    Examples:
+      | provider             |
+      | builtin              |
+      | openshift-service-ca |
+
+  Scenario: The Secret of somebody else's Certificate is not taken
+    Given cert-manager runs
+    And I apply:
+      """
+      apiVersion: cert-manager.io/v1
+      kind: Certificate
+      metadata: {name: theirs}
+      spec: {secretName: widgets-operator-service-cert, dnsNames: [example.com]}
+      """
+    And the Secret "widgets-operator-service-cert" exists
+    And the controller is running
+    When I install "widgets:1.0.0"
+    Then "widgets" reports Progressing True/Retrying with "Secret operators/widgets-operator-service-cert already exists"

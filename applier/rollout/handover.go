@@ -99,7 +99,7 @@ func (f *enforcer) isFromAnotherProvider(secret *corev1.Secret, wanted webhook.I
 }
 
 func (f *enforcer) swapSecret(ctx context.Context, request webhook.Request, current, next *corev1.Secret) (waits string, err error) {
-	if err := f.pruneLater(ctx, next); err != nil {
+	if err := f.pruneLater(ctx, f.extension, next); err != nil {
 		return "", err
 	}
 	if !bytes.Equal(current.Data[corev1.TLSCertKey], next.Data[corev1.TLSCertKey]) {
@@ -115,15 +115,15 @@ func (f *enforcer) swapSecret(ctx context.Context, request webhook.Request, curr
 }
 
 // pruneLater makes a Secret one of the extension's objects that no revision lists.
-func (f *enforcer) pruneLater(ctx context.Context, secret *corev1.Secret) error {
-	if secret.Labels[v1.OwnerNameLabel] == f.extension.Name {
+func (e *Engine) pruneLater(ctx context.Context, extension *v1.ClusterExtension, secret *corev1.Secret) error {
+	if secret.Labels[v1.OwnerNameLabel] == extension.Name {
 		return nil
 	}
 	marked := kube.Metadata(secrets.gvk)
-	marked.ObjectMeta = metav1.ObjectMeta{Namespace: secret.Namespace, Name: secret.Name, UID: secret.UID, Labels: v1.OwnerLabels(f.extension.Name)}
+	marked.ObjectMeta = metav1.ObjectMeta{Namespace: secret.Namespace, Name: secret.Name, UID: secret.UID, Labels: v1.OwnerLabels(extension.Name)}
 	body, err := json.Marshal(marked)
 	if err == nil {
-		_, err = f.patch(ctx, kube.Write{Extension: f.extension, Object: observe(secrets, marked).identity()}, secrets, types.ApplyPatchType, body)
+		_, err = e.patch(ctx, kube.Write{Extension: extension, Object: observe(secrets, marked).identity()}, secrets, types.ApplyPatchType, body)
 	}
 	return err
 }

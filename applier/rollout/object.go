@@ -116,8 +116,7 @@ func (e *Engine) lookUp(ctx context.Context, k *kind, id objectID) (*live, error
 // decide completes a policy with the one fact that takes a request.
 func (e *Engine) decide(ctx context.Context, it *item, existing *live, p policy) (next action, err error) {
 	if existing != nil && existing.owner == "" {
-		requester := e.inventory.get(existing.requester)
-		p.inherits = requester != nil && requester.owner == p.extension
+		p.inherits, err = e.inheritsIssued(ctx, p.extension, it, existing)
 	}
 	if existing != nil && existing.owner != "" && existing.owner != p.extension {
 		if existing.marks[v1.SharedWithAnnotationPrefix+p.extension] == shareMark(it, existing) {

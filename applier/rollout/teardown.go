@@ -189,6 +189,9 @@ func (r remover) removeOne(ctx context.Context, guarded *guard.Removal, object *
 		if shared, err := r.leaveShared(ctx, as, object); shared || err != nil {
 			return err
 		}
+		if err := r.claimIssued(ctx, as, object); err != nil {
+			return err
+		}
 		if kept == "" {
 			verdict, err := guarded.Remove(ctx, as, r.target(ctx, object))
 			if err != nil {

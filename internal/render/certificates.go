@@ -35,6 +35,16 @@ func (p CertProvider) check() error {
 	return nil
 }
 
+// usableBy returns Builtin for cert-manager's own bundle, whose pods would wait for a certificate that only they can issue.
+func (p CertProvider) usableBy(b *bundle.Bundle) CertProvider {
+	if p == CertManager && slices.ContainsFunc(b.Objects, func(o bundle.Object) bool {
+		return o.Kind == bundle.KindCRD && o.Name == "certificates.cert-manager.io"
+	}) {
+		return Builtin
+	}
+	return p
+}
+
 func (p *CertProvider) String() string { return string(*p) }
 
 // Type names the value in a command's help.

@@ -134,6 +134,7 @@ func newInstallation(b *bundle.Bundle, options Options) (*installation, error) {
 	if err := options.CertProvider.check(); err != nil {
 		return nil, err
 	}
+	options.CertProvider = options.CertProvider.usableBy(b)
 	watched, err := watchedNamespaces(&b.CSV, options.Namespace, options.Config.watched())
 	if err != nil {
 		return nil, err
