@@ -29,6 +29,28 @@ Feature: Upgrading Revisor from each of its releases
       | ed8264e |
       | c6f2799 |
 
+  Scenario Outline: From <release>, a pending, a pinned and a rolled-back extension and a Helm release stay as they were
+    Given the bundles "pending:1.0.0", "pending:2.0.0", "pinned:1.0.0", "pinned:2.0.0", "failed:1.0.0" and "charted:1.0.0"
+    And the bundle "failed:2.0.0" with an unpullable image
+    And the release <release> has stored a pending, a pinned and a rolled-back extension, and a Helm release
+    And I note every pod
+    And the registry is down
+    When I upgrade Revisor with "--applier=helm"
+    And the controller is idle
+    Then `kubectl get revisions -o jsonpath='{range .items[*]}{.metadata.name}={.spec.lifecycleState} {end}'` prints "failed-1=Archived failed-2=Archived failed-3=Active pending-1=Active pending-2=Pending pinned-1=Archived pinned-2=Archived pinned-3=Active"
+    And `kubectl get clusterextensions -o jsonpath='{.items[*].status.install.bundle.version} ' && kubectl -n revisor-system get secrets -l owner=helm -o name` prints "1.0.0 1.0.0 1.0.0 1.0.0 secret/sh.helm.release.v1.charted.v1"
+    And "pending" reports Progressing False/AwaitingApproval
+    And "failed" reports Progressing False/RolledBack
+    And `revisor status pinned` shows "Pinned" and "to revision 1"
+    When I run Helm's own `uninstall charted`
+    Then the output contains "kept due to the resource policy" and "[Deployment] charted-operator"
+    And the pods are the noted ones
+
+    Examples:
+      | release |
+      | ed8264e |
+      | c6f2799 |
+
   Scenario: A Secret that was filled under a release is guarded afterwards
     Given the bundle "widgets:1.0.0" with the manifest '{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {token: "", user: a}}'
     And the bundle "widgets:2.0.0" with the manifest '{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {token: default, user: b}}'
