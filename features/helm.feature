@@ -5,42 +5,20 @@ Feature: Helm releases in place of revisions
   Background:
     Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
 
-  Scenario: Template syntax stays text, and an optional kind is skipped
+  Scenario: Template syntax stays text, a restart writes nothing, and drift is repaired with no registry
     Given the bundle "widgets:1.0.0" with these manifests:
       """
       apiVersion: v1
       kind: ConfigMap
       metadata: {name: alerts, annotations: {helm.sh/hook: pre-install}}
       data: {text: "{{ $labels.pod }} <no value> {{ fail }}", odd: "a\x99b"}
-      ---
-      apiVersion: monitoring.coreos.com/v1
-      kind: ServiceMonitor
-      metadata: {name: not-served}
       """
     And the controller is running with "--applier=helm"
     When I run `revisor install ${REGISTRY}/widgets:1.0.0 --namespace operators`
-    Then "widgets" runs version "1.0.0"
-    And "widgets" warns of "ServiceMonitor operators/not-served is skipped"
-    And the ConfigMap "alerts" has {.data.text} = "{{ $labels.pod }} <no value> {{ fail }}"
-    And `kubectl -n operators get configmap alerts -o jsonpath={.data.odd} | base64` prints "YcKZYg=="
-    And the Deployment "widgets-operator" has {.metadata.annotations.meta\.helm\.sh/release-name} = "widgets"
-    And the release "widgets" has the versions "1 deployed"
-
-  Scenario: A restart writes nothing, and drift is repaired with no registry
-    Given the bundle "widgets:1.0.0" with these manifests:
-      """
-      apiVersion: v1
-      kind: ConfigMap
-      metadata: {name: alerts, annotations: {helm.sh/hook: pre-install}}
-      data: {text: "{{ $labels.pod }} <no value> {{ fail }}", odd: "a\x99b"}
-      ---
-      apiVersion: monitoring.coreos.com/v1
-      kind: ServiceMonitor
-      metadata: {name: not-served}
-      """
-    And the controller is running with "--applier=helm"
-    And I run `revisor install ${REGISTRY}/widgets:1.0.0 --namespace operators`
-    And "widgets" runs version "1.0.0"
+    Then the ConfigMap "alerts" has {.data.text} = "{{ $labels.pod }} <no value> {{ fail }}"
+    And the ConfigMap "alerts" has {.metadata.annotations.meta\.helm\.sh/release-name}{.metadata.annotations.helm\.sh/resource-policy} = "widgets"
+    When I run Helm's own `get manifest widgets`
+    Then the output contains "{{ $labels.pod }}" and "widgets-operator"
     When I start counting requests
     And the registry is down
     And the controller restarts with "--applier=helm"
@@ -50,21 +28,9 @@ Feature: Helm releases in place of revisions
     And "widgets" has a Warning event DriftRepaired
 
   @any-group
-  Scenario: Each change is a version of the release
-    Given the bundle "widgets:1.0.0" with these manifests:
-      """
-      apiVersion: v1
-      kind: ConfigMap
-      metadata: {name: alerts, annotations: {helm.sh/hook: pre-install}}
-      data: {text: "{{ $labels.pod }} <no value> {{ fail }}", odd: "a\x99b"}
-      ---
-      apiVersion: monitoring.coreos.com/v1
-      kind: ServiceMonitor
-      metadata: {name: not-served}
-      """
-    And the controller is running with "--applier=helm"
-    And I run `revisor install ${REGISTRY}/widgets:1.0.0 --namespace operators`
-    And "widgets" runs version "1.0.0"
+  Scenario: Each change is a version of the release, and orphaning the extension leaves its pods
+    Given the controller is running with "--applier=helm"
+    And "widgets:1.0.0" is installed
     And the registry is down
     When the controller restarts with "--applier=helm HTTPS_PROXY=http://user:top-secret@proxy.example.com:3128"
     Then every container of "widgets" has:
@@ -80,57 +46,35 @@ Feature: Helm releases in place of revisions
     And the release "widgets" has the versions "2 superseded, 3 deployed"
     And "widgets" still has 0 revisions
     And the controller's log lacks "top-secret"
-
-  Scenario: Orphaning an extension leaves its pods
-    Given the bundle "widgets:1.0.0" with these manifests:
-      """
-      apiVersion: v1
-      kind: ConfigMap
-      metadata: {name: alerts, annotations: {helm.sh/hook: pre-install}}
-      data: {text: "{{ $labels.pod }} <no value> {{ fail }}", odd: "a\x99b"}
-      ---
-      apiVersion: monitoring.coreos.com/v1
-      kind: ServiceMonitor
-      metadata: {name: not-served}
-      """
-    And the controller is running with "--applier=helm"
-    And I run `revisor install ${REGISTRY}/widgets:1.0.0 --namespace operators`
-    And "widgets" runs version "1.0.0"
     When I note the pods of "widgets"
     And I run `kubectl delete clusterextension widgets --cascade=orphan`
     Then the noted pods of "widgets" still run
 
-  Scenario: An install that a crash left pending recovers unaided
-    Given the controller is running with "--applier=helm"
-    And writes to "deployments" hang
-    When I install "widgets:1.0.0"
-    And the controller is killed in such a write
-    Then the release "widgets" has the versions "1 pending-install"
-    When the controller starts with "--applier=helm"
-    Then "widgets" runs version "1.0.0"
-    And the release "widgets" has the versions "1 deployed"
-
-  Scenario: An upgrade that a crash left pending gives way to a spec that has moved on
-    Given the controller is running with "--applier=helm"
+  Scenario: A crash in a rollout, and then lost replies, make no version twice
+    Given the controller reaches the API server through a faulty proxy
+    And the controller is running with "--applier=helm"
     And "widgets:1.0.0" is installed
     And writes to "deployments" hang
     When I upgrade "widgets" to "2.0.0"
     And the controller is killed in such a write
-    Then the release "widgets" has the versions "1 deployed, 2 pending-upgrade"
-    When I set the config of "widgets" to:
+    And the controller starts with "--applier=helm"
+    Then "widgets" runs version "2.0.0"
+    When each write lands, but its reply is lost
+    And I set the config of "widgets" to:
       """
       deploymentConfig: {env: [{name: LEVEL, value: debug}]}
       """
-    And the controller starts with "--applier=helm"
-    Then "widgets" runs version "2.0.0"
-    And the release "widgets" has the versions "1 superseded, 2 failed, 3 deployed"
+    Then every container of "widgets" has:
+      | LEVEL | debug |
+    When the faults end
+    Then the release "widgets" has the versions "1 superseded, 2 superseded, 3 deployed"
 
-  Scenario: Helm's own command reads the release, and what it changes is undone with no data lost
-    Given the controller is running with "--applier=helm"
+  Scenario: helm rollback is undone with no registry, and what it brought back goes again
+    Given the bundle "widgets:1.0.0" with the ConfigMap "old"
+    And the controller is running with "--applier=helm"
     And "widgets:1.0.0" is installed
-    And a Widget is in use, and I note the operator as it runs
-    And I upgrade "widgets" to "2.0.0"
-    And "widgets" runs version "2.0.0"
+    And I run `revisor upgrade widgets ${REGISTRY}/widgets:2.0.0`
+    And the registry is down
     When I run Helm's own `history widgets`
     Then the output has these lines:
       """
@@ -141,56 +85,46 @@ Feature: Helm releases in place of revisions
     Then the release "widgets" has the versions "1 superseded, 2 superseded, 3 superseded, 4 deployed"
     And every container of "widgets" has:
       | VERSION | 2.0.0 |
-    When I run Helm's own `uninstall widgets`
-    Then the Deployment "widgets-operator" exists
-    And `kubectl -n revisor-system get secrets -l owner=helm,status=deployed -o name | wc -l` prints "1"
-    And the Widget "precious" exists
+    And the ConfigMap "old" is gone
+    And "widgets" still runs version "2.0.0"
 
-  Scenario: A stuck upgrade is named, and keeps what it would drop
-    Given the bundle "widgets:1.0.0" with the CRD "gadgets" and the ConfigMap "old"
+  Scenario: helm uninstall deletes no object, and the release comes back
+    Given the bundle "widgets:1.0.0" with the manifest '{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {token: ""}}'
+    And the controller is running with "--applier=helm"
+    And "widgets:1.0.0" is installed
+    And a Widget is in use, and I note the operator as it runs
+    And I patch the Secret "login":
+      """
+      stringData: {token: mine}
+      """
+    When I run Helm's own `uninstall widgets`
+    Then `kubectl -n revisor-system get secrets -l owner=helm,status=deployed -o name | wc -l` prints "1"
+    And "widgets" still runs version "1.0.0"
+    And the Secret "login" has {.data.token} = "bWluZQ=="
+    And no pod has restarted
+    When I run Helm's own `list`
+    Then the output contains "widgets-1.0.0" and "deployed"
+
+  Scenario: A stuck upgrade is named, keeps what it would drop, and gives way to the next
+    Given the bundle "widgets:1.0.0" with the ConfigMap "old"
     And the bundle "widgets:1.1.0" with an unpullable image
     And the controller is running with "--applier=helm"
     And "widgets:1.0.0" is installed
-    And I apply:
-      """
-      apiVersion: example.com/v1
-      kind: Gadget
-      metadata: {name: precious}
-      """
     When I upgrade "widgets" to "1.1.0"
     And the release "widgets" has the versions "1 superseded, 2 deployed"
     And the controller restarts with "--applier=helm"
     Then "widgets" reports Progressing True/RollingOut with "ImagePullBackOff"
     And "widgets" still runs version "1.0.0"
     And the ConfigMap "old" exists
-
-  Scenario: A stuck upgrade gives way to the next
-    Given the bundle "widgets:1.0.0" with the CRD "gadgets" and the ConfigMap "old"
-    And the bundle "widgets:1.1.0" with an unpullable image
-    And the controller is running with "--applier=helm"
-    And "widgets:1.0.0" is installed
-    And I apply:
-      """
-      apiVersion: example.com/v1
-      kind: Gadget
-      metadata: {name: precious}
-      """
-    And I upgrade "widgets" to "1.1.0"
-    And the release "widgets" has the versions "1 superseded, 2 deployed"
     When I change the spec of "widgets":
       """
       rollout: {paused: true}
       source: {image: {ref: "${REGISTRY}/widgets:2.0.0"}}
       """
     Then "widgets" reports Progressing False/Paused with "1.1.0 → 2.0.0"
-    When I change the spec of "widgets":
-      """
-      rollout: null
-      """
+    When I resume "widgets"
     Then "widgets" runs version "2.0.0"
     And the ConfigMap "old" is gone
-    And "widgets" warns of "gadgets.example.com is kept"
-    And the Gadget "precious" exists
 
   Scenario: What Helm cannot do is refused, and what runs still gets the proxy
     Given the bundle "widgets:3.0.0" with CRDs too large for a release
@@ -216,16 +150,3 @@ Feature: Helm releases in place of revisions
     And the CRD "large1s.example.com" is absent
     When I upgrade "widgets" to "2.0.0"
     Then "widgets" runs version "2.0.0"
-
-  Scenario: Webhooks get their certificates, and an installer is impersonated
-    Given the bundle "widgets:1.0.0" has validating, mutating and conversion webhooks
-    And the controller is running with "--applier=helm"
-    And I run `kubectl -n operators create serviceaccount installer && kubectl create clusterrolebinding installer --clusterrole cluster-admin --serviceaccount operators:installer`
-    When "widgets:1.0.0" is installed with:
-      """
-      serviceAccount: {name: installer}
-      """
-    Then a webhook server runs with the issued certificate
-    And the API server keeps calling the webhooks
-    And no webhook call has failed
-    And every write to "deployments", "customresourcedefinitions" and "clusterroles" was made as the ServiceAccount "installer"

@@ -100,9 +100,11 @@ func wire(ctx context.Context, mgr manager.Manager, options Options) error {
 	}
 	if options.Applier == Helm {
 		mover.Releases, shared.Releases = nil, releases
-		shared.Applier = &rollout.HelmApplier{Options: shared, Helm: helm.New(helm.Options{
-			Config: mgr.GetConfig(), Releases: releases, Writer: writer, Store: store, Check: shared.Migrations.Check,
-		})}
+		stored := helm.New(helm.Options{Releases: releases, Store: store, Check: shared.Migrations.Check})
+		if err := stored.Watch(ctx, mgr.GetConfig(), recordWaker.Wake); err != nil {
+			return err
+		}
+		shared.Applier = &rollout.HelmApplier{Options: shared, Helm: stored}
 	}
 	apis, err := discovery.NewDiscoveryClientForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {

@@ -1,7 +1,7 @@
-// Package helm is the Applier that records each render as a Helm release, and has Helm write its objects.
+// Package helm is the Applier that stores each render as a version of a Helm release.
 //
-// A release stands in a history as a revision that exists only in memory. The checks, probes,
-// drift repair and deletions that revisions have therefore serve releases too.
+// Helm is only the storage. A version stands in a history as a revision that exists only in memory,
+// and the engine checks, writes, repairs and deletes its objects as it does any revision's.
 package helm
 
 import (
@@ -12,10 +12,9 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
-	"helm.sh/helm/v4/pkg/kube"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/rest"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
@@ -25,16 +24,14 @@ import (
 
 // Options configure an Applier.
 type Options struct {
-	Config   *rest.Config
 	Releases *Releases
-	Writer   *rollout.Writer
 	// Store holds each release's bundle and config, which would leave it little room for its manifest.
 	Store *applier.Store
 	// Check is rollout.Engine's CheckUpgrade.
 	Check func(ctx context.Context, extension *v1.ClusterExtension, rev, installed *v1.ClusterExtensionRevision) (rollout.Findings, error)
 }
 
-// Applier implements applier.Applier. Its caller must enforce the running revision after each Apply, and then call Complete.
+// Applier implements applier.Applier. After each Apply, its caller must call Tidy and enforce the running revision.
 type Applier struct {
 	options Options
 	// states holds a *state for each extension.
@@ -46,6 +43,11 @@ type state struct {
 	extension types.UID
 	// history is the installed release, then the newest one if that is another.
 	history revision.History
+	// manual is the last version that Helm's own command has made, or nil.
+	manual *v1.ClusterExtensionRevision
+	// stale is set by the watch when the release changes. tidy is true once the release has been tidied after that.
+	stale atomic.Bool
+	tidy  bool
 	// obstacles are the objects that the last failed check told the user to delete.
 	obstacles []v1.ObjectIdentity
 	// oversized is the render that did not fit in a release, and why.
@@ -54,10 +56,7 @@ type state struct {
 }
 
 // New returns an Applier.
-func New(options Options) *Applier {
-	kube.ManagedFieldsManager = v1.FieldManager // Helm has only this global, and would use the binary's name.
-	return &Applier{options: options}
-}
+func New(options Options) *Applier { return &Applier{options: options} }
 
 func (a *Applier) known(extension string) *state {
 	value, _ := a.states.Load(extension)
@@ -65,24 +64,31 @@ func (a *Applier) known(extension string) *state {
 	return s
 }
 
-func (a *Applier) stateOf(ctx context.Context, extension *v1.ClusterExtension) (*state, error) {
-	if s := a.known(extension.Name); s != nil && s.extension == extension.UID {
-		return s, nil
+func (a *Applier) markStale(extension string) {
+	if s := a.known(extension); s != nil {
+		s.stale.Store(true)
 	}
-	history, err := a.options.Releases.Load(ctx, extension)
-	if err == nil && len(history) > 0 {
-		err = a.options.Releases.adopt(ctx, extension)
-	}
-	if err != nil {
-		return nil, err
-	}
-	loaded := &state{extension: extension.UID, history: history}
-	a.states.Store(extension.Name, loaded)
-	return loaded, nil
 }
 
-// Forget drops what is remembered of an extension, so that its releases are read again.
-func (a *Applier) Forget(extension string) { a.states.Delete(extension) }
+// stateOf reads the release if that may have changed.
+func (a *Applier) stateOf(ctx context.Context, extension *v1.ClusterExtension) (*state, error) {
+	s := a.known(extension.Name)
+	if s == nil || s.extension != extension.UID {
+		s = &state{extension: extension.UID}
+		s.stale.Store(true)
+		a.states.Store(extension.Name, s)
+	}
+	if !s.stale.Swap(false) {
+		return s, nil
+	}
+	history, err := a.options.Releases.Load(ctx, extension, s.history...)
+	if err != nil {
+		s.stale.Store(true)
+		return nil, err
+	}
+	s.history, s.tidy = history, false
+	return s, nil
+}
 
 // History implements applier.Applier. The caller may set the revisions' status, which is kept in memory.
 func (a *Applier) History(ctx context.Context, extension *v1.ClusterExtension) (revision.History, error) {
@@ -96,6 +102,11 @@ func (a *Applier) History(ctx context.Context, extension *v1.ClusterExtension) (
 // Obstacles returns the objects that must not be brought back, since a change waits for their deletion.
 func (a *Applier) Obstacles(extension string) []v1.ObjectIdentity {
 	return cmp.Or(a.known(extension), &state{}).obstacles
+}
+
+// Manual returns the last version that `helm rollback` has made, or nil.
+func (a *Applier) Manual(extension string) *v1.ClusterExtensionRevision {
+	return cmp.Or(a.known(extension), &state{}).manual
 }
 
 // Apply implements applier.Applier, for a request that has Orders. It releases the first of their contents that passes its checks.
@@ -132,7 +143,7 @@ func (a *Applier) Apply(ctx context.Context, request applier.Request) (applier.O
 	return outcome, err
 }
 
-// release checks a draft and deploys it. problem is why it was not, with nothing written to its objects.
+// release checks a draft and stores it. problem is why it may not be stored.
 func (a *Applier) release(ctx context.Context, extension *v1.ClusterExtension, s *state, next *draft) (problem, err error) {
 	rev := next.revision
 	if rev.Spec.Key == s.oversized {
@@ -151,24 +162,17 @@ func (a *Applier) release(ctx context.Context, extension *v1.ClusterExtension, s
 		return nil, err
 	}
 
-	failure := a.deploy(ctx, extension, rev)
-	if tooLarge, ok := errors.AsType[tooLargeError](failure); ok {
+	err = a.options.Releases.add(ctx, extension, rev)
+	if tooLarge, ok := errors.AsType[tooLargeError](err); ok {
 		s.oversized, s.oversizedErr = rev.Spec.Key, tooLarge
 		return tooLarge, nil
 	}
-	history, err := a.options.Releases.Load(ctx, extension)
+	s.stale.Store(true) // A write may land though its reply is lost.
 	if err != nil {
-		a.Forget(extension.Name)
-		return nil, err
+		return nil, fmt.Errorf("writing the Helm release: %w", err)
 	}
-	// Once the release is stored it runs, even if Helm failed halfway: enforcing it writes the rest, or says why it cannot.
-	stored := len(history) > 0 && (len(s.history) == 0 || history.Newest().UID != s.history.Newest().UID)
-	if installed := s.history.Installed(); installed != nil && len(history) > 1 && history[0].Name == installed.Name {
-		history[0] = installed
-	}
-	s.history = history
-	if !stored {
-		return nil, fmt.Errorf("writing the Helm release: %w", cmp.Or(failure, errors.New("it was deleted at once")))
+	if _, err := a.stateOf(ctx, extension); err != nil || len(s.history) == 0 {
+		return nil, cmp.Or(err, errors.New("the Helm release was uninstalled as it was written"))
 	}
 	return nil, nil
 }
@@ -190,26 +194,40 @@ func sourcesOf(history revision.History) []v1.ContentRef {
 	return slices.DeleteFunc(refs, func(ref v1.ContentRef) bool { return ref.Name == "" })
 }
 
+// Tidy brings a release that has changed in line with what runs.
+func (a *Applier) Tidy(ctx context.Context, extension *v1.ClusterExtension) error {
+	s := a.known(extension.Name)
+	if s == nil || s.tidy || len(s.history) == 0 {
+		return nil
+	}
+	all, err := a.options.Releases.listOurs(ctx, extension)
+	if err == nil {
+		s.manual = a.options.Releases.lastManual(ctx, extension, all)
+		err = a.options.Releases.tidy(ctx, extension, all, s.history.Newest())
+	}
+	if err != nil {
+		return fmt.Errorf("updating the Helm release: %w", err)
+	}
+	s.tidy = true
+	return nil
+}
+
 // Complete records that the newest release of a history has rolled out, and returns the history that is left.
-func (a *Applier) Complete(ctx context.Context, extension *v1.ClusterExtension, history revision.History) (revision.History, error) {
-	newest := history.Newest()
-	if newest.Annotations[v1.SucceededAnnotation] == "true" {
+func (a *Applier) Complete(
+	ctx context.Context, extension *v1.ClusterExtension, history revision.History,
+) (revision.History, error) {
+	newest, s := history.Newest(), a.known(extension.Name)
+	if s == nil || newest.Annotations[v1.SucceededAnnotation] == "true" {
 		return history, nil
 	}
-	if err := a.options.Releases.complete(ctx, extension, newest.Spec.Revision); err != nil {
-		a.Forget(extension.Name)
-		return history, fmt.Errorf("updating the Helm release: %w", err)
-	}
 	newest.Annotations[v1.SucceededAnnotation] = "true"
-	if s := a.known(extension.Name); s != nil {
-		s.history = revision.History{newest}
-	}
-	return revision.History{newest}, nil
+	s.history, s.tidy = revision.History{newest}, false
+	return s.history, a.Tidy(ctx, extension)
 }
 
 // Remove implements applier.Applier.
 func (a *Applier) Remove(ctx context.Context, extension *v1.ClusterExtension) error {
-	a.Forget(extension.Name)
+	a.states.Delete(extension.Name)
 	if err := a.options.Releases.Remove(ctx, extension); err != nil {
 		return err
 	}

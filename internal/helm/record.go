@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	chartcommon "helm.sh/helm/v4/pkg/chart/common"
 	chart "helm.sh/helm/v4/pkg/chart/v2"
+	"helm.sh/helm/v4/pkg/release/common"
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -25,10 +25,12 @@ const (
 	// recordAnnotation is on a release's chart.
 	recordAnnotation = "olm.operatorframework.io/record"
 	recordFormat     = 1
-	// manifestFunction is all that the chart's one template calls. Helm does not read its result
-	// as a template, so braces in a bundle stay text, and the release holds each object only once.
-	manifestFunction = "renderedBundle"
+	// keptAnnotation is on an object of the manifest whose resource policy the live object lacks.
+	keptAnnotation           = "olm.operatorframework.io/kept-from-helm"
+	resourcePolicyAnnotation = "helm.sh/resource-policy"
 )
+
+var errUnknownFormat = errors.New("this version of Revisor did not make it")
 
 // record is the stored format of what a release must know beside its manifest.
 type record struct {
@@ -41,38 +43,58 @@ type record struct {
 	CheckWarnings       []string               `json:"checkWarnings,omitempty"`
 }
 
-func chartOf(rev *v1.ClusterExtensionRevision) (*chart.Chart, error) {
+// releaseOf returns the release that stores a revision. It has no name, number or time yet.
+func releaseOf(rev *v1.ClusterExtensionRevision) (*releasev1.Release, error) {
+	annotations := maps.Clone(rev.Annotations)
+	delete(annotations, v1.SucceededAnnotation) // A label holds that.
 	encoded, err := json.Marshal(record{
-		Format: recordFormat, Key: rev.Spec.Key, Source: rev.Spec.Source, CollisionProtection: rev.Spec.CollisionProtection,
-		Annotations: rev.Annotations, Held: rev.Status.Held, CheckWarnings: rev.Status.CheckWarnings,
+		Format: recordFormat, Key: rev.Spec.Key, Source: rev.Spec.Source, Annotations: annotations,
+		CollisionProtection: rev.Spec.CollisionProtection, Held: rev.Status.Held, CheckWarnings: rev.Status.CheckWarnings,
 	})
-	return &chart.Chart{
-		Metadata: &chart.Metadata{
+	if err != nil {
+		return nil, err
+	}
+	manifest, err := manifestOf(rev)
+	return &releasev1.Release{
+		Info: &releasev1.Info{Status: common.StatusDeployed, Description: rev.Annotations[v1.ChangeCauseAnnotation]},
+		Chart: &chart.Chart{Metadata: &chart.Metadata{
 			APIVersion: chart.APIVersionV2, Name: rev.Annotations[v1.PackageNameAnnotation],
 			Version: revision.Version(rev), AppVersion: revision.Version(rev),
 			Annotations: map[string]string{recordAnnotation: string(encoded)},
-		},
-		Templates: []*chartcommon.File{{Name: "templates/bundle.yaml", Data: []byte("{{ " + manifestFunction + " }}")}},
+		}},
+		Manifest: manifest, ApplyMethod: string(releasev1.ApplyMethodServerSideApply),
 	}, err
 }
 
-// manifestOf returns a revision's objects as the engine would apply them, each a line of JSON.
+// modernize has the manifest of an earlier Revisor's release keep its objects too.
+func modernize(release *releasev1.Release) error {
+	rev, err := revisionOf(release)
+	if err == nil {
+		release.Manifest, err = manifestOf(rev)
+	}
+	return err
+}
+
+// manifestOf returns a revision's objects, each a line of JSON. `helm uninstall` looks for the resource policy here
+// and not in the cluster, so this tells it to keep them all: only the guard knows what may be deleted.
 func manifestOf(rev *v1.ClusterExtensionRevision) (string, error) {
 	var manifest strings.Builder
-	for _, phase := range rev.Spec.Phases {
-		for _, entry := range phase.Objects {
-			_, digest, err := revision.Describe(entry)
-			var object unstructured.Unstructured
-			if err := cmp.Or(err, object.UnmarshalJSON(entry.Object.Raw)); err != nil {
-				return "", err
-			}
-			object.SetAnnotations(labels.Merge(object.GetAnnotations(), labels.Set{v1.ManifestDigestAnnotation: digest}))
-			line, err := revision.Encode(&object)
-			if err != nil {
-				return "", err
-			}
-			fmt.Fprintf(&manifest, "---\n%s\n", line)
+	for _, entry := range revision.Entries(rev) {
+		_, digest, err := revision.Describe(entry)
+		var object unstructured.Unstructured
+		if err := cmp.Or(err, object.UnmarshalJSON(entry.Object.Raw)); err != nil {
+			return "", err
 		}
+		annotations := labels.Merge(object.GetAnnotations(), labels.Set{v1.ManifestDigestAnnotation: digest})
+		if !annotations.Has(resourcePolicyAnnotation) {
+			annotations[resourcePolicyAnnotation], annotations[keptAnnotation] = "keep", "true"
+		}
+		object.SetAnnotations(annotations)
+		line, err := revision.Encode(&object)
+		if err != nil {
+			return "", err
+		}
+		fmt.Fprintf(&manifest, "---\n%s\n", line)
 	}
 	return manifest.String(), nil
 }
@@ -97,9 +119,12 @@ func Objects(manifest string) ([]*unstructured.Unstructured, error) {
 // revisionOf returns the revision that stands for a release. That it was stored shows that it passed its checks.
 func revisionOf(release *releasev1.Release) (*v1.ClusterExtensionRevision, error) {
 	var stored record
-	if release.Chart == nil || release.Chart.Metadata == nil || release.Info == nil ||
-		json.Unmarshal([]byte(release.Chart.Metadata.Annotations[recordAnnotation]), &stored) != nil || stored.Format != recordFormat {
-		return nil, errors.New("this version of Revisor did not make it")
+	if release.Chart == nil || release.Chart.Metadata == nil {
+		return nil, errUnknownFormat
+	}
+	err := json.Unmarshal([]byte(release.Chart.Metadata.Annotations[recordAnnotation]), &stored)
+	if err != nil || stored.Format != recordFormat {
+		return nil, errUnknownFormat
 	}
 	objects, err := Objects(release.Manifest)
 	if err != nil {
@@ -111,18 +136,19 @@ func revisionOf(release *releasev1.Release) (*v1.ClusterExtensionRevision, error
 	since := metav1.NewTime(release.Info.LastDeployed)
 	rev := &v1.ClusterExtensionRevision{
 		ObjectMeta: metav1.ObjectMeta{
-			Name: revision.Name(release.Name, int64(release.Version)), Labels: v1.OwnerLabels(release.Name), Annotations: map[string]string{},
+			Name: revision.Name(release.Name, int64(release.Version)), CreationTimestamp: since,
+			Labels: v1.OwnerLabels(release.Name), Annotations: labels.Merge(stored.Annotations, nil),
 		},
 		Spec: v1.ClusterExtensionRevisionSpec{
 			LifecycleState: v1.LifecycleStateActive, Revision: int64(release.Version),
 			Key: stored.Key, Source: stored.Source, CollisionProtection: stored.CollisionProtection,
 		},
-		Status: v1.ClusterExtensionRevisionStatus{Held: stored.Held, CheckWarnings: stored.CheckWarnings, Conditions: []metav1.Condition{
-			{Type: v1.TypeValidated, Status: metav1.ConditionTrue, Reason: v1.ReasonChecksPassed, LastTransitionTime: since},
-			{Type: v1.TypeProgressing, Status: metav1.ConditionTrue, Reason: v1.ReasonRollingOut, LastTransitionTime: since},
-		}},
+		Status: v1.ClusterExtensionRevisionStatus{Held: stored.Held, CheckWarnings: stored.CheckWarnings},
 	}
-	maps.Copy(rev.Annotations, stored.Annotations)
+	rev.Status.Conditions = []metav1.Condition{
+		{Type: v1.TypeValidated, Status: metav1.ConditionTrue, Reason: v1.ReasonChecksPassed, LastTransitionTime: since},
+		{Type: v1.TypeProgressing, Status: metav1.ConditionTrue, Reason: v1.ReasonRollingOut, LastTransitionTime: since},
+	}
 	rev.Spec.Phases, err = phasesOf(objects)
 	return rev, err
 }
@@ -133,12 +159,19 @@ func phasesOf(objects []*unstructured.Unstructured) ([]v1.Phase, error) {
 	})
 	var phases []v1.Phase
 	for _, object := range objects {
-		unstructured.RemoveNestedField(object.Object, "metadata", "annotations", v1.ManifestDigestAnnotation)
+		annotations := object.GetAnnotations()
+		if annotations[keptAnnotation] != "" {
+			delete(annotations, resourcePolicyAnnotation)
+		}
+		delete(annotations, keptAnnotation)
+		delete(annotations, v1.ManifestDigestAnnotation)
+		object.SetAnnotations(annotations)
 		raw, err := json.Marshal(object.Object)
 		if err != nil {
 			return nil, err
 		}
-		phases = revision.AddToPhases(phases, object.GroupVersionKind().GroupKind(), v1.PhaseObject{Object: &runtime.RawExtension{Raw: raw}})
+		entry := v1.PhaseObject{Object: &runtime.RawExtension{Raw: raw}}
+		phases = revision.AddToPhases(phases, object.GroupVersionKind().GroupKind(), entry)
 	}
 	return phases, nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strings"
 	"testing"
+	"time"
 
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -14,22 +15,26 @@ import (
 	"github.com/revisor-k8s/revisor/revision"
 )
 
-func releaseWith(t *testing.T, text string) (*releasev1.Release, *v1.ClusterExtensionRevision) {
+func releaseWith(t *testing.T, text string, annotations ...string) (*releasev1.Release, *v1.ClusterExtensionRevision) {
 	t.Helper()
+	marks := map[string]string{"meta.helm.sh/release-name": "widgets"}
+	for _, key := range annotations {
+		marks[key] = "keep"
+	}
 	raw, err := json.Marshal(map[string]any{
 		"apiVersion": "v1", "kind": "ConfigMap", "data": map[string]string{"text": text},
-		"metadata": map[string]any{"name": "a", "annotations": map[string]string{"meta.helm.sh/release-name": "widgets"}},
+		"metadata": map[string]any{"name": "a", "annotations": marks},
 	})
 	rev := &v1.ClusterExtensionRevision{Spec: v1.ClusterExtensionRevisionSpec{
 		Key:    v1.RevisionKey{BundleDigest: "sha256:1", ConfigHash: "2"},
 		Phases: []v1.Phase{{Name: "configuration", Objects: []v1.PhaseObject{{Object: &runtime.RawExtension{Raw: raw}}}}},
 	}}
-	chart, chartErr := chartOf(rev)
-	manifest, manifestErr := manifestOf(rev)
-	if err := errors.Join(err, chartErr, manifestErr); err != nil {
+	release, releaseErr := releaseOf(rev)
+	if err := errors.Join(err, releaseErr); err != nil {
 		t.Fatal(err)
 	}
-	return &releasev1.Release{Name: "widgets", Version: 3, Info: &releasev1.Info{}, Chart: chart, Manifest: manifest}, rev
+	release.Name, release.Version, release.Info.LastDeployed = "widgets", 3, time.Unix(1000, 0)
+	return release, rev
 }
 
 // If a digest changed on the way, every restart would rewrite the object.
@@ -62,6 +67,25 @@ func TestDamagedReleaseIsNotEnforced(t *testing.T) {
 		damage(release)
 		if _, err := revisionOf(release); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "password") {
 			t.Errorf("want an error with %q, got %v", want, err)
+		}
+	}
+}
+
+func TestOnlyTheManifestGainsTheResourcePolicy(t *testing.T) {
+	for _, own := range [][]string{nil, {resourcePolicyAnnotation}} {
+		release, want := releaseWith(t, "", own...)
+		if !strings.Contains(release.Manifest, `"helm.sh/resource-policy":"keep"`) {
+			t.Errorf("helm uninstall would delete %s", release.Manifest)
+		}
+		got, err := revisionOf(release)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, want := revision.Entries(got)[0].Object.Raw, revision.Entries(want)[0].Object.Raw; string(got) != string(want) {
+			t.Errorf("got %s, want %s", got, want)
+		}
+		if created := revision.StampOf(got).Created; created != 1000 {
+			t.Errorf("the stamp has the time %d", created)
 		}
 	}
 }

@@ -3,11 +3,11 @@ package helm
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
 	"strconv"
+	"time"
 
 	"helm.sh/helm/v4/pkg/release/common"
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
@@ -28,8 +28,6 @@ import (
 )
 
 const (
-	// succeededLabel is "true" on a release whose objects have all been ready. Helm's "deployed" only says that they were written.
-	succeededLabel      = v1.SucceededAnnotation
 	defaultHistoryLimit = 5
 	// maxRelease leaves room for the status changes that follow.
 	maxRelease = corev1.MaxSecretSize - 4<<10
@@ -52,108 +50,88 @@ func NewReleases(config *rest.Config, c client.Client, namespace string) (*Relea
 	return &Releases{client: c, secrets: core.Secrets(namespace), namespace: namespace}, nil
 }
 
-// version is the metadata of the Secret that holds one version of a release.
-type version struct{ *metav1.PartialObjectMetadata }
-
-func (v version) number() int {
-	number, _ := strconv.Atoi(v.Labels["version"]) // Reading version 0 then fails.
-	return number
-}
-func (v version) status() common.Status { return common.Status(v.Labels["status"]) }
-func (v version) isOurs() bool          { return v.Labels[succeededLabel] != "" }
-func (v version) uninstalled() bool {
-	return v.status() == common.StatusUninstalled || v.status() == common.StatusUninstalling
-}
-func (v version) succeeded() bool { return v.Labels[succeededLabel] == "true" }
-
-// versions returns those of the release with an extension's name, whoever made it, oldest first.
-func (r *Releases) versions(ctx context.Context, extension *v1.ClusterExtension) ([]version, error) {
+// list returns the versions of the release with an extension's name, whoever made it.
+func (r *Releases) list(ctx context.Context, extension *v1.ClusterExtension) (all versions, _ error) {
 	secrets, err := kube.ListMetadata(ctx, r.client, corev1.SchemeGroupVersion.WithKind("Secret"),
 		client.InNamespace(r.namespace), client.MatchingLabels{"owner": "helm", "name": extension.Name})
-	var versions []version
 	for _, secret := range secrets {
-		versions = append(versions, version{secret})
+		all = append(all, version{secret})
 	}
-	slices.SortFunc(versions, func(a, b version) int { return cmp.Compare(a.number(), b.number()) })
-	return versions, err
+	slices.SortFunc(all, func(a, b version) int { return cmp.Compare(a.number(), b.number()) })
+	return all, err
 }
 
-func (r *Releases) ourVersions(ctx context.Context, extension *v1.ClusterExtension) ([]version, error) {
-	versions, err := r.versions(ctx, extension)
-	return slices.DeleteFunc(versions, func(v version) bool { return !v.isOurs() }), err
+func (r *Releases) listOurs(ctx context.Context, extension *v1.ClusterExtension) (versions, error) {
+	all, err := r.list(ctx, extension)
+	return slices.DeleteFunc(all, version.isForeign), err
 }
 
-// Load returns the release that last succeeded, then the newest if that is another, as revisions that exist only in memory.
-func (r *Releases) Load(ctx context.Context, extension *v1.ClusterExtension) (revision.History, error) {
-	versions, err := r.ourVersions(ctx, extension)
+// Load returns the version that last succeeded, and then the one that runs if that is another, as revisions that
+// exist only in memory. A known revision is not read again.
+func (r *Releases) Load(
+	ctx context.Context, extension *v1.ClusterExtension, known ...*v1.ClusterExtensionRevision,
+) (history revision.History, _ error) {
+	all, err := r.listOurs(ctx, extension)
 	if err != nil {
 		return nil, err
 	}
-	if len(versions) == 0 || versions[len(versions)-1].uninstalled() {
-		return nil, nil
-	}
-	var history revision.History
-	for _, v := range slices.Backward(versions) {
-		if len(history) > 0 && !v.succeeded() {
-			continue
-		}
-		release, err := r.get(ctx, extension, v.number())
-		var rev *v1.ClusterExtensionRevision
-		if err == nil {
-			rev, err = revisionOf(release)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("reading the Helm release in Secret %s/%s: %w; if it is damaged, deleting it is safe", v.Namespace, v.Name, err)
-		}
-		rev.UID = v.UID
-		history = slices.Insert(history, 0, rev)
-		if v.succeeded() {
-			// A pending one is a copy that `helm rollback` has yet to finish.
-			if !v.status().IsPending() {
-				rev.Annotations[v1.SucceededAnnotation] = "true"
+	for _, v := range all.live() {
+		rev := revision.History(known).Last(func(rev *v1.ClusterExtensionRevision) bool { return rev.UID == v.UID })
+		if rev == nil {
+			if rev, err = r.read(ctx, extension, v); err != nil {
+				return nil, err
 			}
-			break
 		}
+		if v.succeeded() {
+			rev.Annotations[v1.SucceededAnnotation] = "true"
+		}
+		history = append(history, rev)
 	}
 	return history, nil
 }
 
-// adopt gives an owner to releases that a restore or an orphaning delete left without one.
-func (r *Releases) adopt(ctx context.Context, extension *v1.ClusterExtension) error {
-	versions, err := r.ourVersions(ctx, extension)
-	for _, v := range versions {
-		if metav1.IsControlledBy(v, extension) {
-			continue
-		}
-		before := v.DeepCopy()
-		if err := kube.Adopt(ctx, r.client, extension, v); err != nil {
-			return err
-		}
-		if err := r.client.Patch(ctx, v.PartialObjectMetadata, client.MergeFrom(before)); err != nil {
-			return err
+func (r *Releases) read(ctx context.Context, extension *v1.ClusterExtension, v version) (*v1.ClusterExtensionRevision, error) {
+	release, err := r.get(ctx, extension, v)
+	if err != nil {
+		return nil, err
+	}
+	rev, err := revisionOf(release)
+	if err != nil {
+		return nil, unreadable(v, err)
+	}
+	rev.UID = v.UID
+	return rev, nil
+}
+
+// lastManual returns nil if there is no such version, or it cannot be read, as after `helm upgrade` to some chart.
+func (r *Releases) lastManual(ctx context.Context, extension *v1.ClusterExtension, all versions) *v1.ClusterExtensionRevision {
+	for _, v := range slices.Backward(all) {
+		if v.isManual() {
+			rev, _ := r.read(ctx, extension, v)
+			return rev
 		}
 	}
-	return err
+	return nil
 }
 
 // Orphaned reports whether an extension's release has lost its owner.
 func (r *Releases) Orphaned(ctx context.Context, extension *v1.ClusterExtension) (bool, error) {
-	versions, err := r.ourVersions(ctx, extension)
-	return slices.ContainsFunc(versions, func(v version) bool { return len(v.OwnerReferences) == 0 }), err
+	all, err := r.listOurs(ctx, extension)
+	return slices.ContainsFunc(all, func(v version) bool { return len(v.OwnerReferences) == 0 }), err
 }
 
 // Remove removes the record of an extension's release, and none of its objects.
 func (r *Releases) Remove(ctx context.Context, extension *v1.ClusterExtension) error {
-	versions, err := r.ourVersions(ctx, extension)
+	all, err := r.listOurs(ctx, extension)
 	if err != nil {
 		return err
 	}
-	return r.delete(ctx, versions)
+	return r.delete(ctx, all)
 }
 
 // delete stops at a failure, so that no old version is left to pass for the newest.
-func (r *Releases) delete(ctx context.Context, versions []version) error {
-	for _, v := range versions {
+func (r *Releases) delete(ctx context.Context, oldestFirst versions) error {
+	for _, v := range oldestFirst {
 		if err := guard.RemoveRecord(ctx, r.client, v.PartialObjectMetadata); err != nil {
 			return fmt.Errorf("deleting the Helm release in Secret %s/%s: %w", v.Namespace, v.Name, err)
 		}
@@ -161,91 +139,121 @@ func (r *Releases) delete(ctx context.Context, versions []version) error {
 	return nil
 }
 
-// complete marks a version as deployed and succeeded, whatever state a crash left it in, and retires those before it.
-func (r *Releases) complete(ctx context.Context, extension *v1.ClusterExtension, number int64) error {
-	versions, err := r.ourVersions(ctx, extension)
+// add stores a revision as the next version. That one write makes it run, so a crash leaves nothing half done.
+func (r *Releases) add(ctx context.Context, extension *v1.ClusterExtension, rev *v1.ClusterExtensionRevision) error {
+	all, err := r.list(ctx, extension)
 	if err != nil {
 		return err
 	}
-	if len(versions) == 0 || int64(versions[len(versions)-1].number()) != number {
-		return errors.New("someone else has changed it")
+	release, err := releaseOf(rev)
+	if err != nil {
+		return err
 	}
-	newest, older := versions[len(versions)-1], versions[:len(versions)-1]
-	expired := max(0, len(older)-int(ptr.Deref(extension.Spec.Rollout.HistoryLimit, defaultHistoryLimit)))
-	for _, v := range older[expired:] {
-		if v.status() == common.StatusDeployed {
-			if err := r.setStatus(ctx, extension, v, common.StatusSuperseded); err != nil {
-				return err
-			}
+	release.Name, release.Namespace, release.Version = extension.Name, r.namespace, 1
+	if len(all) > 0 {
+		if all.newest().isForeign() {
+			return fmt.Errorf("%w: the release %s/%s is not Revisor's; give the extension another name",
+				ext.ErrRefused, r.namespace, extension.Name)
 		}
+		release.Version = all.newest().number() + 1
 	}
-	if newest.status() != common.StatusDeployed {
-		if err := r.setStatus(ctx, extension, newest, common.StatusDeployed); err != nil {
+	release.Info.FirstDeployed, release.Info.LastDeployed = extension.CreationTimestamp.Time, time.Now()
+	release.Labels = map[string]string{
+		succeededLabel: strconv.FormatBool(revision.HasSucceeded(rev)), writtenAsLabel: strconv.Itoa(release.Version),
+	}
+	return r.storage(ctx, extension).Create(release)
+}
+
+// tidy makes a release tell what runs, whatever a crash, a restore, an earlier Revisor or Helm's command has left.
+// running is the revision of the version that runs.
+func (r *Releases) tidy(
+	ctx context.Context, extension *v1.ClusterExtension, all versions, running *v1.ClusterExtensionRevision,
+) error {
+	if live := all.live(); len(live) == 0 || live.newest().UID != running.UID {
+		return nil // The release has just changed, and the watch brings another pass.
+	}
+	if all.newest().isManual() {
+		return r.add(ctx, extension, running)
+	}
+	expired := all.expired(int(ptr.Deref(extension.Spec.Rollout.HistoryLimit, defaultHistoryLimit)))
+	for _, v := range slices.Backward(all) {
+		succeeded := v.succeeded() || v.UID == running.UID && running.Annotations[v1.SucceededAnnotation] == "true"
+		isTidy := v.status() == all.wantedStatus(v) && v.succeeded() == succeeded &&
+			v.Labels[writtenAsLabel] != "" && metav1.IsControlledBy(v, extension)
+		if isTidy || slices.Contains(expired, v) {
+			continue
+		}
+		if err := r.update(ctx, extension, v, all.wantedStatus(v), succeeded); err != nil {
 			return err
 		}
 	}
-	before := newest.DeepCopy()
-	newest.Labels[succeededLabel] = "true"
-	if err := r.client.Patch(ctx, newest.PartialObjectMetadata, client.MergeFrom(before)); err != nil {
-		return err
-	}
-	return r.delete(ctx, older[:expired])
+	return r.delete(ctx, expired)
 }
 
-func (r *Releases) setStatus(ctx context.Context, extension *v1.ClusterExtension, v version, status common.Status) error {
-	release, err := r.get(ctx, extension, v.number())
+// update also gives a version its owner, and today's form.
+func (r *Releases) update(
+	ctx context.Context, extension *v1.ClusterExtension, v version, status common.Status, succeeded bool,
+) error {
+	release, err := r.get(ctx, extension, v)
 	if err != nil {
 		return err
 	}
-	rev, err := revisionOf(release)
-	if err != nil {
-		return err
+	if v.Labels[writtenAsLabel] == "" {
+		if err := modernize(release); err != nil {
+			return unreadable(v, err)
+		}
+		release.Labels[writtenAsLabel] = strconv.Itoa(v.number())
 	}
-	release.SetStatus(status, rev.Annotations[v1.ChangeCauseAnnotation])
+	release.Info.Status, release.Labels[succeededLabel] = status, strconv.FormatBool(succeeded)
 	return r.storage(ctx, extension).Update(release)
 }
 
-func (r *Releases) get(ctx context.Context, extension *v1.ClusterExtension, number int) (*releasev1.Release, error) {
-	stored, err := r.storage(ctx, extension).Get(extension.Name, number)
+func (r *Releases) get(ctx context.Context, extension *v1.ClusterExtension, v version) (*releasev1.Release, error) {
+	stored, err := r.storage(ctx, extension).Get(extension.Name, v.number())
 	if err != nil {
-		return nil, err
+		return nil, unreadable(v, err)
 	}
 	release, ok := stored.(*releasev1.Release)
-	if !ok {
-		return nil, fmt.Errorf("a %T is not supported", stored)
+	if !ok || release.Info == nil {
+		return nil, unreadable(v, errUnknownFormat)
 	}
 	return release, nil
 }
 
+func unreadable(v version, cause error) error {
+	return fmt.Errorf("reading the Helm release in Secret %s/%s: %w; if it is damaged, deleting it is safe",
+		v.Namespace, v.Name, cause)
+}
+
 func (r *Releases) storage(ctx context.Context, extension *v1.ClusterExtension) *storage.Storage {
-	secrets := driver.NewSecrets(ownedSecrets{SecretInterface: r.secrets, own: func(secret *corev1.Secret) error {
-		if size := len(secret.Data["release"]); size > maxRelease {
-			return tooLargeError(size)
-		}
+	secrets := driver.NewSecrets(ownedSecrets{r.secrets, func(secret *corev1.Secret) error {
 		return kube.Adopt(ctx, r.client, extension, secret)
 	}})
 	secrets.SetLogger(slog.DiscardHandler)
 	return storage.Init(secrets)
 }
 
-// ownedSecrets passes each Secret that Helm writes through own.
+// ownedSecrets gives an owner to each Secret that Helm's storage writes.
 type ownedSecrets struct {
 	typedcorev1.SecretInterface
 	own func(*corev1.Secret) error
 }
 
-func (s ownedSecrets) Create(ctx context.Context, secret *corev1.Secret, options metav1.CreateOptions) (*corev1.Secret, error) {
+func (s ownedSecrets) Create(ctx context.Context, secret *corev1.Secret, o metav1.CreateOptions) (*corev1.Secret, error) {
+	if size := len(secret.Data["release"]); size > maxRelease {
+		return nil, tooLargeError(size)
+	}
 	if err := s.own(secret); err != nil {
 		return nil, err
 	}
-	return s.SecretInterface.Create(ctx, secret, options)
+	return s.SecretInterface.Create(ctx, secret, o)
 }
 
-func (s ownedSecrets) Update(ctx context.Context, secret *corev1.Secret, options metav1.UpdateOptions) (*corev1.Secret, error) {
+func (s ownedSecrets) Update(ctx context.Context, secret *corev1.Secret, o metav1.UpdateOptions) (*corev1.Secret, error) {
 	if err := s.own(secret); err != nil {
 		return nil, err
 	}
-	return s.SecretInterface.Update(ctx, secret, options)
+	return s.SecretInterface.Update(ctx, secret, o)
 }
 
 // tooLargeError is the size of a release that does not fit in a Secret.
@@ -254,6 +262,6 @@ type tooLargeError int
 func (size tooLargeError) Unwrap() error { return ext.ErrRefused }
 
 func (size tooLargeError) Error() string {
-	return fmt.Sprintf("%v: the bundle is too large for a release, which holds %d KiB once compressed and would need %d KiB; use --applier=revisions",
-		ext.ErrRefused, maxRelease>>10, int(size)>>10)
+	return fmt.Sprintf("%v: the bundle is too large for a release, which holds %d KiB once compressed "+
+		"and would need %d KiB; use --applier=revisions", ext.ErrRefused, maxRelease>>10, int(size)>>10)
 }

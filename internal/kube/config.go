@@ -2,7 +2,6 @@
 package kube
 
 import (
-	"context"
 	"net/http"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -32,20 +31,6 @@ func Config(config *rest.Config) *rest.Config {
 			request.Header.Set(transport.ImpersonateUserHeader, user)
 		}
 		return next.RoundTrip(request)
-	})
-}
-
-// ConfigFor returns a config for a library that makes its own requests. Each that writes goes through the Writer.
-func (w *Writer) ConfigFor(config *rest.Config, write Write) *rest.Config {
-	return wrapped(Config(config), func(request *http.Request, next http.RoundTripper) (response *http.Response, err error) {
-		if request.Method == http.MethodGet {
-			return next.RoundTrip(request)
-		}
-		err = w.Do(request.Context(), write, func(ctx context.Context) error {
-			response, err = next.RoundTrip(request.WithContext(ctx)) //nolint:bodyclose // The caller gets it.
-			return err
-		})
-		return response, err
 	})
 }
 

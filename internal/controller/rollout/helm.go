@@ -40,7 +40,7 @@ func (h *HelmApplier) Apply(ctx context.Context, request applier.Request) (appli
 		h.Migrations.stop(request.Extension.Name)
 	}
 	// What runs is kept in repair even when the next release cannot be made.
-	return outcome, errors.Join(err, h.enforce(ctx, request.Extension, &outcome))
+	return outcome, errors.Join(err, h.Helm.Tidy(ctx, request.Extension), h.enforce(ctx, request.Extension, &outcome))
 }
 
 func (h *HelmApplier) enforce(ctx context.Context, ext *v1.ClusterExtension, outcome *applier.Outcome) error {
@@ -49,6 +49,7 @@ func (h *HelmApplier) enforce(ctx context.Context, ext *v1.ClusterExtension, out
 		running.Generation++
 	}
 	p := &pass{Options: h.Options, progress: h.memory.Of(ext.Name), ext: ext, history: outcome.History, obstacles: h.Helm.Obstacles(ext.Name)}
+	p.manual = h.Helm.Manual(ext.Name)
 	p.setStatus = func(_ context.Context, rev *v1.ClusterExtensionRevision, status revisionStatus) error {
 		rev.Status = status
 		return nil
@@ -57,10 +58,7 @@ func (h *HelmApplier) enforce(ctx context.Context, ext *v1.ClusterExtension, out
 	if err == nil && report.Complete && revision.HasSucceeded(outcome.History.Running()) {
 		outcome.History, err = h.Helm.Complete(ctx, ext, outcome.History)
 	}
-	if len(report.Repaired) > 0 {
-		h.Helm.Forget(ext.Name) // Releases are not watched, and this is how `helm uninstall` or `helm rollback` shows.
-	}
-	if len(report.Repaired) > 0 || report.ObstacleGone {
+	if report.ObstacleGone {
 		p.againIn(queue.Soon)
 	}
 	outcome.Again = queue.Soonest(outcome.Again, p.again)

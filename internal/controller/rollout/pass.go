@@ -31,6 +31,8 @@ type pass struct {
 	ext       *v1.ClusterExtension
 	history   revision.History
 	obstacles []v1.ObjectIdentity
+	// manual is what `helm rollback` has written over the running revision, or nil. What only it has is pruned.
+	manual *v1.ClusterExtensionRevision
 	// failure is what has ended the last passes early, or nil.
 	failure   error
 	setStatus func(context.Context, *v1.ClusterExtensionRevision, revisionStatus) error
@@ -53,7 +55,7 @@ func (p *pass) run(ctx context.Context) (report engine.Report, err error) {
 		p.unfinished, p.since = running.UID, time.Now()
 	}
 	if installed == running {
-		installed = nil
+		installed = p.manual
 	}
 	if report, err = p.Engine.EnforceUpgrade(ctx, p.ext, running, installed, p.obstacles); err != nil {
 		if p.failure != nil {
