@@ -32,7 +32,6 @@ Feature: What a server-side apply cannot reach is written in another way
       | A NodePort becomes a ClusterIP    | Service | api  | the manifest '{apiVersion: v1, kind: Service, metadata: {name: api}, spec: {type: NodePort, ports: [{port: 1}]}}'             | the manifest '{apiVersion: v1, kind: Service, metadata: {name: api}, spec: {ports: [{port: 1}]}}'                                      | {.spec.type}                    | NodePort | ClusterIP    |
       | A Service's port changes protocol | Service | api  | the manifest '{apiVersion: v1, kind: Service, metadata: {name: api}, spec: {ports: [{name: a, port: 1}]}}'                    | the manifest '{apiVersion: v1, kind: Service, metadata: {name: api}, spec: {ports: [{name: a, port: 1, protocol: UDP}]}}'              | {.spec.ports[*].protocol}       | TCP      | UDP          |
 
-  @any-applier
   Scenario: A container that lists one port under two names installs, and its drift is repaired
     Given the bundle "widgets:1.0.0" with 'ports: [{name: http, containerPort: 8080}, {name: metrics, containerPort: 8080}]' in its container
     When "widgets:1.0.0" is installed

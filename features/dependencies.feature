@@ -100,7 +100,6 @@ Feature: Dependencies between operators
     Then "shops" warns of "package stores >=2.0.0"
     And "shops" runs version "2.0.0"
 
-  @any-applier
   Scenario: One command installs what is missing, even a ring
     Given the bundles "shops:1.0.0", "stores:1.0.0", "stores:2.0.0", "queues:1.0.0" and "kiosks:1.0.0"
     And the controller is running

@@ -5,7 +5,6 @@ Feature: A fault is named, harms nothing, and clears by itself
     Given the bundle "widgets:1.0.0"
     And the controller is running
 
-  @any-applier
   Scenario: A missing image, then a broken bundle
     Given "widgets:1.0.0" is installed
     And I note the pods of "widgets"
@@ -19,7 +18,6 @@ Feature: A fault is named, harms nothing, and clears by itself
     When the bundle "widgets:2.0.0"
     Then "widgets" runs version "2.0.0"
 
-  @any-applier
   Scenario: A missing namespace
     When I install "widgets:1.0.0" with:
       """

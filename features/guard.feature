@@ -64,7 +64,6 @@ Feature: What others have stored outlives every change
     And I try `revisor diff widgets`
     Then the output contains "ConfigMap operators/dropped is kept" and "ConfigMap operators/own: what others have stored under url"
 
-  @any-applier
   Scenario: Adoption keeps the keys and annotations that were there
     Given the bundle "widgets:1.0.0" with the manifest '{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {token: "", url: default, user: a}}'
     And the bundle "widgets:2.0.0" with the manifest '{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {token: default, url: other, user: b}}'

@@ -24,7 +24,6 @@ Feature: Installing and upgrading an operator
     And the ClusterRoleBinding "limitador-operator-2h63v9xkzxwtxjfm9unle6jtf4uyq4zw1doy4aapm7y8" is gone
     And `kubectl get pods -n operators -o jsonpath={..spec.containers[*].image}` shows "limitador-operator:v0.17.1"
 
-  @any-applier
   Scenario: Bundles that are larger than etcd's limit on an object install
     Given the real bundles "sailoperator:1.30.0" and "kuadrant-operator:1.4.1"
     When I install "sailoperator:1.30.0"
@@ -34,7 +33,6 @@ Feature: Installing and upgrading an operator
     And `kubectl get crds -l olm.operatorframework.io/owner-name=sailoperator -o name | wc -l` prints "20"
     And `kubectl get crds -l olm.operatorframework.io/owner-name=kuadrant-operator -o name | wc -l` prints "11"
 
-  @any-applier
   Scenario: lightspeed-operator cannot watch all namespaces, and so watches its own
     Given the real bundle "lightspeed-operator:1.1.3"
     When I install "lightspeed-operator:1.1.3" as "lightspeed"

@@ -26,7 +26,6 @@ Feature: Listing and mirroring images
     When I try `revisor mirror ${REGISTRY}/main:latest -p gadgets --to ./widgets-1.0.0`
     Then it fails with "holds other files"
 
-  @any-applier
   Scenario: The images of an installed extension
     Given the controller is running
     And "gadgets:1.0.0" is installed with:

@@ -34,7 +34,6 @@ Feature: Unrelated operators share a cluster
     When I uninstall "gadgets"
     Then "widgets" runs version "2.0.0"
 
-  @any-applier
   Scenario: A webhook configuration whose name is taken gets another, and keeps it
     Given the bundle "widgets:1.0.0" with a mutating webhook "mpod.kb.io" on widgets
     And the bundles "gadgets:1.0.0" and "gadgets:2.0.0" with a mutating webhook "mpod.kb.io" on gadgets

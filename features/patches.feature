@@ -15,7 +15,6 @@ Feature: Patches
               template: {spec: {containers: [{name: manager, image: "registry.k8s.io/pause:3.10.1", args: [--safe]}]}}
       """
 
-  @any-applier
   Scenario: A patch rolls out, is repaired, and can be taken away
     Given "widgets:1.0.0" is installed
     When I run `revisor upgrade widgets --config hotfix.yaml`

@@ -4,7 +4,6 @@ Feature: What a bundle expects of the cluster, and of OLMv0
   Background:
     Given the controller is running
 
-  @any-applier
   Scenario: A bundle for a later Kubernetes is refused
     Given the bundle "widgets:1.0.0" with 'spec: {minKubeVersion: 1.99.0}' in its CSV
     When I install "widgets:1.0.0"
@@ -108,7 +107,6 @@ Feature: What a bundle expects of the cluster, and of OLMv0
     When I install "queues:1.0.0"
     Then "shops" runs version "1.0.0"
 
-  @any-applier
   Scenario: The catalog's name and version for a bundle count, not its CSV's
     Given the bundle "widgets:1.0.0" with '{metadata: {name: other}, spec: {version: 0.0.0}}' in its CSV
     And the bundle "widgets:2.0.0"

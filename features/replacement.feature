@@ -1,7 +1,6 @@
 @hub @replacement
 Feature: An object that holds no data is replaced when a field changes that cannot
 
-  @any-applier
   Scenario: A Deployment gets another selector, with no gap in service
     Given the bundle "widgets:1.0.0"
     And the bundle "widgets:2.0.0" with another selector

@@ -56,7 +56,6 @@ Feature: Storage migration
     Then "widgets" runs version "1.3.0"
     And "flux" applies the Widget "old" at v2 with "size: 4"
 
-  @any-applier
   Scenario: The object that a webhook or a policy refuses is named, and nothing else of the upgrade is written
     Given the controller is running
     And releases of widgets that retire v1, with a conversion webhook

@@ -5,7 +5,6 @@ Feature: Uninstalling an operator
     Given the bundle "widgets:1.0.0" with the CRD "gadgets"
     And the controller is running
 
-  @any-applier
   Scenario: After an install, an upgrade and an uninstall of limitador-operator, nothing is left
     Given the real bundles "limitador-operator:0.16.0" and "limitador-operator:0.17.0"
     And "limitador-operator:0.16.0" is installed as "limitador"
@@ -38,7 +37,6 @@ Feature: Uninstalling an operator
       | background |
       | foreground |
 
-  @any-applier
   Scenario: crds: Keep keeps empty CRDs, and Delete removes user data while the operator still runs
     Given "widgets:1.0.0" is installed with:
       """

@@ -22,7 +22,7 @@ Feature: A value that kubectl has retyped does not reach a pod
     Then every container of "widgets" has:
       | RELEASE | 1.20 |
 
-  @self-upgrade @any-applier
+  @self-upgrade
   Scenario: What the last release ran with such a value keeps its pods, is repaired, and is upgraded
     Given the release c6f2799 is running
     And "widgets:1.0.0" is installed with:
