@@ -27,9 +27,17 @@ generate:
 	go tool controller-gen object crd paths=./api/... output:crd:dir=config/crd
 	go run ./hack/apidoc config/crd/*.yaml > docs/api.md
 
-# The linter caches findings with their absolute paths, so checkouts must not share a cache.
+# With an empty cache, the linter analyzes every dependency, which takes minutes. Its cache holds absolute paths, so
+# checkouts can share it only by having their files copied to one place, in turn.
+lint_home = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/revisor-dev/lint
 lint:
-	GOLANGCI_LINT_CACHE=$(CURDIR)/bin/lint-cache "$$(go run ./test/tools/which golangci-lint)" run $(PKGS)
+	@mkdir -p "$(lint_home)"
+	@set -e; linter=$$(go run ./test/tools/which golangci-lint); \
+	exec 9> "$(lint_home)/lock"; flock 9; \
+	rm -rf "$(lint_home)/checkout"; mkdir "$(lint_home)/checkout"; \
+	cp -R .golangci.yml $(filter-out bin dist,$(wildcard *)) "$(lint_home)/checkout"; \
+	cd "$(lint_home)/checkout"; \
+	GOLANGCI_LINT_CACHE="$(lint_home)/cache" "$$linter" run $(PKGS)
 
 test: unit features
 
@@ -48,7 +56,7 @@ node: build
 
 # The seed is new each time unless it is given. A failure prints it.
 soak:
-	GODOG_TAGS='$(or $(GODOG_TAGS),@soak$(comma)@exhaustive)' EXHAUSTIVE=1 CLUSTERS=1 \
+	GODOG_TAGS='$(or $(GODOG_TAGS),@soak$(comma)@exhaustive)' EXHAUSTIVE=1 KILL_STRIDE=$(or $(KILL_STRIDE),1) CLUSTERS=1 \
 		SOAK_SEED=$(or $(SEED),$$(date +%s)) SOAK_ROUNDS=$(or $(ROUNDS),200) \
 		SOAK_ACTIONS=$(or $(ACTIONS),2000) SOAK_EXTENSION=$(EXTENSION) \
 		$(go_test) -count=1 -v -run='^TestFeatures$$' ./features
