@@ -4,27 +4,32 @@ Feature: What an operator or a platform adds to an object stays
   Background:
     Given the controller is running
 
-  Scenario Outline: A value that the bundle ships empty in a <kind> is its operator's to fill in
-    Given the bundle "widgets:1.0.0" with the manifest '{apiVersion: v1, kind: <kind>, metadata: {name: filled}, <empty>}'
-    And the bundle "widgets:2.0.0" with the manifest '{apiVersion: v1, kind: <kind>, metadata: {name: filled, labels: {new: label}}, <empty>}'
+  Scenario: A value that the bundle ships empty is its operator's to fill in
+    Given the bundle "widgets:1.0.0" with these manifests:
+      """
+      {apiVersion: v1, kind: Secret, metadata: {name: a}, type: kubernetes.io/tls, data: {tls.crt: "", tls.key: ""}}
+      ---
+      {apiVersion: v1, kind: Secret, metadata: {name: b}, stringData: {tls.crt: "", tls.key: ""}}
+      ---
+      {apiVersion: v1, kind: ConfigMap, metadata: {name: c}, data: {tls.crt: "", tls.key: ""}}
+      """
+    And the bundle "widgets:2.0.0" with these manifests:
+      """
+      {apiVersion: v1, kind: Secret, metadata: {name: a, labels: {new: label}}, type: kubernetes.io/tls, data: {tls.crt: "", tls.key: ""}}
+      ---
+      {apiVersion: v1, kind: Secret, metadata: {name: b, labels: {new: label}}, stringData: {tls.crt: "", tls.key: ""}}
+      ---
+      {apiVersion: v1, kind: ConfigMap, metadata: {name: c, labels: {new: label}}, data: {tls.crt: "", tls.key: ""}}
+      """
     And "widgets:1.0.0" is installed
     And I start counting requests
-    When I patch the <kind> "filled":
-      """
-      data: {tls.crt: Y2VydA==, tls.key: a2V5}
-      """
+    When I run `kubectl -n operators patch secret/a secret/b configmap/c -p '{"data": {"tls.crt": "Y3J0", "tls.key": "a2V5"}}'`
     Then the controller has written nothing
     When I upgrade "widgets" to "2.0.0"
     Then "widgets" runs version "2.0.0"
-    And the <kind> "filled" has {.data.tls\.crt} {.data.tls\.key} {.metadata.labels.new} = "Y2VydA== a2V5 label"
+    And `kubectl -n operators get secret/a secret/b configmap/c -o jsonpath='{range .items[*]}{.data.tls\.crt}{.data.tls\.key}{.metadata.labels.new} {end}'` prints "Y3J0a2V5label Y3J0a2V5label Y3J0a2V5label"
     When I run `revisor rollback widgets`
-    Then the <kind> "filled" has {.data.tls\.crt} {.data.tls\.key} {.metadata.labels.new} = "Y2VydA== a2V5 "
-
-    Examples:
-      | kind      | empty                                                         |
-      | Secret    | type: kubernetes.io/tls, data: {tls.crt: "", tls.key: ""}     |
-      | Secret    | stringData: {tls.crt: "", tls.key: ""}                        |
-      | ConfigMap | data: {tls.crt: "", tls.key: ""}                              |
+    Then `kubectl -n operators get secret/a secret/b configmap/c -o jsonpath='{range .items[*]}{.data.tls\.crt}{.data.tls\.key}{.metadata.labels.new} {end}'` prints "Y3J0a2V5 Y3J0a2V5 Y3J0a2V5"
 
   Scenario: An entry that others add to a list of ours stays, while ours come and go
     Given the bundle "widgets:1.0.0" with the manifest '{apiVersion: v1, kind: ServiceAccount, metadata: {name: puller}, imagePullSecrets: [{name: old}]}'

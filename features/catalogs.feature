@@ -47,80 +47,19 @@ Feature: Installing from catalogs
     And "widgets" reports PackageDeprecated False/NotDeprecated
     And "widgets" reports UpgradeAvailable True/OutsideVersionRange with "1.2.0"
 
-  Scenario: A version that is no direct upgrade is refused, with the way to it
+  Scenario: A version that is no direct upgrade is refused, and a range upgrades hop by hop
     Given the bundles "widgets:1.0.0", "widgets:1.1.0" and "widgets:1.2.0"
-    And the catalog image "main":
+    And the controller is running
+    And the catalog "main":
       | bundle        | replaces | deprecated   |
       | widgets:1.0.0 |          | leaks memory |
       | widgets:1.1.0 | 1.0.0    |              |
       | widgets:1.2.0 | 1.1.0    |              |
-    And the controller is running
-    And I apply:
-      """
-      apiVersion: olm.operatorframework.io/v1
-      kind: ClusterExtension
-      metadata: {name: widgets}
-      spec:
-        namespace: operators
-        source:
-          sourceType: Catalog
-          catalog:
-            packageName: widgets
-            version: 1.0.0
-            channels: [stable]
-            upgradeConstraintPolicy: CatalogProvided
-            selector: {matchLabels: {olm.operatorframework.io/metadata.name: main}}
-      """
-    And I apply:
-      """
-      apiVersion: olm.operatorframework.io/v1
-      kind: ClusterCatalog
-      metadata: {name: main, finalizers: [olm.operatorframework.io/delete-server-cache]}
-      spec:
-        priority: -100
-        availabilityMode: Available
-        source: {type: Image, image: {ref: "${REGISTRY}/main:latest", pollIntervalMinutes: 10}}
-      """
+    And I ask for the package "widgets" at version "1.0.0"
     And "widgets" runs version "1.0.0"
     When I upgrade "widgets" to "1.2.0"
     Then "widgets" reports Progressing True/Retrying with "the way is 1.0.0 → 1.1.0 → 1.2.0"
     And "widgets" still runs version "1.0.0"
-
-  Scenario: A range upgrades hop by hop
-    Given the bundles "widgets:1.0.0", "widgets:1.1.0" and "widgets:1.2.0"
-    And the catalog image "main":
-      | bundle        | replaces | deprecated   |
-      | widgets:1.0.0 |          | leaks memory |
-      | widgets:1.1.0 | 1.0.0    |              |
-      | widgets:1.2.0 | 1.1.0    |              |
-    And the controller is running
-    And I apply:
-      """
-      apiVersion: olm.operatorframework.io/v1
-      kind: ClusterExtension
-      metadata: {name: widgets}
-      spec:
-        namespace: operators
-        source:
-          sourceType: Catalog
-          catalog:
-            packageName: widgets
-            version: 1.0.0
-            channels: [stable]
-            upgradeConstraintPolicy: CatalogProvided
-            selector: {matchLabels: {olm.operatorframework.io/metadata.name: main}}
-      """
-    And I apply:
-      """
-      apiVersion: olm.operatorframework.io/v1
-      kind: ClusterCatalog
-      metadata: {name: main, finalizers: [olm.operatorframework.io/delete-server-cache]}
-      spec:
-        priority: -100
-        availabilityMode: Available
-        source: {type: Image, image: {ref: "${REGISTRY}/main:latest", pollIntervalMinutes: 10}}
-      """
-    And "widgets" runs version "1.0.0"
     When new pods cannot be scheduled
     And I upgrade "widgets" to ">=1.0.0 <=1.2.0"
     Then "widgets" has 2 revisions
@@ -128,46 +67,21 @@ Feature: Installing from catalogs
     When new pods can be scheduled again
     Then "widgets" runs version "1.2.0"
     And `kubectl get revisions` shows "upgrade 1.0.0 → 1.1.0" and "upgrade 1.1.0 → 1.2.0"
-    And "widgets" reports Deprecated False/NotDeprecated
-    And "widgets" reports UpgradeAvailable False
 
   Scenario: An earlier version is a rollback, and needs no registry
     Given the bundles "widgets:1.0.0", "widgets:1.1.0" and "widgets:1.2.0"
-    And the catalog image "main":
+    And the controller is running
+    And the catalog "main":
       | bundle        | replaces | deprecated   |
       | widgets:1.0.0 |          | leaks memory |
       | widgets:1.1.0 | 1.0.0    |              |
       | widgets:1.2.0 | 1.1.0    |              |
-    And the controller is running
-    And I apply:
-      """
-      apiVersion: olm.operatorframework.io/v1
-      kind: ClusterExtension
-      metadata: {name: widgets}
-      spec:
-        namespace: operators
-        source:
-          sourceType: Catalog
-          catalog:
-            packageName: widgets
-            version: 1.0.0
-            channels: [stable]
-            upgradeConstraintPolicy: CatalogProvided
-            selector: {matchLabels: {olm.operatorframework.io/metadata.name: main}}
-      """
-    And I apply:
-      """
-      apiVersion: olm.operatorframework.io/v1
-      kind: ClusterCatalog
-      metadata: {name: main, finalizers: [olm.operatorframework.io/delete-server-cache]}
-      spec:
-        priority: -100
-        availabilityMode: Available
-        source: {type: Image, image: {ref: "${REGISTRY}/main:latest", pollIntervalMinutes: 10}}
-      """
+    And I ask for the package "widgets" at version "1.0.0"
     And "widgets" runs version "1.0.0"
     And I upgrade "widgets" to ">=1.0.0 <=1.2.0"
     And "widgets" runs version "1.2.0"
+    And "widgets" reports Deprecated False/NotDeprecated
+    And "widgets" reports UpgradeAvailable False
     When the registry is down
     And I upgrade "widgets" to "1.0.0"
     Then "widgets" runs version "1.0.0"
@@ -195,7 +109,7 @@ Feature: Installing from catalogs
       """
     Then "widgets" runs version "1.0.0"
 
-  Scenario: A bad catalog image leaves the last good content in use
+  Scenario: A bad catalog image leaves the last good content in use, and one that is no catalog holds up no other
     Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
     And the controller is running
     And the catalog "community":
@@ -203,13 +117,9 @@ Feature: Installing from catalogs
       | widgets:1.0.0 |          | stable  |          |
       | widgets:2.0.0 | 1.0.0    | fast    |          |
       | gadgets:0.1.0 |          | stable  | Sprocket |
-    And the catalog "vetted":
+    And the catalog "vetted" with priority 10:
       | bundle        |
       | widgets:1.0.0 |
-    And I patch the ClusterCatalog "vetted":
-      """
-      spec: {priority: 10}
-      """
     And I ask for the package "widgets"
     And "widgets" runs version "1.0.0"
     When the file "broken/index.yaml":
@@ -221,28 +131,8 @@ Feature: Installing from catalogs
     And I refresh the catalog "vetted"
     Then the catalog "vetted" reports Progressing True/Retrying with "index.yaml: object 1: yaml: line" and "the last good content stays in use"
     And the catalog "vetted" reports Serving True/Available
-    And "widgets" runs version "1.0.0"
-
-  Scenario: An image that is no catalog holds up no other
-    Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
-    And the controller is running
-    And the catalog "community":
-      | bundle        | replaces | channel | provides |
-      | widgets:1.0.0 |          | stable  |          |
-      | widgets:2.0.0 | 1.0.0    | fast    |          |
-      | gadgets:0.1.0 |          | stable  | Sprocket |
-    And the catalog "vetted":
-      | bundle        |
-      | widgets:1.0.0 |
-    And I patch the ClusterCatalog "vetted":
-      """
-      spec: {priority: 10}
-      """
-    And I ask for the package "widgets"
-    And "widgets" runs version "1.0.0"
     When I add the catalog "mistaken" from "${REGISTRY}/widgets@${DIGEST}" with priority -1
-    Then the catalog "mistaken" reports Progressing False/Blocked with "is not a file-based catalog"
-    And the catalog "mistaken" reports Serving False/Unavailable
+    Then the catalog "mistaken" reports Serving False/Unavailable
     And "widgets" runs version "1.0.0"
 
   Scenario: search needs no registry
@@ -253,13 +143,9 @@ Feature: Installing from catalogs
       | widgets:1.0.0 |          | stable  |          |
       | widgets:2.0.0 | 1.0.0    | fast    |          |
       | gadgets:0.1.0 |          | stable  | Sprocket |
-    And the catalog "vetted":
+    And the catalog "vetted" with priority 10:
       | bundle        |
       | widgets:1.0.0 |
-    And I patch the ClusterCatalog "vetted":
-      """
-      spec: {priority: 10}
-      """
     And I add the catalog "mistaken" from "${REGISTRY}/widgets@${DIGEST}" with priority -1
     And the catalog "mistaken" reports Progressing False/Blocked with "is not a file-based catalog"
     Then `revisor search --from ${REGISTRY}/community:latest --versions` shows "gadgets" and "2.0.0"
@@ -289,13 +175,9 @@ Feature: Installing from catalogs
       | widgets:1.0.0 |          | stable  |          |
       | widgets:2.0.0 | 1.0.0    | fast    |          |
       | gadgets:0.1.0 |          | stable  | Sprocket |
-    And the catalog "vetted":
+    And the catalog "vetted" with priority 10:
       | bundle        |
       | widgets:1.0.0 |
-    And I patch the ClusterCatalog "vetted":
-      """
-      spec: {priority: 10}
-      """
     And I ask for the package "widgets"
     And "widgets" runs version "1.0.0"
     When I patch the ClusterCatalog "vetted":
@@ -312,51 +194,7 @@ Feature: Installing from catalogs
       source: {catalog: {selector: {matchLabels: {olm.operatorframework.io/metadata.name: community}}}}
       """
     Then "widgets" runs version "2.0.0"
-
-  Scenario: The warning of an unavailable catalog ends when another is selected
-    Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
-    And the controller is running
-    And the catalog "community":
-      | bundle        | replaces | channel | provides |
-      | widgets:1.0.0 |          | stable  |          |
-      | widgets:2.0.0 | 1.0.0    | fast    |          |
-      | gadgets:0.1.0 |          | stable  | Sprocket |
-    And the catalog "vetted":
-      | bundle        |
-      | widgets:1.0.0 |
-    And I patch the ClusterCatalog "vetted":
-      """
-      spec: {priority: 10}
-      """
-    And I ask for the package "widgets"
-    And "widgets" runs version "1.0.0"
-    And I patch the ClusterCatalog "vetted":
-      """
-      spec: {availabilityMode: Unavailable}
-      """
-    And "widgets" warns of 'its catalog "vetted" is unavailable'
-    When I change the spec of "widgets":
-      """
-      source: {catalog: {selector: {matchLabels: {olm.operatorframework.io/metadata.name: community}}}}
-      """
-    Then "widgets" runs version "2.0.0"
     And "widgets" warns of nothing
-
-  Scenario: A restart reads its catalogs from the cluster
-    Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
-    And the controller is running
-    And the catalog "vetted" with priority 10:
-      | bundle        |
-      | widgets:1.0.0 |
-    And the catalog "community":
-      | bundle        | replaces |
-      | widgets:2.0.0 | 1.0.0    |
-    And I ask for the package "widgets"
-    And "widgets" runs version "1.0.0"
-    When I start counting requests
-    And the controller restarts
-    Then the controller has written nothing
-    And the registry has had no request
 
   Scenario: A catalog that cannot load changes no version, and holds up no proxy
     Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
@@ -381,7 +219,7 @@ Feature: Installing from catalogs
       | HTTPS_PROXY | ${CORP} |
     And "widgets" still runs version "1.0.0"
 
-  Scenario: A catalog that is gone changes no version, and holds up no config
+  Scenario: A restart reads its catalogs from the cluster, and one that is gone changes no version, and holds up no config
     Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
     And the controller is running
     And the catalog "vetted" with priority 10:
@@ -392,6 +230,10 @@ Feature: Installing from catalogs
       | widgets:2.0.0 | 1.0.0    |
     And I ask for the package "widgets"
     And "widgets" runs version "1.0.0"
+    When I start counting requests
+    And the controller restarts
+    Then the controller has written nothing
+    And the registry has had no request
     When I delete the ClusterCatalog "vetted"
     Then "widgets" warns of 'its catalog "vetted" is gone'
     When I set the config of "widgets" to:

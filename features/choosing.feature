@@ -72,7 +72,8 @@ Feature: Choosing from the catalogs
     When I run `revisor approve stores`
     Then "shops" runs version "2.0.0"
 
-  Scenario: Siblings that each create the same namespace all install
+  @exhaustive
+  Scenario: A real operator and its dependencies, which each create the same namespace, all install
     Given the real bundles "kuadrant-operator:1.3.1", "authorino-operator:0.22.0", "limitador-operator:0.16.0" and "dns-operator:0.15.0"
     And the catalog "kuadrant":
       | bundle                    |
@@ -83,7 +84,7 @@ Feature: Choosing from the catalogs
     When I run `revisor install kuadrant-operator --version 1.3.1 --approval Manual --with-dependencies`
     Then "kuadrant-operator" runs version "1.3.1"
 
-  Scenario: So they do when the controller hears late of the namespace
+  Scenario: Siblings that each create the same namespace all install, though the controller hears of it late
     Given the bundles "shops:1.0.0", "stores:1.0.0" and "queues:1.0.0"
     And the controller stops
     And the controller reaches the API server through a faulty proxy

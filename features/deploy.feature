@@ -14,7 +14,7 @@ Feature: Deploying Revisor, and leaving it
     When I try `kubectl -n revisor-system run unrestricted --image example.com/revisor:1`
     Then it fails with 'violates PodSecurity "restricted'
 
-  Scenario: The controller does its job with what the manifests give it
+  Scenario: The controller does its job with what the manifests give it, and spares the API server its proxy
     Given PROXY is an address where nothing listens
     And I run `revisor manifests --image example.com/revisor:1 --https-proxy http://${PROXY} | kubectl apply --server-side -f -`
     When a controller starts as it is deployed
@@ -29,17 +29,11 @@ Feature: Deploying Revisor, and leaving it
     Then "widgets" is gone
     And the CRD "widgets.example.com" is gone
     And every request came from the ServiceAccount "revisor-system/revisor" and was allowed
-
-  Scenario: The controller's proxy would catch calls to the API server, if it did not spare them
-    Given PROXY is an address where nothing listens
-    And I run `revisor manifests --image example.com/revisor:1 --https-proxy http://${PROXY} | kubectl apply --server-side -f -`
-    And a controller starts as it is deployed
     # With the same settings, kubectl does send its calls to the proxy.
-    When I run `kubectl --kubeconfig revisor.kubeconfig get --raw /readyz`
-    And I try `HTTPS_PROXY=http://${PROXY} kubectl --kubeconfig revisor.kubeconfig get --raw /readyz`
-    Then it fails with "refused"
+    When I run `kubectl --kubeconfig revisor.kubeconfig get --raw /readyz && ! HTTPS_PROXY=http://${PROXY} kubectl --kubeconfig revisor.kubeconfig get --raw /readyz`
+    Then the output contains "refused"
 
-  Scenario: The config folder is a kustomize base for the same objects
+  Scenario: The config folder is a kustomize base for the same objects, and delegation is a component
     Given the file "overlay/kustomization.yaml":
       """
       resources: [../config]
@@ -47,15 +41,7 @@ Feature: Deploying Revisor, and leaving it
       """
     When I run `cp -r ${CHECKOUT}/config . && kubectl apply --server-side -k overlay`
     Then I run `revisor manifests --image example.com/revisor:1 | kubectl diff --server-side -f -`
-
-  Scenario: Delegation is a kustomize component with the same objects
-    Given the file "overlay/kustomization.yaml":
-      """
-      resources: [../config]
-      components: [../config/delegation]
-      images: [{name: revisor, newName: example.com/revisor, newTag: "1"}]
-      """
-    When I run `cp -r ${CHECKOUT}/config . && kubectl apply --server-side -k overlay`
+    When I run `echo 'components: [../config/delegation]' >> overlay/kustomization.yaml && kubectl apply --server-side -k overlay`
     Then I run `revisor manifests --image example.com/revisor:1 --delegation | kubectl diff --server-side -f -`
 
   Scenario: When the leader dies in the middle of a rollout, the other replica finishes it
@@ -94,8 +80,7 @@ Feature: Deploying Revisor, and leaving it
 
   Scenario: The manual shows when the certificates expire
     Given the bundle "widgets:1.0.0" has validating, mutating and conversion webhooks
-    And I run `revisor manifests --image example.com/revisor:1 | kubectl apply --server-side -f -`
-    And a controller starts as it is deployed
+    And the controller is running
     And "widgets:1.0.0" is installed
     Then I run `date -u -d "730 days" +%Y-`
     And I note the output as YEAR
@@ -112,23 +97,9 @@ Feature: Deploying Revisor, and leaving it
     And I note the pods of "widgets"
     And I run `kubectl -n revisor-system delete deployment revisor`
     And the controller stops
-    And I run `kubectl get clusterextensions -o name | xargs -r kubectl patch --type=merge -p '{"metadata":{"finalizers":null}}'`
-    And I run `revisor manifests --image unused --delegation | kubectl delete --ignore-not-found -f -`
+    And I run `kubectl get clusterextensions -o name | xargs -r kubectl patch --type=merge -p '{"metadata":{"finalizers":null}}' && revisor manifests --image unused --delegation | kubectl delete --ignore-not-found -f -`
     When the controller refuses to start
-    Then the output contains "these CRDs are missing", "clusterextensions.olm.operatorframework.io" and "revisor manifests --image REF | kubectl apply --server-side -f -"
-    And the output contains 'the namespace "revisor-system"'
-    When I run `revisor manifests --image example.com/revisor:1 | kubectl apply --server-side -f -`
-
-  Scenario: Operators are taken up again, and no pod restarts
-    Given the bundle "widgets:1.0.0" has validating, mutating and conversion webhooks
-    And I run `revisor manifests --image example.com/revisor:1 | kubectl apply --server-side -f -`
-    And a controller starts as it is deployed
-    And "widgets:1.0.0" is installed
-    And I note the pods of "widgets"
-    And I run `kubectl -n revisor-system delete deployment revisor`
-    And the controller stops
-    And I run `kubectl get clusterextensions -o name | xargs -r kubectl patch --type=merge -p '{"metadata":{"finalizers":null}}'`
-    And I run `revisor manifests --image unused --delegation | kubectl delete --ignore-not-found -f -`
+    Then the output contains "these CRDs are missing", "clusterextensions.olm.operatorframework.io", "revisor manifests --image REF | kubectl apply --server-side -f -" and 'the namespace "revisor-system"'
     When I run `revisor manifests --image example.com/revisor:1 | kubectl apply --server-side -f -`
     And a controller starts as it is deployed
     And "widgets:1.0.0" is installed

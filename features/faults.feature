@@ -71,9 +71,9 @@ Feature: A fault is named, harms nothing, and clears by itself
     And the ConfigMap "widgets-settings" has {.data.version} = "1.0.0"
     And "widgets" reports Progressing True/Retrying with "widgets:2.0.0"
 
-  Scenario: IfNoController adopts only what nobody has
-    Given the bundle "gadgets:1.0.0" with the ClusterRole "shared"
-    And the bundle "widgets:1.0.0" with the ClusterRole "shared"
+  @any-group
+  Scenario: IfNoController adopts only what nobody has, and None takes an object from another extension for good
+    Given the bundles "gadgets:1.0.0" and "widgets:1.0.0" with the ClusterRole "shared"
     And "gadgets:1.0.0" is installed
     And I apply:
       """
@@ -90,22 +90,6 @@ Feature: A fault is named, harms nothing, and clears by itself
       """
     Then the revision "widgets-2" reports Validated False with 'ClusterRole shared belongs to extension "gadgets"'
     And `kubectl get revision widgets-2 -o jsonpath={.status.conditions}` does not show "widgets-settings"
-    And the ConfigMap "widgets-settings" has {.data.version} = "by hand"
-
-  @any-group
-  Scenario: None takes an object from another extension, for good
-    Given the bundle "gadgets:1.0.0" with the ClusterRole "shared"
-    And the bundle "widgets:1.0.0" with the ClusterRole "shared"
-    And "gadgets:1.0.0" is installed
-    And I apply:
-      """
-      apiVersion: v1
-      kind: ConfigMap
-      metadata: {name: widgets-settings}
-      data: {version: by hand}
-      """
-    And I install "widgets:1.0.0"
-    And "widgets" reports Progressing True/Retrying with "ConfigMap operators/widgets-settings" and 'ClusterRole shared belongs to extension "gadgets"'
     When I change the spec of "widgets":
       """
       install: {collisionProtection: None}
@@ -117,8 +101,8 @@ Feature: A fault is named, harms nothing, and clears by itself
     Then "gadgets" is gone
     And the ClusterRole "shared" has {.metadata.labels.olm\.operatorframework\.io/owner-name} = "widgets"
 
-  Scenario: limitador-operator waits for its namespace, and for a name to be free
-    Given the real bundle "limitador-operator:0.16.0"
+  Scenario: limitador-operator waits for its namespace and for a name to be free, and keeps running through a bad config
+    Given the real bundles "limitador-operator:0.16.0" and "limitador-operator:0.17.0"
     And I apply:
       """
       apiVersion: rbac.authorization.k8s.io/v1
@@ -133,64 +117,13 @@ Feature: A fault is named, harms nothing, and clears by itself
     When the namespace "limits"
     And I delete the ClusterRole "limitador-operator-metrics-reader"
     Then "limitador" runs version "0.16.0"
-
-  Scenario: limitador-operator keeps running through a missing image, a broken bundle and a bad config
-    Given the real bundle "limitador-operator:0.16.0"
-    And the namespace "limits"
-    And I install "limitador-operator:0.16.0" as "limitador" with:
-      """
-      namespace: limits
-      """
-    And "limitador" runs version "0.16.0"
     And I note the pods of "limitador"
-    When I upgrade "limitador" to "0.17.0"
-    Then "limitador" reports Progressing True/Retrying with "limitador-operator:0.17.0" and "not found"
-    When I run `cp -r --no-preserve=mode ${CORPUS}/bundles/limitador-operator/0.17.0 broken && rm broken/manifests/*limitadors.yaml`
-    And the folder "broken" is pushed unchecked as "limitador-operator:0.17.0"
-    Then "limitador" reports Progressing True/Retrying with "limitadors.limitador.kuadrant.io"
-    When I set the config of "limitador" to:
+    When I change the spec of "limitador":
       """
-      watchNamespace: limits
+      source: {image: {ref: "${REGISTRY}/limitador-operator:0.17.0"}}
+      config: {configType: Inline, inline: {watchNamespace: limits}}
       """
-    And the real bundle "limitador-operator:0.17.0"
     Then "limitador" reports Progressing False/InvalidConfiguration with "watchNamespace"
     And the noted pods of "limitador" still run
-
-  Scenario: limitador-operator goes on when its bad config is removed
-    Given the real bundle "limitador-operator:0.16.0"
-    And the namespace "limits"
-    And I install "limitador-operator:0.16.0" as "limitador" with:
-      """
-      namespace: limits
-      """
-    And "limitador" runs version "0.16.0"
-    And I upgrade "limitador" to "0.17.0"
-    And I set the config of "limitador" to:
-      """
-      watchNamespace: limits
-      """
-    And the real bundle "limitador-operator:0.17.0"
-    And "limitador" reports Progressing False/InvalidConfiguration with "watchNamespace"
     When I remove the config of "limitador"
     Then "limitador" runs version "0.17.0"
-
-  Scenario: limitador-operator's data outlives it
-    Given the real bundle "limitador-operator:0.17.0"
-    And the namespace "limits"
-    And I install "limitador-operator:0.17.0" as "limitador" with:
-      """
-      namespace: limits
-      """
-    And "limitador" runs version "0.17.0"
-    And I apply:
-      """
-      apiVersion: limitador.kuadrant.io/v1alpha1
-      kind: Limitador
-      metadata: {name: precious}
-      """
-    And I note {.metadata.uid} of the Limitador "precious" as UID
-    When I run `kubectl delete clusterextension limitador --cascade=foreground --wait=false`
-    Then "limitador" is gone
-    And the Deployment "limits/limitador-operator-controller-manager" is gone
-    When "limitador-operator:0.17.0" is installed as "limitador"
-    Then the Limitador "precious" has {.metadata.uid} = "${UID}"

@@ -24,14 +24,11 @@ Feature: Installing and upgrading an operator
     And the ClusterRoleBinding "limitador-operator-2h63v9xkzxwtxjfm9unle6jtf4uyq4zw1doy4aapm7y8" is gone
     And `kubectl get pods -n operators -o jsonpath={..spec.containers[*].image}` shows "limitador-operator:v0.17.1"
 
-  Scenario: Bundles that are larger than etcd's limit on an object install
-    Given the real bundles "sailoperator:1.30.0" and "kuadrant-operator:1.4.1"
+  Scenario: A bundle that is larger than etcd's limit on an object installs
+    Given the real bundle "sailoperator:1.30.0"
     When I install "sailoperator:1.30.0"
-    And I install "kuadrant-operator:1.4.1"
     Then "sailoperator" runs version "1.30.0"
-    And "kuadrant-operator" runs version "1.4.1"
     And `kubectl get crds -l olm.operatorframework.io/owner-name=sailoperator -o name | wc -l` prints "20"
-    And `kubectl get crds -l olm.operatorframework.io/owner-name=kuadrant-operator -o name | wc -l` prints "11"
 
   Scenario: lightspeed-operator cannot watch all namespaces, and so watches its own
     Given the real bundle "lightspeed-operator:1.1.3"

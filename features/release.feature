@@ -22,6 +22,7 @@ Feature: What Revisor is shipped as
     Then the output contains "Pushed ${REGISTRY}/revisor:9.9.9@sha256:"
     And the Deployment "revisor-system/revisor" has {..image} = "${REGISTRY}/revisor:9.9.9"
 
+  @exhaustive
   Scenario: go install in a fresh clone gives a binary that needs no checkout
     Given the real bundle "limitador-operator:0.17.1"
     When I run `git clone --quiet ${CHECKOUT} clone && (cd clone && CGO_ENABLED=0 GOBIN=${DIR}/installed go install ./cmd/revisor) && rm -rf clone`

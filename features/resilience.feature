@@ -79,5 +79,14 @@ Feature: Crashes and API faults do no harm
     Then random changes meet random faults
 
   @leaks
-  Scenario: Nothing leaks
-    Then 50 rounds of install and uninstall leave the controller's heap, goroutines and watches as they were
+  Scenario Outline: Nothing leaks in <rounds> rounds
+    Then <rounds> rounds of install and uninstall leave the controller's heap, goroutines and watches as they were
+
+    Examples:
+      | rounds |
+      | 15     |
+
+    @exhaustive
+    Examples:
+      | rounds |
+      | 50     |

@@ -98,10 +98,3 @@ Feature: Rolling out a revision and keeping it in force
     And I upgrade "widgets" to "2.0.0"
     Then "widgets" runs version "2.0.0"
     And the Deployment "widgets-operator" has {.spec.replicas} = "3"
-
-  Scenario: A fight over a field is slowed down, and the other side is named
-    Given "widgets:1.0.0" is installed
-    When I run `while kubectl get clusterextension widgets -o jsonpath={.status.conditions} | grep -vq rival && ((SECONDS < 60)); do kubectl -n operators patch configmap widgets-settings --field-manager=rival -p '{"data":{"version":"mine"}}'; done`
-    Then "widgets" has a Warning event Degraded with 'ConfigMap operators/widgets-settings: "rival" keeps changing it'
-    And the ConfigMap "widgets-settings" has {.data.version} = "1.0.0"
-    And "widgets" reports Degraded False

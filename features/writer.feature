@@ -14,11 +14,10 @@ Feature: There is one writer
     And the controller has answered it a few times, and then once in 10 seconds
 
     Examples:
-      | prize                  | kind                           | name                          | patch                                                                                                           |
-      | a caBundle             | ValidatingWebhookConfiguration | validate.widgets.example.com  | {"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": "bWluZQ=="}                                 |
-      | a certificate          | Secret                         | widgets-operator-service-cert | {"op": "add", "path": "/data/tls.crt", "value": "bWluZQ=="}                                                     |
-      | an injected CA         | ConfigMap                      | wants-ca                      | {"op": "add", "path": "/data", "value": {"ca-bundle.crt": "mine"}}                                              |
-      | our labels and a field | ConfigMap                      | widgets-settings              | {"op": "add", "path": "/metadata/labels", "value": {}}, {"op": "add", "path": "/data/version", "value": "mine"} |
+      | prize                  | kind      | name                          | patch                                                                                                           |
+      | a certificate          | Secret    | widgets-operator-service-cert | {"op": "add", "path": "/data/tls.crt", "value": "bWluZQ=="}                                                     |
+      | an injected CA         | ConfigMap | wants-ca                      | {"op": "add", "path": "/data", "value": {"ca-bundle.crt": "mine"}}                                              |
+      | our labels and a field | ConfigMap | widgets-settings              | {"op": "add", "path": "/metadata/labels", "value": {}}, {"op": "add", "path": "/data/version", "value": "mine"} |
 
   Scenario: A rival that only strips our labels leaves no name, and status says so
     Given the controller is running
@@ -27,12 +26,14 @@ Feature: There is one writer
     Then "widgets" reports Degraded True with "ConfigMap operators/widgets-settings" and "leaves no name"
     And the controller has answered it a few times, and then once in 10 seconds
 
-  Scenario: A fight that has been slowed down is still won
+  Scenario: A fight over a caBundle is slowed down, and still won
     Given the controller is running
     And "widgets:1.0.0" is installed
     And I note {.data.ca\.crt} of the Secret "widgets-operator-service-cert" as CA
     And a rival keeps patching the MutatingWebhookConfiguration "mutate.widgets.example.com" with [{"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": "bWluZQ=="}]
-    And "widgets" reports Degraded True with '"rival" keeps changing it'
+    And "widgets" reports Degraded True with "mutate.widgets.example.com" and '"rival" keeps changing it'
+    And "widgets" has a Warning event Degraded with '"rival" keeps changing it'
+    And the controller has answered it a few times, and then once in 10 seconds
     When the rival gives up
     Then the MutatingWebhookConfiguration "mutate.widgets.example.com" has {.webhooks[0].clientConfig.caBundle} = "${CA}"
     And "widgets" reports Degraded False

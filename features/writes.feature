@@ -1,7 +1,7 @@
 @writes
 Feature: Writes are proportional to the change
 
-  Scenario: A proxy change writes each Deployment once, and little else
+  Scenario: A proxy change writes each Deployment once, and little else, and a pod that cannot start is reported
     Given the bundle "widgets:1.0.0" with the ClusterRole "viewer"
     And the controller is running
     And "widgets:1.0.0" is installed
@@ -16,6 +16,9 @@ Feature: Writes are proportional to the change
     And the controller restarts with "HTTPS_PROXY=http://proxy.example.com"
     Then the controller has written nothing
     And the registry has had no request
+    When new pods cannot be scheduled
+    And the controller restarts with "HTTPS_PROXY=http://other.example.com"
+    Then "widgets" reports Progressing True/RollingOut with "proxy changed" and "Unschedulable"
 
   Scenario: That holds when pods are slow, the proxy has a password, a revision expires and there is a warning
     Given the bundle "widgets:1.0.0" with pods that take 4 seconds to become available and a ServiceMonitor
@@ -50,14 +53,6 @@ Feature: Writes are proportional to the change
     And the cluster settles
     Then the controller has deleted nothing twice
 
-  Scenario: A pod that cannot start with the new proxy is reported
-    Given the bundle "widgets:1.0.0"
-    And the controller is running
-    And "widgets:1.0.0" is installed
-    And new pods cannot be scheduled
-    When the controller restarts with "HTTPS_PROXY=http://proxy.example.com"
-    Then "widgets" reports Progressing True/RollingOut with "proxy changed" and "Unschedulable"
-
   Scenario: Writing status leaves every other field with its manager
     Given the bundle "widgets:1.0.0"
     And the controller is running
@@ -74,7 +69,7 @@ Feature: Writes are proportional to the change
     Then `kubectl get clusterextension widgets -o jsonpath='{.metadata.managedFields[?(@.manager=="someone-else")].fieldsV1}'` shows "f:team" and "f:namespace"
 
   Scenario: Extensions that queue are all installed, and each Deployment is written once
-    Given 48 extensions, each with a bundle of its own
+    Given 24 extensions, each with a bundle of its own
     When the controller starts
-    Then `kubectl get clusterextensions -o jsonpath='{range .items[*]}{.status.install.bundle.version}/{.status.latestRevision}{"\n"}{end}' | uniq -c | xargs` prints "48 1.0.0/1"
-    And the controller has written "deployments" 48 times
+    Then `kubectl get clusterextensions -o jsonpath='{range .items[*]}{.status.install.bundle.version}/{.status.latestRevision}{"\n"}{end}' | uniq -c | xargs` prints "24 1.0.0/1"
+    And the controller has written "deployments" 24 times

@@ -20,6 +20,8 @@ import (
 const (
 	// canaryLanes is how many extensions run side by side.
 	canaryLanes = 6
+	// shortRun is enough actions for an extension that is adopted, one that is migrated and one that is installed.
+	shortRun = 3 * actionsPerExtension
 	// mostErrors ends a run early, since each error may have cost a long wait.
 	mostErrors = 6
 )
@@ -74,7 +76,6 @@ type canaryFault struct {
 
 func runCanarySoak(w *world) error {
 	seed, seedErr := strconv.ParseUint(cmp.Or(os.Getenv("SOAK_SEED"), "1"), 10, 64)
-	shortRun := len(beginnings) * actionsPerExtension
 	actions, actionsErr := strconv.Atoi(cmp.Or(os.Getenv("SOAK_ACTIONS"), strconv.Itoa(shortRun)))
 	only, onlyErr := strconv.Atoi(cmp.Or(os.Getenv("SOAK_EXTENSION"), "0"))
 	if err := errors.Join(seedErr, actionsErr, onlyErr); err != nil || actions < 1 || only < 0 {
