@@ -129,7 +129,7 @@ Feature: Installing from catalogs
       """
     And I run `revisor push broken ${REGISTRY}/vetted:latest`
     And I refresh the catalog "vetted"
-    Then the catalog "vetted" reports Progressing True/Retrying with "index.yaml: object 1: yaml: line" and "the last good content stays in use"
+    Then the catalog "vetted" reports Progressing True/Retrying with "index.yaml: not valid YAML or JSON: yaml: line" and "the last good content stays in use"
     And the catalog "vetted" reports Serving True/Available
     When I add the catalog "mistaken" from "${REGISTRY}/widgets@${DIGEST}" with priority -1
     Then the catalog "mistaken" reports Serving False/Unavailable

@@ -42,13 +42,24 @@ func (f *findings) warn(file string, line int, format string, args ...any) {
 	f.warnings = append(f.warnings, document.Problem{Line: line, Message: fmt.Sprintf(format, args...)}.In(file))
 }
 
+// readable records what is wrong with a document's text, and reports whether the document can be used.
+func (f *findings) readable(file string, doc document.Document, problem *document.Problem) bool {
+	if problem != nil {
+		f.faults = append(f.faults, problem.In(file))
+	}
+	for _, repeated := range doc.Repeated {
+		f.warn(file, repeated.Line, "%v; the last value is used", repeated)
+	}
+	return problem == nil
+}
+
 // usable records a conversion's problems, and reports whether its JSON can be used.
 func (f *findings) usable(file string, converted document.Converted) bool {
 	for _, problem := range converted.Invalid {
 		f.faults = append(f.faults, problem.In(file))
 	}
-	for _, problem := range converted.Repeated {
-		f.warnings = append(f.warnings, problem.In(file)+"; the last value is used")
+	for _, problem := range converted.Respelled {
+		f.warnings = append(f.warnings, problem.In(file))
 	}
 	return len(converted.Invalid) == 0
 }

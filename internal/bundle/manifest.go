@@ -49,14 +49,10 @@ func (r *fileReader) read(data []byte) {
 		return
 	}
 	for doc, problem := range document.Read(data) {
-		if problem != nil {
-			r.faults = append(r.faults, problem.In(r.file))
+		if !r.readable(r.file, doc, problem) || r.hasEnough() {
 			break
 		}
 		r.readDocument(doc)
-		if len(r.faults) > maxListed || r.expanded.exceeded() {
-			break
-		}
 	}
 	switch {
 	case len(r.manifests) == 0 && !slices.Contains(manifestExtensions, path.Ext(name)):
@@ -67,20 +63,20 @@ func (r *fileReader) read(data []byte) {
 	}
 }
 
+// hasEnough reports whether reading on would only cost time and memory.
+func (r *fileReader) hasEnough() bool { return len(r.faults) > maxListed || r.expanded.exceeded() }
+
 func (r *fileReader) readDocument(doc document.Document) {
-	items, isList := doc.Items()
-	if list := doc.Field("items"); strings.HasSuffix(doc.Field("kind").Text(), "List") {
-		// Only the wrapper's own keys are checked here; each item is converted with its shape below.
-		r.usable(r.file, doc.Convert(document.Options{Shape: reflect.TypeFor[struct{}](), DropUnknown: true}))
-		if items, isList = list.Items(); !list.Exists() {
-			return
-		}
+	list := doc
+	if strings.HasSuffix(doc.Field("kind").Text(), "List") {
+		list = doc.Field("items")
 	}
-	if !isList {
+	items, isList := list.Items()
+	if !isList && list.Exists() {
 		items = []document.Document{doc}
 	}
 	for _, item := range items {
-		if item.Exists() && len(r.faults) <= maxListed && !r.expanded.exceeded() {
+		if item.Exists() && !r.hasEnough() {
 			r.readObject(item)
 		}
 	}
@@ -121,7 +117,7 @@ func (r *fileReader) readObject(doc document.Document) {
 	case kindCSV:
 		m.doc = doc
 	case KindCRD:
-		m.preservesUnknownFields = string(doc.Field("spec").Field("preserveUnknownFields").Convert(document.Options{}).JSON) == "true"
+		_ = doc.Field("spec").Field("preserveUnknownFields").Decode(&m.preservesUnknownFields) // convert has judged it.
 	}
 	r.manifests = append(r.manifests, m)
 }
@@ -146,7 +142,7 @@ func (r *fileReader) setVersion(m *manifest, written string, served schema.Group
 
 func (r *fileReader) convert(doc document.Document, kind string, shape reflect.Type) []byte {
 	// OLM passes CRDs and the CSV through Go types, and bundles rely on what that drops.
-	converted := doc.Convert(document.Options{Shape: shape, DropUnknown: kind == KindCRD})
+	converted := doc.Convert(document.Options{Shape: shape, DropUnknown: kind == KindCRD || kind == kindCSV})
 	r.expanded.add(converted.JSON)
 	for _, unknown := range converted.Unknown {
 		if isDropped(kind, unknown.Path) {

@@ -102,11 +102,10 @@ func readMetadata[T any](files Files, name string, found *findings) (content T, 
 		}
 	}
 	doc, problem := document.ReadOne(files[file])
-	if problem != nil {
-		found.faults = append(found.faults, problem.In(file))
+	if !found.readable(file, doc, problem) {
 		return content, file
 	}
-	converted := doc.Convert(document.Options{Shape: reflect.TypeFor[T]()})
+	converted := doc.Convert(document.Options{Shape: reflect.TypeFor[T](), DropUnknown: true})
 	if found.usable(file, converted) {
 		if err := kjson.Unmarshal(converted.JSON, &content); err != nil {
 			found.fault(file, doc.Line(), "%v", err)

@@ -87,7 +87,7 @@ var faults = map[string]edit{
 	"manifests/z.yaml:2: Deployment d: a bundle may not hold this kind; move it to the CSV":               with("manifests/z.yaml", "---\n{apiVersion: apps/v1, kind: Deployment, metadata: {name: d}}"),
 	"manifests/z.yaml:1: not a Kubernetes object":                                                         with("manifests/z.yaml", "replicas: 1"),
 	"manifests/z.yaml:1: the Secret has no metadata.name":                                                 with("manifests/z.yaml", "{apiVersion: v1, kind: Secret}"),
-	"manifests/z.json:2: not valid YAML or JSON":                                                          with("manifests/z.json", "{\n\"kind\": \"Sec"),
+	"manifests/z.json: not valid YAML or JSON: yaml: line 2":                                              with("manifests/z.json", "{\n\"kind\": \"Sec"),
 	"crd.yaml:1: CustomResourceDefinition gears.example.com: Kubernetes does not serve":                   replacing(crdFile, "/v1", "/v1beta1"),
 	`crd.yaml:1: the CRD "gears.example.com" has a conversion webhook, so spec.preserveUnknownFields`:     replacing(crdFile, "{group", "{preserveUnknownFields: true, group"),
 	`csv.yaml:9: spec.customresourcedefinitions.owned[0]: the owned CRD "gears.example.com" is not in`:    without(crdFile),
@@ -172,6 +172,29 @@ func TestMessyFilesGiveTheSameBundle(t *testing.T) {
 				t.Errorf("got %+v", got)
 			}
 		})
+	}
+}
+
+func TestAnUnquotedValueIsKeptOrReported(t *testing.T) {
+	const rule = "{apiVersion: monitoring.coreos.com/v1, kind: PrometheusRule, metadata: {name: r}, spec: {a: %s}}"
+	for _, value := range []string{"1.10", "0027", "off", "1e3", "0x1F", "1_000"} {
+		kept := parsed(t, replacing("manifests/settings.yaml", "8080", value), replacing(csvFile, "false", value))
+		inObject := bytes.Contains(kept.Objects[1].JSON, []byte(`"port":"`+value+`"`))
+		if !inObject || kept.CSV.Metadata.Annotations["certified"] != value || len(kept.Warnings) > 0 {
+			t.Errorf("%s: got %s, %v, %q", value, kept.Objects[1].JSON, kept.CSV.Metadata.Annotations, kept.Warnings)
+		}
+		// No type says what these fields hold.
+		for place, edit := range map[string]edit{
+			"z.yaml:1: spec.a":                       with("manifests/z.yaml", fmt.Sprintf(rule, value)),
+			"properties.yaml:1: properties[0].value": with("metadata/properties.yaml", "properties: [{value: "+value+"}]"),
+		} {
+			if got := parsed(t, edit).Warnings; len(got) != 1 || !strings.Contains(got[0], place+": put it in quotes") {
+				t.Errorf("%s at %s: warnings %q", value, place, got)
+			}
+		}
+	}
+	if got := parsed(t, with("manifests/z.yaml", fmt.Sprintf(rule, "[1.5, 27, True, '1.10']"))).Warnings; len(got) > 0 {
+		t.Errorf("warnings %q", got)
 	}
 }
 

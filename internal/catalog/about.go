@@ -31,15 +31,15 @@ type About struct {
 // csvMetadata is the property olm.csv.metadata, and also the spec of a CSV.
 type csvMetadata struct {
 	Annotations struct {
-		Description string `json:"description" yaml:"description"`
-	} `json:"annotations" yaml:"annotations"`
-	DisplayName  string   `json:"displayName" yaml:"displayName"`
-	Description  string   `json:"description" yaml:"description"`
-	Keywords     []string `json:"keywords" yaml:"keywords"`
+		Description string `json:"description"`
+	} `json:"annotations"`
+	DisplayName  string   `json:"displayName"`
+	Description  string   `json:"description"`
+	Keywords     []string `json:"keywords"`
 	InstallModes []struct {
-		Type      string `json:"type" yaml:"type"`
-		Supported bool   `json:"supported" yaml:"supported"`
-	} `json:"installModes" yaml:"installModes"`
+		Type      string `json:"type"`
+		Supported bool   `json:"supported"`
+	} `json:"installModes"`
 }
 
 // aboutOf reads as much as it can. A description that is malformed costs no bundle its place.
@@ -48,13 +48,9 @@ func aboutOf(properties []property) About {
 	for _, p := range properties {
 		switch p.Type {
 		case "olm.csv.metadata":
-			_ = p.Value.decode(&csv)
+			_ = p.Value.Decode(&csv)
 		case "olm.bundle.object": // Catalogs for OpenShift before 4.17 hold the whole CSV instead.
-			var held struct {
-				Data string `json:"data" yaml:"data"`
-			}
-			_ = p.Value.decode(&held)
-			manifest, _ := base64.StdEncoding.DecodeString(held.Data)
+			manifest, _ := base64.StdEncoding.DecodeString(p.Value.Field("data").Text())
 			var object struct {
 				Kind           string
 				Metadata, Spec csvMetadata

@@ -7,6 +7,8 @@ import (
 	"io"
 	"slices"
 	"strings"
+
+	"github.com/revisor-k8s/revisor/internal/bundle/document"
 )
 
 // fragment is what one file adds to an index.
@@ -14,7 +16,6 @@ type fragment struct {
 	bundles  map[string][]Bundle // by package
 	others   []*blob
 	warnings []string
-	err      error
 	// abouts has each package's newest bundle so far. That of the package being read is decoded only when that ends.
 	abouts  map[string]*described
 	pending *described
@@ -44,49 +45,47 @@ func (f *fragment) flush() {
 	}
 }
 
-func readFragment(name string, content io.Reader) *fragment {
+func readFragment(name string, text io.Reader) (*fragment, *document.Problem) {
 	f := &fragment{bundles: map[string][]Bundle{}, abouts: map[string]*described{}}
-	warn := func(lineAndText string) { f.warnings = append(f.warnings, name+":"+lineAndText) }
-	if err := eachBlob(content, f.add, warn); err != nil {
-		return &fragment{err: err}
+	for doc, problem := range document.Stream(text) {
+		if problem != nil {
+			return nil, problem
+		}
+		for _, repeated := range doc.Repeated {
+			f.warnings = append(f.warnings, repeated.In(name)+"; the last value is used")
+		}
+		switch b, err := blobOf(doc); {
+		case err != nil:
+			return nil, &document.Problem{Line: doc.Line(), Message: err.Error()}
+		case b == nil:
+		case b.Schema == schemaBundle:
+			f.addBundle(b, propertiesOf(doc))
+		default:
+			f.others = append(f.others, b)
+		}
 	}
 	f.flush()
-	return f
+	return f, nil
 }
 
-func (f *fragment) add(b *blob) error {
-	if b.Schema != schemaDeprecations && b.Name == "" {
-		return fmt.Errorf(`%s has no "name"`, b.Schema)
-	}
-	if b.Schema == schemaPackage {
-		b.Package = b.Name
-	}
-	if b.Package == "" {
-		return fmt.Errorf(`%s has no "package"`, strings.TrimSpace(b.Schema+" "+b.Name))
-	}
-	if b.Schema != schemaBundle {
-		b.Properties = nil
-		f.others = append(f.others, b)
-		return nil
-	}
-	// Catalogs have hundreds of authors. One author's bad bundle must not cost the others their updates.
-	bundle, err := bundleOf(b)
+// addBundle only warns of a bad bundle. Catalogs have hundreds of authors, and one must not cost the others updates.
+func (f *fragment) addBundle(b *blob, properties []property) {
+	bundle, err := bundleOf(b, properties)
 	if err != nil {
 		f.warnings = append(f.warnings, fmt.Sprintf("bundle %s of %s is left out: %v", b.Name, b.Package, err))
-		return nil
+		return
 	}
 	f.bundles[b.Package] = append(f.bundles[b.Package], bundle)
-	f.describe(b.Package, bundle.Version, b.Properties)
-	return nil
+	f.describe(b.Package, bundle.Version, properties)
 }
 
-func bundleOf(b *blob) (Bundle, error) {
+func bundleOf(b *blob, properties []property) (Bundle, error) {
 	bundle := Bundle{Name: b.Name, Image: b.Image}
 	if b.Image == "" {
 		return Bundle{}, errors.New("it has no image")
 	}
 	versions := 0
-	for _, p := range b.Properties {
+	for _, p := range properties {
 		var err error
 		switch p.Type {
 		case "olm.package":
@@ -94,7 +93,7 @@ func bundleOf(b *blob) (Bundle, error) {
 			bundle.Version, err = versionOf(p.Value)
 		case "olm.gvk":
 			var api API
-			err = p.Value.decode(&api)
+			err = p.Value.Decode(&api)
 			bundle.Provides = append(bundle.Provides, api)
 		default:
 			bundle.Requires, err = appendRequirement(bundle.Requires, p)
@@ -110,19 +109,13 @@ func bundleOf(b *blob) (Bundle, error) {
 }
 
 // versionOf keeps a release as build metadata, which is how catalogs gave it before there was a field, and orders alike.
-func versionOf(value lazyValue) (Version, error) {
-	var fields struct {
-		Version string `json:"version" yaml:"version"`
-		Release string `json:"release" yaml:"release"`
+func versionOf(value document.Document) (Version, error) {
+	version := value.Field("version").Text()
+	if release := value.Field("release").Text(); release != "" {
+		plain, _, _ := strings.Cut(version, "+")
+		version = plain + "+" + release
 	}
-	if err := value.decode(&fields); err != nil {
-		return Version{}, err
-	}
-	if fields.Release != "" {
-		version, _, _ := strings.Cut(fields.Version, "+")
-		return ParseVersion(version + "+" + fields.Release)
-	}
-	return ParseVersion(fields.Version)
+	return ParseVersion(version)
 }
 
 // assemble joins fragments, given in file-name order, into an index.
@@ -180,7 +173,7 @@ func (p *Package) addChannel(b *blob) {
 		p.Channels = append(p.Channels, Channel{Name: b.Name})
 	}
 	for _, e := range b.Entries {
-		p.Channels[at].Entries = append(p.Channels[at].Entries, Entry{Name: e.Name, Replaces: e.Replaces, Skips: e.Skips, SkipRange: e.SkipRange})
+		p.Channels[at].Entries = append(p.Channels[at].Entries, e.Entry)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/revisor-k8s/revisor/internal/bundle"
+	"github.com/revisor-k8s/revisor/internal/bundle/document"
 )
 
 // MemberOf reads what a bundle says that it needs, in dependencies.yaml too, and what it provides.
@@ -14,8 +15,9 @@ func MemberOf(content *bundle.Bundle) (member Member, warnings []string) {
 	version, _ := ParseVersion(content.Version) // Without one, it counts as 0.0.0.
 	own := &Bundle{Name: content.Name, Version: version, Provides: providedBy(content)}
 	for _, p := range content.Properties {
+		value, _ := document.ReadOne(p.Value) // It was read from a file before.
 		var err error
-		if own.Requires, err = appendRequirement(own.Requires, property{Type: p.Type, Value: lazyValue{json: p.Value}}); err != nil {
+		if own.Requires, err = appendRequirement(own.Requires, property{p.Type, value}); err != nil {
 			warnings = append(warnings, fmt.Sprintf("ignored the %s of %s: %v", p.Type, content.Name, err))
 		}
 	}
@@ -45,7 +47,7 @@ func providedBy(content *bundle.Bundle) []API {
 				Versions []struct{ Name string }
 			}
 		}
-		if object.Kind != "CustomResourceDefinition" || json.Unmarshal(object.JSON, &crd) != nil {
+		if object.Kind != bundle.KindCRD || json.Unmarshal(object.JSON, &crd) != nil {
 			continue
 		}
 		for _, version := range crd.Spec.Versions {

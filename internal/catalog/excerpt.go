@@ -2,18 +2,13 @@ package catalog
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"io"
-	"maps"
 	"path"
+	"reflect"
 	"slices"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-	"k8s.io/apimachinery/pkg/util/yaml"
+	"github.com/revisor-k8s/revisor/internal/bundle/document"
 )
 
 // An Excerpt is the text of a part of a catalog, with all the fields and schemas that an Index leaves out.
@@ -36,59 +31,46 @@ func (o rawBlob) set(name string, value any) { o[name], _ = json.Marshal(value) 
 
 // Extract copies out of a catalog's files what belongs to kept, which is their index or a trimmed one.
 func Extract(walk Walk, kept *Index) (Excerpt, error) {
-	files, faults, ignorePatterns := map[string][]rawBlob{}, map[string]error{}, map[string][]string{}
-	err := walk(func(name string, content io.Reader) (err error) {
-		text := transform.NewReader(content, unicode.BOMOverride(transform.Nop))
-		switch {
-		case content == nil:
-		case path.Base(name) == ignoreFileName:
-			ignorePatterns[path.Dir(name)], err = readIgnoreFile(path.Dir(name), text)
-		default:
-			files[name], faults[name] = keptObjects(text, kept)
-		}
-		return err
+	files, err := readEach(walk, func(_ string, text io.Reader) ([]rawBlob, *document.Problem) {
+		return keptObjects(text, kept)
 	})
 	if err != nil {
 		return Excerpt{}, err
 	}
 	excerpt := Excerpt{Files: map[string][]byte{}}
-	for _, name := range slices.Sorted(maps.Keys(files)) {
-		if skip, err := ignored(name, ignorePatterns); skip {
-			continue
-		} else if err := cmp.Or(err, faults[name]); err != nil {
-			return Excerpt{}, fmt.Errorf("%s: %w", name, err)
+	for _, o := range slices.Concat(files...) {
+		file := path.Join(path.Base(path.Clean("/"+o.packageName())), "catalog.json")
+		text := bytes.NewBuffer(excerpt.Files[file])
+		encoder := json.NewEncoder(text)
+		encoder.SetEscapeHTML(false)
+		if err := encoder.Encode(o); err != nil {
+			return Excerpt{}, err
 		}
-		for _, o := range files[name] {
-			file := path.Join(path.Base(path.Clean("/"+o.packageName())), "catalog.json")
-			text := bytes.NewBuffer(excerpt.Files[file])
-			encoder := json.NewEncoder(text)
-			encoder.SetEscapeHTML(false)
-			if err := encoder.Encode(o); err != nil {
-				return Excerpt{}, err
-			}
-			excerpt.Files[file] = text.Bytes()
-			for _, related := range field[[]rawBlob](o, "relatedImages") {
-				excerpt.RelatedImages = append(excerpt.RelatedImages, field[string](related, "image"))
-			}
+		excerpt.Files[file] = text.Bytes()
+		for _, related := range field[[]rawBlob](o, "relatedImages") {
+			excerpt.RelatedImages = append(excerpt.RelatedImages, field[string](related, "image"))
 		}
 	}
 	return excerpt, nil
 }
 
-func keptObjects(text io.Reader, kept *Index) ([]rawBlob, error) {
+func keptObjects(text io.Reader, kept *Index) ([]rawBlob, *document.Problem) {
 	var objects []rawBlob
-	decoder := yaml.NewYAMLOrJSONDecoder(text, 4<<10)
-	for {
-		var next rawBlob
-		if err := decoder.Decode(&next); errors.Is(err, io.EOF) {
-			return objects, nil
-		} else if err != nil {
-			return nil, err
+	for doc, problem := range document.Stream(text) {
+		if problem != nil {
+			return nil, problem
 		}
+		options := document.Options{KeepSpelling: true}
+		if b, _ := blobOf(doc); b != nil { // Read has reported its faults.
+			options.Shape = reflect.TypeFor[blob]()
+		}
+		var next rawBlob
+		_ = json.Unmarshal(doc.Convert(options).JSON, &next) // What is no object belongs to no package.
 		if pkg := kept.Packages[next.packageName()]; pkg != nil && next.trim(pkg) {
 			objects = append(objects, next)
 		}
 	}
+	return objects, nil
 }
 
 func (o rawBlob) packageName() string {

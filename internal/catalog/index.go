@@ -16,8 +16,8 @@ import (
 	"github.com/klauspost/compress/gzip"
 )
 
-// FormatVersion is the version of an encoded Index. An index of another version is built again from its image.
-const FormatVersion = 1
+// formatVersion is the version of an encoded Index. An index of another version is built again from its image.
+const formatVersion = 1
 
 // Index is what resolution needs of one catalog. It holds no manifests, and is never changed once built.
 type Index struct {
@@ -106,7 +106,7 @@ type encodedIndex struct {
 func (x *Index) Encode() ([]byte, error) {
 	var out bytes.Buffer
 	zipped := gzip.NewWriter(&out)
-	err := errors.Join(json.NewEncoder(zipped).Encode(encodedIndex{Format: FormatVersion, Index: *x}), zipped.Close())
+	err := errors.Join(json.NewEncoder(zipped).Encode(encodedIndex{Format: formatVersion, Index: *x}), zipped.Close())
 	return out.Bytes(), err
 }
 
@@ -126,8 +126,8 @@ func Decode(data []byte, query string) (*Index, error) {
 		// It reads to the end, which verifies the checksum. Encode repeats no name, so none need be remembered.
 		err = jsonv2.UnmarshalRead(zipped, &stored, jsonv2.WithUnmarshalers(skim), jsontext.AllowDuplicateNames(true))
 	}
-	if stored.Format != 0 && stored.Format != FormatVersion {
-		return nil, fmt.Errorf("the index has format %d and this program reads format %d; use the same release of Revisor as the cluster", stored.Format, FormatVersion)
+	if stored.Format != 0 && stored.Format != formatVersion {
+		return nil, fmt.Errorf("the index has format %d and this program reads format %d; use the same release of Revisor as the cluster", stored.Format, formatVersion)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the index is damaged: %w", err)

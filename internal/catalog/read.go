@@ -13,6 +13,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/revisor-k8s/revisor/internal/bundle/document"
 )
 
 // ContentError says that a catalog's files are wrong, so that reading the same ones again cannot help.
@@ -26,53 +28,12 @@ func (e ContentError) Unwrap() error { return e.Err }
 type Walk func(visit func(name string, content io.Reader) error) error
 
 // Read indexes a catalog in one pass over its files.
-//
-// An image's layers may deliver an .indexignore after the files that it
-// excludes. So each file is boiled down on its own, and is dropped, or its
-// fault reported, only at the end.
 func Read(walk Walk) (*Index, error) {
-	files := map[string]*fragment{}
-	ignorePatterns := map[string][]string{}
-	err := walk(func(name string, content io.Reader) error {
-		if content == nil {
-			files[name] = &fragment{err: errors.New("it is a link; put the file itself there")}
-			return nil
-		}
-		tracked := &trackedReader{Reader: content}
-		text := transform.NewReader(tracked, unicode.BOMOverride(transform.Nop))
-		if path.Base(name) != ignoreFileName {
-			files[name] = readFragment(name, text)
-			return tracked.err
-		}
-		patterns, err := readIgnoreFile(path.Dir(name), text)
-		if err != nil && tracked.err == nil {
-			return ContentError{fmt.Errorf("%s: %w", name, err)}
-		}
-		ignorePatterns[path.Dir(name)] = patterns
-		return tracked.err
-	})
+	fragments, err := readEach(walk, readFragment)
 	if err != nil {
 		return nil, err
 	}
-
-	var kept []*fragment
-	var faults []string
-	for _, name := range slices.Sorted(maps.Keys(files)) {
-		skip, err := ignored(name, ignorePatterns)
-		switch {
-		case err != nil:
-			return nil, ContentError{fmt.Errorf("%s: %w", ignoreFileName, err)}
-		case skip:
-		case files[name].err != nil:
-			faults = append(faults, fmt.Sprintf("%s: %v", name, files[name].err))
-		default:
-			kept = append(kept, files[name])
-		}
-	}
-	if len(faults) > 0 {
-		return nil, ContentError{fmt.Errorf("%s; fix what is wrong, or list files that are not part of the catalog in %s", firstFew(faults, "; ", 3), ignoreFileName)}
-	}
-	index := assemble(kept)
+	index := assemble(fragments)
 	if len(index.Packages) == 0 {
 		problem := "the catalog has no usable olm.bundle object"
 		if len(index.Warnings) > 0 {
@@ -81,6 +42,54 @@ func Read(walk Walk) (*Index, error) {
 		return nil, ContentError{errors.New(problem)}
 	}
 	return index, nil
+}
+
+// readEach returns what read makes of each file that is not ignored, in file-name order.
+//
+// An image's layers may deliver an .indexignore after the files that it excludes. So each file is read as it comes,
+// and is dropped, or its fault reported, only at the end.
+func readEach[T any](walk Walk, read func(name string, text io.Reader) (T, *document.Problem)) ([]T, error) {
+	results, problems := map[string]T{}, map[string]*document.Problem{}
+	ignorePatterns := map[string][]string{}
+	err := walk(func(name string, content io.Reader) error {
+		tracked := &trackedReader{Reader: content}
+		text := transform.NewReader(tracked, unicode.BOMOverride(transform.Nop))
+		switch {
+		case content == nil:
+			problems[name] = &document.Problem{Message: "it is a link; put the file itself there"}
+		case path.Base(name) != ignoreFileName:
+			results[name], problems[name] = read(name, text)
+		default:
+			patterns, err := readIgnoreFile(path.Dir(name), text)
+			if err != nil && tracked.err == nil {
+				return ContentError{fmt.Errorf("%s: %w", name, err)}
+			}
+			ignorePatterns[path.Dir(name)] = patterns
+		}
+		return tracked.err
+	})
+	if err != nil {
+		return nil, err
+	}
+
+	var kept []T
+	var faults []string
+	for _, name := range slices.Sorted(maps.Keys(problems)) {
+		switch skip, err := ignored(name, ignorePatterns); {
+		case err != nil:
+			return nil, ContentError{fmt.Errorf("%s: %w", ignoreFileName, err)}
+		case skip:
+		case problems[name] != nil:
+			faults = append(faults, problems[name].In(name))
+		default:
+			kept = append(kept, results[name])
+		}
+	}
+	if len(faults) > 0 {
+		return nil, ContentError{fmt.Errorf("%s; fix what is wrong, or list files that are not part of the catalog in %s",
+			firstFew(faults, "; ", 3), ignoreFileName)}
+	}
+	return kept, nil
 }
 
 // ReadPath indexes the catalog in a folder, or in one file.

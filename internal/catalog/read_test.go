@@ -75,12 +75,12 @@ func TestABadCatalogNamesItsFault(t *testing.T) {
 	good := bundleBlob("demo", "1.0.0")
 	for content, want := range map[string]string{
 		"":                             "no usable olm.bundle",
-		demoJSON[:len(demoJSON)-9]:     "index: object 4: unexpected EOF",
-		good + "---\na: [":             "index: object 2: yaml: line 8",
-		"Just some words.":             `index: object 1: it is not an object with a "schema" field; fix what is wrong, or list files that are not part of the catalog in .indexignore`,
-		good + "---\nkind: Service":    `object 2: it is not an object with a "schema" field`,
+		demoJSON[:len(demoJSON)-9]:     "index: not valid YAML or JSON: yaml: line 7",
+		good + "---\na: [":             "index: not valid YAML or JSON: yaml: line 8",
+		"Just some words.":             `index:1: it is not an object with a "schema" field; fix what is wrong, or list files that are not part of the catalog in .indexignore`,
+		good + "---\nkind: Service":    `index:8: it is not an object with a "schema" field`,
 		"schema: olm.channel\nname: a": `olm.channel a has no "package"`,
-		"schema: olm.channel\nname: a\npackage: demo\nentries: 3": "line 4: cannot unmarshal",
+		"schema: olm.channel\nname: a\npackage: demo\nentries: 3": "index:1: entries: must be a list",
 		bundleBlob("demo", "1.0"):                                 `bundle demo.v1.0 of demo is left out: property olm.package: "1.0" is not a semantic version`,
 	} {
 		_, err := readFiles(file{"index", content})
@@ -119,8 +119,8 @@ func TestARepeatedKeyIsAWarning(t *testing.T) {
 		t.Fatal(err)
 	}
 	want := []string{
-		`index:7: key "image" is given twice, first on line 5; the last value is used`,
 		`index:6: key "kind" is given twice, first on line 6; the last value is used`,
+		`index:7: key "image" is given twice, first on line 5; the last value is used`,
 	}
 	if got := index.Packages["demo"].Bundles[0]; got.Image != "last" || got.Provides[0].Kind != "B" || !slices.Equal(index.Warnings, want) {
 		t.Errorf("got %+v, with the warnings %q", got, index.Warnings)

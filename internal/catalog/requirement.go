@@ -11,9 +11,9 @@ import (
 
 // API is a kind that a bundle provides or needs.
 type API struct {
-	Group   string `json:"group" yaml:"group"`
-	Version string `json:"version" yaml:"version"`
-	Kind    string `json:"kind" yaml:"kind"`
+	Group   string `json:"group"`
+	Version string `json:"version"`
+	Kind    string `json:"kind"`
 }
 
 func (a API) String() string {
@@ -22,29 +22,29 @@ func (a API) String() string {
 
 // Requirement is something that a bundle needs. It has the shape of an olm.constraint: one field, beside the message, is set.
 type Requirement struct {
-	Package        *PackageRange `json:"package,omitempty" yaml:"package"`
-	API            *API          `json:"gvk,omitempty" yaml:"gvk"`
-	All            *Compound     `json:"all,omitempty" yaml:"all"`
-	Any            *Compound     `json:"any,omitempty" yaml:"any"`
-	Not            *Compound     `json:"not,omitempty" yaml:"not"`
-	CEL            *Rule         `json:"cel,omitempty" yaml:"cel"`
-	FailureMessage string        `json:"failureMessage,omitempty" yaml:"failureMessage"`
+	Package        *PackageRange `json:"package,omitempty"`
+	API            *API          `json:"gvk,omitempty"`
+	All            *Compound     `json:"all,omitempty"`
+	Any            *Compound     `json:"any,omitempty"`
+	Not            *Compound     `json:"not,omitempty"`
+	CEL            *Rule         `json:"cel,omitempty"`
+	FailureMessage string        `json:"failureMessage,omitempty"`
 }
 
 // PackageRange is some versions of a package. The range has the syntax of a skipRange.
 type PackageRange struct {
-	Name  string `json:"packageName" yaml:"packageName"`
-	Range string `json:"versionRange" yaml:"versionRange"`
+	Name  string `json:"packageName"`
+	Range string `json:"versionRange"`
 }
 
 // Compound is the operands of "all", "any" or "not".
 type Compound struct {
-	Of []Requirement `json:"constraints" yaml:"constraints"`
+	Of []Requirement `json:"constraints"`
 }
 
 // Rule is a CEL expression over other bundles' properties. The index does not keep those, so a rule is never met.
 type Rule struct {
-	Rule string `json:"rule" yaml:"rule"`
+	Rule string `json:"rule"`
 }
 
 // appendRequirement adds the requirement that a bundle's property states, if it states one that the list lacks.
@@ -53,11 +53,11 @@ func appendRequirement(list []Requirement, p property) ([]Requirement, error) {
 	var err error
 	switch p.Type {
 	case "olm.package.required":
-		err = p.Value.decode(&r.Package)
+		err = p.Value.Decode(&r.Package)
 	case "olm.gvk.required":
-		err = p.Value.decode(&r.API)
+		err = p.Value.Decode(&r.API)
 	case "olm.constraint":
-		err = p.Value.decode(&r)
+		err = p.Value.Decode(&r)
 	default:
 		return list, nil
 	}

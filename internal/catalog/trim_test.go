@@ -103,6 +103,16 @@ func TestAnExcerptKeepsWhatTheIndexDrops(t *testing.T) {
 	}
 }
 
+func TestAnExcerptKeepsUnquotedNumbersAsWritten(t *testing.T) {
+	text := bundleBlob("app", "1.0.0", "{type: olm.maxOpenShiftVersion, value: 4.20}") +
+		channelBlob("app", "4.10", "name: app.v1.0.0")
+	walk := func(visit func(string, io.Reader) error) error { return visit("all.yaml", strings.NewReader(text)) }
+	got := string(extracted(t, walk, must(Read(walk))).Files["app/catalog.json"])
+	if !strings.Contains(got, `"name":"4.10"`) || !strings.Contains(got, `"value":4.20`) {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestTrimmedRealCatalogsStillUpgrade(t *testing.T) {
 	folders, _ := filepath.Glob(filepath.Join(os.Getenv("CORPUS"), "catalogs", "*"))
 	if os.Getenv("CORPUS") == "" {

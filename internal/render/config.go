@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
@@ -37,6 +36,10 @@ type ConfigError struct {
 	problems []document.Problem
 }
 
+func invalidConfig(path, message string) *ConfigError {
+	return &ConfigError{[]document.Problem{{Path: path, Message: message}}}
+}
+
 // Error names each field by its path in an extension.
 func (e *ConfigError) Error() string {
 	var lines []string
@@ -58,21 +61,19 @@ func (e *ConfigError) In(file string) string {
 
 // ParseConfig reads JSON or YAML. No data is the empty config. Its error is a *ConfigError.
 func ParseConfig(data []byte) (Config, error) {
-	if len(data) == 0 {
-		return Config{}, nil
-	}
 	if len(data) > MaxConfigBytes {
-		return Config{}, &ConfigError{[]document.Problem{{Message: fmt.Sprintf("larger than %d MiB, which is the limit", MaxConfigBytes>>20)}}}
+		return Config{}, invalidConfig("", fmt.Sprintf("larger than %d MiB, which is the limit", MaxConfigBytes>>20))
 	}
 	doc, problem := document.ReadOne(data)
 	if problem != nil {
 		return Config{}, &ConfigError{[]document.Problem{*problem}}
 	}
 	if doc.Field("kind").Exists() && doc.Field("spec").Exists() {
-		return Config{}, &ConfigError{[]document.Problem{{Line: doc.Line(), Message: "this is a whole manifest; give only the content of " + configField}}}
+		const message = "this is a whole manifest; give only the content of " + configField
+		return Config{}, &ConfigError{[]document.Problem{{Line: doc.Line(), Message: message}}}
 	}
 	converted := doc.Convert(document.Options{Shape: reflect.TypeFor[Config](), DropNull: true})
-	problems := slices.Concat(explainPatchText(converted.Invalid), pointToPatches(converted.Unknown), converted.Repeated)
+	problems := slices.Concat(explainPatchText(converted.Invalid), pointToPatches(converted.Unknown), doc.Repeated)
 
 	var config Config
 	if len(converted.Invalid) == 0 {
@@ -107,14 +108,18 @@ func pointToPatches(unknown []document.Problem) []document.Problem {
 		if strings.HasPrefix(problem.Path, "patches[") && strings.HasSuffix(name, "].path") {
 			unknown[i].Message = "a patch reads no file or URL; put its text under patch"
 		}
-		for _, shape := range []reflect.Type{reflect.TypeFor[appsv1.DeploymentSpec](), reflect.TypeFor[corev1.PodSpec](), reflect.TypeFor[corev1.Container]()} {
-			if _, found := shape.FieldByNameFunc(func(field string) bool { return strings.EqualFold(field, name) }); found && !strings.Contains(problem.Message, `under "deploymentConfig"`) &&
-				!strings.Contains(strings.ToLower(problem.Message), strconv.Quote(strings.ToLower(name))) {
-				unknown[i].Message = "unknown field; a Deployment's " + name + ` can be set under "patches"`
-			}
+		ofDeployment := hasField[appsv1.DeploymentSpec](name) || hasField[corev1.PodSpec](name) ||
+			hasField[corev1.Container](name)
+		if ofDeployment && !hasField[v1alpha1.SubscriptionConfig](name) {
+			unknown[i].Message = "unknown field; a Deployment's " + name + ` can be set under "patches"`
 		}
 	}
 	return unknown
+}
+
+func hasField[T any](name string) bool {
+	_, found := reflect.TypeFor[T]().FieldByNameFunc(func(field string) bool { return strings.EqualFold(field, name) })
+	return found
 }
 
 // normalized makes configs with the same canonical form render the same objects.
@@ -123,7 +128,7 @@ func (c Config) normalized() (Config, error) {
 	var normal Config
 	if canonical := c.Canonical(); canonical != nil {
 		if err := kjson.Unmarshal(canonical, &normal); err != nil {
-			return Config{}, &ConfigError{[]document.Problem{{Message: err.Error()}}}
+			return Config{}, invalidConfig("", err.Error())
 		}
 	}
 	return normal, nil

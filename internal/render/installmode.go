@@ -8,7 +8,6 @@ import (
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 
 	"github.com/revisor-k8s/revisor/internal/bundle"
-	"github.com/revisor-k8s/revisor/internal/bundle/document"
 )
 
 // watchedNamespaces returns what the operator, installed in namespace, watches when the config asks for these. None means all.
@@ -52,5 +51,5 @@ func watchedNamespaces(csv *bundle.CSV, namespace string, asked []string) ([]str
 	case !own && !single && !multi:
 		message = csv.Metadata.Name + " always watches all namespaces; remove it"
 	}
-	return nil, &ConfigError{[]document.Problem{{Path: "watchNamespace", Message: message}}}
+	return nil, invalidConfig("watchNamespace", message)
 }

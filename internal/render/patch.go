@@ -79,7 +79,7 @@ func (p Patch) compile() (c compiledPatch, err error) {
 		return c, errors.New("patch is required")
 	}
 	converted := doc.Convert(document.Options{})
-	if problems := slices.Concat(converted.Invalid, converted.Repeated); len(problems) > 0 {
+	if problems := slices.Concat(converted.Invalid, doc.Repeated); len(problems) > 0 {
 		return c, errors.New(problems[0].In("patch"))
 	}
 	switch text := string(converted.JSON); {

@@ -128,7 +128,7 @@ func TestBadPatchesAreNamed(t *testing.T) {
 		{patchConfig("knd: Deployment", "spec: {}"), `did you mean "kind"?`},
 		{patchConfig(deployment, ""), "patch is required"},
 		{patchConfig(deployment, "# nothing"), "patch is required"},
-		{patchConfig(deployment, "spec: ["), "patches[0]: patch:1"},
+		{patchConfig(deployment, "spec: ["), "patches[0]: patch: not valid YAML or JSON: yaml: line 1"},
 		{patchConfig(deployment, "spec: {}\n---\nspec: {}"), "give each document an entry of its own"},
 		{"patches: [{target: {kind: Deployment}, patch: {spec: {replicas: 2}}}]", `write "patch: |"`},
 		{"patches: [{path: testdata/bundle/manifests/csv.yaml}]", "a patch reads no file or URL"},

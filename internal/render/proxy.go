@@ -8,7 +8,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/revisor-k8s/revisor/internal/bundle/document"
 	"github.com/revisor-k8s/revisor/internal/proxy"
 )
 
@@ -98,7 +97,7 @@ func containersNamedBy(annotation string, in *installation, deployment *appsv1.D
 		}
 		message := fmt.Sprintf("there is no container %q; the containers are %s", name, strings.Join(names, ", "))
 		if fromConfig {
-			return nil, &ConfigError{[]document.Problem{{Path: "deploymentConfig.annotations." + annotation, Message: message}}}
+			return nil, invalidConfig("deploymentConfig.annotations."+annotation, message)
 		}
 		return nil, fmt.Errorf("annotation %s: %s", annotation, message)
 	}

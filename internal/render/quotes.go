@@ -15,7 +15,7 @@ func CheckQuotes(data []byte) error {
 	if problem != nil {
 		return &ConfigError{[]document.Problem{*problem}}
 	}
-	converted := doc.Convert(document.Options{Shape: reflect.TypeFor[Config](), WantQuotes: true})
+	converted := doc.Convert(document.Options{Shape: reflect.TypeFor[Config]()})
 	if len(converted.Unquoted) > 0 {
 		return &ConfigError{converted.Unquoted}
 	}

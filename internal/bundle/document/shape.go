@@ -8,7 +8,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/agnivade/levenshtein"
 	"go.yaml.in/yaml/v3"
@@ -16,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"sigs.k8s.io/structured-merge-diff/v6/value"
 )
 
 var (
@@ -30,7 +30,7 @@ func concrete(shape reflect.Type, node *yaml.Node) reflect.Type {
 		shape = shape.Elem()
 	}
 	switch shape {
-	case nil, reflect.TypeFor[any]():
+	case reflect.TypeFor[any](), reflect.TypeFor[json.RawMessage](), reflect.TypeFor[apiextensionsv1.JSON]():
 		return nil
 	case reflect.TypeFor[apiextensionsv1.JSONSchemaPropsOrArray](),
 		reflect.TypeFor[apiextensionsv1.JSONSchemaPropsOrBool](),
@@ -43,93 +43,83 @@ func concrete(shape reflect.Type, node *yaml.Node) reflect.Type {
 	return shape
 }
 
-func decodesItself(shape reflect.Type) bool {
-	return shape.PkgPath() != "" && reflect.PointerTo(shape).Implements(reflect.TypeFor[json.Unmarshaler]())
+// kindOf is Invalid for no shape, and for one that decodes itself, whose Go kind says nothing of its JSON.
+func kindOf(shape reflect.Type) reflect.Kind {
+	if shape == nil || value.TypeReflectEntryOf(shape).CanConvertFromUnstructured() {
+		return reflect.Invalid
+	}
+	return shape.Kind()
 }
 
-func nodeKind(shape reflect.Type) yaml.Kind {
-	switch kind := shape.Kind(); {
-	case kind == reflect.Struct, kind == reflect.Map:
-		return yaml.MappingNode
-	case kind == reflect.Slice && shape.Elem().Kind() != reflect.Uint8:
-		return yaml.SequenceNode
-	default:
-		return yaml.ScalarNode
+// shapeOf returns the type of a key's value, and whether shape has such a key.
+func shapeOf(shape reflect.Type, key string) (reflect.Type, bool) {
+	if shape == nil {
+		return nil, true
 	}
+	if shape.Kind() == reflect.Map {
+		return shape.Elem(), true
+	}
+	field, known := value.TypeReflectEntryOf(shape).Fields()[key]
+	if !known {
+		return nil, false
+	}
+	return field.GetFrom(reflect.Zero(shape)).Type(), true
+}
+
+func unknownField(key string, shape reflect.Type) string {
+	fields := value.TypeReflectEntryOf(shape).Fields()
+	names := slices.Sorted(maps.Keys(fields))
+	if len(names) == 0 || len(key) > 100 {
+		return "unknown field"
+	}
+	distance := func(name string) int {
+		return levenshtein.ComputeDistance(strings.ToLower(key), strings.ToLower(name))
+	}
+	nearest := slices.MinFunc(names, func(a, b string) int { return distance(a) - distance(b) })
+	parent := slices.IndexFunc(names, func(name string) bool {
+		inner, _ := shapeOf(shape, name)
+		inner = concrete(inner, &yaml.Node{})
+		return kindOf(inner) == reflect.Struct && value.TypeReflectEntryOf(inner).Fields()[key] != nil
+	})
+	if parent >= 0 && distance(nearest) > max(2, len(key)/3) {
+		return fmt.Sprintf("unknown field; did you mean to put it under %q?", names[parent])
+	}
+	return fmt.Sprintf("unknown field; did you mean %q?", nearest)
+}
+
+func mismatch(node *yaml.Node, shape reflect.Type) string {
+	message := "must be " + describe(shape)
+	switch zero := reflect.Zero(shape); {
+	case node.Kind == yaml.MappingNode:
+		return message + ", not a mapping"
+	case node.Kind == yaml.SequenceNode:
+		return message + ", not a list"
+	case node.Style != 0 && (shape.Kind() == reflect.Bool || zero.CanInt() || zero.CanFloat()):
+		return message + ", without quotes"
+	}
+	return message
 }
 
 func describe(shape reflect.Type) string {
-	switch zero := reflect.Zero(shape); {
+	switch zero, kind := reflect.Zero(shape), shape.Kind(); {
 	case shape == quantityType:
 		return "a quantity, such as 500m or 1Gi"
 	case shape == reflect.TypeFor[intstr.IntOrString]():
 		return "a whole number or a name"
 	case shape == reflect.TypeFor[metav1.Time]():
 		return "a time, such as 2006-01-02T15:04:05Z"
-	case nodeKind(shape) == yaml.MappingNode:
-		return "a mapping of keys to values"
-	case nodeKind(shape) == yaml.SequenceNode:
-		return "a list"
-	case shape.Kind() == reflect.Slice:
+	case shape == reflect.TypeFor[[]byte]():
 		return "base64"
-	case shape.Kind() == reflect.Bool:
+	case kind == reflect.Struct, kind == reflect.Map:
+		return "a mapping of keys to values"
+	case kind == reflect.Slice:
+		return "a list"
+	case kind == reflect.Bool:
 		return "true or false"
 	case zero.CanInt():
 		return fmt.Sprintf("a whole number that fits %d bits", shape.Bits())
 	case zero.CanFloat():
 		return "a number"
-	default:
-		return "text"
 	}
-}
-
-// shapeOf returns the type of a key's value, and whether shape has such a key.
-func shapeOf(shape reflect.Type, key string) (reflect.Type, bool) {
-	switch {
-	case shape == nil:
-		return nil, true
-	case shape.Kind() == reflect.Map:
-		return shape.Elem(), true
-	default:
-		field, known := fieldsOf(shape)[key]
-		return field, known
-	}
-}
-
-var fieldCache sync.Map // reflect.Type → map[string]reflect.Type
-
-// fieldsOf returns a struct's fields by their JSON names.
-func fieldsOf(shape reflect.Type) map[string]reflect.Type {
-	if cached, ok := fieldCache.Load(shape); ok {
-		return cached.(map[string]reflect.Type)
-	}
-	fields := map[string]reflect.Type{}
-	for field := range shape.Fields() {
-		switch name, _, _ := strings.Cut(field.Tag.Get("json"), ","); {
-		case name == "" && field.Anonymous && field.Type.Kind() == reflect.Struct: // A Quantity embeds a string.
-			maps.Copy(fields, fieldsOf(field.Type))
-		case name != "" && name != "-":
-			fields[name] = field.Type
-		}
-	}
-	fieldCache.Store(shape, fields)
-	return fields
-}
-
-func unknownField(key string, shape reflect.Type) string {
-	fields := fieldsOf(shape)
-	names := slices.Sorted(maps.Keys(fields))
-	if len(names) == 0 || len(key) > 100 {
-		return "unknown field"
-	}
-	distance := func(name string) int { return levenshtein.ComputeDistance(strings.ToLower(key), strings.ToLower(name)) }
-	nearest := slices.MinFunc(names, func(a, b string) int { return distance(a) - distance(b) })
-	if distance(nearest) > max(2, len(key)/3) {
-		for _, name := range names {
-			if inner := concrete(fields[name], &yaml.Node{}); inner != nil && inner.Kind() == reflect.Struct && fieldsOf(inner)[key] != nil {
-				return fmt.Sprintf("unknown field; did you mean to put it under %q?", name)
-			}
-		}
-	}
-	return fmt.Sprintf("unknown field; did you mean %q?", nearest)
+	return "text"
 }
