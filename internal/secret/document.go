@@ -1,13 +1,16 @@
 package secret
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"regexp"
 	"slices"
 	"strings"
 
+	yamlv3 "go.yaml.in/yaml/v3"
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
 )
@@ -33,8 +36,10 @@ func inDocument(value string, at place) (found Found, parsed bool) {
 	if at.role == secretBody || at.role == anyBody {
 		inner.role = at.role
 	}
+	masks := map[string]string{}
 	collect := walker(func(part Found) any {
 		found.Secrets = append(found.Secrets, part.Secrets...)
+		masks[fmt.Sprint(part.Value)] = part.Masked
 		return part.Masked
 	})
 	for i, document := range documents {
@@ -43,16 +48,61 @@ func inDocument(value string, at place) (found Found, parsed bool) {
 		}
 	}
 	if len(found.Secrets) > 0 {
+		if anchor.MatchString(value) {
+			maskCopies(documents, masks)
+		}
 		slices.Sort(found.Secrets)
 		found.Masked = encode(documents, isJSON && !strings.Contains(strings.TrimSpace(value), "\n"))
 	}
 	return found, err == nil
 }
 
+var anchor = regexp.MustCompile(`(^|[\s\[{,:])&[\w-]`)
+
+// maskCopies masks, in place, each value and key that masks has. A YAML alias copies a secret to under any name.
+func maskCopies(value any, masks map[string]string) any {
+	switch typed := value.(type) {
+	case []any:
+		for i, item := range typed {
+			typed[i] = maskCopies(item, masks)
+		}
+	case map[string]any:
+		masked := map[string]any{}
+		for key, item := range typed {
+			masked[cmp.Or(masks[key], key)] = maskCopies(item, masks)
+		}
+		return masked
+	default:
+		if masked, isSecret := masks[fmt.Sprint(value)]; isSecret {
+			return masked
+		}
+	}
+	return value
+}
+
+// merged writes a document anew with its << keys resolved as in a patch, where a map's own keys win.
+// Kubernetes' decoder lets a later << override them, and so would not see a secret that the patch applies.
+func merged(value string) string {
+	var documents []string
+	for decoder := yamlv3.NewDecoder(strings.NewReader(value)); ; {
+		var document any
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return strings.Join(documents, "---\n")
+		} else if err != nil {
+			return value
+		}
+		encoded, _ := yamlv3.Marshal(document) // It was decoded from YAML.
+		documents = append(documents, string(encoded))
+	}
+}
+
 func decode(value string) ([]any, error) {
 	var single any
 	if json.Unmarshal([]byte(value), &single) == nil { // This is much faster, as for a dashboard in a ConfigMap.
 		return []any{single}, nil
+	}
+	if strings.Contains(value, "<<") {
+		value = merged(value)
 	}
 	var documents []any
 	decoder := utilyaml.NewYAMLToJSONDecoder(strings.NewReader(value))
