@@ -77,3 +77,26 @@ func BenchmarkDecodeAndRender(b *testing.B) {
 		}
 	})
 }
+
+// BenchmarkPatches gives every object of argocd-operator one label for each patch, by both kinds of patch in turn.
+func BenchmarkPatches(b *testing.B) {
+	parsed, err := bundle.Parse(largeBundle(b, 1))
+	if err != nil {
+		b.Fatal(err)
+	}
+	for _, count := range []int{0, 5, 50} {
+		options := Options{Namespace: "ops"}
+		for i := range count {
+			text := []string{"metadata: {labels: {l%d: x}}", "[{op: add, path: /metadata/labels/l%d, value: x}]"}[i%2]
+			options.Config.Patches = append(options.Config.Patches, Patch{&PatchTarget{}, fmt.Sprintf(text, i)})
+		}
+		b.Run(fmt.Sprint(count), func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				if _, err := Render(parsed, options); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+}

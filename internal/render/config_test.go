@@ -63,7 +63,7 @@ var badConfigs = map[string]string{
 	"deploymentConfig: {volumes: [{name: a, emptyDir: {readOnly: 1}}]}": `c.yaml:1: deploymentConfig.volumes[0].emptyDir.readOnly: unknown field; did you mean "medium"?`,
 	"env: []":                              `c.yaml:1: env: unknown field; did you mean to put it under "deploymentConfig"?`,
 	"watchNamespace: a\nwatchNamespace: b": `c.yaml:2: key "watchNamespace" is given twice, first on line 1`,
-	"watchNamespace: a\n---\n{}":           "c.yaml:3: a second document starts here, and only one is taken; merge them",
+	"watchNamespace: a\n---\n{}":           "c.yaml:3: a second document starts here; give only one",
 	"watchNamespace: a,B":                  `c.yaml:1: watchNamespace: "B" is not a namespace name; use at most 63 lower-case letters, digits and '-'`,
 	"[a]":                                  "c.yaml:1: must be a mapping of keys to values, not a list",
 	"kind: ClusterExtension\nspec: {}":     "c.yaml:1: this is a whole manifest; give only the content of spec.config.inline",

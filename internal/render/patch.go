@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
-	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,26 +11,25 @@ import (
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
-	kjson "k8s.io/apimachinery/pkg/util/json"
-	"sigs.k8s.io/kustomize/api/filters/patchjson6902"
-	"sigs.k8s.io/kustomize/api/filters/patchstrategicmerge"
 	"sigs.k8s.io/kustomize/api/types"
-	"sigs.k8s.io/kustomize/kyaml/kio"
 	"sigs.k8s.io/kustomize/kyaml/resid"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
-	apiv1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/bundle/document"
 	"github.com/revisor-k8s/revisor/internal/secret"
 )
 
-// A few operations that each copy the last one's result would fill any memory.
 const (
 	maxPatches = 128
-	maxCopied  = 16 << 10
+	// maxCopied stops a few operations that each copy the last one's result from filling any memory.
+	maxCopied = 16 << 10
+	// maxPatchCost bounds the time and memory of all patches. Each costs its size for every object that it matches.
+	maxPatchCost = 16 << 20
+	// costPerObject is what even an empty patch costs.
+	costPerObject = 256
 )
 
-func init() { jsonpatch.AccumulatedCopySizeLimit = maxCopied } // Kustomize's filter has no option for it.
+func init() { jsonpatch.AccumulatedCopySizeLimit = maxCopied } // The library has no option for it.
 
 // Patch is an entry of a kustomization's patches.
 type Patch struct {
@@ -53,7 +50,10 @@ type PatchTarget struct {
 }
 
 func (t PatchTarget) String() string {
-	return strings.Join(strings.Fields(strings.Join([]string{cmp.Or(t.Kind, "object"), t.Group, t.Version, t.Namespace, t.Name, t.LabelSelector, t.AnnotationSelector}, " ")), " ")
+	parts := []string{
+		cmp.Or(t.Kind, "object"), t.Group, t.Version, t.Namespace, t.Name, t.LabelSelector, t.AnnotationSelector,
+	}
+	return strings.Join(strings.Fields(strings.Join(parts, " ")), " ")
 }
 
 // compiledPatch has either operations or a merge.
@@ -61,41 +61,44 @@ type compiledPatch struct {
 	target              PatchTarget
 	names               *types.SelectorRegex
 	labels, annotations labels.Selector
-	operations          string
+	operations          jsonpatch.Patch
 	merge               *yaml.RNode
+	// cost is that of applying it to one object, in bytes.
+	cost int
 }
 
 func (p Patch) compile() (c compiledPatch, err error) {
-	var doc document.Document
-	for next, problem := range document.Read([]byte(p.Patch)) {
-		if problem != nil {
-			return c, errors.New(problem.In("patch"))
-		} else if doc.Exists() {
-			return c, fmt.Errorf("patch:%d: a second document starts here; give each document an entry of its own", next.Line())
-		}
-		doc = next
-	}
-	if !doc.Exists() {
-		return c, errors.New("patch is required")
+	doc, problem := document.ReadOne([]byte(p.Patch))
+	if problem != nil {
+		return c, errors.New(problem.In("patch"))
 	}
 	converted := doc.Convert(document.Options{})
 	if problems := slices.Concat(converted.Invalid, doc.Repeated); len(problems) > 0 {
 		return c, errors.New(problems[0].In("patch"))
 	}
-	switch text := string(converted.JSON); {
-	case strings.HasPrefix(text, "["):
-		c.operations = text
-	case strings.HasPrefix(text, "{"):
-		if c.merge, err = yaml.ConvertJSONToYamlNode(text); err != nil {
-			return c, err
+	c.cost = costPerObject + len(converted.JSON)
+	switch converted.JSON[0] {
+	case 'n':
+		err = errors.New("patch is required")
+	case '[':
+		c.operations, err = jsonpatch.DecodePatch(converted.JSON)
+		if slices.ContainsFunc(c.operations, func(o jsonpatch.Operation) bool { return o.Kind() == "copy" }) {
+			c.cost += maxCopied
 		}
-		c.target = PatchTarget{Kind: regexp.QuoteMeta(c.merge.GetKind()), Name: regexp.QuoteMeta(c.merge.GetName())}
+	case '{':
+		if c.merge, err = yaml.ConvertJSONToYamlNode(string(converted.JSON)); err == nil {
+			c.target = PatchTarget{Kind: regexp.QuoteMeta(c.merge.GetKind()), Name: regexp.QuoteMeta(c.merge.GetName())}
+			c.cost += searchCost(c.merge.YNode())
+		}
 	default:
-		return c, errors.New("patch is neither a part of an object nor a list of operations; a patch reads no file or URL")
+		err = errors.New("patch is neither a part of an object nor a list of operations; a patch reads no file or URL")
 	}
-	if p.Target != nil {
+	switch {
+	case err != nil:
+		return c, err
+	case p.Target != nil:
 		c.target = *p.Target
-	} else if c.target.Kind == "" || c.target.Name == "" {
+	case c.target.Kind == "" || c.target.Name == "":
 		return c, errors.New("give a target, or a patch that has a kind and a metadata.name")
 	}
 	t := c.target
@@ -111,167 +114,92 @@ func (p Patch) compile() (c compiledPatch, err error) {
 	return c, nil
 }
 
+// searchCost is for kustomize's search for each key of a map, and each item of a list, among all the others.
+func searchCost(node *yaml.Node) int {
+	cost := len(node.Content) * len(node.Content)
+	if node.Kind == yaml.MappingNode {
+		cost /= 64 // Content has the values too, and keys are much quicker to compare than items.
+	}
+	for _, child := range node.Content {
+		cost += searchCost(child)
+	}
+	return cost
+}
+
 func (c compiledPatch) matches(o *unstructured.Unstructured) bool {
 	kind := o.GroupVersionKind()
 	return c.names.MatchGvk(resid.Gvk{Group: kind.Group, Version: kind.Version, Kind: kind.Kind}) &&
 		c.names.MatchName(o.GetName()) && c.names.MatchNamespace(o.GetNamespace()) &&
-		c.labels.Matches(labels.Set(o.GetLabels())) && c.annotations.Matches(labels.Set(o.GetAnnotations()))
+		(c.labels.Empty() || c.labels.Matches(labels.Set(o.GetLabels()))) &&
+		(c.annotations.Empty() || c.annotations.Matches(labels.Set(o.GetAnnotations())))
 }
 
-// apply returns nil for an object that the patch deletes.
-func (c compiledPatch) apply(o *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	var asked map[string]any
-	var filter kio.Filter = patchjson6902.Filter{Patch: c.operations}
-	if c.merge != nil {
-		// As in a kustomization, the target says which object is meant, whatever the patch calls itself.
-		merge := c.merge.Copy()
-		merge.SetApiVersion(o.GetAPIVersion())
-		merge.SetKind(o.GetKind())
-		if err := errors.Join(merge.SetName(o.GetName()), merge.SetNamespace(o.GetNamespace())); err != nil {
-			return nil, err
-		}
-		var err error
-		if asked, err = contentOf(merge); err != nil {
-			return nil, err
-		}
-		filter = patchstrategicmerge.Filter{Patch: merge}
-	}
-	node, err := yaml.FromMap(o.Object)
-	if err != nil {
-		return nil, err
-	}
-	nodes, err := filter.Filter([]*yaml.RNode{node})
-	if err != nil || len(nodes) == 0 || nodes[0].IsNilOrEmpty() {
-		return nil, err
-	}
-	patched := &unstructured.Unstructured{}
-	if patched.Object, err = contentOf(nodes[0]); err != nil {
-		return nil, err
-	}
-	if path := leftOut("", asked, patched.Object); path != "" {
-		return nil, fmt.Errorf("%s cannot be merged; each item of that list needs its key, such as name", path[1:])
-	}
-	return patched, keepsIdentity(o, patched)
-}
-
-func contentOf(node *yaml.RNode) (content map[string]any, _ error) {
-	encoded, err := node.MarshalJSON()
-	if err == nil {
-		err = kjson.Unmarshal(encoded, &content)
-	}
-	return content, err
-}
-
-// leftOut returns the path of something that a merge asked for and its result lacks, or "". Kustomize drops an item without a key in silence.
-func leftOut(path string, asked, result any) string {
-	switch asked := asked.(type) {
-	case nil:
-	case map[string]any:
-		fields, _ := result.(map[string]any)
-		for _, name := range slices.Sorted(maps.Keys(asked)) {
-			if lost := leftOut(path+"."+name, asked[name], fields[name]); lost != "" && asked["$patch"] != "delete" && !strings.HasPrefix(name, "$") {
-				return lost
-			}
-		}
-	case []any:
-		items, _ := result.([]any)
-		for _, item := range asked {
-			// Nil stands for the place of an item that only deletes.
-			if !slices.ContainsFunc(append(slices.Clip(items), nil), func(have any) bool { return leftOut(path, item, have) == "" }) {
-				return path
-			}
-		}
-	default:
-		if fmt.Sprint(asked) != fmt.Sprint(result) {
-			return path
-		}
-	}
-	return ""
-}
-
-// keepsIdentity refuses a patch that makes another object of one, or that touches how Revisor knows its own.
-func keepsIdentity(before, after *unstructured.Unstructured) error {
-	fixed := func(o *unstructured.Unstructured) (map[string]any, error) {
-		metadata, _, err := unstructured.NestedMap(o.Object, "metadata")
-		fields := map[string]any{"apiVersion": o.Object["apiVersion"], "kind": o.Object["kind"]}
-		for name, value := range metadata {
-			if name != "labels" && name != "annotations" {
-				fields["metadata."+name] = value
-				continue
-			}
-			entries, _, invalid := unstructured.NestedStringMap(metadata, name)
-			if invalid != nil {
-				err = fmt.Errorf("the values of metadata.%s must be strings; put them in quotes", name)
-			}
-			for key, value := range entries {
-				if strings.Contains(key, apiv1.OLMGroup+"/") {
-					fields["metadata."+name+"["+key+"]"] = value
-				}
-			}
-		}
-		return fields, err
-	}
-	old, _ := fixed(before) // The renderer made it.
-	next, err := fixed(after)
-	for _, name := range slices.Sorted(maps.Keys(mergedKeys(old, next))) {
-		if err == nil && !reflect.DeepEqual(old[name], next[name]) {
-			return fmt.Errorf("a patch cannot change %s", name)
-		}
-	}
-	return err
-}
-
-func mergedKeys[V any](a, b map[string]V) map[string]V {
-	both := maps.Clone(a)
-	maps.Copy(both, b)
-	return both
+// A patcher applies the patches of one config, in turn.
+type patcher struct {
+	bundleName string
+	// objects has nil in the place of each that a patch has deleted.
+	objects []*unstructured.Unstructured
+	cost    int
 }
 
 // applyPatches is the last hook. It also returns what the patches override.
-func applyPatches(bundleName string, patches []Patch, manifests []*unstructured.Unstructured) ([]*unstructured.Unstructured, Overrides, error) {
-	patched := slices.Clone(manifests)
+func applyPatches(
+	bundleName string, patches []Patch, manifests []*unstructured.Unstructured,
+) ([]*unstructured.Unstructured, Overrides, error) {
+	p := patcher{bundleName: bundleName, objects: slices.Clone(manifests)}
 	for i, patch := range patches {
-		refuse := func(err error) error {
-			return &ConfigError{[]document.Problem{{Path: fmt.Sprintf("patches[%d]", i), Message: err.Error()}}}
-		}
-		compiled, err := patch.compile()
-		if err != nil {
-			return nil, nil, refuse(err)
-		}
-		matched := false
-		for j, manifest := range patched {
-			if manifest == nil || !compiled.matches(manifest) {
-				continue
-			}
-			if patched[j], err = compiled.apply(manifest); err != nil {
-				// Kustomize quotes the nodes that it cannot merge.
-				secrets := secret.Values([]any{manifest.Object, map[string]any{
-					"target": map[string]any{"kind": manifest.GetKind()}, "patch": patch.Patch,
-				}})
-				return nil, nil, refuse(fmt.Errorf("%s: %s", describe(manifest), secret.Redact(err.Error(), secrets...)))
-			}
-			matched = true
-		}
-		if !matched {
-			return nil, nil, refuse(fmt.Errorf("matches nothing: %s has no %s%s; correct its target, or remove it",
-				bundleName, compiled.target, othersOf(compiled.target.Kind, manifests)))
+		if err := p.apply(patch); err != nil {
+			return nil, nil, invalidConfig(fmt.Sprintf("patches[%d]", i), err.Error())
 		}
 	}
 	overrides := Overrides{}
 	for i, manifest := range manifests {
-		if patched[i] != manifest {
-			overrides.add(manifest, patched[i])
+		if p.objects[i] != manifest {
+			overrides.add(manifest, p.objects[i])
 		}
 	}
-	return slices.DeleteFunc(patched, func(o *unstructured.Unstructured) bool { return o == nil }), overrides, nil
+	return slices.DeleteFunc(p.objects, func(o *unstructured.Unstructured) bool { return o == nil }), overrides, nil
 }
 
-func othersOf(kind string, manifests []*unstructured.Unstructured) string {
+func (p *patcher) apply(patch Patch) error {
+	compiled, err := patch.compile()
+	if err != nil {
+		return err
+	}
+	var matched []int
+	for i, o := range p.objects {
+		if o != nil && compiled.matches(o) {
+			matched = append(matched, i)
+		}
+	}
+	p.cost += compiled.cost * len(matched)
+	switch {
+	case len(matched) == 0:
+		return fmt.Errorf("matches nothing: %s has no %s%s; correct its target, or remove it",
+			p.bundleName, compiled.target, p.othersOf(compiled.target.Kind))
+	case p.cost > maxPatchCost:
+		return fmt.Errorf("it counts as %d KiB for each object that it matches (%d), which takes the patches past "+
+			"%d MiB, the limit; make it smaller, or narrow its target", compiled.cost>>10, len(matched), maxPatchCost>>20)
+	}
+	for _, i := range matched {
+		o := p.objects[i]
+		if p.objects[i], err = compiled.applyTo(o); err != nil {
+			// Kustomize quotes the nodes that it cannot merge.
+			secrets := secret.Values([]any{o.Object, map[string]any{
+				"target": map[string]any{"kind": o.GetKind()}, "patch": patch.Patch,
+			}})
+			return fmt.Errorf("%s: %s", describe(o), secret.Redact(err.Error(), secrets...))
+		}
+	}
+	return nil
+}
+
+func (p *patcher) othersOf(kind string) string {
 	const shown = 5
 	var names []string
-	for _, manifest := range manifests {
-		if manifest.GetKind() == kind && len(names) < shown {
-			names = append(names, manifest.GetName())
+	for _, o := range p.objects {
+		if o != nil && o.GetKind() == kind && len(names) < shown {
+			names = append(names, o.GetName())
 		}
 	}
 	if len(names) == 0 {

@@ -8,10 +8,13 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"runtime/metrics"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/util/jsonpath"
 
@@ -79,6 +82,12 @@ func TestPatchesChangeWhatTheyName(t *testing.T) {
 				"deploymentConfig: {env: [{name: A, value: config}, {name: B, value: config}]}",
 			"Deployment", manager + `.env[?(@.name=="A")].value} ` + manager + `.env[?(@.name=="B")].value} ` + manager + `.env[?(@.name=="HTTPS_PROXY")].value}`, "patched config none",
 		},
+		"removing a field": {patchConfig(deployment, "spec: {selector: null}"), "Deployment", "{.spec.selector}{..initContainers[*].name}", "setup"},
+		"replacing a map":  {patchConfig(deployment, "spec: {$patch: replace, replicas: 2}"), "Deployment", "{.spec}", `{"replicas":2}`},
+		"moving a field": {
+			patchConfig(deployment, "[{op: move, from: /spec/template/spec/initContainers, path: /spec/a~1b}]"),
+			"Deployment", "{..initContainers}{.spec.a/b[0].name}", "setup",
+		},
 		"removing an item":            {patchConfig(deployment, inPod("initContainers: [{name: setup, $patch: delete}]")), "Deployment", "{..initContainers[*].name}", ""},
 		"replacing a list":            {patchConfig(deployment, inPod("initContainers: [{name: other, image: a}, {$patch: replace}]")), "Deployment", "{..initContainers[*].name}", "other"},
 		"a port without its protocol": {patchConfig("kind: Service", "spec: {ports: [{name: extra, port: 81}]}"), "Service", "{.spec.ports[?(@.port==81)].name}", "extra"},
@@ -97,6 +106,115 @@ func TestPatchesChangeWhatTheyName(t *testing.T) {
 				t.Errorf("got %q, want %q", got, test.want)
 			}
 		})
+	}
+}
+
+func TestAMergeMovesNothing(t *testing.T) {
+	b := gearsBundle(t)
+	pod := &b.CSV.Spec.Install.StrategySpec.DeploymentSpecs[0].Spec.Template.Spec
+	pod.InitContainers = []corev1.Container{{Name: "a"}, {Name: "b"}, {
+		Name:         "c",
+		Env:          []corev1.EnvVar{{Name: "HOST", Value: "db"}, {Name: "URL", Value: "$(HOST)"}, {Name: "LEVEL"}},
+		Ports:        []corev1.ContainerPort{{ContainerPort: 1, Protocol: "TCP"}, {ContainerPort: 2, Protocol: "TCP"}},
+		VolumeMounts: []corev1.VolumeMount{{Name: "v", MountPath: "/a"}, {Name: "v", MountPath: "/a/b"}},
+	}}
+	const names, inC = "{..initContainers[*].name}", `{..initContainers[?(@.name=="c")]`
+	const env = inC + ".env[*].name}"
+	for _, test := range []struct{ items, path, want string }{
+		{"{name: b, image: x}", names, "a b c"},
+		{"{name: c, image: x}, {name: a, image: x}", names, "a b c"},
+		{"{name: c, image: x}, {name: b, $patch: delete}", names, "a c"},
+		{"{name: c, env: [{name: URL, value: $(HOST)/x}]}", names + " " + env, "a b c HOST URL LEVEL"},
+		{"{name: c, ports: [{containerPort: 2, protocol: TCP, name: x}]}", inC + ".ports[*].containerPort}", "1 2"},
+		{"{name: c, volumeMounts: [{mountPath: /a/b, readOnly: true}]}", inC + ".volumeMounts[*].mountPath}", "/a /a/b"},
+		{"{name: c}, {name: a}, {$patch: replace}", names, "c a"},
+
+		// These two are as kustomize has them, so that the pods of existing extensions stay.
+		{"{name: new}", names, "new a b c"},
+		{"{name: a, image: x}, {name: new}", names, "a new b c"},
+		{"{name: c}, {name: new}, {name: newer}", names, "a b c new newer"},
+		{"{name: c, env: [{name: NEW, value: $(URL)}, {name: NEWER, value: $(NEW)}]}", env, "HOST URL NEW NEWER LEVEL"},
+		{"{name: c, env: [{name: NEW, value: x}, {name: URL, value: $(NEW)}]}", env, "NEW HOST URL LEVEL"},
+	} {
+		config := configOf(t, patchConfig("kind: Deployment", inPod("initContainers: ["+test.items+"]")))
+		deployment := firstOfKind(t, rendered(t, b, Options{Config: config}), "Deployment")
+		if got := valueAt(t, deployment.DeepCopy(), test.path); got != test.want {
+			t.Errorf("%s: got %q, want %q", test.items, got, test.want)
+		}
+	}
+}
+
+func withConfigMaps(b *bundle.Bundle, count int, data string) *bundle.Bundle {
+	for i := range count {
+		name := fmt.Sprint("map-", i)
+		manifest := fmt.Sprintf(`{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":%q},"data":%s}`, name, data)
+		b.Objects = append(b.Objects, bundle.Object{Kind: "ConfigMap", Name: name, JSON: []byte(manifest)})
+	}
+	return b
+}
+
+// allocating ends the test binary as soon as work has allocated more than limit, so that a lost limit cannot fill
+// the machine's memory.
+func allocating(limit uint64, work func()) {
+	allocated := func() uint64 {
+		sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+		metrics.Read(sample)
+		return sample[0].Value.Uint64()
+	}
+	start, done := allocated(), make(chan struct{})
+	go func() { defer close(done); work() }()
+	for finished := false; !finished; {
+		select {
+		case <-done:
+			finished = true
+		case <-time.After(10 * time.Millisecond):
+		}
+		if allocated()-start > limit {
+			panic(fmt.Sprintf("more than %d MiB were allocated", limit>>20))
+		}
+	}
+}
+
+func numbered(count int, format string) string {
+	var text strings.Builder
+	for i := range count {
+		fmt.Fprintf(&text, format, i)
+	}
+	return text.String()
+}
+
+func TestTooCostlyPatchesAreRefusedUnapplied(t *testing.T) {
+	b := withConfigMaps(gearsBundle(t), 2000, "{}")
+	const all, one = "kind: ConfigMap", "kind: ConfigMap, name: map-1"
+	large := strings.Repeat("x", 500_000)
+	for name, text := range map[string]string{
+		"a merge":     patchConfig(all, "data: {a: "+large+"}"),
+		"operations":  patchConfig(all, "[{op: add, path: /data/a, value: "+large+"}]"),
+		"aliases":     patchConfig(all, "a: [&a "+large[:1000]+strings.Repeat(", *a", 500)+"]"),
+		"copies":      patchConfig(all, "[{op: copy, from: /metadata, path: /data/a}]"),
+		"many keys":   patchConfig(one, "data: {"+numbered(20_000, "k%d: v,")+"}"),
+		"a long list": patchConfig("kind: Deployment", inPod("volumes: ["+numbered(5000, "{name: v%d},")+"]")),
+		"in the sum":  patchConfig(one, "data: {a: "+large+"}", all, "data: {a: "+large[:8000]+"}"),
+	} {
+		var err error
+		config := configOf(t, text)
+		allocating(200<<20, func() { _, err = Render(b, Options{Namespace: "ops", Config: config}) })
+		if _, lasting := errors.AsType[*ConfigError](err); !lasting || !strings.Contains(err.Error(), "past 16 MiB") {
+			t.Errorf("%s: got %.200v", name, err)
+		}
+	}
+}
+
+func TestAPatchCostsNothingForWhatItDoesNotName(t *testing.T) {
+	b := withConfigMaps(gearsBundle(t), 1, `{"large":"`+strings.Repeat("x", 2<<20)+`"}`)
+	patches := []string{"name: map-0", "data: {a: b}", "name: map-0", "[{op: add, path: /data/c, value: d}]"}
+	options := Options{Namespace: "ops", Config: configOf(t, patchConfig(slices.Repeat(patches, 25)...))}
+	rendered(t, b, Options{Config: configOf(t, patchConfig(patches...))}) // Kustomize loads its schemas once.
+	var result Result
+	var err error
+	allocating(50<<20, func() { result, err = Render(b, options) })
+	if want := (Overrides{"ConfigMap ops/map-0: data.a": "", "ConfigMap ops/map-0: data.c": ""}); err != nil || !maps.Equal(result.Overrides, want) {
+		t.Errorf("got %v, %v", result.Overrides, err)
 	}
 }
 
@@ -129,7 +247,7 @@ func TestBadPatchesAreNamed(t *testing.T) {
 		{patchConfig(deployment, ""), "patch is required"},
 		{patchConfig(deployment, "# nothing"), "patch is required"},
 		{patchConfig(deployment, "spec: ["), "patches[0]: patch: not valid YAML or JSON: yaml: line 1"},
-		{patchConfig(deployment, "spec: {}\n---\nspec: {}"), "give each document an entry of its own"},
+		{patchConfig(deployment, "spec: {}\n---\nspec: {}"), "patch:3: a second document starts here"},
 		{"patches: [{target: {kind: Deployment}, patch: {spec: {replicas: 2}}}]", `write "patch: |"`},
 		{"patches: [{path: testdata/bundle/manifests/csv.yaml}]", "a patch reads no file or URL"},
 		{patchConfig(deployment, "testdata/bundle/manifests/csv.yaml"), "a patch reads no file or URL"},
@@ -138,6 +256,7 @@ func TestBadPatchesAreNamed(t *testing.T) {
 		{operation("op: replace, path: /apiVersion, value: apps/v2"), "a patch cannot change apiVersion"},
 		{operation("op: replace, path: /metadata/name, value: other"), "a patch cannot change metadata.name"},
 		{operation("op: replace, path: /metadata/namespace, value: other"), "a patch cannot change metadata.namespace"},
+		{operation("op: replace, path: '', value: {}"), "a patch cannot change apiVersion"},
 		{operation("op: remove, path: /metadata"), "a patch cannot change metadata.name"},
 		{patchConfig(deployment, "metadata: {labels: {olm.operatorframework.io/owner-name: other}}"), "cannot change metadata.labels[olm.operatorframework.io/owner-name]"},
 		{patchConfig("kind: ClusterRole", "metadata: {annotations: {shared.olm.operatorframework.io/other: x}}"), "cannot change metadata.annotations[shared."},
@@ -172,7 +291,6 @@ func TestBadPatchesAreNamed(t *testing.T) {
 	}
 }
 
-// Both kinds of patch take an object through YAML.
 func TestAPatchLeavesTheRestAsItIs(t *testing.T) {
 	awkward := gearsBundle(t)
 	data, _ := json.Marshal(map[string]any{"apiVersion": "v1", "kind": "ConfigMap", "metadata": map[string]string{"name": "awkward"}, "data": map[string]string{
@@ -193,7 +311,7 @@ func TestAPatchLeavesTheRestAsItIs(t *testing.T) {
 	}
 	for _, b := range bundles {
 		want := rendered(t, b, Options{})
-		for _, patch := range []string{"{}", "[]"} {
+		for _, patch := range []string{"{}", "[]", "$patch: merge"} {
 			got := rendered(t, b, Options{Config: configOf(t, patchConfig("name: '.*'", patch))})
 			if len(got.Overrides) > 0 || len(got.Objects) != len(want.Objects) {
 				t.Errorf("%s: the patch %s changes %v", b.Name, patch, got.Overrides)

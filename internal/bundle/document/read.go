@@ -50,7 +50,7 @@ func Read(data []byte) iter.Seq2[Document, *Problem] {
 func ReadOne(data []byte) (only Document, _ *Problem) {
 	for doc, problem := range Read(data) {
 		if problem == nil && only.Exists() {
-			problem = &Problem{Line: doc.Line(), Message: "a second document starts here, and only one is taken; merge them"}
+			problem = &Problem{Line: doc.Line(), Message: "a second document starts here; give only one"}
 		}
 		if problem != nil {
 			return Document{}, problem
