@@ -129,6 +129,10 @@ linters:
         reconcilers:
           list-mode: lax
           files: ["!${base-path}/internal/controller/**", "!${base-path}/internal/cli/**", "!${base-path}/test/**", "!$test"]
+          # A preview reads the catalogs' indexes, and judges a ClusterProxy, with the controller's own code.
+          allow:
+            - github.com/revisor-k8s/revisor/internal/controller/catalog/store
+            - github.com/revisor-k8s/revisor/internal/controller/proxy
           deny:
             - pkg: github.com/revisor-k8s/revisor/internal/controller
               desc: only the command line starts the reconcilers

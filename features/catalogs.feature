@@ -280,7 +280,7 @@ Feature: Installing from catalogs
     And I run `kubectl delete configmaps -n revisor-system -l olm.operatorframework.io/catalog-index --wait=false`
     Then `kubectl get configmaps -n revisor-system -l olm.operatorframework.io/catalog-index -o name | wc -l` prints "2"
     When the controller stops
-    And the controller starts with "--cache-path=${DIR}/cache"
+    And the controller starts
     Then `revisor search p400` shows "1.0.0"
     And the catalog "large" reports Serving True/Available with "packages: 400"
 

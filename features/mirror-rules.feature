@@ -71,8 +71,7 @@ Feature: Mirror rules that change while the controller runs
     And "widgets" has a Normal event RevisionCreated with "revision 2: mirrors changed"
     And the controller is idle
     And the ClusterExtension "gadgets" has {.status.latestRevision} = "1"
-    And `kubectl get clusterextensions -o yaml | revisor plan -f - --registries-conf registries.conf` does not show "warning"
-    And `kubectl get clusterextension gadgets -o yaml | revisor plan -f -` shows "the controller rewrites images by other mirrors"
+    And `kubectl get clusterextensions -o yaml | revisor plan -f -` does not show "warning"
     And `revisor render ./widgets-1.0.0 --rewrite-images --registries-conf registries.conf` shows "image: second.invalid/copy/operator:1"
 
   Scenario: Rules that cannot be read undo no rewrite

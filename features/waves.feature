@@ -44,7 +44,7 @@ Feature: A proxy change goes wave by wave
     And the rollout policy reports Stalled True/Halted
     And "app1s" reports Progressing False/AwaitingTurn with "the proxy change is halted"
     And I try `kubectl get clusterextension app1s -o json | sed 's/"namespace": "operators"/&, "install": {"userRoles": true}/' | revisor plan -f -`
-    Then the output contains "this also brings the proxy change that waits"
+    Then the output contains "env[HTTP_PROXY]"
     When I delete the Deployment "app1s-operator"
     Then every container of "app1s" has:
       | HTTP_PROXY | <unset> |

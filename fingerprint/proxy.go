@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"regexp"
 	"strings"
 	"sync"
 
@@ -56,6 +57,26 @@ func (p Proxy) Salts() map[string]string {
 	return salts
 }
 
+// standIn matches what StandIn returns, and scheme what it keeps of a URL's beginning.
+var (
+	standIn = regexp.MustCompile(`^(?:\w+://)?\*\*\*:([0-9a-f]{32})@[^@]*$`)
+	scheme  = regexp.MustCompile(`^(?:https?|socks5h?)://`)
+)
+
+// StandIn returns a URL without the login of the given one, which yet has the same Hash and Parts. So whoever may not
+// know the login can compute keys. To guess the login from it is as slow as from Hash.
+func StandIn(url string) (_ string, hasLogin bool) {
+	at := strings.LastIndex(url, "@")
+	if at < 0 {
+		return url, false
+	}
+	host := url[at+1:]
+	if end := strings.IndexAny(host, "/?#"); end >= 0 {
+		host = host[:end]
+	}
+	return scheme.FindString(url) + "***:" + derive(url).public + "@" + host, true
+}
+
 func (p Proxy) stretched() Proxy {
 	for _, url := range []*string{&p.HTTPProxy, &p.HTTPSProxy} {
 		if strings.Contains(*url, "@") {
@@ -77,6 +98,9 @@ var (
 )
 
 func derive(url string) derivation {
+	if match := standIn.FindStringSubmatch(url); match != nil {
+		return derivation{public: match[1], private: match[1]}
+	}
 	derivationsMu.Lock()
 	defer derivationsMu.Unlock()
 	if cached, ok := derivations.Get(url); ok {

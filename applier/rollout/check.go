@@ -38,6 +38,8 @@ type Findings struct {
 	Obstacles []v1.ObjectIdentity
 	// Replaced objects will be deleted and created anew, since a field changes that cannot.
 	Replaced []v1.ObjectIdentity
+	// Kept objects are no longer in the revision, and will stay for their data. Only a Preview looks for them.
+	Kept []v1.ObjectIdentity
 	// Migrations must be run, and the revision checked again, before it is enforced. A fault forbids them.
 	Migrations []Migration
 }

@@ -51,8 +51,7 @@ func Preview(ctx context.Context, options Options, extension *v1.ClusterExtensio
 	if err != nil {
 		return findings, err
 	}
-	kept, err := e.previewKept(ctx, extension, newPlan(rev), newPlan(installed))
-	findings.Warnings = append(findings.Warnings, kept...)
+	err = e.previewKept(ctx, extension, newPlan(rev), newPlan(installed), &findings)
 	if !e.onlyReads {
 		return findings, err
 	}
@@ -64,17 +63,17 @@ func Preview(ctx context.Context, options Options, extension *v1.ClusterExtensio
 }
 
 // previewKept says where the guard will keep stored data from a plan, as far as the user may read that.
-func (e *Engine) previewKept(ctx context.Context, extension *v1.ClusterExtension, p, installed *plan) (warnings []string, _ error) {
+func (e *Engine) previewKept(ctx context.Context, extension *v1.ClusterExtension, p, installed *plan, findings *Findings) error {
 	for _, it := range p.inOrder() {
 		if !guard.HoldsValues(it.id.kind) || installed.has(it) {
 			continue
 		}
 		keys, err := e.previewKeptKeys(ctx, extension.Name, it, installed)
 		if err != nil && !apierrors.IsForbidden(err) {
-			return nil, fmt.Errorf("%s: %w", it.identity, err)
+			return fmt.Errorf("%s: %w", it.identity, err)
 		}
 		if len(keys) > 0 {
-			warnings = append(warnings, describeKeptKeys(it.identity, keys))
+			findings.Warnings = append(findings.Warnings, describeKeptKeys(it.identity, keys))
 		}
 	}
 	r := remover{Engine: e, extension: extension, cause: guard.Prune, plans: []*plan{installed}}
@@ -82,13 +81,14 @@ func (e *Engine) previewKept(ctx context.Context, extension *v1.ClusterExtension
 	for _, object := range e.leftovers(extension.Name, p, installed) {
 		verdict, err := guarded.Judge(ctx, r.target(ctx, object))
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", object.identity(), err)
+			return fmt.Errorf("%s: %w", object.identity(), err)
 		}
 		if verdict.Action == guard.Keep && object.digest != releasedDigest {
-			warnings = append(warnings, DescribeKept(v1.ObjectStatus{ObjectIdentity: object.identity(), Message: verdict.Why}))
+			findings.Kept = append(findings.Kept, object.identity())
+			findings.Warnings = append(findings.Warnings, DescribeKept(v1.ObjectStatus{ObjectIdentity: object.identity(), Message: verdict.Why}))
 		}
 	}
-	return warnings, nil
+	return nil
 }
 
 func (e *Engine) previewKeptKeys(ctx context.Context, extension string, it *item, installed *plan) ([]string, error) {

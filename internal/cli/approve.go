@@ -10,8 +10,10 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
-	"github.com/revisor-k8s/revisor/internal/cli/diff"
-	"github.com/revisor-k8s/revisor/internal/cli/terminal"
+	"github.com/revisor-k8s/revisor/internal/access"
+	"github.com/revisor-k8s/revisor/internal/diff"
+	"github.com/revisor-k8s/revisor/internal/preview"
+	"github.com/revisor-k8s/revisor/internal/terminal"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -36,6 +38,10 @@ For an upgrade that a ClusterRolloutPolicy holds, it sets spec.rollout.approvedV
 		if err != nil {
 			return err
 		}
+		env, err := registries.follow(cmd, c).previews(cmd, c)
+		if err != nil {
+			return err
+		}
 		pending := state.newestIn(v1.LifecycleStatePending)
 		switch {
 		case cmd.Flags().Changed("revision"):
@@ -43,19 +49,19 @@ For an upgrade that a ClusterRolloutPolicy holds, it sets spec.rollout.approvedV
 				printWarnings(cmd, c.unmet(cmd.Context(), state, pending))
 			}
 		case state.isPaced():
-			if err := approvePaced(cmd, c, state, registries.follow(cmd, c), yes); err != nil {
+			if err := approvePaced(cmd, c, state, env, yes); err != nil {
 				return err
 			}
 			return wait.follow(cmd, c, state.extension)
 		case pending == nil:
 			err = fmt.Errorf("no revision of %s awaits approval", args[0])
 		default:
-			err = review(cmd, c, state, pending, yes)
+			err = review(cmd, env, state, pending, yes)
 		}
 		if err != nil {
 			return err
 		}
-		if err := registries.follow(cmd, c).verifyRevision(cmd.Context(), state, pending); err != nil {
+		if err := env.VerifyRevision(cmd.Context(), state.extension, state.revisions, pending); err != nil {
 			return fmt.Errorf("nothing was approved: %w", err)
 		}
 		if err := c.approve(cmd.Context(), state, pending); err != nil {
@@ -67,8 +73,8 @@ For an upgrade that a ClusterRolloutPolicy holds, it sets spec.rollout.approvedV
 	return cmd
 }
 
-func review(cmd *cobra.Command, c *cluster, state extensionState, pending *v1.ClusterExtensionRevision, yes bool) error {
-	result, err := c.compare(cmd.Context(), state, state.revisions.Running(), pending)
+func review(cmd *cobra.Command, env preview.Env, state extensionState, pending *v1.ClusterExtensionRevision, yes bool) error {
+	result, err := preview.Diff(cmd.Context(), env, state.extension, state.revisions, state.revisions.Running(), pending)
 	if err != nil {
 		return fmt.Errorf("%w; to approve %s unseen, pass --revision %d", err, labelOf(pending), pending.Spec.Revision)
 	}
@@ -76,8 +82,8 @@ func review(cmd *cobra.Command, c *cluster, state extensionState, pending *v1.Cl
 }
 
 // approvePaced approves the bundle that it shows, which has no revision yet.
-func approvePaced(cmd *cobra.Command, c *cluster, state extensionState, registries *registryFlags, yes bool) error {
-	result, err := c.previewPaced(cmd.Context(), registries, state)
+func approvePaced(cmd *cobra.Command, c *cluster, state extensionState, env preview.Env, yes bool) error {
+	result, err := preview.RunPaced(cmd.Context(), env, state.extension, state.revisions)
 	if err != nil {
 		return fmt.Errorf("%w; to approve it unseen, set spec.rollout.approvedVersion: %s", err, state.extension.Status.Change(v1.ChangeUpgrade).ID)
 	}
@@ -88,15 +94,15 @@ func approvePaced(cmd *cobra.Command, c *cluster, state extensionState, registri
 	if digest := applier.DigestOf(result.To.Image); state.extension.Spec.Source.Image != nil || revision.VersionReused(digest, approved, state.revisions) {
 		approved = digest // A tag can move, and keep its version.
 	}
-	if _, err := c.edit(cmd.Context(), state.extension, func(spec *v1.ClusterExtensionSpec) { spec.Rollout.ApprovedVersion = approved }); err != nil {
+	if _, err := c.Edit(cmd.Context(), state.extension, func(spec *v1.ClusterExtensionSpec) { spec.Rollout.ApprovedVersion = approved }); err != nil {
 		return err
 	}
 	say(cmd, "Approved %s of %s.", &result.To, state.extension.Name)
 	return nil
 }
 
-func ask(cmd *cobra.Command, result change, yes bool) error {
-	result.print(terminal.NewScreen(cmd.OutOrStdout()), diff.Summary)
+func ask(cmd *cobra.Command, result preview.Result, yes bool) error {
+	printResult(result, terminal.NewScreen(cmd.OutOrStdout()), diff.Summary)
 	say(cmd, "")
 	if yes {
 		return nil
@@ -112,7 +118,7 @@ func (c *cluster) approve(ctx context.Context, state extensionState, shown *v1.C
 	if revision.IsPending(shown) {
 		patch := fmt.Appendf(nil, `[{"op":"test","path":"/metadata/uid","value":%q},{"op":"test","path":"/spec/lifecycleState","value":%q},`+
 			`{"op":"replace","path":"/spec/lifecycleState","value":%q}]`, shown.UID, v1.LifecycleStatePending, v1.LifecycleStateActive)
-		refusal := c.Patch(ctx, shown.DeepCopy(), client.RawPatch(types.JSONPatchType, patch), client.FieldOwner(commandLineManager))
+		refusal := c.Patch(ctx, shown.DeepCopy(), client.RawPatch(types.JSONPatchType, patch), access.FieldOwner)
 		if refusal == nil {
 			return nil
 		}

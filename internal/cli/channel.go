@@ -43,7 +43,7 @@ func (c *cluster) resolve(ctx context.Context, filter *v1.CatalogFilter) (catalo
 	if err != nil {
 		return catalog.Choice{}, err
 	}
-	listed, err := c.catalogs(ctx)
+	listed, err := c.catalogs(ctx, "")
 	if err != nil {
 		return catalog.Choice{}, err
 	}

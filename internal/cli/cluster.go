@@ -12,20 +12,19 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
-	"github.com/revisor-k8s/revisor/internal/cli/terminal"
+	"github.com/revisor-k8s/revisor/internal/access"
 	"github.com/revisor-k8s/revisor/internal/deploy"
+	"github.com/revisor-k8s/revisor/internal/deps"
 	"github.com/revisor-k8s/revisor/internal/kube"
+	"github.com/revisor-k8s/revisor/internal/settings"
+	"github.com/revisor-k8s/revisor/internal/terminal"
 )
-
-// commandLineManager owns the fields that commands set. It differs from the controller's field manager.
-const commandLineManager = "revisor-cli"
 
 // clusterFlags are kubectl's flags for reaching a cluster.
 type clusterFlags struct {
@@ -48,12 +47,7 @@ func addClusterFlags(cmd *cobra.Command) *clusterFlags {
 }
 
 // cluster is a connection to the API server.
-type cluster struct {
-	client.WithWatch
-	config *rest.Config
-	// sought is the words of a search, which needs no other package of a catalog.
-	sought string
-}
+type cluster struct{ access.Client }
 
 var errNoCluster = errors.New("no cluster is configured; set KUBECONFIG, or pass --kubeconfig")
 
@@ -97,7 +91,7 @@ func (f *clusterFlags) connectWithin(ctx context.Context, cmd *cobra.Command) (*
 	if err != nil {
 		return nil, err
 	}
-	return &cluster{WithWatch: c, config: config}, nil
+	return &cluster{access.Client{WithWatch: c, Config: config}}, nil
 }
 
 // open connects, and reads one extension.
@@ -114,25 +108,27 @@ func (f *clusterFlags) open(cmd *cobra.Command, name string) (*cluster, extensio
 }
 
 func (c *cluster) read(ctx context.Context, name string) (extensionState, error) {
-	state := extensionState{extension: &v1.ClusterExtension{}}
-	if err := c.Get(ctx, client.ObjectKey{Name: name}, state.extension); err != nil {
-		return extensionState{}, err
-	}
-	var err error
-	state.revisions, err = c.revisionsOf(ctx, state.extension)
-	return state, err
+	extension, history, err := c.Extension(ctx, name)
+	return extensionState{extension, history}, err
 }
 
-// edit patches the fields that change sets, and reports whether there were any.
-func (c *cluster) edit(ctx context.Context, extension *v1.ClusterExtension, change func(*v1.ClusterExtensionSpec)) (bool, error) {
-	before := extension.DeepCopy()
-	change(&extension.Spec)
-	if equality.Semantic.DeepEqual(before.Spec, extension.Spec) {
-		return false, nil
+// unmet says what other extensions would lack if this one ran next, or were uninstalled if that is nil.
+func (c *cluster) unmet(ctx context.Context, state extensionState, next *v1.ClusterExtensionRevision) []string {
+	return deps.Warnings(deps.Losses(ctx, c.Client, state.extension.Name, state.revisions.Running(), next))
+}
+
+const noController = "no controller is running"
+
+// warnIfStopped reports whether no controller is running, and says so. It is false for a user who may not ask.
+func (c *cluster) warnIfStopped(cmd *cobra.Command) bool {
+	stopped, err := settings.IsStopped(cmd.Context(), c)
+	switch {
+	case stopped:
+		printWarnings(cmd, []string{noController + ", so status may be out of date, and nothing is repaired or rolled out"})
+	case err != nil && !apierrors.IsForbidden(err):
+		printWarnings(cmd, []string{"cannot tell whether a controller is running: " + err.Error()})
 	}
-	// The UID goes into the patch, so that it cannot land on another extension of the same name.
-	before.UID = ""
-	return true, c.Patch(ctx, extension, client.MergeFrom(before), client.FieldOwner(commandLineManager))
+	return stopped
 }
 
 func (f *clusterFlags) completeContexts(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
@@ -152,7 +148,7 @@ func (f *clusterFlags) completeExtension(cmd *cobra.Command, args []string, pref
 	if err != nil {
 		return nil, cobra.ShellCompDirectiveError
 	}
-	extensions, _, _ := c.extensions(cmd.Context()) // A completion has no room for an error.
+	extensions, _, _ := c.Extensions(cmd.Context()) // A completion has no room for an error.
 	var names []string
 	for _, extension := range extensions {
 		if strings.HasPrefix(extension.Name, prefix) {

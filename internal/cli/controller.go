@@ -14,6 +14,7 @@ import (
 	"github.com/revisor-k8s/revisor/internal/controller"
 	"github.com/revisor-k8s/revisor/internal/proxy"
 	"github.com/revisor-k8s/revisor/internal/render"
+	"github.com/revisor-k8s/revisor/internal/settings"
 )
 
 func newControllerCommand() *cobra.Command {
@@ -49,7 +50,6 @@ func newControllerCommand() *cobra.Command {
 	flags.StringVar(&overrides.CurrentContext, "context", "", "kubeconfig context")
 	addGroupFlag(cmd, &options.APIGroup)
 	flags.StringVar(&options.SystemNamespace, "system-namespace", ownNamespace(), "namespace of the manifest store and of Revisor's other state")
-	flags.String("cache-path", "", "has no effect: all that outlasts a restart is in the cluster")
 	flags.StringVar(&options.Metrics.Address, "metrics-bind-address", "0", "address of the metrics endpoint; 0 is off")
 	flags.BoolVar(&options.Metrics.Secure, "metrics-secure", true, "serve metrics over HTTPS, to tokens that may get /metrics; false is plain HTTP for anyone")
 	flags.StringVar(&options.Metrics.CertDir, "metrics-cert-dir", "", "folder with tls.crt and tls.key for the metrics endpoint; the default is a self-signed certificate")
@@ -58,7 +58,7 @@ func newControllerCommand() *cobra.Command {
 	flags.BoolVar(&options.LeaderElect, "leader-elect", false, "work only while holding a lease, so that replicas can stand by")
 	flags.BoolVar(&options.Delegation, "delegation", false, "keep a ClusterRole for each extension, and uninstall with no rights but its ServiceAccount's; see manifests --delegation")
 	addChoice(cmd, &options.Applier, "applier", "", "how a new extension is recorded: as revisions, or as a Helm release", controller.Revisions, controller.Helm)
-	flags.StringVar(&options.OLMNamespace, "olmv1-namespace", usualOLMNamespace, "namespace in which OLMv1 kept its Helm releases, for moving in")
+	flags.StringVar(&options.OLMNamespace, "olmv1-namespace", settings.UsualOLMNamespace, "namespace in which OLMv1 kept its Helm releases, for moving in")
 	flags.StringVar(&options.Registries.GlobalPullSecret, "global-pull-secret", "", "`namespace/name` of a Secret with registry credentials")
 	flags.StringVar(&options.Registries.CADir, "pull-cas-dir", "", "folder of PEM files with more CAs to trust for registries")
 	flags.StringVar(&options.Registries.RegistriesConf, "registries-conf", "", "registries.conf file with the mirrors to pull from")
@@ -80,5 +80,5 @@ func ownNamespace() string {
 	if namespace, err := os.ReadFile("/var/run/secrets/kubernetes.io/serviceaccount/namespace"); err == nil {
 		return strings.TrimSpace(string(namespace))
 	}
-	return usualNamespace
+	return settings.UsualNamespace
 }

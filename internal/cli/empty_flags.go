@@ -11,7 +11,7 @@ import (
 // mayBeEmpty lists the flags for which "" is a value: any version, every channel, no proxy and so on.
 var mayBeEmpty = []string{
 	"version", "channel", "catalog", "watch-namespace", "selector",
-	"http-proxy", "https-proxy", "no-proxy", "cache-path",
+	"http-proxy", "https-proxy", "no-proxy",
 }
 
 // refuseEmptyFlags catches a script's unset variable. Taken as a flag that is absent, it would turn off a signature

@@ -53,7 +53,7 @@ func TestAFlagWhoseEmptyValueHasAMeaningIsAccepted(t *testing.T) {
 	for _, line := range []string{
 		"upgrade a --version= --channel= --catalog= --watch-namespace=",
 		"list --selector= -o wide",
-		"manifests --image a/b:1 --http-proxy= --https-proxy= --no-proxy= -- --cache-path=",
+		"manifests --image a/b:1 --http-proxy= --https-proxy= --no-proxy=",
 	} {
 		if err := parse(line); err != nil {
 			t.Errorf("%q: %v", line, err)

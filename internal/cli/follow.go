@@ -13,6 +13,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/kube/condition"
+	"github.com/revisor-k8s/revisor/internal/preview"
 )
 
 const (
@@ -40,6 +41,7 @@ func (f *waitFlags) follow(cmd *cobra.Command, c *cluster, edited *v1.ClusterExt
 	if !f.wait {
 		return nil
 	}
+	c.warnIfStopped(cmd)
 	known := edited.Status.LatestRevision
 	view := newProgressView(cmd.OutOrStdout(), known)
 	var last extensionState
@@ -95,8 +97,8 @@ func judge(state extensionState, known int64, steady time.Duration) (over bool, 
 	case v1.ReasonRetrying:
 		// An older revision's verdict may be from before this command, which may be its cure.
 		newest := state.revisions.Live().Newest()
-		if newest != nil && failedChecks(newest) != "" && newest.Spec.Revision > known {
-			return true, fmt.Errorf("%s fails its checks, and none of it was applied:\n%s\nIt goes ahead by itself once they pass", labelOf(newest), failedChecks(newest))
+		if newest != nil && preview.FailedChecks(newest) != "" && newest.Spec.Revision > known {
+			return true, fmt.Errorf("%s fails its checks, and none of it was applied:\n%s\nIt goes ahead by itself once they pass", labelOf(newest), preview.FailedChecks(newest))
 		}
 		if patient {
 			return false, nil

@@ -16,6 +16,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/kube/condition"
+	"github.com/revisor-k8s/revisor/internal/preview"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -99,15 +100,25 @@ func (f *clusterFlags) selected(cmd *cobra.Command, args []string, selector stri
 	case len(args) > 0 && selector != "":
 		return nil, errors.New("give an extension or --selector, not both")
 	case len(args) > 0:
-		_, state, err := f.open(cmd, args[0])
+		c, state, err := f.open(cmd, args[0])
+		if err == nil {
+			c.warnIfStopped(cmd)
+		}
 		return []extensionState{state}, err
 	}
 	c, err := f.connect(cmd)
 	if err != nil {
 		return nil, err
 	}
-	states, err := c.fleet(cmd.Context())
-	return slices.DeleteFunc(states, func(s extensionState) bool { return !wanted.Matches(labels.Set(s.extension.Labels)) }), err
+	c.warnIfStopped(cmd)
+	extensions, histories, err := c.Fleet(cmd.Context())
+	var states []extensionState
+	for i, extension := range extensions {
+		if wanted.Matches(labels.Set(extension.Labels)) {
+			states = append(states, extensionState{&extensions[i], histories[extension.Name]})
+		}
+	}
+	return states, err
 }
 
 // unseen says if the user's roles leave out a revision that is in use.
@@ -159,12 +170,13 @@ func rolloutOf(r *v1.ClusterExtensionRevision) rolloutReport {
 		report.ConfigKeys = strings.Split(keys, ", ")
 	}
 	decisive := condition.Of(r.Status.Conditions, v1.TypeValidated)
-	if revision.HasSucceeded(r) {
+	switch report.Outcome {
+	case v1.ReasonSucceeded:
 		decisive = condition.Of(r.Status.Conditions, v1.TypeSucceeded)
-	} else if revision.IsStalled(r) {
+	case v1.TypeStalled, v1.ReasonFailed:
 		decisive = condition.Of(r.Status.Conditions, v1.TypeStalled)
-	}
-	if decisive.Type == v1.TypeStalled || decisive.Reason == v1.ReasonChecksFailed {
+		report.Failure = decisive.Message
+	case v1.ReasonChecksFailed:
 		report.Outcome, report.Failure = v1.ReasonFailed, decisive.Message
 	}
 	if !decisive.LastTransitionTime.IsZero() {
@@ -200,9 +212,13 @@ func historyRows(entries []historyEntry, format dataFormat, fleet bool) [][]stri
 // resultOf says in a word how far a revision came.
 func resultOf(r *v1.ClusterExtensionRevision) string {
 	switch {
+	case revision.HasSucceeded(r) && revision.IsStalled(r) && !revision.IsArchived(r):
+		return v1.TypeStalled
 	case revision.HasSucceeded(r):
 		return v1.ReasonSucceeded
-	case failedChecks(r) != "":
+	case revision.IsStalled(r) && preview.FailedChecks(r) == "":
+		return v1.ReasonFailed
+	case preview.FailedChecks(r) != "":
 		return v1.ReasonChecksFailed
 	case revision.IsPending(r):
 		return v1.ReasonAwaitingApproval

@@ -45,7 +45,7 @@ func editsRollout(cmd *cobra.Command, wait *waitFlags, done, needless string, ch
 		if err != nil {
 			return err
 		}
-		changed, err := c.edit(cmd.Context(), state.extension, func(spec *v1.ClusterExtensionSpec) { change(&spec.Rollout) })
+		changed, err := c.Edit(cmd.Context(), state.extension, func(spec *v1.ClusterExtensionSpec) { change(&spec.Rollout) })
 		if err != nil {
 			return err
 		}

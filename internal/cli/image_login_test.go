@@ -14,7 +14,7 @@ import (
 )
 
 func TestOnlyANewLoginInAnImageIsRefused(t *testing.T) {
-	definition, err := deploy.Definition(extensionResource)
+	definition, err := deploy.Definition("clusterextensions")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -16,9 +16,10 @@ import (
 	"github.com/revisor-k8s/revisor/applier"
 	"github.com/revisor-k8s/revisor/internal/bundle"
 	"github.com/revisor-k8s/revisor/internal/catalog"
-	"github.com/revisor-k8s/revisor/internal/cli/terminal"
 	"github.com/revisor-k8s/revisor/internal/extension"
 	"github.com/revisor-k8s/revisor/internal/registry/mirror"
+	"github.com/revisor-k8s/revisor/internal/settings"
+	"github.com/revisor-k8s/revisor/internal/terminal"
 )
 
 const sourceHelp = `SOURCE is a bundle or a catalog, as an image or a folder; a folder that "revisor mirror"
@@ -138,8 +139,9 @@ func (f *sourceFlags) add(cmd *cobra.Command, source string, wants []catalog.Wan
 // addImagesOf adds the bundles that run or are about to, and the images that the extension's config has put in their place.
 func (c *cluster) addImagesOf(ctx context.Context, state extensionState, inventory *mirror.Inventory) error {
 	live := state.revisions.Live()
+	controller, _ := settings.Read(ctx, c) // Without them the usual namespace counts, and the read says what is wrong.
 	for _, r := range live {
-		stored, err := applier.NewStore(c, c.systemNamespace(ctx, state.extension.Name)).Get(ctx, r.Spec.Source.Bundle)
+		stored, err := applier.NewStore(c, controller.Namespace).Get(ctx, r.Spec.Source.Bundle)
 		if err != nil {
 			return fmt.Errorf("reading %s: %w", r.Name, err)
 		}

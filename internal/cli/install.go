@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/access"
 	"github.com/revisor-k8s/revisor/internal/registry/names"
 )
 
@@ -96,15 +97,19 @@ func (o *installOptions) run(cmd *cobra.Command, source string) error {
 
 // install creates one extension, and follows its rollout.
 func (o *installOptions) install(cmd *cobra.Command, c *cluster, extension *v1.ClusterExtension) error {
-	err := c.Create(cmd.Context(), extension, client.FieldOwner(commandLineManager))
+	err := c.Create(cmd.Context(), extension, access.FieldOwner)
 	if apierrors.IsAlreadyExists(err) {
 		return fmt.Errorf("the extension %q exists already; change it with \"revisor upgrade\", or choose another --name", extension.Name)
 	}
 	if err != nil {
 		return err
 	}
-	say(cmd, "Installing %s in namespace %s, from %s", extension.Name, extension.Spec.Namespace, sourceOf(extension))
+	sayInstalling(cmd, extension)
 	return o.wait.follow(cmd, c, extension)
+}
+
+func sayInstalling(cmd *cobra.Command, extension *v1.ClusterExtension) {
+	say(cmd, "Installing %s in namespace %s, from %s", extension.Name, extension.Spec.Namespace, sourceOf(extension))
 }
 
 func (o *installOptions) extension(cmd *cobra.Command, source string) (*v1.ClusterExtension, error) {

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,7 +18,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/deps"
 	"github.com/revisor-k8s/revisor/internal/kube/condition"
+	"github.com/revisor-k8s/revisor/internal/settings"
 )
 
 type listOptions struct {
@@ -25,6 +29,8 @@ type listOptions struct {
 
 	format  *dataFormat
 	cluster *clusterFlags
+	// stopped is true while no controller is running.
+	stopped bool
 }
 
 func newListCommand() *cobra.Command {
@@ -57,10 +63,11 @@ func (o *listOptions) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	visible, limited, err := c.extensions(cmd.Context())
+	visible, limited, err := c.Extensions(cmd.Context())
 	if err != nil {
 		return err
 	}
+	o.stopped = c.warnIfStopped(cmd)
 	var extensions []*v1.ClusterExtension
 	for i := range visible {
 		if selector.Matches(labels.Set(visible[i].Labels)) {
@@ -105,13 +112,15 @@ func (o *listOptions) run(cmd *cobra.Command) error {
 			scopes = append(scopes, fields.OneTermEqualSelector("metadata.name", extension.Name))
 		}
 	}
-	return o.follow(cmd.Context(), c.watchExtensions(cmd.Context(), selector, scopes), extensions, func(extension *v1.ClusterExtension, gone bool) error {
+	return o.follow(cmd.Context(), c, c.watchExtensions(cmd.Context(), selector, scopes), extensions, func(extension *v1.ClusterExtension, gone bool) error {
 		return cmp.Or(show(extension, gone), table.Flush())
 	})
 }
 
 // follow shows each change that the format would tell from the last.
-func (o *listOptions) follow(ctx context.Context, changes <-chan extensionChange, first []*v1.ClusterExtension, show func(*v1.ClusterExtension, bool) error) error {
+func (o *listOptions) follow(
+	ctx context.Context, c *cluster, changes <-chan extensionChange, first []*v1.ClusterExtension, show func(*v1.ClusterExtension, bool) error,
+) error {
 	gist := func(extension *v1.ClusterExtension, gone bool) string {
 		if *o.format != "" && *o.format != asWide {
 			return fmt.Sprint(extension.ResourceVersion, gone)
@@ -119,15 +128,27 @@ func (o *listOptions) follow(ctx context.Context, changes <-chan extensionChange
 		const age = 5
 		return fmt.Sprint(slices.Delete(o.row(extension, gone), age, age+1))
 	}
-	shown := map[string]string{}
+	shown, latest := map[string]string{}, map[string]extensionChange{}
 	for _, extension := range first {
 		shown[extension.Name] = gist(extension, false)
 	}
+	controller := time.NewTicker(rereadInterval)
+	defer controller.Stop()
 	for {
+		var due []extensionChange
 		select {
 		case <-ctx.Done():
 			return nil
 		case change := <-changes:
+			latest[change.extension.Name] = change
+			due = append(due, change)
+		case <-controller.C:
+			if stopped, err := settings.IsStopped(ctx, c); err == nil && stopped != o.stopped {
+				o.stopped = stopped
+				due = slices.Collect(maps.Values(latest))
+			}
+		}
+		for _, change := range due {
 			if now := gist(change.extension, change.gone); now != shown[change.extension.Name] {
 				shown[change.extension.Name] = now
 				if err := show(change.extension, change.gone); err != nil {
@@ -151,14 +172,18 @@ func (o *listOptions) row(extension *v1.ClusterExtension, gone bool) []string {
 	if *o.format == asName {
 		return []string{"clusterextension." + v1.GroupVersion.Group + "/" + extension.Name}
 	}
-	available, state, note := string(condition.Of(extension.Status.Conditions, v1.TypeAvailable).Status), stateOf(extension), o.format.note(notesOn(extension)...)
+	available := string(condition.Of(extension.Status.Conditions, v1.TypeAvailable).Status)
+	state, note := stateOf(extension), o.format.note(notesOn(extension)...)
+	if o.stopped {
+		available, state, note = string(metav1.ConditionUnknown), "Unknown", noController
+	}
 	if gone {
 		available, state, note = "", "Gone", ""
 		if o.selector != "" {
 			note = "deleted, or no longer selected"
 		}
 	}
-	return o.columns(extension.Name, extension.Spec.Namespace, installedVersion(extension), available, state,
+	return o.columns(extension.Name, extension.Spec.Namespace, deps.InstalledVersion(extension), available, state,
 		ageOf(extension.CreationTimestamp), sourceOf(extension), latestOnOffer(extension), note)
 }
 

@@ -10,7 +10,7 @@ import (
 
 	"k8s.io/klog/v2"
 
-	"github.com/revisor-k8s/revisor/internal/cli/terminal"
+	"github.com/revisor-k8s/revisor/internal/terminal"
 )
 
 // cleanWriter takes a whole message in each write, as loggers give it, and passes it on redacted and escaped.

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/revisor-k8s/revisor/internal/cli/terminal"
+	"github.com/revisor-k8s/revisor/internal/terminal"
 )
 
 // meter keeps a line of progress up to date below what is printed. Off a terminal, it adds that line now and then.

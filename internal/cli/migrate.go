@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,10 +11,11 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/rollout/guard"
-	"github.com/revisor-k8s/revisor/internal/catalog"
-	"github.com/revisor-k8s/revisor/internal/cli/terminal"
+	"github.com/revisor-k8s/revisor/internal/access"
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/migrate/olmv0"
+	"github.com/revisor-k8s/revisor/internal/settings"
+	"github.com/revisor-k8s/revisor/internal/terminal"
 )
 
 type migrateOptions struct {
@@ -62,7 +62,7 @@ Bundles and catalogs are pulled from here too, with your registry credentials. I
 	flags.BoolVar(&o.undo, "undo", false, "give the operator back to OLMv0")
 	flags.BoolVarP(&o.yes, "yes", "y", false, "on a terminal, do not ask first")
 	flags.StringVar(&o.name, "name", "", "name of the extension (default: the Subscription's)")
-	flags.StringVar(&o.systemNamespace, "system-namespace", usualNamespace, "Revisor's namespace, which keeps the record of each move")
+	flags.StringVar(&o.systemNamespace, "system-namespace", "", "Revisor's namespace, which keeps the record of each move (default: the controller's)")
 	flags.BoolVar(&o.show.summary, "summary", false, "leave the fields out of the diff")
 	flags.BoolVar(&o.show.full, "full", false, "show every field and every value of the diff in full")
 	flags.DurationVar(&o.wait.timeout, "timeout", defaultMigrateTimeout, "how long to wait at each step; 0 is for ever")
@@ -83,7 +83,7 @@ func (o *migrateOptions) run(cmd *cobra.Command, args []string) (err error) {
 	if o.cluster, err = o.flags.connect(cmd); err != nil {
 		return err
 	}
-	if o.guard, err = guard.New(o.cluster.config, &kube.Writer{}); err != nil {
+	if o.guard, err = guard.New(o.cluster.Config, &kube.Writer{}); err != nil {
 		return err
 	}
 	records, err := o.read()
@@ -117,6 +117,10 @@ func inNamespace(namespace string) string {
 }
 
 func (o *migrateOptions) read() (*olmv0.Cluster, error) {
+	if o.systemNamespace == "" {
+		controller, _ := settings.Read(o.cmd.Context(), o.cluster) // The preview says if they cannot be read.
+		o.systemNamespace = controller.Namespace
+	}
 	return olmv0.Read(o.cmd.Context(), o.cluster, o.systemNamespace)
 }
 
@@ -125,7 +129,8 @@ func (o *migrateOptions) complete(cmd *cobra.Command, args []string, _ string) (
 	if err != nil || len(args) > 0 {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
-	records, err := olmv0.Read(cmd.Context(), c, o.systemNamespace)
+	o.cmd, o.cluster = cmd, c
+	records, err := o.read()
 	if err != nil {
 		return nil, cobra.ShellCompDirectiveError
 	}
@@ -137,7 +142,7 @@ func (o *migrateOptions) complete(cmd *cobra.Command, args []string, _ string) (
 
 func (o *migrateOptions) mover() *olmv0.Mover {
 	return &olmv0.Mover{
-		Client: client.WithFieldOwner(o.cluster, commandLineManager), Guard: o.guard,
+		Client: client.WithFieldOwner(o.cluster, string(access.FieldOwner)), Guard: o.guard,
 		Namespace: o.systemNamespace, Timeout: o.wait.timeout,
 		Follow: func(extension *v1.ClusterExtension) error { return o.wait.follow(o.cmd, o.cluster, extension) },
 		Did:    func(what string) { o.screen.Printf(terminal.Green, "  ✓ %s", what) },
@@ -166,17 +171,15 @@ func operators(count int) string {
 
 func (o *migrateOptions) move(records *olmv0.Cluster, keys []client.ObjectKey) error {
 	ctx, c := o.cmd.Context(), o.cluster
-	unnamed := extensionState{extension: &v1.ClusterExtension{}}
-	sources, doubts, err := c.sourcesFor(ctx, unnamed, o.registry.follow(o.cmd, c))
+	env, err := o.registry.follow(o.cmd, c).previews(o.cmd, c)
 	if err != nil {
 		return err
 	}
-	printWarnings(o.cmd, doubts)
-	sources.Catalogs = func(ctx context.Context) ([]catalog.Listed, error) { return c.allCatalogs(ctx) }
+	printWarnings(o.cmd, env.Warnings)
 	if err := c.Get(ctx, client.ObjectKey{Name: o.systemNamespace}, &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}}); err != nil {
 		return fmt.Errorf("%w; name Revisor's with --system-namespace", err)
 	}
-	planner := &olmv0.Planner{Client: c, Config: c.config, Registry: o.registry.client(), Sources: sources}
+	planner := &olmv0.Planner{Client: c, Previews: env}
 	plans, err := planner.Plan(ctx, records, keys, o.name)
 	if err != nil {
 		return err

@@ -8,9 +8,10 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/revisor-k8s/revisor/internal/cli/diff"
-	"github.com/revisor-k8s/revisor/internal/cli/terminal"
+	"github.com/revisor-k8s/revisor/internal/diff"
 	"github.com/revisor-k8s/revisor/internal/migrate/olmv0"
+	"github.com/revisor-k8s/revisor/internal/preview"
+	"github.com/revisor-k8s/revisor/internal/terminal"
 )
 
 const defaultMigrateTimeout = 10 * time.Minute
@@ -46,6 +47,7 @@ func (o *migrateOptions) report(plans []*olmv0.Plan) error {
 	if o.all || !o.dryRun || o.show.format.structured() || len(plans[0].Before) == 0 {
 		return withheld
 	}
+	preview.UseStandIns(slices.Concat(plans[0].Before, plans[0].After))
 	report, err := diff.Compare(plans[0].Before, plans[0].After)
 	if err == nil {
 		report.Print(screen, o.show.detail())

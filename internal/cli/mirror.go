@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/revisor-k8s/revisor/internal/cli/terminal"
 	"github.com/revisor-k8s/revisor/internal/registry/mirror"
+	"github.com/revisor-k8s/revisor/internal/terminal"
 )
 
 type mirrorFlags struct {

@@ -20,8 +20,8 @@ import (
 	kjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/cli-runtime/pkg/printers"
 
-	"github.com/revisor-k8s/revisor/internal/cli/terminal"
 	"github.com/revisor-k8s/revisor/internal/secret"
+	"github.com/revisor-k8s/revisor/internal/terminal"
 )
 
 // dataFormat is the value of -o. The empty one is text for a person.

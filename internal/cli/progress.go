@@ -7,8 +7,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
-	"github.com/revisor-k8s/revisor/internal/cli/terminal"
+	"github.com/revisor-k8s/revisor/internal/deps"
 	"github.com/revisor-k8s/revisor/internal/kube/condition"
+	"github.com/revisor-k8s/revisor/internal/preview"
+	"github.com/revisor-k8s/revisor/internal/terminal"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -35,7 +37,7 @@ func (v *progressView) show(state extensionState, progressing metav1.Condition) 
 		}
 		rows = v.phaseRows(reportOn(r))
 	}
-	if progressing.Reason == v1.ReasonRetrying && (r == nil || failedChecks(r) == "") {
+	if progressing.Reason == v1.ReasonRetrying && (r == nil || preview.FailedChecks(r) == "") {
 		rows = append(rows, paragraph(terminal.Yellow, "  retrying: ", progressing.Message)...)
 	}
 	if r != nil {
@@ -84,7 +86,7 @@ func (v *progressView) finish(state extensionState) {
 	if installed := state.revisions.Installed(); installed != nil {
 		v.screen.Printf(terminal.Green, "%s runs %s.", name, labelOf(installed))
 	} else {
-		v.screen.Printf(terminal.Green, "%s runs %s.", name, installedVersion(state.extension))
+		v.screen.Printf(terminal.Green, "%s runs %s.", name, deps.InstalledVersion(state.extension))
 	}
 	if pending := state.newestIn(v1.LifecycleStatePending); pending != nil {
 		v.screen.Printf(terminal.Yellow, "Its %s awaits approval. See it with \"revisor diff %s\".", labelOf(pending), name)
@@ -92,7 +94,7 @@ func (v *progressView) finish(state extensionState) {
 			printRows(v.screen, paragraph(terminal.Yellow, "risk: ", risk.Message))
 		}
 	}
-	for _, hold := range pacedHolds(state.extension) {
+	for _, hold := range preview.PacedHolds(state.extension) {
 		printRows(v.screen, paragraph(terminal.Yellow, "waiting: ", hold.Message))
 	}
 }

@@ -16,10 +16,10 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/revisor-k8s/revisor/internal/bundle"
-	"github.com/revisor-k8s/revisor/internal/cli/terminal"
 	"github.com/revisor-k8s/revisor/internal/registry"
 	"github.com/revisor-k8s/revisor/internal/render"
 	"github.com/revisor-k8s/revisor/internal/secret"
+	"github.com/revisor-k8s/revisor/internal/terminal"
 )
 
 type renderFlags struct {
@@ -80,7 +80,7 @@ func rendersBundle(cmd *cobra.Command) *renderFlags {
 	set.StringVarP(&flags.options.Namespace, "namespace", "n", "default", "the namespace to install into")
 	set.BoolVar(&flags.options.CreateNamespace, "create-namespace", false, "count in the Namespace")
 	set.BoolVar(&flags.options.UserRoles, "user-roles", false, "count in the roles of spec.install.userRoles")
-	set.StringVar(&flags.configFile, "config", "", "a `FILE` with the content of spec.config.inline, or - for standard input")
+	set.StringVar(&flags.configFile, "config", "", "a `FILE` with the content of spec.Config.inline, or - for standard input")
 	set.Var(&flags.options.CertProvider, "cert-provider", "who issues webhook certificates: builtin, cert-manager or openshift-service-ca")
 	flags.installer.addTo(set)
 	flags.proxy.addTo(set, "the operator's")
@@ -99,14 +99,13 @@ func (f *renderFlags) run(cmd *cobra.Command, location string) error {
 		return err
 	}
 	f.options.Proxy = f.options.Proxy.Completed().WithHostRoots()
-	mirrors, warnings, err := f.registry.rewritingMirrors(cmd.Context(), "")
+	mirrors, err := f.registry.rewrites(cmd)
 	if err != nil {
 		return err
 	} else if mirrors != nil {
 		f.options.RewriteImage = mirrors.Rewrite
 	}
 	f.registry.warnIfLocal(cmd, location)
-	printWarnings(cmd, warnings)
 	files, err := readBundle(cmd.Context(), f.registry.client(), location)
 	if err != nil {
 		return err

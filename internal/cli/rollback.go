@@ -6,8 +6,9 @@ import (
 	"github.com/spf13/cobra"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
-	"github.com/revisor-k8s/revisor/internal/cli/diff"
-	"github.com/revisor-k8s/revisor/internal/cli/terminal"
+	"github.com/revisor-k8s/revisor/internal/diff"
+	"github.com/revisor-k8s/revisor/internal/preview"
+	"github.com/revisor-k8s/revisor/internal/terminal"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -40,7 +41,7 @@ That runs as a new revision, with today's proxy, and needs no registry. It holds
 		}
 		printWarnings(cmd, c.unmet(cmd.Context(), state, target))
 		return withResult(cmd, c, *format, state.extension, func() error {
-			if _, err := c.edit(cmd.Context(), state.extension, func(spec *v1.ClusterExtensionSpec) { spec.Rollout.PinnedRevision = target.Spec.Revision }); err != nil {
+			if _, err := c.Edit(cmd.Context(), state.extension, func(spec *v1.ClusterExtensionSpec) { spec.Rollout.PinnedRevision = target.Spec.Revision }); err != nil {
 				return err
 			}
 			say(cmd, "Pinned %s to %s, until \"revisor unpin %[1]s\"", args[0], labelOf(target))
@@ -54,14 +55,18 @@ That runs as a new revision, with today's proxy, and needs no registry. It holds
 func (c *cluster) previewRollback(cmd *cobra.Command, format dataFormat, state extensionState, target *v1.ClusterExtensionRevision) error {
 	pinned := state.extension.DeepCopy()
 	pinned.Spec.Rollout.PinnedRevision = target.Spec.Revision
-	result, err := c.preview(cmd.Context(), new(registryFlags).follow(cmd, c), pinned)
+	env, err := new(registryFlags).follow(cmd, c).previews(cmd, c)
+	if err != nil {
+		return err
+	}
+	result, err := preview.Run(cmd.Context(), env, pinned)
 	if err != nil {
 		return err
 	}
 	if result.To.Revision = target.Spec.Revision; format.structured() {
 		err = format.print(cmd.OutOrStdout(), result)
 	} else {
-		result.print(terminal.NewScreen(cmd.OutOrStdout()), diff.Brief)
+		printResult(result, terminal.NewScreen(cmd.OutOrStdout()), diff.Brief)
 	}
 	if err == nil && len(result.Faults) > 0 {
 		err = fmt.Errorf("a rollback to %s would be blocked", labelOf(target))

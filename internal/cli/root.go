@@ -17,8 +17,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/revisor-k8s/revisor/internal/cli/terminal"
 	"github.com/revisor-k8s/revisor/internal/render"
+	"github.com/revisor-k8s/revisor/internal/terminal"
 )
 
 // An exitError ends the program with a code other than 1. With a nil err, nothing is printed.

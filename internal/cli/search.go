@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/revisor-k8s/revisor/internal/catalog"
-	"github.com/revisor-k8s/revisor/internal/cli/terminal"
+	"github.com/revisor-k8s/revisor/internal/terminal"
 )
 
 type searchOptions struct {
@@ -111,8 +111,7 @@ func (o *searchOptions) load(cmd *cobra.Command, word string) ([]catalog.Catalog
 	if err != nil {
 		return nil, err
 	}
-	c.sought = word
-	listed, err := c.catalogs(cmd.Context(), o.names...)
+	listed, err := c.catalogs(cmd.Context(), word, o.names...)
 	if err != nil {
 		return nil, err
 	}
@@ -122,7 +121,7 @@ func (o *searchOptions) load(cmd *cobra.Command, word string) ([]catalog.Catalog
 	o.registry.follow(cmd, c)
 	for i := range listed {
 		l := &listed[i]
-		if err := o.registry.verifyCatalog(cmd.Context(), l.ClusterCatalog); err != nil {
+		if err := o.registry.verifier().VerifyCatalog(cmd.Context(), l.ClusterCatalog); err != nil {
 			l.Index, l.Problem = nil, err
 		}
 		if l.Index == nil {

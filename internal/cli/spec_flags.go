@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/spf13/cobra"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -25,14 +26,17 @@ type specFlags struct {
 	crdSafety           v1.CRDUpgradeSafetyEnforcement
 	collisions          v1.CollisionProtection
 	deadlineMinutes     int32
+	// config reads configFile once, since that may be standard input.
+	config func() (*v1.ExtensionConfig, error)
 }
 
 func addSpecFlags(cmd *cobra.Command) *specFlags {
 	f, flags := &specFlags{}, cmd.Flags()
+	f.config = sync.OnceValues(func() (*v1.ExtensionConfig, error) { return readInlineConfig(cmd, f.configFile) })
 	flags.StringVar(&f.version, "version", "", "version or range of a package, such as 1.2.3 or 1.x; empty is the newest")
 	flags.StringSliceVar(&f.channels, "channel", nil, `channels of a package to choose from; "" is all. Without this or --version, install takes the default channel`)
 	flags.StringSliceVar(&f.catalogs, "catalog", nil, `ClusterCatalogs to choose from, by name; "" is all`)
-	flags.StringVar(&f.configFile, "config", "", "a `FILE` with the content of spec.config.inline, or - for standard input")
+	flags.StringVar(&f.configFile, "config", "", "a `FILE` with the content of spec.Config.inline, or - for standard input")
 	flags.StringVar(&f.watchNamespace, "watch-namespace", "", "the `NAMESPACES` that the operator manages, as a or a,b; empty is the bundle's default")
 	flags.Int32Var(&f.deadlineMinutes, "progress-deadline", 0, "minutes after which a rollout counts as failed")
 	addChoice(cmd, &f.constraint, "upgrade-constraint", "", "whether the catalog's upgrade graph binds", v1.UpgradeConstraintPolicyCatalogProvided, v1.UpgradeConstraintPolicySelfCertified)
@@ -74,7 +78,7 @@ func (f *specFlags) apply(cmd *cobra.Command, spec *v1.ClusterExtensionSpec) err
 	}
 	var err error
 	if f.configFile != "" {
-		spec.Config, err = readInlineConfig(cmd, f.configFile)
+		spec.Config, err = f.config()
 	}
 	if err == nil && given("watch-namespace") {
 		spec.Config, err = withWatchNamespace(spec.Config, f.watchNamespace)

@@ -36,12 +36,10 @@ func (s extensionState) revision(given string) (*v1.ClusterExtensionRevision, er
 	return nil, fmt.Errorf("%s has no revision %s; it has %s", s.extension.Name, given, strings.Join(numbers, ", "))
 }
 
-// failedChecks returns what blocks a revision, or "".
-func failedChecks(r *v1.ClusterExtensionRevision) string {
-	if validated := condition.Of(r.Status.Conditions, v1.TypeValidated); validated.Reason == v1.ReasonChecksFailed {
-		return validated.Message
-	}
-	return ""
+// isPaced reports whether a policy holds an upgrade, which then has no revision.
+func (s extensionState) isPaced() bool {
+	reason := condition.Of(s.extension.Status.Conditions, v1.TypeUpgradeAvailable).Reason
+	return reason == v1.ReasonAwaitingWindow || reason == v1.ReasonAwaitingTurn
 }
 
 func causeOf(r *v1.ClusterExtensionRevision) string { return r.Annotations[v1.ChangeCauseAnnotation] }

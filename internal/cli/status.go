@@ -10,8 +10,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
-	"github.com/revisor-k8s/revisor/internal/cli/terminal"
+	"github.com/revisor-k8s/revisor/internal/deps"
 	"github.com/revisor-k8s/revisor/internal/kube/condition"
+	"github.com/revisor-k8s/revisor/internal/preview"
+	"github.com/revisor-k8s/revisor/internal/terminal"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -25,12 +27,14 @@ type statusReport struct {
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 	Warnings   []string           `json:"warnings,omitempty"`
 	Revisions  []revisionReport   `json:"revisions,omitempty"`
+	// ControllerStopped is true if no controller is running, so that all else is only the last that one wrote.
+	ControllerStopped bool `json:"controllerStopped,omitempty"`
 
 	Available *v1.AvailableVersions `json:"available,omitempty"`
 	// Path, Risks and Holds are as in diff and plan.
-	Path  []string     `json:"path,omitempty"`
-	Risks []v1.Risk    `json:"risks,omitempty"`
-	Holds []holdReport `json:"holds,omitempty"`
+	Path  []string       `json:"path,omitempty"`
+	Risks []v1.Risk      `json:"risks,omitempty"`
+	Holds []preview.Hold `json:"holds,omitempty"`
 }
 
 type revisionReport struct {
@@ -57,6 +61,9 @@ const (
 	objectWaiting objectState = "Waiting"
 	objectSkipped objectState = "Skipped"
 	objectHeld    objectState = "Held"
+	objectUnknown objectState = "Unknown"
+
+	phaseUnknown v1.PhaseState = "Unknown"
 )
 
 type objectReport struct {
@@ -74,25 +81,28 @@ func newStatusCommand() *cobra.Command {
 	}
 	format, flags := addDataFormat(cmd), onExtension(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		_, state, err := flags.open(cmd, args[0])
+		c, state, err := flags.open(cmd, args[0])
 		if err != nil {
 			return err
 		}
 		extension := state.extension
 		report := statusReport{
-			Name: extension.Name, Namespace: extension.Spec.Namespace, Source: extension.Spec.Source, Version: installedVersion(extension),
+			Name: extension.Name, Namespace: extension.Spec.Namespace, Source: extension.Spec.Source, Version: deps.InstalledVersion(extension),
 			Rollout: extension.Spec.Rollout, Conditions: extension.Status.Conditions, Warnings: extension.Status.Warnings,
-			Available: extension.Status.Available, Path: extension.Status.Change(v1.ChangeUpgrade).Path, Risks: extension.Status.Risks, Holds: holdsOf(extension),
+			Available: extension.Status.Available, Path: extension.Status.Change(v1.ChangeUpgrade).Path, Risks: extension.Status.Risks, Holds: preview.HoldsOf(extension),
 		}
 		for _, r := range slices.Backward(state.revisions) {
 			if !revision.IsArchived(r) {
 				report.Revisions = append(report.Revisions, reportOn(r))
 			}
 		}
+		if c.warnIfStopped(cmd) {
+			report.markUnknown()
+		}
 		if format.structured() {
 			return format.print(cmd.OutOrStdout(), report)
 		}
-		rows := overviewRows(extension)
+		rows := overviewRows(extension, report.ControllerStopped)
 		running := state.revisions.Running()
 		for _, r := range report.Revisions {
 			rows = append(append(rows, terminal.Row{}), r.tree(running != nil && r.Revision == running.Spec.Revision)...)
@@ -103,7 +113,20 @@ func newStatusCommand() *cobra.Command {
 	return cmd
 }
 
-func overviewRows(extension *v1.ClusterExtension) []terminal.Row {
+// markUnknown takes back each word on an object, since nothing watches them.
+func (s *statusReport) markUnknown() {
+	s.ControllerStopped = true
+	for _, r := range s.Revisions {
+		for i, phase := range r.Phases {
+			r.Phases[i].State = phaseUnknown
+			for j, object := range phase.Objects {
+				phase.Objects[j] = objectReport{ObjectIdentity: object.ObjectIdentity, State: objectUnknown}
+			}
+		}
+	}
+}
+
+func overviewRows(extension *v1.ClusterExtension, stopped bool) []terminal.Row {
 	var rows []terminal.Row
 	add := func(style terminal.Style, label, text string) {
 		rows = append(rows, paragraph(style, fmt.Sprintf("%-18s", label+":"), text)...)
@@ -111,7 +134,7 @@ func overviewRows(extension *v1.ClusterExtension) []terminal.Row {
 	add(terminal.Bold, "Extension", extension.Name)
 	add(terminal.Plain, "Namespace", extension.Spec.Namespace)
 	add(terminal.Plain, "Source", sourceOf(extension))
-	add(terminal.Plain, "Version", cmp.Or(installedVersion(extension), "none installed"))
+	add(terminal.Plain, "Version", cmp.Or(deps.InstalledVersion(extension), "none installed"))
 	if available := extension.Status.Available; available != nil {
 		add(terminal.Plain, "On offer", offerOf(*available))
 	}
@@ -121,8 +144,10 @@ func overviewRows(extension *v1.ClusterExtension) []terminal.Row {
 	if pinned := extension.Spec.Rollout.PinnedRevision; pinned != 0 {
 		add(terminal.Yellow, "Pinned", fmt.Sprintf("to revision %d, until \"revisor unpin %s\"", pinned, extension.Name))
 	}
-	if len(extension.Status.Conditions) == 0 {
-		add(terminal.Yellow, "Conditions", "none; is the controller running?")
+	if stopped {
+		add(terminal.Red, "Controller", noController+"; what follows is the last that one reported")
+	} else if len(extension.Status.Conditions) == 0 {
+		add(terminal.Yellow, "Conditions", "none yet")
 	}
 	var told []string
 	for _, conditionType := range shownConditions {
@@ -150,7 +175,7 @@ func overviewRows(extension *v1.ClusterExtension) []terminal.Row {
 		}
 		add(style, c.Type, text)
 	}
-	for _, hold := range pacedHolds(extension) {
+	for _, hold := range preview.PacedHolds(extension) {
 		if !slices.Contains(told, hold.Message) {
 			add(terminal.Yellow, "Waiting", hold.Message)
 		}
@@ -166,7 +191,10 @@ func overviewRows(extension *v1.ClusterExtension) []terminal.Row {
 	return rows
 }
 
-var shownConditions = []string{v1.TypeReady, v1.TypeInstalled, v1.TypeProgressing, v1.TypeAvailable, v1.TypeDegraded, v1.TypeUpgradeAvailable, v1.TypeDeprecated}
+var shownConditions = []string{
+	v1.TypeReady, v1.TypeInstalled, v1.TypeProgressing, v1.TypeAvailable, v1.TypeDegraded, v1.TypeStalled,
+	v1.TypeUpgradeAvailable, v1.TypeDeprecated,
+}
 
 func offerOf(available v1.AvailableVersions) string {
 	var parts []string
@@ -183,7 +211,7 @@ func offerOf(available v1.AvailableVersions) string {
 
 func reportOn(r *v1.ClusterExtensionRevision) revisionReport {
 	report := revisionReport{
-		Revision: r.Spec.Revision, Version: revision.Version(r), State: r.Spec.LifecycleState, Result: resultOf(r), Cause: causeOf(r), Faults: failedChecks(r),
+		Revision: r.Spec.Revision, Version: revision.Version(r), State: r.Spec.LifecycleState, Result: resultOf(r), Cause: causeOf(r), Faults: preview.FailedChecks(r),
 	}
 	for _, phase := range r.Spec.Phases {
 		status := v1.PhaseStatus{State: v1.PhaseWaiting}
@@ -227,12 +255,14 @@ var objectMarks = map[objectState]terminal.Row{
 	objectWaiting: {Style: terminal.Faint, Text: "·"},
 	objectSkipped: {Style: terminal.Faint, Text: "-"},
 	objectHeld:    {Style: terminal.Yellow, Text: "="},
+	objectUnknown: {Style: terminal.Faint, Text: "?"},
 }
 
 var phaseMarks = map[v1.PhaseState]terminal.Row{
 	v1.PhaseComplete:    {Style: terminal.Green, Text: "✓"},
 	v1.PhaseProgressing: {Style: terminal.Yellow, Text: "…"},
 	v1.PhaseWaiting:     {Style: terminal.Faint, Text: "·"},
+	phaseUnknown:        {Style: terminal.Faint, Text: "?"},
 }
 
 func (r revisionReport) tree(detailed bool) []terminal.Row {

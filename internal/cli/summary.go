@@ -10,24 +10,20 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
-	"github.com/revisor-k8s/revisor/internal/cli/terminal"
 	"github.com/revisor-k8s/revisor/internal/kube/condition"
+	"github.com/revisor-k8s/revisor/internal/terminal"
 )
 
 // The functions here sum up an extension, from its spec and status alone.
-
-func installedVersion(extension *v1.ClusterExtension) string {
-	if extension.Status.Install == nil {
-		return ""
-	}
-	return extension.Status.Install.Bundle.Version
-}
 
 // stateOf is the reason of Progressing, with whatever else holds the extension where it is.
 func stateOf(extension *v1.ClusterExtension) string {
 	reason := condition.Of(extension.Status.Conditions, v1.TypeProgressing).Reason
 	states := []string{cmp.Or(reason, "Unknown")}
-	if (reason == v1.ReasonRollingOut || reason == v1.ReasonSucceeded) && meta.IsStatusConditionTrue(extension.Status.Conditions, v1.TypeStalled) {
+	switch stalled := meta.IsStatusConditionTrue(extension.Status.Conditions, v1.TypeStalled); {
+	case stalled && reason == v1.ReasonSucceeded:
+		states = []string{v1.TypeStalled} // The rollout is over, and the operator has broken since.
+	case stalled && reason == v1.ReasonRollingOut:
 		states = append(states, v1.TypeStalled)
 	}
 	if extension.Spec.Rollout.Paused && reason != v1.ReasonPaused {

@@ -5,19 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
-	"github.com/revisor-k8s/revisor/applier/rollout"
 	"github.com/revisor-k8s/revisor/applier/rollout/guard"
-	"github.com/revisor-k8s/revisor/internal/check"
-	"github.com/revisor-k8s/revisor/internal/cli/terminal"
-	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/kube/condition"
+	"github.com/revisor-k8s/revisor/internal/preview"
+	"github.com/revisor-k8s/revisor/internal/terminal"
 )
 
 func newUninstallCommand() *cobra.Command {
@@ -55,14 +51,23 @@ func newUninstallCommand() *cobra.Command {
 		if cmd.Flags().Changed("orphan") {
 			policy.Orphan = orphan
 		}
-		if dryRun {
-			return c.previewUninstall(cmd, *format, state, policy)
+		var unmet []string
+		if !policy.Orphan {
+			unmet = c.unmet(ctx, state, nil)
 		}
-		if unmet := c.unmet(ctx, state, nil); len(unmet) > 0 && !policy.Orphan {
-			if printWarnings(cmd, unmet); !yes {
-				if err := confirm(cmd, "Uninstall "+extension.Name+" all the same?"); err != nil {
-					return err
-				}
+		if dryRun {
+			extension.Spec.Uninstall = policy
+			teardown, err := c.previewUninstall(cmd, state)
+			if err != nil {
+				return err
+			}
+			teardown.Warnings = append(unmet, teardown.Warnings...)
+			return printTeardown(cmd, *format, teardown)
+		}
+		printWarnings(cmd, unmet)
+		if len(unmet) > 0 && !yes {
+			if err := confirm(cmd, "Uninstall "+extension.Name+" all the same?"); err != nil {
+				return err
 			}
 		}
 		if policy.CRDs == v1.CRDPolicyDelete && !policy.Orphan && !yes {
@@ -70,12 +75,15 @@ func newUninstallCommand() *cobra.Command {
 				return err
 			}
 		}
-		if _, err := c.edit(ctx, extension, func(spec *v1.ClusterExtensionSpec) { spec.Uninstall = policy }); err != nil {
+		if _, err := c.Edit(ctx, extension, func(spec *v1.ClusterExtensionSpec) { spec.Uninstall = policy }); err != nil {
 			return err
 		}
-		var keptBefore []v1.ObjectStatus
+		// What the extension's objects own can be found only while they exist.
+		var teardown preview.Teardown
 		if wait.wait && !policy.Orphan {
-			keptBefore = c.keptBy(cmd, extension, state.revisions.Running())
+			if teardown, err = c.previewUninstall(cmd, state); err != nil {
+				printWarnings(cmd, []string{"cannot tell what is kept: " + err.Error()})
+			}
 		}
 		if err := guard.RemoveRecord(ctx, c, extension); err != nil {
 			return err
@@ -92,15 +100,7 @@ func newUninstallCommand() *cobra.Command {
 			view.screen.Printf(terminal.Green, "%s is no longer managed. All its objects stay, and its operator keeps running.", extension.Name)
 			return nil
 		}
-		// What the extension's objects owned can be found only while they exist.
-		kept := c.keptBy(cmd, extension, nil)
-		for _, object := range keptBefore {
-			isSame := func(other v1.ObjectStatus) bool { return other.ObjectIdentity == object.ObjectIdentity }
-			if !slices.ContainsFunc(kept, isSame) && c.exists(ctx, object.ObjectIdentity) {
-				kept = append(kept, object)
-			}
-		}
-		for _, object := range kept {
+		for _, object := range teardown.Remaining(ctx, c) {
 			view.screen.Printf(terminal.Yellow, "Kept %s", object)
 		}
 		view.screen.Printf(terminal.Green, "%s is uninstalled.", extension.Name)
@@ -109,19 +109,31 @@ func newUninstallCommand() *cobra.Command {
 	return cmd
 }
 
-// keptBy returns what an uninstall of the extension leaves, as far as the user can see.
-func (c *cluster) keptBy(cmd *cobra.Command, extension *v1.ClusterExtension, running *v1.ClusterExtensionRevision) []v1.ObjectStatus {
-	fates, err := rollout.PreviewTeardown(cmd.Context(), check.EngineOptions(c.config, c, nil, nil), extension, running)
+func (c *cluster) previewUninstall(cmd *cobra.Command, state extensionState) (preview.Teardown, error) {
+	env, err := new(registryFlags).previews(cmd, c)
 	if err != nil {
-		printWarnings(cmd, []string{"cannot tell what is kept: " + err.Error()})
+		return preview.Teardown{}, err
 	}
-	return fates.Kept
+	return preview.Uninstall(cmd.Context(), env, state.extension, state.revisions.Running())
 }
 
-// exists is true in doubt.
-func (c *cluster) exists(ctx context.Context, object v1.ObjectIdentity) bool {
-	key := client.ObjectKey{Namespace: object.Namespace, Name: object.Name}
-	return !apierrors.IsNotFound(c.Get(ctx, key, kube.Metadata(object.GroupVersionKind())))
+func printTeardown(cmd *cobra.Command, format dataFormat, teardown preview.Teardown) error {
+	if format.structured() {
+		return format.print(cmd.OutOrStdout(), teardown)
+	}
+	screen := terminal.NewScreen(cmd.OutOrStdout())
+	screen.Printf(terminal.Bold, "Uninstalling %s would delete %d objects and keep %d",
+		teardown.Extension, len(teardown.Deleted), len(teardown.Kept))
+	for _, warning := range teardown.Warnings {
+		printRows(screen, paragraph(terminal.Yellow, "warning: ", warning))
+	}
+	for _, object := range teardown.Deleted {
+		screen.Printf(terminal.Red, "  - %s", strings.TrimSuffix(object.String(), ": "))
+	}
+	for _, object := range teardown.Kept {
+		screen.Printf(terminal.Plain, "  = %s", object)
+	}
+	return nil
 }
 
 func (f *waitFlags) followTeardown(ctx context.Context, c *cluster, extension *v1.ClusterExtension, view *progressView) error {

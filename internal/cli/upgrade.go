@@ -56,7 +56,7 @@ func newUpgradeCommand() *cobra.Command {
 		masked := !equality.Semantic.DeepEqual(wanted.Source, extension.Spec.Source) || cmd.Flags().Changed("config") || cmd.Flags().Changed("watch-namespace")
 		if unpin {
 			wanted.Rollout.PinnedRevision = 0
-		} else if pinned := wanted.Rollout.PinnedRevision; pinned != 0 && (masked || withDependencies) {
+		} else if pinned := wanted.Rollout.PinnedRevision; pinned != 0 && masked {
 			return fmt.Errorf("%s is pinned to revision %d, so this would not roll out; add --unpin", extension.Name, pinned)
 		}
 		edited := extension.DeepCopy()
@@ -65,7 +65,7 @@ func newUpgradeCommand() *cobra.Command {
 			return fmt.Errorf("nothing was changed: %w", err)
 		}
 		edit := func() error {
-			changed, err := c.edit(cmd.Context(), extension, func(spec *v1.ClusterExtensionSpec) { *spec = *wanted })
+			changed, err := c.Edit(cmd.Context(), extension, func(spec *v1.ClusterExtensionSpec) { *spec = *wanted })
 			if err != nil {
 				return err
 			}
@@ -78,8 +78,8 @@ func newUpgradeCommand() *cobra.Command {
 		}
 		return withResult(cmd, c, *format, extension, func() error {
 			if withDependencies {
-				upgrade := dependentUpgrade{newDependencyPlanner(cmd, c, registries), wait, edited}
-				if supplied, err := upgrade.run(edit); !supplied || err != nil {
+				supplied, err := newExecutor(cmd, c, registries, wait).Upgrade(cmd.Context(), edited, state.revisions, edit)
+				if !supplied || err != nil {
 					return err
 				}
 			} else if err := edit(); err != nil {

@@ -28,6 +28,7 @@ import (
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/proxy"
 	"github.com/revisor-k8s/revisor/internal/render"
+	"github.com/revisor-k8s/revisor/internal/settings"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -115,7 +116,7 @@ func newManager(config *rest.Config, options Options) (manager.Manager, error) {
 		PprofBindAddress:              options.PprofAddress,
 		HealthProbeBindAddress:        options.ProbeAddress,
 		LeaderElection:                options.LeaderElect,
-		LeaderElectionID:              "revisor",
+		LeaderElectionID:              settings.Lease,
 		LeaderElectionNamespace:       options.SystemNamespace,
 		LeaderElectionReleaseOnCancel: true,
 	})

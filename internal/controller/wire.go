@@ -116,6 +116,10 @@ func wire(ctx context.Context, mgr manager.Manager, options Options) error {
 		Sources: extension.Sources{Catalogs: catalogs.List, Discovery: apis, Get: kube.Getter(direct), Store: store, CertProvider: options.CertProvider, Helm: options.Applier == Helm},
 	}
 	recorder.Sources.Census = check.NewCensus(mgr.GetConfig())
+	published := &publisher{options: options, client: direct, proxies: proxies, rewrites: recorder.Rewrites}
+	if err := published.setup(mgr); err != nil {
+		return err
+	}
 	if err := delegation.Setup(mgr, direct, revisions, options.Delegation); err != nil {
 		return err
 	}

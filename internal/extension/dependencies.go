@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/bundle"
@@ -42,13 +43,7 @@ func (g *gatherer) missing(ctx context.Context, member catalog.Member, ringsGo b
 	if err != nil {
 		return nil, fmt.Errorf("checking dependencies: %w", err)
 	}
-	cluster := catalog.Cluster{Installed: InstalledBy(extensions), Serves: func(api catalog.API) bool {
-		served, failure := kube.Serves(g.Discovery, schema.GroupVersionKind{Group: api.Group, Version: api.Version, Kind: api.Kind})
-		if failure != nil {
-			err = fmt.Errorf("checking the dependency on %s: %w", api, failure)
-		}
-		return served
-	}}
+	cluster := ClusterOf(extensions, g.Discovery, &err)
 	missing := cluster.Missing(member)
 	if len(missing) > 0 && ringsGo && cluster.Deadlocked(member, g.upcoming(ctx, extensions)) {
 		missing = nil
@@ -61,6 +56,18 @@ func (g *gatherer) missing(ctx context.Context, member catalog.Member, ringsGo b
 		missing = later
 	}
 	return missing, err
+}
+
+// ClusterOf answers whether a package or an API is there, for the controller and for --with-dependencies alike.
+// It sets *unknown if the API server cannot say.
+func ClusterOf(extensions []v1.ClusterExtension, apis discovery.ServerResourcesInterface, unknown *error) catalog.Cluster {
+	return catalog.Cluster{Installed: InstalledBy(extensions), Serves: func(api catalog.API) bool {
+		served, err := kube.Serves(apis, schema.GroupVersionKind(api))
+		if err != nil {
+			*unknown = fmt.Errorf("checking the dependency on %s: %w", api, err)
+		}
+		return served
+	}}
 }
 
 // upcoming returns the bundles that other extensions are on their way to.

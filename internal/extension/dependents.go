@@ -1,7 +1,6 @@
 package extension
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 
@@ -11,9 +10,12 @@ import (
 	"github.com/revisor-k8s/revisor/revision"
 )
 
-// Unmet says what the other extensions would lack if one ran the revision next, or were uninstalled if that is nil.
+// A Loss is a requirement that an extension, at some version, would no longer have met.
+type Loss struct{ Extension, Version, Requirement string }
+
+// Losses returns what the other extensions would lack if one ran the revision next, or were uninstalled if that is nil.
 // running holds each extension's running revision by its name. It is pure.
-func Unmet(running map[string]*v1.ClusterExtensionRevision, catalogs []catalog.Listed, name string, next *v1.ClusterExtensionRevision) (warnings []string) {
+func Losses(running map[string]*v1.ClusterExtensionRevision, catalogs []catalog.Listed, name string, next *v1.ClusterExtensionRevision) (losses []Loss) {
 	listed := func(rev *v1.ClusterExtensionRevision) catalog.Member {
 		own, _ := memberOf(rev)
 		identity := BundleOf(rev)
@@ -38,11 +40,11 @@ func Unmet(running map[string]*v1.ClusterExtensionRevision, catalogs []catalog.L
 	for _, other := range slices.Sorted(maps.Keys(changed)) {
 		if other != name {
 			for _, requirement := range before.Loses(listed(changed[other]), after) {
-				warnings = append(warnings, fmt.Sprintf("%s %s needs %s, and would lose it", other, revision.Version(changed[other]), requirement))
+				losses = append(losses, Loss{other, revision.Version(changed[other]), requirement})
 			}
 		}
 	}
-	return warnings
+	return losses
 }
 
 // definesGroup goes by names, since a CRD's manifest is in the store.

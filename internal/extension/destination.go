@@ -1,6 +1,8 @@
 package extension
 
 import (
+	"slices"
+
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/catalog"
 	"github.com/revisor-k8s/revisor/revision"
@@ -14,4 +16,21 @@ func Destination(extension *v1.ClusterExtension, history revision.History, catal
 		version = resolved.Path[len(resolved.Path)-1]
 	}
 	return version, resolved.Warnings, err
+}
+
+// Hops returns the catalog's bundles that an extension goes through, or else the one at which it stays.
+// A rollback has none. The extension must have a catalog source. It is pure.
+func Hops(extension *v1.ClusterExtension, history revision.History, catalogs []catalog.Listed) (hops []catalog.Member, _ error) {
+	resolved, err := choose(extension.Spec.Source.Catalog, catalogs, KnownOf(extension, history))
+	pkg := packageIn(catalogs, resolved.Bundle.Catalog, resolved.Bundle.Package)
+	next := entryIn(pkg, &resolved.Bundle)
+	if err != nil || resolved.Rollback || next == nil {
+		return nil, err
+	}
+	hops = []catalog.Member{{Package: pkg.Name, Bundle: next}}
+	for _, version := range resolved.Path[min(1, len(resolved.Path)):] {
+		at := slices.IndexFunc(pkg.Bundles, func(b catalog.Bundle) bool { return b.Version.String() == version })
+		hops = append(hops, catalog.Member{Package: pkg.Name, Bundle: &pkg.Bundles[at]})
+	}
+	return hops, nil
 }

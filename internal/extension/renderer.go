@@ -3,13 +3,8 @@ package extension
 import (
 	"context"
 	"encoding/json"
-	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
@@ -112,32 +107,4 @@ func (r renderer) Render(_ context.Context, content []byte, config applier.Confi
 		Package: decoded.Package, Name: decoded.Name, Version: decoded.Version, Properties: string(properties),
 		Objects: result.Objects, Warnings: result.Warnings, Overrides: result.Overrides,
 	}, err
-}
-
-// ProxyOf reads the cluster's proxy back from a revision's manifests, for a command, which cannot ask the controller.
-// A value counts only if it has the hash that the revision records.
-func ProxyOf(rev *v1.ClusterExtensionRevision, manifests []*unstructured.Unstructured) (settings proxy.Settings) {
-	recorded, _ := labels.ConvertSelectorToLabelsMap(rev.Annotations[v1.ProxyPartsAnnotation])
-	fields := map[string]*string{"HTTP_PROXY": &settings.HTTPProxy, "HTTPS_PROXY": &settings.HTTPSProxy, "NO_PROXY": &settings.NoProxy}
-	for _, manifest := range manifests {
-		var deployment appsv1.Deployment
-		if manifest.GetKind() == "Deployment" && runtime.DefaultUnstructuredConverter.FromUnstructured(manifest.Object, &deployment) == nil {
-			for _, container := range deployment.Spec.Template.Spec.Containers {
-				for _, v := range container.Env {
-					if fields[v.Name] != nil && (fingerprint.Proxy{HTTPProxy: v.Value, HTTPSProxy: v.Value, NoProxy: v.Value}).Parts()[v.Name] == recorded[v.Name] {
-						*fields[v.Name] = v.Value
-					}
-				}
-			}
-		}
-		// The user's certificates come first, and then the roots.
-		merged, _, _ := unstructured.NestedString(manifest.Object, "data", proxy.CABundleKey)
-		own := ""
-		for certificate := range strings.SplitAfterSeq(merged, "-----END CERTIFICATE-----\n") {
-			if own += certificate; own != "" && (fingerprint.Proxy{TrustedCA: own}).Parts()["trustedCA"] == recorded["trustedCA"] {
-				settings.TrustedCA, settings.Roots = own, merged
-			}
-		}
-	}
-	return settings
 }

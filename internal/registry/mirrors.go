@@ -37,8 +37,8 @@ const (
 	TagOnly    = sysregistriesv2.MirrorByTagOnly
 )
 
-// before joins two sets of rules. For a prefix that both have, m's mirrors are tried first, and either may block it.
-func (m Mirrors) before(others Mirrors) Mirrors {
+// Before joins two sets of rules. For a prefix that both have, m's mirrors are tried first, and either may block it.
+func (m Mirrors) Before(others Mirrors) Mirrors {
 	joined := slices.Clone(m.Registries)
 	for _, other := range others.Registries {
 		at := slices.IndexFunc(joined, func(r MirroredRegistry) bool { return r.Prefix == other.Prefix })

@@ -46,7 +46,7 @@ func (c *Client) mirrorRules(ctx context.Context) (Rules, error) {
 		return Rules{Mirrors: own}, err
 	}
 	rules, err := c.options.ClusterRules(ctx)
-	rules.Mirrors = own.before(rules.Mirrors)
+	rules.Mirrors = own.Before(rules.Mirrors)
 	return rules, err
 }
 

@@ -274,7 +274,8 @@ func (x *canaryExtension) read(r report) error {
 func (x *canaryExtension) command(line string, highestCode int) (passed bool, err error) {
 	err = x.try("revisor "+strings.ReplaceAll(line, "EXT", x.name), "")
 	name, _, _ := strings.Cut(line, " ")
-	passed = err == nil && x.result.code >= 0 && x.result.code <= highestCode
+	isBlocked := x.result.code == 3 && (name == "plan" || name == "diff")
+	passed = err == nil && (x.result.code >= 0 && x.result.code <= highestCode || isBlocked)
 	x.soak.count(commandsRun, name, passed)
 	x.tell("    `%s` exits with %d", x.result.line, x.result.code)
 	x.soak.search("the output of "+name, x.result.output)

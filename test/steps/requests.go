@@ -10,6 +10,7 @@ import (
 	"github.com/cucumber/godog"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 
+	"github.com/revisor-k8s/revisor/internal/settings"
 	"github.com/revisor-k8s/revisor/test/cluster"
 )
 
@@ -29,9 +30,9 @@ func init() {
 			}
 			return w.markRequests()
 		})
-		sc.Step(`^the controller has written nothing$`, func() error { return w.expectRequests(cluster.Controller, 0, cluster.Request.Writes) })
+		sc.Step(`^the controller has written nothing$`, func() error { return w.expectRequests(cluster.Controller, 0, isWork) })
 		sc.Step(`^the controller has written only `+quotedList+`$`, func(resources string) error {
-			return w.expectRequests(cluster.Controller, 0, func(r cluster.Request) bool { return r.Writes() && !concerns(r, resources) })
+			return w.expectRequests(cluster.Controller, 0, func(r cluster.Request) bool { return isWork(r) && !concerns(r, resources) })
 		})
 		sc.Step(`^the controller has written no `+quotedList+`$`, func(resources string) error { return w.expectWrites(resources, 0) })
 		sc.Step(`^the controller has written `+quotedList+` (\d+) times?$`, w.expectWrites)
@@ -68,6 +69,11 @@ func init() {
 	})
 }
 
+// isWork reports whether a request writes anything but the settings, which each start may change.
+func isWork(r cluster.Request) bool {
+	return r.Writes() && (r.Resource != "configmaps" || r.Name != settings.ConfigMap)
+}
+
 func concerns(r cluster.Request, resources string) bool {
 	return slices.ContainsFunc(unquote(resources), func(resource string) bool {
 		return resource == r.Resource || resource == r.Resource+"/"+r.Subresource
@@ -89,7 +95,10 @@ func (w *world) requests(user cluster.User, match func(cluster.Request) bool) ([
 		return nil, err
 	}
 	all, err := local.RequestsSince(w.mark.audit)
-	return slices.DeleteFunc(all, func(r cluster.Request) bool { return r.User != user || !match(r) }), err
+	return slices.DeleteFunc(all, func(r cluster.Request) bool {
+		renewsLease := user == cluster.Controller && r.Resource == "leases" && r.Name == settings.Lease
+		return r.User != user || renewsLease || !match(r)
+	}), err
 }
 
 func (w *world) expectWrites(resources string, count int) error {

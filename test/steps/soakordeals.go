@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	revisorv1 "github.com/revisor-k8s/revisor/api/v1"
-	"github.com/revisor-k8s/revisor/internal/cli/diff"
+	"github.com/revisor-k8s/revisor/internal/diff"
 )
 
 // ordeal is a change to "widgets" in several steps, which waits for the controller between them and checks the rules

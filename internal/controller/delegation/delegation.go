@@ -27,6 +27,7 @@ import (
 	"github.com/revisor-k8s/revisor/applier/rollout/guard"
 	"github.com/revisor-k8s/revisor/internal/controller/queue"
 	"github.com/revisor-k8s/revisor/internal/deploy"
+	"github.com/revisor-k8s/revisor/internal/settings"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -161,5 +162,7 @@ func rulesFor(extension *v1.ClusterExtension, history revision.History) []rbacv1
 	return []rbacv1.PolicyRule{
 		{APIGroups: group, Resources: []string{"clusterextensions"}, ResourceNames: []string{extension.Name}, Verbs: []string{"get", "list", "watch", "patch", "update"}},
 		{APIGroups: group, Resources: []string{"clusterextensionrevisions"}, ResourceNames: slices.Sorted(maps.Keys(names)), Verbs: []string{"get", "patch"}},
+		{APIGroups: []string{""}, Resources: []string{"configmaps"}, ResourceNames: []string{settings.ConfigMap}, Verbs: []string{"get", "list"}},
+		{APIGroups: []string{"coordination.k8s.io"}, Resources: []string{"leases"}, ResourceNames: []string{settings.Lease}, Verbs: []string{"get"}},
 	}
 }

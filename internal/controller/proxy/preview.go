@@ -36,24 +36,35 @@ func Warnings(spec apiv1.ClusterProxySpec) []string {
 	return warnings
 }
 
-// Differences sets each setting that a spec would change for a revision with these hashes of its parts, to the setting's name.
-// live is the ClusterProxy so far, or zero. It needs no Secret: what cannot be hashed counts as changed if its fields do.
-func Differences(live apiv1.ClusterProxy, spec apiv1.ClusterProxySpec, parts map[string]string) (changed proxy.Settings) {
-	spec.HTTPProxy, spec.HTTPSProxy = strings.TrimSpace(spec.HTTPProxy), strings.TrimSpace(spec.HTTPSProxy)
-	plain := fingerprint.Proxy{HTTPProxy: spec.HTTPProxy, HTTPSProxy: spec.HTTPSProxy}.Parts()
-	mark := func(name string, hashable, fieldsChange bool) string {
-		if hashable && plain[name] != parts[name] || !hashable && fieldsChange {
-			return name
+// Predict returns the settings that a spec would bring in place of the current ones, with stand-ins for logins.
+// live is the ClusterProxy so far, or zero. It reads neither the Secret nor the CA: a login or a CA counts as changed
+// if its fields are, and is then a placeholder.
+func Predict(live apiv1.ClusterProxy, spec apiv1.ClusterProxySpec, current proxy.Settings) (next proxy.Settings) {
+	const unread = "unread"
+	predictURL := func(before, after, now string) string {
+		after = strings.TrimSpace(after)
+		if after != "" && spec.CredentialsSecretRef.Name != "" {
+			if spec.CredentialsSecretRef == live.Spec.CredentialsSecretRef && after == strings.TrimSpace(before) {
+				return now
+			}
+			after = proxy.WithCredentials(after, unread, unread)
 		}
-		return ""
+		standIn, _ := fingerprint.StandIn(after)
+		return standIn
 	}
-	login, newLogin := spec.CredentialsSecretRef.Name != "", spec.CredentialsSecretRef != live.Spec.CredentialsSecretRef
-	return proxy.Settings{
-		HTTPProxy:  mark(proxy.HTTPProxyVariable, !login || spec.HTTPProxy == "", newLogin || spec.HTTPProxy != strings.TrimSpace(live.Spec.HTTPProxy)),
-		HTTPSProxy: mark(proxy.HTTPSProxyVariable, !login || spec.HTTPSProxy == "", newLogin || spec.HTTPSProxy != strings.TrimSpace(live.Spec.HTTPSProxy)),
-		NoProxy:    mark(proxy.NoProxyVariable, spec.HTTPProxy+spec.HTTPSProxy == "", noProxyUnder(live, spec.NoProxy) != live.Status.NoProxy),
-		TrustedCA:  mark("trustedCA", spec.TrustedCA.Name == "", spec.TrustedCA != live.Spec.TrustedCA),
+	next.HTTPProxy = predictURL(live.Spec.HTTPProxy, spec.HTTPProxy, current.HTTPProxy)
+	next.HTTPSProxy = predictURL(live.Spec.HTTPSProxy, spec.HTTPSProxy, current.HTTPSProxy)
+	if next.HasProxy() {
+		next.NoProxy = noProxyUnder(live, spec.NoProxy)
 	}
+	switch spec.TrustedCA.Name {
+	case "":
+	case live.Spec.TrustedCA.Name:
+		next.TrustedCA, next.Roots = current.TrustedCA, current.Roots
+	default:
+		next.TrustedCA, next.Roots = unread, current.Roots
+	}
+	return next
 }
 
 // noProxyUnder returns status.noProxy for another spec.noProxy. The cluster's own entries are what the status has over the spec.

@@ -26,6 +26,11 @@ type liveMirrors struct {
 	rules *registry.Mirrors
 }
 
+// Rewrites returns the rules of --rewrite-images that are in effect.
+func (r *Reconciler) Rewrites(ctx context.Context) (*registry.Mirrors, error) {
+	return r.mirrors.current(ctx)
+}
+
 // current fails only until the rules have been read once. To render without them would undo their rewrites.
 func (m *liveMirrors) current(ctx context.Context) (*registry.Mirrors, error) {
 	m.mutex.Lock()

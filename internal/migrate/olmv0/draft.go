@@ -20,7 +20,6 @@ import (
 	"github.com/revisor-k8s/revisor/applier/rollout"
 	"github.com/revisor-k8s/revisor/internal/bundle"
 	"github.com/revisor-k8s/revisor/internal/catalog"
-	"github.com/revisor-k8s/revisor/internal/check"
 	"github.com/revisor-k8s/revisor/internal/extension"
 	"github.com/revisor-k8s/revisor/internal/registry"
 	"github.com/revisor-k8s/revisor/internal/render"
@@ -108,7 +107,7 @@ func (p *Planner) readCatalog(ctx context.Context, source *v1alpha1.CatalogSourc
 	} else if p.catalogs[at].Index != nil || wanted.UID == "" {
 		return p.catalogs[at]
 	}
-	p.catalogs[at].Index, p.catalogs[at].Problem = p.Registry.PullCatalog(ctx, source.Spec.Image)
+	p.catalogs[at].Index, p.catalogs[at].Problem = p.Previews.Registry.PullCatalog(ctx, source.Spec.Image)
 	return p.catalogs[at]
 }
 
@@ -129,8 +128,8 @@ func (p pulled) Fetch(context.Context, string) (registry.Fetched, error) { retur
 
 func (d *draft) pull(ctx context.Context) (err error) {
 	d.pulled.reference = d.image
-	if d.pulled.image, err = d.Registry.Resolve(ctx, d.image); err == nil {
-		d.pulled.Fetched, err = d.Registry.Fetch(ctx, d.pulled.image)
+	if d.pulled.image, err = d.Previews.Registry.Resolve(ctx, d.image); err == nil {
+		d.pulled.Fetched, err = d.Previews.Registry.Fetch(ctx, d.pulled.image)
 	}
 	if err == nil {
 		d.bundle, err = bundle.Decode(d.pulled.Content)
@@ -224,32 +223,25 @@ func syncedBy(object metav1.Object) string {
 
 // render takes the controller's steps.
 func (d *draft) render(ctx context.Context) error {
-	wanted, sources, found := d.plan.Record.Extension.DeepCopy(), d.Sources, &d.plan.Obstacles
+	wanted, env, found := d.plan.Record.Extension, d.Previews, &d.plan.Obstacles
 	if err := d.Client.Create(ctx, wanted.DeepCopy(), client.DryRunAll); err != nil {
 		found.add("", "the API server refuses its extension: %v", err)
 		return ctx.Err()
 	}
-	sources.Images, sources.Catalogs = d.pulled, func(context.Context) ([]catalog.Listed, error) { return d.catalogs, nil }
-	facts := extension.Gather(ctx, sources, wanted, nil)
-	goal := extension.Plan(facts)
-	if problem := cmp.Or(facts.Problem, goal.Problem); problem != nil {
-		found.add("", "%v", problem)
-		return ctx.Err()
-	}
-	rev, err := extension.Draft(ctx, sources.Store, facts.Request, goal.Wanted)
+	env.Images = d.pulled
+	env.Catalogs = func() ([]catalog.Listed, error) { return d.catalogs, nil }
+	rendered, err := env.Render(ctx, wanted.DeepCopy())
 	if err != nil {
 		found.add("", "%v", err)
-		return ctx.Err()
 	}
-	rendered, err := extension.Load(ctx, sources.Store, rev)
-	d.revision, d.manifests = rev, rendered.Objects
-	return err
+	d.revision, d.manifests = rendered.Revision, rendered.Objects
+	return ctx.Err()
 }
 
 // check runs the controller's checks.
 func (d *draft) check(ctx context.Context) error {
-	options, found := check.EngineOptions(d.Config, d.Client, d.Sources.Store, nil), &d.plan.Obstacles
-	findings, err := rollout.Preview(ctx, options, d.plan.Record.Extension.DeepCopy(), d.revision, nil)
+	found := &d.plan.Obstacles
+	findings, err := d.Previews.Check(ctx, d.plan.Record.Extension.DeepCopy(), d.revision, nil)
 	if err != nil {
 		return fmt.Errorf("running the checks: %w", err)
 	}

@@ -10,13 +10,11 @@ import (
 	operatorsv1 "github.com/operator-framework/api/pkg/operators/v1"
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/catalog"
-	"github.com/revisor-k8s/revisor/internal/extension"
-	"github.com/revisor-k8s/revisor/internal/registry"
+	"github.com/revisor-k8s/revisor/internal/preview"
 )
 
 // State is a plan in one word.
@@ -59,10 +57,7 @@ func (p *Plan) State() State {
 // Planner reads the cluster and the registries, and writes nothing.
 type Planner struct {
 	Client   client.WithWatch
-	Config   *rest.Config
-	Registry *registry.Client
-	// Sources are those of a preview of the controller's steps.
-	Sources extension.Sources
+	Previews preview.Env
 
 	// catalogs are those in the cluster, and those that earlier plans would add.
 	catalogs []catalog.Listed
@@ -70,7 +65,7 @@ type Planner struct {
 
 // Plan returns a plan for each Subscription, in the order in which they can move together. name, if set, is the extension's.
 func (p *Planner) Plan(ctx context.Context, c *Cluster, keys []client.ObjectKey, name string) (plans []*Plan, err error) {
-	if p.catalogs, err = p.Sources.Catalogs(ctx); err != nil {
+	if p.catalogs, err = p.Previews.Cluster.Catalogs(ctx, ""); err != nil {
 		return nil, err
 	}
 	for _, key := range c.DependentsFirst(keys) {
@@ -92,7 +87,7 @@ func (p *Planner) Replan(ctx context.Context, c *Cluster, rest []*Plan) (plan *P
 	if c.subscription(plan.Subscription) == nil {
 		return nil, fmt.Errorf("the Subscription %s has gone meanwhile", plan.Subscription)
 	}
-	if p.catalogs, err = p.Sources.Catalogs(ctx); err == nil {
+	if p.catalogs, err = p.Previews.Cluster.Catalogs(ctx, ""); err == nil {
 		err = p.fill(ctx, c, plan, rest[0].Record.Extension.Name)
 	}
 	if err != nil {

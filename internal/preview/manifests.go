@@ -1,4 +1,4 @@
-package cli
+package preview
 
 import (
 	"cmp"
@@ -24,8 +24,8 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/check"
-	"github.com/revisor-k8s/revisor/internal/cli/diff"
 	"github.com/revisor-k8s/revisor/internal/deploy"
+	"github.com/revisor-k8s/revisor/internal/diff"
 	"github.com/revisor-k8s/revisor/internal/secret"
 )
 
@@ -33,21 +33,12 @@ const clusterProxyKind = "ClusterProxy"
 
 // plannedResources has the kinds that users write.
 var plannedResources = map[string]string{
-	v1.ClusterExtensionKind: extensionResource, v1.ClusterCatalogKind: "clustercatalogs",
+	v1.ClusterExtensionKind: "clusterextensions", v1.ClusterCatalogKind: "clustercatalogs",
 	clusterProxyKind: "clusterproxies", v1.ClusterRolloutPolicyKind: "clusterrolloutpolicies",
 }
 
-// manifest is one object from a file.
-type manifest struct {
-	content *unstructured.Unstructured
-	// live is the object in the cluster, or the zero one of its kind. applied is what it would become.
-	live, applied client.Object
-	// offline is true if the API server could not be asked to validate it.
-	offline bool
-}
-
-// readManifests reads files as kubectl does. What is wrong with a file is an item's error.
-func readManifests(files resource.FilenameOptions) (items []*planItem, warnings []string, _ error) {
+// ReadManifests reads files as kubectl does. What is wrong with a file is an item's error.
+func ReadManifests(files resource.FilenameOptions) (items []*Item, warnings []string, _ error) {
 	paths := files.Filenames
 	if files.Kustomize != "" {
 		paths = []string{files.Kustomize}
@@ -68,7 +59,7 @@ func readManifests(files resource.FilenameOptions) (items []*planItem, warnings 
 			if item == nil {
 				continue
 			}
-			items = slices.DeleteFunc(items, func(earlier *planItem) bool {
+			items = slices.DeleteFunc(items, func(earlier *Item) bool {
 				repeated := earlier.Kind == item.Kind && earlier.Name == item.Name && item.Name != ""
 				if repeated {
 					warnings = append(warnings, fmt.Sprintf("%s %s is in %s and again in %s; the later one counts", item.Kind, item.Name, earlier.File, item.File))
@@ -78,10 +69,10 @@ func readManifests(files resource.FilenameOptions) (items []*planItem, warnings 
 			items = append(items, item)
 		}
 		if err != nil && files.Kustomize != "" && len(found) == 0 {
-			items = append(items, &planItem{File: path, Error: kustomizeFailure(path)})
+			items = append(items, &Item{File: path, Error: kustomizeFailure(path)})
 		} else if err != nil {
 			for _, fault := range utilerrors.Flatten(utilerrors.NewAggregate([]error{err})).Errors() {
-				items = append(items, &planItem{File: path, Error: secret.Redact(fault.Error())})
+				items = append(items, &Item{File: path, Error: secret.Redact(fault.Error())})
 			}
 		}
 	}
@@ -101,9 +92,9 @@ func kustomizeFailure(folder string) string {
 }
 
 // itemFor returns nil for an object that is none of Revisor's business.
-func itemFor(content *unstructured.Unstructured, file string) (item *planItem, warning string) {
+func itemFor(content *unstructured.Unstructured, file string) (item *Item, warning string) {
 	kind := content.GroupVersionKind()
-	item = &planItem{Kind: kind.Kind, Name: content.GetName(), File: file, manifest: manifest{content: content}}
+	item = &Item{Kind: kind.Kind, Name: content.GetName(), File: file, content: content}
 	switch known := plannedResources[kind.Kind] != ""; {
 	case kind.Group != v1.GroupVersion.Group && known:
 		return nil, fmt.Sprintf("%s: %s %s is left out, since it is of %s and this cluster's Revisor serves %s", file, item.Kind, item.Name, kind.GroupVersion(), v1.GroupVersion)
@@ -120,26 +111,27 @@ func itemFor(content *unstructured.Unstructured, file string) (item *planItem, w
 }
 
 // admit validates an item as an apply would, and finds how it changes its object.
-func (c *cluster) admit(ctx context.Context, item *planItem) error {
+func (e Env) admit(ctx context.Context, item *Item) error {
 	var live, applied *unstructured.Unstructured
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		live = &unstructured.Unstructured{}
 		live.SetGroupVersionKind(item.content.GroupVersionKind())
-		err := c.Get(ctx, client.ObjectKey{Name: item.Name}, live)
-		if item.New = apierrors.IsNotFound(err); err != nil && !item.New {
+		err := e.Cluster.Get(ctx, client.ObjectKey{Name: item.Name}, live)
+		item.New = apierrors.IsNotFound(err)
+		if err != nil && !item.New {
 			return err
 		}
 		if applied, err = overlay(live, item.content); err != nil {
 			return err
 		}
-		return c.validate(ctx, item, live, applied)
+		return e.validate(ctx, item, live, applied)
 	})
 	if err != nil {
 		return err
 	}
 	var liveErr error
-	item.live, liveErr = c.typed(live)
-	if item.applied, err = c.typed(applied); cmp.Or(err, liveErr) != nil {
+	item.live, liveErr = e.typed(live)
+	if item.applied, err = e.typed(applied); cmp.Or(err, liveErr) != nil {
 		return cmp.Or(err, liveErr)
 	}
 	after := item.applied
@@ -173,19 +165,20 @@ func overlay(live, content *unstructured.Unstructured) (*unstructured.Unstructur
 }
 
 // validate fills in the defaults. The API server tries a write only for those who may make it.
-func (c *cluster) validate(ctx context.Context, item *planItem, live, applied *unstructured.Unstructured) error {
+func (e Env) validate(ctx context.Context, item *Item, live, applied *unstructured.Unstructured) error {
 	verb, name, old := "update", item.Name, live.Object
 	if item.New {
 		verb, name, old = "create", "", nil
 	}
-	allowed, err := c.may(ctx, verb, plannedResources[item.Kind], name)
-	switch item.offline = !allowed; {
+	allowed, err := e.Cluster.May(ctx, verb, plannedResources[item.Kind], name)
+	item.Offline = !allowed
+	switch {
 	case err != nil:
 		return err
 	case allowed && item.New:
-		return c.Create(ctx, applied, client.DryRunAll, client.FieldValidation(metav1.FieldValidationStrict))
+		return e.Cluster.Create(ctx, applied, client.DryRunAll, client.FieldValidation(metav1.FieldValidationStrict))
 	case allowed:
-		return c.Update(ctx, applied, client.DryRunAll, client.FieldValidation(metav1.FieldValidationStrict))
+		return e.Cluster.Update(ctx, applied, client.DryRunAll, client.FieldValidation(metav1.FieldValidationStrict))
 	}
 	definition, err := deploy.Definition(plannedResources[item.Kind])
 	if err != nil {
@@ -194,8 +187,8 @@ func (c *cluster) validate(ctx context.Context, item *planItem, live, applied *u
 	return check.Admit(ctx, definition, applied.Object, old)
 }
 
-func (c *cluster) typed(object *unstructured.Unstructured) (client.Object, error) {
-	typed, err := c.Scheme().New(object.GroupVersionKind())
+func (e Env) typed(object *unstructured.Unstructured) (client.Object, error) {
+	typed, err := e.Cluster.Scheme().New(object.GroupVersionKind())
 	if err != nil {
 		return nil, err
 	}

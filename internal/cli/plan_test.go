@@ -8,6 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/resource"
+
+	"github.com/revisor-k8s/revisor/internal/preview"
 )
 
 func TestUnreadableManifestsShowNoSecretInAnyFormat(t *testing.T) {
@@ -35,7 +37,7 @@ func TestUnreadableManifestsShowNoSecretInAnyFormat(t *testing.T) {
 			if test.kustomization != "" {
 				files = resource.FilenameOptions{Kustomize: folder}
 			}
-			items, _, err := readManifests(files)
+			items, _, err := preview.ReadManifests(files)
 			if err != nil {
 				t.Fatal(err)
 			}

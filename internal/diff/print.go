@@ -10,7 +10,7 @@ import (
 	"github.com/pmezard/go-difflib/difflib"
 
 	"github.com/revisor-k8s/revisor/internal/check/rbac"
-	"github.com/revisor-k8s/revisor/internal/cli/terminal"
+	"github.com/revisor-k8s/revisor/internal/terminal"
 )
 
 // Detail is how much of a report is printed. Permissions and images are never cut.
@@ -37,7 +37,10 @@ const (
 var marks = map[Action]struct {
 	sign  string
 	style terminal.Style
-}{Added: {"+", terminal.Green}, Changed: {"~", terminal.Yellow}, Removed: {"-", terminal.Red}, Replaced: {"±", terminal.Red}}
+}{
+	Added: {"+", terminal.Green}, Changed: {"~", terminal.Yellow}, Replaced: {"±", terminal.Red},
+	Removed: {"-", terminal.Red}, Kept: {"=", terminal.Yellow},
+}
 
 type printer struct {
 	*terminal.Screen
@@ -95,18 +98,20 @@ func (p printer) objects(r Report) {
 	for _, object := range r.Objects {
 		counts[object.Action]++
 	}
-	var replaced string
-	if counts[Replaced] > 0 {
-		replaced = fmt.Sprintf(" %d replaced,", counts[Replaced])
+	heading := "Objects:"
+	for _, action := range []Action{Added, Changed, Replaced, Removed, Kept} {
+		if counts[action] > 0 || action != Replaced && action != Kept {
+			heading += fmt.Sprintf(" %d %s,", counts[action], action)
+		}
 	}
-	p.heading(fmt.Sprintf("Objects: %d added, %d changed,%s %d removed, %d unchanged", counts[Added], counts[Changed], replaced, counts[Removed], r.Unchanged))
+	p.heading(fmt.Sprintf("%s %d unchanged", heading, r.Unchanged))
 	for _, object := range r.Objects {
 		line := object.Kind + " " + qualified(object.Namespace, object.Name)
 		switch {
 		case object.RenamedFrom != "":
 			line += " (renamed)"
-		case object.Action == Replaced:
-			line += " (replaced)"
+		case object.Action == Replaced, object.Action == Kept:
+			line += " (" + string(object.Action) + ")"
 		case object.Hidden:
 			line += " (not shown)"
 		}

@@ -34,6 +34,8 @@ const (
 	Removed Action = "removed"
 	// Replaced is for an object that is deleted and created anew, since a field changes that cannot.
 	Replaced Action = "replaced"
+	// Kept is for an object that the manifests no longer have, and that stays for its data.
+	Kept Action = "kept"
 )
 
 // ObjectChange is an object that differs.
@@ -119,13 +121,13 @@ func Compare(from, to []*unstructured.Unstructured) (Report, error) {
 	return report, nil
 }
 
-// NoteReplaced adds what the API server knows, and the manifests alone do not tell.
-func (r *Report) NoteReplaced(objects []v1.ObjectIdentity) {
+// Note corrects the action for some objects by what the cluster knows, and the manifests alone do not tell.
+func (r *Report) Note(action Action, objects []v1.ObjectIdentity) {
 	for i, change := range r.Objects {
 		if slices.ContainsFunc(objects, func(id v1.ObjectIdentity) bool {
 			return id.Kind == change.Kind && id.Namespace == change.Namespace && id.Name == change.Name
 		}) {
-			r.Objects[i].Action = Replaced
+			r.Objects[i].Action = action
 		}
 	}
 }

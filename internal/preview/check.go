@@ -1,0 +1,59 @@
+package preview
+
+import (
+	"context"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier/rollout"
+	"github.com/revisor-k8s/revisor/internal/check"
+	"github.com/revisor-k8s/revisor/internal/diff"
+	"github.com/revisor-k8s/revisor/internal/kube/condition"
+	"github.com/revisor-k8s/revisor/revision"
+)
+
+// Check runs the controller's checks of a revision, as far as the user may read what they need. installed may be nil.
+func (e Env) Check(
+	ctx context.Context, wanted *v1.ClusterExtension, rev, installed *v1.ClusterExtensionRevision,
+) (rollout.Findings, error) {
+	return rollout.Preview(ctx, e.engineOptions(), wanted, rev, installed)
+}
+
+func (e Env) engineOptions() rollout.Options {
+	return check.EngineOptions(e.Cluster.Config, e.Cluster, e.Store(), nil)
+}
+
+func (e Env) addFindings(
+	ctx context.Context, wanted *v1.ClusterExtension, history revision.History, rev *v1.ClusterExtensionRevision, result *Result,
+) {
+	findings, err := e.Check(ctx, wanted, rev, history.Installed())
+	result.Note(diff.Replaced, findings.Replaced)
+	result.Note(diff.Kept, findings.Kept)
+	result.Faults = append(result.Faults, findings.Messages()...)
+	result.warn(findings.Warnings...)
+	result.warn(condition.Lines(findings.Held)...)
+	if err != nil {
+		result.warn("the checks could not be run from here: " + err.Error())
+	}
+}
+
+// checkAccount says what a new spec.serviceAccount lacks for the running revision.
+// That blocks nothing, since the account alone makes no revision.
+func (e Env) checkAccount(ctx context.Context, s subject, result *Result) {
+	findings, err := e.Check(ctx, s.extension, s.history.Running(), s.history.Installed())
+	if err != nil {
+		result.warn("the account's permissions could not be checked from here: " + err.Error())
+	}
+	for _, fault := range findings.Faults {
+		if fault.Code == check.CodePermissionsMissing {
+			result.warn("repairs and the next change will fail, since " + fault.String())
+		}
+	}
+}
+
+// FailedChecks returns the controller's reasons for blocking a revision, or "".
+func FailedChecks(r *v1.ClusterExtensionRevision) string {
+	if validated := condition.Of(r.Status.Conditions, v1.TypeValidated); validated.Reason == v1.ReasonChecksFailed {
+		return validated.Message
+	}
+	return ""
+}

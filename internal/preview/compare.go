@@ -1,0 +1,114 @@
+package preview
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/fingerprint"
+	"github.com/revisor-k8s/revisor/internal/check"
+	"github.com/revisor-k8s/revisor/internal/deps"
+	"github.com/revisor-k8s/revisor/internal/diff"
+	"github.com/revisor-k8s/revisor/internal/extension"
+	"github.com/revisor-k8s/revisor/internal/proxy"
+	"github.com/revisor-k8s/revisor/revision"
+)
+
+// Diff compares two revisions that exist. from is nil for a first install.
+func Diff(
+	ctx context.Context, env Env, live *v1.ClusterExtension, history revision.History, from, to *v1.ClusterExtensionRevision,
+) (Result, error) {
+	result, err := env.compare(ctx, live.Name, from, to, asStored)
+	if err != nil {
+		return Result{}, err
+	}
+	env.noteSignatures(live, history, to, &result)
+	if revision.IsArchived(to) || revision.HasSucceeded(to) {
+		result.warn(to.Status.CheckWarnings...)
+		result.warn(check.PatchWarnings(from, to)...)
+	} else {
+		if upgrade := live.Status.Change(v1.ChangeUpgrade); upgrade.ID == to.Spec.Key.BundleDigest {
+			result.Path = upgrade.Path
+		}
+		result.addHolds(HoldsOf(live)...)
+		if revision.IsPending(to) && slices.ContainsFunc(result.Objects, func(o diff.ObjectChange) bool { return o.Hidden }) {
+			result.Risks = live.Status.Risks // The controller has seen all.
+		}
+		result.warn(deps.Warnings(deps.Losses(ctx, env.Cluster, live.Name, history.Running(), to))...)
+		// The controller checks a revision only once it is approved, which is too late for whoever decides.
+		env.addFindings(ctx, live, history, to, &result)
+	}
+	if faults := FailedChecks(to); faults != "" && len(result.Faults) == 0 {
+		result.Faults = []string{faults}
+	}
+	return result, nil
+}
+
+// logins says in which form a comparison takes the logins of proxy URLs.
+type logins int
+
+const (
+	asStored logins = iota
+	// withStandIns is for a draft, which has only the stand-ins that the controller publishes.
+	withStandIns
+)
+
+func (e Env) compare(ctx context.Context, name string, from, to *v1.ClusterExtensionRevision, form logins) (Result, error) {
+	before, fromErr := extension.Load(ctx, e.Store(), from)
+	after, err := extension.Load(ctx, e.Store(), to)
+	if err = cmp.Or(fromErr, err); apierrors.IsForbidden(err) {
+		return e.compareReadable(ctx, name, from, to, form)
+	} else if err != nil {
+		return Result{}, err
+	}
+	if form == withStandIns {
+		UseStandIns(slices.Concat(before.Objects, after.Objects))
+	}
+	result := Result{Extension: name, From: sideOf(from), To: *sideOf(to)}
+	if result.Risks, err = extension.Risks(before, after, check.NewCensus(e.Cluster.Config).Writers(ctx)); err != nil {
+		return Result{}, err
+	}
+	result.Report, err = diff.Compare(before.Objects, after.Objects)
+	result.Changed = len(result.Objects) > 0
+	return result, err
+}
+
+// UseStandIns replaces the logins in the proxy variables of workloads, so that they can be compared with a draft's.
+func UseStandIns(objects []*unstructured.Unstructured) {
+	for _, object := range objects {
+		for _, field := range []string{"initContainers", "containers"} {
+			for _, container := range mapsAt(object.Object, "spec", "template", "spec", field) {
+				for _, variable := range mapsAt(container, "env") {
+					useStandIn(variable)
+				}
+			}
+		}
+	}
+}
+
+func useStandIn(variable map[string]any) {
+	name, _ := variable["name"].(string)
+	url, _ := variable["value"].(string)
+	if strings.EqualFold(name, proxy.HTTPProxyVariable) || strings.EqualFold(name, proxy.HTTPSProxyVariable) {
+		if standIn, hasLogin := fingerprint.StandIn(url); hasLogin {
+			variable["value"] = standIn
+		}
+	}
+}
+
+// mapsAt returns the objects in a list, and no copies of them.
+func mapsAt(content map[string]any, path ...string) (found []map[string]any) {
+	value, _, _ := unstructured.NestedFieldNoCopy(content, path...)
+	list, _ := value.([]any)
+	for _, item := range list {
+		if object, ok := item.(map[string]any); ok {
+			found = append(found, object)
+		}
+	}
+	return found
+}
