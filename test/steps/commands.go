@@ -104,8 +104,9 @@ func (w *world) try(line, input string) error {
 	return nil
 }
 
+// pollCommand is slower than eventually, since a process costs far more than a request.
 func (w *world) pollCommand(line string, check func(output string) error) error {
-	return w.eventually(func() error {
+	return w.poll(w.suite.patience, 250*time.Millisecond, time.Second, func() error {
 		if err := w.run(line, ""); err != nil {
 			return err
 		}

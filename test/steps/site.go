@@ -2,6 +2,8 @@ package steps
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,6 +12,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -49,6 +52,7 @@ type site struct {
 	client   client.Client
 	snapshot *cluster.Snapshot
 	crds     map[string]string // the state of each CRD that scenarios start with
+	crdSpecs map[string]string // digests, by UID and generation
 	// olmV1Untouched is set on a cluster that has OLMv1.
 	olmV1Untouched func(context.Context) error
 }
@@ -89,6 +93,7 @@ func (s *site) open(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	s.crdSpecs = map[string]string{}
 	if s.crds, err = s.crdStates(ctx); err != nil {
 		return err
 	}
@@ -173,15 +178,44 @@ func (s *site) reset(ctx context.Context) error {
 	return nil
 }
 
+// crdStates returns a text for each CRD that is the same again once an edit has been undone.
 func (s *site) crdStates(ctx context.Context) (map[string]string, error) {
 	var crds metav1.PartialObjectMetadataList
 	crds.SetGroupVersionKind(apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinitionList"))
-	err := s.client.List(ctx, &crds)
+	if err := s.client.List(ctx, &crds); err != nil {
+		return nil, err
+	}
 	states := map[string]string{}
 	for _, crd := range crds.Items {
-		states[crd.Name] = fmt.Sprint(crd.UID, crd.Generation, crd.Labels, crd.Annotations)
+		spec, err := s.crdSpec(ctx, crd.ObjectMeta)
+		if err != nil {
+			return nil, err
+		}
+		managers := sets.New[string]()
+		for _, entry := range crd.ManagedFields {
+			managers.Insert(entry.Manager)
+		}
+		states[crd.Name] = fmt.Sprint(crd.UID, crd.Labels, crd.Annotations, sets.List(managers), spec)
 	}
-	return states, err
+	return states, nil
+}
+
+// crdSpec returns a digest of a CRD's spec, which it reads once for each generation.
+func (s *site) crdSpec(ctx context.Context, meta metav1.ObjectMeta) (string, error) {
+	generation := fmt.Sprint(meta.UID, "/", meta.Generation)
+	if digest, known := s.crdSpecs[generation]; known {
+		return digest, nil
+	}
+	var crd apiextensionsv1.CustomResourceDefinition
+	if err := s.client.Get(ctx, client.ObjectKey{Name: meta.Name}, &crd); err != nil {
+		return "", err
+	}
+	spec, err := json.Marshal(crd.Spec)
+	if err != nil {
+		return "", err
+	}
+	s.crdSpecs[generation] = fmt.Sprintf("%x", sha256.Sum256(spec))
+	return s.crdSpecs[generation], nil
 }
 
 func (s *site) close() (err error) {

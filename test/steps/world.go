@@ -111,8 +111,13 @@ func (w *world) eventually(check func() error) error { return w.within(w.suite.p
 
 // within is eventually for a promise that names a time.
 func (w *world) within(patience time.Duration, check func() error) error {
+	return w.poll(patience, 20*time.Millisecond, 300*time.Millisecond, check)
+}
+
+// poll makes ever longer pauses between the checks.
+func (w *world) poll(patience, firstPause, longestPause time.Duration, check func() error) error {
 	deadline := time.Now().Add(patience)
-	for pause := 20 * time.Millisecond; ; pause = min(pause*3/2, 300*time.Millisecond) {
+	for pause := firstPause; ; pause = min(pause*3/2, longestPause) {
 		err := check()
 		switch {
 		case err == nil, errors.As(err, new(finalError)):
