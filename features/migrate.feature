@@ -29,7 +29,8 @@ Feature: Leaving OLMv0, and going back
     When I run `kubectl delete csv -l '!olm.copiedFrom' -A --cascade=orphan`
     Then an operator has meanwhile lost "the conversion of widgets", "the webhook validate.widgets", "on widgets.example.com (cluster-wide)" and "on configmaps (in namespace apps)"
 
-  @any-group
+  # Other scenarios move an operator with webhooks under the default group.
+  @any-group @beside-olmv1
   Scenario: An operator with webhooks moves in and back, beside one that stays
     Given webhooks are served here for the bundle "widgets:1.0.0" with rights in the namespaces that it watches
     And the bundle "gadgets:1.0.0"
@@ -54,6 +55,7 @@ Feature: Leaving OLMv0, and going back
     And no operator has lacked anything meanwhile
     And each of its calls has passed the webhooks
 
+  @exhaustive
   Scenario Outline: The real <bundle> moves in and back, with its admission and conversion webhooks
     Given webhooks are served here for the real bundle "<bundle>"
     And OLMv0 has installed "<bundle>"
@@ -71,6 +73,7 @@ Feature: Leaving OLMv0, and going back
       | metallb-operator:0.14.2        | {apiVersion: metallb.io/v1beta1, kind: BGPPeer, spec: {myASN: 1, peerASN: 2, peerAddress: 192.0.2.1}} |
       | opentelemetry-operator:0.158.0 | {apiVersion: opentelemetry.io/v1alpha1, kind: OpenTelemetryCollector}                                 |
 
+  @exhaustive
   Scenario Outline: A real operator in the mode <mode> moves in and back
     Given the real bundle "security-profiles-operator:0.10.1"
     And OLMv0 has installed "security-profiles-operator:0.10.1" watching "<targets>"
@@ -92,22 +95,8 @@ Feature: Leaving OLMv0, and going back
       | SingleNamespace | apps      |
       | MultiNamespace  | apps,shop |
 
-  Scenario: Killed after any write, a move and its undo go on where they were
-    Given webhooks are served here for the bundle "widgets:1.0.0" with rights in the namespaces that it watches
-    And OLMv0 has installed "widgets:1.0.0" with:
-      """
-      config: {env: [{name: LEVEL, value: debug}]}
-      """
-    And a client keeps creating "{apiVersion: example.com/v2, kind: Widget}"
-    And I watch over the operators
-    When I repeat `revisor migrate widgets`, killed after each of its writes
-    Then nothing of OLMv0's is left
-    When I repeat `revisor migrate widgets --undo`, killed after each of its writes
-    Then all is as it was under OLMv0
-    And no operator has lacked anything meanwhile
-    And each of its calls has passed the webhooks
-
-  Scenario: Killed after any write, a move can be undone
+  @soak
+  Scenario: A move that is interrupted can be undone, or goes on where it was
     Given webhooks are served here for the bundle "widgets:1.0.0" with rights in the namespaces that it watches
     And OLMv0 has installed "widgets:1.0.0" with:
       """
@@ -116,6 +105,14 @@ Feature: Leaving OLMv0, and going back
     And a client keeps creating "{apiVersion: example.com/v2, kind: Widget}"
     And I watch over the operators
     Then `revisor migrate widgets` can be undone wherever it is killed
+    When I repeat `revisor migrate widgets`, killed again and again
+    Then nothing of OLMv0's is left
+    When I repeat `revisor migrate widgets --undo`, killed again and again
+    Then all is as it was under OLMv0
+    When the controller stops
+    And I try `revisor migrate widgets --timeout 1s`
+    Then it fails with "is it running?" and "OLMv0 still has the operator"
+    And all is as it was under OLMv0
     And no operator has lacked anything meanwhile
     And each of its calls has passed the webhooks
 
@@ -157,9 +154,13 @@ Feature: Leaving OLMv0, and going back
     Then it fails with "cannot be pulled" and "--registries-conf"
     And my commands have written nothing
 
-  Scenario: All move with their dependents first, and come back in the other order
-    Given the bundles "widgets:1.0.0" and "apps:1.0.0"
-    And OLMv0 has installed "apps:1.0.0"
+  Scenario: All move with their dependents first, keep the namespaces that they watch, and come back in the other order
+    Given the bundles "widgets:1.0.0" and "apps:1.0.0" with rights in the namespaces that it watches and the install mode MultiNamespace
+    And OLMv0 has installed "apps:1.0.0" watching "mall,shop"
+    And I apply:
+      """
+      {apiVersion: example.com/v1, kind: Widget, metadata: {name: precious}}
+      """
     And I watch over the operators
     When I run `revisor migrate --all`
     Then the output has these lines:
@@ -168,6 +169,7 @@ Feature: Leaving OLMv0, and going back
       Moving operators/widgets-stable-community-olm at 1.0.0
       """
     And nothing of OLMv0's is left
+    And the Deployment "apps-operator" has {.spec.template.metadata.annotations.olm\.targetNamespaces} = "mall,shop"
     When I try `revisor migrate apps --undo`
     Then it fails with "it needs operators/widgets-stable-community-olm" and "undo that first"
     When I run `revisor migrate --all --undo`
@@ -225,12 +227,3 @@ Feature: Leaving OLMv0, and going back
     When I run `revisor migrate widgets --undo`
     Then all is as it was under OLMv0, but for the CA
     And each of its calls has passed the webhooks
-
-  Scenario: OLMv0 keeps the operator if the controller does not answer
-    Given the bundle "widgets:1.0.0"
-    And OLMv0 has installed "widgets:1.0.0"
-    And I watch over the operators
-    And the controller stops
-    When I try `revisor migrate widgets --timeout 1s`
-    Then it fails with "is it running?" and "OLMv0 still has the operator"
-    And all is as it was under OLMv0

@@ -160,8 +160,12 @@ func (o *OLM) watch(ctx context.Context, config *rest.Config, running *sync.Wait
 	return nil
 }
 
-// breather lets events gather, so that a burst of them costs one pass.
-const breather = 120 * time.Millisecond
+const (
+	// breather lets events gather, so that a burst of them costs one pass.
+	breather = 40 * time.Millisecond
+	// restPerIdlePass keeps passes that find nothing to do to a quarter of the time. Each reads the whole cluster.
+	restPerIdlePass = 3
+)
 
 func (o *OLM) run(ctx context.Context) {
 	var retry <-chan time.Time
@@ -172,11 +176,19 @@ func (o *OLM) run(ctx context.Context) {
 		case <-o.wake:
 		case <-retry:
 		}
-		_, err := o.sync(ctx)
+		began := time.Now()
+		writes, err := o.sync(ctx)
 		if o.problem.Store(&err); err != nil {
-			retry = time.After(2 * breather)
+			retry = time.After(5 * breather)
 		}
-		time.Sleep(breather)
+		rest := breather
+		if writes == 0 {
+			rest = max(breather, restPerIdlePass*time.Since(began))
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(rest):
+		}
 	}
 }
 

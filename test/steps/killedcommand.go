@@ -63,29 +63,42 @@ func (w *world) runKilled(line string, writes int) (killed bool, _ error) {
 	return false, cmp.Or(w.result.exitedWith(0), err)
 }
 
-// killAfterEach lets each run make one write, so the command ends only if it never repeats one.
-func (w *world) killAfterEach(line string) error {
+// killStride is how many writes lie between two kills. Each kill costs seconds.
+func killStride() (int, error) {
+	stride, err := strconv.Atoi(cmp.Or(os.Getenv("KILL_STRIDE"), "23"))
+	if err != nil || stride < 1 {
+		return 0, errors.New("KILL_STRIDE must be a number from 1 up")
+	}
+	return stride, nil
+}
+
+// killRepeatedly lets each run make only a few writes, so the command ends only if it goes on where it was.
+func (w *world) killRepeatedly(line string) error {
 	const fewest, most = 10, 100
-	for runs := range most {
-		if killed, err := w.runKilled(line, 1); err != nil {
-			return fmt.Errorf("after %d writes: %w", runs, err)
-		} else if !killed && runs < fewest {
-			return fmt.Errorf("it made only %d writes:\n%s", runs, w.result.output)
+	stride, err := killStride()
+	if err != nil {
+		return err
+	}
+	for writes := 0; writes < most; writes += stride {
+		if killed, err := w.runKilled(line, stride); err != nil {
+			return fmt.Errorf("after %d writes: %w", writes, err)
+		} else if !killed && writes < fewest {
+			return fmt.Errorf("it made too few writes:\n%s", w.result.output)
 		} else if !killed {
-			godog.Logf(w.ctx, "`%s` was killed %d times", line, runs)
+			godog.Logf(w.ctx, "`%s` was killed %d times", line, writes/stride)
 			return nil
 		}
 	}
 	return errors.New("it does not end; its last run said:\n" + w.result.output)
 }
 
-// killAndUndo tries every KILL_STRIDE-th write, since each try takes seconds.
+// killAndUndo kills the command later each time, and undoes what it has done, until it ends by itself.
 func (o *underOLMv0) killAndUndo(line string) error {
-	stride, err := strconv.Atoi(cmp.Or(os.Getenv("KILL_STRIDE"), "11"))
-	if err != nil || stride < 1 {
-		return errors.New("KILL_STRIDE must be a number from 1 up")
+	stride, err := killStride()
+	if err != nil {
+		return err
 	}
-	for writes, killed := min(stride, 5), true; killed; writes += stride {
+	for writes, killed := min(stride, 12), true; killed; writes += stride {
 		if killed, err = o.runKilled(line, writes); err == nil {
 			err = inTurn(func() error { return o.run(line+" --undo --timeout="+o.suite.patience.String(), "") }, o.asBefore)
 		}

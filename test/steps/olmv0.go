@@ -39,7 +39,7 @@ func init() {
 		sc.Step(`^all is as it was under OLMv0$`, o.asBefore)
 		sc.Step(`^all is as it was under OLMv0, but for the CA$`, o.asBeforeWithAnotherCA)
 
-		sc.Step(`^I repeat `+commandLine+`, killed after each of its writes$`, o.killAfterEach)
+		sc.Step(`^I repeat `+commandLine+`, killed again and again$`, o.killRepeatedly)
 		sc.Step(`^`+commandLine+` can be undone wherever it is killed$`, o.killAndUndo)
 	})
 
@@ -156,20 +156,26 @@ func (o *underOLMv0) subscribe(bundle, namespace, targets, spec string) error {
 	)
 }
 
-// awaitRest also waits for each CSV, since OLMv0 has nothing to do while pods start.
+// awaitRest also waits for each CSV, since OLMv0 has nothing to do while pods start. The first look at them only saves
+// passes, which cost more.
 func (o *underOLMv0) awaitRest() error {
 	return o.eventually(func() error {
-		var csvs unstructured.UnstructuredList
-		csvs.SetGroupVersionKind(v1alpha1.SchemeGroupVersion.WithKind("ClusterServiceVersionList"))
-		if err := cmp.Or(o.olm.AtRest(o.ctx), o.client.List(o.ctx, &csvs)); err != nil {
-			return err
-		}
-		for _, csv := range csvs.Items {
-			if phase, _ := fieldOf(&csv, "{.status.phase}"); phase != "Succeeded" && csv.GetLabels()[v1alpha1.CopiedLabelKey] == "" {
-				message, _ := fieldOf(&csv, "{.status.message}")
-				return fmt.Errorf("the CSV %s is %s: %s", csv.GetName(), phase, message)
-			}
-		}
-		return o.olm.AtRest(o.ctx)
+		return inTurn(o.csvsSucceeded, func() error { return o.olm.AtRest(o.ctx) }, o.csvsSucceeded)
 	})
+}
+
+func (o *underOLMv0) csvsSucceeded() error {
+	var csvs unstructured.UnstructuredList
+	csvs.SetGroupVersionKind(v1alpha1.SchemeGroupVersion.WithKind("ClusterServiceVersionList"))
+	if err := o.client.List(o.ctx, &csvs); err != nil {
+		return err
+	}
+	for _, csv := range csvs.Items {
+		phase, _ := fieldOf(&csv, "{.status.phase}")
+		if phase != "Succeeded" && csv.GetLabels()[v1alpha1.CopiedLabelKey] == "" {
+			message, _ := fieldOf(&csv, "{.status.message}")
+			return errors.Join(fmt.Errorf("the CSV %s is %s: %s", csv.GetName(), phase, message), o.olm.Problem())
+		}
+	}
+	return nil
 }

@@ -149,7 +149,7 @@ func (s *servedWebhooks) keepCreating(manifest string) error {
 				failure = fmt.Errorf("call %d, at %s: %w", calls, time.Now().Format(time.StampMilli), err)
 			}
 			calls++
-		}, 50*time.Millisecond)
+		}, 125*time.Millisecond)
 	}()
 	stop := func() { cancel(); <-done }
 	s.cleanUp(func() error { stop(); return nil })

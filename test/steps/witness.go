@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -140,7 +141,10 @@ func (v *witness) losses(ctx context.Context) ([]string, error) {
 			lost = lost.Union(needs.Difference(needsOf(state)))
 			continue
 		}
-		for _, grant := range rights.Without(rightsOf(state)) {
+		now, changed := rightsOf(state), maps.Clone(rights)
+		// Subtracting rights is slow, and most subjects have just what they had.
+		maps.DeleteFunc(changed, func(subject string, had rbac.Rights) bool { return reflect.DeepEqual(had, now[subject]) })
+		for _, grant := range changed.Without(now) {
 			what := grant.Role
 			if grant.Rule != nil {
 				what = rbac.Describe(*grant.Rule)
@@ -214,7 +218,12 @@ func needsOf(state map[types.UID]*unstructured.Unstructured) sets.Set[string] {
 
 // rightsOf returns what ServiceAccounts outside kube-system may do, and what the built-in roles take in.
 func rightsOf(state map[types.UID]*unstructured.Unstructured) rbac.Grants {
-	policy, _ := rbac.PolicyOf(slices.Collect(maps.Values(state))) // The API server has validated them.
+	// Half of a cluster's roles and bindings are those of Kubernetes' own controllers.
+	objects := slices.DeleteFunc(slices.Collect(maps.Values(state)), func(object *unstructured.Unstructured) bool {
+		return strings.HasPrefix(object.GetName(), "system:controller:")
+	})
+	slices.SortFunc(objects, func(a, b *unstructured.Unstructured) int { return cmp.Compare(a.GetUID(), b.GetUID()) })
+	policy, _ := rbac.PolicyOf(objects) // The API server has validated them.
 	grants := policy.Grants()
 	maps.DeleteFunc(grants, func(subject string, _ rbac.Rights) bool {
 		return !strings.HasPrefix(subject, "Holders") && (!strings.HasPrefix(subject, "ServiceAccount ") || strings.Contains(subject, " kube-system/"))
