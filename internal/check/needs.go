@@ -74,7 +74,7 @@ func grantsOf(policy rbac.Policy, others map[rbac.RoleID]rbac.Role) []grant {
 	var grants []grant
 	for id, role := range policy.Roles {
 		g := grant{namespace: id.Namespace, rules: role.Rules, bypass: namedRule(rbacv1.GroupName, id.Resource(), id.Name, "escalate")}
-		if role.Aggregated {
+		if role.IsAggregated() {
 			g.rules, g.needsBypass = everything, true
 		}
 		grants = append(grants, g)
@@ -84,7 +84,7 @@ func grantsOf(policy rbac.Policy, others map[rbac.RoleID]rbac.Role) []grant {
 		g := grant{namespace: binding.Namespace, rules: role.Rules, bypass: namedRule(rbacv1.GroupName, binding.Role.Resource(), binding.Role.Name, "bind")}
 		if other, known := others[binding.Role]; !written && known {
 			g.rules, g.needsBypass = other.Rules, true
-		} else if !written || role.Aggregated {
+		} else if !written || role.IsAggregated() {
 			g.rules, g.needsBypass = everything, true
 		}
 		grants = append(grants, g)

@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	"k8s.io/apiserver/pkg/authentication/user"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/rollout"
@@ -48,17 +47,16 @@ func (g Checker) checkPermissions(ctx context.Context, review rollout.Review, fo
 }
 
 func (g Checker) missingRules(ctx context.Context, account Account, needs rbac.Rules, policy rbac.Policy) (rbac.Rules, error) {
-	boundRoles := map[rbac.RoleID]rbac.Role{}
-	for _, binding := range policy.Bindings {
-		if _, written := policy.Roles[binding.Role]; !written {
-			if err := g.readRole(ctx, binding.Role, boundRoles); err != nil {
-				return nil, err
-			}
-		}
-	}
-	held, err := g.heldRules(ctx, account, needs.Namespaces())
+	cluster, err := g.policyIn(ctx, needs.Namespaces())
 	if err != nil {
 		return nil, err
+	}
+	// The API server prevents escalation by what RBAC objects give, whatever other authorizers allow.
+	held := rbac.Rules{}
+	for _, binding := range cluster.Bindings {
+		if slices.ContainsFunc(binding.Subjects, account.is) {
+			held.Add(binding.Namespace, cluster.Roles[binding.Role].Rules...)
+		}
 	}
 	missing := rbac.Rules{}
 	for namespace, rules := range needs.Without(held) {
@@ -72,7 +70,7 @@ func (g Checker) missingRules(ctx context.Context, account Account, needs rbac.R
 			}
 		}
 	}
-	for _, grant := range grantsOf(policy, boundRoles) {
+	for _, grant := range grantsOf(policy, cluster.Roles) {
 		if held.Covers(grant.namespace, grant.bypass) || held.Covers(grant.namespace, grant.rules...) {
 			continue
 		}
@@ -87,57 +85,15 @@ func (g Checker) missingRules(ctx context.Context, account Account, needs rbac.R
 	return missing.Without(held), nil
 }
 
-// heldRules gathers the account's rules from RBAC objects, as the API server does to prevent escalation.
-func (g Checker) heldRules(ctx context.Context, account Account, namespaces []string) (rbac.Rules, error) {
-	var bindings []rbac.Binding
-	var clusterWide rbacv1.ClusterRoleBindingList
-	if err := g.client.List(ctx, &clusterWide); err != nil {
-		return nil, err
-	}
-	for _, b := range clusterWide.Items {
-		bindings = append(bindings, rbac.NewBinding("", b.Name, b.RoleRef, b.Subjects))
-	}
+// policyIn reads the roles and bindings that apply in some namespaces.
+func (g Checker) policyIn(ctx context.Context, namespaces []string) (policy rbac.Policy, _ error) {
+	err := readPolicy(ctx, g.pager, &policy, "clusterroles", "clusterrolebindings")
 	for _, namespace := range namespaces {
-		if namespace == "" {
-			continue
-		}
-		var local rbacv1.RoleBindingList
-		if err := g.client.List(ctx, &local, client.InNamespace(namespace)); err != nil {
-			return nil, err
-		}
-		for _, b := range local.Items {
-			bindings = append(bindings, rbac.NewBinding(namespace, b.Name, b.RoleRef, b.Subjects))
+		if err == nil && namespace != "" {
+			err = readPolicy(ctx, g.pager.In(namespace), &policy, "roles", "rolebindings")
 		}
 	}
-	held, roles := rbac.Rules{}, map[rbac.RoleID]rbac.Role{}
-	for _, binding := range bindings {
-		if !slices.ContainsFunc(binding.Subjects, account.is) {
-			continue
-		}
-		if err := g.readRole(ctx, binding.Role, roles); err != nil {
-			return nil, err
-		}
-		held.Add(binding.Namespace, roles[binding.Role].Rules...)
-	}
-	return held, nil
-}
-
-// readRole adds a role to known, if it exists.
-func (g Checker) readRole(ctx context.Context, id rbac.RoleID, known map[rbac.RoleID]rbac.Role) error {
-	if _, ok := known[id]; ok {
-		return nil
-	}
-	var role rbacv1.Role
-	var clusterRole rbacv1.ClusterRole
-	var into client.Object = &role
-	if id.Namespace == "" {
-		into = &clusterRole
-	}
-	if err := g.client.Get(ctx, client.ObjectKey(id), into); err != nil {
-		return client.IgnoreNotFound(err)
-	}
-	known[id] = rbac.Role{Rules: append(role.Rules, clusterRole.Rules...)}
-	return nil
+	return policy, err
 }
 
 // allowed asks the API server about one verb on one name or on all, since an authorizer other than RBAC may allow it.

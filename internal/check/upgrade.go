@@ -3,21 +3,18 @@ package check
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/blang/semver/v4"
 	"github.com/google/go-containerregistry/pkg/name"
 	appsv1 "k8s.io/api/apps/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/bundle"
-	"github.com/revisor-k8s/revisor/internal/check/rbac"
 )
 
 // Release is one side of an upgrade.
@@ -26,8 +23,8 @@ type Release struct {
 	// Image is the bundle's own.
 	Image   string
 	Objects []*unstructured.Unstructured
-	// Writers, if set on the release that runs, lets a risk name who uses a version that goes.
-	Writers Writers
+	// Cluster may be set on the release that runs. Without it, the risks follow from the manifests alone.
+	Cluster Cluster
 }
 
 var riskFinders = []struct {
@@ -43,7 +40,7 @@ var riskFinders = []struct {
 	{v1.RiskAPIRemoved, removedAPIs},
 }
 
-// UpgradeRisks returns why an upgrade should not go ahead unseen. It is pure, but for from.Writers.
+// UpgradeRisks returns why an upgrade should not go ahead unseen. It is pure, but for from.Cluster.
 func UpgradeRisks(from, to Release) (risks []v1.Risk, _ error) {
 	for _, finder := range riskFinders {
 		messages, err := finder.find(from, to)
@@ -77,49 +74,6 @@ func changesMajor(from, to Release) ([]string, error) {
 		return nil, nil
 	}
 	return []string{fmt.Sprintf("the major version changes from %d to %d", before.Major, after.Major)}, nil
-}
-
-func gainedPermissions(from, to Release) (risks []string, _ error) {
-	old, oldErr := rbac.PolicyOf(from.Objects)
-	next, err := rbac.PolicyOf(to.Objects)
-	if err := cmp.Or(oldErr, err); err != nil {
-		return nil, err
-	}
-	before, after := old.Grants(), next.Grants()
-	isAccount := func(subject string) bool { return strings.HasPrefix(subject, "ServiceAccount ") }
-	for _, subject := range slices.Sorted(maps.Keys(after)) {
-		gained := after[subject].Without(before[subject])
-		if _, known := before[subject]; !known && isAccount(subject) {
-			// An account that is only renamed gains nothing.
-			for _, former := range slices.Sorted(maps.Keys(before)) {
-				if _, stays := after[former]; !stays && isAccount(former) {
-					if over := after[subject].Without(before[former]); len(over) < len(gained) {
-						gained = over
-					}
-				}
-			}
-		}
-		var found findings
-		for _, grant := range gained {
-			if grant.Rule == nil {
-				found.add(grant.Role + rbac.Where(grant.Namespace))
-			} else if !to.isOnlyForItsCondition(*grant.Rule) {
-				found.add(rbac.Describe(*grant.Rule) + rbac.Where(grant.Namespace))
-			}
-		}
-		if found.count > 0 {
-			risks = append(risks, fmt.Sprintf("new permissions for %s: %s", subject, &found))
-		}
-	}
-	return risks, nil
-}
-
-// isOnlyForItsCondition reports whether a rule names just the release's OperatorCondition, whose name changes with each version.
-func (r Release) isOnlyForItsCondition(rule rbacv1.PolicyRule) bool {
-	return slices.ContainsFunc(r.Objects, func(object *unstructured.Unstructured) bool {
-		return object.GetKind() == "OperatorCondition" && slices.Equal(rule.APIGroups, []string{object.GroupVersionKind().Group}) &&
-			slices.Equal(rule.Resources, []string{"operatorconditions"}) && slices.Equal(rule.ResourceNames, []string{object.GetName()})
-	})
 }
 
 // newRegistries judges the bundle and the pods apart, since nodes need not reach what the controller does.
@@ -192,5 +146,35 @@ func noWayBack(from, to Release) ([]string, error) {
 			return ""
 		}
 		return fmt.Sprintf("may not be rolled back: the new %s could not be kept, since %s", next.Name, why)
+	})
+}
+
+// removedAPIs finds a risk also where nobody writes the version, since nothing records who reads it.
+func removedAPIs(from, to Release) ([]string, error) {
+	return eachCRD(from, to, func(old, next *crd) string {
+		if old == nil {
+			return ""
+		}
+		var gone []string
+		for _, version := range old.Spec.Versions {
+			if kept := versionOf(next, version.Name); kept == nil || version.Served && !kept.Served {
+				gone = append(gone, version.Name)
+			}
+		}
+		if len(gone) == 0 {
+			return ""
+		}
+		risk := fmt.Sprintf("removes %s from the API of %s", strings.Join(gone, ", "), next.Name)
+		if from.Cluster == nil {
+			return risk
+		}
+		switch writers, err := from.Cluster.Writers(old, gone); {
+		case err != nil:
+			return risk + "; who still writes that is not known: " + err.Error()
+		case writers == "":
+			return risk + "; no object names a client that still writes that"
+		default:
+			return risk + "; it is still written by " + writers
+		}
 	})
 }

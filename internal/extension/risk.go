@@ -13,8 +13,8 @@ import (
 )
 
 // Risks returns the reasons for which IfRisky holds a change of bundle. Status, diff and plan all have them from here.
-// writers is nil where there is no cluster to ask.
-func Risks(from, to Rendered, writers check.Writers) ([]v1.Risk, error) {
+// cluster is nil where there is none to ask.
+func Risks(from, to Rendered, cluster check.Cluster) ([]v1.Risk, error) {
 	if from.Revision == nil || from.Revision.Spec.Key.BundleDigest == to.Revision.Spec.Key.BundleDigest {
 		return nil, nil
 	}
@@ -22,8 +22,12 @@ func Risks(from, to Rendered, writers check.Writers) ([]v1.Risk, error) {
 		return check.Release{Version: revision.Version(r.Revision), Image: cmp.Or(r.Revision.Spec.Source.Image, BundleOf(r.Revision).Reference), Objects: r.Objects}
 	}
 	running := release(from)
-	running.Writers = writers
+	running.Cluster = cluster
 	risks, err := check.UpgradeRisks(running, release(to))
+	for _, field := range revision.MaskedImages(from.Revision, to.Revision) {
+		message := "the config overrides this version's image in " + field
+		risks = append(risks, v1.Risk{Kind: v1.RiskMaskedByPatch, Message: message})
+	}
 	if before, after := BundleOf(from.Revision).Signer, BundleOf(to.Revision).Signer; before != "" && !signature.SameSigner(before, after) {
 		risks = append(risks, v1.Risk{Kind: v1.RiskSigner, Message: fmt.Sprintf("the signer changes from %s to %s", before, cmp.Or(after, "none that is verified"))})
 	}

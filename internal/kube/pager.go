@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"path"
 	"strconv"
 	"sync"
 
@@ -35,11 +34,13 @@ const (
 
 var errPageTooLarge = errors.New("the page is too large")
 
-// Pager lists custom resources in memory that grows with neither their number nor their size.
+// Pager lists objects in memory that grows with neither their number nor their size.
 // The API server limits a page only by a count, so the Pager stops reading one that is too large, and asks for fewer.
 type Pager struct {
 	client   func() (*rest.RESTClient, error)
 	maxBytes int
+	// namespace is empty for all.
+	namespace string
 }
 
 // NewPager makes no request.
@@ -49,6 +50,13 @@ func NewPager(config *rest.Config) *Pager {
 	})}
 }
 
+// In returns a Pager for one namespace, or for all if that is empty.
+func (p *Pager) In(namespace string) *Pager {
+	within := *p
+	within.namespace = namespace
+	return &within
+}
+
 // Listed describes a list that has ended.
 type Listed struct {
 	// ResourceVersion is that of the first page. A watch from it shows all that the list may have missed.
@@ -56,7 +64,7 @@ type Listed struct {
 	Pages           int
 }
 
-// Each visits a resource's objects in all namespaces, and stops at the first error. No request is open during a visit,
+// Each visits a resource's objects, and stops at the first error. No request is open during a visit,
 // which may be slow: a list that outlasts the API server's history goes on where it was, among the objects of that time.
 func (p *Pager) Each(
 	ctx context.Context, resource schema.GroupVersionResource, visit func(*unstructured.Unstructured) error,
@@ -131,7 +139,12 @@ func (p *Pager) read(
 	if err != nil {
 		return nil, err
 	}
-	request := client.Get().AbsPath(path.Join("/apis", resource.Group, resource.Version, resource.Resource)).
+	root := "/apis"
+	if resource.Group == "" {
+		root = "/api"
+	}
+	request := client.Get().AbsPath(root, resource.Group, resource.Version).
+		NamespaceIfScoped(p.namespace, p.namespace != "").Resource(resource.Resource).
 		SetHeader("Accept", accept).Param("limit", strconv.FormatInt(options.Limit, 10))
 	if options.Continue != "" {
 		request.Param("continue", options.Continue)

@@ -20,6 +20,7 @@ func applyDeploymentConfig(in *installation, deployment *appsv1.Deployment) erro
 	pod := &template.Spec
 	for i := range pod.Containers {
 		container := &pod.Containers[i]
+		in.overrides.addImages(deployment, *container, config.Env)
 		container.Env = replaceByName(container.Env, config.Env, envName)
 		container.EnvFrom = appendMissing(container.EnvFrom, config.EnvFrom)
 		container.VolumeMounts = replaceByName(container.VolumeMounts, config.VolumeMounts, func(m corev1.VolumeMount) string { return m.Name })

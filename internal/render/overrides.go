@@ -5,8 +5,11 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"reflect"
+	"regexp"
+	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/revisor-k8s/revisor/internal/secret"
@@ -23,6 +26,20 @@ func (o Overrides) add(before, after *unstructured.Unstructured) {
 		patched = after.Object
 	}
 	o.walk(describe(before)+": ", "", before.Object, patched)
+}
+
+// imageVariable matches the variables that tell an operator which images to run.
+var imageVariable = regexp.MustCompile(`^RELATED_IMAGE|IMAGES?$`)
+
+// addImages notes the images that deploymentConfig's variables override. That hides an upgrade as a patch does.
+func (o Overrides) addImages(deployment object, container corev1.Container, variables []corev1.EnvVar) {
+	for _, own := range container.Env {
+		at := slices.IndexFunc(variables, func(variable corev1.EnvVar) bool { return variable.Name == own.Name })
+		if at >= 0 && imageVariable.MatchString(own.Name) {
+			path := fmt.Sprintf("spec.template.spec.containers[%s].env[%s].value", container.Name, own.Name)
+			o.walk(describe(deployment)+": ", path, own.Value, variables[at].Value)
+		}
+	}
 }
 
 func (o Overrides) walk(object, path string, before, after any) {

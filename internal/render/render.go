@@ -9,6 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -57,6 +58,8 @@ type installation struct {
 	// watched is empty for all namespaces.
 	watched  []string
 	warnings []string
+	// overrides are those of deploymentConfig.
+	overrides Overrides
 }
 
 func (in *installation) warn(format string, args ...any) {
@@ -123,6 +126,7 @@ func Render(b *bundle.Bundle, options Options) (Result, error) {
 		return Result{}, err
 	}
 	manifests, overrides, err := applyPatches(b.Name, options.Config.Patches, manifests)
+	overrides = Overrides(labels.Merge(labels.Set(overrides), labels.Set(in.overrides)))
 	return Result{Objects: manifests, Warnings: in.warnings, Overrides: overrides}, err
 }
 
@@ -140,10 +144,11 @@ func newInstallation(b *bundle.Bundle, options Options) (*installation, error) {
 		return nil, err
 	}
 	return &installation{
-		Options:  options,
-		bundle:   b,
-		watched:  watched,
-		warnings: slices.Concat(b.Warnings, options.Config.warnings()),
+		Options:   options,
+		bundle:    b,
+		watched:   watched,
+		overrides: Overrides{},
+		warnings:  slices.Concat(b.Warnings, options.Config.warnings()),
 	}, nil
 }
 

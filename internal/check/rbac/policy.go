@@ -2,11 +2,15 @@ package rbac
 
 import (
 	"fmt"
-	"strings"
+	"maps"
+	"slices"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
 )
 
 // RoleID names a Role, or a ClusterRole if Namespace is empty.
@@ -30,10 +34,18 @@ func (id RoleID) String() string {
 // Role is a Role or a ClusterRole.
 type Role struct {
 	Rules []rbacv1.PolicyRule
-	// Aggregated roles get their rules from the cluster.
-	Aggregated bool
-	// ExtendsRoles names the built-in roles (admin, edit, view) that take in this one's rules.
-	ExtendsRoles []string
+	// labels is nil but for a ClusterRole.
+	labels labels.Set
+	// selectors pick the ClusterRoles whose rules the cluster puts into this one.
+	selectors []labels.Selector
+}
+
+// IsAggregated reports whether a role gets its rules from the cluster.
+func (r Role) IsAggregated() bool { return len(r.selectors) > 0 }
+
+func (r Role) selects(other Role) bool {
+	matches := func(selector labels.Selector) bool { return selector.Matches(other.labels) }
+	return other.labels != nil && slices.ContainsFunc(r.selectors, matches)
 }
 
 // Binding is a RoleBinding, or a ClusterRoleBinding if Namespace is empty.
@@ -43,66 +55,99 @@ type Binding struct {
 	Subjects        []rbacv1.Subject
 }
 
-// NewBinding resolves a binding's reference to its role.
-func NewBinding(namespace, name string, ref rbacv1.RoleRef, subjects []rbacv1.Subject) Binding {
-	binding := Binding{Namespace: namespace, Name: name, Role: RoleID{Name: ref.Name}}
-	if ref.Kind == "Role" {
-		binding.Role.Namespace = namespace
-	}
-	for _, subject := range subjects {
-		if subject.Kind == rbacv1.ServiceAccountKind && subject.Namespace == "" {
-			subject.Namespace = namespace
-		}
-		binding.Subjects = append(binding.Subjects, subject)
-	}
-	return binding
-}
+// DefaultAccount is the ServiceAccount that every namespace has, and that any pod there may run as.
+const DefaultAccount = "default"
 
-// Policy is the roles and bindings among some objects.
+// Policy is the roles, bindings and accounts among some objects.
 type Policy struct {
 	Roles    map[RoleID]Role
 	Bindings []Binding
+	// Accounts are named as the subjects of Grants. A default account is nobody's own, and is left out.
+	Accounts []string
 }
 
-// PolicyOf picks the roles and bindings out of objects.
-func PolicyOf(objects []*unstructured.Unstructured) (Policy, error) {
-	policy := Policy{Roles: map[RoleID]Role{}}
+// PolicyOf picks a policy out of objects.
+func PolicyOf(objects []*unstructured.Unstructured) (policy Policy, _ error) {
 	for _, object := range objects {
-		if object.GroupVersionKind().Group != rbacv1.GroupName {
-			continue
-		}
-		if err := policy.add(object); err != nil {
+		if err := policy.Add(object); err != nil {
 			return Policy{}, fmt.Errorf("%s %s: %w", object.GetKind(), object.GetName(), err)
 		}
 	}
 	return policy, nil
 }
 
-func (p *Policy) add(object *unstructured.Unstructured) error {
-	kind, clusterScoped := strings.CutPrefix(object.GetKind(), "Cluster")
-	namespace := object.GetNamespace()
-	if clusterScoped {
-		namespace = ""
-	}
-	switch kind {
-	case "Role":
-		var typed rbacv1.ClusterRole
-		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &typed); err != nil {
-			return err
+// Add takes in an object, if it is of a kind that a policy has.
+func (p *Policy) Add(object *unstructured.Unstructured) error {
+	switch kind := object.GroupVersionKind().GroupKind(); kind.String() {
+	case "Role." + rbacv1.GroupName:
+		return p.addRole(object.GetNamespace(), object)
+	case "ClusterRole." + rbacv1.GroupName:
+		return p.addRole("", object)
+	case "RoleBinding." + rbacv1.GroupName:
+		return p.addBinding(object.GetNamespace(), object)
+	case "ClusterRoleBinding." + rbacv1.GroupName:
+		return p.addBinding("", object)
+	case rbacv1.ServiceAccountKind:
+		if object.GetName() != DefaultAccount {
+			subject := rbacv1.Subject{Kind: kind.Kind, Namespace: object.GetNamespace(), Name: object.GetName()}
+			p.Accounts = append(p.Accounts, subjectName(subject))
 		}
-		role := Role{Rules: typed.Rules, Aggregated: typed.AggregationRule != nil}
-		for _, builtin := range []string{"admin", "edit", "view"} {
-			if clusterScoped && typed.Labels[rbacv1.GroupName+"/aggregate-to-"+builtin] == "true" {
-				role.ExtendsRoles = append(role.ExtendsRoles, builtin)
-			}
-		}
-		p.Roles[RoleID{namespace, typed.Name}] = role
-	case "RoleBinding":
-		var typed rbacv1.RoleBinding
-		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &typed); err != nil {
-			return err
-		}
-		p.Bindings = append(p.Bindings, NewBinding(namespace, typed.Name, typed.RoleRef, typed.Subjects))
 	}
 	return nil
+}
+
+func (p *Policy) addRole(namespace string, object *unstructured.Unstructured) error {
+	var typed rbacv1.ClusterRole
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &typed); err != nil {
+		return err
+	}
+	role := Role{Rules: typed.Rules}
+	if namespace == "" {
+		role.labels = labels.Merge(typed.Labels, nil)
+		for _, selector := range ptr.Deref(typed.AggregationRule, rbacv1.AggregationRule{}).ClusterRoleSelectors {
+			parsed, err := metav1.LabelSelectorAsSelector(&selector)
+			if err != nil {
+				return fmt.Errorf("aggregationRule: %w", err)
+			}
+			role.selectors = append(role.selectors, parsed)
+		}
+	}
+	if p.Roles == nil {
+		p.Roles = map[RoleID]Role{}
+	}
+	p.Roles[RoleID{namespace, typed.Name}] = role
+	return nil
+}
+
+func (p *Policy) addBinding(namespace string, object *unstructured.Unstructured) error {
+	var typed rbacv1.RoleBinding
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &typed); err != nil {
+		return err
+	}
+	binding := Binding{Namespace: namespace, Name: typed.Name, Role: RoleID{Name: typed.RoleRef.Name}}
+	if typed.RoleRef.Kind == "Role" {
+		binding.Role.Namespace = namespace
+	}
+	for _, subject := range typed.Subjects {
+		if subject.Kind == rbacv1.ServiceAccountKind && subject.Namespace == "" {
+			subject.Namespace = namespace
+		}
+		binding.Subjects = append(binding.Subjects, subject)
+	}
+	p.Bindings = append(p.Bindings, binding)
+	return nil
+}
+
+// Without returns the roles and bindings of p that another policy has none of the same name for.
+func (p Policy) Without(other Policy) Policy {
+	rest := Policy{Roles: maps.Clone(p.Roles), Bindings: slices.Clone(p.Bindings)}
+	for id := range other.Roles {
+		delete(rest.Roles, id)
+	}
+	for _, theirs := range other.Bindings {
+		rest.Bindings = slices.DeleteFunc(rest.Bindings, func(ours Binding) bool {
+			return ours.Namespace == theirs.Namespace && ours.Name == theirs.Name
+		})
+	}
+	return rest
 }

@@ -197,11 +197,6 @@ func (o operator) compareRights(saved []Saved, manifests []*unstructured.Unstruc
 		if err != nil {
 			return nil, nil, err
 		}
-		for id, role := range policy.Roles {
-			if role.Aggregated { // The cluster fills it.
-				policy.Roles[id] = rbac.Role{Aggregated: true}
-			}
-		}
 		grants[i] = policy.Grants()
 	}
 	foreign := func(grant rbac.Grant) bool {
@@ -217,11 +212,7 @@ func describeGrants(grants []rbac.Grant) string {
 	const shown = 3
 	var parts []string
 	for _, grant := range grants[:min(len(grants), shown)] {
-		what := grant.Role
-		if grant.Rule != nil {
-			what = rbac.Describe(*grant.Rule)
-		}
-		parts = append(parts, what+rbac.Where(grant.Namespace))
+		parts = append(parts, grant.Describe())
 	}
 	if len(grants) > shown {
 		parts = append(parts, fmt.Sprintf("%d more", len(grants)-shown))
