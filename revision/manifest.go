@@ -97,11 +97,8 @@ func Normalize(object *unstructured.Unstructured, extension string) {
 			delete(object.Object, "rules")
 		}
 	case "ConfigMap":
-		if labels["config.openshift.io/inject-trusted-cabundle"] == "true" {
-			unstructured.RemoveNestedField(object.Object, "data", "ca-bundle.crt")
-		}
-		if annotations["service.beta.openshift.io/inject-cabundle"] == "true" {
-			unstructured.RemoveNestedField(object.Object, "data", "service-ca.crt")
+		for _, key := range InjectedKeys(object) {
+			unstructured.RemoveNestedField(object.Object, "data", key)
 		}
 	case "CustomResourceDefinition.apiextensions.k8s.io":
 		dropInjectedCABundle(object)
@@ -144,4 +141,18 @@ func Entries(rev *v1.ClusterExtensionRevision) (entries []v1.PhaseObject) {
 		}
 	}
 	return entries
+}
+
+// ServiceCAKey is where OpenShift puts the authority of its services' certificates.
+const ServiceCAKey = "service-ca.crt"
+
+// InjectedKeys returns the keys that a ConfigMap asks OpenShift to fill with authorities.
+func InjectedKeys(object *unstructured.Unstructured) (keys []string) {
+	if object.GetLabels()["config.openshift.io/inject-trusted-cabundle"] == "true" {
+		keys = append(keys, "ca-bundle.crt")
+	}
+	if object.GetAnnotations()["service.beta.openshift.io/inject-cabundle"] == "true" {
+		keys = append(keys, ServiceCAKey)
+	}
+	return keys
 }

@@ -182,6 +182,7 @@ func PreviewTeardown(ctx context.Context, options Options, extension *v1.Cluster
 			fates.Deleted = append(fates.Deleted, fate)
 		}
 	}
+	fates.Deleted = append(fates.Deleted, e.ownersOf(extension.Name).Lost()...)
 	fates.Kept = append(fates.Kept, e.ownersOf(extension.Name).Spared()...)
 	return fates, nil
 }

@@ -109,7 +109,7 @@ func (e *Engine) judgeReplacement(ctx context.Context, object *live, successor *
 func (e *Engine) removeToReplace(
 	ctx context.Context, extension *v1.ClusterExtension, object *live, successor *unstructured.Unstructured,
 ) (*live, error) {
-	removal := e.guard.Begin(guard.Scope{Cause: guard.Replacement, Objects: e.crdsOf(extension.Name)})
+	removal := e.guard.Begin(guard.Scope{Cause: guard.Replacement})
 	target := object.forGuard(successor)
 	// While a certificate's Secret is absent or its Certificate lingers, the former provider may issue one that no caller trusts.
 	target.AtOnce = successor == nil && (object.id.kind == secretKind || object.id.kind == certificateKind)
@@ -199,10 +199,14 @@ func (e *Engine) stopStandIns(ctx context.Context, extension *v1.ClusterExtensio
 		return false, nil
 	}
 	for _, set := range e.standIns(extension.Name, idOf(revision.IdentityOf(manifest))) {
-		if left = true; !set.deleting {
+		if !set.deleting {
 			_, failure := e.removeToReplace(ctx, extension, set, nil)
+			if errors.As(failure, new(dataError)) {
+				continue // The guard keeps it for what it may own, and has ended its pods.
+			}
 			err = errors.Join(err, failure)
 		}
+		left = true
 	}
 	return left, err
 }

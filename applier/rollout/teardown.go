@@ -94,7 +94,6 @@ type remover struct {
 func (r remover) begin(objects []*live) *guard.Removal {
 	scope := guard.Scope{Cause: r.cause, CRDs: r.extension.Spec.Uninstall.CRDs}
 	if r.cause != guard.Uninstall {
-		scope.Objects = r.crdsOf(r.extension.Name)
 		return r.guard.Begin(scope)
 	}
 	scope.Owners = r.ownersOf(r.extension.Name)
@@ -102,15 +101,6 @@ func (r remover) begin(objects []*live) *guard.Removal {
 		scope.Objects = append(scope.Objects, object.forGuard(nil))
 	}
 	return r.guard.Begin(scope)
-}
-
-func (e *Engine) crdsOf(extension string) (crds []guard.Object) {
-	for _, object := range e.inventory.ownedBy(extension) {
-		if object.id.kind == crdKind {
-			crds = append(crds, object.forGuard(nil))
-		}
-	}
-	return crds
 }
 
 // remove deletes the last phase that still has objects. Its watches bring the next call.

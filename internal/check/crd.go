@@ -7,7 +7,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	rbacv1 "k8s.io/api/rbac/v1"
-	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -119,28 +118,45 @@ func (g Checker) checkCRDs(
 func (g Checker) deniesReader(err error) bool { return g.writer == nil && apierrors.IsForbidden(err) }
 
 func (g Checker) checkCRD(ctx context.Context, review rollout.Review, write rollout.Write) (crdOutcome, error) {
-	enforcement := cmp.Or(review.Extension.Spec.Install.Preflight.CRDUpgradeSafety.Enforcement, v1.EnforcementInUse)
-	goesBack := review.Rollback || write.Repair
-	live := &crd{}
-	err := g.client.Get(ctx, client.ObjectKey{Name: write.Manifest.GetName()}, live, &client.GetOptions{Raw: &metav1.GetOptions{ResourceVersion: write.ResourceVersion}})
-	if err != nil || guard.IsPlaceholder(live) || !apihelpers.IsCRDConditionTrue(live, apiextensionsv1.Established) {
+	live, cached := &crd{}, &client.GetOptions{Raw: &metav1.GetOptions{ResourceVersion: write.ResourceVersion}}
+	err := g.client.Get(ctx, client.ObjectKey{Name: write.Manifest.GetName()}, live, cached)
+	if err != nil || !guard.MayHaveObjects(live) {
 		return crdOutcome{}, client.IgnoreNotFound(err) // It has no objects.
 	}
 	next, err := AsCRD(write.Manifest)
 	if err != nil {
 		return refusal(CodeInvalidManifest, err.Error(), ""), nil //nolint:nilerr // No retry cures a malformed manifest.
 	}
-	if !goesBack && isMigratable(live, next) && allowsMigration(review.Extension) {
-		return g.judgeMigration(ctx, review.Extension, live, next, enforcement)
+	goesBack := review.Rollback || write.Repair
+	if review.Revision == nil || review.Installed != nil {
+		return g.judgeCRD(ctx, review.Extension, live, next, goesBack)
 	}
-	if len(fatalRisks(live, next)) > 0 && enforcement != v1.EnforcementStrict && (!goesBack || live.Spec.Scope != next.Spec.Scope) && g.isEmpty(ctx, live) {
+	// An uninstall may have kept the CRD. To install an older version again is then a rollback.
+	name, version := review.Extension.Name, revision.Version(review.Revision)
+	goesBack = goesBack || live.Labels[v1.OwnerNameLabel] == name && isFromLaterVersion(live, version)
+	outcome, err := g.judgeCRD(ctx, review.Extension, live, next, goesBack)
+	if outcome.fault != nil && outcome.fault.Code != CodeUnsafeChange {
+		outcome.fault.Cure = cureAtInstall(live, name, version, outcome.fault.Cure)
+	}
+	return outcome, err
+}
+
+func (g Checker) judgeCRD(
+	ctx context.Context, extension *v1.ClusterExtension, live, next *crd, goesBack bool,
+) (crdOutcome, error) {
+	enforcement := cmp.Or(extension.Spec.Install.Preflight.CRDUpgradeSafety.Enforcement, v1.EnforcementInUse)
+	// A rollback has its own way to drop a stored version.
+	mustReplace := live.Spec.Scope != next.Spec.Scope || !goesBack && len(droppedVersions(live, next)) > 0
+	switch {
+	case !goesBack && isMigratable(live, next) && allowsMigration(extension):
+		return g.judgeMigration(ctx, extension, live, next, enforcement)
+	case mustReplace && enforcement != v1.EnforcementStrict && g.isEmpty(ctx, live):
 		return crdOutcome{}, nil // The engine replaces it.
-	}
-	if goesBack {
+	case goesBack:
 		return g.judgeRollback(ctx, live, next, enforcement)
 	}
 	outcome, err := g.judgeUpgrade(ctx, live, next, enforcement)
-	outcome.clearing = clearingFor(review.Extension, live, next)
+	outcome.clearing = clearingFor(extension, live, next)
 	return outcome, err
 }
 

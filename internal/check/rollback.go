@@ -89,8 +89,7 @@ func (g Checker) whyUnsafe(
 // whyNotRestored says why older cannot replace live even once the storage version has gone back, and what cures that.
 func (g Checker) whyNotRestored(ctx context.Context, live, older *crd) (cause, cure string, _ error) {
 	if err := g.nothingStoredAt(ctx, live, older); isLasting(err) {
-		return err.Error(), fmt.Sprintf("delete its objects, or rewrite them at %s and remove %s from the CRD's status.storedVersions",
-			storageVersion(older), strings.Join(droppedVersions(live, older), ", ")), nil
+		return err.Error(), cureForNewerStorage(live, older), nil
 	} else if err != nil {
 		return "", "", err
 	}
@@ -102,6 +101,17 @@ func (g Checker) whyNotRestored(ctx context.Context, live, older *crd) (cause, c
 	default:
 		return harm.String(), harm.cure(), nil
 	}
+}
+
+// cureForNewerStorage says how to have no object stored at the versions that older lacks.
+func cureForNewerStorage(live, older *crd) string {
+	storage, dropped := storageVersion(older), strings.Join(droppedVersions(live, older), ", ")
+	if !serves(live, storage) { // As after a storage migration. No object can be rewritten at that version.
+		return fmt.Sprintf("first go back to a release that serves both %s and %s, and from there to this one; "+
+			"if there is none, back up its objects and delete them", storage, dropped)
+	}
+	return fmt.Sprintf("delete its objects, or rewrite them at %s and remove %s from the CRD's status.storedVersions",
+		storage, dropped)
 }
 
 // whyUnusable says why the older operator could not work with the live CRD.

@@ -111,6 +111,34 @@ func TestHarmToOneObject(t *testing.T) {
 	}
 }
 
+func TestADefaultIsLostOnlyIfAnAppliedManifestSetsIt(t *testing.T) {
+	const (
+		from = `{type: array, items: {type: object, properties: {a: {type: string}, b: {type: string, default: u}}}}`
+		to   = `{type: array, items: {type: object, properties: {a: {type: string}}}}`
+	)
+	managed := func(operation, field string) string {
+		return `managedFields: [{manager: m, operation: ` + operation + `, fieldsType: FieldsV1,
+			fieldsV1: {"f:spec": {"f:x": {'k:{"a":"u"}': {"f:` + field + `": {}}}}}}]`
+	}
+	lastApplied := func(field string) string {
+		return `annotations: {kubectl.kubernetes.io/last-applied-configuration: '{"spec":{"x":[{"` + field + `":"u"}]}}'}`
+	}
+	for metadata, isLost := range map[string]bool{
+		managed("Apply", "b"): true, lastApplied("b"): true,
+		managed("Apply", "a"): false, lastApplied("a"): false, managed("Update", "b"): false,
+	} {
+		change, err := newSchemaChange(schemaOf(&widgets(t, from).Spec.Versions[0]), schemaOf(&widgets(t, to).Spec.Versions[0]))
+		if err != nil {
+			t.Fatal(err)
+		}
+		object := decoded[map[string]any](t, "kind: Widget\nspec: {x: [{a: u, b: u}]}\nmetadata: {"+metadata+"}")
+		found := change.harm(t.Context(), object, beyondDefaults)
+		if slices.Contains(found.lost, "would lose spec.x[0].b") != isLost || strings.Contains(found.cure, "apply") != isLost {
+			t.Errorf("%s: got %+v", metadata, found)
+		}
+	}
+}
+
 func TestANewStorageVersionIsCheckedUnlessAWebhookConverts(t *testing.T) {
 	live, next := widgets(t, `{type: string}`), widgets(t, `{type: string}`, `{type: integer}`)
 	next.Spec.Versions[0].Storage, next.Spec.Versions[1].Storage = false, true

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -134,15 +135,12 @@ func (s *scan) judge(ctx context.Context, live, next *crd, m move, counted losse
 		for _, fault := range found.staleStatus {
 			s.staleStatus.add(revision.IdentityOf(object).String() + " " + fault)
 		}
-		harms, cure := slices.Concat(found.lost, found.invalid), "edit or delete these objects"
-		switch {
-		case len(harms) > 0 && m.from != storageVersion(live) && survivesRewrite(object):
+		harms, cure := slices.Concat(found.lost, found.invalid), cmp.Or(found.cure, "edit or delete these objects")
+		if len(harms) > 0 && m.from != storageVersion(live) && survivesRewrite(object) {
 			for i := range harms {
 				harms[i] += " if it is stored at " + m.from
 			}
 			cure = rewriteCure(live, m.from)
-		case found.needsNewField:
-			cure = "delete the objects that lack a field which the installed CRD cannot hold"
 		}
 		s.note(object, harms, cure)
 		return nil

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -146,47 +145,18 @@ type losses bool
 const (
 	// anyField is for choices that block nothing.
 	anyField losses = true
-	// beyondDefaults spares a field that holds its old default. Every object has one, and no edit can remove it.
+	// beyondDefaults spares a field that holds its old default, unless an applied manifest sets it.
+	// Every object has such a field, and no edit can remove it.
 	beyondDefaults losses = false
 )
-
-// dropDefaults removes each field that defaulting would put back as it is.
-func dropDefaults(value any, s *structuralschema.Structural) {
-	if s == nil {
-		return
-	}
-	switch value := value.(type) {
-	case []any:
-		for _, item := range value {
-			dropDefaults(item, s.Items)
-		}
-	case map[string]any:
-		for name, child := range value {
-			schema, known := s.Properties[name]
-			if !known {
-				if s.AdditionalProperties != nil {
-					dropDefaults(child, s.AdditionalProperties.Structural)
-				}
-				continue
-			}
-			defaulted := runtime.DeepCopyJSONValue(schema.Default.Object)
-			defaulting.Default(defaulted, &schema)
-			if defaulted != nil && reflect.DeepEqual(child, defaulted) {
-				delete(value, name)
-			} else {
-				dropDefaults(child, &schema)
-			}
-		}
-	}
-}
 
 // harm words what a change does to one object.
 type harm struct {
 	lost, invalid []string
 	// staleStatus is what becomes invalid under status while every update still passes. The new operator rewrites that.
 	staleStatus []string
-	// needsNewField is true if a field becomes required that no edit can add yet.
-	needsNewField bool
+	// cure is set where a plain edit is none.
+	cure string
 }
 
 // harm leaves out the faults that an object already has, which are not the change's doing.
@@ -194,9 +164,10 @@ func (c schemaChange) harm(ctx context.Context, object map[string]any, counted l
 	var found harm
 	pruned, invalid := c.to.admit(ctx, object)
 	if len(pruned) > 0 && counted == beyondDefaults {
-		chosen := runtime.DeepCopyJSON(object)
-		dropDefaults(chosen, c.from.structural)
-		pruned = c.to.prune(chosen)
+		pruned = c.to.prune(withoutDefaults(object, c.from.structural, appliedPaths(object)))
+		if len(pruned) > len(c.to.prune(withoutDefaults(object, c.from.structural, nil))) {
+			found.cure = "remove these fields from the objects' manifests, and apply those again"
+		}
 	}
 	for _, path := range pruned {
 		found.lost = append(found.lost, "would lose "+path)
@@ -221,7 +192,7 @@ func (c schemaChange) harm(ctx context.Context, object map[string]any, counted l
 		}
 		found.invalid = append(found.invalid, "would become invalid: "+shown.Error())
 		if fault.Type == field.ErrorTypeRequired && prunesPath(c.from.structural, fault.Field) {
-			found.needsNewField = true
+			found.cure = "delete the objects that lack a field which the installed CRD cannot hold"
 		}
 	}
 	slices.Sort(found.invalid)

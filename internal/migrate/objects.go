@@ -2,9 +2,11 @@ package migrate
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,6 +22,12 @@ import (
 )
 
 type object = *metav1.PartialObjectMetadata
+
+var replicaSetKind = appsv1.SchemeGroupVersion.WithKind("ReplicaSet")
+
+func identityOf(o object) v1.ObjectIdentity {
+	return v1.ObjectIdentity{APIVersion: o.APIVersion, Kind: o.Kind, Namespace: o.Namespace, Name: o.Name}
+}
 
 // findObjects returns what OLMv1 installed for an extension. Going by labels also finds what
 // only an archived revision had, which OLMv1 leaves in place for as long as that revision exists.
@@ -71,13 +79,13 @@ func (m Mover) inherit(ctx context.Context, extension *v1.ClusterExtension, obje
 		write.Extension = nil // The installer is often deleted along with the extension.
 		if !extension.Spec.Uninstall.Orphan {
 			var err error
-			if objects, err = m.spareData(ctx, objects); err != nil {
+			if objects, err = m.spareData(ctx, extension.Name, objects); err != nil {
 				return err
 			}
 		}
 	}
 	for _, o := range objects {
-		identity := v1.ObjectIdentity{APIVersion: o.APIVersion, Kind: o.Kind, Namespace: o.Namespace, Name: o.Name}
+		identity := identityOf(o)
 		ours := o.DeepCopy()
 		ours.Labels = labels.Merge(ours.Labels, v1.OwnerLabels(extension.Name))
 		err := rollout.Inherit(ours)
@@ -99,26 +107,52 @@ func (m Mover) inherit(ctx context.Context, extension *v1.ClusterExtension, obje
 // spareData is for an extension that is deleted before it has moved in. It is too late for our finalizer,
 // so the garbage collector uninstalls, as under OLMv1. This returns the objects that it must not get,
 // and deletes those that own data.
-func (m Mover) spareData(ctx context.Context, objects []object) (kept []object, _ error) {
+func (m Mover) spareData(ctx context.Context, extension string, objects []object) (kept []object, _ error) {
 	scope := guard.Scope{Cause: guard.Uninstall, CRDs: v1.CRDPolicyKeep}
 	for _, o := range objects {
-		identity := v1.ObjectIdentity{APIVersion: o.APIVersion, Kind: o.Kind, Namespace: o.Namespace, Name: o.Name}
-		scope.Objects = append(scope.Objects, guard.Object{ObjectIdentity: identity, UID: o.UID})
+		scope.Objects = append(scope.Objects, guard.Object{ObjectIdentity: identityOf(o), UID: o.UID})
 	}
 	removal := m.Guard.Begin(scope)
-	for i, target := range scope.Objects {
+	for len(objects) > 0 {
+		o := objects[0]
+		objects = objects[1:]
+		target := guard.Object{ObjectIdentity: identityOf(o), UID: o.UID}
+		if o.Kind == "Deployment" {
+			target.BeforeOrphaning = func(ctx context.Context) error {
+				sets, err := m.markReplicaSets(ctx, extension, o)
+				objects = append(sets, objects...)
+				return err
+			}
+		}
 		verdict, err := removal.Judge(ctx, target)
-		if err == nil && verdict.Action == guard.DeleteAlone {
+		if err == nil && (verdict.Action == guard.DeleteAlone || o.Kind == replicaSetKind.Kind) {
 			verdict, err = removal.Remove(ctx, nil, target)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", target.ObjectIdentity, err)
 		}
-		if verdict.Keeps() {
-			kept = append(kept, objects[i])
+		if verdict.Keeps() && o.Kind != replicaSetKind.Kind {
+			kept = append(kept, o)
 		}
 	}
 	return kept, nil
+}
+
+// markReplicaSets returns a Deployment's ReplicaSets. They are about to lose their owner, so it marks them for
+// findObjects, or a crash would leave their pods running.
+func (m Mover) markReplicaSets(ctx context.Context, extension string, deployment object) ([]object, error) {
+	sets, err := kube.ListMetadata(ctx, m.Client, replicaSetKind, client.InNamespace(deployment.Namespace))
+	sets = slices.DeleteFunc(sets, func(set object) bool { return !metav1.IsControlledBy(set, deployment) })
+	for _, set := range sets {
+		marked := set.DeepCopy()
+		err = errors.Join(err, m.Writer.Do(ctx, kube.Write{}, func(ctx context.Context) error {
+			return kube.Edit(ctx, m.Client, marked, func() {
+				marked.Labels = labels.Merge(marked.Labels, v1.OwnerLabels(extension))
+				metav1.SetMetaDataAnnotation(&marked.ObjectMeta, v1.ReplacedDeploymentAnnotation, deployment.Name)
+			}, client.FieldOwner(v1.FieldManager))
+		}))
+	}
+	return sets, err
 }
 
 // certProviderOf returns who issues the certificates of these objects' webhooks, or "" if there are none.

@@ -3,7 +3,6 @@ package guard
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 
@@ -12,11 +11,13 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/kube"
+	"github.com/revisor-k8s/revisor/revision"
 )
 
 const (
@@ -25,11 +26,42 @@ const (
 	namedObjects = 10
 )
 
-// IsPlaceholder reports whether a CRD only reserves its names, as an earlier Revisor had large ones do for a moment.
-// It has no objects.
-func IsPlaceholder(crd *apiextensionsv1.CustomResourceDefinition) bool {
-	isServed := func(version apiextensionsv1.CustomResourceDefinitionVersion) bool { return version.Served }
-	return crd.Annotations[v1.ManifestDigestAnnotation] == "placeholder" && !slices.ContainsFunc(crd.Spec.Versions, isServed)
+// MayHaveObjects is false for a CRD that is not established, or that only reserves its names.
+// An earlier Revisor wrote such a placeholder ahead of each large CRD.
+func MayHaveObjects(crd *apiextensionsv1.CustomResourceDefinition) bool {
+	isPlaceholder := crd.Annotations[v1.ManifestDigestAnnotation] == "placeholder" && resourceOf(crd).Version == ""
+	return !isPlaceholder && apihelpers.IsCRDConditionTrue(crd, apiextensionsv1.Established)
+}
+
+// resourceOf returns where to list a CRD's objects, with no version if it serves none.
+// It prefers the storage version, which is the least likely to need a conversion webhook.
+func resourceOf(crd *apiextensionsv1.CustomResourceDefinition) schema.GroupVersionResource {
+	resource := schema.GroupVersionResource{Group: crd.Spec.Group, Resource: crd.Spec.Names.Plural}
+	for _, version := range crd.Spec.Versions {
+		if version.Served && (version.Storage || resource.Version == "") {
+			resource.Version = version.Name
+		}
+	}
+	return resource
+}
+
+// eachCRD visits every CRD of the cluster, without its schemas.
+func (g *Guard) eachCRD(ctx context.Context, visit func(*apiextensionsv1.CustomResourceDefinition)) error {
+	resource := apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions")
+	_, err := g.pager.Each(ctx, resource, func(object *unstructured.Unstructured) error {
+		versions, _, _ := unstructured.NestedFieldNoCopy(object.Object, "spec", "versions")
+		list, _ := versions.([]any)
+		for _, version := range list {
+			entry, _ := version.(map[string]any)
+			delete(entry, "schema") // It is nearly all of a CRD, and slow to convert.
+		}
+		crd, err := revision.AsCRD(object)
+		if err == nil {
+			visit(crd)
+		}
+		return err
+	})
+	return err
 }
 
 // CallsService reports whether a CRD is converted by a webhook inside the cluster.
@@ -75,16 +107,10 @@ func (g *Guard) usageOf(ctx context.Context, name string) (usage, error) {
 		return usage{gone: true}, client.IgnoreNotFound(err)
 	}
 	found := usage{kind: schema.GroupKind{Group: crd.Spec.Group, Kind: crd.Spec.Names.Kind}, converted: CallsService(crd)}
-	if IsPlaceholder(crd) || !apihelpers.IsCRDConditionTrue(crd, apiextensionsv1.Established) {
+	if !MayHaveObjects(crd) {
 		return found, nil
 	}
-	// Reading at the storage version is the least likely to need a conversion webhook.
-	resource := schema.GroupVersionResource{Group: crd.Spec.Group, Resource: crd.Spec.Names.Plural}
-	for _, version := range crd.Spec.Versions {
-		if version.Served && (version.Storage || resource.Version == "") {
-			resource.Version = version.Name
-		}
-	}
+	resource := resourceOf(crd)
 	if resource.Version == "" {
 		found.description = "its objects cannot be listed, since it serves no version"
 		return found, nil
@@ -112,9 +138,7 @@ func unlisted(cause error) contents {
 }
 
 func (u usage) identityOf(object metav1.Object) v1.ObjectIdentity {
-	return v1.ObjectIdentity{
-		APIVersion: u.listed.GroupVersion().String(), Kind: u.kind.Kind, Namespace: object.GetNamespace(), Name: object.GetName(),
-	}
+	return identityOf(u.kind.WithVersion(u.listed.Version), object.GetNamespace(), object.GetName())
 }
 
 // RemoveCustomResources deletes the objects of a CRD that an uninstall with crds: Delete is about to remove.
@@ -125,7 +149,7 @@ func (u usage) identityOf(object metav1.Object) v1.ObjectIdentity {
 func (r *Removal) RemoveCustomResources(
 	ctx context.Context, as *v1.ClusterExtension, crd Object,
 ) (waiting []v1.ObjectStatus, _ error) {
-	if r.scope.Cause != Uninstall || r.scope.CRDs != v1.CRDPolicyDelete {
+	if !r.scope.givesUpData() {
 		return nil, nil
 	}
 	found, err := r.usageOf(ctx, crd.Name)
@@ -133,15 +157,16 @@ func (r *Removal) RemoveCustomResources(
 		return nil, err
 	}
 	// Whoever may delete a CRD deletes its objects with it, so the account needs no other right.
-	err = r.guard.writer.Do(ctx, kube.Write{Extension: as, Object: crd.ObjectIdentity, DryRun: true}, func(ctx context.Context) error {
-		return r.guard.metadata.Resource(crd.Resource).Delete(ctx, crd.Name, metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}})
+	write := kube.Write{Extension: as, Object: crd.ObjectIdentity, DryRun: true}
+	err = r.guard.writer.Do(ctx, write, func(ctx context.Context) error {
+		return r.guard.crds.Delete(ctx, crd.Name, metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}})
 	})
 	if err != nil {
 		return nil, client.IgnoreNotFound(err)
 	}
 	deletes, groupCtx := errgroup.WithContext(ctx)
 	deletes.SetLimit(concurrentDeletes)
-	err = r.guard.each(groupCtx, found.listed, "", func(object metav1.Object) error {
+	_, err = r.guard.pager.EachMetadata(groupCtx, found.listed, func(object *metav1.PartialObjectMetadata) error {
 		if object.GetCreationTimestamp().After(as.DeletionTimestamp.Time) {
 			return nil
 		}

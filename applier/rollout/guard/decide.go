@@ -66,7 +66,7 @@ type facts struct {
 }
 
 func decide(f facts) Verdict {
-	givenUp := f.cause == Uninstall && f.policy == v1.CRDPolicyDelete
+	givenUp := Scope{Cause: f.cause, CRDs: f.policy}.givesUpData()
 	isCRD := f.kind == crdKind
 	switch {
 	case !MayRemove(f.kind):

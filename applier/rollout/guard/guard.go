@@ -1,17 +1,19 @@
-// Package guard is the one place that decides what may be done to stored data, and the only one that deletes from a cluster.
+// Package guard is the one place that decides what may be done to stored data, and the only one that deletes from a
+// cluster.
 //
-// Data is custom resources, volumes, claims, namespaces, and each value in a Secret or a ConfigMap that did not come from
-// a manifest. Each route to its loss has one entry here:
+// Data is custom resources, volumes, claims, namespaces, and each value in a Secret or a ConfigMap that did not come
+// from a manifest. Each route to its loss has one entry here:
 //
 //   - KeepValues edits a manifest before it overwrites or adopts a Secret or a ConfigMap.
 //   - A Removal judges and deletes objects for a prune, a replacement, an uninstall or a step of a migration.
 //   - RemoveRecord deletes what Revisor keeps for its own use.
 //
-// The fields of custom resources are lost through their CRD's schema, which the engine's checks judge before each write.
+// The fields of custom resources are lost through their CRD's schema, which is checked before each write.
 package guard
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -19,15 +21,16 @@ import (
 	apiextensions "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/pager"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/kube"
 )
 
@@ -42,6 +45,7 @@ var (
 // Guard reads from the API server itself, since a cache may not know of what was just stored.
 type Guard struct {
 	writer    *kube.Writer
+	pager     *kube.Pager
 	discovery discovery.DiscoveryInterface
 	metadata  metadata.Interface
 	dynamic   dynamic.Interface
@@ -59,7 +63,7 @@ func New(config *rest.Config, writer *kube.Writer) (*Guard, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &Guard{writer: writer, crds: extensions.CustomResourceDefinitions()}
+	g := &Guard{writer: writer, pager: kube.NewPager(config), crds: extensions.CustomResourceDefinitions()}
 	var errs [3]error
 	g.discovery, errs[0] = discovery.NewDiscoveryClientForConfigAndClient(config, httpClient)
 	g.metadata, errs[1] = metadata.NewForConfigAndClient(config, httpClient)
@@ -97,15 +101,38 @@ func (g *Guard) apiOf(kind schema.GroupVersionKind) (api, error) {
 	return api{}, apierrors.NewNotFound(schema.GroupResource{Group: kind.Group}, kind.Kind)
 }
 
-// each visits the metadata of a resource's objects page by page. An empty namespace stands for all.
-func (g *Guard) each(
-	ctx context.Context, resource schema.GroupVersionResource, namespace string, visit func(metav1.Object) error,
-) error {
-	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return g.metadata.Resource(resource).Namespace(namespace).List(ctx, options)
+func identityOf(kind schema.GroupVersionKind, namespace, name string) v1.ObjectIdentity {
+	return v1.ObjectIdentity{APIVersion: kind.GroupVersion().String(), Kind: kind.Kind, Namespace: namespace, Name: name}
+}
+
+func (g *Guard) get(ctx context.Context, object Object) (*unstructured.Unstructured, error) {
+	return g.dynamic.Resource(object.Resource).Namespace(object.Namespace).Get(ctx, object.Name, metav1.GetOptions{})
+}
+
+// fields is a merge patch, by the object's top-level fields. It must have metadata.
+type fields map[string]map[string]any
+
+// patch edits an object that is still at its resource version, and returns the next one.
+func (g *Guard) patch(
+	ctx context.Context, as *v1.ClusterExtension, object Object, change fields,
+) (resourceVersion string, _ error) {
+	if object.ResourceVersion != "" {
+		change["metadata"]["resourceVersion"] = object.ResourceVersion
+	}
+	body, err := json.Marshal(change)
+	if err != nil {
+		return "", err
+	}
+	send := func(ctx context.Context) error {
+		patched, err := g.metadata.Resource(object.Resource).Namespace(object.Namespace).
+			Patch(ctx, object.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: v1.FieldManager})
+		if err == nil {
+			resourceVersion = patched.ResourceVersion
+		}
+		return err
+	}
+	err = PreferAccount(as, func(as *v1.ClusterExtension) error {
+		return g.writer.Do(ctx, kube.Write{Extension: as, Object: object.ObjectIdentity}, send)
 	})
-	pages.PageBufferSize = 1
-	return pages.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
-		return visit(item.(metav1.Object)) //nolint:forcetypeassert // A list holds only API objects.
-	})
+	return resourceVersion, err
 }

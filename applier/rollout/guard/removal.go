@@ -29,8 +29,8 @@ type Object struct {
 	Resource schema.GroupVersionResource
 	// Manifest, if set, has values of a Secret or a ConfigMap that are no loss, whoever has written them.
 	Manifest *unstructured.Unstructured
-	// AtOnce is for an object that must not linger for the garbage collector. The data that it owns is searched for and
-	// spared, and the rest goes by cascade.
+	// AtOnce is for an object that should not linger for the garbage collector. If a search finds all the data that it
+	// owns, that is spared and the rest goes by cascade.
 	AtOnce bool
 	// BeforeOrphaning, if set, runs before a delete that leaves the object's dependents behind.
 	BeforeOrphaning func(context.Context) error
@@ -42,10 +42,13 @@ type Scope struct {
 	// CRDs is the extension's spec.uninstall.crds.
 	CRDs v1.CRDPolicy
 	// Objects is all that an uninstall has yet to remove, and Owners what its earlier passes have found.
-	// The other causes judge each object by itself. To remove a ReplicaSet, they need the extension's CRDs in Objects.
+	// The other causes judge each object by itself.
 	Objects []Object
 	Owners  *Owners
 }
+
+// givesUpData is true for the only removal that may delete data.
+func (s Scope) givesUpData() bool { return s.Cause == Uninstall && s.CRDs == v1.CRDPolicyDelete }
 
 // Removal judges and deletes objects. It remembers which CRDs are in use, so it serves for one pass.
 // It is safe for concurrent use.
@@ -91,15 +94,19 @@ func (r *Removal) judge(ctx context.Context, object *Object) (_ Verdict, err err
 	if err == nil && f.cause == Uninstall {
 		f.ownsData, err = r.ownsData(ctx, object.UID)
 	}
+	if err != nil {
+		return Verdict{}, err
+	}
 	verdict := decide(f)
 	if verdict.Keeps() && found.converted {
-		verdict.Why += "; without its operator's conversion webhook, it serves only what is stored, until a bundle has it again"
+		verdict.Why += "; without its operator's conversion webhook, " +
+			"it serves only what is stored, until a bundle has it again"
 	}
-	return verdict, err
+	return verdict, nil
 }
 
 func (r *Removal) valuesIn(ctx context.Context, object *Object) (contents, error) {
-	live, err := r.guard.dynamic.Resource(object.Resource).Namespace(object.Namespace).Get(ctx, object.Name, metav1.GetOptions{})
+	live, err := r.guard.get(ctx, *object)
 	if apierrors.IsForbidden(err) {
 		return contents{description: "its values cannot be read: " + err.Error(), unreadable: true}, nil
 	}
@@ -123,27 +130,23 @@ func (r *Removal) Remove(ctx context.Context, as *v1.ClusterExtension, object Ob
 	case err != nil || verdict.Keeps():
 		return verdict, err
 	case object.GroupKind() == replicaSetKind:
-		if err := r.detachData(ctx, as, object); err != nil {
-			return verdict, err
-		}
-		propagation := metav1.DeletePropagationBackground
-		if r.scope.Cause == Replacement {
-			propagation = metav1.DeletePropagationForeground // Its successor waits for the end of its pods.
-		}
-		return verdict, PreferAccount(as, func(as *v1.ClusterExtension) error { return r.guard.delete(ctx, as, object, propagation) })
-	case object.AtOnce:
-		if err := r.detachData(ctx, as, object); err != nil {
-			return verdict, err
-		}
-		return verdict, r.guard.delete(ctx, as, object, metav1.DeletePropagationBackground)
-	case verdict.Action == DeleteWithDependents:
-		return verdict, r.guard.delete(ctx, as, object, metav1.DeletePropagationBackground)
-	default:
-		return verdict, r.guard.deleteAlone(ctx, as, object)
+		return r.removeReplicaSet(ctx, as, object)
 	}
+	cascades := verdict.Action == DeleteWithDependents
+	if object.AtOnce {
+		if cascades, err = r.detachData(ctx, as, object); err != nil {
+			return verdict, err
+		}
+	}
+	if cascades {
+		return verdict, r.guard.delete(ctx, as, object, metav1.DeletePropagationBackground)
+	}
+	return verdict, r.deleteAlone(ctx, as, object)
 }
 
-func (g *Guard) delete(ctx context.Context, as *v1.ClusterExtension, object Object, propagation metav1.DeletionPropagation) error {
+func (g *Guard) delete(
+	ctx context.Context, as *v1.ClusterExtension, object Object, propagation metav1.DeletionPropagation,
+) error {
 	write := kube.Write{Extension: as, Object: object.ObjectIdentity}
 	if as != nil {
 		write.Content = "the end of " + string(object.UID)
@@ -151,20 +154,24 @@ func (g *Guard) delete(ctx context.Context, as *v1.ClusterExtension, object Obje
 	return g.sendDelete(ctx, write, object, propagation)
 }
 
-// deleteDependent is for what goes along with an object. There may be thousands, so the writer keeps no record of them.
+// deleteDependent is for what goes along with an object. There may be thousands, so the writer keeps no record.
 func (g *Guard) deleteDependent(ctx context.Context, as *v1.ClusterExtension, object Object) error {
 	return PreferAccount(as, func(as *v1.ClusterExtension) error {
-		return g.sendDelete(ctx, kube.Write{Extension: as, Object: object.ObjectIdentity}, object, metav1.DeletePropagationBackground)
+		write := kube.Write{Extension: as, Object: object.ObjectIdentity}
+		return g.sendDelete(ctx, write, object, metav1.DeletePropagationBackground)
 	})
 }
 
-func (g *Guard) sendDelete(ctx context.Context, write kube.Write, object Object, propagation metav1.DeletionPropagation) error {
-	options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &object.UID}, PropagationPolicy: &propagation}
+func (g *Guard) sendDelete(
+	ctx context.Context, write kube.Write, object Object, propagation metav1.DeletionPropagation,
+) error {
+	options := metav1.NewPreconditionDeleteOptions(string(object.UID))
+	options.PropagationPolicy = &propagation
 	if object.ResourceVersion != "" {
 		options.Preconditions.ResourceVersion = &object.ResourceVersion
 	}
 	return client.IgnoreNotFound(g.writer.Do(ctx, write, func(ctx context.Context) error {
-		return g.metadata.Resource(object.Resource).Namespace(object.Namespace).Delete(ctx, object.Name, options)
+		return g.metadata.Resource(object.Resource).Namespace(object.Namespace).Delete(ctx, object.Name, *options)
 	}))
 }
 

@@ -14,6 +14,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/kube/webhook"
+	"github.com/revisor-k8s/revisor/revision"
 )
 
 // stringData is written into data by the API server, but after an apply managedFields has it under this name.
@@ -131,13 +132,13 @@ func isGenerated(live *unstructured.Unstructured, key string) bool {
 	isOneOf := func(keys ...string) bool { return slices.Contains(keys, key) }
 	switch {
 	case isCertificate(live):
-		return isOneOf(corev1.TLSCertKey, corev1.TLSPrivateKeyKey, webhook.AuthoritiesKey, webhook.OLMAuthorityKey, "next.crt", "next.key")
+		return isOneOf(corev1.TLSCertKey, corev1.TLSPrivateKeyKey, webhook.AuthoritiesKey, webhook.OLMAuthorityKey,
+			webhook.NextCertKey, webhook.NextPrivateKeyKey)
 	case live.Object["type"] == string(corev1.SecretTypeServiceAccountToken):
-		return isOneOf(corev1.ServiceAccountTokenKey, corev1.ServiceAccountRootCAKey, corev1.ServiceAccountNamespaceKey, "service-ca.crt")
-	case live.GetLabels()["config.openshift.io/inject-trusted-cabundle"] == "true":
-		return isOneOf("ca-bundle.crt")
+		return isOneOf(corev1.ServiceAccountTokenKey, corev1.ServiceAccountRootCAKey, corev1.ServiceAccountNamespaceKey,
+			revision.ServiceCAKey)
 	default:
-		return live.GetAnnotations()[webhook.ServiceCAInjection] == "true" && isOneOf("service-ca.crt")
+		return isOneOf(revision.InjectedKeys(live)...)
 	}
 }
 
@@ -201,7 +202,8 @@ func KeepValues(wanted, live, shipped *unstructured.Unstructured) {
 	}
 	if len(inPlace) > 0 {
 		// Without this record, the next repair would take the value for an edit of the manifest's.
-		wanted.SetAnnotations(labels.Merge(wanted.GetAnnotations(), labels.Set{v1.KeptKeysAnnotation: strings.Join(inPlace, " ")}))
+		record := labels.Set{v1.KeptKeysAnnotation: strings.Join(inPlace, " ")}
+		wanted.SetAnnotations(labels.Merge(wanted.GetAnnotations(), record))
 	}
 }
 

@@ -15,8 +15,8 @@ import (
 // The Secret's keys besides tls.crt and tls.key. Pods mount none of them.
 const (
 	authoritiesKey = webhook.AuthoritiesKey
-	nextCertKey    = "next.crt"
-	nextKeyKey     = "next.key"
+	nextCertKey    = webhook.NextCertKey
+	nextKeyKey     = webhook.NextPrivateKeyKey
 )
 
 const (

@@ -30,6 +30,12 @@ const (
 	OLMAuthorityKey = "olmCAKey"
 )
 
+// The keys under which a Secret has the certificate that is to follow its own. Pods mount neither.
+const (
+	NextCertKey       = "next.crt"
+	NextPrivateKeyKey = "next.key"
+)
+
 // ServiceCARequest is the annotation in which a Service names the Secret that it wants.
 const ServiceCARequest = "service.beta.openshift.io/serving-cert-secret-name"
 

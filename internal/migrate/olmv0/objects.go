@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier/rollout/guard"
 	"github.com/revisor-k8s/revisor/internal/check/rbac"
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/revision"
@@ -169,7 +170,7 @@ func toSave(saved Saved) Saved {
 }
 
 func holdsValues(object *unstructured.Unstructured) bool {
-	return slices.Contains([]string{crdKind, "Secret", "ConfigMap"}, object.GetKind())
+	return object.GetKind() == crdKind || guard.HoldsValues(object.GroupVersionKind().GroupKind())
 }
 
 // compareRights returns what the operator's ServiceAccounts would lose and gain.

@@ -1,0 +1,249 @@
+package guard
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube"
+)
+
+const (
+	// longestChain bounds the owners between data and the extension's object. It also ends a cycle.
+	longestChain = 5
+	// mostOwners bounds the owners that one search reads. Past it, the search is incomplete.
+	mostOwners = 2000
+)
+
+// dependent is an object with its owner references.
+type dependent struct {
+	Object
+	references []metav1.OwnerReference
+}
+
+// link is the reference through which the deletion of an owner would reach data.
+type link struct {
+	owner     Object
+	dependent dependent
+}
+
+// search follows the owner references of data up to the objects that are to be deleted.
+type search struct {
+	*Removal
+	doomed     map[types.UID]Object
+	namespaces sets.Set[string]
+	// ownKinds are those of the extension's CRDs.
+	ownKinds sets.Set[schema.GroupKind]
+	// apis and owners hold what has been read. An owner that is gone has no references.
+	apis   map[schema.GroupVersionKind]api
+	owners map[types.UID]dependent
+
+	// links has the dependents through which each doomed object leads to data.
+	links map[types.UID]map[types.UID]dependent
+	// spared is the data that those links lead to, and lost what goes with custom resources that the user has given up.
+	spared, lost map[v1.ObjectIdentity]string
+	// incomplete is true if something could not be read, so that any object may own data.
+	incomplete bool
+}
+
+// place is an API that may have data.
+type place struct {
+	api
+	kind schema.GroupVersionKind
+	// crowded is true if a whole cluster's objects have too many owners to read.
+	// Outside the doomed objects' namespaces, only their direct owners count.
+	crowded bool
+}
+
+func corePlace(kind, resource string, namespaced bool) place {
+	core := corev1.SchemeGroupVersion
+	crowded := HoldsValues(schema.GroupKind{Kind: kind})
+	return place{api{core.WithResource(resource), namespaced}, core.WithKind(kind), crowded}
+}
+
+func (r *Removal) search(ctx context.Context, doomed []Object) (*search, error) {
+	s := &search{
+		Removal: r, doomed: map[types.UID]Object{}, namespaces: sets.New[string](), ownKinds: sets.New[schema.GroupKind](),
+		apis: map[schema.GroupVersionKind]api{}, owners: map[types.UID]dependent{},
+		links:  map[types.UID]map[types.UID]dependent{},
+		spared: map[v1.ObjectIdentity]string{}, lost: map[v1.ObjectIdentity]string{},
+	}
+	for _, object := range doomed {
+		s.doomed[object.UID] = object
+		s.links[object.UID] = map[types.UID]dependent{}
+		s.namespaces.Insert(object.Namespace)
+	}
+	places, err := s.places(ctx)
+	if err := s.tolerate(err); err != nil {
+		return nil, err
+	}
+	// An object in a namespace owns nothing outside it.
+	within := sets.List(s.namespaces)
+	if s.namespaces.Has(metav1.NamespaceAll) {
+		within = []string{metav1.NamespaceAll}
+	}
+	for _, where := range places {
+		for _, namespace := range within {
+			if !where.namespaced && namespace != metav1.NamespaceAll {
+				continue
+			}
+			visit := func(object *metav1.PartialObjectMetadata) error { return s.visit(ctx, where, object) }
+			_, err := r.guard.pager.In(namespace).EachMetadata(ctx, where.resource, visit)
+			if err := s.tolerate(err); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return s, nil
+}
+
+// tolerate drops the errors of a list that no retry cures.
+func (s *search) tolerate(err error) error {
+	if apierrors.IsForbidden(err) || kube.ConversionFailed(err) {
+		s.incomplete = true
+		return nil
+	}
+	return client.IgnoreNotFound(err)
+}
+
+// places returns every API that has data which the user has not given up.
+func (s *search) places(ctx context.Context) ([]place, error) {
+	places := []place{
+		corePlace("PersistentVolumeClaim", "persistentvolumeclaims", true),
+		corePlace("PersistentVolume", "persistentvolumes", false),
+		corePlace("Namespace", "namespaces", false),
+	}
+	if !s.scope.givesUpData() {
+		places = append(places, corePlace("Secret", "secrets", true), corePlace("ConfigMap", "configmaps", true))
+	}
+	err := s.guard.eachCRD(ctx, func(crd *apiextensionsv1.CustomResourceDefinition) {
+		resource := resourceOf(crd)
+		kind := resource.GroupVersion().WithKind(crd.Spec.Names.Kind)
+		isOwn := slices.ContainsFunc(s.scope.Objects, func(object Object) bool { return object.UID == crd.UID })
+		if isOwn {
+			s.ownKinds.Insert(kind.GroupKind())
+		}
+		switch {
+		case !MayHaveObjects(crd), isOwn && s.scope.givesUpData():
+		case resource.GroupResource() == certificateRequests.GroupResource(): // They are made for a Certificate.
+		case resource.Version == "":
+			s.incomplete = true
+		default:
+			namespaced := crd.Spec.Scope == apiextensionsv1.NamespaceScoped
+			places = append(places, place{api{resource, namespaced}, kind, !isOwn})
+		}
+	})
+	return places, err
+}
+
+func dependentOf(kind schema.GroupVersionKind, resource schema.GroupVersionResource, object metav1.Object) dependent {
+	target := Object{
+		ObjectIdentity: identityOf(kind, object.GetNamespace(), object.GetName()),
+		UID:            object.GetUID(), ResourceVersion: object.GetResourceVersion(), Resource: resource,
+	}
+	return dependent{target, object.GetOwnerReferences()}
+}
+
+func (s *search) visit(ctx context.Context, where place, object metav1.Object) error {
+	data, depth := dependentOf(where.kind, where.resource, object), longestChain
+	if where.crowded && (data.Namespace == "" || !s.namespaces.Has(data.Namespace)) {
+		depth = 0
+	}
+	links := s.linksAbove(ctx, data, depth)
+	if len(links) == 0 || object.GetDeletionTimestamp() != nil {
+		return ctx.Err()
+	}
+	if HoldsValues(data.GroupKind()) {
+		live, err := s.guard.get(ctx, data.Object)
+		if err != nil || len(StoredKeys(live, nil)) == 0 {
+			return client.IgnoreNotFound(err)
+		}
+	}
+	// The object's own verdict speaks for one of ours, and a CRD's for its objects, of which there may be thousands.
+	_, isDoomed := s.doomed[data.UID]
+	isNamed := !isDoomed && !s.ownKinds.Has(data.GroupKind())
+	for _, found := range links {
+		_, reachesDoomed := s.doomed[found.owner.UID]
+		if reachesDoomed {
+			s.links[found.owner.UID][found.dependent.UID] = found.dependent
+		}
+		if isNamed && reachesDoomed {
+			s.spared[data.ObjectIdentity] = "it may hold data, so it is not deleted along with " + found.owner.String()
+		} else if isNamed {
+			s.lost[data.ObjectIdentity] = "it is deleted along with " + found.owner.String()
+		}
+	}
+	return nil
+}
+
+// linksAbove returns where the owners of an object, and theirs, lead to what is deleted.
+func (s *search) linksAbove(ctx context.Context, object dependent, depth int) (links []link) {
+	for _, reference := range object.references {
+		kind := schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind)
+		owner, isDoomed := s.doomed[reference.UID]
+		isOwnKind := s.ownKinds.Has(kind.GroupKind())
+		switch {
+		case isDoomed:
+			links = append(links, link{owner, object})
+		case isOwnKind && s.scope.givesUpData():
+			owner.ObjectIdentity = identityOf(kind, "", reference.Name)
+			links = append(links, link{owner, object})
+		case isOwnKind, kind.GroupKind() == podKind:
+			// A custom resource is searched as data itself, and a pod comes and goes in any case.
+		case depth > 0:
+			links = append(links, s.linksAbove(ctx, s.owner(ctx, kind, object.Namespace, reference), depth-1)...)
+		}
+	}
+	return links
+}
+
+// owner has no error, since another team's broken API must not hold up the removal. The search is then incomplete.
+func (s *search) owner(
+	ctx context.Context, kind schema.GroupVersionKind, namespace string, reference metav1.OwnerReference,
+) dependent {
+	if owner, known := s.owners[reference.UID]; known {
+		return owner
+	}
+	if len(s.owners) >= mostOwners {
+		s.incomplete = true
+		return dependent{}
+	}
+	owner, err := s.read(ctx, kind, namespace, reference.Name)
+	if client.IgnoreNotFound(err) != nil {
+		s.incomplete = true
+	}
+	if owner.UID != reference.UID {
+		owner = dependent{}
+	}
+	s.owners[reference.UID] = owner
+	return owner
+}
+
+func (s *search) read(
+	ctx context.Context, kind schema.GroupVersionKind, namespace, name string,
+) (_ dependent, err error) {
+	served, known := s.apis[kind]
+	if !known {
+		if served, err = s.guard.apiOf(kind); err != nil {
+			return dependent{}, err
+		}
+		s.apis[kind] = served
+	}
+	if !served.namespaced {
+		namespace = ""
+	}
+	object, err := s.guard.metadata.Resource(served.resource).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return dependent{}, err
+	}
+	return dependentOf(kind, served.resource, object), nil
+}
