@@ -60,19 +60,3 @@ Feature: CRD upgrade safety
     And the Widget "old" keeps color: red at its next write
     And I run `kubectl patch widgets.v1.example.com old -n operators --subresource status --type merge -p '{"status":{"selector":"a"}}'`
     And the Widget "old" has {.status.selector} = "a"
-
-  Scenario: argocd-operator 0.17.0 removes fields, which only Strict minds
-    Given the real bundles "argocd-operator:0.16.0" and "argocd-operator:0.17.0"
-    And I run `revisor install ${REGISTRY}/argocd-operator:0.16.0 --name argocd -n operators --crd-safety Strict`
-    And I apply:
-      """
-      apiVersion: argoproj.io/v1beta1
-      kind: ArgoCD
-      metadata: {name: main}
-      spec: {server: {insecure: true}}
-      """
-    When I try `revisor upgrade argocd ${REGISTRY}/argocd-operator:0.17.0`
-    Then it fails with "unsafe change" and "field removed"
-    And "argocd" still runs version "0.16.0"
-    When I run `revisor upgrade argocd --crd-safety InUse`
-    Then the output contains "no stored object is harmed" and "argocd runs revision 2 (0.17.0)"

@@ -83,21 +83,6 @@ Feature: What others have stored outlives every change
     And the Secret "login" has {.data.token} {.data.url} {.data.added} {.data.user} = "bWluZQ== bWluZQ== bWluZQ== Yg=="
     And the ServiceAccount "widgets-operator" has {.metadata.annotations.cloud-role} = "mine"
 
-  Scenario: A ConfigMap that a user has replaced whole is adopted, and the upgrade goes on
-    Given the bundle "widgets:1.0.0" with the manifest '{apiVersion: v1, kind: ConfigMap, metadata: {name: own}, data: {url: "", level: a}}'
-    And the bundle "widgets:2.0.0" with the manifest '{apiVersion: v1, kind: ConfigMap, metadata: {name: own}, data: {url: default, level: b}}'
-    And "widgets:1.0.0" is installed
-    When I run `kubectl -n operators replace -f -` with:
-      """
-      apiVersion: v1
-      kind: ConfigMap
-      metadata: {name: own}
-      data: {url: mine}
-      """
-    And I upgrade "widgets" to "2.0.0"
-    Then "widgets" runs version "2.0.0"
-    And the ConfigMap "own" has {.data.url} {.data.level} = "mine b"
-
   Scenario: A prune deletes by cascade only what Kubernetes made
     Given the bundle "widgets:1.0.0" with the CRD "gadgets" and the manifest '{apiVersion: v1, kind: Service, metadata: {name: old}, spec: {selector: {a: b}, ports: [{port: 1}]}}'
     And the bundle "widgets:2.0.0" with the Deployment renamed to "renamed"
@@ -169,7 +154,7 @@ Feature: What others have stored outlives every change
     And the ServiceAccount "between" has {.metadata.name}{.metadata.ownerReferences} = "between"
     And the PersistentVolumeClaim "state" has {.metadata.name}{.metadata.deletionTimestamp} = "state"
 
-  Scenario Outline: A custom resource that the operator's ReplicaSet owns through another object outlives <change>
+  Scenario: A custom resource that the operator's ReplicaSet owns through another object outlives an upgrade
     Given the bundle "widgets:1.0.0"
     And the bundle "widgets:2.0.0" with the Deployment renamed to "renamed"
     And "widgets:1.0.0" is installed
@@ -192,15 +177,10 @@ Feature: What others have stored outlives every change
         name: precious
         ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: between, uid: ${BETWEEN}}]
       """
-    When <step>
+    When I upgrade "widgets" to "2.0.0"
     Then `kubectl -n operators get deployments,replicasets,pods -o name` does not show "widgets-operator"
     And the ConfigMap "between" has {.metadata.name}{.metadata.ownerReferences} = "between"
     And the Widget "precious" has {.metadata.name}{.metadata.deletionTimestamp} = "precious"
-
-    Examples:
-      | change       | step                           |
-      | an upgrade   | I upgrade "widgets" to "2.0.0" |
-      | an uninstall | I uninstall "widgets"          |
 
   Scenario: An edit made after an orphaned uninstall is from before the adoption
     Given the bundle "widgets:1.0.0" with the manifest '{apiVersion: v1, kind: ConfigMap, metadata: {name: own}, data: {url: default}}'

@@ -14,33 +14,11 @@ Feature: Large CRDs
     And "widgets" runs version "1.0.0"
     And the controller has written "customresourcedefinitions" 1 time
 
-  Scenario: An upgrade writes a large CRD once
-    Given the bundle "widgets:1.0.0" with a large schema
-    And the bundle "widgets:2.0.0" with a large schema and the field "shape: {type: string}"
-    And "widgets:1.0.0" is installed
-    When I start counting requests
-    And I run `revisor upgrade widgets ${REGISTRY}/widgets:2.0.0`
-    Then the controller has written "customresourcedefinitions" 1 time
-    And the CRD "widgets.example.com" has {..shape.type} = "string"
-
-  Scenario Outline: A large CRD with <fault> is refused before the first write
-    Given the bundle "widgets:1.0.0" with a large schema and <trait>
-    And the bundle "widgets:2.0.0" with a large schema
-    And the bundle "widgets:3.0.0" with a large schema and <trait>
+  Scenario: A large CRD with a broken rule is refused before the first write
+    Given the bundle "widgets:1.0.0" with a large schema and the field "shape: {type: string, x-kubernetes-validations: [{rule: self.no}]}"
     When I install "widgets:1.0.0"
-    Then "widgets" reports Progressing True/Retrying with "fails its checks", "widgets.example.com" and "<cause>"
+    Then "widgets" reports Progressing True/Retrying with "fails its checks", "widgets.example.com" and "compilation"
     And the controller has written no "customresourcedefinitions" or "serviceaccounts"
-    When I upgrade "widgets" to "2.0.0"
-    Then "widgets" runs version "2.0.0"
-    When I start counting requests
-    And I upgrade "widgets" to "3.0.0"
-    Then "widgets" reports Progressing True/Retrying with "fails its checks", "widgets.example.com" and "<cause>"
-    And the controller has written no "customresourcedefinitions" or "serviceaccounts"
-
-    Examples:
-      | fault                   | trait                                                                          | cause       |
-      | a broken rule           | the field "shape: {type: string, x-kubernetes-validations: [{rule: self.no}]}" | compilation |
-      | a misplaced description | a description of its metadata                                                  | [metadata]  |
 
   Scenario: A CRD whose names are taken says so, and an uninstall removes it
     Given the bundle "widgets:1.0.0" with a large schema

@@ -19,6 +19,24 @@ Feature: Approval by risk, and what a change means for others
     Then the output contains "widgets runs revision 3 (1.2.0)"
     And the ClusterExtension "widgets" has {.status.risks} = ""
 
+  Scenario: IfRisky holds an upgrade that widens a role which the cluster binds, or whose image a patch hides
+    Given the bundle "widgets:1.0.0" with the manifest '{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: reader}}'
+    And the bundle "widgets:1.1.0" with the operator image "registry.k8s.io/widgets:new" and the manifest '{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: reader}, rules: [{apiGroups: [""], resources: [secrets], verbs: [list]}]}'
+    And "widgets:1.0.0" is installed with:
+      """
+      rollout: {approval: IfRisky}
+      config:
+        configType: Inline
+        inline:
+          patches:
+            - target: {kind: Deployment}
+              patch: '[{op: replace, path: /spec/template/spec/containers/0/image, value: registry.k8s.io/hotfix}]'
+      """
+    And I run `kubectl -n operators create rolebinding team --clusterrole reader --user alice`
+    When I upgrade "widgets" to "1.1.0"
+    Then the ClusterExtension "widgets" has {.status.risks[*].kind} = "Permissions MaskedByPatch"
+    And "widgets" reports Progressing False/AwaitingApproval with "User alice: list on secrets (in namespace operators)"
+
   Scenario: plan, diff and status give the same risks, path and holds
     Given the bundle "widgets:1.0.0"
     And the bundles "widgets:2.0.0" and "widgets:2.1.0" with permission to list secrets

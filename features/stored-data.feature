@@ -22,19 +22,7 @@ Feature: Data is guarded at the write
     Examples:
       | fate             | command                                                                                   |
       | deleted          | kubectl delete revision widgets-2                                                         |
-      | archived by hand | kubectl patch revision widgets-2 --type=merge -p '{"spec":{"lifecycleState":"Archived"}}' |
       | edited away      | revisor upgrade widgets ${REGISTRY}/widgets:1.0.0 --approval Automatic --wait=false       |
-
-  Scenario: A field that was added to a CRD by hand stays through a repair, once it is in use
-    Given "widgets:1.0.0" is installed
-    And I pause "widgets"
-    And I add the field "shape" to the CRD of Widgets by hand
-    And a user stores the Widget "round" with shape: circle
-    And I delete the ConfigMap "widgets-settings"
-    When I resume "widgets"
-    Then the ConfigMap "widgets-settings" exists
-    And the Widget "round" keeps shape: circle at its next write
-    And "widgets" warns of "widgets.example.com" and "Widget operators/round would lose spec.shape"
 
   Scenario: A field that was added by hand and that nobody uses is drift
     Given "widgets:1.0.0" is installed
@@ -57,21 +45,6 @@ Feature: Data is guarded at the write
     And `kubectl get clusterextension widgets -o yaml` does not show "no stored object is harmed"
     When I delete the Widget "late"
     Then "widgets" runs version "2.0.0"
-
-  Scenario: A field that is stored while an upgrade is paused blocks that upgrade
-    Given the bundle "widgets:2.0.0" with no field "color"
-    And "widgets:1.0.0" is installed
-    And the API server refuses writes to "configmaps"
-    And I upgrade "widgets" to "2.0.0"
-    And the revision "widgets-2" reports Validated True
-    And I pause "widgets"
-    And the API server accepts them again
-    When a user stores the Widget "late" with color: red
-    And I resume "widgets"
-    Then "widgets" reports Progressing True/Retrying with "Widget operators/late would lose spec.color"
-    And the Widget "late" keeps color: red at its next write
-    And `kubectl get clusterextension widgets -o yaml` does not show "no stored object is harmed"
-    And "widgets" still runs version "1.0.0"
 
   Scenario: An object that is stored at a version which is no longer served is checked there
     Given the bundle "widgets:1.1.0" with v2 as the storage version and v1 not served

@@ -7,6 +7,8 @@ import (
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/rest"
 
 	"github.com/revisor-k8s/revisor/internal/check/rbac"
@@ -59,15 +61,21 @@ func (c liveCluster) Writers(definition *crd, versions []string) (string, error)
 }
 
 func (c liveCluster) Policy() (policy rbac.Policy, _ error) {
-	err := readPolicy(c.ctx, c.census.pager, &policy, "clusterroles", "clusterrolebindings", "rolebindings")
+	err := readPolicy(c.ctx, c.census.pager, &policy, "ClusterRole", "ClusterRoleBinding", "RoleBinding")
 	return policy, err
 }
 
-// readPolicy adds the objects of some of RBAC's resources to a policy.
-func readPolicy(ctx context.Context, pager *kube.Pager, policy *rbac.Policy, resources ...string) error {
-	for _, resource := range resources {
-		if _, err := pager.Each(ctx, rbacv1.SchemeGroupVersion.WithResource(resource), policy.Add); err != nil {
-			return fmt.Errorf("listing %s: %w", resource, err)
+// readPolicy adds the objects of some of RBAC's kinds to a policy.
+func readPolicy(ctx context.Context, pager *kube.Pager, policy *rbac.Policy, kinds ...string) error {
+	for _, name := range kinds {
+		kind := rbacv1.SchemeGroupVersion.WithKind(name)
+		resource, _ := meta.UnsafeGuessKindToResource(kind)
+		_, err := pager.Each(ctx, resource, func(object *unstructured.Unstructured) error {
+			object.SetGroupVersionKind(kind) // The items of a built-in list have none.
+			return policy.Add(object)
+		})
+		if err != nil {
+			return fmt.Errorf("listing %s: %w", resource.Resource, err)
 		}
 	}
 	return nil

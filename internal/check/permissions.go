@@ -87,10 +87,10 @@ func (g Checker) missingRules(ctx context.Context, account Account, needs rbac.R
 
 // policyIn reads the roles and bindings that apply in some namespaces.
 func (g Checker) policyIn(ctx context.Context, namespaces []string) (policy rbac.Policy, _ error) {
-	err := readPolicy(ctx, g.pager, &policy, "clusterroles", "clusterrolebindings")
+	err := readPolicy(ctx, g.pager, &policy, "ClusterRole", "ClusterRoleBinding")
 	for _, namespace := range namespaces {
 		if err == nil && namespace != "" {
-			err = readPolicy(ctx, g.pager.In(namespace), &policy, "roles", "rolebindings")
+			err = readPolicy(ctx, g.pager.In(namespace), &policy, "Role", "RoleBinding")
 		}
 	}
 	return policy, err
