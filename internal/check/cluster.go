@@ -27,9 +27,6 @@ type Cluster interface {
 	Policy() (rbac.Policy, error)
 }
 
-// Writers is Cluster.
-type Writers = Cluster
-
 // Census reads a Cluster from an API server.
 type Census struct {
 	migrator *storage.Migrator
