@@ -27,13 +27,13 @@ type Checker struct {
 	writer *kube.Writer
 	// migrator makes only dry runs in a preview.
 	migrator *storage.Migrator
-	// scans holds what was last found among each CRD's objects, so that a blocked upgrade does not list them again and again.
+	// scans holds what was last found among each CRD's objects, so that a blocked upgrade need not list again.
 	scans *cache.LRUExpireCache
 	// atWrite is true for the last word before a write, which no earlier pass can stand in for.
 	atWrite bool
 }
 
-// EngineOptions gives an engine these checks, for the controller and for previews alike. The client must not read from a cache.
+// EngineOptions gives an engine these checks, in the controller or a preview. The client must not read from a cache.
 func EngineOptions(config *rest.Config, c client.WithWatch, store *applier.Store, writer *kube.Writer) rollout.Options {
 	checker := Checker{
 		client: c, pager: kube.NewPager(config), writer: writer, scans: cache.NewLRUExpireCache(scansKept),
@@ -53,31 +53,31 @@ func EngineOptions(config *rest.Config, c client.WithWatch, store *applier.Store
 }
 
 // Check names every cause, but tells nothing of stored objects to one whose account may not write their CRD.
-func (g Checker) Check(ctx context.Context, review rollout.Review) (rollout.Verdict, error) {
-	verdict, needs, err := g.checkCRDs(ctx, review)
+func (ch Checker) Check(ctx context.Context, review rollout.Review) (rollout.Verdict, error) {
+	verdict, needs, err := ch.checkCRDs(ctx, review)
 	if err != nil || review.Extension.Spec.ServiceAccount == nil {
 		return verdict, err
 	}
-	fault, err := g.checkPermissions(ctx, review, needs)
+	fault, err := ch.checkPermissions(ctx, review, needs)
 	if fault != nil {
 		return rollout.Verdict{Faults: []v1.Finding{*fault}, Prepared: verdict.Prepared, Migrations: verdict.Migrations}, err
 	}
 	return verdict, err
 }
 
-// Prepare judges a CRD against the objects that are stored now, whatever was found earlier, and whatever causes the write.
-func (g Checker) Prepare(
+// Prepare judges a CRD against the objects that are stored now, whatever causes the write.
+func (ch Checker) Prepare(
 	ctx context.Context, review rollout.Review, manifest *unstructured.Unstructured,
 ) (finish func(context.Context), _ error) {
 	if manifest.GroupVersionKind().GroupKind() != crdKind {
 		return nil, nil
 	}
-	g.atWrite = true
-	outcome, err := g.checkCRD(ctx, review, rollout.Write{Manifest: manifest})
+	ch.atWrite = true
+	outcome, err := ch.checkCRD(ctx, review, rollout.Write{Manifest: manifest})
 	if err == nil && outcome.migration != nil {
 		// The CRD has changed since the revision's checks. Its objects are judged again after the time that this takes.
-		if outcome.fault, err = g.runner(*outcome.migration)(ctx, nil); err == nil && outcome.fault == nil {
-			outcome, err = g.checkCRD(ctx, review, rollout.Write{Manifest: manifest})
+		if outcome.fault, err = ch.runner(*outcome.migration)(ctx, nil); err == nil && outcome.fault == nil {
+			outcome, err = ch.checkCRD(ctx, review, rollout.Write{Manifest: manifest})
 		}
 	}
 	switch {
@@ -90,7 +90,7 @@ func (g Checker) Prepare(
 	case outcome.restore != nil:
 		return nil, outcome.restore(ctx, review.Extension)
 	case outcome.clearing != nil:
-		return g.clearAroundWrite(ctx, *outcome.clearing, manifest)
+		return ch.clearAroundWrite(ctx, *outcome.clearing, manifest)
 	}
 	return nil, nil
 }

@@ -64,7 +64,7 @@ func refusal(code v1.FindingCode, cause, cure string) crdOutcome {
 }
 
 // checkCRDs also returns what a service account needs for the CRDs, beyond the right to write them.
-func (g Checker) checkCRDs(
+func (ch Checker) checkCRDs(
 	ctx context.Context, review rollout.Review,
 ) (verdict rollout.Verdict, needs []rbacv1.PolicyRule, err error) {
 	outcomes := make([]crdOutcome, len(review.Writes))
@@ -73,7 +73,7 @@ func (g Checker) checkCRDs(
 	for i, write := range review.Writes {
 		if write.Manifest.GroupVersionKind().GroupKind() == crdKind {
 			group.Go(func() (err error) {
-				if outcomes[i], err = g.checkCRD(ctx, review, write); g.deniesReader(err) {
+				if outcomes[i], err = ch.checkCRD(ctx, review, write); ch.deniesReader(err) {
 					outcomes[i].warning = "its stored objects were not checked, since you may not read them"
 				} else if err != nil {
 					return fmt.Errorf("%s: %w", revision.IdentityOf(write.Manifest), err)
@@ -101,7 +101,7 @@ func (g Checker) checkCRDs(
 			needs = append(needs, storedVersionsNeed(id.Name))
 		}
 		if outcome.migration != nil {
-			migration := rollout.Migration{CRD: id, Run: g.runner(*outcome.migration)}
+			migration := rollout.Migration{CRD: id, Run: ch.runner(*outcome.migration)}
 			verdict.Migrations = append(verdict.Migrations, migration)
 			verdict.Warnings = append(verdict.Warnings, prefix+announce(*outcome.migration))
 			needs = append(needs, outcome.needs...)
@@ -115,11 +115,11 @@ func (g Checker) checkCRDs(
 }
 
 // deniesReader reports whether a preview, which has no writer, has met the end of its user's rights.
-func (g Checker) deniesReader(err error) bool { return g.writer == nil && apierrors.IsForbidden(err) }
+func (ch Checker) deniesReader(err error) bool { return ch.writer == nil && apierrors.IsForbidden(err) }
 
-func (g Checker) checkCRD(ctx context.Context, review rollout.Review, write rollout.Write) (crdOutcome, error) {
+func (ch Checker) checkCRD(ctx context.Context, review rollout.Review, write rollout.Write) (crdOutcome, error) {
 	live, cached := &crd{}, &client.GetOptions{Raw: &metav1.GetOptions{ResourceVersion: write.ResourceVersion}}
-	err := g.client.Get(ctx, client.ObjectKey{Name: write.Manifest.GetName()}, live, cached)
+	err := ch.client.Get(ctx, client.ObjectKey{Name: write.Manifest.GetName()}, live, cached)
 	if err != nil || !guard.MayHaveObjects(live) {
 		return crdOutcome{}, client.IgnoreNotFound(err) // It has no objects.
 	}
@@ -129,19 +129,19 @@ func (g Checker) checkCRD(ctx context.Context, review rollout.Review, write roll
 	}
 	goesBack := review.Rollback || write.Repair
 	if review.Revision == nil || review.Installed != nil {
-		return g.judgeCRD(ctx, review.Extension, live, next, goesBack)
+		return ch.judgeCRD(ctx, review.Extension, live, next, goesBack)
 	}
 	// An uninstall may have kept the CRD. To install an older version again is then a rollback.
 	name, version := review.Extension.Name, revision.Version(review.Revision)
 	goesBack = goesBack || live.Labels[v1.OwnerNameLabel] == name && isFromLaterVersion(live, version)
-	outcome, err := g.judgeCRD(ctx, review.Extension, live, next, goesBack)
+	outcome, err := ch.judgeCRD(ctx, review.Extension, live, next, goesBack)
 	if outcome.fault != nil && outcome.fault.Code != CodeUnsafeChange {
 		outcome.fault.Cure = cureAtInstall(live, name, version, outcome.fault.Cure)
 	}
 	return outcome, err
 }
 
-func (g Checker) judgeCRD(
+func (ch Checker) judgeCRD(
 	ctx context.Context, extension *v1.ClusterExtension, live, next *crd, goesBack bool,
 ) (crdOutcome, error) {
 	enforcement := cmp.Or(extension.Spec.Install.Preflight.CRDUpgradeSafety.Enforcement, v1.EnforcementInUse)
@@ -149,26 +149,28 @@ func (g Checker) judgeCRD(
 	mustReplace := live.Spec.Scope != next.Spec.Scope || !goesBack && len(droppedVersions(live, next)) > 0
 	switch {
 	case !goesBack && isMigratable(live, next) && allowsMigration(extension):
-		return g.judgeMigration(ctx, extension, live, next, enforcement)
-	case mustReplace && enforcement != v1.EnforcementStrict && g.isEmpty(ctx, live):
+		return ch.judgeMigration(ctx, extension, live, next, enforcement)
+	case mustReplace && enforcement != v1.EnforcementStrict && ch.isEmpty(ctx, live):
 		return crdOutcome{}, nil // The engine replaces it.
 	case goesBack:
-		return g.judgeRollback(ctx, live, next, enforcement)
+		return ch.judgeRollback(ctx, live, next, enforcement)
 	}
-	outcome, err := g.judgeUpgrade(ctx, live, next, enforcement)
+	outcome, err := ch.judgeUpgrade(ctx, live, next, enforcement)
 	outcome.clearing = clearingFor(extension, live, next)
 	return outcome, err
 }
 
 // isEmpty is false in doubt.
-func (g Checker) isEmpty(ctx context.Context, live *crd) bool {
-	kind := schema.GroupVersionKind{Group: live.Spec.Group, Version: servedVersion(live, storageVersion(live)), Kind: live.Spec.Names.Kind}
-	objects, err := kube.ListMetadata(ctx, g.client, kind, client.Limit(1))
+func (ch Checker) isEmpty(ctx context.Context, live *crd) bool {
+	kind := kindAt(live, servedVersion(live, storageVersion(live)))
+	objects, err := kube.ListMetadata(ctx, ch.client, kind, client.Limit(1))
 	return err == nil && len(objects) == 0
 }
 
-func (g Checker) judgeUpgrade(ctx context.Context, live, next *crd, enforcement v1.CRDUpgradeSafetyEnforcement) (crdOutcome, error) {
-	if fatal := findingsOf(fatalRisks(live, next)); fatal.count > 0 {
+func (ch Checker) judgeUpgrade(
+	ctx context.Context, live, next *crd, enforcement v1.CRDUpgradeSafetyEnforcement,
+) (crdOutcome, error) {
+	if fatal := summaryOf(fatalRisks(live, next)); fatal.count > 0 {
 		if live.Spec.Scope != next.Spec.Scope {
 			return refusal(CodeScopeChanged, fatal.String(), "back up its objects and delete the CRD to go on"), nil
 		}
@@ -177,13 +179,13 @@ func (g Checker) judgeUpgrade(ctx context.Context, live, next *crd, enforcement 
 	if enforcement == v1.EnforcementNone {
 		return crdOutcome{}, nil
 	}
-	risks := findingsOf(Risks(live, next))
+	risks := summaryOf(Risks(live, next))
 	if enforcement == v1.EnforcementStrict && risks.count > 0 {
 		cure := "set " + enforcementField + ": InUse to block only what harms a stored object"
 		return refusal(CodeUnsafeChange, risks.counted("unsafe change"), cure), nil
 	}
 	const unchecked = "set " + enforcementField + ": None"
-	switch harm, err := g.harmToStored(ctx, live, next, beyondDefaults); {
+	switch harm, err := ch.harmToStored(ctx, live, next, beyondDefaults); {
 	case kube.ConversionFailed(err):
 		return refusal(CodeConversionFailed, err.Error(), "to go on unchecked, "+unchecked), nil
 	case isLasting(err):
@@ -209,7 +211,8 @@ func AsCRD(manifest *unstructured.Unstructured) (*apiextensionsv1.CustomResource
 		return nil, err
 	}
 	if storageVersion(typed) == "" {
-		return nil, fmt.Errorf("the manifest has no storage version; it must be an %s CRD", apiextensionsv1.SchemeGroupVersion)
+		return nil, fmt.Errorf("the manifest has no storage version; it must be an %s CRD",
+			apiextensionsv1.SchemeGroupVersion)
 	}
 	return typed, nil
 }

@@ -25,7 +25,9 @@ func (a Account) String() string { return "ServiceAccount " + a.Namespace + "/" 
 //
 // The roles are named after their content, so those for an upgrade go beside the ones in use rather than over them:
 // the account must still be able to delete what the old version leaves.
-func InstallerRBAC(objects []*unstructured.Unstructured, account Account, bundleName string) ([]*unstructured.Unstructured, error) {
+func InstallerRBAC(
+	objects []*unstructured.Unstructured, account Account, bundleName string,
+) ([]*unstructured.Unstructured, error) {
 	needs, err := installerNeeds(objects)
 	if err != nil {
 		return nil, err

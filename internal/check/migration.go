@@ -9,7 +9,6 @@ import (
 	"time"
 
 	rbacv1 "k8s.io/api/rbac/v1"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -48,27 +47,27 @@ func removedVersions(live, next *crd) (removed []string) {
 }
 
 // judgeMigration judges an upgrade as it will be after the migration.
-func (g Checker) judgeMigration(
+func (ch Checker) judgeMigration(
 	ctx context.Context, extension *v1.ClusterExtension, live, next *crd, enforcement v1.CRDUpgradeSafetyEnforcement,
 ) (crdOutcome, error) {
 	migrated := live.DeepCopy()
 	migrated.Status.StoredVersions = []string{storageVersion(live)}
-	outcome, err := g.judgeUpgrade(ctx, migrated, next, enforcement)
+	outcome, err := ch.judgeUpgrade(ctx, migrated, next, enforcement)
 	unconverted := outcome.fault != nil && outcome.fault.Code == CodeConversionFailed
 	if err != nil || outcome.fault != nil && !unconverted {
 		return outcome, err
 	}
 	migration := storage.Migration{Extension: extension, CRD: live, Removed: removedVersions(live, next)}
-	preview := g.writer == nil
+	preview := ch.writer == nil
 	if preview {
 		migration.Extension = nil // The user need not be allowed to act as the service account.
 	}
 	// The controller's migration begins with Verify. Here it foretells that, or finds the object that a list failed on.
 	if preview || unconverted {
-		err = g.migrator.Verify(ctx, migration)
+		err = ch.migrator.Verify(ctx, migration)
 	}
 	switch fault := migrationFault(migration, err); {
-	case g.deniesReader(err):
+	case ch.deniesReader(err):
 		outcome.warning = "whether its objects can be migrated whole was not checked: " + err.Error()
 	case fault != nil:
 		return crdOutcome{fault: fault}, nil
@@ -77,7 +76,7 @@ func (g Checker) judgeMigration(
 	}
 	if outcome.fault == nil {
 		outcome.migration, outcome.needs = &migration, []rbacv1.PolicyRule{storedVersionsNeed(live.Name)}
-		if extension.Spec.ServiceAccount != nil && !g.isEmpty(ctx, live) {
+		if extension.Spec.ServiceAccount != nil && !ch.isEmpty(ctx, live) {
 			outcome.needs = append(outcome.needs, rewriteNeed(live.Name))
 		}
 	}
@@ -89,10 +88,10 @@ func announce(migration storage.Migration) string {
 		storageVersion(migration.CRD), strings.Join(migration.Removed, ", "))
 }
 
-func (g Checker) runner(migration storage.Migration) func(context.Context, func(string)) (*v1.Finding, error) {
+func (ch Checker) runner(migration storage.Migration) func(context.Context, func(string)) (*v1.Finding, error) {
 	return func(ctx context.Context, report func(progress string)) (*v1.Finding, error) {
 		migration.Report = report
-		err := g.migrator.Migrate(ctx, migration)
+		err := ch.migrator.Migrate(ctx, migration)
 		if fault := migrationFault(migration, err); fault != nil || err == nil {
 			return fault, nil
 		}
@@ -136,11 +135,11 @@ func cureForStoredVersions(live, next *crd) string {
 	if isMigratable(live, next) {
 		return "set spec.install.storageMigration: WhenNeeded, or " + byHand(live)
 	}
-	usable := func(version apiextensionsv1.CustomResourceDefinitionVersion) bool {
+	usable := func(version crdVersion) bool {
 		return version.Served && versionOf(next, version.Name) != nil
 	}
 	indexOf := func(name string) int {
-		return slices.IndexFunc(live.Spec.Versions, func(version apiextensionsv1.CustomResourceDefinitionVersion) bool {
+		return slices.IndexFunc(live.Spec.Versions, func(version crdVersion) bool {
 			return version.Name == name
 		})
 	}
@@ -177,14 +176,14 @@ func clearingFor(extension *v1.ClusterExtension, live, next *crd) *storage.Migra
 // client adds an entry afterwards: some API servers drop all of an object's entries at an update if one has an unknown
 // version. It returns a function that clears again after the write, in case an API server was slow to stop.
 // A failure to clear holds nothing up, since the webhook that refuses may need the rollout to end.
-func (g Checker) clearAroundWrite(
+func (ch Checker) clearAroundWrite(
 	ctx context.Context, clearing storage.Migration, manifest *unstructured.Unstructured,
 ) (finish func(context.Context), _ error) {
-	if err := g.stopServing(ctx, clearing, manifest); err != nil {
+	if err := ch.stopServing(ctx, clearing, manifest); err != nil {
 		return nil, fmt.Errorf("ceasing to serve %s: %w", strings.Join(clearing.Removed, ", "), err)
 	}
 	attempt := func(ctx context.Context) {
-		if err := g.migrator.ClearManagedFields(ctx, clearing); err != nil {
+		if err := ch.migrator.ClearManagedFields(ctx, clearing); err != nil {
 			log.FromContext(ctx).Error(err, "Cannot clear outdated managedFields", "crd", clearing.CRD.Name)
 		}
 	}
@@ -193,7 +192,9 @@ func (g Checker) clearAroundWrite(
 }
 
 // stopServing marks the CRD, so that no repair undoes the change. It waits for the last requests.
-func (g Checker) stopServing(ctx context.Context, clearing storage.Migration, manifest *unstructured.Unstructured) error {
+func (ch Checker) stopServing(
+	ctx context.Context, clearing storage.Migration, manifest *unstructured.Unstructured,
+) error {
 	live := clearing.CRD.DeepCopy()
 	if !slices.ContainsFunc(clearing.Removed, func(version string) bool { return serves(live, version) }) {
 		return nil
@@ -202,8 +203,8 @@ func (g Checker) stopServing(ctx context.Context, clearing storage.Migration, ma
 	if err != nil {
 		return err
 	}
-	err = g.writer.Do(ctx, kube.Write{Extension: clearing.Extension}, func(ctx context.Context) error {
-		return kube.Edit(ctx, g.client, live, func() {
+	err = ch.writer.Do(ctx, kube.Write{Extension: clearing.Extension}, func(ctx context.Context) error {
+		return kube.Edit(ctx, ch.client, live, func() {
 			for _, version := range clearing.Removed {
 				versionOf(live, version).Served = false
 			}

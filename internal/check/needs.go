@@ -73,7 +73,8 @@ var everything = []rbacv1.PolicyRule{
 func grantsOf(policy rbac.Policy, others map[rbac.RoleID]rbac.Role) []grant {
 	var grants []grant
 	for id, role := range policy.Roles {
-		g := grant{namespace: id.Namespace, rules: role.Rules, bypass: namedRule(rbacv1.GroupName, id.Resource(), id.Name, "escalate")}
+		escalate := namedRule(rbacv1.GroupName, id.Resource(), id.Name, "escalate")
+		g := grant{namespace: id.Namespace, rules: role.Rules, bypass: escalate}
 		if role.IsAggregated() {
 			g.rules, g.needsBypass = everything, true
 		}
@@ -81,7 +82,8 @@ func grantsOf(policy rbac.Policy, others map[rbac.RoleID]rbac.Role) []grant {
 	}
 	for _, binding := range policy.Bindings {
 		role, written := policy.Roles[binding.Role]
-		g := grant{namespace: binding.Namespace, rules: role.Rules, bypass: namedRule(rbacv1.GroupName, binding.Role.Resource(), binding.Role.Name, "bind")}
+		bind := namedRule(rbacv1.GroupName, binding.Role.Resource(), binding.Role.Name, "bind")
+		g := grant{namespace: binding.Namespace, rules: role.Rules, bypass: bind}
 		if other, known := others[binding.Role]; !written && known {
 			g.rules, g.needsBypass = other.Rules, true
 		} else if !written || role.IsAggregated() {

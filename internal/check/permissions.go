@@ -21,7 +21,9 @@ import (
 const CodePermissionsMissing v1.FindingCode = "PermissionsMissing"
 
 // checkPermissions returns a fault that lists all that the extension's account lacks, or nil.
-func (g Checker) checkPermissions(ctx context.Context, review rollout.Review, forCRDs []rbacv1.PolicyRule) (*v1.Finding, error) {
+func (ch Checker) checkPermissions(
+	ctx context.Context, review rollout.Review, forCRDs []rbacv1.PolicyRule,
+) (*v1.Finding, error) {
 	account := Account{review.Extension.Spec.Namespace, review.Extension.Spec.ServiceAccount.Name}
 	manifests := make([]*unstructured.Unstructured, len(review.Writes))
 	for i, write := range review.Writes {
@@ -34,7 +36,7 @@ func (g Checker) checkPermissions(ctx context.Context, review rollout.Review, fo
 	// Unchanged objects count too: the account must be able to repair and to uninstall what it starts.
 	needs := writeNeeds(review.Objects, review.Removals)
 	needs.Add("", forCRDs...)
-	missing, err := g.missingRules(ctx, account, needs, policy)
+	missing, err := ch.missingRules(ctx, account, needs, policy)
 	if err != nil {
 		return nil, fmt.Errorf("checking the permissions of %s: %w", account, err)
 	}
@@ -46,8 +48,10 @@ func (g Checker) checkPermissions(ctx context.Context, review rollout.Review, fo
 	return &v1.Finding{Code: CodePermissionsMissing, Cause: cause}, nil
 }
 
-func (g Checker) missingRules(ctx context.Context, account Account, needs rbac.Rules, policy rbac.Policy) (rbac.Rules, error) {
-	cluster, err := g.policyIn(ctx, needs.Namespaces())
+func (ch Checker) missingRules(
+	ctx context.Context, account Account, needs rbac.Rules, policy rbac.Policy,
+) (rbac.Rules, error) {
+	cluster, err := ch.policyIn(ctx, needs.Namespaces())
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +65,7 @@ func (g Checker) missingRules(ctx context.Context, account Account, needs rbac.R
 	missing := rbac.Rules{}
 	for namespace, rules := range needs.Without(held) {
 		for _, rule := range rules {
-			allowed, err := g.allowed(ctx, account, namespace, rule)
+			allowed, err := ch.allowed(ctx, account, namespace, rule)
 			if err != nil {
 				return nil, err
 			}
@@ -74,7 +78,7 @@ func (g Checker) missingRules(ctx context.Context, account Account, needs rbac.R
 		if held.Covers(grant.namespace, grant.bypass) || held.Covers(grant.namespace, grant.rules...) {
 			continue
 		}
-		allowed, err := g.allowed(ctx, account, grant.namespace, grant.bypass)
+		allowed, err := ch.allowed(ctx, account, grant.namespace, grant.bypass)
 		if err != nil {
 			return nil, err
 		}
@@ -86,18 +90,20 @@ func (g Checker) missingRules(ctx context.Context, account Account, needs rbac.R
 }
 
 // policyIn reads the roles and bindings that apply in some namespaces.
-func (g Checker) policyIn(ctx context.Context, namespaces []string) (policy rbac.Policy, _ error) {
-	err := readPolicy(ctx, g.pager, &policy, "ClusterRole", "ClusterRoleBinding")
+func (ch Checker) policyIn(ctx context.Context, namespaces []string) (policy rbac.Policy, _ error) {
+	err := readPolicy(ctx, ch.pager, &policy, "ClusterRole", "ClusterRoleBinding")
 	for _, namespace := range namespaces {
 		if err == nil && namespace != "" {
-			err = readPolicy(ctx, g.pager.In(namespace), &policy, "Role", "RoleBinding")
+			err = readPolicy(ctx, ch.pager.In(namespace), &policy, "Role", "RoleBinding")
 		}
 	}
 	return policy, err
 }
 
 // allowed asks the API server about one verb on one name or on all, since an authorizer other than RBAC may allow it.
-func (g Checker) allowed(ctx context.Context, account Account, namespace string, rule rbacv1.PolicyRule) (bool, error) {
+func (ch Checker) allowed(
+	ctx context.Context, account Account, namespace string, rule rbacv1.PolicyRule,
+) (bool, error) {
 	resource, subresource, _ := strings.Cut(rule.Resources[0], "/")
 	question := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
 		User: account.username(), Groups: account.groups(),
@@ -106,8 +112,8 @@ func (g Checker) allowed(ctx context.Context, account Account, namespace string,
 			Resource: resource, Subresource: subresource, Name: strings.Join(rule.ResourceNames, ""),
 		},
 	}}
-	err := g.client.Create(ctx, question)
-	if g.deniesReader(err) {
+	err := ch.client.Create(ctx, question)
+	if ch.deniesReader(err) {
 		return false, nil // RBAC's word stands.
 	}
 	return question.Status.Allowed, err

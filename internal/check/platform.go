@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -107,7 +108,8 @@ func tooOld(name, minimum, server string) []v1.Finding {
 func (p platform) openShiftVersion(ctx context.Context) (string, error) {
 	object := &unstructured.Unstructured{}
 	object.SetGroupVersionKind(schema.GroupVersionKind{Group: "config.openshift.io", Version: "v1", Kind: "ClusterVersion"})
-	if err := p.client.Get(ctx, client.ObjectKey{Name: "version"}, object); err != nil && !meta.IsNoMatchError(err) && !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
+	err := p.client.Get(ctx, client.ObjectKey{Name: "version"}, object)
+	if client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) && !apierrors.IsForbidden(err) {
 		return "", fmt.Errorf("reading OpenShift's version: %w", err)
 	}
 	desired, _, _ := unstructured.NestedString(object.Object, "status", "desired", "version")
@@ -117,11 +119,12 @@ func (p platform) openShiftVersion(ctx context.Context) (string, error) {
 func beyondOpenShift(name, maximum, running string) []string {
 	limit, err := semver.ParseTolerant(maximum)
 	have, runningErr := semver.ParseTolerant(running)
-	if err != nil || runningErr != nil || have.Major < limit.Major || have.Major == limit.Major && have.Minor < limit.Minor {
+	order := cmp.Or(cmp.Compare(have.Major, limit.Major), cmp.Compare(have.Minor, limit.Minor))
+	if err != nil || runningErr != nil || order < 0 {
 		return nil
 	}
 	advice := "move to a version that supports it"
-	if have.Major == limit.Major && have.Minor == limit.Minor {
+	if order == 0 {
 		advice = "upgrade the operator before the cluster"
 	}
 	return []string{fmt.Sprintf("%s supports OpenShift up to %s (olm.maxOpenShiftVersion), and the cluster runs %s; %s", name, maximum, running, advice)}

@@ -45,7 +45,7 @@ func gainedPermissions(from, to Release) (risks []string, _ error) {
 				}
 			}
 		}
-		var found findings
+		var found summary
 		for _, grant := range gained {
 			if grant.Rule == nil || !to.isOnlyForItsCondition(*grant.Rule) {
 				found.add(grant.Describe())

@@ -10,7 +10,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
@@ -23,10 +22,10 @@ const storageProbeTimeout = time.Minute
 
 // judgeRollback replaces the newer CRD if that is safe, else keeps it if the older operator can work with the union of
 // the two, else takes its storage version back, else refuses.
-func (g Checker) judgeRollback(
+func (ch Checker) judgeRollback(
 	ctx context.Context, live, older *crd, enforcement v1.CRDUpgradeSafetyEnforcement,
 ) (crdOutcome, error) {
-	unsafe, err := g.whyUnsafe(ctx, live, older, enforcement)
+	unsafe, err := ch.whyUnsafe(ctx, live, older, enforcement)
 	if unsafe == "" {
 		return crdOutcome{}, err
 	}
@@ -43,7 +42,7 @@ func (g Checker) judgeRollback(
 	}
 	obstacle, cure := unsafe, "back up its objects and delete the CRD to go on"
 	if live.Spec.Scope == older.Spec.Scope {
-		if obstacle, cure, err = g.whyNotRestored(ctx, live, older); err != nil {
+		if obstacle, cure, err = ch.whyNotRestored(ctx, live, older); err != nil {
 			return crdOutcome{}, err
 		}
 	}
@@ -60,7 +59,7 @@ func (g Checker) judgeRollback(
 	return crdOutcome{
 		warning: fmt.Sprintf("the storage version goes back to %s, as nothing is stored at %s", storageVersion(older), dropped),
 		restore: func(ctx context.Context, extension *v1.ClusterExtension) error {
-			if err := g.restoreStorage(ctx, extension, live, older); err != nil {
+			if err := ch.restoreStorage(ctx, extension, live, older); err != nil {
 				return fmt.Errorf("taking the storage version back to %s: %w", storageVersion(older), err)
 			}
 			return nil
@@ -68,18 +67,18 @@ func (g Checker) judgeRollback(
 	}, nil
 }
 
-// whyUnsafe says why older cannot replace live. None checks as InUse does: keeping a CRD blocks nothing and loses nothing.
-func (g Checker) whyUnsafe(
+// whyUnsafe says why older cannot replace live. None checks as InUse does, since to keep a CRD blocks nothing.
+func (ch Checker) whyUnsafe(
 	ctx context.Context, live, older *crd, enforcement v1.CRDUpgradeSafetyEnforcement,
 ) (string, error) {
 	risks := fatalRisks(live, older)
 	if enforcement == v1.EnforcementStrict {
 		risks = Risks(live, older)
 	}
-	if found := findingsOf(risks); found.count > 0 {
+	if found := summaryOf(risks); found.count > 0 {
 		return found.String(), nil
 	}
-	harm, err := g.harmToStored(ctx, live, older, anyField)
+	harm, err := ch.harmToStored(ctx, live, older, anyField)
 	if isLasting(err) {
 		return err.Error(), nil
 	}
@@ -87,13 +86,13 @@ func (g Checker) whyUnsafe(
 }
 
 // whyNotRestored says why older cannot replace live even once the storage version has gone back, and what cures that.
-func (g Checker) whyNotRestored(ctx context.Context, live, older *crd) (cause, cure string, _ error) {
-	if err := g.nothingStoredAt(ctx, live, older); isLasting(err) {
+func (ch Checker) whyNotRestored(ctx context.Context, live, older *crd) (cause, cure string, _ error) {
+	if err := ch.nothingStoredAt(ctx, live, older); isLasting(err) {
 		return err.Error(), cureForNewerStorage(live, older), nil
 	} else if err != nil {
 		return "", "", err
 	}
-	switch harm, err := g.harmToStored(ctx, withStorageOf(live, older), older, beyondDefaults); {
+	switch harm, err := ch.harmToStored(ctx, withStorageOf(live, older), older, beyondDefaults); {
 	case isLasting(err):
 		return err.Error(), "edit or delete these objects", nil
 	case err != nil || harm.count == 0:
@@ -119,7 +118,8 @@ func whyUnusable(live, older *crd) string {
 	if live.Spec.Scope != older.Spec.Scope {
 		return "it has another scope"
 	}
-	if convertsByWebhook(live) && (conversionEndpoint(live) != conversionEndpoint(older) || len(droppedVersions(live, older)) > 0) {
+	olderConverts := conversionEndpoint(live) == conversionEndpoint(older) && len(droppedVersions(live, older)) == 0
+	if convertsByWebhook(live) && !olderConverts {
 		return "it needs a conversion webhook that the older operator lacks"
 	}
 	if !serves(live, storageVersion(older)) {
@@ -146,7 +146,7 @@ func conversionEndpoint(c *crd) string {
 
 // nothingStoredAt proves that no object is stored at a version that older lacks. The API does not tell an object's
 // stored version, but an object whose read at a version fails in the conversion webhook is not stored at that one.
-func (g Checker) nothingStoredAt(ctx context.Context, live, older *crd) error {
+func (ch Checker) nothingStoredAt(ctx context.Context, live, older *crd) error {
 	dropped := droppedVersions(live, older)
 	if len(dropped) == 0 {
 		return nil
@@ -158,11 +158,11 @@ func (g Checker) nothingStoredAt(ctx context.Context, live, older *crd) error {
 		readAt = storageVersion(live)
 	}
 	var suspect error
-	err := g.eachObject(ctx, live, readAt, func(object *unstructured.Unstructured) error {
+	err := ch.eachObject(ctx, live, readAt, func(object *unstructured.Unstructured) error {
 		for _, version := range dropped {
 			probe := &unstructured.Unstructured{}
-			probe.SetGroupVersionKind(schema.GroupVersionKind{Group: live.Spec.Group, Version: version, Kind: live.Spec.Names.Kind})
-			err := g.client.Get(ctx, client.ObjectKeyFromObject(object), probe)
+			probe.SetGroupVersionKind(kindAt(live, version))
+			err := ch.client.Get(ctx, client.ObjectKeyFromObject(object), probe)
 			if err == nil {
 				suspect = lastingError{fmt.Errorf("%s may be stored at %s", revision.IdentityOf(object), version)}
 				return suspect
@@ -191,7 +191,8 @@ func withStorageOf(live, older *crd) *crd {
 		restored.Spec.Versions = append(restored.Spec.Versions, added)
 	}
 	storeAt(restored, storage)
-	restored.Status.StoredVersions = slices.DeleteFunc(storedVersions(restored), func(name string) bool { return versionOf(older, name) == nil })
+	isDropped := func(name string) bool { return versionOf(older, name) == nil }
+	restored.Status.StoredVersions = slices.DeleteFunc(storedVersions(restored), isDropped)
 	return restored
 }
 
@@ -203,12 +204,12 @@ func storeAt(c *crd, version string) {
 
 // restoreStorage takes two writes, and the older manifest follows as a third. The first marks the CRD,
 // so that no repair undoes it, and a later attempt goes on from there.
-func (g Checker) restoreStorage(ctx context.Context, extension *v1.ClusterExtension, live, older *crd) error {
+func (ch Checker) restoreStorage(ctx context.Context, extension *v1.ClusterExtension, live, older *crd) error {
 	write, owner := kube.Write{Extension: extension}, client.FieldOwner(v1.FieldManager)
 	switched, storage := live.DeepCopy(), storageVersion(older)
 	edit := func(change func()) error {
-		return g.writer.Do(ctx, write, func(ctx context.Context) error {
-			return kube.Edit(ctx, g.client, switched, change, owner)
+		return ch.writer.Do(ctx, write, func(ctx context.Context) error {
+			return kube.Edit(ctx, ch.client, switched, change, owner)
 		})
 	}
 	err := edit(func() {
@@ -222,7 +223,7 @@ func (g Checker) restoreStorage(ctx context.Context, extension *v1.ClusterExtens
 		return err
 	}
 	// An object may have been written since the check. Look again, now that new writes go to the old version.
-	if err := g.nothingStoredAt(ctx, switched, older); isLasting(err) {
+	if err := ch.nothingStoredAt(ctx, switched, older); isLasting(err) {
 		return errors.Join(err, edit(func() {
 			storeAt(switched, storageVersion(live))
 			markAs(digestOf(live), switched, older)
@@ -230,8 +231,8 @@ func (g Checker) restoreStorage(ctx context.Context, extension *v1.ClusterExtens
 	} else if err != nil {
 		return err
 	}
-	return g.writer.Do(ctx, write, func(ctx context.Context) error {
+	return ch.writer.Do(ctx, write, func(ctx context.Context) error {
 		patch := client.MergeFromWithOptions(switched, client.MergeFromWithOptimisticLock{})
-		return g.client.Status().Patch(ctx, withStorageOf(switched, older), patch, owner)
+		return ch.client.Status().Patch(ctx, withStorageOf(switched, older), patch, owner)
 	})
 }

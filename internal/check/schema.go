@@ -10,11 +10,13 @@ import (
 
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/version"
 )
 
 type (
 	crd         = apiextensionsv1.CustomResourceDefinition
+	crdVersion  = apiextensionsv1.CustomResourceDefinitionVersion
 	schemaProps = apiextensionsv1.JSONSchemaProps
 )
 
@@ -69,13 +71,13 @@ func droppedVersions(from, to *crd) []string {
 	return slices.DeleteFunc(storedVersions(from), func(name string) bool { return versionOf(to, name) != nil })
 }
 
-// servedVersionRisks compares each served version with the later ones. Without a webhook they are views of the same data.
+// servedVersionRisks compares each served version with the later ones. Without a webhook they show the same data.
 func servedVersionRisks(c *crd) []Risk {
 	if convertsByWebhook(c) {
 		return nil
 	}
-	served := slices.DeleteFunc(slices.Clone(c.Spec.Versions), func(v apiextensionsv1.CustomResourceDefinitionVersion) bool { return !v.Served })
-	slices.SortFunc(served, func(a, b apiextensionsv1.CustomResourceDefinitionVersion) int {
+	served := slices.DeleteFunc(slices.Clone(c.Spec.Versions), func(v crdVersion) bool { return !v.Served })
+	slices.SortFunc(served, func(a, b crdVersion) int {
 		return version.CompareKubeAwareVersionStrings(a.Name, b.Name)
 	})
 	var risks []Risk
@@ -133,7 +135,8 @@ func compareProperty(from, to *schemaProps) []string {
 		tightened("minimum", from.Minimum, to.Minimum), tightened("maximum", from.Maximum, to.Maximum),
 		tightened("minLength", from.MinLength, to.MinLength), tightened("maxLength", from.MaxLength, to.MaxLength),
 		tightened("minItems", from.MinItems, to.MinItems), tightened("maxItems", from.MaxItems, to.MaxItems),
-		tightened("minProperties", from.MinProperties, to.MinProperties), tightened("maxProperties", from.MaxProperties, to.MaxProperties))
+		tightened("minProperties", from.MinProperties, to.MinProperties),
+		tightened("maxProperties", from.MaxProperties, to.MaxProperties))
 	for _, keyword := range otherDifferences(from, to) {
 		details = append(details, keyword+" changes")
 	}
@@ -240,20 +243,24 @@ func keepsUnknownFields(s *schemaProps) bool {
 	return s.XPreserveUnknownFields != nil && *s.XPreserveUnknownFields
 }
 
-func schemaOf(v *apiextensionsv1.CustomResourceDefinitionVersion) *schemaProps {
+func schemaOf(v *crdVersion) *schemaProps {
 	if v == nil || v.Schema == nil || v.Schema.OpenAPIV3Schema == nil {
 		return &schemaProps{Type: "object", XPreserveUnknownFields: new(true)}
 	}
 	return v.Schema.OpenAPIV3Schema
 }
 
-func versionOf(c *crd, name string) *apiextensionsv1.CustomResourceDefinitionVersion {
+func versionOf(c *crd, name string) *crdVersion {
 	for i := range c.Spec.Versions {
 		if c.Spec.Versions[i].Name == name {
 			return &c.Spec.Versions[i]
 		}
 	}
 	return nil
+}
+
+func kindAt(c *crd, version string) schema.GroupVersionKind {
+	return schema.GroupVersionKind{Group: c.Spec.Group, Version: version, Kind: c.Spec.Names.Kind}
 }
 
 func storageVersion(c *crd) string {

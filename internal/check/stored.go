@@ -17,7 +17,6 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/revision"
 )
@@ -36,13 +35,13 @@ func isLasting(err error) bool {
 
 // scan is the harm found among a CRD's objects.
 type scan struct {
-	findings
+	summary
 	// named is the objects that the findings name.
 	named []client.ObjectKey
 	// cures each end a part of the harm.
 	cures []string
 	// staleStatus is each status that the next CRD finds invalid, and that harms nothing.
-	staleStatus findings
+	staleStatus summary
 }
 
 // cure says what ends the harm.
@@ -65,18 +64,20 @@ type visitor func(*unstructured.Unstructured) error
 
 // harmToStored finds the stored objects that replacing live with next would damage.
 // While those that it last named are as they were, the rest need not be listed again.
-func (g Checker) harmToStored(ctx context.Context, live, next *crd, counted losses) (scan, error) {
-	key := fmt.Sprint(live.UID, live.Generation, storageVersion(live), live.Status.StoredVersions, next.Annotations[v1.ManifestDigestAnnotation], counted)
-	cached, _ := g.scans.Get(key)
-	if last, ok := cached.(scan); ok && (last.count > 0 || !g.atWrite) {
-		now, err := scanFor(ctx, live, next, counted, func(version string, visit visitor) error { return g.eachOf(ctx, last.named, live, version, visit) })
+func (ch Checker) harmToStored(ctx context.Context, live, next *crd, counted losses) (scan, error) {
+	key := fmt.Sprint(live.UID, live.Generation, storageVersion(live), live.Status.StoredVersions, digestOf(next), counted)
+	cached, _ := ch.scans.Get(key)
+	if last, ok := cached.(scan); ok && (last.count > 0 || !ch.atWrite) {
+		named := func(version string, visit visitor) error { return ch.eachOf(ctx, last.named, live, version, visit) }
+		now, err := scanFor(ctx, live, next, counted, named)
 		if err != nil || slices.Equal(now.first, last.first) {
 			return last, err
 		}
 	}
-	found, err := scanFor(ctx, live, next, counted, func(version string, visit visitor) error { return g.eachObject(ctx, live, version, visit) })
+	all := func(version string, visit visitor) error { return ch.eachObject(ctx, live, version, visit) }
+	found, err := scanFor(ctx, live, next, counted, all)
 	if err == nil {
-		g.scans.Add(key, found, scanLasts)
+		ch.scans.Add(key, found, scanLasts)
 	}
 	return found, err
 }
@@ -172,11 +173,11 @@ func rewriteCure(live *crd, version string) string {
 		"then remove %s from the CRD's status.storedVersions", live.Name, version)
 }
 
-func (g Checker) eachOf(ctx context.Context, keys []client.ObjectKey, c *crd, version string, visit visitor) error {
+func (ch Checker) eachOf(ctx context.Context, keys []client.ObjectKey, c *crd, version string, visit visitor) error {
 	for _, key := range keys {
 		object := &unstructured.Unstructured{}
-		object.SetGroupVersionKind(schema.GroupVersionKind{Group: c.Spec.Group, Version: servedVersion(c, version), Kind: c.Spec.Names.Kind})
-		err := g.client.Get(ctx, key, object)
+		object.SetGroupVersionKind(kindAt(c, servedVersion(c, version)))
+		err := ch.client.Get(ctx, key, object)
 		if err == nil {
 			err = visit(object)
 		}
@@ -188,24 +189,24 @@ func (g Checker) eachOf(ctx context.Context, keys []client.ObjectKey, c *crd, ve
 }
 
 // eachObject visits a CRD's objects in memory that grows with neither their number nor their size.
-func (g Checker) eachObject(ctx context.Context, c *crd, version string, visit visitor) error {
+func (ch Checker) eachObject(ctx context.Context, c *crd, version string, visit visitor) error {
 	if version = servedVersion(c, version); !serves(c, version) {
 		return lastingError{errors.New("the CRD does not serve that version")}
 	}
 	groupVersion := schema.GroupVersion{Group: c.Spec.Group, Version: version}
-	listed, err := g.pager.Each(ctx, groupVersion.WithResource(c.Spec.Names.Plural), visit)
-	if err != nil || listed.Pages == 1 || !g.atWrite {
+	listed, err := ch.pager.Each(ctx, groupVersion.WithResource(c.Spec.Names.Plural), visit)
+	if err != nil || listed.Pages == 1 || !ch.atWrite {
 		return err
 	}
-	return g.eachSince(ctx, groupVersion.WithKind(c.Spec.Names.Kind+"List"), listed.ResourceVersion, visit)
+	return ch.eachSince(ctx, groupVersion.WithKind(c.Spec.Names.Kind+"List"), listed.ResourceVersion, visit)
 }
 
 // eachSince visits what was written while the pages were read, all of which show the moment of the first.
-func (g Checker) eachSince(ctx context.Context, kind schema.GroupVersionKind, since string, visit visitor) error {
+func (ch Checker) eachSince(ctx context.Context, kind schema.GroupVersionKind, since string, visit visitor) error {
 	list := &unstructured.UnstructuredList{}
 	list.SetGroupVersionKind(kind)
 	options := &metav1.ListOptions{ResourceVersion: since, TimeoutSeconds: new(int64(1))}
-	changes, err := g.client.Watch(ctx, list, &client.ListOptions{Raw: options})
+	changes, err := ch.client.Watch(ctx, list, &client.ListOptions{Raw: options})
 	if err != nil {
 		return err
 	}

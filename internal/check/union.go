@@ -65,7 +65,7 @@ func unionOf(live, wanted *crd) (*crd, error) {
 	return union, widenVersion(written, versionOf(live, stored.Name))
 }
 
-func widenVersion(kept, other *apiextensionsv1.CustomResourceDefinitionVersion) error {
+func widenVersion(kept, other *crdVersion) error {
 	schema, err := unionOfSchemas("", schemaOf(kept), schemaOf(other))
 	if err != nil {
 		return fmt.Errorf("at %s, %w", kept.Name, err)

@@ -105,7 +105,9 @@ func (v *validator) refusalsOfEdit(ctx context.Context, stored map[string]any) f
 
 // Admit treats an object as the API server would under a CRD's schema, for someone who may not ask that to try.
 // It fills in the defaults. old is nil for a new object.
-func Admit(ctx context.Context, definition *apiextensionsv1.CustomResourceDefinition, object, old map[string]any) error {
+func Admit(
+	ctx context.Context, definition *apiextensionsv1.CustomResourceDefinition, object, old map[string]any,
+) error {
 	v, err := newValidator(schemaOf(versionOf(definition, storageVersion(definition))))
 	if err != nil {
 		return err

@@ -16,11 +16,11 @@ import (
 // A validating webhook has every field that counts of a mutating one.
 type webhook = admissionv1.ValidatingWebhook
 
-// widerAdmission finds the webhooks that are new, or that see or stop more requests. One that is only renamed does neither.
+// widerAdmission finds the webhooks that are new, or that see or stop more requests. A renamed one does neither.
 func widerAdmission(from, to Release) (risks []string, _ error) {
-	for _, kind := range []struct{ name, word string }{{"MutatingWebhookConfiguration", "mutating"}, {"ValidatingWebhookConfiguration", "validating"}} {
-		before, oldErr := webhooksOf(from, kind.name)
-		after, err := webhooksOf(to, kind.name)
+	for _, kind := range []string{"Mutating", "Validating"} {
+		before, oldErr := webhooksOf(from, kind+"WebhookConfiguration")
+		after, err := webhooksOf(to, kind+"WebhookConfiguration")
 		if err := cmp.Or(oldErr, err); err != nil {
 			return nil, err
 		}
@@ -28,12 +28,13 @@ func widerAdmission(from, to Release) (risks []string, _ error) {
 			return slices.IndexFunc(among, func(w webhook) bool { return w.Name == name })
 		}
 		for _, next := range after {
+			isRenamed := func(old webhook) bool { return named(after, old.Name) < 0 && widening(old, next) == "" }
 			if at := named(before, next.Name); at >= 0 {
 				if how := widening(before[at], next); how != "" {
-					risks = append(risks, fmt.Sprintf("widens the %s webhook %s: %s", kind.word, next.Name, how))
+					risks = append(risks, fmt.Sprintf("widens the %s webhook %s: %s", strings.ToLower(kind), next.Name, how))
 				}
-			} else if !slices.ContainsFunc(before, func(old webhook) bool { return named(after, old.Name) < 0 && widening(old, next) == "" }) {
-				risks = append(risks, fmt.Sprintf("adds the %s webhook %s", kind.word, next.Name))
+			} else if !slices.ContainsFunc(before, isRenamed) {
+				risks = append(risks, fmt.Sprintf("adds the %s webhook %s", strings.ToLower(kind), next.Name))
 			}
 		}
 	}
@@ -57,19 +58,21 @@ func widening(old, next webhook) string {
 		return "it now fails closed"
 	case !narrows(next.NamespaceSelector, old.NamespaceSelector):
 		return "it sees more namespaces"
-	case !narrows(next.ObjectSelector, old.ObjectSelector), !hasAll(next.MatchConditions, old.MatchConditions), exact(old) && !exact(next):
+	case !narrows(next.ObjectSelector, old.ObjectSelector), !hasAll(next.MatchConditions, old.MatchConditions),
+		exact(old) && !exact(next):
 		return "it sees more objects"
 	}
 	for _, rule := range next.Rules {
 		for _, operation := range rule.Operations {
 			for _, group := range rule.APIGroups {
 				for _, resource := range rule.Resources {
-					if !slices.ContainsFunc(old.Rules, func(held admissionv1.RuleWithOperations) bool {
+					sees := func(held admissionv1.RuleWithOperations) bool {
 						// Under Equivalent, a webhook sees every version of what it names.
-						return matches(held.Operations, operation) && matches(held.APIGroups, group) && matchesResource(held.Resources, resource) &&
-							matches([]admissionv1.ScopeType{ptr.Deref(held.Scope, admissionv1.AllScopes)}, ptr.Deref(rule.Scope, admissionv1.AllScopes)) &&
-							(!exact(old) || !slices.ContainsFunc(rule.APIVersions, func(version string) bool { return !matches(held.APIVersions, version) }))
-					}) {
+						return matches(held.Operations, operation) && matches(held.APIGroups, group) &&
+							matchesResource(held.Resources, resource) && coversScope(held.Rule, rule.Rule) &&
+							(!exact(old) || matches(held.APIVersions, rule.APIVersions...))
+					}
+					if !slices.ContainsFunc(old.Rules, sees) {
 						return fmt.Sprintf("it now sees %s of %s", operation, schema.GroupResource{Group: group, Resource: resource})
 					}
 				}
@@ -79,8 +82,13 @@ func widening(old, next webhook) string {
 	return ""
 }
 
-func matches[T ~string](patterns []T, value T) bool {
-	return slices.Contains(patterns, "*") || slices.Contains(patterns, value)
+func matches[T ~string](patterns []T, values ...T) bool {
+	return slices.Contains(patterns, "*") || hasAll(patterns, values)
+}
+
+func coversScope(held, rule admissionv1.Rule) bool {
+	scope := ptr.Deref(held.Scope, admissionv1.AllScopes)
+	return scope == admissionv1.AllScopes || ptr.Equal(held.Scope, rule.Scope)
 }
 
 // matchesResource knows that "*" leaves out subresources.

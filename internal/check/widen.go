@@ -32,7 +32,9 @@ func markAs(digest string, edited, wanted *crd) {
 }
 
 // Widen implements rollout.Widener. It writes the union of the live CRD and the manifest, if those differ.
-func (g Checker) Widen(ctx context.Context, extension *v1.ClusterExtension, manifest *unstructured.Unstructured) error {
+func (ch Checker) Widen(
+	ctx context.Context, extension *v1.ClusterExtension, manifest *unstructured.Unstructured,
+) error {
 	if manifest.GroupVersionKind().GroupKind() != crdKind {
 		return nil
 	}
@@ -41,7 +43,7 @@ func (g Checker) Widen(ctx context.Context, extension *v1.ClusterExtension, mani
 		return err
 	}
 	live := &crd{}
-	if err := g.client.Get(ctx, client.ObjectKeyFromObject(manifest), live); err != nil {
+	if err := ch.client.Get(ctx, client.ObjectKeyFromObject(manifest), live); err != nil {
 		return err
 	}
 	union, err := validUnion(ctx, live, wanted)
@@ -56,8 +58,8 @@ func (g Checker) Widen(ctx context.Context, extension *v1.ClusterExtension, mani
 	write := kube.Write{
 		Extension: extension, Object: revision.IdentityOf(manifest), Content: digestOf(wanted), Rival: kube.RivalOf(live),
 	}
-	return g.writer.Do(ctx, write, func(ctx context.Context) error {
+	return ch.writer.Do(ctx, write, func(ctx context.Context) error {
 		patch := client.MergeFromWithOptions(live, client.MergeFromWithOptimisticLock{})
-		return g.client.Patch(ctx, union, patch, client.FieldOwner(v1.FieldManager))
+		return ch.client.Patch(ctx, union, patch, client.FieldOwner(v1.FieldManager))
 	})
 }

@@ -122,8 +122,12 @@ func printTeardown(cmd *cobra.Command, format dataFormat, teardown preview.Teard
 		return format.print(cmd.OutOrStdout(), teardown)
 	}
 	screen := terminal.NewScreen(cmd.OutOrStdout())
-	screen.Printf(terminal.Bold, "Uninstalling %s would delete %d objects and keep %d",
-		teardown.Extension, len(teardown.Deleted), len(teardown.Kept))
+	noun := "objects"
+	if len(teardown.Deleted) == 1 {
+		noun = "object"
+	}
+	screen.Printf(terminal.Bold, "Uninstalling %s would delete %d %s and keep %d",
+		teardown.Extension, len(teardown.Deleted), noun, len(teardown.Kept))
 	for _, warning := range teardown.Warnings {
 		printRows(screen, paragraph(terminal.Yellow, "warning: ", warning))
 	}

@@ -54,7 +54,9 @@ func atoi(text string) int {
 }
 
 // findInstallation returns nil for an extension that OLMv1 never installed.
-func (m Mover) findInstallation(ctx context.Context, extension *v1.ClusterExtension, sets []object) (*installation, error) {
+func (m Mover) findInstallation(
+	ctx context.Context, extension *v1.ClusterExtension, sets []object,
+) (*installation, error) {
 	if len(sets) > 0 {
 		bundle, install := sets[len(sets)-1].GetAnnotations(), extension.Status.Install
 		return &installation{bundle: bundle, succeeded: install != nil && install.Bundle.Name == bundle[v1.BundleNameAnnotation]}, nil

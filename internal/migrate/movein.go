@@ -40,7 +40,9 @@ type Mover struct {
 
 // Move takes the next step for an extension with these revisions, and makes no request if there is none.
 // If it reports a change, the extension or a revision has been written, and must be read again before a revision is made.
-func (m Mover) Move(ctx context.Context, extension *v1.ClusterExtension, history revision.History) (changed bool, err error) {
+func (m Mover) Move(
+	ctx context.Context, extension *v1.ClusterExtension, history revision.History,
+) (changed bool, err error) {
 	if isOLMs(extension, history) {
 		return true, m.fromOLM(ctx, extension, history)
 	}
@@ -65,7 +67,9 @@ func (m Mover) Move(ctx context.Context, extension *v1.ClusterExtension, history
 
 // Former returns the history that an extension will have once Move has taken it from OLMv1, and whether that is still to come.
 // It writes nothing.
-func (m Mover) Former(ctx context.Context, extension *v1.ClusterExtension, history revision.History) (_ revision.History, toCome bool, _ error) {
+func (m Mover) Former(
+	ctx context.Context, extension *v1.ClusterExtension, history revision.History,
+) (_ revision.History, toCome bool, _ error) {
 	if toCome = !v1.BesideOLMv1() && isOLMs(extension, history); !toCome || len(history) > 0 {
 		return history, toCome, nil
 	}
@@ -81,7 +85,9 @@ func (m Mover) Former(ctx context.Context, extension *v1.ClusterExtension, histo
 }
 
 // standIn is what ran before as an empty revision. It takes the next number, so that a pass with a stale cache cannot.
-func standIn(extension *v1.ClusterExtension, from map[string]string, source v1.RevisionSource, succeeded bool) *v1.ClusterExtensionRevision {
+func standIn(
+	extension *v1.ClusterExtension, from map[string]string, source v1.RevisionSource, succeeded bool,
+) *v1.ClusterExtensionRevision {
 	annotations := map[string]string{v1.ChangeCauseAnnotation: "found running at " + from[v1.BundleVersionAnnotation]}
 	for _, key := range append(slices.Clone(bundleKeys), v1.CatalogNameAnnotation, v1.ProxyPartsAnnotation) {
 		if from[key] != "" {

@@ -31,7 +31,9 @@ func identityOf(o object) v1.ObjectIdentity {
 
 // findObjects returns what OLMv1 installed for an extension. Going by labels also finds what
 // only an archived revision had, which OLMv1 leaves in place for as long as that revision exists.
-func (m Mover) findObjects(ctx context.Context, extension *v1.ClusterExtension, former *installation) ([]object, error) {
+func (m Mover) findObjects(
+	ctx context.Context, extension *v1.ClusterExtension, former *installation,
+) ([]object, error) {
 	var objects []object
 	for _, kind := range revision.KnownKinds() {
 		mapping, err := m.Client.RESTMapper().RESTMapping(kind)

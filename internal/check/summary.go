@@ -13,21 +13,21 @@ const (
 	findingLength = 300
 )
 
-// findings counts any number of faults and keeps the first few, so that a message always fits in a condition.
-type findings struct {
+// summary counts any number of faults and keeps the first few, so that a message always fits in a condition.
+type summary struct {
 	first []string
 	count int
 }
 
-func findingsOf(risks []Risk) findings {
-	var found findings
+func summaryOf(risks []Risk) summary {
+	var found summary
 	for _, risk := range risks {
 		found.add(risk.String())
 	}
 	return found
 }
 
-func (f *findings) add(text string) {
+func (f *summary) add(text string) {
 	if text = condition.Clip(text, findingLength); slices.Contains(f.first, text) {
 		return
 	}
@@ -36,7 +36,7 @@ func (f *findings) add(text string) {
 	}
 }
 
-func (f *findings) String() string {
+func (f *summary) String() string {
 	text := strings.Join(f.first, "; ")
 	if more := f.count - len(f.first); more > 0 {
 		text += fmt.Sprintf("; and %d more", more)
@@ -45,7 +45,7 @@ func (f *findings) String() string {
 }
 
 // counted is "3 nouns: first; second; third".
-func (f *findings) counted(noun string) string {
+func (f *summary) counted(noun string) string {
 	if f.count != 1 {
 		noun += "s"
 	}
