@@ -27,8 +27,8 @@ type Applier interface {
 	// History returns what has been recorded for an extension, the Applier's own latest writes included.
 	History(ctx context.Context, extension *v1.ClusterExtension) (revision.History, error)
 	// Apply brings the record in line with the request. It pulls and renders only if something changed.
-	// Its error is about the cluster; what is wrong with the request is the Outcome's Problem.
-	Apply(ctx context.Context, request Request) (Outcome, error)
+	// Its error is about the cluster; what is wrong with the request is the Result's Problem.
+	Apply(ctx context.Context, request Request) (Result, error)
 	// Remove deletes the record of an extension whose objects have been dealt with.
 	Remove(ctx context.Context, extension *v1.ClusterExtension) error
 }
@@ -38,64 +38,14 @@ type Request struct {
 	Extension *v1.ClusterExtension
 	// History is what Applier.History returned.
 	History revision.History
-	// Bundle is nil when the source could not be resolved.
-	Bundle *Bundle
-	// Config is nil when the spec's config is invalid.
-	Config *Config
-	// Resolving is true when Bundle is nil only because the answer has not come yet.
-	// A config change then waits, since it may be meant for the new bundle.
-	Resolving bool
-	// Installed is the bundle that the extension is known to run, even if its revision is gone, or nil.
-	Installed *Bundle
-	// FreezeProxy holds back every revision if the running one has other proxy settings than the Renderer.
-	FreezeProxy bool
-	Renderer    Renderer
-	// Orders, if set, take the place of FreezeProxy and of spec.rollout's pin, approval, pause and onFailure.
-	Orders *Orders
-}
-
-// Orders say what may run, for a caller that has worked that out itself.
-type Orders struct {
-	revision.Aim
-	// Pending records the wanted revision as awaiting approval.
-	Pending bool
-	// Withhold records nothing.
+	// Targets are what the comparator takes, the most wanted first. The Applier adds today's proxy to their keys.
+	Targets []revision.Target
+	// Withhold records nothing, and only reports what would be recorded.
 	Withhold bool
-	// Intents go on the new revisions that have their content. One that exists takes only the Source.
-	Intents map[revision.Content]revision.Intent
-}
-
-// Asked returns what the spec asks for. A part that is not known is empty.
-func (r Request) Asked() (asked revision.Content, err error) {
-	if r.Bundle != nil {
-		asked.BundleDigest = DigestOf(r.Bundle.Image)
-	}
-	if r.Config != nil && !r.Resolving {
-		asked.ConfigHash, err = r.Config.Hash()
-	}
-	return asked, err
-}
-
-// InstalledDigest returns the digest of Installed, or "".
-func (r Request) InstalledDigest() string {
-	if r.Installed == nil {
-		return ""
-	}
-	return DigestOf(r.Installed.Image)
-}
-
-// Bundle is a bundle image.
-type Bundle struct {
-	// Image is a reference by digest.
-	Image string
-	// Reference is the image as the spec or the catalog gave it.
-	Reference string
-	// Catalog is where it was found, if in a catalog.
-	Catalog string
-	// Signer is who signed it, if that was verified.
-	Signer string
-	// Package, Name and Version are the catalog's. Where one is empty, the bundle's own counts.
-	Package, Name, Version string
+	// Bundles and Configs are those that the targets need beside the history's, by digest and by hash.
+	Bundles  map[string]revision.Bundle
+	Configs  map[string]Config
+	Renderer Renderer
 }
 
 // Config is all in the spec, other than the source, that shapes a revision.
@@ -139,8 +89,8 @@ type Rendered struct {
 	Overrides map[string]string
 }
 
-// Outcome is what Apply did.
-type Outcome struct {
+// Result is what Apply did.
+type Result struct {
 	// History is the record as Apply left it.
 	History revision.History
 	// Created is the new revisions in it.
@@ -151,8 +101,6 @@ type Outcome struct {
 	Deferred bool
 	// Withheld is the causes of the revisions that a pause or a frozen proxy holds back.
 	Withheld []string
-	// RolledBack is true while onFailure: Rollback keeps the spec's bundle or config from running.
-	RolledBack bool
 	// Again, if not zero, is when Apply has more to do.
 	Again time.Duration
 }

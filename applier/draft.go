@@ -35,7 +35,7 @@ const (
 
 // inputs is all that a revision is rendered from.
 type inputs struct {
-	bundle Bundle
+	bundle revision.Bundle
 	config Config
 	proxy  fingerprint.Proxy
 	key    fingerprint.Key
@@ -64,6 +64,7 @@ func newDraft(extension *v1.ClusterExtension, in inputs, bundle []byte, rendered
 		},
 	}}
 	noteAccount(d.revision, extension)
+	setAnnotation(d.revision, v1.NamespaceAnnotation, extension.Spec.Namespace)
 	spec := &d.revision.Spec
 	spec.Source.Bundle = d.store(extension.Name, bundle)
 	if len(in.config.Inline) > 0 {

@@ -10,7 +10,6 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -95,32 +94,30 @@ func (r *Recorder) lastNumber(extension *v1.ClusterExtension, history revision.H
 }
 
 // Apply implements Applier.
-func (r *Recorder) Apply(ctx context.Context, request Request) (Outcome, error) {
-	outcome := Outcome{History: request.History}
-	p, err := newPass(ctx, request, r.store)
-	if err != nil {
-		return outcome, err
-	}
+func (r *Recorder) Apply(ctx context.Context, request Request) (Result, error) {
+	result, p := Result{History: request.History}, newPass(ctx, request, r.store)
 	defer p.share.Release()
-	var passing bool
-	for err = r.record(ctx, p, &outcome); errors.Is(err, errNotRecorded); err = r.record(ctx, p, &outcome) {
-		passing = passing || kube.IsTransient(err)
+	var transient bool
+	err := r.record(ctx, p, &result)
+	for errors.Is(err, errNotRecorded) {
+		transient = transient || kube.IsTransient(err)
+		err = r.record(ctx, p, &result)
 	}
-	if err != nil || passing || p.orders.Withhold {
-		return outcome, err // What has been stored serves the next attempt.
+	if err != nil || transient || request.Withhold {
+		return result, err // What has been stored serves the next attempt.
 	}
-	return outcome, r.tidy(ctx, request.Extension, &outcome)
+	return result, r.tidy(ctx, request.Extension, &result)
 }
 
 // record carries out one decision. It drops a target that cannot be recorded, and then returns errNotRecorded.
-func (r *Recorder) record(ctx context.Context, p *pass, outcome *Outcome) error {
-	p.History = outcome.History
+func (r *Recorder) record(ctx context.Context, p *pass, result *Result) error {
+	p.History = result.History
 	decision := p.decide(ctx)
 	drafts := p.finish(ctx, decision.Create)
-	outcome.Problem, outcome.Deferred, outcome.RolledBack = p.problem, decision.Wait, p.orders.Retreat != nil
-	if p.orders.Withhold {
+	result.Problem, result.Deferred = p.problem, decision.Wait
+	if p.Withhold {
 		for _, d := range drafts {
-			outcome.Withheld = append(outcome.Withheld, d.revision.Annotations[v1.ChangeCauseAnnotation])
+			result.Withheld = append(result.Withheld, d.revision.Annotations[v1.ChangeCauseAnnotation])
 		}
 		return nil
 	}
@@ -135,24 +132,21 @@ func (r *Recorder) record(ctx context.Context, p *pass, outcome *Outcome) error 
 		return err
 	}
 	for _, d := range drafts {
-		if err := r.create(ctx, p.Extension, d, outcome.History); err != nil {
+		if err := r.create(ctx, p.Extension, d, result.History); err != nil {
 			if errors.Is(err, errNotRecorded) {
 				p.drop(revision.KeyOf(d.revision), err)
 			}
 			return err
 		}
-		outcome.History = append(outcome.History, d.revision)
-		outcome.Created = append(outcome.Created, d.revision)
+		result.History = append(result.History, d.revision)
+		result.Created = append(result.Created, d.revision)
 	}
 	return nil
 }
 
 // Preview returns the revisions that Apply would create, without numbers and with every object inline. It writes nothing.
 func Preview(ctx context.Context, contents *Store, request Request) (revision.History, error) {
-	p, err := newPass(ctx, request, contents)
-	if err != nil {
-		return nil, err
-	}
+	p := newPass(ctx, request, contents)
 	defer p.share.Release()
 	var revisions revision.History
 	for _, d := range p.finish(ctx, p.decide(ctx).Create) {
@@ -199,37 +193,27 @@ func (r *Recorder) put(ctx context.Context, extension *v1.ClusterExtension, d *d
 	return group.Wait()
 }
 
-// update keeps the mutable parts of existing revisions in step with the extension.
+// update keeps the mutable parts of the kept revisions in step with the extension.
 func (r *Recorder) update(ctx context.Context, p *pass, decision revision.Decision) error {
-	for _, rev := range p.History {
+	for _, rev := range decision.Keep {
 		want := &v1.ClusterExtensionRevision{TypeMeta: rev.TypeMeta, ObjectMeta: *rev.ObjectMeta.DeepCopy(), Spec: rev.Spec, Status: rev.Status}
-		if !metav1.IsControlledBy(rev, p.Extension) {
-			if err := kube.Adopt(ctx, r.client, p.Extension, want); err != nil {
-				return err
-			}
-		}
 		if rev == decision.Approve {
 			want.Spec.LifecycleState = v1.LifecycleStateActive
 		}
-		if slices.Contains(decision.Keep, rev) {
-			want.Spec.ProgressDeadlineMinutes = progressDeadline(p.Extension)
-			if revision.IsPending(rev) {
-				noteAccount(want, p.Extension) // It says who may approve.
-			}
-			bundle := p.inputs[revision.KeyOf(rev)].bundle
-			setAnnotation(want, v1.BundleReferenceAnnotation, bundle.Reference)
-			setAnnotation(want, v1.CatalogNameAnnotation, bundle.Catalog)
-			setAnnotation(want, v1.RolledBackFromAnnotation, p.rolledBackFrom(rev))
+		want.Spec.ProgressDeadlineMinutes = progressDeadline(p.Extension)
+		if revision.IsPending(rev) {
+			noteAccount(want, p.Extension) // It says who may approve.
 		}
-		if given, intent := p.orders.Intents[revision.ContentOf(rev)], revision.IntentOf(rev); given.Source != "" && !revision.IsArchived(rev) {
-			intent.Source = given.Source
-			setAnnotation(want, v1.IntentAnnotation, intent.String())
-		}
+		bundle := p.inputs[revision.KeyOf(rev)].bundle
+		setAnnotation(want, v1.BundleReferenceAnnotation, bundle.Reference)
+		setAnnotation(want, v1.CatalogNameAnnotation, bundle.Catalog)
+		revision.Refresh(want, *revision.TargetOf(rev, p.Targets))
 		if slices.Contains(p.refreshed, rev) {
 			if err := r.put(ctx, p.Extension, p.drafts[revision.KeyOf(rev)]); err != nil {
 				return err
 			}
 			setAnnotation(want, v1.RendererAnnotation, p.Renderer.Identity())
+			setAnnotation(want, v1.NamespaceAnnotation, p.Extension.Spec.Namespace)
 		}
 		if equality.Semantic.DeepEqual(want.ObjectMeta, rev.ObjectMeta) && want.Spec.LifecycleState == rev.Spec.LifecycleState &&
 			want.Spec.ProgressDeadlineMinutes == rev.Spec.ProgressDeadlineMinutes {
@@ -243,8 +227,8 @@ func (r *Recorder) update(ctx context.Context, p *pass, decision revision.Decisi
 }
 
 // tidy deletes expired revisions, then the stored content that nothing refers to.
-func (r *Recorder) tidy(ctx context.Context, extension *v1.ClusterExtension, outcome *Outcome) error {
-	known, expired := r.memoryOf(extension.Name), revision.Expired(extension.Spec.Rollout, outcome.History)
+func (r *Recorder) tidy(ctx context.Context, extension *v1.ClusterExtension, result *Result) error {
+	known, expired := r.memoryOf(extension.Name), revision.Expired(extension.Spec.Rollout, result.History)
 	left := slices.DeleteFunc(slices.Clone(expired), func(rev *v1.ClusterExtensionRevision) bool { return slices.Contains(known.expired, rev.UID) })
 	if err := r.delete(ctx, left); err != nil {
 		return err
@@ -253,17 +237,17 @@ func (r *Recorder) tidy(ctx context.Context, extension *v1.ClusterExtension, out
 	for _, rev := range expired {
 		known.expired = append(known.expired, rev.UID)
 	}
-	outcome.History = slices.DeleteFunc(slices.Clone(outcome.History),
+	result.History = slices.DeleteFunc(slices.Clone(result.History),
 		func(rev *v1.ClusterExtensionRevision) bool { return slices.Contains(expired, rev) })
-	if len(outcome.History) == 0 && !errors.Is(outcome.Problem, errNotRecorded) {
+	if len(result.History) == 0 && !errors.Is(result.Problem, errNotRecorded) {
 		return nil
 	}
 	var keep []v1.ContentRef
-	for _, rev := range outcome.History {
+	for _, rev := range result.History {
 		keep = append(keep, contentRefs(rev)...)
 	}
 	var err error
-	outcome.Again, err = r.store.Sweep(ctx, extension, keep)
+	result.Again, err = r.store.Sweep(ctx, extension, keep)
 	return err
 }
 

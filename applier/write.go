@@ -25,6 +25,23 @@ func Archive(ctx context.Context, c client.Client, rev *v1.ClusterExtensionRevis
 	return patch(ctx, c, rev, archived)
 }
 
+// Adopt gives an owner to the revisions that a restore or an orphaning delete has left without one.
+func Adopt(ctx context.Context, c client.Client, extension *v1.ClusterExtension, history revision.History) error {
+	for _, rev := range history {
+		if metav1.IsControlledBy(rev, extension) {
+			continue
+		}
+		owned := rev.DeepCopy()
+		if err := kube.Adopt(ctx, c, extension, owned); err != nil {
+			return err
+		}
+		if err := patch(ctx, c, rev, owned); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // patch changes rev into want, in the cluster and in memory.
 func patch(ctx context.Context, c client.Client, rev, want *v1.ClusterExtensionRevision) error {
 	if err := c.Patch(ctx, want, client.MergeFromWithOptions(rev, client.MergeFromWithOptimisticLock{})); err != nil {

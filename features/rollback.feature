@@ -67,7 +67,7 @@ Feature: Rolling back
     Then it fails with "gave up waiting after 1s" and "ImagePullBackOff"
     When the revision "widgets-2" has been rolling out for 11 minutes
     And I try `revisor upgrade widgets`
-    Then it fails with "RolledBack"
+    Then it fails with "RolledBack", "2.0.0 missed its deadline, so it was rolled back to 1.0.0" and "ImagePullBackOff"
     And "widgets" still runs version "1.0.0"
     And the revision "widgets-3" reports Succeeded True
     When I try `revisor diff widgets`

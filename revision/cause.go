@@ -46,6 +46,9 @@ func Change(previous, next *v1.ClusterExtensionRevision) (kind, cause string) {
 	switch {
 	case len(causes) > 0:
 		return kind, strings.Join(causes, "; ")
+	case previous.Annotations[v1.NamespaceAnnotation] != next.Annotations[v1.NamespaceAnnotation] &&
+		!hasWorkloadIn(previous, next.Annotations[v1.NamespaceAnnotation]):
+		return "config", "move to the namespace " + next.Annotations[v1.NamespaceAnnotation]
 	case before != after:
 		return "renderer", "renderer changed: " + after
 	case oldMirrors != newMirrors:
@@ -53,6 +56,14 @@ func Change(previous, next *v1.ClusterExtensionRevision) (kind, cause string) {
 	default:
 		return "other", "stay at " + Version(next)
 	}
+}
+
+// hasWorkloadIn tells where a revision runs, since those of earlier releases do not record their namespace.
+func hasWorkloadIn(rev *v1.ClusterExtensionRevision, namespace string) bool {
+	return slices.ContainsFunc(Entries(rev), func(entry v1.PhaseObject) bool {
+		identity, _, _ := Describe(entry)
+		return identity.Kind == "Deployment" && identity.Namespace == namespace
+	})
 }
 
 // MirrorsSeparator comes between a renderer's name and the hash of the mirrors by which it rewrites images, if it does.
@@ -67,7 +78,7 @@ func RendererOf(rev *v1.ClusterExtensionRevision) (renderer, mirrors string) {
 func bundleChange(previous, next *v1.ClusterExtensionRevision) (kind, cause string) {
 	step := Version(previous) + " → " + Version(next)
 	switch order := CompareVersions(Version(previous), Version(next)); {
-	case next.Annotations[v1.RollbackAnnotation] == "true":
+	case AnnotationsOf(next).Rollback:
 		return "rollback", "rollback " + step
 	case Version(previous) == Version(next):
 		return "image", "new image for " + Version(next)
@@ -97,7 +108,7 @@ func IsRollback(bundleDigest, version string, history History) bool {
 		return false
 	}
 	if running.Spec.Key.BundleDigest == bundleDigest {
-		return running.Annotations[v1.RollbackAnnotation] == "true"
+		return AnnotationsOf(running).Rollback
 	}
 	return CompareVersions(version, Version(running)) <= 0 &&
 		slices.ContainsFunc(history, func(rev *v1.ClusterExtensionRevision) bool {

@@ -9,13 +9,34 @@ import (
 
 // Target is a revision that should exist if every target before it is held up.
 type Target struct {
+	// Key has no proxy hash until the applier has added today's.
 	Key fingerprint.Key
-	// Fallback is false only for what the extension's spec asks for.
+	// Fallback is false only for the first target, and only if that is what the spec leads to.
 	Fallback bool
-	// NeedsApproval holds the revision as Pending.
-	NeedsApproval bool
+	// Pending holds the revision until it is approved.
+	Pending bool
+	// KeepsProxy stands for the running revision as it is, while a new proxy must wait.
+	KeepsProxy bool
 	// Outdated means that an existing revision with this key no longer has the objects that a render gives.
 	Outdated bool
+	// Intent and RolledBackFrom go into the revision's annotations.
+	Intent         Intent
+	RolledBackFrom Content
+}
+
+// Content returns the target's bundle and config.
+func (t Target) Content() Content {
+	return Content{BundleDigest: t.Key.BundleDigest, ConfigHash: t.Key.ConfigHash}
+}
+
+// TargetOf returns the target that has a revision's bundle and config, or nil.
+func TargetOf(rev *v1.ClusterExtensionRevision, targets []Target) *Target {
+	for i := range targets {
+		if targets[i].Content() == ContentOf(rev) {
+			return &targets[i]
+		}
+	}
+	return nil
 }
 
 // Decision is what to do to a history, in the order of its fields.
@@ -48,14 +69,13 @@ func Decide(targets []Target, history History) Decision {
 	var floor int64
 	for _, target := range slices.Backward(needed(targets, running, candidates)) {
 		existing := current.Last(hasKey(target.Key))
-		if existing == nil || target.Outdated || len(decision.Create) > 0 || existing.Spec.Revision <= floor ||
-			!target.Fallback && existing != history.Newest() {
+		if existing == nil || len(decision.Create) > 0 || existing.Spec.Revision <= floor || !meets(existing, target, history) {
 			decision.Create = append(decision.Create, target)
 			continue
 		}
 		floor = existing.Spec.Revision
 		decision.Keep = append(decision.Keep, existing)
-		if IsPending(existing) && !target.NeedsApproval {
+		if IsPending(existing) && !target.Pending {
 			decision.Approve = existing
 		}
 	}
@@ -68,10 +88,27 @@ func Decide(targets []Target, history History) Decision {
 	}
 
 	// An active revision without a verdict may be about to run, or be running since before a restore.
-	if len(decision.Create)+len(decision.Archive) > 0 && slices.ContainsFunc(candidates, awaitsChecks) {
+	// One that no target wants is never checked, so there is nothing to wait for.
+	awaited := func(candidate *v1.ClusterExtensionRevision) bool {
+		target := TargetOf(candidate, targets)
+		return target != nil && !target.Pending && !IsPending(candidate) && !failsChecks(candidate)
+	}
+	if len(decision.Create)+len(decision.Archive) > 0 && slices.ContainsFunc(candidates, awaited) {
 		return Decision{Wait: true}
 	}
 	return decision
+}
+
+// meets reports whether an existing revision with a target's key can stand for it.
+func meets(existing *v1.ClusterExtensionRevision, target Target, history History) bool {
+	switch {
+	case target.Outdated:
+		return false
+	case target.Pending && !IsPending(existing):
+		return false // It has come to need approval, and an active revision cannot go back to Pending.
+	default:
+		return target.Fallback || existing == history.Newest()
+	}
 }
 
 // needed returns the distinct targets up to the first that is not held up.
@@ -79,11 +116,6 @@ func needed(targets []Target, running *v1.ClusterExtensionRevision, candidates H
 	var chain []Target
 	for _, target := range targets {
 		if slices.ContainsFunc(chain, func(earlier Target) bool { return earlier.Key == target.Key }) {
-			continue
-		}
-		// A storage migration is a part of its change, whose config must not reach the running CRDs meanwhile.
-		if len(chain) > 0 && running != nil && target.Key.ConfigHash != running.Spec.Key.ConfigHash &&
-			slices.ContainsFunc(candidates, isMigrating) {
 			continue
 		}
 		chain = append(chain, target)
@@ -95,7 +127,7 @@ func needed(targets []Target, running *v1.ClusterExtensionRevision, candidates H
 }
 
 func isHeldUp(target Target, running *v1.ClusterExtensionRevision, candidates History) bool {
-	if target.NeedsApproval {
+	if target.Pending {
 		return true
 	}
 	if existing := candidates.Last(hasKey(target.Key)); existing != nil {
@@ -114,8 +146,4 @@ func isHeldUp(target Target, running *v1.ClusterExtensionRevision, candidates Hi
 
 func hasKey(key fingerprint.Key) func(*v1.ClusterExtensionRevision) bool {
 	return func(rev *v1.ClusterExtensionRevision) bool { return KeyOf(rev) == key }
-}
-
-func awaitsChecks(candidate *v1.ClusterExtensionRevision) bool {
-	return HasKey(candidate) && !IsPending(candidate) && !failsChecks(candidate)
 }

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -66,13 +67,14 @@ func (h History) Live() History { return slices.DeleteFunc(slices.Clone(h), IsAr
 // the newest active one that has passed its checks. It is nil if there is none.
 func (h History) Running() *v1.ClusterExtensionRevision {
 	return h.Last(func(rev *v1.ClusterExtensionRevision) bool {
-		return rev.Spec.LifecycleState == v1.LifecycleStateActive &&
-			(meta.IsStatusConditionTrue(rev.Status.Conditions, v1.TypeValidated) || HasSucceeded(rev))
+		return rev.Spec.LifecycleState == v1.LifecycleStateActive && HasBegun(rev)
 	})
 }
 
 // Installed returns the newest revision that has succeeded and is not archived, or nil.
-func (h History) Installed() *v1.ClusterExtensionRevision { return h.Live().Last(HasSucceeded) }
+func (h History) Installed() *v1.ClusterExtensionRevision {
+	return h.Last(func(rev *v1.ClusterExtensionRevision) bool { return !IsArchived(rev) && HasSucceeded(rev) })
+}
 
 // Candidates returns the live revisions above the running one. They await approval or their checks, or fail those.
 func (h History) Candidates() History {
@@ -80,18 +82,30 @@ func (h History) Candidates() History {
 	return live[slices.Index(live, h.Running())+1:]
 }
 
-// WayBack returns where a rollback goes by default: where the running revision's change began, or else to the last
+// RollbackTarget returns where `revisor rollback` goes by default. If the last change is blocked, or has been rolled
+// back automatically, what is installed is where that change began.
+func (h History) RollbackTarget() *v1.ClusterExtensionRevision {
+	installed := h.Installed()
+	blocked := slices.ContainsFunc(h.Candidates(), IsBlocked)
+	if installed != nil && HasKey(installed) && installed == h.Running() && (blocked || AnnotationsOf(installed).RolledBackFrom != Content{}) {
+		return installed
+	}
+	return h.WayBack()
+}
+
+// WayBack returns the revision before the running one's change: where that began, or else the last
 // good revision with another bundle or config. It never goes forward, and is nil if there is none.
 func (h History) WayBack() *v1.ClusterExtensionRevision {
 	running := h.Running()
 	if running == nil {
 		return nil
 	}
-	origin := IntentOf(running).Origin
+	annotations := AnnotationsOf(running)
+	origin := annotations.Origin
 	back := slices.DeleteFunc(slices.Clone(h), func(rev *v1.ClusterExtensionRevision) bool {
 		order := CompareVersions(Version(rev), Version(running))
 		// After a rollback, another image of the same version may be the one that was left.
-		left := order == 0 && running.Annotations[v1.RollbackAnnotation] == "true" &&
+		left := order == 0 && annotations.Rollback &&
 			rev.Spec.Key.BundleDigest != running.Spec.Key.BundleDigest && ContentOf(rev).String() != origin
 		return order > 0 || left
 	})
@@ -148,12 +162,25 @@ func ContentOf(rev *v1.ClusterExtensionRevision) Content {
 	return Content{BundleDigest: rev.Spec.Key.BundleDigest, ConfigHash: rev.Spec.Key.ConfigHash}
 }
 
-// String is the form that the rolled-back-from annotation stores.
+// String is the form that annotations store.
 func (c Content) String() string { return c.BundleDigest + "/" + c.ConfigHash }
 
-func isMigrating(rev *v1.ClusterExtensionRevision) bool {
-	validated := meta.FindStatusCondition(rev.Status.Conditions, v1.TypeValidated)
-	return validated != nil && validated.Reason == v1.ReasonMigratingStorage
+// DigestOf returns the digest of an image that is referred to by one.
+func DigestOf(image string) string { return image[strings.LastIndex(image, "@")+1:] }
+
+// IsStalled reports whether a revision has failed: its checks, a write, its pods or its deadline.
+func IsStalled(rev *v1.ClusterExtensionRevision) bool {
+	return meta.IsStatusConditionTrue(rev.Status.Conditions, v1.TypeStalled)
+}
+
+// IsBlocked reports whether a revision has failed its checks.
+func IsBlocked(rev *v1.ClusterExtensionRevision) bool {
+	return meta.IsStatusConditionFalse(rev.Status.Conditions, v1.TypeValidated)
+}
+
+// HasBegun reports whether a revision has passed its checks, so that it may have written to objects.
+func HasBegun(rev *v1.ClusterExtensionRevision) bool {
+	return meta.IsStatusConditionTrue(rev.Status.Conditions, v1.TypeValidated) || HasSucceeded(rev)
 }
 
 // failsChecks is also true when the checks have been without a verdict for so long that status says so.

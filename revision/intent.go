@@ -4,31 +4,30 @@ import (
 	"encoding/json"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/api/meta"
-
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 )
 
-// Intent is who wanted a revision's change, and where that began. A revision from before it was recorded has the zero value.
+// Intent records what the history alone cannot tell: who wanted a revision's change, and where that began and ends.
+// A revision of the first release has the zero value.
 type Intent struct {
-	// Source is a digest of the spec's source and pin, when they last led to this bundle. Another means an edit.
+	// Source is a digest of the spec's source and pin, when they last led to this revision. Another means an edit.
 	Source string `json:"source,omitempty"`
-	// Origin is the content that ran before the change, as Content.String gives it. It outlasts the hops of an upgrade graph.
+	// Origin is the content that ran before the change, as Content.String gives it. It outlasts the hops of a path.
 	Origin string `json:"origin,omitempty"`
-	// Destination is the version at which those hops end.
+	// Reviewed is the content of the last earlier hop that somebody approved. Risks count from there, or from Origin.
+	Reviewed string `json:"reviewed,omitempty"`
+	// Destination is the version at which the hops end.
 	Destination string `json:"destination,omitempty"`
-	// Asked is true if an edit began them.
+	// Asked is true if an edit began the change.
 	Asked bool `json:"asked,omitempty"`
-	// Tries is the changes that nobody asked for, and that met a healthy extension.
+	// LaterConfig is the hash of a config that came with that edit, and that waits for the last hop.
+	LaterConfig string `json:"laterConfig,omitempty"`
+	// NeedsApproval is true for a revision that only a person may set to Active. If it is Active, it has been approved.
+	NeedsApproval bool `json:"needsApproval,omitempty"`
+	// Skipped lists the failed versions that this upgrade leaves out.
+	Skipped []string `json:"skipped,omitempty"`
+	// Tries lists the unasked changes that this revision is on trial for. If it fails, a policy halts those.
 	Tries []v1.ChangeKind `json:"tries,omitempty"`
-}
-
-// IntentOf returns the intent of a revision, which may be nil.
-func IntentOf(rev *v1.ClusterExtensionRevision) (intent Intent) {
-	if rev != nil {
-		_ = json.Unmarshal([]byte(rev.Annotations[v1.IntentAnnotation]), &intent) // What cannot be read counts as absent.
-	}
-	return intent
 }
 
 // String is the form that the intent annotation stores.
@@ -37,12 +36,5 @@ func (i Intent) String() string {
 	return string(encoded)
 }
 
-// Tries reports whether a revision, which may be nil, is on trial for a kind of change.
-func Tries(rev *v1.ClusterExtensionRevision, kind v1.ChangeKind) bool {
-	return slices.Contains(IntentOf(rev).Tries, kind)
-}
-
-// IsStalled reports whether a revision has failed: its checks, a write, its pods or its deadline.
-func IsStalled(rev *v1.ClusterExtensionRevision) bool {
-	return meta.IsStatusConditionTrue(rev.Status.Conditions, v1.TypeStalled)
-}
+// IsTrying reports whether the revision is on trial for a kind of change.
+func (i Intent) IsTrying(kind v1.ChangeKind) bool { return slices.Contains(i.Tries, kind) }

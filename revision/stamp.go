@@ -1,6 +1,7 @@
 package revision
 
 import (
+	"cmp"
 	"encoding/json"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
@@ -37,6 +38,9 @@ type Bundle struct {
 	Signer string `json:"signer,omitempty"`
 }
 
+// Digest returns the digest of the bundle's image, or "" while that is not known.
+func (b Bundle) Digest() string { return DigestOf(b.Image) }
+
 // BundleOf returns a revision's bundle, or nil for no revision.
 func BundleOf(rev *v1.ClusterExtensionRevision) *Bundle {
 	if rev == nil {
@@ -59,6 +63,11 @@ func StampOf(rev *v1.ClusterExtensionRevision) Stamp {
 		Bundle: *BundleOf(rev), ConfigHash: rev.Spec.Key.ConfigHash, Config: rev.Spec.Source.Config,
 		Created: max(0, rev.CreationTimestamp.Unix()), Revision: rev.Spec.Revision,
 	}
+}
+
+// CompareStamps orders stamps by age, the oldest first.
+func CompareStamps(a, b Stamp) int {
+	return cmp.Or(cmp.Compare(a.Created, b.Created), cmp.Compare(a.Revision, b.Revision))
 }
 
 // ParseStamp reads the value of an annotation. It returns nil for one that is absent or cannot be read.

@@ -57,6 +57,8 @@ const (
 	ReasonUpToDate = "UpToDate"
 	// ReasonBundleFailed means that the next version has failed, and is not tried again by itself.
 	ReasonBundleFailed = "BundleFailed"
+	// ReasonPinned means that spec.rollout.pinnedRevision holds a newer version back.
+	ReasonPinned = "Pinned"
 	// ReasonUnreachable means that a newer version exists, and that no allowed upgrade leads to it.
 	ReasonUnreachable = "Unreachable"
 	// ReasonNotUpgradeable means that the operator's own OperatorCondition holds its upgrade.

@@ -31,9 +31,6 @@ const WrittenForAnnotation = prefix + "written-for"
 // FailuresAnnotation on an extension lists, as JSON, the rollouts that failed. It outlasts their revisions.
 const FailuresAnnotation = prefix + "failures"
 
-// RetryAnnotation on an extension is "DIGEST/NUMBER". The failures of that bundle, up to that revision, no longer count.
-const RetryAnnotation = prefix + "retry"
-
 // CertProviderAnnotation on an extension overrides the controller's --cert-provider. Moving in sets it to keep the provider in use.
 const CertProviderAnnotation = prefix + "cert-provider"
 

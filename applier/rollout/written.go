@@ -2,7 +2,6 @@ package rollout
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
@@ -29,27 +28,32 @@ func (e *Engine) HasWritten(
 // Workloads returns the stamps on an extension's objects, and the manifest digest of each of its workloads.
 // Without a workload nothing runs, and the other objects are data that an uninstall has kept.
 func (e *Engine) Workloads(
-	ctx context.Context, extension string,
+	ctx context.Context, extension *v1.ClusterExtension,
 ) (digests map[v1.ObjectIdentity]string, stamps []string, err error) {
-	if e.kinds.unwatched {
-		var unread []v1.ObjectStatus
-		if unread, err = e.kinds.search(ctx, extension); len(unread) > 0 {
-			err = errors.New(unread[0].String())
-		}
-	} else {
-		err = e.kinds.begin(ctx)
-	}
+	err = e.kinds.begin(ctx)
 	digests = map[v1.ObjectIdentity]string{}
-	for _, object := range e.inventory.ownedBy(extension) {
+	for _, object := range e.inventory.ownedBy(extension.Name) {
 		if object.deleting || object.digest == "" || object.digest == releasedDigest {
 			continue
 		}
 		if object.id.kind == deploymentKind {
 			digests[object.identity()] = object.digest
 		}
-		if object.stamp != "" {
+		// Anybody may have written what is in another namespace.
+		if object.stamp != "" && (object.id.namespace == "" || object.id.namespace == extension.Spec.Namespace) {
 			stamps = append(stamps, object.stamp)
 		}
 	}
 	return digests, stamps, err
+}
+
+// PreviewWorkloads is Workloads for a command, as far as its user may read.
+func PreviewWorkloads(
+	ctx context.Context, options Options, extension *v1.ClusterExtension,
+) (digests map[v1.ObjectIdentity]string, stamps []string, _ error) {
+	e, _, err := newPreview(ctx, options, extension.Name)
+	if err != nil {
+		return nil, nil, err
+	}
+	return e.Workloads(ctx, extension)
 }

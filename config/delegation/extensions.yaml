@@ -40,11 +40,12 @@ spec:
     # These steer the controller, which trusts them.
     - expression: |-
         object == null || !has(object.metadata.annotations) || object.metadata.annotations.all(key,
-          !key.startsWith('olm.operatorframework.io/') || key == 'olm.operatorframework.io/cert-provider' ||
+          !key.startsWith('olm.operatorframework.io/') ||
+          key in ['olm.operatorframework.io/cert-provider', 'olm.operatorframework.io/failures'] ||
           oldObject != null && has(oldObject.metadata.annotations) && key in oldObject.metadata.annotations &&
           oldObject.metadata.annotations[key] == object.metadata.annotations[key])
       reason: Forbidden
-      message: the annotations under olm.operatorframework.io/ are Revisor's, but for cert-provider; leave them out of the manifest
+      message: the annotations under olm.operatorframework.io/ are Revisor's, but for cert-provider and failures; leave them out of the manifest
     # A finalizer that is added keeps the extension, and one that is removed, or `orphan`, keeps its operator.
     - expression: |-
         object == null || dyn(object.metadata).?finalizers.orValue([]) ==

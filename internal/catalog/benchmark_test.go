@@ -133,7 +133,7 @@ func BenchmarkResolve(b *testing.B) {
 	start := cpuTime()
 	for b.Loop() {
 		choice := must(Resolve(catalogs, query))
-		if held := choice.Package.HeldBack(choice.Bundle, query); choice.Bundle.Version.Minor != 13 || held.Version.Minor != 299 {
+		if held, _, _ := choice.Package.Beyond(choice.Bundle, query); choice.Bundle.Version.Minor != 13 || held.Version.Minor != 299 {
 			b.Fatalf("resolved %s, with %s held back", choice.Bundle.Version, held.Version)
 		}
 	}

@@ -70,10 +70,13 @@ func explainPackage(pkg *Package, query Query) string {
 	if len(g.bundles) == 0 {
 		return fmt.Sprintf("%s has no bundle in channel %s; its channels are %s", pkg.Name, quoted(query.Channels, " or "), cmp.Or(quoted(pkg.ChannelNames(), ", "), "none"))
 	}
-	wanted := func(b *Bundle) bool { return query.Range.Holds(b.Version) && (query.accept == nil || query.accept(b)) }
+	wanted := func(b *Bundle) bool { return query.wants(b) && !query.skips(b) }
 	inRange := matching(g.bundles, wanted)
 	if len(inRange) > 0 {
 		return explainNoUpgrade(g, subject, inRange[0], query)
+	}
+	if skipped := matching(g.bundles, query.wants); len(skipped) > 0 {
+		return fmt.Sprintf("%s %s is in spec.source.catalog.skipVersions; remove it there, or ask for another version", subject, versionList(skipped))
 	}
 	reason := fmt.Sprintf("no version of %s matches %q; it has %s", subject, query.Range, versionList(g.bundles))
 	if query.accept != nil {

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 )
@@ -15,6 +16,8 @@ type Query struct {
 	Installed *Bundle
 	// SelfCertified allows any version to follow Installed, whatever the graph says.
 	SelfCertified bool
+	// Skip lists versions that are never chosen. What may follow one of them may also follow the bundle before it.
+	Skip []string
 
 	// accept narrows the choice further, for a dependency.
 	accept func(*Bundle) bool
@@ -45,7 +48,7 @@ func Resolve(catalogs []Catalog, query Query) (Choice, error) {
 			continue
 		}
 		g := newGraph(pkg, query.Channels)
-		if best := preferred(matching(g.bundles, func(b *Bundle) bool { return query.allows(g, b) })); best != nil {
+		if best := preferred(query.choices(g)); best != nil {
 			offers = append(offers, candidate{Choice{Catalog: catalog.Name, Package: pkg, Bundle: best}, catalog.Priority})
 		}
 	}
@@ -59,11 +62,29 @@ func Resolve(catalogs []Catalog, query Query) (Choice, error) {
 	return offers[0].Choice, nil
 }
 
-func (q Query) allows(g graph, b *Bundle) bool {
-	if q.Installed != nil && !q.SelfCertified && b.Version.compare(q.Installed.Version) != 0 && !g.leads(q.Installed, b) {
-		return false
+// choices returns the bundles that the query allows next, newest first.
+func (q Query) choices(g graph) []*Bundle {
+	starts := []*Bundle{q.Installed}
+	follows := func(b *Bundle) bool {
+		return q.Installed == nil || q.SelfCertified || slices.ContainsFunc(starts, func(from *Bundle) bool { return g.leads(from, b) })
 	}
+	for _, b := range slices.Backward(g.bundles) {
+		if q.skips(b) && follows(b) {
+			starts = append(starts, b)
+		}
+	}
+	return matching(g.bundles, func(b *Bundle) bool {
+		installed := q.Installed != nil && b.Version.compare(q.Installed.Version) == 0
+		return (installed || !q.skips(b) && follows(b)) && q.wants(b)
+	})
+}
+
+func (q Query) wants(b *Bundle) bool {
 	return q.Range.Holds(b.Version) && (q.accept == nil || q.accept(b))
+}
+
+func (q Query) skips(b *Bundle) bool {
+	return slices.ContainsFunc(q.Skip, func(version string) bool { return Range{text: version}.Names(b.Version) })
 }
 
 // rank sorts the better offer first.
@@ -74,22 +95,41 @@ func rank(a, b candidate) int {
 	)
 }
 
-// HeldBack returns the newest upgrade from a bundle that the query's range excludes, or nil.
-// It passes over deprecated bundles, and those that the range is still going to overtake.
-func (p *Package) HeldBack(from *Bundle, query Query) *Bundle {
-	if query.Range.constraints == nil {
-		return nil
-	}
+// Beyond returns the newest bundle of the query's channels, if the query does not lead there from a bundle, and says why.
+// It passes over deprecated bundles and skipped ones. outside is true if only the query's range is in the way.
+func (p *Package) Beyond(from *Bundle, query Query) (newest *Bundle, outside bool, why string) {
 	g := newGraph(p, query.Channels)
-	newer := matching(g.bundles, func(b *Bundle) bool { return b.Version.compare(from.Version) > 0 })
-	if !query.SelfCertified {
-		newer, _ = g.reachable(from)
+	if path := p.Path(from, query); len(path) > 0 {
+		from = path[len(path)-1]
 	}
-	newest := preferred(newer)
-	if newest == nil || newest.Deprecation != "" || query.Range.Holds(newest.Version) {
-		return nil
+	offered := func(b *Bundle) bool {
+		return b.Version.compare(from.Version) > 0 && b.Deprecation == "" && !query.skips(b) && g.edges[b.Name] != nil
 	}
-	return newest
+	newer := matching(g.bundles, offered)
+	if len(newer) == 0 {
+		return nil, false, ""
+	}
+	reachable, previous := g.reachable(from)
+	if query.SelfCertified {
+		reachable = newer
+	}
+	if newest = preferred(matching(reachable, offered)); newest == nil {
+		return newer[0], false, fmt.Sprintf("no upgrade leads there from %s; set upgradeConstraintPolicy: SelfCertified to jump", from.Version)
+	}
+	if !query.Range.Holds(newest.Version) {
+		return newest, true, fmt.Sprintf("spec.source.catalog.version is %q", query.Range)
+	}
+	var excluded []*Bundle
+	for step := previous[newest]; step != nil && step != from; step = previous[step] {
+		if !query.Range.Holds(step.Version) && !query.skips(step) {
+			excluded = append(excluded, step)
+		}
+	}
+	if len(excluded) == 0 {
+		return newest, false, "the way there leads through a deprecated version; ask for that one first"
+	}
+	return newest, false, fmt.Sprintf("the way there leads through %s, which spec.source.catalog.version excludes; "+
+		"list that in spec.source.catalog.skipVersions to leave it out", versionList(excluded))
 }
 
 // Path returns the upgrades that a query takes from a bundle, in order.
@@ -97,7 +137,7 @@ func (p *Package) Path(from *Bundle, query Query) (path []*Bundle) {
 	g := newGraph(p, query.Channels)
 	for {
 		query.Installed = from
-		next := preferred(matching(g.bundles, func(b *Bundle) bool { return query.allows(g, b) }))
+		next := preferred(query.choices(g))
 		if next == nil || next.Version.compare(from.Version) <= 0 {
 			return path
 		}

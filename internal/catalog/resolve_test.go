@@ -106,23 +106,57 @@ func TestChoosingBetweenCatalogs(t *testing.T) {
 	}
 }
 
-func TestHeldBack(t *testing.T) {
+func TestBeyond(t *testing.T) {
 	pkg := demoCatalog(t, deprecationsBlob("demo", "reference: {schema: olm.bundle, name: demo.v2.1.0-rc.1}")).Index.Packages["demo"]
 	for question, want := range map[ask]string{
 		{installed: "1.0.0"}:                                                           "",
-		{installed: "1.0.0", versions: "1.0.0"}:                                        "2.0.0",
-		{installed: "1.0.0", versions: "1.0.0", channels: "stable"}:                    "1.10.0",
+		{installed: "1.0.0", versions: "1.0.0"}:                                        "2.0.0 outside",
+		{installed: "1.0.0", versions: "1.0.0", channels: "stable"}:                    "1.10.0 outside",
 		{installed: "1.0.0", versions: "1.x", channels: "stable"}:                      "",
 		{installed: "2.0.0", versions: "2.0.0"}:                                        "",
-		{installed: "1.0.0", versions: "1.0.0", channels: "fast"}:                      "",
-		{installed: "1.0.0", versions: "1.0.0", channels: "fast", selfCertified: true}: "2.0.0",
+		{installed: "1.0.0", versions: "1.0.0", channels: "fast"}:                      "2.0.0: no upgrade leads there from 1.0.0",
+		{installed: "1.0.0", versions: "1.0.0", channels: "fast", selfCertified: true}: "2.0.0 outside",
 	} {
 		query, got := question.query(), ""
-		if held := pkg.HeldBack(query.Installed, query); held != nil {
-			got = held.Version.String()
+		if held, outside, why := pkg.Beyond(query.Installed, query); outside {
+			got = held.Version.String() + " outside"
+		} else if held != nil {
+			got = held.Version.String() + ": " + why
 		}
-		if got != want {
+		if !strings.HasPrefix(got, want) || (got == "") != (want == "") {
 			t.Errorf("%+v: got %q, want %q", question, got, want)
+		}
+	}
+}
+
+func TestSkip(t *testing.T) {
+	chain := catalogOf(t, "main", 0, "---\nschema: olm.package\nname: demo\n", bundleBlobs("demo", "1.0.0", "1.1.0", "1.2.0", "1.3.0"),
+		channelBlob("demo", "stable", "name: demo.v1.0.0", "name: demo.v1.1.0, replaces: demo.v1.0.0",
+			"name: demo.v1.2.0, replaces: demo.v1.1.0", "name: demo.v1.3.0, replaces: demo.v1.2.0"))
+	for _, test := range []struct{ installed, versions, skip, want string }{
+		{"1.0.0", "", "", "1.1.0"},
+		{"1.0.0", "", "1.1.0", "1.2.0"},
+		{"1.0.0", "", "v1.1.0 1.2.0", "1.3.0"},
+		{"1.0.0", "", "1.2.0", "1.1.0"},
+		{"1.2.0", "", "1.3.0", "1.2.0"},
+		{"1.1.0", "1.1.x", "1.1.0", "1.1.0; spec.source.catalog.version is"},
+		{"", "", "1.3.0", "1.2.0"},
+		{"1.0.0", "!=1.1.0", "", "1.0.0; the way there leads through 1.1.0, which spec.source.catalog.version excludes"},
+		{"1.0.0", "!=1.1.0", "1.1.0", "1.2.0"},
+		{"1.0.0", "1.1.0", "1.1.0", `catalog "main": demo 1.1.0 is in spec.source.catalog.skipVersions`},
+	} {
+		query := ask{installed: test.installed, versions: test.versions}.query()
+		query.Skip = strings.Fields(test.skip)
+		var got string
+		if choice, err := Resolve([]Catalog{chain}, query); err != nil {
+			got = err.Error()
+		} else if held, _, why := choice.Package.Beyond(choice.Bundle, query); held != nil {
+			got = choice.Bundle.Version.String() + "; " + why
+		} else {
+			got = choice.Bundle.Version.String()
+		}
+		if !strings.HasPrefix(got, test.want) || strings.Contains(got, "; ") && !strings.Contains(test.want, " ") {
+			t.Errorf("%+v: got %q", test, got)
 		}
 	}
 }

@@ -67,7 +67,7 @@ func QueryFor(filter *v1.CatalogFilter, installed *Bundle) (Query, Selector, err
 	}
 	selector, err := NewSelector(filter.Selector)
 	return Query{
-		Package: filter.PackageName, Range: versions, Channels: filter.Channels, Installed: installed,
+		Package: filter.PackageName, Range: versions, Channels: filter.Channels, Installed: installed, Skip: filter.SkipVersions,
 		SelfCertified: filter.UpgradeConstraintPolicy == v1.UpgradeConstraintPolicySelfCertified,
 	}, selector, err
 }

@@ -9,7 +9,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
-	"github.com/revisor-k8s/revisor/applier"
 	"github.com/revisor-k8s/revisor/internal/access"
 	"github.com/revisor-k8s/revisor/internal/diff"
 	"github.com/revisor-k8s/revisor/internal/preview"
@@ -91,7 +90,7 @@ func approvePaced(cmd *cobra.Command, c *cluster, state extensionState, env prev
 		return err
 	}
 	approved := result.To.Version
-	if digest := applier.DigestOf(result.To.Image); state.extension.Spec.Source.Image != nil || revision.VersionReused(digest, approved, state.revisions) {
+	if digest := revision.DigestOf(result.To.Image); state.extension.Spec.Source.Image != nil || revision.VersionReused(digest, approved, state.revisions) {
 		approved = digest // A tag can move, and keep its version.
 	}
 	if _, err := c.Edit(cmd.Context(), state.extension, func(spec *v1.ClusterExtensionSpec) { spec.Rollout.ApprovedVersion = approved }); err != nil {

@@ -84,7 +84,7 @@ func judge(state extensionState, known int64, steady time.Duration) (over bool, 
 		// The old revision is archived once its objects are gone.
 		pruning := len(state.revisions.Live()) > 1
 		return !pruning || !patient, nil
-	case v1.ReasonAwaitingApproval, v1.ReasonAwaitingWindow, v1.ReasonAwaitingTurn:
+	case v1.ReasonAwaitingApproval, v1.ReasonAwaitingWindow, v1.ReasonAwaitingTurn, v1.ReasonBundleFailed:
 		return true, nil // What was asked for has rolled out, or is for a person to approve.
 	case v1.ReasonPaused:
 		return true, fmt.Errorf("%s\nThe change is saved, and goes ahead after \"revisor resume %s\"", progressing.Message, name)

@@ -30,8 +30,8 @@ func newUnpinCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "unpin EXTENSION",
 		Short: "End a rollback, and follow the spec again",
-		Long: "Unpin clears spec.rollout.pinnedRevision. If the spec still asks for the version that you left, it comes back;\n" +
-			"\"revisor upgrade --unpin\" changes both at once.",
+		Long: "Unpin clears spec.rollout.pinnedRevision. If the spec still asks for the version that you left, it comes back,\n" +
+			"unless it had failed. \"revisor upgrade --unpin\" changes both at once.",
 		Example: "  revisor unpin argocd --wait",
 	}
 	return editsRollout(cmd, addWaitFlags(cmd, false), "is unpinned, and follows its spec again", "was not pinned",

@@ -155,7 +155,7 @@ func (c *cluster) addImagesOf(ctx context.Context, state extensionState, invento
 		inventory.AddBundle(cmp.Or(r.Annotations[v1.BundleReferenceAnnotation], r.Spec.Source.Image), r.Spec.Source.Image, content)
 	}
 	if len(live) == 0 { // A Helm release has no revisions.
-		installed := extension.KnownOf(state.extension, nil).Installed
+		installed := extension.InstalledOf(state.extension)
 		if installed == nil {
 			return fmt.Errorf(`%[1]s has installed nothing yet; "revisor status %[1]s" says why`, state.extension.Name)
 		}

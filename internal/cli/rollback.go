@@ -81,7 +81,7 @@ func (s extensionState) rollbackTarget(given string) (*v1.ClusterExtensionRevisi
 		if pinned := s.revisions.Number(s.extension.Spec.Rollout.PinnedRevision); pinned != nil {
 			return nil, fmt.Errorf("%s is pinned to %s already; choose another with --to, from \"revisor history %[1]s\"", name, labelOf(pinned))
 		}
-		if target := s.revisions.WayBack(); target != nil {
+		if target := s.revisions.RollbackTarget(); target != nil {
 			return target, nil
 		}
 		hint := "see \"revisor history " + name + "\""

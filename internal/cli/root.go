@@ -81,7 +81,7 @@ func newRootCommand(program string) *cobra.Command {
 	})
 	root.AddCommand(
 		newInstallCommand(), newUpgradeCommand(), newUninstallCommand(), newMigrateCommand(),
-		newApproveCommand(), newRollbackCommand(), newUnpinCommand(), newPauseCommand(), newResumeCommand(),
+		newApproveCommand(), newRollbackCommand(), newRetryCommand(), newUnpinCommand(), newPauseCommand(), newResumeCommand(),
 		newListCommand(), newSearchCommand(), newStatusCommand(), newHistoryCommand(), newDiffCommand(), newPlanCommand(),
 		newRenderCommand(), newRBACCommand(), newPushCommand(), newImagesCommand(), newMirrorCommand(),
 		newManifestsCommand(), newControllerCommand(), newVersionCommand(),

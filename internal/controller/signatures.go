@@ -27,21 +27,25 @@ type signatureCheck struct {
 
 // Check implements engine.Checker.
 func (s signatureCheck) Check(ctx context.Context, review engine.Review) (engine.Verdict, error) {
-	history, err := s.history(ctx, review.Extension)
-	if err != nil {
-		return engine.Verdict{}, err
-	}
-	image := extension.ImageToVerify(review.Extension, history, review.Revision)
-	if image == "" {
-		return engine.Verdict{}, nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, verifyTimeout)
-	defer cancel()
-	err = s.registry.Verify(ctx, image)
+	err := s.verify(ctx, review.Extension, review.Revision)
 	refused := errors.Is(err, signature.ErrRefused) || errors.Is(err, registry.ErrInvalidReference)
 	// A Helm release cannot be without a verdict: only a fault lets a proxy change go past it to what runs.
 	if refused || err != nil && extension.IsRelease(review.Revision) {
 		return engine.Verdict{Faults: []v1.Finding{{Code: codeSignatureRefused, Cause: err.Error()}}}, nil
 	}
 	return engine.Verdict{}, err
+}
+
+func (s signatureCheck) verify(ctx context.Context, ext *v1.ClusterExtension, rev *v1.ClusterExtensionRevision) error {
+	history, err := s.history(ctx, ext)
+	if err != nil {
+		return err
+	}
+	image := extension.ImageToVerify(ext, history, rev)
+	if image == "" {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, verifyTimeout)
+	defer cancel()
+	return s.registry.Verify(ctx, image)
 }

@@ -69,14 +69,14 @@ func wire(ctx context.Context, mgr manager.Manager, options Options) error {
 
 	shared := rollout.Options{
 		Cache: mgr.GetCache(), Client: direct, Events: queue.Events{Recorder: mgr.GetEventRecorder("revisor")},
-		Revisions: revisions, Applier: applier.NewRecorder(direct, store, revisions),
+		Revisions: revisions, Applier: applier.NewRecorder(direct, store, revisions), Permits: rollout.NewPermits(),
 	}
 	engineOptions := check.EngineOptions(mgr.GetConfig(), direct, store, writer)
 	engineOptions.Wake, engineOptions.Confined = wake, options.Delegation
 	engineOptions.Complete = func(ctx context.Context, manifest *unstructured.Unstructured) error {
 		return certs.AddCABundle(ctx, direct, manifest)
 	}
-	engineOptions.Checkers = append(engineOptions.Checkers, signatureCheck{
+	signatures := signatureCheck{
 		registry: registry,
 		history: func(ctx context.Context, ext *v1.ClusterExtension) (revision.History, error) {
 			// The recorder's own History may be called only by the pass that records. Helm's checks run in that pass.
@@ -85,7 +85,8 @@ func wire(ctx context.Context, mgr manager.Manager, options Options) error {
 			}
 			return shared.Applier.History(ctx, ext)
 		},
-	})
+	}
+	engineOptions.Checkers, shared.Verify = append(engineOptions.Checkers, signatures), signatures.verify
 	if shared.Engine, err = startEngine(ctx, mgr, engineOptions); err != nil {
 		return err
 	}
@@ -115,7 +116,8 @@ func wire(ctx context.Context, mgr manager.Manager, options Options) error {
 		Registry: registry, RewriteImages: options.Registries.RewriteImages, Proxies: proxies, Applier: shared.Applier, Revisions: revisions, Mover: mover,
 		Sources: extension.Sources{Catalogs: catalogs.List, Discovery: apis, Get: kube.Getter(direct), Store: store, CertProvider: options.CertProvider, Helm: options.Applier == Helm},
 	}
-	recorder.Sources.Census = check.NewCensus(mgr.GetConfig())
+	recorder.Sources.Census, recorder.Sources.Workloads = check.NewCensus(mgr.GetConfig()), shared.Engine.Workloads
+	recorder.Grant = shared.Permits.Grant
 	published := &publisher{options: options, client: direct, proxies: proxies, rewrites: recorder.Rewrites}
 	if err := published.setup(mgr); err != nil {
 		return err

@@ -2,6 +2,7 @@ package extension
 
 import (
 	"fmt"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -11,19 +12,45 @@ import (
 )
 
 // approval holds another bundle under spec.rollout.approval: Manual, and one that has a risk under IfRisky.
-func approval(facts Facts, aim revision.Aim) *Hold {
-	rollout := facts.Extension.Spec.Rollout
-	if aim.Wanted == nil || aim.Imposed || rollout.Approval == v1.ApprovalIfRisky && len(facts.Risks) == 0 ||
-		!revision.NeedsApproval(rollout, *aim.Wanted, facts.Version, facts.InstalledDigest(), facts.History) {
+// In every mode it holds a bundle that would replace an operator of which nothing is known.
+func approval(facts Facts, goal revision.Content) *Hold {
+	risky := len(facts.Next.Risks) > 0
+	needed := facts.Unidentified && risky ||
+		facts.isReviewed() && (risky || facts.Extension.Spec.Rollout.Approval == v1.ApprovalManual)
+	if !needed || facts.isApproved(goal) {
 		return nil
 	}
-	return &Hold{Scope: OnApproval, Reason: v1.ReasonAwaitingApproval, Message: "the new bundle will wait for approval"}
+	return &Hold{Gate: v1.GateApproval, Reason: v1.ReasonAwaitingApproval, Message: "the new bundle will wait for approval"}
+}
+
+// isReviewed reports whether a change of bundle may need approval. A first install never does.
+func (f Facts) isReviewed() bool {
+	mode := f.Extension.Spec.Rollout.Approval
+	return (mode == v1.ApprovalManual || mode == v1.ApprovalIfRisky) && (f.Installed != nil || f.History.Running() != nil)
+}
+
+// isApproved reports whether somebody has approved the goal, in the spec or on its revision.
+func (f Facts) isApproved(goal revision.Content) bool {
+	return revision.IsApproved(f.Extension.Spec.Rollout, goal.BundleDigest, f.Next.Version, f.History) || f.wasActivated(goal)
+}
+
+// wasActivated reports whether somebody has set a Pending revision with this content to Active.
+// That approval carries over to the same content with another proxy, and to nothing else.
+func (f Facts) wasActivated(content revision.Content) bool {
+	return slices.ContainsFunc(f.History.Candidates(), func(rev *v1.ClusterExtensionRevision) bool {
+		return !revision.IsPending(rev) && revision.ContentOf(rev) == content && f.annotations(rev).NeedsApproval
+	})
+}
+
+// wasReviewed reports whether a revision that has begun did so with somebody's approval.
+func (f Facts) wasReviewed(rev *v1.ClusterExtensionRevision) bool {
+	return f.annotations(rev).NeedsApproval || revision.IsApproved(f.Extension.Spec.Rollout, rev.Spec.Key.BundleDigest, revision.Version(rev), nil)
 }
 
 // AwaitingApproval is Progressing for a Pending revision.
 func AwaitingApproval(rev *v1.ClusterExtensionRevision) metav1.Condition {
 	how := "or set spec.rollout.approvedVersion: " + revision.Version(rev)
-	if rev.Annotations[v1.VersionReusedAnnotation] == "true" {
+	if revision.AnnotationsOf(rev).VersionReused {
 		how = "since approvedVersion cannot tell this image from another with the same version"
 	}
 	return condition.False(v1.TypeProgressing, v1.ReasonAwaitingApproval,

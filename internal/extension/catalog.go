@@ -16,36 +16,38 @@ import (
 
 // resolution is the bundle that an extension's source leads to.
 type resolution struct {
-	Bundle Bundle
-	// Rollback is true when Bundle was picked from Known.Ran, against the upgrade graph.
+	Bundle revision.Bundle
+	// Rollback is true when Bundle was picked from those that ran, against the upgrade graph.
 	Rollback bool
 	// Path is the versions that the graph leads through, from Bundle on. Available is nil if nothing is newer than what is installed.
 	Path      []string
 	Available *v1.AvailableVersions
+	// Skipped is the failed versions that were left out to get to Bundle.
+	Skipped []string
 	// Conditions are for the extension's status: the deprecation ones and UpgradeAvailable.
 	Conditions []metav1.Condition
 	Warnings   []string
 }
 
 // choose picks an extension's bundle from the catalogs, or from its history where they have no say. It does not look at dependencies.
-func choose(filter *v1.CatalogFilter, catalogs []catalog.Listed, known Known) (resolution, error) {
+func choose(filter *v1.CatalogFilter, catalogs []catalog.Listed, known known) (resolution, error) {
 	unresolved := resolution{Conditions: unknownConditions(known)}
 	// Counting from what has rolled out, not from what is rolling out, is what makes each hop wait for the one before.
-	query, selector, err := catalog.QueryFor(filter, entryOf(known.Installed, filter.PackageName))
+	query, selector, err := catalog.QueryFor(filter, entryOf(known.installed, filter.PackageName))
 	if err != nil {
 		return unresolved, err
 	}
 	selection := selector.Select(catalogs)
 	// The graph goes by the catalog's name and version for a bundle, which need not be the bundle's own.
-	listed := func(bundle *Bundle) *catalog.Bundle {
+	listed := func(bundle *revision.Bundle) *catalog.Bundle {
 		if bundle == nil {
 			return nil
 		}
 		return cmp.Or(entryIn(packageIn(catalogs, bundle.Catalog, query.Package), bundle), entryOf(bundle, query.Package))
 	}
-	query.Installed = listed(known.Installed)
+	query.Installed = listed(known.installed)
 	// fromHistory keeps the catalog's word on deprecations and upgrades, where it can still be had.
-	fromHistory := func(bundle Bundle) resolution {
+	fromHistory := func(bundle revision.Bundle) resolution {
 		d := unresolved
 		d.Bundle = bundle
 		if pkg := packageIn(catalogs, bundle.Catalog, query.Package); pkg != nil {
@@ -60,11 +62,11 @@ func choose(filter *v1.CatalogFilter, catalogs []catalog.Listed, known Known) (r
 		return d, nil
 	}
 
-	current := cmp.Or(known.Latest, known.Installed)
+	current := cmp.Or(known.latest, known.installed)
 	entry := listed(current)
 	if entry != nil {
 		if lost := lostOrigin(current.Catalog, catalogs, selector); lost != "" {
-			for _, bundle := range []*Bundle{current, known.Installed} {
+			for _, bundle := range []*revision.Bundle{current, known.installed} {
 				if stays := listed(bundle); stays != nil && query.Range.Holds(stays.Version) {
 					d := fromHistory(*bundle)
 					d.Warnings = []string{fmt.Sprintf("%s gets no updates: %s", query.Package, lost)}
@@ -84,7 +86,7 @@ func choose(filter *v1.CatalogFilter, catalogs []catalog.Listed, known Known) (r
 		}
 		return resolution{
 			Path: path, Available: availableIn(choice.Package, query),
-			Bundle: Bundle{
+			Bundle: revision.Bundle{
 				Reference: choice.Bundle.Image, Catalog: choice.Catalog,
 				Package: query.Package, Name: choice.Bundle.Name, Version: choice.Bundle.Version.String(),
 			},
@@ -100,7 +102,7 @@ func choose(filter *v1.CatalogFilter, catalogs []catalog.Listed, known Known) (r
 }
 
 // entryOf places a bundle from the history in a package's graph. It is nil for a bundle of another package.
-func entryOf(bundle *Bundle, pkg string) *catalog.Bundle {
+func entryOf(bundle *revision.Bundle, pkg string) *catalog.Bundle {
 	if bundle == nil || bundle.Package != pkg {
 		return nil
 	}
@@ -112,7 +114,7 @@ func entryOf(bundle *Bundle, pkg string) *catalog.Bundle {
 }
 
 // entryIn finds a bundle in a package, which may be nil: among the entries with its image, the one with its name, else the oldest.
-func entryIn(pkg *catalog.Package, bundle *Bundle) (found *catalog.Bundle) {
+func entryIn(pkg *catalog.Package, bundle *revision.Bundle) (found *catalog.Bundle) {
 	if pkg == nil {
 		return nil
 	}
@@ -125,17 +127,17 @@ func entryIn(pkg *catalog.Package, bundle *Bundle) (found *catalog.Bundle) {
 }
 
 // rollbackTarget returns the bundle that once ran at exactly the version asked for, unless the extension is at rest there.
-func rollbackTarget(asked catalog.Range, known Known, listed func(*Bundle) *catalog.Bundle) *Bundle {
-	named := func(bundle *Bundle) bool {
+func rollbackTarget(asked catalog.Range, known known, listed func(*revision.Bundle) *catalog.Bundle) *revision.Bundle {
+	named := func(bundle *revision.Bundle) bool {
 		entry := listed(bundle)
 		return entry != nil && asked.Names(entry.Version)
 	}
-	if named(known.Installed) && (known.Latest == nil || named(known.Latest)) {
+	if named(known.installed) && (known.latest == nil || named(known.latest)) {
 		return nil
 	}
-	for i := range known.Ran {
-		if named(&known.Ran[i]) {
-			return &known.Ran[i]
+	for i := range known.ran {
+		if named(&known.ran[i]) {
+			return &known.ran[i]
 		}
 	}
 	return nil
@@ -200,9 +202,11 @@ func conditionsFor(pkg *catalog.Package, chosen *catalog.Bundle, query catalog.Q
 		bundle = noBundle()
 	}
 	upgrade := condition.False(v1.TypeUpgradeAvailable, v1.ReasonUpToDate, "no newer version is held back")
-	if held := pkg.HeldBack(chosen, query); held != nil {
-		upgrade = condition.True(v1.TypeUpgradeAvailable, v1.ReasonOutsideVersionRange,
-			fmt.Sprintf("%s is available, but spec.source.catalog.version is %q", held.Version, query.Range))
+	if held, outside, why := pkg.Beyond(chosen, query); held != nil {
+		upgrade = condition.True(v1.TypeUpgradeAvailable, v1.ReasonUnreachable, fmt.Sprintf("%s is available, but %s", held.Version, why))
+		if outside {
+			upgrade.Reason = v1.ReasonOutsideVersionRange
+		}
 	}
 	return []metav1.Condition{
 		deprecation(v1.TypeDeprecated, strings.Join(all, "\n")),
@@ -223,30 +227,17 @@ func noBundle() metav1.Condition {
 	return condition.Unknown(v1.TypeBundleDeprecated, v1.ReasonAbsent, "no bundle is installed")
 }
 
-func unknownConditions(known Known) []metav1.Condition {
+func unknownConditions(known known) []metav1.Condition {
 	const message = "the package was not resolved in a catalog"
 	unknown := func(conditionType string) metav1.Condition {
 		return condition.Unknown(conditionType, v1.ReasonDeprecationStatusUnknown, message)
 	}
 	bundle := unknown(v1.TypeBundleDeprecated)
-	if known.Installed == nil {
+	if known.installed == nil {
 		bundle = noBundle()
 	}
 	return []metav1.Condition{
 		unknown(v1.TypeDeprecated), unknown(v1.TypePackageDeprecated), unknown(v1.TypeChannelDeprecated), bundle,
 		condition.Unknown(v1.TypeUpgradeAvailable, v1.ReasonUnresolved, message),
 	}
-}
-
-// kept returns the bundle that an extension must run until it has moved in, whatever its catalogs offer.
-// It is nil after that, and when the spec rules that bundle out, which is also the way out if it cannot be run.
-func kept(filter *v1.CatalogFilter, history revision.History) *Bundle {
-	// An upgrade that was under way has changed objects already, so it is finished and not undone.
-	former := BundleOf(history.Last(func(rev *v1.ClusterExtensionRevision) bool { return !revision.HasKey(rev) }))
-	moved := slices.ContainsFunc(history, func(rev *v1.ClusterExtensionRevision) bool { return revision.HasKey(rev) && revision.HasSucceeded(rev) })
-	entry := entryOf(former, filter.PackageName)
-	if allowed, err := catalog.ParseRange(filter.Version); err != nil || entry == nil || moved || former.Reference == "" || !allowed.Holds(entry.Version) {
-		return nil
-	}
-	return former
 }

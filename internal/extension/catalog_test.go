@@ -35,17 +35,16 @@ func listed(t *testing.T, name string, priority int32, versions ...string) catal
 }
 
 // history has run these versions from the catalog "main", newest first, and is rolling out another if one is given.
-func history(rollingOut string, ran ...string) Known {
-	from := func(version string) Bundle {
-		return Bundle{Package: "demo", Name: "demo.v" + version, Version: version, Catalog: "main", Reference: "demo:" + version}
+func history(rollingOut string, ran ...string) (known known) {
+	from := func(version string) revision.Bundle {
+		return revision.Bundle{Package: "demo", Name: "demo.v" + version, Version: version, Catalog: "main", Reference: "demo:" + version}
 	}
-	var known Known
 	for _, version := range ran {
-		known.Ran = append(known.Ran, from(version))
+		known.ran = append(known.ran, from(version))
 	}
-	known.Installed, known.Latest = &known.Ran[0], &known.Ran[0]
+	known.installed, known.latest = &known.ran[0], &known.ran[0]
 	if rollingOut != "" {
-		known.Latest = new(from(rollingOut))
+		known.latest = new(from(rollingOut))
 	}
 	return known
 }
@@ -56,14 +55,14 @@ func TestChoose(t *testing.T) {
 	off := listed(t, "main", 5, "1.0.0")
 	off.Spec.AvailabilityMode = v1.AvailabilityModeUnavailable
 	renamed := history("", "1.0.0")
-	renamed.Installed.Name = "its-own-name"
+	renamed.installed.Name = "its-own-name"
 	named := func(name string) *metav1.LabelSelector {
 		return &metav1.LabelSelector{MatchLabels: map[string]string{v1.CatalogNameLabel: name}}
 	}
 	for name, test := range map[string]struct {
 		filter   v1.CatalogFilter
 		catalogs catalogs
-		known    Known
+		known    known
 		want     string
 	}{
 		"a first install":          {catalogs: catalogs{main, other}, want: "main 1.2.0"},
@@ -104,42 +103,3 @@ func TestChoose(t *testing.T) {
 		}
 	}
 }
-
-func TestKept(t *testing.T) {
-	at := func(version string, ours, succeeded bool) *v1.ClusterExtensionRevision {
-		rev := &v1.ClusterExtensionRevision{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{
-			v1.PackageNameAnnotation: "widgets", v1.BundleVersionAnnotation: version, v1.BundleReferenceAnnotation: "example.com/widgets:" + version,
-		}}}
-		if ours {
-			rev.Spec.Key.BundleDigest = "sha256:1"
-		}
-		if succeeded {
-			rev.Annotations[v1.SucceededAnnotation] = "true"
-		}
-		return rev
-	}
-	theirs := at("1.0.0", false, true)
-	for _, test := range []struct {
-		name, versions, want string
-		history              revision.History
-	}{
-		{"a new extension", "", "", nil},
-		{"any version is allowed", "", "1.0.0", revision.History{theirs}},
-		{"our revision is rolling out", ">=1", "1.0.0", revision.History{theirs, at("1.0.0", true, false)}},
-		{"our revision has succeeded", ">=1", "", revision.History{theirs, at("1.0.0", true, true)}},
-		{"their upgrade was under way", "", "2.0.0", revision.History{theirs, at("2.0.0", false, false)}},
-		{"the spec rules it out", "2.x", "", revision.History{theirs}},
-	} {
-		extension := &v1.ClusterExtension{}
-		extension.Spec.Source.Catalog = &v1.CatalogFilter{PackageName: "widgets", Version: test.versions}
-		var got string
-		if former := kept(extension.Spec.Source.Catalog, test.history); former != nil {
-			got = former.Version
-		}
-		if got != test.want {
-			t.Errorf("%s: kept %q, want %q", test.name, got, test.want)
-		}
-	}
-}
-
-// What is taken over is deleted if the bundle lacks it, so an operator's own objects must be left.

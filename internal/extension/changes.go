@@ -11,77 +11,96 @@ import (
 	"github.com/revisor-k8s/revisor/applier"
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/kube/condition"
-	"github.com/revisor-k8s/revisor/revision"
 )
 
 const maxChangeMessage = 500
 
 // changes is what the policies, and the ClusterProxy's count, go by.
-func changes(facts Facts, plan Outcome, applied applier.Outcome, progress metav1.Condition) []v1.ChangeStatus {
-	history := applied.History
-	if history.Installed() == nil {
+func (p pass) changes(progress metav1.Condition) []v1.ChangeStatus {
+	if p.after.Installed() == nil {
 		return nil
 	}
-	proxy := v1.ChangeStatus{Kind: v1.ChangeProxy, State: v1.ChangeDone, Observed: facts.ProxyDigest, ID: facts.ProxyDigest}
-	if slices.Contains(facts.OtherProxy, history.Installed()) {
-		proxy.State = v1.ChangeHeld
-	}
-	if facts.proxyIsDue() && facts.isHealthy() && !plan.Withhold {
-		proxy.State, proxy.Message = unrecorded(applied)
-	}
-
-	upgrade := v1.ChangeStatus{Kind: v1.ChangeUpgrade, State: v1.ChangeDone, Observed: facts.CatalogsDigest, ID: facts.Asked.BundleDigest}
-	switch {
-	case facts.Resolving && facts.isSettled() && !facts.wasEdited():
-		upgrade.State = v1.ChangeResolving
-	case facts.beginsUnasked(plan.Aim) && facts.isHealthy() && !plan.Withhold && !plan.Pending:
-		upgrade.State, upgrade.Message = unrecorded(applied)
-	case upgrade.ID != "" && upgrade.ID != history.Installed().Spec.Key.BundleDigest:
-		upgrade.State = v1.ChangeHeld
-	}
-
-	if upgrade.ID != history.Installed().Spec.Key.BundleDigest {
-		upgrade.Path = facts.Path
-	}
-
-	// What the revisions and the holds say comes before all that.
-	settle := func(change v1.ChangeStatus, hold *Hold) v1.ChangeStatus {
-		switch state, rev := trial(history, change.Kind); {
-		case plan.Withhold:
-		case state == v1.ChangeFailed:
-			change.State, change.Message = state, failureOf(rev, progress)
-		case state != "":
-			change.State, change.Message = state, ""
-		case hold != nil:
-			if change.State, change.Message = hold.State, hold.Message; !hold.Until.IsZero() {
-				change.Until = &metav1.Time{Time: hold.Until}
-			}
-		}
-		if change.State == v1.ChangeDone {
-			return v1.ChangeStatus{Kind: change.Kind, State: change.State, Observed: change.Observed}
-		}
-		change.Message = condition.Clip(change.Message, maxChangeMessage)
-		change.Since = cmp.Or(facts.Extension.Status.Change(change.Kind).Since, new(metav1.NewTime(facts.Now).Rfc3339Copy()))
-		return change
-	}
-	all := []v1.ChangeStatus{settle(proxy, plan.Hold(OnProxy))}
-	if upgrade = settle(upgrade, plan.Hold(OnUpgrade)); upgrade.State != v1.ChangeDone || upgrade.Observed != "" {
+	all := []v1.ChangeStatus{p.finishChange(p.proxyChange(), p.decision.Hold(v1.GateProxyTurn), progress)}
+	upgrade := p.finishChange(p.upgradeChange(), p.decision.Hold(v1.GateWindow, v1.GateTurn), progress)
+	if upgrade.State != v1.ChangeDone || upgrade.Observed != "" {
 		all = append(all, upgrade)
 	}
 	return all
 }
 
-// unrecorded is the state of a change that may go ahead, for as long as it has no revision.
-func unrecorded(applied applier.Outcome) (v1.ChangeState, string) {
-	if applied.Problem != nil && !kube.IsTransient(applied.Problem) && !errors.Is(applied.Problem, applier.ErrPulling) {
-		return v1.ChangeFailed, applied.Problem.Error()
+func (p pass) proxyChange() v1.ChangeStatus {
+	change := v1.ChangeStatus{Kind: v1.ChangeProxy, State: v1.ChangeDone, Observed: p.ProxyDigest, ID: p.ProxyDigest}
+	switch {
+	case p.proxyIsDue() && p.isHealthy() && !p.decision.Withholds():
+		change.State, change.Message = p.unrecordedState()
+	case slices.Contains(p.OtherProxy, p.after.Installed()):
+		change.State = v1.ChangeHeld
+	}
+	return change
+}
+
+func (p pass) upgradeChange() v1.ChangeStatus {
+	change := v1.ChangeStatus{Kind: v1.ChangeUpgrade, State: v1.ChangeDone, Observed: p.CatalogsDigest, ID: p.Next.Digest()}
+	if change.ID != p.after.Installed().Spec.Key.BundleDigest {
+		change.Path = p.Next.Path
+	}
+	unasked := p.isSettled() && !p.isPinned() && !p.wasAsked() && p.Extension.Spec.Rollout.Approval != v1.ApprovalManual
+	unready := p.decision.Hold(v1.GateHistory, v1.GateUpgradeable)
+	switch {
+	case unasked && change.ID == "" && p.Problem != nil:
+		// Not knowing means wait: this may be the canary for an upgrade that a later wave can read.
+		change.State, change.Message = v1.ChangeResolving, p.Problem.Error()
+	case unasked && unready != nil:
+		change.State, change.Message = v1.ChangeResolving, unready.Message
+	case p.isPaced(p.decision.Goal) && p.isHealthy() && slices.Contains(p.decision.Permit.Contents, p.decision.Goal) && !p.decision.Withholds():
+		change.State, change.Message = p.unrecordedState()
+	case change.ID != "" && change.ID != p.after.Installed().Spec.Key.BundleDigest:
+		change.State = v1.ChangeHeld
+	}
+	return change
+}
+
+// finishChange lets a trial, or else a hold, have the last word on a change.
+func (p pass) finishChange(change v1.ChangeStatus, hold *Hold, progress metav1.Condition) v1.ChangeStatus {
+	switch state, rev := p.trial(p.after, change.Kind); {
+	case p.decision.Withholds():
+	case state == v1.ChangeFailed:
+		change.State, change.Message = state, p.causeOfFailure(rev, progress)
+	case state != "":
+		change.State, change.Message = state, ""
+	case hold != nil:
+		change.State, change.Message, change.Until = p.stateUnder(hold), hold.Message, timeOrNil(hold.Until)
+	}
+	if change.State == v1.ChangeDone {
+		return v1.ChangeStatus{Kind: change.Kind, State: change.State, Observed: change.Observed}
+	}
+	change.Message = condition.Clip(change.Message, maxChangeMessage)
+	change.Since = cmp.Or(p.Extension.Status.Change(change.Kind).Since, new(metav1.NewTime(p.Now).Rfc3339Copy()))
+	return change
+}
+
+func (p pass) stateUnder(hold *Hold) v1.ChangeState {
+	switch {
+	case hold.Gate == v1.GateWindow:
+		return v1.ChangeAwaitingWindow
+	case hold.Gate == v1.GateTurn && p.decision.Hold(v1.GateProxyTurn) != nil:
+		return v1.ChangeResolving // It must not take a place that the proxy change needs.
+	}
+	return v1.ChangeAwaitingTurn
+}
+
+// unrecordedState is the state of a change that may go ahead, for as long as it has no revision.
+func (p pass) unrecordedState() (v1.ChangeState, string) {
+	if problem := p.applied.Problem; problem != nil && !kube.IsTransient(problem) && !errors.Is(problem, applier.ErrPulling) {
+		return v1.ChangeFailed, problem.Error()
 	}
 	return v1.ChangeRollingOut, ""
 }
 
-func failureOf(rev *v1.ClusterExtensionRevision, progress metav1.Condition) string {
-	if hasRetreated(rev) && !revision.IsStalled(rev) {
-		return progress.Message
+func (p pass) causeOfFailure(rev *v1.ClusterExtensionRevision, progress metav1.Condition) string {
+	stalled := condition.Of(rev.Status.Conditions, v1.TypeStalled)
+	if hold := p.decision.Hold(v1.GateFailure); hold != nil && stalled.Message == "" {
+		return hold.Message
 	}
-	return cmp.Or(condition.Of(rev.Status.Conditions, v1.TypeStalled).Message, condition.Of(rev.Status.Conditions, v1.TypeDegraded).Message)
+	return cmp.Or(stalled.Message, condition.Of(rev.Status.Conditions, v1.TypeDegraded).Message, progress.Message)
 }

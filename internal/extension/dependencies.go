@@ -18,20 +18,18 @@ import (
 )
 
 // dependencies holds a catalog's bundle until the cluster has what it needs.
-func dependencies(facts Facts, aim revision.Aim) *Hold {
-	if len(facts.Missing) == 0 || aim.Wanted == nil || aim.Imposed {
+func dependencies(facts Facts, _ revision.Content) *Hold {
+	next := facts.Next
+	if len(next.Missing) == 0 {
 		return nil
 	}
-	pkg := facts.Extension.Spec.Source.Catalog.PackageName
-	needs := fmt.Sprintf("%s %s needs %s", pkg, facts.Version, strings.Join(facts.Missing, ", "))
-	command := fmt.Sprintf("install %s --name %s", pkg, facts.Extension.Name)
+	command := fmt.Sprintf("install %s --name %s", next.Package, facts.Extension.Name)
 	if facts.Installed != nil {
 		command = "upgrade " + facts.Extension.Name
 	}
-	return &Hold{
-		Scope: OnBundle, Reason: v1.ReasonRetrying, Offer: condition.True(v1.TypeUpgradeAvailable, v1.ReasonMissingDependencies, needs),
-		Message: fmt.Sprintf(`waiting for dependencies: %s; install or upgrade them, or run "revisor %s --with-dependencies"`, needs, command),
-	}
+	return &Hold{Gate: v1.GateDependencies, Blocks: true, Reason: v1.ReasonRetrying, Message: fmt.Sprintf(
+		`waiting for dependencies: %s %s needs %s; install or upgrade them, or run "revisor %s --with-dependencies"`,
+		next.Package, next.Version, strings.Join(next.Missing, ", "), command)}
 }
 
 // missing returns what a member lacks. With ringsGo, it lacks nothing if it only waits for others that wait for it.
@@ -77,10 +75,10 @@ func (g *gatherer) upcoming(ctx context.Context, extensions []v1.ClusterExtensio
 		if other.Name == g.Extension.Name || other.Spec.Source.Catalog == nil || other.DeletionTimestamp != nil {
 			continue
 		}
-		known := KnownOf(other, nil)
+		known := knownBy(other, nil)
 		next, err := choose(other.Spec.Source.Catalog, g.catalogs, known)
 		entry := g.entry(ctx, &next.Bundle)
-		if err != nil || entry == nil || known.Installed != nil && known.Installed.Reference == entry.Image {
+		if err != nil || entry == nil || known.installed != nil && known.installed.Reference == entry.Image {
 			continue
 		}
 		member := catalog.Member{Package: next.Bundle.Package, Bundle: entry}
@@ -96,9 +94,13 @@ func (g *gatherer) upcoming(ctx context.Context, extensions []v1.ClusterExtensio
 }
 
 // warnOfMissing names what the running bundle needs and the cluster lacks.
-func (g *gatherer) warnOfMissing(ctx context.Context, running *v1.ClusterExtensionRevision) {
+func (g *gatherer) warnOfMissing(ctx context.Context) {
+	running := g.History.Running()
+	if running == nil {
+		return
+	}
 	own, warnings := memberOf(running)
-	missing, err := g.missing(ctx, own.Listed(g.entry(ctx, BundleOf(running))), false)
+	missing, err := g.missing(ctx, own.Listed(g.entry(ctx, revision.BundleOf(running))), false)
 	if g.Warnings = append(g.Warnings, warnings...); err != nil {
 		g.Warnings, missing = append(g.Warnings, err.Error()), nil
 	}
@@ -109,7 +111,7 @@ func (g *gatherer) warnOfMissing(ctx context.Context, running *v1.ClusterExtensi
 
 // memberOf reads as much of a bundle as its revision shows.
 func memberOf(rev *v1.ClusterExtensionRevision) (catalog.Member, []string) {
-	identity := BundleOf(rev)
+	identity := revision.BundleOf(rev)
 	content := &bundle.Bundle{Package: identity.Package, Name: identity.Name, Version: identity.Version}
 	_ = json.Unmarshal([]byte(rev.Annotations[v1.PropertiesAnnotation]), &content.Properties) // Most bundles have none.
 	return catalog.MemberOf(content)
@@ -118,8 +120,8 @@ func memberOf(rev *v1.ClusterExtensionRevision) (catalog.Member, []string) {
 // InstalledBy returns the packages that extensions have rolled out, from a catalog or from an image.
 func InstalledBy(extensions []v1.ClusterExtension) (members []catalog.Member) {
 	for i := range extensions {
-		if installed := KnownOf(&extensions[i], nil).Installed; installed != nil && extensions[i].DeletionTimestamp == nil {
-			if entry := entryOf(installed, installed.Package); entry != nil {
+		if installed := InstalledOf(&extensions[i]); installed != nil && extensions[i].DeletionTimestamp == nil {
+			if entry := entryOf(&installed.Bundle, installed.Package); entry != nil {
 				members = append(members, catalog.Member{Package: installed.Package, Bundle: entry})
 			}
 		}

@@ -18,7 +18,7 @@ type Loss struct{ Extension, Version, Requirement string }
 func Losses(running map[string]*v1.ClusterExtensionRevision, catalogs []catalog.Listed, name string, next *v1.ClusterExtensionRevision) (losses []Loss) {
 	listed := func(rev *v1.ClusterExtensionRevision) catalog.Member {
 		own, _ := memberOf(rev)
-		identity := BundleOf(rev)
+		identity := revision.BundleOf(rev)
 		return own.Listed(entryIn(packageIn(catalogs, identity.Catalog, identity.Package), identity))
 	}
 	clusterOf := func(revisions map[string]*v1.ClusterExtensionRevision) catalog.Cluster {

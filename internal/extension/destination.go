@@ -11,7 +11,7 @@ import (
 // Destination returns the version at which some catalogs would bring an extension to rest, and what its status would warn of.
 // The extension must have a catalog source. It is pure.
 func Destination(extension *v1.ClusterExtension, history revision.History, catalogs []catalog.Listed) (version string, warnings []string, _ error) {
-	resolved, err := choose(extension.Spec.Source.Catalog, catalogs, KnownOf(extension, history))
+	resolved, err := choose(extension.Spec.Source.Catalog, catalogs, knownBy(extension, history))
 	if version = resolved.Bundle.Version; len(resolved.Path) > 0 {
 		version = resolved.Path[len(resolved.Path)-1]
 	}
@@ -21,7 +21,7 @@ func Destination(extension *v1.ClusterExtension, history revision.History, catal
 // Hops returns the catalog's bundles that an extension goes through, or else the one at which it stays.
 // A rollback has none. The extension must have a catalog source. It is pure.
 func Hops(extension *v1.ClusterExtension, history revision.History, catalogs []catalog.Listed) (hops []catalog.Member, _ error) {
-	resolved, err := choose(extension.Spec.Source.Catalog, catalogs, KnownOf(extension, history))
+	resolved, err := choose(extension.Spec.Source.Catalog, catalogs, knownBy(extension, history))
 	pkg := packageIn(catalogs, resolved.Bundle.Catalog, resolved.Bundle.Package)
 	next := entryIn(pkg, &resolved.Bundle)
 	if err != nil || resolved.Rollback || next == nil {

@@ -13,23 +13,21 @@ import (
 )
 
 // content reads "bundle/config". A bundle N has the version N.0.0.
-func content(text string) revision.Content {
-	bundle, config, _ := strings.Cut(text, "/")
-	return revision.Content{BundleDigest: bundle, ConfigHash: config}
-}
+func content(text string) revision.Content { return revision.ParseContent(text) }
 
 // factsOf asks for content. Each revision is its content and its states, as in "1/a good old-proxy", and they count from 1.
 // The spec's source is the one that led to each revision, unless that has been "edited" since.
 func factsOf(rollout v1.RolloutConfig, asked string, revisions ...string) Facts {
-	facts := Facts{Asked: content(asked), Version: content(asked).BundleDigest + ".0.0", Reference: "example.com/widgets:latest"}
+	facts := Facts{ConfigHash: content(asked).ConfigHash, Next: offerOf(content(asked).BundleDigest)}
 	facts.Extension = &v1.ClusterExtension{ObjectMeta: metav1.ObjectMeta{Name: "widgets"}}
 	facts.Extension.Spec.Rollout, facts.Extension.Spec.Source.Catalog = rollout, &v1.CatalogFilter{PackageName: "widgets"}
-	facts.Path, facts.Now, facts.ProxyDigest = []string{facts.Version}, time.Now(), "new"
+	facts.Source, facts.Now, facts.ProxyDigest = sourceDigest(facts.Extension), time.Now(), "new"
 	for i, text := range revisions {
 		words := strings.Fields(text)
 		has := content(words[0])
 		rev := &v1.ClusterExtensionRevision{Spec: v1.ClusterExtensionRevisionSpec{
 			Revision: int64(i + 1), LifecycleState: v1.LifecycleStateActive, Key: v1.RevisionKey{BundleDigest: has.BundleDigest, ConfigHash: has.ConfigHash},
+			Source: v1.RevisionSource{Image: "widgets@" + has.BundleDigest},
 		}}
 		rev.Labels, rev.Annotations = v1.OwnerLabels("widgets"), map[string]string{v1.BundleVersionAnnotation: has.BundleDigest + ".0.0"}
 		set := func(conditions ...metav1.Condition) {
@@ -54,7 +52,7 @@ func factsOf(rollout v1.RolloutConfig, asked string, revisions ...string) Facts 
 			case "good":
 				set(passed, condition.True(v1.TypeSucceeded, v1.ReasonSucceeded, ""), condition.True(v1.TypeProgressing, v1.ReasonSucceeded, "rolled out"),
 					condition.True(v1.TypeAvailable, v1.ReasonProbesSucceeded, ""))
-				facts.Installed = &applier.Bundle{Image: "widgets@" + has.BundleDigest}
+				facts.Installed = &Installed{Stamp: revision.StampOf(rev), Recorded: true}
 			case "crashing":
 				set(condition.False(v1.TypeAvailable, v1.ReasonProbeFailure, "CrashLoopBackOff"), condition.True(v1.TypeDegraded, v1.ReasonProbeFailure, "CrashLoopBackOff"))
 			case "failing":
@@ -63,7 +61,8 @@ func factsOf(rollout v1.RolloutConfig, asked string, revisions ...string) Facts 
 				set(passed, condition.True(v1.TypeProgressing, v1.ReasonRetrying, "a quota"))
 				rev.Status.Phases = []v1.PhaseStatus{{Name: "configuration", State: v1.PhaseProgressing}, {Name: revision.WorkloadPhase, State: v1.PhaseWaiting}}
 			case "late":
-				set(passed, condition.False(v1.TypeProgressing, v1.ReasonProgressDeadlineExceeded, "too late"))
+				set(passed, condition.False(v1.TypeProgressing, v1.ReasonProgressDeadlineExceeded, "too late"),
+					condition.True(v1.TypeStalled, v1.ReasonProgressDeadlineExceeded, "too late"))
 			case "stalled":
 				set(passed, Starting(rev), condition.True(v1.TypeStalled, v1.ReasonProbeFailure, "ImagePullBackOff"))
 			case "since-long":
@@ -74,6 +73,8 @@ func factsOf(rollout v1.RolloutConfig, asked string, revisions ...string) Facts 
 				}
 			case "edited":
 				intent.Source = "another"
+			case "approved":
+				intent.NeedsApproval = true
 			case "asked":
 				intent.Asked = true
 			case "tries-proxy":
@@ -89,7 +90,16 @@ func factsOf(rollout v1.RolloutConfig, asked string, revisions ...string) Facts 
 		rev.Annotations[v1.IntentAnnotation] = intent.String()
 		facts.History = append(facts.History, rev)
 	}
+	facts.Failures = facts.currentFailures()
 	return facts
+}
+
+func offerOf(digest string) Offer {
+	offer := Offer{Bundle: revision.Bundle{Reference: "example.com/widgets:latest", Package: "widgets"}}
+	if digest != "" {
+		offer.Image, offer.Version, offer.Path = "widgets@"+digest, digest+".0.0", []string{digest + ".0.0"}
+	}
+	return offer
 }
 
 func (f Facts) with(change func(*Facts)) Facts {
@@ -103,6 +113,21 @@ var (
 	rollsBack                 = v1.RolloutConfig{OnFailure: v1.FailurePolicyRollback}
 )
 
-func lacking(f *Facts)   { f.Missing = []string{"package stores >=2.0.0"} }
-func frozen(f *Facts)    { f.Frozen = "the proxy is in doubt" }
+func lacking(f *Facts)   { f.Next.Missing = []string{"package stores >=2.0.0"} }
+func frozen(f *Facts)    { f.ProxyDoubt = "the proxy is in doubt" }
 func underHelm(f *Facts) { f.UnderHelm = true }
+func toThree(f *Facts)   { f.Next.Path = append(f.Next.Path, "3.0.0") }
+func hasFailed(f *Facts) {
+	f.Failures = []Failure{{Digest: "2", Version: "2.0.0", Cause: "ImagePullBackOff"}}
+}
+func retried(f *Facts) { f.Failures[0].Retried = true }
+
+func succeededByThree(f *Facts) {
+	f.Successor = offerOf("3")
+	f.Successor.Skipped = []string{"2.0.0"}
+}
+
+// foundRunning has 1/a run with no revision.
+func foundRunning(f *Facts) {
+	f.Installed = &Installed{Stamp: revision.Stamp{Bundle: offerOf("1").Bundle, ConfigHash: "a"}, Inputs: &applier.Config{}}
+}

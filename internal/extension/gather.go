@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/discovery"
 
@@ -30,6 +29,8 @@ type Sources struct {
 	// Catalogs returns every catalog, by name. Extensions is called only for a bundle that has requirements.
 	Catalogs   func(context.Context) ([]catalog.Listed, error)
 	Extensions func(context.Context) ([]v1.ClusterExtension, error)
+	// Workloads is the engine's. It is called only for an extension that has no running revision.
+	Workloads func(context.Context, *v1.ClusterExtension) (digests map[v1.ObjectIdentity]string, stamps []string, _ error)
 	// Alongside are the extensions that a preview takes as applied together with this one.
 	Alongside []v1.ClusterExtension
 	Discovery discovery.ServerResourcesInterface
@@ -37,11 +38,12 @@ type Sources struct {
 	Get func(context.Context, *unstructured.Unstructured) error
 	// Census, if set, tells who writes custom resources, for the risks.
 	Census *check.Census
-	// Policies are all that there are. Memo outlasts a pass. Without it nothing is rendered, and the caller adds the Risks.
+	// Policies are all that there are.
 	Policies []policy.Policy
-	Memo     *RiskMemo
-	Store    *applier.Store
-	Proxies  proxy.State
+	// Memo outlasts a pass. Without it nothing is rendered, and the caller adds the risks.
+	Memo    *RiskMemo
+	Store   *applier.Store
+	Proxies proxy.State
 	// CertProvider is the controller's, and Helm is true if it records new extensions as releases.
 	CertProvider render.CertProvider
 	Helm         bool
@@ -56,94 +58,70 @@ type Images interface {
 	Fetch(ctx context.Context, image string) (registry.Fetched, error)
 }
 
-// Facts is all that Plan decides by. What could not be found out is empty, and Problem says why.
-type Facts struct {
-	// Request lacks only its Orders.
-	applier.Request
-	Asked revision.Content
-	// Reference and Version are those of the bundle that the spec asks for, and Missing is what the cluster lacks for it.
-	Reference, Version string
-	Missing            []string
-	// Path is the versions that the source leads through, from that one on. Risks are known if it may need approval.
-	Path  []string
-	Risks []v1.Risk
-	// NotUpgradeable is why the installed operator objects to that bundle, or "".
-	NotUpgradeable string
-	Problem        error
-	// OtherProxy is those of the running and the installed revision that lack today's proxy.
-	OtherProxy revision.History
-	// Frozen, if not empty, is why no running extension's proxy may change.
-	Frozen    string
-	UnderHelm bool
-	// Policies are those that select the extension. The digests say which state of the cluster these facts are of.
-	Policies                    []policy.Policy
-	ProxyDigest, CatalogsDigest string
-	Now                         time.Time
-	Available                   *v1.AvailableVersions
-	// Conditions and Warnings are for the extension's status.
-	Conditions []metav1.Condition
-	Warnings   []string
-}
-
-// newTagAge is how often a tag is resolved until it has given a revision: a new push may be the cure.
-const newTagAge = 10 * time.Second
-
 type gatherer struct {
 	Sources
 	Facts
-	known    Known
-	catalogs []catalog.Listed
+	known     known
+	catalogs  []catalog.Listed
+	workloads map[v1.ObjectIdentity]string
 }
 
 // Gather finds out what an extension's spec asks for, and what has a bearing on that. It writes nothing.
-func Gather(ctx context.Context, from Sources, extension *v1.ClusterExtension, history revision.History) Facts {
-	g := &gatherer{Sources: from, known: KnownOf(extension, history)}
-	g.Extension, g.History, g.Frozen = extension, history, from.Proxies.Frozen
+func Gather(ctx context.Context, from Sources, extension *v1.ClusterExtension, history revision.History, now time.Time) Facts {
+	g := &gatherer{Sources: from, Facts: Facts{
+		Extension: extension, History: history, Now: now, Source: sourceDigest(extension), ProxyDoubt: from.Proxies.Frozen,
+		ProxyDigest: ProxyDigest(from.Proxies.Settings), parsed: map[*v1.ClusterExtensionRevision]revision.Annotations{},
+	}}
 	g.UnderHelm = from.Helm && !slices.ContainsFunc(history, func(rev *v1.ClusterExtensionRevision) bool { return !IsRelease(rev) })
-	if installed := g.known.Installed; installed != nil {
-		g.Installed = installed.toApply()
-	}
-	var providerErr, configErr error
-	if name := extension.Annotations[v1.CertProviderAnnotation]; name != "" {
-		if err := from.CertProvider.Set(name); err != nil {
-			from.CertProvider, providerErr = render.CertProvider(name), fmt.Errorf("the annotation %s: %w", v1.CertProviderAnnotation, err)
-		}
-	}
-	g.Renderer = renderer{Sources: from, namespace: extension.Spec.Namespace}
-	g.Config, g.Warnings, configErr = g.admitConfig()
-	resolved, sourceErr := g.resolve(ctx)
-	g.Conditions, g.Reference = resolved.Conditions, resolved.Bundle.Reference
-	g.Warnings = append(g.Warnings, resolved.Warnings...)
-	g.Path, g.Available = resolved.Path, resolved.Available
+	providerErr := g.chooseRenderer()
+	configErr := g.admitConfig()
+	installedErr := g.findInstalled(ctx)
+	g.known = knownOf(g.Installed, history)
+	g.Failures = g.currentFailures()
 	g.findPolicies()
-	if running := history.Running(); running != nil {
-		g.warnOfMissing(ctx, running)
-		g.compareProxies(ctx, running)
+	if running := history.Running(); running != nil && revision.HasKey(running) {
+		g.ExcludesRunning = g.excludes(revision.BundleOf(running))
+		g.compareProxies(ctx)
+	} else if g.Installed != nil {
+		g.ExcludesRunning = g.excludes(&g.Installed.Bundle)
 	}
-	if extension.Spec.Rollout.PinnedRevision != 0 {
+
+	chosen, sourceErr := g.resolve(ctx)
+	g.warnOfMissing(ctx)
+	if g.isPinned() {
+		g.Problem = installedErr
 		return g.Facts // The pinned revision's bundle and config run, whatever the spec's are.
 	}
-	if sourceErr == nil {
-		sourceErr = g.read(ctx, resolved)
+	if sourceErr = cmp.Or(installedErr, sourceErr); sourceErr == nil {
+		g.Next, sourceErr = g.read(ctx, chosen)
 	}
 	g.Resolving = errors.Is(sourceErr, applier.ErrPulling)
-	asked, hashErr := g.Request.Asked()
-	g.Facts.Asked, g.Problem = asked, cmp.Or(providerErr, configErr, sourceErr, hashErr)
-	var err error
-	if g.Risks, err = g.assess(ctx); err != nil && extension.Spec.Rollout.Approval == v1.ApprovalIfRisky {
-		g.Bundle, g.Facts.Asked.BundleDigest, g.Problem = nil, "", cmp.Or(g.Problem, err) // In doubt, it does not go ahead.
-	}
-	if installed := g.known.Installed; g.Available == nil && installed != nil && revision.CompareVersions(g.Version, installed.Version) > 0 {
-		g.Available = &v1.AvailableVersions{Next: g.Version, Latest: g.Version}
+	g.Problem = cmp.Or(providerErr, configErr, sourceErr)
+	g.findSuccessor(ctx)
+	g.tryInstalled(ctx)
+	g.assess(ctx)
+	if g.Available == nil && g.Installed != nil && revision.CompareVersions(g.Next.Version, g.Installed.Version) > 0 {
+		g.Available = &v1.AvailableVersions{Next: g.Next.Version, Latest: g.Next.Version}
 	}
 	return g.Facts
+}
+
+func (g *gatherer) chooseRenderer() (err error) {
+	sources := g.Sources
+	if name := g.Extension.Annotations[v1.CertProviderAnnotation]; name != "" {
+		if err = sources.CertProvider.Set(name); err != nil {
+			sources.CertProvider = render.CertProvider(name)
+			err = fmt.Errorf("the annotation %s: %w", v1.CertProviderAnnotation, err)
+		}
+	}
+	g.Renderer = renderer{Sources: sources, namespace: g.Extension.Spec.Namespace}
+	return err
 }
 
 // ProxyDigest tells one state of the cluster's proxy from another. It is never empty.
 func ProxyDigest(settings proxy.Settings) string { return cmp.Or(proxyKey(settings).Hash(), "none") }
 
 func (g *gatherer) findPolicies() {
-	g.Now, g.ProxyDigest = time.Now(), ProxyDigest(g.Proxies.Settings)
 	g.Facts.Policies = slices.DeleteFunc(slices.Clone(g.Sources.Policies), func(p policy.Policy) bool { return !p.Selects(g.Extension) })
 	if len(g.Facts.Policies) == 0 {
 		return
@@ -152,14 +130,8 @@ func (g *gatherer) findPolicies() {
 		g.Warnings = append(g.Warnings, err.Error())
 	}
 	if g.UnderHelm {
-		g.Warnings = append(g.Warnings, "ClusterRolloutPolicy "+g.Facts.Policies[0].Name+" does not pace a Helm release; use --applier=revisions")
-	}
-	if g.Extension.Spec.Source.Catalog != nil {
-		var state []byte
-		for _, c := range g.catalogs {
-			state = fmt.Appendln(state, c.Name, c.Generation, c.Labels, c.Status.ResolvedSource, c.Index != nil)
-		}
-		g.CatalogsDigest = shortDigest(state)
+		g.Warnings = append(g.Warnings,
+			"ClusterRolloutPolicy "+g.Facts.Policies[0].Name+" does not pace a Helm release; use --applier=revisions")
 	}
 }
 
@@ -168,103 +140,28 @@ func IsRelease(rev *v1.ClusterExtensionRevision) bool {
 	return rev.ResourceVersion == "" && revision.HasKey(rev)
 }
 
-func (b Bundle) toApply() *applier.Bundle {
-	return &applier.Bundle{Image: b.Image, Reference: b.Reference, Catalog: b.Catalog, Signer: b.Signer, Package: b.Package, Name: b.Name, Version: b.Version}
-}
-
-// resolve picks a bundle. The conditions and warnings count even beside an error.
-func (g *gatherer) resolve(ctx context.Context) (resolved resolution, err error) {
-	source := g.Extension.Spec.Source
-	if source.Catalog == nil {
-		return resolution{Bundle: Bundle{Reference: source.Image.Ref}}, nil
-	}
-	if g.catalogs, err = g.Catalogs(ctx); err != nil {
-		return resolution{Conditions: unknownConditions(g.known)}, err
-	}
-	resolved, err = choose(source.Catalog, g.catalogs, g.known)
-	if former := kept(source.Catalog, g.History); former != nil {
-		resolved.Bundle, err = *former, nil
-	}
-	return resolved, err
-}
-
-// entry returns what a bundle's catalog says of it, or nil.
-func (g *gatherer) entry(ctx context.Context, bundle *Bundle) *catalog.Bundle {
-	if g.catalogs == nil && bundle.Catalog != "" {
-		g.catalogs, _ = g.Catalogs(ctx) // Without them, the bundle's own word counts.
-	}
-	return entryIn(packageIn(g.catalogs, bundle.Catalog, bundle.Package), bundle)
-}
-
-// read finds the chosen bundle's digest, version and needs: in the history if it can, else in the registry.
-func (g *gatherer) read(ctx context.Context, resolved resolution) (err error) {
-	chosen := resolved.Bundle
-	if chosen.Image == "" {
-		if chosen.Image, err = g.pin(ctx, chosen.Reference); chosen.Image == "" {
-			return err
-		} else if err != nil && !errors.Is(err, applier.ErrPulling) {
-			g.Warnings = append(g.Warnings, fmt.Sprintf("polling for a new image: %v", err))
-		}
-	}
-	digest := applier.DigestOf(chosen.Image)
-	holds := func(rev *v1.ClusterExtensionRevision) bool { return applier.DigestOf(rev.Spec.Source.Image) == digest }
-	var own registry.Fetched
-	if rev := g.History.Last(holds); rev != nil && g.mayReuse(rev, chosen) {
-		own.Member, _ = memberOf(rev) // Its warnings show once it runs.
-		own.Version, own.Signer = revision.Version(rev), rev.Annotations[v1.SignerAnnotation]
-	} else if own, err = g.Images.Fetch(ctx, chosen.Image); err != nil {
-		return err
-	}
-	// Only a bundle from a catalog waits for its dependencies, and only before it gets a revision.
-	if chosen.Catalog != "" && !resolved.Rollback && digest != g.InstalledDigest() && g.History.Live().Last(holds) == nil {
-		if g.Missing, err = g.missing(ctx, own.Member.Listed(g.entry(ctx, &chosen)), true); err != nil {
-			return err
-		}
-	}
-	chosen.Signer = own.Signer
-	version := cmp.Or(chosen.Version, own.Version)
-	if g.NotUpgradeable, err = g.askOperator(ctx, digest, version); err != nil {
-		return err
-	}
-	if g.Bundle, g.Version = chosen.toApply(), version; len(g.Path) == 0 || g.Path[0] != version {
-		g.Path = []string{version}
-	}
-	return nil
-}
-
-// pin returns a reference by digest. A tag keeps the digest that it has given a revision, unless it is polled.
-func (g *gatherer) pin(ctx context.Context, reference string) (string, error) {
-	known, maxAge := g.known.imageOf(reference), newTagAge
-	if image := g.Extension.Spec.Source.Image; known != "" && image != nil && image.PollIntervalMinutes > 0 {
-		maxAge = time.Duration(image.PollIntervalMinutes) * time.Minute
-	} else if known != "" {
-		return known, nil
-	}
-	image, err := g.Images.Resolve(ctx, reference, maxAge)
-	return cmp.Or(image, known), err
-}
-
-func (g *gatherer) compareProxies(ctx context.Context, running *v1.ClusterExtensionRevision) {
-	installed := g.History.Installed()
-	for _, rev := range slices.Compact([]*v1.ClusterExtensionRevision{running, installed}) {
+func (g *gatherer) compareProxies(ctx context.Context) {
+	for _, rev := range slices.Compact(revision.History{g.History.Running(), g.History.Installed()}) {
 		if rev == nil || !revision.HasKey(rev) {
 			continue
 		}
-		config, err := g.configOf(ctx, rev)
-		var settings fingerprint.Proxy
-		if err == nil {
-			settings, err = g.Renderer.Proxy(config)
-		}
-		// In doubt a freeze and a policy hold.
-		if err == nil && settings.Hash() != rev.Spec.Key.ProxyHash || err != nil && (g.Frozen != "" || len(g.Facts.Policies) > 0) {
+		settings, err := g.proxyOf(ctx, rev)
+		differs := err == nil && settings.Hash() != rev.Spec.Key.ProxyHash
+		// If the answer is not known, a doubt about the proxy and a policy must still hold.
+		if differs || err != nil && (g.ProxyDoubt != "" || len(g.Facts.Policies) > 0) {
 			g.OtherProxy = append(g.OtherProxy, rev)
 		}
 	}
 }
 
-func (g *gatherer) configOf(ctx context.Context, rev *v1.ClusterExtensionRevision) (applier.Config, error) {
-	if asked, _ := g.Request.Asked(); asked.ConfigHash == rev.Spec.Key.ConfigHash {
-		return *g.Config, nil
+// proxyOf returns today's proxy under a revision's config, which may override parts of it.
+func (g *gatherer) proxyOf(ctx context.Context, rev *v1.ClusterExtensionRevision) (fingerprint.Proxy, error) {
+	if g.ConfigHash == rev.Spec.Key.ConfigHash {
+		return g.Renderer.Proxy(*g.Config)
 	}
-	return applier.ConfigOf(ctx, g.Store, rev)
+	config, err := applier.ConfigOf(ctx, g.Store, rev)
+	if err != nil {
+		return fingerprint.Proxy{}, err
+	}
+	return g.Renderer.Proxy(config)
 }

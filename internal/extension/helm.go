@@ -15,7 +15,10 @@ var ErrRefused = errors.New("--applier=helm cannot run this")
 const maxReleaseName = 53
 
 // helmLimits refuses what only revisions can do.
-func helmLimits(facts Facts, _ revision.Aim) *Hold {
+func helmLimits(facts Facts, _ revision.Content) *Hold {
+	if !facts.UnderHelm {
+		return nil
+	}
 	var fields []string
 	rollout := facts.Extension.Spec.Rollout
 	if rollout.Approval != "" && rollout.Approval != v1.ApprovalAutomatic {
@@ -29,10 +32,10 @@ func helmLimits(facts Facts, _ revision.Aim) *Hold {
 	}
 	why := fmt.Sprintf("only revisions support %s; remove that", strings.Join(fields, " and "))
 	switch {
-	case facts.UnderHelm && len(facts.Extension.Name) > maxReleaseName:
+	case len(facts.Extension.Name) > maxReleaseName:
 		why = fmt.Sprintf("a release's name has at most %d characters; give the extension a shorter one", maxReleaseName)
-	case !facts.UnderHelm || len(fields) == 0:
+	case len(fields) == 0:
 		return nil
 	}
-	return &Hold{Scope: OnSpec, Reason: v1.ReasonBlocked, Message: fmt.Sprintf("%v: %s, or use --applier=revisions", ErrRefused, why)}
+	return &Hold{Gate: v1.GateHelmLimits, Blocks: true, Reason: v1.ReasonBlocked, Message: fmt.Sprintf("%v: %s, or use --applier=revisions", ErrRefused, why)}
 }

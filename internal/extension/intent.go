@@ -1,27 +1,28 @@
 package extension
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"time"
-
-	"k8s.io/apimachinery/pkg/api/meta"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/kube/condition"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
-// aftermath is how long after a rollout what happens next still belongs to it: a failure, or a further hop.
-const aftermath = 10 * time.Minute
+// trialPeriod is how long after a rollout a failure, or a further hop, still belongs to it.
+const trialPeriod = 10 * time.Minute
 
-// sourceDigest covers what in a spec chooses the bundle.
+// sourceDigest covers what in a spec asks for a bundle. Polling and skipping ask for none.
 func sourceDigest(extension *v1.ClusterExtension) string {
 	source := extension.Spec.Source.DeepCopy()
 	if source.Image != nil {
 		source.Image.PollIntervalMinutes = 0
+	}
+	if source.Catalog != nil {
+		source.Catalog.SkipVersions = nil
 	}
 	encoded, _ := json.Marshal(source) //nolint:errchkjson // It came from JSON.
 	return shortDigest(fmt.Append(encoded, extension.Spec.Rollout.PinnedRevision))
@@ -31,152 +32,97 @@ func shortDigest(data []byte) string { return fmt.Sprintf("%.6x", sha256.Sum256(
 
 // wasEdited reports whether the spec's source has changed since it last led to the running bundle.
 func (f Facts) wasEdited() bool {
-	source := revision.IntentOf(f.History.Running()).Source
-	return source != "" && source != sourceDigest(f.Extension)
+	source := f.annotations(f.History.Running()).Source
+	return source != "" && source != f.Source
 }
 
-// isNextHop reports whether the spec's bundle lies further along the path that the running one is on.
-func (f Facts) isNextHop() bool {
+// isNextHop reports whether a version lies further along the path that the running bundle is on.
+func (f Facts) isNextHop(version string) bool {
 	running := f.History.Running()
-	intent := revision.IntentOf(running)
+	intent := f.annotations(running)
 	if intent.Destination == "" || intent.Destination == revision.Version(running) || f.wasEdited() {
 		return false
 	}
-	rested := f.Now.Sub(condition.Of(running.Status.Conditions, v1.TypeSucceeded).LastTransitionTime.Time) > aftermath
-	return revision.CompareVersions(f.Version, intent.Destination) <= 0 && (intent.Asked || !rested)
+	rested := f.Now.Sub(condition.Of(running.Status.Conditions, v1.TypeSucceeded).LastTransitionTime.Time) > trialPeriod
+	return revision.CompareVersions(version, intent.Destination) <= 0 && (intent.Asked || !rested)
 }
 
-// wasAsked reports whether somebody asked for the spec's bundle, as against a catalog or a tag having brought it.
+// wasAsked reports whether somebody asked for the next bundle, as against a catalog or a tag having brought it.
 func (f Facts) wasAsked() bool {
-	return f.wasEdited() || f.isNextHop() && revision.IntentOf(f.History.Running()).Asked
+	return f.wasEdited() || f.ExcludesRunning || f.annotations(f.History.Running()).Asked && f.isNextHop(f.Next.Version)
 }
 
-// isSettled reports whether Revisor has rolled something out, so that a policy has something to protect.
-func (f Facts) isSettled() bool {
-	installed := f.History.Installed()
-	return installed != nil && revision.HasKey(installed) && !f.UnderHelm
-}
-
-// beginsUnasked reports whether an aim would begin an upgrade that nobody has asked for or approved.
-func (f Facts) beginsUnasked(aim revision.Aim) bool {
-	return aim.Wanted != nil && !aim.Imposed && f.isSettled() && !hasBegun(f.History, aim.Wanted.BundleDigest) && !f.wasAsked() &&
-		!revision.IsApproved(f.Extension.Spec.Rollout, aim.Wanted.BundleDigest, f.Version, f.History)
-}
-
-func hasBegun(history revision.History, bundleDigest string) bool {
-	return slices.ContainsFunc(history.Live(), func(rev *v1.ClusterExtensionRevision) bool {
-		return !revision.IsPending(rev) && rev.Spec.Key.BundleDigest == bundleDigest
-	})
-}
-
-// proxyIsDue reports whether what runs lacks today's proxy, and has no revision yet that would bring it.
-func (f Facts) proxyIsDue() bool {
-	running := f.History.Running()
-	return f.isSettled() && slices.Contains(f.OtherProxy, running) && f.History.Candidates().With(revision.ContentOf(running)) == nil
-}
-
-// trial returns RollingOut or Failed, and the revision, for a change that nobody asked for and that has not ended well. Else it is "".
-func trial(history revision.History, kind v1.ChangeKind) (v1.ChangeState, *v1.ClusterExtensionRevision) {
-	rev := history.Live().Last(func(rev *v1.ClusterExtensionRevision) bool {
-		return !revision.IsPending(rev) && revision.Tries(rev, kind)
-	})
-	if rev == nil {
-		return "", nil
+// intentOf returns what to record on the revision of a target.
+func (f Facts) intentOf(target revision.Target, goal revision.Content) revision.Intent {
+	content, offer := target.Content(), Offer{}
+	for _, candidate := range []Offer{f.Successor, f.Next} {
+		if candidate.Digest() == content.BundleDigest {
+			offer = candidate
+		}
 	}
-	succeeded := condition.Of(rev.Status.Conditions, v1.TypeSucceeded).LastTransitionTime
+	intent, existing := f.pathOf(target, offer), f.History.Live().With(content)
 	switch {
-	case kind == v1.ChangeUpgrade && hasRetreated(rev), !revision.HasSucceeded(rev) && revision.IsStalled(rev):
-		return v1.ChangeFailed, rev
-	case !revision.HasSucceeded(rev):
-		return v1.ChangeRollingOut, rev
-	case meta.IsStatusConditionTrue(rev.Status.Conditions, v1.TypeDegraded) &&
-		condition.Of(rev.Status.Conditions, v1.TypeDegraded).LastTransitionTime.Sub(succeeded.Time) <= aftermath:
-		return v1.ChangeFailed, rev
-	}
-	return "", nil
-}
-
-// isHealthy reports whether a failure from now on would be a new one. A rollout that is under way has not failed.
-func (f Facts) isHealthy() bool {
-	return f.History.Installed() != nil && !slices.ContainsFunc(revision.History{f.History.Installed(), f.History.Running()}, func(rev *v1.ClusterExtensionRevision) bool {
-		return revision.IsStalled(rev) || meta.IsStatusConditionTrue(rev.Status.Conditions, v1.TypeDegraded)
-	})
-}
-
-// intents says what to record with each content that a plan may run, and with what runs now.
-func intents(facts Facts, plan Outcome) map[revision.Content]revision.Intent {
-	if facts.UnderHelm {
-		return nil
-	}
-	contents := slices.Clone(plan.Fallbacks)
-	if running := facts.History.Running(); running != nil && revision.HasKey(running) {
-		contents = append(contents, revision.ContentOf(running))
-	}
-	if plan.Wanted != nil {
-		contents = append(contents, *plan.Wanted)
-	}
-	all := map[revision.Content]revision.Intent{}
-	for _, content := range contents {
-		wanted := plan.Wanted != nil && content == *plan.Wanted
-		intent := pathTo(facts, plan, content, wanted)
-		if content.BundleDigest == facts.Asked.BundleDigest || wanted && plan.Imposed && plan.Hold(OnDetour) == nil {
-			intent.Source = sourceDigest(facts.Extension)
+	case f.isPinned():
+		if content == goal {
+			intent.Source = f.Source
 		}
-		if intent.Tries = nil; !wanted || !plan.Pending {
-			intent.Tries = tries(facts, plan, content, wanted)
+	case offer.Image != "":
+		if intent.Source != f.Source && f.wasAsked() {
+			intent.Asked, intent.Destination = true, offer.destination()
 		}
-		all[content] = intent
-	}
-	return all
-}
-
-// pathTo says where the change to some content began, and where it ends.
-func pathTo(facts Facts, plan Outcome, content revision.Content, wanted bool) revision.Intent {
-	if same := facts.History.Live().With(content); same != nil {
-		return revision.IntentOf(same)
-	}
-	running := facts.History.Running()
-	intent := revision.IntentOf(running)
-	if earlier := facts.History.With(content); earlier != nil && (wanted && plan.Imposed || plan.retreatsTo(content)) {
-		return revision.Intent{Source: intent.Source, Origin: revision.IntentOf(earlier).Origin} // So a second rollback goes further back.
-	}
-	newBundle := running != nil && content.BundleDigest != running.Spec.Key.BundleDigest
-	if newBundle && facts.isNextHop() && !plan.Pending && content.ConfigHash == running.Spec.Key.ConfigHash {
-		return intent
-	}
-	if newBundle {
-		if intent.Asked, intent.Destination = facts.wasAsked(), ""; len(facts.Path) > 0 {
-			intent.Destination = facts.Path[len(facts.Path)-1]
+		intent.Source, intent.LaterConfig = f.Source, ""
+		if f.defersConfig(f.Next) {
+			intent.LaterConfig = f.ConfigHash
 		}
+	case intent.Source == "" && !f.ExcludesRunning && content.ConfigHash == f.ConfigHash:
+		intent.Source = f.Source // Nothing shows an edit, so a newer bundle is only on offer.
 	}
-	if installed := facts.History.Installed(); installed != nil {
-		intent.Origin = revision.ContentOf(installed).String()
+	begun := existing != nil && revision.HasBegun(existing)
+	if !begun {
+		intent.NeedsApproval = target.Pending || f.wasActivated(content)
+	}
+	if !begun || content != f.running() || f.proxyIsDue() && !target.KeepsProxy {
+		intent.Tries = f.trialsOf(target, goal, offer)
 	}
 	return intent
 }
 
-// tries returns the changes that a new revision with this content would be on trial for. A trial that has not ended well is inherited.
-func tries(facts Facts, plan Outcome, content revision.Content, wanted bool) (kinds []v1.ChangeKind) {
-	if !facts.isSettled() {
-		return nil
+// pathOf says where the change to a target began, and where it ends.
+func (f Facts) pathOf(target revision.Target, offer Offer) revision.Intent {
+	content, running := target.Content(), f.History.Running()
+	current := f.annotations(running)
+	intent := current.Intent
+	if target.RolledBackFrom == f.running() && running != nil {
+		// The edit that failed is still what the spec asks for. A rollback from here goes further back.
+		intent.Origin, intent.Skipped = f.annotations(f.lastGood()).Origin, nil
+		return intent
 	}
-	unasked, same := wanted && facts.beginsUnasked(plan.Aim), content == revision.ContentOf(facts.History.Running())
-	if state, _ := trial(facts.History, v1.ChangeProxy); state != "" || facts.isHealthy() && facts.proxyIsDue() && (same || unasked) {
-		kinds = append(kinds, v1.ChangeProxy)
+	if same := f.History.Live().With(content); same != nil {
+		return f.annotations(same).Intent
 	}
-	state, tried := trial(facts.History, v1.ChangeUpgrade)
-	// Another config or proxy does not end a bundle's trial. Nor does an automatic rollback, after which nobody has had a look.
-	goesOn := state != "" && (plan.retreatsTo(content) || tried.Spec.Key.BundleDigest == content.BundleDigest && plan.Retreat == nil && !hasRetreated(tried))
-	if goesOn || unasked && (state != "" || facts.isHealthy()) {
-		kinds = append(kinds, v1.ChangeUpgrade)
+	if earlier := f.History.With(content); earlier != nil && f.isPinned() {
+		return revision.Intent{Source: intent.Source, Origin: f.annotations(earlier).Origin}
 	}
-	return kinds
+	if running != nil && content.BundleDigest != running.Spec.Key.BundleDigest {
+		intent.Skipped = offer.Skipped
+		sameChange := content.ConfigHash == running.Spec.Key.ConfigHash || content.ConfigHash == intent.LaterConfig
+		if f.isNextHop(offer.Version) && sameChange && !target.Pending && current.RolledBackFrom == (revision.Content{}) {
+			if f.wasReviewed(running) {
+				intent.Reviewed = revision.ContentOf(running).String()
+			}
+			return intent
+		}
+		intent.Asked, intent.Destination = f.wasAsked(), offer.destination()
+	}
+	if installed := f.History.Installed(); installed != nil {
+		intent.Origin, intent.Reviewed = revision.ContentOf(installed).String(), ""
+	}
+	return intent
 }
 
-func (o Outcome) retreatsTo(content revision.Content) bool {
-	return o.Retreat != nil && o.Retreat.To == content
-}
-
-func hasRetreated(rev *v1.ClusterExtensionRevision) bool {
-	return rev.Annotations[v1.RolledBackFromAnnotation] != ""
+func (o Offer) destination() string {
+	if len(o.Path) == 0 {
+		return o.Version
+	}
+	return cmp.Or(o.Path[len(o.Path)-1], o.Version)
 }

@@ -2,76 +2,75 @@ package extension
 
 import (
 	"fmt"
+	"slices"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
-	"github.com/revisor-k8s/revisor/internal/kube/condition"
 	"github.com/revisor-k8s/revisor/internal/policy"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
-// window holds an upgrade that nobody asked for until every policy has a window open.
-func window(facts Facts, aim revision.Aim) (hold *Hold) {
-	if !facts.beginsUnasked(aim) || approval(facts, aim) != nil {
-		return nil
-	}
+// isPaced reports whether the goal is an upgrade that has not begun, and that nobody has asked for or approved.
+func (f Facts) isPaced(goal revision.Content) bool {
+	return goal != (revision.Content{}) && !f.isPinned() && f.isSettled() && !f.hasBegun(goal.BundleDigest) &&
+		!f.wasAsked() && !f.isApproved(goal) && !f.isRetried(goal)
+}
+
+// window holds such an upgrade until every policy has a window open.
+func window(facts Facts, goal revision.Content) (hold *Hold) {
 	for _, p := range facts.Policies {
-		if open, until := p.Window(facts.Now); !open && p.Invalid == nil && (hold == nil || until.After(hold.Until)) {
-			hold = upgradeHold(facts, v1.ChangeAwaitingWindow, v1.ReasonAwaitingWindow,
-				fmt.Sprintf("waits for a window of ClusterRolloutPolicy %s, which opens %s", p.Name, policy.Clock(until)))
-			hold.Until = until
+		open, until := p.Window(facts.Now)
+		if !open && p.Invalid == nil && (hold == nil || until.After(hold.Until)) && facts.isPaced(goal) {
+			hold = &Hold{Gate: v1.GateWindow, Reason: v1.ReasonAwaitingWindow, Until: until, Message: fmt.Sprintf(
+				"the upgrade to %s waits for a window of ClusterRolloutPolicy %s, which opens %s", facts.Next.Version, p.Name, policy.Clock(until))}
 		}
 	}
 	return hold
 }
 
-// upgradeTurn holds an upgrade that nobody asked for until its policies admit it.
-func upgradeTurn(facts Facts, aim revision.Aim) *Hold {
-	if !facts.beginsUnasked(aim) || approval(facts, aim) != nil {
+// turn holds such an upgrade until its policies admit it.
+func turn(facts Facts, goal revision.Content) *Hold {
+	if len(facts.Policies) == 0 || !facts.isPaced(goal) {
 		return nil
 	}
-	if proxyTurn(facts, aim) != nil { // The upgrade would bring the proxy along.
-		return upgradeHold(facts, v1.ChangeResolving, v1.ReasonAwaitingTurn, "waits for the proxy change, which comes first")
+	why := facts.notAdmitted(v1.ChangeUpgrade, goal.BundleDigest)
+	if proxyTurn(facts) != nil { // The upgrade would bring the proxy along.
+		why = "waits for the proxy change, which comes first"
 	}
-	if why := facts.notAdmitted(v1.ChangeUpgrade, aim.Wanted.BundleDigest); why != "" {
-		return upgradeHold(facts, v1.ChangeAwaitingTurn, v1.ReasonAwaitingTurn, why)
-	}
-	return nil
-}
-
-func upgradeHold(facts Facts, state v1.ChangeState, reason, why string) *Hold {
-	message := fmt.Sprintf("the upgrade to %s %s", facts.Version, why)
-	return &Hold{Scope: OnUpgrade, State: state, Reason: reason, Message: message, Offer: condition.True(v1.TypeUpgradeAvailable, reason, message)}
-}
-
-// proxyTurn keeps a new proxy from what runs until the policies admit it.
-func proxyTurn(facts Facts, _ revision.Aim) *Hold {
-	if !facts.proxyIsDue() {
+	if why == "" {
 		return nil
 	}
-	if why := facts.notAdmitted(v1.ChangeProxy, facts.ProxyDigest); why != "" {
-		return &Hold{Scope: OnProxy, State: v1.ChangeAwaitingTurn, Reason: v1.ReasonAwaitingTurn, Message: "the proxy change " + why}
-	}
-	return nil
+	return &Hold{Gate: v1.GateTurn, Reason: v1.ReasonAwaitingTurn, Message: fmt.Sprintf("the upgrade to %s %s", facts.Next.Version, why)}
 }
 
-// notAdmitted says what a change waits for, or is "". The one that follows a change which is under way or has failed waits for nothing.
+// notAdmitted says what a change waits for, or is "". It does not name the wave that is under way, or each wave would
+// rewrite the status of all who wait.
 func (f Facts) notAdmitted(kind v1.ChangeKind, id string) string {
-	if state, _ := trial(f.History, kind); state != "" {
-		return ""
+	state, tried := f.trial(f.History, kind)
+	if state != "" && (kind == v1.ChangeProxy || revision.HasBegun(tried)) {
+		return "" // What follows a change that is under way, or has failed, may be its cure.
 	}
-	wave, _ := policy.WaveOf(f.Extension)
+	// An extension that was broken before its upgrade holds no place, so its revision is the only sign of its turn.
+	hadTurn := kind == v1.ChangeUpgrade && state == "" && f.isBeingTried(id)
 	for _, p := range f.Policies {
-		switch paced := p.Status.Change(kind); {
+		haltedBy := p.Status.Change(kind).HaltedBy
+		switch admitted := hadTurn || p.Admits(f.Extension.Name, kind, id); {
 		case p.Invalid != nil:
 			return fmt.Sprintf("waits until ClusterRolloutPolicy %s is corrected: %v", p.Name, p.Invalid)
-		case p.Admits(f.Extension.Name, kind, id):
-		case len(paced.HaltedBy) > 0:
-			return fmt.Sprintf("is halted under ClusterRolloutPolicy %s, since %s failed", p.Name, policy.Names(paced.HaltedBy))
-		case paced.Kind != "" && paced.Wave < wave:
-			return fmt.Sprintf("waits for wave %d of ClusterRolloutPolicy %s", paced.Wave, p.Name)
+		case admitted && (kind == v1.ChangeProxy || !f.haltedByOthers(p)):
+		case len(haltedBy) > 0:
+			return fmt.Sprintf("is halted under ClusterRolloutPolicy %s, since %s failed", p.Name, policy.Names(haltedBy))
 		default:
-			return "waits for its turn under ClusterRolloutPolicy " + p.Name
+			wave, _ := policy.WaveOf(f.Extension)
+			return fmt.Sprintf("waits for its turn under ClusterRolloutPolicy %s, in wave %d", p.Name, wave)
 		}
 	}
 	return ""
+}
+
+// haltedByOthers reports whether an upgrade has begun on another extension, has failed there, and halts the policy.
+// One that only fails its checks takes no turn away: two of those would do so to each other for ever.
+func (f Facts) haltedByOthers(p policy.Policy) bool {
+	return slices.ContainsFunc(p.Status.FailedBundles, func(failed v1.FailedBundle) bool {
+		return failed.Extension != f.Extension.Name && slices.Contains(p.Status.Change(v1.ChangeUpgrade).HaltedBy, failed.Extension)
+	})
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -13,6 +14,7 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
 	"github.com/revisor-k8s/revisor/internal/policy"
+	"github.com/revisor-k8s/revisor/revision"
 )
 
 // under adds the policy "night". It admits the changes with these ids.
@@ -31,11 +33,11 @@ func closed(f *Facts) {
 	under([]v1.RolloutWindow{{Schedule: fmt.Sprintf("0 %d * * *", f.Now.UTC().Add(12*time.Hour).Hour()), Duration: "1h"}}, "2")(f)
 }
 
-func risky(f *Facts) { f.Risks = []v1.Risk{{Kind: v1.RiskWebhook, Message: "adds a webhook"}} }
+func risky(f *Facts) { f.Next.Risks = []v1.Risk{{Kind: v1.RiskWebhook, Message: "adds a webhook"}} }
 
-func statusOf(facts Facts) (Outcome, v1.ClusterExtensionStatus) {
-	plan := Plan(facts, Gates()...)
-	return plan, Status(facts, plan, applier.Outcome{History: facts.History})
+func statusOf(facts Facts) (Decision, v1.ClusterExtensionStatus) {
+	decision := Plan(facts)
+	return decision, Status(facts, decision, applier.Result{History: facts.History})
 }
 
 func TestPace(t *testing.T) {
@@ -58,11 +60,13 @@ func TestPace(t *testing.T) {
 		"only what comes after those":      {factsOf(automatic, "2/a", "1/a good asked to=1").with(closed), "1/a [] Done AwaitingWindow", ""},
 		"a config goes past the upgrade":   {factsOf(automatic, "2/b", "1/a good").with(closed), "1/b [] Done AwaitingWindow", ""},
 		"an approval is asked at once":     {factsOf(manual, "2/a", "1/a good").with(closed), "2/a pending [] Done Held", ""},
-		"and what is approved goes":        {factsOf(manual, "2/a", "1/a good", "2/a").with(closed), "2/a [] Done Held", ""},
+		"and what is approved goes":        {factsOf(manual, "2/a", "1/a good", "2/a approved").with(closed), "2/a [] Done Held", ""},
 		"by its version":                   {factsOf(approved("2.0.0"), "2/a", "1/a good").with(closed), "2/a [] Done Held", ""},
 		"or by its digest":                 {factsOf(approved("2"), "2/a", "1/a good").with(closed), "2/a [] Done Held", ""},
 		"but not by another's":             {factsOf(approved("1.0.0"), "2/a", "1/a good").with(closed), "1/a [] Done AwaitingWindow", ""},
 		"a rollback goes at once":          {factsOf(v1.RolloutConfig{PinnedRevision: 1}, "", "1/a good archived", "2/a good").with(closed), "1/a [] Done", ""},
+		"a revision is no permission":      {factsOf(automatic, "2/a", "1/a good", "2/a failing").with(closed), "1/a [] Done AwaitingWindow", ""},
+		"a bundle that cannot be read":     {factsOf(automatic, "/a", "1/a good").with(func(f *Facts) { f.Problem = errors.New("404") }), "1/a [] Done Resolving", "404"},
 		"what has begun outlasts a window": {factsOf(automatic, "2/a", "1/a good", "2/a starting tries-upgrade").with(closed), "2/a [Upgrade] Done RollingOut", ""},
 
 		"an upgrade waits for its turn":     {factsOf(automatic, "2/a", "1/a good").with(queued), "1/a [] Done AwaitingTurn", "waits for its turn under ClusterRolloutPolicy night"},
@@ -81,7 +85,7 @@ func TestPace(t *testing.T) {
 		"an edit brings it along":             {factsOf(automatic, "1/b", "1/a good old-proxy").with(queued), "1/b [] AwaitingTurn", ""},
 		"it breaks a healthy extension":       {factsOf(automatic, "1/a", "1/a good old-proxy", "1/a stalled tries-proxy").with(queued), "1/a [Proxy] Failed", "ImagePullBackOff"},
 		"or does soon after":                  {factsOf(automatic, "1/a", "1/a good tries-proxy crashing").with(queued), "1/a [Proxy] Failed", "CrashLoopBackOff"},
-		"a crash an hour on is not its fault": {factsOf(automatic, "1/a", "1/a good since-long tries-proxy crashing").with(queued), "1/a [] Done", ""},
+		"a crash an hour on is not its fault": {factsOf(automatic, "1/a", "1/a good since-long tries-proxy crashing").with(queued), "1/a [Proxy] Done", ""},
 		"its revert needs no turn":            {factsOf(automatic, "1/a", "1/a good", "1/a stalled tries-proxy old-proxy").with(queued), "1/a [Proxy] Failed", ""},
 		"it meets a broken extension":         {factsOf(automatic, "1/a", "1/a good crashing old-proxy").with(under(nil, "new")), "1/a [] Held", ""},
 		"or a failed rollout":                 {factsOf(automatic, "1/b", "1/a good old-proxy", "1/b stalled old-proxy").with(under(nil, "new")), "1/b [] Held", ""},
@@ -91,11 +95,8 @@ func TestPace(t *testing.T) {
 	} {
 		plan, status := statusOf(test.facts)
 		got, messages := "none []", ""
-		if next := plan.Wanted; next != nil || len(plan.Fallbacks) > 0 {
-			if next == nil {
-				next = &plan.Fallbacks[0]
-			}
-			got = fmt.Sprint(next, map[bool]string{true: " pending ", false: " "}[plan.Pending], plan.Intents[*next].Tries)
+		if next := plan.Targets[0]; !next.KeepsProxy {
+			got = fmt.Sprint(next.Content(), map[bool]string{true: " pending ", false: " "}[next.Pending], next.Intent.Tries)
 		}
 		for _, change := range status.Changes {
 			got, messages = got+" "+string(change.State), messages+change.Message
@@ -110,7 +111,6 @@ func TestPace(t *testing.T) {
 }
 
 func TestWhereAChangeBegan(t *testing.T) {
-	toThree := func(f *Facts) { f.Path = append(f.Path, "3.0.0") }
 	for name, test := range map[string]struct {
 		facts         Facts
 		content, want string
@@ -125,7 +125,8 @@ func TestWhereAChangeBegan(t *testing.T) {
 		"a former config, past a window":  {factsOf(automatic, "2/a", "1/a good archived", "1/b good from=1/a").with(closed), "1/a", "1/b to "},
 		"a rollback":                      {factsOf(v1.RolloutConfig{PinnedRevision: 1}, "", "2/a good archived from=1/a", "3/a good from=2/a"), "2/a", "1/a to "},
 	} {
-		intent := Plan(test.facts, Gates()...).Intents[content(test.content)]
+		targets := Plan(test.facts).Targets
+		intent := targets[slices.IndexFunc(targets, func(target revision.Target) bool { return target.Content() == content(test.content) })].Intent
 		got := intent.Origin + " to " + intent.Destination + map[bool]string{true: ", asked"}[intent.Asked]
 		if got != test.want || intent.Source != sourceDigest(test.facts.Extension) {
 			t.Errorf("%s: got %q with the source %q, want %q", name, got, intent.Source, test.want)

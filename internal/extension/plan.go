@@ -1,131 +1,174 @@
 // Package extension works out what an extension should run. The controller and the commands take the same steps:
-// Gather reads, Plan decides, and Status words the result. Only Gather is not pure.
+// Gather reads, Plan decides, and Status words the result.
 package extension
 
 import (
+	"fmt"
 	"slices"
+	"strconv"
 	"strings"
-	"time"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
-	"github.com/revisor-k8s/revisor/applier"
-	"github.com/revisor-k8s/revisor/internal/kube/condition"
+	"github.com/revisor-k8s/revisor/fingerprint"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
-// A Gate returns what holds back an extension that has this aim, or nil.
-type Gate func(facts Facts, aim revision.Aim) *Hold
-
-// Gates returns every gate, in the order in which they count.
-func Gates() []Gate {
-	return []Gate{helmLimits, dependencies, upgradeable, window, upgradeTurn, proxyFirst, approval, proxyTurn, pause, frozenProxy}
-}
-
-// Scope is how much a Hold keeps back.
-type Scope int
-
-// The scopes.
-const (
-	// OnBundle keeps the spec's bundle from getting a revision. Its config still reaches the running bundle.
-	OnBundle Scope = iota + 1
-	// OnSpec keeps back the spec's bundle and config. The proxy still reaches what runs.
-	OnSpec
-	// OnApproval records the revision as Pending.
-	OnApproval
-	// OnDetour has other content run first.
-	OnDetour
-	// OnEverything allows no new revision at all.
-	OnEverything
-	// OnUpgrade is OnBundle for an upgrade that nobody asked for, so that the extension stays at rest.
-	OnUpgrade
-	// OnProxy leaves what runs with the proxy that it has. Any other content gets the new one.
-	OnProxy
-)
-
-// Hold is why an extension does not go straight to what its spec asks for.
-type Hold struct {
-	Scope Scope
-	// Reason is for Progressing, and Message says what ends the hold.
-	Reason, Message string
-	// Offer is UpgradeAvailable, under a hold OnBundle or OnUpgrade.
-	Offer metav1.Condition
-	// Via is what runs first, under a hold OnDetour.
-	Via revision.Content
-	// State is for status.changes, under a hold OnUpgrade or OnProxy. Until is when the hold ends by itself, or zero.
-	State v1.ChangeState
-	Until time.Time
-}
-
-// condition is Progressing. It is False when only an edit ends the hold.
-func (h *Hold) condition(waiting []string) metav1.Condition {
-	message := h.Message
-	if len(waiting) > 0 {
-		message += "; waiting: " + strings.Join(waiting, ", ")
-	}
-	if h.Reason == v1.ReasonRetrying {
-		return condition.True(v1.TypeProgressing, h.Reason, message)
-	}
-	return condition.False(v1.TypeProgressing, h.Reason, message)
-}
-
-// Outcome is what an extension should run, and what holds it back.
-type Outcome struct {
-	applier.Orders
-	Holds []Hold
+// Decision is what an extension should run, and what holds it back.
+type Decision struct {
+	// Goal is where the extension goes next once no gate holds it. It is zero while that is not known.
+	Goal revision.Content
+	// Targets are for the comparator. Each gets a revision only while all before it are held up.
+	Targets []revision.Target
+	Holds   []Hold
+	// Risks are those of the target that awaits approval.
+	Risks []v1.Risk
+	// Failures are to be remembered on the extension, before any revision is made.
+	Failures []Failure
+	// Permit says which revisions may make their first write.
+	Permit Permit
 	// Problem is what is wrong with spec.rollout, or nil.
 	Problem error
 }
 
-// Plan says what the extension should run, and what holds it back. It is pure.
-func Plan(facts Facts, gates ...Gate) (plan Outcome) {
-	takeAim := func(asked revision.Content) (revision.Aim, error) {
-		return revision.TakeAim(facts.Extension.Spec.Rollout, asked, facts.InstalledDigest(), facts.History)
+// Plan is the whole decision, and is pure.
+//
+// The first target is the goal, unless a gate holds it. The others are what runs meanwhile, so that the proxy, and a
+// config that is not part of the change that waits, still reach the operator.
+func Plan(facts Facts) Decision {
+	d := Decision{Failures: facts.Failures}
+	d.Goal, d.Problem = facts.goal()
+	held := firstHold(facts, d.Goal)
+	d.add(held)
+
+	if d.Goal != (revision.Content{}) && (held == nil || held.Gate == v1.GateApproval) {
+		d.target(revision.Target{Key: keyOf(d.Goal), Pending: held != nil})
 	}
-	plan.Aim, plan.Problem = takeAim(facts.Asked)
-	for _, gate := range gates {
-		hold := gate(facts, plan.Aim)
-		if hold == nil {
-			continue
-		}
-		switch plan.Holds = append(plan.Holds, *hold); hold.Scope {
-		case OnBundle, OnUpgrade:
-			plan.Aim, plan.Problem = takeAim(revision.Content{ConfigHash: facts.Asked.ConfigHash})
-		case OnSpec:
-			plan.Aim = revision.Aim{Fallbacks: plan.Fallbacks[max(0, len(plan.Fallbacks)-1):]} // What runs comes last.
-		case OnApproval:
-			plan.Pending = true
-		case OnDetour:
-			plan.Wanted, plan.Imposed = &hold.Via, true
-		case OnEverything:
-			plan.Withhold = true
-		case OnProxy:
-			running := revision.ContentOf(facts.History.Running())
-			plan.Fallbacks = slices.DeleteFunc(plan.Fallbacks, func(content revision.Content) bool { return content == running })
-			if plan.Wanted != nil && *plan.Wanted == running {
-				plan.Wanted = nil
-			}
-		}
+	for _, content := range facts.fallbacks() {
+		d.target(revision.Target{Key: keyOf(content), Fallback: true, RolledBackFrom: facts.rolledBackFrom(d.Goal, content)})
 	}
-	plan.Intents = intents(facts, plan)
-	return plan
+	d.offerSuccessor(facts, held)
+	d.add(oneChange(facts))
+	d.paceProxy(facts)
+	d.add(pause(facts))
+	d.add(proxyUnknown(facts))
+
+	for i := range d.Targets {
+		d.Targets[i].Intent = facts.intentOf(d.Targets[i], d.Goal)
+	}
+	if held != nil && held.Gate == v1.GateApproval {
+		d.Risks = facts.Next.Risks
+	}
+	d.Permit = facts.permit(d)
+	return d
 }
 
-// Hold returns the first hold that has one of these scopes, or nil.
-func (o Outcome) Hold(scopes ...Scope) *Hold {
-	for i, hold := range o.Holds {
-		if slices.Contains(scopes, hold.Scope) {
-			return &o.Holds[i]
+func keyOf(content revision.Content) fingerprint.Key {
+	return fingerprint.Key{BundleDigest: content.BundleDigest, ConfigHash: content.ConfigHash}
+}
+
+func (d *Decision) add(hold *Hold) {
+	if hold != nil {
+		d.Holds = append(d.Holds, *hold)
+	}
+}
+
+// target appends a target, unless an earlier one has its content.
+func (d *Decision) target(next revision.Target) {
+	if !slices.ContainsFunc(d.Targets, func(earlier revision.Target) bool { return earlier.Key == next.Key }) {
+		d.Targets = append(d.Targets, next)
+	}
+}
+
+// lead puts a target before all others.
+func (d *Decision) lead(first revision.Target) {
+	rest := d.Targets
+	d.Targets = []revision.Target{first}
+	for _, target := range rest {
+		target.Fallback = true
+		d.target(target)
+	}
+}
+
+// Hold returns the first hold of one of these gates, or nil.
+func (d Decision) Hold(gates ...v1.Gate) *Hold {
+	for i, hold := range d.Holds {
+		if slices.Contains(gates, hold.Gate) {
+			return &d.Holds[i]
 		}
 	}
 	return nil
 }
 
-// notes are the holds that Progressing does not tell of, since a rollout goes on under them.
-func (o Outcome) notes() []string {
-	if detour := o.Hold(OnDetour); detour != nil {
-		return []string{detour.Message}
+// Previewed returns the content that a preview shows: the goal, unless a failure leads the extension elsewhere.
+func (d Decision) Previewed() revision.Content {
+	failure := d.Hold(v1.GateFailure)
+	if len(d.Targets) > 0 && (d.Targets[0].Pending || failure != nil && !failure.Blocks) {
+		return d.Targets[0].Content()
 	}
-	return nil
+	return d.Goal
+}
+
+// Withholds reports whether no revision at all may be made.
+func (d Decision) Withholds() bool { return d.Hold(v1.GatePause, v1.GateProxyUnknown) != nil }
+
+// goal returns the content that the pin or the spec leads to next.
+func (f Facts) goal() (revision.Content, error) {
+	switch {
+	case f.isPinned():
+		return f.pinnedContent()
+	case f.Next.Image == "" || f.ConfigHash == "":
+		return revision.Content{}, nil
+	}
+	return f.contentOf(f.Next), nil
+}
+
+// contentOf pairs a bundle with the config that it is to run with.
+func (f Facts) contentOf(offer Offer) revision.Content {
+	if f.defersConfig(offer) {
+		return revision.Content{BundleDigest: offer.Digest(), ConfigHash: f.running().ConfigHash}
+	}
+	return revision.Content{BundleDigest: offer.Digest(), ConfigHash: f.ConfigHash}
+}
+
+func (f Facts) pinnedContent() (revision.Content, error) {
+	const field = "spec.rollout.pinnedRevision"
+	number := f.Extension.Spec.Rollout.PinnedRevision
+	pinned := f.History.Number(number)
+	if pinned != nil && revision.HasKey(pinned) {
+		return revision.ContentOf(pinned), nil
+	}
+	if pinned != nil {
+		return revision.Content{}, fmt.Errorf(
+			"%s: revision %d was not made by Revisor and cannot be rendered again; ask for its version instead", field, number)
+	}
+	cause, cure := fmt.Sprintf("there is no revision %d", number), "clear the field"
+	if f.Installed != nil {
+		cause += ", so " + f.Installed.Version + " stays"
+	}
+	var retained []string
+	for _, rev := range f.History {
+		retained = append(retained, strconv.FormatInt(rev.Spec.Revision, 10))
+	}
+	if len(retained) > 0 {
+		cure = fmt.Sprintf("pin one of [%s], or %s", strings.Join(retained, ", "), cure)
+	}
+	return revision.Content{}, fmt.Errorf("%s: %s; %s", field, cause, cure)
+}
+
+// fallbacks returns what runs while the goal does not, the most wanted first.
+// What runs now comes last, so that it gets a new proxy even if all else is blocked.
+func (f Facts) fallbacks() (contents []revision.Content) {
+	running := f.running()
+	edited := revision.Content{BundleDigest: running.BundleDigest, ConfigHash: f.ConfigHash}
+	switch {
+	case f.mustRollBack():
+		contents = append(contents, revision.ContentOf(f.lastGood()))
+	case f.isPinned(), f.Resolving, f.configWaits(), helmLimits(f, edited) != nil:
+	case edited != running && edited.BundleDigest != "" && edited.ConfigHash != "" && f.heldFailure(edited) == nil:
+		contents = append(contents, edited)
+	}
+	if running.BundleDigest != "" && running.ConfigHash != "" {
+		contents = append(contents, running)
+	}
+	return contents
 }

@@ -11,39 +11,78 @@ import (
 	"github.com/revisor-k8s/revisor/revision"
 )
 
-// frozenProxy keeps a running extension's proxy while the cluster's settings are in doubt.
-func frozenProxy(facts Facts, _ revision.Aim) *Hold {
-	if facts.Frozen == "" || !slices.Contains(facts.OtherProxy, facts.History.Running()) {
-		return nil
+// paceProxy keeps a new proxy from what runs until its turn, and then lets it overtake a rollout that is stuck.
+func (d *Decision) paceProxy(facts Facts) {
+	if hold := proxyTurn(facts); hold != nil {
+		d.add(hold)
+		if running := revision.TargetOf(facts.History.Running(), d.Targets); running != nil {
+			running.KeepsProxy, running.Fallback = true, true
+		}
+		return
 	}
-	return &Hold{Scope: OnEverything, Reason: v1.ReasonRetrying, Message: facts.Frozen}
+	stuck := facts.stuckBeforeProxy(d.Targets)
+	if stuck == nil {
+		return
+	}
+	installed := facts.History.Installed()
+	d.lead(revision.Target{Key: keyOf(revision.ContentOf(installed)), RolledBackFrom: facts.annotations(installed).RolledBackFrom})
+	d.add(&Hold{
+		Gate: v1.GateProxyFirst, Reason: v1.ReasonRollingOut,
+		Message: fmt.Sprintf("%s is stuck, so %s gets the new proxy first", Describe(stuck), revision.Version(installed)),
+	})
+	// The rollout is only interrupted, so it must not need a retry afterwards.
+	d.Failures = slices.DeleteFunc(slices.Clone(d.Failures), func(known Failure) bool {
+		return known.covers(revision.ContentOf(stuck)) && !known.RolledBack && known.covers(d.Goal)
+	})
 }
 
-// proxyFirst brings a new proxy to the installed pods when the rollout that would bring it is stuck before it reaches them.
-func proxyFirst(facts Facts, aim revision.Aim) *Hold {
-	installed := facts.History.Installed()
-	if facts.UnderHelm || !slices.Contains(facts.OtherProxy, installed) || proxyTurn(facts, aim) != nil {
+// proxyIsDue reports whether what runs lacks today's proxy, and has no revision yet that would bring it.
+func (f Facts) proxyIsDue() bool {
+	running := f.History.Running()
+	return f.isSettled() && slices.Contains(f.OtherProxy, running) && f.History.Candidates().With(revision.ContentOf(running)) == nil
+}
+
+func proxyTurn(facts Facts) *Hold {
+	if len(facts.Policies) == 0 || !facts.proxyIsDue() {
 		return nil
 	}
-	via, unfinished := revision.ContentOf(installed), slices.DeleteFunc(facts.History.Live(), revision.HasSucceeded)
-	if aim.Wanted != nil && !slices.ContainsFunc(unfinished, func(rev *v1.ClusterExtensionRevision) bool {
-		tried := *aim.Wanted != via && meta.FindStatusCondition(rev.Status.Conditions, v1.TypeValidated) != nil
-		return revision.ContentOf(rev) == *aim.Wanted && (tried || revision.IsPending(rev))
-	}) {
-		return nil // What is wanted has yet to be tried, and brings the proxy along.
+	if why := facts.notAdmitted(v1.ChangeProxy, facts.ProxyDigest); why != "" {
+		return &Hold{Gate: v1.GateProxyTurn, Reason: v1.ReasonAwaitingTurn, Message: "the proxy change " + why}
+	}
+	return nil
+}
+
+// proxyUnknown keeps a running extension's proxy while the cluster's settings are in doubt.
+func proxyUnknown(facts Facts) *Hold {
+	if facts.ProxyDoubt == "" || !slices.Contains(facts.OtherProxy, facts.History.Running()) {
+		return nil
+	}
+	return &Hold{Gate: v1.GateProxyUnknown, Reason: v1.ReasonRetrying, Message: facts.ProxyDoubt}
+}
+
+// stuckBeforeProxy returns the rollout that should bring a new proxy to the installed pods, if it cannot reach them.
+func (f Facts) stuckBeforeProxy(targets []revision.Target) *v1.ClusterExtensionRevision {
+	installed := f.History.Installed()
+	if f.UnderHelm || !slices.Contains(f.OtherProxy, installed) || f.mustRollBack() {
+		return nil
+	}
+	good, unfinished := revision.ContentOf(installed), slices.DeleteFunc(f.History.Live(), revision.HasSucceeded)
+	wasTried := func(rev *v1.ClusterExtensionRevision) bool {
+		checked := meta.FindStatusCondition(rev.Status.Conditions, v1.TypeValidated) != nil
+		return revision.ContentOf(rev) == targets[0].Content() && (revision.IsPending(rev) || checked && revision.ContentOf(rev) != good)
+	}
+	if len(targets) > 0 && !targets[0].Fallback && !slices.ContainsFunc(unfinished, wasTried) {
+		return nil // The goal has yet to be tried, and brings the proxy along.
 	}
 	change := unfinished.Last(func(rev *v1.ClusterExtensionRevision) bool {
-		return revision.ContentOf(rev) != via && meta.IsStatusConditionTrue(rev.Status.Conditions, v1.TypeValidated)
+		return revision.ContentOf(rev) != good && revision.HasBegun(rev)
 	})
-	// A detour that has begun must end, or the two would take turns for ever.
-	detour := unfinished.Last(func(rev *v1.ClusterExtensionRevision) bool { return revision.ContentOf(rev) == via })
-	if change == nil || !isStuckBeforePods(change) && (detour == nil || detour.Spec.Revision < change.Spec.Revision) {
+	// Once the installed bundle has begun to get the proxy it must finish, or the two would take turns for ever.
+	overtaking := unfinished.With(good)
+	if change == nil || !isStuckBeforePods(change) && (overtaking == nil || overtaking.Spec.Revision < change.Spec.Revision) {
 		return nil
 	}
-	return &Hold{
-		Scope: OnDetour, Reason: v1.ReasonRollingOut, Via: via,
-		Message: fmt.Sprintf("%s is stuck, so %s gets the new proxy first", Describe(change), revision.Version(installed)),
-	}
+	return change
 }
 
 func isStuckBeforePods(rev *v1.ClusterExtensionRevision) bool {
@@ -51,6 +90,7 @@ func isStuckBeforePods(rev *v1.ClusterExtensionRevision) bool {
 	return (reason == v1.ReasonRetrying || reason == v1.ReasonProgressDeadlineExceeded) &&
 		slices.ContainsFunc(rev.Status.Phases, func(phase v1.PhaseStatus) bool {
 			// A workload that cannot be written is not reached either.
-			return phase.Name == revision.WorkloadPhase && (phase.State == v1.PhaseWaiting || phase.State == v1.PhaseProgressing && reason == v1.ReasonRetrying)
+			unwritten := phase.State == v1.PhaseWaiting || phase.State == v1.PhaseProgressing && reason == v1.ReasonRetrying
+			return phase.Name == revision.WorkloadPhase && unwritten
 		})
 }

@@ -42,7 +42,11 @@ func Load(ctx context.Context, store *applier.Store, rev *v1.ClusterExtensionRev
 }
 
 // Draft returns the revision that would be made for some content, or else the running one, which has it. It writes nothing.
-func Draft(ctx context.Context, store *applier.Store, request applier.Request, wanted *revision.Content) (*v1.ClusterExtensionRevision, error) {
+func Draft(ctx context.Context, store *applier.Store, facts Facts, content revision.Content) (*v1.ClusterExtensionRevision, error) {
+	if content == (revision.Content{}) {
+		return facts.History.Running(), nil
+	}
+	request := facts.Request(Decision{Targets: []revision.Target{{Key: keyOf(content)}}})
 	// A candidate would be replaced, or be the same as its draft.
 	candidates := request.History.Candidates()
 	request.History = slices.Clone(request.History)
@@ -50,7 +54,6 @@ func Draft(ctx context.Context, store *applier.Store, request applier.Request, w
 		archived := candidate.DeepCopy()
 		archived.Spec.LifecycleState, request.History[slices.Index(request.History, candidate)] = v1.LifecycleStateArchived, archived
 	}
-	request.Orders = &applier.Orders{Aim: revision.Aim{Wanted: wanted}}
 	drafts, err := applier.Preview(ctx, store, request)
 	return cmp.Or(drafts.Newest(), request.History.Running()), err
 }
@@ -58,20 +61,25 @@ func Draft(ctx context.Context, store *applier.Store, request applier.Request, w
 // Redraft is Draft for someone who may not read the store. It pulls the bundle, and finds the config
 // in the spec or in the former extension, which may be nil.
 func Redraft(ctx context.Context, facts Facts, former *v1.ClusterExtension, content revision.Content) (*v1.ClusterExtensionRevision, error) {
-	request, rev := applier.Request{Extension: facts.Extension, Bundle: facts.Bundle, Renderer: facts.Renderer}, facts.History.With(content)
-	configs := []*applier.Config{facts.Config}
-	if rev != nil {
+	bare, configs := Facts{Extension: facts.Extension, Renderer: facts.Renderer, Next: facts.Next}, []*applier.Config{facts.Config}
+	if rev := facts.History.With(content); rev != nil {
 		source := rev.Spec.Source
-		request.Bundle = BundleOf(rev).toApply()
-		configs = append(configs, &applier.Config{CollisionProtection: rev.Spec.CollisionProtection, CreateNamespace: source.CreateNamespace, UserRoles: source.UserRoles})
+		bare.Next.Bundle = *revision.BundleOf(rev)
+		configs = append(configs, &applier.Config{
+			CollisionProtection: rev.Spec.CollisionProtection, CreateNamespace: source.CreateNamespace, UserRoles: source.UserRoles,
+		})
 	}
 	if former != nil {
 		config, _ := configOf(former) // One that is invalid has never run.
 		configs = append(configs, config)
 	}
-	for _, request.Config = range configs {
-		if asked, _ := request.Asked(); asked == content {
-			return Draft(ctx, nil, request, &content)
+	for _, config := range configs {
+		if config == nil {
+			continue
+		}
+		if hash, _ := config.Hash(); hash == content.ConfigHash && bare.Next.Digest() == content.BundleDigest {
+			bare.Config, bare.ConfigHash = config, hash
+			return Draft(ctx, nil, bare, content)
 		}
 	}
 	return nil, errors.New("its config is only in Revisor's Secrets, which you may not read")

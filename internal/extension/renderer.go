@@ -26,12 +26,15 @@ func configOf(extension *v1.ClusterExtension) (*applier.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &applier.Config{
-		Inline:              parsed.Canonical(),
-		CollisionProtection: extension.Spec.Install.CollisionProtection,
-		CreateNamespace:     extension.Spec.Install.CreateNamespace,
-		UserRoles:           extension.Spec.Install.UserRoles,
-	}, nil
+	config := installOptions(extension)
+	config.Inline = parsed.Canonical()
+	return &config, nil
+}
+
+// installOptions returns the part of the config that is in spec.install.
+func installOptions(extension *v1.ClusterExtension) applier.Config {
+	install := extension.Spec.Install
+	return applier.Config{CollisionProtection: install.CollisionProtection, CreateNamespace: install.CreateNamespace, UserRoles: install.UserRoles}
 }
 
 // renderer is the applier.Renderer of one extension.

@@ -2,10 +2,10 @@ package extension
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,8 +13,6 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
 	"github.com/revisor-k8s/revisor/internal/kube/condition"
-	"github.com/revisor-k8s/revisor/internal/registry"
-	"github.com/revisor-k8s/revisor/internal/render"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -26,27 +24,38 @@ var ownConditions = []string{
 	v1.TypeDeprecated, v1.TypePackageDeprecated, v1.TypeChannelDeprecated, v1.TypeBundleDeprecated,
 }
 
-// Status words a pass: what was found, what was planned, and what the Applier did.
-func Status(facts Facts, plan Outcome, applied applier.Outcome) v1.ClusterExtensionStatus {
-	extension, history := facts.Extension, applied.History
+// pass is what was found, what was decided, and what the Applier did. after is the history as that left it.
+type pass struct {
+	Facts
+	decision Decision
+	applied  applier.Result
+	after    revision.History
+}
+
+// Status words a pass. It is pure.
+func Status(facts Facts, decision Decision, applied applier.Result) v1.ClusterExtensionStatus {
+	p, extension := pass{Facts: facts, decision: decision, applied: applied, after: applied.History}, facts.Extension
+	progress := p.progressing()
 	status := v1.ClusterExtensionStatus{
-		ObservedGeneration: extension.Generation, ActiveRevisions: activeRevisions(history), LatestRevision: extension.Status.LatestRevision, Available: facts.Available,
+		ObservedGeneration: extension.Generation, LatestRevision: extension.Status.LatestRevision,
+		ActiveRevisions: activeRevisions(p.after), Available: facts.Available, Changes: p.changes(progress),
+		Risks: decision.Risks[:min(len(decision.Risks), maxRisks)], Holds: p.holds(), FailedBundles: p.failedBundles(),
 	}
-	if plan.Pending {
-		status.Risks = facts.Risks[:min(len(facts.Risks), maxRisks)]
+	warnings := slices.Clip(facts.Warnings)
+	if hold := decision.Hold(v1.GateProxyFirst); hold != nil {
+		warnings = append(warnings, hold.Message) // Progressing tells of the rollout that goes on under it.
 	}
-	status.Warnings = condition.Abridge(slices.Concat(facts.Warnings, plan.notes(), warningsOf(history)))
-	if newest := history.Newest(); newest != nil {
+	status.Warnings = condition.Abridge(append(warnings, warningsOf(p.after)...))
+	if newest := p.after.Newest(); newest != nil {
 		status.LatestRevision = max(status.LatestRevision, newest.Spec.Revision)
 	}
-	if installed := BundleOf(history.Installed()); installed != nil {
+	if installed := revision.BundleOf(p.after.Installed()); installed != nil {
 		status.Install = &v1.InstallStatus{Bundle: v1.BundleMetadata{Name: installed.Name, Version: installed.Version}}
 	}
 
-	progress := progressing(facts, plan, applied)
-	conditions := []metav1.Condition{installed(history, progress), progress, available(history), degraded(history, progress), upgradeAvailable(facts, plan, history)}
-	conditions = append(conditions, health(facts, plan, history, conditions)...)
-	status.Changes = changes(facts, plan, applied, progress)
+	available, degraded := p.available(), degraded(p.after, progress)
+	conditions := []metav1.Condition{p.installed(progress), progress, available, degraded, p.upgradeAvailable()}
+	conditions = append(conditions, p.health(progress, available, degraded)...)
 	for _, resolved := range facts.Conditions {
 		if resolved.Type != v1.TypeUpgradeAvailable {
 			conditions = append(conditions, resolved)
@@ -57,6 +66,29 @@ func Status(facts Facts, plan Outcome, applied applier.Outcome) v1.ClusterExtens
 	})
 	status.Conditions = condition.With(others, extension.Generation, conditions...)
 	return status
+}
+
+func (p pass) holds() (holds []v1.Hold) {
+	for _, hold := range p.decision.Holds {
+		holds = append(holds, v1.Hold{Gate: hold.Gate, Message: condition.Clip(hold.Message, condition.MaxMessage), Until: timeOrNil(hold.Until)})
+	}
+	return holds
+}
+
+func timeOrNil(t time.Time) *metav1.Time {
+	if t.IsZero() {
+		return nil
+	}
+	return &metav1.Time{Time: t}
+}
+
+func (p pass) failedBundles() (bundles []v1.FailedBundle) {
+	for _, failed := range p.decision.Failures {
+		if failed.ConfigHash == "" && !failed.Retried {
+			bundles = append(bundles, v1.FailedBundle{Package: failed.Package, Version: failed.Version, Digest: failed.Digest, Cause: failed.Cause})
+		}
+	}
+	return bundles
 }
 
 // Interrupted is the status of an extension whose pass could not begin. The rest stays, as the last that is known.
@@ -123,100 +155,45 @@ func RenderWarnings(rev *v1.ClusterExtensionRevision) []string {
 	return strings.FieldsFunc(rev.Annotations[v1.RenderWarningsAnnotation], func(r rune) bool { return r == '\n' })
 }
 
-// MayPass reports whether a problem, which may be nil, can end with no event that tells of it.
-func MayPass(problem error) bool {
-	return problem != nil && problemCondition(problem, Facts{}).Reason == v1.ReasonRetrying
-}
-
-// problemCondition words why the spec cannot be met.
-func problemCondition(problem error, facts Facts) metav1.Condition {
-	switch _, badConfig := errors.AsType[*render.ConfigError](problem); {
-	case badConfig:
-		return condition.False(v1.TypeProgressing, v1.ReasonInvalidConfiguration, problem.Error())
-	case errors.Is(problem, registry.ErrInvalidReference), errors.Is(problem, ErrRefused), errors.Is(problem, applier.ErrTooLarge):
-		return condition.False(v1.TypeProgressing, v1.ReasonBlocked, problem.Error())
-	case errors.Is(problem, applier.ErrPulling):
-		return condition.True(v1.TypeProgressing, v1.ReasonRollingOut, problem.Error()+": "+facts.Reference)
-	case errors.Is(problem, applier.ErrMigrating):
-		return condition.True(v1.TypeProgressing, v1.ReasonRollingOut, problem.Error())
-	default:
-		return condition.True(v1.TypeProgressing, v1.ReasonRetrying, problem.Error())
-	}
-}
-
-func progressing(facts Facts, plan Outcome, applied applier.Outcome) metav1.Condition {
-	newest, problem := applied.History.Live().Newest(), cmp.Or(facts.Problem, plan.Problem, applied.Problem)
-	all, spec, waiting := plan.Hold(OnEverything), plan.Hold(OnSpec, OnBundle), applied.Withheld
-	switch {
-	case all != nil && all.Reason == v1.ReasonPaused:
-		if newest != nil && !revision.HasSucceeded(newest) {
-			waiting = append(slices.Clip(waiting), Describe(newest))
-		}
-		paused := all.condition(waiting)
-		if problem != nil {
-			paused.Message += "; " + problem.Error()
-		}
-		return paused
-	case spec != nil && facts.Problem == nil:
-		return spec.condition(nil)
-	case problem != nil:
-		return problemCondition(problem, facts)
-	case all != nil && len(waiting) > 0:
-		return all.condition(waiting)
-	case newest == nil || applied.Deferred:
-		return condition.True(v1.TypeProgressing, v1.ReasonRollingOut, "waiting for the checks of an earlier revision")
-	case revision.IsPending(newest):
-		waits := AwaitingApproval(newest)
-		if len(facts.Risks) > 0 && facts.Extension.Spec.Rollout.Approval == v1.ApprovalIfRisky {
-			waits.Message += "; its risks:\n" + condition.Summarize(condition.Lines(facts.Risks))
-		}
-		return waits
-	}
-
-	progress, pinned := condition.Of(newest.Status.Conditions, v1.TypeProgressing), facts.Extension.Spec.Rollout.PinnedRevision
-	switch {
-	case progress.Type == "" || progress.ObservedGeneration != newest.Generation && !revision.HasSucceeded(newest) || progress.Reason == v1.ReasonPaused:
-		return Starting(newest)
-	case progress.Reason != v1.ReasonSucceeded:
-	case plan.Retreat != nil:
-		return condition.False(v1.TypeProgressing, v1.ReasonRolledBack, fmt.Sprintf(
-			"a rollout missed its deadline, so revision %d went back to %s; it stays until the bundle or config changes",
-			newest.Spec.Revision, revision.Version(newest)))
-	case plan.Hold(OnProxy, OnUpgrade) != nil:
-		return cmp.Or(plan.Hold(OnProxy), plan.Hold(OnUpgrade)).condition(nil)
-	case pinned != 0:
-		progress.Message += fmt.Sprintf("; it is pinned to the bundle and config of revision %d", pinned)
-	}
-	return progress
-}
-
-func installed(history revision.History, progressing metav1.Condition) metav1.Condition {
-	if installed := BundleOf(history.Installed()); installed != nil {
+func (p pass) installed(progressing metav1.Condition) metav1.Condition {
+	if installed := revision.BundleOf(p.after.Installed()); installed != nil {
 		return condition.True(v1.TypeInstalled, v1.ReasonSucceeded, fmt.Sprintf("installed %s from %s", installed.Name, installed.Reference))
 	}
-	if NeedsAttention(progressing) {
-		return condition.False(v1.TypeInstalled, v1.ReasonFailed, "no bundle is installed; the Progressing condition says why")
+	message := "no bundle is installed"
+	if found := p.found(); found != "" {
+		message = found + ", and no revision has rolled out"
 	}
-	return condition.False(v1.TypeInstalled, v1.ReasonAbsent, "no bundle is installed yet")
+	if NeedsAttention(progressing) {
+		return condition.False(v1.TypeInstalled, v1.ReasonFailed, message+"; the Progressing condition says why")
+	}
+	return condition.False(v1.TypeInstalled, v1.ReasonAbsent, message+" yet")
 }
 
-func available(history revision.History) metav1.Condition {
-	for _, rev := range []*v1.ClusterExtensionRevision{history.Installed(), history.Running()} {
+// found says what was there before the first revision, or is "".
+func (p pass) found() string {
+	switch {
+	case p.Installed != nil:
+		return p.Installed.Version + " was installed before"
+	case p.Unidentified:
+		return "an unknown version was installed before"
+	}
+	return ""
+}
+
+func (p pass) available() metav1.Condition {
+	for _, rev := range []*v1.ClusterExtensionRevision{p.after.Installed(), p.after.Running()} {
 		if rev == nil {
 			continue
 		}
-		if available := meta.FindStatusCondition(rev.Status.Conditions, v1.TypeAvailable); available != nil && available.Reason != v1.ReasonRollingOut {
+		available := meta.FindStatusCondition(rev.Status.Conditions, v1.TypeAvailable)
+		if available != nil && available.Reason != v1.ReasonRollingOut {
 			return *available
 		}
 	}
+	if found := p.found(); found != "" {
+		return condition.Unknown(v1.TypeAvailable, v1.ReasonAbsent, found+", and has not been probed")
+	}
 	return condition.False(v1.TypeAvailable, v1.ReasonAbsent, "no bundle is installed")
-}
-
-// NeedsAttention reports whether a Progressing condition calls for an administrator.
-func NeedsAttention(progressing metav1.Condition) bool {
-	return slices.Contains([]string{
-		v1.ReasonRetrying, v1.ReasonBlocked, v1.ReasonInvalidConfiguration, v1.ReasonProgressDeadlineExceeded, v1.ReasonRolledBack,
-	}, progressing.Reason)
 }
 
 func degraded(history revision.History, progressing metav1.Condition) metav1.Condition {
@@ -229,35 +206,49 @@ func degraded(history revision.History, progressing metav1.Condition) metav1.Con
 	return condition.False(v1.TypeDegraded, v1.ReasonAsExpected, "")
 }
 
-func upgradeAvailable(facts Facts, plan Outcome, history revision.History) metav1.Condition {
-	if pending := history.Candidates().Last(revision.IsPending); pending != nil {
+// offerReasons are those of UpgradeAvailable under each hold on a bundle.
+var offerReasons = map[v1.Gate]string{
+	v1.GateFailure:      v1.ReasonBundleFailed,
+	v1.GateHistory:      v1.ReasonRollingOut,
+	v1.GateDependencies: v1.ReasonMissingDependencies,
+	v1.GateUpgradeable:  v1.ReasonNotUpgradeable,
+	v1.GateWindow:       v1.ReasonAwaitingWindow,
+	v1.GateTurn:         v1.ReasonAwaitingTurn,
+}
+
+func (p pass) upgradeAvailable() metav1.Condition {
+	if pending := p.after.Candidates().Last(revision.IsPending); pending != nil {
 		return condition.True(v1.TypeUpgradeAvailable, v1.ReasonAwaitingApproval,
 			fmt.Sprintf("version %s awaits approval as revision %d", revision.Version(pending), pending.Spec.Revision))
 	}
-	if hold := plan.Hold(OnBundle, OnUpgrade); hold != nil && facts.Installed != nil {
-		return hold.Offer
+	isNewer := p.Installed != nil && p.Next.Image != "" && p.Next.Digest() != p.Installed.Digest()
+	for _, hold := range p.decision.Holds {
+		if reason := offerReasons[hold.Gate]; reason != "" && isNewer {
+			return condition.True(v1.TypeUpgradeAvailable, reason, hold.Message)
+		}
 	}
-	if resolved := meta.FindStatusCondition(facts.Conditions, v1.TypeUpgradeAvailable); resolved != nil {
+	resolved := meta.FindStatusCondition(p.Conditions, v1.TypeUpgradeAvailable)
+	if resolved != nil && resolved.Reason != v1.ReasonUpToDate {
+		return *resolved
+	}
+	if reason, held := p.whyNotUpToDate(); held && p.Available != nil && p.Available.Next != "" {
+		return condition.True(v1.TypeUpgradeAvailable, reason, p.Available.Next+" is available, and the Progressing condition says what holds it")
+	}
+	if resolved != nil {
 		return *resolved
 	}
 	return condition.False(v1.TypeUpgradeAvailable, v1.ReasonUpToDate, "no newer version is known")
 }
 
-// Describe names a revision in a message.
-func Describe(rev *v1.ClusterExtensionRevision) string {
-	if cause := rev.Annotations[v1.ChangeCauseAnnotation]; cause != "" {
-		return fmt.Sprintf("revision %d (%s)", rev.Spec.Revision, cause)
+// whyNotUpToDate gives the reason for which a newer version, if there is one, is not on its way.
+func (p pass) whyNotUpToDate() (reason string, held bool) {
+	switch {
+	case p.isPinned():
+		return v1.ReasonPinned, true
+	case p.decision.Hold(v1.GatePause) != nil:
+		return v1.ReasonPaused, true
+	case p.isStalled(), cmp.Or(p.Problem, p.applied.Problem) != nil && !p.Resolving:
+		return v1.ReasonBlocked, true
 	}
-	return fmt.Sprintf("revision %d", rev.Spec.Revision)
-}
-
-// Starting is Progressing for a revision of which there is nothing to tell yet.
-func Starting(rev *v1.ClusterExtensionRevision) metav1.Condition {
-	return condition.True(v1.TypeProgressing, v1.ReasonRollingOut, Describe(rev)+" is rolling out")
-}
-
-// isStarting reports whether a revision's status says no more than that its checks have passed.
-func isStarting(rev *v1.ClusterExtensionRevision) bool {
-	return condition.Of(rev.Status.Conditions, v1.TypeProgressing).Reason == v1.ReasonRollingOut &&
-		!slices.ContainsFunc(rev.Status.Phases, func(phase v1.PhaseStatus) bool { return phase.State != v1.PhaseWaiting })
+	return "", false
 }

@@ -3,7 +3,6 @@ package extension
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -12,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
-	"github.com/revisor-k8s/revisor/internal/kube/condition"
 	"github.com/revisor-k8s/revisor/internal/render"
 	"github.com/revisor-k8s/revisor/revision"
 )
@@ -20,15 +18,13 @@ import (
 const typeUpgradeable = "Upgradeable"
 
 // upgradeable holds the next bundle while the operator says that it must not be upgraded.
-func upgradeable(facts Facts, aim revision.Aim) *Hold {
-	if facts.NotUpgradeable == "" || aim.Wanted == nil || aim.Imposed {
+func upgradeable(facts Facts, _ revision.Content) *Hold {
+	if facts.Next.Objection == "" {
 		return nil
 	}
-	message := fmt.Sprintf("%s waits, since %s", facts.Version, facts.NotUpgradeable)
-	return &Hold{
-		Scope: OnBundle, Reason: v1.ReasonRetrying, Offer: condition.True(v1.TypeUpgradeAvailable, v1.ReasonNotUpgradeable, message),
-		Message: message + "; wait for the operator, or put Upgradeable: True in that object's spec.overrides",
-	}
+	return &Hold{Gate: v1.GateUpgradeable, Blocks: true, Reason: v1.ReasonRetrying, Message: fmt.Sprintf(
+		"%s waits, since %s; wait for the operator, or put Upgradeable: True in that object's spec.overrides",
+		facts.Next.Version, facts.Next.Objection)}
 }
 
 // operatorCondition is what counts of OLMv0's kind. The operator writes spec.conditions, and an administrator spec.overrides.
@@ -56,7 +52,7 @@ func (o operatorCondition) objection() *metav1.Condition {
 // askOperator returns why the installed operator objects to a bundle, or "". It has no say on a rollback, or once the upgrade has begun.
 func (g *gatherer) askOperator(ctx context.Context, digest, version string) (string, error) {
 	installed := g.History.Installed()
-	if installed == nil || slices.Contains([]string{g.InstalledDigest(), g.History.Running().Spec.Key.BundleDigest}, digest) || revision.IsRollback(digest, version, g.History) {
+	if installed == nil || g.hasBegun(digest) || revision.IsRollback(digest, version, g.History) {
 		return "", nil
 	}
 	for _, entry := range revision.Entries(installed) {

@@ -109,22 +109,18 @@ func (a *Applier) Manual(extension string) *v1.ClusterExtensionRevision {
 	return cmp.Or(a.known(extension), &state{}).manual
 }
 
-// Apply implements applier.Applier, for a request that has Orders. It releases the first of their contents that passes its checks.
-func (a *Applier) Apply(ctx context.Context, request applier.Request) (applier.Outcome, error) {
-	outcome, orders := applier.Outcome{History: request.History}, request.Orders
+// Apply implements applier.Applier. It releases the first of the targets that passes its checks.
+func (a *Applier) Apply(ctx context.Context, request applier.Request) (applier.Result, error) {
+	outcome, targets := applier.Result{History: request.History}, request.Targets
 	s, err := a.stateOf(ctx, request.Extension)
 	if err != nil {
 		return outcome, err
 	}
 	s.obstacles = nil
-	contents := orders.Fallbacks
-	if orders.Wanted != nil {
-		contents = slices.Insert(slices.Clone(contents), 0, *orders.Wanted)
-	}
-	for _, content := range slices.Compact(slices.Clone(contents)) {
-		request.Orders = &applier.Orders{Aim: revision.Aim{Wanted: &content}}
+	for _, target := range targets {
+		request.Targets = []revision.Target{target}
 		next, problem, err := a.draft(ctx, request)
-		if err == nil && next != nil && orders.Withhold {
+		if err == nil && next != nil && request.Withhold {
 			outcome.Withheld = []string{next.revision.Annotations[v1.ChangeCauseAnnotation]}
 		} else if err == nil && next != nil {
 			if problem, err = a.release(ctx, request.Extension, s, next); problem == nil && err == nil {
@@ -137,7 +133,7 @@ func (a *Applier) Apply(ctx context.Context, request applier.Request) (applier.O
 			break
 		}
 	}
-	if len(outcome.History) > 0 && !orders.Withhold {
+	if len(outcome.History) > 0 && !request.Withhold {
 		outcome.Again, err = a.options.Store.Sweep(ctx, request.Extension, sourcesOf(outcome.History))
 	}
 	return outcome, err
@@ -223,6 +219,16 @@ func (a *Applier) Complete(
 	newest.Annotations[v1.SucceededAnnotation] = "true"
 	s.history, s.tidy = revision.History{newest}, false
 	return s.history, a.Tidy(ctx, extension)
+}
+
+// Discard deletes the newest version of an extension's release, which must not have written anything.
+func (a *Applier) Discard(ctx context.Context, extension *v1.ClusterExtension) error {
+	defer a.markStale(extension.Name)
+	all, err := a.options.Releases.listOurs(ctx, extension)
+	if len(all) == 0 {
+		return err
+	}
+	return a.options.Releases.delete(ctx, all[len(all)-1:])
 }
 
 // Remove implements applier.Applier.

@@ -27,11 +27,15 @@ func (a *Applier) draft(ctx context.Context, request applier.Request) (next *dra
 	revisions, problem := applier.Preview(ctx, a.options.Store, request)
 	running := request.History.Running()
 	if len(revisions) == 0 {
+		if running != nil && problem == nil {
+			revision.Refresh(running, request.Targets[0])
+		}
 		if running == nil || renderer.sources == nil {
 			return nil, problem, nil
 		}
 		// It was rendered again, with the same result, since the renderer is new or the stored bundle was damaged.
 		running.Annotations[v1.RendererAnnotation] = renderer.Identity()
+		running.Annotations[v1.NamespaceAnnotation] = request.Extension.Spec.Namespace
 		return nil, problem, a.keep(ctx, request.Extension, renderer.sources)
 	}
 	return &draft{revision: revisions.Newest(), sources: renderer.sources}, problem, nil

@@ -79,7 +79,10 @@ func form(policies []Policy, extensions []v1.ClusterExtension) (groups []*group,
 			if !g.Selects(m.ClusterExtension) {
 				continue
 			}
-			if g.selected++; m.DeletionTimestamp == nil && !m.Spec.Rollout.Paused && m.Status.Install != nil {
+			g.selected++
+			// One that has lost its history is still installed, and later waves wait until it can speak again.
+			installed := m.Status.Install != nil || m.Annotations[v1.InstalledBundleAnnotation] != ""
+			if m.DeletionTimestamp == nil && !m.Spec.Rollout.Paused && installed {
 				g.members, m.groups = append(g.members, m), append(m.groups, g)
 			}
 		}

@@ -35,7 +35,7 @@ func Names(names []string) string {
 }
 
 func (g *group) status(now time.Time) v1.ClusterRolloutPolicyStatus {
-	status := v1.ClusterRolloutPolicyStatus{ObservedGeneration: g.Generation, Selected: g.selected}
+	status := v1.ClusterRolloutPolicyStatus{ObservedGeneration: g.Generation, Selected: g.selected, FailedBundles: g.failedBundles()}
 	var halts, lines []string
 	for _, kind := range Kinds {
 		p := g.progress[kind]
@@ -88,6 +88,29 @@ func (g *group) status(now time.Time) v1.ClusterRolloutPolicyStatus {
 	}
 	status.Conditions = condition.With(g.Status.Conditions, g.Generation, health.Conditions(reason, strings.Join(lines, "; "))...)
 	return status
+}
+
+// failedBundles lists each bundle that has failed on a member once, with a member that halts the policy if there is one.
+func (g *group) failedBundles() (bundles []v1.FailedBundle) {
+	for _, m := range slices.Concat(g.progress[v1.ChangeUpgrade].failed, g.members) {
+		for _, failed := range m.Status.FailedBundles {
+			if !slices.ContainsFunc(bundles, func(listed v1.FailedBundle) bool { return listed.Digest == failed.Digest }) {
+				failed.Extension, failed.Cause = m.Name, ""
+				bundles = append(bundles, failed)
+			}
+		}
+	}
+	return bundles
+}
+
+// HasNews reports whether a change of a policy's status may let an extension go, hold it, or change what it waits for.
+func HasNews(before, after v1.ClusterRolloutPolicyStatus, extension *v1.ClusterExtension) bool {
+	return !slices.Equal(before.FailedBundles, after.FailedBundles) || slices.ContainsFunc(Kinds, func(kind v1.ChangeKind) bool {
+		old, next := before.Change(kind), after.Change(kind)
+		reworded := !slices.Equal(old.HaltedBy, next.HaltedBy) || !before.WindowOpens.Equal(after.WindowOpens)
+		return old.Admitted[extension.Name] != next.Admitted[extension.Name] ||
+			reworded && extension.Status.Change(kind).State != v1.ChangeDone
+	})
 }
 
 // ProxyCount says how many extensions have the proxy settings with this digest, and why the rest do not.

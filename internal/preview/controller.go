@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
+	"github.com/revisor-k8s/revisor/internal/check"
 	"github.com/revisor-k8s/revisor/internal/extension"
 	"github.com/revisor-k8s/revisor/internal/helm"
 	"github.com/revisor-k8s/revisor/revision"
@@ -19,11 +21,15 @@ import (
 // decision is where an extension goes once nothing holds it back.
 type decision struct {
 	facts extension.Facts
-	goal  extension.Outcome
+	goal  extension.Decision
 }
 
 func (e Env) decide(ctx context.Context, wanted *v1.ClusterExtension, history revision.History) (decision, error) {
-	facts := extension.Gather(ctx, e.sources(), wanted, history)
+	sources := e.sources()
+	if !isUnreadable(ctx, sources.Store, history) { // Otherwise explain adds the risks that can be seen without the store.
+		sources.Memo, sources.Census = &extension.RiskMemo{}, check.NewCensus(e.Cluster.Config)
+	}
+	facts := extension.Gather(ctx, sources, wanted, history, time.Now())
 	goal := extension.Plan(facts)
 	return decision{facts, goal}, cmp.Or(facts.Problem, goal.Problem)
 }
@@ -31,25 +37,20 @@ func (e Env) decide(ctx context.Context, wanted *v1.ClusterExtension, history re
 // markForHelm has later drafts carry Helm's marks, if the controller would record a release.
 func (d *decision) markForHelm(releases *helm.Releases) {
 	if d.facts.UnderHelm {
-		d.facts.Renderer = releases.Renderer(d.facts.Request)
+		d.facts.Renderer = releases.Renderer(d.facts.Request(d.goal))
 	}
 }
 
 // content returns the bundle and config to run. It is zero if what runs stays.
-func (d decision) content() revision.Content {
-	if d.goal.Wanted == nil {
-		return revision.Content{}
-	}
-	return *d.goal.Wanted
-}
+func (d decision) content() revision.Content { return d.goal.Previewed() }
 
 // offer returns the bundle that the spec asks for, and the versions from there on. A pinned extension has none.
-func (d decision) offer() (bundle extension.Bundle, path []string) {
-	if d.facts.Bundle == nil {
-		return bundle, nil
+func (d decision) offer() (bundle revision.Bundle, path []string) {
+	next := d.facts.Next
+	if d.facts.Successor.Image != "" && d.facts.Successor.Digest() == d.content().BundleDigest {
+		next = d.facts.Successor
 	}
-	next := d.facts.Bundle
-	return extension.Bundle{Image: next.Image, Catalog: next.Catalog, Package: next.Package}, d.facts.Path
+	return next.Bundle, next.Path
 }
 
 // rendersAsBefore reports whether a revision has today's renderer and proxy.
@@ -59,7 +60,7 @@ func (d decision) rendersAsBefore(rev *v1.ClusterExtensionRevision) bool {
 
 // draft returns the revision that would be made, or else the running one.
 func (d decision) draft(ctx context.Context, store *applier.Store) (*v1.ClusterExtensionRevision, error) {
-	return extension.Draft(ctx, store, d.facts.Request, d.goal.Wanted)
+	return extension.Draft(ctx, store, d.facts, d.content())
 }
 
 // redraft renders some content without the store. former is the extension in the cluster, or nil.
@@ -71,20 +72,30 @@ func (d decision) redraft(
 
 // explain adds to a result the path of its change, and what holds that back.
 func (d decision) explain(result *Result, changesBundle bool) {
-	if d.goal.Retreat != nil {
-		result.warn("a rollout of this spec missed its deadline and was rolled back; that holds until the bundle or config changes")
-	}
 	if !result.Changed {
+		if failure := d.goal.Hold(v1.GateFailure); failure != nil {
+			result.warn(failure.Message)
+		}
 		return
 	}
-	if changesBundle && !d.goal.Imposed {
-		result.Path = d.facts.Path
+	if changesBundle {
+		_, result.Path = d.offer()
 	}
-	result.Risks = append(result.Risks, d.facts.Risks...)
-	d.facts.Risks = result.Risks
-	for _, hold := range extension.Plan(d.facts, extension.Gates()...).Holds {
-		if hold.Scope == extension.OnBundle || hold.Scope == extension.OnSpec {
+	for _, risk := range d.goal.Risks {
+		if !slices.Contains(result.Risks, risk) {
+			result.Risks = append(result.Risks, risk)
+		}
+	}
+	if d.content() == d.goal.Goal {
+		d.facts.Next.Risks = result.Risks
+	}
+	for _, hold := range extension.Plan(d.facts).Holds {
+		if hold.Blocks && d.content() == d.goal.Goal {
 			result.Faults = append(result.Faults, hold.Message)
+		} else if hold.Gate == v1.GateOneChange {
+			if d.content().ConfigHash != d.facts.ConfigHash {
+				result.warn(hold.Message)
+			}
 		} else {
 			result.addHolds(Hold{Reason: hold.Reason, Message: hold.Message, Until: metav1.NewTime(hold.Until)})
 		}

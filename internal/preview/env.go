@@ -9,12 +9,15 @@ import (
 	"sync"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/client-go/discovery"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
+	"github.com/revisor-k8s/revisor/applier/rollout"
 	"github.com/revisor-k8s/revisor/internal/access"
 	"github.com/revisor-k8s/revisor/internal/catalog"
 	"github.com/revisor-k8s/revisor/internal/extension"
@@ -79,7 +82,7 @@ func (e Env) sources() extension.Sources {
 	policies, _ := e.Policies() // Run warns if they cannot be read.
 	return extension.Sources{
 		Images: e.Images, Discovery: e.discovery, Get: kube.Getter(e.Cluster), Store: e.Store(),
-		Policies: policies, Alongside: e.alongside,
+		Policies: policies, Alongside: e.alongside, Workloads: e.workloads,
 		Catalogs: func(context.Context) ([]catalog.Listed, error) { return e.Catalogs() },
 		Extensions: func(ctx context.Context) ([]v1.ClusterExtension, error) {
 			visible, _, err := e.Cluster.Extensions(ctx)
@@ -88,6 +91,22 @@ func (e Env) sources() extension.Sources {
 		CertProvider: e.Controller.CertProvider, Helm: e.Controller.Helm,
 		Proxies: e.Controller.Proxy, Mirrors: e.Controller.Rewrites,
 	}
+}
+
+// workloads searches every kind only if the extension has a Deployment, which a new one has not.
+func (e Env) workloads(ctx context.Context, wanted *v1.ClusterExtension) (map[v1.ObjectIdentity]string, []string, error) {
+	kind := appsv1.SchemeGroupVersion.WithKind("Deployment")
+	found, err := kube.ListMetadata(ctx, e.Cluster, kind, client.MatchingLabels(v1.OwnerLabels(wanted.Name)))
+	if apierrors.IsForbidden(err) {
+		found, err = kube.ListMetadata(ctx, e.Cluster, kind, client.MatchingLabels(v1.OwnerLabels(wanted.Name)), client.InNamespace(wanted.Spec.Namespace))
+	}
+	if len(found) == 0 {
+		if apierrors.IsForbidden(err) {
+			err = nil // The checks say what this user cannot see.
+		}
+		return nil, nil, err
+	}
+	return rollout.PreviewWorkloads(ctx, e.engineOptions(), wanted)
 }
 
 // directImages waits for the registry, and keeps no answers.

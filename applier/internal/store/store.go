@@ -162,6 +162,15 @@ func (s *Store) Get(ctx context.Context, ref v1.ContentRef) ([]byte, error) {
 	return content, err
 }
 
+// GetOwn is Get for a reference that someone may have forged. It returns only what this extension has stored.
+func (s *Store) GetOwn(ctx context.Context, extension string, ref v1.ContentRef) ([]byte, error) {
+	if !isOurName(extension, ref.Name) {
+		return nil, ErrDamaged
+	}
+	content, _, err := s.read(ctx, ref)
+	return content, err
+}
+
 // Verify returns ErrDamaged if the cluster's copy of an extension's content is missing or altered.
 // It reads each copy once, and again only after Observe has reported a change to it.
 func (s *Store) Verify(ctx context.Context, extension string, ref v1.ContentRef) error {

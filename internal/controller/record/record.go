@@ -44,6 +44,8 @@ type Reconciler struct {
 	Applier   applier.Applier
 	Revisions applier.Lister
 	Mover     migrate.Mover
+	// Grant tells the reconcilers that write which revisions may begin.
+	Grant func(extension string, permit extension.Permit)
 	// RewriteImages applies the Registry's mirrors to the operators' own images.
 	RewriteImages bool
 
@@ -51,8 +53,8 @@ type Reconciler struct {
 	memory   queue.Memory[memory]
 	mirrors  liveMirrors
 	waiting  atomic.Int32
-	// needy holds the names of the extensions that have requirements, and so must hear of what comes and goes.
-	needy sync.Map
+	// dependents holds the names of the extensions that have requirements, and so must hear of what comes and goes.
+	dependents sync.Map
 }
 
 type memory struct {
@@ -100,27 +102,27 @@ func (r *Reconciler) run(ctx context.Context, ext *v1.ClusterExtension, known *m
 	if !deleted && !proxies.Loaded {
 		return 0, nil
 	}
+	revisions, err := r.Revisions(ctx, ext.Name)
+	if err != nil {
+		return 0, err
+	}
 	if !deleted {
+		// A revision without an owner tells an uninstall to keep everything, so none may be left once there can be an uninstall.
+		if err := applier.Adopt(ctx, r.Client, ext, revisions); err != nil {
+			return 0, err
+		}
 		if err := kube.Edit(ctx, r.Client, ext, func() { controllerutil.AddFinalizer(ext, v1.TeardownFinalizer) }); err != nil {
 			return 0, err
 		}
 	}
-	if moving, err := r.moveIn(ctx, ext); moving || err != nil {
+	// While it is on its way from another installer, it has no ordinary pass.
+	if moving, err := r.Mover.Move(ctx, ext, revisions); moving || err != nil {
 		return 0, err
 	}
 	if deleted {
 		return 0, r.letGo(ctx, ext)
 	}
 	return r.record(ctx, ext, proxies, known)
-}
-
-// moveIn reports whether the extension is still on its way from another installer, so that it has no ordinary pass yet.
-func (r *Reconciler) moveIn(ctx context.Context, ext *v1.ClusterExtension) (bool, error) {
-	revisions, err := r.Revisions(ctx, ext.Name)
-	if err != nil {
-		return false, err
-	}
-	return r.Mover.Move(ctx, ext, revisions)
 }
 
 // letGo hands a deleted extension to the rollout controller. Nothing is recorded after that.
@@ -151,10 +153,14 @@ func (r *Reconciler) record(ctx context.Context, ext *v1.ClusterExtension, proxi
 		}
 	}
 
-	facts := extension.Gather(ctx, sources, ext, history)
-	plan := extension.Plan(facts, extension.Gates()...)
-	facts.Orders = &plan.Orders
-	applied, err := r.Applier.Apply(ctx, facts.Request)
+	facts := extension.Gather(ctx, sources, ext, history, time.Now())
+	decision := extension.Plan(facts)
+	// This comes first, since the revisions that follow may push out the only other sign of a failure.
+	if err := r.annotate(ctx, ext, extension.Note(facts, history), decision); err != nil {
+		return 0, err
+	}
+	r.Grant(ext.Name, decision.Permit)
+	applied, err := r.Applier.Apply(ctx, facts.Request(decision))
 	for _, rev := range applied.Created {
 		metrics.RevisionCreated(rev)
 		r.Events.Normal(ext, rev, "RevisionCreated", "Created revision %d: %s", rev.Spec.Revision, rev.Annotations[v1.ChangeCauseAnnotation])
@@ -163,23 +169,43 @@ func (r *Reconciler) record(ctx context.Context, ext *v1.ClusterExtension, proxi
 		return 0, err
 	}
 	facts.Problem = cmp.Or(err, facts.Problem)
-	if err := r.setStatus(ctx, ext, extension.Status(facts, plan, applied)); err != nil {
+	if err := r.setStatus(ctx, ext, extension.Status(facts, decision, applied)); err != nil {
 		return 0, err
 	}
-	if installed := extension.BundleOf(applied.History.Installed()); installed != nil {
-		note := func() { metav1.SetMetaDataAnnotation(&ext.ObjectMeta, v1.InstalledBundleAnnotation, installed.Note()) }
-		if err := kube.Edit(ctx, r.Client, ext, note); err != nil {
-			return 0, err
+	if err := r.annotate(ctx, ext, extension.Note(facts, applied.History), decision); err != nil {
+		return 0, err
+	}
+	return nextPass(facts, decision, applied, &known.retry), nil
+}
+
+// annotate keeps on the extension what must outlast its status and its revisions.
+func (r *Reconciler) annotate(ctx context.Context, ext *v1.ClusterExtension, installed string, decision extension.Decision) error {
+	return kube.Edit(ctx, r.Client, ext, func() {
+		wanted := map[string]string{v1.InstalledBundleAnnotation: installed, v1.FailuresAnnotation: extension.EncodeFailures(decision.Failures)}
+		for key, value := range wanted {
+			if value == "" {
+				delete(ext.Annotations, key)
+			} else {
+				metav1.SetMetaDataAnnotation(&ext.ObjectMeta, key, value)
+			}
 		}
+	})
+}
+
+// nextPass returns when there is more to do that no watch will tell of, or zero.
+func nextPass(facts extension.Facts, decision extension.Decision, applied applier.Result, retry *queue.Retry) time.Duration {
+	again, until := applied.Again, decision.Permit.Until
+	if hold := decision.Hold(v1.GateWindow); hold != nil {
+		until = hold.Until
 	}
-	if hold := plan.Hold(extension.OnUpgrade); hold != nil && !hold.Until.IsZero() {
-		applied.Again = queue.Soonest(applied.Again, max(time.Until(hold.Until), queue.Soon))
+	if !until.IsZero() {
+		again = queue.Soonest(again, max(time.Until(until), queue.Soon))
 	}
-	if extension.MayPass(cmp.Or(facts.Problem, applied.Problem)) || plan.Hold(extension.OnBundle) != nil {
-		return queue.Soonest(applied.Again, known.retry.Next()), nil
+	if extension.IsTransient(cmp.Or(facts.Problem, applied.Problem)) || decision.Hold(v1.GateDependencies, v1.GateUpgradeable) != nil {
+		return queue.Soonest(again, retry.Next())
 	}
-	known.retry = queue.Retry{}
-	return applied.Again, nil
+	*retry = queue.Retry{}
+	return again
 }
 
 // setStatus tells in an Event of a new Progressing, and of Degraded when it turns True for a cause of its own.

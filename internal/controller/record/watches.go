@@ -3,7 +3,6 @@ package record
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -43,7 +42,7 @@ func (r *Reconciler) Setup(ctx context.Context, mgr manager.Manager) error {
 		tell(secret)
 		q.Add(queue.Request(secret.GetLabels()[v1.OwnerNameLabel]))
 	}
-	discovered := time.AfterFunc(discoveryLag, r.wakeNeedy)
+	discovered := time.AfterFunc(discoveryLag, r.wakeDependents)
 	return builder.ControllerManagedBy(mgr).Named("record").WithOptions(queue.Options()).
 		For(&v1.ClusterExtension{}, queue.Updates(isMoreThanRewording)).
 		Watches(&v1.ClusterExtensionRevision{}, queue.Owner()).
@@ -63,12 +62,15 @@ func (r *Reconciler) Setup(ctx context.Context, mgr manager.Manager) error {
 			UpdateFunc: func(ctx context.Context, e event.UpdateEvent, _ queue.Queue) {
 				before, _ := e.ObjectOld.(*v1.ClusterRolloutPolicy)
 				after, _ := e.ObjectNew.(*v1.ClusterRolloutPolicy)
-				r.Waker.Add(queue.Last, r.extensionsWith(ctx, func(ext *v1.ClusterExtension) bool { return hasNews(before, after, ext) })...)
+				edited := before.UID != after.UID || before.Generation != after.Generation
+				r.Waker.Add(queue.Last, r.extensionsWith(ctx, func(ext *v1.ClusterExtension) bool {
+					return edited || policy.HasNews(before.Status, after.Status, ext)
+				})...)
 			},
 		}).
-		Watches(&v1.ClusterExtension{}, calling(r.wakeNeedy), queue.Updates(offersAnother)).
+		Watches(&v1.ClusterExtension{}, calling(r.wakeDependents), queue.Updates(offersAnother)).
 		WatchesMetadata(&apiextensionsv1.CustomResourceDefinition{}, calling(func() {
-			r.wakeNeedy()
+			r.wakeDependents()
 			discovered.Reset(discoveryLag)
 		})).
 		WatchesRawSource(r.Waker.Source()).
@@ -85,16 +87,6 @@ func isMoreThanRewording(before, after *v1.ClusterExtension) bool {
 // offersAnother reports whether what an extension gives to others has changed, or is about to.
 func offersAnother(before, after *v1.ClusterExtension) bool {
 	return before.Generation != after.Generation || before.Annotations[v1.InstalledBundleAnnotation] != after.Annotations[v1.InstalledBundleAnnotation]
-}
-
-// hasNews reports whether a policy's change may let an extension go, or change what it says that it waits for.
-func hasNews(before, after *v1.ClusterRolloutPolicy, ext *v1.ClusterExtension) bool {
-	return before.UID != after.UID || before.Generation != after.Generation || slices.ContainsFunc(policy.Kinds, func(kind v1.ChangeKind) bool {
-		old, next := before.Status.Change(kind), after.Status.Change(kind)
-		return old.Admitted[ext.Name] != next.Admitted[ext.Name] ||
-			ext.Status.Change(kind).IsWaiting() && (old.Kind != next.Kind || old.Wave != next.Wave || !slices.Equal(old.HaltedBy, next.HaltedBy) ||
-				!before.Status.WindowOpens.Equal(after.Status.WindowOpens))
-	})
 }
 
 func calling(changed func()) handler.EventHandler {
@@ -115,19 +107,19 @@ func (r *Reconciler) extensionsWith(ctx context.Context, wanted func(*v1.Cluster
 	return requests
 }
 
-// extensionsFor signs an extension up as needy before it looks at the others, which leaves no gap for a change to fall into.
-func (r *Reconciler) extensionsFor(needy string) func(context.Context) ([]v1.ClusterExtension, error) {
+// extensionsFor signs an extension up as a dependent before it looks at the others, which leaves no gap for a change to fall into.
+func (r *Reconciler) extensionsFor(dependent string) func(context.Context) ([]v1.ClusterExtension, error) {
 	return func(ctx context.Context) ([]v1.ClusterExtension, error) {
-		r.needy.Store(needy, true)
+		r.dependents.Store(dependent, true)
 		var list v1.ClusterExtensionList
 		err := r.Cache.List(ctx, &list, client.UnsafeDisableDeepCopy)
 		return list.Items, err
 	}
 }
 
-func (r *Reconciler) wakeNeedy() {
-	for name := range r.needy.Range {
-		r.needy.Delete(name) // It signs up again as it is checked.
+func (r *Reconciler) wakeDependents() {
+	for name := range r.dependents.Range {
+		r.dependents.Delete(name) // It signs up again as it is checked.
 		r.Waker.Wake(fmt.Sprint(name))
 	}
 }

@@ -13,7 +13,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
@@ -21,6 +20,7 @@ import (
 	engine "github.com/revisor-k8s/revisor/applier/rollout"
 	"github.com/revisor-k8s/revisor/internal/budget"
 	"github.com/revisor-k8s/revisor/internal/controller/queue"
+	"github.com/revisor-k8s/revisor/internal/extension"
 	"github.com/revisor-k8s/revisor/internal/kube/condition"
 	"github.com/revisor-k8s/revisor/revision"
 )
@@ -57,6 +57,7 @@ func (c *checker) setup(mgr manager.Manager) error {
 		}
 		return requests
 	}
+	c.Permits.changed = func(extension string) { c.waker.Add(0, candidates(context.Background(), extension, math.MaxInt64)...) }
 	verdict := func(rev *v1.ClusterExtensionRevision) metav1.ConditionStatus {
 		return condition.Of(rev.Status.Conditions, v1.TypeValidated).Status
 	}
@@ -70,9 +71,6 @@ func (c *checker) setup(mgr manager.Manager) error {
 		}), queue.Updates(func(before, after *v1.ClusterExtensionRevision) bool {
 			return before.Generation != after.Generation || verdict(before) != verdict(after)
 		})).
-		Watches(&v1.ClusterExtension{}, handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, ext client.Object) []reconcile.Request {
-			return candidates(ctx, ext.GetName(), math.MaxInt64)
-		}), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		WatchesRawSource(c.waker.Source()).
 		Complete(c)
 }
@@ -81,20 +79,22 @@ func (c *checker) setup(mgr manager.Manager) error {
 type subject struct {
 	ext            *v1.ClusterExtension
 	rev, installed *v1.ClusterExtensionRevision
+	permit         extension.Permit
 }
 
-// due returns nil unless the revision is active above the running one, and all newer ones have had their turn.
+// due returns nil unless the revision is a candidate that every gate lets through, and all newer ones have had their turn.
 func (c *checker) due(ctx context.Context, name client.ObjectKey) *subject {
 	s := &subject{ext: &v1.ClusterExtension{}, rev: &v1.ClusterExtensionRevision{}}
 	// Only what does not exist is missing from a cache.
 	if c.Cache.Get(ctx, name, s.rev) != nil || revision.IsArchived(s.rev) || revision.HasSucceeded(s.rev) ||
-		c.Cache.Get(ctx, client.ObjectKey{Name: s.rev.Labels[v1.OwnerNameLabel]}, s.ext) != nil || s.ext.DeletionTimestamp != nil || s.ext.Spec.Rollout.Paused {
+		c.Cache.Get(ctx, client.ObjectKey{Name: s.rev.Labels[v1.OwnerNameLabel]}, s.ext) != nil || s.ext.DeletionTimestamp != nil {
 		return nil
 	}
 	history, _ := c.Revisions(ctx, s.ext.Name)
+	s.permit = c.Permits.of(s.ext.Name).granted
 	for _, rev := range slices.Backward(history.Candidates()) {
 		switch {
-		case revision.IsPending(rev) || !revision.HasKey(rev):
+		case revision.IsPending(rev) || !s.permit.Allows(s.ext, rev, time.Now()):
 		case rev.Name == name.Name:
 			s.rev, s.installed = rev, history.Installed()
 			return s
@@ -120,6 +120,14 @@ func (c *checker) Reconcile(ctx context.Context, request reconcile.Request) (rec
 		return reconcile.Result{RequeueAfter: migrationPoll}, nil
 	}
 	tried.migrating = ""
+	if err == nil && len(findings.Faults) == 0 {
+		// The checks may have taken long. Whatever opens the gates again also brings another pass.
+		again := c.due(ctx, request.NamespacedName)
+		if again == nil || again.ext.Generation != s.ext.Generation {
+			return reconcile.Result{RequeueAfter: queue.Soon}, nil
+		}
+		c.Permits.use(s.ext.Name, s.rev, again.permit)
+	}
 	if err == nil {
 		// This write comes before the first to any object. It fails if the revision was archived meanwhile.
 		err = c.setStatus(ctx, s.rev, checkedStatus(s.rev, findings, time.Now()))

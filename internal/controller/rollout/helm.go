@@ -29,9 +29,18 @@ func (h *HelmApplier) History(ctx context.Context, ext *v1.ClusterExtension) (re
 }
 
 // Apply implements applier.Applier.
-func (h *HelmApplier) Apply(ctx context.Context, request applier.Request) (applier.Outcome, error) {
+func (h *HelmApplier) Apply(ctx context.Context, request applier.Request) (applier.Result, error) {
 	if newest := request.History.Newest(); newest != nil && !extension.IsRelease(newest) {
 		return h.Applier.Apply(ctx, request)
+	}
+	// A version that a crash or a refusal has kept from its first write must still pass the signature policy.
+	stored := &pass{Options: h.Options, progress: h.memory.Of(request.Extension.Name), ext: request.Extension, history: request.History}
+	if first, err := stored.isFirstWrite(ctx); err != nil {
+		return applier.Result{History: request.History}, err
+	} else if first {
+		if refusal := h.Verify(ctx, stored.ext, stored.history.Running()); refusal != nil {
+			return applier.Result{History: request.History, Problem: refusal, Again: queue.Soon}, h.Helm.Discard(ctx, stored.ext)
+		}
 	}
 	outcome, err := h.Helm.Apply(ctx, request)
 	if errors.Is(err, applier.ErrMigrating) {
@@ -43,7 +52,7 @@ func (h *HelmApplier) Apply(ctx context.Context, request applier.Request) (appli
 	return outcome, errors.Join(err, h.Helm.Tidy(ctx, request.Extension), h.enforce(ctx, request.Extension, &outcome))
 }
 
-func (h *HelmApplier) enforce(ctx context.Context, ext *v1.ClusterExtension, outcome *applier.Outcome) error {
+func (h *HelmApplier) enforce(ctx context.Context, ext *v1.ClusterExtension, outcome *applier.Result) error {
 	if running := outcome.History.Running(); running != nil && running.Spec.ProgressDeadlineMinutes != ext.Spec.ProgressDeadlineMinutes {
 		running.Spec.ProgressDeadlineMinutes = ext.Spec.ProgressDeadlineMinutes
 		running.Generation++

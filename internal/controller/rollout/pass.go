@@ -22,6 +22,8 @@ type progress struct {
 	// unfinished is the running revision while it is so, and since when. told is when its status last said that.
 	unfinished  types.UID
 	since, told time.Time
+	// written is the revision that is known to have made its first write.
+	written types.UID
 }
 
 // pass enforces one extension's running revision, which may stand for a Helm release. Its history follows its writes.

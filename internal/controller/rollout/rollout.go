@@ -37,6 +37,9 @@ type Options struct {
 	Events    queue.Events
 	Engine    *engine.Engine
 	Revisions applier.Lister
+	Permits   *Permits
+	// Verify asks the signature policy about a revision whose bundle has not run.
+	Verify func(context.Context, *v1.ClusterExtension, *v1.ClusterExtensionRevision) error
 	// Migrations runs the Engine's checks, and the storage migrations that they call for.
 	Migrations *Migrations
 	// Applier removes an uninstalled extension's record. Releases is nil unless that may be a Helm release.
@@ -72,8 +75,8 @@ type reconciler struct {
 
 type memory struct {
 	progress
-	// written is the resource versions of the revisions as the last pass left them.
-	written map[types.UID]string
+	// versions is the resource versions of the revisions as the last pass left them.
+	versions map[types.UID]string
 	// deleted is the revisions that a write has found gone, while the cache still lists them.
 	deleted map[types.UID]bool
 	// failure is why the last pass ended early.
@@ -90,6 +93,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		r.Engine.Forget(request.Name)
 		r.Migrations.stop(request.Name)
 		r.memory.Forget(request.Name)
+		r.Permits.forget(request.Name)
 		metrics.Forget(request.Name)
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
@@ -116,17 +120,20 @@ func (r *reconciler) rollOut(ctx context.Context, ext *v1.ClusterExtension, know
 		return 0, err
 	}
 	if slices.ContainsFunc(history, func(rev *v1.ClusterExtensionRevision) bool {
-		return kube.IsOlder(rev.ResourceVersion, known.written[rev.UID])
+		return kube.IsOlder(rev.ResourceVersion, known.versions[rev.UID])
 	}) {
 		return queue.Soon / 10, nil // Our own write is on its way through the watch.
 	}
 	defer func() {
-		known.written = map[types.UID]string{}
+		known.versions = map[types.UID]string{}
 		for _, rev := range history {
-			known.written[rev.UID] = rev.ResourceVersion
+			known.versions[rev.UID] = rev.ResourceVersion
 		}
 	}()
 	p := &pass{Options: r.Options, ext: ext, history: history, progress: &known.progress, failure: known.failure, setStatus: r.setStatus}
+	if err := p.recall(ctx); err != nil {
+		return 0, err
+	}
 	for _, candidate := range history.Candidates() {
 		p.obstacles = append(p.obstacles, obstaclesOf(candidate)...)
 	}

@@ -16,13 +16,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
-	"github.com/revisor-k8s/revisor/applier"
 	"github.com/revisor-k8s/revisor/applier/rollout"
 	"github.com/revisor-k8s/revisor/internal/bundle"
 	"github.com/revisor-k8s/revisor/internal/catalog"
-	"github.com/revisor-k8s/revisor/internal/extension"
 	"github.com/revisor-k8s/revisor/internal/registry"
 	"github.com/revisor-k8s/revisor/internal/render"
+	"github.com/revisor-k8s/revisor/revision"
 )
 
 // draft is a plan in the making.
@@ -81,7 +80,7 @@ func (d *draft) locate(ctx context.Context) error {
 	if d.pkg != nil {
 		if at := slices.IndexFunc(d.pkg.Bundles, func(b catalog.Bundle) bool { return b.Name == d.csv.Name }); at >= 0 {
 			d.image, d.version = d.pkg.Bundles[at].Image, d.pkg.Bundles[at].Version.String()
-			if d.rebuilt = installed != "" && applier.DigestOf(installed) != applier.DigestOf(d.image); d.rebuilt {
+			if d.rebuilt = installed != "" && revision.DigestOf(installed) != revision.DigestOf(d.image); d.rebuilt {
 				said.add("the catalog now has %s for this version, and OLMv0 installed %s; the catalog's will run", d.image, installed)
 			}
 			return nil
@@ -176,7 +175,7 @@ func (d *draft) translate(ctx context.Context) error {
 		}
 	}
 	// It has this bundle already, so that needs neither the catalog nor its dependencies, which move later.
-	installed := extension.Bundle{Reference: d.image, Image: d.pulled.image, Package: o.pkg, Name: o.csv, Version: d.version, Signer: d.pulled.Signer}
+	installed := revision.Bundle{Reference: d.image, Image: d.pulled.image, Package: o.pkg, Name: o.csv, Version: d.version, Signer: d.pulled.Signer}
 	if d.catalog != nil {
 		installed.Catalog = d.catalog.Name
 		r.Catalog = &v1.ClusterCatalog{
@@ -184,7 +183,7 @@ func (d *draft) translate(ctx context.Context) error {
 			ObjectMeta: metav1.ObjectMeta{Name: d.catalog.Name}, Spec: d.catalog.Spec,
 		}
 	}
-	r.Extension.Annotations[v1.InstalledBundleAnnotation] = installed.Note()
+	r.Extension.Annotations[v1.InstalledBundleAnnotation] = revision.Stamp{Bundle: installed}.String()
 	for _, offer := range d.cluster.offers(d.subscription) {
 		r.Offers = append(r.Offers, offer.Name)
 		said.add("InstallPlan %s, which awaits approval for %s, will be deleted", offer.Name, d.subscription.Status.CurrentCSV)

@@ -1,0 +1,54 @@
+package cli
+
+import (
+	"slices"
+
+	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/access"
+	"github.com/revisor-k8s/revisor/internal/extension"
+	"github.com/revisor-k8s/revisor/internal/kube"
+)
+
+func newRetryCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "retry EXTENSION",
+		Short: "Try a bundle or config that has failed again",
+		Long: `A rollout that failed is not tried again by itself. Retry lets it go once more, with the config that the spec has now.
+It waits for no window or wave, but it does for an approval.`,
+		Example: "  revisor retry argocd",
+	}
+	wait, flags := addWaitFlags(cmd, true), onExtension(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		c, state, err := flags.open(cmd, args[0])
+		if err != nil {
+			return err
+		}
+		failures, retried, err := extension.Retry(state.extension)
+		if err != nil {
+			return err
+		}
+		annotate := func() {
+			metav1.SetMetaDataAnnotation(&state.extension.ObjectMeta, v1.FailuresAnnotation, extension.EncodeFailures(failures))
+		}
+		if err := kube.Edit(cmd.Context(), c, state.extension, annotate, access.FieldOwner); err != nil {
+			return err
+		}
+		say(cmd, "Trying %s of %s again.", retried.Version, args[0])
+		if !wait.wait {
+			return nil
+		}
+		// An annotation changes no generation, so only the end of the hold shows that the controller has seen it.
+		err = wait.watch(cmd.Context(), c, state.extension, func(now extensionState) (bool, error) {
+			return now.extension == nil || now.extension.Status.LatestRevision > state.extension.Status.LatestRevision ||
+				!slices.ContainsFunc(now.extension.Status.Holds, func(hold v1.Hold) bool { return hold.Gate == v1.GateFailure }), nil
+		})
+		if err != nil {
+			return err
+		}
+		return wait.follow(cmd, c, state.extension)
+	}
+	return cmd
+}

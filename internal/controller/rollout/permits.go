@@ -1,0 +1,98 @@
+package rollout
+
+import (
+	"context"
+	"reflect"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/extension"
+	"github.com/revisor-k8s/revisor/revision"
+)
+
+// Permits holds the latest permit of each extension, so that a gate holds until a revision's first write.
+// They are kept only in memory, so after a restart nothing begins until every gate has been asked again.
+type Permits struct {
+	mu      sync.Mutex
+	byName  map[string]permits
+	changed func(extension string)
+}
+
+type permits struct {
+	granted extension.Permit
+	// used is the permit under which the revision checked passed its checks.
+	used    extension.Permit
+	checked types.UID
+}
+
+// NewPermits returns Permits that allow nothing.
+func NewPermits() *Permits { return &Permits{byName: map[string]permits{}} }
+
+// Grant replaces an extension's permit.
+func (p *Permits) Grant(name string, permit extension.Permit) {
+	p.mu.Lock()
+	entry := p.byName[name]
+	same := reflect.DeepEqual(entry.granted, permit)
+	entry.granted = permit
+	p.byName[name] = entry
+	p.mu.Unlock()
+	if !same {
+		p.changed(name)
+	}
+}
+
+func (p *Permits) of(name string) permits {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.byName[name]
+}
+
+func (p *Permits) use(name string, rev *v1.ClusterExtensionRevision, permit extension.Permit) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.byName[name] = permits{granted: p.byName[name].granted, used: permit, checked: rev.UID}
+}
+
+func (p *Permits) forget(name string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.byName, name)
+}
+
+// stillAllow reports whether nothing that a gate goes by has changed since a revision passed its checks.
+func (p *Permits) stillAllow(ext *v1.ClusterExtension, rev *v1.ClusterExtensionRevision) bool {
+	entry := p.of(ext.Name)
+	return entry.checked == rev.UID && entry.used.Allows(ext, rev, time.Now()) && entry.used.Policies == entry.granted.Policies
+}
+
+// isFirstWrite reports whether enforcing the running revision would make its first write.
+func (p *pass) isFirstWrite(ctx context.Context) (bool, error) {
+	running := p.history.Running()
+	if running == nil || revision.HasSucceeded(running) || !revision.HasKey(running) || p.written == running.UID {
+		return false, nil
+	}
+	written, err := p.Engine.HasWritten(ctx, p.ext, running, p.history.Installed())
+	if written {
+		p.written = running.UID
+	}
+	return !written && err == nil, err
+}
+
+// recall takes back the verdict on a running revision that has written nothing, unless its checks have only just passed
+// or nothing has changed since. It is then a candidate again, and meets every gate and every check once more.
+func (p *pass) recall(ctx context.Context) error {
+	first, err := p.isFirstWrite(ctx)
+	if !first {
+		return err
+	}
+	running := p.history.Running()
+	isRetry := p.unfinished == running.UID
+	if p.Permits.stillAllow(p.ext, running) && (!isRetry || p.Verify(ctx, p.ext, running) == nil) {
+		return nil
+	}
+	p.unfinished = ""
+	return p.setStatus(ctx, running, revisionStatus{})
+}

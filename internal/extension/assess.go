@@ -1,0 +1,126 @@
+package extension
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/budget"
+	"github.com/revisor-k8s/revisor/revision"
+)
+
+// RiskMemo spares an upgrade that waits from being rendered and judged at every pass. Its zero value is empty.
+type RiskMemo struct{ risks map[comparison][]v1.Risk }
+
+type comparison struct{ from, to revision.Content }
+
+// assess finds the risks of the offers that may need approval.
+func (g *gatherer) assess(ctx context.Context) {
+	if g.ConfigHash == "" || g.UnderHelm {
+		return
+	}
+	used := map[comparison][]v1.Risk{}
+	goal := g.contentOf(g.Next)
+	if g.Next.Image != "" && goal.BundleDigest != g.running().BundleDigest && (g.isReviewed() || g.Unidentified) && !g.isApproved(goal) {
+		risks, err := g.risksOf(ctx, g.Next, used)
+		g.Next.Risks = risks
+		// Where the risks decide, an upgrade with unknown risks does not go ahead.
+		if err != nil && (g.Unidentified || g.Extension.Spec.Rollout.Approval == v1.ApprovalIfRisky) {
+			g.Next.Image, g.Successor, g.Problem = "", Offer{}, cmp.Or(g.Problem, err)
+		}
+	}
+	if g.Successor.Image != "" {
+		g.Successor.Risks, _ = g.risksOf(ctx, g.Successor, used) // It waits for approval anyway, and diff shows the error.
+	}
+	if g.Memo != nil {
+		g.Memo.risks = used
+	}
+}
+
+func (g *gatherer) risksOf(ctx context.Context, offer Offer, used map[comparison][]v1.Risk) (all []v1.Risk, _ error) {
+	baselines := g.Baselines(offer)
+	switch {
+	case len(baselines) == 0 && g.Unidentified:
+		baselines = revision.History{{}} // Only the live objects can be compared with.
+	case len(baselines) == 0:
+		return []v1.Risk{{Kind: v1.RiskNoRollback, Message: "no revision of the installed bundle is left to compare with, or to roll back to"}}, nil
+	case g.Memo == nil:
+		return nil, nil
+	}
+	for _, from := range baselines {
+		key := comparison{from: revision.ContentOf(from), to: g.contentOf(offer)}
+		risks, known := cmp.Or(g.Memo, &RiskMemo{}).risks[key]
+		if !known {
+			var err error
+			if risks, err = g.compare(ctx, from, key.to); err != nil {
+				return nil, err
+			}
+		}
+		used[key] = risks
+		for _, risk := range risks {
+			if !slices.Contains(all, risk) {
+				all = append(all, risk)
+			}
+		}
+	}
+	return all, nil
+}
+
+// Baselines returns the revisions that an offer's risks count from: what runs, what last worked, and where the change
+// began. So neither a rollout that is stuck nor a path of small hops hides a risk.
+func (f Facts) Baselines(offer Offer) (baselines revision.History) {
+	running := f.History.Running()
+	candidates := revision.History{running, f.History.Installed()}
+	if intent := f.annotations(running); f.isNextHop(offer.Version) && !f.wasReviewed(running) && !f.isRollback(running) {
+		candidates = append(candidates, f.History.With(revision.ParseContent(cmp.Or(intent.Reviewed, intent.Origin))))
+	}
+	for _, rev := range candidates {
+		if rev != nil && revision.HasKey(rev) && baselines.With(revision.ContentOf(rev)) == nil {
+			baselines = append(baselines, rev)
+		}
+	}
+	return baselines
+}
+
+func (g *gatherer) compare(ctx context.Context, baseline *v1.ClusterExtensionRevision, content revision.Content) ([]v1.Risk, error) {
+	next, err := Draft(ctx, g.Store, g.Facts, content)
+	if err != nil {
+		return nil, err
+	}
+	if !revision.HasKey(baseline) {
+		return g.compareWithWorkloads(next), nil
+	}
+	var share budget.Share
+	defer share.Release()
+	if err := share.Need(ctx, budget.WeightOf(baseline)+budget.WeightOf(next)); err != nil {
+		return nil, err
+	}
+	from, fromErr := Load(ctx, g.Store, baseline)
+	to, err := Load(ctx, g.Store, next)
+	if err := cmp.Or(fromErr, err); err != nil {
+		return nil, err
+	}
+	return Risks(from, to, g.Census.Writers(ctx))
+}
+
+// compareWithWorkloads is for objects that an earlier release wrote, which carry no stamp.
+func (g *gatherer) compareWithWorkloads(next *v1.ClusterExtensionRevision) []v1.Risk {
+	differing := maps.Clone(g.workloads)
+	maps.DeleteFunc(differing, func(workload v1.ObjectIdentity, _ string) bool {
+		return workload.Namespace != g.Extension.Spec.Namespace
+	})
+	for _, entry := range revision.Entries(next) {
+		if identity, digest, _ := revision.Describe(entry); differing[identity] == digest {
+			delete(differing, identity)
+		}
+	}
+	if len(differing) == 0 {
+		return nil
+	}
+	return []v1.Risk{{
+		Kind:    v1.RiskNoRollback,
+		Message: "the operator runs already with another bundle, config or proxy, and nothing records which",
+	}}
+}

@@ -1,0 +1,232 @@
+package extension
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube/condition"
+	"github.com/revisor-k8s/revisor/revision"
+)
+
+const (
+	maxFailures = 20
+	maxCause    = 400
+)
+
+// Failure is a rollout that began and failed. The extension's annotation keeps it, so it outlasts the revision.
+// Failing the checks is not one: nothing was written, and the cause is mostly in the cluster.
+type Failure struct {
+	Digest string `json:"digest"`
+	// ConfigHash is set if only the config was new, so that the bundle is not to blame.
+	ConfigHash string `json:"configHash,omitempty"`
+	Package    string `json:"package,omitempty"`
+	Version    string `json:"version,omitempty"`
+	Cause      string `json:"cause,omitempty"`
+	// RolledBack is true once onFailure: Rollback has given it up.
+	RolledBack bool `json:"rolledBack,omitempty"`
+	// Retried is true once somebody has asked for another attempt.
+	Retried bool `json:"retried,omitempty"`
+	// Elsewhere names the extension under the same policy on which it failed, if that was not this one.
+	Elsewhere string `json:"-"`
+}
+
+func (f Failure) covers(content revision.Content) bool {
+	return f.Digest == content.BundleDigest && (f.ConfigHash == "" || f.ConfigHash == content.ConfigHash)
+}
+
+// FailuresOf returns the failures that an extension remembers, the oldest first.
+func FailuresOf(extension *v1.ClusterExtension) (failures []Failure) {
+	if stored := extension.Annotations[v1.FailuresAnnotation]; stored != "" {
+		_ = json.Unmarshal([]byte(stored), &failures) // What cannot be read counts as absent.
+	}
+	return failures
+}
+
+// EncodeFailures returns the value of the annotation, which is "" for none.
+func EncodeFailures(failures []Failure) string {
+	if len(failures) == 0 {
+		return ""
+	}
+	encoded, _ := json.Marshal(failures[max(0, len(failures)-maxFailures):]) //nolint:errchkjson // Strings always encode.
+	return string(encoded)
+}
+
+// currentFailures brings the remembered failures up to date with the running revision.
+func (f Facts) currentFailures() []Failure {
+	failures, running, good := FailuresOf(f.Extension), f.History.Running(), f.lastGood()
+	if running == nil || good == nil {
+		return failures
+	}
+	// Earlier releases noted a rollback only on its revision.
+	left := f.annotations(running).RolledBackFrom
+	if left != (revision.Content{}) && !slices.ContainsFunc(failures, func(known Failure) bool { return known.covers(left) }) {
+		earlier := newFailure(left, f.History.With(left), running)
+		earlier.RolledBack = true
+		failures = append(failures, earlier)
+	}
+
+	content := revision.ContentOf(running)
+	failures = slices.DeleteFunc(failures, func(known Failure) bool {
+		if known.covers(content) {
+			return revision.HasSucceeded(running)
+		}
+		return known.ConfigHash != "" && f.ConfigHash != "" && known.ConfigHash != f.ConfigHash
+	})
+	if revision.HasSucceeded(running) || !revision.IsStalled(running) || content == revision.ContentOf(good) || f.isPinned() {
+		return failures
+	}
+	latest := newFailure(content, running, good)
+	latest.RolledBack = f.Extension.Spec.Rollout.OnFailure == v1.FailurePolicyRollback && revision.HasKey(good) &&
+		condition.Of(running.Status.Conditions, v1.TypeProgressing).Reason == v1.ReasonProgressDeadlineExceeded
+	at := slices.IndexFunc(failures, func(known Failure) bool { return known.covers(content) })
+	switch {
+	case at < 0 && (latest.ConfigHash == "" || latest.RolledBack):
+		failures = append(failures, latest)
+	case at >= 0 && (failures[at].Retried || latest.RolledBack && !failures[at].RolledBack):
+		failures[at] = latest // Otherwise the first cause stays, so that a change of wording costs no write.
+	}
+	return failures
+}
+
+// newFailure describes content that failed where good had worked. failed is its revision, or nil if that is gone.
+func newFailure(content revision.Content, failed, good *v1.ClusterExtensionRevision) Failure {
+	failure := Failure{Digest: content.BundleDigest}
+	if content.BundleDigest == revision.BundleOf(good).Digest() {
+		failure.ConfigHash = content.ConfigHash
+	}
+	if failed != nil {
+		failure.Package, failure.Version = revision.BundleOf(failed).Package, revision.Version(failed)
+		failure.Cause = condition.Clip(condition.Of(failed.Status.Conditions, v1.TypeStalled).Message, maxCause)
+	}
+	return failure
+}
+
+func (f Facts) lastGood() *v1.ClusterExtensionRevision { return f.History.Last(revision.HasSucceeded) }
+
+// knownFailures adds to the extension's own failures those of the others under its policies, for an unasked upgrade.
+// While a policy is halted, that holds the upgrade anyway, and says more.
+func (f Facts) knownFailures() []Failure {
+	failures := slices.Clip(f.Failures)
+	for _, p := range f.Policies {
+		if len(p.Status.FailedBundles) == 0 || len(p.Status.Change(v1.ChangeUpgrade).HaltedBy) > 0 || !f.isSettled() || f.wasAsked() {
+			continue
+		}
+		for _, other := range p.Status.FailedBundles {
+			own := slices.ContainsFunc(failures, func(known Failure) bool { return known.Digest == other.Digest })
+			if !own && other.Extension != f.Extension.Name && !f.hasBegun(other.Digest) {
+				failures = append(failures, Failure{Digest: other.Digest, Package: other.Package, Version: other.Version, Elsewhere: other.Extension})
+			}
+		}
+	}
+	return failures
+}
+
+// heldFailure returns the failure that keeps content from running, or nil. Under onFailure: Wait, what has failed
+// goes on being tried until something else has taken its place.
+func (f Facts) heldFailure(content revision.Content) *Failure {
+	for _, known := range f.knownFailures() {
+		if known.covers(content) && !known.Retried && (known.RolledBack || known.Elsewhere != "" || !f.isBeingTried(known.Digest)) {
+			return &known
+		}
+	}
+	return nil
+}
+
+func (f Facts) isBeingTried(digest string) bool {
+	return f.running().BundleDigest == digest || slices.ContainsFunc(f.History.Candidates(), func(rev *v1.ClusterExtensionRevision) bool {
+		return !revision.IsPending(rev) && rev.Spec.Key.BundleDigest == digest
+	})
+}
+
+func (f Facts) isRetried(content revision.Content) bool {
+	return slices.ContainsFunc(f.Failures, func(known Failure) bool { return known.Retried && known.covers(content) })
+}
+
+// mustRollBack reports whether what runs has been given up for the last good revision.
+func (f Facts) mustRollBack() bool {
+	failed, good := f.heldFailure(f.running()), f.lastGood()
+	return failed != nil && failed.RolledBack && good != nil && revision.HasKey(good) && !f.isPinned()
+}
+
+// rolledBackFrom returns the content that an automatic rollback keeps a fallback in place of, or zero.
+func (f Facts) rolledBackFrom(goal, fallback revision.Content) revision.Content {
+	before := f.annotations(f.History.Running()).RolledBackFrom
+	switch failed := f.heldFailure(goal); {
+	case f.isPinned(), f.mustRollBack() && fallback == f.running():
+		return revision.Content{}
+	case f.mustRollBack():
+		return f.running()
+	case goal == (revision.Content{}):
+		return before // Not knowing the goal ends no rollback.
+	case failed != nil && failed.RolledBack && failed.covers(before):
+		return before
+	}
+	return revision.Content{}
+}
+
+// failure holds what has failed before. Only a retry, or another bundle, tries again.
+func failure(facts Facts, goal revision.Content) *Hold {
+	failed := facts.heldFailure(goal)
+	if failed == nil {
+		return nil
+	}
+	what, reason := cmp.Or(failed.Version, facts.Next.Version), v1.ReasonBundleFailed
+	cure := fmt.Sprintf("run `revisor retry %s` to try it again", facts.Extension.Name)
+	if failed.ConfigHash != "" {
+		what, cure = "the new config for "+what, "edit the config, or "+cure
+	}
+	if next := facts.Successor; next.Image != "" && len(next.Missing) > 0 {
+		cure += fmt.Sprintf("; its successor %s needs %s", next.Version, strings.Join(next.Missing, ", "))
+	}
+	story := what + " has failed"
+	switch {
+	case failed.Elsewhere != "":
+		story += " on " + failed.Elsewhere
+	case failed.RolledBack && facts.Installed != nil:
+		reason, story = v1.ReasonRolledBack, fmt.Sprintf("%s missed its deadline, so it was rolled back to %s", what, facts.Installed.Version)
+	case facts.wasAsked():
+		reason = v1.ReasonBlocked
+	}
+	if failed.Cause != "" {
+		story += ": " + failed.Cause
+	}
+	return &Hold{Gate: v1.GateFailure, Reason: reason, Blocks: facts.wasAsked() || failed.ConfigHash != "", Message: story + "; " + cure}
+}
+
+// failedVersions returns the versions that a successor would leave out: those that have failed, or fail their checks.
+func (f Facts) failedVersions() (versions []string) {
+	for _, known := range f.knownFailures() {
+		if known.ConfigHash == "" && !known.Retried && known.Version != "" {
+			versions = append(versions, known.Version)
+		}
+	}
+	for _, rev := range f.History.Candidates() {
+		if revision.IsBlocked(rev) && rev.Spec.Key.BundleDigest != f.running().BundleDigest {
+			versions = append(versions, revision.Version(rev))
+		}
+	}
+	return versions
+}
+
+// offerSuccessor puts the successor of a failed version before the other targets. It waits for approval in every mode.
+func (d *Decision) offerSuccessor(facts Facts, held *Hold) {
+	next := facts.Successor
+	if next.Image == "" || facts.ConfigHash == "" || len(next.Missing) > 0 || next.Objection != "" ||
+		held != nil && held.Gate != v1.GateFailure || facts.mustRollBack() {
+		return
+	}
+	d.lead(revision.Target{Key: keyOf(facts.contentOf(next)), Pending: true})
+	skipped := strings.Join(next.Skipped, " and ")
+	d.Risks = append([]v1.Risk{{
+		Kind:    v1.RiskSkippedVersion,
+		Message: fmt.Sprintf("it leaves out %s, which has failed; the catalog offers %s only after that", skipped, next.Version),
+	}}, next.Risks...)
+	d.add(&Hold{
+		Gate: v1.GateApproval, Reason: v1.ReasonAwaitingApproval,
+		Message: fmt.Sprintf("%s would leave out %s, and waits for `revisor approve %s`", next.Version, skipped, facts.Extension.Name),
+	})
+}

@@ -1,0 +1,159 @@
+package extension
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier"
+	"github.com/revisor-k8s/revisor/internal/catalog"
+	"github.com/revisor-k8s/revisor/internal/registry"
+	"github.com/revisor-k8s/revisor/revision"
+)
+
+// newTagAge is how often a tag is resolved until it has given a revision: a new push may be the cure.
+const newTagAge = 10 * time.Second
+
+// excludes reports whether the spec's source rules a bundle out.
+func (g *gatherer) excludes(bundle *revision.Bundle) bool {
+	source := g.Extension.Spec.Source
+	if source.Catalog == nil {
+		return source.Image.Ref != bundle.Reference
+	}
+	allowed, err := catalog.ParseRange(source.Catalog.Version)
+	entry := entryOf(bundle, source.Catalog.PackageName)
+	return err != nil || entry == nil || !allowed.Holds(entry.Version)
+}
+
+// resolve picks the next bundle. It notes the conditions and warnings even beside an error.
+func (g *gatherer) resolve(ctx context.Context) (chosen resolution, err error) {
+	source := g.Extension.Spec.Source
+	if source.Catalog == nil {
+		return resolution{Bundle: revision.Bundle{Reference: source.Image.Ref}}, nil
+	}
+	if g.catalogs, err = g.Catalogs(ctx); err != nil {
+		g.Conditions = unknownConditions(g.known)
+		return chosen, err
+	}
+	if len(g.Facts.Policies) > 0 {
+		var state []byte
+		for _, c := range g.catalogs {
+			state = fmt.Appendln(state, c.Name, c.Generation, c.Labels, c.Status.ResolvedSource, c.Index != nil)
+		}
+		g.CatalogsDigest = shortDigest(state)
+	}
+	chosen, err = g.chooseWithout(g.approvedSkips())
+	g.Conditions, g.Available = chosen.Conditions, chosen.Available
+	g.Warnings = append(g.Warnings, chosen.Warnings...)
+	return chosen, err
+}
+
+// chooseWithout is choose with more versions to leave out than the spec names.
+func (g *gatherer) chooseWithout(failed []string) (resolution, error) {
+	filter := *g.Extension.Spec.Source.Catalog
+	filter.SkipVersions = slices.Concat(filter.SkipVersions, failed)
+	chosen, err := choose(&filter, g.catalogs, g.known)
+	for _, version := range failed {
+		between := g.Installed != nil && revision.CompareVersions(g.Installed.Version, version) < 0 &&
+			revision.CompareVersions(version, chosen.Bundle.Version) < 0
+		if between && !slices.Contains(chosen.Skipped, version) {
+			chosen.Skipped = append(chosen.Skipped, version)
+		}
+	}
+	return chosen, err
+}
+
+// approvedSkips returns the failed versions that an approved upgrade leaves out, until that has rolled out.
+func (g *gatherer) approvedSkips() (versions []string) {
+	for _, rev := range g.History.Live() {
+		approved := !revision.IsPending(rev) ||
+			revision.IsApproved(g.Extension.Spec.Rollout, rev.Spec.Key.BundleDigest, revision.Version(rev), g.History)
+		// An approval covers one config, but once the upgrade has begun there is no going round it.
+		covered := revision.HasBegun(rev) || revision.IsPending(rev) || rev.Spec.Key.ConfigHash == g.ConfigHash ||
+			g.annotations(rev).LaterConfig == g.ConfigHash
+		if approved && covered && !revision.HasSucceeded(rev) {
+			versions = append(versions, g.annotations(rev).Skipped...)
+		}
+	}
+	return versions
+}
+
+// findSuccessor looks past the next version if that has failed, or if the spec's range rules out a version that has.
+func (g *gatherer) findSuccessor(ctx context.Context) {
+	if g.Extension.Spec.Source.Catalog == nil || g.Next.Image == "" || !g.isSettled() {
+		return
+	}
+	failed := g.failedVersions()
+	if len(failed) == 0 || g.Next.Digest() != g.Installed.Digest() && !slices.Contains(failed, g.Next.Version) {
+		return
+	}
+	chosen, err := g.chooseWithout(slices.Concat(g.approvedSkips(), failed))
+	if err != nil || len(chosen.Skipped) == 0 {
+		return
+	}
+	if g.Successor, err = g.read(ctx, chosen); err != nil && !errors.Is(err, applier.ErrPulling) {
+		g.Warnings = append(g.Warnings, fmt.Sprintf("%s, which follows the failed version, cannot be read: %v", chosen.Bundle.Version, err))
+	}
+}
+
+// read finds the chosen bundle's digest, version and needs: in the history if it can, else in the registry.
+func (g *gatherer) read(ctx context.Context, chosen resolution) (_ Offer, err error) {
+	offer := Offer{Bundle: chosen.Bundle, Path: chosen.Path, Skipped: chosen.Skipped}
+	unread := Offer{Bundle: revision.Bundle{Reference: offer.Reference}, Path: offer.Path}
+	if offer.Image == "" {
+		offer.Image, err = g.pin(ctx, offer.Reference)
+		if offer.Image == "" {
+			return unread, err
+		}
+		if err != nil && !errors.Is(err, applier.ErrPulling) {
+			g.Warnings = append(g.Warnings, fmt.Sprintf("polling for a new image: %v", err))
+		}
+	}
+	digest := offer.Digest()
+	holds := func(rev *v1.ClusterExtensionRevision) bool { return revision.DigestOf(rev.Spec.Source.Image) == digest }
+	var own registry.Fetched
+	if rev := g.History.Last(holds); rev != nil && g.mayReuse(rev, offer.Bundle) {
+		own.Member, _ = memberOf(rev) // Its warnings show once it runs.
+		own.Version, own.Signer = revision.Version(rev), revision.BundleOf(rev).Signer
+	} else if own, err = g.Images.Fetch(ctx, offer.Image); err != nil {
+		return unread, err
+	}
+	// Only a bundle from a catalog waits for its dependencies, and only until its first write.
+	if offer.Catalog != "" && !chosen.Rollback && !g.hasBegun(digest) {
+		if offer.Missing, err = g.missing(ctx, own.Member.Listed(g.entry(ctx, &offer.Bundle)), true); err != nil {
+			return unread, err
+		}
+	}
+	offer.Signer, offer.Version = own.Signer, cmp.Or(offer.Version, own.Version)
+	if offer.Objection, err = g.askOperator(ctx, digest, offer.Version); err != nil {
+		return unread, err
+	}
+	if len(offer.Path) == 0 || offer.Path[0] != offer.Version {
+		offer.Path = []string{offer.Version}
+	}
+	return offer, nil
+}
+
+// pin returns a reference by digest. A tag keeps the digest that it has given a revision, unless it is polled.
+func (g *gatherer) pin(ctx context.Context, reference string) (string, error) {
+	known, maxAge := g.known.imageOf(reference), newTagAge
+	if image := g.Extension.Spec.Source.Image; known != "" && image != nil && image.PollIntervalMinutes > 0 {
+		maxAge = time.Duration(image.PollIntervalMinutes) * time.Minute
+	} else if known != "" {
+		return known, nil
+	}
+	image, err := g.Images.Resolve(ctx, reference, maxAge)
+	return cmp.Or(image, known), err
+}
+
+// entry returns what a bundle's catalog says of it, or nil.
+func (g *gatherer) entry(ctx context.Context, bundle *revision.Bundle) *catalog.Bundle {
+	if g.catalogs == nil && bundle.Catalog != "" {
+		g.catalogs, _ = g.Catalogs(ctx) // Without them, the bundle's own word counts.
+	}
+	return entryIn(packageIn(g.catalogs, bundle.Catalog, bundle.Package), bundle)
+}

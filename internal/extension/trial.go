@@ -1,0 +1,75 @@
+package extension
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube/condition"
+	"github.com/revisor-k8s/revisor/revision"
+)
+
+// A change that nobody asked for is on trial from its first revision until it has ended well. If it makes a healthy
+// extension fail, a policy halts that kind of change.
+
+// trial returns RollingOut or Failed, and the revision, for a trial that has not ended well. Otherwise it is "".
+func (f Facts) trial(history revision.History, kind v1.ChangeKind) (v1.ChangeState, *v1.ClusterExtensionRevision) {
+	rev := history.Last(func(rev *v1.ClusterExtensionRevision) bool {
+		return rev.Spec.LifecycleState == v1.LifecycleStateActive && f.annotations(rev).IsTrying(kind)
+	})
+	if rev == nil {
+		return "", nil
+	}
+	degraded := condition.Of(rev.Status.Conditions, v1.TypeDegraded)
+	succeeded := condition.Of(rev.Status.Conditions, v1.TypeSucceeded)
+	switch {
+	case kind == v1.ChangeUpgrade && f.isRollback(rev), !revision.HasSucceeded(rev) && revision.IsStalled(rev):
+		return v1.ChangeFailed, rev
+	case !revision.HasSucceeded(rev):
+		return v1.ChangeRollingOut, rev
+	case isDegraded(rev) && degraded.LastTransitionTime.Sub(succeeded.LastTransitionTime.Time) <= trialPeriod:
+		return v1.ChangeFailed, rev
+	}
+	return "", nil
+}
+
+// trialsOf returns the changes that a target's revision is on trial for. A trial that has not ended well is inherited.
+func (f Facts) trialsOf(target revision.Target, goal revision.Content, offer Offer) (kinds []v1.ChangeKind) {
+	if !f.isSettled() {
+		return nil
+	}
+	content := target.Content()
+	paced := content == goal && !target.Pending && f.isPaced(goal)
+	state, _ := f.trial(f.History, v1.ChangeProxy)
+	if !target.Pending && (state != "" || f.isHealthy() && f.proxyIsDue() && (paced || content == f.running())) {
+		kinds = append(kinds, v1.ChangeProxy)
+	}
+
+	state, tried := f.trial(f.History, v1.ChangeUpgrade)
+	// Nobody has had a look after an automatic rollback, another config or proxy, or the offer of another bundle.
+	inherits := state != "" && (target.RolledBackFrom != (revision.Content{}) ||
+		tried.Spec.Key.BundleDigest == content.BundleDigest && !f.isRollback(tried) ||
+		offer.Image != "" && offer.Digest() != f.Installed.Digest() && !f.wasAsked())
+	if inherits || paced && f.isHealthy() {
+		kinds = append(kinds, v1.ChangeUpgrade)
+	}
+	return kinds
+}
+
+// isHealthy reports whether a failure from now on would be a new one. A rollout that is under way has not failed.
+func (f Facts) isHealthy() bool {
+	installed := f.History.Installed()
+	return installed != nil && !slices.ContainsFunc(revision.History{installed, f.History.Running()}, func(rev *v1.ClusterExtensionRevision) bool {
+		return revision.IsStalled(rev) || isDegraded(rev)
+	})
+}
+
+func isDegraded(rev *v1.ClusterExtensionRevision) bool {
+	return meta.IsStatusConditionTrue(rev.Status.Conditions, v1.TypeDegraded)
+}
+
+// isRollback reports whether a revision stands in for one that onFailure: Rollback has given up.
+func (f Facts) isRollback(rev *v1.ClusterExtensionRevision) bool {
+	return f.annotations(rev).RolledBackFrom != (revision.Content{})
+}
