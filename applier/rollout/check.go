@@ -12,7 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
-	"github.com/revisor-k8s/revisor/applier/rollout/guard"
+	"github.com/revisor-k8s/revisor/applier/rollout/inventory"
+	"github.com/revisor-k8s/revisor/applier/rollout/transition"
+	"github.com/revisor-k8s/revisor/applier/rollout/write"
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/revision"
 )
@@ -58,37 +60,28 @@ func (f Findings) Messages() (lines []string) {
 // trial is an object that a revision will write.
 type trial struct {
 	*item
-	kind     *kind
-	existing *live
-	manifest *unstructured.Unstructured
+	write.Request
 	err      error
 	replaced bool
+	// proposal is the change that it makes to a shared ClusterRole, or nil.
+	proposal *proposal
 }
 
-// Check tests a whole revision before its first write: the Checkers, collisions, and a dry run of each
-// object that will change. It changes nothing. Its error means that there is no verdict yet.
-func (e *Engine) Check(ctx context.Context, extension *v1.ClusterExtension, rev *v1.ClusterExtensionRevision) (Findings, error) {
-	return e.CheckUpgrade(ctx, extension, rev, nil)
-}
-
-// CheckUpgrade is Check for a revision that is to replace the installed one, which may be nil.
-func (e *Engine) CheckUpgrade(ctx context.Context, extension *v1.ClusterExtension, rev, installed *v1.ClusterExtensionRevision) (Findings, error) {
-	if err := e.kinds.begin(ctx); err != nil {
+// Check tests a whole revision before its first write: the Checkers, collisions, and a dry run of each object that will
+// change. installed is the revision that it is to replace, or nil. Its error means that there is no verdict yet.
+func (e *Engine) Check(
+	ctx context.Context, extension *v1.ClusterExtension, rev, installed *v1.ClusterExtensionRevision,
+) (Findings, error) {
+	if err := e.inventory.Begin(ctx); err != nil {
 		return Findings{}, err
 	}
-	p := newPlan(rev) // Its own, since Enforce may be at work on the shared ones.
-	if len(p.faults) > 0 {
-		return Findings{Faults: p.faults}, nil
+	set := newObjectSet(rev) // Its own, since Enforce may be at work on the shared ones.
+	if len(set.faults) > 0 {
+		return Findings{Faults: set.faults}, nil
 	}
 	review := reviewOf(extension, rev)
 	review.Revision, review.Installed = rev, installed
-	review.Load = func(ctx context.Context, object v1.ObjectIdentity) (*unstructured.Unstructured, error) {
-		return e.options.Manifest(ctx, p.items[idOf(object)].entry)
-	}
-	trials := e.findWrites(ctx, p, newPlan(installed), &review)
-	for _, object := range e.leftovers(extension.Name, p) {
-		review.Removals = append(review.Removals, object.identity())
-	}
+	trials := e.findWrites(ctx, set, newObjectSet(installed), &review)
 
 	// The dry runs keep the API server busy while the Checkers think. Those that a Checker rules out are then ignored.
 	var verdict Verdict
@@ -97,37 +90,68 @@ func (e *Engine) CheckUpgrade(ctx context.Context, extension *v1.ClusterExtensio
 		verdict, err = e.consultCheckers(groupCtx, review)
 		return err
 	})
-	concurrently(len(trials), func(i int) {
-		if t := trials[i]; t.err == nil {
-			t.err = e.try(groupCtx, extension, p, t)
-		}
-	})
+	eachOpen(trials, func(t *trial) error { return e.try(groupCtx, set, t) })
 	if err := group.Wait(); err != nil {
 		return Findings{}, err
 	}
-	findings := Findings{
-		Faults: verdict.Faults, Warnings: verdict.Warnings, Held: verdict.Held, Migrations: verdict.Migrations,
+	return e.conclude(ctx, set, verdict, slices.DeleteFunc(trials, verdict.rulesOut))
+}
+
+// eachOpen takes a step with each trial that has not failed yet.
+func eachOpen(trials []*trial, step func(*trial) error) {
+	open := filter(trials, func(t *trial) bool { return t.err == nil })
+	for i, err := range inventory.Concurrently(open, step) {
+		open[i].err = err
 	}
-	trials = slices.DeleteFunc(trials, func(t *trial) bool { return isHeld(verdict.Held, t.id) || contains(verdict.Prepared, t.id) })
-	trials = slices.DeleteFunc(trials, func(t *trial) bool { return t.awaitsOnly(verdict.Migrations) })
+}
 
-	findings.Warnings = append(findings.Warnings, e.serviceGaps(ctx, p, trials)...)
+// rulesOut also covers a CRD whose dry run has found nothing but the stored versions that its migration will trim.
+func (v Verdict) rulesOut(t *trial) bool {
+	migrates := slices.ContainsFunc(v.Migrations, func(m Migration) bool { return inventory.IDOf(m.CRD) == t.id })
+	return isHeld(v.Held, t.id) || contains(v.Prepared, t.id) ||
+		migrates && (t.err == nil || write.NeedsReplacement(t.err))
+}
 
-	checkerRefused := len(findings.Faults) > 0
+func (e *Engine) conclude(ctx context.Context, set *objectSet, verdict Verdict, trials []*trial) (Findings, error) {
+	f := Findings{Faults: verdict.Faults, Warnings: verdict.Warnings, Held: verdict.Held, Migrations: verdict.Migrations}
 	for _, t := range trials {
-		if t.replaced && t.err == nil {
-			findings.Replaced = append(findings.Replaced, t.identity)
-		}
 		switch {
-		case e.isOwnDeadWebhook(extension.Name, t.err): // The rollout exempts itself.
-		case t.err == nil, (checkerRefused || e.onlyReads) && apierrors.IsForbidden(t.err): // A Checker has listed the missing permissions.
+		case t.err == nil && t.replaced:
+			f.Replaced = append(f.Replaced, t.identity)
+			fallthrough
+		case t.err == nil:
+			f.Warnings = append(f.Warnings, e.serviceGap(ctx, set, t)...)
+		case e.isOwnDeadWebhook(t.Extension.Name, t.err): // The rollout exempts itself.
+		case (len(verdict.Faults) > 0 || e.onlyReads) && apierrors.IsForbidden(t.err): // A Checker lists what is missing.
 		case kube.IsTransient(t.err) || ctx.Err() != nil:
 			return Findings{}, fmt.Errorf("%s: %w", t.identity, t.err)
 		default:
-			findings.add(t)
+			f.add(t)
 		}
 	}
-	return findings, nil
+	// Another extension may count on a proposal only if nothing else blocks this revision.
+	proposers := filter(trials, func(t *trial) bool { return t.proposal != nil })
+	if len(f.Faults) == len(filter(proposers, func(t *trial) bool { return t.err != nil })) {
+		for _, t := range proposers {
+			e.proposals.Set(*t.proposal, nil, proposalLasts)
+		}
+	}
+	return f, nil
+}
+
+// serviceGap warns of a Service that cannot lead to old and new pods at once.
+func (e *Engine) serviceGap(ctx context.Context, set *objectSet, t *trial) []string {
+	if t.id.Kind != inventory.Service || t.Existing == nil {
+		return nil
+	}
+	live, err := e.readService(ctx, set, t.Existing, t.Manifest)
+	if err != nil {
+		return []string{fmt.Sprintf("%s: cannot tell whether its pods stay within reach: %v", t.identity, err)}
+	}
+	if step, _ := transition.Step(t.Manifest, live, transition.Starting); step.Warning != "" {
+		return []string{step.Warning}
+	}
+	return nil
 }
 
 func (e *Engine) consultCheckers(ctx context.Context, review Review) (Verdict, error) {
@@ -142,12 +166,6 @@ func (e *Engine) consultCheckers(ctx context.Context, review Review) (Verdict, e
 		all.Migrations = append(all.Migrations, verdict.Migrations...)
 	}
 	return all, nil
-}
-
-// awaitsOnly reports whether a CRD's dry run has found nothing but the stored versions that its migration will trim.
-func (t *trial) awaitsOnly(migrations []Migration) bool {
-	migrates := slices.ContainsFunc(migrations, func(m Migration) bool { return idOf(m.CRD) == t.id })
-	return migrates && (t.err == nil || mustReplace(t.err))
 }
 
 func (f *Findings) add(t *trial) {
@@ -168,115 +186,106 @@ func reviewOf(extension *v1.ClusterExtension, rev *v1.ClusterExtensionRevision) 
 }
 
 // findWrites returns the objects that differ from what the extension has, and fills in the review.
-func (e *Engine) findWrites(ctx context.Context, p, installed *plan, review *Review) []*trial {
+func (e *Engine) findWrites(ctx context.Context, set, installed *objectSet, review *Review) (trials []*trial) {
 	extension := review.Extension.Name
-	var trials []*trial
-	for _, it := range p.inOrder() {
-		k, err := e.kinds.find(ctx, extension, it.identity.GroupVersionKind())
-		if errors.Is(err, errNotServed) && (revision.IsOptional(it.id.kind) || p.definesGroup(it.id.kind.Group)) {
+	for _, it := range set.items {
+		api, err := e.find(ctx, extension, it)
+		definesIt := func(crd *item) bool { return kube.DefinesGroup(crd.identity, it.id.Kind.Group) }
+		if errors.Is(err, inventory.ErrNotServed) &&
+			(revision.IsOptional(it.id.Kind) || slices.ContainsFunc(set.items, definesIt)) {
 			continue
 		}
-		e.keepAlias(extension, it)
-		existing := e.inventory.get(it.id)
-		if err == nil && it.id.kind == namespaceKind && existing == nil {
-			existing, err = e.lookUp(ctx, k, it.id)
+		existing := e.inventory.Get(it.id)
+		if err == nil && it.id.Kind == inventory.Namespace && existing == nil {
+			existing, err = e.inventory.Fetch(ctx, api, it.id)
 		}
-		if it.id.kind == namespaceKind && existing != nil && existing.owner != extension {
+		if it.id.Kind == inventory.Namespace && existing != nil && existing.Owner != extension {
 			continue
 		}
 		review.Objects = append(review.Objects, it.identity)
-		if existing == nil || existing.owner != extension || existing.digest != it.digest {
-			trials = append(trials, &trial{item: it, kind: k, existing: existing, err: err})
+		if existing == nil || existing.Owner != extension || existing.Digest != it.digest {
+			request := write.Request{Extension: review.Extension, API: api, Existing: existing, DryRun: true}
+			trials = append(trials, &trial{item: it, Request: request, err: err})
 		}
 	}
-	concurrently(len(trials), func(i int) {
-		if t := trials[i]; t.err == nil {
-			t.manifest, t.err = e.load(ctx, extension, t.item)
-		}
+	eachOpen(trials, func(t *trial) (err error) {
+		t.Manifest, err = e.load(ctx, extension, t.item)
+		return err
 	})
-	for _, t := range trials {
-		if t.err == nil {
-			write := Write{Manifest: t.manifest, Repair: installed.has(t.item), Create: t.existing == nil || t.existing.owner != extension}
-			if !write.Create {
-				write.ResourceVersion = t.existing.resourceVersion
-			}
-			review.Writes = append(review.Writes, write)
+	for _, t := range filter(trials, func(t *trial) bool { return t.err == nil }) {
+		w := Write{Manifest: t.Manifest, Repair: installed.has(t.item), Create: true}
+		if t.Existing != nil && t.Existing.Owner == extension {
+			w.Create, w.ResourceVersion = false, t.Existing.ResourceVersion
 		}
+		review.Writes = append(review.Writes, w)
+	}
+	for _, object := range e.leftovers(extension, set) {
+		review.Removals = append(review.Removals, object.Identity())
+	}
+	review.Load = func(ctx context.Context, object v1.ObjectIdentity) (*unstructured.Unstructured, error) {
+		return e.options.Manifest(ctx, set.byID[inventory.IDOf(object)].entry)
 	}
 	return trials
 }
 
 // try checks one object for a collision, and dry-runs it.
-func (e *Engine) try(ctx context.Context, extension *v1.ClusterExtension, p *plan, t *trial) error {
-	if t.kind.namespaced != (t.id.namespace != "") {
+func (e *Engine) try(ctx context.Context, set *objectSet, t *trial) (err error) {
+	if t.API.Namespaced != (t.id.Namespace != "") {
 		return errors.New("metadata.namespace must be set for a namespaced kind, and only for one")
 	}
-	var err error
-	if t.existing == nil {
-		if !e.onlyReads {
-			if _, err = e.apply(ctx, extension, t.kind, t.manifest, nil, true); !apierrors.IsConflict(err) {
-				return p.excuse(t, err)
-			}
+	if t.Existing == nil && !e.onlyReads {
+		if _, err = e.writer.Write(ctx, t.Request); !apierrors.IsConflict(err) {
+			return set.excuse(t, err)
 		}
-		if t.existing, err = e.lookUp(ctx, t.kind, t.id); t.existing == nil {
+	}
+	if t.Existing == nil {
+		if t.Existing, err = e.inventory.Fetch(ctx, t.API, t.id); t.Existing == nil {
 			return err
 		}
 	}
-	next, err := e.decide(ctx, t.item, t.existing, policy{extension: extension.Name})
+	extension := t.Extension.Name
+	next, err := e.decide(ctx, t.item, t.Existing, policy{extension: extension})
 	switch {
-	case err != nil || next.verb == await || next.verb == leave || next.verb == borrow: // What is being deleted will be created anew.
-		return err
+	case err != nil || next.verb == await || next.verb == leave || next.verb == borrow:
+		return err // What is being deleted will be created anew.
 	case next.verb == share:
-		_, err = e.share(ctx, extension, t.item, t.existing, next.why, true)
-		return err
+		return e.checkShared(ctx, extension, t, next.why)
 	case next.verb == refuse && t.takeAlias():
-		if t.manifest, err = e.load(ctx, extension.Name, t.item); err != nil {
+		if t.Manifest, err = e.load(ctx, extension, t.item); err != nil {
 			return err
 		}
-		t.existing = nil
-		return e.try(ctx, extension, p, t)
+		t.Existing = nil
+		return e.try(ctx, set, t)
 	case next.verb == refuse:
 		return collisionError(next.why)
+	case changesShared(t.item, t.Existing):
+		err = e.checkShared(ctx, extension, t, "")
 	}
-	if err := e.spareSharers(ctx, t.item, t.existing, t.manifest); err != nil || e.onlyReads {
+	if err != nil || e.onlyReads {
 		return err
 	}
-	manifest := t.manifest
-	if guard.HoldsValues(t.id.kind) {
-		manifest = manifest.DeepCopy() // The Checkers are reading it.
-		if err := e.keepValues(ctx, t.existing, manifest); err != nil {
-			return err
-		}
+	if err := e.keepValues(ctx, &t.Request); err != nil {
+		return err
 	}
-	if _, err = e.apply(ctx, extension, t.kind, manifest, t.existing, true); mustReplace(err) {
-		_, err = e.replace(ctx, extension, t.manifest, t.existing, err, true)
-		t.replaced = true
-	}
-	return p.excuse(t, err)
+	object, err := e.writer.Write(ctx, t.Request)
+	t.replaced = object != nil && object.Deleting
+	return set.excuse(t, err)
 }
 
 // excuse drops the error of a dry run that failed only for want of something that an earlier phase creates.
-func (p *plan) excuse(t *trial, err error) error {
+func (s *objectSet) excuse(t *trial, err error) error {
+	ref := t.Manifest.Object
+	missing := inventory.ID{
+		Kind: schema.GroupKind{Group: t.id.Kind.Group, Kind: inventory.Text(ref, "roleRef", "kind")},
+		Name: inventory.Text(ref, "roleRef", "name"),
+	}
 	if isMissingNamespace(err) {
-		if p.items[objectID{kind: namespaceKind, name: t.id.namespace}] != nil {
-			return nil
-		}
-		return err
+		missing = inventory.ID{Kind: inventory.Namespace, Name: t.id.Namespace}
+	} else if missing.Kind.Kind == "Role" {
+		missing.Namespace = t.id.Namespace
 	}
-	role := objectID{
-		kind: schema.GroupKind{Group: t.id.kind.Group, Kind: text(t.manifest.Object, "roleRef", "kind")},
-		name: text(t.manifest.Object, "roleRef", "name"),
-	}
-	if role.kind.Kind == "Role" {
-		role.namespace = t.id.namespace
-	}
-	if apierrors.IsNotFound(err) && p.items[role] != nil {
+	if apierrors.IsNotFound(err) && s.byID[missing] != nil {
 		return nil
 	}
 	return err
-}
-
-// definesGroup reports whether the plan has a CRD in an API group.
-func (p *plan) definesGroup(group string) bool {
-	return slices.ContainsFunc(p.inOrder(), func(it *item) bool { return kube.DefinesGroup(it.identity, group) })
 }

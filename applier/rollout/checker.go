@@ -14,7 +14,7 @@ type Checker interface {
 	Check(ctx context.Context, review Review) (Verdict, error)
 }
 
-// A Preparer is a Checker that has the last word just before a write, whatever causes that. It may change the live object first.
+// A Preparer has the last word just before a write, whatever causes that. It may change the live object first.
 type Preparer interface {
 	// Prepare runs before each update of an object, which its error prevents.
 	// It must be safe to repeat, and quick when there is nothing to do.
@@ -22,6 +22,9 @@ type Preparer interface {
 	Prepare(
 		ctx context.Context, review Review, manifest *unstructured.Unstructured,
 	) (finish func(context.Context), err error)
+	// Widen follows each decision to keep an object in place of a manifest, and has it do that manifest's work too.
+	// It may add to the live object, and takes nothing from it. It must be safe to repeat.
+	Widen(ctx context.Context, extension *v1.ClusterExtension, manifest *unstructured.Unstructured) error
 }
 
 // KeepError is Prepare's reason to leave an object as it is, and to let the rollout go on all the same.
@@ -54,7 +57,8 @@ type Write struct {
 	Create bool
 	// Repair is true when the installed revision has the same manifest. The write then goes back, as a rollback's does.
 	Repair bool
-	// ResourceVersion is the latest known of the extension's object, if any. The API server can answer a read at it from its cache.
+	// ResourceVersion is the latest known of the extension's object, if any.
+	// The API server can answer a read at it from its cache.
 	ResourceVersion string
 }
 
@@ -77,27 +81,4 @@ type Migration struct {
 	CRD v1.ObjectIdentity
 	// Run may take long, and is safe to repeat. Its fault blocks the revision, and a retry may cure its error.
 	Run func(ctx context.Context, report func(progress string)) (fault *v1.Finding, err error)
-}
-
-// prepare asks each Preparer. finish is for after the write.
-func (e *Engine) prepare(
-	ctx context.Context, review Review, manifest *unstructured.Unstructured,
-) (finish func(context.Context), _ error) {
-	var steps []func(context.Context)
-	for _, checker := range e.options.Checkers {
-		if preparer, ok := checker.(Preparer); ok {
-			step, err := preparer.Prepare(ctx, review, manifest)
-			if err != nil {
-				return nil, err
-			}
-			if step != nil {
-				steps = append(steps, step)
-			}
-		}
-	}
-	return func(ctx context.Context) {
-		for _, step := range steps {
-			step(ctx)
-		}
-	}, nil
 }

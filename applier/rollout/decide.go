@@ -1,11 +1,13 @@
 package rollout
 
 import (
+	"context"
 	"fmt"
 	"strings"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/rollout/guard"
+	"github.com/revisor-k8s/revisor/applier/rollout/inventory"
 )
 
 // verb is what to do about one object.
@@ -40,95 +42,107 @@ type action struct {
 // policy is what a decision needs beside the two objects.
 type policy struct {
 	extension string
+	mode      mode
 	// ownerExists is true if the object's labels name another extension that is still there.
 	ownerExists bool
 	// inherits is true for a Secret that another provider has issued at the extension's own request.
 	inherits bool
 	// succeeded is true for a revision that has rolled out before.
 	succeeded bool
-	readOnly  bool
-	// repairOnly leaves an object that another revision has written.
-	repairOnly bool
 	// held objects stay as they are, and an obstacle is not brought back.
 	held, obstacle bool
 }
 
-// decide says what brings have, which is nil if there is no such object, in line with want. It is pure.
-func decide(want *item, have *live, p policy) action {
+// decide completes a policy with the facts about others' objects.
+func (e *Engine) decide(ctx context.Context, it *item, existing *inventory.Object, p policy) (_ action, err error) {
 	switch {
-	case have == nil && (p.obstacle || p.readOnly):
+	case existing == nil || existing.Owner == p.extension || existing.Owner == "" && existing.Requester.Name == "":
+	case existing.Owner == "":
+		p.inherits, err = e.inheritsIssued(ctx, p.extension, it, existing.Requester)
+	case markOf(existing, p.extension) == shareMark(it, existing):
+		p.ownerExists = true // It makes no difference, and a pass at rest asks nothing.
+	default:
+		p.ownerExists, err = e.options.ExtensionExists(ctx, existing.Owner)
+	}
+	return decide(it, existing, p), err
+}
+
+// decide says what brings have, which is nil if there is no such object, in line with want. It is pure.
+func decide(want *item, have *inventory.Object, p policy) action {
+	switch {
+	case have == nil && (p.obstacle || p.mode == inspecting):
 		return action{miss, "does not exist"}
 	case have == nil:
 		return action{verb: create}
-	case have.deleting:
+	case have.Deleting:
 		return action{await, waitingForDeletion(have)}
-	case want.id.kind == namespaceKind && have.owner != p.extension:
+	case want.id.Kind == inventory.Namespace && have.Owner != p.extension:
 		return action{verb: borrow}
-	case p.readOnly, p.held, p.repairOnly && have.digest != "" && have.digest != want.digest:
+	case p.mode == inspecting, p.held, p.mode == repairing && have.Digest != "" && have.Digest != want.digest:
 		return action{verb: leave}
 	}
-	why, mark := collision(want, have, p), have.marks[v1.SharedWithAnnotationPrefix+p.extension]
+	why, mark := collision(want, have, p), markOf(have, p.extension)
 	switch {
-	case why != "" && mark == shareMark(want, have):
+	case why != "" && (mark == shareMark(want, have) || mark != "" && p.mode == repairing):
 		return action{verb: leave}
-	case why != "" && want.id.kind == clusterRoleKind && (p.ownerExists || mark != ""):
+	case why != "" && want.id.Kind == inventory.ClusterRole && (p.ownerExists || mark != ""):
 		return action{share, why}
 	case why != "":
 		return action{refuse, why}
-	case have.owner != p.extension || have.digest != want.digest:
+	case have.Owner != p.extension || have.Digest != want.digest:
 		return action{verb: update}
-	case have.matched:
+	case have.Matched:
 		return action{verb: leave}
-	default:
-		return action{verb: repair}
 	}
+	return action{verb: repair}
 }
+
+const setProtection = "set spec.install.collisionProtection: "
 
 // collision says why the extension may not write to an existing object, or is "".
 // A revision that has succeeded takes nothing back from another extension, or the two would fight for ever.
-func collision(want *item, have *live, p policy) string {
-	copied := have.fields == nil && have.controller != nil && have.digest != want.digest
+func collision(want *item, have *inventory.Object, p policy) string {
+	copied := have.Fields == nil && have.Controller != nil && have.Digest != want.digest
 	switch {
-	case have.owner == p.extension && !copied, have.owner == "" && have.fields != nil:
+	case have.Owner == p.extension && !copied, have.Owner == "" && have.Fields != nil, p.inherits:
 		return "" // Ours, though someone may have removed the labels.
-	case p.inherits:
-		return ""
-	case have.olmOwner != "" && (have.controller != nil || want.protection == v1.CollisionProtectionPrevent):
-		return fmt.Sprintf("belongs to OLMv1's extension %q; uninstall it there, or orphan its objects and set spec.install.collisionProtection: IfNoController", have.olmOwner)
-	case have.digest == releasedDigest && have.owner != "":
+	case have.OLMOwner != "" && (have.Controller != nil || want.protection == v1.CollisionProtectionPrevent):
+		return fmt.Sprintf("belongs to OLMv1's extension %q; uninstall it there, or orphan its objects and %sIfNoController",
+			have.OLMOwner, setProtection)
+	case have.Digest == inventory.ReleasedDigest && have.Owner != "":
 		return "" // Its extension kept it only for its data.
 	case p.ownerExists && (want.protection != v1.CollisionProtectionNone || p.succeeded):
-		return fmt.Sprintf("belongs to extension %q; uninstall it, or set spec.install.collisionProtection: None", have.owner)
+		return fmt.Sprintf("belongs to extension %q; uninstall it, or %sNone", have.Owner, setProtection)
 	case want.protection == v1.CollisionProtectionNone:
 		return ""
-	case have.controller != nil:
-		return fmt.Sprintf("is controlled by %s %q; remove it there, or set spec.install.collisionProtection: None", have.controller.Kind, have.controller.Name)
-	case have.owner != "" && have.id.kind == crdKind:
+	case have.Controller != nil:
+		return fmt.Sprintf("is controlled by %s %q; remove it there, or %sNone",
+			have.Controller.Kind, have.Controller.Name, setProtection)
+	case have.Owner != "" && have.Kind == inventory.CRD:
 		return "" // An uninstall kept it for its data, and a reinstall may have another name.
 	case want.protection == v1.CollisionProtectionIfNoController:
 		return ""
-	case p.succeeded && have.owner == "" && guard.HoldsValues(have.id.kind):
+	case p.succeeded && have.Owner == "" && guard.HoldsValues(have.Kind):
 		return "" // People fill these with kubectl replace, or delete and create them, and adoption keeps every value.
-	default:
-		return "already exists and is not this extension's; delete it, or set spec.install.collisionProtection: IfNoController to adopt it"
 	}
+	return "already exists and is not this extension's; delete it, or " + setProtection + "IfNoController to adopt it"
 }
 
-// isWritten reports whether Revisor wrote an object that has an extension's labels. Only the guard says if it may then go.
+// isWritten reports whether Revisor wrote an object that has an extension's labels. Only the guard says if it may go.
 // Labels and annotations can be copied; our field manager cannot. A restore loses that,
 // so it also counts if a revision has this very manifest under this very name.
-func isWritten(have *live, recorded *item) bool {
-	if have.id.kind == replicaSetKind && have.controller != nil {
+func isWritten(have *inventory.Object, recorded *item) bool {
+	if have.Kind == inventory.ReplicaSet && have.Controller != nil {
 		return false // A Deployment has taken it back, as after a rollback.
 	}
-	return have.fields != nil || recorded != nil && recorded.digest == have.digest
+	return have.Fields != nil || recorded != nil && recorded.digest == have.Digest
 }
 
-func waitingForDeletion(object *live) string {
-	if len(object.finalizers) == 0 {
+func waitingForDeletion(object *inventory.Object) string {
+	if len(object.Finalizers) == 0 {
 		return "is being deleted"
 	}
-	return "is being deleted, and waits for the finalizers " + strings.Join(object.finalizers, ", ")
+	return "is being deleted, and waits for the finalizers " + strings.Join(object.Finalizers, ", ")
 }
 
 // collisionError is a refusal as an error.

@@ -8,33 +8,45 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier/rollout/inventory"
 )
 
 func TestDecide(t *testing.T) {
-	type modifier func(*item, *live, *policy)
-	ownedBy := func(owner string) modifier { return func(_ *item, l *live, _ *policy) { l.owner = owner } }
+	type modifier func(*item, *inventory.Object, *policy)
+	ownedBy := func(owner string) modifier { return func(_ *item, l *inventory.Object, _ *policy) { l.Owner = owner } }
 	protection := func(p v1.CollisionProtection) modifier {
-		return func(it *item, _ *live, _ *policy) { it.protection = p }
+		return func(it *item, _ *inventory.Object, _ *policy) { it.protection = p }
 	}
 	kind := func(kind schema.GroupKind) modifier {
-		return func(it *item, l *live, _ *policy) { it.id.kind, l.id.kind = kind, kind }
+		return func(it *item, l *inventory.Object, _ *policy) { it.id.Kind, l.Kind = kind, kind }
 	}
 	var (
-		drifted    modifier = func(_ *item, l *live, _ *policy) { l.matched = false }
-		older      modifier = func(_ *item, l *live, _ *policy) { l.digest = "old" }
-		foreign    modifier = func(_ *item, l *live, _ *policy) { l.owner, l.digest, l.fields = "", "", nil }
-		unwritten  modifier = func(_ *item, l *live, _ *policy) { l.fields = nil }
-		controlled modifier = func(_ *item, l *live, _ *policy) { l.controller = &metav1.OwnerReference{Kind: "Widget", Name: "w"} }
-		deleting   modifier = func(_ *item, l *live, _ *policy) { l.deleting, l.finalizers = true, []string{"example.com/f"} }
-		rival      modifier = func(_ *item, l *live, p *policy) { l.owner, p.ownerExists = "other", true }
-		olms       modifier = func(_ *item, l *live, _ *policy) { l.olmOwner = "widgets" }
-		inherited  modifier = func(_ *item, _ *live, p *policy) { p.inherits = true }
-		succeeded  modifier = func(_ *item, _ *live, p *policy) { p.succeeded = true }
-		held       modifier = func(_ *item, _ *live, p *policy) { p.held = true }
-		readOnly   modifier = func(_ *item, _ *live, p *policy) { p.readOnly = true }
-		repairOnly modifier = func(_ *item, _ *live, p *policy) { p.repairOnly = true }
-		obstacle   modifier = func(_ *item, _ *live, p *policy) { p.obstacle = true }
+		drifted    modifier = func(_ *item, l *inventory.Object, _ *policy) { l.Matched = false }
+		older      modifier = func(_ *item, l *inventory.Object, _ *policy) { l.Digest = "old" }
+		foreign    modifier = func(_ *item, l *inventory.Object, _ *policy) { l.Owner, l.Digest, l.Fields = "", "", nil }
+		unwritten  modifier = func(_ *item, l *inventory.Object, _ *policy) { l.Fields = nil }
+		controlled modifier = func(_ *item, l *inventory.Object, _ *policy) {
+			l.Controller = &metav1.OwnerReference{Kind: "Widget", Name: "w"}
+		}
+		deleting modifier = func(_ *item, l *inventory.Object, _ *policy) {
+			l.Deleting, l.Finalizers = true, []string{"example.com/f"}
+		}
+		rival      modifier = func(_ *item, l *inventory.Object, p *policy) { l.Owner, p.ownerExists = "other", true }
+		olms       modifier = func(_ *item, l *inventory.Object, _ *policy) { l.OLMOwner = "widgets" }
+		inherited  modifier = func(_ *item, _ *inventory.Object, p *policy) { p.inherits = true }
+		succeeded  modifier = func(_ *item, _ *inventory.Object, p *policy) { p.succeeded = true }
+		held       modifier = func(_ *item, _ *inventory.Object, p *policy) { p.held = true }
+		readOnly   modifier = func(_ *item, _ *inventory.Object, p *policy) { p.mode = inspecting }
+		repairOnly modifier = func(_ *item, _ *inventory.Object, p *policy) { p.mode = repairing }
+		obstacle   modifier = func(_ *item, _ *inventory.Object, p *policy) { p.obstacle = true }
 	)
+	marked := func(mark string) modifier {
+		return func(it *item, l *inventory.Object, p *policy) {
+			kind(inventory.ClusterRole)(it, l, p)
+			rival(it, l, p)
+			l.Marks = map[string]string{v1.SharedWithAnnotationPrefix + "widgets": mark}
+		}
+	}
 	for name, test := range map[string]struct {
 		absent bool
 		with   []modifier
@@ -53,9 +65,9 @@ func TestDecide(t *testing.T) {
 		"being deleted":                     {with: []modifier{deleting}, want: await, why: "example.com/f"},
 		"our labels were removed":           {with: []modifier{ownedBy("")}, want: update},
 		"someone else's":                    {with: []modifier{foreign}, want: refuse, why: "IfNoController to adopt it"},
-		"a Secret that was there first":     {with: []modifier{kind(secretKind), foreign}, want: refuse, why: "IfNoController to adopt it"},
-		"our Secret, replaced by a user":    {with: []modifier{kind(secretKind), foreign, succeeded}, want: update},
-		"our Service, replaced by a user":   {with: []modifier{kind(serviceKind), foreign, succeeded}, want: refuse, why: "IfNoController"},
+		"a Secret that was there first":     {with: []modifier{kind(inventory.Secret), foreign}, want: refuse, why: "IfNoController to adopt it"},
+		"our Secret, replaced by a user":    {with: []modifier{kind(inventory.Secret), foreign, succeeded}, want: update},
+		"our Service, replaced by a user":   {with: []modifier{kind(inventory.Service), foreign, succeeded}, want: refuse, why: "IfNoController"},
 		"adopted":                           {with: []modifier{foreign, protection(v1.CollisionProtectionIfNoController)}, want: update},
 		"a former provider's Secret":        {with: []modifier{foreign, inherited}, want: update},
 		"controlled":                        {with: []modifier{foreign, controlled, protection(v1.CollisionProtectionIfNoController)}, want: refuse, why: `controlled by Widget "w"`},
@@ -66,10 +78,13 @@ func TestDecide(t *testing.T) {
 		"another extension's":               {with: []modifier{rival}, want: refuse, why: `belongs to extension "other"`},
 		"taken from another extension":      {with: []modifier{rival, protection(v1.CollisionProtectionNone)}, want: update},
 		"not taken back":                    {with: []modifier{rival, protection(v1.CollisionProtectionNone), succeeded}, want: refuse, why: "belongs to"},
-		"a CRD that an uninstall kept":      {with: []modifier{kind(crdKind), ownedBy("gone")}, want: update},
-		"someone else's namespace":          {with: []modifier{kind(namespaceKind), foreign}, want: borrow},
+		"a shared role":                     {with: []modifier{marked("new new")}, want: leave},
+		"a shared role that changes":        {with: []modifier{marked("old new")}, want: share},
+		"a repair keeps a sharer's consent": {with: []modifier{marked("wants x"), repairOnly}, want: leave},
+		"a CRD that an uninstall kept":      {with: []modifier{kind(inventory.CRD), ownedBy("gone")}, want: update},
+		"someone else's namespace":          {with: []modifier{kind(inventory.Namespace), foreign}, want: borrow},
 	} {
-		want, have := &item{digest: "new", protection: v1.CollisionProtectionPrevent}, &live{owner: "widgets", digest: "new", fields: []byte("{}"), matched: true}
+		want, have := &item{digest: "new", protection: v1.CollisionProtectionPrevent}, &inventory.Object{Owner: "widgets", Digest: "new", Fields: []byte("{}"), Matched: true}
 		p := policy{extension: "widgets"}
 		for _, modify := range test.with {
 			modify(want, have, &p)
@@ -86,14 +101,14 @@ func TestDecide(t *testing.T) {
 func TestOnlyWhatWeWroteMayBeDeleted(t *testing.T) {
 	written := []byte("{}")
 	for name, test := range map[string]struct {
-		have     live
+		have     inventory.Object
 		recorded *item
 		want     bool
 	}{
-		"written by us":            {live{fields: written}, nil, true},
-		"a copy of our metadata":   {live{digest: "a"}, nil, false},
-		"restored from a backup":   {live{digest: "a"}, &item{digest: "a"}, true},
-		"replaced by someone else": {live{digest: "b"}, &item{digest: "a"}, false},
+		"written by us":            {inventory.Object{Fields: written}, nil, true},
+		"a copy of our metadata":   {inventory.Object{Digest: "a"}, nil, false},
+		"restored from a backup":   {inventory.Object{Digest: "a"}, &item{digest: "a"}, true},
+		"replaced by someone else": {inventory.Object{Digest: "b"}, &item{digest: "a"}, false},
 	} {
 		if got := isWritten(&test.have, test.recorded); got != test.want {
 			t.Errorf("%s: got %t", name, got)

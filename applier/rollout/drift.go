@@ -1,209 +1,157 @@
 package rollout
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"maps"
-	"reflect"
 	"slices"
-	"strings"
-	"sync"
 
-	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier/rollout/guard"
+	"github.com/revisor-k8s/revisor/applier/rollout/inventory"
+	"github.com/revisor-k8s/revisor/applier/rollout/write"
+	"github.com/revisor-k8s/revisor/applier/rollout/write/managed"
+	"github.com/revisor-k8s/revisor/revision"
 )
 
-// covers reports whether a managedFields entry still holds every field of a manifest.
-//
-// That shows drift without the object's body or schema: the server takes a field
-// away from its manager whenever someone else changes or removes it.
-func covers(fields []byte, manifest *unstructured.Unstructured) bool {
-	set := parseFields(fields)
-	return len(set) > 0 && len(set.lacks("", managedPart(manifest))) == 0
-}
-
-// managedPart leaves out an object's type and name, which belong to no manager.
-func managedPart(manifest *unstructured.Unstructured) map[string]any {
-	content := maps.Clone(manifest.Object)
-	delete(content, "apiVersion")
-	delete(content, "kind")
-	content["metadata"] = map[string]any{"labels": nested(manifest, "labels"), "annotations": nested(manifest, "annotations")}
-	return content
-}
-
-// driftOf says what a repair puts right. existing is nil for an object that has gone.
-func driftOf(existing *live, manifest *unstructured.Unstructured) string {
+// fitManifest gives a request the item's manifest, edited to leave alone what is others' and no drift.
+// It reports whether a repair then has nothing to do.
+func (p *pass) fitManifest(ctx context.Context, it *item, r *write.Request, why verb) (intact bool, err error) {
+	if r.Manifest, err = p.load(ctx, p.extension.Name, it); err != nil {
+		return false, err
+	}
+	existing, manifest := r.Existing, r.Manifest
 	if existing == nil {
-		return "it was deleted"
+		return false, managed.KeepListEntries(manifest, &unstructured.Unstructured{})
 	}
-	paths := parseFields(existing.fields).lacks("", managedPart(manifest))
-	if len(paths) == 0 {
-		return "another manifest had been applied"
+	isIntact := func() bool {
+		return why == repair && !existing.Rewritten && existing.Fields.Covers(manifest) &&
+			existing.Marks[v1.KeptKeysAnnotation] == manifest.GetAnnotations()[v1.KeptKeysAnnotation]
 	}
-	if existing.lastWriter == "" {
-		return listPaths(paths) + " had been removed"
+	if err := p.yieldReplicas(ctx, existing, manifest); err != nil || isIntact() {
+		return true, err
 	}
-	return fmt.Sprintf("%s had been changed, last by %q", listPaths(paths), existing.lastWriter)
+	// What an orphaned uninstall left may have the very manifest of a revision that is new to it.
+	// An edit made since is then a value from before the adoption, and no drift.
+	sets := []*objectSet{p.installed}
+	if it.existed || revision.HasSucceeded(p.revision) {
+		sets = append(sets, p.wanted)
+	}
+	err = errors.Join(p.keepValues(ctx, r, sets...), p.keepListEntries(ctx, existing, r.Manifest), it.refusals.holdsBack())
+	manifest = r.Manifest
+	return isIntact(), err
 }
 
-func listPaths(paths []string) string {
-	const shown = 5
-	slices.Sort(paths)
-	for i, path := range paths {
-		paths[i] = strings.TrimPrefix(path, ".")
-	}
-	if len(paths) > shown {
-		return fmt.Sprintf("%s and %d more", strings.Join(paths[:shown], ", "), len(paths)-shown)
-	}
-	return strings.Join(paths, ", ")
-}
-
-// additionsTo says what others have put into a workload's pods, which no apply takes away and no revision shows.
-func additionsTo(object metav1.Object) string {
-	var lines []string
-	path, entries := []string{"spec", "template", "spec"}, object.GetManagedFields()
-	ours := sync.OnceValue(func() fieldSet { return ourFields(entries).at(path...) }) // Most workloads have no other writer.
-	for _, entry := range entries {
-		if entry.FieldsV1 == nil || entry.Subresource != "" || strings.HasPrefix(entry.Manager, v1.FieldManager) {
-			continue
-		}
-		if added := parseFields(entry.FieldsV1.GetRawBytes()).at(path...).beyond("", ours()); len(added) > 0 {
-			lines = append(lines, fmt.Sprintf("%q has added %s", entry.Manager, listPaths(added)))
-		}
-	}
-	return strings.Join(lines, "; ")
-}
-
-func nested(manifest *unstructured.Unstructured, name string) any {
-	value, _, _ := unstructured.NestedFieldNoCopy(manifest.Object, "metadata", name)
-	return value
-}
-
-// fieldSet is a node of the FieldsV1 format. Its keys are "f:" and a field's name,
-// "k:" and a list item's key fields, "v:" and a list item's value, or "." for the node itself.
-type fieldSet map[string]fieldSet
-
-// lacks returns the paths in a value that the set does not hold.
-func (s fieldSet) lacks(path string, value any) (paths []string) {
-	if len(s) == 0 {
-		return nil // A scalar, or an atomic value, is held whole.
-	}
-	switch value := value.(type) {
-	case map[string]any:
-		for name, member := range value {
-			if child, held := s["f:"+name]; held {
-				paths = append(paths, child.lacks(path+"."+name, member)...)
-			} else if !isHollow(member) {
-				paths = append(paths, path+"."+name)
-			}
-		}
-	case []any:
-		for _, item := range value {
-			paths = append(paths, s.lacksOfItem(path, item)...)
-		}
-	}
-	return paths
-}
-
-// lacksOfItem tries every key that fits, since an item may leave a key field to its default.
-func (s fieldSet) lacksOfItem(path string, item any) []string {
-	if entry, _ := item.(map[string]any); entry["name"] != nil {
-		path += fmt.Sprintf("[%v]", entry["name"])
-	}
-	paths := []string{path}
-	for key, child := range s {
-		if identifies(key, item) {
-			if paths = child.lacks(path, item); len(paths) == 0 {
-				break
-			}
-		}
-	}
-	return paths
-}
-
-// beyond returns the paths that the set holds and another does not, down to the items of a list.
-func (s fieldSet) beyond(path string, other fieldSet) (paths []string) {
-	for key, child := range s {
-		form, name, _ := strings.Cut(key, ":")
-		at := path + "." + name
-		if form != "f" {
-			var keys map[string]any
-			_ = kjson.Unmarshal([]byte(name), &keys) // The item of a set is no object, and is shown as it is.
-			at = fmt.Sprintf("%s[%v]", path, cmp.Or[any](keys["name"], keys["mountPath"], name))
-		}
-		switch _, held := other[key]; {
-		case key == ".":
-		case !held && (form != "f" || len(child) == 0):
-			paths = append(paths, at)
-		default:
-			paths = append(paths, child.beyond(at, other[key])...)
-		}
-	}
-	return paths
-}
-
-// identifies reports whether a key of a fieldSet stands for an item of a list.
-func identifies(key string, item any) bool {
-	form, encoded, _ := strings.Cut(key, ":")
-	var identifier any
-	if kjson.Unmarshal([]byte(encoded), &identifier) != nil {
-		return false
-	}
-	object, _ := item.(map[string]any)
-	keyFields, _ := identifier.(map[string]any)
-	return form == "v" && reflect.DeepEqual(identifier, item) || form == "k" && hasKeyFields(object, keyFields)
-}
-
-// hasKeyFields accepts a key field that the item leaves to its default, as a port does its protocol.
-func hasKeyFields(item, keyFields map[string]any) bool {
-	for name, want := range keyFields {
-		if got, set := item[name]; set && !reflect.DeepEqual(got, want) {
-			return false
-		}
-	}
-	return true
-}
-
-// isHollow reports whether a value sets nothing, so that it may have left no mark in managedFields.
-func isHollow(value any) bool {
-	switch value := value.(type) {
-	case map[string]any:
-		for _, member := range value {
-			if !isHollow(member) {
-				return false
-			}
-		}
-		return true
-	case []any:
-		return len(value) == 0
-	default:
-		return value == nil
-	}
-}
-
-// yieldReplicas removes spec.replicas from a manifest once an autoscaler has taken the field. Any other scaling is drift.
-func (e *Engine) yieldReplicas(ctx context.Context, object *live, manifest *unstructured.Unstructured) error {
-	if _, scalable, _ := unstructured.NestedFieldNoCopy(manifest.Object, "spec", "replicas"); !scalable {
-		return nil
-	}
+// yieldReplicas removes spec.replicas from a manifest once an autoscaler has taken the field. Other scaling is drift.
+func (e *Engine) yieldReplicas(
+	ctx context.Context, object *inventory.Object, manifest *unstructured.Unstructured,
+) error {
 	// While the field is still ours, dropping it would reset it to 1.
-	if parseFields(object.fields).at("spec", "replicas") != nil {
+	_, scalable, _ := unstructured.NestedFieldNoCopy(manifest.Object, "spec", "replicas")
+	if !scalable || object.Fields.Has("spec", "replicas") {
 		return nil
 	}
-	autoscalers, err := e.clients.typed.AutoscalingV2().HorizontalPodAutoscalers(object.id.namespace).List(ctx, metav1.ListOptions{})
+	autoscalers := e.inventory.Typed.AutoscalingV2().HorizontalPodAutoscalers(object.Namespace)
+	list, err := autoscalers.List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return fmt.Errorf("looking for its autoscaler: %w", err)
 	}
-	if slices.ContainsFunc(autoscalers.Items, func(autoscaler autoscalingv2.HorizontalPodAutoscaler) bool {
-		target := autoscaler.Spec.ScaleTargetRef
-		return target.Kind == object.id.kind.Kind && target.Name == object.id.name
-	}) {
-		unstructured.RemoveNestedField(manifest.Object, "spec", "replicas")
+	for _, autoscaler := range list.Items {
+		if target := autoscaler.Spec.ScaleTargetRef; target.Kind == object.Kind.Kind && target.Name == object.Name {
+			unstructured.RemoveNestedField(manifest.Object, "spec", "replicas")
+		}
 	}
 	return nil
+}
+
+func (e *Engine) keepListEntries(
+	ctx context.Context, object *inventory.Object, manifest *unstructured.Unstructured,
+) error {
+	if !managed.HasOpenLists(manifest) && object.Marks[v1.OwnEntriesAnnotation] == "" {
+		return nil
+	}
+	current, err := e.inventory.Body(ctx, object)
+	if err != nil {
+		return err
+	}
+	manifest.SetResourceVersion(current.GetResourceVersion()) // The next addition must not be lost either.
+	return managed.KeepListEntries(manifest, current)
+}
+
+// keepValues has the guard edit a copy of the manifest for a Secret or a ConfigMap that exists.
+// The sets are searched for the manifest that the object last got.
+func (e *Engine) keepValues(ctx context.Context, r *write.Request, sets ...*objectSet) error {
+	if !guard.HoldsValues(r.Existing.Kind) {
+		return nil
+	}
+	current, err := e.inventory.Body(ctx, r.Existing)
+	if err != nil {
+		return err
+	}
+	r.Successor, r.Manifest = r.Manifest, r.Manifest.DeepCopy()
+	guard.KeepValues(r.Manifest, current, e.lastApplied(ctx, inventory.Observe(r.API, current), sets))
+	return nil
+}
+
+// lastApplied is nil if no set has the object's manifest, or it cannot be read. The guard then keeps more, never less.
+func (e *Engine) lastApplied(
+	ctx context.Context, object *inventory.Object, sets []*objectSet,
+) *unstructured.Unstructured {
+	for _, set := range sets {
+		if it := set.byID[object.ID]; it != nil && it.digest == object.Digest {
+			if manifest, err := e.options.Manifest(ctx, it.entry); err == nil {
+				return manifest
+			}
+		}
+	}
+	return nil
+}
+
+// driftOf says what a write would put right if it were a repair. existing is nil for an object that has gone.
+func driftOf(existing *inventory.Object, manifest *unstructured.Unstructured) string {
+	if existing == nil {
+		return "it was deleted"
+	}
+	switch paths := existing.Fields.Missing(manifest); {
+	case existing.Fields == nil:
+		return "" // It has been restored from a backup, or is being adopted.
+	case len(paths) == 0:
+		return "another manifest had been applied"
+	case existing.LastWriter == "":
+		return guard.ListKeys(paths) + " had been removed"
+	default:
+		return fmt.Sprintf("%s had been changed, last by %q", guard.ListKeys(paths), existing.LastWriter)
+	}
+}
+
+// warningsOf says what is amiss with an object, where no repair puts that right.
+func (e *Engine) warningsOf(object *inventory.Object) (warnings []string) {
+	if object.Additions != "" {
+		warnings = append(warnings, fmt.Sprintf("%s: %s, which no revision has; undo that, or put it in spec.config",
+			object.Identity(), object.Additions))
+	}
+	if keys := guard.KeptKeys(object.Marks); len(keys) > 0 {
+		warnings = append(warnings, describeKeptKeys(object.Identity(), keys))
+	}
+	if object.Kind != inventory.Service {
+		return warnings
+	}
+	if targets := e.inventory.ForeignTargets(object); len(targets) > 0 {
+		first := slices.MinFunc(targets, inRolloutOrder)
+		warnings = append(warnings, fmt.Sprintf("%s also selects the pods of %s, which belongs to extension %q; "+
+			"give each extension its own namespace", object.Identity(), first.Identity(), first.Owner))
+	}
+	return warnings
+}
+
+func inRolloutOrder(a, b *inventory.Object) int {
+	return revision.CompareObjects(a.Identity(), b.Identity())
+}
+
+func describeKeptKeys(object v1.ObjectIdentity, keys []string) string {
+	return fmt.Sprintf("%s: what others have stored under %s stays in place of the revision's value; "+
+		"to take that, remove the key from the object", object, guard.ListKeys(keys))
 }

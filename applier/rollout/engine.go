@@ -6,22 +6,22 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/rest"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/rollout/guard"
+	"github.com/revisor-k8s/revisor/applier/rollout/inventory"
+	"github.com/revisor-k8s/revisor/applier/rollout/write"
 	"github.com/revisor-k8s/revisor/internal/kube"
 )
-
-// concurrentObjects bounds the requests that one extension has under way.
-const concurrentObjects = 8
 
 // Options configure an Engine.
 type Options struct {
@@ -36,58 +36,55 @@ type Options struct {
 	ExtensionExists func(ctx context.Context, name string) (bool, error)
 	// Wake is called when something that an extension depends on has changed. It must not block.
 	Wake func(extension string)
-	// Checkers add to the checks.
+	// Checkers add to the checks, and the Preparer has the last word before each update.
 	Checkers []Checker
+	Preparer Preparer
 	// Confined keeps an uninstall from going on with Config's own rights where the service account's end.
 	Confined bool
 	// Writer, if set, is shared with whatever else writes to the objects, so that its troubles show in a Report.
-	Writer *Writer
+	Writer *kube.Writer
 }
-
-// Writer makes every write to an extension's objects. Its zero value is ready for use.
-type Writer = kube.Writer
 
 // Engine rolls out revisions. Calls for one extension must not overlap, but for checks, which may run at any time.
 type Engine struct {
 	options   Options
-	clients   *clients
-	inventory *inventory
-	kinds     *kinds
+	lifetime  context.Context //nolint:containedctx // A write may outlast the pass that starts it.
+	inventory *inventory.Inventory
+	writer    *write.Writer
 	guard     *guard.Guard
 	// onlyReads leaves out the dry runs.
 	onlyReads bool
+	// proposals holds each proposal for a shared ClusterRole that an extension has lately made.
+	proposals *cache.Expiring
+	// memories holds a *memory for each extension.
+	memories sync.Map
+}
 
-	mu sync.Mutex
-	// plans are kept by extension to save requests. Losing them costs only those.
-	plans map[string]map[planKey]*plan
-	// owners is what the uninstall of each extension has found.
-	owners map[string]*guard.Owners
+// memory saves requests. Losing it costs only those.
+type memory struct {
+	sets map[revisionKey]*objectSet
+	// owners is what an uninstall has found.
+	owners guard.Owners
 }
 
 // New returns an Engine whose watches last as long as ctx. They begin with Start, or else on first use.
-func New(ctx context.Context, options Options) (*Engine, error) {
-	clients, err := newClients(options.Config)
-	if err != nil {
+func New(ctx context.Context, options Options) (_ *Engine, err error) {
+	options.Writer = cmp.Or(options.Writer, &kube.Writer{})
+	e := &Engine{options: options, lifetime: ctx, proposals: cache.NewExpiring()}
+	if e.inventory, err = inventory.New(ctx, options.Config, options.Wake); err != nil {
 		return nil, fmt.Errorf("building the rollout engine's clients: %w", err)
 	}
-	if options.Writer == nil {
-		options.Writer = &Writer{}
-	}
-	dataGuard, err := guard.New(options.Config, options.Writer)
-	if err != nil {
+	if e.guard, err = guard.New(options.Config, options.Writer); err != nil {
 		return nil, fmt.Errorf("building the guard's clients: %w", err)
 	}
-	inventory := newInventory(options.Wake)
-	return &Engine{
-		options: options, clients: clients, inventory: inventory, guard: dataGuard, owners: map[string]*guard.Owners{},
-		kinds: newKinds(ctx, clients, inventory, options.Wake), plans: map[string]map[planKey]*plan{},
-	}, nil
+	e.writer = &write.Writer{Inventory: e.inventory, Guard: e.guard, Requests: options.Writer, Complete: options.Complete}
+	return e, nil
 }
 
 // Start opens the watches, so that the first rollout need not wait for them. After an error, those that it
 // could open work, and it should be called again: what an upgrade drops is pruned only once its kind is watched.
 func (e *Engine) Start(ctx context.Context) error {
-	unread, err := e.kinds.survey(ctx)
+	unread, err := e.inventory.Survey(ctx)
 	if len(unread) > 0 {
 		return errors.New(unread[0].String())
 	}
@@ -96,30 +93,35 @@ func (e *Engine) Start(ctx context.Context) error {
 
 // Forget frees what is remembered about an extension that is gone.
 func (e *Engine) Forget(extension string) {
-	e.kinds.stopWaiting(extension)
+	e.inventory.Forget(extension)
 	e.options.Writer.Forget(extension)
-	e.keepPlans(extension)
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	delete(e.plans, extension)
-	delete(e.owners, extension)
+	e.keepSets(extension)
+	e.memories.Delete(extension)
 }
 
-func (e *Engine) plansOf(extension string) map[planKey]*plan {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.plans[extension] == nil {
-		e.plans[extension] = map[planKey]*plan{}
-	}
-	return e.plans[extension]
+func (e *Engine) memoryOf(extension string) *memory {
+	known, _ := e.memories.LoadOrStore(extension, &memory{sets: map[revisionKey]*objectSet{}})
+	return known.(*memory) //nolint:forcetypeassert // Nothing else is stored.
 }
 
-// concurrently calls do for each index below count, and waits for all.
-func concurrently(count int, do func(i int)) {
-	var group errgroup.Group
-	group.SetLimit(concurrentObjects)
-	for i := range count {
-		group.Go(func() error { do(i); return nil })
+// Workloads returns the stamps on an extension's objects, and the manifest digest of each of its workloads.
+// Without a workload nothing runs, and the other objects are data that an uninstall has kept.
+func (e *Engine) Workloads(
+	ctx context.Context, extension *v1.ClusterExtension,
+) (digests map[v1.ObjectIdentity]string, stamps []string, err error) {
+	err = e.inventory.Begin(ctx)
+	digests = map[v1.ObjectIdentity]string{}
+	for _, object := range e.inventory.OwnedBy(extension.Name) {
+		if object.Deleting || object.Digest == "" || object.Digest == inventory.ReleasedDigest {
+			continue
+		}
+		if object.Kind == inventory.Deployment {
+			digests[object.Identity()] = object.Digest
+		}
+		// Anybody may have written what is in another namespace.
+		if object.Stamp != "" && (object.Namespace == "" || object.Namespace == extension.Spec.Namespace) {
+			stamps = append(stamps, object.Stamp)
+		}
 	}
-	_ = group.Wait() // None fails.
+	return digests, stamps, err
 }

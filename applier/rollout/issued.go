@@ -6,57 +6,39 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier/rollout/inventory"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/kube/webhook"
 )
 
 // inheritsIssued reports whether an extension may adopt a Secret without an owner, which another certificate provider
 // has issued. It may if the request was its own. Its builtin provider also takes one whose request is gone.
-func (e *Engine) inheritsIssued(ctx context.Context, extension string, it *item, secret *live) (bool, error) {
-	id := secret.requester
-	if id.name == "" {
-		return false, nil
-	}
-	if requester := e.inventory.get(id); requester != nil {
-		return requester.owner == extension, nil
+func (e *Engine) inheritsIssued(ctx context.Context, extension string, it *item, id inventory.ID) (bool, error) {
+	if requester := e.inventory.Get(id); requester != nil {
+		return requester.Owner == extension, nil
 	}
 	manifest, err := e.options.Manifest(ctx, it.entry)
 	if err != nil || manifest.GetAnnotations()[v1.ServingCertForAnnotation] == "" {
 		return false, err
 	}
-	resource, _ := meta.UnsafeGuessKindToResource(id.kind.WithVersion("v1"))
-	_, err = e.clients.metadata.Resource(resource).Namespace(id.namespace).Get(ctx, id.name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return true, nil
-	}
-	return false, err
+	resource, _ := meta.UnsafeGuessKindToResource(id.Kind.WithVersion("v1"))
+	_, err = e.inventory.Metadata.Resource(resource).Namespace(id.Namespace).Get(ctx, id.Name, metav1.GetOptions{})
+	return apierrors.IsNotFound(err), client.IgnoreNotFound(err)
 }
 
 // claimIssued has the Secret of a rendered Certificate deleted after it. cert-manager would leave the key behind.
-func (e *Engine) claimIssued(ctx context.Context, extension *v1.ClusterExtension, object *live) error {
-	if object.id.kind != certificateKind {
-		return nil
+func (e *Engine) claimIssued(ctx context.Context, extension *v1.ClusterExtension, certificate *inventory.Object) error {
+	body, err := e.inventory.Body(ctx, certificate)
+	if err != nil || webhook.RequestOf(body).Secret == "" {
+		return err
 	}
-	body, err := e.clients.body(ctx, object)
-	if err != nil {
-		return ignoreNotFoundOrForbidden(err)
+	id := inventory.ID{Namespace: certificate.Namespace, Name: webhook.RequestOf(body).Secret}
+	secret, err := e.inventory.Fetch(ctx, inventory.Secrets, id)
+	if secret != nil && secret.Requester == certificate.ID && secret.Owner == "" && secret.OLMOwner == "" {
+		err = e.writer.Claim(ctx, kube.Write{Extension: extension}, secret, nil)
 	}
-	request := webhook.RequestOf(body)
-	if request.Secret == "" {
-		return nil
-	}
-	secret, err := e.secretOf(ctx, request)
-	if err == nil && requesterOf(secret) == object.id && secret.Labels[v1.OwnerNameLabel] == "" {
-		err = e.pruneLater(ctx, extension, secret)
-	}
-	return ignoreNotFoundOrForbidden(err)
-}
-
-// ignoreNotFoundOrForbidden lets a removal end under a service account that has no rights to Secrets.
-func ignoreNotFoundOrForbidden(err error) error {
-	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
-		return nil
-	}
-	return err
+	return client.IgnoreNotFound(err)
 }

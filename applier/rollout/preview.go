@@ -12,62 +12,82 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/rollout/guard"
-	"github.com/revisor-k8s/revisor/revision"
+	"github.com/revisor-k8s/revisor/applier/rollout/inventory"
+	"github.com/revisor-k8s/revisor/applier/rollout/write"
 )
 
-// newPreview returns an Engine that opens no watch, and knows an extension's objects but for the APIs that it could not read.
+// newPreview returns an Engine that opens no watch. It knows an extension's objects, but for those in the unread APIs.
 func newPreview(ctx context.Context, options Options, extension string) (_ *Engine, unread []v1.ObjectStatus, _ error) {
-	options.Wake = func(string) {}
+	options.Wake, options.Checkers = func(string) {}, slices.Clone(options.Checkers)
 	e, err := New(ctx, options)
 	if err != nil {
 		return nil, nil, err
 	}
-	e.kinds.unwatched = true
-	unread, err = e.kinds.search(ctx, extension)
+	e.inventory.Unwatched = true
+	unread, err = e.inventory.Search(ctx, extension)
 	return e, unread, err
 }
 
-// Preview is CheckUpgrade for a command. It leaves out the dry runs for a user who may not
+// Preview is Check for a command. It leaves out the dry runs for a user who may not
 // do everything, since their refusals would be the user's and not the controller's.
-func Preview(ctx context.Context, options Options, extension *v1.ClusterExtension, rev, installed *v1.ClusterExtensionRevision) (Findings, error) {
+func Preview(
+	ctx context.Context, options Options, extension *v1.ClusterExtension, rev, installed *v1.ClusterExtensionRevision,
+) (Findings, error) {
 	e, _, err := newPreview(ctx, options, extension.Name) // What it misses is looked up by name.
 	if err != nil {
 		return Findings{}, err
 	}
-	everything := &authorizationv1.ResourceAttributes{Verb: "*", Group: "*", Resource: "*"}
-	review, err := e.clients.typed.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx,
-		&authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: everything}}, metav1.CreateOptions{})
-	if err != nil {
+	review := &authorizationv1.SelfSubjectAccessReview{}
+	review.Spec.ResourceAttributes = &authorizationv1.ResourceAttributes{Verb: "*", Group: "*", Resource: "*"}
+	reviews := e.inventory.Typed.AuthorizationV1().SelfSubjectAccessReviews()
+	if review, err = reviews.Create(ctx, review, metav1.CreateOptions{}); err != nil {
 		return Findings{}, err
 	}
 	e.onlyReads = !review.Status.Allowed
 	if e.onlyReads {
-		e.options.Checkers = slices.Clone(options.Checkers)
 		for i, checker := range options.Checkers {
 			e.options.Checkers[i] = readersChecker{checker}
 		}
 	}
-	findings, err := e.CheckUpgrade(ctx, extension, rev, installed)
+	findings, err := e.Check(ctx, extension, rev, installed)
 	if err != nil {
 		return findings, err
 	}
-	err = e.previewKept(ctx, extension, newPlan(rev), newPlan(installed), &findings)
+	wanted, had := newObjectSet(rev), newObjectSet(installed)
+	err = e.previewKept(ctx, extension, wanted, had, &findings)
 	if !e.onlyReads {
 		return findings, err
 	}
-	if unseen := e.unseenAdditions(ctx, extension.Name, rev, installed); len(unseen) > 0 {
-		findings.Warnings = append(findings.Warnings, "not checked for collisions, since you may not read them: "+strings.Join(unseen, ", "))
+	var unseen []string
+	added := filter(wanted.items, func(it *item) bool { return had.byID[it.id] == nil })
+	for _, object := range e.unreadable(ctx, extension.Name, added) {
+		unseen = append(unseen, object.Identity().String())
+	}
+	if len(unseen) > 0 {
+		findings.Warnings = append(findings.Warnings,
+			"not checked for collisions, since you may not read them: "+strings.Join(unseen, ", "))
 	}
 	findings.Warnings = append(findings.Warnings, "the API server's dry runs were left out, since they need cluster-admin")
 	return findings, err
 }
 
-// previewKept says where the guard will keep stored data from a plan, as far as the user may read that.
-func (e *Engine) previewKept(ctx context.Context, extension *v1.ClusterExtension, p, installed *plan, findings *Findings) error {
-	for _, it := range p.inOrder() {
-		if !guard.HoldsValues(it.id.kind) || installed.has(it) {
-			continue
-		}
+// PreviewWorkloads is Workloads for a command, as far as its user may read.
+func PreviewWorkloads(
+	ctx context.Context, options Options, extension *v1.ClusterExtension,
+) (digests map[v1.ObjectIdentity]string, stamps []string, _ error) {
+	e, _, err := newPreview(ctx, options, extension.Name)
+	if err != nil {
+		return nil, nil, err
+	}
+	return e.Workloads(ctx, extension)
+}
+
+// previewKept says where the guard will keep stored data from a revision, as far as the user may read that.
+func (e *Engine) previewKept(
+	ctx context.Context, extension *v1.ClusterExtension, wanted, installed *objectSet, findings *Findings,
+) error {
+	changesValues := func(it *item) bool { return guard.HoldsValues(it.id.Kind) && !installed.has(it) }
+	for _, it := range filter(wanted.items, changesValues) {
 		keys, err := e.previewKeptKeys(ctx, extension.Name, it, installed)
 		if err != nil && !apierrors.IsForbidden(err) {
 			return fmt.Errorf("%s: %w", it.identity, err)
@@ -76,36 +96,37 @@ func (e *Engine) previewKept(ctx context.Context, extension *v1.ClusterExtension
 			findings.Warnings = append(findings.Warnings, describeKeptKeys(it.identity, keys))
 		}
 	}
-	r := remover{Engine: e, extension: extension, cause: guard.Prune, plans: []*plan{installed}}
+	r := e.newRemover(extension, guard.Prune, installed)
 	guarded := r.begin(nil)
-	for _, object := range e.leftovers(extension.Name, p, installed) {
+	for _, object := range e.leftovers(extension.Name, wanted, installed) {
 		verdict, err := guarded.Judge(ctx, r.target(ctx, object))
 		if err != nil {
-			return fmt.Errorf("%s: %w", object.identity(), err)
+			return fmt.Errorf("%s: %w", object.Identity(), err)
 		}
-		if verdict.Action == guard.Keep && object.digest != releasedDigest {
-			findings.Kept = append(findings.Kept, object.identity())
-			findings.Warnings = append(findings.Warnings, DescribeKept(v1.ObjectStatus{ObjectIdentity: object.identity(), Message: verdict.Why}))
+		if verdict.Action == guard.Keep && object.Digest != inventory.ReleasedDigest {
+			kept := v1.ObjectStatus{ObjectIdentity: object.Identity(), Message: verdict.Why}
+			findings.Kept = append(findings.Kept, kept.ObjectIdentity)
+			findings.Warnings = append(findings.Warnings, DescribeKept(kept))
 		}
 	}
 	return nil
 }
 
-func (e *Engine) previewKeptKeys(ctx context.Context, extension string, it *item, installed *plan) ([]string, error) {
-	k, err := e.kinds.find(ctx, extension, it.identity.GroupVersionKind())
-	if err != nil {
+func (e *Engine) previewKeptKeys(
+	ctx context.Context, extension string, it *item, installed *objectSet,
+) (_ []string, err error) {
+	var r write.Request
+	if r.API, err = e.find(ctx, extension, it); err != nil {
 		return nil, err
 	}
-	existing, err := e.lookUp(ctx, k, it.id)
-	if existing == nil {
+	if r.Existing, err = e.inventory.Fetch(ctx, r.API, it.id); r.Existing == nil {
 		return nil, err
 	}
-	manifest, err := e.load(ctx, extension, it)
-	if err != nil {
+	if r.Manifest, err = e.load(ctx, extension, it); err != nil {
 		return nil, err
 	}
-	err = e.keepValues(ctx, existing, manifest, installed)
-	return guard.KeptKeys(manifest.GetAnnotations()), err
+	err = e.keepValues(ctx, &r, installed)
+	return guard.KeptKeys(r.Manifest.GetAnnotations()), err
 }
 
 // readersChecker lets the other checks go on where the user may not read what one needs.
@@ -119,17 +140,19 @@ func (g readersChecker) Check(ctx context.Context, review Review) (Verdict, erro
 	return verdict, err
 }
 
-func (e *Engine) unseenAdditions(ctx context.Context, extension string, rev, installed *v1.ClusterExtensionRevision) (unseen []string) {
-	had := newPlan(installed)
-	for _, it := range newPlan(rev).inOrder() {
-		k, err := e.kinds.find(ctx, extension, it.identity.GroupVersionKind())
-		if err == nil && had.items[it.id] == nil && it.id.kind != namespaceKind && e.inventory.get(it.id) == nil {
-			if _, err := e.lookUp(ctx, k, it.id); apierrors.IsForbidden(err) {
-				unseen = append(unseen, it.identity.String())
-			}
+// unreadable looks up the items that the inventory lacks, which may be shared, or readable only by name.
+// It returns those that the user may not read even so, as objects of the extension.
+func (e *Engine) unreadable(ctx context.Context, extension string, items []*item) (objects []*inventory.Object) {
+	for _, it := range items {
+		api, err := e.find(ctx, extension, it)
+		if err != nil || e.inventory.Get(it.id) != nil {
+			continue
+		}
+		if _, err := e.inventory.Fetch(ctx, api, it.id); apierrors.IsForbidden(err) && it.id.Kind != inventory.Namespace {
+			objects = append(objects, &inventory.Object{ID: it.id, API: api, Owner: extension})
 		}
 	}
-	return unseen
+	return objects
 }
 
 // Fates is what a Teardown would do.
@@ -141,39 +164,32 @@ type Fates struct {
 	Unread []v1.ObjectStatus `json:"unread,omitempty"`
 }
 
-// PreviewTeardown says what becomes of each of an extension's objects if it is deleted now. The revision that runs may be nil.
-func PreviewTeardown(ctx context.Context, options Options, extension *v1.ClusterExtension, running *v1.ClusterExtensionRevision) (Fates, error) {
+// PreviewTeardown says what becomes of each of an extension's objects if it is deleted now. running may be nil.
+func PreviewTeardown(
+	ctx context.Context, options Options, extension *v1.ClusterExtension, running *v1.ClusterExtensionRevision,
+) (Fates, error) {
 	e, unread, err := newPreview(ctx, options, extension.Name)
 	if err != nil {
 		return Fates{}, err
 	}
-	p := newPlan(running)
-	var assumed []*live
-	for _, it := range p.inOrder() {
-		k, err := e.kinds.find(ctx, extension.Name, it.identity.GroupVersionKind())
-		if err != nil || e.inventory.get(it.id) != nil {
-			continue
-		}
-		// It may be shared, or readable only by name. If not even so, it is taken to be as the revision has it.
-		if _, err := e.lookUp(ctx, k, it.id); apierrors.IsForbidden(err) && it.id.kind != namespaceKind {
-			assumed = append(assumed, &live{id: it.id, kind: k, owner: extension.Name})
-		}
-	}
-	doomed, fates := append(e.leftovers(extension.Name, &plan{}, p), assumed...), Fates{Deleted: []v1.ObjectStatus{}, Kept: []v1.ObjectStatus{}, Unread: unread}
-	objects := slices.Concat(e.inventory.ownedBy(extension.Name), e.inventory.sharedWith(extension.Name), assumed)
-	slices.SortFunc(objects, func(a, b *live) int { return revision.CompareObjects(b.identity(), a.identity()) })
-	r := remover{Engine: e, extension: extension, cause: guard.Uninstall, plans: []*plan{p}}
+	set := newObjectSet(running)
+	assumed := e.unreadable(ctx, extension.Name, set.items)
+	doomed := append(e.leftovers(extension.Name, &objectSet{}, set), assumed...)
+	objects := append(e.inventory.UsedBy(extension.Name), assumed...)
+	slices.SortFunc(objects, func(a, b *inventory.Object) int { return inRolloutOrder(b, a) })
+	fates := Fates{Deleted: []v1.ObjectStatus{}, Kept: []v1.ObjectStatus{}, Unread: unread}
+	r := e.newRemover(extension, guard.Uninstall, set)
 	guarded := r.begin(doomed)
 	for _, object := range objects {
-		fate, kept := v1.ObjectStatus{ObjectIdentity: object.identity()}, true
+		fate, kept := v1.ObjectStatus{ObjectIdentity: object.Identity()}, true
 		switch {
-		case !slices.Contains(doomed, object) && (object.fields == nil || object.id.kind == replicaSetKind):
+		case !slices.Contains(doomed, object) && (object.Fields == nil || object.Kind == inventory.ReplicaSet):
 			continue // It has only copied the labels, or goes with its Deployment.
 		case extension.Spec.Uninstall.Orphan:
 			fate.Message = "spec.uninstall.orphan is set"
 		default:
 			if kept, fate.Message, err = r.fateOf(ctx, guarded, object); err != nil {
-				return Fates{}, fmt.Errorf("%s: %w", object.identity(), err)
+				return Fates{}, fmt.Errorf("%s: %w", object.Identity(), err)
 			}
 		}
 		if kept {
@@ -182,16 +198,18 @@ func PreviewTeardown(ctx context.Context, options Options, extension *v1.Cluster
 			fates.Deleted = append(fates.Deleted, fate)
 		}
 	}
-	fates.Deleted = append(fates.Deleted, e.ownersOf(extension.Name).Lost()...)
-	fates.Kept = append(fates.Kept, e.ownersOf(extension.Name).Spared()...)
+	fates.Deleted = append(fates.Deleted, e.memoryOf(extension.Name).owners.Lost()...)
+	fates.Kept = append(fates.Kept, e.memoryOf(extension.Name).owners.Spared()...)
 	return fates, nil
 }
 
 // fateOf words the guard's verdict for a user, who may not be allowed to read all that the controller can.
-func (r remover) fateOf(ctx context.Context, guarded *guard.Removal, object *live) (kept bool, why string, err error) {
-	other := object.owner
+func (r remover) fateOf(
+	ctx context.Context, guarded *guard.Removal, object *inventory.Object,
+) (kept bool, why string, err error) {
+	other := object.Owner
 	if other == r.extension.Name {
-		if other, err = r.firstSharer(ctx, object); apierrors.IsForbidden(err) {
+		if other, err = r.firstExisting(ctx, object.Sharers()); apierrors.IsForbidden(err) {
 			err = nil // Its mark is all that the user can go by.
 		}
 	}
@@ -200,7 +218,7 @@ func (r remover) fateOf(ctx context.Context, guarded *guard.Removal, object *liv
 	}
 	verdict, err := guarded.Judge(ctx, r.target(ctx, object))
 	switch {
-	case verdict.Action == guard.KeepUnread && object.id.kind == crdKind:
+	case verdict.Action == guard.KeepUnread && object.Kind == inventory.CRD:
 		return false, "unless it has objects, which you may not list, or another of these CRDs has", err
 	case verdict.Action == guard.KeepUnread:
 		return false, "unless others have stored values in it, which you may not read", err

@@ -7,22 +7,16 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier/rollout/inventory"
+	"github.com/revisor-k8s/revisor/applier/rollout/write"
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/secret"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
 const maxCauses = 3
-
-func causesOf(err error) []metav1.StatusCause {
-	if details := kube.StatusOf(err).Details; details != nil {
-		return details.Causes
-	}
-	return nil
-}
 
 func isMissingNamespace(err error) bool {
 	details := kube.StatusOf(err).Details
@@ -31,12 +25,7 @@ func isMissingNamespace(err error) bool {
 
 // isObstacle reports whether an object refuses its manifest for an immutable field, and may be deleted to make way.
 func isObstacle(identity v1.ObjectIdentity, err error) bool {
-	return apierrors.IsInvalid(err) && slices.ContainsFunc(causesOf(err), isImmutableCause) && !revision.TraitsOf(identity.GroupKind()).HoldsData
-}
-
-func isImmutableCause(cause metav1.StatusCause) bool {
-	return strings.Contains(cause.Message, "immutable") || strings.Contains(cause.Message, "cannot change") ||
-		strings.Contains(cause.Message, "may not change") || strings.Contains(cause.Message, "may not be changed")
+	return slices.ContainsFunc(write.Causes(err), write.IsImmutable) && !revision.TraitsOf(identity.GroupKind()).HoldsData
 }
 
 // explain says why an object could not be written, and what to do. The caller adds which object.
@@ -44,14 +33,14 @@ func explain(identity v1.ObjectIdentity, err error) string { return diagnose(ide
 
 // diagnose is explain as a finding, whose Object is not set.
 func diagnose(identity v1.ObjectIdentity, err error) v1.Finding {
-	causes := causesOf(err)
+	causes := write.Causes(err)
 	switch {
-	case errors.Is(err, errNotServed) && identity.GroupKind().Group == "cert-manager.io":
+	case errors.Is(err, inventory.ErrNotServed) && identity.GroupKind().Group == "cert-manager.io":
 		return v1.Finding{
 			Code: CodeAPINotServed, Cause: "the cluster does not serve " + identity.APIVersion,
 			Cure: "install cert-manager, or run Revisor with --cert-provider=builtin",
 		}
-	case errors.Is(err, errNotServed):
+	case errors.Is(err, inventory.ErrNotServed):
 		cause := fmt.Sprintf("the cluster does not serve %s in %s", identity.Kind, identity.APIVersion)
 		return v1.Finding{Code: CodeAPINotServed, Cause: cause, Cure: "install that API first"}
 	case isMissingNamespace(err):
@@ -61,12 +50,12 @@ func diagnose(identity v1.ObjectIdentity, err error) v1.Finding {
 		}
 	case errors.As(err, new(collisionError)):
 		return v1.Finding{Code: CodeCollision, Cause: err.Error()}
-	case !apierrors.IsInvalid(err) || len(causes) == 0:
+	case len(causes) == 0:
 		return v1.Finding{Code: CodeWriteRefused, Cause: secret.Redact(err.Error())}
 	}
 	var parts []string
 	for _, cause := range causes[:min(len(causes), maxCauses)] {
-		if isImmutableCause(cause) {
+		if write.IsImmutable(cause) {
 			cause.Message = "field is immutable"
 		}
 		parts = append(parts, cause.Field+": "+cause.Message)
@@ -74,11 +63,11 @@ func diagnose(identity v1.ObjectIdentity, err error) v1.Finding {
 	if len(causes) > maxCauses {
 		parts = append(parts, fmt.Sprintf("and %d more", len(causes)-maxCauses))
 	}
-	if obstacle, ok := errors.AsType[obstacleError](err); ok {
-		parts = append(parts, obstacle.why)
+	if kept, ok := errors.AsType[write.KeptError](err); ok {
+		parts = append(parts, kept.Why)
 	}
 	finding := v1.Finding{Code: CodeWriteRefused, Cause: secret.Redact(strings.Join(parts, "; "))}
-	if slices.ContainsFunc(causes, isImmutableCause) {
+	if slices.ContainsFunc(causes, write.IsImmutable) {
 		finding.Code = CodeImmutableField
 	}
 	if isObstacle(identity, err) {

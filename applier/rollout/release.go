@@ -10,34 +10,39 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/rollout/guard"
+	"github.com/revisor-k8s/revisor/applier/rollout/inventory"
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/kube/storage"
 	"github.com/revisor-k8s/revisor/internal/kube/webhook"
 )
 
-// releasedDigest is on an object that is kept only for its data. No manifest has it, so whoever wants the object writes it again.
-const releasedDigest = "released"
-
-func convertsByWebhook(crd *live) bool {
-	return crd.digest != releasedDigest && parseFields(crd.fields).at("spec", "conversion", "webhook") != nil
+func convertsByWebhook(crd *inventory.Object) bool {
+	return crd.Digest != inventory.ReleasedDigest && crd.Fields.Has("spec", "conversion", "webhook")
 }
 
-// release lets go of a CRD that stays: another extension may take it, and it calls no webhook that is about to go.
-func (e *Engine) release(ctx context.Context, extension *v1.ClusterExtension, object *live) error {
-	if object.digest == releasedDigest || extension.DeletionTimestamp != nil && object.fields != nil && !convertsByWebhook(object) {
+// release lets go of an object that stays, so that another extension may take it.
+// A CRD then calls no webhook that is about to go.
+func (e *Engine) release(ctx context.Context, extension *v1.ClusterExtension, object *inventory.Object) error {
+	switch {
+	case object.Digest == inventory.ReleasedDigest:
+		return nil
+	case object.Kind != inventory.CRD:
+		return guard.PreferAccount(extension, func(as *v1.ClusterExtension) error {
+			return e.writer.Mark(ctx, as, object, nil, v1.ManifestDigestAnnotation, new(inventory.ReleasedDigest))
+		})
+	case extension.DeletionTimestamp != nil && object.Fields != nil && !convertsByWebhook(object):
 		return nil // The end of its extension frees it too.
 	}
-	before, err := e.clients.crds.Get(ctx, object.id.name, metav1.GetOptions{})
+	before, err := e.inventory.CRDs.Get(ctx, object.Name, metav1.GetOptions{})
 	if err != nil || before.Labels[v1.OwnerNameLabel] != extension.Name {
 		return client.IgnoreNotFound(err)
 	}
-	write, crd := kube.Write{Extension: extension, Object: object.identity()}, before.DeepCopy()
-	metav1.SetMetaDataAnnotation(&crd.ObjectMeta, v1.ManifestDigestAnnotation, releasedDigest)
+	crd := before.DeepCopy()
+	metav1.SetMetaDataAnnotation(&crd.ObjectMeta, v1.ManifestDigestAnnotation, inventory.ReleasedDigest)
 	if guard.CallsService(crd) {
 		versions, err := e.gatherObjects(ctx, extension, crd)
 		if err != nil {
@@ -45,30 +50,25 @@ func (e *Engine) release(ctx context.Context, extension *v1.ClusterExtension, ob
 		}
 		serveOnly(crd, versions)
 	}
-	body, err := client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}).Data(crd)
-	if err == nil {
-		object, err = e.patch(ctx, write, object.kind, types.MergePatchType, body)
-	}
-	if err == nil {
-		e.inventory.learn(object)
-	}
-	return err
+	return e.writer.Edit(ctx, kube.Write{Extension: extension, Object: object.Identity()}, object.API, before, crd)
 }
 
-// serveOnly ends a CRD's conversion. Without that, a write through another version than an object's own would prune its fields.
+// serveOnly ends a CRD's conversion.
+// Without that, a write through another version than an object's own would prune its fields.
 func serveOnly(crd *apiextensionsv1.CustomResourceDefinition, versions []string) {
 	crd.Spec.Conversion = &apiextensionsv1.CustomResourceConversion{Strategy: apiextensionsv1.NoneConverter}
 	webhook.InjectAs(crd, nil) // A CRD without a webhook may have no caBundle.
 	delete(crd.Annotations, v1.UnconvertedVersionsAnnotation)
 	for i := range crd.Spec.Versions {
 		version := &crd.Spec.Versions[i]
-		if version.Served = slices.Contains(versions, version.Name); len(versions) == 1 {
+		version.Served = slices.Contains(versions, version.Name)
+		if len(versions) == 1 {
 			version.Storage = version.Served
 		}
 	}
 }
 
-// gatherObjects has a CRD's objects all stored at one version, if it can, and returns the versions at which they may be.
+// gatherObjects stores all of a CRD's objects at one version, if it can, and returns the versions that they may have.
 func (e *Engine) gatherObjects(
 	ctx context.Context, extension *v1.ClusterExtension, crd *apiextensionsv1.CustomResourceDefinition,
 ) ([]string, error) {
@@ -98,7 +98,7 @@ func (e *Engine) gatherObjects(
 // readAll gets each of a CRD's objects by name, since a list may come from a cache that a webhook has filled earlier.
 func (e *Engine) readAll(ctx context.Context, crd *apiextensionsv1.CustomResourceDefinition, version string) error {
 	resource := schema.GroupVersionResource{Group: crd.Spec.Group, Version: version, Resource: crd.Spec.Names.Plural}
-	pager, objects := kube.NewPager(e.options.Config), e.clients.metadata.Resource(resource)
+	pager, objects := kube.NewPager(e.options.Config), e.inventory.Metadata.Resource(resource)
 	_, err := pager.EachMetadata(ctx, resource, func(object *metav1.PartialObjectMetadata) error {
 		_, err := objects.Namespace(object.Namespace).Get(ctx, object.Name, metav1.GetOptions{})
 		return client.IgnoreNotFound(err)

@@ -5,15 +5,22 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/rollout/guard"
+	"github.com/revisor-k8s/revisor/applier/rollout/inventory"
+	"github.com/revisor-k8s/revisor/internal/kube"
+	"github.com/revisor-k8s/revisor/internal/kube/webhook"
 	"github.com/revisor-k8s/revisor/revision"
 )
+
+// keptCRDInterval is how often a CRD that stays for its objects is judged again. Those are not watched.
+const keptCRDInterval = 10 * time.Second
 
 // Removal is how far the deletion of objects has come.
 type Removal struct {
@@ -33,51 +40,64 @@ func DescribeKept(kept v1.ObjectStatus) string {
 // Teardown deletes an extension's objects in reverse phase order, and keeps user data.
 // It needs no revision and no stored manifest, only the objects' labels and field manager.
 func (e *Engine) Teardown(ctx context.Context, extension *v1.ClusterExtension) (Removal, error) {
-	if err := e.kinds.begin(ctx); err != nil {
+	if err := e.inventory.Begin(ctx); err != nil {
 		return Removal{}, err
 	}
-	known := slices.Collect(maps.Values(e.plansOf(extension.Name)))
-	for _, p := range known {
-		p.ground()
+	memory := e.memoryOf(extension.Name)
+	r := e.newRemover(extension, guard.Uninstall, slices.Collect(maps.Values(memory.sets))...)
+	for _, set := range r.sets {
+		set.stopWrites()
 	}
-	r := remover{Engine: e, extension: extension, cause: guard.Uninstall, plans: known, kept: map[objectID]string{}}
-	if removal := r.remove(ctx, e.leftovers(extension.Name, &plan{}, known...)); len(removal.Remaining) > 0 {
+	if removal := r.remove(ctx, e.leftovers(extension.Name, &objectSet{}, r.sets...)); len(removal.Remaining) > 0 {
 		return removal, nil
 	}
 	// A watch may lag, or never have opened. So the end is the API server's to declare.
-	unread, err := e.kinds.search(ctx, extension.Name)
+	unread, err := e.inventory.Search(ctx, extension.Name)
 	if err != nil {
 		return Removal{}, err
 	}
-	removal := r.remove(ctx, e.leftovers(extension.Name, &plan{}, known...))
-	removal.Remaining, removal.Retry = append(removal.Remaining, unread...), removal.Retry || len(unread) > 0
-	removal.Kept = append(removal.Kept, e.ownersOf(extension.Name).Spared()...)
+	removal := r.remove(ctx, e.leftovers(extension.Name, &objectSet{}, r.sets...))
+	removal.Remaining = append(removal.Remaining, unread...)
+	removal.Kept = append(removal.Kept, memory.owners.Spared()...)
+	removal.Retry = removal.Retry || len(unread) > 0
 	return removal, nil
 }
 
 // prune deletes what an upgrade or a rollback dropped.
-func (e *Engine) prune(ctx context.Context, extension *v1.ClusterExtension, p, installed *plan) Removal {
-	r := remover{Engine: e, extension: extension, cause: guard.Prune, plans: []*plan{installed}, kept: p.kept}
-	return r.remove(ctx, e.leftovers(extension.Name, p, installed))
+func (p *pass) prune(ctx context.Context) {
+	leftovers := p.leftovers(p.extension.Name, p.wanted, p.installed)
+	removal := p.newRemover(p.extension, guard.Prune, p.installed).remove(ctx, leftovers)
+	p.report.Leftovers = removal.Remaining
+	p.noteRemoval(removal)
 }
 
-// leftovers returns the extension's objects that a plan lacks and whose kind may be deleted, in rollout order.
-func (e *Engine) leftovers(extension string, p *plan, earlier ...*plan) []*live {
-	objects := slices.DeleteFunc(append(e.inventory.ownedBy(extension), e.inventory.sharedWith(extension)...), func(object *live) bool {
-		recorded := slices.ContainsFunc(earlier, func(p *plan) bool { return isWritten(object, p.items[object.id]) })
-		return p.items[object.id] != nil || !recorded && !isWritten(object, nil) || !guard.MayRemove(object.id.kind)
-	})
-	slices.SortFunc(objects, func(a, b *live) int { return revision.CompareObjects(a.identity(), b.identity()) })
-	return objects
-}
-
-func (e *Engine) ownersOf(extension string) *guard.Owners {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.owners[extension] == nil {
-		e.owners[extension] = &guard.Owners{}
+func (p *pass) noteRemoval(removal Removal) {
+	p.report.Retry = p.report.Retry || removal.Retry
+	for _, kept := range removal.Kept {
+		p.warn("%s", DescribeKept(kept))
+		if kept.GroupKind() == inventory.CRD && p.extension.Spec.Uninstall.CRDs != v1.CRDPolicyKeep {
+			p.wanted.alarm.Reset(keptCRDInterval)
+		}
 	}
-	return e.owners[extension]
+	isOthers := func(finalizer string) bool { return finalizer != metav1.FinalizerOrphanDependents }
+	for _, leftover := range removal.Remaining {
+		// One that waits only for the garbage collector is a moment from gone.
+		object := p.inventory.Get(inventory.IDOf(leftover.ObjectIdentity))
+		if object != nil && (!object.Deleting || slices.ContainsFunc(object.Finalizers, isOthers)) {
+			p.warn("%s", leftover)
+		}
+	}
+}
+
+// leftovers returns the extension's objects that a set lacks and whose kind may be deleted, in rollout order.
+func (e *Engine) leftovers(extension string, wanted *objectSet, earlier ...*objectSet) []*inventory.Object {
+	objects := filter(e.inventory.UsedBy(extension), func(object *inventory.Object) bool {
+		isRecorded := func(set *objectSet) bool { return isWritten(object, set.byID[object.ID]) }
+		return wanted.byID[object.ID] == nil && guard.MayRemove(object.Kind) &&
+			(isWritten(object, nil) || slices.ContainsFunc(earlier, isRecorded))
+	})
+	slices.SortFunc(objects, inRolloutOrder)
+	return objects
 }
 
 // remover orders the deletions of a prune or an uninstall. The guard decides on each.
@@ -85,46 +105,45 @@ type remover struct {
 	*Engine
 	extension *v1.ClusterExtension
 	cause     guard.Cause
-	// plans may have the manifests that the objects last got.
-	plans []*plan
-	// kept is why each object that has been judged stays.
-	kept map[objectID]string
+	// sets may have the manifests that the objects last got.
+	sets []*objectSet
 }
 
-func (r remover) begin(objects []*live) *guard.Removal {
+func (e *Engine) newRemover(extension *v1.ClusterExtension, cause guard.Cause, sets ...*objectSet) remover {
+	return remover{e, extension, cause, sets}
+}
+
+func (r remover) begin(objects []*inventory.Object) *guard.Removal {
 	scope := guard.Scope{Cause: r.cause, CRDs: r.extension.Spec.Uninstall.CRDs}
 	if r.cause != guard.Uninstall {
 		return r.guard.Begin(scope)
 	}
-	scope.Owners = r.ownersOf(r.extension.Name)
+	scope.Owners = &r.memoryOf(r.extension.Name).owners
 	for _, object := range objects {
-		scope.Objects = append(scope.Objects, object.forGuard(nil))
+		scope.Objects = append(scope.Objects, object.ForGuard(nil))
 	}
 	return r.guard.Begin(scope)
 }
 
 // remove deletes the last phase that still has objects. Its watches bring the next call.
-func (r remover) remove(ctx context.Context, objects []*live) Removal {
-	var removal Removal
-	steps, guarded := map[int][]*live{}, r.begin(objects)
+func (r remover) remove(ctx context.Context, objects []*inventory.Object) (removal Removal) {
+	batches, guarded := map[int][]*inventory.Object{}, r.begin(objects)
 	for _, object := range objects {
-		steps[r.step(object)] = append(steps[r.step(object)], object)
+		batches[r.rank(object)] = append(batches[r.rank(object)], object)
 	}
-	for _, step := range slices.Backward(slices.Sorted(maps.Keys(steps))) {
-		batch := steps[step]
+	for _, rank := range slices.Backward(slices.Sorted(maps.Keys(batches))) {
+		batch := batches[rank]
 		if removal.Remaining = r.removeCustomResources(ctx, guarded, batch); len(removal.Remaining) > 0 {
 			removal.Retry = true // Custom resources are not watched.
 			break
 		}
-		kept, errs := make([]string, len(batch)), make([]error, len(batch))
-		concurrently(len(batch), func(i int) { kept[i], errs[i] = r.removeOne(ctx, guarded, batch[i]) })
-		for i, object := range batch {
-			status := v1.ObjectStatus{ObjectIdentity: object.identity(), Message: waitingForDeletion(object)}
-			switch {
-			case errs[i] != nil:
-				status.Message, removal.Retry = explain(status.ObjectIdentity, errs[i]), true
-			case kept[i] != "":
-				r.kept[object.id], status.Message = kept[i], kept[i]
+		results := inventory.Concurrently(batch, func(o *inventory.Object) syncResult { return r.removeOne(ctx, guarded, o) })
+		for i, result := range results {
+			status := v1.ObjectStatus{ObjectIdentity: batch[i].Identity(), Message: waitingForDeletion(batch[i])}
+			if result.err != nil {
+				status.Message, removal.Retry = explain(status.ObjectIdentity, result.err), true
+			} else if result.kept != "" {
+				status.Message = result.kept
 				removal.Kept = append(removal.Kept, status)
 				continue
 			}
@@ -137,93 +156,76 @@ func (r remover) remove(ctx context.Context, objects []*live) Removal {
 	return removal
 }
 
-// step orders deletions: the highest goes first.
-func (r remover) step(object *live) int {
-	kind := object.id.kind
+// rank orders deletions: the highest goes first.
+func (r remover) rank(object *inventory.Object) int {
 	// Custom resources must go while their operator can still run their finalizers: right after the webhooks.
 	// A CRD that stays needs its conversion webhook one last time.
 	withObjects := r.cause == guard.Uninstall && r.extension.Spec.Uninstall.CRDs == v1.CRDPolicyDelete
-	if kind == crdKind && (withObjects || convertsByWebhook(object)) {
-		webhooks, _ := revision.PhaseOf(schema.GroupKind{Group: "admissionregistration.k8s.io", Kind: "ValidatingWebhookConfiguration"})
+	if object.Kind == inventory.CRD && (withObjects || convertsByWebhook(object)) {
+		webhooks, _ := revision.PhaseOf(webhook.ConfigurationKinds[0].GroupKind())
 		return 2*webhooks - 1
 	}
-	position, _ := revision.PhaseOf(kind)
+	position, _ := revision.PhaseOf(object.Kind)
 	return 2 * position
 }
 
 // removeCustomResources returns what the CRDs of a batch must wait for.
-func (r remover) removeCustomResources(ctx context.Context, guarded *guard.Removal, batch []*live) (remaining []v1.ObjectStatus) {
-	for _, object := range batch {
-		if object.id.kind != crdKind {
-			continue
-		}
-		err := r.asAccount(func(as *v1.ClusterExtension) error {
-			waiting, err := guarded.RemoveCustomResources(ctx, as, object.forGuard(nil))
+func (r remover) removeCustomResources(
+	ctx context.Context, guarded *guard.Removal, batch []*inventory.Object,
+) (remaining []v1.ObjectStatus) {
+	for _, crd := range filter(batch, func(object *inventory.Object) bool { return object.Kind == inventory.CRD }) {
+		if err := r.asAccount(func(as *v1.ClusterExtension) error {
+			waiting, err := guarded.RemoveCustomResources(ctx, as, crd.ForGuard(nil))
 			remaining = append(remaining, waiting...)
 			return err
-		})
-		if err != nil {
-			remaining = append(remaining, v1.ObjectStatus{ObjectIdentity: object.identity(), Message: explain(object.identity(), err)})
+		}); err != nil {
+			remaining = append(remaining, v1.ObjectStatus{ObjectIdentity: crd.Identity(), Message: explain(crd.Identity(), err)})
 		}
 	}
 	return remaining
 }
 
-// removeOne deletes an object, or releases it and says why it stays.
-func (r remover) removeOne(ctx context.Context, guarded *guard.Removal, object *live) (kept string, _ error) {
-	if object.deleting {
-		return "", nil
+// removeOne deletes an object, or releases it and says why it is kept.
+func (r remover) removeOne(ctx context.Context, guarded *guard.Removal, object *inventory.Object) (result syncResult) {
+	if object.Deleting {
+		return result
 	}
-	kept = r.kept[object.id]
-	err := r.asAccount(func(as *v1.ClusterExtension) error {
+	result.err = r.asAccount(func(as *v1.ClusterExtension) error {
 		if shared, err := r.leaveShared(ctx, as, object); shared || err != nil {
 			return err
 		}
-		if err := r.claimIssued(ctx, as, object); err != nil {
-			return err
-		}
-		if kept == "" {
-			verdict, err := guarded.Remove(ctx, as, r.target(ctx, object))
-			if err != nil {
+		if object.Kind == inventory.Certificate {
+			// A removal must end under a service account that has no rights to Secrets, too.
+			if err := r.claimIssued(ctx, as, object); err != nil && !apierrors.IsForbidden(err) {
 				return err
 			}
-			if !verdict.Keeps() {
-				r.noteDeleting(object)
-				return nil
-			}
-			kept = verdict.Why
 		}
-		if object.id.kind == crdKind {
-			return r.release(ctx, as, object)
+		verdict, err := guarded.Remove(ctx, as, r.target(ctx, object))
+		if err != nil {
+			return err
 		}
-		return r.releaseValues(ctx, object)
+		if !verdict.Keeps() {
+			r.inventory.LearnDeleting(object)
+			return nil
+		}
+		result.kept = verdict.Why
+		return r.release(ctx, as, object)
 	})
-	return kept, err
+	return result
 }
 
-func (r remover) target(ctx context.Context, object *live) guard.Object {
+func (r remover) target(ctx context.Context, object *inventory.Object) guard.Object {
 	var restored *unstructured.Unstructured
-	if object.fields == nil && guard.HoldsValues(object.id.kind) {
-		restored = r.lastApplied(ctx, object, r.plans) // Only that can tell its own values from others'.
+	if object.Fields == nil && guard.HoldsValues(object.Kind) {
+		restored = r.lastApplied(ctx, object, r.sets) // Only that can tell its own values from others'.
 	}
-	target := object.forGuard(restored)
-	if object.id.kind == deploymentKind {
+	target := object.ForGuard(restored)
+	if object.Kind == inventory.Deployment {
 		target.BeforeOrphaning = func(ctx context.Context) error {
-			return r.retainPods(ctx, r.extension, object, false)
+			return r.writer.RetainPods(ctx, kube.Write{Extension: r.extension}, object)
 		}
 	}
 	return target
-}
-
-// releaseValues lets any extension adopt a Secret or a ConfigMap that stays.
-func (r remover) releaseValues(ctx context.Context, object *live) error {
-	if object.digest == releasedDigest {
-		return nil
-	}
-	return guard.PreferAccount(r.extension, func(as *v1.ClusterExtension) error {
-		_, err := r.mark(ctx, as, object, nil, map[string]*string{v1.ManifestDigestAnnotation: new(releasedDigest)})
-		return err
-	})
 }
 
 // asAccount calls act with the extension, and if an uninstall is refused, again with Revisor's own rights.
@@ -234,23 +236,8 @@ func (r remover) asAccount(act func(as *v1.ClusterExtension) error) error {
 	case !apierrors.IsForbidden(err) || r.extension.Spec.ServiceAccount == nil || r.cause != guard.Uninstall:
 		return err
 	case r.options.Confined:
-		return fmt.Errorf("%w; grant that, or set spec.uninstall.orphan, or have an administrator remove spec.serviceAccount", err)
+		return fmt.Errorf("%w; grant that, or set spec.uninstall.orphan, or have an administrator remove "+
+			"spec.serviceAccount", err)
 	}
 	return act(guard.WithOwnRights(r.extension))
-}
-
-func (l *live) forGuard(manifest *unstructured.Unstructured) guard.Object {
-	object := guard.Object{ObjectIdentity: l.identity(), UID: l.uid, Resource: l.kind.resource, Manifest: manifest}
-	if l.id.kind == replicaSetKind {
-		object.ResourceVersion = l.resourceVersion // A Deployment may have taken it back.
-	}
-	return object
-}
-
-// noteDeleting returns the object as one that is being deleted, so that no pass deletes it again before the watch tells.
-func (e *Engine) noteDeleting(object *live) *live {
-	deleting := *object
-	deleting.deleting = true
-	e.inventory.learn(&deleting)
-	return &deleting
 }

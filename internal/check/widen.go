@@ -31,7 +31,7 @@ func markAs(digest string, edited, wanted *crd) {
 	}
 }
 
-// Widen implements rollout.Widener. It writes the union of the live CRD and the manifest, if those differ.
+// Widen implements rollout.Preparer. It writes the union of the live CRD and the manifest, if those differ.
 func (ch Checker) Widen(
 	ctx context.Context, extension *v1.ClusterExtension, manifest *unstructured.Unstructured,
 ) error {

@@ -27,7 +27,7 @@ type Options struct {
 	Releases *Releases
 	// Store holds each release's bundle and config, which would leave it little room for its manifest.
 	Store *applier.Store
-	// Check is rollout.Engine's CheckUpgrade.
+	// Check is rollout.Engine's Check.
 	Check func(ctx context.Context, extension *v1.ClusterExtension, rev, installed *v1.ClusterExtensionRevision) (rollout.Findings, error)
 }
 

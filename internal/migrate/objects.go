@@ -14,8 +14,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
-	"github.com/revisor-k8s/revisor/applier/rollout"
 	"github.com/revisor-k8s/revisor/applier/rollout/guard"
+	"github.com/revisor-k8s/revisor/applier/rollout/write/managed"
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/render"
 	"github.com/revisor-k8s/revisor/revision"
@@ -90,13 +90,11 @@ func (m Mover) inherit(ctx context.Context, extension *v1.ClusterExtension, obje
 		identity := identityOf(o)
 		ours := o.DeepCopy()
 		ours.Labels = labels.Merge(ours.Labels, v1.OwnerLabels(extension.Name))
-		err := rollout.Inherit(ours)
-		if err == nil {
-			err = m.Writer.Do(ctx, write, func(ctx context.Context) error {
-				return kube.Edit(ctx, m.Client, o, func() { *o = *ours }, client.FieldOwner(v1.FieldManager))
-			})
-			o.SetGroupVersionKind(identity.GroupVersionKind())
-		}
+		managed.Adopt(ours, nil)
+		err := m.Writer.Do(ctx, write, func(ctx context.Context) error {
+			return kube.Edit(ctx, m.Client, o, func() { *o = *ours }, client.FieldOwner(v1.FieldManager))
+		})
+		o.SetGroupVersionKind(identity.GroupVersionKind())
 		if apierrors.IsForbidden(err) && extension.Spec.ServiceAccount != nil {
 			return fmt.Errorf("%s: taking it over from OLMv1: %w; grant that, or remove spec.serviceAccount", identity, err)
 		} else if client.IgnoreNotFound(err) != nil {

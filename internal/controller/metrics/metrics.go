@@ -84,7 +84,7 @@ func RolledOut(rev *v1.ClusterExtensionRevision, took time.Duration) {
 }
 
 // Repaired counts the repair of drifted objects.
-func Repaired(extension string, objects []v1.ObjectIdentity) {
+func Repaired(extension string, objects []v1.ObjectStatus) {
 	for _, object := range objects {
 		driftRepairs.WithLabelValues(extension, object.Kind).Inc()
 	}

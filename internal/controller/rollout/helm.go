@@ -6,6 +6,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
+	engine "github.com/revisor-k8s/revisor/applier/rollout"
 	"github.com/revisor-k8s/revisor/internal/controller/queue"
 	"github.com/revisor-k8s/revisor/internal/extension"
 	"github.com/revisor-k8s/revisor/internal/helm"
@@ -64,7 +65,7 @@ func (h *HelmApplier) enforce(ctx context.Context, ext *v1.ClusterExtension, out
 		return nil
 	}
 	report, err := p.run(ctx)
-	if err == nil && report.Complete && revision.HasSucceeded(outcome.History.Running()) {
+	if err == nil && report.State == engine.Complete && revision.HasSucceeded(outcome.History.Running()) {
 		outcome.History, err = h.Helm.Complete(ctx, ext, outcome.History)
 	}
 	if report.ObstacleGone {

@@ -57,7 +57,7 @@ type migrationJob struct {
 	done  chan struct{}
 }
 
-// Check is the Engine's CheckUpgrade, but its findings have no migration left to run. Until then its error is
+// Check is the Engine's Check, but its findings have no migration left to run. Until then its error is
 // applier.ErrMigrating, with the progress, and the caller must either ask again or stop the migration.
 func (m *Migrations) Check(
 	ctx context.Context, ext *v1.ClusterExtension, rev, installed *v1.ClusterExtensionRevision,
@@ -66,7 +66,7 @@ func (m *Migrations) Check(
 	value, _ := m.jobs.Load(ext.Name)
 	job, _ := value.(*migrationJob)
 	if job == nil || job.cause != cause {
-		findings, err := m.engine.CheckUpgrade(ctx, ext, rev, installed)
+		findings, err := m.engine.Check(ctx, ext, rev, installed)
 		if job != nil && job.cause.generation != ext.Generation {
 			m.stop(ext.Name)
 		}
@@ -86,7 +86,7 @@ func (m *Migrations) Check(
 		return engine.Findings{Faults: []v1.Finding{*job.fault}}, nil
 	}
 	// Much may have changed meanwhile, and the API server can only now try the CRDs in full.
-	findings, err := m.engine.CheckUpgrade(ctx, ext, rev, installed)
+	findings, err := m.engine.Check(ctx, ext, rev, installed)
 	if err == nil && len(findings.Faults) == 0 && len(findings.Migrations) > 0 {
 		err = errors.New(findings.Migrations[0].CRD.String() + " still has a stored version that is removed")
 	}

@@ -43,7 +43,7 @@ type pass struct {
 
 func (p *pass) againIn(delay time.Duration) { p.again = queue.Soonest(p.again, delay) }
 
-func isFinished(report engine.Report) bool { return report.Complete && len(report.Leftovers) == 0 }
+func isFinished(report engine.Report) bool { return report.State == engine.Complete && len(report.Leftovers) == 0 }
 
 func (p *pass) run(ctx context.Context) (report engine.Report, err error) {
 	running, installed := p.history.Running(), p.history.Installed()
@@ -59,14 +59,14 @@ func (p *pass) run(ctx context.Context) (report engine.Report, err error) {
 	if installed == running {
 		installed = p.manual
 	}
-	if report, err = p.Engine.EnforceUpgrade(ctx, p.ext, running, installed, p.obstacles); err != nil {
+	if report, err = p.Engine.Enforce(ctx, p.ext, running, installed, p.obstacles); err != nil {
 		if p.failure != nil {
 			err = errors.Join(err, p.setStatus(ctx, running, interruptedStatus(running, err, time.Now())))
 		}
 		return report, err
 	}
-	if len(report.Repaired) > 0 {
-		metrics.Repaired(p.ext.Name, report.Repaired)
+	if len(report.Repairs) > 0 {
+		metrics.Repaired(p.ext.Name, report.Repairs)
 		p.Events.Warning(p.ext, running, "DriftRepaired", "Repaired %s", strings.Join(condition.Lines(report.Repairs), "; "))
 	}
 	if p.failure != nil {
@@ -98,7 +98,7 @@ func (p *pass) tell(ctx context.Context, running, installed *v1.ClusterExtension
 	if err := p.setStatus(ctx, running, enforcedStatus(running, *report, time.Now())); err != nil {
 		return err
 	}
-	if report.Complete && !hadSucceeded {
+	if report.State == engine.Complete && !hadSucceeded {
 		// Status has the time only to the second, but it outlasts a restart.
 		validated := condition.Of(running.Status.Conditions, v1.TypeValidated).LastTransitionTime.Add(time.Second)
 		metrics.RolledOut(running, max(time.Since(p.since), time.Since(validated)))

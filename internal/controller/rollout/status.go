@@ -141,11 +141,11 @@ func interruptedStatus(rev *v1.ClusterExtensionRevision, cause error, now time.T
 func enforcedStatus(rev *v1.ClusterExtensionRevision, report engine.Report, now time.Time) revisionStatus {
 	holdUps := holdUpsOf(report)
 	var conditions []metav1.Condition
-	if report.Complete || revision.HasSucceeded(rev) {
+	if report.State == engine.Complete || revision.HasSucceeded(rev) {
 		degraded := condition.False(v1.TypeDegraded, v1.ReasonAsExpected, "")
-		if report.Failed {
+		if isRetrying(report) {
 			degraded = condition.True(v1.TypeDegraded, v1.ReasonRetrying, holdUps)
-		} else if !report.Complete {
+		} else if report.State != engine.Complete {
 			degraded = condition.True(v1.TypeDegraded, v1.ReasonProbeFailure, holdUps)
 		}
 		conditions = []metav1.Condition{
@@ -153,7 +153,7 @@ func enforcedStatus(rev *v1.ClusterExtensionRevision, report engine.Report, now 
 		}
 	} else {
 		reason := v1.ReasonRollingOut
-		if report.Failed {
+		if isRetrying(report) {
 			reason = v1.ReasonRetrying
 		}
 		conditions = []metav1.Condition{
@@ -162,17 +162,21 @@ func enforcedStatus(rev *v1.ClusterExtensionRevision, report engine.Report, now 
 		}
 	}
 	trouble := noTrouble
-	if report.Troubled && report.Failed {
+	if report.State == engine.Refused {
 		trouble = condition.True(v1.TypeStalled, v1.ReasonFailed, holdUps)
-	} else if report.Troubled {
+	} else if report.State == engine.Stalled {
 		trouble = condition.True(v1.TypeStalled, v1.ReasonProbeFailure, holdUps)
 	}
 	status := withVerdict(rev, trouble, conditions...)
 	status.Phases = slices.Clone(report.Phases)
 	for i := range status.Phases {
-		unready := slices.Clone(status.Phases[i].Unready[:min(len(status.Phases[i].Unready), condition.MaxLines)])
+		// Every unready object is listed, or it would be taken for ready. Only the first few say why.
+		unready := slices.Clone(status.Phases[i].Unready)
 		for j := range unready {
 			unready[j].Message = condition.Clip(unready[j].Message, condition.MaxMessage)
+			if j >= condition.MaxLines {
+				unready[j].Message = "is not ready"
+			}
 		}
 		status.Phases[i].Unready = unready
 	}
@@ -190,11 +194,15 @@ func inspectedStatus(rev *v1.ClusterExtensionRevision, report engine.Report) rev
 	return withConditions(rev, available)
 }
 
+func isRetrying(report engine.Report) bool {
+	return report.State == engine.Retrying || report.State == engine.Refused
+}
+
 func availability(report engine.Report) metav1.Condition {
 	switch {
-	case report.Complete:
+	case report.State == engine.Complete:
 		return condition.True(v1.TypeAvailable, v1.ReasonProbesSucceeded, "every object is ready")
-	case report.Serving:
+	case len(report.Down) == 0:
 		return condition.True(v1.TypeAvailable, v1.ReasonProbesSucceeded, "every workload has an available replica")
 	default:
 		return condition.False(v1.TypeAvailable, v1.ReasonProbeFailure, holdUpsOf(report))

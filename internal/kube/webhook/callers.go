@@ -32,6 +32,11 @@ var ConfigurationKinds = []schema.GroupVersionKind{
 	admissionv1.SchemeGroupVersion.WithKind("ValidatingWebhookConfiguration"),
 }
 
+// IsConfiguration reports whether a kind is one of ConfigurationKinds.
+func IsConfiguration(kind schema.GroupKind) bool {
+	return slices.Contains(ConfigurationKinds, kind.WithVersion(admissionv1.SchemeGroupVersion.Version))
+}
+
 // ForeignInjection is empty unless another controller writes a caller's caBundle, and is equal where that writes the same.
 func ForeignInjection(caller metav1.Object) string {
 	return caller.GetAnnotations()[CertManagerInjection] + caller.GetAnnotations()[ServiceCAInjection]

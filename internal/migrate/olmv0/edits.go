@@ -14,8 +14,8 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/yaml"
 
-	"github.com/revisor-k8s/revisor/applier/rollout"
 	"github.com/revisor-k8s/revisor/applier/rollout/guard"
+	"github.com/revisor-k8s/revisor/applier/rollout/write/managed"
 	"github.com/revisor-k8s/revisor/internal/render"
 	"github.com/revisor-k8s/revisor/internal/secret"
 )
@@ -52,7 +52,7 @@ func newPair(manifest, wanted, live *unstructured.Unstructured, provenance prove
 		p.storedKeys = guard.StoredKeys(live, manifest)
 	}
 	adopted := live.DeepCopy()
-	_ = rollout.RehearseTakeOver(adopted) // The API server wrote the managedFields that it reads.
+	managed.Adopt(adopted, nil)
 	merge(manifest, wanted, adopted, func(d difference) bool {
 		if d.isOnlyRevisors() {
 			p.takenOver.Insert(d.String())

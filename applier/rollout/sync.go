@@ -1,0 +1,257 @@
+package rollout
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier/rollout/inventory"
+	"github.com/revisor-k8s/revisor/applier/rollout/transition"
+	"github.com/revisor-k8s/revisor/applier/rollout/write"
+	"github.com/revisor-k8s/revisor/internal/kube"
+	"github.com/revisor-k8s/revisor/revision"
+)
+
+// maxAttempts bounds how often one pass decides again after a conflict.
+const maxAttempts = 3
+
+// syncResult is what became of one object in one pass.
+type syncResult struct {
+	object *inventory.Object
+	health inventory.Health
+	step   transition.Decision
+	// err is why the object could not be brought in line, and kept why the Preparer has left it as it is.
+	err  error
+	kept string
+	// drift is what a repair has put right.
+	drift            string
+	skipped, written bool
+}
+
+// syncAll needs no request for an object that is as it should be, as almost all are on almost every pass.
+func (p *pass) syncAll(ctx context.Context, items []*item) []syncResult {
+	return inventory.Concurrently(items, func(it *item) syncResult {
+		object := p.applied(it)
+		if object == nil || !object.Matched || object.Owner != p.extension.Name || object.Deleting ||
+			it.id.Kind == inventory.CRD && !object.Health.Established {
+			return p.sync(ctx, it)
+		}
+		it.existed, it.lastRefusal = true, syncResult{}
+		return syncResult{object: object, health: object.Health}
+	})
+}
+
+// sync brings one object in line, and probes it.
+func (p *pass) sync(ctx context.Context, it *item) (result syncResult) {
+	api, err := p.find(ctx, p.extension.Name, it)
+	if errors.Is(err, inventory.ErrNotServed) && revision.IsOptional(it.id.Kind) {
+		return syncResult{skipped: true}
+	}
+	if err != nil || it.borrowed {
+		return syncResult{err: err}
+	}
+	existing := p.inventory.Get(it.id)
+	for attempt := range maxAttempts {
+		if attempt > 0 || existing == nil && (it.failed || it.id.Kind == inventory.Namespace) {
+			if existing, err = p.inventory.Fetch(ctx, api, it.id); err != nil {
+				return syncResult{err: err}
+			}
+		}
+		if result = p.converge(ctx, api, it, existing); !apierrors.IsConflict(result.err) {
+			break
+		}
+	}
+	it.failed = result.err != nil
+	if result.err == nil && result.health.Readiness == inventory.Ready {
+		result.health, result.err = p.probe(ctx, it, result)
+	}
+	return result
+}
+
+func (p *pass) probe(ctx context.Context, it *item, result syncResult) (_ inventory.Health, err error) {
+	object, reason := result.object, result.step.Reason
+	switch {
+	case reason != "" && it.id.Kind == inventory.Deployment && object == nil:
+		return inventory.Health{Readiness: inventory.Down, Message: reason}, nil
+	case reason != "" && (it.id.Kind != inventory.Deployment || object.Health.Readiness < inventory.Impaired):
+		return inventory.Unready(reason), nil
+	case object == nil:
+		return inventory.Health{}, nil
+	case it.id.Kind != inventory.CRD || object.Health.Established:
+		return object.Health, nil
+	case kube.IsOlder(it.probedAt, object.ResourceVersion):
+		it.unestablished, it.probedAt, err = p.inventory.ProbeCRD(ctx, object)
+	}
+	return it.unestablished, err
+}
+
+func (p *pass) converge(ctx context.Context, api *inventory.API, it *item, existing *inventory.Object) syncResult {
+	held := isHeld(p.revision.Status.Held, it.id)
+	next, err := p.decide(ctx, it, existing, policy{
+		extension: p.extension.Name, mode: p.mode, succeeded: revision.HasSucceeded(p.revision),
+		held: held, obstacle: contains(p.obstacles, it.id),
+	})
+	if err != nil {
+		return syncResult{err: err}
+	}
+	switch next.verb {
+	case create, update, repair:
+		return p.write(ctx, api, it, existing, next.verb)
+	case miss:
+		if it.id.Kind == inventory.Deployment {
+			return syncResult{health: inventory.Health{Readiness: inventory.Down, Message: next.why}}
+		}
+		return syncResult{health: inventory.Unready(next.why)}
+	case await:
+		if existing.Owner != p.extension.Name {
+			return syncResult{err: errors.New(next.why)} // No watch will tell when it is gone.
+		}
+		it.replacing = it.replacing || existing.Digest != it.digest
+		return syncResult{object: existing, health: inventory.Unready(next.why)}
+	case borrow:
+		it.borrowed = true
+		return syncResult{}
+	case share:
+		return p.share(ctx, it, existing, next.why)
+	case refuse:
+		if it.takeAlias() {
+			return p.converge(ctx, api, it, p.inventory.Get(it.id))
+		}
+		return syncResult{err: collisionError(next.why)}
+	}
+	if held && p.mode <= maintaining {
+		err = p.widen(ctx, it, existing)
+	}
+	return syncResult{object: existing, err: err}
+}
+
+// widen follows the checks' decision to hold an object, and does so again after each change to it.
+func (p *pass) widen(ctx context.Context, it *item, existing *inventory.Object) error {
+	if existing.Owner != "" && existing.Owner != p.extension.Name || it.widenedAt == existing.ResourceVersion {
+		return nil
+	}
+	manifest, err := p.load(ctx, p.extension.Name, it)
+	if err == nil {
+		err = p.options.Preparer.Widen(ctx, p.extension, manifest)
+	}
+	if err == nil {
+		it.widenedAt = existing.ResourceVersion
+	}
+	return err
+}
+
+func (p *pass) write(
+	ctx context.Context, api *inventory.API, it *item, existing *inventory.Object, why verb,
+) syncResult {
+	if result, known := it.pendingResult(existing); known {
+		return result
+	}
+	request := write.Request{Extension: p.extension, API: api, Existing: existing}
+	intact, err := p.fitManifest(ctx, it, &request, why)
+	if err == nil && intact {
+		matched := *existing
+		it.existed, matched.Matched = true, true
+		return syncResult{object: p.inventory.Learn(&matched)}
+	}
+	var step transition.Decision
+	if err == nil {
+		step, err = p.step(ctx, it, existing, request.Manifest)
+	}
+	if err != nil || step.Action == transition.Keep || step.Action == transition.Wait {
+		return syncResult{object: existing, step: step, err: err}
+	}
+	if step.Action == transition.Interim {
+		request.Manifest = step.Manifest
+	}
+
+	// What the installed revision has too is no upgrade, so it may give way to the users' data as a rollback does.
+	review := reviewOf(p.extension, p.revision)
+	review.Rollback = review.Rollback || revision.HasSucceeded(p.revision) || why == repair || p.installed.has(it)
+	stamp := revision.StampOf(p.revision).String()
+	send := func(ctx context.Context) syncResult { return p.send(ctx, request, review, stamp) }
+	var result syncResult
+	if existing != nil && it.id.Kind == inventory.CRD {
+		result = p.startWrite(ctx, it, existing, send)
+	} else {
+		result = send(ctx)
+	}
+	if !it.existed && why != repair || step.Action == transition.Interim {
+		result.drift = ""
+	}
+	result.step, result.written = step, result.err == nil && result.kept == ""
+	it.noteWrite(existing, result)
+	return result
+}
+
+// send may outlast the pass, so it touches nothing of an item or a revision.
+func (e *Engine) send(ctx context.Context, request write.Request, review Review, stamp string) syncResult {
+	manifest, existing := request.Manifest, request.Existing
+	drift := driftOf(existing, manifest)
+	// The stamp is no part of the manifest, so it causes no write of its own, and its absence is no drift.
+	manifest.SetAnnotations(labels.Merge(manifest.GetAnnotations(), labels.Set{v1.WrittenForAnnotation: stamp}))
+	request.Prepare = func(ctx context.Context) (func(context.Context), error) {
+		return e.options.Preparer.Prepare(ctx, review, manifest)
+	}
+	object, err := e.writer.Write(ctx, request)
+	if kept, ok := errors.AsType[KeepError](err); ok {
+		err = e.options.Preparer.Widen(ctx, review.Extension, manifest)
+		return syncResult{object: existing, kept: string(kept), err: err}
+	}
+	if err != nil {
+		return syncResult{object: existing, err: err}
+	}
+	if object.Deleting {
+		return syncResult{object: object, health: inventory.Unready("is being replaced")}
+	}
+	object.Matched = true
+	result := syncResult{object: e.inventory.Learn(object), drift: drift}
+	if existing == nil && object.Kind == inventory.CRD && result.object == object {
+		result.health = inventory.NotEstablished // Its watch tells when a controller has acted on it.
+	}
+	return result
+}
+
+// refusals counts how often an object was deleted, and its successor then refused.
+type refusals struct {
+	count int
+	last  error
+	at    time.Time
+}
+
+// replacementPause keeps an object from being deleted and put back again and again, for a cause that no dry run shows.
+const replacementPause = 10 * time.Minute
+
+// holdsBack returns the last refusal while the object that was put back must stay. The first may have been a race.
+func (r refusals) holdsBack() error {
+	if r.count > 1 && time.Since(r.at) < replacementPause {
+		return r.last
+	}
+	return nil
+}
+
+func (it *item) noteWrite(before *inventory.Object, result syncResult) {
+	if result.health == inventory.NotEstablished {
+		it.unestablished, it.probedAt = result.health, result.object.ResourceVersion
+	}
+	switch {
+	case result.err == nil:
+		it.replacing = it.replacing || result.object.Deleting
+		it.existed = it.existed || result.object.Digest == it.digest
+	case before == nil && it.replacing && !kube.IsTransient(result.err):
+		// The installed revision then puts the old object back.
+		it.replacing, it.refusals = false, refusals{it.refusals.count + 1, result.err, time.Now()}
+	}
+}
+
+func isHeld(held []v1.ObjectStatus, id inventory.ID) bool {
+	return slices.ContainsFunc(held, func(s v1.ObjectStatus) bool { return inventory.IDOf(s.ObjectIdentity) == id })
+}
+
+func contains(identities []v1.ObjectIdentity, id inventory.ID) bool {
+	return slices.ContainsFunc(identities, func(identity v1.ObjectIdentity) bool { return inventory.IDOf(identity) == id })
+}

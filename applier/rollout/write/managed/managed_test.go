@@ -1,0 +1,93 @@
+package managed
+
+import (
+	"reflect"
+	"strings"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
+)
+
+func objectOf(t *testing.T, text string) *unstructured.Unstructured {
+	t.Helper()
+	object := &unstructured.Unstructured{}
+	if err := yaml.Unmarshal([]byte("{"+text+"}"), &object.Object); err != nil {
+		t.Fatal(err)
+	}
+	return object
+}
+
+func TestARewriteKeepsOnlyWhatOthersHaveSet(t *testing.T) {
+	current := objectOf(t, `
+  metadata: {managedFields: [
+    {manager: revisor, operation: Apply, fieldsV1: {'f:spec': {'f:ours': {}, 'f:dropped': {'f:a': {}}, 'f:list': {'k:{"name":"ours"}': {}}}}},
+    {manager: other, operation: Update, fieldsV1: {'f:spec': {'f:theirs': {}, 'f:ours': {}, 'f:dropped': {'f:b': {}}, 'f:list': {'k:{"name":"theirs"}': {}}}}}]},
+  spec: {ours: old, theirs: kept, defaulted: x, dropped: {a: x, b: x}, list: [{name: ours}, {name: theirs}]}`)
+	for _, test := range []struct {
+		refused []string
+		want    string
+	}{
+		{nil, "spec: {ours: new, theirs: kept, list: [{name: next}, {name: theirs}]}"},
+		{[]string{"spec.theirs"}, "spec: {ours: new, list: [{name: next}, {name: theirs}]}"},
+	} {
+		got := WithOthersFields(objectOf(t, "spec: {ours: new, list: [{name: next}]}"), current, test.refused)
+		if !reflect.DeepEqual(got, objectOf(t, test.want)) {
+			t.Errorf("with %q refused: got %v", test.refused, got.Object)
+		}
+	}
+}
+
+func TestCovers(t *testing.T) {
+	manifest := objectOf(t, `apiVersion: v1, kind: K, metadata: {name: x, labels: {a: b}},
+		spec: {selector: {a: b}, ports: [{port: 80, name: web}], tags: [one], env: [], limits: {}}`)
+	const whole = `{"f:metadata":{"f:labels":{"f:a":{}}},"f:spec":{"f:selector":{},"f:tags":{"v:\"one\"":{}},` +
+		`"f:ports":{"k:{\"port\":80,\"protocol\":\"TCP\"}":{".":{},"f:name":{},"f:port":{}}}}}`
+	if !Fields(whole).Covers(manifest) {
+		t.Error("an untouched object counts as drifted")
+	}
+	for drift, edit := range map[string][2]string{
+		"a label":           {`"f:a"`, `"f:other"`},
+		"an atomic field":   {`"f:selector":{},`, ``},
+		"a list item":       {`:80,`, `:81,`},
+		"a field of one":    {`"f:name":{},`, ``},
+		"a value of a set":  {`one`, `two`},
+		"our entry is gone": {whole, ``},
+	} {
+		if Fields(strings.Replace(whole, edit[0], edit[1], 1)).Covers(manifest) {
+			t.Errorf("%s: drift goes unseen", drift)
+		}
+	}
+}
+
+func TestARewriteDropsOnlyThoseOfOthersItemsThatClashWithOurs(t *testing.T) {
+	for name, test := range map[string]struct{ ours, theirs, refused, want string }{
+		"a renumbered port":     {"{name: web, port: 80}", "{name: web, port: 81}", "ports[1].name", ""},
+		"neither has a name":    {"{port: 80}", "{port: 81}", "ports[0].name", ""},
+		"only theirs has one":   {"{port: 80}", "{name: web, port: 81}", "ports[0].name", ""},
+		"only ours has one":     {"{name: web, port: 80}", "{port: 81}", "ports[1].name", ""},
+		"the same node port":    {"{port: 80, nodePort: 1}", "{port: 81, nodePort: 1}", "ports[1].nodePort", ""},
+		"another name":          {"{name: web, port: 80}", "{name: b, port: 81}", "ports[2].name", ", {name: b, port: 81}"},
+		"another list's fault":  {"{name: web, port: 80}", "{name: web, port: 81}", "env[1].name", ", {name: web, port: 81}"},
+		"a fault deeper inside": {"{port: 80}", "{port: 81}", "ports[0].tls.name", ", {port: 81}"},
+	} {
+		current := objectOf(t, `metadata: {managedFields: [{manager: other, fieldsV1: {'f:ports': {'k:{"port":81}': {}}}}]},
+  ports: [`+test.theirs+"]")
+		got := WithOthersFields(objectOf(t, "ports: ["+test.ours+"]"), current, []string{test.refused})
+		if !reflect.DeepEqual(got, objectOf(t, "ports: ["+test.ours+test.want+"]")) {
+			t.Errorf("%s: got %v", name, got.Object)
+		}
+	}
+}
+
+func TestPodAdditionsNameWhatOnlyOthersHave(t *testing.T) {
+	pod := func(fields string) string { return "{'f:spec': {'f:template': {'f:spec': {" + fields + "}}}}" }
+	got := PodAdditions(objectOf(t, `metadata: {managedFields: [
+  {manager: revisor, operation: Apply, fieldsV1: `+pod(`'f:containers': {'k:{"name":"a"}': {'f:image': {}}}`)+`},
+  {manager: other, fieldsV1: `+pod(`'f:hostNetwork': {}, 'f:containers': {
+    'k:{"name":"a"}': {'f:image': {}, 'f:env': {'k:{"name":"X"}': {'f:name': {}, 'f:value': {}}}},
+    'k:{"name":"b"}': {'f:image': {}, 'f:name': {}}}`)+"}]}"))
+	if want := `"other" has added containers[a].env[X], containers[b], hostNetwork`; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}

@@ -1,0 +1,121 @@
+package write
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
+
+	"github.com/revisor-k8s/revisor/applier/rollout/guard"
+	"github.com/revisor-k8s/revisor/applier/rollout/inventory"
+)
+
+// trySuccessor returns why a manifest could not be created once the existing object is gone. A dry run alone
+// cannot tell: the old object still holds its ports, its address and its share of each quota.
+func (w *Writer) trySuccessor(ctx context.Context, r Request) error {
+	var old, next corev1.ServiceSpec
+	probe := r.Manifest
+	if r.Existing.Kind == inventory.Service {
+		current, err := w.Inventory.Body(ctx, r.Existing)
+		if err != nil {
+			return err
+		}
+		old, next = specOf(current), specOf(r.Manifest)
+		probe = withoutAllocations(r.Manifest, old)
+	}
+	write := r.describe()
+	write.DryRun = true
+	_, err := w.Create(ctx, write, r.API, probe)
+	if apierrors.IsForbidden(err) && mentions(err.Error(), "cannot create resource") {
+		// An account that is limited to names can create only by an apply.
+		write.Extension = guard.WithOwnRights(r.Extension)
+		_, err = w.Create(ctx, write, r.API, probe)
+	}
+	if apierrors.IsConflict(err) {
+		return nil
+	}
+	if !IsOverQuota(err) {
+		return err
+	}
+	// Quotas are the last step of admission, so nothing else stands in the way.
+	quotas, failure := w.Inventory.Typed.CoreV1().ResourceQuotas(r.Existing.Namespace).List(ctx, metav1.ListOptions{})
+	resource := r.API.Resource.GroupResource()
+	if failure != nil || fits(quotas.Items, quotaUsage(resource, old), quotaUsage(resource, next)) {
+		return failure
+	}
+	return err
+}
+
+func specOf(object *unstructured.Unstructured) corev1.ServiceSpec {
+	var service corev1.Service
+	// The API server names what is malformed.
+	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &service)
+	return service.Spec
+}
+
+// withoutAllocations returns a Service's manifest without the ports and addresses that the old one would give back.
+func withoutAllocations(manifest *unstructured.Unstructured, old corev1.ServiceSpec) *unstructured.Unstructured {
+	probe := manifest.DeepCopy()
+	held := []int64{int64(old.HealthCheckNodePort)}
+	for _, port := range old.Ports {
+		held = append(held, int64(port.NodePort))
+	}
+	dropIfHeld := func(holder map[string]any, field string) {
+		if port, _ := holder[field].(int64); slices.Contains(held, port) {
+			delete(holder, field)
+		}
+	}
+	spec, _ := probe.Object["spec"].(map[string]any)
+	dropIfHeld(spec, "healthCheckNodePort")
+	ports, _ := spec["ports"].([]any)
+	for _, entry := range ports {
+		port, _ := entry.(map[string]any)
+		dropIfHeld(port, "nodePort")
+	}
+	wanted := specOf(manifest)
+	if slices.ContainsFunc(append(wanted.ClusterIPs, wanted.ClusterIP), func(address string) bool {
+		return address != corev1.ClusterIPNone && slices.Contains(old.ClusterIPs, address)
+	}) {
+		delete(spec, "clusterIP")
+		delete(spec, "clusterIPs")
+	}
+	return probe
+}
+
+// quotaUsage is what one object of a resource counts for. The spec is zero unless it is a Service.
+func quotaUsage(resource schema.GroupResource, spec corev1.ServiceSpec) map[corev1.ResourceName]int64 {
+	usage := map[corev1.ResourceName]int64{corev1.ResourceName("count/" + resource.String()): 1}
+	if resource.Group == "" {
+		usage[corev1.ResourceName(resource.Resource)] = 1
+	}
+	allocates := spec.Type == corev1.ServiceTypeNodePort
+	if spec.Type == corev1.ServiceTypeLoadBalancer {
+		usage[corev1.ResourceServicesLoadBalancers] = 1
+		allocates = ptr.Deref(spec.AllocateLoadBalancerNodePorts, true)
+	}
+	for _, port := range spec.Ports {
+		if allocates || port.NodePort != 0 {
+			usage[corev1.ResourceServicesNodePorts]++
+		}
+	}
+	return usage
+}
+
+// fits reports whether every quota has room for one usage once another is freed.
+func fits(quotas []corev1.ResourceQuota, freed, needed map[corev1.ResourceName]int64) bool {
+	for _, quota := range quotas {
+		for name, amount := range needed {
+			used := quota.Status.Used[name]
+			if hard, limited := quota.Status.Hard[name]; limited && used.Value()-freed[name]+amount > hard.Value() {
+				return false
+			}
+		}
+	}
+	return true
+}
