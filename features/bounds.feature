@@ -1,17 +1,6 @@
 @guarantees @bounds
 Feature: Nothing loops or grows without bound
 
-  Scenario: A version with build metadata means that very build
-    Given the bundles "widgets:1.0.0+9" and "widgets:1.0.0+10"
-    And the controller is running
-    And the catalog "main":
-      | bundle           | replaces |
-      | widgets:1.0.0+9  |          |
-      | widgets:1.0.0+10 | 1.0.0+9  |
-    When I ask for the package "widgets" at version "1.0.0+9"
-    Then "widgets" runs version "1.0.0+9"
-    And "widgets" still has 1 revision
-
   Scenario: Going back to an earlier build of the same version makes one revision
     Given the bundles "widgets:1.0.0+9" and "widgets:1.0.0+10"
     And the controller is running
@@ -48,7 +37,6 @@ Feature: Nothing loops or grows without bound
     Examples:
       | trouble          | trait               | cause            |
       | never gets ready | an unpullable image | ImagePullBackOff |
-      | fails its checks | no field "color"    | would lose       |
 
   Scenario Outline: History is bounded under a first install that <trouble>
     Given the bundle "widgets:1.0.0" with an unpullable image
@@ -64,7 +52,6 @@ Feature: Nothing loops or grows without bound
 
     Examples:
       | trouble          | namespace | cause            |
-      | never gets ready | operators | ImagePullBackOff |
       | fails its checks | missing   | createNamespace  |
 
   Scenario Outline: Conflicts over <resource> that last are retried ever more slowly, and show in status

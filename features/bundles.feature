@@ -105,33 +105,6 @@ Feature: Any bundle installs on a plain cluster
     And "gadgets:1.0.0" is installed
     Then "widgets" warns of "Service operators/metrics also selects the pods of Deployment operators/gadgets-operator" and 'extension "gadgets"'
 
-  @limits
-  Scenario: A bundle past a limit is refused with all its faults, and others carry on
-    Given the bundle "widgets:1.0.0" with these manifests:
-      """
-      apiVersion: v1
-      kind: Pod
-      metadata: {name: stray}
-      ---
-      apiVersion: v1
-      kind: ConfigMap
-      metadata: {name: bomb}
-      a: &a [lol, lol, lol, lol, lol, lol, lol, lol, lol]
-      b: &b [*a, *a, *a, *a, *a, *a, *a, *a, *a]
-      c: &c [*b, *b, *b, *b, *b, *b, *b, *b, *b]
-      d: &d [*c, *c, *c, *c, *c, *c, *c, *c, *c]
-      e: &e [*d, *d, *d, *d, *d, *d, *d, *d, *d]
-      f: &f [*e, *e, *e, *e, *e, *e, *e, *e, *e]
-      g: &g [*f, *f, *f, *f, *f, *f, *f, *f, *f]
-      h: &h [*g, *g, *g, *g, *g, *g, *g, *g, *g]
-      i: &i [*h, *h, *h, *h, *h, *h, *h, *h, *h]
-      """
-    And the bundle "gadgets:1.0.0"
-    And the controller is running
-    When I install "widgets:1.0.0"
-    Then "widgets" reports Progressing True/Retrying with "manifests/extra-1.yaml:1: Pod stray" and "aliases expand to more than"
-    And "gadgets:1.0.0" is installed
-
   @render
   Scenario: A folder and its pushed image render alike, also through kubectl
     Given the bundle "widgets:1.0.0" with the install mode SingleNamespace

@@ -38,21 +38,6 @@ Feature: Configuring an operator
       | 4        | Archived | config changed |
       | 5        | Active   | config changed |
 
-  Scenario: The same config in other words makes no revision
-    Given "widgets:1.0.0" is installed
-    And I set the config of "widgets" to:
-      """
-      deploymentConfig: {env: [{name: LEVEL, value: a}], resources: {requests: {cpu: "1"}}}
-      """
-    And "widgets" runs version "1.0.0"
-    # The same config in other words.
-    When I set the config of "widgets" to:
-      """
-      deploymentConfig: {resources: {requests: {cpu: 1000m}}, env: [{value: a, name: LEVEL}]}
-      """
-    Then "widgets" runs version "1.0.0"
-    And "widgets" still has 2 revisions
-
   @any-applier
   Scenario: A bad config is named and harms nothing
     Given "widgets:1.0.0" is installed

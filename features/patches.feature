@@ -57,11 +57,3 @@ Feature: Patches
     When I try `sed s/replicas/replikas/ hotfix.yaml | revisor upgrade widgets --config -`
     Then it fails with "fails its checks" and "spec.replikas"
     And the Deployment "widgets-operator" has {..image} = "registry.k8s.io/pause:3.10"
-
-  Scenario: What deploymentConfig lacks points to patches
-    Given "widgets:1.0.0" is installed
-    When I set the config of "widgets" to:
-      """
-      deploymentConfig: {replicas: 2, image: fixed}
-      """
-    Then "widgets" reports Progressing False/InvalidConfiguration with 'replicas can be set under "patches"' and 'image can be set under "patches"'

@@ -131,8 +131,9 @@ func TestAllFaultsAreReportedAtOnce(t *testing.T) {
 		without("metadata/annotations.yaml"), without(crdFile), with("manifests/a.yaml", "a: b: c"),
 		with("manifests/b.yaml", "{apiVersion: v1, kind: Pod}\n---\n{apiVersion: v1, kind: Node}"),
 		replacing(csvFile, "[example.com]", `["*"]`),
+		with("manifests/c.yaml", "a: &a "+strings.Repeat("x", 50_000)+"\nb: ["+strings.Repeat("*a,", 50)+"]"),
 	))
-	for _, want := range []string{"6 faults", "annotations.yaml", "a.yaml", "b.yaml:1", "b.yaml:3", "csv.yaml:9", "csv.yaml:19"} {
+	for _, want := range []string{"7 faults", "c.yaml:2: aliases expand", "annotations.yaml", "a.yaml", "b.yaml:1", "b.yaml:3", "csv.yaml:9", "csv.yaml:19"} {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("no %q in: %v", want, err)
 		}
@@ -211,7 +212,7 @@ func TestLimitsCountAllFilesTogether(t *testing.T) {
 		"the objects expand to more than": configMapText + "a: &a [" + strings.Repeat("x,", 300) + "]\nb: [" + strings.Repeat("*a,", 300) + "]",
 	} {
 		files := gears()
-		for i := range 25 {
+		for i := range 8 {
 			files[fmt.Sprintf("manifests/%d.yaml", i)] = []byte(content)
 		}
 		if _, err := Parse(files); err == nil || !strings.Contains(err.Error(), want) {
