@@ -59,14 +59,17 @@ func (i *Image) BundleFiles() (bundle.Files, error) {
 func (i *Image) bundleFiles(room func(bytes int64) error) (bundle.Files, error) {
 	files, links := bundle.Files{}, map[string]string{}
 	var tally bundle.Tally
+	admit := func(file File) error {
+		if err := tally.Admit(file.Path, file.Size); err != nil {
+			return unusable("%v", err)
+		}
+		return room(file.Size + int64(len(file.Path)+len(file.Link)))
+	}
 	err := i.Walk(bundleLimits, func(file File) error {
 		if !bundle.Holds(file.Path) {
 			return nil
 		}
-		if err := tally.Admit(file.Path, file.Size); err != nil {
-			return unusable("%v", err)
-		}
-		if err := room(file.Size + int64(len(file.Path)+len(file.Link))); err != nil {
+		if err := admit(file); err != nil {
 			return err
 		}
 		if file.Link != "" {
@@ -81,13 +84,10 @@ func (i *Image) bundleFiles(room func(bytes int64) error) (bundle.Files, error) 
 	if err != nil {
 		return nil, err
 	}
-	if err := followLinks(files, links, &tally, room); err != nil {
-		return nil, explain("pulling", i.ref, err)
-	}
-	return files, nil
+	return files, explain("pulling", i.ref, followLinks(files, links, admit))
 }
 
-func followLinks(files bundle.Files, links map[string]string, tally *bundle.Tally, room func(int64) error) error {
+func followLinks(files bundle.Files, links map[string]string, admit func(File) error) error {
 	for _, link := range slices.Sorted(maps.Keys(links)) {
 		target := links[link]
 		for hops := 0; links[target] != "" && hops < maxLinkHops; hops++ {
@@ -97,10 +97,7 @@ func followLinks(files bundle.Files, links map[string]string, tally *bundle.Tall
 		if !found {
 			return unusable("%s is a link to /%s, which is not a file in manifests/ or metadata/; put the file itself there", link, links[link])
 		}
-		if err := tally.Admit(link, int64(len(content))); err != nil {
-			return unusable("%v", err)
-		}
-		if err := room(int64(len(content))); err != nil { // Each link is parsed as a file of its own.
+		if err := admit(File{Path: link, Size: int64(len(content))}); err != nil { // It is parsed as a file of its own.
 			return err
 		}
 		files[link] = content

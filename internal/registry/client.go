@@ -2,6 +2,7 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -52,16 +53,11 @@ type Client struct {
 
 // NewClient returns a Client.
 func NewClient(options Options) *Client {
-	if options.Transport == nil {
-		options.Transport = remote.DefaultTransport
-	}
 	if options.Trusting == nil {
 		options.Trusting = defaultTrusting
 	}
-	if options.Keychain == nil {
-		options.Keychain = &Credentials{}
-	}
-	options.Transport = newPatientTransport(options.Transport)
+	options.Keychain = cmp.Or[Keychain](options.Keychain, &Credentials{})
+	options.Transport = newPatientTransport(cmp.Or(options.Transport, remote.DefaultTransport))
 	return &Client{options: options, trusting: map[string]trustingTransport{}}
 }
 

@@ -29,8 +29,11 @@ func unusable(format string, args ...any) error {
 	return &explainedError{fmt.Sprintf(format, args...), ErrUnusable}
 }
 
-// explain turns a registry's or the network's error into its cause and cure.
+// explain turns a registry's or the network's error into its cause and cure. Nil stays nil.
 func explain(action string, ref name.Reference, err error) error {
+	if err == nil {
+		return nil
+	}
 	return &explainedError{fmt.Sprintf("%s %s: %s", action, ref, diagnose(ref.Context().RegistryStr(), err)), err}
 }
 

@@ -32,13 +32,9 @@ type Image struct {
 
 // Image fetches an image's manifest, and holds it to the signature policy. ctx also governs the Image's methods.
 func (c *Client) Image(ctx context.Context, ref string) (*Image, error) {
-	parsed, err := parseReference(ref)
+	parsed, rules, err := withRules(ctx, "pulling", ref, c.rules)
 	if err != nil {
 		return nil, err
-	}
-	rules, err := c.rules(ctx)
-	if err != nil {
-		return nil, explain("pulling", parsed, err)
 	}
 	return c.verified(ctx, "pulling", parsed, rules)
 }

@@ -56,7 +56,7 @@ func (c *Client) signIn(ctx context.Context, at location, try func(login) error)
 	}
 	if len(logins.matching) == 0 {
 		if err = try(login{}); answered(err, http.StatusUnauthorized, http.StatusForbidden) {
-			return &explainedError{strings.Join(slices.Concat([]string{diagnose(registry, err)}, logins.faults), "; "), err}
+			return diagnosed(registry, err, logins.faults...)
 		}
 		return diagnosed(registry, err)
 	}
@@ -82,11 +82,11 @@ func (c *Client) signIn(ctx context.Context, at location, try func(login) error)
 	return &explainedError{fmt.Sprintf("%s rejected the credentials from %s (401 Unauthorized): wrong user name or password, or no access to %s", registry, from, repository.RepositoryStr()), err}
 }
 
-func diagnosed(registry string, err error) error {
+func diagnosed(registry string, err error, hints ...string) error {
 	if err == nil {
 		return nil
 	}
-	return &explainedError{diagnose(registry, err), err}
+	return &explainedError{strings.Join(append([]string{diagnose(registry, err)}, hints...), "; "), err}
 }
 
 // answered reports whether err is a registry's answer with one of these statuses.

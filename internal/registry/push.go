@@ -21,6 +21,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"github.com/revisor-k8s/revisor/internal/bundle"
+	"github.com/revisor-k8s/revisor/internal/registry/textfile"
 )
 
 // CatalogLabel names the folder of a catalog image that holds the catalog.
@@ -58,8 +59,7 @@ func (c *Client) PushCatalog(ctx context.Context, dir, ref string) (string, erro
 		}
 		content, err := root.ReadFile(name)
 		files[path.Join(catalogDir, name)] = content
-		// Dropping NULs finds the word in UTF-16 too.
-		hasContent = hasContent || bytes.Contains(bytes.ReplaceAll(content, []byte{0}, nil), []byte("olm.package"))
+		hasContent = hasContent || bytes.Contains(textfile.Decode(content), []byte("olm.package"))
 		return err
 	})
 	if err != nil {
@@ -89,16 +89,13 @@ func (c *Client) push(ctx context.Context, files map[string][]byte, labels map[s
 	if err != nil {
 		return "", fmt.Errorf("packing the image: %w", err)
 	}
-	digest, err := image.Digest()
-	if err != nil {
-		return "", fmt.Errorf("packing the image: %w", err)
-	}
 	at := location{ref: parsed}
 	err = c.signIn(ctx, at, func(as login) error { return remote.Write(parsed, image, c.remoteOptions(ctx, at, as)...) })
 	if err != nil {
 		return "", &explainedError{fmt.Sprintf("pushing %s: %v", parsed, err), err}
 	}
-	return parsed.Context().Digest(digest.String()).Name(), nil
+	digest, err := image.Digest()
+	return parsed.Context().Digest(digest.String()).Name(), err
 }
 
 func pack(files map[string][]byte, labels map[string]string) (v1.Image, error) {

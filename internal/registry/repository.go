@@ -41,13 +41,9 @@ func newRepository(at name.Repository, options []remote.Option) (*Repository, er
 
 // Find returns an image's manifest, and the first of its mirrors and its origin that has it. It applies no signature policy.
 func (c *Client) Find(ctx context.Context, ref string) (found *Repository, manifest Manifest, err error) {
-	parsed, err := parseReference(ref)
+	parsed, rules, err := withRules(ctx, "pulling", ref, c.mirrorRules)
 	if err != nil {
 		return nil, Manifest{}, err
-	}
-	rules, err := c.mirrorRules(ctx)
-	if err != nil {
-		return nil, Manifest{}, explain("pulling", parsed, err)
 	}
 	err = c.locate(ctx, "pulling", parsed, rules, func(at name.Reference, options []remote.Option) (err error) {
 		if found, err = newRepository(at.Context(), options); err == nil {
@@ -89,9 +85,6 @@ func (r *Repository) reference(tagOrDigest string) name.Reference {
 }
 
 func (r *Repository) explain(action, tagOrDigest string, err error) error {
-	if err == nil {
-		return nil
-	}
 	return explain(action, r.reference(tagOrDigest), err)
 }
 

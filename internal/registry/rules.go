@@ -25,7 +25,19 @@ func (c *Client) Mirrors(ctx context.Context) (Mirrors, error) {
 	return rules.Mirrors, err
 }
 
-// rules reads the rules afresh. Any that cannot be read fail the pull: to go on without could be the very thing that they forbid.
+// withRules parses a reference, and reads the rules for an action on it.
+func withRules(
+	ctx context.Context, action, ref string, read func(context.Context) (Rules, error),
+) (name.Reference, Rules, error) {
+	parsed, err := parseReference(ref)
+	if err != nil {
+		return nil, Rules{}, err
+	}
+	rules, err := read(ctx)
+	return parsed, rules, explain(action, parsed, err)
+}
+
+// rules reads the rules afresh. Any that cannot be read fail the pull, since they may forbid it.
 func (c *Client) rules(ctx context.Context) (Rules, error) {
 	rules, err := c.mirrorRules(ctx)
 	if err != nil || c.options.SignaturePolicy == "" {

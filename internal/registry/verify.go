@@ -15,13 +15,9 @@ import (
 // Verify holds an image to the signature policy in force, and reads none of its layers.
 // A digest reference costs no request unless the policy asks for a signature.
 func (c *Client) Verify(ctx context.Context, ref string) error {
-	parsed, err := parseReference(ref)
+	parsed, rules, err := withRules(ctx, "verifying", ref, c.rules)
 	if err != nil {
 		return err
-	}
-	rules, err := c.rules(ctx)
-	if err != nil {
-		return explain("verifying", parsed, err)
 	}
 	if pinned, known := parsed.(name.Digest); known && len(rules.requirementsFor(pinned)) == 0 {
 		return nil
@@ -37,19 +33,13 @@ type Blobs interface {
 
 // VerifyCopy is Verify for a digest reference whose attachments are at hand. It makes no request to a registry.
 func (c *Client) VerifyCopy(ctx context.Context, ref string, attachments []Attachment, blobs Blobs) error {
-	parsed, err := parseReference(ref)
+	parsed, rules, err := withRules(ctx, "verifying", ref, c.rules)
 	if err != nil {
 		return err
 	}
 	pinned := parsed.Context().Digest(parsed.Identifier())
-	rules, err := c.rules(ctx)
-	if err == nil {
-		_, err = signature.Verify(pinned, rules.requirementsFor(pinned), signaturesAmong(ctx, attachments, blobs))
-	}
-	if err != nil {
-		return explain("verifying", parsed, err)
-	}
-	return nil
+	_, err = signature.Verify(pinned, rules.requirementsFor(pinned), signaturesAmong(ctx, attachments, blobs))
+	return explain("verifying", parsed, err)
 }
 
 func signaturesAmong(ctx context.Context, attachments []Attachment, blobs Blobs) iter.Seq2[signature.Signature, error] {

@@ -42,10 +42,7 @@ type File struct {
 // one counts. Content is known to match its digest only once Walk returns nil.
 func (i *Image) Walk(limits Limits, visit func(File) error) error {
 	w := walker{limits: limits, visit: visit, above: map[pathKey]cover{}}
-	if err := w.walk(i.image); err != nil {
-		return explain("pulling", i.ref, err)
-	}
-	return nil
+	return explain("pulling", i.ref, w.walk(i.image))
 }
 
 // A cover says what an upper layer hides at a path.

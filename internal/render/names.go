@@ -29,10 +29,8 @@ func serviceName(deployment string) string {
 
 func certificateName(service string) string { return join(service, "cert") }
 
-func rbacName(csv string, permission v1alpha1.StrategyDeploymentPermissions) (string, error) {
+func rbacName(csv string, permission v1alpha1.StrategyDeploymentPermissions) string {
 	hash := sha256.New224()
-	if err := json.NewEncoder(hash).Encode(permission); err != nil {
-		return "", err
-	}
-	return join(csv+"-"+accountOf(permission), new(big.Int).SetBytes(hash.Sum(nil)).Text(36)), nil
+	_ = json.NewEncoder(hash).Encode(permission) // It has only strings, and a hash takes every write.
+	return join(csv+"-"+accountOf(permission), new(big.Int).SetBytes(hash.Sum(nil)).Text(36))
 }

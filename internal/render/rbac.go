@@ -2,7 +2,6 @@ package render
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
@@ -45,10 +44,7 @@ func generateRBAC(in *installation) ([]object, error) {
 				})
 			}
 		}
-		name, err := rbacName(in.bundle.Name, permission)
-		if err != nil {
-			return nil, fmt.Errorf("naming the role of %s: %w", accountOf(permission), err)
-		}
+		name := rbacName(in.bundle.Name, permission)
 		subject := rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Name: accountOf(permission), Namespace: in.Namespace}
 		for _, namespace := range namespaces {
 			objects = append(objects, grant(metav1.ObjectMeta{Name: name, Namespace: namespace}, permission.Rules, subject)...)

@@ -81,13 +81,10 @@ var generators = []func(*installation) ([]object, error){
 }
 
 // manifestHooks see all objects, in this order, and may add some.
-var manifestHooks = []struct {
-	name  string
-	apply func(*installation, []object) ([]object, error)
-}{
-	{"conversion webhooks", configureConversion},
-	{"certificate provider", provideCertificates},
-	{"trusted CA", addTrustedCA},
+var manifestHooks = []func(*installation, []object) ([]object, error){
+	configureConversion,
+	provideCertificates,
+	addTrustedCA,
 }
 
 // deploymentHooks then edit each Deployment, in this order.
@@ -155,8 +152,8 @@ func newInstallation(b *bundle.Bundle, options Options) (*installation, error) {
 func runHooks(in *installation, objects []object) ([]object, error) {
 	for _, hook := range manifestHooks {
 		var err error
-		if objects, err = hook.apply(in, objects); err != nil {
-			return nil, fmt.Errorf("%s: %w", hook.name, err)
+		if objects, err = hook(in, objects); err != nil {
+			return nil, err
 		}
 	}
 	for _, o := range objects {

@@ -116,8 +116,8 @@ func TestNames(t *testing.T) {
 		"demo.v1.0.0-demo-24omoou4pke5euykrcldtznxd0c5kwcwi5p9omfnhfme":   {"demo.v1.0.0", "demo"},
 		"example-operator.v-2b4g2d4kytk7ynf11e9swye6qpmjflt9x7anj9s81d87": {"example-operator.v1.0.0", "manager"},
 	} {
-		if got, err := rbacName(input[0], v1alpha1.StrategyDeploymentPermissions{ServiceAccountName: input[1], Rules: rules}); got != want {
-			t.Errorf("got %s (%v), want %s", got, err, want)
+		if got := rbacName(input[0], v1alpha1.StrategyDeploymentPermissions{ServiceAccountName: input[1], Rules: rules}); got != want {
+			t.Errorf("got %s, want %s", got, want)
 		}
 	}
 	for length := 55; length < 60; length++ {

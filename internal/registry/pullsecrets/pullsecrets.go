@@ -43,49 +43,40 @@ func (k *Keychain) OnChange(changed func()) { k.onChange = append(k.onChange, ch
 // Logins implements registry.Keychain. A secret that is missing is passed over, and named if the registry then refuses.
 func (k *Keychain) Logins(ctx context.Context, repository name.Repository) (registry.Logins, error) {
 	var credentials registry.Credentials
-	get := func(kind string, key client.ObjectKey, into client.Object) (found bool, err error) {
-		switch err := k.api.Get(ctx, key, into); {
+	var failure error
+	get := func(kind string, key client.ObjectKey, into client.Object) (found bool) {
+		if key.Name == "" || failure != nil {
+			return false
+		}
+		err := k.api.Get(ctx, key, into)
+		switch {
 		case apierrors.IsNotFound(err):
 			credentials.AddFault(fmt.Sprintf("%s %s does not exist", kind, key))
 		case apierrors.IsForbidden(err):
 			credentials.AddFault(fmt.Sprintf("the controller may not read %s %s", kind, key))
 		case err != nil:
-			return false, fmt.Errorf("reading %s %s for registry credentials: %w", kind, key, err)
-		default:
-			return true, nil
+			failure = fmt.Errorf("reading %s %s for registry credentials: %w", kind, key, err)
 		}
-		return false, nil
+		return err == nil
 	}
 
 	// A pod has its account's secrets as they were when it started, so the account's come later and win.
 	var pod corev1.Pod
 	var account corev1.ServiceAccount
-	if k.self.pod != "" {
-		if _, err := get("Pod", client.ObjectKey{Namespace: k.self.namespace, Name: k.self.pod}, &pod); err != nil {
-			return registry.Logins{}, err
-		}
-	}
-	if k.self.account != "" {
-		if _, err := get("ServiceAccount", client.ObjectKey{Namespace: k.self.namespace, Name: k.self.account}, &account); err != nil {
-			return registry.Logins{}, err
-		}
-	}
-	var keys []client.ObjectKey
-	if k.global.Name != "" {
-		keys = append(keys, k.global)
-	}
+	get("Pod", client.ObjectKey{Namespace: k.self.namespace, Name: k.self.pod}, &pod)
+	get("ServiceAccount", client.ObjectKey{Namespace: k.self.namespace, Name: k.self.account}, &account)
+	keys := []client.ObjectKey{k.global}
 	for _, reference := range append(pod.Spec.ImagePullSecrets, account.ImagePullSecrets...) {
-		if reference.Name != "" {
-			keys = append(keys, client.ObjectKey{Namespace: k.self.namespace, Name: reference.Name})
-		}
+		keys = append(keys, client.ObjectKey{Namespace: k.self.namespace, Name: reference.Name})
 	}
 	for _, key := range keys {
 		var secret corev1.Secret
-		if found, err := get("Secret", key, &secret); err != nil {
-			return registry.Logins{}, err
-		} else if found {
+		if get("Secret", key, &secret) {
 			credentials.Add(&secret)
 		}
+	}
+	if failure != nil {
+		return registry.Logins{}, failure
 	}
 	return credentials.Logins(ctx, repository)
 }
