@@ -57,6 +57,9 @@ func readFragment(name string, text io.Reader) (*fragment, *document.Problem) {
 		switch b, err := blobOf(doc); {
 		case err != nil:
 			return nil, &document.Problem{Line: doc.Line(), Message: err.Error()}
+		case b == nil && strings.HasPrefix(strings.ToLower(doc.Field("schema").Text()), "olm."):
+			unknown := document.Problem{Line: doc.Line(), Message: "passed over an unknown olm schema; check its spelling"}
+			f.warnings = append(f.warnings, unknown.In(name))
 		case b == nil:
 		case b.Schema == schemaBundle:
 			f.addBundle(b, propertiesOf(doc))

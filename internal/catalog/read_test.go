@@ -101,12 +101,12 @@ func TestABrokenConnectionIsNotBlamedOnTheCatalog(t *testing.T) {
 
 func TestABadBundleCostsOnlyItself(t *testing.T) {
 	index := must(readFiles(file{"index", bundleBlobs("demo", "1.0.0", "1.0.0", "v2") + bundleBlob("demo", "3.0.0", needsPackage("other", "soon")) +
-		channelBlob("demo", "stable", "name: demo.v3.0.0") + channelBlob("Demo", "stable", "name: demo.v1.0.0")}))
+		channelBlob("demo", "stable", "name: demo.v3.0.0") + channelBlob("Demo", "stable", "name: demo.v1.0.0") + "---\nschema: OLM.Channel"}))
 	if got := index.Packages["demo"].Bundles; len(got) != 1 || got[0].Name != "demo.v1.0.0" {
 		t.Errorf("kept %v", got)
 	}
 	for _, want := range []string{"demo.v1.0.0 of demo is defined twice", `"v2" is not a semantic version`, `"soon" of other is not a range`,
-		`lists "demo.v3.0.0", which is not among its bundles`, `its package "Demo" has no bundle`} {
+		`lists "demo.v3.0.0", which is not among its bundles`, `its package "Demo" has no bundle`, "an unknown olm schema"} {
 		if !strings.Contains(strings.Join(index.Warnings, "\n"), want) {
 			t.Errorf("%q lacks %q", index.Warnings, want)
 		}

@@ -88,7 +88,8 @@ func Stream(text io.Reader) iter.Seq2[Document, *Problem] {
 	}
 }
 
-const syntaxCure = "check the indents, quotes and brackets, and remove any tab, no-break space or control character"
+const syntaxCure = "check the indents, quotes and brackets, " +
+	"and remove any tab, no-break space, control character or Markdown code fence"
 
 var newline = []byte("\n")
 
