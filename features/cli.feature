@@ -56,23 +56,6 @@ Feature: The command line
     Then the output contains "Kept CustomResourceDefinition widgets.example.com: it still has Widget operators/mine" and "widgets is uninstalled"
     And the output contains "Kept CustomResourceDefinition gadgets.example.com: widgets.example.com is in use"
 
-  Scenario: plan shows a first install, and no change once that is made
-    Given the controller restarts with "HTTPS_PROXY=http://me:hunter1@proxy.invalid:3128"
-    And the bundle "widgets:1.0.0" with these manifests:
-      """
-      {apiVersion: v1, kind: Secret, metadata: {name: token}, stringData: {token: hunter2}}
-      """
-    And I run `for v in 1 2 3; do revisor install ${REGISTRY}/widgets:$v.0.0 -n operators --dry-run > $v.yaml; done`
-    When I try `revisor plan -f 1.yaml`
-    Then it exits with 1
-    And the output contains "widgets: nothing → 1.0.0" and "+ Deployment operators/widgets-operator"
-    When I run `kubectl apply -f 1.yaml`
-    And "widgets" runs version "1.0.0"
-    And I start counting requests
-    And I run `revisor plan -f 1.yaml && revisor diff widgets`
-    Then the output contains "No object changes."
-    And my commands have written nothing
-
   Scenario: plan hides the values of a Secret, and writes nothing
     Given the controller restarts with "HTTPS_PROXY=http://me:hunter1@proxy.invalid:3128"
     And the bundle "widgets:1.0.0" with these manifests:

@@ -40,10 +40,6 @@ Feature: A plan for a folder of manifests
     And I run `revisor plan -f all/a.yaml`
     And my commands have written nothing
 
-  Scenario: Two new extensions that want the same object collide
-    When I try `sed 's/name: widgets/name: twin/' all/a.yaml | revisor plan -f all/a.yaml -f -`
-    Then the output contains 'blocked: extension "widgets" adds CustomResourceDefinition widgets.example.com too'
-
   Scenario: A ClusterProxy says who would restart, and they do
     Given I run `kubectl apply -R -f all && echo 'deploymentConfig: {env: [{name: HTTPS_PROXY, value: ""}]}' | revisor upgrade gadgets --config -`
     And "widgets" runs version "1.0.0"

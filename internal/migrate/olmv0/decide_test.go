@@ -256,7 +256,7 @@ func TestFates(t *testing.T) {
 		parse[*unstructured.Unstructured](t, role+`{name: bundled, namespace: ops}}`),
 		parse[*unstructured.Unstructured](t, `{apiVersion: v1, kind: Secret, metadata: {name: s-cert, namespace: ops, annotations: {`+v1.ServingCertForAnnotation+`: s}}}`),
 	}
-	for text, want := range map[string]Fate{
+	for text, want := range map[string]Handling{
 		role + `{name: bundled, namespace: ops}}`:                                                    Adopted,
 		role + `{name: a.v1-sa-hash, namespace: ops, ` + owned + `}}}`:                               Superseded,
 		role + `{name: a.v1-sa-hash, namespace: w, labels: {olm.owner: a.v1, olm.copiedFrom: ops}}}`: Superseded,
@@ -269,7 +269,7 @@ func TestFates(t *testing.T) {
 		webhook + `}}}`: Left,
 	} {
 		saved := operator{"ops", "a.v1", "a"}.sortOut([]*unstructured.Unstructured{parse[*unstructured.Unstructured](t, text)}, manifests)
-		if got := append(saved, Saved{})[0].Fate; got != want {
+		if got := append(saved, Saved{})[0].Handling; got != want {
 			t.Errorf("%s: got %q, want %q", text, got, want)
 		}
 	}

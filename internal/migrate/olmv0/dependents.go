@@ -60,7 +60,7 @@ func dependentsOf(ctx context.Context, c client.Client, namespace string, owners
 func (d *draft) findDependents(ctx context.Context) error {
 	owners := []metav1.Object{d.subscription}
 	for _, s := range d.saved {
-		if s.Fate == Superseded {
+		if s.Handling == Superseded {
 			owners = append(owners, s.Object)
 		}
 	}
@@ -77,7 +77,7 @@ func (d *draft) findDependents(ctx context.Context) error {
 			object.SetOwnerReferences(dependent.OwnerReferences)
 			d.saved = append(d.saved, Saved{Left, object})
 		}
-		if at < 0 || d.saved[at].Fate == Left {
+		if at < 0 || d.saved[at].Handling == Left {
 			names = append(names, id.String())
 		}
 	}

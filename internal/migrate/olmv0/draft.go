@@ -270,7 +270,7 @@ func (d *draft) inventory(context.Context) error {
 		}
 	}
 	for _, s := range d.saved {
-		if r.Objects = append(r.Objects, toSave(s)); s.Fate == Left {
+		if r.Objects = append(r.Objects, toSave(s)); s.Handling == Left {
 			continue
 		}
 		bare := &metav1.ObjectMeta{Namespace: s.Object.GetNamespace(), Labels: s.Object.GetLabels(), OwnerReferences: s.Object.GetOwnerReferences()}

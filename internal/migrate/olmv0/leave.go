@@ -280,7 +280,7 @@ func (m *Mover) deleteCSV(ctx context.Context, r *Record) error {
 // keepCondition is for a race: OLMv0 may give an OperatorCondition back to a CSV that is about to go, and so to the garbage collector.
 func (m *Mover) keepCondition(ctx context.Context, r *Record) error {
 	for _, saved := range r.Objects {
-		if saved.Fate == Adopted && saved.Object.GetKind() == conditionKind {
+		if saved.Handling == Adopted && saved.Object.GetKind() == conditionKind {
 			object := saved.Object.DeepCopy()
 			r.operator().unmark(object)
 			return m.ensure(ctx, object, client.FieldOwner(keeper))
@@ -331,7 +331,7 @@ func (m *Mover) sweep(ctx context.Context, r *Record) error {
 		return err
 	}
 	for _, saved := range slices.Backward(r.Objects) {
-		if id := identityOf(saved.Object); saved.Fate == Superseded && (id.Name != o.csv || !keepsCondition) {
+		if id := identityOf(saved.Object); saved.Handling == Superseded && (id.Name != o.csv || !keepsCondition) {
 			if err := m.remove(ctx, id, unclaimed); err != nil {
 				return err
 			}

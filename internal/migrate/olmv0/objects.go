@@ -114,7 +114,7 @@ func certificatesIn(manifests []*unstructured.Unstructured) (found []Certificate
 // keptPrefix is how much of a CSV's name is sure to be left in the name of a role that OLMv0 generates.
 const keptPrefix = 20
 
-// sortOut gives each live object its fate beside the extension's manifests. It leaves out those that have nothing to do with the operator.
+// sortOut gives each live object its handling beside the extension's manifests. It leaves out those that have nothing to do with the operator.
 func (o operator) sortOut(live, manifests []*unstructured.Unstructured) (saved []Saved) {
 	wanted := map[v1.ObjectIdentity]bool{}
 	for _, manifest := range manifests {
@@ -124,22 +124,22 @@ func (o operator) sortOut(live, manifests []*unstructured.Unstructured) (saved [
 	keepsCondition := slices.ContainsFunc(manifests, func(m *unstructured.Unstructured) bool { return m.GetKind() == conditionKind })
 	for _, object := range live {
 		id, isRBAC := identityOf(object), object.GroupVersionKind().Group == rbacv1.GroupName
-		var fate Fate
+		var handling Handling
 		switch {
 		case wanted[id]:
-			fate = Adopted
+			handling = Adopted
 		case isRBAC && id.Name == o.csv && keepsCondition:
 			continue // OLMv0 keeps these for any OperatorCondition.
 		case slices.Contains(theirs, id) && (id.Namespace == o.namespace || o.bindsOnlyOwn(object)),
 			id.Kind == conditionKind && id.Name == o.csv,
 			o.hasOwnerLabels(object) && (object.GetLabels()[webhookLabel] != "" || isRBAC && strings.HasPrefix(id.Name, o.csv[:min(len(o.csv), keptPrefix)])):
-			fate = Superseded
+			handling = Superseded
 		case o.marks(object):
-			fate = Left
+			handling = Left
 		default:
 			continue
 		}
-		saved = append(saved, Saved{fate, object})
+		saved = append(saved, Saved{handling, object})
 	}
 	return saved
 }
@@ -153,7 +153,7 @@ func (o operator) bindsOnlyOwn(binding *unstructured.Unstructured) bool {
 // toSave returns as much of an object as an undo may write. It neither creates nor fills again what holds data.
 func toSave(saved Saved) Saved {
 	live, object := saved.Object, &unstructured.Unstructured{}
-	if saved.Fate == Superseded || saved.Fate == Adopted && !holdsValues(live) {
+	if saved.Handling == Superseded || saved.Handling == Adopted && !holdsValues(live) {
 		object = live.DeepCopy()
 		delete(object.Object, "status")
 		delete(object.Object, "metadata")
@@ -166,7 +166,7 @@ func toSave(saved Saved) Saved {
 	delete(annotations, "kubectl.kubernetes.io/last-applied-configuration")
 	object.SetAnnotations(annotations)
 	object.SetOwnerReferences(live.GetOwnerReferences())
-	return Saved{saved.Fate, object}
+	return Saved{saved.Handling, object}
 }
 
 func holdsValues(object *unstructured.Unstructured) bool {
@@ -184,7 +184,7 @@ func (o operator) compareRights(saved []Saved, manifests []*unstructured.Unstruc
 		}
 	}
 	for _, s := range saved {
-		if name := s.Object.GetName(); s.Fate != Left && name != o.csv && !slices.Contains(renamed, name) {
+		if name := s.Object.GetName(); s.Handling != Left && name != o.csv && !slices.Contains(renamed, name) {
 			running = append(running, s.Object)
 		}
 	}

@@ -50,23 +50,23 @@ const (
 // GoesBack reports whether an undo has begun.
 func (s Stage) GoesBack() bool { return s == Returning || s == Restoring || s == Returned }
 
-// Fate is what a move does with an object.
-type Fate string
+// Handling is what a move does with an object.
+type Handling string
 
 // The fates.
 const (
 	// Adopted objects become the extension's.
-	Adopted Fate = "Adopted"
+	Adopted Handling = "Adopted"
 	// Superseded objects are OLMv0's own, and are deleted once the extension has its like.
-	Superseded Fate = "Superseded"
+	Superseded Handling = "Superseded"
 	// Left objects are not OLMv0's, though they have its marks or an owner that goes. They lose only those.
-	Left Fate = "Left"
+	Left Handling = "Left"
 )
 
 // Saved is an object as it was under OLMv0.
 type Saved struct {
-	Fate   Fate                       `json:"fate"`
-	Object *unstructured.Unstructured `json:"object"`
+	Handling Handling                   `json:"fate"`
+	Object   *unstructured.Unstructured `json:"object"`
 }
 
 // Certificate is the Secret of a webhook's Service. Revisor's name differs from OLMv0's if it is long.

@@ -23,7 +23,7 @@ import (
 	"github.com/revisor-k8s/revisor/internal/secret"
 )
 
-// survey reads the operator's objects, and gives each its fate.
+// survey reads the operator's objects, and gives each its handling.
 func (d *draft) survey(ctx context.Context) error {
 	o, r := d.operator, d.plan.Record
 	identities, err := o.findMarked(ctx, d.Client)
@@ -52,9 +52,9 @@ func (d *draft) counterpart(manifest *unstructured.Unstructured) (*unstructured.
 	id := identityOf(manifest)
 	for _, s := range d.saved {
 		switch {
-		case s.Fate == Adopted && identityOf(s.Object) == id:
+		case s.Handling == Adopted && identityOf(s.Object) == id:
 			return s.Object, d.provenanceOf(id)
-		case s.Fate == Superseded && s.Object.GroupVersionKind() == manifest.GroupVersionKind() &&
+		case s.Handling == Superseded && s.Object.GroupVersionKind() == manifest.GroupVersionKind() &&
 			id.GroupKind().Group == admissionv1.GroupName && s.Object.GetLabels()[webhookLabel] == id.Name:
 			return s.Object, replaced
 		}
@@ -181,11 +181,11 @@ func (d *draft) carryEdits(ctx context.Context) error {
 func (d *draft) compare(context.Context) error {
 	plan, before := d.plan, map[v1.ObjectIdentity]*unstructured.Unstructured{}
 	for _, s := range d.saved {
-		if s.Fate != Left {
+		if s.Handling != Left {
 			before[identityOf(s.Object)] = withContent(s.Object, contentOf(s.Object))
 			plan.Before = append(plan.Before, before[identityOf(s.Object)])
 		}
-		if s.Fate == Superseded && s.Object.GroupVersionKind().Group == rbacv1.GroupName {
+		if s.Handling == Superseded && s.Object.GroupVersionKind().Group == rbacv1.GroupName {
 			none := &unstructured.Unstructured{Object: map[string]any{}}
 			if lost := newPair(none, none, s.Object, generated).stored(); len(lost) > 0 {
 				plan.Notes.add("%s is deleted, with what others wrote: %s", identityOf(s.Object), describeFields(lost))

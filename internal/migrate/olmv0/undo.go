@@ -211,7 +211,7 @@ func (m *Mover) awaitCSV(ctx context.Context, r *Record) error {
 func (m *Mover) restore(ctx context.Context, r *Record) error {
 	var theirs, left []Saved
 	for _, saved := range r.Objects {
-		if saved.Fate == Left {
+		if saved.Handling == Left {
 			left = append(left, saved)
 		} else {
 			theirs = append(theirs, saved)
@@ -259,14 +259,14 @@ func (m *Mover) restoreOne(ctx context.Context, r *Record, saved Saved) error {
 	if err := m.replaceSecret(ctx, wanted); err != nil {
 		return err
 	}
-	if _, hasContent := wanted.Object["data"]; hasContent || saved.Fate != Left && !holdsValues(wanted) {
+	if _, hasContent := wanted.Object["data"]; hasContent || saved.Handling != Left && !holdsValues(wanted) {
 		if err := m.ensure(ctx, wanted.DeepCopy(), client.FieldOwner(fieldManager)); err != nil {
 			return err
 		}
 	}
 	return m.edit(ctx, id, func(object *unstructured.Unstructured) error {
 		stored := guard.StoredKeys(object, wanted)
-		if saved.Fate == Adopted {
+		if saved.Handling == Adopted {
 			revertAdoption(object, wanted)
 		}
 		disown(object, r.Extension.Name)
