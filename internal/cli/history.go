@@ -171,9 +171,9 @@ func rolloutOf(r *v1.ClusterExtensionRevision) rolloutReport {
 	}
 	decisive := condition.Of(r.Status.Conditions, v1.TypeValidated)
 	switch report.Outcome {
-	case v1.ReasonSucceeded:
+	case v1.ReasonSucceeded, v1.TypeStalled: // What broke later does not move the time of a rollout.
 		decisive = condition.Of(r.Status.Conditions, v1.TypeSucceeded)
-	case v1.TypeStalled, v1.ReasonFailed:
+	case v1.ReasonFailed:
 		decisive = condition.Of(r.Status.Conditions, v1.TypeStalled)
 		report.Failure = decisive.Message
 	case v1.ReasonChecksFailed:
