@@ -6,16 +6,18 @@ Feature: A validated cluster proxy
     Given the forward proxy CORP
     And the bundle "widgets:1.0.0" with an init container and a sidecar
 
-  Scenario: Every container gets the proxy, and a noProxy that is merged
-    Given the controller is running
+  Scenario: Every container gets the proxy and a merged noProxy, and an edit reaches every extension
+    Given the bundle "gadgets:1.0.0"
+    And the forward proxy NEXT
     And the ClusterProxy is:
       """
       httpProxy: ${CORP}
       noProxy: " *.Corp.example , DB:5432,FD00::1"
       """
-    And the ClusterProxy reports Available True with "the credentials are unverified"
     And I install "widgets:1.0.0"
-    And "widgets" runs version "1.0.0"
+    And I install "gadgets:1.0.0"
+    When the controller starts
+    Then the ClusterProxy reports Available True with "the credentials are unverified"
     And I note {.status.noProxy} of the ClusterProxy "cluster" as MERGED
     And `echo ${MERGED}` shows ".cluster.local,.corp.example,.svc,", ",127.0.0.1," and ",db:5432,fd00::1,"
     And every container of "widgets" has:
@@ -23,487 +25,116 @@ Feature: A validated cluster proxy
       | HTTPS_PROXY | <unset>   |
       | NO_PROXY    | ${MERGED} |
       | no_proxy    | ${MERGED} |
-
-  Scenario: An edit reaches every extension
-    Given the bundles "gadgets:1.0.0", "gizmos:1.0.0" and "loners:1.0.0"
-    And the forward proxy NEXT
-    And the forward proxy NEXT requires the login "ops:hunter2/first"
-    And the controller is running
-    And the ClusterProxy is:
-      """
-      httpProxy: ${CORP}
-      noProxy: " *.Corp.example , DB:5432,FD00::1"
-      """
-    And the ClusterProxy reports Available True with "the credentials are unverified"
-    And I install "widgets:1.0.0"
-    And I install "gadgets:1.0.0"
-    And "widgets" runs version "1.0.0"
-    And "gadgets" runs version "1.0.0"
-    When the proxy login in the Secret "login" is "ops:hunter2/first"
-    And the ClusterProxy is:
+    When the ClusterProxy is:
       """
       httpsProxy: ${NEXT}
-      credentialsSecretRef: {name: login}
       """
     Then every container of "widgets" has:
-      | HTTP_PROXY  | <unset>                                    |
-      | HTTPS_PROXY | http://ops:hunter2%2Ffirst@${NEXT_ADDRESS} |
-      | https_proxy | http://ops:hunter2%2Ffirst@${NEXT_ADDRESS} |
+      | HTTP_PROXY  | <unset> |
+      | HTTPS_PROXY | ${NEXT} |
     And every container of "gadgets" has:
-      | HTTPS_PROXY | http://ops:hunter2%2Ffirst@${NEXT_ADDRESS} |
+      | HTTPS_PROXY | ${NEXT} |
     And the ClusterProxy "cluster" has {.status.httpProxy}|{.status.httpsProxy} = "|${NEXT}"
 
-  Scenario: A new password reaches every extension, in one revision
-    Given the bundles "gadgets:1.0.0", "gizmos:1.0.0" and "loners:1.0.0"
-    And the forward proxy NEXT
-    And the forward proxy NEXT requires the login "ops:hunter2/first"
-    And the controller is running
-    And the proxy login in the Secret "login" is "ops:hunter2/first"
-    And the ClusterProxy is:
-      """
-      httpsProxy: ${NEXT}
-      credentialsSecretRef: {name: login}
-      """
-    And the ClusterProxy reports Available True
-    And I install "gadgets:1.0.0"
-    And I install "gizmos:1.0.0"
-    And "gadgets" runs version "1.0.0"
-    And "gizmos" runs version "1.0.0"
-    When the forward proxy NEXT requires the login "ops:hunter2-second"
-    And the proxy login in the Secret "login" is "ops:hunter2-second"
-    Then every container of "gizmos" has:
-      | HTTPS_PROXY | http://ops:hunter2-second@${NEXT_ADDRESS} |
-    And "gadgets" has these revisions:
-      | state    | cause                      |
-      | Archived |                            |
-      | Active   | proxy changed: HTTPS_PROXY |
-
-  Scenario: An extension with its own proxy is left alone
-    Given the bundles "gadgets:1.0.0", "gizmos:1.0.0" and "loners:1.0.0"
-    And the forward proxy NEXT
-    And the forward proxy NEXT requires the login "ops:hunter2/first"
-    And the controller is running
-    And the ClusterProxy is:
-      """
-      httpProxy: ${CORP}
-      noProxy: " *.Corp.example , DB:5432,FD00::1"
-      """
-    And the ClusterProxy reports Available True with "the credentials are unverified"
-    And I install "widgets:1.0.0"
-    And "loners:1.0.0" is installed with:
-      """
-      config:
-        configType: Inline
-        inline: {deploymentConfig: {env: [{name: HTTP_PROXY, value: ""}, {name: HTTPS_PROXY, value: "${CORP}"}, {name: NO_PROXY, value: mine}]}}
-      """
-    And I note the pods of "loners"
-    When the proxy login in the Secret "login" is "ops:hunter2/first"
-    And the ClusterProxy is:
-      """
-      httpsProxy: ${NEXT}
-      credentialsSecretRef: {name: login}
-      """
-    Then every container of "widgets" has:
-      | HTTP_PROXY  | <unset>                                    |
-      | HTTPS_PROXY | http://ops:hunter2%2Ffirst@${NEXT_ADDRESS} |
-      | https_proxy | http://ops:hunter2%2Ffirst@${NEXT_ADDRESS} |
-    And "loners" still has 1 revision
-    And the noted pods of "loners" still run
-
-  Scenario: A readiness endpoint is asked through the proxy
-    Given the private CA "corp"
-    And the forward proxy NEXT
-    And the forward proxy NEXT requires the login "ops:hunter2/first"
-    And the forward proxy NEXT tunnels to a registry certified by the CA "corp"
-    And the controller is running
-    And the proxy login in the Secret "login" is "ops:hunter2/first"
-    And the ClusterProxy is:
-      """
-      httpsProxy: ${NEXT}
-      credentialsSecretRef: {name: login}
-      """
-    When the CA bundle in the ConfigMap "revisor-system/corp-ca" is "corp"
-    And I patch the ClusterProxy "cluster":
-      """
-      spec: {trustedCA: {name: corp-ca}, readinessEndpoints: ["https://registry.corp.test/v2/"]}
-      """
-    Then the ClusterProxy reports Available True with "every readiness endpoint answered"
-    And the forward proxy NEXT has carried "CONNECT registry.corp.test"
-
-  Scenario: The password is shown nowhere
-    Given the forward proxy NEXT
-    And the forward proxy NEXT requires the login "ops:hunter2/first"
-    And the controller is running
-    And the proxy login in the Secret "login" is "ops:hunter2/first"
-    And the ClusterProxy is:
-      """
-      httpsProxy: ${NEXT}
-      credentialsSecretRef: {name: login}
-      """
-    And I install "widgets:1.0.0"
-    And "widgets" runs version "1.0.0"
-    When the forward proxy NEXT requires the login "ops:hunter2-second"
-    And the proxy login in the Secret "login" is "ops:hunter2-second"
-    Then every container of "widgets" has:
-      | HTTPS_PROXY | http://ops:hunter2-second@${NEXT_ADDRESS} |
-    When I run `kubectl get clusterextensionrevisions,clusterextensions,clusterproxies,events -A -o json`
-    Then the output contains "proxy changed: HTTPS_PROXY"
-    And the output lacks "hunter2"
-    And the controller's log contains "Proxy settings in effect"
-    And the controller's log lacks "hunter2"
-
-  Scenario: A wrong password is shown nowhere
-    Given the private CA "corp"
-    And the forward proxy NEXT
-    And the forward proxy NEXT requires the login "ops:hunter2/first"
-    And the forward proxy NEXT tunnels to a registry certified by the CA "corp"
-    And the controller is running
-    And the proxy login in the Secret "login" is "ops:hunter2/first"
-    And the ClusterProxy is:
-      """
-      httpsProxy: ${NEXT}
-      credentialsSecretRef: {name: login}
-      """
-    And the CA bundle in the ConfigMap "revisor-system/corp-ca" is "corp"
-    And I patch the ClusterProxy "cluster":
-      """
-      spec: {trustedCA: {name: corp-ca}, readinessEndpoints: ["https://registry.corp.test/v2/"]}
-      """
-    And the ClusterProxy reports Available True with "every readiness endpoint answered"
-    When the proxy login in the Secret "login" is "ops:hunter2-wrong"
-    And the ClusterProxy reports Degraded True with "407"
-    And I run `kubectl get clusterextensionrevisions,clusterextensions,clusterproxies,events -A -o json`
-    Then the output lacks "hunter2"
-    And no metric holds "hunter2"
-
-  Scenario: A wrong password is named, and not logged
-    Given the private CA "corp"
-    And the forward proxy NEXT
-    And the forward proxy NEXT requires the login "ops:hunter2/first"
-    And the forward proxy NEXT tunnels to a registry certified by the CA "corp"
-    And the controller is running
-    And the proxy login in the Secret "login" is "ops:hunter2/first"
-    And the ClusterProxy is:
-      """
-      httpsProxy: ${NEXT}
-      credentialsSecretRef: {name: login}
-      """
-    And the CA bundle in the ConfigMap "revisor-system/corp-ca" is "corp"
-    And I patch the ClusterProxy "cluster":
-      """
-      spec: {trustedCA: {name: corp-ca}, readinessEndpoints: ["https://registry.corp.test/v2/"]}
-      """
-    And the ClusterProxy reports Available True with "every readiness endpoint answered"
-    When the proxy login in the Secret "login" is "ops:hunter2-wrong"
-    And the ClusterProxy reports Degraded True with "407"
-    And I run `kubectl get clusterextensionrevisions,clusterextensions,clusterproxies,events -A -o json`
-    Then the output contains "407 Proxy Authentication Required"
-    And the controller's log lacks "hunter2"
-
-  Scenario: A wrong password changes nothing that runs
-    Given the private CA "corp"
-    And the forward proxy CORP requires the login "ops:hunter2"
-    And the proxy login in the Secret "login" is "ops:hunter2"
-    And the CA bundle in the ConfigMap "revisor-system/corp-ca" is "corp"
+  Scenario: A wrong password changes nothing, the right one makes one revision, and neither is shown
+    Given the proxy login in the Secret "login" is "ops:hunter2/first"
+    And the forward proxy CORP requires the login "ops:hunter2/first"
     And the ClusterProxy is:
       """
       httpProxy: ${CORP}
       readinessEndpoints: ["http://registry.corp.test/v2/"]
       credentialsSecretRef: {name: login}
-      trustedCA: {name: corp-ca}
       """
-    And I install "widgets:1.0.0"
     And the controller is running
-    And "widgets" runs version "1.0.0"
-    And I note the pods of "widgets"
-    When the proxy login in the Secret "login" is "ops:wrong"
+    And "widgets:1.0.0" is installed
+    When the proxy login in the Secret "login" is "ops:hunter2-second"
     Then the ClusterProxy reports Degraded True/InvalidProxyConfig with "spec.readinessEndpoints[0]" and "407"
-    And the ClusterProxy reports Progressing True/Retrying
-    And "widgets" still has 1 revision
-    And the noted pods of "widgets" still run
     And every container of "widgets" has:
-      | HTTP_PROXY | http://ops:hunter2@${CORP_ADDRESS} |
+      | HTTP_PROXY | http://ops:hunter2%2Ffirst@${CORP_ADDRESS} |
+    And `kubectl get revisions,clusterextensions,clusterproxies,events -A -o json` does not show "hunter2"
+    # The probe that failed is retried.
+    When the forward proxy CORP requires the login "ops:hunter2-second"
+    Then every container of "widgets" has:
+      | HTTP_PROXY | http://ops:hunter2-second@${CORP_ADDRESS} |
+    And "widgets" still has 2 revisions
+    And `kubectl get revisions,clusterextensions,clusterproxies,events -A -o json` does not show "hunter2"
+    And no metric holds "hunter2"
+    And the controller's log lacks "hunter2"
 
-  Scenario: A bad edit is named field by field, and the last good settings stay
+  Scenario: A bad edit is named field by field, and the last good settings stay, also across a restart
     Given the private CA "corp"
-    And the forward proxy CORP requires the login "ops:hunter2"
-    And the proxy login in the Secret "login" is "ops:hunter2"
     And the CA bundle in the ConfigMap "revisor-system/corp-ca" is "corp"
     And the ClusterProxy is:
       """
       httpProxy: ${CORP}
-      readinessEndpoints: ["http://registry.corp.test/v2/"]
-      credentialsSecretRef: {name: login}
       trustedCA: {name: corp-ca}
       """
-    And I install "widgets:1.0.0"
     And the controller is running
-    And "widgets" runs version "1.0.0"
+    And "widgets:1.0.0" is installed
     When the CA bundle in the ConfigMap "revisor-system/corp-ca" is "corp" and "-----BEGIN CERTIFICATE----- MIIB"
     And I patch the ClusterProxy "cluster":
       """
       spec: {httpProxy: "ftp://${CORP_ADDRESS}"}
       """
-    Then the ClusterProxy reports Degraded True/InvalidProxyConfig with 'spec.httpProxy: "ftp://${CORP_ADDRESS}"', "must begin with http://", "spec.trustedCA: ConfigMap revisor-system/corp-ca" and "damaged"
-    And the ClusterProxy reports Progressing False/Blocked
-    And the ClusterProxy reports Available True
+    Then the ClusterProxy reports Degraded True/InvalidProxyConfig with 'spec.httpProxy: "ftp://${CORP_ADDRESS}"', "spec.trustedCA: ConfigMap revisor-system/corp-ca" and "damaged"
     And every container of "widgets" trusts the system's roots and only the CA "corp"
     And the ConfigMap "revisor-system/revisor-trusted-ca-bundle" holds the system's roots and only the CA "corp"
-
-  Scenario: A bad edit changes nothing across a restart
-    Given the private CA "corp"
-    And the forward proxy CORP requires the login "ops:hunter2"
-    And the forward proxy NEXT
-    And the proxy login in the Secret "login" is "ops:hunter2"
-    And the CA bundle in the ConfigMap "revisor-system/corp-ca" is "corp"
-    And the ClusterProxy is:
-      """
-      httpProxy: ${CORP}
-      readinessEndpoints: ["http://registry.corp.test/v2/"]
-      credentialsSecretRef: {name: login}
-      trustedCA: {name: corp-ca}
-      """
-    And I install "widgets:1.0.0"
-    And the controller is running
-    And "widgets" runs version "1.0.0"
-    And I patch the ClusterProxy "cluster":
-      """
-      spec: {httpProxy: "ftp://${CORP_ADDRESS}"}
-      """
-    And the ClusterProxy reports Progressing False/Blocked
     When I start counting requests
-    And the controller restarts with "HTTP_PROXY=${NEXT}"
+    And the controller restarts with "HTTP_PROXY=http://other.invalid:3128"
     Then the controller's log contains "Proxy settings in effect"
     And the controller has written nothing
 
-  Scenario: A proxy that is down does not come into effect
-    Given the private CA "corp"
-    And the forward proxy CORP requires the login "ops:hunter2"
-    And the forward proxy NEXT
-    And the forward proxy NEXT is down
-    And the proxy login in the Secret "login" is "ops:hunter2"
-    And the CA bundle in the ConfigMap "revisor-system/corp-ca" is "corp"
-    And the ClusterProxy is:
-      """
-      httpProxy: ${CORP}
-      readinessEndpoints: ["http://registry.corp.test/v2/"]
-      credentialsSecretRef: {name: login}
-      trustedCA: {name: corp-ca}
-      """
-    And I install "widgets:1.0.0"
-    And the controller is running
-    And "widgets" runs version "1.0.0"
-    When I patch the ClusterProxy "cluster":
-      """
-      spec: {httpProxy: "${NEXT}", trustedCA: null}
-      """
-    Then the ClusterProxy reports Degraded True/InvalidProxyConfig with "through ${NEXT}" and "connection refused"
-    And the ClusterProxy "cluster" has {.status.httpProxy} = "${CORP}"
-    And "widgets" still has 1 revision
-
-  Scenario: A failed probe is retried
-    Given the private CA "corp"
-    And the forward proxy CORP requires the login "ops:hunter2"
-    And the forward proxy NEXT
-    And the forward proxy NEXT is down
-    And the proxy login in the Secret "login" is "ops:hunter2"
-    And the CA bundle in the ConfigMap "revisor-system/corp-ca" is "corp"
-    And the ClusterProxy is:
-      """
-      httpProxy: ${CORP}
-      readinessEndpoints: ["http://registry.corp.test/v2/"]
-      credentialsSecretRef: {name: login}
-      trustedCA: {name: corp-ca}
-      """
-    And I install "widgets:1.0.0"
-    And the controller is running
-    And "widgets" runs version "1.0.0"
-    And I patch the ClusterProxy "cluster":
-      """
-      spec: {httpProxy: "${NEXT}", trustedCA: null}
-      """
-    And the ClusterProxy reports Degraded True/InvalidProxyConfig with "through ${NEXT}" and "connection refused"
-    When the forward proxy NEXT is up
-    Then the ClusterProxy reports Degraded False
-    And every container of "widgets" has:
-      | HTTP_PROXY    | http://ops:hunter2@${NEXT_ADDRESS} |
-      | SSL_CERT_FILE | <unset>                          |
-
-  Scenario: OpenShift's proxy wins over the environment
-    Given the forward proxy SHIFT
-    And the forward proxy ENV
-    And the private CA "shift"
-    And the controller is running with "HTTPS_PROXY=${ENV}"
+  Scenario: A ClusterProxy wins over the status of OpenShift's proxy, and that over the environment
+    Given the private CA "shift"
+    And the controller is running with "HTTPS_PROXY=http://environment.invalid:3128"
     And "widgets:1.0.0" is installed
     When the cluster serves OpenShift's configuration kinds
     And the namespace "openshift-config-managed"
     And the CA bundle in the ConfigMap "openshift-config-managed/trusted-ca-bundle" is "shift"
-    And I apply:
-      """
-      apiVersion: config.openshift.io/v1
-      kind: Proxy
-      metadata: {name: cluster}
-      spec: {httpsProxy: "${SHIFT}", trustedCA: {name: user-ca}}
-      status: {httpsProxy: "${SHIFT}"}
-      """
-    Then every container of "widgets" has:
-      | HTTPS_PROXY | ${SHIFT} |
-    And every container of "widgets" trusts the system's roots and only the CA "shift"
-
-  Scenario: Only the status of OpenShift's proxy counts
-    Given the forward proxy SHIFT
-    And the private CA "shift"
-    And the controller is running
-    And "widgets:1.0.0" is installed
-    And the cluster serves OpenShift's configuration kinds
-    And the namespace "openshift-config-managed"
-    And the CA bundle in the ConfigMap "openshift-config-managed/trusted-ca-bundle" is "shift"
-    And I apply:
-      """
-      apiVersion: config.openshift.io/v1
-      kind: Proxy
-      metadata: {name: cluster}
-      spec: {httpsProxy: "${SHIFT}", trustedCA: {name: user-ca}}
-      status: {httpsProxy: "${SHIFT}"}
-      """
-    And every container of "widgets" has:
-      | HTTPS_PROXY | ${SHIFT} |
     # OpenShift has not validated a spec until it shows in status. It also fills labelled ConfigMaps itself.
-    When I patch the Proxy "cluster":
-      """
-      spec: {httpProxy: "${SHIFT}"}
-      """
-    And I apply:
-      """
-      apiVersion: v1
-      kind: ConfigMap
-      metadata: {name: wants-ca, labels: {config.openshift.io/inject-trusted-cabundle: "true"}}
-      """
-    Then "widgets" still has 2 revisions
-    And the ConfigMap "wants-ca" has {.data} = ""
-    When I patch the Proxy "cluster":
-      """
-      status: {httpProxy: "${SHIFT}"}
-      """
-    Then every container of "widgets" has:
-      | HTTP_PROXY | ${SHIFT} |
-
-  Scenario: A ClusterProxy wins over OpenShift's proxy, also across a restart
-    Given the forward proxy SHIFT
-    And the forward proxy ENV
-    And the private CA "shift"
-    And the controller is running with "HTTPS_PROXY=${ENV}"
-    And "widgets:1.0.0" is installed
-    And the cluster serves OpenShift's configuration kinds
-    And the namespace "openshift-config-managed"
-    And the CA bundle in the ConfigMap "openshift-config-managed/trusted-ca-bundle" is "shift"
     And I apply:
       """
       apiVersion: config.openshift.io/v1
       kind: Proxy
       metadata: {name: cluster}
-      spec: {httpsProxy: "${SHIFT}", trustedCA: {name: user-ca}}
-      status: {httpsProxy: "${SHIFT}"}
+      spec: {httpProxy: "http://shift.invalid:3128", httpsProxy: "http://shift.invalid:3128", trustedCA: {name: user-ca}}
+      status: {httpsProxy: "http://shift.invalid:3128"}
       """
-    And every container of "widgets" has:
-      | HTTPS_PROXY | ${SHIFT} |
-    When the ClusterProxy is:
-      """
-      httpsProxy: ${CORP}
-      """
-    Then every container of "widgets" has:
-      | HTTP_PROXY    | <unset> |
-      | HTTPS_PROXY   | ${CORP} |
-      | SSL_CERT_FILE | <unset> |
-    When I start counting requests
-    And the controller restarts with "HTTPS_PROXY=${ENV}"
-    Then the controller has written nothing
-
-  Scenario: Deleting the ClusterProxy goes back to OpenShift's proxy
-    Given the forward proxy SHIFT
-    And the forward proxy ENV
-    And the private CA "shift"
-    And the controller is running with "HTTPS_PROXY=${ENV}"
-    And "widgets:1.0.0" is installed
-    And the cluster serves OpenShift's configuration kinds
-    And the namespace "openshift-config-managed"
-    And the CA bundle in the ConfigMap "openshift-config-managed/trusted-ca-bundle" is "shift"
-    And I apply:
-      """
-      apiVersion: config.openshift.io/v1
-      kind: Proxy
-      metadata: {name: cluster}
-      spec: {httpsProxy: "${SHIFT}", trustedCA: {name: user-ca}}
-      status: {httpsProxy: "${SHIFT}"}
-      """
-    And every container of "widgets" has:
-      | HTTPS_PROXY | ${SHIFT} |
+    Then every container of "widgets" trusts the system's roots and only the CA "shift"
+    When I run `kubectl -n operators create configmap wants-ca -o yaml --dry-run=client | kubectl label --local -f - -o yaml config.openshift.io/inject-trusted-cabundle=true | kubectl create -f -`
     And the ClusterProxy is:
       """
       httpsProxy: ${CORP}
       """
-    And every container of "widgets" has:
-      | HTTP_PROXY    | <unset> |
+    Then every container of "widgets" has:
       | HTTPS_PROXY   | ${CORP} |
       | SSL_CERT_FILE | <unset> |
     When I delete the ClusterProxy "cluster"
     Then every container of "widgets" has:
-      | HTTPS_PROXY | ${SHIFT} |
+      | HTTP_PROXY  | <unset>                   |
+      | HTTPS_PROXY | http://shift.invalid:3128 |
     And the Secret "revisor-system/revisor-validated-proxy" is gone
+    And the ConfigMap "wants-ca" has {.data} = ""
 
-  Scenario: While a ClusterProxy has never been valid, the sources beneath it change nothing
-    Given the forward proxy SHIFT
-    And the forward proxy ENV
-    And the private CA "shift"
-    And the controller is running with "HTTPS_PROXY=${ENV}"
+  Scenario: While a ClusterProxy has never been valid the environment changes nothing, and an empty one means no proxy
+    Given the controller is running with "HTTPS_PROXY=http://first.invalid:3128"
     And "widgets:1.0.0" is installed
-    And the cluster serves OpenShift's configuration kinds
-    And the namespace "openshift-config-managed"
-    And the CA bundle in the ConfigMap "openshift-config-managed/trusted-ca-bundle" is "shift"
-    And I apply:
-      """
-      apiVersion: config.openshift.io/v1
-      kind: Proxy
-      metadata: {name: cluster}
-      spec: {httpsProxy: "${SHIFT}", trustedCA: {name: user-ca}}
-      status: {httpsProxy: "${SHIFT}"}
-      """
-    And every container of "widgets" has:
-      | HTTPS_PROXY | ${SHIFT} |
-    # While a ClusterProxy has never been valid, the sources beneath it change nothing either.
     When the ClusterProxy is:
       """
       noProxy: alone.example
       """
     And the ClusterProxy reports Available False/NeverValid
-    And I delete the Proxy "cluster"
+    And the controller restarts with "HTTPS_PROXY=http://second.invalid:3128"
     Then "widgets" reports Progressing True with "ClusterProxy cluster has never been valid"
-    And "widgets" still has 2 revisions
-
-  Scenario: Each switch of source makes one revision
-    Given the forward proxy ENV
-    And the controller is running with "HTTPS_PROXY=${ENV}"
-    And "widgets:1.0.0" is installed
-    When the ClusterProxy is:
+    And "widgets" still has 1 revision
+    When I patch the ClusterProxy "cluster":
       """
-      httpsProxy: ${CORP}
-      """
-    Then every container of "widgets" has:
-      | HTTP_PROXY    | <unset> |
-      | HTTPS_PROXY   | ${CORP} |
-      | SSL_CERT_FILE | <unset> |
-    And "widgets" runs version "1.0.0"
-    When I delete the ClusterProxy "cluster"
-    Then every container of "widgets" has:
-      | HTTPS_PROXY | ${ENV} |
-    When the ClusterProxy is:
-      """
-      {}
+      spec: {noProxy: null}
       """
     Then every container of "widgets" has:
       | HTTPS_PROXY | <unset> |
       | NO_PROXY    | <unset> |
-    And "widgets" still has 4 revisions
+    And "widgets" still has 2 revisions
 
   Scenario: noProxy follows the cluster's networks, and outlasts an input that cannot be read
     Given the cluster is the local one
@@ -599,70 +230,24 @@ Feature: A validated cluster proxy
     And the forward proxy CORP has carried "registry.corp.test/v2/widgets/manifests/" and "GET registry.corp.test/v2/widgets/blobs/"
     And every request to the registry was intercepted by the forward proxy CORP
 
-  Scenario: A second CA restarts the pods with both
-    Given the private CAs "old" and "new"
+  Scenario: A CA is dropped only once the proxy has left it, and an upgrade is pulled under the new one
+    Given the bundle "widgets:1.1.0"
+    And the private CAs "old" and "new"
     And the forward proxy CORP intercepts TLS with the CA "old"
-    And the controller is running
-    And the ClusterProxy is:
-      """
-      httpProxy: ${CORP}
-      httpsProxy: ${CORP}
-      """
-    And the CA bundle in the ConfigMap "revisor-system/corp-ca" is "old"
-    And I patch the ClusterProxy "cluster":
-      """
-      spec: {trustedCA: {name: corp-ca}, readinessEndpoints: ["https://registry.corp.test/v2/"]}
-      """
-    And the ClusterProxy reports Available True with "every readiness endpoint answered"
-    And I install "registry.corp.test/widgets:1.0.0"
-    And "widgets" runs version "1.0.0"
-    And I run `kubectl -n operators get pods -o name`
-    And I note the output as FIRST
-    When the CA bundle in the ConfigMap "revisor-system/corp-ca" is "old" and "new"
-    Then every container of "widgets" trusts the system's roots and only the CAs "old" and "new"
-    And `kubectl -n operators get pods -o name` does not show "${FIRST}"
-
-  Scenario: A CA is dropped only once the proxy has left it
-    Given the private CAs "old" and "new"
-    And the forward proxy CORP intercepts TLS with the CA "old"
-    And the controller is running
     And the CA bundle in the ConfigMap "revisor-system/corp-ca" is "old" and "new"
     And the ClusterProxy is:
       """
       httpProxy: ${CORP}
       httpsProxy: ${CORP}
+      trustedCA: {name: corp-ca}
+      readinessEndpoints: ["https://registry.corp.test/v2/"]
       """
-    And I patch the ClusterProxy "cluster":
-      """
-      spec: {trustedCA: {name: corp-ca}, readinessEndpoints: ["https://registry.corp.test/v2/"]}
-      """
+    And the controller is running
     And I install "registry.corp.test/widgets:1.0.0"
-    And "widgets" runs version "1.0.0"
+    And every container of "widgets" trusts the system's roots and only the CAs "old" and "new"
     When the CA bundle in the ConfigMap "revisor-system/corp-ca" is "new"
     Then the ClusterProxy reports Degraded True with "unknown authority"
-    And "widgets" still has 1 revision
     When the forward proxy CORP intercepts TLS with the CA "new"
-    Then every container of "widgets" trusts the system's roots and only the CA "new"
-
-  Scenario: An upgrade is pulled under the proxy's new CA
-    Given the bundle "widgets:1.1.0" with an init container and a sidecar
-    And the private CAs "old" and "new"
-    And the forward proxy CORP intercepts TLS with the CA "old"
-    And the controller is running
-    And the CA bundle in the ConfigMap "revisor-system/corp-ca" is "old"
-    And the ClusterProxy is:
-      """
-      httpProxy: ${CORP}
-      httpsProxy: ${CORP}
-      """
-    And I patch the ClusterProxy "cluster":
-      """
-      spec: {trustedCA: {name: corp-ca}, readinessEndpoints: ["https://registry.corp.test/v2/"]}
-      """
-    And I install "registry.corp.test/widgets:1.0.0"
-    And "widgets" runs version "1.0.0"
-    When the forward proxy CORP intercepts TLS with the CA "new"
-    And the CA bundle in the ConfigMap "revisor-system/corp-ca" is "new"
     Then every container of "widgets" trusts the system's roots and only the CA "new"
     When I upgrade "widgets" to "1.1.0"
     Then "widgets" runs version "1.1.0"

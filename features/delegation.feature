@@ -87,7 +87,7 @@ Feature: Delegation
     And the Deployment "gadgets-operator" has {.metadata.labels.olm\.operatorframework\.io/owner-name} = "gadgets"
 
   @trust
-  Scenario: A member cannot have the extension deleted or kept through its metadata
+  Scenario: A member needs the right to impersonate, and cannot have the extension deleted or kept through its metadata
     Given the user "alice" with the ClusterRole "revisor:extension:widgets"
     And "alice" may impersonate the ServiceAccount "widgets-installer"
     And the file "edit":
@@ -100,6 +100,12 @@ Feature: Delegation
       | sh edit add finalizers/- example.com/keep                                             | finalizers are  |
       | sh edit add finalizers/- orphan                                                       | finalizers are  |
       | sh edit replace finalizers []                                                         | finalizers are  |
+    Given the user "bob" with the ClusterRole "revisor:extension:widgets"
+    And I run `revisor upgrade widgets ${REGISTRY}/widgets:2.0.0`
+    Then "bob" is refused each of these:
+      | command                 | because                                                             |
+      | revisor approve widgets | must be allowed to impersonate                                      |
+      | revisor pause widgets   | ServiceAccount operators/widgets-installer, which you may not imper |
     When I run `sh edit add finalizers/- example.com/backup && KUBECONFIG=alice revisor pause widgets`
     Then "alice" is refused each of these:
       | command                       | because        |
@@ -136,15 +142,6 @@ Feature: Delegation
     Then the ClusterRole "revisor:extension:widgets" exists
     When I run `sh narrow validatingadmissionpolicy matchConstraints objectSelector`
     Then the ClusterRole "revisor:extension:widgets" is gone
-
-  Scenario: Rights on the kinds are not enough without the right to impersonate
-    Given I run `revisor upgrade widgets ${REGISTRY}/widgets:2.0.0`
-    And the user "bob" with the ClusterRole "revisor:extension:widgets"
-    Then `KUBECONFIG=bob revisor history widgets` shows "AwaitingApproval"
-    And "bob" is refused each of these:
-      | command                 | because                                                             |
-      | revisor approve widgets | must be allowed to impersonate                                      |
-      | revisor pause widgets   | ServiceAccount operators/widgets-installer, which you may not imper |
 
   Scenario: A team makes an extension under a name of its own, and its uninstall deletes nothing that the account may not
     Given I run `revisor rbac gadgets-1.0.0 -n operators > rbac.yaml && kubectl apply -f rbac.yaml`

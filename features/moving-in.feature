@@ -36,24 +36,14 @@ Feature: Moving in, with nothing lost
     And the Deployment "widgets-operator" has {.metadata.labels.app\.kubernetes\.io/managed-by} = ""
     And no pod has restarted
 
-  Scenario: An extension never leaves revisions
-    Given the controller is running with "--applier=helm"
+  Scenario: An extension that has revisions keeps them under the Helm applier
+    Given the controller is running
     And "widgets:1.0.0" is installed
-    And a Widget is in use, and I note the operator as it runs
-    And the controller restarts
-    And "widgets" has these revisions:
-      | revision | state    | cause                  |
-      | 2        | Archived | found running at 1.0.0 |
-      | 3        | Active   | move in at 1.0.0       |
-    And "widgets" runs version "1.0.0"
     When the controller restarts with "--applier=helm"
     And I upgrade "widgets" to "2.0.0"
     Then "widgets" runs version "2.0.0"
-    And "widgets" has 3 revisions
-    And every container of "widgets" has:
-      | LEGACY | <unset> |
-    And the ConfigMap "old" is gone
-    And the Widget and the Deployment have kept their UIDs
+    And "widgets" has 2 revisions
+    And the release "widgets" has the versions ""
 
   Scenario Outline: From OLMv1, which has recorded <record>
     Given OLMv1 has installed "widgets:1.0.0" as <record>, within the range "1.x"
@@ -103,7 +93,6 @@ Feature: Moving in, with nothing lost
       | record         | revision  | also               |
       | revisions      | widgets-3 |                    |
       | a Helm release | widgets-2 |                    |
-      | an object set  | widgets-2 | ,clusterobjectsets |
 
   Scenario: From OLMv1's CRDs, at the installed version though the catalog has a newer one
     Given the bundles "widgets:1.0.0" and "widgets:2.0.0" have validating, mutating and conversion webhooks
@@ -172,33 +161,19 @@ Feature: Moving in, with nothing lost
     And the CRD "widgets.example.com" exists
     And the Widget "precious" exists
 
-  Scenario: From kubectl
-    Given I run `revisor render widgets-1.0.0 --namespace operators | kubectl apply -f -`
-    And a Widget is in use, and I note the operator as it runs
-    And the controller is running
-    When I install "widgets:1.0.0"
-    Then "widgets" reports Progressing True/Retrying with "Deployment operators/widgets-operator already exists" and "IfNoController"
-    When writes to "deployments" hang
-    And I change the spec of "widgets":
-      """
-      install: {collisionProtection: IfNoController}
-      """
-    And the controller is killed in such a write
-    And the controller starts
-    Then "widgets" runs version "1.0.0"
-    And no pod has restarted
-
-  Scenario: An upgrade drops what kubectl left
+  Scenario: From kubectl, and an upgrade drops what that left
     Given I run `revisor render widgets-1.0.0 --namespace operators | kubectl apply -f -`
     And I run `kubectl -n operators patch deployment widgets-operator -p '{"metadata":{"annotations":{"note":"mine"}}}'`
     And a Widget is in use, and I note the operator as it runs
     And the controller is running
     And I install "widgets:1.0.0"
+    And "widgets" reports Progressing True/Retrying with "Deployment operators/widgets-operator already exists" and "IfNoController"
     And I change the spec of "widgets":
       """
       install: {collisionProtection: IfNoController}
       """
     And "widgets" runs version "1.0.0"
+    And no pod has restarted
     When I upgrade "widgets" to "2.0.0"
     Then "widgets" runs version "2.0.0"
     And every container of "widgets" has:

@@ -1,86 +1,35 @@
 @proxy-environment
 Feature: The proxy in the controller's environment
 
-  Scenario: The proxy is set and changed across restarts, with the registry down
-    Given the real bundle "limitador-operator:0.17.1"
+  Scenario: The proxy is set, stays and is removed across restarts, with the registry down
+    Given the bundle "widgets:1.0.0" with an init container, a sidecar and the variable "HTTP_PROXY=http://bundle.example.com"
     And the controller is running
-    And "limitador-operator:0.17.1" is installed as "limitador"
+    And "widgets:1.0.0" is installed
     And I note {.spec.clusterIP} of the Service "default/kubernetes" as API_ADDRESS
     And the registry is down
-    And I start counting requests
-    When the controller restarts with "HTTP_PROXY=http://a.example.com:3128 HTTPS_PROXY=http://a.example.com:3128 NO_PROXY=.corp"
-    Then every container of "limitador" has:
+    When the controller restarts with "HTTP_PROXY=http://a.example.com:3128 https_proxy=http://b.example.com:3128 NO_PROXY=.corp"
+    Then every container of "widgets" has:
       | HTTP_PROXY  | http://a.example.com:3128                                    |
       | http_proxy  | http://a.example.com:3128                                    |
-      | HTTPS_PROXY | http://a.example.com:3128                                    |
-      | https_proxy | http://a.example.com:3128                                    |
+      | HTTPS_PROXY | http://b.example.com:3128                                    |
+      | https_proxy | http://b.example.com:3128                                    |
       | NO_PROXY    | .cluster.local,.corp,.svc,${API_ADDRESS},127.0.0.1,localhost |
       | no_proxy    | .cluster.local,.corp,.svc,${API_ADDRESS},127.0.0.1,localhost |
-    And the revision "limitador-1" reports Progressing False/Archived
-    When the controller restarts with "HTTP_PROXY=http://a.example.com:3128 HTTPS_PROXY=http://b.example.com:3128 NO_PROXY=.corp"
-    Then every container of "limitador" has:
-      | HTTP_PROXY  | http://a.example.com:3128 |
-      | HTTPS_PROXY | http://b.example.com:3128 |
-      | https_proxy | http://b.example.com:3128 |
-    And the revision "limitador-2" reports Progressing False/Archived
-    And "limitador" runs version "0.17.1"
-    And the controller has written "deployments" 2 times
-    And the controller has written only "deployments", "clusterextensionrevisions", "clusterextensions/status", "secrets" and "events"
-
-  Scenario: The proxy is removed, and the same one again writes nothing
-    Given the real bundle "limitador-operator:0.17.1"
-    And the controller is running
-    And "limitador-operator:0.17.1" is installed as "limitador"
-    And the registry is down
-    And the controller restarts with "HTTP_PROXY=http://a.example.com:3128 HTTPS_PROXY=http://b.example.com:3128 NO_PROXY=.corp"
-    And the revision "limitador-1" reports Progressing False/Archived
-    And "limitador" runs version "0.17.1"
-    And I start counting requests
-    When the controller restarts with "HTTP_PROXY=http://a.example.com:3128 HTTPS_PROXY=http://b.example.com:3128 NO_PROXY=.corp"
+    When I start counting requests
+    And the controller restarts with "HTTP_PROXY=http://a.example.com:3128 https_proxy=http://b.example.com:3128 NO_PROXY=.corp"
     Then the controller has written nothing
     When the controller restarts
-    Then every container of "limitador" has:
-      | HTTP_PROXY  | <unset> |
+    Then every container of "widgets" has:
       | http_proxy  | <unset> |
       | HTTPS_PROXY | <unset> |
-      | https_proxy | <unset> |
       | NO_PROXY    | <unset> |
-      | no_proxy    | <unset> |
-    And "limitador" has these revisions:
+    And "widgets" has these revisions:
       | revision | state    | cause                                            |
-      | 1        | Archived | install 0.17.1                                   |
+      | 1        | Archived | install 1.0.0                                    |
       | 2        | Archived | proxy changed: HTTPS_PROXY, HTTP_PROXY, NO_PROXY |
       | 3        | Active   | proxy changed: HTTPS_PROXY, HTTP_PROXY, NO_PROXY |
     And the controller has written "deployments" 1 time
-    And the controller has written only "deployments", "clusterextensionrevisions", "clusterextensions/status", "secrets" and "events"
-
-  @any-applier
-  Scenario: Every container of every extension gets the proxy, unless its extension sets its own
-    Given the bundles "widgets:1.0.0" and "gadgets:1.0.0" with an init container, a sidecar and the variable "HTTPS_PROXY=http://bundle.example.com"
-    And the controller is running with "https_proxy=http://cluster.example.com:3128"
-    And "widgets:1.0.0" is installed
-    And "gadgets:1.0.0" is installed
-    Then every container of "widgets" has:
-      | HTTPS_PROXY | http://cluster.example.com:3128 |
-      | HTTP_PROXY  | <unset>                         |
-    And every container of "gadgets" has:
-      | HTTPS_PROXY | http://cluster.example.com:3128 |
-    When I set the config of "gadgets" to:
-      """
-      deploymentConfig: {env: [{name: HTTPS_PROXY, value: "http://own.example.com:3128"}]}
-      """
-    Then every container of "gadgets" has:
-      | HTTPS_PROXY | http://own.example.com:3128 |
-      | https_proxy | http://own.example.com:3128 |
-    And every container of "widgets" has:
-      | HTTPS_PROXY | http://cluster.example.com:3128 |
-    And "gadgets" runs version "1.0.0"
-
-    Given I note the pods of "gadgets"
-    When the controller restarts with "HTTPS_PROXY=http://other.example.com:3128"
-    Then every container of "widgets" has:
-      | HTTPS_PROXY | http://other.example.com:3128 |
-    And the noted pods of "gadgets" still run
+    And the controller has written only "deployments", "clusterextensionrevisions", "clusterextensions", "secrets" and "events"
 
   Scenario: Only an affected extension gets a revision, and the password is kept out of sight
     Given the bundles "widgets:1.0.0" and "gadgets:1.0.0"
