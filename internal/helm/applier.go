@@ -14,11 +14,16 @@ import (
 	"sync"
 	"sync/atomic"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
 	"github.com/revisor-k8s/revisor/applier/rollout"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -58,22 +63,33 @@ type state struct {
 // New returns an Applier.
 func New(options Options) *Applier { return &Applier{options: options} }
 
+// known returns an empty state for an extension that has not been read.
 func (a *Applier) known(extension string) *state {
 	value, _ := a.states.Load(extension)
 	s, _ := value.(*state)
-	return s
+	return cmp.Or(s, &state{})
 }
 
-func (a *Applier) markStale(extension string) {
-	if s := a.known(extension); s != nil {
-		s.stale.Store(true)
+// Watch wakes an extension whenever its release changes, as by `helm rollback` or `helm uninstall`, until ctx ends.
+func (a *Applier) Watch(ctx context.Context, config *rest.Config, wake func(extension string)) error {
+	client, err := metadata.NewForConfig(config)
+	if err != nil {
+		return err
 	}
+	secrets := corev1.SchemeGroupVersion.WithResource("secrets")
+	ours := metav1.ListOptions{LabelSelector: succeededLabel}
+	kube.WatchEach(ctx, client, secrets, a.options.Releases.namespace, ours, func(secret metav1.Object) {
+		extension := secret.GetLabels()["name"]
+		a.known(extension).stale.Store(true)
+		wake(extension)
+	})
+	return nil
 }
 
 // stateOf reads the release if that may have changed.
 func (a *Applier) stateOf(ctx context.Context, extension *v1.ClusterExtension) (*state, error) {
 	s := a.known(extension.Name)
-	if s == nil || s.extension != extension.UID {
+	if s.extension != extension.UID {
 		s = &state{extension: extension.UID}
 		s.stale.Store(true)
 		a.states.Store(extension.Name, s)
@@ -101,12 +117,12 @@ func (a *Applier) History(ctx context.Context, extension *v1.ClusterExtension) (
 
 // Obstacles returns the objects that must not be brought back, since a change waits for their deletion.
 func (a *Applier) Obstacles(extension string) []v1.ObjectIdentity {
-	return cmp.Or(a.known(extension), &state{}).obstacles
+	return a.known(extension).obstacles
 }
 
 // Manual returns the last version that `helm rollback` has made, or nil.
 func (a *Applier) Manual(extension string) *v1.ClusterExtensionRevision {
-	return cmp.Or(a.known(extension), &state{}).manual
+	return a.known(extension).manual
 }
 
 // Apply implements applier.Applier. It releases the first of the targets that passes its checks.
@@ -193,7 +209,7 @@ func sourcesOf(history revision.History) []v1.ContentRef {
 // Tidy brings a release that has changed in line with what runs.
 func (a *Applier) Tidy(ctx context.Context, extension *v1.ClusterExtension) error {
 	s := a.known(extension.Name)
-	if s == nil || s.tidy || len(s.history) == 0 {
+	if s.tidy || len(s.history) == 0 {
 		return nil
 	}
 	all, err := a.options.Releases.listOurs(ctx, extension)
@@ -213,7 +229,7 @@ func (a *Applier) Complete(
 	ctx context.Context, extension *v1.ClusterExtension, history revision.History,
 ) (revision.History, error) {
 	newest, s := history.Newest(), a.known(extension.Name)
-	if s == nil || newest.Annotations[v1.SucceededAnnotation] == "true" {
+	if newest.Annotations[v1.SucceededAnnotation] == "true" {
 		return history, nil
 	}
 	newest.Annotations[v1.SucceededAnnotation] = "true"
@@ -223,7 +239,7 @@ func (a *Applier) Complete(
 
 // Discard deletes the newest version of an extension's release, which must not have written anything.
 func (a *Applier) Discard(ctx context.Context, extension *v1.ClusterExtension) error {
-	defer a.markStale(extension.Name)
+	defer a.known(extension.Name).stale.Store(true)
 	all, err := a.options.Releases.listOurs(ctx, extension)
 	if len(all) == 0 {
 		return err

@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube/condition"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -49,7 +50,8 @@ func releaseOf(rev *v1.ClusterExtensionRevision) (*releasev1.Release, error) {
 	delete(annotations, v1.SucceededAnnotation) // A label holds that.
 	encoded, err := json.Marshal(record{
 		Format: recordFormat, Key: rev.Spec.Key, Source: rev.Spec.Source, Annotations: annotations,
-		CollisionProtection: rev.Spec.CollisionProtection, Held: rev.Status.Held, CheckWarnings: rev.Status.CheckWarnings,
+		CollisionProtection: rev.Spec.CollisionProtection,
+		Held:                rev.Status.Held, CheckWarnings: rev.Status.CheckWarnings,
 	})
 	if err != nil {
 		return nil, err
@@ -146,8 +148,11 @@ func revisionOf(release *releasev1.Release) (*v1.ClusterExtensionRevision, error
 		Status: v1.ClusterExtensionRevisionStatus{Held: stored.Held, CheckWarnings: stored.CheckWarnings},
 	}
 	rev.Status.Conditions = []metav1.Condition{
-		{Type: v1.TypeValidated, Status: metav1.ConditionTrue, Reason: v1.ReasonChecksPassed, LastTransitionTime: since},
-		{Type: v1.TypeProgressing, Status: metav1.ConditionTrue, Reason: v1.ReasonRollingOut, LastTransitionTime: since},
+		condition.True(v1.TypeValidated, v1.ReasonChecksPassed, ""),
+		condition.True(v1.TypeProgressing, v1.ReasonRollingOut, ""),
+	}
+	for i := range rev.Status.Conditions {
+		rev.Status.Conditions[i].LastTransitionTime = since
 	}
 	rev.Spec.Phases, err = phasesOf(objects)
 	return rev, err

@@ -90,7 +90,9 @@ func (r *Releases) Load(
 	return history, nil
 }
 
-func (r *Releases) read(ctx context.Context, extension *v1.ClusterExtension, v version) (*v1.ClusterExtensionRevision, error) {
+func (r *Releases) read(
+	ctx context.Context, extension *v1.ClusterExtension, v version,
+) (*v1.ClusterExtensionRevision, error) {
 	release, err := r.get(ctx, extension, v)
 	if err != nil {
 		return nil, err
@@ -104,7 +106,9 @@ func (r *Releases) read(ctx context.Context, extension *v1.ClusterExtension, v v
 }
 
 // lastManual returns nil if there is no such version, or it cannot be read, as after `helm upgrade` to some chart.
-func (r *Releases) lastManual(ctx context.Context, extension *v1.ClusterExtension, all versions) *v1.ClusterExtensionRevision {
+func (r *Releases) lastManual(
+	ctx context.Context, extension *v1.ClusterExtension, all versions,
+) *v1.ClusterExtensionRevision {
 	for _, v := range slices.Backward(all) {
 		if v.isManual() {
 			rev, _ := r.read(ctx, extension, v)
@@ -239,7 +243,9 @@ type ownedSecrets struct {
 	own func(*corev1.Secret) error
 }
 
-func (s ownedSecrets) Create(ctx context.Context, secret *corev1.Secret, o metav1.CreateOptions) (*corev1.Secret, error) {
+func (s ownedSecrets) Create(
+	ctx context.Context, secret *corev1.Secret, o metav1.CreateOptions,
+) (*corev1.Secret, error) {
 	if size := len(secret.Data["release"]); size > maxRelease {
 		return nil, tooLargeError(size)
 	}
@@ -249,7 +255,9 @@ func (s ownedSecrets) Create(ctx context.Context, secret *corev1.Secret, o metav
 	return s.SecretInterface.Create(ctx, secret, o)
 }
 
-func (s ownedSecrets) Update(ctx context.Context, secret *corev1.Secret, o metav1.UpdateOptions) (*corev1.Secret, error) {
+func (s ownedSecrets) Update(
+	ctx context.Context, secret *corev1.Secret, o metav1.UpdateOptions,
+) (*corev1.Secret, error) {
 	if err := s.own(secret); err != nil {
 		return nil, err
 	}

@@ -19,10 +19,12 @@ func Serves(apis discovery.ServerResourcesInterface, kind schema.GroupVersionKin
 	if err != nil && !apierrors.IsNotFound(err) {
 		return false, fmt.Errorf("discovering %s: %w", kind.GroupVersion(), err)
 	}
-	return err == nil && slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Kind == kind.Kind }), nil
+	isKind := func(resource metav1.APIResource) bool { return resource.Kind == kind.Kind }
+	return err == nil && slices.ContainsFunc(list.APIResources, isKind), nil
 }
 
 // DefinesGroup reports whether an object is a CRD in an API group.
 func DefinesGroup(object v1.ObjectIdentity, group string) bool {
-	return object.GroupKind() == apiextensionsv1.Kind("CustomResourceDefinition") && schema.ParseGroupResource(object.Name).Group == group
+	return object.GroupKind() == apiextensionsv1.Kind("CustomResourceDefinition") &&
+		schema.ParseGroupResource(object.Name).Group == group
 }

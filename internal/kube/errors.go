@@ -41,7 +41,8 @@ func IsTransient(err error) bool {
 	}
 	_, broken := errors.AsType[*url.Error](err)
 	return broken || errors.Is(err, context.DeadlineExceeded) || status.Code == http.StatusUnauthorized ||
-		status.Code == http.StatusConflict || status.Code == http.StatusTooManyRequests || status.Code > http.StatusInternalServerError
+		status.Code == http.StatusConflict || status.Code == http.StatusTooManyRequests ||
+		status.Code > http.StatusInternalServerError
 }
 
 // ConversionFailed recognises the API server's message, which comes with no reason of its own.

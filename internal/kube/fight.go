@@ -49,9 +49,8 @@ type record struct {
 	at             time.Time
 }
 
-func (r *record) inFight() bool {
-	return errors.As(r.trouble, new(fightError)) && time.Since(r.at) < troubleLasts
-}
+func (r *record) isTroubled() bool { return r.trouble != nil && time.Since(r.at) < troubleLasts }
+func (r *record) inFight() bool    { return r.isTroubled() && errors.As(r.trouble, new(fightError)) }
 
 // update runs edit on a write's record, and wakes the extension if a trouble has come or gone.
 func (w *Writer) update(write Write, edit func(*record)) {
@@ -69,16 +68,18 @@ func (w *Writer) update(write Write, edit func(*record)) {
 	if records[key] == nil {
 		records[key] = &record{repairs: rate.NewLimiter(rate.Every(repairInterval), quickRepairs), at: time.Now()}
 	}
-	troubled := func() bool { return records[key].trouble != nil && time.Since(records[key].at) < troubleLasts }
-	before := troubled()
-	if edit(records[key]); before != troubled() && w.Wake != nil && extension != "" {
+	wasTroubled := records[key].isTroubled()
+	edit(records[key])
+	if wasTroubled != records[key].isTroubled() && w.Wake != nil && extension != "" {
 		w.Wake(extension)
 	}
 }
 
+// admit refuses a repair that comes too soon after the last ones.
 func (w *Writer) admit(write Write) (err error) {
 	w.update(write, func(r *record) {
-		if r.rival = cmp.Or(write.Rival, r.rival); r.content == write.Content && r.repairs.Tokens() < 1 {
+		r.rival = cmp.Or(write.Rival, r.rival)
+		if r.content == write.Content && r.repairs.Tokens() < 1 {
 			err = fightError(r.rival)
 			r.trouble, r.at = err, time.Now()
 		}
@@ -86,6 +87,7 @@ func (w *Writer) admit(write Write) (err error) {
 	return err
 }
 
+// note counts a repair, and remembers the failure of a write that has a Manager.
 func (w *Writer) note(write Write, err error) {
 	w.update(write, func(r *record) {
 		if err == nil {
@@ -97,7 +99,8 @@ func (w *Writer) note(write Write, err error) {
 		if r.inFight() {
 			return
 		}
-		if r.trouble, r.at = nil, time.Now(); write.Manager != "" && !IsRace(err) && !apierrors.IsNotFound(err) {
+		r.trouble, r.at = nil, time.Now()
+		if write.Manager != "" && !IsRace(err) && !apierrors.IsNotFound(err) {
 			r.trouble = err
 		}
 	})
@@ -118,7 +121,7 @@ func (w *Writer) Troubles(extension string) map[v1.ObjectIdentity]error {
 	defer w.mu.Unlock()
 	troubles := map[v1.ObjectIdentity]error{}
 	for key, r := range w.records[extension] {
-		if r.trouble != nil && time.Since(r.at) < troubleLasts {
+		if r.isTroubled() {
 			troubles[key.object] = r.trouble
 		}
 	}
@@ -135,10 +138,12 @@ func (w *Writer) Forget(extension string) {
 // RivalOf returns the manager, other than Revisor's own, that wrote an object last. It is "" if there is none.
 func RivalOf(object metav1.Object) string {
 	others := slices.DeleteFunc(slices.Clone(object.GetManagedFields()), func(entry metav1.ManagedFieldsEntry) bool {
-		return entry.Subresource == "status" || entry.Time == nil || entry.Manager == v1.FieldManager || strings.HasPrefix(entry.Manager, v1.FieldManager+"-")
+		ours := entry.Manager == v1.FieldManager || strings.HasPrefix(entry.Manager, v1.FieldManager+"-")
+		return ours || entry.Subresource == "status" || entry.Time == nil
 	})
 	if len(others) == 0 {
 		return ""
 	}
-	return slices.MaxFunc(others, func(a, b metav1.ManagedFieldsEntry) int { return a.Time.Compare(b.Time.Time) }).Manager
+	byTime := func(a, b metav1.ManagedFieldsEntry) int { return a.Time.Compare(b.Time.Time) }
+	return slices.MaxFunc(others, byTime).Manager
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -26,6 +27,21 @@ func Metadata(kind schema.GroupVersionKind) *metav1.PartialObjectMetadata {
 	return object
 }
 
+// IdentityOf names an object of a kind.
+func IdentityOf(kind schema.GroupVersionKind, object metav1.Object) v1.ObjectIdentity {
+	return v1.ObjectIdentity{
+		APIVersion: kind.GroupVersion().String(), Kind: kind.Kind,
+		Namespace: object.GetNamespace(), Name: object.GetName(),
+	}
+}
+
+// IsWrittenByUs reports whether the rollout has written an object. Anyone can copy labels, but not a field manager.
+func IsWrittenByUs(object metav1.Object) bool {
+	return slices.ContainsFunc(object.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Manager == v1.FieldManager
+	})
+}
+
 // Getter returns a function that fills in an object which has its kind and name.
 func Getter(reader client.Reader) func(context.Context, *unstructured.Unstructured) error {
 	return func(ctx context.Context, object *unstructured.Unstructured) error {
@@ -34,7 +50,9 @@ func Getter(reader client.Reader) func(context.Context, *unstructured.Unstructur
 }
 
 // ListMetadata lists the metadata of a kind's objects.
-func ListMetadata(ctx context.Context, reader client.Reader, kind schema.GroupVersionKind, options ...client.ListOption) ([]*metav1.PartialObjectMetadata, error) {
+func ListMetadata(
+	ctx context.Context, reader client.Reader, kind schema.GroupVersionKind, options ...client.ListOption,
+) ([]*metav1.PartialObjectMetadata, error) {
 	var list metav1.PartialObjectMetadataList
 	list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
 	if err := reader.List(ctx, &list, options...); err != nil {
@@ -49,17 +67,22 @@ func ListMetadata(ctx context.Context, reader client.Reader, kind schema.GroupVe
 }
 
 // Edit writes what change does to an object, if anything. It fails with a conflict if the object is out of date.
-func Edit(ctx context.Context, c client.Writer, object client.Object, change func(), options ...client.PatchOption) error {
+func Edit(
+	ctx context.Context, c client.Writer, object client.Object, change func(), options ...client.PatchOption,
+) error {
 	before, _ := object.DeepCopyObject().(client.Object)
-	if change(); equality.Semantic.DeepEqual(before, object) {
+	change()
+	if equality.Semantic.DeepEqual(before, object) {
 		return nil
 	}
 	return c.Patch(ctx, object, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}), options...)
 }
 
-// SetStatus makes next the status of an object, to which status points. It fails with a conflict if the object is out of date.
-// Neither the request nor its reply holds the spec, which is most of a revision. Its messages are redacted.
-func SetStatus[Status any](ctx context.Context, c client.Client, object client.Object, status *Status, next Status) error {
+// SetStatus makes next the status of an object, to which status points. It fails with a conflict if the object is out
+// of date. Neither the request nor its reply holds the spec, which is most of a revision. Its messages are redacted.
+func SetStatus[Status any](
+	ctx context.Context, c client.Client, object client.Object, status *Status, next Status,
+) error {
 	if equality.Semantic.DeepEqual(*status, next) {
 		return nil
 	}
@@ -71,8 +94,8 @@ func SetStatus[Status any](ctx context.Context, c client.Client, object client.O
 	if err != nil || equality.Semantic.DeepEqual(*status, next) {
 		return err
 	}
-	patch := fmt.Appendf(nil, `[{"op":"replace","path":"/metadata/resourceVersion","value":%q},{"op":"add","path":"/status","value":%s}]`,
-		object.GetResourceVersion(), encoded)
+	patch := fmt.Appendf(nil, `[{"op":"replace","path":"/metadata/resourceVersion","value":%q},`+
+		`{"op":"add","path":"/status","value":%s}]`, object.GetResourceVersion(), encoded)
 	reply := Metadata(kind)
 	reply.Name = object.GetName()
 	if err := c.Status().Patch(ctx, reply, client.RawPatch(types.JSONPatchType, patch)); err != nil {
@@ -84,11 +107,35 @@ func SetStatus[Status any](ctx context.Context, c client.Client, object client.O
 }
 
 // Watch calls changed for each event of the objects that a field selector picks, until ctx ends. It returns a channel
-// that closes once the watch is open. It is for single objects, which a manager's cache could hold only with all of their kind.
-func Watch(ctx context.Context, c metadata.Interface, resource schema.GroupVersionResource, namespace, selector string, changed func()) <-chan struct{} {
-	informer := metadatainformer.NewFilteredMetadataInformer(c, resource, namespace, 0, nil, func(options *metav1.ListOptions) { options.FieldSelector = selector }).Informer()
+// that closes once the watch is open. It is for single objects, which a manager's cache could hold only with all of
+// their kind.
+func Watch(
+	ctx context.Context, c metadata.Interface, resource schema.GroupVersionResource, namespace, selector string,
+	changed func(),
+) <-chan struct{} {
+	options := metav1.ListOptions{FieldSelector: selector}
+	return WatchEach(ctx, c, resource, namespace, options, func(metav1.Object) { changed() })
+}
+
+// WatchEach is Watch for both kinds of selector, and tells which object has changed.
+func WatchEach(
+	ctx context.Context, c metadata.Interface, resource schema.GroupVersionResource, namespace string,
+	selectors metav1.ListOptions, changed func(metav1.Object),
+) <-chan struct{} {
+	narrow := func(options *metav1.ListOptions) {
+		options.FieldSelector, options.LabelSelector = selectors.FieldSelector, selectors.LabelSelector
+	}
+	notify := func(object any) {
+		if missed, ok := object.(cache.DeletedFinalStateUnknown); ok {
+			object = missed.Obj
+		}
+		if object, ok := object.(metav1.Object); ok {
+			changed(object)
+		}
+	}
+	informer := metadatainformer.NewFilteredMetadataInformer(c, resource, namespace, 0, nil, narrow).Informer()
 	_, _ = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{ // This fails only on an informer that has stopped.
-		AddFunc: func(any) { changed() }, UpdateFunc: func(_, _ any) { changed() }, DeleteFunc: func(any) { changed() },
+		AddFunc: notify, UpdateFunc: func(_, object any) { notify(object) }, DeleteFunc: notify,
 	})
 	go informer.RunWithContext(ctx)
 	return informer.HasSyncedChecker().Done()
@@ -96,7 +143,8 @@ func Watch(ctx context.Context, c metadata.Interface, resource schema.GroupVersi
 
 // OwnedBy returns the owner references of an extension's revision or release.
 func OwnedBy(extension *v1.ClusterExtension) []metav1.OwnerReference {
-	return []metav1.OwnerReference{*metav1.NewControllerRef(extension, v1.GroupVersion.WithKind(v1.ClusterExtensionKind))}
+	kind := v1.GroupVersion.WithKind(v1.ClusterExtensionKind)
+	return []metav1.OwnerReference{*metav1.NewControllerRef(extension, kind)}
 }
 
 // Adopt makes an extension the owner of its record, in memory, unless the extension is being deleted:
@@ -105,7 +153,8 @@ func Adopt(ctx context.Context, reader client.Reader, extension *v1.ClusterExten
 	var current v1.ClusterExtension
 	err := reader.Get(ctx, client.ObjectKeyFromObject(extension), &current)
 	if err == nil && (current.UID != extension.UID || current.DeletionTimestamp != nil) {
-		return apierrors.NewConflict(v1.GroupVersion.WithResource("clusterextensions").GroupResource(), extension.Name, errors.New("it is being deleted"))
+		extensions := v1.GroupVersion.WithResource("clusterextensions").GroupResource()
+		return apierrors.NewConflict(extensions, extension.Name, errors.New("it is being deleted"))
 	}
 	record.SetOwnerReferences(OwnedBy(extension))
 	return err

@@ -64,17 +64,13 @@ type Listed struct {
 	Pages           int
 }
 
-// Each visits a resource's objects, and stops at the first error. No request is open during a visit,
-// which may be slow: a list that outlasts the API server's history goes on where it was, among the objects of that time.
+// Each visits a resource's objects, and stops at the first error. No request is open during a visit, which may be
+// slow: a list that outlasts the API server's history goes on where it was, among the objects of that time.
 func (p *Pager) Each(
 	ctx context.Context, resource schema.GroupVersionResource, visit func(*unstructured.Unstructured) error,
 ) (Listed, error) {
-	return p.each(ctx, resource, runtime.ContentTypeJSON, func(item []byte) error {
-		object := &unstructured.Unstructured{}
-		if err := utiljson.Unmarshal(item, &object.Object); err != nil {
-			return fmt.Errorf("decoding one of the %s: %w", resource.GroupResource(), err)
-		}
-		return visit(object)
+	return each(ctx, p, resource, runtime.ContentTypeJSON, func(fields *map[string]any) error {
+		return visit(&unstructured.Unstructured{Object: *fields})
 	})
 }
 
@@ -82,13 +78,7 @@ func (p *Pager) Each(
 func (p *Pager) EachMetadata(
 	ctx context.Context, resource schema.GroupVersionResource, visit func(*metav1.PartialObjectMetadata) error,
 ) (Listed, error) {
-	return p.each(ctx, resource, metadataListType, func(item []byte) error {
-		object := &metav1.PartialObjectMetadata{}
-		if err := utiljson.Unmarshal(item, object); err != nil {
-			return fmt.Errorf("decoding one of the %s: %w", resource.GroupResource(), err)
-		}
-		return visit(object)
-	})
+	return each(ctx, p, resource, metadataListType, visit)
 }
 
 // page holds its objects encoded, since a decoded one is several times as large.
@@ -98,8 +88,8 @@ type page struct {
 	bytes    int
 }
 
-func (p *Pager) each(
-	ctx context.Context, resource schema.GroupVersionResource, accept string, visit func(item []byte) error,
+func each[Object any](
+	ctx context.Context, p *Pager, resource schema.GroupVersionResource, accept string, visit func(*Object) error,
 ) (Listed, error) {
 	var listed Listed
 	options := metav1.ListOptions{Limit: firstPageObjects}
@@ -118,7 +108,11 @@ func (p *Pager) each(
 		listed.ResourceVersion = cmp.Or(listed.ResourceVersion, current.Metadata.ResourceVersion)
 		listed.Pages++
 		for _, item := range current.Items {
-			if err := visit(item); err != nil {
+			var object Object
+			if err := utiljson.Unmarshal(item, &object); err != nil {
+				return listed, fmt.Errorf("decoding one of the %s: %w", resource.GroupResource(), err)
+			}
+			if err := visit(&object); err != nil {
 				return listed, err
 			}
 		}

@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -92,7 +91,8 @@ func (w *Writer) isPaused(ctx context.Context, extension *v1.ClusterExtension) b
 	}
 	var latest v1.ClusterExtension
 	if w.Extensions != nil {
-		_ = w.Extensions.Get(ctx, client.ObjectKeyFromObject(extension), &latest, client.UnsafeDisableDeepCopy) // Else the pass's word counts.
+		// If this fails, the extension as the pass read it decides.
+		_ = w.Extensions.Get(ctx, client.ObjectKeyFromObject(extension), &latest, client.UnsafeDisableDeepCopy)
 	}
-	return cmp.Or(extension.Spec.Rollout.Paused, latest.Spec.Rollout.Paused)
+	return extension.Spec.Rollout.Paused || latest.Spec.Rollout.Paused
 }

@@ -40,7 +40,8 @@ const restorePatience = 2 * time.Second
 func (l *library) held(c *v1.ClusterCatalog) *content {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
-	if staged := l.staged[c.Name]; staged != nil && staged.uid == c.UID && staged.image == c.Status.ResolvedSource.Image.Ref {
+	staged := l.staged[c.Name]
+	if staged != nil && staged.uid == c.UID && staged.image == c.Status.ResolvedSource.Image.Ref {
 		return staged
 	}
 	if served := l.served[c.Name]; served != nil && served.uid == c.UID {
@@ -58,8 +59,9 @@ func (l *library) get(ctx context.Context, c *v1.ClusterCatalog, impatient <-cha
 	if held := l.held(c); held != nil {
 		return held, nil
 	}
+	restoring := l.restoring.DoChan(c.Name, func() (any, error) { return l.restore(context.WithoutCancel(ctx), c) })
 	select {
-	case result := <-l.restoring.DoChan(c.Name, func() (any, error) { return l.restore(context.WithoutCancel(ctx), c) }):
+	case result := <-restoring:
 		restored, _ := result.Val.(*content)
 		return restored, result.Err
 	case <-impatient:
@@ -83,8 +85,9 @@ func (l *library) restore(ctx context.Context, c *v1.ClusterCatalog) (_ *content
 	return l.served[c.Name], nil
 }
 
-// serve switches a catalog to fresh content, or to none, if record can write that into its status. So whoever is
-// woken by the status finds the new content, and nothing is ever installed from content that a restart would not come back to.
+// serve switches a catalog to fresh content, or to none, if record can write that into its status. So whoever is woken
+// by the status finds the new content, and nothing is ever installed from content that a restart would not come back
+// to.
 func (l *library) serve(name string, fresh *content, record func() error) error {
 	l.mutex.Lock()
 	l.staged[name] = fresh
@@ -94,7 +97,8 @@ func (l *library) serve(name string, fresh *content, record func() error) error 
 	}
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
-	if l.served[name] = fresh; fresh == nil {
+	l.served[name] = fresh
+	if fresh == nil {
 		delete(l.served, name)
 	}
 	delete(l.staged, name)

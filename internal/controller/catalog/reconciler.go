@@ -10,7 +10,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -23,6 +22,7 @@ import (
 	"github.com/revisor-k8s/revisor/internal/controller/metrics"
 	"github.com/revisor-k8s/revisor/internal/controller/queue"
 	"github.com/revisor-k8s/revisor/internal/kube"
+	"github.com/revisor-k8s/revisor/internal/kube/condition"
 	"github.com/revisor-k8s/revisor/internal/registry"
 )
 
@@ -115,7 +115,8 @@ func (r *reconciler) update(ctx context.Context, c *v1.ClusterCatalog, seen *vis
 	}
 	result.problem = err
 	// A tag with bad content can be pushed again. A digest cannot.
-	result.final = errors.Is(err, registry.ErrInvalidReference) || isBadImage(err) && strings.Contains(c.Spec.Source.Image.Ref, "@")
+	byDigest := strings.Contains(c.Spec.Source.Image.Ref, "@")
+	result.final = errors.Is(err, registry.ErrInvalidReference) || isBadImage(err) && byDigest
 	if current != nil {
 		if result.location, err = r.saved.Save(ctx, c, current.encoded); err != nil {
 			result.location, result.final = c.Status.Index, false
@@ -135,16 +136,13 @@ func (r *reconciler) fetch(ctx context.Context, c *v1.ClusterCatalog, seen *visi
 	} else {
 		image = c.Status.ResolvedSource.Image.Ref
 	}
-	if current != nil && current.image == image && current.index.Described {
+	if current != nil && current.image == image {
 		return current, nil
 	}
 	if image == seen.rejected {
 		return nil, seen.rejection
 	}
 	index, err := metrics.Pull(ctx, metrics.Catalog, image, r.registry.PullCatalog)
-	if err != nil && current != nil && current.image == image {
-		return current, nil // It lacks only the descriptions.
-	}
 	if isBadImage(err) {
 		seen.rejected, seen.rejection = image, err
 	}
@@ -164,12 +162,10 @@ func isBadImage(err error) bool {
 
 // due reports whether the spec's image must be resolved to a digest again.
 func (v *visit) due(c *v1.ClusterCatalog, now time.Time) bool {
-	progressing := meta.FindStatusCondition(c.Status.Conditions, v1.TypeProgressing)
-	if c.Status.ResolvedSource == nil || progressing == nil || progressing.Reason != v1.ReasonSucceeded || progressing.ObservedGeneration != c.Generation {
-		return true
-	}
-	interval := pollInterval(c)
-	return v.refresh != c.Annotations[v1.CatalogRefreshAnnotation] || interval > 0 && !now.Before(v.resolved.Add(interval))
+	progressing, interval := condition.Of(c.Status.Conditions, v1.TypeProgressing), pollInterval(c)
+	upToDate := progressing.Reason == v1.ReasonSucceeded && progressing.ObservedGeneration == c.Generation
+	return !upToDate || c.Status.ResolvedSource == nil || v.refresh != c.Annotations[v1.CatalogRefreshAnnotation] ||
+		interval > 0 && !now.Before(v.resolved.Add(interval))
 }
 
 func pollInterval(c *v1.ClusterCatalog) time.Duration {

@@ -36,7 +36,8 @@ type Catalogs struct {
 
 // Setup adds the ClusterCatalog controller to mgr, whose cache must hold only the ConfigMaps that have store.Label.
 func Setup(mgr manager.Manager, registry *registry.Client, systemNamespace string) (*Catalogs, error) {
-	c := &Catalogs{cache: mgr.GetCache(), library: &library{api: mgr.GetAPIReader(), served: map[string]*content{}, staged: map[string]*content{}}}
+	c := &Catalogs{cache: mgr.GetCache()}
+	c.library = &library{api: mgr.GetAPIReader(), served: map[string]*content{}, staged: map[string]*content{}}
 	r := &reconciler{
 		client: mgr.GetClient(), api: mgr.GetAPIReader(), registry: registry, library: c.library,
 		saved: store.Cluster{Reader: mgr.GetAPIReader(), Writer: mgr.GetClient(), Namespace: systemNamespace},
@@ -44,13 +45,14 @@ func Setup(mgr manager.Manager, registry *registry.Client, systemNamespace strin
 	if err := setupViewerAccess(mgr); err != nil {
 		return nil, err
 	}
+	saveAgain := func(_ context.Context, e event.DeleteEvent, q queue.Queue) {
+		q.Add(queue.Request(e.Object.GetLabels()[store.Label]))
+	}
 	options := queue.Options()
 	options.MaxConcurrentReconciles, options.RateLimiter = workers, queue.Limiter(time.Minute)
 	return c, builder.ControllerManagedBy(mgr).Named("clustercatalog").WithOptions(options).
 		For(&v1.ClusterCatalog{}, builder.WithPredicates(r.edits())).
-		WatchesMetadata(&corev1.ConfigMap{}, handler.Funcs{DeleteFunc: func(_ context.Context, e event.DeleteEvent, q queue.Queue) {
-			q.Add(queue.Request(e.Object.GetLabels()[store.Label]))
-		}}).
+		WatchesMetadata(&corev1.ConfigMap{}, handler.Funcs{DeleteFunc: saveAgain}).
 		WatchesRawSource(c.waker.Source()).
 		Complete(r)
 }
@@ -61,13 +63,15 @@ func (r *reconciler) edits() predicate.Predicate {
 		UpdateFunc: func(e event.UpdateEvent) bool {
 			before, _ := e.ObjectOld.(*v1.ClusterCatalog)
 			after, _ := e.ObjectNew.(*v1.ClusterCatalog)
-			if before.UID != after.UID || before.Spec.Source.Image.Ref != after.Spec.Source.Image.Ref || catalog.Enabled(before) && !catalog.Enabled(after) {
+			disabled := catalog.Enabled(before) && !catalog.Enabled(after)
+			if disabled || before.UID != after.UID || before.Spec.Source.Image.Ref != after.Spec.Source.Image.Ref {
 				r.abortPull(after.Name)
 				return true
 			}
 			return before.Generation != after.Generation ||
 				before.Annotations[v1.CatalogRefreshAnnotation] != after.Annotations[v1.CatalogRefreshAnnotation] ||
-				after.Labels[v1.CatalogNameLabel] != after.Name || len(after.Status.Conditions) < len(before.Status.Conditions)
+				after.Labels[v1.CatalogNameLabel] != after.Name ||
+				len(after.Status.Conditions) < len(before.Status.Conditions)
 		},
 		DeleteFunc: func(e event.DeleteEvent) bool {
 			r.abortPull(e.Object.GetName())

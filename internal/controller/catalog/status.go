@@ -1,8 +1,6 @@
 package catalog
 
 import (
-	"fmt"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
@@ -31,7 +29,8 @@ func statusOf(c *v1.ClusterCatalog, result outcome) v1.ClusterCatalogStatus {
 		serving.Reason, serving.Message, progressing.Message = v1.ReasonUserSpecifiedUnavailable, message, message
 	case result.content != nil:
 		serving = condition.True(v1.TypeServing, v1.ReasonAvailable, result.content.index.Summary())
-		status.ResolvedSource = &v1.ResolvedCatalogSource{Type: v1.CatalogSourceTypeImage, Image: v1.ResolvedImage{Ref: result.content.image}}
+		image := v1.ResolvedImage{Ref: result.content.image}
+		status.ResolvedSource = &v1.ResolvedCatalogSource{Type: v1.CatalogSourceTypeImage, Image: image}
 		status.Index, status.LastUnpacked = result.location, c.Status.LastUnpacked
 		if result.unpacked || status.LastUnpacked == nil {
 			status.LastUnpacked = new(metav1.Now())
@@ -40,14 +39,15 @@ func statusOf(c *v1.ClusterCatalog, result outcome) v1.ClusterCatalogStatus {
 	if result.problem != nil {
 		message := result.problem.Error()
 		if result.content != nil {
-			message = fmt.Sprintf("%s; the last good content stays in use", message)
+			message += "; the last good content stays in use"
 		}
 		health, progressing = condition.Reconciling, condition.True(v1.TypeProgressing, v1.ReasonRetrying, message)
 		if result.final {
 			health, progressing.Status, progressing.Reason = condition.Stalled, metav1.ConditionFalse, v1.ReasonBlocked
 		}
 	}
-	status.Conditions = condition.With(c.Status.Conditions, c.Generation,
-		append([]metav1.Condition{serving, progressing}, health.Conditions(progressing.Reason, progressing.Message)...)...)
+	conditions := append([]metav1.Condition{serving, progressing},
+		health.Conditions(progressing.Reason, progressing.Message)...)
+	status.Conditions = condition.With(c.Status.Conditions, c.Generation, conditions...)
 	return status
 }

@@ -47,7 +47,8 @@ func (c caller) has(caBundle []byte) bool {
 // inject sets caBundle, and in the same write the annotation that says so.
 func (r *reconciler) inject(ctx context.Context, extension *apiv1.ClusterExtension, c caller, caBundle []byte) error {
 	write := kube.Write{
-		Extension: extension, Object: apiv1.ObjectIdentity{APIVersion: c.APIVersion, Kind: c.Kind, Name: c.Name}, Manager: fieldManager, Content: digestOf(caBundle),
+		Extension: extension, Object: kube.IdentityOf(c.GroupVersionKind(), c),
+		Manager: fieldManager, Content: digestOf(caBundle),
 	}
 	if c.has(caBundle) {
 		r.writer.Needless(write)
@@ -58,23 +59,26 @@ func (r *reconciler) inject(ctx context.Context, extension *apiv1.ClusterExtensi
 	if err := r.live.Get(ctx, client.ObjectKeyFromObject(c), live.PartialObjectMetadata); err != nil {
 		return client.IgnoreNotFound(err)
 	}
-	if live.has(caBundle) || live.Annotations[apiv1.InjectCAFromAnnotation] != c.Annotations[apiv1.InjectCAFromAnnotation] {
+	movedOn := live.Annotations[apiv1.InjectCAFromAnnotation] != c.Annotations[apiv1.InjectCAFromAnnotation]
+	if movedOn || live.has(caBundle) {
 		return nil
 	}
 
 	type fields = map[string]any
 	clientConfig := fields{"caBundle": caBundle}
+	annotations := fields{apiv1.InjectedCAAnnotation: digestOf(caBundle)}
 	patch := fields{
 		"apiVersion": c.APIVersion,
 		"kind":       c.Kind,
 		// The UID keeps the apply from creating an object that was just deleted.
-		"metadata": fields{"name": c.Name, "uid": live.UID, "annotations": fields{apiv1.InjectedCAAnnotation: digestOf(caBundle)}},
+		"metadata": fields{"name": c.Name, "uid": live.UID, "annotations": annotations},
 	}
 	if c.GroupVersionKind() == crdKind {
 		patch["spec"] = fields{"conversion": fields{"webhook": fields{"clientConfig": clientConfig}}}
 	} else {
 		// A rendered configuration has one webhook, which has its name unless that was taken.
-		patch["webhooks"] = []fields{{"name": cmp.Or(c.Annotations[apiv1.WebhookNameAnnotation], c.Name), "clientConfig": clientConfig}}
+		name := cmp.Or(c.Annotations[apiv1.WebhookNameAnnotation], c.Name)
+		patch["webhooks"] = []fields{{"name": name, "clientConfig": clientConfig}}
 	}
 	body, err := json.Marshal(patch)
 	if err != nil {
@@ -83,6 +87,7 @@ func (r *reconciler) inject(ctx context.Context, extension *apiv1.ClusterExtensi
 	live.SetGroupVersionKind(c.GroupVersionKind())
 	write.Rival = kube.RivalOf(live)
 	return r.writer.Do(ctx, write, func(ctx context.Context) error {
-		return r.live.Patch(ctx, live.PartialObjectMetadata, client.RawPatch(types.ApplyPatchType, body), client.FieldOwner(fieldManager), client.ForceOwnership)
+		return r.live.Patch(ctx, live.PartialObjectMetadata, client.RawPatch(types.ApplyPatchType, body),
+			client.FieldOwner(fieldManager), client.ForceOwnership)
 	})
 }

@@ -34,13 +34,17 @@ func AddCABundle(ctx context.Context, reader client.Reader, manifest *unstructur
 	if len(authorities) == 0 {
 		return nil
 	}
-	if webhook.SetTrust(manifest, authorities); builtin {
-		manifest.SetAnnotations(labels.Merge(manifest.GetAnnotations(), labels.Set{apiv1.InjectedCAAnnotation: digestOf(webhook.Encode(authorities))}))
+	webhook.SetTrust(manifest, authorities)
+	if builtin {
+		injected := labels.Set{apiv1.InjectedCAAnnotation: digestOf(webhook.Encode(authorities))}
+		manifest.SetAnnotations(labels.Merge(manifest.GetAnnotations(), injected))
 	}
 	return nil
 }
 
-func builtinAuthorities(ctx context.Context, reader client.Reader, manifest *unstructured.Unstructured) ([]*x509.Certificate, error) {
+func builtinAuthorities(
+	ctx context.Context, reader client.Reader, manifest *unstructured.Unstructured,
+) ([]*x509.Certificate, error) {
 	var secret corev1.Secret
 	err := reader.Get(ctx, keyOf(manifest.GetAnnotations()[apiv1.InjectCAFromAnnotation]), &secret)
 	if err != nil || secret.Labels[apiv1.OwnerNameLabel] != manifest.GetLabels()[apiv1.OwnerNameLabel] {
@@ -55,13 +59,16 @@ func builtinAuthorities(ctx context.Context, reader client.Reader, manifest *uns
 	return webhook.Union(authorities, webhook.TrustOf(current)), err
 }
 
-func foreignAuthorities(ctx context.Context, reader client.Reader, manifest *unstructured.Unstructured) ([]*x509.Certificate, error) {
+func foreignAuthorities(
+	ctx context.Context, reader client.Reader, manifest *unstructured.Unstructured,
+) ([]*x509.Certificate, error) {
 	injection := webhook.ForeignInjection(manifest)
 	if injection == "" {
 		return nil, nil
 	}
 	current, err := bodyOf(ctx, reader, manifest)
-	if trusted := webhook.TrustOf(current); err != nil || len(trusted) > 0 && webhook.ForeignInjection(current) == injection {
+	trusted := webhook.TrustOf(current)
+	if err != nil || len(trusted) > 0 && webhook.ForeignInjection(current) == injection {
 		return trusted, err
 	}
 	service := kube.Metadata(webhook.RequestKinds[webhook.ServiceCA])

@@ -13,7 +13,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -43,9 +42,8 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		return reconcile.Result{}, client.IgnoreNotFound(err) // the rollout brings it back
 	}
 	owner := secret.Labels[apiv1.OwnerNameLabel]
-	// Anyone can copy the labels and the annotation.
-	ours := slices.ContainsFunc(secret.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == apiv1.FieldManager })
-	if owner == "" || !ours || secret.Annotations[apiv1.ServingCertForAnnotation] == "" || secret.DeletionTimestamp != nil {
+	isCertificate := secret.Annotations[apiv1.ServingCertForAnnotation] != ""
+	if owner == "" || !isCertificate || !kube.IsWrittenByUs(&secret) || secret.DeletionTimestamp != nil {
 		return reconcile.Result{}, nil
 	}
 	var extension apiv1.ClusterExtension
@@ -68,7 +66,9 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 }
 
 // maintain takes the Secret and its callers one step, and returns when the next is due.
-func (r *reconciler) maintain(ctx context.Context, extension *apiv1.ClusterExtension, secret *corev1.Secret) (time.Time, error) {
+func (r *reconciler) maintain(
+	ctx context.Context, extension *apiv1.ClusterExtension, secret *corev1.Secret,
+) (time.Time, error) {
 	callers, err := r.callersOf(ctx, secret)
 	if err != nil {
 		return time.Time{}, err
@@ -85,12 +85,13 @@ func (r *reconciler) maintain(ctx context.Context, extension *apiv1.ClusterExten
 	if err == nil {
 		err = r.store(ctx, extension, secret, next, held)
 	}
+	name := client.ObjectKeyFromObject(secret)
 	if err != nil {
-		return time.Time{}, fmt.Errorf("writing the certificate in Secret %s: %w", client.ObjectKeyFromObject(secret), err)
+		return time.Time{}, fmt.Errorf("writing the certificate in Secret %s: %w", name, err)
 	}
 	if next.renewed {
 		r.events.Eventf(extension, nil, corev1.EventTypeNormal, "CertificateRotated", "IssueCertificate",
-			"Secret %s has a new certificate, valid until %s", client.ObjectKeyFromObject(secret), next.expires.Format(time.DateOnly))
+			"Secret %s has a new certificate, valid until %s", name, next.expires.Format(time.DateOnly))
 	}
 
 	caBundle := webhook.Encode(next.authorities)
@@ -106,13 +107,14 @@ func (r *reconciler) maintain(ctx context.Context, extension *apiv1.ClusterExten
 // callersOf leaves out other extensions' objects, whatever their annotation says.
 func (r *reconciler) callersOf(ctx context.Context, secret *corev1.Secret) ([]caller, error) {
 	var callers []caller
+	sameOwner := client.MatchingLabels{apiv1.OwnerNameLabel: secret.Labels[apiv1.OwnerNameLabel]}
 	for _, kind := range callerKinds {
-		found, err := kube.ListMetadata(ctx, r.owned, kind, client.MatchingFields{secretIndex: client.ObjectKeyFromObject(secret).String()})
+		found, err := kube.ListMetadata(ctx, r.owned, kind, sameOwner)
 		if err != nil {
 			return nil, err
 		}
 		for _, item := range found {
-			if item.Labels[apiv1.OwnerNameLabel] == secret.Labels[apiv1.OwnerNameLabel] {
+			if keyOf(item.Annotations[apiv1.InjectCAFromAnnotation]) == client.ObjectKeyFromObject(secret) {
 				callers = append(callers, caller{item})
 			}
 		}
@@ -128,7 +130,8 @@ func (r *reconciler) gather(ctx context.Context, secret *corev1.Secret, keys key
 		distributed: !slices.ContainsFunc(callers, func(c caller) bool { return !c.has(caBundle) }),
 	}
 	_, requester := webhook.IssuerOf(secret)
-	if f.inherited = requester != ""; !f.inherited && !keys.lost(f.host, f.now) {
+	f.inherited = requester != ""
+	if !f.inherited && !keys.lost(f.host, f.now) {
 		return f, nil
 	}
 	// Running pods may still serve an earlier certificate, and only the callers remember its CA.
@@ -143,7 +146,9 @@ func (r *reconciler) gather(ctx context.Context, secret *corev1.Secret, keys key
 }
 
 // store writes the step into the Secret, unless it is there already. One that is held gets only the annotation.
-func (r *reconciler) store(ctx context.Context, extension *apiv1.ClusterExtension, secret *corev1.Secret, next step, held bool) error {
+func (r *reconciler) store(
+	ctx context.Context, extension *apiv1.ClusterExtension, secret *corev1.Secret, next step, held bool,
+) error {
 	wanted := secret.DeepCopy()
 	if !held {
 		wanted.Data = next.written(secret.Data)
@@ -154,8 +159,9 @@ func (r *reconciler) store(ctx context.Context, extension *apiv1.ClusterExtensio
 		wanted.Annotations[apiv1.CertificateExpiresAnnotation] = next.expires.UTC().Format(time.RFC3339)
 	}
 	write := kube.Write{
-		Extension: extension, Object: apiv1.ObjectIdentity{APIVersion: "v1", Kind: "Secret", Namespace: secret.Namespace, Name: secret.Name},
-		Manager: fieldManager, Rival: kube.RivalOf(secret), Content: "keys", // They differ each time, yet in a fight each write is the same repair.
+		Extension: extension, Object: kube.IdentityOf(secretKind, secret),
+		Manager: fieldManager, Rival: kube.RivalOf(secret),
+		Content: "keys", // The keys differ each time, yet in a fight each write is the same repair.
 	}
 	if reflect.DeepEqual(wanted, secret) {
 		r.writer.Needless(write)

@@ -15,8 +15,9 @@ import (
 	"github.com/revisor-k8s/revisor/internal/kube/webhook"
 )
 
-// A Secret that another issuer has filled is taken over in place, and pods go on serving its certificate. That of cert-manager
-// or the service CA is rotated once nothing is left of their use. That of OLMv0 serves its time, so that going back is easy.
+// A Secret that another issuer has filled is taken over in place, and pods go on serving its certificate. That of
+// cert-manager or the service CA is rotated once nothing is left of their use. That of OLMv0 serves its time, so that
+// going back is easy.
 
 // lookAgain is how often a former issuer is looked for, since nothing of it is watched.
 const lookAgain = 5 * time.Second
@@ -25,13 +26,16 @@ func keyringOf(secret *corev1.Secret) keyring {
 	keys := readKeyring(secret.Data)
 	if issuer, _ := webhook.IssuerOf(secret); issuer != "" {
 		// OLMv0 may have had the Secret back, and it leaves our key as it was.
-		keys.authorities = webhook.Union(webhook.Parse(secret.Data[webhook.OLMAuthorityKey]), webhook.AuthoritiesOf(secret))
+		olmAuthorities := webhook.Parse(secret.Data[webhook.OLMAuthorityKey])
+		keys.authorities = webhook.Union(olmAuthorities, webhook.AuthoritiesOf(secret))
 	}
 	return keys
 }
 
 // hold returns the keyring as it is, while a working certificate of another issuer must not be rotated yet.
-func (r *reconciler) hold(ctx context.Context, secret *corev1.Secret, keys keyring, f facts) (_ step, held bool, err error) {
+func (r *reconciler) hold(
+	ctx context.Context, secret *corev1.Secret, keys keyring, f facts,
+) (_ step, held bool, err error) {
 	issuer, _ := webhook.IssuerOf(secret)
 	serving := keys.serving.verified(keys.authorities, f.host, f.now)
 	if issuer == "" || serving == nil || !f.inherited && f.now.Before(renewalTime(serving)) {
@@ -42,7 +46,8 @@ func (r *reconciler) hold(ctx context.Context, secret *corev1.Secret, keys keyri
 	return step{keyring: keys, expires: serving.NotAfter, due: f.now.Add(lookAgain)}, held, err
 }
 
-// isStillInUse reports whether a new certificate would be overwritten by the Secret's former issuer, or refused by a caller that is not ours yet.
+// isStillInUse reports whether a new certificate would be overwritten by the Secret's former issuer, or refused by a
+// caller that is not ours yet.
 func (r *reconciler) isStillInUse(ctx context.Context, secret *corev1.Secret) (bool, error) {
 	if issuer, name := webhook.IssuerOf(secret); name != "" {
 		requester := kube.Metadata(webhook.RequestKinds[issuer])
@@ -56,20 +61,19 @@ func (r *reconciler) isStillInUse(ctx context.Context, secret *corev1.Secret) (b
 		}
 	}
 	service := client.ObjectKey{Namespace: secret.Namespace, Name: secret.Annotations[apiv1.ServingCertForAnnotation]}
-	var others []unstructured.Unstructured
+	isForeignCaller := func(other unstructured.Unstructured) bool {
+		return webhook.Calls(&other, service) && other.GetAnnotations()[apiv1.InjectCAFromAnnotation] == ""
+	}
 	for _, kind := range callerKinds {
 		var list unstructured.UnstructuredList
 		list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
-		var options []client.ListOption
+		var only client.MatchingLabels
 		if kind == crdKind { // A cluster's CRDs are too large to read.
-			options = append(options, client.MatchingLabels(apiv1.OwnerLabels(secret.Labels[apiv1.OwnerNameLabel])))
+			only = apiv1.OwnerLabels(secret.Labels[apiv1.OwnerNameLabel])
 		}
-		if err := r.live.List(ctx, &list, options...); err != nil {
-			return false, err
+		if err := r.live.List(ctx, &list, only); err != nil || slices.ContainsFunc(list.Items, isForeignCaller) {
+			return true, err
 		}
-		others = append(others, list.Items...)
 	}
-	return slices.ContainsFunc(others, func(other unstructured.Unstructured) bool {
-		return webhook.Calls(&other, service) && other.GetAnnotations()[apiv1.InjectCAFromAnnotation] == ""
-	}), nil
+	return false, nil
 }

@@ -75,7 +75,8 @@ func (p keyPair) verified(authorities []*x509.Certificate, host string, now time
 	for _, authority := range authorities {
 		roots.AddCert(authority)
 	}
-	if _, err := pair.Leaf.Verify(x509.VerifyOptions{Roots: roots, DNSName: host + ".svc", CurrentTime: now}); err != nil {
+	_, err = pair.Leaf.Verify(x509.VerifyOptions{Roots: roots, DNSName: host + ".svc", CurrentTime: now})
+	if err != nil {
 		return nil
 	}
 	return pair.Leaf

@@ -53,7 +53,8 @@ func (k keyring) written(data map[string][]byte) map[string][]byte {
 		corev1.TLSCertKey: k.serving.cert, corev1.TLSPrivateKeyKey: k.serving.key,
 		nextCertKey: k.next.cert, nextKeyKey: k.next.key,
 	} {
-		if _, present := data[key]; len(value) > 0 || present && strings.HasPrefix(key, "tls.") { // A Secret of that type must keep both.
+		_, present := data[key]
+		if len(value) > 0 || present && strings.HasPrefix(key, "tls.") { // A Secret of the type TLS must keep both.
 			result[key] = value
 		} else {
 			delete(result, key)
@@ -110,13 +111,14 @@ func (k keyring) advance(f facts) (step, error) {
 			return step{}, err
 		}
 		k.authorities = slices.Concat([]*x509.Certificate{authority}, k.authorities, f.trusted)
-		if k.next = pair; serving == nil && len(f.trusted) == 0 {
+		k.next = pair
+		if serving == nil && len(f.trusted) == 0 {
 			k.serving, k.next = pair, keyPair{} // nothing works yet, so there is nothing to overlap with
 		}
 	default:
 		k.next = keyPair{}
 	}
-	k.authorities = current(k.authorities, f.now)
+	k.authorities = unexpired(k.authorities, f.now)
 	result := k.schedule(f)
 	result.renewed = renewed
 	return result, nil
@@ -143,15 +145,11 @@ func (k keyring) schedule(f facts) step {
 	return result
 }
 
-// current returns the first unexpired authorities, each once.
-func current(authorities []*x509.Certificate, now time.Time) []*x509.Certificate {
-	var kept []*x509.Certificate
-	for _, authority := range authorities {
-		if len(kept) < maxAuthorities && now.Before(authority.NotAfter) && !slices.ContainsFunc(kept, authority.Equal) {
-			kept = append(kept, authority)
-		}
-	}
-	return kept
+// unexpired returns the first authorities that are still valid, each once.
+func unexpired(authorities []*x509.Certificate, now time.Time) []*x509.Certificate {
+	hasExpired := func(ca *x509.Certificate) bool { return !now.Before(ca.NotAfter) }
+	valid := slices.DeleteFunc(webhook.Union(authorities), hasExpired)
+	return valid[:min(len(valid), maxAuthorities)]
 }
 
 func issuedAt(certificate *x509.Certificate) time.Time { return certificate.NotBefore.Add(backdating) }

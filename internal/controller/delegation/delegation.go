@@ -1,6 +1,6 @@
-// Package delegation keeps a ClusterRole for each extension. It names the extension's revisions, which RBAC cannot select by label.
-// Such a role is safe only under the admission policies, so it is removed when they are weakened or gone, or
-// --delegation is.
+// Package delegation keeps a ClusterRole for each extension. It names the extension's revisions, which RBAC cannot
+// select by label. Such a role is safe only under the admission policies, so it is removed when they are weakened or
+// gone, or --delegation is.
 package delegation
 
 import (
@@ -34,8 +34,9 @@ import (
 // Label is on each role, with its extension's name. The owner labels would make the role one of the operator's objects.
 const Label = "olm.operatorframework.io/role-for"
 
-// ahead is how many revisions one pass can make. A role names them before they exist, so that no reader finds a gap.
-const ahead = 3
+// namedAhead is how many revisions one pass can make. A role names them before they exist, so that no reader finds a
+// gap.
+const namedAhead = 3
 
 // reconciler is keyed by extension.
 type reconciler struct {
@@ -59,7 +60,8 @@ func Setup(mgr manager.Manager, direct client.Client, revisions applier.Lister, 
 		Watches(&rbacv1.ClusterRole{}, handler.EnqueueRequestsFromMapFunc(extensionOf))
 	if enabled {
 		_, err := mgr.GetRESTMapper().RESTMapping(bindingKind.GroupKind(), bindingKind.Version)
-		if r.enabled = err == nil; meta.IsNoMatchError(err) {
+		r.enabled = err == nil
+		if meta.IsNoMatchError(err) {
 			mgr.GetLogger().Error(err, "--delegation makes no roles, since it needs Kubernetes 1.30 for its policies")
 		} else if err != nil {
 			return err
@@ -72,7 +74,8 @@ func Setup(mgr manager.Manager, direct client.Client, revisions applier.Lister, 
 		For(&v1.ClusterExtension{}, queue.Updates(func(before, after *v1.ClusterExtension) bool {
 			return before.Status.LatestRevision != after.Status.LatestRevision
 		})).
-		Watches(&v1.ClusterExtensionRevision{}, queue.Owner(), queue.Updates(func(_, _ *v1.ClusterExtensionRevision) bool { return false })).
+		Watches(&v1.ClusterExtensionRevision{}, queue.Owner(),
+			queue.Updates(func(_, _ *v1.ClusterExtensionRevision) bool { return false })).
 		Watches(&admissionv1.ValidatingAdmissionPolicy{}, handler.EnqueueRequestsFromMapFunc(r.extensionsUnder)).
 		Watches(&admissionv1.ValidatingAdmissionPolicyBinding{}, handler.EnqueueRequestsFromMapFunc(r.extensionsUnder)).
 		Complete(r)
@@ -141,7 +144,8 @@ func (r reconciler) writeRole(ctx context.Context, extension *v1.ClusterExtensio
 	key, cached := client.ObjectKey{Name: v1.ExtensionRole(extension.Name)}, &rbacv1.ClusterRole{}
 	if r.cache.Get(ctx, key, cached) == nil {
 		wanted := cached.DeepCopy()
-		if set(wanted); equality.Semantic.DeepEqual(cached, wanted) {
+		set(wanted)
+		if equality.Semantic.DeepEqual(cached, wanted) {
 			return nil
 		}
 	}
@@ -155,14 +159,19 @@ func rulesFor(extension *v1.ClusterExtension, history revision.History) []rbacv1
 	for _, rev := range history {
 		latest, names[rev.Name] = max(latest, rev.Spec.Revision), true
 	}
-	for next := range int64(ahead) {
+	for next := range int64(namedAhead) {
 		names[revision.Name(extension.Name, latest+1+next)] = true
 	}
-	group := []string{v1.GroupVersion.Group}
+	allow := func(group, resource string, names []string, verbs ...string) rbacv1.PolicyRule {
+		return rbacv1.PolicyRule{
+			APIGroups: []string{group}, Resources: []string{resource}, ResourceNames: names, Verbs: verbs,
+		}
+	}
+	ours := v1.GroupVersion.Group
 	return []rbacv1.PolicyRule{
-		{APIGroups: group, Resources: []string{"clusterextensions"}, ResourceNames: []string{extension.Name}, Verbs: []string{"get", "list", "watch", "patch", "update"}},
-		{APIGroups: group, Resources: []string{"clusterextensionrevisions"}, ResourceNames: slices.Sorted(maps.Keys(names)), Verbs: []string{"get", "patch"}},
-		{APIGroups: []string{""}, Resources: []string{"configmaps"}, ResourceNames: []string{settings.ConfigMap}, Verbs: []string{"get", "list"}},
-		{APIGroups: []string{"coordination.k8s.io"}, Resources: []string{"leases"}, ResourceNames: []string{settings.Lease}, Verbs: []string{"get"}},
+		allow(ours, "clusterextensions", []string{extension.Name}, "get", "list", "watch", "patch", "update"),
+		allow(ours, "clusterextensionrevisions", slices.Sorted(maps.Keys(names)), "get", "patch"),
+		allow("", "configmaps", []string{settings.ConfigMap}, "get", "list"),
+		allow("coordination.k8s.io", "leases", []string{settings.Lease}, "get"),
 	}
 }

@@ -18,7 +18,7 @@ var bindingKind = admissionv1.SchemeGroupVersion.WithKind("ValidatingAdmissionPo
 type policies []admissionv1.ValidatingAdmissionPolicy
 
 func (p policies) has(name string) bool {
-	return slices.ContainsFunc(p, func(policy admissionv1.ValidatingAdmissionPolicy) bool { return policy.Name == name })
+	return slices.ContainsFunc(p, func(one admissionv1.ValidatingAdmissionPolicy) bool { return one.Name == name })
 }
 
 // roleOwner returns the owner for the roles, or else the gap that makes them unsafe. The owner is the first policy's

@@ -24,8 +24,8 @@ type candidate struct {
 }
 
 func (c candidate) settings(known facts) proxy.Settings {
-	settings := proxy.Settings{HTTPProxy: c.HTTPProxy, HTTPSProxy: c.HTTPSProxy, NoProxy: c.NoProxy, TrustedCA: c.TrustedCA}
-	return settings.Completed(known.entries()...)
+	return proxy.Settings{HTTPProxy: c.HTTPProxy, HTTPSProxy: c.HTTPSProxy, NoProxy: c.NoProxy, TrustedCA: c.TrustedCA}.
+		Completed(known.entries()...)
 }
 
 func (c candidate) equal(other candidate) bool {
@@ -39,7 +39,9 @@ type references struct {
 	trustedCA   *corev1.ConfigMap
 }
 
-func readReferences(ctx context.Context, from *inputs, namespace string, spec apiv1.ClusterProxySpec) (references, error) {
+func readReferences(
+	ctx context.Context, from *inputs, namespace string, spec apiv1.ClusterProxySpec,
+) (references, error) {
 	found := references{namespace: namespace}
 	var err error
 	if name := spec.CredentialsSecretRef.Name; name != "" {
@@ -134,7 +136,8 @@ func (r references) login(name string) (user, password string, err error) {
 }
 
 func checkEndpoint(endpoint string) error {
-	if parsed, err := url.Parse(endpoint); err != nil || parsed.Hostname() == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
+	parsed, err := url.Parse(endpoint)
+	if err != nil || parsed.Hostname() == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
 		return fmt.Errorf("%q is not an http:// or https:// URL", proxy.Redact(endpoint))
 	}
 	return nil

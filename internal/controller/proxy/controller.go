@@ -87,7 +87,8 @@ func (r *reconciler) start(ctx context.Context, requests queue.Queue) error {
 
 // Reconcile changes nothing while a source cannot be read: that is not the same as its absence.
 func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
-	clusterProxy, err := read[apiv1.ClusterProxy](ctx, r.inputs, input{resource: apiv1.GroupVersion.WithResource("clusterproxies"), name: apiv1.ClusterProxyName})
+	ours := input{resource: apiv1.GroupVersion.WithResource("clusterproxies"), name: apiv1.ClusterProxyName}
+	clusterProxy, err := read[apiv1.ClusterProxy](ctx, r.inputs, ours)
 	if err != nil {
 		return reconcile.Result{}, err
 	}
@@ -112,7 +113,8 @@ func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 		return reconcile.Result{}, err
 	}
 	if state.Loaded && state != r.provider.Current() {
-		log.FromContext(ctx).Info("Proxy settings in effect", "settings", state.Settings.String(), "frozen", state.Frozen)
+		log.FromContext(ctx).Info("Proxy settings in effect",
+			"settings", state.Settings.String(), "frozen", state.Frozen)
 	}
 	r.provider.Set(state)
 
@@ -164,7 +166,9 @@ func (r *reconciler) validate(ctx context.Context, spec apiv1.ClusterProxySpec) 
 }
 
 // choose applies the order of the sources.
-func (r *reconciler) choose(ctx context.Context, clusterProxy *apiv1.ClusterProxy, openShift *openShiftProxy, result outcome) (proxy.State, error) {
+func (r *reconciler) choose(
+	ctx context.Context, clusterProxy *apiv1.ClusterProxy, openShift *openShiftProxy, result outcome,
+) (proxy.State, error) {
 	if latest := r.store.latest; latest != nil {
 		return proxy.State{Settings: latest.settings(), Loaded: true}, nil
 	}
@@ -184,8 +188,10 @@ func (r *reconciler) choose(ctx context.Context, clusterProxy *apiv1.ClusterProx
 	}
 	if clusterProxy != nil {
 		state.Frozen = neverValid
-		// An extension applied together with its ClusterProxy waits for the first verdict, and so starts with the proxy.
-		state.Loaded = !result.probing || meta.FindStatusCondition(clusterProxy.Status.Conditions, apiv1.TypeDegraded) != nil
+		// An extension applied together with its ClusterProxy waits for the first verdict, and so starts with the
+		// proxy.
+		hadVerdict := meta.FindStatusCondition(clusterProxy.Status.Conditions, apiv1.TypeDegraded) != nil
+		state.Loaded = hadVerdict || !result.probing
 	}
 	return state, nil
 }
@@ -211,10 +217,12 @@ func (r *reconciler) writeStatus(ctx context.Context, clusterProxy *apiv1.Cluste
 	if result.probing {
 		return nil
 	}
-	if degraded := meta.FindStatusCondition(updated.Status.Conditions, apiv1.TypeDegraded); degraded.Status == metav1.ConditionTrue {
+	degraded := meta.FindStatusCondition(updated.Status.Conditions, apiv1.TypeDegraded)
+	if degraded.Status == metav1.ConditionTrue {
 		r.events.Eventf(updated, nil, corev1.EventTypeWarning, degraded.Reason, "Validate", "%s", degraded.Message)
 	} else {
-		r.events.Eventf(updated, nil, corev1.EventTypeNormal, apiv1.ReasonSucceeded, "Validate", "%s", r.store.latest.describe())
+		r.events.Eventf(updated, nil, corev1.EventTypeNormal, apiv1.ReasonSucceeded, "Validate",
+			"%s", r.store.latest.describe())
 	}
 	return nil
 }

@@ -22,11 +22,13 @@ type facts map[string][]string
 
 func (f facts) entries() []string { return slices.Concat(slices.Collect(maps.Values(f))...) }
 
+type factReader func(context.Context, *inputs) ([]string, error)
+
 // factSources lists only what is stable: a node that joins must not restart every operator.
 // A source returns nil when the cluster has no record of it.
 var factSources = []struct {
 	name string
-	read func(context.Context, *inputs) ([]string, error)
+	read factReader
 }{
 	{"apiService", readAPIService},
 	{"serviceCIDRs", readServiceCIDRs},
@@ -62,7 +64,8 @@ func readFacts(ctx context.Context, from *inputs, apiServer string, previous fac
 
 // readAPIService returns what a pod finds in KUBERNETES_SERVICE_HOST.
 func readAPIService(ctx context.Context, from *inputs) ([]string, error) {
-	service, err := read[corev1.Service](ctx, from, input{corev1.SchemeGroupVersion.WithResource("services"), metav1.NamespaceDefault, "kubernetes"})
+	services := corev1.SchemeGroupVersion.WithResource("services")
+	service, err := read[corev1.Service](ctx, from, input{services, metav1.NamespaceDefault, "kubernetes"})
 	if service == nil {
 		return nil, err
 	}
@@ -70,7 +73,8 @@ func readAPIService(ctx context.Context, from *inputs) ([]string, error) {
 }
 
 func readServiceCIDRs(ctx context.Context, from *inputs) ([]string, error) {
-	list, err := read[networkingv1.ServiceCIDRList](ctx, from, input{resource: networkingv1.SchemeGroupVersion.WithResource("servicecidrs")})
+	all := input{resource: networkingv1.SchemeGroupVersion.WithResource("servicecidrs")}
+	list, err := read[networkingv1.ServiceCIDRList](ctx, from, all)
 	if list == nil {
 		return nil, err
 	}
@@ -81,7 +85,7 @@ func readServiceCIDRs(ctx context.Context, from *inputs) ([]string, error) {
 	return entries, nil
 }
 
-func fromKubeSystem[Document any](name, key string, entries func(Document) []string) func(context.Context, *inputs) ([]string, error) {
+func fromKubeSystem[Document any](name, key string, entries func(Document) []string) factReader {
 	return func(ctx context.Context, from *inputs) ([]string, error) {
 		configMap, err := read[corev1.ConfigMap](ctx, from, input{configMaps, metav1.NamespaceSystem, name})
 		if configMap == nil {
@@ -90,7 +94,8 @@ func fromKubeSystem[Document any](name, key string, entries func(Document) []str
 		var document Document
 		if yaml.Unmarshal([]byte(configMap.Data[key]), &document) != nil {
 			// The parser's message can quote the text, and an install-config can hold a proxy password.
-			return nil, fmt.Errorf("ConfigMap %s/%s: key %s is not the YAML that was expected", metav1.NamespaceSystem, name, key)
+			return nil, fmt.Errorf("ConfigMap %s/%s: key %s is not the YAML that was expected",
+				metav1.NamespaceSystem, name, key)
 		}
 		return entries(document), nil
 	}

@@ -15,7 +15,8 @@ import (
 var openShiftBundle = input{configMaps, "openshift-config-managed", "trusted-ca-bundle"}
 
 func openShiftConfig(resource string) input {
-	return input{resource: schema.GroupVersionResource{Group: "config.openshift.io", Version: "v1", Resource: resource}, name: "cluster"}
+	api := schema.GroupVersion{Group: "config.openshift.io", Version: "v1"}
+	return input{resource: api.WithResource(resource), name: "cluster"}
 }
 
 // openShiftProxy is the part of OpenShift's Proxy that is read. Its spec has not been validated,
@@ -54,7 +55,8 @@ func (o *openShiftProxy) state(ctx context.Context, from *inputs, previous proxy
 		}
 	}
 	if fault != nil {
-		return proxy.State{Settings: previous, Loaded: true, Frozen: "OpenShift's Proxy cannot be used: " + fault.Error()}, nil
+		why := "OpenShift's Proxy cannot be used: " + fault.Error()
+		return proxy.State{Settings: previous, Loaded: true, Frozen: why}, nil
 	}
 	return proxy.State{Settings: settings, Loaded: true}, nil
 }

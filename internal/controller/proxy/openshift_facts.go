@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-func fromOpenShift[Object any](resource string, entries func(Object) []string) func(context.Context, *inputs) ([]string, error) {
+func fromOpenShift[Object any](resource string, entries func(Object) []string) factReader {
 	return func(ctx context.Context, from *inputs) ([]string, error) {
 		object, err := readOptional[Object](ctx, from, openShiftConfig(resource))
 		if object == nil {

@@ -44,7 +44,8 @@ func (p *prober) verdictOn(settings proxy.Settings, endpoints []string) *queue.A
 	if !settings.HasProxy() {
 		return &queue.Answer[[]string]{}
 	}
-	if p.settings, p.endpoints = settings, endpoints; p.job == nil {
+	p.settings, p.endpoints = settings, endpoints
+	if p.job == nil {
 		p.job = queue.Start(p.lifetime, 0, p.changed, func(ctx context.Context) ([]string, error) {
 			return probe(ctx, settings, endpoints, defaultProbeTiming)
 		})
@@ -61,7 +62,9 @@ func (p *prober) stop() {
 
 // probe gets every endpoint as an operator would with these settings, and connects to each proxy that
 // no endpoint goes through. It returns the spec fields of those proxies, whose credentials nothing has tried.
-func probe(ctx context.Context, settings proxy.Settings, endpoints []string, timing probeTiming) (unverified []string, err error) {
+func probe(
+	ctx context.Context, settings proxy.Settings, endpoints []string, timing probeTiming,
+) (unverified []string, err error) {
 	transport := settings.NewTransport(nil)
 	transport.DisableKeepAlives = true
 
@@ -82,7 +85,7 @@ func probe(ctx context.Context, settings proxy.Settings, endpoints []string, tim
 			route = "through " + proxy.Redact(via.String())
 		}
 		checks = append(checks, check{endpointField(index), func(ctx context.Context) error {
-			return explain(fmt.Sprintf("GET %s %s", proxy.Redact(endpoint), route), get(transport, request.WithContext(ctx)), timing)
+			return explain("GET "+proxy.Redact(endpoint)+" "+route, get(transport, request.WithContext(ctx)), timing)
 		}})
 	}
 	for _, configured := range [][2]string{{"httpProxy", settings.HTTPProxy}, {"httpsProxy", settings.HTTPSProxy}} {
@@ -93,7 +96,8 @@ func probe(ctx context.Context, settings proxy.Settings, endpoints []string, tim
 		}
 		unverified = append(unverified, "spec."+field)
 		checks = append(checks, check{field, func(ctx context.Context) error {
-			return explain("connecting to "+proxy.Redact(address), connect(ctx, parsed, transport.TLSClientConfig.RootCAs), timing)
+			err := connect(ctx, parsed, transport.TLSClientConfig.RootCAs)
+			return explain("connecting to "+proxy.Redact(address), err, timing)
 		}})
 	}
 
@@ -107,7 +111,8 @@ func probe(ctx context.Context, settings proxy.Settings, endpoints []string, tim
 }
 
 func (t probeTiming) attempt(ctx context.Context, run func(context.Context) error) error {
-	return retry.OnError(wait.Backoff{Steps: probeAttempts, Duration: t.pause}, func(error) bool { return ctx.Err() == nil }, func() error {
+	backoff := wait.Backoff{Steps: probeAttempts, Duration: t.pause}
+	return retry.OnError(backoff, func(error) bool { return ctx.Err() == nil }, func() error {
 		limited, cancel := context.WithTimeout(ctx, t.timeout)
 		defer cancel()
 		return run(limited)
@@ -151,7 +156,8 @@ func explain(action string, err error, timing probeTiming) error {
 		return nil
 	}
 	if status, ok := errors.AsType[*proxy.StatusError](err); ok && status.Code == http.StatusProxyAuthRequired {
-		return fmt.Errorf("%s: %w; check the username and password in the Secret that spec.credentialsSecretRef names", action, err)
+		return fmt.Errorf("%s: %w; check the username and password in the Secret that spec.credentialsSecretRef names",
+			action, err)
 	}
 	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
 		return fmt.Errorf("%s: %w; add its CA to the ConfigMap that spec.trustedCA names", action, err)

@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -34,17 +33,15 @@ type outcome struct {
 //   - Degraded: InvalidProxyConfig or ClusterFactsUnreadable.
 //   - Ready, Reconciling and Stalled: whether the spec is in effect, is being probed, or has failed.
 func statusFor(clusterProxy *apiv1.ClusterProxy, inEffect *validated, result outcome) apiv1.ClusterProxyStatus {
-	status := apiv1.ClusterProxyStatus{ObservedGeneration: clusterProxy.Generation, Extensions: clusterProxy.Status.Extensions}
-	status.Warnings = Warnings(clusterProxy.Spec)
+	status := apiv1.ClusterProxyStatus{
+		ObservedGeneration: clusterProxy.Generation, Warnings: Warnings(clusterProxy.Spec),
+		Extensions: clusterProxy.Status.Extensions, Conditions: clusterProxy.Status.Conditions,
+	}
 	if inEffect != nil {
 		settings := inEffect.settings()
-		status.HTTPProxy, status.HTTPSProxy, status.NoProxy = proxy.Redact(settings.HTTPProxy), proxy.Redact(settings.HTTPSProxy), settings.NoProxy
+		status.HTTPProxy, status.HTTPSProxy = proxy.Redact(settings.HTTPProxy), proxy.Redact(settings.HTTPSProxy)
+		status.NoProxy = settings.NoProxy
 	}
-	status.Conditions = slices.DeleteFunc(slices.Clone(clusterProxy.Status.Conditions), func(old metav1.Condition) bool {
-		return !slices.Contains([]string{
-			apiv1.TypeAvailable, apiv1.TypeProgressing, apiv1.TypeDegraded, apiv1.TypeReady, apiv1.TypeReconciling, apiv1.TypeStalled,
-		}, old.Type)
-	})
 	set := func(conditions ...metav1.Condition) {
 		for _, next := range conditions {
 			next.Message = condition.Clip(strings.ReplaceAll(next.Message, "\n", "; "), maxMessage)
@@ -55,7 +52,8 @@ func statusFor(clusterProxy *apiv1.ClusterProxy, inEffect *validated, result out
 	if result.probing {
 		// The other conditions keep their old generation, so that kubectl wait waits for the verdict.
 		// A restart that probes the same spec again writes nothing.
-		if previous := meta.FindStatusCondition(status.Conditions, apiv1.TypeProgressing); previous == nil || previous.ObservedGeneration != clusterProxy.Generation {
+		previous := meta.FindStatusCondition(status.Conditions, apiv1.TypeProgressing)
+		if previous == nil || previous.ObservedGeneration != clusterProxy.Generation {
 			set(condition.True(apiv1.TypeProgressing, apiv1.ReasonValidating, "probing the proxy"))
 			set(condition.Reconciling.Conditions(apiv1.ReasonValidating, "probing the proxy")...)
 		}
@@ -63,29 +61,32 @@ func statusFor(clusterProxy *apiv1.ClusterProxy, inEffect *validated, result out
 	}
 
 	if inEffect == nil {
-		set(condition.False(apiv1.TypeAvailable, apiv1.ReasonNeverValid, "no settings have passed their checks; running extensions keep the proxy that they have"))
+		set(condition.False(apiv1.TypeAvailable, apiv1.ReasonNeverValid,
+			"no settings have passed their checks; running extensions keep the proxy that they have"))
 	} else {
 		set(condition.True(apiv1.TypeAvailable, apiv1.ReasonSucceeded, inEffect.describe()))
 	}
+	const applies = "the spec is in effect"
+	progressing := condition.True(apiv1.TypeProgressing, apiv1.ReasonSucceeded, applies)
+	degraded := condition.False(apiv1.TypeDegraded, apiv1.ReasonAsExpected, "")
+	health := condition.Ready.Conditions(apiv1.ReasonSucceeded, applies)
 	switch {
 	case result.invalid != nil:
-		set(condition.False(apiv1.TypeProgressing, apiv1.ReasonBlocked, "the spec is not in effect; correct what Degraded names"))
-		set(condition.True(apiv1.TypeDegraded, apiv1.ReasonInvalidProxyConfig, result.invalid.Error()))
+		progressing = condition.False(apiv1.TypeProgressing, apiv1.ReasonBlocked,
+			"the spec is not in effect; correct what Degraded names")
 	case result.failed != nil:
-		set(condition.True(apiv1.TypeProgressing, apiv1.ReasonRetrying, "the spec is not in effect, and is being tried again"))
-		set(condition.True(apiv1.TypeDegraded, apiv1.ReasonInvalidProxyConfig, result.failed.Error()))
+		progressing = condition.True(apiv1.TypeProgressing, apiv1.ReasonRetrying,
+			"the spec is not in effect, and is being tried again")
 	case result.unreadableFacts != nil:
-		set(condition.True(apiv1.TypeProgressing, apiv1.ReasonSucceeded, "the spec is in effect"))
-		set(condition.True(apiv1.TypeDegraded, apiv1.ReasonClusterFactsUnreadable, result.unreadableFacts.Error()+"; status.noProxy keeps what was last read"))
-	default:
-		set(condition.True(apiv1.TypeProgressing, apiv1.ReasonSucceeded, "the spec is in effect"))
-		set(condition.False(apiv1.TypeDegraded, apiv1.ReasonAsExpected, ""))
+		degraded = condition.True(apiv1.TypeDegraded, apiv1.ReasonClusterFactsUnreadable,
+			result.unreadableFacts.Error()+"; status.noProxy keeps what was last read")
 	}
 	if refusal := cmp.Or(result.invalid, result.failed); refusal != nil {
-		set(condition.Stalled.Conditions(apiv1.ReasonInvalidProxyConfig, refusal.Error())...)
-	} else {
-		set(condition.Ready.Conditions(apiv1.ReasonSucceeded, "the spec is in effect")...)
+		degraded = condition.True(apiv1.TypeDegraded, apiv1.ReasonInvalidProxyConfig, refusal.Error())
+		health = condition.Stalled.Conditions(apiv1.ReasonInvalidProxyConfig, refusal.Error())
 	}
+	set(progressing, degraded)
+	set(health...)
 	return status
 }
 

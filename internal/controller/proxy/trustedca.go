@@ -5,12 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	corev1apply "k8s.io/client-go/applyconfigurations/core/v1"
@@ -53,7 +51,8 @@ func (r *reconciler) distributeCA(ctx context.Context, state proxy.State, onOpen
 	if published != nil && !wanted.replaces(digestOf(published.Data[proxy.CABundleKey])) {
 		return nil
 	}
-	configMap := corev1apply.ConfigMap(publishedName, r.namespace).WithLabels(partOfRevisor).WithData(map[string]string{proxy.CABundleKey: bundle})
+	configMap := corev1apply.ConfigMap(publishedName, r.namespace).WithLabels(partOfRevisor).
+		WithData(map[string]string{proxy.CABundleKey: bundle})
 	if err := r.client.Apply(ctx, configMap, fieldOwner, client.ForceOwnership); err != nil {
 		return fmt.Errorf("publishing the trusted CA in ConfigMap %s/%s: %w", r.namespace, publishedName, err)
 	}
@@ -105,12 +104,14 @@ func (i *injector) setup(mgr manager.Manager) error {
 	if err := mgr.Add(i.labelled); err != nil {
 		return err
 	}
+	labelled := source.Kind[client.Object](i.labelled, &corev1.ConfigMap{}, &handler.EnqueueRequestForObject{})
+	ofExtension := handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, o client.Object) []reconcile.Request {
+		return i.configMaps(ctx, client.MatchingLabels{apiv1.OwnerNameLabel: o.GetName()})
+	})
 	return builder.ControllerManagedBy(mgr).Named("trusted-ca").WithOptions(queue.Options()).
-		WatchesRawSource(source.Kind(i.labelled, &corev1.ConfigMap{}, &handler.TypedEnqueueRequestForObject[*corev1.ConfigMap]{})).
+		WatchesRawSource(labelled).
 		WatchesRawSource(i.refill.Source()).
-		Watches(&apiv1.ClusterExtension{}, handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, extension client.Object) []reconcile.Request {
-			return i.configMaps(ctx, client.MatchingLabels{apiv1.OwnerNameLabel: extension.GetName()})
-		}), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		Watches(&apiv1.ClusterExtension{}, ofExtension, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		Complete(i)
 }
 
@@ -153,10 +154,10 @@ func (i *injector) Reconcile(ctx context.Context, request reconcile.Request) (re
 	}
 	wanted := i.wanted.Load()
 	write := kube.Write{
-		Object:  apiv1.ObjectIdentity{APIVersion: "v1", Kind: "ConfigMap", Namespace: configMap.Namespace, Name: configMap.Name},
+		Object:  kube.IdentityOf(corev1.SchemeGroupVersion.WithKind("ConfigMap"), &configMap),
 		Manager: string(fieldOwner), Content: wanted.digest, Rival: kube.RivalOf(&configMap),
 	}
-	if slices.ContainsFunc(configMap.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == apiv1.FieldManager }) {
+	if kube.IsWrittenByUs(&configMap) {
 		var extension apiv1.ClusterExtension
 		if i.client.Get(ctx, client.ObjectKey{Name: configMap.Labels[apiv1.OwnerNameLabel]}, &extension) == nil {
 			write.Extension = &extension // Else it has been orphaned.

@@ -53,7 +53,8 @@ func (s *validatedStore) refresh(ctx context.Context, from *inputs) error {
 		if json.Unmarshal(secret.Data[validatedKey], &stored) == nil {
 			s.latest = &stored
 		} else {
-			log.FromContext(ctx).Info("Ignoring damaged proxy settings; the ClusterProxy will be validated again", "secretName", validatedName)
+			log.FromContext(ctx).Info("Ignoring damaged proxy settings; the ClusterProxy will be validated again",
+				"secretName", validatedName)
 		}
 	}
 	return nil
@@ -62,7 +63,8 @@ func (s *validatedStore) refresh(ctx context.Context, from *inputs) error {
 func (s *validatedStore) save(ctx context.Context, next *validated) error {
 	encoded, err := json.Marshal(next)
 	if err == nil && (s.secret == nil || !bytes.Equal(s.secret.Data[validatedKey], encoded)) {
-		secret := corev1apply.Secret(validatedName, s.namespace).WithLabels(partOfRevisor).WithData(map[string][]byte{validatedKey: encoded})
+		secret := corev1apply.Secret(validatedName, s.namespace).WithLabels(partOfRevisor).
+			WithData(map[string][]byte{validatedKey: encoded})
 		err = s.client.Apply(ctx, secret, fieldOwner, client.ForceOwnership)
 	}
 	if err != nil {

@@ -79,13 +79,16 @@ func (h Health) Conditions(reason, message string) []metav1.Condition {
 	if h == Ready {
 		ready.Status = metav1.ConditionTrue
 	}
-	return []metav1.Condition{ready, abnormal(v1.TypeReconciling, h == Reconciling), abnormal(v1.TypeStalled, h == Stalled)}
+	return []metav1.Condition{
+		ready, abnormal(v1.TypeReconciling, h == Reconciling), abnormal(v1.TypeStalled, h == Stalled),
+	}
 }
 
 // SameState reports whether conditions differ in no more than their messages.
 func SameState(a, b []metav1.Condition) bool {
 	return slices.EqualFunc(a, b, func(a, b metav1.Condition) bool {
-		return a.Type == b.Type && a.Status == b.Status && a.Reason == b.Reason && a.LastTransitionTime.Equal(&b.LastTransitionTime)
+		return a.Type == b.Type && a.Status == b.Status && a.Reason == b.Reason &&
+			a.LastTransitionTime.Equal(&b.LastTransitionTime)
 	})
 }
 

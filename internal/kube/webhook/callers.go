@@ -1,4 +1,5 @@
-// Package webhook reads and edits what ties the API server to a webhook: its callers, and the Secret of its certificate.
+// Package webhook reads and edits what ties the API server to a webhook: its callers, and the Secret of its
+// certificate.
 package webhook
 
 import (
@@ -37,7 +38,7 @@ func IsConfiguration(kind schema.GroupKind) bool {
 	return slices.Contains(ConfigurationKinds, kind.WithVersion(admissionv1.SchemeGroupVersion.Version))
 }
 
-// ForeignInjection is empty unless another controller writes a caller's caBundle, and is equal where that writes the same.
+// ForeignInjection names the other controller that writes a caller's caBundle, and its source. It is empty for none.
 func ForeignInjection(caller metav1.Object) string {
 	return caller.GetAnnotations()[CertManagerInjection] + caller.GetAnnotations()[ServiceCAInjection]
 }
@@ -94,8 +95,9 @@ func InjectAs(caller metav1.Object, annotations map[string]string) {
 	result := map[string]string{}
 	maps.Copy(result, caller.GetAnnotations())
 	for _, key := range Injections {
-		if result[key] = annotations[key]; result[key] == "" {
-			delete(result, key)
+		delete(result, key)
+		if value := annotations[key]; value != "" {
+			result[key] = value
 		}
 	}
 	caller.SetAnnotations(result)

@@ -103,7 +103,8 @@ func IssuerOf(secret metav1.Object) (issuer Issuer, requester string) {
 func Disown(secret *corev1.Secret) {
 	isMark := func(key, _ string) bool {
 		domain, _, _ := strings.Cut(key, "/")
-		return strings.HasSuffix(domain, "cert-manager.io") || domain == "service.beta.openshift.io" || domain == "service.alpha.openshift.io"
+		return strings.HasSuffix(domain, "cert-manager.io") ||
+			domain == "service.beta.openshift.io" || domain == "service.alpha.openshift.io"
 	}
 	maps.DeleteFunc(secret.Annotations, isMark)
 	maps.DeleteFunc(secret.Labels, isMark)
@@ -127,7 +128,8 @@ func AuthoritiesOf(secret *corev1.Secret) []*x509.Certificate {
 func ServiceCAFailure(service metav1.Object) string {
 	annotations := service.GetAnnotations()
 	const tries = 10
-	if failures, _ := strconv.Atoi(annotations[ServiceCAFailures]); failures < tries || annotations[ServiceCARequest] == "" {
+	failures, _ := strconv.Atoi(annotations[ServiceCAFailures])
+	if failures < tries || annotations[ServiceCARequest] == "" {
 		return ""
 	}
 	return annotations[serviceCAError]

@@ -53,7 +53,9 @@ func (c Cluster) Save(ctx context.Context, owner *v1.ClusterCatalog, encoded []b
 		err := c.Writer.Create(ctx, &corev1.ConfigMap{
 			ObjectMeta: metav1.ObjectMeta{
 				Namespace: c.Namespace, Name: name, Labels: map[string]string{Label: owner.Name},
-				OwnerReferences: []metav1.OwnerReference{{APIVersion: v1.GroupVersion.String(), Kind: v1.ClusterCatalogKind, Name: owner.Name, UID: owner.UID}},
+				OwnerReferences: []metav1.OwnerReference{{
+					APIVersion: v1.GroupVersion.String(), Kind: v1.ClusterCatalogKind, Name: owner.Name, UID: owner.UID,
+				}},
 			},
 			Immutable:  new(true),
 			BinaryData: map[string][]byte{dataKey: part},
@@ -83,11 +85,14 @@ func (c Cluster) Prune(ctx context.Context, owner *v1.ClusterCatalog) error {
 }
 
 func (c Cluster) parts(ctx context.Context, owner string) ([]*metav1.PartialObjectMetadata, error) {
-	return kube.ListMetadata(ctx, c.Reader, corev1.SchemeGroupVersion.WithKind("ConfigMap"), client.InNamespace(c.Namespace), client.MatchingLabels{Label: owner})
+	return kube.ListMetadata(ctx, c.Reader, corev1.SchemeGroupVersion.WithKind("ConfigMap"),
+		client.InNamespace(c.Namespace), client.MatchingLabels{Label: owner})
 }
 
 // Fetch reads a catalog's index from the cluster: all of it, unless there is a query for catalog.Decode.
-func Fetch(ctx context.Context, reader client.Reader, owner *v1.ClusterCatalog, query string) (index *catalog.Index, encoded []byte, err error) {
+func Fetch(
+	ctx context.Context, reader client.Reader, owner *v1.ClusterCatalog, query string,
+) (index *catalog.Index, encoded []byte, err error) {
 	location := owner.Status.Index
 	if location == nil {
 		return nil, nil, catalog.NotServing(owner)
@@ -107,7 +112,8 @@ func Fetch(ctx context.Context, reader client.Reader, owner *v1.ClusterCatalog, 
 	}
 	encoded = slices.Concat(parts...)
 	if fmt.Sprintf("sha256:%x", sha256.Sum256(encoded)) != location.Digest {
-		return nil, nil, fmt.Errorf("its index is damaged; delete the ConfigMaps %v in %s to have it saved again", location.ConfigMaps, location.Namespace)
+		return nil, nil, fmt.Errorf("its index is damaged; delete the ConfigMaps %v in %s to have it saved again",
+			location.ConfigMaps, location.Namespace)
 	}
 	index, err = catalog.Decode(encoded, query)
 	return index, encoded, err
