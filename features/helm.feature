@@ -52,12 +52,12 @@ Feature: Helm releases in place of revisions
 
   Scenario: A crash in a rollout, and then lost replies, make no version twice
     Given the controller reaches the API server through a faulty proxy
-    And the controller is running with "--applier=helm"
+    And the controller restarts with "--applier=helm --kubeconfig=${DIR}/faulty.kubeconfig"
     And "widgets:1.0.0" is installed
     And writes to "deployments" hang
     When I upgrade "widgets" to "2.0.0"
     And the controller is killed in such a write
-    And the controller starts with "--applier=helm"
+    And the controller starts with "--applier=helm --kubeconfig=${DIR}/faulty.kubeconfig"
     Then "widgets" runs version "2.0.0"
     When each write lands, but its reply is lost
     And I set the config of "widgets" to:
@@ -68,6 +68,7 @@ Feature: Helm releases in place of revisions
       | LEVEL | debug |
     When the faults end
     Then the release "widgets" has the versions "1 superseded, 2 superseded, 3 deployed"
+    And there have been at least 2 faults
 
   Scenario: helm rollback is undone with no registry, and what it brought back goes again
     Given the bundle "widgets:1.0.0" with the ConfigMap "old"
