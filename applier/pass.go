@@ -130,8 +130,7 @@ func (p *pass) findOutdated(ctx context.Context, kept revision.History) bool {
 			continue // It keeps a proxy that is no longer at hand, so it cannot be rendered again.
 		}
 		damage := p.verify(ctx, rev)
-		current := rev.Annotations[v1.RendererAnnotation] == p.Renderer.Identity() &&
-			rev.Annotations[v1.NamespaceAnnotation] == p.Extension.Spec.Namespace
+		current := rev.Annotations[v1.RendererAnnotation] == p.Renderer.Identity() && revision.RunsIn(rev, p.Extension.Spec.Namespace)
 		if slices.Contains(p.refreshed, rev) || damage == nil && current {
 			continue
 		}

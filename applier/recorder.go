@@ -213,6 +213,8 @@ func (r *Recorder) update(ctx context.Context, p *pass, decision revision.Decisi
 				return err
 			}
 			setAnnotation(want, v1.RendererAnnotation, p.Renderer.Identity())
+		}
+		if slices.Contains(p.refreshed, rev) || revision.RunsIn(rev, p.Extension.Spec.Namespace) {
 			setAnnotation(want, v1.NamespaceAnnotation, p.Extension.Spec.Namespace)
 		}
 		if equality.Semantic.DeepEqual(want.ObjectMeta, rev.ObjectMeta) && want.Spec.LifecycleState == rev.Spec.LifecycleState &&

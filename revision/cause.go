@@ -46,8 +46,7 @@ func Change(previous, next *v1.ClusterExtensionRevision) (kind, cause string) {
 	switch {
 	case len(causes) > 0:
 		return kind, strings.Join(causes, "; ")
-	case previous.Annotations[v1.NamespaceAnnotation] != next.Annotations[v1.NamespaceAnnotation] &&
-		!hasWorkloadIn(previous, next.Annotations[v1.NamespaceAnnotation]):
+	case next.Annotations[v1.NamespaceAnnotation] != "" && !RunsIn(previous, next.Annotations[v1.NamespaceAnnotation]):
 		return "config", "move to the namespace " + next.Annotations[v1.NamespaceAnnotation]
 	case before != after:
 		return "renderer", "renderer changed: " + after
@@ -58,8 +57,11 @@ func Change(previous, next *v1.ClusterExtensionRevision) (kind, cause string) {
 	}
 }
 
-// hasWorkloadIn tells where a revision runs, since those of earlier releases do not record their namespace.
-func hasWorkloadIn(rev *v1.ClusterExtensionRevision, namespace string) bool {
+// RunsIn reports whether a revision was rendered for a namespace. Those of earlier releases tell only by their workloads.
+func RunsIn(rev *v1.ClusterExtensionRevision, namespace string) bool {
+	if recorded := rev.Annotations[v1.NamespaceAnnotation]; recorded != "" {
+		return recorded == namespace
+	}
 	return slices.ContainsFunc(Entries(rev), func(entry v1.PhaseObject) bool {
 		identity, _, _ := Describe(entry)
 		return identity.Kind == "Deployment" && identity.Namespace == namespace
