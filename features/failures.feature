@@ -31,7 +31,7 @@ Feature: A bundle that failed is remembered
     Then the ClusterExtension "widgets" has {.status.risks[*].kind} {.status.failedBundles[*].version} = "SkippedVersion 1.1.0"
     And the rollout policy reports Stalled True/Halted
     When I run `revisor approve widgets --wait`
-    Then "widgets" runs version "1.1.1"
+    Then the output contains "risk: it leaves out 1.1.0, which has failed" and "widgets runs revision 5 (1.1.1)"
     And the rollout policy reports Ready True
 
   Scenario: A retry tries again, and a rollback ends the halt

@@ -48,7 +48,7 @@ Feature: One edit is one change, and a gate holds until the first write
     And I delete the ConfigMap "extra"
     Then "widgets" reports Progressing False/AwaitingWindow
     And "widgets" still runs version "1.0.0"
-    When the rollout policy is `{}`
+    When the rollout policy is `{windows: [{schedule: "0 * * * *", duration: 2h}]}`
     Then "widgets" runs version "1.1.0"
 
   @any-applier

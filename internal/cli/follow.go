@@ -56,7 +56,8 @@ func (f *waitFlags) follow(cmd *cobra.Command, c *cluster, edited *v1.ClusterExt
 			return false, nil
 		}
 		// An approval changes no generation, so a status from before it shows only in this.
-		if progressing.Reason == v1.ReasonAwaitingApproval && len(state.revisions) > 0 && state.newestIn(v1.LifecycleStatePending) == nil {
+		offer := condition.Of(state.extension.Status.Conditions, v1.TypeUpgradeAvailable)
+		if offer.Reason == v1.ReasonAwaitingApproval && len(state.revisions) > 0 && state.newestIn(v1.LifecycleStatePending) == nil {
 			return false, nil
 		}
 		view.show(state, progressing)

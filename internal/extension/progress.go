@@ -35,8 +35,11 @@ func (p pass) progressing() metav1.Condition {
 func (p pass) mainStory() metav1.Condition {
 	problem, waiting := cmp.Or(p.Problem, p.decision.Problem, p.applied.Problem), p.applied.Withheld
 	newest := p.after.Live().Newest()
-	if p.Successor.Image != "" {
-		newest = cmp.Or(p.newestActive(), newest) // The failure says more than the offer of a way round it.
+	// A failure says more than the offer of a way round it.
+	failure := p.decision.Hold(v1.GateFailure)
+	if active := p.newestActive(); p.Successor.Image != "" && active != nil &&
+		(!revision.HasSucceeded(active) || failure != nil && failure.Reason != v1.ReasonBundleFailed) {
+		newest = active
 	}
 	blocking := p.decision.Hold(v1.GateHelmLimits, v1.GateDependencies, v1.GateUpgradeable)
 	switch pause, doubt := p.decision.Hold(v1.GatePause), p.decision.Hold(v1.GateProxyUnknown); {

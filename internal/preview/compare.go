@@ -36,8 +36,8 @@ func Diff(
 			result.Path = upgrade.Path
 		}
 		result.addHolds(HoldsOf(live)...)
-		if revision.IsPending(to) && slices.ContainsFunc(result.Objects, func(o diff.ObjectChange) bool { return o.Hidden }) {
-			result.Risks = live.Status.Risks // The controller has seen all.
+		if revision.IsPending(to) {
+			result.addRisks(live.Status.Risks) // The controller has seen all, and knows where the change began.
 		}
 		result.warn(deps.Warnings(deps.Losses(ctx, env.Cluster, live.Name, history.Running(), to))...)
 		// The controller checks a revision only once it is approved, which is too late for whoever decides.

@@ -81,11 +81,7 @@ func (d decision) explain(result *Result, changesBundle bool) {
 	if changesBundle {
 		_, result.Path = d.offer()
 	}
-	for _, risk := range d.goal.Risks {
-		if !slices.Contains(result.Risks, risk) {
-			result.Risks = append(result.Risks, risk)
-		}
-	}
+	result.addRisks(d.goal.Risks)
 	if d.content() == d.goal.Goal {
 		d.facts.Next.Risks = result.Risks
 	}

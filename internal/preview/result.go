@@ -71,3 +71,11 @@ func (s *Side) String() string {
 	}
 	return fmt.Sprintf("revision %d (%s)", s.Revision, s.Version)
 }
+
+func (r *Result) addRisks(risks []v1.Risk) {
+	for _, risk := range risks {
+		if !slices.Contains(r.Risks, risk) {
+			r.Risks = append(r.Risks, risk)
+		}
+	}
+}
