@@ -105,14 +105,23 @@ func newFailure(content revision.Content, failed, good *v1.ClusterExtensionRevis
 	return failure
 }
 
-func (f Facts) lastGood() *v1.ClusterExtensionRevision { return f.History.Last(revision.HasSucceeded) }
+// lastGood returns the revision of what is installed, or nil. A restore loses the status that says which that is.
+func (f Facts) lastGood() *v1.ClusterExtensionRevision {
+	switch installed := f.History.Installed(); {
+	case installed != nil:
+		return installed
+	case f.Installed != nil:
+		return f.History.With(revision.Content{BundleDigest: f.Installed.Digest(), ConfigHash: f.Installed.ConfigHash})
+	}
+	return nil
+}
 
 // knownFailures adds to the extension's own failures those of the others under its policies, for an unasked upgrade.
 // While a policy is halted, that holds the upgrade anyway, and says more.
 func (f Facts) knownFailures() []Failure {
 	failures := slices.Clip(f.Failures)
 	for _, p := range f.Policies {
-		if len(p.Status.FailedBundles) == 0 || len(p.Status.Change(v1.ChangeUpgrade).HaltedBy) > 0 || !f.isSettled() || f.wasAsked() {
+		if len(p.Status.FailedBundles) == 0 || len(p.Status.Change(v1.ChangeUpgrade).HaltedBy) > 0 || !f.isSettled() || f.hasOpenEdit() {
 			continue
 		}
 		for _, other := range p.Status.FailedBundles {

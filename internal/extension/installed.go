@@ -38,8 +38,11 @@ func Note(facts Facts, history revision.History) string {
 	var stamp revision.Stamp
 	if rev := history.Installed(); rev != nil && revision.HasKey(rev) {
 		stamp = revision.StampOf(rev)
-	} else if facts.Installed != nil {
-		stamp = facts.Installed.Stamp
+	} else if found := facts.Installed; found != nil {
+		// A revision that is restored in the middle of its rollout speaks for itself, and the note is the way back.
+		if noted == nil || history.Live().With(revision.Content{BundleDigest: found.Digest(), ConfigHash: found.ConfigHash}) == nil {
+			stamp = found.Stamp
+		}
 	}
 	if stamp.Reference == "" || noted != nil && noted.Bundle == stamp.Bundle && noted.ConfigHash == stamp.ConfigHash {
 		return old

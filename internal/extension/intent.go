@@ -52,6 +52,13 @@ func (f Facts) wasAsked() bool {
 	return f.wasEdited() || f.ExcludesRunning || f.annotations(f.History.Running()).Asked && f.isNextHop(f.Next.Version)
 }
 
+// hasOpenEdit reports whether an edit of the source has yet to reach the bundle that it asked for.
+func (f Facts) hasOpenEdit() bool {
+	running := f.History.Running()
+	intent := f.annotations(running)
+	return f.wasEdited() || f.ExcludesRunning || intent.Asked && revision.CompareVersions(revision.Version(running), intent.Destination) < 0
+}
+
 // intentOf returns what to record on the revision of a target.
 func (f Facts) intentOf(target revision.Target, goal revision.Content) revision.Intent {
 	content, offer := target.Content(), Offer{}

@@ -20,11 +20,8 @@ func (f Facts) configWaits() bool {
 	if f.Next.Digest() == running.BundleDigest {
 		return f.defersConfig(f.Next)
 	}
-	rev := f.History.Running()
-	intent := f.annotations(rev)
-	unfinished := intent.Asked && revision.CompareVersions(revision.Version(rev), intent.Destination) < 0
 	// With no record of the source, an edit cannot be told from an offer, and not knowing means wait.
-	return intent.Source != f.Source || f.ExcludesRunning || unfinished
+	return f.hasOpenEdit() || f.annotations(f.History.Running()).Source == ""
 }
 
 // defersConfig reports whether an offer is a hop on the way to the bundle that the spec's config came with.
@@ -35,7 +32,7 @@ func (f Facts) defersConfig(offer Offer) bool {
 		return false
 	}
 	var recorded bool
-	for _, rev := range f.History.Live() {
+	for _, rev := range append(f.History.Candidates(), f.History.Running()) {
 		if intent := f.annotations(rev); intent.Source == f.Source {
 			if intent.LaterConfig == f.ConfigHash {
 				return revision.CompareVersions(offer.Version, intent.Destination) < 0

@@ -84,7 +84,7 @@ func (g *gatherer) approvedSkips() (versions []string) {
 
 // findSuccessor looks past the next version if that has failed, or if the spec's range rules out a version that has.
 func (g *gatherer) findSuccessor(ctx context.Context) {
-	if g.Extension.Spec.Source.Catalog == nil || g.Next.Image == "" || !g.isSettled() {
+	if g.Extension.Spec.Source.Catalog == nil || g.Next.Image == "" || !g.isSettled() || !g.Installed.Recorded && g.History.Running() == nil {
 		return
 	}
 	failed := g.failedVersions()

@@ -84,7 +84,7 @@ func (m *member) noteConfigEdit(number int) {
 }
 
 func (m *member) noteFailure(content pair) {
-	if content.release != m.pods.release && !m.isPinned() && m.history.Last(revision.HasSucceeded) != nil {
+	if content.release != m.pods.release && !m.isPinned() && m.history.Installed() != nil {
 		m.failed[content.release] = true
 	}
 }
@@ -205,7 +205,7 @@ func (w *world) judgePreview(m *member, shown preview) {
 	switch {
 	case !shown.held && !began && m.written != shown.next && w.releases[shown.next.release] != blocked && len(m.begun) == 0:
 		w.breaks(truePreview, "%s was to begin %s, and runs %s", m.ext.Name, shown.next, m.written)
-	case shown.waitsForPerson && began && shown.next.release != m.pods.release && !m.approved[shown.next.release] && m.ext.Spec.Rollout.Approval != "":
+	case shown.waitsForPerson && began && m.begun[0] == shown.next && shown.next.release != m.pods.release && !m.approved[shown.next.release] && m.ext.Spec.Rollout.Approval != "":
 		w.breaks(truePreview, "%s was to wait, and began %s", m.ext.Name, shown.next)
 	}
 }
