@@ -117,12 +117,14 @@ func (f Facts) lastGood() *v1.ClusterExtensionRevision {
 }
 
 // knownFailures adds to the extension's own failures those of the others under its policies, for an unasked upgrade.
-// While a policy is halted, that holds the upgrade anyway, and says more.
 func (f Facts) knownFailures() []Failure {
 	failures := slices.Clip(f.Failures)
 	for _, p := range f.Policies {
-		if len(p.Status.FailedBundles) == 0 || len(p.Status.Change(v1.ChangeUpgrade).HaltedBy) > 0 || !f.isSettled() || f.hasOpenEdit() {
+		if len(p.Status.FailedBundles) == 0 || !f.isSettled() || f.hasOpenEdit() {
 			continue
+		}
+		if halted := len(p.Status.Change(v1.ChangeUpgrade).HaltedBy) > 0; halted && !f.hasBegunTrial(v1.ChangeUpgrade) {
+			continue // The halt holds the upgrade anyway, and says more.
 		}
 		for _, other := range p.Status.FailedBundles {
 			own := slices.ContainsFunc(failures, func(known Failure) bool { return known.Digest == other.Digest })

@@ -45,8 +45,8 @@ func turn(facts Facts, goal revision.Content) *Hold {
 // notAdmitted says what a change waits for, or is "". It does not name the wave that is under way, or each wave would
 // rewrite the status of all who wait.
 func (f Facts) notAdmitted(kind v1.ChangeKind, id string) string {
-	state, tried := f.trial(f.History, kind)
-	if state != "" && (kind == v1.ChangeProxy || revision.HasBegun(tried)) {
+	state, _ := f.trial(f.History, kind)
+	if kind == v1.ChangeProxy && state != "" || f.hasBegunTrial(kind) {
 		return "" // What follows a change that is under way, or has failed, may be its cure.
 	}
 	// An extension that was broken before its upgrade holds no place, so its revision is the only sign of its turn.

@@ -34,6 +34,12 @@ func (f Facts) trial(history revision.History, kind v1.ChangeKind) (v1.ChangeSta
 	return "", nil
 }
 
+// hasBegunTrial reports whether a trial that has not ended well is past its first write.
+func (f Facts) hasBegunTrial(kind v1.ChangeKind) bool {
+	state, _ := f.trial(f.History[:slices.Index(f.History, f.History.Running())+1], kind)
+	return state != ""
+}
+
 // trialsOf returns the changes that a target's revision is on trial for. A trial that has not ended well is inherited.
 func (f Facts) trialsOf(target revision.Target, goal revision.Content, offer Offer) (kinds []v1.ChangeKind) {
 	if !f.isSettled() {

@@ -162,7 +162,7 @@ func (m *member) isPinned() bool { return m.ext.Spec.Rollout.PinnedRevision != 0
 
 func loseHistory(w *world, m *member, e event) {
 	w.see(sawLostHistory)
-	m.controller = controller{}
+	m.controller, m.found = controller{}, m.written
 	switch e.first {
 	case 0:
 		m.history = nil

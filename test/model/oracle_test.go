@@ -61,7 +61,8 @@ type ledger struct {
 	edited bool
 	// versions is what the source has asked for before.
 	versions []string
-	pinned   pair
+	// found is what the objects had when the history was last lost.
+	pinned, found pair
 	// skipped is the release in skipVersions, and retried the last that was retried. Release 0 is never either.
 	skipped, retried int
 	approved, failed map[int]bool
@@ -126,7 +127,7 @@ func (w *world) judgeFirstWrite(m *member, next pair, proxy string) {
 	if next == m.pods && m.podsProxy != proxy && w.releases[m.written.release] == stuck {
 		m.failed[m.written.release] = false // A new proxy only interrupts a rollout that is stuck before the pods.
 	}
-	if next == m.written || next == m.pods || m.isPinned() && next == m.pinned {
+	if next == m.written || next == m.pods || next == m.found && m.history.Installed() == nil || m.isPinned() && next == m.pinned {
 		return // A new proxy, a repair, or a rollback.
 	}
 	ownConfig := next.config == m.config && next.release >= m.configFrom
