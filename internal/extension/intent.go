@@ -74,10 +74,12 @@ func (f Facts) intentOf(target revision.Target, goal revision.Content) revision.
 			intent.Source = f.Source
 		}
 	case offer.Image != "":
-		if intent.Source != f.Source && f.wasAsked() {
-			intent.Asked, intent.Destination = true, offer.destination()
+		if intent.Source != f.Source {
+			intent.Source, intent.LaterConfig = f.Source, ""
+			if f.wasAsked() {
+				intent.Asked, intent.Destination = true, offer.destination()
+			}
 		}
-		intent.Source, intent.LaterConfig = f.Source, ""
 		if f.defersConfig(f.Next) {
 			intent.LaterConfig = f.ConfigHash
 		}

@@ -241,10 +241,11 @@ func (a *Applier) Complete(
 func (a *Applier) Discard(ctx context.Context, extension *v1.ClusterExtension) error {
 	defer a.known(extension.Name).stale.Store(true)
 	all, err := a.options.Releases.listOurs(ctx, extension)
-	if len(all) == 0 {
+	live := all.live()
+	if len(live) == 0 {
 		return err
 	}
-	return a.options.Releases.delete(ctx, all[len(all)-1:])
+	return a.options.Releases.delete(ctx, live[len(live)-1:])
 }
 
 // Remove implements applier.Applier.
