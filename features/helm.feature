@@ -70,23 +70,24 @@ Feature: Helm releases in place of revisions
     Then the release "widgets" has the versions "1 superseded, 2 superseded, 3 deployed"
     And there have been at least 2 faults
 
-  Scenario: helm rollback is undone with no registry, and what it brought back goes again
-    Given the bundle "widgets:1.0.0" with the ConfigMap "old"
+  Scenario: helm rollback and helm upgrade fail before they write any object
+    Given the bundle "widgets:2.0.0" with the manifest '{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {token: ""}}'
     And the controller is running with "--applier=helm"
     And "widgets:1.0.0" is installed
     And I run `revisor upgrade widgets ${REGISTRY}/widgets:2.0.0`
-    And the registry is down
+    And I run `kubectl -n operators patch secret login -p '{"stringData":{"token":"mine"}}'`
     When I run Helm's own `history widgets`
     Then the output has these lines:
       """
       1 ... superseded widgets-1.0.0 1.0.0 install 1.0.0
       2 ... deployed   widgets-2.0.0 2.0.0 upgrade 1.0.0 → 2.0.0
       """
-    When I run Helm's own `rollback widgets 1 --force-conflicts`
-    Then the release "widgets" has the versions "1 superseded, 2 superseded, 3 superseded, 4 deployed"
-    And every container of "widgets" has:
-      | VERSION | 2.0.0 |
-    And the ConfigMap "old" is gone
+    And Helm's own `rollback widgets 1 --force-conflicts` is refused
+    And Helm's own `rollback widgets 2 --server-side=false` is refused
+    And the release "widgets" has the versions "1 superseded, 2 deployed"
+    When I run `mkdir ${DIR}/chart && echo '{apiVersion: v2, name: other, version: 1.0.0}' > ${DIR}/chart/Chart.yaml`
+    Then Helm's own `upgrade widgets ${DIR}/chart` is refused
+    And the Secret "login" has {.data.token} = "bWluZQ=="
     And "widgets" still runs version "2.0.0"
 
   Scenario: helm uninstall deletes no object, and the release comes back

@@ -42,6 +42,8 @@ Feature: Upgrading Revisor from each of its releases
     And "pending" reports Progressing False/AwaitingApproval
     And "failed" reports Progressing False/RolledBack
     And `revisor status pinned` shows "Pinned" and "to revision 1"
+    And Helm's own `rollback charted 1` is refused
+    And the release "charted" has the versions "1 deployed"
     When I run Helm's own `uninstall charted`
     Then the output contains "kept due to the resource policy" and "[Deployment] charted-operator"
     And the pods are the noted ones

@@ -48,8 +48,6 @@ type state struct {
 	extension types.UID
 	// history is the installed release, then the newest one if that is another.
 	history revision.History
-	// manual is the last version that Helm's own command has made, or nil.
-	manual *v1.ClusterExtensionRevision
 	// stale is set by the watch when the release changes. tidy is true once the release has been tidied after that.
 	stale atomic.Bool
 	tidy  bool
@@ -118,11 +116,6 @@ func (a *Applier) History(ctx context.Context, extension *v1.ClusterExtension) (
 // Obstacles returns the objects that must not be brought back, since a change waits for their deletion.
 func (a *Applier) Obstacles(extension string) []v1.ObjectIdentity {
 	return a.known(extension).obstacles
-}
-
-// Manual returns the last version that `helm rollback` has made, or nil.
-func (a *Applier) Manual(extension string) *v1.ClusterExtensionRevision {
-	return a.known(extension).manual
 }
 
 // Apply implements applier.Applier. It releases the first of the targets that passes its checks.
@@ -214,7 +207,6 @@ func (a *Applier) Tidy(ctx context.Context, extension *v1.ClusterExtension) erro
 	}
 	all, err := a.options.Releases.listOurs(ctx, extension)
 	if err == nil {
-		s.manual = a.options.Releases.lastManual(ctx, extension, all)
 		err = a.options.Releases.tidy(ctx, extension, all, s.history.Newest())
 	}
 	if err != nil {

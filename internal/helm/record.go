@@ -31,6 +31,18 @@ const (
 	resourcePolicyAnnotation = "helm.sh/resource-policy"
 )
 
+// barrier begins each manifest. `helm rollback` and `helm upgrade` look up the kinds of the current manifest before
+// they write any object, so they fail on this one, which no cluster serves, and print its name.
+// `helm uninstall` passes over it for its resource policy, and Objects since it is no line of JSON.
+const barrier = `---
+apiVersion: helm.olm.operatorframework.io/v1
+kind: ReadOnlyRelease
+metadata:
+  name: Revisor manages this release. To change it, edit the ClusterExtension. For its state, run revisor status
+  annotations:
+    helm.sh/resource-policy: keep
+`
+
 var errUnknownFormat = errors.New("this version of Revisor did not make it")
 
 // record is the stored format of what a release must know beside its manifest.
@@ -68,7 +80,7 @@ func releaseOf(rev *v1.ClusterExtensionRevision) (*releasev1.Release, error) {
 	}, err
 }
 
-// modernize has the manifest of an earlier Revisor's release keep its objects too.
+// modernize gives the manifest of an earlier Revisor's release the barrier and the resource policies too.
 func modernize(release *releasev1.Release) error {
 	rev, err := revisionOf(release)
 	if err == nil {
@@ -81,6 +93,7 @@ func modernize(release *releasev1.Release) error {
 // and not in the cluster, so this tells it to keep them all: only the guard knows what may be deleted.
 func manifestOf(rev *v1.ClusterExtensionRevision) (string, error) {
 	var manifest strings.Builder
+	manifest.WriteString(barrier)
 	for _, entry := range revision.Entries(rev) {
 		_, digest, err := revision.Describe(entry)
 		var object unstructured.Unstructured

@@ -42,7 +42,7 @@ func TestReleaseGivesBackItsRevision(t *testing.T) {
 	for _, text := range []string{"plain", "{{ .Values.x }} <no value>", "a\n---\n{\"b\": 1}\n", "\x7f\u0085\u0099\ufeff\u2028😀"} {
 		release, want := releaseWith(t, text)
 		var asHelmReads struct{ Data map[string]string }
-		if err := yaml.Unmarshal([]byte(release.Manifest), &asHelmReads); err != nil || asHelmReads.Data["text"] != text {
+		if err := yaml.Unmarshal([]byte(strings.TrimPrefix(release.Manifest, barrier)), &asHelmReads); err != nil || asHelmReads.Data["text"] != text {
 			t.Errorf("YAML reads %q as %q: %v", text, asHelmReads.Data["text"], err)
 		}
 		got, err := revisionOf(release)
@@ -68,6 +68,15 @@ func TestDamagedReleaseIsNotEnforced(t *testing.T) {
 		if _, err := revisionOf(release); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "password") {
 			t.Errorf("want an error with %q, got %v", want, err)
 		}
+	}
+}
+
+func TestAnEarlierReleaseGainsTheBarrier(t *testing.T) {
+	release, _ := releaseWith(t, "")
+	want := release.Manifest
+	release.Manifest = strings.TrimPrefix(want, barrier)
+	if err := modernize(release); err != nil || release.Manifest != want || !strings.HasPrefix(want, barrier) {
+		t.Errorf("got %s: %v", release.Manifest, err)
 	}
 }
 

@@ -105,19 +105,6 @@ func (r *Releases) read(
 	return rev, nil
 }
 
-// lastManual returns nil if there is no such version, or it cannot be read, as after `helm upgrade` to some chart.
-func (r *Releases) lastManual(
-	ctx context.Context, extension *v1.ClusterExtension, all versions,
-) *v1.ClusterExtensionRevision {
-	for _, v := range slices.Backward(all) {
-		if v.isManual() {
-			rev, _ := r.read(ctx, extension, v)
-			return rev
-		}
-	}
-	return nil
-}
-
 // Orphaned reports whether an extension's release has lost its owner.
 func (r *Releases) Orphaned(ctx context.Context, extension *v1.ClusterExtension) (bool, error) {
 	all, err := r.listOurs(ctx, extension)
@@ -176,8 +163,8 @@ func (r *Releases) tidy(
 	if live := all.live(); len(live) == 0 || live.newest().UID != running.UID {
 		return nil // The release has just changed, and the watch brings another pass.
 	}
-	if all.newest().isManual() {
-		return r.add(ctx, extension, running)
+	if i := slices.IndexFunc(all, version.isManual); i >= 0 {
+		return r.delete(ctx, all[i:i+1]) // The watch brings another pass.
 	}
 	expired := all.expired(int(ptr.Deref(extension.Spec.Rollout.HistoryLimit, defaultHistoryLimit)))
 	for _, v := range slices.Backward(all) {

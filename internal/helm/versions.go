@@ -32,8 +32,7 @@ func (v version) succeeded() bool       { return v.Labels[succeededLabel] == "tr
 // isForeign is true for a version of some other release that has the extension's name.
 func (v version) isForeign() bool { return v.Labels[succeededLabel] == "" }
 
-// isManual is true for a version that someone has made with `helm rollback` or `helm upgrade`.
-// It has passed no check, so it is never enforced.
+// isManual is true for the version that `helm rollback` stores before it fails on the barrier. It is never enforced.
 func (v version) isManual() bool {
 	return v.Labels[writtenAsLabel] != "" && v.Labels[writtenAsLabel] != v.Labels["version"]
 }

@@ -17,15 +17,23 @@ func init() {
 	register(func(sc *godog.ScenarioContext, w *world) {
 		// The text is like "1 superseded, 2 deployed".
 		sc.Step(`^the release `+quoted+` has the versions `+quoted+`$`, w.releaseHasVersions)
-		sc.Step(`^I run Helm's own `+commandLine+`$`, func(arguments string) error {
-			helm, err := tools.Find(w.ctx, "helm")
-			if err != nil {
+		sc.Step(`^I run Helm's own `+commandLine+`$`, func(arguments string) error { return w.helm(w.run, arguments) })
+		sc.Step(`^Helm's own `+commandLine+` is refused$`, func(arguments string) error {
+			if err := w.helm(w.try, arguments); err != nil {
 				return err
 			}
-			return w.run(fmt.Sprintf("HELM_CACHE_HOME=%[1]q HELM_CONFIG_HOME=%[1]q %q -n %s %s", w.dir, helm, systemNamespace, arguments), "")
+			return w.result.failedWith(`"edit the ClusterExtension"`)
 		})
 	})
 	trait(`CRDs too large for a release`, func(...string) fixture.Modifier { return fixture.WithLargeCRDs(2, 550_000) })
+}
+
+func (w *world) helm(run func(line, input string) error, arguments string) error {
+	helm, err := tools.Find(w.ctx, "helm")
+	if err != nil {
+		return err
+	}
+	return run(fmt.Sprintf("HELM_CACHE_HOME=%[1]q HELM_CONFIG_HOME=%[1]q %q -n %s %s", w.dir, helm, systemNamespace, arguments), "")
 }
 
 func (w *world) releaseHasVersions(name, want string) error {

@@ -59,7 +59,6 @@ func (h *HelmApplier) enforce(ctx context.Context, ext *v1.ClusterExtension, out
 		running.Generation++
 	}
 	p := &pass{Options: h.Options, progress: h.memory.Of(ext.Name), ext: ext, history: outcome.History, obstacles: h.Helm.Obstacles(ext.Name)}
-	p.manual = h.Helm.Manual(ext.Name)
 	p.setStatus = func(_ context.Context, rev *v1.ClusterExtensionRevision, status revisionStatus) error {
 		rev.Status = status
 		return nil

@@ -33,8 +33,6 @@ type pass struct {
 	ext       *v1.ClusterExtension
 	history   revision.History
 	obstacles []v1.ObjectIdentity
-	// manual is what `helm rollback` has written over the running revision, or nil. What only it has is pruned.
-	manual *v1.ClusterExtensionRevision
 	// failure is what has ended the last passes early, or nil.
 	failure   error
 	setStatus func(context.Context, *v1.ClusterExtensionRevision, revisionStatus) error
@@ -43,7 +41,9 @@ type pass struct {
 
 func (p *pass) againIn(delay time.Duration) { p.again = queue.Soonest(p.again, delay) }
 
-func isFinished(report engine.Report) bool { return report.State == engine.Complete && len(report.Leftovers) == 0 }
+func isFinished(report engine.Report) bool {
+	return report.State == engine.Complete && len(report.Leftovers) == 0
+}
 
 func (p *pass) run(ctx context.Context) (report engine.Report, err error) {
 	running, installed := p.history.Running(), p.history.Installed()
@@ -57,7 +57,7 @@ func (p *pass) run(ctx context.Context) (report engine.Report, err error) {
 		p.unfinished, p.since = running.UID, time.Now()
 	}
 	if installed == running {
-		installed = p.manual
+		installed = nil
 	}
 	if report, err = p.Engine.Enforce(ctx, p.ext, running, installed, p.obstacles); err != nil {
 		if p.failure != nil {
