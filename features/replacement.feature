@@ -74,12 +74,14 @@ Feature: An object that holds no data is replaced when a field changes that cann
     And the bundle "widgets:2.0.0" with the manifest '{apiVersion: <api>, kind: <kind>, metadata: {name: thing}, <after>}'
     And the controller is running
     And "widgets:1.0.0" is installed
+    And I run `kubectl -n operators label <kind> thing mine=1`
     When I upgrade "widgets" to "2.0.0"
     Then "widgets" runs version "2.0.0"
     And the <kind> "thing" has <field> = "<value>"
     And `revisor diff widgets 1 2 || true` shows "replaced"
     When I run `revisor rollback widgets`
     Then "widgets" runs version "1.0.0"
+    And the <kind> "thing" has {.metadata.labels.mine} = "1"
 
     Examples:
       | what                            | api                          | kind               | before                                   | after                                      | field              | value            |
@@ -106,6 +108,28 @@ Feature: An object that holds no data is replaced when a field changes that cann
     When I upgrade "widgets" to "2.0.0"
     Then "widgets" runs version "2.0.0"
     And the ConfigMap "state" has {.metadata.name}{.metadata.ownerReferences}{.metadata.deletionTimestamp} = "state"
+
+  Scenario: Others' fields hold a replacement back, and their annotations are carried over
+    Given the bundle "widgets:1.0.0"
+    And the bundle "widgets:2.0.0" with another selector
+    And the controller is running
+    And "widgets:1.0.0" is installed
+    And I run `kubectl -n operators set env deployment/widgets-operator EXTRA=1 && kubectl -n operators annotate deployment widgets-operator mine=1`
+    And I run `kubectl -n operators rollout restart deployment/widgets-operator`
+    When I upgrade "widgets" to "2.0.0"
+    Then "widgets" reports Progressing True/Retrying with "env[EXTRA]; put that in spec.config"
+    When I set the config of "widgets" to:
+      """
+      deploymentConfig: {env: [{name: EXTRA, value: "1"}]}
+      """
+    Then "widgets" runs version "2.0.0"
+    When I set the config of "widgets" to:
+      """
+      deploymentConfig: {env: [{name: EXTRA, value: "2"}]}
+      """
+    Then every container of "widgets" has:
+      | EXTRA | 2 |
+    And the Deployment "widgets-operator" has {.metadata.annotations.mine} = "1"
 
   Scenario: A Secret in which others have stored a value is not replaced
     Given the bundle "widgets:1.0.0" with the manifest '{apiVersion: v1, kind: Secret, metadata: {name: keys}}'

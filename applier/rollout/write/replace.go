@@ -28,7 +28,16 @@ func (w *Writer) replace(ctx context.Context, r Request, refusal error) error {
 	if err := w.trySuccessor(ctx, r); err != nil {
 		return err
 	}
-	err := w.Judge(ctx, r.Existing, r.Manifest)
+	theirs, err := w.additionsTo(ctx, r)
+	if err != nil {
+		return err
+	}
+	// A CRD's spec has only what its certificate's provider fills in again.
+	if len(theirs.Spec) > 0 && r.Existing.Kind != inventory.CRD {
+		return KeptError{refusal, "it is not replaced, since that would lose what others have set: " +
+			guard.ListKeys(theirs.Spec) + "; put that in spec.config, or remove it from the object"}
+	}
+	err = w.Judge(ctx, r.Existing, r.Manifest)
 	if errors.As(err, new(DataError)) {
 		why := err.Error()
 		if guard.HoldsValues(r.Existing.Kind) {
@@ -49,6 +58,7 @@ func (w *Writer) replace(ctx context.Context, r Request, refusal error) error {
 			return err
 		}
 	}
+	w.carried.Store(r.carryKey(), theirs)
 	return w.Remove(ctx, r.Extension, r.Existing, r.Manifest)
 }
 

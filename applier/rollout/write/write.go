@@ -3,7 +3,8 @@
 // Bundles are written for an installer that uses Update. An apply cannot reach all that an update can: it leaves the
 // defaults that nobody owns, which may not suit the new manifest, and it refuses a list that has a key twice. Such a
 // manifest is rewritten: sent whole, with what others have added. If an immutable field changes, the object is deleted,
-// and a later pass finds it absent and creates it. All state is in the cluster, and each step can be taken twice.
+// and a later pass finds it absent and creates it. Each step can be taken twice. All state is in the cluster, but for
+// others' labels and annotations between those two passes.
 package write
 
 import (
@@ -12,6 +13,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -33,6 +35,8 @@ type Writer struct {
 	Requests  *kube.Writer
 	// Complete, if set, may add to a manifest that is about to be applied.
 	Complete func(context.Context, *unstructured.Unstructured) error
+	// carried holds the managed.Additions of each replaced object, by carryKey, until its successor exists.
+	carried sync.Map
 }
 
 // Request asks for one object to be as its manifest says.
@@ -52,7 +56,7 @@ type Request struct {
 // Write returns the object as it is afterwards. It is Deleting if it has to be replaced, also after an error.
 func (w *Writer) Write(ctx context.Context, r Request) (object *inventory.Object, err error) {
 	if r.Existing == nil {
-		return w.apply(ctx, r)
+		return w.create(ctx, r)
 	}
 	restored := r.Existing.Fields == nil && r.Existing.Digest != ""
 	if !r.DryRun {

@@ -38,6 +38,26 @@ func TestARewriteKeepsOnlyWhatOthersHaveSet(t *testing.T) {
 	}
 }
 
+func TestAdditionsAreWhatASuccessorWouldLack(t *testing.T) {
+	current := objectOf(t, `
+  metadata: {labels: {ours: a, theirs: b}, annotations: {olm.operatorframework.io/a: b}, managedFields: [
+    {manager: revisor, operation: Apply, fieldsV1: {'f:metadata': {'f:labels': {'f:ours': {}, 'f:theirs': {}}}, 'f:spec': {'f:env': {'k:{"name":"A"}': {}}}}},
+    {manager: autoscaler, subresource: scale, fieldsV1: {'f:spec': {'f:replicas': {}}}},
+    {manager: kubectl-rollout, fieldsV1: {'f:spec': {'f:restartedAt': {}}}},
+    {manager: other, fieldsV1: {'f:spec': {'f:env': {'k:{"name":"B"}': {}}},
+      'f:metadata': {'f:labels': {'f:theirs': {}}, 'f:annotations': {'f:olm.operatorframework.io/a': {}}}}}]},
+  spec: {replicas: 3, restartedAt: now, defaulted: x, env: [{name: A}, {name: B}]}`)
+	for manifest, want := range map[string][]string{
+		"spec: {env: [{name: A}]}":            {"spec.env[B]"},
+		"spec: {env: [{name: B}, {name: A}]}": nil,
+	} {
+		got := AdditionsTo(objectOf(t, "metadata: {labels: {ours: a}}, "+manifest), current)
+		if !reflect.DeepEqual(got, Additions{map[string]string{"theirs": "b"}, map[string]string{}, want}) {
+			t.Errorf("%s: got %+v", manifest, got)
+		}
+	}
+}
+
 func TestCovers(t *testing.T) {
 	manifest := objectOf(t, `apiVersion: v1, kind: K, metadata: {name: x, labels: {a: b}},
 		spec: {selector: {a: b}, ports: [{port: 80, name: web}], tags: [one], env: [], limits: {}}`)
