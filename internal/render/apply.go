@@ -27,7 +27,39 @@ func (c compiledPatch) applyTo(o *unstructured.Unstructured) (*unstructured.Unst
 	if err != nil || patched == nil {
 		return nil, err
 	}
+	if o.GetKind() == "Secret" {
+		c.dropShadowedKeys(o.Object, patched)
+	}
 	return &unstructured.Unstructured{Object: patched}, keepsIdentity(o.Object, patched)
+}
+
+// dropShadowedKeys lets a patch win over a Secret's other section, since data and stringData hold the same keys.
+func (c compiledPatch) dropShadowedKeys(before, after map[string]any) {
+	isPatched := func(section, key string) bool {
+		old, _, _ := unstructured.NestedFieldNoCopy(before, section, key)
+		next, _, _ := unstructured.NestedFieldNoCopy(after, section, key)
+		if c.merge != nil {
+			if named := c.merge.Field(section); named != nil && named.Value.Field(key) != nil {
+				return true
+			}
+		}
+		return !reflect.DeepEqual(old, next)
+	}
+	shrunk := map[string]map[string]any{}
+	for section, other := range map[string]string{"data": "stringData", "stringData": "data"} {
+		values, _ := after[section].(map[string]any)
+		left := maps.Clone(values) // The bundle's manifest may share the map.
+		maps.DeleteFunc(left, func(key string, _ any) bool {
+			_, wins, _ := unstructured.NestedFieldNoCopy(after, "stringData", key)
+			return isPatched(other, key) && !isPatched(section, key) && (section == "stringData" || !wins)
+		})
+		if len(left) < len(values) {
+			shrunk[section] = left
+		}
+	}
+	for section, left := range shrunk {
+		after[section] = left
+	}
 }
 
 var unescapePointer = strings.NewReplacer("~1", "/", "~0", "~")

@@ -42,8 +42,11 @@ func (c compiledPatch) applyMerge(o *unstructured.Unstructured) (map[string]any,
 	if err != nil {
 		return nil, err
 	}
-	if path := leftOut("", named, patched); path != "" {
+	if path := leftOut("", named, patched, isSameOrText); path != "" {
 		return nil, fmt.Errorf("%s cannot be merged; each item of that list needs its key, such as name", path[1:])
+	}
+	if path := leftOut("", named, patched, isSame); path != "" {
+		return nil, fmt.Errorf("%s has a number where text belongs; put it in quotes", path[1:])
 	}
 	return withPart(o.Object, named, patched), nil
 }
@@ -106,13 +109,13 @@ func textOf(item *yaml.Node, field string) string {
 
 // leftOut returns the path of something that a merge asked for and its result lacks, or "".
 // Kustomize drops an item without a key in silence.
-func leftOut(path string, asked, result any) string {
+func leftOut(path string, asked, result any, same func(asked, result any) bool) string {
 	switch asked := asked.(type) {
 	case nil:
 	case map[string]any:
 		fields, _ := result.(map[string]any)
 		for _, name := range slices.Sorted(maps.Keys(asked)) {
-			lost := leftOut(path+"."+name, asked[name], fields[name])
+			lost := leftOut(path+"."+name, asked[name], fields[name], same)
 			if lost != "" && asked[directive] != "delete" && !strings.HasPrefix(name, "$") {
 				return lost
 			}
@@ -121,14 +124,23 @@ func leftOut(path string, asked, result any) string {
 		items, _ := result.([]any)
 		items = append(slices.Clip(items), nil) // Nil stands for the place of an item that only deletes.
 		for _, item := range asked {
-			if !slices.ContainsFunc(items, func(have any) bool { return leftOut(path, item, have) == "" }) {
+			if !slices.ContainsFunc(items, func(have any) bool { return leftOut(path, item, have, same) == "" }) {
 				return path
 			}
 		}
 	default:
-		if fmt.Sprint(asked) != fmt.Sprint(result) {
+		if !same(asked, result) {
 			return path
 		}
 	}
 	return ""
+}
+
+func isSame(asked, result any) bool { return fmt.Sprint(asked) == fmt.Sprint(result) }
+
+// isSameOrText also accepts a number that kustomize has made into other text, as 987654321 into "9.87654321e+08".
+func isSameOrText(asked, result any) bool {
+	_, askedText := asked.(string)
+	_, gotText := result.(string)
+	return isSame(asked, result) || gotText && !askedText
 }

@@ -109,6 +109,34 @@ func TestPatchesChangeWhatTheyName(t *testing.T) {
 	}
 }
 
+func TestAPatchOfASecretWinsInEitherSection(t *testing.T) {
+	for _, test := range []struct{ shipped, patch, want string }{
+		{`"stringData":{"p":"a","q":"a"}`, "data: {p: Yg==}", `{"p":"Yg==","q":"YQ=="}`},
+		{`"stringData":{"p":""}`, "[{op: add, path: /data, value: {p: Yg==}}]", `{"p":"Yg=="}`},
+		{`"stringData":{"p":"a","q":"a"}`, "data: {p: null}", `{"q":"YQ=="}`},
+		{`"stringData":{"p":"a"},"data":{"p":"Yg=="}`, "data: {p: Yg==}", `{"p":"Yg=="}`},
+		{`"stringData":{"p":"a"}`, "data: {q: Yg==}", `{"p":"YQ==","q":"Yg=="}`},
+		{`"data":{"p":"YQ=="}`, "stringData: {p: b}", `{"p":"Yg=="}`},
+		{`"data":{"p":"YQ==","q":"YQ=="}`, "stringData: {p: null}", `{"q":"YQ=="}`},
+		{`"stringData":{"p":""}`, "stringData: {p: 987654321}", "stringData.p has a number where text belongs; put it in quotes"},
+	} {
+		secret := &unstructured.Unstructured{}
+		if err := secret.UnmarshalJSON([]byte(`{"apiVersion":"v1","kind":"Secret","metadata":{"name":"s"},` + test.shipped + "}")); err != nil {
+			t.Fatal(err)
+		}
+		patches := []Patch{{Target: &PatchTarget{Kind: "Secret"}, Patch: test.patch}}
+		patched, _, err := applyPatches("b", patches, []*unstructured.Unstructured{secret})
+		got := fmt.Sprint(err)
+		if err == nil {
+			revision.Normalize(patched[0], "e")
+			got = valueAt(t, patched[0], "{.data}")
+		}
+		if !strings.Contains(got, test.want) {
+			t.Errorf("%s on %s: got %s, want %s", test.patch, test.shipped, got, test.want)
+		}
+	}
+}
+
 func TestAMergeMovesNothing(t *testing.T) {
 	b := gearsBundle(t)
 	pod := &b.CSV.Spec.Install.StrategySpec.DeploymentSpecs[0].Spec.Template.Spec
