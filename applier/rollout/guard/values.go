@@ -23,7 +23,7 @@ const stringData = "stringData"
 // ValueSections are the fields under which a Secret or a ConfigMap has its keys.
 var ValueSections = []string{"data", "binaryData", stringData}
 
-// BundleInstallers are the field managers of OLMv0 and OLMv1. What they wrote came from a bundle.
+// BundleInstallers are the field managers of OLMv0 and OLMv1. What they wrote before an adoption came from a bundle.
 var BundleInstallers = []string{"olm", "olm.install", "catalog", "operator-controller", "olm.operatorframework.io"}
 
 // HoldsValues is true for Secrets and ConfigMaps.
@@ -56,10 +56,13 @@ type value struct {
 // valuesOf leaves out the empty keys, which are placeholders.
 func valuesOf(live *unstructured.Unstructured) map[string]value {
 	managers := map[string][]manager{}
+	// An adoption makes the former installer's keys ours. Whoever writes under its name after that is somebody else.
+	adopted := live.GetAnnotations()[v1.ManifestDigestAnnotation] != ""
 	for _, entry := range live.GetManagedFields() {
+		isInstaller := entry.Manager == v1.FieldManager || !adopted && slices.Contains(BundleInstallers, entry.Manager)
 		for section, keys := range keysOf(entry) {
 			for _, key := range keys {
-				managers[key] = append(managers[key], manager{entry.Manager, section})
+				managers[key] = append(managers[key], manager{entry.Manager, section, isInstaller})
 			}
 		}
 	}
@@ -84,22 +87,21 @@ func valuesOf(live *unstructured.Unstructured) map[string]value {
 }
 
 // manager is a field manager that holds a key, and the section in which it wrote that.
-type manager struct{ name, section string }
-
-func (m manager) isInstaller() bool {
-	return m.name == v1.FieldManager || slices.Contains(BundleInstallers, m.name)
+type manager struct {
+	name, section string
+	isInstaller   bool
 }
 
 func originOf(managers []manager) origin {
 	has := func(test func(manager) bool) bool { return slices.ContainsFunc(managers, test) }
 	switch {
-	case has(func(m manager) bool { return !m.isInstaller() && m.section == stringData }):
+	case has(func(m manager) bool { return !m.isInstaller && m.section == stringData }):
 		return overlaid
-	case has(func(m manager) bool { return m.isInstaller() && m.section != stringData }):
+	case has(func(m manager) bool { return m.isInstaller && m.section != stringData }):
 		return applied
 	case has(func(m manager) bool { return strings.HasPrefix(m.name, v1.FieldManager+"-") }):
 		return generated
-	case len(managers) > 0 && !has(func(m manager) bool { return !m.isInstaller() }):
+	case len(managers) > 0 && !has(func(m manager) bool { return !m.isInstaller }):
 		return applied // An installer's stringData, over which nobody has written.
 	default:
 		return unknown

@@ -109,6 +109,8 @@ func TestStoredKeys(t *testing.T) {
 		"an edit of our stringData":     {liveSecret("key", nil, "revisor/stringData", "kubectl-edit"), noManifest, true},
 		"another's":                     {liveSecret("key", nil, "kubectl-create"), "", true},
 		"another's stringData":          {liveSecret("key", nil, "revisor", "kubectl/stringData"), "live", true},
+		"OLM's, before an adoption":     {liveSecret("key", nil, "olm"), noManifest, false},
+		"under OLM's name, after it":    {liveSecret("key", map[string]string{v1.ManifestDigestAnnotation: "a"}, "olm"), noManifest, true},
 		"nobody's":                      {liveSecret("key", nil), noManifest, true},
 		"restored as the manifest has":  {liveSecret("key", nil, "velero"), "live", false},
 		"kept, though our apply has it": {liveSecret("key", map[string]string{v1.KeptKeysAnnotation: "key"}, "revisor"), "live", true},
