@@ -14,10 +14,11 @@ type format struct {
 }
 
 const (
-	xmlName  = `\b(?:name|key)=["'](?P<name>[^"'<>]+)["']`
-	xmlValue = `\bvalue=(?:"(?P<value>[^"]*)"|'(?P<value>[^']*)')`
-	xmlText  = `\s*(?:<!\[CDATA\[(?P<value>(?s:.*?))(?:\]\]>|$)|(?P<value>[^<]*[^<\s])\s*</)`
-	oneWord  = `(?:"(?P<value>[^"\n]*)"|'(?P<value>[^'\n]*)'|(?P<value>[^\s=:]\S*))`
+	xmlName   = `\b(?:name|key)=["'](?P<name>[^"'<>]+)["']`
+	xmlValue  = `\bvalue=(?:"(?P<value>[^"]*)"|'(?P<value>[^']*)')`
+	xmlText   = `\s*(?:<!\[CDATA\[(?P<value>(?s:.*?))(?:\]\]>|$)|(?P<value>[^<]*[^<\s])\s*</)`
+	continued = `(?P<value>(?:[^\r\n]*\\\r?\n)+[^\r\n]*)`
+	oneWord   = `(?:"(?P<value>[^"\n]*)"|'(?P<value>[^'\n]*)'|(?P<value>[^\s=:]\S*))`
 )
 
 var formats = []format{
@@ -32,6 +33,9 @@ var formats = []format{
 	// A properties file may have a colon, or only a space, between a name and its value.
 	{":", regexp.MustCompile(`(?m)^[ \t]*(?P<name>[\w.-]+)[ \t]*:(?P<value>\S[^\r\n]*)`), isSecretProperty},
 	{"", regexp.MustCompile(`(?m)^[ \t]*(?P<name>\w[\w.-]*)[ \t]+` + oneWord + `[ \t\r]*(?:#.*)?$`), isSecretDirective},
+	// A backslash continues a property's value on the next line.
+	{`\`, regexp.MustCompile(`(?m)^[ \t]*(?:export )?(?P<name>[\w.-]+)[ \t]*[=:][ \t]*` + continued), isSecretField},
+	{`\`, regexp.MustCompile(`(?m)^[ \t]*(?P<name>\w[\w.-]*)[ \t]+` + continued), isSecretDirective},
 	// netrc.
 	{"password", regexp.MustCompile(`(?m)(?:\bmachine\s+\S+|^default\s+login\s+\S+)` +
 		`(?:\s+(?:login|account|port)\s+\S+)*\s+(?P<name>password)\s+` + oneWord), isNamedSecret},

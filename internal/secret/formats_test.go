@@ -21,6 +21,11 @@ func TestFilesLoseTheirSecretsAndKeepTheRest(t *testing.T) {
 		{"db.password:ZZ", "db.password:***"},
 		{"db.user:me\r\ndb.password :a ZZ\r\n", "db.user:me"},
 		{"[OUTPUT]\n  Name es\n  HTTP_Passwd ZZ\n", "Name es"},
+		{"db.password=a\\\n  ZZ\\\r\n  ZZ\nport=1", "port=1"},
+		{"db.password : \\\n  ZZ\nport=1", "port=1"},
+		{"db.password a\\\n  ZZ\nport 1", "port 1"},
+		{`proxy_set_header Authorization "Basic ZZ=";`, `"Basic ***";`},
+		{`headers.set('Authorization', 'Basic ZZ')`, "headers.set"},
 		{"requirepass ZZ", "requirepass ***"},
 		{"port 1\nmasterauth \"a ZZ\" # old\n", "port 1"},
 		{"machine x login u password ZZ", "login u password ***"},
@@ -52,10 +57,13 @@ func TestFilesLoseTheirSecretsAndKeepTheRest(t *testing.T) {
 		if strings.Contains(shown, "ZZ") || !strings.Contains(shown, test.kept) {
 			t.Errorf("%q: got %q; want it to keep %q", test.file, shown, test.kept)
 		}
-		encoded := base64.StdEncoding.EncodeToString([]byte(test.file))
-		shown = fmt.Sprint(Masked(map[string]any{"binaryData": map[string]any{"file": encoded}}))
-		if strings.Contains(shown, encoded) {
-			t.Errorf("%q is shown in binaryData", test.file)
+		inUTF16 := "\xff\xfe" + strings.Join(strings.Split(test.file, ""), "\x00") + "\x00"
+		for _, file := range []string{test.file, inUTF16} {
+			encoded := base64.StdEncoding.EncodeToString([]byte(file))
+			shown = fmt.Sprint(Masked(map[string]any{"binaryData": map[string]any{"file": encoded}}))
+			if strings.Contains(shown, encoded) {
+				t.Errorf("%q is shown in binaryData", file)
+			}
 		}
 	}
 }

@@ -241,7 +241,12 @@ func holdsEncoded(value string, at place) bool {
 	if err != nil {
 		decoded = []byte(value)
 	}
-	return len(inString(string(decoded), at.with(at.name, field)).Secrets) > 0
+	// Without its zero bytes and its byte order mark, the ASCII of a file in UTF-16 or UTF-32 reads as in UTF-8.
+	narrowed := strings.ToValidUTF8(strings.ReplaceAll(string(decoded), "\x00", ""), "")
+	forms := slices.Compact([]string{string(decoded), strings.TrimPrefix(narrowed, "\ufeff")})
+	return slices.ContainsFunc(forms, func(file string) bool {
+		return len(inString(file, at.with(at.name, field)).Secrets) > 0
+	})
 }
 
 func whole(value string) Found { return Found{Masked: Mask, Secrets: []string{value}} }

@@ -169,7 +169,8 @@ var tokens = []form{
 	{"PRIVATE KEY", regexp.MustCompile(`(?s)(-----BEGIN [A-Z ]*PRIVATE KEY.*?(?:-----END [A-Z ]*-----|$))`)},
 	{"eyJ", regexp.MustCompile(`\b(eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*)`)},
 	{"earer ", regexp.MustCompile(`\b[Bb]earer ([\w.~+/=-]{16,})`)},
-	{"uthorization", regexp.MustCompile(`uthorization: ?(?:Bearer|Basic|[Tt]oken) ([\w.~+/=-]+)`)},
+	{"uthorization", regexp.MustCompile(`uthorization\\*["']?(?:[:=] *|[:=,]? *\\*["'])` +
+		`(?:Bearer|Basic|[Tt]oken) ([\w.~+/=-]+)`)},
 	{"gh", regexp.MustCompile(`\b(gh[opsur]_\w{30,})`)},
 	{"github_pat_", regexp.MustCompile(`\b(github_pat_\w{30,})`)},
 	{"glpat-", regexp.MustCompile(`\b(glpat-[\w-]{20,})`)},
