@@ -30,6 +30,8 @@ type Removal struct {
 	Kept []v1.ObjectStatus
 	// Retry is true when no watch will say that things have changed.
 	Retry bool
+	// changed is those of Remaining that were edited just as they were to go. The next attempt takes them.
+	changed []v1.ObjectIdentity
 }
 
 // DescribeKept words one of a Removal's kept objects.
@@ -81,6 +83,9 @@ func (p *pass) noteRemoval(removal Removal) {
 	}
 	isOthers := func(finalizer string) bool { return finalizer != metav1.FinalizerOrphanDependents }
 	for _, leftover := range removal.Remaining {
+		if slices.Contains(removal.changed, leftover.ObjectIdentity) {
+			continue
+		}
 		// One that waits only for the garbage collector is a moment from gone.
 		object := p.inventory.Get(inventory.IDOf(leftover.ObjectIdentity))
 		if object != nil && (!object.Deleting || slices.ContainsFunc(object.Finalizers, isOthers)) {
@@ -140,7 +145,9 @@ func (r remover) remove(ctx context.Context, objects []*inventory.Object) (remov
 		results := inventory.Concurrently(batch, func(o *inventory.Object) syncResult { return r.removeOne(ctx, guarded, o) })
 		for i, result := range results {
 			status := v1.ObjectStatus{ObjectIdentity: batch[i].Identity(), Message: waitingForDeletion(batch[i])}
-			if result.err != nil {
+			if apierrors.IsConflict(result.err) {
+				removal.changed, removal.Retry = append(removal.changed, status.ObjectIdentity), true
+			} else if result.err != nil {
 				status.Message, removal.Retry = explain(status.ObjectIdentity, result.err), true
 			} else if result.kept != "" {
 				status.Message = result.kept

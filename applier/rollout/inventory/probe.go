@@ -115,6 +115,9 @@ func probeWorkload(workload *unstructured.Unstructured) Health {
 	if health.Readiness == Ready || !replicas.Observed {
 		return health // The conditions may be about a spec that has since been put right.
 	}
+	if paused, _, _ := unstructured.NestedBool(workload.Object, "spec", "paused"); paused {
+		health.Message += ": it is paused; run kubectl rollout resume on it"
+	}
 	if failure := condition(workload, "ReplicaFailure"); failure["status"] == "True" {
 		// Once the new pods all exist, the refusal is of an old one.
 		health.Readiness, health.Stalled = max(health.Readiness, Impaired), replicas.Updated < replicas.Wanted

@@ -51,6 +51,14 @@ func TestDeploymentProbe(t *testing.T) {
 	}
 }
 
+func TestAPausedDeploymentSaysSo(t *testing.T) {
+	deployment := &unstructured.Unstructured{Object: map[string]any{"spec": map[string]any{"replicas": int64(1), "paused": true}}}
+	const want = "0 of 1 replicas available: it is paused; run kubectl rollout resume on it"
+	if got := probe(Deployment, deployment).Message; got != want {
+		t.Errorf("got %q", got)
+	}
+}
+
 func podOf(second int64, containers ...corev1.ContainerStatus) corev1.Pod {
 	return corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{CreationTimestamp: metav1.Unix(second, 0)},
