@@ -35,7 +35,7 @@ Feature: Dependencies between operators
     When I ask for the package "stores" at version "1.0.0"
     Then "kiosks" warns of nothing
 
-  Scenario: An upgrade waits for what it needs, and holds up no config
+  Scenario: An upgrade on offer waits for what it needs, and holds up no config
     Given the bundle "shops:1.0.0" with a dependency on "stores >=1.0.0"
     And the bundle "shops:2.0.0" with a dependency on "stores >=2.0.0"
     And the bundles "stores:1.0.0", "stores:2.0.0" and "queues:1.0.0"
@@ -43,15 +43,17 @@ Feature: Dependencies between operators
     And the catalog "main":
       | bundle       | replaces | requires |
       | shops:1.0.0  |          | Queue    |
-      | shops:2.0.0  | 1.0.0    |          |
       | stores:1.0.0 |          |          |
-      | stores:2.0.0 | 1.0.0    |          |
-    And I ask for the package "shops" at version "1.0.0"
+    And I ask for the package "shops"
     And I ask for the package "stores" at version "1.0.0"
     And I install "queues:1.0.0"
     And "shops" runs version "1.0.0"
-    # An upgrade waits too, and holds up no config change.
-    When I upgrade "shops" to "2.0.0"
+    When the catalog "main" comes to offer:
+      | bundle       | replaces | requires |
+      | shops:1.0.0  |          | Queue    |
+      | shops:2.0.0  | 1.0.0    |          |
+      | stores:1.0.0 |          |          |
+      | stores:2.0.0 | 1.0.0    |          |
     And I set the config of "shops" to:
       """
       deploymentConfig: {env: [{name: LEVEL, value: debug}]}

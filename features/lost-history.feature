@@ -42,6 +42,17 @@ Feature: What runs can be told from the objects alone
       | VERSION | 1.0.0 |
       | LEVEL   | old   |
 
+  Scenario: Leaving the Helm applier after an upgrade has failed goes back to what runs
+    Given the bundle "widgets:3.0.0" with an unpullable image
+    And the controller is running with "--applier=helm"
+    And "widgets:1.0.0" is installed
+    And I upgrade "widgets" to "3.0.0"
+    And the ClusterExtension "widgets" has {.status.failedBundles[*].version} = "3.0.0"
+    When the controller restarts with "--applier=revisions"
+    Then "widgets" reports Progressing False/Blocked with "3.0.0 has failed" and "revisor retry widgets"
+    And "widgets" reports Available True
+    And "widgets" still runs version "1.0.0"
+
   Scenario: Revisions that outlast their extension follow the next one to its namespace, and go with it even if it is paused
     Given the controller is running
     And "widgets:1.0.0" is installed

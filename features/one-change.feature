@@ -51,6 +51,27 @@ Feature: One edit is one change, and a gate holds until the first write
     When the rollout policy is `{windows: [{schedule: "0 * * * *", duration: 2h}]}`
     Then "widgets" runs version "1.1.0"
 
+  Scenario: A config that does not fit the last hop begins no hop, and clearing a pin passes no window
+    Given the controller is running
+    And the catalog "main":
+      | bundle        | replaces |
+      | widgets:1.0.0 |          |
+    And I run `revisor install widgets -n operators`
+    And the rollout policy is `{windows: [{schedule: "0 0 29 2 *", duration: 1s}]}`
+    And the catalog "main" comes to offer:
+      | bundle        | replaces |
+      | widgets:1.0.0 |          |
+      | widgets:1.1.0 | 1.0.0    |
+      | widgets:1.2.0 | 1.1.0    |
+    And "widgets" reports Progressing False/AwaitingWindow
+    When I run `revisor rollback widgets --to 1 && revisor unpin widgets --wait`
+    Then "widgets" reports Progressing False/AwaitingWindow
+    When I try `echo 'patches: [{target: {kind: Deployment, name: nosuch}, patch: "spec: {replicas: 2}"}]' | revisor upgrade widgets --version '<=1.2.0' --config -`
+    Then it fails with "1.2.0, where the upgrade ends" and "matches nothing"
+    And "widgets" still has 1 revision
+    When I try `revisor diff widgets`
+    Then it exits with 3
+
   @any-applier
   Scenario: An upgrade that passed its checks, and has written nothing, meets the signature policy again
     Given the file "closed.json":

@@ -63,11 +63,12 @@ Feature: Rolling back
     And "widgets:1.0.0" is installed
     When I run `revisor upgrade widgets ${REGISTRY}/widgets:2.0.0 --on-failure Rollback --wait=false`
     And `revisor status widgets` shows "✗ Deployment operators/widgets-operator" and "ImagePullBackOff"
+    And "widgets" reports Available True with "every workload has an available replica"
     And I try `revisor upgrade widgets --timeout 1s`
     Then it fails with "gave up waiting after 1s" and "ImagePullBackOff"
     When the revision "widgets-2" has been rolling out for 11 minutes
     And I try `revisor upgrade widgets`
-    Then it fails with "RolledBack", "2.0.0 missed its deadline, so it was rolled back to 1.0.0" and "ImagePullBackOff"
+    Then it fails with "RolledBack", "2.0.0 missed its deadline, so the extension went back to 1.0.0" and "ImagePullBackOff"
     And "widgets" still runs version "1.0.0"
     And the revision "widgets-3" reports Succeeded True
     When I try `revisor diff widgets`

@@ -100,7 +100,7 @@ Feature: Secrets stay out of what others can read
       | widgets:2.0.0 | 1.0.0    |
     Then `KUBECONFIG=ci revisor search widgets || true` shows "2.0.0"
     When I run `kubectl delete clustercatalog main`
-    Then `kubectl get clusterrole revisor-viewer -o yaml | grep -c configmaps | sed s/^/rules:/ || true` shows "rules:0"
+    Then `kubectl get clusterrole revisor-viewer -o jsonpath='{.rules[?(@.resources[0]=="configmaps")].resourceNames[*]}'` prints "revisor-settings"
     And "ci" is refused each of these:
       | command                                       | because   |
       | kubectl -n operators get configmap team       | Forbidden |

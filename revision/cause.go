@@ -15,13 +15,8 @@ import (
 // ChangeKinds are the values of the change-kind annotation.
 var ChangeKinds = []string{"install", "upgrade", "downgrade", "rollback", "image", "config", "proxy", "renderer", "mirrors", "migration", "other"}
 
-// Cause says in plain words how next differs from previous, which is nil for a first install.
-func Cause(previous, next *v1.ClusterExtensionRevision) string {
-	_, cause := Change(previous, next)
-	return cause
-}
-
-// Change returns the Cause, and which of ChangeKinds its first part is.
+// Change says in plain words how next differs from previous, which is nil for a first install,
+// and which of ChangeKinds the first part of that is.
 func Change(previous, next *v1.ClusterExtensionRevision) (kind, cause string) {
 	if previous == nil {
 		return "install", "install " + Version(next)

@@ -19,7 +19,7 @@ func TestCause(t *testing.T) {
 		"renderer changed: 1/cert-manager":      {"1/a/p renderer=1/builtin", "1/a/p renderer=1/cert-manager"},
 	} {
 		history := historyOf(pair[:]...)
-		if got := revision.Cause(history[0], history[1]); got != want {
+		if _, got := revision.Change(history[0], history[1]); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

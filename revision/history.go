@@ -86,7 +86,10 @@ func (h History) Candidates() History {
 // back automatically, what is installed is where that change began.
 func (h History) RollbackTarget() *v1.ClusterExtensionRevision {
 	installed := h.Installed()
-	blocked := slices.ContainsFunc(h.Candidates(), IsBlocked)
+	blocked := slices.ContainsFunc(h.Candidates(), func(rev *v1.ClusterExtensionRevision) bool {
+		origin := AnnotationsOf(rev).Origin // A later hop of a path began further back.
+		return IsBlocked(rev) && installed != nil && (origin == "" || origin == ContentOf(installed).String())
+	})
 	if installed != nil && HasKey(installed) && installed == h.Running() && (blocked || AnnotationsOf(installed).RolledBackFrom != Content{}) {
 		return installed
 	}

@@ -10,7 +10,7 @@ import (
 // Intent records what the history alone cannot tell: who wanted a revision's change, and where that began and ends.
 // A revision of the first release has the zero value.
 type Intent struct {
-	// Source is a digest of the spec's source and pin, when they last led to this revision. Another means an edit.
+	// Source is a digest of the spec's source, when that last led to this revision. Another means an edit.
 	Source string `json:"source,omitempty"`
 	// Origin is the content that ran before the change, as Content.String gives it. It outlasts the hops of a path.
 	Origin string `json:"origin,omitempty"`

@@ -15,6 +15,8 @@ type Stamp struct {
 	ConfigHash string `json:"configHash,omitempty"`
 	// Config is where the store has the inline config, for as long as the extension exists.
 	Config v1.ContentRef `json:"config,omitzero"`
+	// RolledBackFrom is the content that an automatic rollback has left, as Content.String gives it.
+	RolledBackFrom string `json:"rolledBackFrom,omitempty"`
 	// Created and Revision order stamps. Numbers alone would not, since they begin again with a new extension.
 	Created  int64 `json:"created,omitempty"`
 	Revision int64 `json:"revision,omitempty"`
@@ -61,7 +63,8 @@ func BundleOf(rev *v1.ClusterExtensionRevision) *Bundle {
 func StampOf(rev *v1.ClusterExtensionRevision) Stamp {
 	return Stamp{
 		Bundle: *BundleOf(rev), ConfigHash: rev.Spec.Key.ConfigHash, Config: rev.Spec.Source.Config,
-		Created: max(0, rev.CreationTimestamp.Unix()), Revision: rev.Spec.Revision,
+		RolledBackFrom: rev.Annotations[v1.RolledBackFromAnnotation],
+		Created:        max(0, rev.CreationTimestamp.Unix()), Revision: rev.Spec.Revision,
 	}
 }
 

@@ -48,18 +48,33 @@ const (
 	GateTurn         Gate = "Turn"
 	GateProxyTurn    Gate = "ProxyTurn"
 	GateProxyFirst   Gate = "ProxyFirst"
+	GateRegistry     Gate = "Registry"
 	GateOneChange    Gate = "OneChange"
 )
 
 // Hold is a gate that is closed.
 type Hold struct {
-	// Gate is Pause, ProxyUnknown, HelmLimits, History, Failure, Dependencies, Upgradeable, Approval, Window, Turn, ProxyTurn, ProxyFirst or OneChange.
+	// Gate is Pause, ProxyUnknown, HelmLimits, History, Failure, Dependencies, Upgradeable, Approval, Window, Turn, ProxyTurn, ProxyFirst, Registry or OneChange.
 	Gate Gate `json:"gate"`
 	// Message says what waits, and what ends the hold.
 	Message string `json:"message"`
+	// Withheld is the causes of the revisions that Pause or ProxyUnknown keeps from being made.
+	// +listType=atomic
+	// +optional
+	Withheld []string `json:"withheld,omitempty"`
 	// Until is when the hold ends by itself.
 	// +optional
 	Until *metav1.Time `json:"until,omitempty"`
+}
+
+// Hold returns the hold of a gate, or nil if that is open.
+func (s *ClusterExtensionStatus) Hold(gate Gate) *Hold {
+	for i := range s.Holds {
+		if s.Holds[i].Gate == gate {
+			return &s.Holds[i]
+		}
+	}
+	return nil
 }
 
 // FailedBundle is a bundle whose rollout failed.

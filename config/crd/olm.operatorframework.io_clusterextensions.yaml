@@ -649,7 +649,7 @@ spec:
                     gate:
                       description: Gate is Pause, ProxyUnknown, HelmLimits, History,
                         Failure, Dependencies, Upgradeable, Approval, Window, Turn,
-                        ProxyTurn, ProxyFirst or OneChange.
+                        ProxyTurn, ProxyFirst, Registry or OneChange.
                       type: string
                     message:
                       description: Message says what waits, and what ends the hold.
@@ -658,6 +658,13 @@ spec:
                       description: Until is when the hold ends by itself.
                       format: date-time
                       type: string
+                    withheld:
+                      description: Withheld is the causes of the revisions that Pause
+                        or ProxyUnknown keeps from being made.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
                   required:
                   - gate
                   - message

@@ -123,7 +123,7 @@ func versionOf(value document.Document) (Version, error) {
 
 // assemble joins fragments, given in file-name order, into an index.
 func assemble(fragments []*fragment) *Index {
-	index := &Index{Packages: map[string]*Package{}, Described: true}
+	index := &Index{Packages: map[string]*Package{}}
 	var others []*blob
 	newest := map[string]Version{}
 	for _, f := range fragments {

@@ -24,8 +24,6 @@ type Index struct {
 	Packages map[string]*Package `json:"packages"`
 	// Warnings name the entries that were left out, and why.
 	Warnings []string `json:"warnings,omitempty"`
-	// Described is false in an index from before packages had an About.
-	Described bool `json:"described,omitempty"`
 }
 
 // Package is one operator's bundles and upgrade graph.

@@ -26,7 +26,7 @@ var demoYAML = "# A comment.\n---\n---\nschema: olm.package\nname: demo\ndefault
 	channelBlob("demo", "4.10", "name: demo.v1.0.0") + bundleBlob("demo", "1.0.0") + "---\n"
 
 func TestEverySpellingOfACatalogGivesTheSameIndex(t *testing.T) {
-	want := &Index{Described: true, Packages: map[string]*Package{"demo": {
+	want := &Index{Packages: map[string]*Package{"demo": {
 		Name: "demo", DefaultChannel: "4.10",
 		Channels: []Channel{{Name: "4.10", Entries: []Entry{{Name: "demo.v1.0.0"}}}},
 		Bundles:  []Bundle{{Name: "demo.v1.0.0", Version: must(ParseVersion("1.0.0")), Image: "registry.example/demo:1.0.0"}},

@@ -110,7 +110,7 @@ func explainNoUpgrade(g graph, subject string, newest *Bundle, query Query) stri
 		way = append(way, step.Version.String())
 	}
 	slices.Reverse(way)
-	return fmt.Sprintf(`%s %s is not a direct upgrade from the installed %s; the way is %s; set version to ">=%s <=%s" to take each step in turn, or %s to jump`,
+	return fmt.Sprintf(`%s %s is not a direct upgrade from the installed %s; the way is %s; set version to ">=%s <=%s" to take each step in turn, list in skipVersions those to leave out, or %s to jump`,
 		subject, target.Version, installed.Version, strings.Join(way, " → "), installed.Version, target.Version, override)
 }
 

@@ -11,6 +11,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/diff"
+	"github.com/revisor-k8s/revisor/internal/kube/condition"
 	"github.com/revisor-k8s/revisor/internal/preview"
 	"github.com/revisor-k8s/revisor/internal/terminal"
 	"github.com/revisor-k8s/revisor/revision"
@@ -126,6 +127,11 @@ TO is the newest revision by default. It exits 0 for no change, 1 for a change, 
 			}
 			result, err = preview.Diff(cmd.Context(), env, state.extension, state.revisions, from, to)
 			waits = !revision.IsArchived(to)
+			// An edit that cannot become a revision has nothing to compare, and must not pass for no change.
+			progress := condition.Of(state.extension.Status.Conditions, v1.TypeProgressing)
+			if len(args) == 1 && (progress.Reason == v1.ReasonBlocked || progress.Reason == v1.ReasonInvalidConfiguration) {
+				result.Faults, waits = append(result.Faults, progress.Message), true
+			}
 			if revision.IsPending(to) {
 				approval = fmt.Sprintf("To approve this: revisor approve %s --revision %d", args[0], to.Spec.Revision)
 			}
@@ -138,7 +144,7 @@ TO is the newest revision by default. It exits 0 for no change, 1 for a change, 
 		} else {
 			screen := terminal.NewScreen(cmd.OutOrStdout())
 			printResult(result, screen, show.detail())
-			if approval != "" {
+			if approval != "" && len(result.Faults) == 0 {
 				screen.Printf(terminal.Plain, "")
 				screen.Printf(terminal.Bold, "%s", approval)
 			}

@@ -1,8 +1,6 @@
 package cli
 
 import (
-	"slices"
-
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -43,7 +41,7 @@ It waits for no window or wave, but it does for an approval.`,
 		// An annotation changes no generation, so only the end of the hold shows that the controller has seen it.
 		err = wait.watch(cmd.Context(), c, state.extension, func(now extensionState) (bool, error) {
 			return now.extension == nil || now.extension.Status.LatestRevision > state.extension.Status.LatestRevision ||
-				!slices.ContainsFunc(now.extension.Status.Holds, func(hold v1.Hold) bool { return hold.Gate == v1.GateFailure }), nil
+				now.extension.Status.Hold(v1.GateFailure) == nil, nil
 		})
 		if err != nil {
 			return err

@@ -32,7 +32,9 @@ func stateOf(extension *v1.ClusterExtension) string {
 	if extension.Spec.Rollout.PinnedRevision != 0 {
 		states = append(states, "Pinned")
 	}
-	if reason != v1.ReasonAwaitingApproval && meta.IsStatusConditionTrue(extension.Status.Conditions, v1.TypeUpgradeAvailable) {
+	// An upgrade that awaits approval, or is blocked, is what the first state is about.
+	offer := condition.Of(extension.Status.Conditions, v1.TypeUpgradeAvailable)
+	if offer.Status == metav1.ConditionTrue && reason != v1.ReasonAwaitingApproval && offer.Reason != v1.ReasonBlocked {
 		states = append(states, v1.TypeUpgradeAvailable)
 	}
 	return strings.Join(states, ",")

@@ -44,6 +44,11 @@ func wire(ctx context.Context, mgr manager.Manager, options Options) error {
 		return fmt.Errorf("watching revisions: %w", err)
 	}
 	recordWaker, rolloutWaker := &queue.Waker{}, &queue.Waker{}
+	permits := rollout.NewPermits(func(name string) {
+		recordWaker.Wake(name)
+		rolloutWaker.WakeFirst(name)
+	})
+	revisions = permits.Listing(revisions)
 	wake := func(name string) {
 		rolloutWaker.WakeFirst(name) // A repair, or the end of a rollout, must not wait for a thousand others to begin.
 		if options.Applier == Helm {
@@ -69,7 +74,7 @@ func wire(ctx context.Context, mgr manager.Manager, options Options) error {
 
 	shared := rollout.Options{
 		Cache: mgr.GetCache(), Client: direct, Events: queue.Events{Recorder: mgr.GetEventRecorder("revisor")},
-		Revisions: revisions, Applier: applier.NewRecorder(direct, store, revisions), Permits: rollout.NewPermits(),
+		Revisions: revisions, Applier: applier.NewRecorder(direct, store, revisions), Permits: permits,
 	}
 	engineOptions := check.EngineOptions(mgr.GetConfig(), direct, store, writer)
 	engineOptions.Wake, engineOptions.Confined = wake, options.Delegation

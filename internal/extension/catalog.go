@@ -22,6 +22,8 @@ type resolution struct {
 	// Path is the versions that the graph leads through, from Bundle on. Available is nil if nothing is newer than what is installed.
 	Path      []string
 	Available *v1.AvailableVersions
+	// Last is where Path ends.
+	Last revision.Bundle
 	// Skipped is the failed versions that were left out to get to Bundle.
 	Skipped []string
 	// Conditions are for the extension's status: the deprecation ones and UpgradeAvailable.
@@ -80,18 +82,18 @@ func choose(filter *v1.CatalogFilter, catalogs []catalog.Listed, known known) (r
 	choice, err := selection.Resolve(query)
 	switch {
 	case err == nil:
-		path := []string{choice.Bundle.Version.String()}
-		for _, hop := range choice.Package.Path(choice.Bundle, query) {
-			path = append(path, hop.Version.String())
+		identify := func(b *catalog.Bundle) revision.Bundle {
+			return revision.Bundle{Reference: b.Image, Catalog: choice.Catalog, Package: query.Package, Name: b.Name, Version: b.Version.String()}
 		}
-		return resolution{
-			Path: path, Available: availableIn(choice.Package, query),
-			Bundle: revision.Bundle{
-				Reference: choice.Bundle.Image, Catalog: choice.Catalog,
-				Package: query.Package, Name: choice.Bundle.Name, Version: choice.Bundle.Version.String(),
-			},
+		chosen := resolution{
+			Bundle: identify(choice.Bundle), Available: availableIn(choice.Package, query),
 			Conditions: conditionsFor(choice.Package, choice.Bundle, query),
-		}, nil
+		}
+		for _, hop := range append([]*catalog.Bundle{choice.Bundle}, choice.Package.Path(choice.Bundle, query)...) {
+			chosen.Last = identify(hop)
+			chosen.Path = append(chosen.Path, chosen.Last.Version)
+		}
+		return chosen, nil
 	case entry != nil && query.Range.Names(entry.Version):
 		// It runs what was asked for. That a catalog has dropped the version since is no failure.
 		d := fromHistory(*current)

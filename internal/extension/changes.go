@@ -18,7 +18,7 @@ const maxChangeMessage = 500
 // changes is what the policies, and the ClusterProxy's count, go by.
 func (p pass) changes(progress metav1.Condition) []v1.ChangeStatus {
 	if p.after.Installed() == nil {
-		return nil
+		return p.unrecordedChanges(progress)
 	}
 	all := []v1.ChangeStatus{p.finishChange(p.proxyChange(), p.decision.Hold(v1.GateProxyTurn), progress)}
 	upgrade := p.finishChange(p.upgradeChange(), p.decision.Hold(v1.GateWindow, v1.GateTurn), progress)
@@ -26,6 +26,21 @@ func (p pass) changes(progress metav1.Condition) []v1.ChangeStatus {
 		all = append(all, upgrade)
 	}
 	return all
+}
+
+// unrecordedChanges is for an extension that has lost its history. Later waves wait for it, and its failure still halts.
+func (p pass) unrecordedChanges(progress metav1.Condition) []v1.ChangeStatus {
+	if p.Installed == nil {
+		return nil
+	}
+	proxy := v1.ChangeStatus{Kind: v1.ChangeProxy, State: v1.ChangeHeld, Observed: p.ProxyDigest, ID: p.ProxyDigest}
+	upgrade := v1.ChangeStatus{
+		Kind: v1.ChangeUpgrade, State: v1.ChangeResolving, Observed: p.CatalogsDigest, ID: p.Next.Digest(), Message: progress.Message,
+	}
+	if p.isStalled() && slices.ContainsFunc(p.Failures, func(known Failure) bool { return known.covers(p.running()) }) {
+		upgrade.State = v1.ChangeFailed
+	}
+	return []v1.ChangeStatus{p.finishChange(proxy, nil, progress), p.finishChange(upgrade, p.decision.Hold(v1.GateWindow, v1.GateTurn), progress)}
 }
 
 func (p pass) proxyChange() v1.ChangeStatus {

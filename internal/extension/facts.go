@@ -28,7 +28,7 @@ type Facts struct {
 	Unidentified bool
 	Failures     []Failure
 
-	// Source is a digest of the spec's source and pin. ExcludesRunning is true if that source rules out what runs.
+	// Source is a digest of the spec's source. ExcludesRunning is true if that source rules out what runs.
 	Source          string
 	ExcludesRunning bool
 	// Next is the bundle that the source leads to next, which at rest is the installed one.

@@ -40,8 +40,12 @@ func (f Failure) covers(content revision.Content) bool {
 
 // FailuresOf returns the failures that an extension remembers, the oldest first.
 func FailuresOf(extension *v1.ClusterExtension) (failures []Failure) {
-	if stored := extension.Annotations[v1.FailuresAnnotation]; stored != "" {
-		_ = json.Unmarshal([]byte(stored), &failures) // What cannot be read counts as absent.
+	if stored := extension.Annotations[v1.FailuresAnnotation]; stored != "" && json.Unmarshal([]byte(stored), &failures) == nil {
+		return failures
+	}
+	// kubectl replace drops the annotation, and that is no request to try again.
+	for _, failed := range extension.Status.FailedBundles {
+		failures = append(failures, Failure{Digest: failed.Digest, Package: failed.Package, Version: failed.Version, Cause: failed.Cause})
 	}
 	return failures
 }
@@ -58,15 +62,18 @@ func EncodeFailures(failures []Failure) string {
 // currentFailures brings the remembered failures up to date with the running revision.
 func (f Facts) currentFailures() []Failure {
 	failures, running, good := FailuresOf(f.Extension), f.History.Running(), f.lastGood()
-	if running == nil || good == nil {
-		return failures
-	}
-	// Earlier releases noted a rollback only on its revision.
+	// After a lost history only the objects tell of a rollback, and earlier releases noted one only on its revision.
 	left := f.annotations(running).RolledBackFrom
+	if running == nil && f.Installed != nil {
+		left = revision.ParseContent(f.Installed.RolledBackFrom)
+	}
 	if left != (revision.Content{}) && !slices.ContainsFunc(failures, func(known Failure) bool { return known.covers(left) }) {
-		earlier := newFailure(left, f.History.With(left), running)
+		earlier := newFailure(left, f.History.With(left), f.running().BundleDigest)
 		earlier.RolledBack = true
 		failures = append(failures, earlier)
+	}
+	if running == nil || good == nil {
+		return failures
 	}
 
 	content := revision.ContentOf(running)
@@ -79,23 +86,23 @@ func (f Facts) currentFailures() []Failure {
 	if revision.HasSucceeded(running) || !revision.IsStalled(running) || content == revision.ContentOf(good) || f.isPinned() {
 		return failures
 	}
-	latest := newFailure(content, running, good)
+	latest := newFailure(content, running, revision.BundleOf(good).Digest())
 	latest.RolledBack = f.Extension.Spec.Rollout.OnFailure == v1.FailurePolicyRollback && revision.HasKey(good) &&
 		condition.Of(running.Status.Conditions, v1.TypeProgressing).Reason == v1.ReasonProgressDeadlineExceeded
 	at := slices.IndexFunc(failures, func(known Failure) bool { return known.covers(content) })
 	switch {
-	case at < 0 && (latest.ConfigHash == "" || latest.RolledBack):
+	case at < 0:
 		failures = append(failures, latest)
-	case at >= 0 && (failures[at].Retried || latest.RolledBack && !failures[at].RolledBack):
+	case failures[at].Retried, latest.RolledBack && !failures[at].RolledBack:
 		failures[at] = latest // Otherwise the first cause stays, so that a change of wording costs no write.
 	}
 	return failures
 }
 
-// newFailure describes content that failed where good had worked. failed is its revision, or nil if that is gone.
-func newFailure(content revision.Content, failed, good *v1.ClusterExtensionRevision) Failure {
+// newFailure describes content that failed where the bundle goodDigest had worked. failed is its revision, or nil if that is gone.
+func newFailure(content revision.Content, failed *v1.ClusterExtensionRevision, goodDigest string) Failure {
 	failure := Failure{Digest: content.BundleDigest}
-	if content.BundleDigest == revision.BundleOf(good).Digest() {
+	if content.BundleDigest == goodDigest {
 		failure.ConfigHash = content.ConfigHash
 	}
 	if failed != nil {
@@ -140,16 +147,16 @@ func (f Facts) knownFailures() []Failure {
 // goes on being tried until something else has taken its place.
 func (f Facts) heldFailure(content revision.Content) *Failure {
 	for _, known := range f.knownFailures() {
-		if known.covers(content) && !known.Retried && (known.RolledBack || known.Elsewhere != "" || !f.isBeingTried(known.Digest)) {
+		if known.covers(content) && !known.Retried && (known.RolledBack || known.Elsewhere != "" || !f.isBeingTried(known.covers)) {
 			return &known
 		}
 	}
 	return nil
 }
 
-func (f Facts) isBeingTried(digest string) bool {
-	return f.running().BundleDigest == digest || slices.ContainsFunc(f.History.Candidates(), func(rev *v1.ClusterExtensionRevision) bool {
-		return !revision.IsPending(rev) && rev.Spec.Key.BundleDigest == digest
+func (f Facts) isBeingTried(matches func(revision.Content) bool) bool {
+	return matches(f.running()) || slices.ContainsFunc(f.History.Candidates(), func(rev *v1.ClusterExtensionRevision) bool {
+		return !revision.IsPending(rev) && matches(revision.ContentOf(rev))
 	})
 }
 
@@ -175,6 +182,8 @@ func (f Facts) rolledBackFrom(goal, fallback revision.Content) revision.Content 
 		return before // Not knowing the goal ends no rollback.
 	case failed != nil && failed.RolledBack && failed.covers(before):
 		return before
+	case failed != nil && failed.RolledBack && f.History.Running() == nil:
+		return goal // The history has been lost since.
 	}
 	return revision.Content{}
 }
@@ -198,7 +207,7 @@ func failure(facts Facts, goal revision.Content) *Hold {
 	case failed.Elsewhere != "":
 		story += " on " + failed.Elsewhere
 	case failed.RolledBack && facts.Installed != nil:
-		reason, story = v1.ReasonRolledBack, fmt.Sprintf("%s missed its deadline, so it was rolled back to %s", what, facts.Installed.Version)
+		reason, story = v1.ReasonRolledBack, fmt.Sprintf("%s missed its deadline, so the extension went back to %s", what, facts.Installed.Version)
 	case facts.wasAsked():
 		reason = v1.ReasonBlocked
 	}

@@ -97,6 +97,8 @@ func Gather(ctx context.Context, from Sources, extension *v1.ClusterExtension, h
 	}
 	g.Resolving = errors.Is(sourceErr, applier.ErrPulling)
 	g.Problem = cmp.Or(providerErr, configErr, sourceErr)
+	g.nameFailure()
+	g.tryDestination(ctx, chosen.Last)
 	g.findSuccessor(ctx)
 	g.tryInstalled(ctx)
 	g.assess(ctx)

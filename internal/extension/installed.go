@@ -44,7 +44,8 @@ func Note(facts Facts, history revision.History) string {
 			stamp = found.Stamp
 		}
 	}
-	if stamp.Reference == "" || noted != nil && noted.Bundle == stamp.Bundle && noted.ConfigHash == stamp.ConfigHash {
+	if stamp.Reference == "" || noted != nil && noted.Bundle == stamp.Bundle && noted.ConfigHash == stamp.ConfigHash &&
+		noted.RolledBackFrom == stamp.RolledBackFrom {
 		return old
 	}
 	return stamp.String()
@@ -54,6 +55,11 @@ func Note(facts Facts, history revision.History) string {
 // compare, no operator to ask, and no way back. Only a change that somebody wants may go on if that cannot be had.
 func unrecorded(facts Facts, goal revision.Content) *Hold {
 	installed, running := facts.Installed, facts.running()
+	if installed != nil && installed.ConfigHash != "" && running.ConfigHash == "" && len(facts.Next.Path) > 1 {
+		return &Hold{Gate: v1.GateHistory, Reason: v1.ReasonBlocked, Blocks: true, Message: fmt.Sprintf(
+			"the config of %s is lost, and the spec's may be meant only for %s; ask for the next version, %s, with a config that fits it",
+			installed.Version, facts.Next.destination(), facts.Next.Version)}
+	}
 	if installed == nil || installed.Recorded || running.ConfigHash == "" || running.BundleDigest != installed.Digest() {
 		return nil
 	}
@@ -80,8 +86,11 @@ func (g *gatherer) findInstalled(ctx context.Context) error {
 	}
 	// An upgrade that another installer had begun has changed objects, so it is finished unless the spec rules it out.
 	former := g.History.Last(func(rev *v1.ClusterExtensionRevision) bool {
-		return !revision.HasKey(rev) && !revision.IsArchived(rev) && (revision.HasSucceeded(rev) || !g.excludes(revision.BundleOf(rev)))
+		return revision.HasSucceeded(rev) || !revision.HasKey(rev) && !g.excludes(revision.BundleOf(rev))
 	})
+	if former != nil && revision.HasKey(former) {
+		former = nil // It has moved in since.
+	}
 	if former != nil {
 		stamps = slices.DeleteFunc(stamps, func(stamp revision.Stamp) bool { return stamp.Reference != revision.BundleOf(former).Reference })
 		if len(stamps) == 0 {
@@ -193,7 +202,7 @@ func (g *gatherer) findInstalledConfig(ctx context.Context, former *v1.ClusterEx
 	}
 	hash, hashErr := config.Hash()
 	if errors.Join(err, hashErr) != nil || installed.ConfigHash != "" && installed.ConfigHash != hash {
-		g.Warnings = append(g.Warnings, installed.Version+" runs with a config that is no longer stored, so it is not repaired; "+
+		g.Warnings = append(g.Warnings, installed.Version+" runs with a config that is no longer stored, so it gets no repair and no new proxy; "+
 			"put that config back in the spec, or let the spec's change roll out")
 		return nil
 	}
@@ -204,7 +213,7 @@ func (g *gatherer) findInstalledConfig(ctx context.Context, former *v1.ClusterEx
 // tryInstalled finds out whether what runs without a revision can be given one.
 func (g *gatherer) tryInstalled(ctx context.Context) {
 	running := g.running()
-	if g.Installed == nil || g.Installed.Recorded || running.ConfigHash == "" || running.BundleDigest == "" ||
+	if g.Memo == nil || g.Installed == nil || g.Installed.Recorded || running.ConfigHash == "" || running.BundleDigest == "" ||
 		g.Next.Digest() == running.BundleDigest || !g.wasAsked() && g.Extension.Spec.Rollout.ApprovedVersion == "" ||
 		g.History.Live().With(running) != nil {
 		return

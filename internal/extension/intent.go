@@ -15,7 +15,7 @@ import (
 // trialPeriod is how long after a rollout a failure, or a further hop, still belongs to it.
 const trialPeriod = 10 * time.Minute
 
-// sourceDigest covers what in a spec asks for a bundle. Polling and skipping ask for none.
+// sourceDigest covers what in a spec asks for a bundle. Polling, skipping and clearing a pin ask for none.
 func sourceDigest(extension *v1.ClusterExtension) string {
 	source := extension.Spec.Source.DeepCopy()
 	if source.Image != nil {
@@ -24,8 +24,8 @@ func sourceDigest(extension *v1.ClusterExtension) string {
 	if source.Catalog != nil {
 		source.Catalog.SkipVersions = nil
 	}
-	encoded, _ := json.Marshal(source) //nolint:errchkjson // It came from JSON.
-	return shortDigest(fmt.Append(encoded, extension.Spec.Rollout.PinnedRevision))
+	encoded, _ := json.Marshal(source)       //nolint:errchkjson // It came from JSON.
+	return shortDigest(append(encoded, '0')) // Stored digests end with the number of a pin, or 0.
 }
 
 func shortDigest(data []byte) string { return fmt.Sprintf("%.6x", sha256.Sum256(data)) }
@@ -69,10 +69,7 @@ func (f Facts) intentOf(target revision.Target, goal revision.Content) revision.
 	}
 	intent, existing := f.pathOf(target, offer), f.History.Live().With(content)
 	switch {
-	case f.isPinned():
-		if content == goal {
-			intent.Source = f.Source
-		}
+	case f.isPinned(): // The source is not looked at, so an edit of it is still one when the pin is cleared.
 	case offer.Image != "":
 		if intent.Source != f.Source {
 			intent.Source, intent.LaterConfig = f.Source, ""
@@ -110,18 +107,27 @@ func (f Facts) pathOf(target revision.Target, offer Offer) revision.Intent {
 		return f.annotations(same).Intent
 	}
 	if earlier := f.History.With(content); earlier != nil && f.isPinned() {
-		return revision.Intent{Source: intent.Source, Origin: f.annotations(earlier).Origin}
+		// Clearing the pin asks for what was left, and for nothing newer that is on offer.
+		back := revision.Intent{Source: intent.Source, Origin: f.annotations(earlier).Origin, Asked: true, Destination: intent.Destination}
+		if running != nil && (!intent.Asked || revision.CompareVersions(back.Destination, revision.Version(running)) < 0) {
+			back.Destination = revision.Version(running)
+		}
+		return back
 	}
 	if running != nil && content.BundleDigest != running.Spec.Key.BundleDigest {
 		intent.Skipped = offer.Skipped
 		sameChange := content.ConfigHash == running.Spec.Key.ConfigHash || content.ConfigHash == intent.LaterConfig
-		if f.isNextHop(offer.Version) && sameChange && !target.Pending && current.RolledBackFrom == (revision.Content{}) {
+		if f.isNextHop(offer.Version) && sameChange && !target.Pending && current.RolledBackFrom == (revision.Content{}) && !current.Rollback {
 			if f.wasReviewed(running) {
 				intent.Reviewed = revision.ContentOf(running).String()
 			}
 			return intent
 		}
-		intent.Asked, intent.Destination = f.wasAsked(), offer.destination()
+		// A further hop of an edit asks for no more than that edit did.
+		isFurtherHop := intent.Asked && f.isNextHop(offer.Version)
+		if !isFurtherHop {
+			intent.Asked, intent.Destination = f.wasAsked(), offer.destination()
+		}
 	}
 	if installed := f.History.Installed(); installed != nil {
 		intent.Origin, intent.Reviewed = revision.ContentOf(installed).String(), ""

@@ -50,7 +50,7 @@ func oneChange(facts Facts) *Hold {
 	case facts.isPinned():
 		return nil
 	case facts.defersConfig(next):
-		message = fmt.Sprintf("the new config waits for %s; ask for the version %s to have it sooner", next.destination(), next.Version)
+		message = fmt.Sprintf("the new config waits for %s, where the upgrade ends", next.destination())
 	case facts.configWaits():
 		message = "the new config waits too, since it belongs to the change of source"
 	default:

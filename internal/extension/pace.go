@@ -33,7 +33,7 @@ func turn(facts Facts, goal revision.Content) *Hold {
 		return nil
 	}
 	why := facts.notAdmitted(v1.ChangeUpgrade, goal.BundleDigest)
-	if proxyTurn(facts) != nil { // The upgrade would bring the proxy along.
+	if proxyTurn(facts) != nil && !facts.hasRevision(goal.BundleDigest) { // The upgrade would bring the proxy along.
 		why = "waits for the proxy change, which comes first"
 	}
 	if why == "" {
@@ -50,7 +50,7 @@ func (f Facts) notAdmitted(kind v1.ChangeKind, id string) string {
 		return "" // What follows a change that is under way, or has failed, may be its cure.
 	}
 	// An extension that was broken before its upgrade holds no place, so its revision is the only sign of its turn.
-	hadTurn := kind == v1.ChangeUpgrade && state == "" && f.isBeingTried(id)
+	hadTurn := kind == v1.ChangeUpgrade && state == "" && f.hasRevision(id)
 	for _, p := range f.Policies {
 		haltedBy := p.Status.Change(kind).HaltedBy
 		switch admitted := hadTurn || p.Admits(f.Extension.Name, kind, id); {
@@ -73,4 +73,9 @@ func (f Facts) haltedByOthers(p policy.Policy) bool {
 	return slices.ContainsFunc(p.Status.FailedBundles, func(failed v1.FailedBundle) bool {
 		return failed.Extension != f.Extension.Name && slices.Contains(p.Status.Change(v1.ChangeUpgrade).HaltedBy, failed.Extension)
 	})
+}
+
+// hasRevision reports whether a bundle has a revision that is active, and that no newer one has replaced.
+func (f Facts) hasRevision(digest string) bool {
+	return f.isBeingTried(func(tried revision.Content) bool { return tried.BundleDigest == digest })
 }

@@ -123,7 +123,7 @@ func TestWhereAChangeBegan(t *testing.T) {
 		"a proxy change is none":          {factsOf(automatic, "3/a", "3/a good old-proxy asked from=1/a to=3"), "3/a", "1/a to 3.0.0, asked"},
 		"a config":                        {factsOf(automatic, "3/b", "3/a good from=1/a to=3"), "3/b", "3/a to 3.0.0"},
 		"a former config, past a window":  {factsOf(automatic, "2/a", "1/a good archived", "1/b good from=1/a").with(closed), "1/a", "1/b to "},
-		"a rollback":                      {factsOf(v1.RolloutConfig{PinnedRevision: 1}, "", "2/a good archived from=1/a", "3/a good from=2/a"), "2/a", "1/a to "},
+		"a rollback":                      {factsOf(v1.RolloutConfig{PinnedRevision: 1}, "", "2/a good archived from=1/a", "3/a good from=2/a"), "2/a", "1/a to 3.0.0, asked"},
 	} {
 		targets := Plan(test.facts).Targets
 		intent := targets[slices.IndexFunc(targets, func(target revision.Target) bool { return target.Content() == content(test.content) })].Intent

@@ -19,6 +19,8 @@ type Permit struct {
 	// Policies changes with anything in the extension's policies that could close a gate.
 	Policies string
 	Contents []revision.Content
+	// Begun is the number of the revision that was taken to have begun, so that no gate was asked about it.
+	Begun int64
 	// Until is when a window closes for the first of the contents, or zero.
 	Until time.Time
 }
@@ -27,11 +29,15 @@ type Permit struct {
 func (p Permit) Allows(extension *v1.ClusterExtension, rev *v1.ClusterExtensionRevision, now time.Time) bool {
 	at := slices.Index(p.Contents, revision.ContentOf(rev))
 	expired := at == 0 && !p.Until.IsZero() && !now.Before(p.Until)
-	return p.Extension == extension.UID && p.Generation == extension.Generation && at >= 0 && !expired
+	return p.Extension == extension.UID && p.Generation == extension.Generation && at >= 0 && !expired &&
+		p.Begun != rev.Spec.Revision
 }
 
 func (f Facts) permit(d Decision) Permit {
 	permit := Permit{Extension: f.Extension.UID, Generation: f.Extension.Generation}
+	if running := f.History.Running(); running != nil {
+		permit.Begun = running.Spec.Revision
+	}
 	for _, p := range f.Policies {
 		permit.Policies += fmt.Sprintln(p.UID, p.Generation, f.haltedByOthers(p))
 	}

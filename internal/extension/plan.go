@@ -17,6 +17,8 @@ import (
 type Decision struct {
 	// Goal is where the extension goes next once no gate holds it. It is zero while that is not known.
 	Goal revision.Content
+	// Next is what a preview shows. It is the goal, unless something else changes first.
+	Next revision.Content
 	// Targets are for the comparator. Each gets a revision only while all before it are held up.
 	Targets []revision.Target
 	Holds   []Hold
@@ -58,7 +60,7 @@ func Plan(facts Facts) Decision {
 	if held != nil && held.Gate == v1.GateApproval {
 		d.Risks = facts.Next.Risks
 	}
-	d.Permit = facts.permit(d)
+	d.Permit, d.Next = facts.permit(d), d.next(facts, held)
 	return d
 }
 
@@ -99,10 +101,13 @@ func (d Decision) Hold(gates ...v1.Gate) *Hold {
 	return nil
 }
 
-// Previewed returns the content that a preview shows: the goal, unless a failure leads the extension elsewhere.
-func (d Decision) Previewed() revision.Content {
-	failure := d.Hold(v1.GateFailure)
-	if len(d.Targets) > 0 && (d.Targets[0].Pending || failure != nil && !failure.Blocks) {
+// next returns what changes first: what rolls out at once if anything does, and else what waits.
+func (d Decision) next(facts Facts, held *Hold) revision.Content {
+	at := slices.IndexFunc(d.Targets, func(target revision.Target) bool { return !target.Pending })
+	switch {
+	case held != nil && at >= 0 && (held.Gate == v1.GateHistory || d.Targets[at].Content() != facts.running()):
+		return d.Targets[at].Content()
+	case len(d.Targets) > 0 && (d.Targets[0].Pending || held != nil && held.Gate == v1.GateFailure && !held.Blocks):
 		return d.Targets[0].Content()
 	}
 	return d.Goal

@@ -46,6 +46,7 @@ func TestPlan(t *testing.T) {
 		"unless the config had failed":       {factsOf(rollsBack, "1/c", "1/a good left=1/b"), "1/c 1/a"},
 		"which stays rolled back until then": {factsOf(rollsBack, "1/b", "1/a good left=1/b"), "1/a Failure"},
 		"a failure outlasts its revision":    {factsOf(automatic, "2/a", "1/a good edited").with(hasFailed), "1/a Failure"},
+		"a config that failed stays away":    {factsOf(automatic, "1/b", "1/a good").with(func(f *Facts) { f.Failures = []Failure{{Digest: "1", ConfigHash: "b"}} }), "1/a Failure"},
 		"a retry":                            {factsOf(automatic, "2/a", "1/a good").with(hasFailed).with(retried).with(closed), "2/a 1/a"},
 		"another bundle":                     {factsOf(automatic, "3/a", "1/a good").with(hasFailed), "3/a 1/a"},
 		"a successor awaits approval":        {factsOf(automatic, "2/a", "1/a good").with(hasFailed).with(succeededByThree), "3/a? 1/a Failure Approval"},
@@ -92,7 +93,34 @@ func TestAPermitEndsWithItsWindowOrAnEdit(t *testing.T) {
 	edited, later := facts.Extension.DeepCopy(), facts.Now.Add(3*time.Hour)
 	edited.Generation++
 	if !permit.Allows(facts.Extension, upgrade, facts.Now) || permit.Allows(facts.Extension, upgrade, later) ||
-		!permit.Allows(facts.Extension, running, later) || permit.Allows(edited, upgrade, facts.Now) {
+		permit.Allows(facts.Extension, running, facts.Now) || permit.Allows(edited, upgrade, facts.Now) {
 		t.Errorf("the permit is %+v", permit)
+	}
+}
+
+func TestAPreviewShowsWhatChangesFirst(t *testing.T) {
+	for want, facts := range map[string]Facts{
+		"2/a": factsOf(automatic, "2/a", "1/a good").with(closed),
+		"1/b": factsOf(automatic, "2/b", "1/a good").with(closed),
+		"1/c": factsOf(manual, "2/c", "1/a good"),
+		"2/b": factsOf(manual, "2/b", "1/a good edited"),
+		"1/a": factsOf(automatic, "2/a").with(foundRunning),
+		"3/a": factsOf(automatic, "2/a", "1/a good").with(hasFailed).with(succeededByThree),
+	} {
+		if got := Plan(facts).Next.String(); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+func TestAFailureOutlastsItsAnnotation(t *testing.T) {
+	replaced := factsOf(automatic, "2/a", "1/a good")
+	replaced.Extension.Status.FailedBundles = []v1.FailedBundle{{Digest: "2", Version: "2.0.0"}}
+	orphaned := factsOf(automatic, "2/a").with(foundRunning)
+	orphaned.Installed.RolledBackFrom = "2/a"
+	for name, facts := range map[string]Facts{"in status": replaced, "on the objects": orphaned} {
+		if facts.Failures = facts.currentFailures(); Plan(facts).Hold(v1.GateFailure) == nil {
+			t.Errorf("%s: the failures are %+v", name, facts.Failures)
+		}
 	}
 }

@@ -78,7 +78,7 @@ func (p pass) storyOf(rev *v1.ClusterExtensionRevision) metav1.Condition {
 	stale := progress.ObservedGeneration != rev.Generation && !revision.HasSucceeded(rev)
 	hold := cmp.Or(p.decision.Hold(v1.GateFailure), p.decision.Hold(v1.GateProxyTurn), p.decision.Hold(v1.GateHistory, v1.GateWindow, v1.GateTurn))
 	switch {
-	case progress.Type == "" || stale || progress.Reason == v1.ReasonPaused:
+	case progress.Type == "" || progress.Reason == v1.ReasonRollingOut && progress.Message == "" || stale || progress.Reason == v1.ReasonPaused:
 		return Starting(rev)
 	case progress.Reason != v1.ReasonSucceeded:
 	case hold != nil:

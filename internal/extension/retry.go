@@ -10,13 +10,12 @@ import (
 // Retry returns an extension's failures, with the one that holds it now marked for another attempt.
 func Retry(extension *v1.ClusterExtension) (failures []Failure, retried Failure, _ error) {
 	name, failures := extension.Name, FailuresOf(extension)
-	isHeld := slices.ContainsFunc(extension.Status.Holds, func(hold v1.Hold) bool { return hold.Gate == v1.GateFailure })
 	switch {
 	case extension.Status.ObservedGeneration != extension.Generation:
 		return nil, retried, fmt.Errorf("the controller has not seen the last edit of %s yet; try again in a moment", name)
 	case extension.Spec.Rollout.PinnedRevision != 0:
 		return nil, retried, fmt.Errorf(`%s is pinned; run "revisor unpin %[1]s" first`, name)
-	case !isHeld:
+	case extension.Status.Hold(v1.GateFailure) == nil:
 		return nil, retried, fmt.Errorf(`no failure holds %s, and a rollout that is under way goes on being tried; see "revisor status %[1]s"`, name)
 	}
 	// Status names the bundle that is held, unless that is the installed one and only its config has failed.

@@ -75,11 +75,37 @@ func (g *gatherer) approvedSkips() (versions []string) {
 		// An approval covers one config, but once the upgrade has begun there is no going round it.
 		covered := revision.HasBegun(rev) || revision.IsPending(rev) || rev.Spec.Key.ConfigHash == g.ConfigHash ||
 			g.annotations(rev).LaterConfig == g.ConfigHash
-		if approved && covered && !revision.HasSucceeded(rev) {
+		if approved && covered && !revision.HasSucceeded(rev) && !g.excludes(revision.BundleOf(rev)) {
 			versions = append(versions, g.annotations(rev).Skipped...)
 		}
 	}
 	return versions
+}
+
+// nameFailure gives a version to a failure of which a lost history has left only the digest.
+func (g *gatherer) nameFailure() {
+	for i, known := range g.Failures {
+		if known.Version == "" && known.Digest == g.Next.Digest() {
+			g.Failures[i].Package, g.Failures[i].Version = g.Next.Package, g.Next.Version
+		}
+	}
+}
+
+// tryDestination renders the last hop of an edit before the first begins, if the edit's config waits for that one.
+// A config that does not fit would leave the operator at a version that nobody chose.
+func (g *gatherer) tryDestination(ctx context.Context, last revision.Bundle) {
+	if g.Memo == nil || g.Next.Image == "" || g.ConfigHash == "" || !g.defersConfig(g.Next) || g.History.Live().With(g.contentOf(g.Next)) != nil {
+		return
+	}
+	ahead := g.Facts
+	var err error
+	if ahead.Next, err = g.read(ctx, resolution{Bundle: last}); err == nil {
+		_, err = Draft(ctx, g.Store, ahead, revision.Content{BundleDigest: ahead.Next.Digest(), ConfigHash: g.ConfigHash})
+	}
+	if err != nil {
+		g.Next.Image, g.Resolving = "", errors.Is(err, applier.ErrPulling)
+		g.Problem = cmp.Or(g.Problem, fmt.Errorf("%s, where the upgrade ends: %w", last.Version, err))
+	}
 }
 
 // findSuccessor looks past the next version if that has failed, or if the spec's range rules out a version that has.

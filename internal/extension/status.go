@@ -2,6 +2,7 @@ package extension
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -70,7 +71,14 @@ func Status(facts Facts, decision Decision, applied applier.Result) v1.ClusterEx
 
 func (p pass) holds() (holds []v1.Hold) {
 	for _, hold := range p.decision.Holds {
-		holds = append(holds, v1.Hold{Gate: hold.Gate, Message: condition.Clip(hold.Message, condition.MaxMessage), Until: timeOrNil(hold.Until)})
+		entry := v1.Hold{Gate: hold.Gate, Message: condition.Clip(hold.Message, condition.MaxMessage), Until: timeOrNil(hold.Until)}
+		if hold.Gate == v1.GatePause || hold.Gate == v1.GateProxyUnknown {
+			entry.Withheld = p.applied.Withheld
+		}
+		holds = append(holds, entry)
+	}
+	if errors.Is(cmp.Or(p.Problem, p.applied.Problem), applier.ErrPulling) {
+		holds = append(holds, v1.Hold{Gate: v1.GateRegistry, Message: applier.ErrPulling.Error()})
 	}
 	return holds
 }

@@ -49,7 +49,7 @@ func TestStatus(t *testing.T) {
 		},
 		"after an automatic rollback": {
 			facts: factsOf(rollsBack, "2/a", "2/a late archived", "1/a good left=2/a"), want: "False/RolledBack Installed Available Degraded UpgradeAvailable",
-			message: "2.0.0 missed its deadline, so it was rolled back to 1.0.0: too late; run `revisor retry widgets`",
+			message: "2.0.0 missed its deadline, so the extension went back to 1.0.0: too late; run `revisor retry widgets`",
 		},
 		"an offer that has failed": {
 			facts: factsOf(automatic, "2/a", "1/a good").with(hasFailed),

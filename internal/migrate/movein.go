@@ -15,6 +15,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/rollout/guard"
+	ext "github.com/revisor-k8s/revisor/internal/extension"
 	"github.com/revisor-k8s/revisor/internal/helm"
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/render"
@@ -60,8 +61,14 @@ func (m Mover) Move(
 	if err != nil || len(releases) == 0 {
 		return false, err
 	}
-	// The objects are ours already.
+	// The objects are ours already. An upgrade that is under way is finished, but one that has failed is not what runs.
 	release := releases.Newest()
+	hasFailed := func(failure ext.Failure) bool {
+		return failure.Digest == release.Spec.Key.BundleDigest && failure.ConfigHash == ""
+	}
+	if installed := releases.Installed(); installed != nil && slices.ContainsFunc(ext.FailuresOf(extension), hasFailed) {
+		release = installed
+	}
 	return true, m.Client.Create(ctx, standIn(extension, release.Annotations, release.Spec.Source, revision.HasSucceeded(release)))
 }
 

@@ -80,9 +80,7 @@ func form(policies []Policy, extensions []v1.ClusterExtension) (groups []*group,
 				continue
 			}
 			g.selected++
-			// One that has lost its history is still installed, and later waves wait until it can speak again.
-			installed := m.Status.Install != nil || m.Annotations[v1.InstalledBundleAnnotation] != ""
-			if m.DeletionTimestamp == nil && !m.Spec.Rollout.Paused && installed {
+			if m.DeletionTimestamp == nil && !m.Spec.Rollout.Paused && isInstalled(m.ClusterExtension) {
 				g.members, m.groups = append(g.members, m), append(m.groups, g)
 			}
 		}
@@ -114,6 +112,10 @@ func (g *group) survey(kind v1.ChangeKind) progress {
 func (m *member) keepPlace(kind v1.ChangeKind) {
 	change := m.Status.Change(kind)
 	wasAdmitted := !slices.ContainsFunc(m.groups, func(g *group) bool { return !g.Admits(m.Name, kind, change.ID) })
+	// An upgrade that has not begun gives its turn back if an earlier wave has one to make after all.
+	if kind == v1.ChangeUpgrade && slices.ContainsFunc(m.groups, func(g *group) bool { return g.hasEarlierWave(m, kind) }) {
+		wasAdmitted = false
+	}
 	halted := slices.ContainsFunc(m.groups, func(g *group) bool { return len(g.progress[kind].failed) > 0 })
 	switch {
 	case wasAdmitted && change.State == v1.ChangeAwaitingTurn && !halted, wasAdmitted && change.State == v1.ChangeRollingOut:
@@ -127,6 +129,11 @@ func (m *member) keepPlace(kind v1.ChangeKind) {
 			g.busy[m.Name] = true
 		}
 	}
+}
+
+func (g *group) hasEarlierWave(m *member, kind v1.ChangeKind) bool {
+	unfinished := g.progress[kind].unfinished
+	return len(unfinished) > 0 && unfinished[0].wave < m.wave
 }
 
 func (m *member) admit(change v1.ChangeStatus) {

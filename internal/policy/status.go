@@ -118,7 +118,7 @@ func ProxyCount(extensions []v1.ClusterExtension, observed string) string {
 	total, lacking := 0, map[string][]string{}
 	for i := range extensions {
 		extension := &extensions[i]
-		if extension.DeletionTimestamp != nil || extension.Status.Install == nil {
+		if extension.DeletionTimestamp != nil || !isInstalled(extension) {
 			continue
 		}
 		total++
@@ -144,4 +144,9 @@ func ProxyCount(extensions []v1.ClusterExtension, observed string) string {
 		reasons += fmt.Sprintf("; %s %s %s", Names(names), verb, why)
 	}
 	return fmt.Sprintf("%d of %d extensions have it%s", have, total, reasons)
+}
+
+// isInstalled is also true for an extension that has lost its history, so that later waves wait until it can speak again.
+func isInstalled(extension *v1.ClusterExtension) bool {
+	return extension.Status.Install != nil || extension.Annotations[v1.InstalledBundleAnnotation] != ""
 }

@@ -22,6 +22,8 @@ import (
 type decision struct {
 	facts extension.Facts
 	goal  extension.Decision
+	// shown is the bundle and config to preview. It is zero if what runs stays.
+	shown revision.Content
 }
 
 func (e Env) decide(ctx context.Context, wanted *v1.ClusterExtension, history revision.History) (decision, error) {
@@ -31,7 +33,7 @@ func (e Env) decide(ctx context.Context, wanted *v1.ClusterExtension, history re
 	}
 	facts := extension.Gather(ctx, sources, wanted, history, time.Now())
 	goal := extension.Plan(facts)
-	return decision{facts, goal}, cmp.Or(facts.Problem, goal.Problem)
+	return decision{facts, goal, goal.Next}, cmp.Or(facts.Problem, goal.Problem)
 }
 
 // markForHelm has later drafts carry Helm's marks, if the controller would record a release.
@@ -41,8 +43,17 @@ func (d *decision) markForHelm(releases *helm.Releases) {
 	}
 }
 
-// content returns the bundle and config to run. It is zero if what runs stays.
-func (d decision) content() revision.Content { return d.goal.Previewed() }
+func (d decision) content() revision.Content { return d.shown }
+
+// showGoal previews the upgrade that waits, whatever else changes first.
+func (d *decision) showGoal() { d.shown = d.goal.Goal }
+
+// showUnedited is for a manifest that is applied already. A failure that it has met is then no news.
+func (d *decision) showUnedited() {
+	if d.goal.Hold(v1.GateFailure) != nil && len(d.goal.Targets) > 0 {
+		d.shown = d.goal.Targets[0].Content()
+	}
+}
 
 // offer returns the bundle that the spec asks for, and the versions from there on. A pinned extension has none.
 func (d decision) offer() (bundle revision.Bundle, path []string) {
@@ -78,10 +89,15 @@ func (d decision) explain(result *Result, changesBundle bool) {
 		}
 		return
 	}
+	if found := d.facts.Installed; found != nil && d.facts.History.Running() == nil {
+		result.warn(found.Version + " runs already without a revision, so its objects are listed as added")
+	}
 	if changesBundle {
 		_, result.Path = d.offer()
 	}
-	result.addRisks(d.goal.Risks)
+	if changesBundle || d.facts.History.Running() == nil {
+		result.addRisks(d.goal.Risks)
+	}
 	if d.content() == d.goal.Goal {
 		d.facts.Next.Risks = result.Risks
 	}
@@ -92,6 +108,8 @@ func (d decision) explain(result *Result, changesBundle bool) {
 			if d.content().ConfigHash != d.facts.ConfigHash {
 				result.warn(hold.Message)
 			}
+		} else if d.content() != d.goal.Goal && !changesBundle && hold.Gate != v1.GatePause && hold.Gate != v1.GateProxyUnknown {
+			result.warn("this rolls out at once, while " + hold.Message)
 		} else {
 			result.addHolds(Hold{Reason: hold.Reason, Message: hold.Message, Until: metav1.NewTime(hold.Until)})
 		}

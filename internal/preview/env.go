@@ -43,6 +43,8 @@ type Env struct {
 
 	// unpublished is why Controller holds only the defaults, or nil.
 	unpublished error
+	// showsGoal is true for a preview of the upgrade that waits.
+	showsGoal bool
 	// alongside are the extensions that the same manifests change.
 	alongside []v1.ClusterExtension
 	discovery discovery.ServerResourcesInterface

@@ -39,6 +39,11 @@ func Run(ctx context.Context, env Env, wanted *v1.ClusterExtension) (Result, err
 		return Result{}, err
 	}
 	d.markForHelm(s.releases)
+	if env.showsGoal {
+		d.showGoal()
+	} else if s.former != nil && equality.Semantic.DeepEqual(s.former.Spec, s.extension.Spec) {
+		d.showUnedited()
+	}
 	running := s.history.Running()
 	if env.unpublished != nil && running != nil && revision.HasKey(running) &&
 		(!d.rendersAsBefore(running) || running.Spec.Key.ProxyHash != "" || extension.IsRelease(running)) {
@@ -128,6 +133,7 @@ func (e Env) draft(ctx context.Context, s subject, d decision) (from, next *v1.C
 
 // RunPaced is Run for the upgrade that a policy holds. For a user who may not read the catalogs, it goes by status.
 func RunPaced(ctx context.Context, env Env, live *v1.ClusterExtension, history revision.History) (Result, error) {
+	env.showsGoal = true
 	result, err := Run(ctx, env, live)
 	upgrade := live.Status.Change(v1.ChangeUpgrade)
 	if !apierrors.IsForbidden(err) || len(upgrade.Path) == 0 || env.HasPolicy {

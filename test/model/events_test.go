@@ -56,7 +56,7 @@ var actions = []action{
 			// Going back to an earlier source may call an edit off, and the upgrade is then only on offer again.
 			isNew := !slices.Contains(m.versions, m.versionFor(e))
 			editVersion(w, m, e)
-			if m.editConfig(e.second) && isNew {
+			if m.editConfig(e.second) && isNew && e.second != m.pods.config {
 				m.noteCombinedEdit(w.destination(m))
 			}
 		},
@@ -109,10 +109,11 @@ var actions = []action{
 		do: func(_ *world, m *member, _ event) {
 			if m.isPinned() {
 				m.edit().Rollout.PinnedRevision = 0
-				m.noteSourceEdit()
+				m.configFrom = 0
 				return
 			}
 			target := rollbackTarget(m.history)
+			m.left = max(m.left, m.written.release)
 			m.edit().Rollout.PinnedRevision, m.pinned = target.Spec.Revision, pairOf(revision.ContentOf(target))
 		},
 	},

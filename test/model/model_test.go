@@ -112,12 +112,14 @@ func replay(events []event, verbose bool) *world {
 	return w
 }
 
-// shrink drops events for as long as the same rule still breaks.
+// shrink drops events, singly or two in a row, for as long as the same rule still breaks.
 func shrink(events []event, broken rule) []event {
-	for i := len(events) - 1; i >= 0; i-- {
-		shorter := slices.Delete(slices.Clone(events), i, i+1)
-		if fault := replay(shorter, false).fault; fault != nil && fault.rule == broken {
-			return shrink(shorter, broken)
+	for count := 1; count <= 2; count++ {
+		for i := len(events) - count; i >= 0; i-- {
+			shorter := slices.Delete(slices.Clone(events), i, i+count)
+			if fault := replay(shorter, false).fault; fault != nil && fault.rule == broken {
+				return shrink(shorter, broken)
+			}
 		}
 	}
 	return events

@@ -65,6 +65,10 @@ type ledger struct {
 	pinned, found pair
 	// skipped is the release in skipVersions, and retried the last that was retried. Release 0 is never either.
 	skipped, retried int
+	// left is the highest release that a rollback has left. Clearing the pin asks for it again.
+	left int
+	// interrupted is the release whose rollout a new proxy has last overtaken.
+	interrupted      int
 	approved, failed map[int]bool
 	// begun is what has made a first write since the last event.
 	begun []pair
@@ -125,6 +129,7 @@ func (w *world) judgeFirstWrite(m *member, next pair, proxy string) {
 		w.see(sawRollback)
 	}
 	if next == m.pods && m.podsProxy != proxy && w.releases[m.written.release] == stuck {
+		m.interrupted = m.written.release
 		m.failed[m.written.release] = false // A new proxy only interrupts a rollout that is stuck before the pods.
 	}
 	if next == m.written || next == m.pods || next == m.found && m.history.Installed() == nil || m.isPinned() && next == m.pinned {
@@ -161,13 +166,13 @@ func (w *world) judgeUpgrade(m *member, next int) {
 	if skips || mode == v1.ApprovalManual || mode == v1.ApprovalIfRisky && w.releases[next] == risky {
 		w.breaks(approvalOn, "%s begins %s", name, versionOf(next))
 	}
-	if m.edited || m.retried == next || !m.allows(m.pods.release) {
+	if m.edited || next <= m.left || m.retried == next || !m.allows(m.pods.release) {
 		return
 	}
 	if !w.isWindowOpen() {
 		w.breaks(windowHolds, "%s begins %s", name, versionOf(next))
 	}
-	if canary := w.members[0]; m != canary {
+	if canary := w.members[0]; m != canary && m.interrupted != next {
 		w.see(sawUnaskedUpgrade)
 		if canary.failed[next] && !slices.ContainsFunc(canary.begun, func(p pair) bool { return p.release == next }) &&
 			!canary.ext.Spec.Rollout.Paused {

@@ -45,7 +45,7 @@ func (w *world) decide(m *member) (extension.Facts, extension.Decision) {
 // preview returns what a command would show before the reconcilers have run.
 func (w *world) preview(m *member) preview {
 	_, decision := w.decide(m)
-	shown := preview{known: decision.Previewed() != revision.Content{}, next: pairOf(decision.Previewed())}
+	shown := preview{known: decision.Next != revision.Content{}, next: pairOf(decision.Next)}
 	shown.held = slices.ContainsFunc(decision.Holds, func(hold extension.Hold) bool { return hold.Gate != v1.GateOneChange })
 	shown.waitsForPerson = decision.Hold(v1.GatePause, v1.GateApproval) != nil && decision.Hold(v1.GateProxyFirst) == nil
 	return shown

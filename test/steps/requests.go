@@ -104,7 +104,7 @@ func (w *world) requests(user cluster.User, match func(cluster.Request) bool) ([
 func (w *world) expectWrites(resources string, count int) error {
 	return w.expectRequests(cluster.Controller, count, func(r cluster.Request) bool {
 		lostRace := count > 0 && r.Code == http.StatusConflict // It is tried again, and counts then.
-		return r.Writes() && concerns(r, resources) && !lostRace
+		return isWork(r) && concerns(r, resources) && !lostRace
 	})
 }
 

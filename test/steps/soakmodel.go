@@ -285,7 +285,12 @@ func (s *soak) changeVersion(subject *subject, among int) error {
 func (s *soak) moveTo(subject *subject, version string) error {
 	subject.spec.version = version
 	s.tell("move %s to %s", subject.name, subject.spec.version)
-	return s.upgrade(subject.name, subject.spec.version)
+	return cmp.Or(s.forgetFailures(subject), s.upgrade(subject.name, subject.spec.version))
+}
+
+// forgetFailures lets the model ask for a version again, whatever became of it the last time.
+func (s *soak) forgetFailures(subject *subject) error {
+	return s.patchObject(revisorv1.ClusterExtensionKind, subject.name, fmt.Sprintf(`metadata: {annotations: {%s: "[]"}}`, revisorv1.FailuresAnnotation))
 }
 
 func (s *soak) changeSetting(subject *subject) error {

@@ -2,6 +2,7 @@ package guard
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -99,7 +100,7 @@ func (r *Removal) search(ctx context.Context, doomed []Object) (*search, error) 
 			visit := func(object *metav1.PartialObjectMetadata) error { return s.visit(ctx, where, object) }
 			_, err := r.guard.pager.In(namespace).EachMetadata(ctx, where.resource, visit)
 			if err := s.tolerate(err); err != nil {
-				return nil, err
+				return nil, fmt.Errorf("searching %s for data that it owns: %w", where.resource.GroupResource(), err)
 			}
 		}
 	}

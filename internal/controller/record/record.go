@@ -181,7 +181,11 @@ func (r *Reconciler) record(ctx context.Context, ext *v1.ClusterExtension, proxi
 // annotate keeps on the extension what must outlast its status and its revisions.
 func (r *Reconciler) annotate(ctx context.Context, ext *v1.ClusterExtension, installed string, decision extension.Decision) error {
 	return kube.Edit(ctx, r.Client, ext, func() {
-		wanted := map[string]string{v1.InstalledBundleAnnotation: installed, v1.FailuresAnnotation: extension.EncodeFailures(decision.Failures)}
+		failures := extension.EncodeFailures(decision.Failures)
+		if failures == "" && len(ext.Status.FailedBundles) > 0 {
+			failures = "[]" // Without the annotation status would count, and that is not up to date yet.
+		}
+		wanted := map[string]string{v1.InstalledBundleAnnotation: installed, v1.FailuresAnnotation: failures}
 		for key, value := range wanted {
 			if value == "" {
 				delete(ext.Annotations, key)

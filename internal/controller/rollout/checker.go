@@ -80,6 +80,8 @@ type subject struct {
 	ext            *v1.ClusterExtension
 	rev, installed *v1.ClusterExtensionRevision
 	permit         extension.Permit
+	// hasPassed is true if its status says so already, since it has only been recalled.
+	hasPassed bool
 }
 
 // due returns nil unless the revision is a candidate that every gate lets through, and all newer ones have had their turn.
@@ -96,6 +98,7 @@ func (c *checker) due(ctx context.Context, name client.ObjectKey) *subject {
 		switch {
 		case revision.IsPending(rev) || !s.permit.Allows(s.ext, rev, time.Now()):
 		case rev.Name == name.Name:
+			s.hasPassed = revision.HasBegun(s.rev)
 			s.rev, s.installed = rev, history.Installed()
 			return s
 		case meta.FindStatusCondition(rev.Status.Conditions, v1.TypeValidated) == nil:
@@ -127,6 +130,10 @@ func (c *checker) Reconcile(ctx context.Context, request reconcile.Request) (rec
 			return reconcile.Result{RequeueAfter: queue.Soon}, nil
 		}
 		c.Permits.use(s.ext.Name, s.rev, again.permit)
+		if again.hasPassed {
+			c.memory.Forget(request.Name)
+			return reconcile.Result{}, nil
+		}
 	}
 	if err == nil {
 		// This write comes before the first to any object. It fails if the revision was archived meanwhile.

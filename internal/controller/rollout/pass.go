@@ -120,7 +120,7 @@ func (p *pass) inspect(ctx context.Context, installed *v1.ClusterExtensionRevisi
 		return err
 	}
 	p.Engine.Explain(ctx, &report)
-	return p.setStatus(ctx, installed, inspectedStatus(installed, report))
+	return p.setStatus(ctx, installed, inspectedStatus(installed, p.history.Running(), report))
 }
 
 // observePaused writes no object. It stops the deadline's clock.

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier"
 	"github.com/revisor-k8s/revisor/internal/extension"
 	"github.com/revisor-k8s/revisor/revision"
 )
@@ -16,9 +17,10 @@ import (
 // Permits holds the latest permit of each extension, so that a gate holds until a revision's first write.
 // They are kept only in memory, so after a restart nothing begins until every gate has been asked again.
 type Permits struct {
-	mu      sync.Mutex
-	byName  map[string]permits
-	changed func(extension string)
+	mu     sync.Mutex
+	byName map[string]permits
+	// changed wakes the checks, and wake the other reconcilers.
+	changed, wake func(extension string)
 }
 
 type permits struct {
@@ -26,10 +28,28 @@ type permits struct {
 	// used is the permit under which the revision checked passed its checks.
 	used    extension.Permit
 	checked types.UID
+	// recalled is the revision whose verdict no longer counts.
+	recalled types.UID
 }
 
 // NewPermits returns Permits that allow nothing.
-func NewPermits() *Permits { return &Permits{byName: map[string]permits{}} }
+func NewPermits(wake func(extension string)) *Permits {
+	return &Permits{byName: map[string]permits{}, wake: wake}
+}
+
+// Listing returns a Lister under which a recalled revision has no verdict. A recall is not written to its status,
+// or a controller that crashes after each write would never get past it.
+func (p *Permits) Listing(list applier.Lister) applier.Lister {
+	return func(ctx context.Context, name string) (revision.History, error) {
+		history, err := list(ctx, name)
+		for _, rev := range history {
+			if rev.UID == p.of(name).recalled && revision.HasBegun(rev) && !revision.HasSucceeded(rev) {
+				rev.Status = revisionStatus{}
+			}
+		}
+		return history, err
+	}
+}
 
 // Grant replaces an extension's permit.
 func (p *Permits) Grant(name string, permit extension.Permit) {
@@ -50,10 +70,30 @@ func (p *Permits) of(name string) permits {
 	return p.byName[name]
 }
 
+// use notes that a revision has passed its checks, which ends its recall.
 func (p *Permits) use(name string, rev *v1.ClusterExtensionRevision, permit extension.Permit) {
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.byName[name] = permits{granted: p.byName[name].granted, used: permit, checked: rev.UID}
+	entry := p.byName[name]
+	wasRecalled := entry.recalled == rev.UID
+	entry.used, entry.checked = permit, rev.UID
+	if wasRecalled {
+		entry.recalled = ""
+	}
+	p.byName[name] = entry
+	p.mu.Unlock()
+	if wasRecalled {
+		p.wake(name)
+	}
+}
+
+func (p *Permits) recall(name string, rev *v1.ClusterExtensionRevision) {
+	p.mu.Lock()
+	entry := p.byName[name]
+	entry.recalled, rev.Status = rev.UID, revisionStatus{}
+	p.byName[name] = entry
+	p.mu.Unlock()
+	p.wake(name)
+	p.changed(name)
 }
 
 func (p *Permits) forget(name string) {
@@ -94,5 +134,6 @@ func (p *pass) recall(ctx context.Context) error {
 		return nil
 	}
 	p.unfinished = ""
-	return p.setStatus(ctx, running, revisionStatus{})
+	p.Permits.recall(p.ext.Name, running)
+	return nil
 }

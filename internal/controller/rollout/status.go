@@ -185,10 +185,10 @@ func enforcedStatus(rev *v1.ClusterExtensionRevision, report engine.Report, now 
 }
 
 // inspectedStatus is that of an installed revision which is not being enforced: it is paused, or a newer one is rolling out.
-func inspectedStatus(rev *v1.ClusterExtensionRevision, report engine.Report) revisionStatus {
+func inspectedStatus(rev, running *v1.ClusterExtensionRevision, report engine.Report) revisionStatus {
 	available := availability(report)
-	if available.Status == metav1.ConditionTrue {
-		// The objects may be a newer revision's by now, and new pods may be failing beside the old ones.
+	if available.Status == metav1.ConditionTrue && running != rev && revision.IsStalled(running) {
+		// The objects are a newer revision's by now, and its pods may be failing beside the old ones.
 		available.Message = "every workload has an available replica"
 	}
 	return withConditions(rev, available)

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
@@ -18,7 +17,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
-	"github.com/revisor-k8s/revisor/applier"
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/kube/condition"
 	"github.com/revisor-k8s/revisor/internal/render"
@@ -95,13 +93,11 @@ func (m *Mover) rehearse(ctx context.Context, r *Record, extension *v1.ClusterEx
 	if err := m.Client.Get(ctx, client.ObjectKeyFromObject(extension), &live); err != nil {
 		return "", "", err
 	}
-	progress := condition.Of(live.Status.Conditions, v1.TypeProgressing)
-	// A paused extension names the revision that it withholds, or else what keeps it from rendering one.
-	_, detail, _ := strings.Cut(progress.Message, "to go on; ")
-	if strings.HasPrefix(detail, "waiting: ") || !live.Spec.Rollout.Paused {
+	if pause := live.Status.Hold(v1.GatePause); pause != nil && len(pause.Withheld) > 0 || !live.Spec.Rollout.Paused {
 		return "", "", nil
 	}
-	if detail = cmp.Or(detail, progress.Message); !strings.Contains(detail, applier.ErrPulling.Error()) {
+	detail := condition.Of(live.Status.Conditions, v1.TypeProgressing).Message
+	if live.Status.Hold(v1.GateRegistry) == nil {
 		failure = detail
 	}
 	return failure, "the extension: " + cmp.Or(detail, noAnswer), nil
