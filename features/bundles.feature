@@ -1,7 +1,7 @@
 @bundles
 Feature: Any bundle installs on a plain cluster
 
-  @real
+  @real @exhaustive
   Scenario: Real operators install, and upgrade through their versions
     Given the controller is running
     Then these real operators are Available at each version in turn:

@@ -37,7 +37,7 @@ func (p pass) unrecordedChanges(progress metav1.Condition) []v1.ChangeStatus {
 	upgrade := v1.ChangeStatus{
 		Kind: v1.ChangeUpgrade, State: v1.ChangeResolving, Observed: p.CatalogsDigest, ID: p.Next.Digest(), Message: progress.Message,
 	}
-	if p.isStalled() && slices.ContainsFunc(p.Failures, func(known Failure) bool { return known.covers(p.running()) }) {
+	if p.isStalled() && slices.ContainsFunc(p.Failures, func(known Failure) bool { return known.ConfigHash == "" && known.covers(p.running()) }) {
 		upgrade.State = v1.ChangeFailed
 	}
 	return []v1.ChangeStatus{p.finishChange(proxy, nil, progress), p.finishChange(upgrade, p.decision.Hold(v1.GateWindow, v1.GateTurn), progress)}

@@ -130,7 +130,8 @@ func (f Facts) knownFailures() []Failure {
 		if len(p.Status.FailedBundles) == 0 || !f.isSettled() || f.hasOpenEdit() {
 			continue
 		}
-		if halted := len(p.Status.Change(v1.ChangeUpgrade).HaltedBy) > 0; halted && !f.hasBegunTrial(v1.ChangeUpgrade) {
+		haltedBy := p.Status.Change(v1.ChangeUpgrade).HaltedBy
+		if len(haltedBy) > 0 && !slices.Contains(haltedBy, f.Extension.Name) && !f.hasBegunTrial(v1.ChangeUpgrade) {
 			continue // The halt holds the upgrade anyway, and says more.
 		}
 		for _, other := range p.Status.FailedBundles {

@@ -100,7 +100,8 @@ func (f Facts) pathOf(target revision.Target, offer Offer) revision.Intent {
 	intent := current.Intent
 	if target.RolledBackFrom == f.running() && running != nil {
 		// The edit that failed is still what the spec asks for. A rollback from here goes further back.
-		intent.Origin, intent.Skipped = f.annotations(f.lastGood()).Origin, nil
+		good := f.annotations(f.lastGood())
+		intent.Origin, intent.Skipped, intent.Asked = good.Origin, nil, intent.Asked || good.Source != intent.Source
 		return intent
 	}
 	if same := f.History.Live().With(content); same != nil {
