@@ -185,3 +185,17 @@ func TestProxyCount(t *testing.T) {
 		}
 	}
 }
+
+// Otherwise each wave would cost a pass and a write for every extension that still waits.
+func TestAnotherWavesTurnIsNoNews(t *testing.T) {
+	at := func(wave int32, admitted string, haltedBy ...string) v1.ClusterRolloutPolicyStatus {
+		change := v1.PacedChange{Kind: v1.ChangeProxy, Wave: wave, Admitted: map[string]string{admitted: "id"}, HaltedBy: haltedBy}
+		return v1.ClusterRolloutPolicyStatus{Changes: []v1.PacedChange{change}}
+	}
+	waiter := &v1.ClusterExtension{}
+	waiter.Name, waiter.Status.Changes = "late", []v1.ChangeStatus{{Kind: v1.ChangeProxy, State: v1.ChangeAwaitingTurn}}
+	before := at(0, "first")
+	if HasNews(before, at(1, "second"), waiter) || !HasNews(before, at(2, "late"), waiter) || !HasNews(before, at(0, "first", "first"), waiter) {
+		t.Error("only its own turn and a halt are news to an extension that waits")
+	}
+}
