@@ -106,6 +106,8 @@ func meets(existing *v1.ClusterExtensionRevision, target Target, history History
 		return false
 	case target.Pending && !IsPending(existing):
 		return false // It has come to need approval, and an active revision cannot go back to Pending.
+	case !HasSucceeded(existing):
+		return true // A copy would start its rollout, or its checks, all over again.
 	default:
 		return target.Fallback || existing == history.Newest()
 	}

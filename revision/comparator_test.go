@@ -62,6 +62,7 @@ func TestDecide(t *testing.T) {
 		{"approved in Git", historyOf(good, "2/a/p pending"), "2/a/p 1/a/p", "approve 2"},
 		{"approval is withdrawn", historyOf(good, "2/a/p failing"), "2/a/p? 1/a/p", "archive [2], hold 2/a/p"},
 		{"a moved tag", historyOf(good, "2/a/p pending"), "2b/a/p? 1/a/p", "archive [2], hold 2b/a/p"},
+		{"a successor that is withdrawn", historyOf(good, "2/a/p late", "3/a/p pending"), "2/a/p", "archive [3]"},
 		{"a successor beside a blocked upgrade", historyOf(good, "2/a/p failing"), "3/a/p? 2/a/p 1/a/p", "hold 3/a/p"},
 	} {
 		if got := describe(revision.Decide(targetsOf(test.targets), test.history)); got != test.want {

@@ -56,7 +56,7 @@ var actions = []action{
 			// Going back to an earlier source may call an edit off, and the upgrade is then only on offer again.
 			isNew := !slices.Contains(m.versions, m.versionFor(e))
 			editVersion(w, m, e)
-			if m.editConfig(e.second) && isNew && e.second != m.pods.config {
+			if m.editConfig(e.second) && isNew && e.second != m.pods.config && e.second != m.written.config {
 				m.noteCombinedEdit(w.destination(m))
 			}
 		},

@@ -178,7 +178,8 @@ func (w *world) judgeUpgrade(m *member, next int) {
 			!canary.ext.Spec.Rollout.Paused {
 			w.breaks(noRepeat, "%s begins %s, which has failed on %s", name, versionOf(next), canary.ext.Name)
 		}
-		if w.isFree(canary) && canary.pods.release < next {
+		// What follows a failure of its own may be the cure, and needs no turn.
+		if m.written == m.pods && w.isFree(canary) && canary.pods.release < next {
 			w.breaks(wavesHold, "%s begins %s while %s runs %s", name, versionOf(next), canary.ext.Name, canary.pods)
 		}
 	}
