@@ -75,6 +75,9 @@ func (f Facts) intentOf(target revision.Target, goal revision.Content) revision.
 			intent.Source, intent.LaterConfig = f.Source, ""
 			if f.wasAsked() {
 				intent.Asked, intent.Destination = true, offer.destination()
+				if f.ConfigHash != f.running().ConfigHash {
+					intent.LaterConfig = f.ConfigHash // Even the last hop may be rolled back, and an earlier one tried.
+				}
 			}
 		}
 		if f.defersConfig(f.Next) {

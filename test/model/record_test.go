@@ -47,7 +47,8 @@ func (w *world) preview(m *member) preview {
 	_, decision := w.decide(m)
 	shown := preview{known: decision.Next != revision.Content{}, next: pairOf(decision.Next)}
 	shown.held = slices.ContainsFunc(decision.Holds, func(hold extension.Hold) bool { return hold.Gate != v1.GateOneChange })
-	shown.waitsForPerson = decision.Hold(v1.GatePause, v1.GateApproval) != nil && decision.Hold(v1.GateProxyFirst) == nil
+	shown.waitsForPerson = decision.Hold(v1.GatePause, v1.GateApproval) != nil && decision.Hold(v1.GateProxyFirst) == nil &&
+		decision.Next == decision.Goal
 	return shown
 }
 
