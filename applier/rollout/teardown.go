@@ -145,11 +145,12 @@ func (r remover) remove(ctx context.Context, objects []*inventory.Object) (remov
 		results := inventory.Concurrently(batch, func(o *inventory.Object) syncResult { return r.removeOne(ctx, guarded, o) })
 		for i, result := range results {
 			status := v1.ObjectStatus{ObjectIdentity: batch[i].Identity(), Message: waitingForDeletion(batch[i])}
-			if apierrors.IsConflict(result.err) {
+			switch {
+			case apierrors.IsConflict(result.err):
 				removal.changed, removal.Retry = append(removal.changed, status.ObjectIdentity), true
-			} else if result.err != nil {
+			case result.err != nil:
 				status.Message, removal.Retry = explain(status.ObjectIdentity, result.err), true
-			} else if result.kept != "" {
+			case result.kept != "":
 				status.Message = result.kept
 				removal.Kept = append(removal.Kept, status)
 				continue

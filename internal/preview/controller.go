@@ -98,19 +98,21 @@ func (d decision) explain(result *Result, changesBundle bool) {
 	if changesBundle || d.facts.History.Running() == nil {
 		result.addRisks(d.goal.Risks)
 	}
-	if d.content() == d.goal.Goal {
+	showsGoal := d.content() == d.goal.Goal
+	if showsGoal {
 		d.facts.Next.Risks = result.Risks
 	}
 	for _, hold := range extension.Plan(d.facts).Holds {
-		if hold.Blocks && d.content() == d.goal.Goal {
+		switch {
+		case hold.Blocks && showsGoal:
 			result.Faults = append(result.Faults, hold.Message)
-		} else if hold.Gate == v1.GateOneChange {
+		case hold.Gate == v1.GateOneChange:
 			if d.content().ConfigHash != d.facts.ConfigHash {
 				result.warn(hold.Message)
 			}
-		} else if d.content() != d.goal.Goal && !changesBundle && hold.Gate != v1.GatePause && hold.Gate != v1.GateProxyUnknown {
+		case !showsGoal && !changesBundle && !d.goal.Withholds():
 			result.warn("this rolls out at once, while " + hold.Message)
-		} else {
+		default:
 			result.addHolds(Hold{Reason: hold.Reason, Message: hold.Message, Until: metav1.NewTime(hold.Until)})
 		}
 	}

@@ -162,9 +162,10 @@ func enforcedStatus(rev *v1.ClusterExtensionRevision, report engine.Report, now 
 		}
 	}
 	trouble := noTrouble
-	if report.State == engine.Refused {
+	switch report.State {
+	case engine.Refused:
 		trouble = condition.True(v1.TypeStalled, v1.ReasonFailed, holdUps)
-	} else if report.State == engine.Stalled {
+	case engine.Stalled:
 		trouble = condition.True(v1.TypeStalled, v1.ReasonProbeFailure, holdUps)
 	}
 	status := withVerdict(rev, trouble, conditions...)
