@@ -3,7 +3,7 @@ Feature: One edit is one change, and a gate holds until the first write
   The model test tries the combinations. These show what only a real cluster can.
 
   Background:
-    Given the bundle "widgets:1.0.0"
+    Given the bundles "widgets:1.0.0" and "widgets:1.2.0"
     And the bundle "widgets:1.1.0" with the ConfigMap "extra"
 
   @any-applier
