@@ -1,8 +1,11 @@
 package write
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -27,18 +30,29 @@ func (r Request) carryKey() carryKey {
 }
 
 // additionsTo returns what others have set on an object that is to be replaced.
-func (w *Writer) additionsTo(ctx context.Context, r Request) (managed.Additions, error) {
-	current, err := w.Inventory.Body(ctx, r.Existing)
-	if err != nil {
-		return managed.Additions{}, err
-	}
+func (w *Writer) additionsTo(
+	ctx context.Context, r Request, current *unstructured.Unstructured,
+) (managed.Additions, error) {
 	if issuer, _ := webhook.IssuerOf(current); issuer != "" {
 		return managed.Additions{}, nil // Its provider marks the next certificate anew.
 	}
 	if isForeign(r.Existing) {
 		managed.Adopt(current, r.Manifest.Object) // A dry run has not done so.
 	}
-	return managed.AdditionsTo(r.Manifest, current), nil
+	theirs := managed.AdditionsTo(r.Manifest, r.Manifest, current)
+	// A CRD's spec has only what its certificate's provider fills in again.
+	if len(theirs.Spec) == 0 || r.Existing.Kind == inventory.CRD {
+		theirs.Spec = nil
+		return theirs, nil
+	}
+	// Only under a name that is free does a dry run show the defaults. If it is refused, every field counts.
+	probe := withoutAllocations(r.Manifest, specOf(current))
+	probe.SetName(fmt.Sprintf("%.50s-%.8s", r.Existing.Name, r.Existing.UID))
+	successor, err := w.tryCreate(ctx, r, probe)
+	if kube.IsTransient(err) {
+		return theirs, err
+	}
+	return managed.AdditionsTo(r.Manifest, cmp.Or(successor, r.Manifest), current), nil
 }
 
 // create gives a new object the labels and annotations that others had set on the one that it replaces.

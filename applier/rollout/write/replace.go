@@ -25,15 +25,18 @@ func (w *Writer) replace(ctx context.Context, r Request, refusal error) error {
 		return refusal
 	}
 	r.Manifest = cmp.Or(r.Successor, r.Manifest)
-	if err := w.trySuccessor(ctx, r); err != nil {
-		return err
-	}
-	theirs, err := w.additionsTo(ctx, r)
+	current, err := w.Inventory.Body(ctx, r.Existing)
 	if err != nil {
 		return err
 	}
-	// A CRD's spec has only what its certificate's provider fills in again.
-	if len(theirs.Spec) > 0 && r.Existing.Kind != inventory.CRD {
+	if err := w.trySuccessor(ctx, r, current); err != nil {
+		return err
+	}
+	theirs, err := w.additionsTo(ctx, r, current)
+	if err != nil {
+		return err
+	}
+	if len(theirs.Spec) > 0 {
 		return KeptError{refusal, "it is not replaced, since that would lose what others have set: " +
 			guard.ListKeys(theirs.Spec) + "; put that in spec.config, or remove it from the object"}
 	}
@@ -54,7 +57,7 @@ func (w *Writer) replace(ctx context.Context, r Request, refusal error) error {
 	}
 	if r.Existing.Kind.Group == inventory.ClusterRole.Group {
 		// An account that is limited to the bundle's names does without.
-		if err := w.copyBinding(ctx, r); err != nil && !apierrors.IsForbidden(err) {
+		if err := w.copyBinding(ctx, r, current); err != nil && !apierrors.IsForbidden(err) {
 			return err
 		}
 	}
@@ -119,11 +122,7 @@ func (w *Writer) RetainPods(ctx context.Context, write kube.Write, deployment *i
 }
 
 // copyBinding keeps a binding's subjects from ever being without their rights.
-func (w *Writer) copyBinding(ctx context.Context, r Request) error {
-	binding, err := w.Inventory.Body(ctx, r.Existing)
-	if err != nil {
-		return err
-	}
+func (w *Writer) copyBinding(ctx context.Context, r Request, binding *unstructured.Unstructured) error {
 	delete(binding.Object, "metadata")
 	binding.SetNamespace(r.Existing.Namespace)
 	binding.SetName(fmt.Sprintf("%.200s-replaced-%.8s", r.Existing.Name, r.Existing.UID))

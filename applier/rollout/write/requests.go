@@ -23,25 +23,22 @@ func dryRunOf(write kube.Write) []string {
 	return nil
 }
 
-// Create returns a conflict if the object exists, as an apply would.
-func (w *Writer) Create(
+// post returns a conflict if the object exists, as an apply would.
+func (w *Writer) post(
 	ctx context.Context, write kube.Write, api *inventory.API, manifest *unstructured.Unstructured,
-) (*inventory.Object, error) {
+) (created *unstructured.Unstructured, _ error) {
 	manifest = manifest.DeepCopy()
 	manifest.SetResourceVersion("")
 	objects := w.Inventory.Dynamic.Resource(api.Resource).Namespace(manifest.GetNamespace())
 	err := w.Requests.Do(ctx, write, func(ctx context.Context) (err error) {
 		options := metav1.CreateOptions{FieldManager: write.Manager, DryRun: dryRunOf(write)}
-		manifest, err = objects.Create(ctx, manifest, options)
+		created, err = objects.Create(ctx, manifest, options)
 		return err
 	})
 	if apierrors.IsAlreadyExists(err) {
 		err = apierrors.NewConflict(api.Resource.GroupResource(), write.Object.Name, err)
 	}
-	if err != nil {
-		return nil, err
-	}
-	return inventory.Observe(api, manifest), nil
+	return created, err
 }
 
 func (w *Writer) patch(

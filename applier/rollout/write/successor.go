@@ -18,25 +18,9 @@ import (
 
 // trySuccessor returns why a manifest could not be created once the existing object is gone. A dry run alone
 // cannot tell: the old object still holds its ports, its address and its share of each quota.
-func (w *Writer) trySuccessor(ctx context.Context, r Request) error {
-	var old, next corev1.ServiceSpec
-	probe := r.Manifest
-	if r.Existing.Kind == inventory.Service {
-		current, err := w.Inventory.Body(ctx, r.Existing)
-		if err != nil {
-			return err
-		}
-		old, next = specOf(current), specOf(r.Manifest)
-		probe = withoutAllocations(r.Manifest, old)
-	}
-	write := r.describe()
-	write.DryRun = true
-	_, err := w.Create(ctx, write, r.API, probe)
-	if apierrors.IsForbidden(err) && mentions(err.Error(), "cannot create resource") {
-		// An account that is limited to names can create only by an apply.
-		write.Extension = guard.WithOwnRights(r.Extension)
-		_, err = w.Create(ctx, write, r.API, probe)
-	}
+func (w *Writer) trySuccessor(ctx context.Context, r Request, current *unstructured.Unstructured) error {
+	old, next := specOf(current), specOf(r.Manifest)
+	_, err := w.tryCreate(ctx, r, withoutAllocations(r.Manifest, old))
 	if apierrors.IsConflict(err) {
 		return nil
 	}
@@ -52,10 +36,28 @@ func (w *Writer) trySuccessor(ctx context.Context, r Request) error {
 	return err
 }
 
+// tryCreate returns what the API server would make of a manifest.
+func (w *Writer) tryCreate(
+	ctx context.Context, r Request, probe *unstructured.Unstructured,
+) (*unstructured.Unstructured, error) {
+	write := r.describe()
+	write.DryRun = true
+	created, err := w.post(ctx, write, r.API, probe)
+	if apierrors.IsForbidden(err) && mentions(err.Error(), "cannot create resource") {
+		// An account that is limited to names can create only by an apply.
+		write.Extension = guard.WithOwnRights(r.Extension)
+		return w.post(ctx, write, r.API, probe)
+	}
+	return created, err
+}
+
+// specOf is zero for any kind but a Service.
 func specOf(object *unstructured.Unstructured) corev1.ServiceSpec {
 	var service corev1.Service
-	// The API server names what is malformed.
-	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &service)
+	if object.GroupVersionKind().GroupKind() == inventory.Service {
+		// The API server names what is malformed.
+		_ = runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &service)
+	}
 	return service.Spec
 }
 

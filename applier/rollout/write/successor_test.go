@@ -13,7 +13,8 @@ func serviceOf(serviceType string, nodePorts ...int64) *unstructured.Unstructure
 	for _, port := range nodePorts {
 		ports = append(ports, map[string]any{"nodePort": port})
 	}
-	return &unstructured.Unstructured{Object: map[string]any{"spec": map[string]any{"type": serviceType, "ports": ports}}}
+	spec := map[string]any{"type": serviceType, "ports": ports}
+	return &unstructured.Unstructured{Object: map[string]any{"kind": "Service", "spec": spec}}
 }
 
 func TestASuccessorFitsAQuota(t *testing.T) {

@@ -215,7 +215,11 @@ func (w *Writer) rewrite(ctx context.Context, r Request, refused []string) (obje
 	write := r.describe()
 	write.Manager = managed.RewriteManager
 	if r.Existing == nil {
-		object, err = w.Create(ctx, write, r.API, r.Manifest)
+		created, err := w.post(ctx, write, r.API, r.Manifest)
+		if err != nil {
+			return nil, err
+		}
+		object = inventory.Observe(r.API, created)
 	} else {
 		object, err = w.update(ctx, write, r, refused)
 	}

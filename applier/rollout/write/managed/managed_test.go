@@ -51,9 +51,29 @@ func TestAdditionsAreWhatASuccessorWouldLack(t *testing.T) {
 		"spec: {env: [{name: A}]}":            {"spec.env[B]"},
 		"spec: {env: [{name: B}, {name: A}]}": nil,
 	} {
-		got := AdditionsTo(objectOf(t, "metadata: {labels: {ours: a}}, "+manifest), current)
+		wanted := objectOf(t, "metadata: {labels: {ours: a}}, "+manifest)
+		got := AdditionsTo(wanted, wanted, current)
 		if !reflect.DeepEqual(got, Additions{map[string]string{"theirs": "b"}, map[string]string{}, want}) {
 			t.Errorf("%s: got %+v", manifest, got)
+		}
+	}
+}
+
+func TestADefaultIsNobodysSetting(t *testing.T) {
+	manifest := objectOf(t, "spec: {pods: [{name: a}]}")
+	successor := objectOf(t, "spec: {clusterIP: b, strategy: {type: Roll, surge: 1}, pods: [{name: a, pull: Once}]}")
+	for spec, want := range map[string]string{
+		"clusterIP: a, strategy: {type: Roll, surge: 1}, pods: [{name: a, pull: Once}]": "",
+		"strategy: {type: Roll}, pods: [{name: a}]":                                     "",
+		"strategy: {type: Roll, surge: 2}, pods: [{name: a, pull: Once}]":               "spec.strategy.surge",
+		"strategy: {type: Roll, surge: 1}, pods: [{name: a, pull: Always}]":             "spec.pods[a].pull",
+		"paused: true, pods: [{name: a, pull: Once}]":                                   "spec.paused",
+	} {
+		current := objectOf(t, `metadata: {managedFields: [{manager: restorer, fieldsV1: {'f:spec': {
+  'f:clusterIP': {}, 'f:paused': {}, 'f:strategy': {'f:type': {}, 'f:surge': {}},
+  'f:pods': {'k:{"name":"a"}': {'f:pull': {}}}}}}]}, spec: {`+spec+"}")
+		if got := strings.Join(AdditionsTo(manifest, successor, current).Spec, " "); got != want {
+			t.Errorf("%s: got %q, want %q", spec, got, want)
 		}
 	}
 }

@@ -1,7 +1,9 @@
 package managed
 
 import (
+	"cmp"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -19,8 +21,12 @@ type Additions struct {
 	Spec []string
 }
 
-// AdditionsTo leaves out what is no setting: status, scaling, a restart, and notes about this very object.
-func AdditionsTo(manifest, current *unstructured.Unstructured) Additions {
+// derived are the fields that the API server fills in, and fills in differently for a successor.
+var derived = []string{"spec.clusterIP", "spec.clusterIPs", "spec.template.spec.serviceAccount"}
+
+// AdditionsTo leaves out what is no setting: status, scaling, a restart, notes about this very object, and a value that
+// the successor gets anyway. A tool that has written the whole object holds the API server's defaults too.
+func AdditionsTo(manifest, successor, current *unstructured.Unstructured) Additions {
 	current = current.DeepCopy()
 	current.SetManagedFields(slices.DeleteFunc(current.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
 		return entry.Subresource != "" || entry.Manager == "kubectl-rollout" ||
@@ -33,7 +39,7 @@ func AdditionsTo(manifest, current *unstructured.Unstructured) Additions {
 	return Additions{
 		Labels:      addedMarks(marked.GetLabels(), manifest.GetLabels()),
 		Annotations: addedMarks(marked.GetAnnotations(), manifest.GetAnnotations()),
-		Spec:        addedPaths("spec", whole.Object["spec"], manifest.Object["spec"]),
+		Spec:        addedPaths("spec", whole.Object["spec"], manifest.Object["spec"], successor.Object["spec"]),
 	}
 }
 
@@ -51,27 +57,31 @@ func addedMarks(whole, own map[string]string) map[string]string {
 }
 
 // addedPaths relies on whole having own's items in their places, and others' after them.
-func addedPaths(path string, whole, own any) (paths []string) {
-	if own == nil && !isEmpty(whole) {
+func addedPaths(path string, whole, own, successor any) (paths []string) {
+	_, hasDefaults := successor.(map[string]any)
+	switch {
+	case reflect.DeepEqual(whole, successor), slices.Contains(derived, path):
+		return nil
+	case own == nil && !hasDefaults && !isEmpty(whole):
 		return []string{path}
 	}
 	switch whole := whole.(type) {
 	case map[string]any:
 		for name, member := range whole {
-			paths = append(paths, addedPaths(path+"."+name, member, fieldOf(own, name))...)
+			paths = append(paths, addedPaths(path+"."+name, member, fieldOf(own, name), fieldOf(successor, name))...)
 		}
 	case []any:
-		items, _ := own.([]any)
 		for i, item := range whole {
-			var name, ownItem any = i, nil
-			if given := fieldOf(item, "name"); given != nil {
-				name = given
-			}
-			if i < len(items) {
-				ownItem = items[i]
-			}
-			paths = append(paths, addedPaths(fmt.Sprintf("%s[%v]", path, name), item, ownItem)...)
+			at := fmt.Sprintf("%s[%v]", path, cmp.Or(fieldOf(item, "name"), any(i)))
+			paths = append(paths, addedPaths(at, item, itemOf(own, i), itemOf(successor, i))...)
 		}
 	}
 	return paths
+}
+
+func itemOf(list any, i int) any {
+	if items, _ := list.([]any); i < len(items) {
+		return items[i]
+	}
+	return nil
 }
