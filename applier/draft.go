@@ -185,12 +185,10 @@ func progressDeadline(extension *v1.ClusterExtension) int32 {
 
 // sameObjects reports whether two revisions hold the same manifests.
 func sameObjects(a, b *v1.ClusterExtensionRevision) bool {
-	return slices.EqualFunc(a.Spec.Phases, b.Spec.Phases, func(a, b v1.Phase) bool {
-		return a.Name == b.Name && slices.EqualFunc(a.Objects, b.Objects, func(a, b v1.PhaseObject) bool {
-			_, left, leftErr := revision.Describe(a)
-			_, right, rightErr := revision.Describe(b)
-			return leftErr == nil && rightErr == nil && left == right
-		})
+	return slices.EqualFunc(revision.Entries(a), revision.Entries(b), func(a, b v1.PhaseObject) bool {
+		_, left, leftErr := revision.Describe(a)
+		_, right, rightErr := revision.Describe(b)
+		return leftErr == nil && rightErr == nil && left == right
 	})
 }
 
@@ -198,7 +196,7 @@ func sameObjects(a, b *v1.ClusterExtensionRevision) bool {
 // An earlier release may have stored a manifest that is inline now, so the draft takes those among its contents.
 func (d *draft) restores(rev *v1.ClusterExtensionRevision) bool {
 	missing := map[string]bool{}
-	for _, ref := range contentRefs(rev) {
+	for _, ref := range ContentRefs(rev) {
 		missing[ref.Digest] = true
 	}
 	for _, content := range d.contents {

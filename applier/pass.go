@@ -1,6 +1,7 @@
 package applier
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -62,13 +63,10 @@ func (p *pass) decide(ctx context.Context) revision.Decision {
 func (p *pass) inputsOf(ctx context.Context, content revision.Content) (in inputs, err error) {
 	var given bool
 	if in.bundle, given = p.Bundles[content.BundleDigest]; !given {
-		in.bundle = *revision.BundleOf(p.History.Last(func(rev *v1.ClusterExtensionRevision) bool {
-			return rev.Spec.Key.BundleDigest == content.BundleDigest
-		}))
+		in.bundle = *revision.BundleOf(p.History.WithBundle(content.BundleDigest))
 	}
 	if in.config, given = p.Configs[content.ConfigHash]; !given {
-		rev := p.History.Last(func(rev *v1.ClusterExtensionRevision) bool { return rev.Spec.Key.ConfigHash == content.ConfigHash })
-		if in.config, err = ConfigOf(ctx, p.store, rev); err != nil {
+		if in.config, err = ConfigOf(ctx, p.store, p.History.WithConfig(content.ConfigHash)); err != nil {
 			return in, err
 		}
 	}
@@ -155,7 +153,7 @@ func (p *pass) findOutdated(ctx context.Context, kept revision.History) bool {
 }
 
 func (p *pass) verify(ctx context.Context, rev *v1.ClusterExtensionRevision) error {
-	for _, ref := range contentRefs(rev) {
+	for _, ref := range ContentRefs(rev) {
 		if err := p.store.Verify(ctx, p.Extension.Name, ref); err != nil {
 			return err
 		}
@@ -180,11 +178,7 @@ func (p *pass) drop(key fingerprint.Key, cause error) {
 }
 
 // report keeps the first problem, which is about the most wanted target.
-func (p *pass) report(err error) {
-	if p.problem == nil {
-		p.problem = err
-	}
-}
+func (p *pass) report(err error) { p.problem = cmp.Or(p.problem, err) }
 
 // finish returns the revisions to create, in order, with all but their numbers.
 func (p *pass) finish(ctx context.Context, targets []revision.Target) []*draft {
@@ -204,7 +198,7 @@ func (p *pass) finish(ctx context.Context, targets []revision.Target) []*draft {
 // configKeys is empty if the previous config cannot be read, which only makes the cause less precise.
 func (p *pass) configKeys(ctx context.Context, previous, next *v1.ClusterExtensionRevision) string {
 	const shown = 12
-	if previous == nil || !revision.HasKey(previous) || previous.Spec.Key.ConfigHash == next.Spec.Key.ConfigHash {
+	if !revision.HasKey(previous) || previous.Spec.Key.ConfigHash == next.Spec.Key.ConfigHash {
 		return ""
 	}
 	before, err := p.inputsOf(ctx, revision.ContentOf(previous))

@@ -4,11 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -18,8 +17,6 @@ import (
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/revision"
 )
-
-const concurrentPuts = 4
 
 // errNotRecorded means that a revision certainly does not exist, so that the next target may have its turn.
 var errNotRecorded = errors.New("cannot record the revision")
@@ -163,11 +160,12 @@ func (r *Recorder) create(ctx context.Context, extension *v1.ClusterExtension, d
 		err = r.client.Create(ctx, rev.DeepCopy(), client.DryRunAll) // Or each retry would store its content, and delete it again.
 	}
 	if err == nil {
-		err = r.put(ctx, extension, d)
+		err = r.store.PutAll(ctx, extension, d.contents)
 	}
 	if err == nil {
 		if err = r.client.Create(ctx, rev); !wasRefused(err) {
-			if known.attempted = number; err != nil {
+			known.attempted = number
+			if err != nil {
 				return fmt.Errorf("creating revision %s: %w", rev.Name, err)
 			}
 			return nil
@@ -181,22 +179,11 @@ func (r *Recorder) create(ctx context.Context, extension *v1.ClusterExtension, d
 	return fmt.Errorf("%w for %s: %w", errNotRecorded, rev.Annotations[v1.ChangeCauseAnnotation], err)
 }
 
-func (r *Recorder) put(ctx context.Context, extension *v1.ClusterExtension, d *draft) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(concurrentPuts)
-	for _, content := range d.contents {
-		group.Go(func() error {
-			_, err := r.store.Put(ctx, extension, content)
-			return err
-		})
-	}
-	return group.Wait()
-}
-
 // update keeps the mutable parts of the kept revisions in step with the extension.
 func (r *Recorder) update(ctx context.Context, p *pass, decision revision.Decision) error {
 	for _, rev := range decision.Keep {
-		want := &v1.ClusterExtensionRevision{TypeMeta: rev.TypeMeta, ObjectMeta: *rev.ObjectMeta.DeepCopy(), Spec: rev.Spec, Status: rev.Status}
+		want := new(*rev) // The phases are large, and stay as they are.
+		want.Annotations = maps.Clone(rev.Annotations)
 		if rev == decision.Approve {
 			want.Spec.LifecycleState = v1.LifecycleStateActive
 		}
@@ -209,7 +196,7 @@ func (r *Recorder) update(ctx context.Context, p *pass, decision revision.Decisi
 		setAnnotation(want, v1.CatalogNameAnnotation, bundle.Catalog)
 		revision.Refresh(want, *revision.TargetOf(rev, p.Targets))
 		if slices.Contains(p.refreshed, rev) {
-			if err := r.put(ctx, p.Extension, p.drafts[revision.KeyOf(rev)]); err != nil {
+			if err := r.store.PutAll(ctx, p.Extension, p.drafts[revision.KeyOf(rev)].contents); err != nil {
 				return err
 			}
 			setAnnotation(want, v1.RendererAnnotation, p.Renderer.Identity())
@@ -217,7 +204,7 @@ func (r *Recorder) update(ctx context.Context, p *pass, decision revision.Decisi
 		if slices.Contains(p.refreshed, rev) || revision.RunsIn(rev, p.Extension.Spec.Namespace) {
 			setAnnotation(want, v1.NamespaceAnnotation, p.Extension.Spec.Namespace)
 		}
-		if equality.Semantic.DeepEqual(want.ObjectMeta, rev.ObjectMeta) && want.Spec.LifecycleState == rev.Spec.LifecycleState &&
+		if maps.Equal(want.Annotations, rev.Annotations) && want.Spec.LifecycleState == rev.Spec.LifecycleState &&
 			want.Spec.ProgressDeadlineMinutes == rev.Spec.ProgressDeadlineMinutes {
 			continue
 		}
@@ -231,25 +218,20 @@ func (r *Recorder) update(ctx context.Context, p *pass, decision revision.Decisi
 // tidy deletes expired revisions, then the stored content that nothing refers to.
 func (r *Recorder) tidy(ctx context.Context, extension *v1.ClusterExtension, result *Result) error {
 	known, expired := r.memoryOf(extension.Name), revision.Expired(extension.Spec.Rollout, result.History)
-	left := slices.DeleteFunc(slices.Clone(expired), func(rev *v1.ClusterExtensionRevision) bool { return slices.Contains(known.expired, rev.UID) })
-	if err := r.delete(ctx, left); err != nil {
+	wasDeleted := func(rev *v1.ClusterExtensionRevision) bool { return slices.Contains(known.expired, rev.UID) }
+	if err := r.delete(ctx, expired.Except(wasDeleted)); err != nil {
 		return err
 	}
 	known.expired = nil
 	for _, rev := range expired {
 		known.expired = append(known.expired, rev.UID)
 	}
-	result.History = slices.DeleteFunc(slices.Clone(result.History),
-		func(rev *v1.ClusterExtensionRevision) bool { return slices.Contains(expired, rev) })
+	result.History = result.History.Except(expired.Has)
 	if len(result.History) == 0 && !errors.Is(result.Problem, errNotRecorded) {
 		return nil
 	}
-	var keep []v1.ContentRef
-	for _, rev := range result.History {
-		keep = append(keep, contentRefs(rev)...)
-	}
 	var err error
-	result.Again, err = r.store.Sweep(ctx, extension, keep)
+	result.Again, err = r.store.Sweep(ctx, extension, ContentRefs(result.History...))
 	return err
 }
 

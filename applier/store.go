@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	kjson "k8s.io/apimachinery/pkg/util/json"
@@ -11,6 +12,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/internal/store"
+	"github.com/revisor-k8s/revisor/revision"
 )
 
 // StoreLabel is on every Secret of the manifest store.
@@ -44,9 +46,18 @@ func Manifest(ctx context.Context, contents *Store, entry v1.PhaseObject) (*unst
 	return object, nil
 }
 
+// InstallOptionsOf returns the part of a revision's config that is not in the store.
+func InstallOptionsOf(rev *v1.ClusterExtensionRevision) Config {
+	return Config{
+		CollisionProtection: rev.Spec.CollisionProtection,
+		CreateNamespace:     rev.Spec.Source.CreateNamespace,
+		UserRoles:           rev.Spec.Source.UserRoles,
+	}
+}
+
 // ConfigOf returns the config that a revision was rendered with.
 func ConfigOf(ctx context.Context, contents *Store, rev *v1.ClusterExtensionRevision) (config Config, err error) {
-	config = Config{CollisionProtection: rev.Spec.CollisionProtection, CreateNamespace: rev.Spec.Source.CreateNamespace, UserRoles: rev.Spec.Source.UserRoles}
+	config = InstallOptionsOf(rev)
 	if ref := rev.Spec.Source.Config; ref.Name != "" {
 		if config.Inline, err = contents.Get(ctx, ref); err != nil {
 			return config, fmt.Errorf("the config of revision %d: %w", rev.Spec.Revision, err)
@@ -55,20 +66,15 @@ func ConfigOf(ctx context.Context, contents *Store, rev *v1.ClusterExtensionRevi
 	return config, nil
 }
 
-// contentRefs returns all that a revision has in the store.
-func contentRefs(rev *v1.ClusterExtensionRevision) []v1.ContentRef {
-	var refs []v1.ContentRef
-	for _, ref := range []v1.ContentRef{rev.Spec.Source.Bundle, rev.Spec.Source.Config} {
-		if ref.Name != "" {
-			refs = append(refs, ref)
-		}
-	}
-	for _, phase := range rev.Spec.Phases {
-		for _, entry := range phase.Objects {
+// ContentRefs returns all that some revisions have in the store.
+func ContentRefs(revisions ...*v1.ClusterExtensionRevision) (refs []v1.ContentRef) {
+	for _, rev := range revisions {
+		refs = append(refs, rev.Spec.Source.Bundle, rev.Spec.Source.Config)
+		for _, entry := range revision.Entries(rev) {
 			if entry.Ref != nil {
 				refs = append(refs, entry.Ref.ContentRef)
 			}
 		}
 	}
-	return refs
+	return slices.DeleteFunc(refs, func(ref v1.ContentRef) bool { return ref.Name == "" })
 }

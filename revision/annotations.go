@@ -18,6 +18,9 @@ type Annotations struct {
 	VersionReused bool
 }
 
+// IsAutoRollback reports whether the revision stands in for one that onFailure: Rollback has given up.
+func (a Annotations) IsAutoRollback() bool { return !a.RolledBackFrom.IsZero() }
+
 // AnnotationsOf parses the annotations of a revision, which may be nil. What cannot be read counts as absent.
 func AnnotationsOf(rev *v1.ClusterExtensionRevision) (a Annotations) {
 	if rev == nil {
@@ -56,7 +59,7 @@ func Mark(next *v1.ClusterExtensionRevision, target Target, history History) {
 func Refresh(rev *v1.ClusterExtensionRevision, target Target) {
 	rev.Annotations[v1.IntentAnnotation] = target.Intent.String()
 	delete(rev.Annotations, v1.RolledBackFromAnnotation)
-	if target.RolledBackFrom != (Content{}) {
+	if !target.RolledBackFrom.IsZero() {
 		rev.Annotations[v1.RolledBackFromAnnotation] = target.RolledBackFrom.String()
 	}
 }

@@ -13,7 +13,10 @@ import (
 )
 
 // ChangeKinds are the values of the change-kind annotation.
-var ChangeKinds = []string{"install", "upgrade", "downgrade", "rollback", "image", "config", "proxy", "renderer", "mirrors", "migration", "other"}
+var ChangeKinds = []string{
+	"install", "upgrade", "downgrade", "rollback", "image",
+	"config", "proxy", "renderer", "mirrors", "migration", "other",
+}
 
 // Change says in plain words how next differs from previous, which is nil for a first install,
 // and which of ChangeKinds the first part of that is.
@@ -36,13 +39,14 @@ func Change(previous, next *v1.ClusterExtensionRevision) (kind, cause string) {
 	if from.ProxyHash != to.ProxyHash {
 		add("proxy", proxyCause(previous, next))
 	}
+	namespace := next.Annotations[v1.NamespaceAnnotation]
 	before, oldMirrors := RendererOf(previous)
 	after, newMirrors := RendererOf(next)
 	switch {
 	case len(causes) > 0:
 		return kind, strings.Join(causes, "; ")
-	case next.Annotations[v1.NamespaceAnnotation] != "" && !RunsIn(previous, next.Annotations[v1.NamespaceAnnotation]):
-		return "config", "move to the namespace " + next.Annotations[v1.NamespaceAnnotation]
+	case namespace != "" && !RunsIn(previous, namespace):
+		return "config", "move to the namespace " + namespace
 	case before != after:
 		return "renderer", "renderer changed: " + after
 	case oldMirrors != newMirrors:
@@ -57,9 +61,8 @@ func RunsIn(rev *v1.ClusterExtensionRevision, namespace string) bool {
 	if recorded := rev.Annotations[v1.NamespaceAnnotation]; recorded != "" {
 		return recorded == namespace
 	}
-	return slices.ContainsFunc(Entries(rev), func(entry v1.PhaseObject) bool {
-		identity, _, _ := Describe(entry)
-		return identity.Kind == "Deployment" && identity.Namespace == namespace
+	return slices.ContainsFunc(Identities(rev), func(id v1.ObjectIdentity) bool {
+		return id.Kind == "Deployment" && id.Namespace == namespace
 	})
 }
 
@@ -107,10 +110,7 @@ func IsRollback(bundleDigest, version string, history History) bool {
 	if running.Spec.Key.BundleDigest == bundleDigest {
 		return AnnotationsOf(running).Rollback
 	}
-	return CompareVersions(version, Version(running)) <= 0 &&
-		slices.ContainsFunc(history, func(rev *v1.ClusterExtensionRevision) bool {
-			return HasSucceeded(rev) && rev.Spec.Key.BundleDigest == bundleDigest
-		})
+	return CompareVersions(version, Version(running)) <= 0 && history.good().WithBundle(bundleDigest) != nil
 }
 
 // CompareVersions orders two versions. It takes a version that does not parse as 0.0.0.

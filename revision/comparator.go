@@ -60,16 +60,14 @@ type Decision struct {
 // bundle past a blocked upgrade.
 func Decide(targets []Target, history History) Decision {
 	running, candidates := history.Running(), history.Candidates()
-	current := candidates
-	if running != nil {
-		current = append(History{running}, candidates...)
-	}
+	current := append(History{running}, candidates...).Only(HasKey)
 
 	var decision Decision
 	var floor int64
 	for _, target := range slices.Backward(needed(targets, running, candidates)) {
 		existing := current.Last(hasKey(target.Key))
-		if existing == nil || len(decision.Create) > 0 || existing.Spec.Revision <= floor || !meets(existing, target, history) {
+		isInOrder := existing != nil && len(decision.Create) == 0 && existing.Spec.Revision > floor
+		if !isInOrder || !meets(existing, target, history) {
 			decision.Create = append(decision.Create, target)
 			continue
 		}

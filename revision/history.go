@@ -60,15 +60,36 @@ func (h History) With(content Content) *v1.ClusterExtensionRevision {
 	return h.Last(func(rev *v1.ClusterExtensionRevision) bool { return ContentOf(rev) == content })
 }
 
+// WithBundle returns the newest revision that has this bundle, or nil.
+func (h History) WithBundle(digest string) *v1.ClusterExtensionRevision {
+	return h.Last(func(rev *v1.ClusterExtensionRevision) bool { return rev.Spec.Key.BundleDigest == digest })
+}
+
+// WithConfig returns the newest revision that has this config, or nil.
+func (h History) WithConfig(hash string) *v1.ClusterExtensionRevision {
+	return h.Last(func(rev *v1.ClusterExtensionRevision) bool { return rev.Spec.Key.ConfigHash == hash })
+}
+
+// Only returns a copy with the revisions that match.
+func (h History) Only(matches func(*v1.ClusterExtensionRevision) bool) History {
+	return h.Except(func(rev *v1.ClusterExtensionRevision) bool { return !matches(rev) })
+}
+
+// Except returns a copy without the revisions that match.
+func (h History) Except(matches func(*v1.ClusterExtensionRevision) bool) History {
+	return slices.DeleteFunc(slices.Clone(h), matches)
+}
+
+// Has reports whether rev is in the history.
+func (h History) Has(rev *v1.ClusterExtensionRevision) bool { return slices.Contains(h, rev) }
+
 // Live returns the revisions that are not archived.
-func (h History) Live() History { return slices.DeleteFunc(slices.Clone(h), IsArchived) }
+func (h History) Live() History { return h.Except(IsArchived) }
 
 // Running returns the revision that decides what each object should be:
 // the newest active one that has passed its checks. It is nil if there is none.
 func (h History) Running() *v1.ClusterExtensionRevision {
-	return h.Last(func(rev *v1.ClusterExtensionRevision) bool {
-		return rev.Spec.LifecycleState == v1.LifecycleStateActive && HasBegun(rev)
-	})
+	return h.Last(func(rev *v1.ClusterExtensionRevision) bool { return IsActive(rev) && HasBegun(rev) })
 }
 
 // Installed returns the newest revision that has succeeded and is not archived, or nil.
@@ -86,11 +107,14 @@ func (h History) Candidates() History {
 // back automatically, what is installed is where that change began.
 func (h History) RollbackTarget() *v1.ClusterExtensionRevision {
 	installed := h.Installed()
+	if !HasKey(installed) || installed != h.Running() {
+		return h.WayBack()
+	}
 	blocked := slices.ContainsFunc(h.Candidates(), func(rev *v1.ClusterExtensionRevision) bool {
 		origin := AnnotationsOf(rev).Origin // A later hop of a path began further back.
-		return IsBlocked(rev) && installed != nil && (origin == "" || origin == ContentOf(installed).String())
+		return IsBlocked(rev) && (origin == "" || origin == ContentOf(installed).String())
 	})
-	if installed != nil && HasKey(installed) && installed == h.Running() && (blocked || AnnotationsOf(installed).RolledBackFrom != Content{}) {
+	if blocked || AnnotationsOf(installed).IsAutoRollback() {
 		return installed
 	}
 	return h.WayBack()
@@ -104,27 +128,23 @@ func (h History) WayBack() *v1.ClusterExtensionRevision {
 		return nil
 	}
 	annotations := AnnotationsOf(running)
-	origin := annotations.Origin
-	back := slices.DeleteFunc(slices.Clone(h), func(rev *v1.ClusterExtensionRevision) bool {
+	origin, current := ParseContent(annotations.Origin), ContentOf(running)
+	back := h.good().Except(func(rev *v1.ClusterExtensionRevision) bool {
 		order := CompareVersions(Version(rev), Version(running))
 		// After a rollback, another image of the same version may be the one that was left.
 		left := order == 0 && annotations.Rollback &&
-			rev.Spec.Key.BundleDigest != running.Spec.Key.BundleDigest && ContentOf(rev).String() != origin
-		return order > 0 || left
+			rev.Spec.Key.BundleDigest != current.BundleDigest && ContentOf(rev) != origin
+		return order > 0 || left || ContentOf(rev) == current
 	})
-	return cmp.Or(
-		back.lastGood(func(good, running Content) bool { return good != running && good.String() == origin }),
-		back.lastGood(func(good, running Content) bool { return good != running }))
+	return cmp.Or(back.With(origin), back.Newest())
 }
 
-func (h History) lastGood(differs func(good, running Content) bool) *v1.ClusterExtensionRevision {
-	running := h.Running()
-	if running == nil {
-		return nil
-	}
-	return h.Last(func(rev *v1.ClusterExtensionRevision) bool {
-		return HasSucceeded(rev) && HasKey(rev) && differs(ContentOf(rev), ContentOf(running))
-	})
+// good returns the revisions that have succeeded and can be rendered again.
+func (h History) good() History { return h.Only(HasSucceeded).Only(HasKey) }
+
+// IsActive reports whether rev is neither archived nor awaits approval.
+func IsActive(rev *v1.ClusterExtensionRevision) bool {
+	return rev.Spec.LifecycleState == v1.LifecycleStateActive
 }
 
 // IsArchived reports whether rev is history.
@@ -143,8 +163,10 @@ func HasSucceeded(rev *v1.ClusterExtensionRevision) bool {
 		rev.Annotations[v1.SucceededAnnotation] == "true"
 }
 
-// HasKey reports whether Revisor made rev, so that it can be rendered again.
-func HasKey(rev *v1.ClusterExtensionRevision) bool { return rev.Spec.Key != v1.RevisionKey{} }
+// HasKey reports whether Revisor made rev, so that it can be rendered again. It is false for nil.
+func HasKey(rev *v1.ClusterExtensionRevision) bool {
+	return rev != nil && rev.Spec.Key != v1.RevisionKey{}
+}
 
 // Version returns the version of rev's bundle.
 func Version(rev *v1.ClusterExtensionRevision) string {
@@ -164,6 +186,9 @@ type Content struct {
 func ContentOf(rev *v1.ClusterExtensionRevision) Content {
 	return Content{BundleDigest: rev.Spec.Key.BundleDigest, ConfigHash: rev.Spec.Key.ConfigHash}
 }
+
+// IsZero reports whether c stands for no content.
+func (c Content) IsZero() bool { return c == Content{} }
 
 // String is the form that annotations store.
 func (c Content) String() string { return c.BundleDigest + "/" + c.ConfigHash }

@@ -143,6 +143,15 @@ func Entries(rev *v1.ClusterExtensionRevision) (entries []v1.PhaseObject) {
 	return entries
 }
 
+// Identities names the objects of a revision, without reading the store.
+func Identities(rev *v1.ClusterExtensionRevision) (identities []v1.ObjectIdentity) {
+	for _, entry := range Entries(rev) {
+		identity, _, _ := Describe(entry) // The checks report an entry that cannot be read.
+		identities = append(identities, identity)
+	}
+	return identities
+}
+
 // ServiceCAKey is where OpenShift puts the authority of its services' certificates.
 const ServiceCAKey = "service-ca.crt"
 

@@ -13,33 +13,34 @@ const defaultHistoryLimit = 5
 // Expired returns the archived revisions to delete: the oldest beyond the history limit.
 // It spares a pinned revision and the way back, so that a run of proxy changes cannot evict them.
 func Expired(rollout v1.RolloutConfig, history History) History {
-	running := history.Running()
+	running, good := history.Running(), history.good()
 	limit := int(ptr.Deref(rollout.HistoryLimit, defaultHistoryLimit))
-	spared := History{
-		history.Number(rollout.PinnedRevision),
-		history.lastGood(func(good, running Content) bool { return good.BundleDigest != running.BundleDigest }),
+	archived := history.Only(IsArchived)
+	oldest := archived[:max(0, len(archived)-limit)].Except(History{history.Number(rollout.PinnedRevision)}.Has)
+	if running == nil {
+		return oldest.Except(HasSucceeded) // As after a restore: any good revision may be the way back.
 	}
-	if back := history.WayBack(); back != nil && (limit > 0 || back.Spec.Key.BundleDigest != running.Spec.Key.BundleDigest) {
+	hasOtherBundle := func(rev *v1.ClusterExtensionRevision) bool {
+		return rev.Spec.Key.BundleDigest != running.Spec.Key.BundleDigest
+	}
+	spared := History{good.Last(hasOtherBundle)}
+	if back := history.WayBack(); back != nil && (limit > 0 || hasOtherBundle(back)) {
 		spared = append(spared, back)
 	}
-	archived := slices.DeleteFunc(slices.Clone(history), func(rev *v1.ClusterExtensionRevision) bool { return !IsArchived(rev) })
-	return slices.DeleteFunc(archived[:max(0, len(archived)-limit)],
-		func(rev *v1.ClusterExtensionRevision) bool {
-			// Until something runs, as after a restore, any good revision may be the way back.
-			return slices.Contains(spared, rev) || running == nil && HasSucceeded(rev)
-		})
+	return oldest.Except(spared.Has)
 }
 
 // Superseded returns the live revisions that never succeeded and that the running one has replaced. They need not wait
 // for its success, which may never come. While the installed content runs again, the change that waits for it stays.
 func Superseded(history History) History {
-	running := history.Running()
-	superseded := slices.DeleteFunc(history.Live(), func(rev *v1.ClusterExtensionRevision) bool {
-		return running == nil || rev.Spec.Revision >= running.Spec.Revision || HasSucceeded(rev) || !HasKey(rev)
-	})
-	if installed := history.Installed(); installed == nil || running == nil || ContentOf(installed) != ContentOf(running) {
+	running, installed := history.Running(), history.Installed()
+	if running == nil {
+		return nil
+	}
+	superseded := history[:slices.Index(history, running)].Live().Only(HasKey).Except(HasSucceeded)
+	if installed == nil || ContentOf(installed) != ContentOf(running) {
 		return superseded
 	}
-	waiting := superseded.Last(func(rev *v1.ClusterExtensionRevision) bool { return ContentOf(rev) != ContentOf(running) })
-	return slices.DeleteFunc(superseded, func(rev *v1.ClusterExtensionRevision) bool { return rev == waiting })
+	isChange := func(rev *v1.ClusterExtensionRevision) bool { return ContentOf(rev) != ContentOf(running) }
+	return superseded.Except(History{superseded.Last(isChange)}.Has)
 }

@@ -68,6 +68,9 @@ func StampOf(rev *v1.ClusterExtensionRevision) Stamp {
 	}
 }
 
+// Content returns the stamp's bundle and config.
+func (s Stamp) Content() Content { return Content{BundleDigest: s.Digest(), ConfigHash: s.ConfigHash} }
+
 // CompareStamps orders stamps by age, the oldest first.
 func CompareStamps(a, b Stamp) int {
 	return cmp.Or(cmp.Compare(a.Created, b.Created), cmp.Compare(a.Revision, b.Revision))

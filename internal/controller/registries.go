@@ -7,10 +7,10 @@ import (
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/proxy"
 	"github.com/revisor-k8s/revisor/internal/registry"
 	"github.com/revisor-k8s/revisor/internal/registry/openshift"
@@ -64,15 +64,11 @@ func newRegistryClient(ctx context.Context, mgr manager.Manager, proxies *proxy.
 // clusterRules reads OpenShift's objects from the API server at each pull, so that a policy counts for an extension that is
 // applied right after it. The cache says which of their CRDs exist, so other clusters are asked nothing.
 func clusterRules(ctx context.Context, mgr manager.Manager) (func(context.Context) (registry.Rules, error), error) {
-	newCRD := func() *metav1.PartialObjectMetadata {
-		crd := &metav1.PartialObjectMetadata{}
-		crd.SetGroupVersionKind(apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition"))
-		return crd
-	}
-	_, err := mgr.GetCache().GetInformer(ctx, newCRD())
+	crdKind := apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition")
+	_, err := mgr.GetCache().GetInformer(ctx, kube.Metadata(crdKind))
 	return func(ctx context.Context) (registry.Rules, error) {
 		return openshift.Read(ctx, mgr.GetAPIReader(), func(crd string) bool {
-			return !apierrors.IsNotFound(mgr.GetCache().Get(ctx, client.ObjectKey{Name: crd}, newCRD()))
+			return !apierrors.IsNotFound(mgr.GetCache().Get(ctx, client.ObjectKey{Name: crd}, kube.Metadata(crdKind)))
 		})
 	}, err
 }

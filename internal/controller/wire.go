@@ -30,107 +30,148 @@ import (
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/migrate"
 	"github.com/revisor-k8s/revisor/internal/proxy"
+	"github.com/revisor-k8s/revisor/internal/registry"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
+// wiring holds what the reconcilers share while they are being built.
+type wiring struct {
+	Options
+	mgr manager.Manager
+	// direct goes to the API server, and revisions reads the cache.
+	direct    client.WithWatch
+	revisions applier.Lister
+	store     *applier.Store
+	writer    *kube.Writer
+	proxies   *proxy.Provider
+	registry  *registry.Client
+	catalogs  *catalog.Catalogs
+
+	recordWaker, rolloutWaker queue.Waker
+	rollout                   rollout.Options
+	mover                     migrate.Mover
+}
+
 // wire builds every controller and adds it to mgr.
 func wire(ctx context.Context, mgr manager.Manager, options Options) error {
-	direct, err := client.NewWithWatch(mgr.GetConfig(), client.Options{Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(), HTTPClient: mgr.GetHTTPClient()})
+	w := &wiring{Options: options, mgr: mgr, proxies: proxy.NewProvider(options.Environment)}
+	for _, step := range []func(context.Context) error{w.connect, w.addSources, w.addEngine, w.addHelm, w.addRecorder} {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	return errors.Join(
+		certs.Setup(ctx, mgr, w.direct, w.writer),
+		delegation.Setup(mgr, w.direct, w.revisions, options.Delegation),
+		rollout.Setup(mgr, w.rollout, &w.rolloutWaker),
+		pace.Setup(mgr, w.direct, w.rollout.Events, w.proxies),
+	)
+}
+
+// wake tells of a change to one of an extension's objects.
+func (w *wiring) wake(name string) {
+	w.rolloutWaker.WakeFirst(name) // A repair, or the end of a rollout, must not wait for a thousand others to begin.
+	if w.Applier == Helm {
+		w.recordWaker.Wake(name)
+	}
+}
+
+func (w *wiring) connect(ctx context.Context) (err error) {
+	w.direct, err = client.NewWithWatch(w.mgr.GetConfig(), client.Options{
+		Scheme: w.mgr.GetScheme(), Mapper: w.mgr.GetRESTMapper(), HTTPClient: w.mgr.GetHTTPClient(),
+	})
 	if err != nil {
 		return err
 	}
-	revisions, err := indexRevisions(ctx, mgr.GetCache())
+	cached, err := indexRevisions(ctx, w.mgr.GetCache())
 	if err != nil {
 		return fmt.Errorf("watching revisions: %w", err)
 	}
-	recordWaker, rolloutWaker := &queue.Waker{}, &queue.Waker{}
 	permits := rollout.NewPermits(func(name string) {
-		recordWaker.Wake(name)
-		rolloutWaker.WakeFirst(name)
+		w.recordWaker.Wake(name)
+		w.rolloutWaker.WakeFirst(name)
 	})
-	revisions = permits.Listing(revisions)
-	wake := func(name string) {
-		rolloutWaker.WakeFirst(name) // A repair, or the end of a rollout, must not wait for a thousand others to begin.
-		if options.Applier == Helm {
-			recordWaker.Wake(name)
-		}
+	w.revisions, w.store = permits.Listing(cached), applier.NewStore(w.direct, w.SystemNamespace)
+	w.writer = &kube.Writer{Extensions: w.mgr.GetCache(), Wake: w.wake}
+	w.rollout = rollout.Options{
+		Cache: w.mgr.GetCache(), Client: w.direct, Events: queue.Events{Recorder: w.mgr.GetEventRecorder("revisor")},
+		Revisions: w.revisions, Applier: applier.NewRecorder(w.direct, w.store, w.revisions), Permits: permits,
 	}
-	writer, store := &kube.Writer{Extensions: mgr.GetCache(), Wake: wake}, applier.NewStore(direct, options.SystemNamespace)
+	return nil
+}
 
-	proxies := proxy.NewProvider(options.Environment)
-	if err := errors.Join(certs.Setup(ctx, mgr, direct, writer), clusterproxy.Setup(mgr, proxies, writer, options.SystemNamespace)); err != nil {
+// addSources adds the controllers of the proxy and the catalogs.
+func (w *wiring) addSources(ctx context.Context) error {
+	if err := clusterproxy.Setup(w.mgr, w.proxies, w.writer, w.SystemNamespace); err != nil {
 		return err
 	}
-	registry, credentials, err := newRegistryClient(ctx, mgr, proxies, options.Registries)
+	images, credentials, err := newRegistryClient(ctx, w.mgr, w.proxies, w.Registries)
 	if err != nil {
 		return err
 	}
-	catalogs, err := catalog.Setup(mgr, registry, options.SystemNamespace)
-	if err != nil {
-		return err
-	}
-	proxies.OnChange(func() { catalogs.Retry(ctx) })
-	credentials.OnChange(func() { catalogs.Retry(ctx) })
+	w.proxies.OnChange(func() { w.catalogs.Retry(ctx) })
+	credentials.OnChange(func() { w.catalogs.Retry(ctx) })
+	w.registry = images
+	w.catalogs, err = catalog.Setup(w.mgr, images, w.SystemNamespace)
+	return err
+}
 
-	shared := rollout.Options{
-		Cache: mgr.GetCache(), Client: direct, Events: queue.Events{Recorder: mgr.GetEventRecorder("revisor")},
-		Revisions: revisions, Applier: applier.NewRecorder(direct, store, revisions), Permits: permits,
+func (w *wiring) addEngine(ctx context.Context) (err error) {
+	signatures := signatureCheck{registry: w.registry, history: w.history}
+	options := check.EngineOptions(w.mgr.GetConfig(), w.direct, w.store, w.writer)
+	options.Wake, options.Confined, options.Checkers = w.wake, w.Delegation, append(options.Checkers, signatures)
+	options.Complete = func(ctx context.Context, manifest *unstructured.Unstructured) error {
+		return certs.AddCABundle(ctx, w.direct, manifest)
 	}
-	engineOptions := check.EngineOptions(mgr.GetConfig(), direct, store, writer)
-	engineOptions.Wake, engineOptions.Confined = wake, options.Delegation
-	engineOptions.Complete = func(ctx context.Context, manifest *unstructured.Unstructured) error {
-		return certs.AddCABundle(ctx, direct, manifest)
+	w.rollout.Engine, err = startEngine(ctx, w.mgr, options)
+	w.rollout.Verify, w.rollout.Migrations = signatures.verify, rollout.NewMigrations(ctx, w.rollout.Engine)
+	return err
+}
+
+// history is for the checks. The recorder's own History is only for the pass that records, in which Helm's checks run.
+func (w *wiring) history(ctx context.Context, ext *v1.ClusterExtension) (revision.History, error) {
+	if history, err := w.revisions(ctx, ext.Name); len(history) > 0 || err != nil || w.Applier != Helm {
+		return history, err
 	}
-	signatures := signatureCheck{
-		registry: registry,
-		history: func(ctx context.Context, ext *v1.ClusterExtension) (revision.History, error) {
-			// The recorder's own History may be called only by the pass that records. Helm's checks run in that pass.
-			if history, err := revisions(ctx, ext.Name); len(history) > 0 || err != nil || options.Applier != Helm {
-				return history, err
-			}
-			return shared.Applier.History(ctx, ext)
-		},
-	}
-	engineOptions.Checkers, shared.Verify = append(engineOptions.Checkers, signatures), signatures.verify
-	if shared.Engine, err = startEngine(ctx, mgr, engineOptions); err != nil {
+	return w.rollout.Applier.History(ctx, ext)
+}
+
+// addHelm has Helm releases store the renders under --applier=helm, and otherwise has them moved in.
+func (w *wiring) addHelm(ctx context.Context) error {
+	releases, err := helm.NewReleases(w.mgr.GetConfig(), w.direct, w.SystemNamespace)
+	if err != nil || w.Applier != Helm {
+		w.mover.Releases = releases
 		return err
 	}
-	shared.Migrations = rollout.NewMigrations(ctx, shared.Engine)
-	releases, err := helm.NewReleases(mgr.GetConfig(), direct, options.SystemNamespace)
-	if err != nil {
+	stored := &helm.Applier{Releases: releases, Store: w.store, Check: w.rollout.Migrations.Check}
+	w.rollout.Releases = releases
+	w.rollout.Applier = &rollout.HelmApplier{Options: w.rollout, Helm: stored}
+	return stored.Watch(ctx, w.mgr.GetConfig(), w.recordWaker.Wake)
+}
+
+func (w *wiring) addRecorder(ctx context.Context) (err error) {
+	config := w.mgr.GetConfig()
+	w.mover.Client, w.mover.Writer = w.direct, w.writer
+	w.mover.OLMNamespace, w.mover.CertProvider = w.OLMNamespace, w.CertProvider
+	if w.mover.Guard, err = guard.New(config, w.writer); err != nil {
 		return err
 	}
-	mover := migrate.Mover{Client: direct, Writer: writer, OLMNamespace: options.OLMNamespace, CertProvider: options.CertProvider, Releases: releases}
-	if mover.Guard, err = guard.New(mgr.GetConfig(), writer); err != nil {
-		return err
-	}
-	if options.Applier == Helm {
-		mover.Releases, shared.Releases = nil, releases
-		stored := helm.New(helm.Options{Releases: releases, Store: store, Check: shared.Migrations.Check})
-		if err := stored.Watch(ctx, mgr.GetConfig(), recordWaker.Wake); err != nil {
-			return err
-		}
-		shared.Applier = &rollout.HelmApplier{Options: shared, Helm: stored}
-	}
-	apis, err := discovery.NewDiscoveryClientForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	apis, err := discovery.NewDiscoveryClientForConfigAndClient(config, w.mgr.GetHTTPClient())
 	if err != nil {
 		return err
 	}
 	recorder := &record.Reconciler{
-		Cache: shared.Cache, Client: direct, Events: shared.Events, Waker: recordWaker,
-		Registry: registry, RewriteImages: options.Registries.RewriteImages, Proxies: proxies, Applier: shared.Applier, Revisions: revisions, Mover: mover,
-		Sources: extension.Sources{Catalogs: catalogs.List, Discovery: apis, Get: kube.Getter(direct), Store: store, CertProvider: options.CertProvider, Helm: options.Applier == Helm},
+		Cache: w.mgr.GetCache(), Client: w.direct, Events: w.rollout.Events, Waker: &w.recordWaker,
+		Registry: w.registry, RewriteImages: w.Registries.RewriteImages, Proxies: w.proxies,
+		Applier: w.rollout.Applier, Revisions: w.revisions, Mover: w.mover, Grant: w.rollout.Permits.Grant,
+		Sources: extension.Sources{
+			Catalogs: w.catalogs.List, Discovery: apis, Get: kube.Getter(w.direct), Store: w.store,
+			Census: check.NewCensus(config), Workloads: w.rollout.Engine.Workloads,
+			CertProvider: w.CertProvider, Helm: w.Applier == Helm,
+		},
 	}
-	recorder.Sources.Census, recorder.Sources.Workloads = check.NewCensus(mgr.GetConfig()), shared.Engine.Workloads
-	recorder.Grant = shared.Permits.Grant
-	published := &publisher{options: options, client: direct, proxies: proxies, rewrites: recorder.Rewrites}
-	if err := published.setup(mgr); err != nil {
-		return err
-	}
-	if err := delegation.Setup(mgr, direct, revisions, options.Delegation); err != nil {
-		return err
-	}
-	return errors.Join(recorder.Setup(ctx, mgr), rollout.Setup(mgr, shared, rolloutWaker), pace.Setup(mgr, direct, shared.Events, proxies))
+	published := &publisher{options: w.Options, client: w.direct, proxies: w.proxies, rewrites: recorder.Rewrites}
+	return errors.Join(published.setup(w.mgr), recorder.Setup(ctx, w.mgr))
 }
 
 // startEngine returns an engine that opens its watches once mgr leads, and keeps trying those that it cannot.

@@ -26,12 +26,14 @@ func approval(facts Facts, goal revision.Content) *Hold {
 // isReviewed reports whether a change of bundle may need approval. A first install never does.
 func (f Facts) isReviewed() bool {
 	mode := f.Extension.Spec.Rollout.Approval
-	return (mode == v1.ApprovalManual || mode == v1.ApprovalIfRisky) && (f.Installed != nil || f.History.Running() != nil)
+	isFirstInstall := f.Installed == nil && f.History.Running() == nil
+	return (mode == v1.ApprovalManual || mode == v1.ApprovalIfRisky) && !isFirstInstall
 }
 
 // isApproved reports whether somebody has approved the goal, in the spec or on its revision.
 func (f Facts) isApproved(goal revision.Content) bool {
-	return revision.IsApproved(f.Extension.Spec.Rollout, goal.BundleDigest, f.Next.Version, f.History) || f.wasActivated(goal)
+	inSpec := revision.IsApproved(f.Extension.Spec.Rollout, goal.BundleDigest, f.Next.Version, f.History)
+	return inSpec || f.wasActivated(goal)
 }
 
 // wasActivated reports whether somebody has set a Pending revision with this content to Active.
@@ -44,7 +46,12 @@ func (f Facts) wasActivated(content revision.Content) bool {
 
 // wasReviewed reports whether a revision that has begun did so with somebody's approval.
 func (f Facts) wasReviewed(rev *v1.ClusterExtensionRevision) bool {
-	return f.annotations(rev).NeedsApproval || revision.IsApproved(f.Extension.Spec.Rollout, rev.Spec.Key.BundleDigest, revision.Version(rev), nil)
+	return f.annotations(rev).NeedsApproval || f.specApproves(rev, nil)
+}
+
+// specApproves reports whether approvedVersion names a revision's bundle, and no other in a history.
+func (f Facts) specApproves(rev *v1.ClusterExtensionRevision, history revision.History) bool {
+	return revision.IsApproved(f.Extension.Spec.Rollout, rev.Spec.Key.BundleDigest, revision.Version(rev), history)
 }
 
 // AwaitingApproval is Progressing for a Pending revision.

@@ -23,7 +23,8 @@ func (g *gatherer) assess(ctx context.Context) {
 	}
 	used := map[comparison][]v1.Risk{}
 	goal := g.contentOf(g.Next)
-	if g.Next.Image != "" && goal.BundleDigest != g.running().BundleDigest && (g.isReviewed() || g.Unidentified) && !g.isApproved(goal) {
+	changesBundle := g.Next.Image != "" && goal.BundleDigest != g.running().BundleDigest
+	if changesBundle && (g.isReviewed() || g.Unidentified) && !g.isApproved(goal) {
 		risks, err := g.risksOf(ctx, g.Next, used)
 		g.Next.Risks = risks
 		// Where the risks decide, an upgrade with unknown risks does not go ahead.
@@ -45,7 +46,8 @@ func (g *gatherer) risksOf(ctx context.Context, offer Offer, used map[comparison
 	case len(baselines) == 0 && g.Unidentified:
 		baselines = revision.History{{}} // Only the live objects can be compared with.
 	case len(baselines) == 0:
-		return []v1.Risk{{Kind: v1.RiskNoRollback, Message: "no revision of the installed bundle is left to compare with, or to roll back to"}}, nil
+		const message = "no revision of the installed bundle is left to compare with, or to roll back to"
+		return []v1.Risk{{Kind: v1.RiskNoRollback, Message: message}}, nil
 	case g.Memo == nil:
 		return nil, nil
 	}
@@ -73,11 +75,12 @@ func (g *gatherer) risksOf(ctx context.Context, offer Offer, used map[comparison
 func (f Facts) Baselines(offer Offer) (baselines revision.History) {
 	running := f.History.Running()
 	candidates := revision.History{running, f.History.Installed()}
-	if intent := f.annotations(running); f.isNextHop(offer.Version) && !f.wasReviewed(running) && !f.isRollback(running) {
+	if f.isNextHop(offer.Version) && !f.wasReviewed(running) && !f.isAutoRollback(running) {
+		intent := f.annotations(running)
 		candidates = append(candidates, f.History.With(revision.ParseContent(cmp.Or(intent.Reviewed, intent.Origin))))
 	}
 	for _, rev := range candidates {
-		if rev != nil && revision.HasKey(rev) && baselines.With(revision.ContentOf(rev)) == nil {
+		if revision.HasKey(rev) && baselines.With(revision.ContentOf(rev)) == nil {
 			baselines = append(baselines, rev)
 		}
 	}

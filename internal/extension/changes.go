@@ -37,7 +37,8 @@ func (p pass) unrecordedChanges(progress metav1.Condition) []v1.ChangeStatus {
 	upgrade := v1.ChangeStatus{
 		Kind: v1.ChangeUpgrade, State: v1.ChangeResolving, Observed: p.CatalogsDigest, ID: p.Next.Digest(), Message: progress.Message,
 	}
-	if p.isStalled() && slices.ContainsFunc(p.Failures, func(known Failure) bool { return known.ConfigHash == "" && known.covers(p.running()) }) {
+	blamesBundle := func(known Failure) bool { return known.ConfigHash == "" && known.covers(p.running()) }
+	if p.isStalled() && slices.ContainsFunc(p.Failures, blamesBundle) {
 		upgrade.State = v1.ChangeFailed
 	}
 	return []v1.ChangeStatus{p.finishChange(proxy, nil, progress), p.finishChange(upgrade, p.decision.Hold(v1.GateWindow, v1.GateTurn), progress)}
@@ -48,7 +49,7 @@ func (p pass) proxyChange() v1.ChangeStatus {
 	switch {
 	case p.proxyIsDue() && p.isHealthy() && !p.decision.Withholds():
 		change.State, change.Message = p.unrecordedState()
-	case slices.Contains(p.OtherProxy, p.after.Installed()):
+	case p.OtherProxy.Has(p.after.Installed()):
 		change.State = v1.ChangeHeld
 	}
 	return change
@@ -59,7 +60,9 @@ func (p pass) upgradeChange() v1.ChangeStatus {
 	if change.ID != p.after.Installed().Spec.Key.BundleDigest {
 		change.Path = p.Next.Path
 	}
-	unasked := p.isSettled() && !p.isPinned() && !p.wasAsked() && p.Extension.Spec.Rollout.Approval != v1.ApprovalManual
+	isManual := p.Extension.Spec.Rollout.Approval == v1.ApprovalManual
+	unasked := p.isSettled() && !p.isPinned() && !p.wasAsked() && !isManual
+	mayGo := slices.Contains(p.decision.Permit.Contents, p.decision.Goal) && !p.decision.Withholds()
 	unready := p.decision.Hold(v1.GateHistory, v1.GateUpgradeable)
 	switch {
 	case unasked && change.ID == "" && p.Problem != nil:
@@ -67,7 +70,7 @@ func (p pass) upgradeChange() v1.ChangeStatus {
 		change.State, change.Message = v1.ChangeResolving, p.Problem.Error()
 	case unasked && unready != nil:
 		change.State, change.Message = v1.ChangeResolving, unready.Message
-	case p.isPaced(p.decision.Goal) && p.isHealthy() && slices.Contains(p.decision.Permit.Contents, p.decision.Goal) && !p.decision.Withholds():
+	case p.isPaced(p.decision.Goal) && p.isHealthy() && mayGo:
 		change.State, change.Message = p.unrecordedState()
 	case change.ID != "" && change.ID != p.after.Installed().Spec.Key.BundleDigest:
 		change.State = v1.ChangeHeld
@@ -106,7 +109,8 @@ func (p pass) stateUnder(hold *Hold) v1.ChangeState {
 
 // unrecordedState is the state of a change that may go ahead, for as long as it has no revision.
 func (p pass) unrecordedState() (v1.ChangeState, string) {
-	if problem := p.applied.Problem; problem != nil && !kube.IsTransient(problem) && !errors.Is(problem, applier.ErrPulling) {
+	problem := p.applied.Problem
+	if problem != nil && !kube.IsTransient(problem) && !errors.Is(problem, applier.ErrPulling) {
 		return v1.ChangeFailed, problem.Error()
 	}
 	return v1.ChangeRollingOut, ""

@@ -32,8 +32,9 @@ func dependencies(facts Facts, _ revision.Content) *Hold {
 		next.Package, next.Version, strings.Join(next.Missing, ", "), command)}
 }
 
-// missing returns what a member lacks. With ringsGo, it lacks nothing if it only waits for others that wait for it.
-func (g *gatherer) missing(ctx context.Context, member catalog.Member, ringsGo bool) ([]string, error) {
+// missing returns what a bundle lacks. For one that is yet to run, those that it waits for count as present if they
+// wait for it in turn, or if a preview applies them alongside it.
+func (g *gatherer) missing(ctx context.Context, member catalog.Member, isUpcoming bool) ([]string, error) {
 	if len(member.Bundle.Requires) == 0 {
 		return nil, nil
 	}
@@ -43,13 +44,13 @@ func (g *gatherer) missing(ctx context.Context, member catalog.Member, ringsGo b
 	}
 	cluster := ClusterOf(extensions, g.Discovery, &err)
 	missing := cluster.Missing(member)
-	if len(missing) > 0 && ringsGo && cluster.Deadlocked(member, g.upcoming(ctx, extensions)) {
+	if len(missing) > 0 && isUpcoming && cluster.Deadlocked(member, g.upcoming(ctx, extensions)) {
 		missing = nil
 	}
-	if len(missing) > 0 && ringsGo && len(g.Alongside) > 0 {
+	if len(missing) > 0 && isUpcoming && len(g.Alongside) > 0 {
 		later := cluster.With(g.upcoming(ctx, g.Alongside)...).Missing(member)
 		if len(later) == 0 {
-			g.Warnings = append(g.Warnings, "it waits until the other manifests have brought "+strings.Join(missing, ", "))
+			g.warn("it waits until the other manifests have brought %s", strings.Join(missing, ", "))
 		}
 		missing = later
 	}
@@ -101,11 +102,13 @@ func (g *gatherer) warnOfMissing(ctx context.Context) {
 	}
 	own, warnings := memberOf(running)
 	missing, err := g.missing(ctx, own.Listed(g.entry(ctx, revision.BundleOf(running))), false)
-	if g.Warnings = append(g.Warnings, warnings...); err != nil {
-		g.Warnings, missing = append(g.Warnings, err.Error()), nil
+	g.Warnings = append(g.Warnings, warnings...)
+	if err != nil {
+		g.warn("%v", err)
+		return
 	}
 	for _, requirement := range missing {
-		g.Warnings = append(g.Warnings, fmt.Sprintf("missing dependency: %s needs %s", own.Bundle.Name, requirement))
+		g.warn("missing dependency: %s needs %s", own.Bundle.Name, requirement)
 	}
 }
 

@@ -23,17 +23,20 @@ func Losses(running map[string]*v1.ClusterExtensionRevision, catalogs []catalog.
 	}
 	clusterOf := func(revisions map[string]*v1.ClusterExtensionRevision) catalog.Cluster {
 		cluster := catalog.Cluster{}
+		var objects []v1.ObjectIdentity
 		for _, rev := range revisions {
 			cluster.Installed = append(cluster.Installed, listed(rev))
+			objects = append(objects, revision.Identities(rev)...)
 		}
-		// A CRD that outlasts its operator meets no need.
+		// A CRD that outlasts its operator meets no need. This goes by names, since a CRD's manifest is in the store.
 		cluster.Serves = func(api catalog.API) bool {
-			return slices.ContainsFunc(slices.Collect(maps.Values(revisions)), func(rev *v1.ClusterExtensionRevision) bool { return definesGroup(rev, api.Group) })
+			return slices.ContainsFunc(objects, func(id v1.ObjectIdentity) bool { return kube.DefinesGroup(id, api.Group) })
 		}
 		return cluster
 	}
 	changed := maps.Clone(running)
-	if changed[name] = next; next == nil {
+	changed[name] = next
+	if next == nil {
 		delete(changed, name)
 	}
 	before, after := clusterOf(running), clusterOf(changed)
@@ -45,12 +48,4 @@ func Losses(running map[string]*v1.ClusterExtensionRevision, catalogs []catalog.
 		}
 	}
 	return losses
-}
-
-// definesGroup goes by names, since a CRD's manifest is in the store.
-func definesGroup(rev *v1.ClusterExtensionRevision, group string) bool {
-	return slices.ContainsFunc(revision.Entries(rev), func(entry v1.PhaseObject) bool {
-		id, _, _ := revision.Describe(entry)
-		return kube.DefinesGroup(id, group)
-	})
 }

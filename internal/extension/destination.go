@@ -1,6 +1,7 @@
 package extension
 
 import (
+	"cmp"
 	"slices"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
@@ -12,10 +13,7 @@ import (
 // The extension must have a catalog source. It is pure.
 func Destination(extension *v1.ClusterExtension, history revision.History, catalogs []catalog.Listed) (version string, warnings []string, _ error) {
 	resolved, err := choose(extension.Spec.Source.Catalog, catalogs, knownBy(extension, history))
-	if version = resolved.Bundle.Version; len(resolved.Path) > 0 {
-		version = resolved.Path[len(resolved.Path)-1]
-	}
-	return version, resolved.Warnings, err
+	return cmp.Or(resolved.Last.Version, resolved.Bundle.Version), resolved.Warnings, err
 }
 
 // Hops returns the catalog's bundles that an extension goes through, or else the one at which it stays.

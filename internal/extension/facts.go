@@ -107,7 +107,7 @@ func (f Facts) isPinned() bool { return f.Extension.Spec.Rollout.PinnedRevision 
 
 // running returns the bundle and config that run, with or without a revision. A part that is not known is empty.
 func (f Facts) running() (content revision.Content) {
-	if rev := f.History.Running(); rev != nil && revision.HasKey(rev) {
+	if rev := f.History.Running(); revision.HasKey(rev) {
 		return revision.ContentOf(rev)
 	}
 	if f.Installed != nil {
@@ -124,7 +124,8 @@ func (f Facts) isSettled() bool { return f.Installed != nil && !f.UnderHelm }
 
 // hasBegun reports whether a bundle is installed, or may have been written in part.
 func (f Facts) hasBegun(digest string) bool {
-	return f.Installed != nil && f.Installed.Digest() == digest || slices.ContainsFunc(f.History, func(rev *v1.ClusterExtensionRevision) bool {
-		return rev.Spec.Key.BundleDigest == digest && !revision.IsArchived(rev) && revision.HasBegun(rev)
-	})
+	return f.Installed != nil && f.Installed.Digest() == digest ||
+		slices.ContainsFunc(f.History, func(rev *v1.ClusterExtensionRevision) bool {
+			return rev.Spec.Key.BundleDigest == digest && !revision.IsArchived(rev) && revision.HasBegun(rev)
+		})
 }

@@ -38,9 +38,14 @@ func (f Failure) covers(content revision.Content) bool {
 	return f.Digest == content.BundleDigest && (f.ConfigHash == "" || f.ConfigHash == content.ConfigHash)
 }
 
+func indexOfFailure(failures []Failure, content revision.Content) int {
+	return slices.IndexFunc(failures, func(known Failure) bool { return known.covers(content) })
+}
+
 // FailuresOf returns the failures that an extension remembers, the oldest first.
 func FailuresOf(extension *v1.ClusterExtension) (failures []Failure) {
-	if stored := extension.Annotations[v1.FailuresAnnotation]; stored != "" && json.Unmarshal([]byte(stored), &failures) == nil {
+	stored := extension.Annotations[v1.FailuresAnnotation]
+	if stored != "" && json.Unmarshal([]byte(stored), &failures) == nil {
 		return failures
 	}
 	// kubectl replace drops the annotation, and that is no request to try again.
@@ -67,7 +72,7 @@ func (f Facts) currentFailures() []Failure {
 	if running == nil && f.Installed != nil {
 		left = revision.ParseContent(f.Installed.RolledBackFrom)
 	}
-	if left != (revision.Content{}) && !slices.ContainsFunc(failures, func(known Failure) bool { return known.covers(left) }) {
+	if !left.IsZero() && indexOfFailure(failures, left) < 0 {
 		earlier := newFailure(left, f.History.With(left), f.running().BundleDigest)
 		earlier.RolledBack = true
 		failures = append(failures, earlier)
@@ -89,7 +94,7 @@ func (f Facts) currentFailures() []Failure {
 	latest := newFailure(content, running, revision.BundleOf(good).Digest())
 	latest.RolledBack = f.Extension.Spec.Rollout.OnFailure == v1.FailurePolicyRollback && revision.HasKey(good) &&
 		condition.Of(running.Status.Conditions, v1.TypeProgressing).Reason == v1.ReasonProgressDeadlineExceeded
-	at := slices.IndexFunc(failures, func(known Failure) bool { return known.covers(content) })
+	at := indexOfFailure(failures, content)
 	switch {
 	case at < 0:
 		failures = append(failures, latest)
@@ -118,7 +123,7 @@ func (f Facts) lastGood() *v1.ClusterExtensionRevision {
 	case installed != nil:
 		return installed
 	case f.Installed != nil:
-		return f.History.With(revision.Content{BundleDigest: f.Installed.Digest(), ConfigHash: f.Installed.ConfigHash})
+		return f.History.With(f.Installed.Content())
 	}
 	return nil
 }
@@ -148,7 +153,10 @@ func (f Facts) knownFailures() []Failure {
 // goes on being tried until something else has taken its place.
 func (f Facts) heldFailure(content revision.Content) *Failure {
 	for _, known := range f.knownFailures() {
-		if known.covers(content) && !known.Retried && (known.RolledBack || known.Elsewhere != "" || !f.isBeingTried(known.covers)) {
+		if !known.covers(content) || known.Retried {
+			continue
+		}
+		if known.RolledBack || known.Elsewhere != "" || !f.isBeingTried(known.covers) {
 			return &known
 		}
 	}
@@ -168,7 +176,7 @@ func (f Facts) isRetried(content revision.Content) bool {
 // mustRollBack reports whether what runs has been given up for the last good revision.
 func (f Facts) mustRollBack() bool {
 	failed, good := f.heldFailure(f.running()), f.lastGood()
-	return failed != nil && failed.RolledBack && good != nil && revision.HasKey(good) && !f.isPinned()
+	return failed != nil && failed.RolledBack && revision.HasKey(good) && !f.isPinned()
 }
 
 // rolledBackFrom returns the content that an automatic rollback keeps a fallback in place of, or zero.
@@ -179,7 +187,7 @@ func (f Facts) rolledBackFrom(goal, fallback revision.Content) revision.Content 
 		return revision.Content{}
 	case f.mustRollBack():
 		return f.running()
-	case goal == (revision.Content{}):
+	case goal.IsZero():
 		return before // Not knowing the goal ends no rollback.
 	case failed != nil && failed.RolledBack && failed.covers(before):
 		return before

@@ -29,7 +29,7 @@ func firstHold(facts Facts, goal revision.Content) *Hold {
 	if hold := helmLimits(facts, goal); hold != nil {
 		return hold
 	}
-	if goal == (revision.Content{}) || facts.isPinned() {
+	if goal.IsZero() || facts.isPinned() {
 		return nil // A pin is a rollback, which waits for nothing.
 	}
 	if hold := failure(facts, goal); hold != nil {

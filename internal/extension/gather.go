@@ -72,14 +72,14 @@ func Gather(ctx context.Context, from Sources, extension *v1.ClusterExtension, h
 		Extension: extension, History: history, Now: now, Source: sourceDigest(extension), ProxyDoubt: from.Proxies.Frozen,
 		ProxyDigest: ProxyDigest(from.Proxies.Settings), parsed: map[*v1.ClusterExtensionRevision]revision.Annotations{},
 	}}
-	g.UnderHelm = from.Helm && !slices.ContainsFunc(history, func(rev *v1.ClusterExtensionRevision) bool { return !IsRelease(rev) })
+	g.UnderHelm = from.Helm && len(history.Except(IsRelease)) == 0
 	providerErr := g.chooseRenderer()
 	configErr := g.admitConfig()
 	installedErr := g.findInstalled(ctx)
 	g.known = knownOf(g.Installed, history)
 	g.Failures = g.currentFailures()
 	g.findPolicies()
-	if running := history.Running(); running != nil && revision.HasKey(running) {
+	if running := history.Running(); revision.HasKey(running) {
 		g.ExcludesRunning = g.excludes(revision.BundleOf(running))
 		g.compareProxies(ctx)
 	} else if g.Installed != nil {
@@ -92,7 +92,8 @@ func Gather(ctx context.Context, from Sources, extension *v1.ClusterExtension, h
 		g.Problem = installedErr
 		return g.Facts // The pinned revision's bundle and config run, whatever the spec's are.
 	}
-	if sourceErr = cmp.Or(installedErr, sourceErr); sourceErr == nil {
+	sourceErr = cmp.Or(installedErr, sourceErr)
+	if sourceErr == nil {
 		g.Next, sourceErr = g.read(ctx, chosen)
 	}
 	g.Resolving = errors.Is(sourceErr, applier.ErrPulling)
@@ -106,6 +107,10 @@ func Gather(ctx context.Context, from Sources, extension *v1.ClusterExtension, h
 		g.Available = &v1.AvailableVersions{Next: g.Next.Version, Latest: g.Next.Version}
 	}
 	return g.Facts
+}
+
+func (g *gatherer) warn(format string, args ...any) {
+	g.Warnings = append(g.Warnings, fmt.Sprintf(format, args...))
 }
 
 func (g *gatherer) chooseRenderer() (err error) {
@@ -124,16 +129,16 @@ func (g *gatherer) chooseRenderer() (err error) {
 func ProxyDigest(settings proxy.Settings) string { return cmp.Or(proxyKey(settings).Hash(), "none") }
 
 func (g *gatherer) findPolicies() {
-	g.Facts.Policies = slices.DeleteFunc(slices.Clone(g.Sources.Policies), func(p policy.Policy) bool { return !p.Selects(g.Extension) })
+	isForOthers := func(p policy.Policy) bool { return !p.Selects(g.Extension) }
+	g.Facts.Policies = slices.DeleteFunc(slices.Clone(g.Sources.Policies), isForOthers)
 	if len(g.Facts.Policies) == 0 {
 		return
 	}
 	if _, err := policy.WaveOf(g.Extension); err != nil {
-		g.Warnings = append(g.Warnings, err.Error())
+		g.warn("%v", err)
 	}
 	if g.UnderHelm {
-		g.Warnings = append(g.Warnings,
-			"ClusterRolloutPolicy "+g.Facts.Policies[0].Name+" does not pace a Helm release; use --applier=revisions")
+		g.warn("ClusterRolloutPolicy %s does not pace a Helm release; use --applier=revisions", g.Facts.Policies[0].Name)
 	}
 }
 
@@ -143,10 +148,7 @@ func IsRelease(rev *v1.ClusterExtensionRevision) bool {
 }
 
 func (g *gatherer) compareProxies(ctx context.Context) {
-	for _, rev := range slices.Compact(revision.History{g.History.Running(), g.History.Installed()}) {
-		if rev == nil || !revision.HasKey(rev) {
-			continue
-		}
+	for _, rev := range slices.Compact(revision.History{g.History.Running(), g.History.Installed()}).Only(revision.HasKey) {
 		settings, err := g.proxyOf(ctx, rev)
 		differs := err == nil && settings.Hash() != rev.Spec.Key.ProxyHash
 		// If the answer is not known, a doubt about the proxy and a policy must still hold.

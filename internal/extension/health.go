@@ -2,7 +2,6 @@ package extension
 
 import (
 	"errors"
-	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -44,13 +43,12 @@ func (p pass) health(progress, available, degraded metav1.Condition) []metav1.Co
 // isMet reports whether every edit has rolled out.
 func (p pass) isMet() bool {
 	installed := p.after.Installed()
-	if installed == nil || slices.ContainsFunc(p.after, func(rev *v1.ClusterExtensionRevision) bool {
-		return rev.Spec.LifecycleState == v1.LifecycleStateActive && rev.Spec.Revision > installed.Spec.Revision
-	}) {
+	if installed == nil || p.newestActive() != installed {
 		return false
 	}
 	if p.isPinned() {
 		return p.decision.Goal == revision.ContentOf(installed)
 	}
-	return p.ConfigHash == installed.Spec.Key.ConfigHash && (p.Next.Digest() == installed.Spec.Key.BundleDigest || !p.wasAsked())
+	hasAskedBundle := p.Next.Digest() == installed.Spec.Key.BundleDigest || !p.wasAsked()
+	return hasAskedBundle && p.ConfigHash == installed.Spec.Key.ConfigHash
 }

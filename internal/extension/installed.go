@@ -36,11 +36,11 @@ func InstalledOf(extension *v1.ClusterExtension) *revision.Stamp {
 func Note(facts Facts, history revision.History) string {
 	old, noted := facts.Extension.Annotations[v1.InstalledBundleAnnotation], InstalledOf(facts.Extension)
 	var stamp revision.Stamp
-	if rev := history.Installed(); rev != nil && revision.HasKey(rev) {
+	if rev := history.Installed(); revision.HasKey(rev) {
 		stamp = revision.StampOf(rev)
 	} else if found := facts.Installed; found != nil {
 		// A revision that is restored in the middle of its rollout speaks for itself, and the note is the way back.
-		if noted == nil || history.Live().With(revision.Content{BundleDigest: found.Digest(), ConfigHash: found.ConfigHash}) == nil {
+		if noted == nil || history.Live().With(found.Content()) == nil {
 			stamp = found.Stamp
 		}
 	}
@@ -76,7 +76,7 @@ func unrecorded(facts Facts, goal revision.Content) *Hold {
 
 // findInstalled reads the history, or else the traces that outlast it.
 func (g *gatherer) findInstalled(ctx context.Context) error {
-	if rev := g.History.Installed(); rev != nil && revision.HasKey(rev) {
+	if rev := g.History.Installed(); revision.HasKey(rev) {
 		g.Installed = &Installed{Stamp: revision.StampOf(rev), Recorded: true}
 		return nil
 	}
@@ -88,24 +88,25 @@ func (g *gatherer) findInstalled(ctx context.Context) error {
 	former := g.History.Last(func(rev *v1.ClusterExtensionRevision) bool {
 		return revision.HasSucceeded(rev) || !revision.HasKey(rev) && !g.excludes(revision.BundleOf(rev))
 	})
-	if former != nil && revision.HasKey(former) {
+	if revision.HasKey(former) {
 		former = nil // It has moved in since.
 	}
 	if former != nil {
-		stamps = slices.DeleteFunc(stamps, func(stamp revision.Stamp) bool { return stamp.Reference != revision.BundleOf(former).Reference })
+		reference := revision.BundleOf(former).Reference
+		stamps = slices.DeleteFunc(stamps, func(stamp revision.Stamp) bool { return stamp.Reference != reference })
 		if len(stamps) == 0 {
 			stamps = append(stamps, revision.StampOf(former))
 		}
 	}
 	if len(stamps) == 0 {
-		g.Unidentified = len(g.workloads) > 0 && !g.UnderHelm && !slices.ContainsFunc(g.History, func(rev *v1.ClusterExtensionRevision) bool {
-			return !g.annotations(rev).NeedsApproval
-		})
+		needsApproval := func(rev *v1.ClusterExtensionRevision) bool { return g.annotations(rev).NeedsApproval }
+		g.Unidentified = len(g.workloads) > 0 && !g.UnderHelm && len(g.History.Except(needsApproval)) == 0
 		return nil
 	}
 	g.Installed = &Installed{Stamp: slices.MaxFunc(stamps, revision.CompareStamps)}
 	if g.Installed.Image == "" && g.Installed.Reference != "" {
-		if g.Installed.Image, err = g.Images.Resolve(ctx, g.Installed.Reference, newTagAge); err != nil && !g.excludes(&g.Installed.Bundle) {
+		g.Installed.Image, err = g.Images.Resolve(ctx, g.Installed.Reference, newTagAge)
+		if err != nil && !g.excludes(&g.Installed.Bundle) {
 			return err
 		}
 	}
@@ -118,7 +119,7 @@ func (g *gatherer) traces(ctx context.Context) (stamps []revision.Stamp, err err
 	if noted != nil {
 		stamps = append(stamps, *noted)
 	}
-	if running := g.History.Running(); g.Workloads == nil || running != nil && revision.HasKey(running) {
+	if running := g.History.Running(); g.Workloads == nil || revision.HasKey(running) {
 		return stamps, nil
 	}
 	var texts []string
@@ -128,7 +129,8 @@ func (g *gatherer) traces(ctx context.Context) (stamps []revision.Stamp, err err
 	repositories, err := g.repositories(ctx, noted)
 	for _, text := range texts {
 		// Whoever may write to an object can forge its stamp, so a stamp must not bring in an image from elsewhere.
-		if stamp := revision.ParseStamp(text); stamp != nil && repositories[repositoryOf(stamp.Image)] && repositories[repositoryOf(stamp.Reference)] {
+		stamp := revision.ParseStamp(text)
+		if stamp != nil && repositories[repositoryOf(stamp.Image)] && repositories[repositoryOf(stamp.Reference)] {
 			stamps = append(stamps, *stamp)
 		}
 	}
@@ -202,8 +204,8 @@ func (g *gatherer) findInstalledConfig(ctx context.Context, former *v1.ClusterEx
 	}
 	hash, hashErr := config.Hash()
 	if errors.Join(err, hashErr) != nil || installed.ConfigHash != "" && installed.ConfigHash != hash {
-		g.Warnings = append(g.Warnings, installed.Version+" runs with a config that is no longer stored, so it gets no repair and no new proxy; "+
-			"put that config back in the spec, or let the spec's change roll out")
+		g.warn("%s runs with a config that is no longer stored, so it gets no repair and no new proxy; "+
+			"put that config back in the spec, or let the spec's change roll out", installed.Version)
 		return nil
 	}
 	installed.Inputs, installed.ConfigHash = &config, hash
@@ -213,9 +215,11 @@ func (g *gatherer) findInstalledConfig(ctx context.Context, former *v1.ClusterEx
 // tryInstalled finds out whether what runs without a revision can be given one.
 func (g *gatherer) tryInstalled(ctx context.Context) {
 	running := g.running()
-	if g.Memo == nil || g.Installed == nil || g.Installed.Recorded || running.ConfigHash == "" || running.BundleDigest == "" ||
-		g.Next.Digest() == running.BundleDigest || !g.wasAsked() && g.Extension.Spec.Rollout.ApprovedVersion == "" ||
-		g.History.Live().With(running) != nil {
+	lacksRevision := g.Installed != nil && !g.Installed.Recorded && g.History.Live().With(running) == nil
+	isKnown := running.BundleDigest != "" && running.ConfigHash != ""
+	wantsAnother := g.Next.Digest() != running.BundleDigest &&
+		(g.wasAsked() || g.Extension.Spec.Rollout.ApprovedVersion != "")
+	if g.Memo == nil || !lacksRevision || !isKnown || !wantsAnother {
 		return
 	}
 	_, err := Draft(ctx, g.Store, g.Facts, running)

@@ -20,7 +20,7 @@ func TestInstalledBundleAnnotationFormat1(t *testing.T) {
 	want := revision.Bundle{Reference: "r/w:1", Image: "r/w@sha256:a", Package: "w", Name: "w.v1.0.0", Version: "1.0.0", Catalog: "c"}
 	extension := &v1.ClusterExtension{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{v1.InstalledBundleAnnotation: stored}}}
 
-	if read := InstalledOf(extension); read == nil || read.Bundle != want || knownBy(extension, nil).imageOf("r/w:1") != want.Image {
+	if read := InstalledOf(extension); read == nil || read.Bundle != want || (Facts{Installed: &Installed{Stamp: *read}}).imageOf("r/w:1") != want.Image {
 		t.Errorf("read %+v", read)
 	}
 	if got := (revision.Stamp{Bundle: want}).String(); got != stored {

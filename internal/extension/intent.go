@@ -56,7 +56,8 @@ func (f Facts) wasAsked() bool {
 func (f Facts) hasOpenEdit() bool {
 	running := f.History.Running()
 	intent := f.annotations(running)
-	return f.wasEdited() || f.ExcludesRunning || intent.Asked && revision.CompareVersions(revision.Version(running), intent.Destination) < 0
+	isOnTheWay := intent.Asked && revision.CompareVersions(revision.Version(running), intent.Destination) < 0
+	return f.wasEdited() || f.ExcludesRunning || isOnTheWay
 }
 
 // intentOf returns what to record on the revision of a target.
@@ -121,7 +122,8 @@ func (f Facts) pathOf(target revision.Target, offer Offer) revision.Intent {
 	if running != nil && content.BundleDigest != running.Spec.Key.BundleDigest {
 		intent.Skipped = offer.Skipped
 		sameChange := content.ConfigHash == running.Spec.Key.ConfigHash || content.ConfigHash == intent.LaterConfig
-		if f.isNextHop(offer.Version) && sameChange && !target.Pending && current.RolledBackFrom == (revision.Content{}) && !current.Rollback {
+		wentBack := current.IsAutoRollback() || current.Rollback
+		if f.isNextHop(offer.Version) && sameChange && !target.Pending && !wentBack {
 			if f.wasReviewed(running) {
 				intent.Reviewed = revision.ContentOf(running).String()
 			}
@@ -139,6 +141,7 @@ func (f Facts) pathOf(target revision.Target, offer Offer) revision.Intent {
 	return intent
 }
 
+// destination is the version at which the offer's path ends.
 func (o Offer) destination() string {
 	if len(o.Path) == 0 {
 		return o.Version

@@ -16,22 +16,15 @@ type known struct {
 	latest *revision.Bundle
 	// ran is the bundles of retained revisions that once succeeded, newest first.
 	ran []revision.Bundle
-	// retained is the bundles of all revisions, newest first.
-	retained []revision.Bundle
 }
 
 func knownOf(installed *Installed, history revision.History) (k known) {
 	k.latest = revision.BundleOf(history.Live().Newest())
-	for _, rev := range slices.Backward(history) {
-		bundle := *revision.BundleOf(rev)
-		k.retained = append(k.retained, bundle)
-		if revision.HasSucceeded(rev) {
-			k.ran = append(k.ran, bundle)
-		}
+	for _, rev := range slices.Backward(history.Only(revision.HasSucceeded)) {
+		k.ran = append(k.ran, *revision.BundleOf(rev))
 	}
 	if installed != nil {
 		k.installed = &installed.Bundle
-		k.retained = append(k.retained, installed.Bundle)
 	}
 	return k
 }
@@ -49,11 +42,14 @@ func knownBy(extension *v1.ClusterExtension, history revision.History) known {
 }
 
 // imageOf returns the digest that a reference last resolved to, or "".
-func (k known) imageOf(reference string) string {
-	for _, bundle := range k.retained {
-		if bundle.Reference == reference && bundle.Image != "" {
+func (f Facts) imageOf(reference string) string {
+	for _, rev := range slices.Backward(f.History) {
+		if bundle := revision.BundleOf(rev); bundle.Reference == reference && bundle.Image != "" {
 			return bundle.Image
 		}
+	}
+	if f.Installed != nil && f.Installed.Reference == reference {
+		return f.Installed.Image
 	}
 	return ""
 }

@@ -11,7 +11,7 @@ import (
 
 // isPaced reports whether the goal is an upgrade that has not begun, and that nobody has asked for or approved.
 func (f Facts) isPaced(goal revision.Content) bool {
-	return goal != (revision.Content{}) && !f.isPinned() && f.isSettled() && !f.hasBegun(goal.BundleDigest) &&
+	return !goal.IsZero() && !f.isPinned() && f.isSettled() && !f.hasBegun(goal.BundleDigest) &&
 		!f.wasAsked() && !f.isApproved(goal) && !f.isRetried(goal)
 }
 

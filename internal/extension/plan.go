@@ -42,7 +42,7 @@ func Plan(facts Facts) Decision {
 	held := firstHold(facts, d.Goal)
 	d.add(held)
 
-	if d.Goal != (revision.Content{}) && (held == nil || held.Gate == v1.GateApproval) {
+	if !d.Goal.IsZero() && (held == nil || held.Gate == v1.GateApproval) {
 		d.target(revision.Target{Key: keyOf(d.Goal), Pending: held != nil})
 	}
 	for _, content := range facts.fallbacks() {
@@ -139,7 +139,7 @@ func (f Facts) pinnedContent() (revision.Content, error) {
 	const field = "spec.rollout.pinnedRevision"
 	number := f.Extension.Spec.Rollout.PinnedRevision
 	pinned := f.History.Number(number)
-	if pinned != nil && revision.HasKey(pinned) {
+	if revision.HasKey(pinned) {
 		return revision.ContentOf(pinned), nil
 	}
 	if pinned != nil {

@@ -23,7 +23,8 @@ func (p pass) progressing() metav1.Condition {
 	if progress.Reason == v1.ReasonSucceeded || progress.Reason == v1.ReasonRollingOut && !p.isStalled() {
 		return progress
 	}
-	if offer := p.decision.Hold(v1.GateApproval); offer != nil && p.Successor.Image != "" && progress.Reason != v1.ReasonAwaitingApproval {
+	offer := p.decision.Hold(v1.GateApproval)
+	if offer != nil && p.Successor.Image != "" && progress.Reason != v1.ReasonAwaitingApproval {
 		progress.Message += "; " + offer.Message
 	}
 	if config := p.decision.Hold(v1.GateOneChange); config != nil {
@@ -75,10 +76,12 @@ func (p pass) mainStory() metav1.Condition {
 // storyOf tells how a revision is doing. Once it has rolled out, a hold is the news.
 func (p pass) storyOf(rev *v1.ClusterExtensionRevision) metav1.Condition {
 	progress := condition.Of(rev.Status.Conditions, v1.TypeProgressing)
-	stale := progress.ObservedGeneration != rev.Generation && !revision.HasSucceeded(rev)
-	hold := cmp.Or(p.decision.Hold(v1.GateFailure), p.decision.Hold(v1.GateProxyTurn), p.decision.Hold(v1.GateHistory, v1.GateWindow, v1.GateTurn))
+	isBlank := progress.Type == "" || progress.Reason == v1.ReasonRollingOut && progress.Message == ""
+	isStale := progress.ObservedGeneration != rev.Generation && !revision.HasSucceeded(rev)
+	hold := cmp.Or(p.decision.Hold(v1.GateFailure), p.decision.Hold(v1.GateProxyTurn),
+		p.decision.Hold(v1.GateHistory, v1.GateWindow, v1.GateTurn))
 	switch {
-	case progress.Type == "" || progress.Reason == v1.ReasonRollingOut && progress.Message == "" || stale || progress.Reason == v1.ReasonPaused:
+	case isBlank, isStale, progress.Reason == v1.ReasonPaused:
 		return Starting(rev)
 	case progress.Reason != v1.ReasonSucceeded:
 	case hold != nil:
@@ -89,9 +92,7 @@ func (p pass) storyOf(rev *v1.ClusterExtensionRevision) metav1.Condition {
 	return progress
 }
 
-func (p pass) newestActive() *v1.ClusterExtensionRevision {
-	return p.after.Last(func(rev *v1.ClusterExtensionRevision) bool { return rev.Spec.LifecycleState == v1.LifecycleStateActive })
-}
+func (p pass) newestActive() *v1.ClusterExtensionRevision { return p.after.Last(revision.IsActive) }
 
 func (p pass) isStalled() bool {
 	newest := p.newestActive()

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/api/meta"
-
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/kube/condition"
 	"github.com/revisor-k8s/revisor/revision"
@@ -39,7 +37,7 @@ func (d *Decision) paceProxy(facts Facts) {
 // proxyIsDue reports whether what runs lacks today's proxy, and has no revision yet that would bring it.
 func (f Facts) proxyIsDue() bool {
 	running := f.History.Running()
-	return f.isSettled() && slices.Contains(f.OtherProxy, running) && f.History.Candidates().With(revision.ContentOf(running)) == nil
+	return f.isSettled() && f.OtherProxy.Has(running) && f.History.Candidates().With(revision.ContentOf(running)) == nil
 }
 
 func proxyTurn(facts Facts) *Hold {
@@ -54,7 +52,7 @@ func proxyTurn(facts Facts) *Hold {
 
 // proxyUnknown keeps a running extension's proxy while the cluster's settings are in doubt.
 func proxyUnknown(facts Facts) *Hold {
-	if facts.ProxyDoubt == "" || !slices.Contains(facts.OtherProxy, facts.History.Running()) {
+	if facts.ProxyDoubt == "" || !facts.OtherProxy.Has(facts.History.Running()) {
 		return nil
 	}
 	return &Hold{Gate: v1.GateProxyUnknown, Reason: v1.ReasonRetrying, Message: facts.ProxyDoubt}
@@ -63,13 +61,13 @@ func proxyUnknown(facts Facts) *Hold {
 // stuckBeforeProxy returns the rollout that should bring a new proxy to the installed pods, if it cannot reach them.
 func (f Facts) stuckBeforeProxy(targets []revision.Target) *v1.ClusterExtensionRevision {
 	installed := f.History.Installed()
-	if f.UnderHelm || !slices.Contains(f.OtherProxy, installed) || f.mustRollBack() {
+	if f.UnderHelm || !f.OtherProxy.Has(installed) || f.mustRollBack() {
 		return nil
 	}
-	good, unfinished := revision.ContentOf(installed), slices.DeleteFunc(f.History.Live(), revision.HasSucceeded)
+	good, unfinished := revision.ContentOf(installed), f.History.Live().Except(revision.HasSucceeded)
 	wasTried := func(rev *v1.ClusterExtensionRevision) bool {
-		checked := meta.FindStatusCondition(rev.Status.Conditions, v1.TypeValidated) != nil
-		return revision.ContentOf(rev) == targets[0].Content() && (revision.IsPending(rev) || checked && revision.ContentOf(rev) != good)
+		content, checked := revision.ContentOf(rev), condition.Of(rev.Status.Conditions, v1.TypeValidated).Type != ""
+		return content == targets[0].Content() && (revision.IsPending(rev) || checked && content != good)
 	}
 	if len(targets) > 0 && !targets[0].Fallback && !slices.ContainsFunc(unfinished, wasTried) {
 		return nil // The goal has yet to be tried, and brings the proxy along.
@@ -78,8 +76,8 @@ func (f Facts) stuckBeforeProxy(targets []revision.Target) *v1.ClusterExtensionR
 		return revision.ContentOf(rev) != good && revision.HasBegun(rev)
 	})
 	// Once the installed bundle has begun to get the proxy it must finish, or the two would take turns for ever.
-	overtaking := unfinished.With(good)
-	if change == nil || !isStuckBeforePods(change) && (overtaking == nil || overtaking.Spec.Revision < change.Spec.Revision) {
+	isOvertaken := slices.Index(unfinished, unfinished.With(good)) > slices.Index(unfinished, change)
+	if change == nil || !isStuckBeforePods(change) && !isOvertaken {
 		return nil
 	}
 	return change

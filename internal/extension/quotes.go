@@ -1,10 +1,8 @@
 package extension
 
 import (
-	"slices"
 	"strings"
 
-	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/render"
 	"github.com/revisor-k8s/revisor/revision"
 )
@@ -34,6 +32,6 @@ func (g *gatherer) admitConfig() error {
 
 func (g *gatherer) mayBeInUse(configHash string) bool {
 	// After a restore or a change of applier, an operator runs with no revision to say by which config.
-	found := knownBy(g.Extension, g.History).installed != nil && !slices.ContainsFunc(g.History.Live(), revision.HasKey)
-	return found || slices.ContainsFunc(g.History, func(rev *v1.ClusterExtensionRevision) bool { return rev.Spec.Key.ConfigHash == configHash })
+	found := knownBy(g.Extension, g.History).installed != nil && g.History.Live().Last(revision.HasKey) == nil
+	return found || g.History.WithConfig(configHash) != nil
 }

@@ -43,7 +43,7 @@ func Load(ctx context.Context, store *applier.Store, rev *v1.ClusterExtensionRev
 
 // Draft returns the revision that would be made for some content, or else the running one, which has it. It writes nothing.
 func Draft(ctx context.Context, store *applier.Store, facts Facts, content revision.Content) (*v1.ClusterExtensionRevision, error) {
-	if content == (revision.Content{}) {
+	if content.IsZero() {
 		return facts.History.Running(), nil
 	}
 	request := facts.Request(Decision{Targets: []revision.Target{{Key: keyOf(content)}}})
@@ -52,7 +52,8 @@ func Draft(ctx context.Context, store *applier.Store, facts Facts, content revis
 	request.History = slices.Clone(request.History)
 	for _, candidate := range candidates {
 		archived := candidate.DeepCopy()
-		archived.Spec.LifecycleState, request.History[slices.Index(request.History, candidate)] = v1.LifecycleStateArchived, archived
+		archived.Spec.LifecycleState = v1.LifecycleStateArchived
+		request.History[slices.Index(request.History, candidate)] = archived
 	}
 	drafts, err := applier.Preview(ctx, store, request)
 	return cmp.Or(drafts.Newest(), request.History.Running()), err
@@ -61,13 +62,11 @@ func Draft(ctx context.Context, store *applier.Store, facts Facts, content revis
 // Redraft is Draft for someone who may not read the store. It pulls the bundle, and finds the config
 // in the spec or in the former extension, which may be nil.
 func Redraft(ctx context.Context, facts Facts, former *v1.ClusterExtension, content revision.Content) (*v1.ClusterExtensionRevision, error) {
-	bare, configs := Facts{Extension: facts.Extension, Renderer: facts.Renderer, Next: facts.Next}, []*applier.Config{facts.Config}
+	bare := Facts{Extension: facts.Extension, Renderer: facts.Renderer, Next: facts.Next}
+	configs := []*applier.Config{facts.Config}
 	if rev := facts.History.With(content); rev != nil {
-		source := rev.Spec.Source
 		bare.Next.Bundle = *revision.BundleOf(rev)
-		configs = append(configs, &applier.Config{
-			CollisionProtection: rev.Spec.CollisionProtection, CreateNamespace: source.CreateNamespace, UserRoles: source.UserRoles,
-		})
+		configs = append(configs, new(applier.InstallOptionsOf(rev)))
 	}
 	if former != nil {
 		config, _ := configOf(former) // One that is invalid has never run.

@@ -26,7 +26,7 @@ func HasRun(extension *v1.ClusterExtension, history revision.History, image stri
 // signed, and keep its revision.
 func ImageToVerify(extension *v1.ClusterExtension, history revision.History, rev *v1.ClusterExtensionRevision) string {
 	image := rev.Spec.Source.Image
-	others := slices.DeleteFunc(slices.Clone(history), func(other *v1.ClusterExtensionRevision) bool {
+	others := history.Except(func(other *v1.ClusterExtensionRevision) bool {
 		return other.Name == rev.Name && !revision.HasSucceeded(other) // That it has passed its checks is no proof.
 	})
 	if HasRun(extension, others, image) {

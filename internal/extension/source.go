@@ -70,8 +70,7 @@ func (g *gatherer) chooseWithout(failed []string) (resolution, error) {
 // approvedSkips returns the failed versions that an approved upgrade leaves out, until that has rolled out.
 func (g *gatherer) approvedSkips() (versions []string) {
 	for _, rev := range g.History.Live() {
-		approved := !revision.IsPending(rev) ||
-			revision.IsApproved(g.Extension.Spec.Rollout, rev.Spec.Key.BundleDigest, revision.Version(rev), g.History)
+		approved := !revision.IsPending(rev) || g.specApproves(rev, g.History)
 		// An approval covers one config, but once the upgrade has begun there is no going round it.
 		covered := revision.HasBegun(rev) || revision.IsPending(rev) || rev.Spec.Key.ConfigHash == g.ConfigHash ||
 			g.annotations(rev).LaterConfig == g.ConfigHash
@@ -94,7 +93,8 @@ func (g *gatherer) nameFailure() {
 // tryDestination renders the last hop of an edit before the first begins, if the edit's config waits for that one.
 // A config that does not fit would leave the operator at a version that nobody chose.
 func (g *gatherer) tryDestination(ctx context.Context, last revision.Bundle) {
-	if g.Memo == nil || g.Next.Image == "" || g.ConfigHash == "" || !g.defersConfig(g.Next) || g.History.Live().With(g.contentOf(g.Next)) != nil {
+	configWaits := g.Next.Image != "" && g.ConfigHash != "" && g.defersConfig(g.Next)
+	if g.Memo == nil || !configWaits || g.History.Live().With(g.contentOf(g.Next)) != nil {
 		return
 	}
 	ahead := g.Facts
@@ -110,7 +110,8 @@ func (g *gatherer) tryDestination(ctx context.Context, last revision.Bundle) {
 
 // findSuccessor looks past the next version if that has failed, or if the spec's range rules out a version that has.
 func (g *gatherer) findSuccessor(ctx context.Context) {
-	if g.Extension.Spec.Source.Catalog == nil || g.Next.Image == "" || !g.isSettled() || !g.Installed.Recorded && g.History.Running() == nil {
+	hasHistory := g.isSettled() && (g.Installed.Recorded || g.History.Running() != nil)
+	if g.Extension.Spec.Source.Catalog == nil || g.Next.Image == "" || !hasHistory {
 		return
 	}
 	failed := g.failedVersions()
@@ -122,7 +123,7 @@ func (g *gatherer) findSuccessor(ctx context.Context) {
 		return
 	}
 	if g.Successor, err = g.read(ctx, chosen); err != nil && !errors.Is(err, applier.ErrPulling) {
-		g.Warnings = append(g.Warnings, fmt.Sprintf("%s, which follows the failed version, cannot be read: %v", chosen.Bundle.Version, err))
+		g.warn("%s, which follows the failed version, cannot be read: %v", chosen.Bundle.Version, err)
 	}
 }
 
@@ -136,7 +137,7 @@ func (g *gatherer) read(ctx context.Context, chosen resolution) (_ Offer, err er
 			return unread, err
 		}
 		if err != nil && !errors.Is(err, applier.ErrPulling) {
-			g.Warnings = append(g.Warnings, fmt.Sprintf("polling for a new image: %v", err))
+			g.warn("polling for a new image: %v", err)
 		}
 	}
 	digest := offer.Digest()
@@ -166,7 +167,7 @@ func (g *gatherer) read(ctx context.Context, chosen resolution) (_ Offer, err er
 
 // pin returns a reference by digest. A tag keeps the digest that it has given a revision, unless it is polled.
 func (g *gatherer) pin(ctx context.Context, reference string) (string, error) {
-	known, maxAge := g.known.imageOf(reference), newTagAge
+	known, maxAge := g.imageOf(reference), newTagAge
 	if image := g.Extension.Spec.Source.Image; known != "" && image != nil && image.PollIntervalMinutes > 0 {
 		maxAge = time.Duration(image.PollIntervalMinutes) * time.Minute
 	} else if known != "" {

@@ -130,7 +130,7 @@ func activeRevisions(history revision.History) []v1.RevisionStatus {
 	if installed := history.Installed(); installed != nil {
 		active = append(active, v1.RevisionStatus{Name: installed.Name})
 	}
-	for _, rev := range slices.DeleteFunc(history.Live(), revision.HasSucceeded) {
+	for _, rev := range history.Live().Except(revision.HasSucceeded) {
 		entry := v1.RevisionStatus{Name: rev.Name}
 		for _, own := range rev.Status.Conditions {
 			// A revision's first status would cost a write here, and says nothing that Progressing does not.

@@ -16,7 +16,7 @@ import (
 // trial returns RollingOut or Failed, and the revision, for a trial that has not ended well. Otherwise it is "".
 func (f Facts) trial(history revision.History, kind v1.ChangeKind) (v1.ChangeState, *v1.ClusterExtensionRevision) {
 	rev := history.Last(func(rev *v1.ClusterExtensionRevision) bool {
-		return rev.Spec.LifecycleState == v1.LifecycleStateActive && f.annotations(rev).IsTrying(kind)
+		return revision.IsActive(rev) && f.annotations(rev).IsTrying(kind)
 	})
 	if rev == nil {
 		return "", nil
@@ -24,7 +24,7 @@ func (f Facts) trial(history revision.History, kind v1.ChangeKind) (v1.ChangeSta
 	degraded := condition.Of(rev.Status.Conditions, v1.TypeDegraded)
 	succeeded := condition.Of(rev.Status.Conditions, v1.TypeSucceeded)
 	switch {
-	case kind == v1.ChangeUpgrade && f.isRollback(rev), !revision.HasSucceeded(rev) && revision.IsStalled(rev):
+	case kind == v1.ChangeUpgrade && f.isAutoRollback(rev), !revision.HasSucceeded(rev) && revision.IsStalled(rev):
 		return v1.ChangeFailed, rev
 	case !revision.HasSucceeded(rev):
 		return v1.ChangeRollingOut, rev
@@ -53,10 +53,10 @@ func (f Facts) trialsOf(target revision.Target, goal revision.Content, offer Off
 	}
 
 	state, tried := f.trial(f.History, v1.ChangeUpgrade)
-	// Nobody has had a look after an automatic rollback, another config or proxy, or the offer of another bundle.
-	inherits := state != "" && (target.RolledBackFrom != (revision.Content{}) ||
-		tried.Spec.Key.BundleDigest == content.BundleDigest && !f.isRollback(tried) ||
-		offer.Image != "" && offer.Digest() != f.Installed.Digest() && !f.wasAsked())
+	// A trial goes on until a person acts. No person has if the bundle stays, goes back by itself, or is merely offered.
+	sameBundle := state != "" && tried.Spec.Key.BundleDigest == content.BundleDigest && !f.isAutoRollback(tried)
+	onlyOffered := offer.Image != "" && offer.Digest() != f.Installed.Digest() && !f.wasAsked()
+	inherits := state != "" && (sameBundle || onlyOffered || !target.RolledBackFrom.IsZero())
 	if inherits || paced && f.isHealthy() {
 		kinds = append(kinds, v1.ChangeUpgrade)
 	}
@@ -65,17 +65,15 @@ func (f Facts) trialsOf(target revision.Target, goal revision.Content, offer Off
 
 // isHealthy reports whether a failure from now on would be a new one. A rollout that is under way has not failed.
 func (f Facts) isHealthy() bool {
+	isWell := func(rev *v1.ClusterExtensionRevision) bool { return !revision.IsStalled(rev) && !isDegraded(rev) }
 	installed := f.History.Installed()
-	return installed != nil && !slices.ContainsFunc(revision.History{installed, f.History.Running()}, func(rev *v1.ClusterExtensionRevision) bool {
-		return revision.IsStalled(rev) || isDegraded(rev)
-	})
+	return installed != nil && isWell(installed) && isWell(f.History.Running())
 }
 
 func isDegraded(rev *v1.ClusterExtensionRevision) bool {
 	return meta.IsStatusConditionTrue(rev.Status.Conditions, v1.TypeDegraded)
 }
 
-// isRollback reports whether a revision stands in for one that onFailure: Rollback has given up.
-func (f Facts) isRollback(rev *v1.ClusterExtensionRevision) bool {
-	return f.annotations(rev).RolledBackFrom != (revision.Content{})
+func (f Facts) isAutoRollback(rev *v1.ClusterExtensionRevision) bool {
+	return f.annotations(rev).IsAutoRollback()
 }

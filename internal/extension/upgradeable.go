@@ -55,8 +55,8 @@ func (g *gatherer) askOperator(ctx context.Context, digest, version string) (str
 	if installed == nil || g.hasBegun(digest) || revision.IsRollback(digest, version, g.History) {
 		return "", nil
 	}
-	for _, entry := range revision.Entries(installed) {
-		if id, _, _ := revision.Describe(entry); id.GroupVersionKind() == render.OperatorConditionKind {
+	for _, id := range revision.Identities(installed) {
+		if id.GroupVersionKind() == render.OperatorConditionKind {
 			return g.objectionIn(ctx, id)
 		}
 	}

@@ -9,7 +9,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -27,18 +26,14 @@ import (
 	"github.com/revisor-k8s/revisor/revision"
 )
 
-// Options configure an Applier.
-type Options struct {
+// Applier implements applier.Applier. After each Apply, its caller must call Tidy and enforce the running revision.
+type Applier struct {
 	Releases *Releases
 	// Store holds each release's bundle and config, which would leave it little room for its manifest.
 	Store *applier.Store
 	// Check is rollout.Engine's Check.
-	Check func(ctx context.Context, extension *v1.ClusterExtension, rev, installed *v1.ClusterExtensionRevision) (rollout.Findings, error)
-}
+	Check func(_ context.Context, _ *v1.ClusterExtension, rev, installed *v1.ClusterExtensionRevision) (rollout.Findings, error)
 
-// Applier implements applier.Applier. After each Apply, its caller must call Tidy and enforce the running revision.
-type Applier struct {
-	options Options
 	// states holds a *state for each extension.
 	states sync.Map
 }
@@ -58,9 +53,6 @@ type state struct {
 	oversizedErr error
 }
 
-// New returns an Applier.
-func New(options Options) *Applier { return &Applier{options: options} }
-
 // known returns an empty state for an extension that has not been read.
 func (a *Applier) known(extension string) *state {
 	value, _ := a.states.Load(extension)
@@ -76,7 +68,7 @@ func (a *Applier) Watch(ctx context.Context, config *rest.Config, wake func(exte
 	}
 	secrets := corev1.SchemeGroupVersion.WithResource("secrets")
 	ours := metav1.ListOptions{LabelSelector: succeededLabel}
-	kube.WatchEach(ctx, client, secrets, a.options.Releases.namespace, ours, func(secret metav1.Object) {
+	kube.WatchEach(ctx, client, secrets, a.Releases.namespace, ours, func(secret metav1.Object) {
 		extension := secret.GetLabels()["name"]
 		a.known(extension).stale.Store(true)
 		wake(extension)
@@ -95,7 +87,7 @@ func (a *Applier) stateOf(ctx context.Context, extension *v1.ClusterExtension) (
 	if !s.stale.Swap(false) {
 		return s, nil
 	}
-	history, err := a.options.Releases.Load(ctx, extension, s.history...)
+	history, err := a.Releases.Load(ctx, extension, s.history...)
 	if err != nil {
 		s.stale.Store(true)
 		return nil, err
@@ -136,14 +128,16 @@ func (a *Applier) Apply(ctx context.Context, request applier.Request) (applier.R
 				outcome.History, outcome.Created = s.history, revision.History{s.history.Newest()}
 			}
 		}
-		if outcome.Problem = cmp.Or(outcome.Problem, problem); err != nil {
+		outcome.Problem = cmp.Or(outcome.Problem, problem)
+		if err != nil {
 			return outcome, err
-		} else if problem == nil {
+		}
+		if problem == nil {
 			break
 		}
 	}
 	if len(outcome.History) > 0 && !request.Withhold {
-		outcome.Again, err = a.options.Store.Sweep(ctx, request.Extension, sourcesOf(outcome.History))
+		outcome.Again, err = a.Store.Sweep(ctx, request.Extension, applier.ContentRefs(outcome.History...))
 	}
 	return outcome, err
 }
@@ -154,7 +148,7 @@ func (a *Applier) release(ctx context.Context, extension *v1.ClusterExtension, s
 	if rev.Spec.Key == s.oversized {
 		return s.oversizedErr, nil
 	}
-	findings, err := a.options.Check(ctx, extension, rev, s.history.Installed())
+	findings, err := a.Check(ctx, extension, rev, s.history.Installed())
 	if err != nil {
 		return nil, err
 	}
@@ -163,11 +157,11 @@ func (a *Applier) release(ctx context.Context, extension *v1.ClusterExtension, s
 		return fmt.Errorf("%s fails its checks: %s", rev.Annotations[v1.ChangeCauseAnnotation], strings.Join(findings.Messages(), "\n")), nil
 	}
 	rev.Status.Held, rev.Status.CheckWarnings = findings.Held, findings.Warnings
-	if err := a.keep(ctx, extension, next.sources); err != nil {
+	if err := a.Store.PutAll(ctx, extension, next.sources); err != nil {
 		return nil, err
 	}
 
-	err = a.options.Releases.add(ctx, extension, rev)
+	err = a.Releases.add(ctx, extension, rev)
 	if tooLarge, ok := errors.AsType[tooLargeError](err); ok {
 		s.oversized, s.oversizedErr = rev.Spec.Key, tooLarge
 		return tooLarge, nil
@@ -182,32 +176,15 @@ func (a *Applier) release(ctx context.Context, extension *v1.ClusterExtension, s
 	return nil, nil
 }
 
-func (a *Applier) keep(ctx context.Context, extension *v1.ClusterExtension, sources [][]byte) error {
-	for _, content := range sources {
-		if _, err := a.options.Store.Put(ctx, extension, content); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func sourcesOf(history revision.History) []v1.ContentRef {
-	var refs []v1.ContentRef
-	for _, rev := range history {
-		refs = append(refs, rev.Spec.Source.Bundle, rev.Spec.Source.Config)
-	}
-	return slices.DeleteFunc(refs, func(ref v1.ContentRef) bool { return ref.Name == "" })
-}
-
 // Tidy brings a release that has changed in line with what runs.
 func (a *Applier) Tidy(ctx context.Context, extension *v1.ClusterExtension) error {
 	s := a.known(extension.Name)
 	if s.tidy || len(s.history) == 0 {
 		return nil
 	}
-	all, err := a.options.Releases.listOurs(ctx, extension)
+	all, err := a.Releases.listOurs(ctx, extension)
 	if err == nil {
-		err = a.options.Releases.tidy(ctx, extension, all, s.history.Newest())
+		err = a.Releases.tidy(ctx, extension, all, s.history.Newest())
 	}
 	if err != nil {
 		return fmt.Errorf("updating the Helm release: %w", err)
@@ -232,20 +209,20 @@ func (a *Applier) Complete(
 // Discard deletes the newest version of an extension's release, which must not have written anything.
 func (a *Applier) Discard(ctx context.Context, extension *v1.ClusterExtension) error {
 	defer a.known(extension.Name).stale.Store(true)
-	all, err := a.options.Releases.listOurs(ctx, extension)
+	all, err := a.Releases.listOurs(ctx, extension)
 	live := all.live()
 	if len(live) == 0 {
 		return err
 	}
-	return a.options.Releases.delete(ctx, live[len(live)-1:])
+	return a.Releases.delete(ctx, live[len(live)-1:])
 }
 
 // Remove implements applier.Applier.
 func (a *Applier) Remove(ctx context.Context, extension *v1.ClusterExtension) error {
 	a.states.Delete(extension.Name)
-	if err := a.options.Releases.Remove(ctx, extension); err != nil {
+	if err := a.Releases.Remove(ctx, extension); err != nil {
 		return err
 	}
-	_, err := a.options.Store.Sweep(ctx, extension, nil)
+	_, err := a.Store.Sweep(ctx, extension, nil)
 	return err
 }

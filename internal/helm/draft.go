@@ -22,9 +22,9 @@ type draft struct {
 // draft returns the release that a request calls for, or nil if the newest one will do.
 // problem is why the request cannot be met in full.
 func (a *Applier) draft(ctx context.Context, request applier.Request) (next *draft, problem, err error) {
-	renderer := a.options.Releases.Renderer(request)
+	renderer := a.Releases.Renderer(request)
 	request.Renderer = renderer
-	revisions, problem := applier.Preview(ctx, a.options.Store, request)
+	revisions, problem := applier.Preview(ctx, a.Store, request)
 	running := request.History.Running()
 	if len(revisions) == 0 {
 		if running != nil && problem == nil {
@@ -36,7 +36,7 @@ func (a *Applier) draft(ctx context.Context, request applier.Request) (next *dra
 		// It was rendered again, with the same result, since the renderer is new or the stored bundle was damaged.
 		running.Annotations[v1.RendererAnnotation] = renderer.Identity()
 		running.Annotations[v1.NamespaceAnnotation] = request.Extension.Spec.Namespace
-		return nil, problem, a.keep(ctx, request.Extension, renderer.sources)
+		return nil, problem, a.Store.PutAll(ctx, request.Extension, renderer.sources)
 	}
 	return &draft{revision: revisions.Newest(), sources: renderer.sources}, problem, nil
 }

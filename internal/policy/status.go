@@ -48,7 +48,8 @@ func (g *group) status(now time.Time) v1.ClusterRolloutPolicyStatus {
 			_, admitted := change.Admitted[m.Name]
 			switch own := m.Status.Change(kind); {
 			case own.State == v1.ChangeFailed:
-				if change.HaltedBy = append(change.HaltedBy, m.Name); len(change.HaltedBy) <= namesShown {
+				change.HaltedBy = append(change.HaltedBy, m.Name)
+				if len(change.HaltedBy) <= namesShown {
 					halts = append(halts, fmt.Sprintf("%s made %s fail: %s", Noun(kind), m.Name, own.Message))
 				}
 			case admitted || own.State == v1.ChangeRollingOut:
@@ -138,7 +139,8 @@ func ProxyCount(extensions []v1.ClusterExtension, observed string) string {
 	have, reasons := total, ""
 	for _, why := range slices.Sorted(maps.Keys(lacking)) {
 		names, verb := slices.Sorted(slices.Values(lacking[why])), "are"
-		if have -= len(names); len(names) == 1 {
+		have -= len(names)
+		if len(names) == 1 {
 			verb = "is"
 		}
 		reasons += fmt.Sprintf("; %s %s %s", Names(names), verb, why)

@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	"github.com/klauspost/compress/gzip"
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -42,6 +43,7 @@ const (
 	// maxContentSize stops a forged Secret from filling memory before its digest can be checked.
 	maxContentSize = 512 << 20
 	recentEntries  = 32
+	concurrentPuts = 4
 )
 
 // ErrDamaged means that stored content is missing or does not match its digest.
@@ -79,17 +81,27 @@ func partName(first string, part int) string {
 	return first + "." + strconv.Itoa(part)
 }
 
-// Put stores content unless it is there already. It replaces a damaged copy.
-func (s *Store) Put(ctx context.Context, extension *v1.ClusterExtension, content []byte) (v1.ContentRef, error) {
+// PutAll stores several contents at once.
+func (s *Store) PutAll(ctx context.Context, extension *v1.ClusterExtension, contents [][]byte) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(concurrentPuts)
+	for _, content := range contents {
+		group.Go(func() error { return s.put(ctx, extension, content) })
+	}
+	return group.Wait()
+}
+
+// put stores content unless it is there already. It replaces a damaged copy.
+func (s *Store) put(ctx context.Context, extension *v1.ClusterExtension, content []byte) error {
 	ref := RefTo(extension.Name, content)
 	if s.index.has(extension.Name, ref.Name) {
 		if err := s.Verify(ctx, extension.Name, ref); !errors.Is(err, ErrDamaged) {
-			return ref, err
+			return err
 		}
 	}
 	compressed, err := compress(content)
 	if err != nil {
-		return ref, err
+		return err
 	}
 
 	parts := slices.Collect(slices.Chunk(compressed, partSize))
@@ -104,13 +116,13 @@ func (s *Store) Put(ctx context.Context, extension *v1.ClusterExtension, content
 			Type: secretType, Immutable: ptr.To(true), Data: map[string][]byte{dataKey: part},
 		}
 		if err := s.ensure(ctx, secret); err != nil {
-			return ref, fmt.Errorf("storing Secret %s/%s: %w", s.namespace, secret.Name, err)
+			return fmt.Errorf("storing Secret %s/%s: %w", s.namespace, secret.Name, err)
 		}
 		s.index.observe(secret)
 	}
 	s.index.markVerified(extension.Name, ref.Name)
 	s.remember(ref, compressed)
-	return ref, nil
+	return nil
 }
 
 // remember leaves out what takes several Secrets, which no real bundle does, so that recent stays small.

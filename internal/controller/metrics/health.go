@@ -20,23 +20,35 @@ import (
 const readTimeout = 5 * time.Second
 
 var (
-	extensionInfo = prometheus.NewDesc("revisor_extension_info",
-		"Always 1. The bundle and version are empty until one is installed.", []string{"extension", "install_namespace", "bundle", "version"}, nil)
-	extensionRevision = prometheus.NewDesc("revisor_extension_latest_revision",
-		"The number of the extension's newest revision.", []string{"extension"}, nil)
-	extensionCondition = prometheus.NewDesc("revisor_extension_condition",
-		"Always 1. A series for each condition of each ClusterExtension.", []string{"extension", "type", "status", "reason"}, nil)
-	extensionAvailable = prometheus.NewDesc("revisor_extension_available",
-		"Always 1, and absent unless a newer version is on offer.", []string{"extension", "next", "latest", "other_channel", "other_version"}, nil)
-	changeSince = prometheus.NewDesc("revisor_extension_change_since_seconds",
-		"The Unix time since which a proxy change or an upgrade has been outstanding.", []string{"extension", "kind", "state"}, nil)
-	policyCondition = prometheus.NewDesc("revisor_policy_condition",
-		"Always 1. A series for each condition of each ClusterRolloutPolicy.", []string{"policy", "type", "status", "reason"}, nil)
-	policyHalted = prometheus.NewDesc("revisor_policy_halted",
-		"Always 1. A series for each extension that halts a kind of change.", []string{"policy", "kind", "wave", "extension"}, nil)
-	catalogCondition = prometheus.NewDesc("revisor_catalog_condition",
-		"Always 1. A series for each condition of each ClusterCatalog.", []string{"catalog", "type", "status", "reason"}, nil)
+	extensionInfo = describe("revisor_extension_info",
+		"Always 1. The bundle and version are empty until one is installed.",
+		"extension", "install_namespace", "bundle", "version")
+	extensionRevision = describe("revisor_extension_latest_revision",
+		"The number of the extension's newest revision.",
+		"extension")
+	extensionCondition = describe("revisor_extension_condition",
+		"Always 1. A series for each condition of each ClusterExtension.",
+		"extension", "type", "status", "reason")
+	extensionAvailable = describe("revisor_extension_available",
+		"Always 1, and absent unless a newer version is on offer.",
+		"extension", "next", "latest", "other_channel", "other_version")
+	changeSince = describe("revisor_extension_change_since_seconds",
+		"The Unix time since which a proxy change or an upgrade has been outstanding.",
+		"extension", "kind", "state")
+	policyCondition = describe("revisor_policy_condition",
+		"Always 1. A series for each condition of each ClusterRolloutPolicy.",
+		"policy", "type", "status", "reason")
+	policyHalted = describe("revisor_policy_halted",
+		"Always 1. A series for each extension that halts a kind of change.",
+		"policy", "kind", "wave", "extension")
+	catalogCondition = describe("revisor_catalog_condition",
+		"Always 1. A series for each condition of each ClusterCatalog.",
+		"catalog", "type", "status", "reason")
 )
+
+func describe(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc(name, help, labels, nil)
+}
 
 // ReportHealth adds the state of extensions, policies and catalogs to the metrics. Only the leader reports it, so that replicas do not double it.
 func ReportHealth(mgr manager.Manager) error {
@@ -48,13 +60,8 @@ func ReportHealth(mgr manager.Manager) error {
 // health reads the cache at each scrape. So it makes no request, and keeps no series of an object that is gone.
 type health struct{ cache client.Reader }
 
-func (health) Describe(descriptions chan<- *prometheus.Desc) {
-	for _, description := range []*prometheus.Desc{
-		extensionInfo, extensionRevision, extensionCondition, extensionAvailable, changeSince, policyCondition, policyHalted, catalogCondition,
-	} {
-		descriptions <- description
-	}
-}
+// Describe names nothing, which Prometheus allows for a collector whose series come and go.
+func (health) Describe(chan<- *prometheus.Desc) {}
 
 func (h health) Collect(series chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), readTimeout)
@@ -66,9 +73,12 @@ func (h health) Collect(series chan<- prometheus.Metric) {
 			series <- prometheus.NewInvalidMetric(description, err)
 		}
 	}
+	gauge := func(description *prometheus.Desc, value float64, labels ...string) {
+		series <- prometheus.MustNewConstMetric(description, prometheus.GaugeValue, value, labels...)
+	}
 	conditions := func(description *prometheus.Desc, name string, all []metav1.Condition) {
 		for _, c := range all {
-			series <- prometheus.MustNewConstMetric(description, prometheus.GaugeValue, 1, name, c.Type, string(c.Status), c.Reason)
+			gauge(description, 1, name, c.Type, string(c.Status), c.Reason)
 		}
 	}
 
@@ -79,15 +89,15 @@ func (h health) Collect(series chan<- prometheus.Metric) {
 		if e.Status.Install != nil {
 			bundle = e.Status.Install.Bundle
 		}
-		series <- prometheus.MustNewConstMetric(extensionInfo, prometheus.GaugeValue, 1, e.Name, e.Spec.Namespace, bundle.Name, bundle.Version)
-		series <- prometheus.MustNewConstMetric(extensionRevision, prometheus.GaugeValue, float64(e.Status.LatestRevision), e.Name)
+		gauge(extensionInfo, 1, e.Name, e.Spec.Namespace, bundle.Name, bundle.Version)
+		gauge(extensionRevision, float64(e.Status.LatestRevision), e.Name)
 		conditions(extensionCondition, e.Name, e.Status.Conditions)
 		if a := e.Status.Available; a != nil {
-			series <- prometheus.MustNewConstMetric(extensionAvailable, prometheus.GaugeValue, 1, e.Name, a.Next, a.Latest, a.OtherChannel, a.OtherVersion)
+			gauge(extensionAvailable, 1, e.Name, a.Next, a.Latest, a.OtherChannel, a.OtherVersion)
 		}
 		for _, change := range e.Status.Changes {
 			if change.Since != nil {
-				series <- prometheus.MustNewConstMetric(changeSince, prometheus.GaugeValue, float64(change.Since.Unix()), e.Name, string(change.Kind), string(change.State))
+				gauge(changeSince, float64(change.Since.Unix()), e.Name, string(change.Kind), string(change.State))
 			}
 		}
 	}
@@ -97,7 +107,7 @@ func (h health) Collect(series chan<- prometheus.Metric) {
 		conditions(policyCondition, p.Name, p.Status.Conditions)
 		for _, change := range p.Status.Changes {
 			for _, name := range change.HaltedBy {
-				series <- prometheus.MustNewConstMetric(policyHalted, prometheus.GaugeValue, 1, p.Name, string(change.Kind), fmt.Sprint(change.Wave), name)
+				gauge(policyHalted, 1, p.Name, string(change.Kind), fmt.Sprint(change.Wave), name)
 			}
 		}
 	}

@@ -33,7 +33,8 @@ func Start[T any](ctx context.Context, interval time.Duration, wake func(), run 
 		for answer := (Answer[T]{}); ctx.Err() == nil; {
 			value, err := attempt(ctx, run)
 			delay := interval
-			if answer.Err = err; err == nil {
+			answer.Err = err
+			if err == nil {
 				answer.Value, retry = value, Retry{}
 			} else {
 				delay = retry.Next()
@@ -41,7 +42,8 @@ func Start[T any](ctx context.Context, interval time.Duration, wake func(), run 
 			if job.latest.Swap(new(answer)) == nil {
 				close(job.Answered)
 			}
-			if wake(); delay == 0 {
+			wake()
+			if delay == 0 {
 				return
 			}
 			select {

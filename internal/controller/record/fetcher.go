@@ -47,7 +47,8 @@ func (f *fetcher) Resolve(ctx context.Context, reference string, maxAge time.Dur
 
 func (f *fetcher) Fetch(ctx context.Context, image string) (registry.Fetched, error) {
 	result, err := f.result(ctx, image, 0, func(ctx context.Context) (found answer, err error) {
-		if found.bundle, err = metrics.Pull(ctx, metrics.Bundle, image, f.registry.Fetch); errors.Is(err, registry.ErrUnusable) {
+		found.bundle, err = metrics.Pull(ctx, metrics.Bundle, image, f.registry.Fetch)
+		if errors.Is(err, registry.ErrUnusable) {
 			return answer{fault: err}, nil
 		}
 		return found, err
@@ -65,7 +66,8 @@ const (
 // result returns the latest answer of the job for a reference, which it starts if need be, or applier.ErrPulling before the first.
 func (f *fetcher) result(ctx context.Context, reference string, interval time.Duration, run func(context.Context) (answer, error)) (answer, error) {
 	key := reference + " " + interval.String()
-	if f.asked = append(f.asked, key); f.jobs[key] == nil {
+	f.asked = append(f.asked, key)
+	if f.jobs[key] == nil {
 		f.jobs[key] = queue.Start(f.lifetime, interval, f.wake, run) //nolint:contextcheck // It outlives this pass.
 		if f.waiting.Add(1) <= maxWaiting {
 			select {

@@ -20,7 +20,8 @@ const (
 
 // liveMirrors holds the rules by which images are rewritten: the last that could be read.
 type liveMirrors struct {
-	read func(context.Context) (registry.Mirrors, error)
+	read    func(context.Context) (registry.Mirrors, error)
+	changed func()
 
 	mutex sync.Mutex
 	rules *registry.Mirrors
@@ -46,13 +47,13 @@ func (m *liveMirrors) current(ctx context.Context) (*registry.Mirrors, error) {
 }
 
 // follow calls changed after each change of the rules, until ctx ends.
-func (m *liveMirrors) follow(ctx context.Context, changed func()) {
+func (m *liveMirrors) follow(ctx context.Context) error {
 	var seen string
 	for delay := mirrorsInterval; ; {
 		select {
 		case <-time.After(delay):
 		case <-ctx.Done():
-			return
+			return nil
 		}
 		delay = mirrorsInterval
 		known, err := m.current(ctx)
@@ -61,9 +62,11 @@ func (m *liveMirrors) follow(ctx context.Context, changed func()) {
 		}
 		fresh, err := m.read(ctx)
 		previous := seen
-		switch seen = fresh.Hash(); {
+		seen = fresh.Hash()
+		switch {
 		case err != nil:
-			if seen = err.Error(); seen != previous {
+			seen = err.Error()
+			if seen != previous {
 				log.FromContext(ctx).Error(err, "Images are rewritten by the last mirrors that could be read")
 			}
 		case seen == known.Hash():
@@ -73,7 +76,7 @@ func (m *liveMirrors) follow(ctx context.Context, changed func()) {
 			m.mutex.Lock()
 			m.rules = &fresh
 			m.mutex.Unlock()
-			changed()
+			m.changed()
 		}
 	}
 }

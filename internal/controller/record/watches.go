@@ -32,8 +32,9 @@ func (r *Reconciler) Setup(ctx context.Context, mgr manager.Manager) error {
 		r.Waker.Add(queue.Last, r.extensionsWith(ctx, func(*v1.ClusterExtension) bool { return true })...)
 	}
 	r.Proxies.OnChange(wakeAll)
-	if r.mirrors.read = r.Registry.Mirrors; r.RewriteImages {
-		if err := mgr.Add(manager.RunnableFunc(func(ctx context.Context) error { r.mirrors.follow(ctx, wakeAll); return nil })); err != nil {
+	r.mirrors.read, r.mirrors.changed = r.Registry.Mirrors, wakeAll
+	if r.RewriteImages {
+		if err := mgr.Add(manager.RunnableFunc(r.mirrors.follow)); err != nil {
 			return err
 		}
 	}

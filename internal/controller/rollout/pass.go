@@ -50,7 +50,7 @@ func (p *pass) run(ctx context.Context) (report engine.Report, err error) {
 	if p.ext.Spec.Rollout.Paused {
 		return report, p.observePaused(ctx)
 	}
-	if running == nil || !revision.HasKey(running) {
+	if !revision.HasKey(running) {
 		return report, nil // One without a key only says what another installer left running.
 	}
 	if p.unfinished != running.UID {

@@ -53,15 +53,30 @@ func (p *Permits) Listing(list applier.Lister) applier.Lister {
 
 // Grant replaces an extension's permit.
 func (p *Permits) Grant(name string, permit extension.Permit) {
-	p.mu.Lock()
-	entry := p.byName[name]
-	same := reflect.DeepEqual(entry.granted, permit)
-	entry.granted = permit
-	p.byName[name] = entry
-	p.mu.Unlock()
-	if !same {
+	before := p.update(name, func(entry *permits) { entry.granted = permit })
+	if !reflect.DeepEqual(before.granted, permit) {
 		p.changed(name)
 	}
+}
+
+// use notes that a revision has passed its checks, which ends its recall.
+func (p *Permits) use(name string, rev *v1.ClusterExtensionRevision, permit extension.Permit) {
+	before := p.update(name, func(entry *permits) {
+		entry.used, entry.checked = permit, rev.UID
+		if entry.recalled == rev.UID {
+			entry.recalled = ""
+		}
+	})
+	if before.recalled == rev.UID {
+		p.wake(name)
+	}
+}
+
+func (p *Permits) recall(name string, rev *v1.ClusterExtensionRevision) {
+	rev.Status = revisionStatus{}
+	p.update(name, func(entry *permits) { entry.recalled = rev.UID })
+	p.wake(name)
+	p.changed(name)
 }
 
 func (p *Permits) of(name string) permits {
@@ -70,30 +85,14 @@ func (p *Permits) of(name string) permits {
 	return p.byName[name]
 }
 
-// use notes that a revision has passed its checks, which ends its recall.
-func (p *Permits) use(name string, rev *v1.ClusterExtensionRevision, permit extension.Permit) {
+func (p *Permits) update(name string, edit func(*permits)) (before permits) {
 	p.mu.Lock()
-	entry := p.byName[name]
-	wasRecalled := entry.recalled == rev.UID
-	entry.used, entry.checked = permit, rev.UID
-	if wasRecalled {
-		entry.recalled = ""
-	}
-	p.byName[name] = entry
-	p.mu.Unlock()
-	if wasRecalled {
-		p.wake(name)
-	}
-}
-
-func (p *Permits) recall(name string, rev *v1.ClusterExtensionRevision) {
-	p.mu.Lock()
-	entry := p.byName[name]
-	entry.recalled, rev.Status = rev.UID, revisionStatus{}
-	p.byName[name] = entry
-	p.mu.Unlock()
-	p.wake(name)
-	p.changed(name)
+	defer p.mu.Unlock()
+	before = p.byName[name]
+	after := before
+	edit(&after)
+	p.byName[name] = after
+	return before
 }
 
 func (p *Permits) forget(name string) {
@@ -111,7 +110,7 @@ func (p *Permits) stillAllow(ext *v1.ClusterExtension, rev *v1.ClusterExtensionR
 // isFirstWrite reports whether enforcing the running revision would make its first write.
 func (p *pass) isFirstWrite(ctx context.Context) (bool, error) {
 	running := p.history.Running()
-	if running == nil || revision.HasSucceeded(running) || !revision.HasKey(running) || p.written == running.UID {
+	if !revision.HasKey(running) || revision.HasSucceeded(running) || p.written == running.UID {
 		return false, nil
 	}
 	written, err := p.Engine.HasWritten(ctx, p.ext, running, p.history.Installed())

@@ -102,7 +102,8 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		step = r.uninstall
 	}
 	again, err := step(ctx, ext, known)
-	if known.failure = nil; err == nil {
+	known.failure = nil
+	if err == nil {
 		known.failures = queue.Retry{}
 		return reconcile.Result{RequeueAfter: again}, nil
 	}
@@ -160,7 +161,8 @@ func (r *reconciler) retire(ctx context.Context, history revision.History, finis
 			continue
 		}
 		var err error
-		if slices.Contains(superseded, rev) || finished && !revision.IsArchived(rev) && rev.Spec.Revision < running.Spec.Revision {
+		isReplaced := finished && !revision.IsArchived(rev) && rev.Spec.Revision < running.Spec.Revision
+		if isReplaced || superseded.Has(rev) {
 			err = applier.Archive(ctx, r.Client, rev)
 		}
 		if err == nil && revision.IsArchived(rev) {

@@ -78,7 +78,7 @@ func checkedStatus(rev *v1.ClusterExtensionRevision, findings engine.Findings, n
 		status = withVerdict(rev, condition.True(v1.TypeStalled, v1.ReasonChecksFailed, faults),
 			condition.False(v1.TypeValidated, v1.ReasonChecksFailed, faults),
 			condition.False(v1.TypeAvailable, v1.ReasonChecksFailed, "nothing is applied before the checks pass"),
-			againstDeadline(rev, condition.True(v1.TypeProgressing, v1.ReasonRetrying, extension.Describe(rev)+" fails its checks: "+faults), now))
+			retrying(rev, " fails its checks: "+faults, now))
 	} else {
 		status = withVerdict(rev, noTrouble,
 			condition.True(v1.TypeValidated, v1.ReasonChecksPassed, "the checks passed"),
@@ -114,9 +114,15 @@ func uncheckedStatus(rev *v1.ClusterExtensionRevision, cause error, now time.Tim
 	status := withVerdict(rev, noTrouble,
 		condition.Unknown(v1.TypeValidated, v1.ReasonRetrying, cause.Error()),
 		condition.False(v1.TypeAvailable, v1.ReasonRetrying, "nothing is applied before the checks pass"),
-		againstDeadline(rev, condition.True(v1.TypeProgressing, v1.ReasonRetrying, extension.Describe(rev)+" cannot be checked yet: "+cause.Error()), now))
+		retrying(rev, " cannot be checked yet: "+cause.Error(), now))
 	status.Phases, status.Findings = nil, nil
 	return status
+}
+
+// retrying is Progressing for a revision that is held up. story follows the revision's name.
+func retrying(rev *v1.ClusterExtensionRevision, story string, now time.Time) metav1.Condition {
+	progressing := condition.True(v1.TypeProgressing, v1.ReasonRetrying, extension.Describe(rev)+story)
+	return againstDeadline(rev, progressing, now)
 }
 
 // migratingStatus is that of a revision which waits for a storage migration. No deadline ends one that makes progress.
@@ -134,7 +140,7 @@ func interruptedStatus(rev *v1.ClusterExtensionRevision, cause error, now time.T
 	if revision.HasSucceeded(rev) {
 		return withConditions(rev, condition.True(v1.TypeDegraded, v1.ReasonRetrying, cause.Error()))
 	}
-	return withConditions(rev, againstDeadline(rev, condition.True(v1.TypeProgressing, v1.ReasonRetrying, extension.Describe(rev)+": "+cause.Error()), now))
+	return withConditions(rev, retrying(rev, ": "+cause.Error(), now))
 }
 
 // enforcedStatus is that of the running revision.
@@ -221,9 +227,10 @@ func holdUpsOf(report engine.Report) string {
 // deadlineOf returns when a revision's time is up. The clock starts when it may go ahead, so an approval
 // or a pause uses none of it, and starts again when its checks pass. It is zero if there is no deadline.
 func deadlineOf(rev *v1.ClusterExtensionRevision) time.Time {
-	progressing := meta.FindStatusCondition(rev.Status.Conditions, v1.TypeProgressing)
-	validated := meta.FindStatusCondition(rev.Status.Conditions, v1.TypeValidated)
-	if rev.Spec.ProgressDeadlineMinutes == 0 || revision.HasSucceeded(rev) || validated == nil || progressing == nil || progressing.Status != metav1.ConditionTrue {
+	progressing := condition.Of(rev.Status.Conditions, v1.TypeProgressing)
+	validated := condition.Of(rev.Status.Conditions, v1.TypeValidated)
+	isTicking := validated.Type != "" && progressing.Status == metav1.ConditionTrue && !revision.HasSucceeded(rev)
+	if rev.Spec.ProgressDeadlineMinutes == 0 || !isTicking {
 		return time.Time{}
 	}
 	start := progressing.LastTransitionTime.Time
@@ -235,8 +242,8 @@ func deadlineOf(rev *v1.ClusterExtensionRevision) time.Time {
 
 // againstDeadline turns Progressing False once the deadline has passed. A new deadline starts a new clock.
 func againstDeadline(rev *v1.ClusterExtensionRevision, progressing metav1.Condition, now time.Time) metav1.Condition {
-	old := meta.FindStatusCondition(rev.Status.Conditions, v1.TypeProgressing)
-	wasExceeded := old != nil && old.Reason == v1.ReasonProgressDeadlineExceeded && old.ObservedGeneration == rev.Generation
+	old := condition.Of(rev.Status.Conditions, v1.TypeProgressing)
+	wasExceeded := old.Reason == v1.ReasonProgressDeadlineExceeded && old.ObservedGeneration == rev.Generation
 	if deadline := deadlineOf(rev); !wasExceeded && (deadline.IsZero() || now.Before(deadline)) {
 		return progressing
 	}
