@@ -149,7 +149,8 @@ func (c *Cluster) StartAPIServer(ctx context.Context) error {
 		"--allow-privileged=true",
 		"--enable-priority-and-fairness=false",              // It costs CPU time, and administrators are exempt from it anyway.
 		"--disable-admission-plugins=TaintNodesByCondition", // No controller runs that would lift the taint.
-		"--feature-gates=WatchList=false",                   // etcd 3.4.16 cannot serve streaming lists.
+		// etcd 3.4.16 cannot serve streaming lists. On loopback, compression only costs time.
+		"--feature-gates=WatchList=false,APIResponseCompression=false",
 		"--audit-policy-file="+c.path(auditPolicyFile), "--audit-log-path="+c.path(auditLogFile),
 		"--audit-log-maxsize=100000", // Readers keep offsets, so the log must not rotate.
 	)

@@ -11,7 +11,6 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
-	"k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
 )
 
@@ -46,10 +45,13 @@ var (
 // Kubeconfig returns the path of a kubeconfig file for user.
 func (c *Cluster) Kubeconfig(user User) string { return c.path(string(user) + ".kubeconfig") }
 
+// CAFile returns the path of the certificate by which clients know the API server.
+func (c *Cluster) CAFile() string { return c.path(servingCertFile) }
+
 func (c *Cluster) writeConfiguration() error {
 	host, _, _ := net.SplitHostPort(c.address)
 	serviceIP := net.IPv4(10, 96, 0, 1)
-	servingCert, servingKey, err := cert.GenerateSelfSignedCertKey("localhost", []net.IP{net.ParseIP(host), serviceIP}, []string{"kubernetes.default.svc"})
+	servingCert, servingKey, err := selfSigned(net.ParseIP(host), serviceIP)
 	if err != nil {
 		return err
 	}

@@ -44,7 +44,7 @@ func init() {
 	})
 }
 
-// lazyCollector trades memory for CPU time. A scenario that measures memory sets GOGC itself.
+// lazyCollector trades memory for CPU time.
 const lazyCollector = "GOGC=400"
 
 func words(list string) []string { return strings.Fields(strings.Join(unquote(list), " ")) }
@@ -102,8 +102,11 @@ func (w *world) launchController(binary string, settings ...string) error {
 		cmd.Args = append(cmd.Args, "--applier="+w.applier)
 	}
 	cmd.Dir, cmd.Env = home, append(process.Environment(), lazyCollector)
-	if w.site.local != nil { // The user's kubeconfig may need the real home folder.
-		cmd.Env = append(cmd.Env, "HOME="+home)
+	if w.site.local != nil { // The user's kubeconfig may need the real home folder, and the real roots.
+		// One certificate stands for the system's roots, which each start would otherwise parse and publish.
+		cmd.Env = append(cmd.Env, "HOME="+home, "SSL_CERT_FILE="+w.site.local.CAFile(), "SSL_CERT_DIR="+home)
+		// The local API server refuses streaming lists, so asking for one only adds a request to each watch.
+		cmd.Env = append(cmd.Env, "KUBE_FEATURE_WatchListClient=false")
 	}
 	for _, setting := range settings {
 		if strings.HasPrefix(setting, "-") {
