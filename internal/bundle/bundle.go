@@ -41,6 +41,26 @@ type Object struct {
 	JSON json.RawMessage `json:"manifest"`
 }
 
+// A CRD is the part of a CustomResourceDefinition's spec that says which API it serves.
+type CRD struct {
+	Group                 string
+	Names                 struct{ Plural, Kind string }
+	PreserveUnknownFields bool
+	Versions              []struct {
+		Name   string
+		Served bool
+	}
+}
+
+// CRD is empty for an object of another kind.
+func (o Object) CRD() CRD {
+	var crd struct{ Spec CRD }
+	if o.Kind == KindCRD {
+		_ = json.Unmarshal(o.JSON, &crd) // Parse has judged it.
+	}
+	return crd.Spec
+}
+
 // CSV is the part of a ClusterServiceVersion that shapes an installation.
 type CSV struct {
 	Metadata Metadata `json:"metadata"`
@@ -125,4 +145,10 @@ func Decode(data []byte) (*Bundle, error) {
 		return nil, fmt.Errorf("the stored bundle is damaged: it lacks format %d or its content", storedFormat)
 	}
 	return s.Bundle, nil
+}
+
+// encode is for values that were decoded from JSON, and so always encode.
+func encode(value any) []byte {
+	encoded, _ := json.Marshal(value)
+	return encoded
 }

@@ -42,24 +42,27 @@ func (f *findings) warn(file string, line int, format string, args ...any) {
 	f.warnings = append(f.warnings, document.Problem{Line: line, Message: fmt.Sprintf(format, args...)}.In(file))
 }
 
-// readable records what is wrong with a document's text, and reports whether the document can be used.
-func (f *findings) readable(file string, doc document.Document, problem *document.Problem) bool {
+// add records what is wrong with a file's text, if anything is.
+func (f *findings) add(file string, problem *document.Problem) {
 	if problem != nil {
 		f.faults = append(f.faults, problem.In(file))
 	}
+}
+
+func (f *findings) warnOfRepeatedKeys(file string, doc document.Document) {
 	for _, repeated := range doc.Repeated {
 		f.warn(file, repeated.Line, "%v; the last value is used", repeated)
 	}
-	return problem == nil
 }
 
-// usable records a conversion's problems, and reports whether its JSON can be used.
-func (f *findings) usable(file string, converted document.Converted) bool {
-	for _, problem := range converted.Invalid {
-		f.faults = append(f.faults, problem.In(file))
-	}
+// usable records a conversion's problems, and returns its JSON if that can be used.
+func (f *findings) usable(file string, converted document.Converted) []byte {
 	for _, problem := range converted.Respelled {
 		f.warnings = append(f.warnings, problem.In(file))
 	}
-	return len(converted.Invalid) == 0
+	for _, problem := range converted.Invalid {
+		f.add(file, &problem)
+		converted.JSON = nil
+	}
+	return converted.JSON
 }

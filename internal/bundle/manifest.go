@@ -1,9 +1,7 @@
 package bundle
 
 import (
-	"encoding/json"
 	"path"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -27,8 +25,6 @@ type manifest struct {
 	line int
 	// doc is kept for the CSV alone, to find the lines of its faults.
 	doc document.Document
-	// preservesUnknownFields is a CRD's spec.preserveUnknownFields.
-	preservesUnknownFields bool
 	// namesakeIn is the API version of an object that only shares its kind's name with an allowed one.
 	namesakeIn *schema.GroupVersion
 }
@@ -48,12 +44,7 @@ func (r *fileReader) read(data []byte) {
 		r.warn(r.file, 0, "skipped: not a manifest")
 		return
 	}
-	for doc, problem := range document.Read(data) {
-		if !r.readable(r.file, doc, problem) || r.hasEnough() {
-			break
-		}
-		r.readDocument(doc)
-	}
+	r.add(r.file, document.Read(data, r.readDocument))
 	switch {
 	case len(r.manifests) == 0 && !slices.Contains(manifestExtensions, path.Ext(name)):
 		r.findings = findings{}
@@ -63,23 +54,23 @@ func (r *fileReader) read(data []byte) {
 	}
 }
 
-// hasEnough reports whether reading on would only cost time and memory.
-func (r *fileReader) hasEnough() bool { return len(r.faults) > maxListed || r.expanded.exceeded() }
-
-func (r *fileReader) readDocument(doc document.Document) {
+func (r *fileReader) readDocument(doc document.Document) *document.Problem {
+	r.warnOfRepeatedKeys(r.file, doc)
 	list := doc
 	if strings.HasSuffix(doc.Field("kind").Text(), "List") {
 		list = doc.Field("items")
 	}
-	items, isList := list.Items()
-	if !isList && list.Exists() {
+	items := list.Items()
+	if items == nil && list.Exists() {
 		items = []document.Document{doc}
 	}
 	for _, item := range items {
-		if item.Exists() && !r.hasEnough() {
+		// Past the limits, reading on would only cost time and memory.
+		if item.Exists() && len(r.faults) <= maxListed && !r.expanded.exceeded() {
 			r.readObject(item)
 		}
 	}
+	return nil
 }
 
 func (r *fileReader) readObject(doc document.Document) {
@@ -100,59 +91,46 @@ func (r *fileReader) readObject(doc document.Document) {
 	case m.Kind == KindCRD && apiVersion != "apiextensions.k8s.io/v1":
 		r.fault(r.file, m.line, "%s %s: Kubernetes does not serve %s; convert it to apiextensions.k8s.io/v1", m.Kind, m.Name, apiVersion)
 	case m.Kind == kindCSV: // It is never applied, and real ones have all sorts of API versions.
-		m.JSON = r.convert(doc, m.Kind, kind.shape)
+		m.doc, m.JSON = doc, r.convert(doc, m.Kind)
 	case written.Group != kind.version.Group && written.Group != "":
 		m.namesakeIn = &written
 	default:
-		m.JSON = r.convert(doc, m.Kind, kind.shape)
+		m.JSON = r.convert(doc, m.Kind)
 		// The kinds of other projects have several versions in use.
 		if m.JSON != nil && written != kind.version && (kind.shape != foreignShape || written.Group == "") {
-			r.setVersion(&m, apiVersion, kind.version)
+			m.JSON = withVersion(m.JSON, kind.version)
+			r.warn(r.file, m.line, "%s %s has the apiVersion %q, and is installed as %s",
+				m.Kind, m.Name, apiVersion, kind.version)
 		}
 	}
 	if m.Kind != kindCSV && len(m.JSON) > maxObject {
 		r.fault(r.file, m.line, "%s %s: it takes %.1f MiB, and the API server accepts at most %d MiB; make it smaller", m.Kind, m.Name, float64(len(m.JSON))/(1<<20), maxObject>>20)
 	}
-	switch m.Kind {
-	case kindCSV:
-		m.doc = doc
-	case KindCRD:
-		_ = doc.Field("spec").Field("preserveUnknownFields").Decode(&m.preservesUnknownFields) // convert has judged it.
-	}
 	r.manifests = append(r.manifests, m)
 }
 
-// setVersion gives an object the API version that clusters serve. OLMv0 goes by the kind alone, so bundles get away with any.
-func (r *fileReader) setVersion(m *manifest, written string, served schema.GroupVersion) {
+// withVersion gives an object the API version that clusters serve. OLMv0 goes by the kind, so bundles get away with any.
+func withVersion(manifest []byte, served schema.GroupVersion) []byte {
 	var object map[string]any
-	err := kjson.Unmarshal(m.JSON, &object)
-	if err == nil {
-		object["apiVersion"] = served.String()
-		if selector, _, _ := unstructured.NestedMap(object, "spec", "selector"); written == "policy/v1beta1" && len(selector) == 0 {
-			unstructured.RemoveNestedField(object, "spec", "selector") // There, {} selects no pod. In v1 it selects all.
-		}
-		m.JSON, err = json.Marshal(object)
+	_ = kjson.Unmarshal(manifest, &object) // It was converted from a mapping.
+	selector, _, _ := unstructured.NestedMap(object, "spec", "selector")
+	if object["apiVersion"] == "policy/v1beta1" && len(selector) == 0 {
+		unstructured.RemoveNestedField(object, "spec", "selector") // There, {} selects no pod. In v1 it selects all.
 	}
-	if err != nil {
-		r.fault(r.file, m.line, "%s %s: %v", m.Kind, m.Name, err)
-		return
-	}
-	r.warn(r.file, m.line, "%s %s has the apiVersion %q, and is installed as %s", m.Kind, m.Name, written, served)
+	object["apiVersion"] = served.String()
+	return encode(object)
 }
 
-func (r *fileReader) convert(doc document.Document, kind string, shape reflect.Type) []byte {
+func (r *fileReader) convert(doc document.Document, kind string) []byte {
 	// OLM passes CRDs and the CSV through Go types, and bundles rely on what that drops.
-	converted := doc.Convert(document.Options{Shape: shape, DropUnknown: kind == KindCRD || kind == kindCSV})
+	converted := doc.Convert(document.Options{Shape: kinds[kind].shape, DropUnknown: kind == KindCRD || kind == kindCSV})
 	r.expanded.add(converted.JSON)
 	for _, unknown := range converted.Unknown {
 		if isDropped(kind, unknown.Path) {
 			r.warn(r.file, unknown.Line, "ignored %v", unknown)
 		}
 	}
-	if !r.usable(r.file, converted) {
-		return nil
-	}
-	return converted.JSON
+	return r.usable(r.file, converted)
 }
 
 // isDropped reports whether an unknown field was meant for the cluster and will not reach it.

@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/labels"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/revisor-k8s/revisor/internal/bundle/document"
@@ -50,19 +51,13 @@ func readProperties(files Files, csv *CSV, source manifest, found *findings) []P
 			found.warn(source.file, source.doc.LineOf("metadata.annotations"), "ignored the annotation %s, which must be a JSON list of type and value: %v", propertiesAnnotation, err)
 		}
 	}
-	declared, file := readMetadata[struct {
+	declared, _ := readMetadata[struct {
 		Properties []Property `json:"properties"`
 	}](files, "properties", found)
 	if len(declared.Properties) > 0 {
 		properties = append(properties, declared.Properties...)
-		annotation, err := json.Marshal(properties)
-		if err != nil {
-			found.fault(file, 0, "%v", err)
-		}
-		if csv.Metadata.Annotations == nil {
-			csv.Metadata.Annotations = map[string]string{}
-		}
-		csv.Metadata.Annotations[propertiesAnnotation] = string(annotation)
+		annotation := labels.Set{propertiesAnnotation: string(encode(properties))}
+		csv.Metadata.Annotations = labels.Merge(csv.Metadata.Annotations, annotation)
 	}
 	return append(properties, readDependencies(files, found)...)
 }
@@ -81,7 +76,7 @@ func readDependencies(files Files, found *findings) []Property {
 			if err := json.Unmarshal(dependency.Value, &value); err != nil {
 				own.fault(file, 0, "dependencies[%d]: packageName and version must be quoted text", i)
 			}
-			required, _ := json.Marshal(map[string]string{"packageName": value.PackageName, "versionRange": value.Version}) // strings always encode
+			required := encode(map[string]string{"packageName": value.PackageName, "versionRange": value.Version})
 			declared.Dependencies[i] = Property{Type: "olm.package.required", Value: required}
 		case "olm.gvk", "olm.label":
 			declared.Dependencies[i].Type += ".required"
@@ -102,14 +97,9 @@ func readMetadata[T any](files Files, name string, found *findings) (content T, 
 		}
 	}
 	doc, problem := document.ReadOne(files[file])
-	if !found.readable(file, doc, problem) {
-		return content, file
-	}
+	found.add(file, problem)
+	found.warnOfRepeatedKeys(file, doc)
 	converted := doc.Convert(document.Options{Shape: reflect.TypeFor[T](), DropUnknown: true})
-	if found.usable(file, converted) {
-		if err := kjson.Unmarshal(converted.JSON, &content); err != nil {
-			found.fault(file, doc.Line(), "%v", err)
-		}
-	}
+	_ = kjson.Unmarshal(found.usable(file, converted), &content) // If that is not usable, content stays empty.
 	return content, file
 }

@@ -20,21 +20,15 @@ func Parse(files Files) (*Bundle, error) {
 	if files.Weight() > MaxBytes {
 		return nil, &InvalidError{[]string{"the files hold " + loadLimit}}
 	}
-	var (
-		b     Bundle
-		found findings
-	)
-	b.Package = readPackage(files, &found)
+	var found findings
+	b := Bundle{Package: readPackage(files, &found)}
 	manifests := dropNamesakes(readManifests(files, &found), &found)
-	csv, hasCSV := pickCSV(manifests, &found)
+	csv := pickCSV(manifests, &found)
 	b.Objects = pickObjects(manifests, &found)
-	if hasCSV {
-		if err := kjson.Unmarshal(csv.JSON, &b.CSV); err != nil {
-			found.fault(csv.file, csv.line, "%v", err)
-		} else {
-			b.Name, b.Version = b.CSV.Metadata.Name, b.CSV.Spec.Version
-			validate(&b.CSV, csv, manifests, &found)
-		}
+	if csv.JSON != nil {
+		_ = kjson.Unmarshal(csv.JSON, &b.CSV) // Its conversion has judged every value.
+		b.Name, b.Version = b.CSV.Metadata.Name, b.CSV.Spec.Version
+		validate(&b.CSV, csv, manifests, &found)
 	}
 	b.Properties = append(readProperties(files, &b.CSV, csv, &found), b.CSV.requirements()...)
 	b.UsesOperatorCondition = b.CSV.usesOperatorCondition()
@@ -109,9 +103,7 @@ func dropNamesakes(manifests []manifest, found *findings) []manifest {
 	})
 }
 
-// pickCSV returns the bundle's CSV, and whether it can be decoded.
-func pickCSV(manifests []manifest, found *findings) (manifest, bool) {
-	var csv manifest
+func pickCSV(manifests []manifest, found *findings) (csv manifest) {
 	for _, m := range manifests {
 		switch {
 		case m.Kind != kindCSV:
@@ -124,33 +116,26 @@ func pickCSV(manifests []manifest, found *findings) (manifest, bool) {
 	if csv.Kind == "" && len(found.faults) == 0 {
 		found.fault(manifestsDir+"/", 0, "there is no ClusterServiceVersion; a bundle has exactly one")
 	}
-	return csv, csv.JSON != nil
+	return csv
 }
 
-func pickObjects(manifests []manifest, found *findings) []Object {
-	type identity struct{ kind, name string }
-	var picked []manifest
-	position := map[identity]int{}
+func pickObjects(manifests []manifest, found *findings) (objects []Object) {
+	var files []string // of each of objects
+	position := map[[2]string]int{}
 	for _, m := range manifests {
-		if m.Kind == kindCSV {
-			continue
-		}
-		i, repeated := position[identity{m.Kind, m.Name}]
-		switch {
+		identity := [2]string{m.Kind, m.Name}
+		switch i, repeated := position[identity]; {
+		case m.Kind == kindCSV:
 		case !repeated:
-			position[identity{m.Kind, m.Name}] = len(picked)
-			picked = append(picked, m)
+			position[identity] = len(objects)
+			objects, files = append(objects, m.Object), append(files, m.file)
 		case m.Kind == KindCRD:
 			// The wrong schema would prune stored data, so file names do not get to choose.
-			found.fault(m.file, m.line, "%s %s is also defined in %s; remove one", m.Kind, m.Name, picked[i].file)
+			found.fault(m.file, m.line, "%s %s is also defined in %s; remove one", m.Kind, m.Name, files[i])
 		default:
-			found.warn(m.file, m.line, "%s %s is defined twice; this one replaces the one in %s", m.Kind, m.Name, picked[i].file)
-			picked[i] = m
+			found.warn(m.file, m.line, "%s %s is defined twice; this one replaces the one in %s", m.Kind, m.Name, files[i])
+			objects[i], files[i] = m.Object, m.file
 		}
-	}
-	var objects []Object
-	for _, m := range picked {
-		objects = append(objects, m.Object)
 	}
 	return objects
 }

@@ -41,10 +41,7 @@ func PlatformOf(properties []Property) Platform {
 // requirements returns what the CSV needs, as the properties that a catalog would list.
 func (c *CSV) requirements() []Property {
 	var properties []Property
-	add := func(kind string, value any) {
-		encoded, _ := json.Marshal(value) // strings always encode
-		properties = append(properties, Property{Type: kind, Value: encoded})
-	}
+	add := func(kind string, value any) { properties = append(properties, Property{kind, encode(value)}) }
 	for _, required := range slices.Concat(c.Spec.CRDs.Required, c.Spec.APIServices.Required) {
 		if _, group, _ := strings.Cut(required.Name, "."); !c.Spec.CRDs.Owns(required.Name) {
 			add("olm.gvk.required", metav1.GroupVersionKind{Group: cmp.Or(required.Group, group), Version: required.Version, Kind: required.Kind})
@@ -63,7 +60,7 @@ func (c *CSV) usesOperatorCondition() bool {
 	for _, permission := range slices.Concat(strategy.Permissions, strategy.ClusterPermissions) {
 		rules = append(rules, permission.Rules...)
 	}
-	deployments, _ := json.Marshal(strategy.DeploymentSpecs) // They were decoded from JSON.
+	deployments := encode(strategy.DeploymentSpecs)
 	return strings.Contains(string(deployments), OperatorConditionVariable) || slices.ContainsFunc(rules, func(rule rbacv1.PolicyRule) bool {
 		return slices.Contains(rule.APIGroups, "operators.coreos.com") &&
 			(slices.Contains(rule.Resources, "operatorconditions") || slices.Contains(rule.Resources, "operatorconditions/status"))

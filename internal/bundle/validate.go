@@ -137,7 +137,7 @@ func (v *validator) conversion(path string, webhook v1alpha1.WebhookDescription)
 			v.fault(path, "the CRD %q is already converted by the webhook %q", name, other)
 		}
 		v.converters[name] = webhook.GenerateName
-		if crd := v.crds[name]; crd.preservesUnknownFields {
+		if crd := v.crds[name]; crd.CRD().PreserveUnknownFields {
 			v.found.fault(crd.file, crd.line, "the CRD %q has a conversion webhook, so spec.preserveUnknownFields must be false", name)
 		}
 	}

@@ -10,7 +10,10 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/revisor-k8s/revisor/internal/bundle/document"
 )
 
 const (
@@ -33,24 +36,21 @@ type csvMetadata struct {
 	Annotations struct {
 		Description string `json:"description"`
 	} `json:"annotations"`
-	DisplayName  string   `json:"displayName"`
-	Description  string   `json:"description"`
-	Keywords     []string `json:"keywords"`
-	InstallModes []struct {
-		Type      string `json:"type"`
-		Supported bool   `json:"supported"`
-	} `json:"installModes"`
+	DisplayName  string                 `json:"displayName"`
+	Description  string                 `json:"description"`
+	Keywords     []string               `json:"keywords"`
+	InstallModes []v1alpha1.InstallMode `json:"installModes"`
 }
 
 // aboutOf reads as much as it can. A description that is malformed costs no bundle its place.
-func aboutOf(properties []property) About {
+func aboutOf(properties []document.Document) About {
 	var csv csvMetadata
 	for _, p := range properties {
-		switch p.Type {
+		switch value := p.Field("value"); p.Field("type").Text() {
 		case "olm.csv.metadata":
-			_ = p.Value.Decode(&csv)
+			_ = value.Decode(&csv)
 		case "olm.bundle.object": // Catalogs for OpenShift before 4.17 hold the whole CSV instead.
-			manifest, _ := base64.StdEncoding.DecodeString(p.Value.Field("data").Text())
+			manifest, _ := base64.StdEncoding.DecodeString(value.Field("data").Text())
 			var object struct {
 				Kind           string
 				Metadata, Spec csvMetadata
@@ -66,7 +66,7 @@ func aboutOf(properties []property) About {
 	about.describe(csv.Description)
 	for _, mode := range csv.InstallModes {
 		if mode.Supported {
-			about.InstallModes = append(about.InstallModes, mode.Type)
+			about.InstallModes = append(about.InstallModes, string(mode.Type))
 		}
 	}
 	return about

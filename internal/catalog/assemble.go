@@ -13,76 +13,68 @@ import (
 
 // fragment is what one file adds to an index.
 type fragment struct {
-	bundles  map[string][]Bundle // by package
+	runs     []*run
 	others   []*blob
 	warnings []string
-	// abouts has each package's newest bundle so far. That of the package being read is decoded only when that ends.
-	abouts  map[string]*described
-	pending *described
 }
 
-type described struct {
-	version    Version
-	properties []property
-	about      About
+// A run is bundles of one package that follow each other in a file.
+type run struct {
+	Package
+	newest Version
+	// properties are the newest bundle's. Most of a catalog's bytes are in those, so About is decoded only at the end.
+	properties []document.Document
 }
 
-func (f *fragment) describe(pkg string, version Version, properties []property) {
-	newest := f.abouts[pkg]
-	if newest != f.pending {
-		f.flush()
-	}
-	if newest == nil || version.compare(newest.version) > 0 {
-		f.pending = &described{version: version, properties: properties}
-		f.abouts[pkg] = f.pending
-	}
-}
-
-func (f *fragment) flush() {
-	if f.pending != nil {
-		f.pending.about, f.pending.properties = aboutOf(f.pending.properties), nil
-		f.pending = nil
+func (f *fragment) endRun() {
+	if len(f.runs) > 0 {
+		last := f.runs[len(f.runs)-1]
+		last.About, last.properties = aboutOf(last.properties), nil
 	}
 }
 
 func readFragment(name string, text io.Reader) (*fragment, *document.Problem) {
-	f := &fragment{bundles: map[string][]Bundle{}, abouts: map[string]*described{}}
-	for doc, problem := range document.Stream(text) {
-		if problem != nil {
-			return nil, problem
-		}
+	f := &fragment{}
+	defer f.endRun()
+	return f, document.Stream(text, func(doc document.Document) *document.Problem {
 		for _, repeated := range doc.Repeated {
 			f.warnings = append(f.warnings, repeated.In(name)+"; the last value is used")
 		}
 		switch b, err := blobOf(doc); {
 		case err != nil:
-			return nil, &document.Problem{Line: doc.Line(), Message: err.Error()}
+			return &document.Problem{Line: doc.Line(), Message: err.Error()}
 		case b == nil && strings.HasPrefix(strings.ToLower(doc.Field("schema").Text()), "olm."):
 			unknown := document.Problem{Line: doc.Line(), Message: "passed over an unknown olm schema; check its spelling"}
 			f.warnings = append(f.warnings, unknown.In(name))
 		case b == nil:
 		case b.Schema == schemaBundle:
-			f.addBundle(b, propertiesOf(doc))
+			f.addBundle(b, doc.Field("properties").Items())
 		default:
 			f.others = append(f.others, b)
 		}
-	}
-	f.flush()
-	return f, nil
+		return nil
+	})
 }
 
 // addBundle only warns of a bad bundle. Catalogs have hundreds of authors, and one must not cost the others updates.
-func (f *fragment) addBundle(b *blob, properties []property) {
+func (f *fragment) addBundle(b *blob, properties []document.Document) {
 	bundle, err := bundleOf(b, properties)
 	if err != nil {
 		f.warnings = append(f.warnings, fmt.Sprintf("bundle %s of %s is left out: %v", b.Name, b.Package, err))
 		return
 	}
-	f.bundles[b.Package] = append(f.bundles[b.Package], bundle)
-	f.describe(b.Package, bundle.Version, properties)
+	if len(f.runs) == 0 || f.runs[len(f.runs)-1].Name != b.Package {
+		f.endRun()
+		f.runs = append(f.runs, &run{Package: Package{Name: b.Package}})
+	}
+	last := f.runs[len(f.runs)-1]
+	if len(last.Bundles) == 0 || bundle.Version.compare(last.newest) > 0 {
+		last.newest, last.properties = bundle.Version, properties
+	}
+	last.Bundles = append(last.Bundles, bundle)
 }
 
-func bundleOf(b *blob, properties []property) (Bundle, error) {
+func bundleOf(b *blob, properties []document.Document) (Bundle, error) {
 	bundle := Bundle{Name: b.Name, Image: b.Image}
 	if b.Image == "" {
 		return Bundle{}, errors.New("it has no image")
@@ -90,19 +82,20 @@ func bundleOf(b *blob, properties []property) (Bundle, error) {
 	versions := 0
 	for _, p := range properties {
 		var err error
-		switch p.Type {
+		kind, value := p.Field("type").Text(), p.Field("value")
+		switch kind {
 		case "olm.package":
 			versions++
-			bundle.Version, err = versionOf(p.Value)
+			bundle.Version, err = versionOf(value)
 		case "olm.gvk":
 			var api API
-			err = p.Value.Decode(&api)
+			err = value.Decode(&api)
 			bundle.Provides = append(bundle.Provides, api)
 		default:
-			bundle.Requires, err = appendRequirement(bundle.Requires, p)
+			bundle.Requires, err = appendRequirement(bundle.Requires, kind, value)
 		}
 		if err != nil {
-			return Bundle{}, fmt.Errorf("property %s: %w", p.Type, err)
+			return Bundle{}, fmt.Errorf("property %s: %w", kind, err)
 		}
 	}
 	if versions != 1 {
@@ -129,14 +122,13 @@ func assemble(fragments []*fragment) *Index {
 	for _, f := range fragments {
 		index.Warnings = append(index.Warnings, f.warnings...)
 		others = append(others, f.others...)
-		for name, bundles := range f.bundles {
-			if index.Packages[name] == nil {
-				index.Packages[name] = &Package{Name: name}
+		for _, r := range f.runs {
+			pkg := cmp.Or(index.Packages[r.Name], &Package{Name: r.Name})
+			if len(pkg.Bundles) == 0 || r.newest.compare(newest[r.Name]) > 0 {
+				newest[r.Name], pkg.About = r.newest, r.About
 			}
-			index.Packages[name].Bundles = append(index.Packages[name].Bundles, bundles...)
-			if version, seen := newest[name]; !seen || f.abouts[name].version.compare(version) > 0 {
-				newest[name], index.Packages[name].About = f.abouts[name].version, f.abouts[name].about
-			}
+			pkg.Bundles = append(pkg.Bundles, r.Bundles...)
+			index.Packages[r.Name] = pkg
 		}
 	}
 	deprecations := map[string][]blobEntry{}
@@ -170,13 +162,12 @@ func assemble(fragments []*fragment) *Index {
 }
 
 func (p *Package) addChannel(b *blob) {
-	at := slices.IndexFunc(p.Channels, func(c Channel) bool { return c.Name == b.Name })
-	if at < 0 {
-		at = len(p.Channels)
+	if p.channel(b.Name) == nil {
 		p.Channels = append(p.Channels, Channel{Name: b.Name})
 	}
+	channel := p.channel(b.Name)
 	for _, e := range b.Entries {
-		p.Channels[at].Entries = append(p.Channels[at].Entries, e.Entry)
+		channel.Entries = append(channel.Entries, e.Entry)
 	}
 }
 
@@ -196,7 +187,7 @@ func (p *Package) dropRepeatedBundles() (warnings []string) {
 func (p *Package) danglingEntries() (warnings []string) {
 	for _, channel := range p.Channels {
 		for _, entry := range channel.Entries {
-			if !slices.ContainsFunc(p.Bundles, func(b Bundle) bool { return b.Name == entry.Name }) {
+			if p.Bundle(entry.Name) == nil {
 				warnings = append(warnings, fmt.Sprintf("channel %s of %s lists %q, which is not among its bundles", channel.Name, p.Name, entry.Name))
 			}
 		}
@@ -207,16 +198,12 @@ func (p *Package) danglingEntries() (warnings []string) {
 func (p *Package) deprecate(entry blobEntry) {
 	target := entry.Reference
 	message := cmp.Or(strings.TrimSpace(entry.Message), cmp.Or(target.Name, p.Name)+" is deprecated")
-	switch target.Schema {
-	case schemaPackage:
+	switch channel, bundle := p.channel(target.Name), p.Bundle(target.Name); {
+	case target.Schema == schemaPackage:
 		p.Deprecation = message
-	case schemaChannel:
-		if at := slices.IndexFunc(p.Channels, func(c Channel) bool { return c.Name == target.Name }); at >= 0 {
-			p.Channels[at].Deprecation = message
-		}
-	case schemaBundle:
-		if at := slices.IndexFunc(p.Bundles, func(b Bundle) bool { return b.Name == target.Name }); at >= 0 {
-			p.Bundles[at].Deprecation = message
-		}
+	case target.Schema == schemaChannel && channel != nil:
+		channel.Deprecation = message
+	case target.Schema == schemaBundle && bundle != nil:
+		bundle.Deprecation = message
 	}
 }

@@ -37,12 +37,6 @@ type blobEntry struct {
 	} `json:"reference"`
 }
 
-// A property's Value is decoded only once its Type is known to matter: most of a catalog's bytes are in others.
-type property struct {
-	Type  string
-	Value document.Document
-}
-
 // blobOf returns nil for an object of someone else's schema, which may give our field names other types.
 func blobOf(doc document.Document) (*blob, error) {
 	var b blob
@@ -63,13 +57,4 @@ func blobOf(doc document.Document) (*blob, error) {
 		return nil, fmt.Errorf(`%s has no "package"`, strings.TrimSpace(b.Schema+" "+b.Name))
 	}
 	return &b, nil
-}
-
-func propertiesOf(doc document.Document) []property {
-	items, _ := doc.Field("properties").Items() // A bundle without a list is left out, for want of a version.
-	properties := make([]property, len(items))
-	for i, item := range items {
-		properties[i] = property{item.Field("type").Text(), item.Field("value")}
-	}
-	return properties
 }

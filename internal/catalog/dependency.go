@@ -1,8 +1,12 @@
 package catalog
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+
+	"github.com/revisor-k8s/revisor/internal/bundle"
+	"github.com/revisor-k8s/revisor/internal/bundle/document"
 )
 
 // Member is a bundle of a package that is in a cluster, or is about to be.
@@ -11,10 +15,44 @@ type Member struct {
 	Bundle  *Bundle
 }
 
+// MemberOf reads what a bundle says that it needs, in dependencies.yaml too, and what it provides.
+// It passes over a requirement that cannot be read, with a warning: OLMv1 installs such a bundle.
+func MemberOf(content *bundle.Bundle) (member Member, warnings []string) {
+	version, _ := ParseVersion(content.Version) // Without one, it counts as 0.0.0.
+	own := &Bundle{Name: content.Name, Version: version}
+	for _, object := range content.Objects {
+		crd := object.CRD()
+		for _, served := range crd.Versions {
+			own.Provides = append(own.Provides, API{Group: crd.Group, Version: served.Name, Kind: crd.Names.Kind})
+		}
+	}
+	for _, p := range content.Properties {
+		value, _ := document.ReadOne(p.Value) // It was read from a file before.
+		var err error
+		if own.Requires, err = appendRequirement(own.Requires, p.Type, value); err != nil {
+			warnings = append(warnings, fmt.Sprintf("ignored the %s of %s: %v", p.Type, content.Name, err))
+		}
+	}
+	return Member{Package: content.Package, Bundle: own}, warnings
+}
+
+// Listed returns the member as its catalog's entry, if it has one, with what both say of needs and APIs.
+func (m Member) Listed(entry *Bundle) Member {
+	if entry == nil {
+		return m
+	}
+	merged := *entry
+	merged.Provides = slices.Concat(entry.Provides, m.Bundle.Provides)
+	for _, r := range m.Bundle.Requires {
+		merged.Requires = withRequirement(merged.Requires, r)
+	}
+	return Member{Package: m.Package, Bundle: &merged}
+}
+
 // Cluster is what can meet a requirement.
 type Cluster struct {
 	Installed []Member
-	// Serves reports whether the API server serves a kind, whoever put it there.
+	// Serves reports whether the API server serves a kind, whoever put it there. Nil serves none.
 	Serves func(API) bool
 }
 
@@ -27,6 +65,11 @@ func (c Cluster) With(members ...Member) Cluster {
 	return c
 }
 
+// bundleOf returns the installed bundle of a package, or nil.
+func (c Cluster) bundleOf(pkg string) *Bundle {
+	return cmp.Or(find(c.Installed, func(m Member) bool { return m.Package == pkg }), &Member{}).Bundle
+}
+
 func (c Cluster) meets(r Requirement) bool {
 	switch {
 	case r.Package != nil:
@@ -34,7 +77,8 @@ func (c Cluster) meets(r Requirement) bool {
 			return m.Package == r.Package.Name && r.Package.holds(m.Bundle.Version)
 		})
 	case r.API != nil:
-		return slices.ContainsFunc(c.Installed, func(m Member) bool { return slices.Contains(m.Bundle.Provides, *r.API) }) || c.Serves(*r.API)
+		return slices.ContainsFunc(c.Installed, func(m Member) bool { return slices.Contains(m.Bundle.Provides, *r.API) }) ||
+			c.Serves != nil && c.Serves(*r.API)
 	case r.All != nil:
 		return len(c.unmet(r.All.Of)) == 0
 	case r.Any != nil:
@@ -50,8 +94,7 @@ func (c Cluster) unmet(requirements []Requirement) []Requirement {
 }
 
 // Missing describes each requirement of the member that the cluster does not meet.
-func (c Cluster) Missing(member Member) []string {
-	var missing []string
+func (c Cluster) Missing(member Member) (missing []string) {
 	for _, r := range c.With(member).unmet(member.Bundle.Requires) {
 		missing = append(missing, c.describe(r))
 	}
@@ -70,10 +113,8 @@ func (c Cluster) Loses(member Member, next Cluster) (lost []string) {
 
 func (c Cluster) describe(r Requirement) string {
 	text := r.String()
-	if r.Package != nil {
-		if at := slices.IndexFunc(c.Installed, func(m Member) bool { return m.Package == r.Package.Name }); at >= 0 {
-			text += fmt.Sprintf(" (%s is installed)", c.Installed[at].Bundle.Version)
-		}
+	if r.Package != nil && c.bundleOf(r.Package.Name) != nil {
+		text += fmt.Sprintf(" (%s is installed)", c.bundleOf(r.Package.Name).Version)
 	}
 	if r.FailureMessage != "" {
 		text += fmt.Sprintf(" (%s)", r.FailureMessage)

@@ -31,9 +31,7 @@ func (o rawBlob) set(name string, value any) { o[name], _ = json.Marshal(value) 
 
 // Extract copies out of a catalog's files what belongs to kept, which is their index or a trimmed one.
 func Extract(walk Walk, kept *Index) (Excerpt, error) {
-	files, err := readEach(walk, func(_ string, text io.Reader) ([]rawBlob, *document.Problem) {
-		return keptObjects(text, kept)
-	})
+	files, err := readEach(walk, kept.objectsIn)
 	if err != nil {
 		return Excerpt{}, err
 	}
@@ -54,23 +52,21 @@ func Extract(walk Walk, kept *Index) (Excerpt, error) {
 	return excerpt, nil
 }
 
-func keptObjects(text io.Reader, kept *Index) ([]rawBlob, *document.Problem) {
-	var objects []rawBlob
-	for doc, problem := range document.Stream(text) {
-		if problem != nil {
-			return nil, problem
-		}
+// objectsIn returns what a file has of the index's packages.
+func (x *Index) objectsIn(_ string, text io.Reader) (objects []rawBlob, problem *document.Problem) {
+	problem = document.Stream(text, func(doc document.Document) *document.Problem {
 		options := document.Options{KeepSpelling: true}
 		if b, _ := blobOf(doc); b != nil { // Read has reported its faults.
 			options.Shape = reflect.TypeFor[blob]()
 		}
 		var next rawBlob
 		_ = json.Unmarshal(doc.Convert(options).JSON, &next) // What is no object belongs to no package.
-		if pkg := kept.Packages[next.packageName()]; pkg != nil && next.trim(pkg) {
+		if pkg := x.Packages[next.packageName()]; pkg != nil && next.trim(pkg) {
 			objects = append(objects, next)
 		}
-	}
-	return objects, nil
+		return nil
+	})
+	return objects, problem
 }
 
 func (o rawBlob) packageName() string {
@@ -84,8 +80,7 @@ func (o rawBlob) packageName() string {
 func (o rawBlob) trim(pkg *Package) bool {
 	gone := func(schema string, named rawBlob) bool {
 		name := field[string](named, "name")
-		return schema == schemaChannel && !slices.Contains(pkg.ChannelNames(), name) ||
-			schema == schemaBundle && !slices.ContainsFunc(pkg.Bundles, func(b Bundle) bool { return b.Name == name })
+		return schema == schemaChannel && pkg.channel(name) == nil || schema == schemaBundle && pkg.Bundle(name) == nil
 	}
 	schema := field[string](o, "schema")
 	if schema == schemaPackage && pkg.DefaultChannel != "" {

@@ -51,9 +51,7 @@ func newGraph(pkg *Package, channels []string) graph {
 
 // leads reports whether the graph allows the step in one upgrade.
 func (g graph) leads(from, to *Bundle) bool {
-	edges := g.edges[to.Name]
-	for i := range edges {
-		e := &edges[i]
+	for _, e := range g.edges[to.Name] {
 		if e.Replaces == from.Name || slices.Contains(e.Skips, from.Name) || e.skipRange != nil && e.skipRange(from.Version.Version) {
 			return from.Name != to.Name
 		}
@@ -80,13 +78,7 @@ func (g graph) reachable(start *Bundle) (bundles []*Bundle, previous map[*Bundle
 }
 
 func matching(bundles []*Bundle, keep func(*Bundle) bool) []*Bundle {
-	var kept []*Bundle
-	for _, bundle := range bundles {
-		if keep(bundle) {
-			kept = append(kept, bundle)
-		}
-	}
-	return kept
+	return slices.DeleteFunc(slices.Clone(bundles), func(b *Bundle) bool { return !keep(b) })
 }
 
 // preferred returns the newest bundle that is not deprecated, else the newest, else nil.

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"io"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/moby/patternmatcher"
@@ -46,7 +47,7 @@ func readIgnoreFile(dir string, content io.Reader) ([]string, error) {
 func ignored(file string, patternsByDir map[string][]string) (bool, error) {
 	var patterns []string
 	for dir := path.Dir(file); ; dir = path.Dir(dir) {
-		patterns = append(append([]string(nil), patternsByDir[dir]...), patterns...)
+		patterns = slices.Concat(patternsByDir[dir], patterns)
 		if dir == path.Dir(dir) {
 			break
 		}

@@ -75,6 +75,23 @@ func (x *Index) PackageNames() []string {
 	return slices.Sorted(maps.Keys(x.Packages))
 }
 
+// Bundle returns the bundle of this name, or nil.
+func (p *Package) Bundle(name string) *Bundle {
+	return find(p.Bundles, func(b Bundle) bool { return b.Name == name })
+}
+
+func (p *Package) channel(name string) *Channel {
+	return find(p.Channels, func(c Channel) bool { return c.Name == name })
+}
+
+// find points at the first item that matches, or is nil.
+func find[T any](items []T, matches func(T) bool) *T {
+	if at := slices.IndexFunc(items, matches); at >= 0 {
+		return &items[at]
+	}
+	return nil
+}
+
 // ChannelsOf returns the names of the channels that hold the bundle.
 func (p *Package) ChannelsOf(bundle string) []string {
 	var names []string

@@ -111,15 +111,12 @@ func (a *planAttempt) satisfyAny(by Member, options []Requirement) error {
 
 // fixed reports whether the plan has no say in the package's version.
 func (a *planAttempt) fixed(name string) bool {
-	return name == a.root.Package || slices.ContainsFunc(a.Cluster.Installed, func(m Member) bool { return m.Package == name })
+	return name == a.root.Package || a.Cluster.bundleOf(name) != nil
 }
 
 func (a *planAttempt) add(name string, d demand) error {
-	var installed *Bundle
-	if at := slices.IndexFunc(a.Cluster.Installed, func(m Member) bool { return m.Package == name }); at >= 0 {
-		installed = a.Cluster.Installed[at].Bundle
-	}
-	chosen := slices.ContainsFunc(a.future.Installed, func(m Member) bool { return m.Package == name && m.Bundle != installed })
+	installed := a.Cluster.bundleOf(name)
+	chosen := a.future.bundleOf(name) != installed
 	if !slices.ContainsFunc(a.demands[name], func(old demand) bool { return old.String() == d.String() }) {
 		a.demands[name] = append(slices.Clip(a.demands[name]), d)
 		if chosen {
@@ -132,7 +129,9 @@ func (a *planAttempt) add(name string, d demand) error {
 	demands := a.demands[name]
 	channels, followed := a.Channels[name]
 	query := Query{Package: name, Channels: channels, accept: func(b *Bundle) bool {
-		return meetsAll(Member{name, b}, demands) && (installed == nil || b.Version.compare(installed.Version) > 0)
+		alone := Cluster{Installed: []Member{{name, b}}}
+		unmet := slices.ContainsFunc(demands, func(d demand) bool { return !alone.meets(d.Requirement) })
+		return !unmet && (installed == nil || b.Version.compare(installed.Version) > 0)
 	}}
 	choice, err := a.Catalogs.Resolve(query)
 	if err != nil {
@@ -155,11 +154,6 @@ func (a *planAttempt) add(name string, d demand) error {
 	}
 	a.plan = append(a.plan, Dependency{Choice: choice, Range: rangeFor(choice, channels, demands), Channels: channels, NeededBy: d.by})
 	return nil
-}
-
-func meetsAll(member Member, demands []demand) bool {
-	alone := Cluster{Installed: []Member{member}, Serves: func(API) bool { return false }}
-	return !slices.ContainsFunc(demands, func(d demand) bool { return !alone.meets(d.Requirement) })
 }
 
 // provider returns the one package that provides an API, among the catalogs of the highest priority that have any.

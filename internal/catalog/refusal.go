@@ -114,7 +114,7 @@ func explainNoUpgrade(g graph, subject string, newest *Bundle, query Query) stri
 		subject, target.Version, installed.Version, strings.Join(way, " → "), installed.Version, target.Version, override)
 }
 
-func explainTie(tied []candidate) error {
+func explainTie(tied []Choice) error {
 	var offers []string
 	for _, offer := range tied {
 		offers = append(offers, fmt.Sprintf("%q (%s)", offer.Catalog, offer.Bundle.Version))

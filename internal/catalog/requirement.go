@@ -7,14 +7,13 @@ import (
 	"strings"
 
 	"github.com/blang/semver/v4"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/revisor-k8s/revisor/internal/bundle/document"
 )
 
 // API is a kind that a bundle provides or needs.
-type API struct {
-	Group   string `json:"group"`
-	Version string `json:"version"`
-	Kind    string `json:"kind"`
-}
+type API metav1.GroupVersionKind
 
 func (a API) String() string {
 	return fmt.Sprintf("%s (%s)", a.Kind, strings.TrimPrefix(a.Group+"/"+a.Version, "/"))
@@ -48,16 +47,16 @@ type Rule struct {
 }
 
 // appendRequirement adds the requirement that a bundle's property states, if it states one that the list lacks.
-func appendRequirement(list []Requirement, p property) ([]Requirement, error) {
+func appendRequirement(list []Requirement, kind string, value document.Document) ([]Requirement, error) {
 	var r Requirement
 	var err error
-	switch p.Type {
+	switch kind {
 	case "olm.package.required":
-		err = p.Value.Decode(&r.Package)
+		err = value.Decode(&r.Package)
 	case "olm.gvk.required":
-		err = p.Value.Decode(&r.API)
+		err = value.Decode(&r.API)
 	case "olm.constraint":
-		err = p.Value.Decode(&r)
+		err = value.Decode(&r)
 	default:
 		return list, nil
 	}

@@ -25,13 +25,9 @@ type Query struct {
 
 // Choice is the answer to a Query.
 type Choice struct {
-	Catalog string
-	Package *Package
-	Bundle  *Bundle
-}
-
-type candidate struct {
-	Choice
+	Catalog  string
+	Package  *Package
+	Bundle   *Bundle
 	priority int32
 }
 
@@ -41,7 +37,7 @@ type candidate struct {
 // deprecated wins, then the highest priority. Versions are not compared across
 // catalogs, so that a catalog cannot take over a package by numbering higher.
 func Resolve(catalogs []Catalog, query Query) (Choice, error) {
-	var offers []candidate
+	var offers []Choice
 	for _, catalog := range catalogs {
 		pkg := catalog.Index.Packages[query.Package]
 		if pkg == nil {
@@ -49,17 +45,17 @@ func Resolve(catalogs []Catalog, query Query) (Choice, error) {
 		}
 		g := newGraph(pkg, query.Channels)
 		if best := preferred(query.choices(g)); best != nil {
-			offers = append(offers, candidate{Choice{Catalog: catalog.Name, Package: pkg, Bundle: best}, catalog.Priority})
+			offers = append(offers, Choice{Catalog: catalog.Name, Package: pkg, Bundle: best, priority: catalog.Priority})
 		}
 	}
 	if len(offers) == 0 {
 		return Choice{}, explainRefusal(catalogs, query)
 	}
-	slices.SortFunc(offers, func(a, b candidate) int { return cmp.Or(rank(a, b), cmp.Compare(a.Catalog, b.Catalog)) })
-	if tied := slices.DeleteFunc(slices.Clone(offers), func(o candidate) bool { return rank(o, offers[0]) != 0 }); len(tied) > 1 {
+	slices.SortFunc(offers, func(a, b Choice) int { return cmp.Or(rank(a, b), cmp.Compare(a.Catalog, b.Catalog)) })
+	if tied := slices.DeleteFunc(slices.Clone(offers), func(o Choice) bool { return rank(o, offers[0]) != 0 }); len(tied) > 1 {
 		return Choice{}, explainTie(tied)
 	}
-	return offers[0].Choice, nil
+	return offers[0], nil
 }
 
 // choices returns the bundles that the query allows next, newest first.
@@ -88,7 +84,7 @@ func (q Query) skips(b *Bundle) bool {
 }
 
 // rank sorts the better offer first.
-func rank(a, b candidate) int {
+func rank(a, b Choice) int {
 	return cmp.Or(
 		cmp.Compare(min(len(a.Bundle.Deprecation), 1), min(len(b.Bundle.Deprecation), 1)),
 		cmp.Compare(b.priority, a.priority),
@@ -177,8 +173,8 @@ func (p *Package) Deprecations(channels []string, bundle string) Deprecations {
 		}
 	}
 	found.Channels = strings.Join(messages, "\n")
-	if at := slices.IndexFunc(p.Bundles, func(b Bundle) bool { return b.Name == bundle }); at >= 0 {
-		found.Bundle = p.Bundles[at].Deprecation
+	if entry := p.Bundle(bundle); entry != nil {
+		found.Bundle = entry.Deprecation
 	}
 	return found
 }

@@ -13,7 +13,7 @@ import (
 )
 
 // Selector picks ClusterCatalogs by their labels.
-type Selector struct{ labels labels.Selector }
+type Selector struct{ labels.Selector }
 
 // Everything picks every catalog.
 func Everything() Selector { return Selector{labels.Everything()} }
@@ -32,18 +32,16 @@ func NewSelector(selector *metav1.LabelSelector) (Selector, error) {
 
 // Matches counts the name label as set even before the controller has written it.
 func (s Selector) Matches(c *v1.ClusterCatalog) bool {
-	return s.labels.Matches(labels.Merge(c.Labels, labels.Set{v1.CatalogNameLabel: c.Name}))
+	return s.Selector.Matches(labels.Merge(c.Labels, labels.Set{v1.CatalogNameLabel: c.Name}))
 }
 
 // ExcludesName reports whether the selector rules out a catalog of this name, whatever its other labels.
 func (s Selector) ExcludesName(name string) bool {
-	requirements, _ := s.labels.Requirements()
+	requirements, _ := s.Requirements()
 	return slices.ContainsFunc(requirements, func(r labels.Requirement) bool {
 		return r.Key() == v1.CatalogNameLabel && !r.Matches(labels.Set{v1.CatalogNameLabel: name})
 	})
 }
-
-func (s Selector) String() string { return s.labels.String() }
 
 // Enabled reports whether extensions may use the catalog.
 func Enabled(c *v1.ClusterCatalog) bool {
@@ -103,15 +101,12 @@ func (s Selector) Select(all []Listed) Selection {
 
 // Resolve answers only if no catalog that is still to load could change the answer.
 func (s Selection) Resolve(query Query) (Choice, error) {
-	if len(s.Loaded)+len(s.unloaded) == 0 && !s.selector.labels.Empty() {
+	if len(s.Loaded)+len(s.unloaded) == 0 && !s.selector.Empty() {
 		return Choice{}, fmt.Errorf("no available ClusterCatalog matches the selector %s", s.selector)
 	}
 	choice, err := Resolve(s.Loaded, query)
 	for _, waiting := range s.unloaded {
-		outranked := err == nil && choice.Bundle.Deprecation == "" && slices.ContainsFunc(s.Loaded, func(c Catalog) bool {
-			return c.Name == choice.Catalog && c.Priority > waiting.Spec.Priority
-		})
-		if !outranked {
+		if err != nil || choice.Bundle.Deprecation != "" || choice.priority <= waiting.Spec.Priority {
 			return Choice{}, fmt.Errorf("waiting for catalog %q, which may have %s: %w", waiting.Name, query.Package, waiting.Problem)
 		}
 	}

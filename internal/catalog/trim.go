@@ -33,7 +33,7 @@ func Trim(whole Catalog, wants []Want, complete func(Choice) *Bundle) (*Index, e
 			return nil, err
 		}
 	}
-	planner := Planner{Catalogs: Selection{Loaded: []Catalog{whole}}, Cluster: Cluster{Serves: func(API) bool { return false }}, Complete: complete}
+	planner := Planner{Catalogs: Selection{Loaded: []Catalog{whole}}, Complete: complete}
 	for len(t.unplanned) > 0 {
 		for len(t.unplanned) > 0 {
 			next := t.unplanned[0]
@@ -75,7 +75,7 @@ func (t *trimmer) want(want Want) error {
 	newestOnly := want.Range.String() == ""
 	if pkg := t.whole.Index.Packages[want.Package]; want.Channel != "" {
 		query.Channels = []string{want.Channel}
-	} else if newestOnly && pkg != nil && slices.Contains(pkg.ChannelNames(), pkg.DefaultChannel) {
+	} else if newestOnly && pkg != nil && pkg.channel(pkg.DefaultChannel) != nil {
 		query.Channels = []string{pkg.DefaultChannel}
 	}
 	choice, err := Resolve([]Catalog{t.whole}, query)
@@ -107,7 +107,7 @@ func (t *trimmer) keepDependencies(planner Planner, member Member) {
 		}
 	}
 	for _, d := range plan {
-		t.keep(d.Package, &d.Package.Bundles[slices.IndexFunc(d.Package.Bundles, func(b Bundle) bool { return b.Name == d.Bundle.Name })])
+		t.keep(d.Package, d.Package.Bundle(d.Bundle.Name))
 	}
 }
 
@@ -154,7 +154,7 @@ func (p *Package) only(kept map[string]bool) *Package {
 			trimmed.Channels = append(trimmed.Channels, channel)
 		}
 	}
-	if newest := trimmed.ChannelsOf(trimmed.Bundles[0].Name); len(newest) > 0 && !slices.Contains(trimmed.ChannelNames(), p.DefaultChannel) {
+	if newest := trimmed.ChannelsOf(trimmed.Bundles[0].Name); len(newest) > 0 && trimmed.channel(p.DefaultChannel) == nil {
 		trimmed.DefaultChannel = newest[0]
 	}
 	return &trimmed

@@ -5,11 +5,8 @@ import (
 	"path"
 	"slices"
 
-	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	apiv1 "github.com/revisor-k8s/revisor/api/v1"
@@ -28,13 +25,6 @@ const (
 
 const certManagerInjection = "cert-manager.io/inject-ca-from"
 
-func (p CertProvider) check() error {
-	if p != Builtin && p != CertManager && p != OpenShiftServiceCA {
-		return fmt.Errorf("there is no certificate provider %q; use %s, %s or %s", p, Builtin, CertManager, OpenShiftServiceCA)
-	}
-	return nil
-}
-
 // usableBy returns Builtin for cert-manager's own bundle, whose pods would wait for a certificate that only they can issue.
 func (p CertProvider) usableBy(b *bundle.Bundle) CertProvider {
 	if p == CertManager && slices.ContainsFunc(b.Objects, func(o bundle.Object) bool {
@@ -52,55 +42,33 @@ func (p *CertProvider) Type() string { return "provider" }
 
 // Set takes a provider's name.
 func (p *CertProvider) Set(name string) error {
-	if err := CertProvider(name).check(); err != nil {
-		return err
+	if !slices.Contains([]CertProvider{Builtin, CertManager, OpenShiftServiceCA}, CertProvider(name)) {
+		return fmt.Errorf("there is no certificate provider %q; use %s, %s or %s",
+			name, Builtin, CertManager, OpenShiftServiceCA)
 	}
 	*p = CertProvider(name)
 	return nil
 }
 
-// provideCertificates requests a certificate for each webhook Service, and its CA for each caller.
-func provideCertificates(in *installation, objects []object) ([]object, error) {
-	var result []object
-	for _, o := range objects {
-		result = append(result, o)
-		switch o := o.(type) {
-		case *corev1.Service: // only webhook Services are typed
-			result = append(result, in.CertProvider.issue(o)...)
-		case *admissionv1.ValidatingWebhookConfiguration:
-			in.inject(o, o.Webhooks[0].ClientConfig.Service.Name)
-		case *admissionv1.MutatingWebhookConfiguration:
-			in.inject(o, o.Webhooks[0].ClientConfig.Service.Name)
-		case *unstructured.Unstructured:
-			if webhook := in.converterOf(o.GetName()); webhook != nil && o.GetKind() == bundle.KindCRD {
-				in.inject(o, serviceName(webhook.DeploymentName))
-			}
-		}
-	}
-	return result, nil
-}
-
-func (p CertProvider) issue(service *corev1.Service) []object {
+// addWithCertificate adds a webhook's Service, and what has a certificate issued for it.
+func (in *installation) addWithCertificate(service *corev1.Service) {
 	name := certificateName(service.Name)
-	switch p {
-	case CertManager:
-		return certManagerObjects(service, name)
-	case OpenShiftServiceCA:
+	if in.CertProvider == OpenShiftServiceCA {
 		annotate(service, "service.beta.openshift.io/serving-cert-secret-name", name)
-		return nil
-	default:
+	}
+	in.add(service)
+	switch in.CertProvider {
+	case CertManager:
+		in.addCertManagerObjects(service.Name, name)
+	case Builtin:
 		// An empty shell, which the certificate controller fills, so that no key enters a revision.
-		return []object{&corev1.Secret{
-			TypeMeta: typeMeta(corev1.SchemeGroupVersion, "Secret"),
-			ObjectMeta: metav1.ObjectMeta{
-				Name: name, Namespace: service.Namespace,
-				Annotations: map[string]string{apiv1.ServingCertForAnnotation: service.Name},
-			},
-			Type: corev1.SecretTypeOpaque,
-		}}
+		secret := &corev1.Secret{ObjectMeta: in.named(name), Type: corev1.SecretTypeOpaque}
+		annotate(secret, apiv1.ServingCertForAnnotation, service.Name)
+		in.add(secret)
 	}
 }
 
+// inject asks for the CA of a Service in an object that calls it.
 func (in *installation) inject(caller object, service string) {
 	secret := in.Namespace + "/" + certificateName(service)
 	switch in.CertProvider {
@@ -118,32 +86,24 @@ func (in *installation) inject(caller object, service string) {
 	}
 }
 
-func certManagerObjects(service *corev1.Service, name string) []object {
+func (in *installation) addCertManagerObjects(service, name string) {
 	const maxCommonName = 64
-	issuer, host := join(name, "selfsigned-issuer"), service.Name+"."+service.Namespace
-	certificate := map[string]any{
+	issuer, host := join(name, "selfsigned-issuer"), service+"."+in.Namespace
+	commonName := host
+	if len(host) > maxCommonName {
+		// X.509 allows no longer name, and a self-signed certificate needs some subject.
+		commonName = service
+	}
+	in.addCustom("cert-manager.io/v1", "Issuer", issuer, map[string]any{"selfSigned": map[string]any{}})
+	in.addCustom("cert-manager.io/v1", "Certificate", name, map[string]any{
 		"secretName":  name,
+		"commonName":  commonName,
 		"dnsNames":    []any{host, host + ".svc", host + ".svc.cluster.local"},
 		"usages":      []any{"server auth"},
 		"duration":    "17520h0m0s",
 		"renewBefore": "24h0m0s",
 		"issuerRef":   map[string]any{"name": issuer},
-	}
-	if len(host) <= maxCommonName {
-		certificate["commonName"] = host
-	} else {
-		// X.509 allows no longer name, and a self-signed certificate needs some subject.
-		certificate["commonName"] = service.Name
-	}
-	build := func(kind, name string, spec map[string]any) object {
-		return &unstructured.Unstructured{Object: map[string]any{
-			"apiVersion": "cert-manager.io/v1",
-			"kind":       kind,
-			"metadata":   map[string]any{"name": name, "namespace": service.Namespace},
-			"spec":       spec,
-		}}
-	}
-	return []object{build("Issuer", issuer, map[string]any{"selfSigned": map[string]any{}}), build("Certificate", name, certificate)}
+	})
 }
 
 // certificateMounts are where controller-runtime and OLMv0 have taught operators to look.
@@ -153,9 +113,9 @@ var certificateMounts = []struct{ volume, dir, cert, key string }{
 }
 
 // mountCertificates gives a webhook server its certificate, in place of any that the bundle mounts there.
-func mountCertificates(in *installation, deployment *appsv1.Deployment) error {
+func mountCertificates(in *installation, deployment *appsv1.Deployment) {
 	if len(in.webhooksOf(deployment.Name)) == 0 {
-		return nil
+		return
 	}
 	pod := &deployment.Spec.Template.Spec
 	for _, place := range certificateMounts {
@@ -181,7 +141,6 @@ func mountCertificates(in *installation, deployment *appsv1.Deployment) error {
 			container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: place.volume, MountPath: place.dir})
 		}
 	}
-	return nil
 }
 
 // removeVolumes removes volumes and their mounts. Init containers mount successor instead.

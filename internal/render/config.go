@@ -31,6 +31,14 @@ type Config struct {
 	OLMv0            OLMv0                        `json:"olmv0,omitzero"`
 }
 
+// OLMv0 asks for what OLMv0 gives an operator unasked, and OLMv1 does not.
+type OLMv0 struct {
+	// Permissions adds the rights of a webhook server, and has the CSV's permissions hold in the operator's own namespace too.
+	Permissions bool `json:"permissions,omitempty"`
+	// OperatorCondition is for an operator that uses one, though its bundle shows no sign of that.
+	OperatorCondition bool `json:"operatorCondition,omitempty"`
+}
+
 // A ConfigError lists what is wrong with a config. Only an edit can cure it.
 type ConfigError struct {
 	problems []document.Problem
@@ -77,9 +85,7 @@ func ParseConfig(data []byte) (Config, error) {
 
 	var config Config
 	if len(converted.Invalid) == 0 {
-		if err := kjson.Unmarshal(converted.JSON, &config); err != nil {
-			problems = append(problems, document.Problem{Line: doc.Line(), Message: err.Error()})
-		}
+		_ = kjson.Unmarshal(converted.JSON, &config) // Its conversion has judged every value.
 		for _, problem := range config.check() {
 			problem.Line = doc.LineOf(problem.Path)
 			problems = append(problems, problem)
@@ -90,6 +96,22 @@ func ParseConfig(data []byte) (Config, error) {
 		return Config{}, &ConfigError{problems}
 	}
 	return config.normalized()
+}
+
+// CheckQuotes returns a *ConfigError if a config that ParseConfig reads has a number or a boolean in place of text.
+// On its way into an extension such a value is retyped, so 1.20, 0027 and off arrive as 1.2, 23 and false.
+//
+// It is apart from ParseConfig, since a config that runs with such a value must still be read.
+func CheckQuotes(data []byte) error {
+	doc, problem := document.ReadOne(data)
+	if problem != nil {
+		return &ConfigError{[]document.Problem{*problem}}
+	}
+	converted := doc.Convert(document.Options{Shape: reflect.TypeFor[Config]()})
+	if len(converted.Unquoted) > 0 {
+		return &ConfigError{converted.Unquoted}
+	}
+	return nil
 }
 
 func explainPatchText(invalid []document.Problem) []document.Problem {

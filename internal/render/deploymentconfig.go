@@ -1,7 +1,7 @@
 package render
 
 import (
-	"maps"
+	"cmp"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -11,16 +11,16 @@ import (
 )
 
 // applyDeploymentConfig merges the user's settings. It leaves init containers alone, as OLM does.
-func applyDeploymentConfig(in *installation, deployment *appsv1.Deployment) error {
+func applyDeploymentConfig(in *installation, deployment *appsv1.Deployment) {
 	config := in.Config.DeploymentConfig.DeepCopy()
 	if config == nil {
-		return nil
+		return
 	}
 	template := &deployment.Spec.Template
 	pod := &template.Spec
 	for i := range pod.Containers {
 		container := &pod.Containers[i]
-		in.overrides.addImages(deployment, *container, config.Env)
+		in.Overrides.addImages(deployment, *container, config.Env)
 		container.Env = replaceByName(container.Env, config.Env, envName)
 		container.EnvFrom = appendMissing(container.EnvFrom, config.EnvFrom)
 		container.VolumeMounts = replaceByName(container.VolumeMounts, config.VolumeMounts, func(m corev1.VolumeMount) string { return m.Name })
@@ -31,14 +31,13 @@ func applyDeploymentConfig(in *installation, deployment *appsv1.Deployment) erro
 	pod.Volumes = replaceByName(pod.Volumes, config.Volumes, func(v corev1.Volume) string { return v.Name })
 	pod.Tolerations = appendMissing(pod.Tolerations, config.Tolerations)
 	if config.NodeSelector != nil {
-		pod.NodeSelector = maps.Clone(config.NodeSelector)
+		pod.NodeSelector = config.NodeSelector
 	}
 	if config.Affinity != nil {
 		pod.Affinity = mergeAffinity(pod.Affinity, *config.Affinity)
 	}
 	deployment.Annotations = labels.Merge(config.Annotations, deployment.Annotations)
 	template.Annotations = labels.Merge(config.Annotations, template.Annotations)
-	return nil
 }
 
 func envName(variable corev1.EnvVar) string { return variable.Name }
@@ -74,27 +73,18 @@ func mergeAffinity(current *corev1.Affinity, config corev1.Affinity) *corev1.Aff
 	if config == (corev1.Affinity{}) {
 		return nil
 	}
-	var result corev1.Affinity
-	if current != nil {
-		result = *current
-	}
-	if node := config.NodeAffinity; node != nil {
-		required := node.RequiredDuringSchedulingIgnoredDuringExecution
-		hasRequired := required != nil && len(required.NodeSelectorTerms) > 0
-		result.NodeAffinity = keepIf(node, hasRequired || len(node.PreferredDuringSchedulingIgnoredDuringExecution) > 0)
-	}
-	if pod := config.PodAffinity; pod != nil {
-		result.PodAffinity = keepIf(pod, len(pod.RequiredDuringSchedulingIgnoredDuringExecution)+len(pod.PreferredDuringSchedulingIgnoredDuringExecution) > 0)
-	}
-	if anti := config.PodAntiAffinity; anti != nil {
-		result.PodAntiAffinity = keepIf(anti, len(anti.RequiredDuringSchedulingIgnoredDuringExecution)+len(anti.PreferredDuringSchedulingIgnoredDuringExecution) > 0)
-	}
-	return keepIf(&result, result != corev1.Affinity{})
+	result := *cmp.Or(current, &corev1.Affinity{})
+	noTerms := corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{}}
+	result.NodeAffinity = unlessEmpty(config.NodeAffinity, result.NodeAffinity, noTerms, corev1.NodeAffinity{})
+	result.PodAffinity = unlessEmpty(config.PodAffinity, result.PodAffinity, corev1.PodAffinity{})
+	result.PodAntiAffinity = unlessEmpty(config.PodAntiAffinity, result.PodAntiAffinity, corev1.PodAntiAffinity{})
+	return unlessEmpty(&result, nil, corev1.Affinity{})
 }
 
-func keepIf[T any](value *T, keep bool) *T {
-	if keep {
-		return value
+// unlessEmpty returns the configured value, else the current one, and nil if one of its empty forms is configured.
+func unlessEmpty[T any](configured, current *T, empty ...T) *T {
+	if slices.ContainsFunc(empty, func(form T) bool { return equality.Semantic.DeepEqual(configured, &form) }) {
+		return nil
 	}
-	return nil
+	return cmp.Or(configured, current)
 }

@@ -1,46 +1,74 @@
 package render
 
 import (
-	"maps"
-	"slices"
+	"fmt"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/revisor-k8s/revisor/internal/bundle"
 )
 
-func generateDeployments(in *installation) ([]object, error) {
-	csv := &in.bundle.CSV
-	var deployments []object
-	for _, entry := range csv.Spec.Install.StrategySpec.DeploymentSpecs {
+func (in *installation) addDeployments() error {
+	in.addTrustedCA()
+	for _, entry := range in.strategy.DeploymentSpecs {
 		deployment := &appsv1.Deployment{
-			TypeMeta:   typeMeta(appsv1.SchemeGroupVersion, "Deployment"),
-			ObjectMeta: metav1.ObjectMeta{Name: entry.Name, Namespace: in.Namespace, Labels: maps.Clone(entry.Label)},
+			TypeMeta:   metav1.TypeMeta{Kind: "Deployment"},
+			ObjectMeta: metav1.ObjectMeta{Name: entry.Name, Namespace: in.Namespace, Labels: entry.Label},
 			Spec:       *entry.Spec.DeepCopy(),
 		}
 		deployment.Spec.RevisionHistoryLimit = new(int32(1))
 		template := &deployment.Spec.Template
-		template.Annotations = labels.Merge(labels.Merge(csv.Metadata.Annotations, template.Annotations), map[string]string{
-			"olm.targetNamespaces":  strings.Join(in.watched, ","),
-			"olm.operatorNamespace": in.Namespace,
-		})
-		for _, containers := range [][]corev1.Container{template.Spec.InitContainers, template.Spec.Containers} {
-			for i := range containers {
-				dropRepeatedEnv(in, deployment, &containers[i])
-			}
+		template.Annotations = labels.Merge(in.bundle.CSV.Metadata.Annotations, template.Annotations)
+		template.Annotations["olm.targetNamespaces"] = strings.Join(in.watched, ",")
+		template.Annotations["olm.operatorNamespace"] = in.Namespace
+		if err := in.editDeployment(deployment); err != nil {
+			return fmt.Errorf("%s: %w", describe(deployment), err)
 		}
-		deployments = append(deployments, deployment)
+		in.add(deployment)
 	}
-	return deployments, nil
+	return nil
+}
+
+// editDeployment applies all that is not the bundle's. A later edit wins over an earlier one.
+func (in *installation) editDeployment(deployment *appsv1.Deployment) error {
+	for _, container := range containersOf(deployment) {
+		dropRepeatedEnv(in, deployment, container)
+	}
+	mountCertificates(in, deployment)
+	nameOperatorCondition(in, deployment)
+	if err := injectProxy(in, deployment); err != nil {
+		return fmt.Errorf("proxy: %w", err)
+	}
+	applyDeploymentConfig(in, deployment)
+	if err := mountTrustedCA(in, deployment); err != nil {
+		return fmt.Errorf("trusted CA: %w", err)
+	}
+	if in.RewriteImage != nil {
+		bundle.EachImage(&deployment.Spec.Template.Spec, in.RewriteImage)
+	}
+	return nil
+}
+
+// containersOf includes the init containers.
+func containersOf(deployment *appsv1.Deployment) (all []*corev1.Container) {
+	pod := &deployment.Spec.Template.Spec
+	for _, containers := range [][]corev1.Container{pod.InitContainers, pod.Containers} {
+		for i := range containers {
+			all = append(all, &containers[i])
+		}
+	}
+	return all
 }
 
 // dropRepeatedEnv keeps the value that the kubelet would use. Server-side apply refuses a name given twice.
 func dropRepeatedEnv(in *installation, deployment *appsv1.Deployment, container *corev1.Container) {
 	var env []corev1.EnvVar
 	for _, variable := range container.Env {
-		if slices.ContainsFunc(env, func(e corev1.EnvVar) bool { return e.Name == variable.Name }) {
+		if findVariable(env, variable.Name) != nil {
 			in.warn("%s: container %q sets %s twice; the last value is used", describe(deployment), container.Name, variable.Name)
 		}
 		env = replaceByName(env, []corev1.EnvVar{variable}, envName)

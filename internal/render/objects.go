@@ -4,33 +4,61 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	kjson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/revisor-k8s/revisor/internal/bundle"
+	"github.com/revisor-k8s/revisor/internal/proxy"
 )
 
-func generateNamespace(in *installation) ([]object, error) {
-	if !in.CreateNamespace {
-		return nil, nil
-	}
-	return []object{&corev1.Namespace{
-		TypeMeta:   typeMeta(corev1.SchemeGroupVersion, "Namespace"),
-		ObjectMeta: metav1.ObjectMeta{Name: in.Namespace},
-	}}, nil
+// An object is typed if we generate it, and unstructured if it comes from the bundle.
+type object interface {
+	metav1.Object
+	runtime.Object
 }
 
-// generateBundled returns the bundle's own manifests, with only the metadata that is theirs to set.
-func generateBundled(in *installation) ([]object, error) {
-	var objects []object
+// add makes a manifest of an object. Of two with the same identity, the later one is kept.
+func (in *installation) add(o object) {
+	if kinds, _, err := scheme.Scheme.ObjectKinds(o); err == nil {
+		o.GetObjectKind().SetGroupVersionKind(kinds[0])
+	}
+	manifest := &unstructured.Unstructured{Object: unstructuredOf(o)}
+	maps.DeleteFunc(manifest.Object, func(key string, value any) bool { return key == "status" || value == nil })
+
+	i, repeated := in.position[describe(o)]
+	if !repeated {
+		in.position[describe(o)] = len(in.Objects)
+		in.Objects = append(in.Objects, manifest)
+		return
+	}
+	if manifest.GetKind() != "ServiceAccount" && !reflect.DeepEqual(in.Objects[i], manifest) {
+		in.warn("%s is in the bundle and is also generated from its CSV; only one is installed", describe(o))
+	}
+	in.Objects[i] = manifest
+}
+
+// addCustom adds an object of a kind whose Go type we lack.
+func (in *installation) addCustom(apiVersion, kind, name string, spec map[string]any) {
+	metadata := map[string]any{"name": name, "namespace": in.Namespace}
+	in.add(&unstructured.Unstructured{Object: map[string]any{
+		"apiVersion": apiVersion, "kind": kind, "metadata": metadata, "spec": spec,
+	}})
+}
+
+// addBundled adds the bundle's own manifests, with only the metadata that is theirs to set.
+func (in *installation) addBundled() error {
+	var crds []*unstructured.Unstructured
 	for _, manifest := range in.bundle.Objects {
 		u := &unstructured.Unstructured{}
 		if err := kjson.Unmarshal(manifest.JSON, &u.Object); err != nil {
-			return nil, fmt.Errorf("%s %s: %w", manifest.Kind, manifest.Name, err)
+			return fmt.Errorf("%s %s: %w", manifest.Kind, manifest.Name, err)
 		}
 		own, annotations := u.GetLabels(), u.GetAnnotations()
 		delete(annotations, corev1.LastAppliedConfigAnnotation)
@@ -45,51 +73,32 @@ func generateBundled(in *installation) ([]object, error) {
 		if len(annotations) > 0 {
 			u.SetAnnotations(annotations)
 		}
-		objects = append(objects, u)
+		switch {
+		case manifest.Kind == bundle.KindCRD:
+			crds = append(crds, u)
+		case manifest.Kind == "ConfigMap" && own[proxy.InjectCALabel] == "true":
+			// The injector owns this key. A placeholder in the manifest would be put back as drift, for ever.
+			unstructured.RemoveNestedField(u.Object, "data", proxy.CABundleKey)
+		}
+		in.add(u)
 	}
-	return objects, nil
+	return in.configureConversion(crds)
 }
 
-// finish makes manifests of the objects, each identity once.
-func finish(in *installation, objects []object) ([]*unstructured.Unstructured, error) {
-	var manifests []*unstructured.Unstructured
-	position := map[string]int{}
-	for _, o := range objects {
-		manifest, ok := o.(*unstructured.Unstructured)
-		if !ok {
-			content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(o)
-			if err != nil {
-				return nil, fmt.Errorf("%s: %w", describe(o), err)
-			}
-			manifest = &unstructured.Unstructured{Object: content}
-		}
-		maps.DeleteFunc(manifest.Object, func(key string, value any) bool { return key == "status" || value == nil })
-
-		i, repeated := position[describe(o)]
-		if !repeated {
-			position[describe(o)] = len(manifests)
-			manifests = append(manifests, manifest)
-			continue
-		}
-		if kindOf(o) != "ServiceAccount" && !reflect.DeepEqual(manifests[i], manifest) {
-			in.warn("%s is in the bundle and is also generated from its CSV; only one is installed", describe(o))
-		}
-		manifests[i] = manifest
-	}
-	return manifests, nil
+// unstructuredOf copies a typed value, and shares the content of an unstructured one.
+func unstructuredOf(value any) map[string]any {
+	content, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(value) // Kubernetes' own types always convert.
+	return content
 }
 
-func typeMeta(version schema.GroupVersion, kind string) metav1.TypeMeta {
-	return metav1.TypeMeta{APIVersion: version.String(), Kind: kind}
+// named is the metadata of an object in the install namespace.
+func (in *installation) named(name string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Name: name, Namespace: in.Namespace}
 }
-
-func kindOf(o object) string { return o.GetObjectKind().GroupVersionKind().Kind }
 
 func describe(o object) string {
-	if o.GetNamespace() == "" {
-		return kindOf(o) + " " + o.GetName()
-	}
-	return kindOf(o) + " " + o.GetNamespace() + "/" + o.GetName()
+	name := strings.TrimPrefix(o.GetNamespace()+"/"+o.GetName(), "/")
+	return o.GetObjectKind().GroupVersionKind().Kind + " " + name
 }
 
 func annotate(o metav1.Object, key, value string) {

@@ -6,11 +6,9 @@ import (
 	"fmt"
 	"reflect"
 	"regexp"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/revisor-k8s/revisor/internal/secret"
 )
@@ -19,25 +17,15 @@ import (
 // be without them. That is "" for a field which they add. From two of these, an upgrade's hidden changes can be told.
 type Overrides map[string]string
 
-// add takes a nil after for an object that is deleted.
-func (o Overrides) add(before, after *unstructured.Unstructured) {
-	var patched map[string]any
-	if after != nil {
-		patched = after.Object
-	}
-	o.walk(describe(before)+": ", "", before.Object, patched)
-}
-
 // imageVariable matches the variables that tell an operator which images to run.
 var imageVariable = regexp.MustCompile(`^RELATED_IMAGE|IMAGES?$`)
 
 // addImages notes the images that deploymentConfig's variables override. That hides an upgrade as a patch does.
 func (o Overrides) addImages(deployment object, container corev1.Container, variables []corev1.EnvVar) {
 	for _, own := range container.Env {
-		at := slices.IndexFunc(variables, func(variable corev1.EnvVar) bool { return variable.Name == own.Name })
-		if at >= 0 && imageVariable.MatchString(own.Name) {
+		if override := findVariable(variables, own.Name); override != nil && imageVariable.MatchString(own.Name) {
 			path := fmt.Sprintf("spec.template.spec.containers[%s].env[%s].value", container.Name, own.Name)
-			o.walk(describe(deployment)+": ", path, own.Value, variables[at].Value)
+			o.walk(describe(deployment)+": ", path, own.Value, override.Value)
 		}
 	}
 }
@@ -47,6 +35,7 @@ func (o Overrides) walk(object, path string, before, after any) {
 	next, nextOK := members(after)
 	switch {
 	case reflect.DeepEqual(before, after):
+	case o[object+strings.TrimPrefix(path, ".")] != "": // What deploymentConfig has overridden is the bundle's value.
 	case oldOK && nextOK && len(next) > 0:
 		for key := range mergedKeys(old, next) {
 			o.walk(object, path+key, old[key], next[key])

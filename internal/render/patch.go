@@ -134,56 +134,47 @@ func (c compiledPatch) matches(o *unstructured.Unstructured) bool {
 		(c.annotations.Empty() || c.annotations.Matches(labels.Set(o.GetAnnotations())))
 }
 
-// A patcher applies the patches of one config, in turn.
-type patcher struct {
-	bundleName string
-	// objects has nil in the place of each that a patch has deleted.
-	objects []*unstructured.Unstructured
-	cost    int
-}
-
-// applyPatches is the last hook. It also returns what the patches override.
-func applyPatches(
-	bundleName string, patches []Patch, manifests []*unstructured.Unstructured,
-) ([]*unstructured.Unstructured, Overrides, error) {
-	p := patcher{bundleName: bundleName, objects: slices.Clone(manifests)}
-	for i, patch := range patches {
-		if err := p.apply(patch); err != nil {
-			return nil, nil, invalidConfig(fmt.Sprintf("patches[%d]", i), err.Error())
+// applyPatches applies the config's patches in turn, and notes what they override.
+func (in *installation) applyPatches() error {
+	unpatched := slices.Clone(in.Objects)
+	for i, patch := range in.Config.Patches {
+		if err := in.applyPatch(patch); err != nil {
+			return invalidConfig(fmt.Sprintf("patches[%d]", i), err.Error())
 		}
 	}
-	overrides := Overrides{}
-	for i, manifest := range manifests {
-		if p.objects[i] != manifest {
-			overrides.add(manifest, p.objects[i])
+	for i, manifest := range unpatched {
+		if patched := in.Objects[i]; patched != manifest {
+			in.Overrides.walk(describe(manifest)+": ", "", manifest.Object, cmp.Or(patched, &unstructured.Unstructured{}).Object)
 		}
 	}
-	return slices.DeleteFunc(p.objects, func(o *unstructured.Unstructured) bool { return o == nil }), overrides, nil
+	in.Objects = slices.DeleteFunc(in.Objects, func(o *unstructured.Unstructured) bool { return o == nil })
+	return nil
 }
 
-func (p *patcher) apply(patch Patch) error {
+// applyPatch leaves nil in the place of each object that it deletes.
+func (in *installation) applyPatch(patch Patch) error {
 	compiled, err := patch.compile()
 	if err != nil {
 		return err
 	}
 	var matched []int
-	for i, o := range p.objects {
+	for i, o := range in.Objects {
 		if o != nil && compiled.matches(o) {
 			matched = append(matched, i)
 		}
 	}
-	p.cost += compiled.cost * len(matched)
+	in.patchCost += compiled.cost * len(matched)
 	switch {
 	case len(matched) == 0:
 		return fmt.Errorf("matches nothing: %s has no %s%s; correct its target, or remove it",
-			p.bundleName, compiled.target, p.othersOf(compiled.target.Kind))
-	case p.cost > maxPatchCost:
+			in.bundle.Name, compiled.target, in.othersOf(compiled.target.Kind))
+	case in.patchCost > maxPatchCost:
 		return fmt.Errorf("it counts as %d KiB for each object that it matches (%d), which takes the patches past "+
 			"%d MiB, the limit; make it smaller, or narrow its target", compiled.cost>>10, len(matched), maxPatchCost>>20)
 	}
 	for _, i := range matched {
-		o := p.objects[i]
-		if p.objects[i], err = compiled.applyTo(o); err != nil {
+		o := in.Objects[i]
+		if in.Objects[i], err = compiled.applyTo(o); err != nil {
 			// Kustomize quotes the nodes that it cannot merge.
 			secrets := secret.Values([]any{o.Object, map[string]any{
 				"target": map[string]any{"kind": o.GetKind()}, "patch": patch.Patch,
@@ -194,10 +185,10 @@ func (p *patcher) apply(patch Patch) error {
 	return nil
 }
 
-func (p *patcher) othersOf(kind string) string {
+func (in *installation) othersOf(kind string) string {
 	const shown = 5
 	var names []string
-	for _, o := range p.objects {
+	for _, o := range in.Objects {
 		if o != nil && o.GetKind() == kind && len(names) < shown {
 			names = append(names, o.GetName())
 		}

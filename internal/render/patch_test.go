@@ -125,7 +125,10 @@ func TestAPatchOfASecretWinsInEitherSection(t *testing.T) {
 			t.Fatal(err)
 		}
 		patches := []Patch{{Target: &PatchTarget{Kind: "Secret"}, Patch: test.patch}}
-		patched, _, err := applyPatches("b", patches, []*unstructured.Unstructured{secret})
+		in := installation{Options: Options{Config: Config{Patches: patches}}, bundle: gearsBundle(t)}
+		in.Objects, in.Overrides = []*unstructured.Unstructured{secret}, Overrides{}
+		err := in.applyPatches()
+		patched := in.Objects
 		got := fmt.Sprint(err)
 		if err == nil {
 			revision.Normalize(patched[0], "e")

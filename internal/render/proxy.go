@@ -71,13 +71,10 @@ func renamed(variable *corev1.EnvVar, name string) corev1.EnvVar {
 // containersNamedBy returns the containers and init containers that an annotation lists, or all if it is absent.
 // The config's annotation, which goes on the Deployment, outranks the bundle's on the pod template.
 func containersNamedBy(annotation string, in *installation, deployment *appsv1.Deployment) ([]*corev1.Container, error) {
-	pod := &deployment.Spec.Template.Spec
-	var all []*corev1.Container
+	all := containersOf(deployment)
 	var names []string
-	for _, containers := range [][]corev1.Container{pod.InitContainers, pod.Containers} {
-		for i := range containers {
-			all, names = append(all, &containers[i]), append(names, containers[i].Name)
-		}
+	for _, container := range all {
+		names = append(names, container.Name)
 	}
 
 	list, found := deployment.Spec.Template.Annotations[annotation]

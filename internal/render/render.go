@@ -6,11 +6,10 @@ import (
 	"fmt"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
+	"github.com/operator-framework/api/pkg/operators/v1alpha1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/revisor-k8s/revisor/internal/bundle"
@@ -45,59 +44,23 @@ type Result struct {
 	Overrides Overrides
 }
 
-// An object is typed if we generate it, and unstructured if it comes from the bundle.
-type object interface {
-	metav1.Object
-	runtime.Object
-}
-
-// An installation is the input of one Render, and collects its warnings.
+// An installation is the input of one Render, and collects its result.
 type installation struct {
 	Options
+	Result
 	bundle *bundle.Bundle
+	// strategy has the CSV's Deployments and permissions.
+	strategy v1alpha1.StrategyDetailsDeployment
 	// watched is empty for all namespaces.
-	watched  []string
-	warnings []string
-	// overrides are those of deploymentConfig.
-	overrides Overrides
+	watched []string
+	// position has the index of each of the Objects, by its description.
+	position map[string]int
+	// patchCost is what the patches have cost so far, in bytes.
+	patchCost int
 }
 
 func (in *installation) warn(format string, args ...any) {
-	in.warnings = append(in.warnings, fmt.Sprintf(format, args...))
-}
-
-// generators build the objects. Of two with the same identity, the later one is kept.
-var generators = []func(*installation) ([]object, error){
-	generateNamespace,
-	generateServiceAccounts,
-	generateRBAC,
-	generateWebhookRights,
-	generateUserRoles,
-	generateOperatorCondition,
-	generateBundled,
-	generateWebhookServices,
-	generateDeployments,
-	generateAdmissionWebhooks,
-}
-
-// manifestHooks see all objects, in this order, and may add some.
-var manifestHooks = []func(*installation, []object) ([]object, error){
-	configureConversion,
-	provideCertificates,
-	addTrustedCA,
-}
-
-// deploymentHooks then edit each Deployment, in this order.
-var deploymentHooks = []struct {
-	name  string
-	apply func(*installation, *appsv1.Deployment) error
-}{
-	{"webhook certificates", mountCertificates},
-	{"OperatorCondition", nameOperatorCondition},
-	{"proxy", injectProxy},
-	{"deploymentConfig", applyDeploymentConfig},
-	{"trusted CA", mountTrustedCA},
-	{"mirrors", rewriteImages},
+	in.Warnings = append(in.Warnings, fmt.Sprintf(format, args...))
 }
 
 // Render returns the objects that install b. It changes neither b nor options.
@@ -107,32 +70,30 @@ func Render(b *bundle.Bundle, options Options) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	var objects []object
-	for _, generate := range generators {
-		generated, err := generate(in)
-		if err != nil {
+	if in.CreateNamespace {
+		in.add(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: in.Namespace}})
+	}
+	in.addPermissions()
+	in.addWebhookRights()
+	in.addUserRoles()
+	in.addOperatorCondition()
+	for _, add := range []func() error{in.addBundled, in.addWebhookServices, in.addDeployments} {
+		if err := add(); err != nil {
 			return Result{}, err
 		}
-		objects = append(objects, generated...)
 	}
-	if objects, err = runHooks(in, objects); err != nil {
+	in.addAdmissionWebhooks()
+	if err := in.applyPatches(); err != nil {
 		return Result{}, err
 	}
-	manifests, err := finish(in, objects)
-	if err != nil {
-		return Result{}, err
-	}
-	manifests, overrides, err := applyPatches(b.Name, options.Config.Patches, manifests)
-	overrides = Overrides(labels.Merge(labels.Set(overrides), labels.Set(in.overrides)))
-	return Result{Objects: manifests, Warnings: in.warnings, Overrides: overrides}, err
+	return in.Result, nil
 }
 
 func newInstallation(b *bundle.Bundle, options Options) (*installation, error) {
 	if len(validation.IsDNS1123Label(options.Namespace)) > 0 {
 		return nil, fmt.Errorf("the install namespace %q %s", options.Namespace, namespaceRule)
 	}
-	options.CertProvider = cmp.Or(options.CertProvider, Builtin)
-	if err := options.CertProvider.check(); err != nil {
+	if err := options.CertProvider.Set(string(cmp.Or(options.CertProvider, Builtin))); err != nil {
 		return nil, err
 	}
 	options.CertProvider = options.CertProvider.usableBy(b)
@@ -141,31 +102,8 @@ func newInstallation(b *bundle.Bundle, options Options) (*installation, error) {
 		return nil, err
 	}
 	return &installation{
-		Options:   options,
-		bundle:    b,
-		watched:   watched,
-		overrides: Overrides{},
-		warnings:  slices.Concat(b.Warnings, options.Config.warnings()),
+		Options: options,
+		Result:  Result{Warnings: slices.Concat(b.Warnings, options.Config.warnings()), Overrides: Overrides{}},
+		bundle:  b, strategy: b.CSV.Spec.Install.StrategySpec, watched: watched, position: map[string]int{},
 	}, nil
-}
-
-func runHooks(in *installation, objects []object) ([]object, error) {
-	for _, hook := range manifestHooks {
-		var err error
-		if objects, err = hook(in, objects); err != nil {
-			return nil, err
-		}
-	}
-	for _, o := range objects {
-		deployment, ok := o.(*appsv1.Deployment)
-		if !ok {
-			continue
-		}
-		for _, hook := range deploymentHooks {
-			if err := hook.apply(in, deployment); err != nil {
-				return nil, fmt.Errorf("%s: %s: %w", describe(deployment), hook.name, err)
-			}
-		}
-	}
-	return objects, nil
 }

@@ -244,8 +244,8 @@ func TestWhatIsReplacedIsReported(t *testing.T) {
 	container.Env = append(container.Env, corev1.EnvVar{Name: "A", Value: "last"})
 	result := rendered(t, b, Options{})
 	want := []string{
-		`Deployment ops/gears.manager: container "manager" sets A twice; the last value is used`,
 		"Service ops/gears-manager-service is in the bundle and is also generated from its CSV; only one is installed",
+		`Deployment ops/gears.manager: container "manager" sets A twice; the last value is used`,
 	}
 	if !reflect.DeepEqual(result.Warnings, want) || firstOfKind(t, result, "Service").Object["spec"] == nil {
 		t.Errorf("warnings %q, Service %v", result.Warnings, firstOfKind(t, result, "Service"))

@@ -9,8 +9,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/revisor-k8s/revisor/internal/proxy"
 )
@@ -32,26 +30,15 @@ var trustVariables = []string{"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BU
 
 // trustedCAName is unique in the namespace, because the Deployment's name is.
 func trustedCAName(in *installation) string {
-	return in.bundle.CSV.Spec.Install.StrategySpec.DeploymentSpecs[0].Name + "-revisor-ca"
+	return in.strategy.DeploymentSpecs[0].Name + "-revisor-ca"
 }
 
 // addTrustedCA adds the ConfigMap that mountTrustedCA mounts.
-func addTrustedCA(in *installation, objects []object) ([]object, error) {
-	for _, o := range objects {
-		// The injector owns this key. A placeholder in the manifest would be put back as drift, for ever.
-		if u, ok := o.(*unstructured.Unstructured); ok && kindOf(u) == "ConfigMap" && u.GetLabels()[proxy.InjectCALabel] == "true" {
-			unstructured.RemoveNestedField(u.Object, "data", proxy.CABundleKey)
-		}
+func (in *installation) addTrustedCA() {
+	if in.Proxy.TrustedCA != "" && len(in.strategy.DeploymentSpecs) > 0 {
+		data := map[string]string{proxy.CABundleKey: in.Proxy.CABundle()}
+		in.add(&corev1.ConfigMap{ObjectMeta: in.named(trustedCAName(in)), Data: data})
 	}
-	first := slices.IndexFunc(objects, func(o object) bool { return kindOf(o) == "Deployment" })
-	if in.Proxy.TrustedCA == "" || first < 0 {
-		return objects, nil
-	}
-	return slices.Insert(objects, first, object(&corev1.ConfigMap{
-		TypeMeta:   typeMeta(corev1.SchemeGroupVersion, "ConfigMap"),
-		ObjectMeta: metav1.ObjectMeta{Name: trustedCAName(in), Namespace: in.Namespace},
-		Data:       map[string]string{proxy.CABundleKey: in.Proxy.CABundle()},
-	})), nil
 }
 
 // mountTrustedCA runs after deploymentConfig, so that it can give way to the user's mounts and variables.

@@ -13,7 +13,6 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/revisor-k8s/revisor/internal/bundle"
@@ -37,17 +36,17 @@ func (in *installation) converterOf(crd string) *v1alpha1.WebhookDescription {
 
 func portOf(webhook v1alpha1.WebhookDescription) int32 { return cmp.Or(webhook.ContainerPort, 443) }
 
-func generateWebhookServices(in *installation) ([]object, error) {
-	var services []object
+func (in *installation) addWebhookServices() error {
 	servers := map[string]string{}
-	for _, deployment := range in.bundle.CSV.Spec.Install.StrategySpec.DeploymentSpecs {
+	for _, deployment := range in.strategy.DeploymentSpecs {
 		webhooks := in.webhooksOf(deployment.Name)
 		if len(webhooks) == 0 {
 			continue
 		}
 		name := serviceName(deployment.Name)
 		if other, taken := servers[certificateName(name)]; taken {
-			return nil, fmt.Errorf("the deployments %q and %q serve webhooks, and their names give the same Service or certificate name; rename one in the bundle", other, deployment.Name)
+			return fmt.Errorf("the deployments %q and %q serve webhooks, and their names give the same Service or "+
+				"certificate name; rename one in the bundle", other, deployment.Name)
 		}
 		servers[certificateName(name)] = deployment.Name
 
@@ -55,13 +54,10 @@ func generateWebhookServices(in *installation) ([]object, error) {
 		if s := deployment.Spec.Selector; s != nil && len(s.MatchLabels) > 0 {
 			selector = s.MatchLabels
 		}
-		services = append(services, &corev1.Service{
-			TypeMeta:   typeMeta(corev1.SchemeGroupVersion, "Service"),
-			ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: in.Namespace},
-			Spec:       corev1.ServiceSpec{Selector: maps.Clone(selector), Ports: servicePorts(webhooks)},
-		})
+		spec := corev1.ServiceSpec{Selector: selector, Ports: servicePorts(webhooks)}
+		in.addWithCertificate(&corev1.Service{ObjectMeta: in.named(name), Spec: spec})
 	}
-	return services, nil
+	return nil
 }
 
 func servicePorts(webhooks []v1alpha1.WebhookDescription) []corev1.ServicePort {
@@ -82,51 +78,42 @@ func servicePorts(webhooks []v1alpha1.WebhookDescription) []corev1.ServicePort {
 	return ports
 }
 
-func generateAdmissionWebhooks(in *installation) ([]object, error) {
+func (in *installation) addAdmissionWebhooks() {
 	var namespaces *metav1.LabelSelector
 	if len(in.watched) > 0 {
 		namespaces = &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{
 			{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpIn, Values: in.watched},
 		}}
 	}
-	var configurations []object
 	for _, description := range in.bundle.CSV.Spec.Webhooks {
 		name := bundle.WebhookName(description)
 		client := admissionv1.WebhookClientConfig{Service: &admissionv1.ServiceReference{
 			Namespace: in.Namespace, Name: serviceName(description.DeploymentName),
 			Path: description.WebhookPath, Port: new(portOf(description)),
 		}}
+		var configuration object
 		switch description.Type {
 		case v1alpha1.ValidatingAdmissionWebhook:
 			webhook := description.GetValidatingWebhook(in.Namespace, namespaces, nil)
 			webhook.Name, webhook.ClientConfig = name, client
-			configurations = append(configurations, &admissionv1.ValidatingWebhookConfiguration{
-				TypeMeta:   typeMeta(admissionv1.SchemeGroupVersion, "ValidatingWebhookConfiguration"),
-				ObjectMeta: metav1.ObjectMeta{Name: name},
-				Webhooks:   []admissionv1.ValidatingWebhook{webhook},
-			})
+			configuration = &admissionv1.ValidatingWebhookConfiguration{Webhooks: []admissionv1.ValidatingWebhook{webhook}}
 		case v1alpha1.MutatingAdmissionWebhook:
 			webhook := description.GetMutatingWebhook(in.Namespace, namespaces, nil)
 			webhook.Name, webhook.ClientConfig = name, client
-			configurations = append(configurations, &admissionv1.MutatingWebhookConfiguration{
-				TypeMeta:   typeMeta(admissionv1.SchemeGroupVersion, "MutatingWebhookConfiguration"),
-				ObjectMeta: metav1.ObjectMeta{Name: name},
-				Webhooks:   []admissionv1.MutatingWebhook{webhook},
-			})
-		case v1alpha1.ConversionWebhook: // see configureConversion
+			configuration = &admissionv1.MutatingWebhookConfiguration{Webhooks: []admissionv1.MutatingWebhook{webhook}}
+		default: // see configureConversion
+			continue
 		}
+		configuration.SetName(name)
+		in.inject(configuration, client.Service.Name)
+		in.add(configuration)
 	}
-	return configurations, nil
 }
 
 // configureConversion points the CRDs that the CSV converts at their webhook's Service.
-func configureConversion(in *installation, objects []object) ([]object, error) {
+func (in *installation) configureConversion(crds []*unstructured.Unstructured) error {
 	undeclared := map[string][]string{}
-	for _, o := range objects {
-		crd, ok := o.(*unstructured.Unstructured)
-		if !ok || crd.GetKind() != bundle.KindCRD {
-			continue
-		}
+	for _, crd := range crds {
 		webhook := in.converterOf(crd.GetName())
 		if webhook == nil {
 			if service, found, _ := unstructured.NestedMap(crd.Object, "spec", "conversion", "webhook", "clientConfig", "service"); found {
@@ -135,7 +122,7 @@ func configureConversion(in *installation, objects []object) ([]object, error) {
 			}
 			continue
 		}
-		conversion, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&apiextensionsv1.CustomResourceConversion{
+		conversion := unstructuredOf(&apiextensionsv1.CustomResourceConversion{
 			Strategy: apiextensionsv1.WebhookConverter,
 			Webhook: &apiextensionsv1.WebhookConversion{
 				ConversionReviewVersions: webhook.AdmissionReviewVersions,
@@ -145,19 +132,18 @@ func configureConversion(in *installation, objects []object) ([]object, error) {
 				}},
 			},
 		})
-		if err == nil {
-			err = unstructured.SetNestedMap(crd.Object, conversion, "spec", "conversion")
+		if err := unstructured.SetNestedMap(crd.Object, conversion, "spec", "conversion"); err != nil {
+			return fmt.Errorf("%s: %w", describe(crd), err)
 		}
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", describe(crd), err)
-		}
+		in.inject(crd, serviceName(webhook.DeploymentName))
 	}
 	for _, target := range slices.Sorted(maps.Keys(undeclared)) {
 		crds := undeclared[target][0]
 		if others := len(undeclared[target]) - 1; others > 0 {
 			crds += fmt.Sprintf(" and %d more", others)
 		}
-		in.warn("CustomResourceDefinition %s: the conversion webhook at Service %s is not declared in the CSV and is left as written; the operator must provide that Service and its certificate", crds, target)
+		in.warn("CustomResourceDefinition %s: the conversion webhook at Service %s is not declared in the CSV "+
+			"and is left as written; the operator must provide that Service and its certificate", crds, target)
 	}
-	return objects, nil
+	return nil
 }

@@ -52,7 +52,11 @@ func inDocument(value string, at place) (found Found, parsed bool) {
 			maskCopies(documents, masks)
 		}
 		slices.Sort(found.Secrets)
-		found.Masked = encode(documents, isJSON && !strings.Contains(strings.TrimSpace(value), "\n"))
+		marshal := yaml.Marshal
+		if isJSON && !strings.Contains(strings.TrimSpace(value), "\n") {
+			marshal = json.Marshal
+		}
+		found.Masked = encode(documents, marshal)
 	}
 	return found, err == nil
 }
@@ -80,35 +84,25 @@ func maskCopies(value any, masks map[string]string) any {
 	return value
 }
 
-// merged writes a document anew with its << keys resolved as in a patch, where a map's own keys win.
-// Kubernetes' decoder lets a later << override them, and so would not see a secret that the patch applies.
-func merged(value string) string {
-	var documents []string
-	for decoder := yamlv3.NewDecoder(strings.NewReader(value)); ; {
-		var document any
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return strings.Join(documents, "---\n")
-		} else if err != nil {
-			return value
-		}
-		encoded, _ := yamlv3.Marshal(document) // It was decoded from YAML.
-		documents = append(documents, string(encoded))
-	}
-}
-
 func decode(value string) ([]any, error) {
 	var single any
 	if json.Unmarshal([]byte(value), &single) == nil { // This is much faster, as for a dashboard in a ConfigMap.
 		return []any{single}, nil
 	}
+	// In a patch, a map's own keys win over those of <<. Kubernetes' decoder lets a later << override them, and so
+	// would not see a secret that the patch applies. It gets the documents with those keys resolved.
 	if strings.Contains(value, "<<") {
-		value = merged(value)
+		if documents, err := decodeAll(yamlv3.NewDecoder(strings.NewReader(value)).Decode); err == nil {
+			value = encode(documents, yamlv3.Marshal)
+		}
 	}
-	var documents []any
-	decoder := utilyaml.NewYAMLToJSONDecoder(strings.NewReader(value))
+	return decodeAll(utilyaml.NewYAMLToJSONDecoder(strings.NewReader(value)).Decode)
+}
+
+func decodeAll(next func(into any) error) (documents []any, _ error) {
 	for {
 		var document any
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+		if err := next(&document); errors.Is(err, io.EOF) {
 			return documents, nil
 		} else if err != nil {
 			return nil, err
@@ -117,11 +111,7 @@ func decode(value string) ([]any, error) {
 	}
 }
 
-func encode(documents []any, oneLine bool) string {
-	marshal := yaml.Marshal
-	if oneLine {
-		marshal = json.Marshal
-	}
+func encode(documents []any, marshal func(any) ([]byte, error)) string {
 	parts := make([]string, len(documents))
 	for i, document := range documents {
 		encoded, err := marshal(document)

@@ -265,15 +265,14 @@ func passwords(value string, at place) []span {
 	if !strings.Contains(value, "@") {
 		return nil
 	}
-	var spans []span
-	for _, login := range logins(value) {
-		spans = append(spans, span{login.password, login.end})
-	}
+	found := logins(value)
 	if m := onlyURL.FindStringSubmatchIndex(value); m != nil && strings.Count(value, "://") == 1 &&
 		!digest.MatchString(value) {
-		for _, login := range urlLogin(value[m[2]:], m[2]) {
-			spans = append(spans, span{login.password, login.end})
-		}
+		found = append(found, urlLogin(value[m[2]:], m[2])...)
+	}
+	var spans []span
+	for _, login := range found {
+		spans = append(spans, span{login.password, login.end})
 	}
 	var m []int
 	if strings.HasSuffix(strings.ToLower(at.name), "proxy") {

@@ -80,16 +80,16 @@ func (d Document) indexOf(key string) int {
 	return -1
 }
 
-// Items returns the entries of a list, and false for anything else.
-func (d Document) Items() ([]Document, bool) {
+// Items returns the entries of a list, and nil for anything else.
+func (d Document) Items() []Document {
 	if d.node.Kind != yaml.SequenceNode {
-		return nil, false
+		return nil
 	}
 	items := make([]Document, len(d.node.Content))
 	for i, item := range d.node.Content {
 		items[i].node = *item
 	}
-	return items, true
+	return items
 }
 
 // LineOf is the line of the value at a path such as spec.ports[0].name, or of its nearest ancestor.

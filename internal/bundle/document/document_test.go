@@ -25,15 +25,16 @@ type sample struct {
 // convert returns a file's documents as JSON, or else its problems.
 func convert(text string) string {
 	var documents, problems []string
-	for doc, problem := range Read([]byte(text)) {
-		if problem != nil {
-			return problem.In("f")
-		}
+	problem := Read([]byte(text), func(doc Document) *Problem {
 		converted := doc.Convert(Options{Shape: reflect.TypeFor[sample]()})
 		for _, problem := range slices.Concat(converted.Invalid, converted.Unknown, doc.Repeated) {
 			problems = append(problems, problem.In("f"))
 		}
 		documents = append(documents, string(converted.JSON))
+		return nil
+	})
+	if problem != nil {
+		return problem.In("f")
 	}
 	if len(problems) > 0 {
 		return strings.Join(problems, "\n")
@@ -105,7 +106,8 @@ func TestLimits(t *testing.T) {
 	nested := func(depth int) string { return strings.Repeat("[", depth) + strings.Repeat("]", depth) }
 	for name, test := range map[string]struct{ text, want string }{
 		"alias bomb":                     {laughs("- &a%d [%s]\n"), "aliases expand"},
-		"merge bomb":                     {laughs("- &a%d {<<: [%s]}\n"), "aliases expand"},
+		"merges that come to little":     {laughs("- &a%d {<<: [%s]}\n"), `{"k":"v"}]}`},
+		"a wide merge, many times":       {laughs("- &a%d {<<: {k: [%s]}}\n"), "aliases expand"},
 		"alias cycle":                    {"free: &a [*a]", "nest more than 200"},
 		"merge cycle":                    {"free: &a {<<: *a}", "nest more than 200"},
 		"deep YAML":                      {"free: " + nested(maxDepth+1), "nest more than 200"},

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"iter"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -31,61 +30,53 @@ func Entries(text []byte) int {
 	return entries
 }
 
-// Read returns the non-empty documents of a file, one at a time. A Problem ends the sequence.
-func Read(data []byte) iter.Seq2[Document, *Problem] {
+// Read calls visit with each non-empty document of a file, until it or the text has a problem.
+func Read(data []byte, visit func(Document) *Problem) *Problem {
 	text, _, err := transform.Bytes(unicode.BOMOverride(encoding.UTF8Validator), data)
-	var problem Problem
-	switch {
-	case err != nil:
-		problem = Problem{Line: 1 + bytes.Count(text, newline), Message: "this is not UTF-8; save the file as UTF-8"}
-	case Entries(text) > MaxEntries:
-		problem.Message = fmt.Sprintf("more than %d lines and list entries, which is the limit", MaxEntries)
-	default:
-		return Stream(bytes.NewReader(text))
+	if err != nil {
+		return &Problem{Line: 1 + bytes.Count(text, newline), Message: "this is not UTF-8; save the file as UTF-8"}
 	}
-	return func(yield func(Document, *Problem) bool) { yield(Document{}, &problem) }
+	if Entries(text) > MaxEntries {
+		return &Problem{Message: fmt.Sprintf("more than %d lines and list entries, which is the limit", MaxEntries)}
+	}
+	return Stream(bytes.NewReader(text), visit)
 }
 
 // ReadOne reads a file that holds at most one document.
-func ReadOne(data []byte) (only Document, _ *Problem) {
-	for doc, problem := range Read(data) {
-		if problem == nil && only.Exists() {
-			problem = &Problem{Line: doc.Line(), Message: "a second document starts here; give only one"}
-		}
-		if problem != nil {
-			return Document{}, problem
+func ReadOne(data []byte) (only Document, problem *Problem) {
+	problem = Read(data, func(doc Document) *Problem {
+		if only.Exists() {
+			return &Problem{Line: doc.Line(), Message: "a second document starts here; give only one"}
 		}
 		only = doc
+		return nil
+	})
+	if problem != nil {
+		return Document{}, problem
 	}
 	return only, nil
 }
 
 // Stream is Read for UTF-8 text of any length. One document is in memory at a time.
-func Stream(text io.Reader) iter.Seq2[Document, *Problem] {
-	return func(yield func(Document, *Problem) bool) {
-		p := &parser{text: text, line: 1}
-		p.json = jsontext.NewDecoder(io.TeeReader(text, &p.ahead),
-			jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-		r := resolver{allowance: expansionBase, anchors: map[string]extent{}}
-		for {
-			node, err := p.next()
-			if errors.Is(err, io.EOF) {
-				return
-			}
-			if err != nil {
-				yield(Document{}, &Problem{Message: fmt.Sprintf("not valid YAML or JSON: %v; %s", err, syntaxCure)})
-				return
-			}
-			r.repeated = nil
-			if _, problem := r.resolve(node, 0); problem != nil {
-				yield(Document{}, problem)
-				return
-			}
-			if !isNull(node) && !yield(Document{r.repeated, *node}, nil) {
-				return
-			}
+func Stream(text io.Reader, visit func(Document) *Problem) (problem *Problem) {
+	p := &parser{text: text, line: 1}
+	p.json = jsontext.NewDecoder(io.TeeReader(text, &p.ahead),
+		jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	r := resolver{allowance: expansionBase}
+	for problem == nil {
+		node, err := p.next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return &Problem{Message: fmt.Sprintf("not valid YAML or JSON: %v; %s", err, syntaxCure)}
+		}
+		r.repeated = nil
+		if problem = r.resolve(node, 0, 0); problem == nil && !isNull(node) {
+			problem = visit(Document{r.repeated, *node})
 		}
 	}
+	return problem
 }
 
 const syntaxCure = "check the indents, quotes and brackets, " +

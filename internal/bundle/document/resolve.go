@@ -18,60 +18,42 @@ const (
 	maxProblems = 100
 )
 
-var (
-	tooDeep  = fmt.Sprintf("values nest more than %d levels deep, which is the limit", maxDepth)
-	tooLarge = fmt.Sprintf("aliases expand to more than %d times the file's size plus %d MiB, which is the limit",
-		expansionFactor, expansionBase>>20)
-)
-
 // A resolver replaces the aliases and merge keys of one file, within the limits.
 // The YAML library's own decoder refuses a repeated key, and takes quadratic time to look for one.
 type resolver struct {
 	// allowance is how many bytes aliases may still add.
 	allowance int
-	// anchors has the anchored values that are complete.
-	anchors  map[string]extent
-	repeated []Problem
+	repeated  []Problem
 }
 
-// extent is the size of a value with its aliases expanded.
-type extent struct{ bytes, depth int }
-
 // resolve edits node in place. An alias shares its anchor's content, so nothing grows here.
-func (r *resolver) resolve(node *yaml.Node, depth int) (extent, *Problem) {
+// aliasLine is the line of the alias through which node was reached, or 0.
+func (r *resolver) resolve(node *yaml.Node, depth, aliasLine int) *Problem {
 	if node.Kind == yaml.AliasNode {
-		size, complete := r.anchors[node.Value]
-		r.allowance -= size.bytes
-		switch {
-		case !complete || depth+size.depth > maxDepth:
-			return size, &Problem{Line: node.Line, Message: tooDeep}
-		case r.allowance < 0:
-			return size, &Problem{Line: node.Line, Message: tooLarge}
-		}
-		*node = *node.Alias
-		return size, nil
+		aliasLine, *node = cmp.Or(aliasLine, node.Line), *node.Alias
 	}
-	const punctuation = 4
-	size := extent{bytes: len(node.Value) + punctuation}
-	if depth > maxDepth {
-		return size, &Problem{Line: node.Line, Message: tooDeep}
+	if size := len(node.Value) + len(`"": `); aliasLine == 0 {
+		r.allowance += expansionFactor * size
+	} else {
+		r.allowance -= size
 	}
-	r.allowance += expansionFactor * size.bytes
-	delete(r.anchors, node.Anchor)
+	switch {
+	case depth > maxDepth:
+		const tooDeep = "values nest more than %d levels deep, which is the limit"
+		return &Problem{Line: cmp.Or(aliasLine, node.Line), Message: fmt.Sprintf(tooDeep, maxDepth)}
+	case r.allowance < 0:
+		const tooLarge = "aliases expand to more than %d times the file's size plus %d MiB, which is the limit"
+		return &Problem{Line: aliasLine, Message: fmt.Sprintf(tooLarge, expansionFactor, expansionBase>>20)}
+	}
 	for _, child := range node.Content {
-		inner, problem := r.resolve(child, depth+1)
-		if problem != nil {
-			return size, problem
+		if problem := r.resolve(child, depth+1, aliasLine); problem != nil {
+			return problem
 		}
-		size = extent{size.bytes + inner.bytes, max(size.depth, inner.depth+1)}
-	}
-	if node.Anchor != "" {
-		r.anchors[node.Anchor] = size
 	}
 	if node.Kind == yaml.MappingNode {
-		return size, r.mergeKeys(node)
+		return r.mergeKeys(node)
 	}
-	return size, nil
+	return nil
 }
 
 // mergeKeys leaves a mapping sorted, with each key once: its own last value, or else the first that << brings in.
