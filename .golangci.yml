@@ -123,6 +123,7 @@ linters:
             - github.com/revisor-k8s/revisor/internal/bundle
             - github.com/revisor-k8s/revisor/internal/catalog
             - github.com/revisor-k8s/revisor/internal/kube
+            - github.com/revisor-k8s/revisor/internal/proxy
           deny:
             - pkg: github.com/revisor-k8s/revisor/internal
               desc: registry fetches bundles and catalogs, and decides nothing

@@ -27,8 +27,8 @@ type registryFlags struct {
 func addRegistryFlags(cmd *cobra.Command) *registryFlags {
 	f := &registryFlags{}
 	cmd.Flags().StringVar(&f.options.RegistriesConf, "registries-conf", "", "a registries.conf `FILE` with the mirrors for what this command pulls")
-	cmd.Flags().Var((*policyPath)(&f.options.SignaturePolicy), "signature-policy",
-		"a policy.json `FILE` that the bundles and catalogs that this command reads or asks for must meet")
+	cmd.Flags().Func("signature-policy",
+		"a policy.json `FILE` that the bundles and catalogs that this command reads or asks for must meet", f.setPolicy)
 	f.addPrivateAddresses(cmd)
 	return f
 }
@@ -90,6 +90,6 @@ func (f *registryFlags) previews(cmd *cobra.Command, c *cluster) (preview.Env, e
 // client uses the credentials of docker login and podman login.
 func (f *registryFlags) client() *registry.Client {
 	options := f.options
-	options.Keychain = registry.UserLogins{}
+	options.Keychain = registry.UserLogins
 	return registry.NewClient(options)
 }

@@ -131,8 +131,7 @@ func (p *publisher) publish(ctx context.Context) error {
 func (p *publisher) current(ctx context.Context) (current settings.Controller, err error) {
 	registries := p.options.Registries
 	// The pulls report a file that cannot be read.
-	fileOnly := registry.NewClient(registry.Options{RegistriesConf: registries.RegistriesConf})
-	if mirrors, err := fileOnly.Mirrors(ctx); err == nil {
+	if mirrors, err := registry.ReadMirrors(registries.RegistriesConf); err == nil {
 		p.mirrors = mirrors
 	}
 	current = settings.Controller{

@@ -2,8 +2,8 @@ package controller
 
 import (
 	"context"
-	"fmt"
 	"net/http"
+	"slices"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -29,7 +29,7 @@ type RegistryOptions struct {
 }
 
 func newRegistryClient(ctx context.Context, mgr manager.Manager, proxies *proxy.Provider, options RegistryOptions) (*registry.Client, *pullsecrets.Keychain, error) {
-	if err := registry.CheckRegistriesConf(options.RegistriesConf); err != nil {
+	if _, err := registry.ReadMirrors(options.RegistriesConf); err != nil {
 		return nil, nil, err
 	}
 	if options.SignaturePolicy != "" {
@@ -53,10 +53,10 @@ func newRegistryClient(ctx context.Context, mgr manager.Manager, proxies *proxy.
 		return nil, nil, err
 	}
 	return registry.NewClient(registry.Options{
-		Transport: proxies.Transport(authorities), Keychain: credentials, PrivateAddresses: options.PrivateAddresses,
+		Keychain: credentials.Read, PrivateAddresses: options.PrivateAddresses,
 		RegistriesConf: options.RegistriesConf, SignaturePolicy: options.SignaturePolicy, ClusterRules: rules,
-		Trusting: func(more string) http.RoundTripper {
-			return proxies.Transport(func() []byte { return fmt.Appendf(nil, "%s\n%s", authorities(), more) })
+		Transport: func(more string) http.RoundTripper {
+			return proxies.Transport(func() []byte { return slices.Concat(authorities(), []byte(more)) })
 		},
 	}), credentials, nil
 }

@@ -66,11 +66,8 @@ func Direct(*http.Request) (*url.URL, error) {
 }
 
 // Transport returns a transport that follows the Provider: each request uses the settings of that moment,
-// and waits if they are not Loaded yet. extraRoots, which may be nil, is asked for more PEM at each request.
+// and waits if they are not Loaded yet. extraRoots is asked for more PEM at each request.
 func (p *Provider) Transport(extraRoots func() []byte) http.RoundTripper {
-	if extraRoots == nil {
-		extraRoots = func() []byte { return nil }
-	}
 	return &liveTransport{provider: p, extraRoots: extraRoots}
 }
 

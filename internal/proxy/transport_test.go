@@ -60,7 +60,7 @@ func TestTransportSendsNothingUntilLoaded(t *testing.T) {
 	provider.Set(State{})
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	response, err := provider.Transport(nil).RoundTrip(httptest.NewRequestWithContext(ctx, http.MethodGet, "http://127.0.0.1/", nil))
+	response, err := provider.Transport(func() []byte { return nil }).RoundTrip(httptest.NewRequestWithContext(ctx, http.MethodGet, "http://127.0.0.1/", nil))
 	if err == nil {
 		_ = response.Body.Close()
 	}

@@ -43,6 +43,10 @@ func credentialsOf(files ...string) *Credentials {
 	return &credentials
 }
 
+func keychainOf(files ...string) Keychain {
+	return func(context.Context, name.Repository) (Credentials, error) { return *credentialsOf(files...), nil }
+}
+
 // guarded serves gears:v1 to one user.
 func guarded(t *testing.T, user string) (host string) {
 	content := quietRegistry()
@@ -68,7 +72,7 @@ func TestLoginsMatchAsInTheKubelet(t *testing.T) {
 		"1.dkr.ecr.eu-west-1.amazonaws.com/app": "ecr", "d.example/team/app": "v2", "d.example/app": "", "e.example:5000/app": "port", "e.example/app": "",
 	} {
 		var got []string
-		for _, entry := range must(credentials.Logins(t.Context(), must(name.NewRepository(image)))).matching {
+		for _, entry := range credentials.matching(must(name.NewRepository(image))) {
 			got = append(got, entry.config.Username)
 		}
 		if strings.Join(got, " ") != want {
@@ -88,9 +92,9 @@ func TestABrokenPullSecretIsNamedAndNotQuoted(t *testing.T) {
 
 func TestEveryMatchingPullSecretIsTried(t *testing.T) {
 	host := guarded(t, "right")
-	expect(t, Options{Keychain: credentialsOf(auths(host+"=right"), auths(host+"=wrong"))}, host+"/gears:v1", pulledFine)
-	expect(t, Options{Keychain: credentialsOf(auths(host+"=wrong"), auths(host+"=right"))}, host+"/gears:v1", pulledFine)
-	expect(t, Options{Keychain: credentialsOf(auths(host+"=old"), auths(host+"=wrong"))}, host+"/gears:v1", "rejected the credentials from Secret ns/1 and Secret ns/0")
+	expect(t, Options{Keychain: keychainOf(auths(host+"=right"), auths(host+"=wrong"))}, host+"/gears:v1", pulledFine)
+	expect(t, Options{Keychain: keychainOf(auths(host+"=wrong"), auths(host+"=right"))}, host+"/gears:v1", pulledFine)
+	expect(t, Options{Keychain: keychainOf(auths(host+"=old"), auths(host+"=wrong"))}, host+"/gears:v1", "rejected the credentials from Secret ns/1 and Secret ns/0")
 }
 
 func TestDockerAndPodmanLoginsBothCount(t *testing.T) {
@@ -104,7 +108,7 @@ func TestDockerAndPodmanLoginsBothCount(t *testing.T) {
 	t.Setenv("XDG_RUNTIME_DIR", session)
 	t.Setenv("DOCKER_CONFIG", filepath.Dir(written(t, "config.json", auths(onlyDocker+"=docker", both+"=stale"))))
 	for _, host := range []string{onlyDocker, onlyPodman, both} {
-		expect(t, Options{Keychain: UserLogins{}}, host+"/gears:v1", pulledFine)
+		expect(t, Options{Keychain: UserLogins}, host+"/gears:v1", pulledFine)
 	}
 }
 
@@ -135,7 +139,7 @@ func TestStorageAtAPrivateAddress(t *testing.T) {
 		}
 	})))
 	allowing := func(list string) Options {
-		options := Options{Keychain: credentialsOf(auths(host + "=user"))}
+		options := Options{Keychain: keychainOf(auths(host + "=user"))}
 		must(0, options.PrivateAddresses.Set(list))
 		return options
 	}

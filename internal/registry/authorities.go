@@ -1,15 +1,11 @@
 package registry
 
 import (
-	"crypto/tls"
 	"crypto/x509"
 	"fmt"
-	"net/http"
 	"os"
 	"path/filepath"
 	"sync"
-
-	"github.com/google/go-containerregistry/pkg/v1/remote"
 
 	"github.com/revisor-k8s/revisor/internal/registry/textfile"
 )
@@ -54,33 +50,4 @@ func readAuthorities(dir string) ([]byte, error) {
 		return nil, fmt.Errorf("%s holds no PEM certificate", dir)
 	}
 	return bundle, nil
-}
-
-type trustingTransport struct {
-	authorities string
-	http.RoundTripper
-}
-
-// transportTrusting gives a registry with CAs of its own a transport of its own, so that they vouch for no other.
-func (c *Client) transportTrusting(registry, authorities string) http.RoundTripper {
-	if authorities == "" {
-		return c.options.Transport
-	}
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	if c.trusting[registry].authorities != authorities {
-		c.trusting[registry] = trustingTransport{authorities, newPatientTransport(c.options.Trusting(authorities))}
-	}
-	return c.trusting[registry].RoundTripper
-}
-
-func defaultTrusting(authorities string) http.RoundTripper {
-	pool, err := x509.SystemCertPool()
-	if err != nil {
-		pool = x509.NewCertPool()
-	}
-	pool.AppendCertsFromPEM([]byte(authorities))
-	transport := remote.DefaultTransport.(*http.Transport).Clone()
-	transport.TLSClientConfig = &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: pool}
-	return transport
 }

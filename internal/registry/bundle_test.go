@@ -215,7 +215,7 @@ func (o offline) RoundTrip(r *http.Request) (*http.Response, error) {
 
 func TestReferences(t *testing.T) {
 	transport := offline{make(chan string, 100)}
-	client := NewClient(Options{Transport: transport})
+	client := NewClient(Options{Transport: func(string) http.RoundTripper { return transport }})
 	digest := "@sha256:" + strings.Repeat("a", 64)
 	if got, err := client.Resolve(t.Context(), "example.com/gears:v1"+digest); got != "example.com/gears"+digest || len(transport.requests) > 0 {
 		t.Errorf("got %s, %v after %d requests", got, err, len(transport.requests))

@@ -2,11 +2,9 @@
 package registry
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"net/netip"
 	"strings"
@@ -15,9 +13,9 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
+	"github.com/revisor-k8s/revisor/internal/proxy"
 	"github.com/revisor-k8s/revisor/internal/registry/names"
 )
 
@@ -29,10 +27,9 @@ var ErrInvalidReference = errors.New("invalid image reference")
 
 // Options configure a Client. The zero value pulls anonymously, through the environment's proxy.
 type Options struct {
-	Transport http.RoundTripper
-	// Trusting returns a transport like Transport that trusts these CAs too, in PEM.
-	Trusting func(authorities string) http.RoundTripper
-	Keychain Keychain
+	// Transport returns a transport that also trusts these CAs, which are in PEM and may be none.
+	Transport func(authorities string) http.RoundTripper
+	Keychain  Keychain
 	// RegistriesConf is the path of a file that names mirrors. It is read at each pull.
 	RegistriesConf string
 	// SignaturePolicy is the path of a policy.json. It is read at each pull.
@@ -47,18 +44,26 @@ type Options struct {
 type Client struct {
 	options Options
 
-	mutex    sync.Mutex
-	trusting map[string]trustingTransport // by registry
+	mutex sync.Mutex
+	// transports are kept by the CAs that they trust, so that one registry's CA vouches for no other registry.
+	transports map[string]http.RoundTripper
 }
 
 // NewClient returns a Client.
 func NewClient(options Options) *Client {
-	if options.Trusting == nil {
-		options.Trusting = defaultTrusting
+	if options.Transport == nil {
+		options.Transport = environmentTransport
 	}
-	options.Keychain = cmp.Or[Keychain](options.Keychain, &Credentials{})
-	options.Transport = newPatientTransport(cmp.Or(options.Transport, remote.DefaultTransport))
-	return &Client{options: options, trusting: map[string]trustingTransport{}}
+	if options.Keychain == nil {
+		options.Keychain = func(context.Context, name.Repository) (Credentials, error) { return Credentials{}, nil }
+	}
+	return &Client{options: options, transports: map[string]http.RoundTripper{}}
+}
+
+func environmentTransport(authorities string) http.RoundTripper {
+	transport := proxy.Settings{}.NewTransport([]byte(authorities))
+	transport.Proxy = http.ProxyFromEnvironment
+	return transport
 }
 
 // Resolve returns ref as "repository@sha256:...". A digest reference costs no request.
@@ -78,8 +83,8 @@ func (c *Client) Resolve(ctx context.Context, ref string) (string, error) {
 		return "", explain("resolving", parsed, err)
 	}
 	var digest v1.Hash
-	err = c.locate(ctx, "resolving", parsed, rules, func(at name.Reference, options []remote.Option) (err error) {
-		digest, err = digestOf(at, options)
+	err = c.locate(ctx, "resolving", parsed, rules, func(from *Repository, at name.Reference) (err error) {
+		digest, err = from.digestOf(ctx, at)
 		return err
 	})
 	if err != nil {
@@ -88,42 +93,22 @@ func (c *Client) Resolve(ctx context.Context, ref string) (string, error) {
 	return parsed.Context().Digest(digest.String()).Name(), nil
 }
 
-func digestOf(ref name.Reference, options []remote.Option) (v1.Hash, error) {
-	// HEAD does not count against pull quotas, but it is optional and its errors have no body.
-	head, err := remote.Head(ref, options...)
-	if err == nil {
-		return head.Digest, nil
+func (c *Client) transportTo(at location, authorities string) http.RoundTripper {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	next, exists := c.transports[authorities]
+	if !exists {
+		next = newPatientTransport(c.options.Transport(authorities))
+		c.transports[authorities] = next
 	}
-	if _, unreachable := errors.AsType[net.Error](err); unreachable || errors.Is(err, errStalled) || isOverloaded(err) {
-		return v1.Hash{}, err
-	}
-	descriptor, err := remote.Get(ref, options...)
-	if err != nil {
-		return v1.Hash{}, err
-	}
-	return descriptor.Digest, nil
-}
-
-func (c *Client) remoteOptions(ctx context.Context, at location, as login) []remote.Option {
-	return []remote.Option{
-		remote.WithContext(ctx),
-		remote.WithTransport(c.transportTo(at)),
-		remote.WithAuth(as.authenticator()),
-		// One quick retry: callers report the failure and try again at their own pace.
-		remote.WithRetryBackoff(remote.Backoff{Duration: 200 * time.Millisecond, Steps: 2}),
-	}
-}
-
-func (c *Client) transportTo(at location) http.RoundTripper {
-	next := c.transportTrusting(at.ref.Context().RegistryStr(), at.authorities)
 	if !at.plainHTTP {
 		next = privateNeedsTLS{next}
 	}
 	return transport.NewUserAgent(privateAddresses{c.options.PrivateAddresses, next}, "revisor")
 }
 
-func parseReference(ref string) (name.Reference, error) {
-	parsed, err := names.ParseImage(ref)
+func parseReference(ref string, options ...name.Option) (name.Reference, error) {
+	parsed, err := names.ParseImage(ref, options...)
 	if err != nil {
 		if _, afterScheme, found := strings.Cut(ref, "://"); found {
 			ref = "…://" + afterScheme[strings.LastIndex(afterScheme, "@")+1:] // a URL may hold a password

@@ -17,27 +17,8 @@ import (
 	"github.com/revisor-k8s/revisor/internal/registry/textfile"
 )
 
-// A Keychain finds the logins for a repository.
-type Keychain interface {
-	Logins(context.Context, name.Repository) (Logins, error)
-}
-
-// Logins are those to try for a repository, in order.
-type Logins struct {
-	matching []login
-	// faults are the sources that could not be used. They are told only when a registry asks for a login that none has.
-	faults []string
-}
-
-func (l *Logins) add(entry login) {
-	same := func(other login) bool {
-		other.config.Auth = entry.config.Auth // It only restates the name and the password.
-		return other.config == entry.config
-	}
-	if !slices.ContainsFunc(l.matching, same) {
-		l.matching = append(l.matching, entry)
-	}
-}
+// A Keychain returns credentials, among which are those that it has for a repository.
+type Keychain func(context.Context, name.Repository) (Credentials, error)
 
 // login is an entry of a pull secret or of a file like one. The zero value is anonymous.
 type login struct {
@@ -46,16 +27,18 @@ type login struct {
 	origin  string
 }
 
-func (l login) authenticator() authn.Authenticator {
+// Resolve implements authn.Keychain.
+func (l login) Resolve(authn.Resource) (authn.Authenticator, error) {
 	if l == (login{}) {
-		return authn.Anonymous
+		return authn.Anonymous, nil
 	}
-	return authn.FromConfig(l.config)
+	return authn.FromConfig(l.config), nil
 }
 
-// Credentials is a keychain made of pull secrets. The zero value is empty.
+// Credentials are the logins of some pull secrets. The zero value is empty.
 type Credentials struct {
 	logins []login
+	// faults are the sources that could not be used. They are told only when a registry asks for a missing login.
 	faults []string
 }
 
@@ -95,17 +78,21 @@ func (c *Credentials) add(origin string, file authFile) {
 // AddFault records why a pull secret is missing.
 func (c *Credentials) AddFault(fault string) { c.faults = append(c.faults, fault) }
 
-// Logins returns every entry that matches, in the kubelet's order: longer paths before shorter, and names before wildcards.
-func (c *Credentials) Logins(_ context.Context, repository name.Repository) (Logins, error) {
+// matching returns each login for a repository once, in the kubelet's order: longer paths before shorter, and names
+// before wildcards.
+func (c *Credentials) matching(repository name.Repository) (found []login) {
 	sorted := slices.Clone(c.logins)
 	slices.SortStableFunc(sorted, func(a, b login) int { return strings.Compare(a.pattern, b.pattern) })
-	found := Logins{faults: c.faults}
+	seen := map[authn.AuthConfig]bool{}
 	for _, entry := range slices.Backward(sorted) {
-		if matchLogin(entry.pattern, CanonicalName(repository.Name())) {
-			found.add(entry)
+		key := entry.config
+		key.Auth = "" // It only restates the name and the password.
+		if !seen[key] && matchLogin(entry.pattern, CanonicalName(repository.Name())) {
+			seen[key] = true
+			found = append(found, entry)
 		}
 	}
-	return found, nil
+	return found
 }
 
 // loginPattern reads the many spellings of a key in "auths", such as "https://index.docker.io/v1/".
@@ -133,11 +120,4 @@ func matchLogin(pattern, repository string) bool {
 		matched, _ := path.Match(glob, label)
 		return matched || glob == label
 	})
-}
-
-// onlyLogin is for the library's calls that want a keychain.
-type onlyLogin struct{ login }
-
-func (o onlyLogin) Resolve(authn.Resource) (authn.Authenticator, error) {
-	return o.authenticator(), nil
 }

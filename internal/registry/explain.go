@@ -34,7 +34,7 @@ func explain(action string, ref name.Reference, err error) error {
 	if err == nil {
 		return nil
 	}
-	return &explainedError{fmt.Sprintf("%s %s: %s", action, ref, diagnose(ref.Context().RegistryStr(), err)), err}
+	return fmt.Errorf("%s %s: %w", action, ref, diagnosed(ref.Context().RegistryStr(), err))
 }
 
 func diagnose(registry string, err error) string {

@@ -2,6 +2,7 @@ package registry
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/revisor-k8s/revisor/internal/budget"
@@ -19,11 +20,6 @@ type Fetched struct {
 	// Warnings are about requirements that cannot be read.
 	Warnings []string
 }
-
-// unparsable is the fault of a bundle's files, which pulling them again would not cure.
-type unparsable struct{ error }
-
-func (unparsable) Is(target error) bool { return target == ErrUnusable }
 
 // Fetch pulls, verifies and reads a bundle.
 func (c *Client) Fetch(ctx context.Context, image string) (Fetched, error) {
@@ -43,7 +39,7 @@ func (c *Client) Fetch(ctx context.Context, image string) (Fetched, error) {
 	err = share.Decode(ctx, weight, func() error {
 		parsed, err := bundle.Parse(pulled.Files)
 		if err != nil {
-			return unparsable{fmt.Errorf("%s: %w", image, err)}
+			return &explainedError{fmt.Sprintf("%s: %v", image, err), errors.Join(ErrUnusable, err)}
 		}
 		fetched.Version = parsed.Version
 		fetched.Member, fetched.Warnings = catalog.MemberOf(parsed)

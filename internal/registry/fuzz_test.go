@@ -38,12 +38,12 @@ func FuzzMirrors(f *testing.F) {
 		if err != nil || refErr != nil {
 			return
 		}
-		places, err := mirrors.places(ref)
+		places, err := mirrors.locations(ref)
 		if (err == nil) == (len(places) == 0) {
 			t.Fatalf("got %v and %v", places, err)
 		}
-		if rewritten := mirrors.Rewrite(image); rewritten != image && rewritten != places[0].image {
-			t.Fatalf("it is rewritten as %s, and pulled from %s", rewritten, places[0].image)
+		if rewritten := mirrors.Rewrite(image); rewritten != image && rewritten != CanonicalName(places[0].ref.Name()) {
+			t.Fatalf("it is rewritten as %s, and pulled from %s", rewritten, places[0].ref)
 		}
 	})
 }
@@ -53,8 +53,7 @@ func FuzzPullSecret(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var credentials Credentials
 		credentials.Add(&corev1.Secret{Data: map[string][]byte{corev1.DockerConfigJsonKey: data}})
-		logins := must(credentials.Logins(t.Context(), must(name.NewRepository("a.example.com/a"))))
-		for _, login := range logins.matching {
+		for _, login := range credentials.matching(must(name.NewRepository("a.example.com/a"))) {
 			if host, _, _ := strings.Cut(login.pattern, "/"); strings.Count(host, ".") != 2 {
 				t.Fatalf("the login for %q would be sent to another host", login.pattern)
 			}

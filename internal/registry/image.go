@@ -9,7 +9,6 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
-	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"github.com/revisor-k8s/revisor/internal/registry/signature"
 )
@@ -41,37 +40,43 @@ func (c *Client) Image(ctx context.Context, ref string) (*Image, error) {
 
 // verified returns an image from the first of its places at which it meets the rules.
 func (c *Client) verified(ctx context.Context, action string, parsed name.Reference, rules Rules) (*Image, error) {
-	if err := rules.admit(parsed); err != nil {
-		return nil, explain(action, parsed, err)
+	// The registry is spared a request for an image that is rejected whatever it holds. A tag's scope is not known yet.
+	if pinned, known := parsed.(name.Digest); known {
+		if err := signature.Rejected(rules.requirementsFor(pinned)); err != nil {
+			return nil, explain(action, parsed, err)
+		}
 	}
 	var found Image
-	err := c.locate(ctx, action, parsed, rules, func(at name.Reference, options []remote.Option) error {
-		repository, err := newRepository(at.Context(), options)
-		if err != nil {
-			return err
-		}
-		descriptor, err := repository.puller.Get(ctx, at)
+	err := c.locate(ctx, action, parsed, rules, func(from *Repository, at name.Reference) error {
+		descriptor, err := from.puller.Get(ctx, at)
 		if err != nil {
 			return err
 		}
 		// The digest is that of the bytes in hand, and all else is read through them: a tag that moves now changes nothing.
 		pinned := parsed.Context().Digest(descriptor.Digest.String())
 		found = Image{Pinned: pinned.Name(), ref: at}
-		if found.Signer, err = signature.Verify(pinned, rules.requirementsFor(pinned), repository.signatures(ctx, descriptor.Digest)); err != nil {
-			return err
+		found.Signer, err = signature.Verify(pinned, rules.requirementsFor(pinned), signatures(ctx, from, descriptor.Digest))
+		if err == nil {
+			found.image, err = imageIn(descriptor)
 		}
-		found.image, err = imageIn(descriptor)
 		return err
 	})
+	return &found, err
+}
+
+// OpenCopy returns an entry of an index that is at hand, as the image of that name. It verifies nothing.
+func OpenCopy(ref string, index v1.ImageIndex, entry v1.Descriptor) (*Image, error) {
+	parsed, err := parseReference(ref)
 	if err != nil {
 		return nil, err
 	}
-	return &found, nil
+	image, err := imageAt(index, entry, 0)
+	return &Image{Pinned: parsed.Context().Digest(entry.Digest.String()).Name(), ref: parsed, image: image}, err
 }
 
 func imageIn(descriptor *remote.Descriptor) (v1.Image, error) {
 	switch {
-	case descriptor.MediaType == types.DockerManifestSchema1, descriptor.MediaType == types.DockerManifestSchema1Signed:
+	case descriptor.MediaType.IsSchema1():
 		return nil, errors.New("the image has an obsolete Docker schema 1 manifest; push it again with a current tool")
 	case !descriptor.MediaType.IsIndex():
 		return descriptor.Image()
@@ -80,24 +85,30 @@ func imageIn(descriptor *remote.Descriptor) (v1.Image, error) {
 	if err != nil {
 		return nil, err
 	}
-	return imageUnder(index)
+	return imageUnder(index, 1)
 }
 
-func imageUnder(index v1.ImageIndex) (_ v1.Image, err error) {
-	for depth := 0; err == nil && depth < maxIndexDepth; depth++ {
-		var child v1.Descriptor
-		if child, err = pickPlatform(index); err != nil {
-			break
-		}
-		if !child.MediaType.IsIndex() {
-			return index.Image(child.Digest)
-		}
-		index, err = index.ImageIndex(child.Digest)
+// imageUnder returns the image that counts in an index which is itself that deep.
+func imageUnder(index v1.ImageIndex, depth int) (v1.Image, error) {
+	if depth > maxIndexDepth {
+		return nil, fmt.Errorf("indexes nest more than %d deep, which is the limit", maxIndexDepth)
 	}
-	if err == nil {
-		err = fmt.Errorf("indexes nest more than %d deep, which is the limit", maxIndexDepth)
+	entry, err := pickPlatform(index)
+	if err != nil {
+		return nil, err
 	}
-	return nil, err
+	return imageAt(index, entry, depth)
+}
+
+func imageAt(index v1.ImageIndex, entry v1.Descriptor, depth int) (v1.Image, error) {
+	if !entry.MediaType.IsIndex() {
+		return index.Image(entry.Digest)
+	}
+	nested, err := index.ImageIndex(entry.Digest)
+	if err != nil {
+		return nil, err
+	}
+	return imageUnder(nested, depth+1)
 }
 
 // pickPlatform ignores our own platform: manifests are the same for all, and one digest

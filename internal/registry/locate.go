@@ -9,21 +9,15 @@ import (
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/name"
-	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 )
 
-// location is a place where an image may be.
-type location struct {
-	ref name.Reference
-	// plainHTTP is the administrator's leave to do without TLS.
-	plainHTTP bool
-	// authorities are the CAs that are trusted for this registry alone, in PEM.
-	authorities string
-}
+// An attempt is work on an image in one repository, where the image has the name at.
+type attempt func(repository *Repository, at name.Reference) error
 
-// locate calls try for each of an image's mirrors and then its origin, until one succeeds. If none does, the error says why for each.
-func (c *Client) locate(ctx context.Context, action string, ref name.Reference, rules Rules, try func(name.Reference, []remote.Option) error) error {
+// locate tries each of an image's mirrors and then its origin, until one succeeds. If none does, the error says why
+// for each.
+func (c *Client) locate(ctx context.Context, action string, ref name.Reference, rules Rules, try attempt) error {
 	locations, err := rules.Mirrors.locations(ref)
 	if err != nil {
 		return explain(action, ref, err)
@@ -31,8 +25,7 @@ func (c *Client) locate(ctx context.Context, action string, ref name.Reference, 
 	var reasons []string
 	var causes []error
 	for _, at := range locations {
-		at.authorities = rules.Authorities[CanonicalName(at.ref.Context().RegistryStr())]
-		err := c.signIn(ctx, at, func(as login) error { return try(at.ref, c.remoteOptions(ctx, at, as)) })
+		err := c.open(ctx, at, rules, try)
 		if err == nil {
 			return nil
 		}
@@ -45,24 +38,36 @@ func (c *Client) locate(ctx context.Context, action string, ref name.Reference, 
 	return &explainedError{fmt.Sprintf("%s %s: %s", action, ref, strings.Join(reasons, ". Then: ")), errors.Join(causes...)}
 }
 
-// signIn calls try with each login for a place until the registry accepts one, as the kubelet does.
+// open makes an attempt at one location.
+func (c *Client) open(ctx context.Context, at location, rules Rules, try attempt) error {
+	transport := c.transportTo(at, rules.Authorities[CanonicalName(at.ref.Context().RegistryStr())])
+	return c.signIn(ctx, at.ref.Context(), func(as login) error {
+		repository, err := newRepository(ctx, at.ref.Context(), as, transport)
+		if err != nil {
+			return err
+		}
+		return try(repository, at.ref)
+	})
+}
+
+// signIn calls try with each login for a repository until the registry accepts one, as the kubelet does.
 // Its error tells a wrong password from a missing one, which a registry's answer does not.
-func (c *Client) signIn(ctx context.Context, at location, try func(login) error) error {
-	repository := at.ref.Context()
+func (c *Client) signIn(ctx context.Context, repository name.Repository, try func(login) error) error {
 	registry := repository.RegistryStr()
-	logins, err := c.options.Keychain.Logins(ctx, repository)
+	credentials, err := c.options.Keychain(ctx, repository)
 	if err != nil {
 		return err
 	}
-	if len(logins.matching) == 0 {
+	logins := credentials.matching(repository)
+	if len(logins) == 0 {
 		if err = try(login{}); answered(err, http.StatusUnauthorized, http.StatusForbidden) {
-			return diagnosed(registry, err, logins.faults...)
+			return diagnosed(registry, err, credentials.faults...)
 		}
 		return diagnosed(registry, err)
 	}
 	var origins []string
 	var notFound error
-	for _, as := range logins.matching {
+	for _, as := range logins {
 		switch err = try(as); {
 		case answered(err, http.StatusNotFound): // Some registries hide what an account may not see.
 			notFound = err

@@ -70,37 +70,43 @@ func (r MirroredRegistry) narrowedMirrors() []Mirror {
 	return mirrors
 }
 
-// A place is where a rule puts an image.
-type place struct {
-	image    string
-	insecure bool
+// location is a place where an image may be.
+type location struct {
+	ref name.Reference
+	// plainHTTP is the administrator's leave to do without TLS.
+	plainHTTP bool
 	// forTags marks a tag-only mirror, given a digest.
 	forTags bool
 }
 
-// places lists an image's mirrors and then its origin, less those that are blocked.
-func (m Mirrors) places(ref name.Reference) ([]place, error) {
+// locations lists an image's mirrors and then its origin, less those that are blocked.
+func (m Mirrors) locations(ref name.Reference) ([]location, error) {
 	image := CanonicalName(ref.Name())
 	rule := m.registryFor(image)
 	if rule == nil {
-		return []place{{image: image}}, nil
+		at, err := m.locationOf(image, false)
+		return []location{at}, err
 	}
 	_, byDigest := ref.(name.Digest)
 	endpoints := rule.narrowedMirrors()
 	if !rule.Blocked {
 		endpoints = append(endpoints, Mirror{Location: rule.Location, Insecure: rule.Insecure})
 	}
-	var places, last []place
+	var first, last []location
 	blocker := rule
 	for _, endpoint := range endpoints {
 		if !byDigest && endpoint.PullFromMirror == DigestOnly {
 			continue
 		}
+		var at location
 		there, err := moved(image, rule.Prefix, endpoint.Location)
+		if err == nil {
+			at, err = m.locationOf(there, endpoint.Insecure)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("%s gives it no valid name at %q (%w); correct that location, or add a rule for its host and port", rule.Origin, endpoint.Location, err)
 		}
-		at := place{image: there, insecure: endpoint.Insecure, forTags: byDigest && endpoint.PullFromMirror == TagOnly}
+		at.forTags = byDigest && endpoint.PullFromMirror == TagOnly
 		switch own := m.registryFor(there); {
 		case own != nil && own.Blocked:
 			blocker = own
@@ -108,13 +114,32 @@ func (m Mirrors) places(ref name.Reference) ([]place, error) {
 			// A tag is resolved and then pulled by its digest, which may be nowhere but on the mirror that resolved it.
 			last = append(last, at)
 		default:
-			places = append(places, at)
+			first = append(first, at)
 		}
 	}
-	if places = append(places, last...); len(places) == 0 {
+	var locations []location
+	for _, at := range append(first, last...) {
+		if !slices.ContainsFunc(locations, func(l location) bool { return l.ref.Name() == at.ref.Name() }) {
+			locations = append(locations, at)
+		}
+	}
+	if len(locations) == 0 {
 		return nil, fmt.Errorf("%s blocks %s, and has no mirror for this image", blocker.Origin, blocker.Prefix)
 	}
-	return places, nil
+	return locations, nil
+}
+
+// locationOf allows plain HTTP if the endpoint is insecure, or if the rules say so of the image's new name.
+func (m Mirrors) locationOf(image string, insecure bool) (location, error) {
+	rule := m.registryFor(image)
+	insecure = insecure || rule != nil && rule.Insecure && cmp.Or(rule.Location, rule.Prefix) == rule.Prefix ||
+		slices.ContainsFunc(m.Insecure, func(scope string) bool { return covers(scope, image) })
+	var options []name.Option
+	if insecure {
+		options = append(options, name.Insecure)
+	}
+	ref, err := parseReference(image, options...)
+	return location{ref: ref, plainHTTP: insecure}, err
 }
 
 // moved has containers/image put a location, if there is one, in place of a prefix. It fails if the prefix does not cover the image.
@@ -155,28 +180,6 @@ func (m Mirrors) registryFor(image string) (best *MirroredRegistry) {
 	return best
 }
 
-// locations returns the places to try for an image, in order.
-func (m Mirrors) locations(ref name.Reference) ([]location, error) {
-	places, err := m.places(ref)
-	var locations []location
-	for _, place := range places {
-		at, err := locationOf(place.image, place.insecure || m.allowsPlainHTTP(place.image))
-		if err != nil {
-			return nil, err
-		}
-		if !slices.ContainsFunc(locations, func(l location) bool { return l.ref.Name() == at.ref.Name() }) {
-			locations = append(locations, at)
-		}
-	}
-	return locations, err
-}
-
-func (m Mirrors) allowsPlainHTTP(image string) bool {
-	rule := m.registryFor(image)
-	return rule != nil && rule.Insecure && cmp.Or(rule.Location, rule.Prefix) == rule.Prefix ||
-		slices.ContainsFunc(m.Insecure, func(scope string) bool { return covers(scope, image) })
-}
-
 // Rewrite returns an image's name on its first mirror, as a node with these rules would try it.
 // Text that has no mirror, or is no image's name, stays as it is.
 func (m Mirrors) Rewrite(image string) string {
@@ -184,11 +187,11 @@ func (m Mirrors) Rewrite(image string) string {
 	if err != nil {
 		return image
 	}
-	places, _ := m.places(ref)
-	if len(places) == 0 || places[0].forTags || places[0].image == CanonicalName(ref.Name()) {
+	locations, err := m.locations(ref)
+	if err != nil || locations[0].forTags || locations[0].ref.Name() == ref.Name() {
 		return image
 	}
-	return places[0].image
+	return CanonicalName(locations[0].ref.Name())
 }
 
 // Hash differs between rules that might Rewrite differently.
@@ -203,14 +206,6 @@ func (m Mirrors) Hash() string {
 	}
 	slices.Sort(rules)
 	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(strings.Join(rules, "\n"))))
-}
-
-func locationOf(image string, insecure bool) (location, error) {
-	ref, err := parseReference(image)
-	if err == nil && insecure {
-		ref, err = names.ParseImage(ref.Name(), name.Insecure)
-	}
-	return location{ref: ref, plainHTTP: insecure}, err
 }
 
 // CanonicalName spells Docker Hub as registries.conf does.

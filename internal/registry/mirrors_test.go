@@ -58,7 +58,7 @@ func TestMirrorsAreTriedBeforeTheOrigin(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	conf, err := readMirrors(path)
+	conf, err := ReadMirrors(path)
 	if err != nil {
 		t.Fatal(err)
 	}

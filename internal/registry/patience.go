@@ -9,8 +9,6 @@ import (
 	"strconv"
 	"sync"
 	"time"
-
-	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 )
 
 const (
@@ -92,11 +90,6 @@ func retryAfter(response *http.Response) time.Duration {
 		return time.Until(date)
 	}
 	return 0
-}
-
-func isOverloaded(err error) bool {
-	answer, ok := errors.AsType[*transport.Error](err)
-	return ok && (answer.StatusCode == http.StatusTooManyRequests || answer.StatusCode == http.StatusServiceUnavailable)
 }
 
 var errStalled = errors.New("sent nothing for " + stallTimeout.String())

@@ -13,10 +13,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
-	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
@@ -89,10 +89,9 @@ func (c *Client) push(ctx context.Context, files map[string][]byte, labels map[s
 	if err != nil {
 		return "", fmt.Errorf("packing the image: %w", err)
 	}
-	at := location{ref: parsed}
-	err = c.signIn(ctx, at, func(as login) error { return remote.Write(parsed, image, c.remoteOptions(ctx, at, as)...) })
-	if err != nil {
-		return "", &explainedError{fmt.Sprintf("pushing %s: %v", parsed, err), err}
+	write := func(to *Repository, at name.Reference) error { return to.pusher.Push(ctx, at, image) }
+	if err := c.open(ctx, location{ref: parsed}, Rules{}, write); err != nil {
+		return "", fmt.Errorf("pushing %s: %w", parsed, err)
 	}
 	digest, err := image.Digest()
 	return parsed.Context().Digest(digest.String()).Name(), err

@@ -14,14 +14,8 @@ import (
 	"github.com/revisor-k8s/revisor/internal/registry/textfile"
 )
 
-// CheckRegistriesConf reports what is wrong with the file, so that a program can refuse to start with it.
-func CheckRegistriesConf(path string) error {
-	_, err := readMirrors(path)
-	return err
-}
-
-// readMirrors reads the file at path, then the *.conf files in the folder path.d, where a prefix that is repeated replaces the earlier one.
-func readMirrors(path string) (Mirrors, error) {
+// ReadMirrors reads the file at path, then the *.conf files in the folder path.d, where a prefix that is repeated replaces the earlier one.
+func ReadMirrors(path string) (Mirrors, error) {
 	if path == "" {
 		return Mirrors{}, nil
 	}

@@ -2,10 +2,14 @@ package registry
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -16,7 +20,19 @@ import (
 	"github.com/revisor-k8s/revisor/internal/registry/names"
 )
 
-// A Repository is a place in a registry that has let us in. It deals in the bytes as they are stored, so it keeps digests.
+// A Store has the manifests and blobs of one repository, or of a copy of one.
+type Store interface {
+	// Manifest fetches a manifest by its digest.
+	Manifest(context.Context, v1.Descriptor) (Manifest, error)
+	// Lookup fetches the manifest under a tag, if there is one.
+	Lookup(ctx context.Context, tag string) (_ Manifest, found bool, _ error)
+	// Referrers lists the manifests that may have a subject.
+	Referrers(ctx context.Context, subject v1.Hash) ([]v1.Descriptor, error)
+	// Blob streams a layer or a config.
+	Blob(context.Context, v1.Descriptor) (io.ReadCloser, error)
+}
+
+// A Repository is a Store in a registry, under one login. It deals in the bytes as they are stored, so it keeps digests.
 type Repository struct {
 	name    name.Repository
 	options []remote.Option
@@ -30,7 +46,12 @@ type Manifest struct {
 	Raw []byte
 }
 
-func newRepository(at name.Repository, options []remote.Option) (*Repository, error) {
+func newRepository(ctx context.Context, at name.Repository, as login, transport http.RoundTripper) (*Repository, error) {
+	options := []remote.Option{
+		remote.WithContext(ctx), remote.WithTransport(transport), remote.WithAuthFromKeychain(as),
+		// One quick retry: callers report the failure and try again at their own pace.
+		remote.WithRetryBackoff(remote.Backoff{Duration: 200 * time.Millisecond, Steps: 2}),
+	}
 	puller, err := remote.NewPuller(options...)
 	if err != nil {
 		return nil, err
@@ -45,10 +66,9 @@ func (c *Client) Find(ctx context.Context, ref string) (found *Repository, manif
 	if err != nil {
 		return nil, Manifest{}, err
 	}
-	err = c.locate(ctx, "pulling", parsed, rules, func(at name.Reference, options []remote.Option) (err error) {
-		if found, err = newRepository(at.Context(), options); err == nil {
-			manifest, err = found.manifest(ctx, at.Identifier())
-		}
+	err = c.locate(ctx, "pulling", parsed, rules, func(from *Repository, at name.Reference) (err error) {
+		found = from
+		manifest, err = from.manifest(ctx, at.Identifier())
 		return err
 	})
 	return found, manifest, err
@@ -60,14 +80,15 @@ func (c *Client) OpenForPush(ctx context.Context, repository string) (*Repositor
 	if err != nil {
 		return nil, err
 	}
-	at, err := locationOf(repository, rules.Mirrors.allowsPlainHTTP(repository))
+	at, err := rules.Mirrors.locationOf(repository, false)
 	if err != nil {
 		return nil, err
 	}
 	var opened *Repository
-	err = c.signIn(ctx, at, func(as login) (err error) {
-		if err = remote.CheckPushPermission(at.ref, onlyLogin{as}, c.transportTo(at)); err == nil {
-			opened, err = newRepository(at.ref.Context(), c.remoteOptions(ctx, at, as))
+	transport := c.transportTo(at, "")
+	err = c.signIn(ctx, at.ref.Context(), func(as login) (err error) {
+		if err = remote.CheckPushPermission(at.ref, as, transport); err == nil {
+			opened, err = newRepository(ctx, at.ref.Context(), as, transport)
 		}
 		return err
 	})
@@ -88,6 +109,20 @@ func (r *Repository) explain(action, tagOrDigest string, err error) error {
 	return explain(action, r.reference(tagOrDigest), err)
 }
 
+func (r *Repository) digestOf(ctx context.Context, ref name.Reference) (v1.Hash, error) {
+	// HEAD does not count against pull quotas, but it is optional and its errors have no body.
+	head, err := r.puller.Head(ctx, ref)
+	if err == nil {
+		return head.Digest, nil
+	}
+	_, unreachable := errors.AsType[net.Error](err)
+	if unreachable || errors.Is(err, errStalled) || answered(err, http.StatusTooManyRequests, http.StatusServiceUnavailable) {
+		return v1.Hash{}, err
+	}
+	manifest, err := r.manifest(ctx, ref.Identifier())
+	return manifest.Digest, err
+}
+
 func (r *Repository) manifest(ctx context.Context, tagOrDigest string) (Manifest, error) {
 	if err := names.CheckIdentifier(tagOrDigest); err != nil {
 		return Manifest{}, err
@@ -99,19 +134,39 @@ func (r *Repository) manifest(ctx context.Context, tagOrDigest string) (Manifest
 	return Manifest{v1.Descriptor{MediaType: descriptor.MediaType, Digest: descriptor.Digest, Size: descriptor.Size}, descriptor.Manifest}, nil
 }
 
-// Manifest fetches a manifest by its digest.
+// Manifest implements Store.
 func (r *Repository) Manifest(ctx context.Context, descriptor v1.Descriptor) (Manifest, error) {
 	manifest, err := r.manifest(ctx, descriptor.Digest.String())
 	return manifest, r.explain("pulling", descriptor.Digest.String(), err)
 }
 
-// Lookup fetches the manifest under a tag or digest, if there is one.
-func (r *Repository) Lookup(ctx context.Context, tagOrDigest string) (manifest Manifest, found bool, err error) {
-	manifest, err = r.manifest(ctx, tagOrDigest)
+// Lookup implements Store.
+func (r *Repository) Lookup(ctx context.Context, tag string) (manifest Manifest, found bool, err error) {
+	manifest, err = r.manifest(ctx, tag)
 	if answered(err, http.StatusNotFound) {
 		return Manifest{}, false, nil
 	}
-	return manifest, err == nil, r.explain("pulling", tagOrDigest, err)
+	return manifest, err == nil, r.explain("pulling", tag, err)
+}
+
+// Referrers implements Store. On oc-mirror's mirrors the fallback tag is the image itself, so each must be checked.
+func (r *Repository) Referrers(ctx context.Context, subject v1.Hash) ([]v1.Descriptor, error) {
+	var raw []byte
+	index, err := remote.Referrers(r.name.Digest(subject.String()), r.options...)
+	switch {
+	case err == nil:
+		raw, err = index.RawManifest()
+	case answered(err, http.StatusUnauthorized, http.StatusForbidden, http.StatusMethodNotAllowed, http.StatusNotImplemented):
+		// The manifest itself was served, so this is a registry's or its proxy's way of having no such API.
+		var manifest Manifest
+		manifest, _, err = r.Lookup(ctx, fallbackTag(subject))
+		raw = manifest.Raw
+	}
+	var list v1.IndexManifest
+	if err == nil && raw != nil {
+		err = json.Unmarshal(raw, &list)
+	}
+	return list.Manifests, r.explain("listing the signatures of", subject.String(), err)
 }
 
 // Blob streams a layer or a config. The last read fails unless the content matches its digest.

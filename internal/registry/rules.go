@@ -53,7 +53,7 @@ func (c *Client) rules(ctx context.Context) (Rules, error) {
 
 // mirrorRules leaves out the policy file, for requests whose answer is not run.
 func (c *Client) mirrorRules(ctx context.Context) (Rules, error) {
-	own, err := readMirrors(c.options.RegistriesConf)
+	own, err := ReadMirrors(c.options.RegistriesConf)
 	if err != nil || c.options.ClusterRules == nil {
 		return Rules{Mirrors: own}, err
 	}
@@ -68,12 +68,4 @@ func (r Rules) requirementsFor(image name.Digest) []signature.Requirement {
 		requirements = append(requirements, policy.For(image)...)
 	}
 	return requirements
-}
-
-// admit spares the registry a request for an image that is rejected whatever it holds. A tag's scope is not known until it is resolved.
-func (r Rules) admit(ref name.Reference) error {
-	if pinned, known := ref.(name.Digest); known {
-		return signature.Rejected(r.requirementsFor(pinned))
-	}
-	return nil
 }

@@ -17,26 +17,20 @@ import (
 )
 
 // UserLogins is the keychain of the person who runs a command: those of docker login, then those of podman login.
-type UserLogins struct{}
-
-// Logins implements Keychain.
-func (UserLogins) Logins(ctx context.Context, repository name.Repository) (Logins, error) {
-	var podman Credentials
+func UserLogins(ctx context.Context, repository name.Repository) (Credentials, error) {
+	var found Credentials
 	for _, path := range podmanAuthFiles() {
 		var file authFile
 		switch data, err := textfile.Read(path); {
 		case errors.Is(err, fs.ErrNotExist):
 		case err != nil:
-			podman.AddFault(err.Error())
+			found.AddFault(err.Error())
 		case json.Unmarshal(data, &file) != nil:
-			podman.AddFault(path + ` is not JSON of the form {"auths": {…}}`)
+			found.AddFault(path + ` is not JSON of the form {"auths": {…}}`)
 		default:
-			podman.add("podman login", file)
+			found.add("podman login", file)
 		}
 	}
-	others, _ := podman.Logins(ctx, repository)
-
-	found := Logins{faults: others.faults}
 	// This runs Docker's credential helpers too. It reads podman's files only if Docker has none.
 	docker, err := authn.Resolve(ctx, authn.DefaultKeychain, repository)
 	var config *authn.AuthConfig
@@ -44,12 +38,10 @@ func (UserLogins) Logins(ctx context.Context, repository name.Repository) (Login
 		config, err = authn.Authorization(ctx, docker)
 	}
 	if err != nil {
-		found.faults = append(found.faults, fmt.Sprintf("the logins of Docker cannot be read: %v", err))
+		found.AddFault(fmt.Sprintf("the logins of Docker cannot be read: %v", err))
 	} else if *config != (authn.AuthConfig{}) {
-		found.add(login{config: *config, origin: "docker login"})
-	}
-	for _, entry := range others.matching {
-		found.add(entry)
+		// No pattern is narrower than the repository's own name, so this login is tried first.
+		found.logins = append(found.logins, login{CanonicalName(repository.Name()), *config, "docker login"})
 	}
 	return found, nil
 }

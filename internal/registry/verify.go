@@ -1,15 +1,25 @@
 package registry
 
 import (
-	"bytes"
 	"context"
+	"encoding/json"
+	"fmt"
 	"io"
 	"iter"
+	"net/http"
+	"slices"
+	"strings"
 
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"github.com/revisor-k8s/revisor/internal/registry/signature"
+)
+
+// Whoever can push to a repository can attach any amount to an image. These bound what one verification reads.
+const (
+	maxSignatures     = 100 // of each format
+	maxSignatureBytes = 1 << 20
 )
 
 // Verify holds an image to the signature policy in force, and reads none of its layers.
@@ -26,50 +36,106 @@ func (c *Client) Verify(ctx context.Context, ref string) error {
 	return err
 }
 
-// Blobs has the layers of the manifests in one place.
-type Blobs interface {
-	Blob(context.Context, v1.Descriptor) (io.ReadCloser, error)
-}
-
-// VerifyCopy is Verify for a digest reference whose attachments are at hand. It makes no request to a registry.
-func (c *Client) VerifyCopy(ctx context.Context, ref string, attachments []Attachment, blobs Blobs) error {
+// VerifyCopy is Verify for an image that is at hand under that digest. It makes no request to a registry.
+func (c *Client) VerifyCopy(ctx context.Context, ref string, from Store, digest v1.Hash) error {
 	parsed, rules, err := withRules(ctx, "verifying", ref, c.rules)
 	if err != nil {
 		return err
 	}
-	pinned := parsed.Context().Digest(parsed.Identifier())
-	_, err = signature.Verify(pinned, rules.requirementsFor(pinned), signaturesAmong(ctx, attachments, blobs))
-	return explain("verifying", parsed, err)
+	pinned := parsed.Context().Digest(digest.String())
+	_, err = signature.Verify(pinned, rules.requirementsFor(pinned), signatures(ctx, from, digest))
+	return explain("verifying", pinned, err)
 }
 
-func signaturesAmong(ctx context.Context, attachments []Attachment, blobs Blobs) iter.Seq2[signature.Signature, error] {
+// signatures fetches an image's signatures one by one, as they are drawn.
+func signatures(ctx context.Context, from Store, subject v1.Hash) iter.Seq2[signature.Signature, error] {
+	formats := []iter.Seq2[v1.Descriptor, error]{bundleLayers(ctx, from, subject), legacyLayers(ctx, from, subject)}
 	return func(yield func(signature.Signature, error) bool) {
-		for _, attachment := range attachments {
-			manifest, err := v1.ParseManifest(bytes.NewReader(attachment.Raw))
-			if err != nil {
-				continue // Anything can be attached.
-			}
-			for _, layer := range manifest.Layers {
-				signs := isSignature(layer, signature.BundleMediaType) || isSignature(layer, signature.LegacyMediaType)
-				if signs && !yield(readSignature(ctx, blobs, layer)) {
+		for _, layers := range formats {
+			for layer, err := range layers {
+				var found signature.Signature
+				if err == nil {
+					found, err = readSignature(ctx, from, layer)
+				}
+				// After a failure, the rest of the format would most likely take as long to fail.
+				if more := yield(found, err); !more {
 					return
+				} else if err != nil && !answered(err, http.StatusNotFound) {
+					break
 				}
 			}
 		}
 	}
 }
 
-// OpenCopy returns an entry of an index that is at hand, as the image of that name. It verifies nothing.
-func OpenCopy(ref string, index v1.ImageIndex, entry v1.Descriptor) (*Image, error) {
-	parsed, err := parseReference(ref)
+func bundleLayers(ctx context.Context, from Store, subject v1.Hash) iter.Seq2[v1.Descriptor, error] {
+	return func(yield func(v1.Descriptor, error) bool) {
+		listed, err := from.Referrers(ctx, subject)
+		if err != nil {
+			yield(v1.Descriptor{}, err)
+			return
+		}
+		// The annotation is not signed. It only says what to try first.
+		claims := func(d v1.Descriptor) bool {
+			return d.Annotations["dev.sigstore.bundle.predicateType"] == signature.SignPredicate
+		}
+		first := slices.DeleteFunc(slices.Clone(listed), func(d v1.Descriptor) bool { return !claims(d) })
+		listed = append(first, slices.DeleteFunc(listed, claims)...)
+		for _, descriptor := range listed[:min(len(listed), maxSignatures)] {
+			if descriptor.Size > maxSignatureBytes {
+				continue
+			}
+			_, parsed, err := referrer(ctx, from, descriptor, subject)
+			if err != nil {
+				yield(v1.Descriptor{}, err)
+				return
+			}
+			signs := parsed != nil && len(parsed.Layers) == 1 && isSignature(parsed.Layers[0], signature.BundleMediaType)
+			if signs && !yield(parsed.Layers[0], nil) {
+				return
+			}
+		}
+	}
+}
+
+func legacyLayers(ctx context.Context, from Store, subject v1.Hash) iter.Seq2[v1.Descriptor, error] {
+	return func(yield func(v1.Descriptor, error) bool) {
+		manifest, found, err := from.Lookup(ctx, fallbackTag(subject)+".sig")
+		var parsed v1.Manifest
+		if found {
+			err = json.Unmarshal(manifest.Raw, &parsed)
+		}
+		if err != nil {
+			yield(v1.Descriptor{}, err)
+			return
+		}
+		// cosign appends, so the newest come last.
+		for _, layer := range slices.Backward(parsed.Layers[max(0, len(parsed.Layers)-maxSignatures):]) {
+			if isSignature(layer, signature.LegacyMediaType) && !yield(layer, nil) {
+				return
+			}
+		}
+	}
+}
+
+func isSignature(layer v1.Descriptor, mediaType string) bool {
+	return strings.HasPrefix(string(layer.MediaType), mediaType) && layer.Size <= maxSignatureBytes
+}
+
+func readSignature(ctx context.Context, from Store, layer v1.Descriptor) (signature.Signature, error) {
+	blob, err := from.Blob(ctx, layer)
 	if err != nil {
 		return nil, err
 	}
-	copied := &Image{Pinned: parsed.Context().Digest(entry.Digest.String()).Name(), ref: parsed}
-	if !entry.MediaType.IsIndex() {
-		copied.image, err = index.Image(entry.Digest)
-	} else if index, err = index.ImageIndex(entry.Digest); err == nil {
-		copied.image, err = imageUnder(index)
+	defer blob.Close()
+	content, err := io.ReadAll(io.LimitReader(blob, maxSignatureBytes+1))
+	switch {
+	case err != nil:
+		return nil, err
+	case len(content) > maxSignatureBytes:
+		return nil, fmt.Errorf("signature %s is larger than its manifest says", layer.Digest)
+	case layer.MediaType == signature.LegacyMediaType:
+		return signature.Legacy{Payload: content, Annotations: layer.Annotations}, nil
 	}
-	return copied, err
+	return signature.Bundle(content), nil
 }

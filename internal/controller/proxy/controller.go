@@ -92,7 +92,7 @@ func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	openShift, err := readOptional[openShiftProxy](ctx, r.inputs, openShiftConfig("proxies"))
+	openShift, err := read[openShiftProxy](ctx, r.inputs, openShiftConfig("proxies"))
 	if err != nil {
 		return reconcile.Result{}, err
 	}

@@ -31,11 +31,11 @@ var factSources = []struct {
 	read factReader
 }{
 	{"apiService", readAPIService},
-	{"serviceCIDRs", readServiceCIDRs},
+	{"serviceCIDRs", fromObject(serviceCIDRs, cidrsOf)},
 	{"kubeadm", fromKubeSystem("kubeadm-config", "ClusterConfiguration", kubeadmConfig.entries)},
 	{"installConfig", fromKubeSystem("cluster-config-v1", "install-config", installConfig.entries)},
-	{"network", fromOpenShift("networks", openShiftNetwork.entries)},
-	{"infrastructure", fromOpenShift("infrastructures", openShiftInfrastructure.entries)},
+	{"network", fromObject(openShiftConfig("networks"), openShiftNetwork.entries)},
+	{"infrastructure", fromObject(openShiftConfig("infrastructures"), openShiftInfrastructure.entries)},
 }
 
 // readFacts keeps the previous entries of a source that is unreadable, empty or gone, since none of
@@ -62,27 +62,29 @@ func readFacts(ctx context.Context, from *inputs, apiServer string, previous fac
 	return known, errors.Join(faults...)
 }
 
-// readAPIService returns what a pod finds in KUBERNETES_SERVICE_HOST.
-func readAPIService(ctx context.Context, from *inputs) ([]string, error) {
-	services := corev1.SchemeGroupVersion.WithResource("services")
-	service, err := read[corev1.Service](ctx, from, input{services, metav1.NamespaceDefault, "kubernetes"})
-	if service == nil {
-		return nil, err
-	}
-	return []string{service.Spec.ClusterIP}, nil
-}
+var (
+	apiService   = input{corev1.SchemeGroupVersion.WithResource("services"), metav1.NamespaceDefault, "kubernetes"}
+	serviceCIDRs = input{resource: networkingv1.SchemeGroupVersion.WithResource("servicecidrs")}
+)
 
-func readServiceCIDRs(ctx context.Context, from *inputs) ([]string, error) {
-	all := input{resource: networkingv1.SchemeGroupVersion.WithResource("servicecidrs")}
-	list, err := read[networkingv1.ServiceCIDRList](ctx, from, all)
-	if list == nil {
-		return nil, err
-	}
-	var entries []string
+// readAPIService returns what a pod finds in KUBERNETES_SERVICE_HOST.
+var readAPIService = fromObject(apiService, func(s corev1.Service) []string { return []string{s.Spec.ClusterIP} })
+
+func cidrsOf(list networkingv1.ServiceCIDRList) (entries []string) {
 	for _, serviceCIDR := range list.Items {
 		entries = append(entries, serviceCIDR.Spec.CIDRs...)
 	}
-	return entries, nil
+	return entries
+}
+
+func fromObject[Object any](source input, entries func(Object) []string) factReader {
+	return func(ctx context.Context, from *inputs) ([]string, error) {
+		object, err := read[Object](ctx, from, source)
+		if object == nil {
+			return nil, err
+		}
+		return entries(*object), nil
+	}
 }
 
 func fromKubeSystem[Document any](name, key string, entries func(Document) []string) factReader {

@@ -53,6 +53,13 @@ type watch struct {
 
 // read returns an object or a list, and nil if there is no such object or resource.
 func read[T any](ctx context.Context, from *inputs, object input) (_ *T, err error) {
+	if object.resource.Group == openShiftAPI.Group { // Its CRD may be absent, or come later.
+		crd := input{resource: crds, name: object.resource.GroupResource().String()}
+		from.watch(crd)
+		if _, err := from.metadata.Resource(crds).Get(ctx, crd.name, metav1.GetOptions{}); err != nil {
+			return nil, client.IgnoreNotFound(fmt.Errorf("reading %s: %w", crd, err))
+		}
+	}
 	var found runtime.Unstructured
 	if resource := from.objects.Resource(object.resource).Namespace(object.namespace); object.name != "" {
 		from.watch(object)
@@ -68,16 +75,6 @@ func read[T any](ctx context.Context, from *inputs, object input) (_ *T, err err
 		return nil, client.IgnoreNotFound(fmt.Errorf("reading %s: %w", object, err))
 	}
 	return typed, nil
-}
-
-// readOptional is read for a kind whose CRD may be absent, or come later.
-func readOptional[T any](ctx context.Context, from *inputs, object input) (*T, error) {
-	crd := input{resource: crds, name: object.resource.GroupResource().String()}
-	from.watch(crd)
-	if _, err := from.metadata.Resource(crds).Get(ctx, crd.name, metav1.GetOptions{}); err != nil {
-		return nil, client.IgnoreNotFound(fmt.Errorf("reading %s: %w", crd, err))
-	}
-	return read[T](ctx, from, object)
 }
 
 func (i *inputs) watch(target input) {

@@ -12,20 +12,20 @@ import (
 	"github.com/revisor-k8s/revisor/internal/proxy"
 )
 
-var openShiftBundle = input{configMaps, "openshift-config-managed", "trusted-ca-bundle"}
+var (
+	openShiftAPI    = schema.GroupVersion{Group: "config.openshift.io", Version: "v1"}
+	openShiftBundle = input{configMaps, "openshift-config-managed", "trusted-ca-bundle"}
+)
 
 func openShiftConfig(resource string) input {
-	api := schema.GroupVersion{Group: "config.openshift.io", Version: "v1"}
-	return input{resource: api.WithResource(resource), name: "cluster"}
+	return input{resource: openShiftAPI.WithResource(resource), name: "cluster"}
 }
 
 // openShiftProxy is the part of OpenShift's Proxy that is read. Its spec has not been validated,
 // so it says only whether there is a CA to look for.
 type openShiftProxy struct {
 	Spec struct {
-		TrustedCA struct {
-			Name string `json:"name"`
-		} `json:"trustedCA"`
+		TrustedCA corev1.LocalObjectReference `json:"trustedCA"`
 	} `json:"spec"`
 	Status struct {
 		HTTPProxy  string `json:"httpProxy"`

@@ -2,19 +2,8 @@ package proxy
 
 import (
 	"cmp"
-	"context"
 	"slices"
 )
-
-func fromOpenShift[Object any](resource string, entries func(Object) []string) factReader {
-	return func(ctx context.Context, from *inputs) ([]string, error) {
-		object, err := readOptional[Object](ctx, from, openShiftConfig(resource))
-		if object == nil {
-			return nil, err
-		}
-		return entries(*object), nil
-	}
-}
 
 type network struct {
 	CIDR string `json:"cidr"`

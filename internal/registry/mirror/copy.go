@@ -112,7 +112,7 @@ func (c *Copier) copyImage(ctx context.Context, image Image) (Copied, error) {
 // transfer is the way of one image.
 type transfer struct {
 	*Copier
-	from        reader
+	from        registry.Store
 	to          writer
 	attachments int
 }
@@ -123,7 +123,7 @@ func (t *transfer) signedImage(ctx context.Context, manifest registry.Manifest, 
 	if err := t.parts(ctx, manifest, depth); err != nil {
 		return err
 	}
-	attachments, err := t.from.Attachments(ctx, manifest.Digest)
+	attachments, err := registry.Attachments(ctx, t.from, manifest.Digest)
 	if err == nil && len(attachments) > 0 {
 		err = t.to.PutManifest(ctx, manifest, digest) // Some registries refuse a referrer without its subject.
 	}

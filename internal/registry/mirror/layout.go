@@ -98,7 +98,7 @@ func (v *Inventory) AddLayout(l *Layout) {
 	}
 }
 
-func (l *Layout) find(ctx context.Context, image Image) (reader, registry.Manifest, error) {
+func (l *Layout) find(ctx context.Context, image Image) (registry.Store, registry.Manifest, error) {
 	repository, _, err := split(image.Name)
 	if err != nil {
 		return nil, registry.Manifest{}, err
@@ -179,24 +179,21 @@ func (l *Layout) Manifest(ctx context.Context, descriptor v1.Descriptor) (regist
 	return registry.Manifest{Descriptor: v1.Descriptor{MediaType: descriptor.MediaType, Digest: descriptor.Digest, Size: descriptor.Size}, Raw: raw}, err
 }
 
-func (l layoutRepository) Attachments(ctx context.Context, subject v1.Hash) ([]registry.Attachment, error) {
-	var attachments []registry.Attachment
-	wanted := l.repository + "@" + subject.String()
-	for name, entry := range l.entries {
-		if entry.Annotations[subjectAnnotation] != wanted {
-			continue
-		}
-		manifest, err := l.Manifest(ctx, entry)
-		if err != nil {
-			return nil, err
-		}
-		attachment := registry.Attachment{Manifest: manifest}
-		if tag, tagged := strings.CutPrefix(name, l.repository+":"); tagged {
-			attachment.Tag = tag
-		}
-		attachments = append(attachments, attachment)
+func (l layoutRepository) Lookup(ctx context.Context, tag string) (manifest registry.Manifest, found bool, err error) {
+	entry, found := l.entries[join(l.repository, tag)]
+	if found {
+		manifest, err = l.Manifest(ctx, entry)
 	}
-	return attachments, nil
+	return manifest, found && err == nil, err
+}
+
+func (l layoutRepository) Referrers(_ context.Context, subject v1.Hash) (listed []v1.Descriptor, _ error) {
+	for name, entry := range l.entries {
+		if strings.Contains(name, "@") && entry.Annotations[subjectAnnotation] == join(l.repository, subject.String()) {
+			listed = append(listed, entry)
+		}
+	}
+	return listed, nil
 }
 
 func (l *Layout) PutBlob(_ context.Context, blob v1.Descriptor, open func() (io.ReadCloser, error)) error {

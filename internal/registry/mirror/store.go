@@ -14,7 +14,7 @@ import (
 
 // A Source has images.
 type Source interface {
-	find(context.Context, Image) (reader, registry.Manifest, error)
+	find(context.Context, Image) (registry.Store, registry.Manifest, error)
 }
 
 // A Destination takes images.
@@ -23,12 +23,6 @@ type Destination interface {
 	open(ctx context.Context, repository string) (writer, error)
 	// finish is called once all the images have arrived.
 	finish([]Copied) error
-}
-
-type reader interface {
-	Manifest(context.Context, v1.Descriptor) (registry.Manifest, error)
-	Blob(context.Context, v1.Descriptor) (io.ReadCloser, error)
-	Attachments(ctx context.Context, subject v1.Hash) ([]registry.Attachment, error)
 }
 
 type writer interface {
@@ -41,7 +35,7 @@ type writer interface {
 // Origins is the Source of images that are in their own registries, or in the mirrors of those.
 type Origins struct{ Client *registry.Client }
 
-func (o Origins) find(ctx context.Context, image Image) (reader, registry.Manifest, error) {
+func (o Origins) find(ctx context.Context, image Image) (registry.Store, registry.Manifest, error) {
 	if image.built == nil {
 		return o.Client.Find(ctx, cmp.Or(image.pinned, image.Name))
 	}
@@ -73,6 +67,8 @@ func (b builtImage) Blob(_ context.Context, descriptor v1.Descriptor) (io.ReadCl
 	return layer.Compressed()
 }
 
-func (builtImage) Attachments(context.Context, v1.Hash) ([]registry.Attachment, error) {
-	return nil, nil
+func (builtImage) Lookup(context.Context, string) (registry.Manifest, bool, error) {
+	return registry.Manifest{}, false, nil
 }
+
+func (builtImage) Referrers(context.Context, v1.Hash) ([]v1.Descriptor, error) { return nil, nil }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 
-	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/layout"
 
 	"github.com/revisor-k8s/revisor/internal/bundle"
@@ -20,11 +19,7 @@ func (v *Inventory) VerifyLayout(ctx context.Context, l *Layout) error {
 		if err != nil {
 			return err
 		}
-		from, digest := layoutRepository{l, repository}, l.entries[image.Name].Digest
-		attachments, err := from.Attachments(ctx, digest)
-		if err == nil {
-			err = v.Client.VerifyCopy(ctx, join(repository, digest.String()), attachments, from)
-		}
+		err = v.Client.VerifyCopy(ctx, image.Name, layoutRepository{l, repository}, l.entries[image.Name].Digest)
 		switch refused := errors.Is(err, signature.ErrRefused); {
 		case refused && image.Role == TrimmedCatalog:
 			v.warnings = append(v.warnings, "the trimmed catalog "+image.Name+" is new, so nobody has signed it")
@@ -39,7 +34,11 @@ func (v *Inventory) VerifyLayout(ctx context.Context, l *Layout) error {
 // isInstallable reports whether an image is a bundle or a catalog. It goes by the content, since the index is not
 // signed, and is true in doubt.
 func (l *Layout) isInstallable(name string) bool {
-	image, err := l.image(name, l.entries[name])
+	index, err := layout.ImageIndexFromPath(l.dir)
+	if err != nil {
+		return true
+	}
+	image, err := registry.OpenCopy(name, index, l.entries[name])
 	if err != nil {
 		return true
 	}
@@ -52,12 +51,4 @@ func (l *Layout) isInstallable(name string) bool {
 	}
 	_, err = bundle.Parse(files)
 	return err == nil
-}
-
-func (l *Layout) image(name string, entry v1.Descriptor) (*registry.Image, error) {
-	index, err := layout.ImageIndexFromPath(l.dir)
-	if err != nil {
-		return nil, err
-	}
-	return registry.OpenCopy(name, index, entry)
 }

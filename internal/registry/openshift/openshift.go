@@ -127,7 +127,8 @@ func rulesOf(objects []object, authorities map[string]string) registry.Rules {
 }
 
 // policy goes by an image's own name, as the nodes do, whichever mirror has it.
-func (s registrySources) policy() (policy signature.Policy) {
+func (s registrySources) policy() signature.Policy {
+	policy := signature.Policy{}
 	const origin = "spec.registrySources of images.config.openshift.io/cluster"
 	if len(s.Allowed) > 0 {
 		policy.Require("", signature.Reject(origin+" does not list the image under allowedRegistries"))

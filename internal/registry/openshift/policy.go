@@ -40,7 +40,7 @@ type imagePolicy struct {
 // policiesOf turns a policy that cannot be applied into a refusal of its own scopes, and of no others.
 func policiesOf(objects []object) []signature.Policy {
 	// Images are verified by digest, so a tag's scope stands for its repository. It is kept apart so as not to hide a wider scope.
-	var plain, tagged signature.Policy
+	plain, tagged := signature.Policy{}, signature.Policy{}
 	for _, o := range objects {
 		if o.Kind != "ClusterImagePolicy" {
 			continue

@@ -40,8 +40,8 @@ func Setup(mgr manager.Manager, globalSecret string) (*Keychain, error) {
 // Call it before the manager starts.
 func (k *Keychain) OnChange(changed func()) { k.onChange = append(k.onChange, changed) }
 
-// Logins implements registry.Keychain. A secret that is missing is passed over, and named if the registry then refuses.
-func (k *Keychain) Logins(ctx context.Context, repository name.Repository) (registry.Logins, error) {
+// Read is a registry.Keychain. A secret that is missing is passed over, and named if the registry then refuses.
+func (k *Keychain) Read(ctx context.Context, _ name.Repository) (registry.Credentials, error) {
 	var credentials registry.Credentials
 	var failure error
 	get := func(kind string, key client.ObjectKey, into client.Object) (found bool) {
@@ -75,8 +75,5 @@ func (k *Keychain) Logins(ctx context.Context, repository name.Repository) (regi
 			credentials.Add(&secret)
 		}
 	}
-	if failure != nil {
-		return registry.Logins{}, failure
-	}
-	return credentials.Logins(ctx, repository)
+	return credentials, failure
 }

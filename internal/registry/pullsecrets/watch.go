@@ -13,27 +13,24 @@ import (
 
 // watch follows the metadata of what the credentials come from.
 func (k *Keychain) watch(mgr manager.Manager) error {
-	type target struct{ resource, namespace, fields string }
-	var targets []target
-	if k.global.Name != "" {
-		targets = append(targets, target{"secrets", k.global.Namespace, "metadata.name=" + k.global.Name})
-	}
-	if k.self.account != "" {
-		targets = append(targets,
-			target{"serviceaccounts", k.self.namespace, "metadata.name=" + k.self.account},
-			target{"secrets", k.self.namespace, "type=" + string(corev1.SecretTypeDockerConfigJson)})
-	}
 	metadataClient, err := metadata.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {
 		return fmt.Errorf("watching pull secrets: %w", err)
 	}
 	return mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
-		for _, t := range targets {
-			kube.Watch(ctx, metadataClient, corev1.SchemeGroupVersion.WithResource(t.resource), t.namespace, t.fields, func() {
+		follow := func(resource, namespace, fields string) {
+			kube.Watch(ctx, metadataClient, corev1.SchemeGroupVersion.WithResource(resource), namespace, fields, func() {
 				for _, notify := range k.onChange {
 					notify()
 				}
 			})
+		}
+		if k.global.Name != "" {
+			follow("secrets", k.global.Namespace, "metadata.name="+k.global.Name)
+		}
+		if k.self.account != "" {
+			follow("serviceaccounts", k.self.namespace, "metadata.name="+k.self.account)
+			follow("secrets", k.self.namespace, "type="+string(corev1.SecretTypeDockerConfigJson))
 		}
 		return nil
 	}))

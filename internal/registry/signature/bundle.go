@@ -21,7 +21,7 @@ const (
 // Bundle is a signature in cosign 3's format: a sigstore bundle in JSON.
 type Bundle []byte
 
-func (b Bundle) verify(image name.Digest, r Requirement, signer verify.PolicyOption) (*verify.VerificationResult, error) {
+func (b Bundle) verify(image name.Digest, r Requirement) (*verify.VerificationResult, error) {
 	var parsed bundle.Bundle
 	if err := parsed.UnmarshalJSON(b); err != nil {
 		return nil, fmt.Errorf("it is malformed: %w", err)
@@ -31,11 +31,7 @@ func (b Bundle) verify(image name.Digest, r Requirement, signer verify.PolicyOpt
 	if err != nil {
 		return nil, err
 	}
-	verifier, err := r.trust.verifier()
-	if err != nil {
-		return nil, err
-	}
-	result, err := verifier.Verify(&parsed, verify.NewPolicy(verify.WithArtifactDigest(algorithm, digest), signer))
+	result, err := r.trust.verify(&parsed, verify.WithArtifactDigest(algorithm, digest))
 	switch {
 	case err != nil && strings.Contains(err.Error(), "provided artifact digest"):
 		return nil, errors.New("it is for another image")

@@ -29,11 +29,11 @@ var otherTransports = []string{
 func ReadPolicy(path string) (Policy, error) {
 	data, err := textfile.Read(path)
 	if err != nil {
-		return Policy{}, err
+		return nil, err
 	}
 	policy, err := parsePolicy(data, filepath.Dir(path))
 	if err != nil {
-		return Policy{}, fmt.Errorf("%s: %w", path, err)
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return policy, nil
 }
@@ -41,28 +41,28 @@ func ReadPolicy(path string) (Policy, error) {
 func parsePolicy(data []byte, dir string) (Policy, error) {
 	var file policyFile
 	if err := decode(data, &file); err != nil {
-		return Policy{}, err
+		return nil, err
 	}
 	for _, transport := range slices.Sorted(maps.Keys(file.Transports)) {
 		if transport != "docker" && !slices.Contains(otherTransports, transport) {
-			return Policy{}, fmt.Errorf(`transports: unknown transport %q; the scopes of registries go under "docker"`, transport)
+			return nil, fmt.Errorf(`transports: unknown transport %q; the scopes of registries go under "docker"`, transport)
 		}
 	}
-	var policy Policy
-	var err error
-	if policy.fallback, err = parseRequirements(file.Default, "the signature policy's default", dir); err != nil {
-		return Policy{}, fmt.Errorf("default: %w", err)
+	fallback, err := parseRequirements(file.Default, "the signature policy's default", dir)
+	if err != nil {
+		return nil, fmt.Errorf("default: %w", err)
 	}
+	policy := Policy{"": fallback}
 	scopes := file.Transports["docker"]
 	for _, scope := range slices.Sorted(maps.Keys(scopes)) {
 		requirements, err := parseRequirements(scopes[scope], fmt.Sprintf("the signature policy for %q", scope), dir)
 		if scope == "" {
-			policy.fallback = nil // The transport's own default comes first.
+			policy[""] = nil // The transport's own default comes first.
 		} else if err == nil {
-			err = CheckScope(scope)
+			err = checkScope(scope)
 		}
 		if err != nil {
-			return Policy{}, fmt.Errorf("transports.docker[%q]: %w", scope, err)
+			return nil, fmt.Errorf("transports.docker[%q]: %w", scope, err)
 		}
 		policy.Require(scope, requirements...)
 	}

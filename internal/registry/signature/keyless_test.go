@@ -129,7 +129,7 @@ func (n notary) requirements(t *testing.T, requirements ...string) []Requirement
 	}
 	return must(readFrom(t, "policy.json", `{"default": [{"type": "sigstoreSigned", `+strings.Join(requirements, `}, {"type": "sigstoreSigned", `)+`}]}`,
 		"root.json", rootWith(nil), "ct.json", rootWith(ctLogs), "ca.pem", string(must(cryptoutils.MarshalCertificateToPEM(n.root))),
-		"rekor.pub", string(must(cryptoutils.MarshalPublicKeyToPEM(logs[must(n.rekor.RekorLogID())].PublicKey))))).fallback
+		"rekor.pub", string(must(cryptoutils.MarshalPublicKeyToPEM(logs[must(n.rekor.RekorLogID())].PublicKey)))))[""]
 }
 
 func verdict(requirements []Requirement, signatures ...Signature) string {

@@ -35,18 +35,14 @@ type Legacy struct {
 	Annotations map[string]string
 }
 
-func (l Legacy) verify(image name.Digest, r Requirement, signer verify.PolicyOption) (*verify.VerificationResult, error) {
+func (l Legacy) verify(image name.Digest, r Requirement) (*verify.VerificationResult, error) {
 	converted, err := l.asBundle(r)
 	if err != nil {
 		return nil, err
 	}
 	// A chain that cannot be read only fails to help.
-	chain, _ := cryptoutils.UnmarshalCertificatesFromPEMLimited([]byte(l.Annotations[chainAnnotation]), 10)
-	verifier, err := r.trust.through(chain).verifier()
-	if err != nil {
-		return nil, err
-	}
-	result, err := verifier.Verify(converted, verify.NewPolicy(verify.WithArtifact(bytes.NewReader(l.Payload)), signer))
+	r.trust.intermediates, _ = cryptoutils.UnmarshalCertificatesFromPEMLimited([]byte(l.Annotations[chainAnnotation]), 10)
+	result, err := r.trust.verify(converted, verify.WithArtifact(bytes.NewReader(l.Payload)))
 	if err != nil {
 		return nil, err
 	}
@@ -89,14 +85,14 @@ func (l Legacy) asBundle(r Requirement) (*bundle.Bundle, error) {
 		material.Content = &protobundle.VerificationMaterial_Certificate{Certificate: &protocommon.X509Certificate{RawBytes: certificates[0].Raw}}
 	}
 	hash := digestAlgorithms["sha256"]
-	if text := l.Annotations[logAnnotation]; text != "" && len(r.trust.logs) > 0 {
+	if text := l.Annotations[logAnnotation]; text != "" && len(r.trust.RekorLogs()) > 0 {
 		var entry *protorekor.TransparencyLogEntry
 		if entry, hash, err = logEntry(text); err != nil {
 			return nil, err
 		}
 		material.TlogEntries = append(material.TlogEntries, entry)
 	}
-	if text := l.Annotations[timestampAnnotation]; text != "" && len(r.trust.clocks) > 0 {
+	if text := l.Annotations[timestampAnnotation]; text != "" && len(r.trust.TimestampingAuthorities()) > 0 {
 		var stamp struct{ SignedRFC3161Timestamp []byte }
 		if json.Unmarshal([]byte(text), &stamp) != nil {
 			return nil, malformed(timestampAnnotation)

@@ -13,34 +13,24 @@ import (
 	"github.com/revisor-k8s/revisor/internal/registry/names"
 )
 
-// A Policy says what is required of images. The zero value requires nothing.
-type Policy struct {
-	fallback []Requirement
-	scopes   map[string][]Requirement
-}
+// A Policy says what is required of the images in each scope: an image by digest, a repository, a namespace, a host,
+// "*.domain", or "" for all else.
+type Policy map[string][]Requirement
 
-// Require adds requirements for a scope: an image by digest, a repository, a namespace, a host, "*.domain", or ""
-// for all else. With none, it exempts the scope from wider ones.
-func (p *Policy) Require(scope string, requirements ...Requirement) {
-	if scope == "" {
-		p.fallback = append(p.fallback, requirements...)
-		return
-	}
-	if p.scopes == nil {
-		p.scopes = map[string][]Requirement{}
-	}
+// Require adds requirements for a scope. With none, it exempts the scope from wider ones.
+func (p Policy) Require(scope string, requirements ...Requirement) {
 	scope = canonical(scope)
-	p.scopes[scope] = append(p.scopes[scope], requirements...)
+	p[scope] = append(p[scope], requirements...)
 }
 
 // For returns the requirements of the most specific scope that holds the image.
 func (p Policy) For(image name.Digest) []Requirement {
 	for _, scope := range scopesOf(image) {
-		if requirements, found := p.scopes[scope]; found {
+		if requirements, found := p[scope]; found {
 			return requirements
 		}
 	}
-	return p.fallback
+	return p[""]
 }
 
 // scopesOf lists the scopes that hold an image, narrowest first.
@@ -79,25 +69,18 @@ func CutTag(scope string) (string, bool) {
 	return scope[:colon], true
 }
 
-// CheckScope refuses a scope that could never apply, which would leave its images to a wider and laxer one.
-func CheckScope(scope string) error {
+// checkScope refuses a scope that could never apply, which would leave its images to a wider and laxer one.
+func checkScope(scope string) error {
 	if repository, tagged := CutTag(scope); tagged {
 		return fmt.Errorf("a scope cannot have a tag, since images are verified by digest; write %q", repository)
 	}
-	repository, digest, pinned := strings.Cut(scope, "@")
-	host, path, hasPath := strings.Cut(repository, "/")
-	domain, wildcard := strings.CutPrefix(host, "*.")
-	example := domain + "/" + path + "/image"
-	if !hasPath {
-		example = domain + "/image"
-	}
-	if pinned {
-		example += "@" + digest
-	}
+	// A scope must begin the name of some image, as that is written in full.
+	repository, _, pinned := strings.Cut(scope, "@")
+	example := repository + "/image" + scope[len(repository):]
+	host, _, hasPath := strings.Cut(repository, "/")
 	parsed, err := names.ParseImage(example)
-	lacksHost := err == nil && !wildcard && canonical(parsed.Context().RegistryStr()) != canonical(host)
-	if err != nil || lacksHost || strings.Contains(domain, "*") || hasPath && (path == "" || strings.Contains(path+"/", "//") || path[0] == '/') ||
-		pinned && !hasPath || wildcard && (hasPath || strings.Contains(domain, ":")) {
+	begins := err == nil && canonical(parsed.Context().RegistryStr()) == canonical(host) && (hasPath || !pinned)
+	if !begins && !names.IsWildcard(scope) {
 		return errors.New(`it is not a scope such as "registry.example.com", "registry.example.com/team" or "*.example.com"`)
 	}
 	return nil

@@ -92,7 +92,7 @@ func TestAPolicyThatIsNotUnderstoodIsRefused(t *testing.T) {
 func TestFilesSavedOnWindows(t *testing.T) {
 	public := strings.ReplaceAll(string(must(cryptoutils.MarshalPublicKeyToPEM(newPrivateKey().Public()))), "\n", "\r\n")
 	text := must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(`{"default": [{"type": "sigstoreSigned", "keyPath": "a.pub"}]}` + "\r\n"))
-	if policy := must(readFrom(t, "policy.json", text, "a.pub", "\ufeff"+public)); len(policy.fallback[0].keys) != 1 {
+	if policy := must(readFrom(t, "policy.json", text, "a.pub", "\ufeff"+public)); len(policy[""][0].keys) != 1 {
 		t.Errorf("got %+v", policy)
 	}
 }

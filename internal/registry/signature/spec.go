@@ -65,40 +65,40 @@ func (s Spec) Compile(origin, dir string) (Requirement, error) {
 	if (len(requirement.keys) > 0) == (s.Fulcio != nil) {
 		return Requirement{}, errors.New(`sigstoreSigned needs either a key ("keyPath" or "keyData") or "fulcio"`)
 	}
-	if requirement.trust, err = s.trust(dir); err != nil {
+	if requirement.trust.TrustedRoot, err = s.trustedRoot(dir); err != nil {
 		return Requirement{}, err
 	}
 	if s.Fulcio == nil {
 		return requirement, nil
 	}
-	if len(requirement.trust.authorities) == 0 || !requirement.trust.witnessed() {
+	if len(requirement.trust.FulcioCertificateAuthorities()) == 0 || !requirement.trust.witnessed() {
 		return Requirement{}, errors.New(`"fulcio" needs a CA and a witness of the time of signing; give "trustedRootPath", or "caPath" and "rekorPublicKeyPath"`)
 	}
 	requirement.identity, err = s.Fulcio.identity()
 	return requirement, err
 }
 
-func (s Spec) trust(dir string) (trust, error) {
+func (s Spec) trustedRoot(dir string) (*root.TrustedRoot, error) {
 	logs, err := readKeys(dir, append(s.RekorPublicKeyPaths, s.RekorPublicKeyPath), append(s.RekorPublicKeyDatas, s.RekorPublicKeyData))
 	if err != nil {
-		return trust{}, fmt.Errorf("Rekor's key: %w", err)
+		return nil, fmt.Errorf("Rekor's key: %w", err)
 	}
 	fulcio := cmp.Or(s.Fulcio, &Fulcio{})
 	authorities, err := load(dir, []string{fulcio.CAPath}, [][]byte{fulcio.CAData}, cryptoutils.UnmarshalCertificatesFromPEM)
 	if err != nil {
-		return trust{}, fmt.Errorf("Fulcio's CA: %w", err)
+		return nil, fmt.Errorf("Fulcio's CA: %w", err)
 	}
 	if s.TrustedRootPath == "" {
-		return trustIn(slices.Concat(authorities...), logs), nil
+		return newTrustedRoot(slices.Concat(authorities...), logs)
 	}
 	if len(logs)+len(authorities) > 0 {
-		return trust{}, errors.New(`"trustedRootPath" holds the CA and Rekor's keys; give it or them, not both`)
+		return nil, errors.New(`"trustedRootPath" holds the CA and Rekor's keys; give it or them, not both`)
 	}
 	roots, err := load(dir, []string{s.TrustedRootPath}, nil, root.NewTrustedRootFromJSON)
 	if err != nil {
-		return trust{}, fmt.Errorf(`trustedRootPath: %w; "cosign trusted-root create" writes such a file`, err)
+		return nil, fmt.Errorf(`trustedRootPath: %w; "cosign trusted-root create" writes such a file`, err)
 	}
-	return trustOf(roots[0]), nil
+	return roots[0], nil
 }
 
 func (f Fulcio) identity() (*verify.CertificateIdentity, error) {

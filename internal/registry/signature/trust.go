@@ -13,18 +13,14 @@ import (
 	sigstore "github.com/sigstore/sigstore/pkg/signature"
 )
 
-// trust is the root.TrustedMaterial of one requirement.
+// trust is the root.TrustedMaterial of one requirement, as one signature is checked against it.
 type trust struct {
-	authorities  []root.CertificateAuthority
-	logs, ctLogs map[string]*root.TransparencyLog
-	clocks       []root.TimestampingAuthority
-	key          sigstore.Verifier
+	*root.TrustedRoot
+	// key is nil if the signer must have a certificate.
+	key sigstore.Verifier
+	// intermediates let a signature's own chain lead to the roots. They add no root.
+	intermediates []*x509.Certificate
 }
-
-func (t trust) FulcioCertificateAuthorities() []root.CertificateAuthority { return t.authorities }
-func (t trust) RekorLogs() map[string]*root.TransparencyLog               { return t.logs }
-func (t trust) CTLogs() map[string]*root.TransparencyLog                  { return t.ctLogs }
-func (t trust) TimestampingAuthorities() []root.TimestampingAuthority     { return t.clocks }
 
 // PublicKeyVerifier ignores the signature's hint, which nobody has signed.
 func (t trust) PublicKeyVerifier(string) (root.TimeConstrainedVerifier, error) {
@@ -34,54 +30,59 @@ func (t trust) PublicKeyVerifier(string) (root.TimeConstrainedVerifier, error) {
 	return root.NewExpiringKey(t.key, time.Time{}, time.Time{}), nil
 }
 
-func trustOf(trusted *root.TrustedRoot) trust {
-	return trust{
-		authorities: trusted.FulcioCertificateAuthorities(), logs: trusted.RekorLogs(),
-		ctLogs: trusted.CTLogs(), clocks: trusted.TimestampingAuthorities(),
+// FulcioCertificateAuthorities returns the root's, each with the intermediates.
+func (t trust) FulcioCertificateAuthorities() []root.CertificateAuthority {
+	authorities := slices.Clone(t.TrustedRoot.FulcioCertificateAuthorities())
+	for i, authority := range authorities {
+		if fulcio, ok := authority.(*root.FulcioCertificateAuthority); ok {
+			longer := *fulcio
+			longer.Intermediates = slices.Concat(fulcio.Intermediates, t.intermediates)
+			authorities[i] = &longer
+		}
 	}
+	return authorities
 }
 
-func trustIn(authorities []*x509.Certificate, logs []key) trust {
-	t := trust{logs: map[string]*root.TransparencyLog{}}
-	for _, authority := range authorities {
-		t.authorities = append(t.authorities, &root.FulcioCertificateAuthority{Root: authority})
+func newTrustedRoot(certificates []*x509.Certificate, logKeys []key) (*root.TrustedRoot, error) {
+	var authorities []root.CertificateAuthority
+	for _, certificate := range certificates {
+		authorities = append(authorities, &root.FulcioCertificateAuthority{Root: certificate})
 	}
-	for _, log := range logs {
-		t.logs[hex.EncodeToString(log.id[:])] = &root.TransparencyLog{
+	logs := map[string]*root.TransparencyLog{}
+	for _, log := range logKeys {
+		logs[hex.EncodeToString(log.id[:])] = &root.TransparencyLog{
 			ID: log.id[:], PublicKey: log.public, HashFunc: crypto.SHA256, SignatureHashFunc: crypto.SHA256,
 			ValidityPeriodStart: time.Unix(0, 0),
 		}
 	}
-	return t
+	return root.NewTrustedRoot(root.TrustedRootMediaType01, authorities, nil, nil, logs)
 }
 
 // witnessed reports whether someone other than the signer must vouch for when it signed.
-func (t trust) witnessed() bool { return len(t.logs)+len(t.clocks) > 0 }
+func (t trust) witnessed() bool { return len(t.RekorLogs())+len(t.TimestampingAuthorities()) > 0 }
 
-// through lets a signature's own chain lead to the roots. It adds no root.
-func (t trust) through(intermediates []*x509.Certificate) trust {
-	t.authorities = slices.Clone(t.authorities)
-	for i, authority := range t.authorities {
-		if fulcio, ok := authority.(*root.FulcioCertificateAuthority); ok {
-			longer := *fulcio
-			longer.Intermediates = slices.Concat(fulcio.Intermediates, intermediates)
-			t.authorities[i] = &longer
-		}
+// verify demands each kind of evidence that there is the means to check. It leaves a certificate's identity to its
+// caller, so that a refusal can say who did sign.
+func (t trust) verify(
+	signed verify.SignedEntity, artifact verify.ArtifactPolicyOption,
+) (*verify.VerificationResult, error) {
+	demands := []verify.VerifierOption{verify.WithNoObserverTimestamps()}
+	if t.witnessed() {
+		demands[0] = verify.WithObserverTimestamps(1)
 	}
-	return t
-}
-
-// verifier demands each kind of evidence that there is the means to check.
-func (t trust) verifier() (*verify.Verifier, error) {
-	if !t.witnessed() {
-		return verify.NewVerifier(t, verify.WithNoObserverTimestamps())
-	}
-	demands := []verify.VerifierOption{verify.WithObserverTimestamps(1)}
-	if len(t.logs) > 0 {
+	if len(t.RekorLogs()) > 0 {
 		demands = append(demands, verify.WithTransparencyLog(1))
 	}
-	if len(t.ctLogs) > 0 && t.key == nil {
-		demands = append(demands, verify.WithSignedCertificateTimestamps(1))
+	signer := verify.WithKey()
+	if t.key == nil {
+		signer = verify.WithoutIdentitiesUnsafe()
+		if len(t.CTLogs()) > 0 {
+			demands = append(demands, verify.WithSignedCertificateTimestamps(1))
+		}
 	}
-	return verify.NewVerifier(t, demands...)
+	verifier, err := verify.NewVerifier(t, demands...)
+	if err != nil {
+		return nil, err
+	}
+	return verifier.Verify(signed, verify.NewPolicy(artifact, signer))
 }

@@ -34,8 +34,8 @@ func Reject(why string) Requirement { return Requirement{rejection: why} }
 
 // A Signature is in one of cosign's two formats, and not yet believed.
 type Signature interface {
-	// verify checks that the signature is of the image, and by the given signer.
-	verify(image name.Digest, r Requirement, signer verify.PolicyOption) (*verify.VerificationResult, error)
+	// verify checks that the signature is of the image, and by r.trust's key or under its roots.
+	verify(image name.Digest, r Requirement) (*verify.VerificationResult, error)
 }
 
 // Rejected returns the error for requirements that rule an image out, whatever its signatures.
@@ -92,8 +92,7 @@ func SameSigner(a, b string) bool {
 
 func (r Requirement) signerOf(image name.Digest, signature Signature) (string, error) {
 	if r.identity != nil {
-		// The identity is compared afterwards, so that a refusal can say who did sign.
-		result, err := signature.verify(image, r, verify.WithoutIdentitiesUnsafe())
+		result, err := signature.verify(image, r)
 		if err != nil {
 			return "", err
 		}
@@ -110,7 +109,7 @@ func (r Requirement) signerOf(image name.Digest, signature Signature) (string, e
 	reason := errOtherKey
 	for _, key := range r.keys {
 		for _, r.trust.key = range key.verifiers {
-			_, err := signature.verify(image, r, verify.WithKey())
+			_, err := signature.verify(image, r)
 			if err == nil {
 				return key.String(), nil
 			}
