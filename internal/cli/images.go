@@ -159,11 +159,11 @@ func (c *cluster) addImagesOf(ctx context.Context, state extensionState, invento
 		if installed == nil {
 			return fmt.Errorf(`%[1]s has installed nothing yet; "revisor status %[1]s" says why`, state.extension.Name)
 		}
-		pulled, err := inventory.Client.PullSignedBundle(ctx, installed.Image)
+		pulled, files, err := inventory.Client.PullSignedBundle(ctx, installed.Image)
 		if err != nil {
 			return err
 		}
-		content, err := bundle.Parse(pulled.Files)
+		content, err := bundle.Parse(files)
 		if err != nil {
 			return err
 		}

@@ -51,8 +51,8 @@ func NormalizeCA(text string) (string, error) {
 func (s Settings) CABundle() string {
 	var merged strings.Builder
 	seen := map[string]bool{}
-	for _, certificate := range slices.Concat(splitCertificates([]byte(s.TrustedCA)), splitCertificates([]byte(s.Roots))) {
-		if !seen[certificate] {
+	for block, rest := pem.Decode([]byte(s.TrustedCA + "\n" + s.Roots)); block != nil; block, rest = pem.Decode(rest) {
+		if certificate := encodeCertificate(block.Bytes); block.Type == certificateBlock && !seen[certificate] {
 			seen[certificate] = true
 			merged.WriteString(certificate)
 		}
@@ -88,16 +88,6 @@ var systemRoots = sync.OnceValue(func() string {
 	}
 	return strings.Join(roots, "")
 })
-
-func splitCertificates(data []byte) []string {
-	var certificates []string
-	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
-		if block.Type == certificateBlock {
-			certificates = append(certificates, encodeCertificate(block.Bytes))
-		}
-	}
-	return certificates
-}
 
 func encodeCertificate(der []byte) string {
 	return string(pem.EncodeToMemory(&pem.Block{Type: certificateBlock, Bytes: der}))

@@ -21,33 +21,26 @@ var bundleLimits = Limits{CompressedBytes: 256 << 20, UnpackedBytes: 1 << 30, En
 
 // PullBundle returns the manifests and metadata of a bundle image.
 func (c *Client) PullBundle(ctx context.Context, ref string) (bundle.Files, error) {
-	pulled, err := c.PullSignedBundle(ctx, ref)
-	return pulled.Files, err
-}
-
-// A SignedBundle is a bundle's files, and where they came from.
-type SignedBundle struct {
-	Files bundle.Files
-	// Pinned and Signer are those of the Image.
-	Pinned, Signer string
+	_, files, err := c.PullSignedBundle(ctx, ref)
+	return files, err
 }
 
 // PullSignedBundle is PullBundle for a caller that must know what was verified.
-func (c *Client) PullSignedBundle(ctx context.Context, ref string) (SignedBundle, error) {
+func (c *Client) PullSignedBundle(ctx context.Context, ref string) (*Image, bundle.Files, error) {
 	var held budget.Download
 	defer held.Release()
 	return c.pullBundle(ctx, ref, &held)
 }
 
-func (c *Client) pullBundle(ctx context.Context, ref string, held *budget.Download) (SignedBundle, error) {
+func (c *Client) pullBundle(ctx context.Context, ref string, held *budget.Download) (*Image, bundle.Files, error) {
 	ctx, cancel := context.WithTimeout(ctx, bundleTimeout)
 	defer cancel()
 	image, err := c.Image(ctx, ref)
 	if err != nil {
-		return SignedBundle{}, err
+		return nil, nil, err
 	}
 	files, err := image.bundleFiles(func(bytes int64) error { return held.Grow(ctx, bytes) })
-	return SignedBundle{Files: files, Pinned: image.Pinned, Signer: image.Signer}, err
+	return image, files, err
 }
 
 // BundleFiles reads the image as a bundle, outside the budget: it is for a command, which reads one at a time.

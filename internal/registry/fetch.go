@@ -25,11 +25,11 @@ type Fetched struct {
 func (c *Client) Fetch(ctx context.Context, image string) (Fetched, error) {
 	var held budget.Download
 	defer held.Release() // The files are in memory until they are parsed.
-	pulled, err := c.pullBundle(ctx, image, &held)
+	pulled, files, err := c.pullBundle(ctx, image, &held)
 	if err != nil {
 		return Fetched{}, err
 	}
-	weight := pulled.Files.Weight()
+	weight := files.Weight()
 	if weight > bundle.MaxBytes {
 		weight = 0 // Parse refuses it unread.
 	}
@@ -37,7 +37,7 @@ func (c *Client) Fetch(ctx context.Context, image string) (Fetched, error) {
 	defer share.Release()
 	fetched := Fetched{Signer: pulled.Signer}
 	err = share.Decode(ctx, weight, func() error {
-		parsed, err := bundle.Parse(pulled.Files)
+		parsed, err := bundle.Parse(files)
 		if err != nil {
 			return &explainedError{fmt.Sprintf("%s: %v", image, err), errors.Join(ErrUnusable, err)}
 		}

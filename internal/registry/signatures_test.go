@@ -57,10 +57,10 @@ func signatureTag(pinned string) name.Tag {
 // expect pulls a bundle, and looks for want in its signer and files, or in the error.
 func expect(t *testing.T, options Options, ref, want string) {
 	t.Helper()
-	pulled, err := NewClient(options).PullSignedBundle(t.Context(), ref)
-	got := fmt.Sprintf("signed by %.10s: %s", pulled.Signer, pulled.Files)
-	if err != nil {
-		got = err.Error()
+	pulled, files, err := NewClient(options).PullSignedBundle(t.Context(), ref)
+	got := fmt.Sprint(err)
+	if err == nil {
+		got = fmt.Sprintf("signed by %.10s: %s", pulled.Signer, files)
 	}
 	if !strings.Contains(got, want) || strings.Contains(got, "refused: ") != errors.Is(err, signature.ErrRefused) {
 		t.Errorf("%s: got %s\nwant %s", ref, got, want)

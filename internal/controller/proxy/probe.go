@@ -68,43 +68,37 @@ func probe(
 	transport := settings.NewTransport(nil)
 	transport.DisableKeepAlives = true
 
-	type check struct {
-		field string
-		run   func(context.Context) error
+	var group sync.WaitGroup
+	faults := make([]error, len(endpoints)+2) // They are told in the order of the spec.
+	start := func(slot int, field, action string, check func(context.Context) error) {
+		group.Go(func() { faults[slot] = inField(field, explain(action, timing.attempt(ctx, check), timing)) })
 	}
-	var checks []check
 	exercised := map[string]bool{}
 	for index, endpoint := range endpoints {
 		request, err := http.NewRequestWithContext(ctx, http.MethodGet, endpoint, nil)
 		if err != nil {
-			return nil, inField(endpointField(index), checkEndpoint(endpoint))
+			faults[index] = inField(endpointField(index), checkEndpoint(endpoint))
+			continue
 		}
 		route := "directly"
 		if via, _ := transport.Proxy(request); via != nil {
 			exercised[via.String()] = true
 			route = "through " + proxy.Redact(via.String())
 		}
-		checks = append(checks, check{endpointField(index), func(ctx context.Context) error {
-			return explain("GET "+proxy.Redact(endpoint)+" "+route, get(transport, request.WithContext(ctx)), timing)
-		}})
+		start(index, endpointField(index), "GET "+proxy.Redact(endpoint)+" "+route, func(ctx context.Context) error {
+			return get(transport, request.WithContext(ctx))
+		})
 	}
-	for _, configured := range [][2]string{{"httpProxy", settings.HTTPProxy}, {"httpsProxy", settings.HTTPSProxy}} {
-		field, address := configured[0], configured[1]
+	for index, address := range []string{settings.HTTPProxy, settings.HTTPSProxy} {
 		parsed, err := url.Parse(address)
 		if address == "" || err != nil || exercised[parsed.String()] {
 			continue
 		}
+		field := []string{"httpProxy", "httpsProxy"}[index]
 		unverified = append(unverified, "spec."+field)
-		checks = append(checks, check{field, func(ctx context.Context) error {
-			err := connect(ctx, parsed, transport.TLSClientConfig.RootCAs)
-			return explain("connecting to "+proxy.Redact(address), err, timing)
-		}})
-	}
-
-	faults := make([]error, len(checks))
-	var group sync.WaitGroup
-	for index, check := range checks {
-		group.Go(func() { faults[index] = inField(check.field, timing.attempt(ctx, check.run)) })
+		start(len(endpoints)+index, field, "connecting to "+proxy.Redact(address), func(ctx context.Context) error {
+			return connect(ctx, parsed, transport.TLSClientConfig.RootCAs)
+		})
 	}
 	group.Wait()
 	return unverified, errors.Join(faults...)

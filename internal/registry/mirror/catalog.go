@@ -76,7 +76,6 @@ func spooled(walk catalog.Walk, root *os.Root) catalog.Walk {
 }
 
 func (v *Inventory) addCatalog(ctx context.Context, own Image, walk catalog.Walk, index *catalog.Index, wants []catalog.Want) error {
-	var faults []error
 	// The bundles that the catalog alone points to are pulled side by side. The few that only those point to follow one by one.
 	kept, err := trim(own.Name, index, wants, func(choice catalog.Choice) *catalog.Bundle { return choice.Bundle })
 	if err != nil {
@@ -88,7 +87,7 @@ func (v *Inventory) addCatalog(ctx context.Context, own Image, walk catalog.Walk
 			refs = append(refs, entry.Image)
 		}
 	}
-	faults = append(faults, v.pullBundles(ctx, refs...))
+	faults := []error{v.pullBundles(ctx, refs...)}
 	kept, err = trim(own.Name, index, wants, func(choice catalog.Choice) *catalog.Bundle {
 		faults = append(faults, v.pullBundles(ctx, choice.Bundle.Image))
 		if member := v.bundles[choice.Bundle.Image]; member.Bundle != nil {

@@ -159,12 +159,12 @@ func (v *Inventory) pullBundles(ctx context.Context, refs ...string) error {
 }
 
 func (v *Inventory) pullBundle(ctx context.Context, ref string) (catalog.Member, error) {
-	pulled, err := v.Client.PullSignedBundle(ctx, ref)
+	pulled, files, err := v.Client.PullSignedBundle(ctx, ref)
 	if err != nil {
 		return catalog.Member{}, err
 	}
 	v.Pulled.Add(1)
-	parsed, err := bundle.Parse(pulled.Files)
+	parsed, err := bundle.Parse(files)
 	if err != nil {
 		// One old version that Revisor would not install must not cost the others their mirror.
 		v.add(Image{Name: ref, pinned: pulled.Pinned})

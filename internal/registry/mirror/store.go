@@ -48,6 +48,7 @@ func (o Origins) find(ctx context.Context, image Image) (registry.Store, registr
 	return from, manifest, err
 }
 
+// builtImage is the registry.Store of one image, which has nothing attached.
 type builtImage struct{ image v1.Image }
 
 func (b builtImage) Manifest(_ context.Context, descriptor v1.Descriptor) (registry.Manifest, error) {
