@@ -11,14 +11,22 @@ import (
 	"github.com/revisor-k8s/revisor/internal/registry/signature"
 )
 
-// setPolicy reads the file of --signature-policy at once, so that no command can pass over a bad one.
-func (f *registryFlags) setPolicy(path string) (err error) {
-	f.options.SignaturePolicy = path
+// policyPath is the flag --signature-policy. It reads the file at once, so that no command can pass over a bad one.
+type policyPath string
+
+// Set implements pflag.Value.
+func (p *policyPath) Set(path string) (err error) {
+	*p = policyPath(path)
 	if path != "" {
 		_, err = signature.ReadPolicy(path)
 	}
 	return err
 }
+
+func (p *policyPath) String() string { return string(*p) }
+
+// Type implements pflag.Value.
+func (*policyPath) Type() string { return "string" }
 
 func (f *registryFlags) hasPolicy() bool { return f.options.SignaturePolicy != "" }
 
