@@ -8,6 +8,7 @@ import (
 	"errors"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/rest"
@@ -93,4 +94,30 @@ func (ch Checker) Prepare(
 		return ch.clearAroundWrite(ctx, *outcome.clearing, manifest)
 	}
 	return nil, nil
+}
+
+// No manifest has these digests. So no repair undoes a CRD that has one, and any revision judges it before it writes.
+const (
+	unionDigest = "union"
+	// restoringDigest is on a CRD whose storage version has gone back, until the older manifest is written.
+	restoringDigest = "restoring"
+	// retiringDigest is on a CRD that no longer serves the versions which its next manifest removes.
+	retiringDigest = "retiring"
+)
+
+func digestOf(c metav1.Object) string { return c.GetAnnotations()[v1.ManifestDigestAnnotation] }
+
+// markAs changes the digest of a CRD that is edited for the sake of another revision's manifest.
+// One that is edited in a repair keeps its own, so that the repair can go on.
+func markAs(digest string, edited *crd, wanted metav1.Object) {
+	if digestOf(edited) != digestOf(wanted) {
+		metav1.SetMetaDataAnnotation(&edited.ObjectMeta, v1.ManifestDigestAnnotation, digest)
+	}
+}
+
+// edit writes what change does to a CRD that has been read.
+func (ch Checker) edit(ctx context.Context, write kube.Write, live *crd, change func()) error {
+	return ch.writer.Do(ctx, write, func(ctx context.Context) error {
+		return kube.Edit(ctx, ch.client, live, change, client.FieldOwner(v1.FieldManager))
+	})
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/blang/semver/v4"
 	"golang.org/x/sync/errgroup"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -215,4 +216,34 @@ func AsCRD(manifest *unstructured.Unstructured) (*apiextensionsv1.CustomResource
 			apiextensionsv1.SchemeGroupVersion)
 	}
 	return typed, nil
+}
+
+// isFromLaterVersion reports whether a CRD that was there before an install has been written for a later version.
+// A union is one, whatever it is stamped with.
+func isFromLaterVersion(live *crd, version string) bool {
+	if digestOf(live) == unionDigest {
+		return true
+	}
+	written, writtenErr := semver.ParseTolerant(writtenFor(live))
+	wanted, err := semver.ParseTolerant(version)
+	return cmp.Or(writtenErr, err) == nil && written.GT(wanted)
+}
+
+// writtenFor returns the version of the bundle that a CRD came from, or "".
+func writtenFor(live *crd) string {
+	if stamp := revision.ParseStamp(live.Annotations[v1.WrittenForAnnotation]); stamp != nil {
+		return stamp.Version
+	}
+	return ""
+}
+
+// cureAtInstall is for an install that a CRD which is already there blocks. An upgrade's cure needs an operator that
+// runs, and so does each finalizer of the CRD's objects.
+func cureAtInstall(live *crd, extension, version, cure string) string {
+	former := live.Labels[v1.OwnerNameLabel]
+	if former != "" && former != extension && isFromLaterVersion(live, version) {
+		return fmt.Sprintf("if the extension %q left this CRD, install under that name, which keeps it", former)
+	}
+	return fmt.Sprintf("first install %s, and upgrade from there; for that upgrade: %s",
+		cmp.Or(writtenFor(live), "the version that this CRD came from"), cure)
 }

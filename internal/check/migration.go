@@ -10,8 +10,7 @@ import (
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/controller-runtime/pkg/client"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
@@ -19,12 +18,8 @@ import (
 	"github.com/revisor-k8s/revisor/internal/kube/storage"
 )
 
-const (
-	// lastWrites is the time that requests at a removed version get to end.
-	lastWrites = time.Second
-	// retiringDigest is on a CRD that no longer serves the versions which its next manifest removes.
-	retiringDigest = "retiring"
-)
+// lastWrites is the time that requests at a removed version get to end.
+const lastWrites = time.Second
 
 func allowsMigration(extension *v1.ClusterExtension) bool {
 	return extension.Spec.Install.StorageMigration != v1.StorageMigrationNever
@@ -135,15 +130,8 @@ func cureForStoredVersions(live, next *crd) string {
 	if isMigratable(live, next) {
 		return "set spec.install.storageMigration: WhenNeeded, or " + byHand(live)
 	}
-	usable := func(version crdVersion) bool {
-		return version.Served && versionOf(next, version.Name) != nil
-	}
-	indexOf := func(name string) int {
-		return slices.IndexFunc(live.Spec.Versions, func(version crdVersion) bool {
-			return version.Name == name
-		})
-	}
-	target := indexOf(storageVersion(next))
+	usable := func(version crdVersion) bool { return version.Served && versionOf(next, version.Name) != nil }
+	target := indexOf(live, storageVersion(next))
 	if target < 0 || !usable(live.Spec.Versions[target]) {
 		target = slices.IndexFunc(live.Spec.Versions, usable)
 	}
@@ -160,7 +148,7 @@ func cureForStoredVersions(live, next *crd) string {
 		"and then upgrade without it: "+
 		`{target: {kind: CustomResourceDefinition, name: %s}, patch: '[{op: replace, path: /spec/versions/%d/storage, `+
 		`value: false}, {op: replace, path: /spec/versions/%d/storage, value: true}]'}`,
-		why, live.Spec.Versions[target].Name, live.Name, indexOf(stored), target)
+		why, live.Spec.Versions[target].Name, live.Name, indexOf(live, stored), target)
 }
 
 // clearingFor returns nil unless next removes a version, stored or not, that managedFields may name.
@@ -177,9 +165,9 @@ func clearingFor(extension *v1.ClusterExtension, live, next *crd) *storage.Migra
 // version. It returns a function that clears again after the write, in case an API server was slow to stop.
 // A failure to clear holds nothing up, since the webhook that refuses may need the rollout to end.
 func (ch Checker) clearAroundWrite(
-	ctx context.Context, clearing storage.Migration, manifest *unstructured.Unstructured,
+	ctx context.Context, clearing storage.Migration, next metav1.Object,
 ) (finish func(context.Context), _ error) {
-	if err := ch.stopServing(ctx, clearing, manifest); err != nil {
+	if err := ch.stopServing(ctx, clearing, next); err != nil {
 		return nil, fmt.Errorf("ceasing to serve %s: %w", strings.Join(clearing.Removed, ", "), err)
 	}
 	attempt := func(ctx context.Context) {
@@ -192,24 +180,16 @@ func (ch Checker) clearAroundWrite(
 }
 
 // stopServing marks the CRD, so that no repair undoes the change. It waits for the last requests.
-func (ch Checker) stopServing(
-	ctx context.Context, clearing storage.Migration, manifest *unstructured.Unstructured,
-) error {
+func (ch Checker) stopServing(ctx context.Context, clearing storage.Migration, next metav1.Object) error {
 	live := clearing.CRD.DeepCopy()
 	if !slices.ContainsFunc(clearing.Removed, func(version string) bool { return serves(live, version) }) {
 		return nil
 	}
-	next, err := AsCRD(manifest)
-	if err != nil {
-		return err
-	}
-	err = ch.writer.Do(ctx, kube.Write{Extension: clearing.Extension}, func(ctx context.Context) error {
-		return kube.Edit(ctx, ch.client, live, func() {
-			for _, version := range clearing.Removed {
-				versionOf(live, version).Served = false
-			}
-			markAs(retiringDigest, live, next)
-		}, client.FieldOwner(v1.FieldManager))
+	err := ch.edit(ctx, kube.Write{Extension: clearing.Extension}, live, func() {
+		for _, version := range clearing.Removed {
+			versionOf(live, version).Served = false
+		}
+		markAs(retiringDigest, live, next)
 	})
 	if err != nil {
 		return err

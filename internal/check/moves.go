@@ -3,6 +3,8 @@ package check
 import (
 	"maps"
 	"slices"
+
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 )
 
 // move is a version at which objects may be stored now, and one whose new schema they must fit.
@@ -45,10 +47,7 @@ func (m move) schemas(live, next *crd) (from, to *schemaProps) {
 	return from, to
 }
 
-func serves(c *crd, version string) bool {
-	v := versionOf(c, version)
-	return v != nil && v.Served
-}
+var serves = apihelpers.HasServedCRDVersion
 
 // servedVersion returns wanted if it is served. Else, where all versions show the same data, it returns one that is.
 func servedVersion(c *crd, wanted string) string {

@@ -32,7 +32,8 @@ func PatchWarnings(from, to *v1.ClusterExtensionRevision) (warnings []string) {
 		warnings = append(warnings, field+": a patch hides this version's change; remove it if it is no longer needed")
 	}
 	for _, field := range revision.LapsedPatches(from, to) {
-		warnings = append(warnings, field+": a patch no longer changes this; remove it if this version has the fix, or else correct it")
+		warnings = append(warnings, field+
+			": a patch no longer changes this; remove it if this version has the fix, or else correct it")
 	}
 	return warnings
 }

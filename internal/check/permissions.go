@@ -31,7 +31,7 @@ func (ch Checker) checkPermissions(
 	}
 	policy, err := rbac.PolicyOf(manifests)
 	if err != nil {
-		return &v1.Finding{Code: CodeInvalidManifest, Cause: err.Error()}, nil //nolint:nilerr // No retry cures a malformed manifest.
+		return &v1.Finding{Code: CodeInvalidManifest, Cause: err.Error()}, nil //nolint:nilerr // No retry cures it.
 	}
 	// Unchanged objects count too: the account must be able to repair and to uninstall what it starts.
 	needs := writeNeeds(review.Objects, review.Removals)

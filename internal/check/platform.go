@@ -39,7 +39,7 @@ type platform struct {
 // Check implements rollout.Checker.
 func (p platform) Check(ctx context.Context, review rollout.Review) (verdict rollout.Verdict, err error) {
 	var properties []bundle.Property
-	_ = json.Unmarshal([]byte(review.Revision.Annotations[v1.PropertiesAnnotation]), &properties) // Most bundles have none.
+	_ = json.Unmarshal([]byte(review.Revision.Annotations[v1.PropertiesAnnotation]), &properties) // Most have none.
 	needs, name := bundle.PlatformOf(properties), review.Revision.Annotations[v1.BundleNameAnnotation]
 	if verdict.Faults, err = p.unmet(name, needs, review.Objects); err != nil {
 		return verdict, err
@@ -107,7 +107,7 @@ func tooOld(name, minimum, server string) []v1.Finding {
 // openShiftVersion is "" on any other cluster.
 func (p platform) openShiftVersion(ctx context.Context) (string, error) {
 	object := &unstructured.Unstructured{}
-	object.SetGroupVersionKind(schema.GroupVersionKind{Group: "config.openshift.io", Version: "v1", Kind: "ClusterVersion"})
+	object.SetGroupVersionKind(schema.FromAPIVersionAndKind("config.openshift.io/v1", "ClusterVersion"))
 	err := p.client.Get(ctx, client.ObjectKey{Name: "version"}, object)
 	if client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) && !apierrors.IsForbidden(err) {
 		return "", fmt.Errorf("reading OpenShift's version: %w", err)
@@ -127,7 +127,8 @@ func beyondOpenShift(name, maximum, running string) []string {
 	if order == 0 {
 		advice = "upgrade the operator before the cluster"
 	}
-	return []string{fmt.Sprintf("%s supports OpenShift up to %s (olm.maxOpenShiftVersion), and the cluster runs %s; %s", name, maximum, running, advice)}
+	const warning = "%s supports OpenShift up to %s (olm.maxOpenShiftVersion), and the cluster runs %s; %s"
+	return []string{fmt.Sprintf(warning, name, maximum, running, advice)}
 }
 
 // namespaceReferences is where the kinds that a bundle may hold name a namespace. A list on the way is entered.
@@ -136,7 +137,9 @@ var namespaceReferences = map[string][]string{
 	"ClusterRoleBinding": {"subjects.namespace"},
 	"ServiceMonitor":     {"spec.namespaceSelector.matchNames"},
 	"PodMonitor":         {"spec.namespaceSelector.matchNames"},
-	"ConsolePlugin":      {"spec.backend.service.namespace", "spec.service.namespace", "spec.proxy.endpoint.service.namespace"},
+	"ConsolePlugin": {
+		"spec.backend.service.namespace", "spec.service.namespace", "spec.proxy.endpoint.service.namespace",
+	},
 }
 
 func (p platform) absentNamespaces(ctx context.Context, review rollout.Review) (warnings []string, err error) {
@@ -156,9 +159,10 @@ func (p platform) absentNamespaces(ctx context.Context, review rollout.Review) (
 		if namespace == "" || namespace == review.Extension.Spec.Namespace {
 			continue
 		}
-		switch err := p.client.Get(ctx, client.ObjectKey{Name: namespace}, kube.Metadata(corev1.SchemeGroupVersion.WithKind("Namespace"))); {
+		switch err := p.client.Get(ctx, client.ObjectKey{Name: namespace}, &corev1.Namespace{}); {
 		case apierrors.IsNotFound(err):
-			warnings = append(warnings, fmt.Sprintf("%s refers to the namespace %q, which does not exist; the bundle may expect to be installed there (revisor install --suggested-namespace)",
+			warnings = append(warnings, fmt.Sprintf("%s refers to the namespace %q, which does not exist; "+
+				"the bundle may expect to be installed there (revisor install --suggested-namespace)",
 				firstUser[namespace], namespace))
 		case kube.IsTransient(err):
 			return nil, err

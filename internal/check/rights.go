@@ -48,7 +48,7 @@ func gainedPermissions(from, to Release) (risks []string, _ error) {
 		var found summary
 		for _, grant := range gained {
 			if grant.Rule == nil || !to.isOnlyForItsCondition(*grant.Rule) {
-				found.add(grant.Describe())
+				found.add(grant.String())
 			}
 		}
 		if found.count > 0 {

@@ -56,11 +56,12 @@ func (ch Checker) judgeRollback(
 	case dropped == "":
 		return crdOutcome{}, nil
 	}
+	storage := storageVersion(older)
 	return crdOutcome{
-		warning: fmt.Sprintf("the storage version goes back to %s, as nothing is stored at %s", storageVersion(older), dropped),
+		warning: fmt.Sprintf("the storage version goes back to %s, as nothing is stored at %s", storage, dropped),
 		restore: func(ctx context.Context, extension *v1.ClusterExtension) error {
 			if err := ch.restoreStorage(ctx, extension, live, older); err != nil {
-				return fmt.Errorf("taking the storage version back to %s: %w", storageVersion(older), err)
+				return fmt.Errorf("taking the storage version back to %s: %w", storage, err)
 			}
 			return nil
 		},
@@ -205,14 +206,8 @@ func storeAt(c *crd, version string) {
 // restoreStorage takes two writes, and the older manifest follows as a third. The first marks the CRD,
 // so that no repair undoes it, and a later attempt goes on from there.
 func (ch Checker) restoreStorage(ctx context.Context, extension *v1.ClusterExtension, live, older *crd) error {
-	write, owner := kube.Write{Extension: extension}, client.FieldOwner(v1.FieldManager)
-	switched, storage := live.DeepCopy(), storageVersion(older)
-	edit := func(change func()) error {
-		return ch.writer.Do(ctx, write, func(ctx context.Context) error {
-			return kube.Edit(ctx, ch.client, switched, change, owner)
-		})
-	}
-	err := edit(func() {
+	write, switched, storage := kube.Write{Extension: extension}, live.DeepCopy(), storageVersion(older)
+	err := ch.edit(ctx, write, switched, func() {
 		switched.Spec = withStorageOf(live, older).Spec
 		if !serves(live, storage) { // Its schema may be a stub, and is about to prune every write.
 			*versionOf(switched, storage) = *versionOf(older, storage).DeepCopy()
@@ -224,7 +219,7 @@ func (ch Checker) restoreStorage(ctx context.Context, extension *v1.ClusterExten
 	}
 	// An object may have been written since the check. Look again, now that new writes go to the old version.
 	if err := ch.nothingStoredAt(ctx, switched, older); isLasting(err) {
-		return errors.Join(err, edit(func() {
+		return errors.Join(err, ch.edit(ctx, write, switched, func() {
 			storeAt(switched, storageVersion(live))
 			markAs(digestOf(live), switched, older)
 		}))
@@ -233,6 +228,6 @@ func (ch Checker) restoreStorage(ctx context.Context, extension *v1.ClusterExten
 	}
 	return ch.writer.Do(ctx, write, func(ctx context.Context) error {
 		patch := client.MergeFromWithOptions(switched, client.MergeFromWithOptimisticLock{})
-		return ch.client.Status().Patch(ctx, withStorageOf(switched, older), patch, owner)
+		return ch.client.Status().Patch(ctx, withStorageOf(switched, older), patch, client.FieldOwner(v1.FieldManager))
 	})
 }

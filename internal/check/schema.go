@@ -179,26 +179,18 @@ var judgedKeywords = []string{
 	"minProperties", "maxProperties", "properties", "items", "description", "title", "example", "externalDocs",
 }
 
-// otherKeywords are the rest, as fields of a schema.
-var otherKeywords = slices.DeleteFunc(reflect.VisibleFields(reflect.TypeFor[schemaProps]()),
-	func(field reflect.StructField) bool { return slices.Contains(judgedKeywords, keywordOf(field)) })
-
-func keywordOf(field reflect.StructField) string {
-	keyword, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-	return keyword
-}
-
 // otherDifferences names the keywords that differ and whose effect cannot be judged from the schema alone.
-func otherDifferences(from, to *schemaProps) []string {
-	var keywords []string
+func otherDifferences(from, to *schemaProps) (keywords []string) {
 	old, next := reflect.ValueOf(from).Elem(), reflect.ValueOf(to).Elem()
-	for i := range otherKeywords {
-		field := &otherKeywords[i]
-		a, b := old.Field(field.Index[0]), next.Field(field.Index[0])
-		unset := a.IsZero() && b.IsZero() || a.Kind() == reflect.Slice && a.Len()+b.Len() == 0
-		isChild := field.Name == "AdditionalProperties" && mapValues(from) != nil
-		if !unset && !isChild && !reflect.DeepEqual(a.Interface(), b.Interface()) {
-			keywords = append(keywords, keywordOf(*field))
+	for i := range old.NumField() {
+		a, b := old.Field(i), next.Field(i)
+		if a.IsZero() && b.IsZero() || a.Kind() == reflect.Slice && a.Len()+b.Len() == 0 {
+			continue
+		}
+		keyword, _, _ := strings.Cut(old.Type().Field(i).Tag.Get("json"), ",")
+		isJudged := slices.Contains(judgedKeywords, keyword) || keyword == "additionalProperties" && mapValues(from) != nil
+		if !isJudged && !reflect.DeepEqual(a.Interface(), b.Interface()) {
+			keywords = append(keywords, keyword)
 		}
 	}
 	return keywords
@@ -250,11 +242,13 @@ func schemaOf(v *crdVersion) *schemaProps {
 	return v.Schema.OpenAPIV3Schema
 }
 
+func indexOf(c *crd, version string) int {
+	return slices.IndexFunc(c.Spec.Versions, func(v crdVersion) bool { return v.Name == version })
+}
+
 func versionOf(c *crd, name string) *crdVersion {
-	for i := range c.Spec.Versions {
-		if c.Spec.Versions[i].Name == name {
-			return &c.Spec.Versions[i]
-		}
+	if at := indexOf(c, name); at >= 0 {
+		return &c.Spec.Versions[at]
 	}
 	return nil
 }

@@ -12,6 +12,12 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	crdvalidation "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/validation"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube"
+	"github.com/revisor-k8s/revisor/revision"
 )
 
 // validUnion is unionOf, if the API server would take that.
@@ -224,3 +230,35 @@ func unionOfLists[T any](kept, other []T) []T {
 func pathText(path string) string { return cmp.Or(strings.TrimPrefix(path, "."), "the object") }
 
 func typeText(s *schemaProps) string { return cmp.Or(s.Type, "int-or-string") }
+
+// Widen implements rollout.Preparer. It writes the union of the live CRD and the manifest, if those differ.
+func (ch Checker) Widen(
+	ctx context.Context, extension *v1.ClusterExtension, manifest *unstructured.Unstructured,
+) error {
+	if manifest.GroupVersionKind().GroupKind() != crdKind {
+		return nil
+	}
+	wanted, err := AsCRD(manifest)
+	if err != nil {
+		return err
+	}
+	live := &crd{}
+	if err := ch.client.Get(ctx, client.ObjectKeyFromObject(manifest), live); err != nil {
+		return err
+	}
+	union, err := validUnion(ctx, live, wanted)
+	if err != nil {
+		return fmt.Errorf("it is kept for its objects, and does not fit this operator, since %w; "+
+			"go back to the bundle that it came from", err)
+	}
+	if equality.Semantic.DeepEqual(union.Spec, live.Spec) {
+		return nil
+	}
+	write := kube.Write{
+		Extension: extension, Object: revision.IdentityOf(manifest), Content: digestOf(wanted), Rival: kube.RivalOf(live),
+	}
+	return ch.edit(ctx, write, live, func() {
+		live.Spec = union.Spec
+		markAs(unionDigest, live, wanted)
+	})
+}

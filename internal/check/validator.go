@@ -29,12 +29,14 @@ import (
 type validator struct {
 	structural *structuralschema.Structural
 	openAPI    validation.SchemaValidator
-	rules      *cel.Validator
+	// rules is nil for a schema that has none, and then finds no fault.
+	rules *cel.Validator
 }
 
 func newValidator(schema *schemaProps) (*validator, error) {
 	var internal apiextensions.JSONSchemaProps
-	if err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(schema, &internal, nil); err != nil {
+	err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(schema, &internal, nil)
+	if err != nil {
 		return nil, err
 	}
 	structural, err := structuralschema.NewStructural(&internal)
@@ -53,7 +55,8 @@ func newValidator(schema *schemaProps) (*validator, error) {
 }
 
 func (v *validator) prune(object map[string]any) []string {
-	return pruning.PruneWithOptions(object, v.structural, true, structuralschema.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})
+	tracking := structuralschema.UnknownFieldPathOptions{TrackUnknownFieldPaths: true}
+	return pruning.PruneWithOptions(object, v.structural, true, tracking)
 }
 
 // holds reports whether nothing of an object would be pruned.
@@ -75,7 +78,7 @@ func (v *validator) validate(ctx context.Context, object map[string]any, old any
 
 	invalid := validation.ValidateCustomResource(nil, object, v.openAPI)
 	invalid = append(invalid, listtype.ValidateListSetsAndMaps(nil, v.structural, object)...)
-	if v.rules != nil && !slices.ContainsFunc(invalid, func(e *field.Error) bool { return e.Type == field.ErrorTypeTypeInvalid }) {
+	if !slices.ContainsFunc(invalid, func(e *field.Error) bool { return e.Type == field.ErrorTypeTypeInvalid }) {
 		broken, _ := v.rules.Validate(ctx, nil, v.structural, object, old, celconfig.RuntimeCELCostBudget)
 		invalid = append(invalid, broken...)
 	}
@@ -95,12 +98,9 @@ func (v *validator) refusalsOfEdit(ctx context.Context, stored map[string]any) f
 	pair := common.NewCorrelatedObject(edited.Object, old, &model.Structural{Structural: v.structural})
 	ratcheting := validation.WithRatcheting(pair)
 	refusals := validation.ValidateCustomResourceUpdate(nil, edited.Object, old, v.openAPI, ratcheting)
-	if v.rules != nil {
-		broken, _ := v.rules.Validate(
-			ctx, nil, v.structural, edited.Object, old, celconfig.RuntimeCELCostBudget, cel.WithRatcheting(pair))
-		refusals = append(refusals, broken...)
-	}
-	return refusals
+	broken, _ := v.rules.Validate(
+		ctx, nil, v.structural, edited.Object, old, celconfig.RuntimeCELCostBudget, cel.WithRatcheting(pair))
+	return append(refusals, broken...)
 }
 
 // Admit treats an object as the API server would under a CRD's schema, for someone who may not ask that to try.
@@ -120,8 +120,8 @@ func Admit(
 	for _, path := range v.prune(object) {
 		faults = append(faults, fmt.Errorf("unknown field %q", path))
 	}
-	metadata := &unstructured.Unstructured{Object: object}
-	invalid := apivalidation.ValidateObjectMetaAccessor(metadata, false, apivalidation.NameIsDNSSubdomain, field.NewPath("metadata"))
+	metadata, at := &unstructured.Unstructured{Object: object}, field.NewPath("metadata")
+	invalid := apivalidation.ValidateObjectMetaAccessor(metadata, false, apivalidation.NameIsDNSSubdomain, at)
 	for _, fault := range append(invalid, v.validate(ctx, object, before)...) {
 		faults = append(faults, fault)
 	}

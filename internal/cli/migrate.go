@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
@@ -57,12 +57,15 @@ Bundles and catalogs are pulled from here too, with your registry credentials. I
 	}
 	flags := cmd.Flags()
 	flags.StringVarP(&o.namespace, "namespace", "n", "", "namespace of the Subscription (default: any)")
-	flags.BoolVar(&o.all, "all", false, "move every Subscription that is ready, dependents first, and stop at the first failure")
-	flags.BoolVar(&o.dryRun, "dry-run", false, "report what would change and what stands in the way; with -o, print the manifests")
+	flags.BoolVar(&o.all, "all", false,
+		"move every Subscription that is ready, dependents first, and stop at the first failure")
+	flags.BoolVar(&o.dryRun, "dry-run", false,
+		"report what would change and what stands in the way; with -o, print the manifests")
 	flags.BoolVar(&o.undo, "undo", false, "give the operator back to OLMv0")
 	flags.BoolVarP(&o.yes, "yes", "y", false, "on a terminal, do not ask first")
 	flags.StringVar(&o.name, "name", "", "name of the extension (default: the Subscription's)")
-	flags.StringVar(&o.systemNamespace, "system-namespace", "", "Revisor's namespace, which keeps the record of each move (default: the controller's)")
+	flags.StringVar(&o.systemNamespace, "system-namespace", "",
+		"Revisor's namespace, which keeps the record of each move (default: the controller's)")
 	flags.BoolVar(&o.show.summary, "summary", false, "leave the fields out of the diff")
 	flags.BoolVar(&o.show.full, "full", false, "show every field and every value of the diff in full")
 	flags.DurationVar(&o.wait.timeout, "timeout", defaultMigrateTimeout, "how long to wait at each step; 0 is for ever")
@@ -100,7 +103,8 @@ func (o *migrateOptions) run(cmd *cobra.Command, args []string) (err error) {
 		cmd.PrintErrln("There is no Subscription.")
 		return nil
 	case len(keys) == 0:
-		return fmt.Errorf("there is no Subscription %q%s; \"revisor migrate --all --dry-run\" lists those there are", name, inNamespace(o.namespace))
+		return fmt.Errorf(`there is no Subscription %q%s; "revisor migrate --all --dry-run" lists those there are`,
+			name, inNamespace(o.namespace))
 	case len(keys) > 1 && !o.all:
 		return fmt.Errorf("%s and %s have that name; pick one with -n", keys[0], keys[1])
 	case o.undo:
@@ -124,7 +128,7 @@ func (o *migrateOptions) read() (*olmv0.Cluster, error) {
 	return olmv0.Read(o.cmd.Context(), o.cluster, o.systemNamespace)
 }
 
-func (o *migrateOptions) complete(cmd *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
+func (o *migrateOptions) complete(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
 	c, err := o.flags.connect(cmd)
 	if err != nil || len(args) > 0 {
 		return nil, cobra.ShellCompDirectiveNoFileComp
@@ -134,6 +138,7 @@ func (o *migrateOptions) complete(cmd *cobra.Command, args []string, _ string) (
 	if err != nil {
 		return nil, cobra.ShellCompDirectiveError
 	}
+	var names []string
 	for _, key := range records.Find(o.namespace, "") {
 		names = append(names, cobra.CompletionWithDesc(key.Name, key.Namespace))
 	}
@@ -162,6 +167,14 @@ func (o *migrateOptions) ask(verb string, count int) error {
 	return confirm(o.cmd, fmt.Sprintf(verb, operators(count)))
 }
 
+// refuse returns nil if no operator is blocked.
+func refuse(blocked int, verb string) error {
+	if blocked == 0 {
+		return nil
+	}
+	return fmt.Errorf("%s cannot %s yet, and nothing of it was changed", operators(blocked), verb)
+}
+
 func operators(count int) string {
 	if count == 1 {
 		return "1 operator"
@@ -176,7 +189,7 @@ func (o *migrateOptions) move(records *olmv0.Cluster, keys []client.ObjectKey) e
 		return err
 	}
 	printWarnings(o.cmd, env.Warnings)
-	if err := c.Get(ctx, client.ObjectKey{Name: o.systemNamespace}, &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}}); err != nil {
+	if err := c.Get(ctx, client.ObjectKey{Name: o.systemNamespace}, &corev1.Namespace{}); err != nil {
 		return fmt.Errorf("%w; name Revisor's with --system-namespace", err)
 	}
 	planner := &olmv0.Planner{Client: c, Previews: env}
@@ -187,10 +200,7 @@ func (o *migrateOptions) move(records *olmv0.Cluster, keys []client.ObjectKey) e
 	if err := o.report(plans); err != nil {
 		return err
 	}
-	var refusal error
-	if blocked := len(withState(plans, olmv0.Blocked)); blocked > 0 {
-		refusal = fmt.Errorf("%s cannot move yet, and nothing of it was changed", operators(blocked))
-	}
+	refusal := refuse(len(withState(plans, olmv0.Blocked)), "move")
 	due := withState(plans, olmv0.Ready, olmv0.Interrupted)
 	if o.dryRun || len(due) == 0 {
 		return refusal
@@ -217,15 +227,19 @@ func (o *migrateOptions) replan(planner *olmv0.Planner, rest []*olmv0.Plan) (*ol
 	if err != nil {
 		return nil, err
 	}
-	plan, err := planner.Replan(o.cmd.Context(), records, rest)
-	if err == nil && plan.State() == olmv0.Blocked {
-		err = fmt.Errorf("%s can no longer move: %s", plan.Subscription, plan.Obstacles[0])
+	key := rest[0].Subscription
+	plans, err := planner.Plan(o.cmd.Context(), records, []client.ObjectKey{key}, "", rest[1:]...)
+	if err != nil {
+		return nil, err
+	} else if plans[0].State() == olmv0.Blocked {
+		return nil, fmt.Errorf("%s can no longer move: %w", key, plans[0].Obstacles[0])
 	}
-	return plan, err
+	return plans[0], nil
 }
 
 func withState(plans []*olmv0.Plan, states ...olmv0.State) []*olmv0.Plan {
-	return slices.DeleteFunc(slices.Clone(plans), func(plan *olmv0.Plan) bool { return !slices.Contains(states, plan.State()) })
+	isOther := func(plan *olmv0.Plan) bool { return !slices.Contains(states, plan.State()) }
+	return slices.DeleteFunc(slices.Clone(plans), isOther)
 }
 
 func (o *migrateOptions) moveOne(plan *olmv0.Plan) error {
@@ -235,12 +249,14 @@ func (o *migrateOptions) moveOne(plan *olmv0.Plan) error {
 	err := mover.Move(ctx, plan.Record)
 	switch {
 	case err == nil:
-		o.screen.Printf(terminal.Green, "%s has moved, and stays at %s until you upgrade it. The way back: %s --undo", key, plan.Version, o.command(key))
+		o.screen.Printf(terminal.Green, "%s has moved, and stays at %s until you upgrade it. The way back: %s --undo",
+			key, plan.Version, o.command(key))
 		return nil
 	case mover.Gone(ctx, plan.Record):
 		return fmt.Errorf("%s: %w\nOLMv0 still has the operator", key, err)
 	}
-	return fmt.Errorf("%s: %w\nThe operator keeps running. Go on with %q, or go back by adding --undo", key, err, o.command(key))
+	return fmt.Errorf("%s: %w\nThe operator keeps running. Go on with %q, or go back by adding --undo",
+		key, err, o.command(key))
 }
 
 func (o *migrateOptions) goBack(records *olmv0.Cluster, keys []client.ObjectKey) error {
@@ -265,10 +281,7 @@ func (o *migrateOptions) goBack(records *olmv0.Cluster, keys []client.ObjectKey)
 		o.screen.Printf(terminal.Bold, "%s can go back to OLMv0 at %s", key, record.Version)
 		printNotes(o.screen, records.NotesOnUndo(record))
 	}
-	var refusal error
-	if refused > 0 {
-		refusal = fmt.Errorf("%s cannot go back yet, and nothing of it was changed", operators(refused))
-	}
+	refusal := refuse(refused, "go back")
 	if o.dryRun || len(due) == 0 {
 		return refusal
 	}

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"time"
 
@@ -30,7 +31,8 @@ func (o *migrateOptions) report(plans []*olmv0.Plan) error {
 	}
 	rows := [][]string{{"NAMESPACE", "SUBSCRIPTION", "PACKAGE", "VERSION", "STATE", "DETAIL"}}
 	for _, plan := range plans {
-		rows = append(rows, []string{plan.Subscription.Namespace, plan.Subscription.Name, plan.Package, plan.Version, string(plan.State()), detailOf(plan)})
+		key, state := plan.Subscription, string(plan.State())
+		rows = append(rows, []string{key.Namespace, key.Name, plan.Package, plan.Version, state, detailOf(plan)})
 	}
 	if err := printTable(out, rows); err != nil {
 		return err
@@ -94,9 +96,10 @@ func manifestsOfPlans(plans []*olmv0.Plan) (manifests []client.Object, withheld 
 			withheld = errors.Join(withheld, fmt.Errorf("%s is left out: %w", plan.Subscription, err))
 		}
 		for _, manifest := range ofPlan {
-			if !slices.ContainsFunc(manifests, func(other client.Object) bool {
-				return other.GetName() == manifest.GetName() && other.GetObjectKind().GroupVersionKind() == manifest.GetObjectKind().GroupVersionKind()
-			}) {
+			isSame := func(other client.Object) bool {
+				return other.GetName() == manifest.GetName() && reflect.TypeOf(other) == reflect.TypeOf(manifest)
+			}
+			if !slices.ContainsFunc(manifests, isSame) {
 				manifests = append(manifests, manifest)
 			}
 		}

@@ -13,23 +13,23 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/helm"
-	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
 // maxRelease bounds a release once it is decompressed.
 const maxRelease = 256 << 20
 
-// installation is what OLMv1 has recorded in another form than a ClusterExtensionRevision.
+// installation is what ran before, and was recorded in another form than a ClusterExtensionRevision.
 type installation struct {
 	// bundle has the bundleKeys.
 	bundle    map[string]string
+	source    v1.RevisionSource
 	succeeded bool
 	// objects are those of a release.
 	objects []v1.ObjectIdentity
@@ -37,14 +37,11 @@ type installation struct {
 
 // objectSets returns an extension's ClusterObjectSets, as later versions of OLMv1 call revisions, oldest first.
 func (m Mover) objectSets(ctx context.Context, extension *v1.ClusterExtension) ([]object, error) {
-	kind := v1.GroupVersion.WithKind("ClusterObjectSet")
-	found, err := kube.ListMetadata(ctx, m.Client, kind, client.MatchingLabels(v1.OwnerLabels(extension.Name)))
-	if err != nil && !meta.IsNoMatchError(err) {
-		return nil, err
-	}
+	kinds := []schema.GroupKind{{Group: v1.GroupVersion.Group, Kind: "ClusterObjectSet"}}
+	found, err := ListKinds(ctx, m.Client, kinds, client.MatchingLabels(v1.OwnerLabels(extension.Name)))
 	number := func(set object) int { return atoi(strings.TrimPrefix(set.Name, extension.Name+"-")) }
 	slices.SortFunc(found, func(a, b object) int { return cmp.Compare(number(a), number(b)) })
-	return found, nil
+	return found, err
 }
 
 // atoi sorts what is no number first.
@@ -59,12 +56,15 @@ func (m Mover) findInstallation(
 ) (*installation, error) {
 	if len(sets) > 0 {
 		bundle, install := sets[len(sets)-1].GetAnnotations(), extension.Status.Install
-		return &installation{bundle: bundle, succeeded: install != nil && install.Bundle.Name == bundle[v1.BundleNameAnnotation]}, nil
+		succeeded := install != nil && install.Bundle.Name == bundle[v1.BundleNameAnnotation]
+		return &installation{bundle: bundle, succeeded: succeeded}, nil
 	}
 	// Only in OLMv1's namespace: whoever can write a release decides which image is installed.
 	var indexes corev1.SecretList
-	if err := m.Client.List(ctx, &indexes, client.InNamespace(m.OLMNamespace),
-		client.MatchingLabels{"owner": "operator-controller", "type": "index", "name": extension.Name, "status": "deployed"}); err != nil {
+	deployed := client.MatchingLabels{
+		"owner": "operator-controller", "type": "index", "name": extension.Name, "status": "deployed",
+	}
+	if err := m.Client.List(ctx, &indexes, client.InNamespace(m.OLMNamespace), deployed); err != nil {
 		return nil, fmt.Errorf("listing OLMv1's Helm releases: %w", err)
 	}
 	if len(indexes.Items) == 0 {
@@ -74,11 +74,9 @@ func (m Mover) findInstallation(
 		}
 		return nil, nil //nolint:nilnil // Absence is an answer.
 	}
-	index := slices.MaxFunc(indexes.Items, func(a, b corev1.Secret) int { return cmp.Compare(atoi(a.Labels["version"]), atoi(b.Labels["version"])) })
-	found, err := readRelease(&index, func(name string) (*corev1.Secret, error) {
-		var chunk corev1.Secret
-		return &chunk, m.Client.Get(ctx, client.ObjectKey{Namespace: m.OLMNamespace, Name: name}, &chunk)
-	})
+	byVersion := func(a, b corev1.Secret) int { return cmp.Compare(atoi(a.Labels["version"]), atoi(b.Labels["version"])) }
+	index := slices.MaxFunc(indexes.Items, byVersion)
+	found, err := m.readRelease(ctx, index)
 	if err != nil {
 		return nil, fmt.Errorf("reading OLMv1's Helm release in Secret %s/%s: %w", index.Namespace, index.Name, err)
 	}
@@ -86,7 +84,7 @@ func (m Mover) findInstallation(
 }
 
 // readRelease reads gzipped JSON that is cut into the index Secret and the Secrets that it names.
-func readRelease(index *corev1.Secret, get func(name string) (*corev1.Secret, error)) (*installation, error) {
+func (m Mover) readRelease(ctx context.Context, index corev1.Secret) (*installation, error) {
 	var names []string
 	if listed := index.Data["extraChunks"]; len(listed) > 0 {
 		if err := json.Unmarshal(listed, &names); err != nil {
@@ -95,8 +93,8 @@ func readRelease(index *corev1.Secret, get func(name string) (*corev1.Secret, er
 	}
 	compressed := slices.Clone(index.Data["chunk"])
 	for _, name := range names {
-		chunk, err := get(name)
-		if err != nil {
+		var chunk corev1.Secret
+		if err := m.Client.Get(ctx, client.ObjectKey{Namespace: m.OLMNamespace, Name: name}, &chunk); err != nil {
 			return nil, err
 		}
 		compressed = append(compressed, chunk.Data["chunk"]...)
@@ -113,7 +111,8 @@ func readRelease(index *corev1.Secret, get func(name string) (*corev1.Secret, er
 		return nil, err
 	}
 	// A label of the release whose value is not valid in a label, such as an image, is an annotation of the Secret.
-	found := &installation{succeeded: true, bundle: labels.Merge(release.Labels, labels.Merge(index.Labels, index.Annotations))}
+	onSecret := labels.Merge(index.Labels, index.Annotations)
+	found := &installation{succeeded: true, bundle: labels.Merge(release.Labels, onSecret)}
 	for _, key := range bundleKeys {
 		if found.bundle[key] == "" {
 			return nil, fmt.Errorf("it lacks %s, so its bundle is unknown", key)

@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,12 +12,14 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/rollout/guard"
 	"github.com/revisor-k8s/revisor/applier/rollout/write/managed"
 	"github.com/revisor-k8s/revisor/internal/kube"
+	"github.com/revisor-k8s/revisor/internal/kube/webhook"
 	"github.com/revisor-k8s/revisor/internal/render"
 	"github.com/revisor-k8s/revisor/revision"
 )
@@ -25,29 +28,33 @@ type object = *metav1.PartialObjectMetadata
 
 var replicaSetKind = appsv1.SchemeGroupVersion.WithKind("ReplicaSet")
 
-func identityOf(o object) v1.ObjectIdentity {
-	return v1.ObjectIdentity{APIVersion: o.APIVersion, Kind: o.Kind, Namespace: o.Namespace, Name: o.Name}
+func identityOf(o object) v1.ObjectIdentity { return kube.IdentityOf(o.GroupVersionKind(), o) }
+
+// ListKinds lists the metadata of each kind that the cluster serves. A namespace does not limit a kind that has none.
+func ListKinds(
+	ctx context.Context, c client.Client, kinds []schema.GroupKind, options ...client.ListOption,
+) (found []*metav1.PartialObjectMetadata, _ error) {
+	for _, kind := range kinds {
+		var objects []object
+		mapping, err := c.RESTMapper().RESTMapping(kind)
+		if err == nil {
+			objects, err = kube.ListMetadata(ctx, c, mapping.GroupVersionKind, options...)
+		}
+		if client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) {
+			return nil, err
+		}
+		found = append(found, objects...)
+	}
+	return found, nil
 }
 
 // findObjects returns what OLMv1 installed for an extension. Going by labels also finds what
 // only an archived revision had, which OLMv1 leaves in place for as long as that revision exists.
-func (m Mover) findObjects(
-	ctx context.Context, extension *v1.ClusterExtension, former *installation,
-) ([]object, error) {
-	var objects []object
-	for _, kind := range revision.KnownKinds() {
-		mapping, err := m.Client.RESTMapper().RESTMapping(kind)
-		var labelled []object
-		if err == nil {
-			labelled, err = kube.ListMetadata(ctx, m.Client, mapping.GroupVersionKind, client.MatchingLabels(v1.OwnerLabels(extension.Name)))
-		}
-		if err != nil && !meta.IsNoMatchError(err) {
-			return nil, err
-		}
-		objects = append(objects, slices.DeleteFunc(labelled, func(o object) bool { return !wasInstalled(o) })...)
-	}
-	if former == nil {
-		return objects, nil
+func (m Mover) findObjects(ctx context.Context, extension string, former *installation) ([]object, error) {
+	objects, err := ListKinds(ctx, m.Client, revision.KnownKinds(), client.MatchingLabels(v1.OwnerLabels(extension)))
+	objects = slices.DeleteFunc(objects, func(o object) bool { return !wasInstalled(o) })
+	if former == nil || err != nil {
+		return objects, err
 	}
 	for _, identity := range former.objects {
 		o := kube.Metadata(identity.GroupVersionKind())
@@ -58,20 +65,20 @@ func (m Mover) findObjects(
 			return nil, fmt.Errorf("%s: %w", identity, err)
 		}
 		o.SetGroupVersionKind(identity.GroupVersionKind())
-		owner := o.Labels[v1.OwnerNameLabel]
-		if (owner == "" || owner == extension.Name) && !slices.ContainsFunc(objects, func(known object) bool { return known.UID == o.UID }) {
+		isKnown := slices.ContainsFunc(objects, func(known object) bool { return known.UID == o.UID })
+		if cmp.Or(o.Labels[v1.OwnerNameLabel], extension) == extension && !isKnown {
 			objects = append(objects, o)
 		}
 	}
 	return objects, nil
 }
 
-// wasInstalled tells the objects of OLMv1, and those already taken from it, from ones that an operator made with copied labels.
+// wasInstalled tells OLMv1's objects, and those already taken from it, from ones that only have a copy of the labels.
 func wasInstalled(o object) bool {
-	return slices.ContainsFunc(o.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.APIVersion == v1.GroupVersion.String() }) ||
-		slices.ContainsFunc(o.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
-			return entry.Manager == v1.FieldManager || entry.Manager == v1.GroupVersion.Group
-		})
+	isOLMs := func(owner metav1.OwnerReference) bool { return owner.APIVersion == v1.GroupVersion.String() }
+	isByOLM := func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == v1.GroupVersion.Group }
+	return kube.IsWrittenByUs(o) ||
+		slices.ContainsFunc(o.OwnerReferences, isOLMs) || slices.ContainsFunc(o.ManagedFields, isByOLM)
 }
 
 // inherit makes objects the extension's own, and changes only their metadata.
@@ -88,13 +95,7 @@ func (m Mover) inherit(ctx context.Context, extension *v1.ClusterExtension, obje
 	}
 	for _, o := range objects {
 		identity := identityOf(o)
-		ours := o.DeepCopy()
-		ours.Labels = labels.Merge(ours.Labels, v1.OwnerLabels(extension.Name))
-		managed.Adopt(ours, nil)
-		err := m.Writer.Do(ctx, write, func(ctx context.Context) error {
-			return kube.Edit(ctx, m.Client, o, func() { *o = *ours }, client.FieldOwner(v1.FieldManager))
-		})
-		o.SetGroupVersionKind(identity.GroupVersionKind())
+		err := m.claim(ctx, write, extension.Name, o, func(ours object) { managed.Adopt(ours, nil) })
 		if apierrors.IsForbidden(err) && extension.Spec.ServiceAccount != nil {
 			return fmt.Errorf("%s: taking it over from OLMv1: %w; grant that, or remove spec.serviceAccount", identity, err)
 		} else if client.IgnoreNotFound(err) != nil {
@@ -102,6 +103,17 @@ func (m Mover) inherit(ctx context.Context, extension *v1.ClusterExtension, obje
 		}
 	}
 	return nil
+}
+
+// claim gives an object the extension's labels, along with another change.
+func (m Mover) claim(ctx context.Context, write kube.Write, extension string, o object, change func(object)) error {
+	return m.Writer.Do(ctx, write, func(ctx context.Context) error {
+		ours := o.DeepCopy()
+		return kube.Edit(ctx, m.Client, ours, func() {
+			ours.Labels = labels.Merge(ours.Labels, v1.OwnerLabels(extension))
+			change(ours)
+		}, client.FieldOwner(v1.FieldManager))
+	})
 }
 
 // spareData is for an extension that is deleted before it has moved in. It is too late for our finalizer,
@@ -144,30 +156,25 @@ func (m Mover) markReplicaSets(ctx context.Context, extension string, deployment
 	sets, err := kube.ListMetadata(ctx, m.Client, replicaSetKind, client.InNamespace(deployment.Namespace))
 	sets = slices.DeleteFunc(sets, func(set object) bool { return !metav1.IsControlledBy(set, deployment) })
 	for _, set := range sets {
-		marked := set.DeepCopy()
-		err = errors.Join(err, m.Writer.Do(ctx, kube.Write{}, func(ctx context.Context) error {
-			return kube.Edit(ctx, m.Client, marked, func() {
-				marked.Labels = labels.Merge(marked.Labels, v1.OwnerLabels(extension))
-				metav1.SetMetaDataAnnotation(&marked.ObjectMeta, v1.ReplacedDeploymentAnnotation, deployment.Name)
-			}, client.FieldOwner(v1.FieldManager))
+		err = errors.Join(err, m.claim(ctx, kube.Write{}, extension, set, func(ours object) {
+			metav1.SetMetaDataAnnotation(&ours.ObjectMeta, v1.ReplacedDeploymentAnnotation, deployment.Name)
 		}))
 	}
 	return sets, err
 }
 
 // certProviderOf returns who issues the certificates of these objects' webhooks, or "" if there are none.
-func certProviderOf(objects []object) render.CertProvider {
+func certProviderOf(objects []object) (provider render.CertProvider) {
 	for _, o := range objects {
-		if o.GroupVersionKind().GroupKind().String() == "Certificate.cert-manager.io" {
+		kind := o.GroupVersionKind().GroupKind()
+		if kind.String() == "Certificate.cert-manager.io" {
 			return render.CertManager
 		}
-	}
-	for _, o := range objects {
 		// A bundle may annotate a Service of its own, but it cannot hold a webhook configuration.
-		callsWebhook := o.Kind == "CustomResourceDefinition" || o.GroupVersionKind().Group == "admissionregistration.k8s.io"
-		if callsWebhook && o.Annotations["service.beta.openshift.io/inject-cabundle"] == "true" {
-			return render.OpenShiftServiceCA
+		callsWebhook := o.Kind == "CustomResourceDefinition" || webhook.IsConfiguration(kind)
+		if callsWebhook && o.Annotations[webhook.ServiceCAInjection] == "true" {
+			provider = render.OpenShiftServiceCA
 		}
 	}
-	return ""
+	return provider
 }

@@ -22,8 +22,8 @@ type Grant struct {
 	requirements []string
 }
 
-// Describe words what is granted, and where.
-func (g Grant) Describe() string {
+// String words what is granted, and where.
+func (g Grant) String() string {
 	if g.Rule != nil {
 		return Describe(*g.Rule) + Where(g.Namespace)
 	}
@@ -180,7 +180,7 @@ func (r Rights) Without(other Rights) (rest []Grant) {
 			rest = append(rest, Grant{Namespace: namespace, Rule: &rule})
 		}
 	}
-	byText := func(a, b Grant) int { return strings.Compare(a.Describe(), b.Describe()) }
+	byText := func(a, b Grant) int { return strings.Compare(a.String(), b.String()) }
 	for _, role := range slices.SortedFunc(slices.Values(r.roles), byText) {
 		covers := func(held Grant) bool { return held.covers(role) }
 		if !slices.ContainsFunc(other.roles, covers) && !slices.ContainsFunc(rest, covers) {

@@ -151,7 +151,8 @@ func merge(rules []rbacv1.PolicyRule) []rbacv1.PolicyRule {
 		rules = merged
 	}
 	slices.SortFunc(rules, func(a, b rbacv1.PolicyRule) int {
-		return cmp.Or(slices.Compare(a.NonResourceURLs, b.NonResourceURLs), slices.CompareFunc(listsOf(a), listsOf(b), slices.Compare))
+		byURLs := slices.Compare(a.NonResourceURLs, b.NonResourceURLs)
+		return cmp.Or(byURLs, slices.CompareFunc(listsOf(a), listsOf(b), slices.Compare))
 	})
 	return rules
 }

@@ -1,7 +1,7 @@
 // Package olmv0 moves an operator from OLMv0 to Revisor, and back, while both run.
 //
-// Read takes one look at the cluster. A Planner decides from that, and writes nothing. A Mover saves the plan as a Record,
-// and then takes steps that can each be repeated, so a run that was cut off can go on or go back.
+// Read takes one look at the cluster. A Planner decides from that, and writes nothing. A Mover saves the plan as a
+// Record, and then takes steps that can each be repeated, so a run that was cut off can go on or go back.
 package olmv0
 
 import (
@@ -10,12 +10,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	operatorsv1 "github.com/operator-framework/api/pkg/operators/v1"
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/selection"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
@@ -46,24 +46,21 @@ func Read(ctx context.Context, c client.Client, namespace string) (*Cluster, err
 		sources       v1alpha1.CatalogSourceList
 		extensions    v1.ClusterExtensionList
 	)
-	original, err := labels.NewRequirement(copiedFromLabel, selection.DoesNotExist, nil)
-	if err != nil {
-		return nil, err
-	}
+	originals, _ := labels.Parse("!" + copiedFromLabel) // It is a constant.
 	for _, list := range []client.ObjectList{&subscriptions, &csvs, &groups, &plans, &sources, &extensions} {
-		options := &client.ListOptions{}
-		if list == &csvs {
-			options.LabelSelector = labels.NewSelector().Add(*original)
-		}
-		if err := c.List(ctx, list, options); meta.IsNoMatchError(err) {
+		if err := c.List(ctx, list, client.MatchingLabelsSelector{Selector: originals}); meta.IsNoMatchError(err) {
 			return nil, errors.New("the cluster does not have OLMv0: it serves no Subscriptions")
 		} else if err != nil {
 			return nil, fmt.Errorf("reading OLMv0's records: %w", err)
 		}
 	}
 	records, err := readRecords(ctx, c, namespace)
-	return &Cluster{subscriptions.Items, csvs.Items, groups.Items, plans.Items, sources.Items, extensions.Items, records}, err
+	return &Cluster{
+		subscriptions.Items, csvs.Items, groups.Items, plans.Items, sources.Items, extensions.Items, records,
+	}, err
 }
+
+func compareKeys(a, b client.ObjectKey) int { return cmp.Compare(a.String(), b.String()) }
 
 // Find returns the Subscriptions of a name in a namespace, with those that have moved. Either may be empty, for any.
 func (c *Cluster) Find(namespace, name string) (found []client.ObjectKey) {
@@ -73,7 +70,7 @@ func (c *Cluster) Find(namespace, name string) (found []client.ObjectKey) {
 	for _, record := range c.Records {
 		found = append(found, record.Key())
 	}
-	slices.SortFunc(found, func(a, b client.ObjectKey) int { return cmp.Compare(a.String(), b.String()) })
+	slices.SortFunc(found, compareKeys)
 	return slices.DeleteFunc(slices.Compact(found), func(key client.ObjectKey) bool {
 		return key.Namespace != cmp.Or(namespace, key.Namespace) || key.Name != cmp.Or(name, key.Name)
 	})
@@ -85,6 +82,11 @@ func (c *Cluster) RecordOf(key client.ObjectKey) *Record {
 		return c.Records[at]
 	}
 	return nil
+}
+
+// where returns the items that match.
+func where[T any](items []T, matches func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !matches(item) })
 }
 
 // named returns nil if there is no such item.
@@ -109,7 +111,7 @@ func (c *Cluster) csvOf(s *v1alpha1.Subscription) *v1alpha1.ClusterServiceVersio
 }
 
 func (c *Cluster) groupsIn(namespace string) []operatorsv1.OperatorGroup {
-	return slices.DeleteFunc(slices.Clone(c.Groups), func(g operatorsv1.OperatorGroup) bool { return g.Namespace != namespace })
+	return where(c.Groups, func(g operatorsv1.OperatorGroup) bool { return g.Namespace == namespace })
 }
 
 // neighbours returns the Subscriptions in a namespace that have this approval.
@@ -122,22 +124,25 @@ func (c *Cluster) neighbours(namespace string, approval v1alpha1.Approval) (foun
 	return found
 }
 
+func (c *Cluster) isManual(namespace string) bool {
+	return c.neighbours(namespace, v1alpha1.ApprovalManual) != nil
+}
+
 // offers returns the InstallPlans that would upgrade a Subscription once they are approved.
 func (c *Cluster) offers(s *v1alpha1.Subscription) []v1alpha1.InstallPlan {
-	return slices.DeleteFunc(slices.Clone(c.Plans), func(plan v1alpha1.InstallPlan) bool {
-		return plan.Namespace != s.Namespace || plan.Spec.Approved || s.Status.CurrentCSV == s.Status.InstalledCSV ||
-			!slices.Contains(plan.Spec.ClusterServiceVersionNames, s.Status.CurrentCSV)
+	return where(c.Plans, func(plan v1alpha1.InstallPlan) bool {
+		return plan.Namespace == s.Namespace && !plan.Spec.Approved && s.Status.CurrentCSV != s.Status.InstalledCSV &&
+			slices.Contains(plan.Spec.ClusterServiceVersionNames, s.Status.CurrentCSV)
 	})
 }
 
 // installedFrom returns the bundle image that OLMv0 installed, or "" once its InstallPlan is gone.
-func (c *Cluster) installedFrom(s *v1alpha1.Subscription) (image string) {
-	var newest *v1alpha1.InstallPlan
-	for i := range c.Plans {
-		plan := &c.Plans[i]
+func (c *Cluster) installedFrom(csv *v1alpha1.ClusterServiceVersion) (image string) {
+	var newest time.Time
+	for _, plan := range c.Plans {
 		for _, lookup := range plan.Status.BundleLookups {
-			if plan.Namespace == s.Namespace && lookup.Identifier == s.Status.InstalledCSV && (newest == nil || newest.CreationTimestamp.Before(&plan.CreationTimestamp)) {
-				newest, image = plan, lookup.Path
+			if plan.Namespace == csv.Namespace && lookup.Identifier == csv.Name && plan.CreationTimestamp.After(newest) {
+				newest, image = plan.CreationTimestamp.Time, lookup.Path
 			}
 		}
 	}

@@ -2,19 +2,15 @@ package olmv0
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/strategicpatch"
-	"sigs.k8s.io/yaml"
 
 	"github.com/revisor-k8s/revisor/internal/bundle"
 	"github.com/revisor-k8s/revisor/internal/render"
@@ -25,28 +21,25 @@ import (
 var errEdited = errors.New("the CSV's Deployments were edited in a way that no patch can repeat")
 
 // patchesFor returns the patches that make a bundle's Deployments those of the CSV in the cluster.
-func patchesFor(b *bundle.Bundle, csv *v1alpha1.ClusterServiceVersion, config render.Config) (patches []render.Patch, _ error) {
+func patchesFor(b *bundle.Bundle, csv *v1alpha1.ClusterServiceVersion, config render.Config) ([]render.Patch, error) {
 	edited := *b
 	edited.CSV.Spec.Install.StrategySpec.DeploymentSpecs = csv.Spec.InstallStrategy.StrategySpec.DeploymentSpecs
-	shipped, err := deploymentsOf(b, csv.Namespace, config)
-	if err != nil {
-		return nil, err
-	}
+	shipped, shippedErr := deploymentsOf(b, csv.Namespace, config)
 	running, err := deploymentsOf(&edited, csv.Namespace, config)
-	if err != nil {
+	if err := cmp.Or(shippedErr, err); err != nil {
 		return nil, err
 	}
 	for _, name := range slices.Sorted(maps.Keys(running)) {
 		if shipped[name] == nil || equality.Semantic.DeepEqual(shipped[name], running[name]) {
 			continue
 		}
-		patch, err := patchBetween(shipped[name], running[name])
+		patch, err := patchBetween(shipped[name], running[name], shipped[name].GroupVersionKind(), name)
 		if err != nil {
 			return nil, err
 		}
-		patches = append(patches, render.Patch{Target: &render.PatchTarget{Kind: "Deployment", Name: name}, Patch: patch})
+		config.Patches = append(config.Patches, patch)
 	}
-	if config.Patches = patches; len(patches) > 0 {
+	if len(config.Patches) > 0 {
 		if shipped, err = deploymentsOf(b, csv.Namespace, config); err != nil {
 			return nil, errors.Join(errEdited, err)
 		}
@@ -54,10 +47,10 @@ func patchesFor(b *bundle.Bundle, csv *v1alpha1.ClusterServiceVersion, config re
 	if !equality.Semantic.DeepEqual(shipped, running) {
 		return nil, errEdited
 	}
-	return patches, nil
+	return config.Patches, nil
 }
 
-// deploymentsOf renders Deployments in a form to compare: with the default that a CSV's schema adds, and with lists in no order.
+// deploymentsOf renders Deployments in a form to compare: with the defaults of a CSV's schema, and with sorted lists.
 func deploymentsOf(b *bundle.Bundle, namespace string, config render.Config) (map[string]*appsv1.Deployment, error) {
 	result, err := render.Render(b, render.Options{Namespace: namespace, Config: config})
 	deployments := map[string]*appsv1.Deployment{}
@@ -75,7 +68,7 @@ func deploymentsOf(b *bundle.Bundle, namespace string, config render.Config) (ma
 		for _, container := range slices.Concat(pod.Containers, pod.InitContainers) {
 			sortBy(container.Env, func(v corev1.EnvVar) string { return v.Name })
 			sortBy(container.VolumeMounts, func(m corev1.VolumeMount) string { return m.MountPath })
-			slices.SortStableFunc(container.Ports, func(a, b corev1.ContainerPort) int { return cmp.Compare(a.ContainerPort, b.ContainerPort) })
+			sortBy(container.Ports, func(p corev1.ContainerPort) int32 { return p.ContainerPort })
 			for i := range container.Ports {
 				container.Ports[i].Protocol = cmp.Or(container.Ports[i].Protocol, corev1.ProtocolTCP)
 			}
@@ -90,39 +83,6 @@ func deploymentsOf(b *bundle.Bundle, namespace string, config render.Config) (ma
 	return deployments, err
 }
 
-func sortBy[T any](items []T, key func(T) string) {
+func sortBy[T any, K cmp.Ordered](items []T, key func(T) K) {
 	slices.SortStableFunc(items, func(a, b T) int { return cmp.Compare(key(a), key(b)) })
-}
-
-func patchBetween(from, to *appsv1.Deployment) (string, error) {
-	before, beforeErr := runtime.DefaultUnstructuredConverter.ToUnstructured(from)
-	after, afterErr := runtime.DefaultUnstructuredConverter.ToUnstructured(to)
-	if err := errors.Join(beforeErr, afterErr); err != nil {
-		return "", err
-	}
-	patch, err := strategicpatch.CreateTwoWayMergeMapPatch(before, after, from)
-	if err != nil {
-		return "", err
-	}
-	dropOrderings(map[string]any(patch))
-	encoded, err := json.Marshal(patch)
-	if err == nil {
-		encoded, err = yaml.JSONToYAML(encoded)
-	}
-	return string(encoded), err
-}
-
-// dropOrderings removes the directives that kubectl knows and a kustomization does not.
-func dropOrderings(value any) {
-	switch value := value.(type) {
-	case map[string]any:
-		maps.DeleteFunc(value, func(key string, _ any) bool { return strings.HasPrefix(key, "$") && key != "$patch" })
-		for _, member := range value {
-			dropOrderings(member)
-		}
-	case []any:
-		for _, item := range value {
-			dropOrderings(item)
-		}
-	}
 }

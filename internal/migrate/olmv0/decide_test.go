@@ -169,7 +169,7 @@ func widgetFacts(t *testing.T, modifiers ...fixture.Modifier) facts {
 	}
 	built.CSV.Namespace = "ops"
 	return facts{
-		name: "widgets", csv: built.CSV, bundle: parsed, variables: &Variables{Secret: "widgets-env"},
+		name: "widgets", csv: built.CSV, bundle: parsed, variables: &Variables{Secret: "widgets-env", ByKey: map[string]corev1.EnvVar{}},
 		subscription: &v1alpha1.Subscription{Spec: &v1alpha1.SubscriptionSpec{Package: "widgets"}},
 	}
 }
@@ -245,7 +245,7 @@ func TestCatalogFor(t *testing.T) {
 	}
 }
 
-func TestFates(t *testing.T) {
+func TestHandling(t *testing.T) {
 	const (
 		role    = `{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: `
 		owned   = `labels: {olm.owner: a.v1, olm.owner.namespace: ops`
@@ -268,8 +268,7 @@ func TestFates(t *testing.T) {
 		webhook + `, olm.webhook-description-generate-name: w}}}`:                                    Superseded,
 		webhook + `}}}`: Left,
 	} {
-		saved := operator{"ops", "a.v1", "a"}.sortOut([]*unstructured.Unstructured{parse[*unstructured.Unstructured](t, text)}, manifests)
-		if got := append(saved, Saved{})[0].Handling; got != want {
+		if got := (operator{"ops", "a.v1", "a"}).handlingOf(parse[*object](t, text), manifests); got != want {
 			t.Errorf("%s: got %q, want %q", text, got, want)
 		}
 	}

@@ -3,10 +3,11 @@ package olmv0
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
@@ -25,34 +26,27 @@ func isOwnedBy(object metav1.Object, owners ...metav1.Object) bool {
 func (c *Cluster) ownedOperators(s *v1alpha1.Subscription, csv *v1alpha1.ClusterServiceVersion) (found obstacles) {
 	check := func(kind string, other metav1.Object) {
 		const cure = "leave it with OLMv0, or remove that owner reference if the operator works without it"
-		if isOwnedBy(other, s) {
+		switch {
+		case other.GetUID() == s.UID || other.GetUID() == csv.UID:
+		case isOwnedBy(other, s):
 			found.add(cure, "its Subscription owns the %s %s of another operator", kind, other.GetName())
-		} else if isOwnedBy(other, csv) {
+		case isOwnedBy(other, csv):
 			found.add(cure, "its CSV owns the %s %s of another operator", kind, other.GetName())
 		}
 	}
-	for i := range c.Subscriptions {
-		if other := &c.Subscriptions[i]; other.UID != s.UID {
-			check(v1alpha1.SubscriptionKind, other)
-		}
+	for _, other := range c.Subscriptions {
+		check(v1alpha1.SubscriptionKind, &other)
 	}
-	for i := range c.CSVs {
-		if other := &c.CSVs[i]; other.UID != csv.UID {
-			check("CSV", other)
-		}
+	for _, other := range c.CSVs {
+		check("CSV", &other)
 	}
 	return found
 }
 
 // dependentsOf returns what has one of these owners, among the kinds that a bundle can hold, in a namespace or in none.
 func dependentsOf(ctx context.Context, c client.Client, namespace string, owners ...metav1.Object) ([]metadata, error) {
-	objects, err := listAll(ctx, c, func(namespaced bool) [][]client.ListOption {
-		if namespaced {
-			return [][]client.ListOption{{client.InNamespace(namespace)}}
-		}
-		return [][]client.ListOption{nil}
-	})
-	return slices.DeleteFunc(objects, func(object metadata) bool { return !isOwnedBy(object, owners...) }), err
+	near, err := listAll(ctx, c, client.InNamespace(namespace))
+	return where(near, func(candidate metadata) bool { return isOwnedBy(candidate, owners...) }), err
 }
 
 // findDependents saves what will lose an owner, so that an undo can give that back.
@@ -65,25 +59,20 @@ func (d *draft) findDependents(ctx context.Context) error {
 		}
 	}
 	dependents, err := dependentsOf(ctx, d.Client, d.operator.namespace, owners...)
-	var names []string
+	var left []v1.ObjectIdentity
 	for _, dependent := range dependents {
 		id := identityOf(dependent)
-		at := slices.IndexFunc(d.saved, func(s Saved) bool { return identityOf(s.Object) == id })
-		if at < 0 {
-			object := &unstructured.Unstructured{}
-			object.SetGroupVersionKind(id.GroupVersionKind())
-			object.SetNamespace(id.Namespace)
-			object.SetName(id.Name)
-			object.SetOwnerReferences(dependent.OwnerReferences)
-			d.saved = append(d.saved, Saved{Left, object})
+		if find(d.saved, id) == nil {
+			dependent.Labels, dependent.Annotations = nil, nil // The move changes only its owners.
+			d.saved = append(d.saved, Saved{Left, headOf(dependent)})
 		}
-		if at < 0 || d.saved[at].Handling == Left {
-			names = append(names, id.String())
+		if find(d.saved, id).Handling == Left {
+			left = append(left, id)
 		}
 	}
-	if len(names) > 0 {
+	if len(left) > 0 {
 		d.plan.Notes.add("what OLMv0's objects own stays without that owner, so no uninstall will delete it: %s",
-			firstOf(names, 6))
+			firstOf(left, 6, ", "))
 	}
 	return err
 }
@@ -95,19 +84,15 @@ func (m *Mover) freeDependents(ctx context.Context, namespace string, owner meta
 	if err != nil {
 		return err
 	}
-	for _, dependent := range dependents {
+	isOwner := func(reference metav1.OwnerReference) bool { return reference.UID == owner.GetUID() }
+	return each(dependents, func(dependent metadata) error {
 		if dependent.Labels[v1.OwnerNameLabel] == owner.GetName() && dependent.Namespace == m.Namespace {
-			continue // It is the extension's store.
+			return nil // It is the extension's store.
 		}
-		if err := m.edit(ctx, identityOf(dependent), func(object *unstructured.Unstructured) error {
-			isOwner := func(reference metav1.OwnerReference) bool { return reference.UID == owner.GetUID() }
-			object.SetOwnerReferences(slices.DeleteFunc(object.GetOwnerReferences(), isOwner))
-			return nil
-		}); err != nil {
-			return err
-		}
-	}
-	return nil
+		return m.edit(ctx, identityOf(dependent), func(live *object) {
+			live.SetOwnerReferences(slices.DeleteFunc(live.GetOwnerReferences(), isOwner))
+		})
+	})
 }
 
 // relink points an object's owner references at today's owners of those names, and drops those that have none.
@@ -115,24 +100,18 @@ func (m *Mover) freeDependents(ctx context.Context, namespace string, owner meta
 func (m *Mover) relink(ctx context.Context, object metav1.Object) error {
 	var owners []metav1.OwnerReference
 	for _, owner := range object.GetOwnerReferences() {
-		live, err := get(ctx, m.Client, v1.ObjectIdentity{
-			APIVersion: owner.APIVersion, Kind: canonicalKind(owner.Kind),
-			Namespace: object.GetNamespace(), Name: owner.Name,
-		})
+		kind := schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind)
+		if strings.EqualFold(kind.Kind, crdKind) { // OLMv0 spells it in lower case on user roles.
+			kind.Kind = crdKind
+		}
+		live, err := get(ctx, m.Client, identity(kind, object.GetNamespace(), owner.Name))
 		if err != nil {
 			return err
-		} else if live != nil && live.GetDeletionTimestamp() == nil {
+		} else if live != nil && !isDeleted(live) {
 			owner.UID = live.GetUID()
 			owners = append(owners, owner)
 		}
 	}
 	object.SetOwnerReferences(owners)
 	return nil
-}
-
-func canonicalKind(kind string) string {
-	if kind == "customresourcedefinition" {
-		return crdKind
-	}
-	return kind
 }

@@ -12,7 +12,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
@@ -36,7 +35,7 @@ type draft struct {
 	// config is the extension's, and revision and manifests are what the controller would make of that.
 	config    render.Config
 	revision  *v1.ClusterExtensionRevision
-	manifests []*unstructured.Unstructured
+	manifests []*object
 	// saved are the operator's objects, whole.
 	saved []Saved
 	pairs []pair
@@ -44,11 +43,15 @@ type draft struct {
 	refusals obstacles
 }
 
-const pullCure = "this command needs it as the controller does: log in to its registry, or give the mirrors with --registries-conf"
+const (
+	pullCure = "this command needs it as the controller does: log in to its registry, " +
+		"or give the mirrors with --registries-conf"
+	alignCure       = "bring it in line with the bundle first"
+	imageAnnotation = "the Subscription's annotation " + v1.BundleReferenceAnnotation
+)
 
-// locate finds the catalog, and the bundle of the installed version.
-func (d *draft) locate(ctx context.Context) error {
-	s, said, found := d.subscription, &d.plan.Notes, &d.plan.Obstacles
+func (d *draft) findCatalog(ctx context.Context) error {
+	s, said := d.subscription, &d.plan.Notes
 	source := named(d.cluster.Sources, s.Spec.CatalogSourceNamespace, s.Spec.CatalogSource)
 	const byImage = "so the extension names the bundle image, and gets no upgrades from a catalog"
 	switch {
@@ -62,11 +65,9 @@ func (d *draft) locate(ctx context.Context) error {
 		case unreadable:
 			said.add("Revisor cannot read the CatalogSource %s (%v), %s", source.Name, listed.Problem, byImage)
 		case listed.ClusterCatalog == nil:
-			found.add("create one for "+source.Spec.Image, "the name %q is not free for a ClusterCatalog", source.Name)
-			return nil
+			return obstacle("create one for "+source.Spec.Image, "the name %q is not free for a ClusterCatalog", source.Name)
 		case listed.Problem != nil:
-			found.add(pullCure, "its catalog cannot be pulled: %v", listed.Problem)
-			return nil
+			return obstacle(pullCure, "its catalog cannot be pulled: %v", listed.Problem)
 		default:
 			d.catalog, d.pkg = listed.ClusterCatalog, listed.Index.Packages[s.Spec.Package]
 		}
@@ -74,20 +75,26 @@ func (d *draft) locate(ctx context.Context) error {
 			said.add("the CatalogSource %s has pull secrets, which the controller needs as its own", source.Name)
 		}
 	}
+	return nil
+}
 
-	installed := d.cluster.installedFrom(s)
-	d.image, d.version = cmp.Or(installed, s.Annotations[v1.BundleReferenceAnnotation]), d.csv.Spec.Version.String()
+// findBundle finds the image of the installed version.
+func (d *draft) findBundle(context.Context) error {
+	installed, said := d.cluster.installedFrom(d.csv), &d.plan.Notes
+	d.image, d.version = cmp.Or(installed, d.subscription.Annotations[v1.BundleReferenceAnnotation]), d.plan.Version
 	if d.pkg != nil {
 		if at := slices.IndexFunc(d.pkg.Bundles, func(b catalog.Bundle) bool { return b.Name == d.csv.Name }); at >= 0 {
 			d.image, d.version = d.pkg.Bundles[at].Image, d.pkg.Bundles[at].Version.String()
 			if d.rebuilt = installed != "" && revision.DigestOf(installed) != revision.DigestOf(d.image); d.rebuilt {
-				said.add("the catalog now has %s for this version, and OLMv0 installed %s; the catalog's will run", d.image, installed)
+				said.add("the catalog now has %s for this version, and OLMv0 installed %s; the catalog's will run",
+					d.image, installed)
 			}
 			return nil
 		}
 	}
 	if d.image == "" {
-		found.add("name its bundle image in the Subscription's annotation "+v1.BundleReferenceAnnotation, "neither the catalog nor an InstallPlan has %s any more", d.csv.Name)
+		return obstacle("name its bundle image in "+imageAnnotation,
+			"neither the catalog nor an InstallPlan has %s any more", d.csv.Name)
 	} else if d.catalog != nil {
 		said.add("the catalog no longer has %s, so it comes from %s", d.csv.Name, d.image)
 	}
@@ -135,75 +142,71 @@ func (d *draft) pull(ctx context.Context) (err error) {
 	}
 	switch {
 	case errors.Is(err, registry.ErrUnusable):
-		d.plan.Obstacles.add("leave it with OLMv0", "Revisor cannot install its bundle: %v", err)
+		return obstacle("leave it with OLMv0", "Revisor cannot install its bundle: %v", err)
 	case err != nil:
-		d.plan.Obstacles.add(pullCure, "its bundle cannot be pulled: %v", err)
+		return obstacle(pullCure, "its bundle cannot be pulled: %v", err)
 	case d.bundle.Name != d.csv.Name:
-		d.plan.Obstacles.add("name the right one in the Subscription's annotation "+v1.BundleReferenceAnnotation, "%s holds %s, not %s", d.image, d.bundle.Name, d.csv.Name)
+		return obstacle("name the right one in "+imageAnnotation, "%s holds %s, not %s", d.image, d.bundle.Name, d.csv.Name)
 	}
-	return ctx.Err()
+	return nil
 }
 
-// translate begins the record.
+// translate begins the record with the extension and its catalog.
 func (d *draft) translate(ctx context.Context) error {
-	o, said := d.operator, &d.plan.Notes
-	condition, err := get(ctx, d.Client, identity(render.OperatorConditionKind, o.namespace, o.csv))
+	o, r := d.operator, &Record{Image: d.image, Version: d.version}
+	condition, err := get(ctx, d.Client, o.condition())
 	if err != nil {
 		return err
+	} else if condition != nil {
+		spec := asMap(condition.Object["spec"])
+		d.saysConditions = len(asList(spec["conditions"]))+len(asList(spec["overrides"])) > 0
 	}
-	for _, field := range []string{"conditions", "overrides"} {
-		if condition != nil {
-			entries, _, _ := unstructured.NestedSlice(condition.Object, "spec", field)
-			d.saysConditions = d.saysConditions || len(entries) > 0
-		}
-	}
-	r := &Record{Image: d.image, Version: d.version}
-	r.Extension, d.config, err = extensionFor(d.facts, said)
-	if _, isSecret := errors.AsType[secretError](err); isSecret {
-		d.plan.Obstacles.add(secretCure, "%v", err)
-		return nil
+	r.Extension, d.config, err = extensionFor(d.facts, &d.plan.Notes)
+	if errors.As(err, new(Obstacle)) {
+		return err
 	} else if err != nil {
-		d.plan.Obstacles.add("undo the edits of the CSV or correct the Subscription's config", "%v", err)
-		return nil
+		return obstacle("undo the edits of the CSV or correct the Subscription's config", "%v", err)
 	}
 	if len(d.variables.ByKey) > 0 {
 		r.Variables = d.variables
 	}
+	// It has this bundle already, so that needs neither the catalog nor its dependencies, which move later.
+	installed := revision.Bundle{
+		Reference: d.image, Image: d.pulled.image, Package: o.pkg, Name: o.csv, Version: d.version, Signer: d.pulled.Signer,
+	}
+	if d.catalog != nil {
+		installed.Catalog, r.Catalog = d.catalog.Name, newCatalog(d.catalog.Name, d.catalog.Spec)
+	}
+	r.Extension.Annotations[v1.InstalledBundleAnnotation] = revision.Stamp{Bundle: installed}.String()
+	d.plan.Record = r
+	return nil
+}
+
+// saveRecords puts OLMv0's own records in ours.
+func (d *draft) saveRecords(ctx context.Context) error {
+	s, r, said := d.subscription, d.plan.Record, &d.plan.Notes
 	for _, plan := range d.cluster.Plans {
-		if isOwnedBy(&plan, d.subscription) {
+		if isOwnedBy(&plan, s) {
 			r.Plans = append(r.Plans, plan.Name)
 		}
 	}
-	// It has this bundle already, so that needs neither the catalog nor its dependencies, which move later.
-	installed := revision.Bundle{Reference: d.image, Image: d.pulled.image, Package: o.pkg, Name: o.csv, Version: d.version, Signer: d.pulled.Signer}
-	if d.catalog != nil {
-		installed.Catalog = d.catalog.Name
-		r.Catalog = &v1.ClusterCatalog{
-			TypeMeta:   metav1.TypeMeta{APIVersion: v1.GroupVersion.String(), Kind: v1.ClusterCatalogKind},
-			ObjectMeta: metav1.ObjectMeta{Name: d.catalog.Name}, Spec: d.catalog.Spec,
-		}
-	}
-	r.Extension.Annotations[v1.InstalledBundleAnnotation] = revision.Stamp{Bundle: installed}.String()
-	for _, offer := range d.cluster.offers(d.subscription) {
+	for _, offer := range d.cluster.offers(s) {
 		r.Offers = append(r.Offers, offer.Name)
-		said.add("InstallPlan %s, which awaits approval for %s, will be deleted", offer.Name, d.subscription.Status.CurrentCSV)
+		said.add("InstallPlan %s, which awaits approval for %s, will be deleted", offer.Name, s.Status.CurrentCSV)
 	}
-	if tool := syncedBy(d.subscription); tool != "" {
-		said.add("%s manages the Subscription, and would bring it back: suspend that first, and put the output of --dry-run -o yaml in its place after the move", tool)
+	if tool := syncedBy(s); tool != "" {
+		said.add("%s manages the Subscription, and would bring it back: suspend that first, "+
+			"and put the output of --dry-run -o yaml in its place after the move", tool)
 	}
-	var subscriptionErr error
-	r.CSV, err = get(ctx, d.Client, identity(csvType, o.namespace, o.csv))
-	r.Subscription, subscriptionErr = get(ctx, d.Client, identity(subscriptionType, o.namespace, d.subscription.Name))
-	if err := errors.Join(err, subscriptionErr); err != nil {
-		return err
-	}
-	if r.CSV == nil || r.Subscription == nil || r.CSV.GetGeneration() != d.csv.Generation || r.Subscription.GetGeneration() != d.subscription.Generation {
-		d.plan.Obstacles.add("try again", "it has just changed")
-		return nil
+	var csvErr, err error
+	r.CSV, csvErr = get(ctx, d.Client, identity(csvType, s.Namespace, d.csv.Name))
+	r.Subscription, err = get(ctx, d.Client, identity(subscriptionType, s.Namespace, s.Name))
+	if !isUnchanged(r.CSV, d.csv) || !isUnchanged(r.Subscription, s) {
+		return cmp.Or[error](csvErr, err, obstacle("try again", "it has just changed"))
 	}
 	r.CSV.SetManagedFields(nil)
 	r.Subscription.SetManagedFields(nil)
-	d.plan.Record, *said = r, append(*said, r.notesOnSecrets()...)
+	*said = append(*said, r.notesOnSecrets()...)
 	return nil
 }
 
@@ -222,19 +225,18 @@ func syncedBy(object metav1.Object) string {
 
 // render takes the controller's steps.
 func (d *draft) render(ctx context.Context) error {
-	wanted, env, found := d.plan.Record.Extension, d.Previews, &d.plan.Obstacles
+	wanted, env := d.plan.Record.Extension, d.Previews
 	if err := d.Client.Create(ctx, wanted.DeepCopy(), client.DryRunAll); err != nil {
-		found.add("", "the API server refuses its extension: %v", err)
-		return ctx.Err()
+		return obstacle("", "the API server refuses its extension: %v", err)
 	}
 	env.Images = d.pulled
 	env.Catalogs = func() ([]catalog.Listed, error) { return d.catalogs, nil }
 	rendered, err := env.Render(ctx, wanted.DeepCopy())
 	if err != nil {
-		found.add("", "%v", err)
+		return obstacle("", "%v", err)
 	}
 	d.revision, d.manifests = rendered.Revision, rendered.Objects
-	return ctx.Err()
+	return nil
 }
 
 // check runs the controller's checks.
@@ -244,15 +246,14 @@ func (d *draft) check(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("running the checks: %w", err)
 	}
-	// Its controller is the CSV, which will be gone.
-	condition := identity(render.OperatorConditionKind, d.operator.namespace, d.operator.csv)
 	for i, message := range findings.Messages() {
-		if fault := findings.Faults[i]; fault.Code != rollout.CodeCollision || fault.Object != condition {
+		// The controller of the OperatorCondition is the CSV, which will be gone.
+		if fault := findings.Faults[i]; fault.Code != rollout.CodeCollision || fault.Object != d.operator.condition() {
 			found.add("", "%s", message)
 		}
 	}
 	for _, replaced := range findings.Replaced {
-		found.add("bring it in line with the bundle first", "%s differs from the bundle in a field that cannot change", replaced)
+		found.add(alignCure, "%s differs from the bundle in a field that cannot change", replaced)
 	}
 	if len(*found) == 0 { // The checks word the same faults better.
 		*found = d.refusals
@@ -266,29 +267,34 @@ func (d *draft) inventory(context.Context) error {
 	o, plan, r := d.operator, d.plan, d.plan.Record
 	for _, manifest := range d.manifests {
 		if text(manifest, "spec", "strategy", "type") == string(appsv1.RecreateDeploymentStrategyType) {
-			plan.Notes.add("%s has the strategy Recreate, so it stops for a moment while its pods are replaced", identityOf(manifest))
+			plan.Notes.add("%s has the strategy Recreate, so it stops for a moment while its pods are replaced",
+				identityOf(manifest))
 		}
 	}
+	isInstalled := func(other operator) bool { return named(d.cluster.CSVs, other.namespace, other.csv) != nil }
 	for _, s := range d.saved {
 		if r.Objects = append(r.Objects, toSave(s)); s.Handling == Left {
 			continue
 		}
-		bare := &metav1.ObjectMeta{Namespace: s.Object.GetNamespace(), Labels: s.Object.GetLabels(), OwnerReferences: s.Object.GetOwnerReferences()}
-		o.unmark(bare)
-		if at := slices.IndexFunc(otherOwners(bare), func(other operator) bool { return named(d.cluster.CSVs, other.namespace, other.csv) != nil }); at >= 0 {
-			plan.Obstacles.add("put the two operators in different namespaces, or leave both with OLMv0", "%s belongs to the CSV %s too", identityOf(s.Object), otherOwners(bare)[at].csv)
+		unmarked := headOf(s.Object)
+		o.unmark(unmarked)
+		if others := where(otherOwners(unmarked), isInstalled); len(others) > 0 {
+			plan.Obstacles.add("put the two operators in different namespaces, or leave both with OLMv0",
+				"%s belongs to the CSV %s too", identityOf(s.Object), others[0].csv)
 		}
 	}
 	lost, gained, err := o.compareRights(d.saved, d.manifests)
 	if len(lost) > 0 {
-		plan.Obstacles.add("if that was added to OLMv0's roles, put it in a role of your own instead", "it would lose the right to %s", describeGrants(lost))
+		plan.Obstacles.add("if that was added to OLMv0's roles, put it in a role of your own instead",
+			"it would lose the right to %s", describeGrants(lost))
 	}
 	if len(gained) > 0 {
 		plan.Notes.add("it gains what its bundle asks for and its roles lack: %s", describeGrants(gained))
 	}
 	content, encodeErr := r.encode()
 	if room := corev1.MaxSecretSize * 9 / 10; len(content) > room {
-		plan.Obstacles.add("leave it with OLMv0", "the record for an undo takes %d KiB, and a Secret has room for %d KiB", len(content)>>10, room>>10)
+		plan.Obstacles.add("leave it with OLMv0", "the record for an undo takes %d KiB, and a Secret has room for %d KiB",
+			len(content)>>10, room>>10)
 	}
 	return errors.Join(err, encodeErr)
 }

@@ -1,14 +1,16 @@
 package olmv0
 
 import (
+	"cmp"
 	"encoding/json"
-	"errors"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	kjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -37,28 +39,25 @@ const (
 // pair is a live object, and the manifest that takes its place.
 type pair struct {
 	provenance
-	manifest, live *unstructured.Unstructured
+	manifest, live *object
 	// wanted is the manifest with the API server's defaults.
-	wanted *unstructured.Unstructured
+	wanted *object
 	// storedKeys are those of a Secret or a ConfigMap that the guard takes for others' data.
 	storedKeys []string
 	// takenOver are the fields that adoption makes Revisor's alone, so that they go unless the manifest has them.
 	takenOver sets.Set[string]
 }
 
-func newPair(manifest, wanted, live *unstructured.Unstructured, provenance provenance) pair {
+func newPair(manifest, wanted, live *object, provenance provenance) pair {
 	p := pair{provenance: provenance, manifest: manifest, wanted: wanted, live: live, takenOver: sets.New[string]()}
 	if hasKeys(live) {
 		p.storedKeys = guard.StoredKeys(live, manifest)
 	}
 	adopted := live.DeepCopy()
 	managed.Adopt(adopted, nil)
-	merge(manifest, wanted, adopted, func(d difference) bool {
-		if d.isOnlyRevisors() {
-			p.takenOver.Insert(d.String())
-		}
-		return false
-	})
+	for _, d := range where(differencesOf(manifest, wanted, adopted), difference.isOnlyRevisors) {
+		p.takenOver.Insert(d.String())
+	}
 	return p
 }
 
@@ -91,7 +90,7 @@ func (p pair) isData(d difference) bool {
 	return hasKeys(p.live) && (d.path[0] == "data" || d.path[0] == "binaryData")
 }
 
-func hasKeys(object *unstructured.Unstructured) bool {
+func hasKeys(object *object) bool {
 	return guard.HoldsValues(object.GroupVersionKind().GroupKind())
 }
 
@@ -149,21 +148,13 @@ func (p pair) after() map[string]any {
 }
 
 // differences returns those that have a verdict.
-func (p pair) differences(wanted verdict) (found []difference) {
-	merge(p.manifest, p.wanted, p.live, func(d difference) bool {
-		if p.judge(d) == wanted {
-			found = append(found, d)
-		}
-		return false
-	})
-	return found
+func (p pair) differences(wanted verdict) []difference {
+	return where(differencesOf(p.manifest, p.wanted, p.live), func(d difference) bool { return p.judge(d) == wanted })
 }
 
 // stored returns the keys, labels and annotations that others have written and that stay.
 func (p pair) stored() []difference {
-	return slices.DeleteFunc(p.differences(stays), func(d difference) bool {
-		return !p.isData(d) && d.path[0] != "metadata"
-	})
+	return where(p.differences(stays), func(d difference) bool { return p.isData(d) || d.path[0] == "metadata" })
 }
 
 // obstacles returns the edits that may not become a patch.
@@ -190,43 +181,44 @@ func (p pair) obstacles() (found obstacles) {
 func (p pair) patch() (render.Patch, error) {
 	from := merge(p.manifest, p.wanted, p.live, func(difference) bool { return false })
 	to := merge(p.manifest, p.wanted, p.live, func(d difference) bool { return p.judge(d) == edited })
-	var patch map[string]any
-	shape, err := scheme.Scheme.New(p.manifest.GroupVersionKind())
+	return patchBetween(from, to, p.manifest.GroupVersionKind(), regexp.QuoteMeta(p.manifest.GetName()))
+}
+
+// patchBetween returns a patch for the objects of a kind whose names match a pattern.
+func patchBetween(from, to any, kind schema.GroupVersionKind, pattern string) (render.Patch, error) {
+	before, beforeErr := json.Marshal(from)
+	after, afterErr := json.Marshal(to)
+	var encoded []byte
+	shape, err := scheme.Scheme.New(kind)
 	if err == nil {
-		patch, err = strategicpatch.CreateTwoWayMergeMapPatch(from, to, shape)
-	} else {
-		patch, err = mergePatch(from, to)
+		encoded, err = strategicpatch.CreateTwoWayMergePatch(before, after, shape)
+	} else { // Its lists have no merge keys.
+		encoded, err = jsonpatch.CreateMergePatch(before, after)
 	}
-	if err != nil {
+	var patch map[string]any
+	if err := cmp.Or(beforeErr, afterErr, err, kjson.Unmarshal(encoded, &patch)); err != nil {
 		return render.Patch{}, err
 	}
 	dropOrderings(patch)
-	if removed := patch["data"]; p.manifest.GetKind() == "Secret" && removed != nil {
+	if removed := patch["data"]; kind.Kind == "Secret" && removed != nil {
 		patch["stringData"] = removed // The bundle may have the keys under either.
 	}
-	if spec := asMap(patch["spec"]); p.manifest.GetKind() == "Service" && spec["ports"] != nil {
+	if spec := asMap(patch["spec"]); kind.Kind == "Service" && spec["ports"] != nil {
 		// Kustomize tells ports apart by their protocol too, which a manifest may leave out.
-		spec["ports"] = append(asList(asMap(to["spec"])["ports"]), map[string]any{"$patch": "replace"})
+		spec["ports"] = append(asList(asMap(asMap(to)["spec"])["ports"]), map[string]any{"$patch": "replace"})
 	}
-	encoded, err := yaml.Marshal(patch)
-	target := &render.PatchTarget{Kind: p.manifest.GetKind(), Name: regexp.QuoteMeta(p.manifest.GetName())}
-	return render.Patch{Target: target, Patch: string(encoded)}, err
+	encoded, err = yaml.Marshal(patch)
+	return render.Patch{Target: &render.PatchTarget{Kind: kind.Kind, Name: pattern}, Patch: string(encoded)}, err
 }
 
-// mergePatch is for a kind whose lists have no merge keys.
-func mergePatch(from, to map[string]any) (patch map[string]any, _ error) {
-	before, beforeErr := json.Marshal(from)
-	after, afterErr := json.Marshal(to)
-	encoded, err := jsonpatch.CreateMergePatch(before, after)
-	err = errors.Join(beforeErr, afterErr, err, json.Unmarshal(encoded, &patch))
-	return patch, err
+// dropOrderings removes the directives that kubectl knows and a kustomization does not.
+func dropOrderings(value any) {
+	fields := asMap(value)
+	maps.DeleteFunc(fields, func(key string, _ any) bool { return strings.HasPrefix(key, "$") && key != "$patch" })
+	for _, child := range slices.Concat(slices.Collect(maps.Values(fields)), asList(value)) {
+		dropOrderings(child)
+	}
 }
 
 // describeFields names fields, and never their values.
-func describeFields(differences []difference) string {
-	var names []string
-	for _, d := range differences {
-		names = append(names, d.String())
-	}
-	return firstOf(names, 6)
-}
+func describeFields(differences []difference) string { return firstOf(differences, 6, ", ") }

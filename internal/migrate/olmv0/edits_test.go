@@ -18,8 +18,8 @@ import (
 	"github.com/revisor-k8s/revisor/test/fixture"
 )
 
-// object has the given fields, and for each manager its managedFields, all in YAML.
-func object(t *testing.T, kind, fields string, managers map[string]string) *unstructured.Unstructured {
+// objectOf has the given fields, and for each manager its managedFields, all in YAML.
+func objectOf(t *testing.T, kind, fields string, managers map[string]string) *unstructured.Unstructured {
 	t.Helper()
 	versions := map[string]string{"Deployment": "apps/v1", crdKind: "apiextensions.k8s.io/v1", "Monitor": "a.io/v1"}
 	version := cmp.Or(versions[kind], "v1")
@@ -128,8 +128,8 @@ func TestWhatBecomesOfADifference(t *testing.T) {
 			"kubectl-edit", `"f:spec": {"f:versions": {}}`, "blocks",
 		},
 	} {
-		manifest := object(t, test.kind, test.manifest, nil)
-		live := object(t, test.kind, test.live, map[string]string{test.manager: test.owns})
+		manifest := objectOf(t, test.kind, test.manifest, nil)
+		live := objectOf(t, test.kind, test.live, map[string]string{test.manager: test.owns})
 		p, got := newPair(manifest, manifest, live, test.provenance), "overwritten"
 		switch {
 		case len(p.obstacles()) > 0:
@@ -161,9 +161,9 @@ func TestAPatchRepeatsTheEdit(t *testing.T) {
 		{"ConfigMap", `data: {a: x, b: x, c: x, d: x}`, "", `data: {a: "true", b: "1.20", c: "one\ntwo: \n"}`, ""},
 		{"ServiceAccount", "imagePullSecrets: [{name: a}]", "", "imagePullSecrets: [{name: b}]", `"f:imagePullSecrets": {}`},
 	} {
-		manifest := object(t, test.kind, test.shipped, nil)
-		wanted := object(t, test.kind, cmp.Or(test.wanted, test.shipped), nil)
-		live := object(t, test.kind, test.live, map[string]string{"kubectl-edit": test.owns})
+		manifest := objectOf(t, test.kind, test.shipped, nil)
+		wanted := objectOf(t, test.kind, cmp.Or(test.wanted, test.shipped), nil)
+		live := objectOf(t, test.kind, test.live, map[string]string{"kubectl-edit": test.owns})
 		patch, patchErr := newPair(manifest, wanted, live, copied).patch()
 		shipped, err := manifest.MarshalJSON()
 		if err := errors.Join(patchErr, err); err != nil {
@@ -184,9 +184,9 @@ func TestAPatchRepeatsTheEdit(t *testing.T) {
 }
 
 func TestAnUndoRevertsOnlyWhatRevisorDid(t *testing.T) {
-	saved := object(t, "Service", "metadata: {annotations: {role: a}}, spec: {type: NodePort, externalName: a}", nil)
+	saved := objectOf(t, "Service", "metadata: {annotations: {role: a}}, spec: {type: NodePort, externalName: a}", nil)
 	const now = "metadata: {labels: {later: b}}, spec: {type: ClusterIP, externalName: b}"
-	live := object(t, "Service", now, map[string]string{
+	live := objectOf(t, "Service", now, map[string]string{
 		"revisor":      `"f:spec": {"f:type": {}}`,
 		"kubectl-edit": `"f:spec": {"f:externalName": {}}, "f:metadata": {"f:labels": {"f:later": {}}}`,
 	})

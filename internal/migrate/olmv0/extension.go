@@ -28,7 +28,12 @@ type facts struct {
 	subscription *v1alpha1.Subscription
 	csv          *v1alpha1.ClusterServiceVersion
 	bundle       *bundle.Bundle
-	origin
+	// catalog is nil if Revisor cannot read the CatalogSource, and pkg if that lacks the package.
+	catalog        *v1.ClusterCatalog
+	pkg            *catalog.Package
+	image, version string
+	// rebuilt is true if the catalog now has another image for this version than OLMv0 installed.
+	rebuilt bool
 	// manual is true if any Subscription in its namespace is.
 	manual bool
 	// bySelector is true if its OperatorGroup picks namespaces by their labels.
@@ -39,21 +44,11 @@ type facts struct {
 	variables *Variables
 }
 
-// origin is where an operator's bundle is.
-type origin struct {
-	// catalog is nil if Revisor cannot read the CatalogSource, and pkg if that lacks the package.
-	catalog        *v1.ClusterCatalog
-	pkg            *catalog.Package
-	image, version string
-	// rebuilt is true if the catalog now has another image for this version than OLMv0 installed.
-	rebuilt bool
-}
-
 type notes []string
 
 func (n *notes) add(format string, args ...any) { *n = append(*n, fmt.Sprintf(format, args...)) }
 
-// catalogFor returns the ClusterCatalog that has a CatalogSource's image, or else a new one. That is nil if it can have no name.
+// catalogFor returns the ClusterCatalog that has a CatalogSource's image, or else a new one, or nil if no name is free.
 func catalogFor(source *v1alpha1.CatalogSource, existing []catalog.Listed) *v1.ClusterCatalog {
 	if at := slices.IndexFunc(existing, func(c catalog.Listed) bool {
 		return c.Spec.Source.Image.Ref == source.Spec.Image && catalog.Enabled(c.ClusterCatalog)
@@ -61,34 +56,37 @@ func catalogFor(source *v1alpha1.CatalogSource, existing []catalog.Listed) *v1.C
 		return existing[at].ClusterCatalog
 	}
 	image := v1.ImageSource{Ref: source.Spec.Image}
-	if update := source.Spec.UpdateStrategy; update != nil && update.RegistryPoll != nil && update.Interval != nil && !strings.Contains(image.Ref, "@") {
+	update := source.Spec.UpdateStrategy
+	if update != nil && update.RegistryPoll != nil && update.Interval != nil && !strings.Contains(image.Ref, "@") {
 		image.PollIntervalMinutes = int32(math.Ceil(update.Interval.Minutes()))
 	}
 	for _, name := range []string{source.Name, source.Name + "-" + source.Namespace} {
-		if len(name) <= validation.LabelValueMaxLength && !slices.ContainsFunc(existing, func(c catalog.Listed) bool { return c.Name == name }) {
-			return &v1.ClusterCatalog{
-				TypeMeta:   metav1.TypeMeta{APIVersion: v1.GroupVersion.String(), Kind: v1.ClusterCatalogKind},
-				ObjectMeta: metav1.ObjectMeta{Name: name},
-				Spec: v1.ClusterCatalogSpec{
-					Priority: int32(max(math.MinInt32, min(source.Spec.Priority, math.MaxInt32))),
-					Source:   v1.CatalogSource{Type: v1.CatalogSourceTypeImage, Image: image},
-				},
-			}
+		isTaken := slices.ContainsFunc(existing, func(c catalog.Listed) bool { return c.Name == name })
+		if len(name) <= validation.LabelValueMaxLength && !isTaken {
+			return newCatalog(name, v1.ClusterCatalogSpec{
+				Priority: int32(max(math.MinInt32, min(source.Spec.Priority, math.MaxInt32))),
+				Source:   v1.CatalogSource{Type: v1.CatalogSourceTypeImage, Image: image},
+			})
 		}
 	}
 	return nil
+}
+
+func newCatalog(name string, spec v1.ClusterCatalogSpec) *v1.ClusterCatalog {
+	kind := metav1.TypeMeta{APIVersion: v1.GroupVersion.String(), Kind: v1.ClusterCatalogKind}
+	return &v1.ClusterCatalog{TypeMeta: kind, ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: spec}
 }
 
 // extensionFor returns the extension that runs an operator as OLMv0 does, and its config.
 func extensionFor(f facts, said *notes) (*v1.ClusterExtension, render.Config, error) {
 	extension := &v1.ClusterExtension{
 		TypeMeta:   metav1.TypeMeta{APIVersion: v1.GroupVersion.String(), Kind: v1.ClusterExtensionKind},
-		ObjectMeta: metav1.ObjectMeta{Name: f.name, Annotations: map[string]string{MovedFromAnnotation: f.subscription.Namespace + "/" + f.subscription.Name}},
-		Spec: v1.ClusterExtensionSpec{
-			Namespace: f.csv.Namespace, Source: sourceFor(f, said),
-			Install: v1.InstallConfig{CollisionProtection: v1.CollisionProtectionIfNoController, UserRoles: len(f.csv.Spec.CustomResourceDefinitions.Owned) > 0},
-		},
+		ObjectMeta: metav1.ObjectMeta{Name: f.name},
+		Spec:       v1.ClusterExtensionSpec{Namespace: f.csv.Namespace, Source: sourceFor(f, said)},
 	}
+	extension.Annotations = map[string]string{MovedFromAnnotation: f.subscription.Namespace + "/" + f.subscription.Name}
+	extension.Spec.Install.CollisionProtection = v1.CollisionProtectionIfNoController
+	extension.Spec.Install.UserRoles = len(f.csv.Spec.CustomResourceDefinitions.Owned) > 0
 	if f.manual {
 		extension.Spec.Rollout.Approval = v1.ApprovalManual
 	}
@@ -135,8 +133,9 @@ func setConfig(extension *v1.ClusterExtension, config render.Config) error {
 	if inline == nil {
 		return nil
 	}
-	if where := secretsIn(inline); len(where) > 0 {
-		return secretError("its extension, which every viewer may read, would hold a secret in " + firstOf(where, 3))
+	if places := secretsIn(inline); len(places) > 0 {
+		return obstacle(secretCure, "its extension, which every viewer may read, would hold a secret in %s",
+			firstOf(places, 3, ", "))
 	}
 	extension.Spec.Config = &v1.ExtensionConfig{
 		ConfigType: v1.ConfigTypeInline, Inline: &apiextensionsv1.JSON{Raw: inline},
@@ -145,21 +144,21 @@ func setConfig(extension *v1.ClusterExtension, config render.Config) error {
 }
 
 // secretsIn names the parts of a config that hold a secret.
-func secretsIn(inline []byte) (where []string) {
+func secretsIn(inline []byte) (places []string) {
 	var config map[string]any
 	_ = json.Unmarshal(inline, &config) // It is a config's canonical form.
 	for field, value := range asMap(config["deploymentConfig"]) {
 		if secret.In(map[string]any{field: value}) {
-			where = append(where, "what the Subscription has as config."+field)
+			places = append(places, "what the Subscription has as config."+field)
 		}
 	}
 	for _, patch := range asList(config["patches"]) {
 		if target := asMap(asMap(patch)["target"]); secret.In(patch) {
-			where = append(where, fmt.Sprintf("the edits of the %s %s", target["kind"], target["name"]))
+			places = append(places, fmt.Sprintf("the edits of the %s %s", target["kind"], target["name"]))
 		}
 	}
-	slices.Sort(where)
-	return slices.Compact(where)
+	slices.Sort(places)
+	return slices.Compact(places)
 }
 
 func sourceFor(f facts, said *notes) v1.SourceConfig {
@@ -191,19 +190,20 @@ func deploymentConfigFor(theirs *v1alpha1.SubscriptionConfig, said *notes) *v1al
 	config.Selector = nil // Both ignore it.
 	config.Env = lastOfEach(config.Env, func(variable corev1.EnvVar) string { return variable.Name })
 	config.Volumes = lastOfEach(config.Volumes, func(volume corev1.Volume) string { return volume.Name })
-	if affinity := config.Affinity; affinity != nil && affinity.PodAntiAffinity != nil && affinity.PodAntiAffinity.Size() == 0 {
+	if a := config.Affinity; a != nil && a.PodAntiAffinity != nil && a.PodAntiAffinity.Size() == 0 {
 		config.Affinity = &corev1.Affinity{}
 	}
 	all := []string{proxy.HTTPProxyVariable, proxy.HTTPSProxyVariable, proxy.NoProxyVariable}
 	sets := func(name string) bool {
 		return slices.ContainsFunc(config.Env, func(variable corev1.EnvVar) bool { return variable.Name == name })
 	}
-	unset := slices.DeleteFunc(slices.Clone(all), func(name string) bool { return sets(name) || sets(strings.ToLower(name)) })
+	unset := where(all, func(name string) bool { return !sets(name) && !sets(strings.ToLower(name)) })
 	if slices.ContainsFunc(all, sets) && len(unset) > 0 {
 		for _, name := range unset {
 			config.Env = append(config.Env, corev1.EnvVar{Name: name})
 		}
-		said.add("one proxy variable in a Subscription turns off the cluster's others, so the config has an empty %s", strings.Join(unset, " and "))
+		said.add("one proxy variable in a Subscription turns off the cluster's others, so the config has an empty %s",
+			strings.Join(unset, " and "))
 	}
 	return config
 }

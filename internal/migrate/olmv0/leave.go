@@ -11,21 +11,18 @@ import (
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/kube/condition"
-	"github.com/revisor-k8s/revisor/internal/render"
 )
 
 // Move takes an operator from OLMv0, or goes on doing so. The CSV is gone before the extension's first write,
 // so that the two never manage the operator at once. In between it runs as it is.
 func (m *Mover) Move(ctx context.Context, r *Record) error {
-	o := r.operator()
 	return m.take(ctx, r, []step{
 		{"", "saved OLMv0's records", m.reach(Begun)},
 		{Begun, "", m.storeVariables},
@@ -35,7 +32,7 @@ func (m *Mover) Move(ctx context.Context, r *Record) error {
 		{Begun, "deleted the Subscription", m.unsubscribe},
 		{Begun, "", m.reach(Leaving)},
 		{Leaving, fmt.Sprintf("took OLMv0's marks off %d objects", len(r.Objects)), m.release},
-		{Leaving, "deleted the CSV " + o.csv, m.deleteCSV},
+		{Leaving, "deleted the CSV " + r.CSV.GetName(), m.deleteCSV},
 		{Leaving, "", m.release}, // OLMv0 puts some back while it has the CSV.
 		{Leaving, "", m.keepCondition},
 		{Leaving, "", m.copyCertificates},
@@ -48,20 +45,19 @@ func (m *Mover) Move(ctx context.Context, r *Record) error {
 // failurePatience is how long the controller may keep failing before a move is called off.
 const failurePatience = 15 * time.Second
 
-// prepare creates the catalog and the extension, paused. If the controller cannot render that, OLMv0 keeps the operator.
+// prepare creates the catalog and the extension, paused. If the controller cannot render that, the move is undone.
 func (m *Mover) prepare(ctx context.Context, r *Record) error {
 	if r.Catalog != nil {
 		if err := m.ensure(ctx, r.Catalog.DeepCopy()); err != nil {
 			return err
 		}
 	}
-	extension, err := m.ensureExtension(ctx, r)
-	if err != nil {
+	if _, err := m.ensureExtension(ctx, r); err != nil {
 		return err
 	}
 	busy := time.Now()
-	err = m.await(ctx, func() (string, error) {
-		failure, waitsFor, err := m.rehearse(ctx, r, extension)
+	err := m.await(ctx, func() (string, error) {
+		failure, waitsFor, err := m.rehearse(ctx, r)
 		if failure == "" {
 			busy = time.Now()
 		} else if time.Since(busy) > failurePatience {
@@ -76,13 +72,14 @@ func (m *Mover) prepare(ctx context.Context, r *Record) error {
 }
 
 // rehearse says what a paused extension still lacks for its first revision, and whether that is a failure.
-func (m *Mover) rehearse(ctx context.Context, r *Record, extension *v1.ClusterExtension) (failure, waitsFor string, _ error) {
+func (m *Mover) rehearse(ctx context.Context, r *Record) (failure, waitsFor string, _ error) {
 	if r.Catalog != nil {
 		var c v1.ClusterCatalog
 		if err := m.Client.Get(ctx, client.ObjectKeyFromObject(r.Catalog), &c); err != nil {
 			return "", "", err
 		}
-		if progress := condition.Of(c.Status.Conditions, v1.TypeProgressing); !meta.IsStatusConditionTrue(c.Status.Conditions, v1.TypeServing) {
+		progress := condition.Of(c.Status.Conditions, v1.TypeProgressing)
+		if !meta.IsStatusConditionTrue(c.Status.Conditions, v1.TypeServing) {
 			if progress.Reason == v1.ReasonRetrying || progress.Reason == v1.ReasonBlocked {
 				failure = fmt.Sprintf("ClusterCatalog %s: %s", c.Name, progress.Message)
 			}
@@ -90,7 +87,7 @@ func (m *Mover) rehearse(ctx context.Context, r *Record, extension *v1.ClusterEx
 		}
 	}
 	var live v1.ClusterExtension
-	if err := m.Client.Get(ctx, client.ObjectKeyFromObject(extension), &live); err != nil {
+	if err := m.Client.Get(ctx, client.ObjectKeyFromObject(r.Extension), &live); err != nil {
 		return "", "", err
 	}
 	if pause := live.Status.Hold(v1.GatePause); pause != nil && len(pause.Withheld) > 0 || !live.Spec.Rollout.Paused {
@@ -125,14 +122,11 @@ func (r *Record) isOf(extension metav1.Object) bool {
 }
 
 func (m *Mover) holdNeighbours(ctx context.Context, r *Record) error {
-	for _, name := range r.Held {
-		if err := m.edit(ctx, identity(subscriptionType, r.Key().Namespace, name), func(s *unstructured.Unstructured) error {
-			return unstructured.SetNestedField(s.Object, string(v1alpha1.ApprovalManual), "spec", "installPlanApproval")
-		}); err != nil {
-			return err
-		}
-	}
-	return nil
+	return each(r.Held, func(name string) error {
+		return m.edit(ctx, r.beside(subscriptionType, name), func(s *object) {
+			set(s, string(v1alpha1.ApprovalManual), "spec", "installPlanApproval")
+		})
+	})
 }
 
 // frozen is the reason for which OLMv0 neither checks nor reinstalls a CSV. Without it, OLMv0 would
@@ -143,75 +137,62 @@ func errChanged(id v1.ObjectIdentity) error {
 	return fmt.Errorf("%s has changed since the move began; use --undo, and then move it anew", id)
 }
 
+// isUnchanged reports whether an object, which may be nil, is the one that was read before, with the same spec.
+func isUnchanged(live *object, before metav1.Object) bool {
+	return live != nil && live.GetUID() == before.GetUID() && live.GetGeneration() == before.GetGeneration()
+}
+
 func (m *Mover) freeze(ctx context.Context, r *Record) error {
-	return m.editCSVStatus(ctx, r, func(csv *unstructured.Unstructured) error {
-		if csv == nil || csv.GetUID() != r.CSV.GetUID() || csv.GetGeneration() != r.CSV.GetGeneration() {
-			return errChanged(identityOf(r.CSV))
-		}
-		if phase := text(csv, "status", "phase"); phase != string(v1alpha1.CSVPhaseSucceeded) {
-			return fmt.Errorf("the CSV is now %s; try again once it has succeeded", phase)
-		}
-		return setReason(csv, frozen, "Revisor is taking this operator over")
-	})
-}
-
-func setReason(csv *unstructured.Unstructured, reason v1alpha1.ConditionReason, message string) error {
-	return errors.Join(unstructured.SetNestedField(csv.Object, string(reason), "status", "reason"), unstructured.SetNestedField(csv.Object, message, "status", "message"))
-}
-
-// editCSVStatus gives change nil if there is no CSV.
-func (m *Mover) editCSVStatus(ctx context.Context, r *Record, change func(*unstructured.Unstructured) error) error {
 	return retry.RetryOnConflict(conflicts, func() error {
 		csv, err := get(ctx, m.Client, identityOf(r.CSV))
-		if err != nil {
-			return err
+		if !isUnchanged(csv, r.CSV) {
+			return cmp.Or(err, errChanged(identityOf(r.CSV)))
+		} else if phaseOf(csv) != v1alpha1.CSVPhaseSucceeded {
+			return fmt.Errorf("the CSV is now %s; try again once it has succeeded", phaseOf(csv))
+		} else if isFrozen(csv) {
+			return nil
 		}
-		changed := csv.DeepCopy()
-		if err := change(changed); err != nil || csv == nil || text(csv, "status", "reason") == text(changed, "status", "reason") {
-			return err
-		}
-		return m.Client.Status().Patch(ctx, changed, client.MergeFromWithOptions(csv, client.MergeFromWithOptimisticLock{}))
+		return m.setReason(ctx, csv, frozen, "Revisor is taking this operator over")
 	})
+}
+
+func isFrozen(csv *object) bool { return text(csv, "status", "reason") == string(frozen) }
+
+func phaseOf(csv *object) v1alpha1.ClusterServiceVersionPhase {
+	return v1alpha1.ClusterServiceVersionPhase(text(csv, "status", "phase"))
+}
+
+func (m *Mover) setReason(ctx context.Context, csv *object, reason v1alpha1.ConditionReason, message string) error {
+	set(csv, string(reason), "status", "reason")
+	set(csv, message, "status", "message")
+	return m.Client.Status().Update(ctx, csv)
 }
 
 func (m *Mover) unsubscribe(ctx context.Context, r *Record) error {
-	namespace := r.Key().Namespace
 	for _, name := range r.Offers {
-		plan, err := get(ctx, m.Client, identity(planType, namespace, name))
-		if err != nil {
-			return err
-		} else if plan != nil && isApproved(plan) {
-			return errChanged(identityOf(plan))
+		id := r.beside(planType, name)
+		if plan, err := get(ctx, m.Client, id); err != nil || plan != nil && field(plan, "spec", "approved") == true {
+			return cmp.Or(err, errChanged(id))
 		}
 	}
-	err := m.remove(ctx, identityOf(r.Subscription), func(s *unstructured.Unstructured) (bool, error) {
-		same := func(field string) bool { return text(s, "status", field) == text(r.Subscription, "status", field) }
-		if s.GetUID() != r.Subscription.GetUID() || s.GetGeneration() != r.Subscription.GetGeneration() || !same("installedCSV") || !same("currentCSV") {
-			return false, errChanged(identityOf(s))
-		}
-		return true, nil
+	id, changed := identityOf(r.Subscription), false
+	err := m.remove(ctx, id, func(s *object) bool {
+		differs := func(name string) bool { return text(s, "status", name) != text(r.Subscription, "status", name) }
+		changed = !isUnchanged(s, r.Subscription) || differs("installedCSV") || differs("currentCSV")
+		return !changed
 	})
-	for _, name := range r.Offers {
-		if err == nil {
-			err = m.remove(ctx, identity(planType, namespace, name), always)
-		}
+	if err != nil || changed {
+		return cmp.Or(err, errChanged(id))
 	}
-	// One that other Subscriptions own too is still theirs.
-	ownerless := func(plan *unstructured.Unstructured) (bool, error) { return len(plan.GetOwnerReferences()) == 0, nil }
-	for _, name := range r.Plans {
-		if err == nil {
-			err = m.remove(ctx, identity(planType, namespace, name), ownerless)
-		}
-	}
-	return err
+	return each(slices.Concat(r.Offers, r.Plans), func(name string) error {
+		return m.remove(ctx, r.beside(planType, name), func(plan *object) bool {
+			// One that other Subscriptions own too is still theirs.
+			return slices.Contains(r.Offers, name) || len(plan.GetOwnerReferences()) == 0
+		})
+	})
 }
 
-func isApproved(plan *unstructured.Unstructured) bool {
-	approved, _, _ := unstructured.NestedBool(plan.Object, "spec", "approved")
-	return approved
-}
-
-// keeper holds the fields of an OperatorCondition from which OLMv0 derives the operator's right to it, until Revisor has granted that.
+// keeper holds the fields from which OLMv0 derives the right to an OperatorCondition, until Revisor has granted that.
 const keeper = "revisor-migrate"
 
 // release leaves nothing that the CSV's finalizer, the cleanup of its copies or the garbage collector would take along.
@@ -228,35 +209,31 @@ func (m *Mover) release(ctx context.Context, r *Record) error {
 	if err != nil {
 		return err
 	}
-	for _, id := range distinct(identities) {
+	return each(distinct(identities), func(id v1.ObjectIdentity) error {
 		if csv != nil && (id.Kind == crdKind || id.Kind == conditionKind) {
-			continue // OLMv0 would put their marks back, and deletes neither by them.
+			return nil // OLMv0 would put their marks back, and deletes neither by them.
 		}
-		if err := m.edit(ctx, id, func(object *unstructured.Unstructured) error {
-			if owner := metav1.GetControllerOf(object); owner != nil && owner.Kind == conditionKind && !o.marks(object) {
-				return nil // OLMv0 keeps it as it is for as long as that exists.
+		return m.edit(ctx, id, func(live *object) {
+			if owner := metav1.GetControllerOf(live); owner != nil && owner.Kind == conditionKind && !o.marks(live) {
+				return // OLMv0 keeps it as it is for as long as that exists.
 			}
-			if o.unmark(object); id.Kind == conditionKind {
-				renameManager(object, fieldManager, keeper)
+			if o.unmark(live); id.Kind == conditionKind {
+				renameManager(live, fieldManager, keeper)
 			}
-			return nil
-		}); err != nil {
-			return err
-		}
-	}
-	return nil
+		})
+	})
 }
 
 // deleteCSV orphans what the operator itself has given to the CSV.
 func (m *Mover) deleteCSV(ctx context.Context, r *Record) error {
 	id := identityOf(r.CSV)
 	// OLMv0 answers the end of a CSV that has a conversion webhook by turning conversion off.
-	if err := m.edit(ctx, id, func(csv *unstructured.Unstructured) error {
-		if text(csv, "status", "reason") != string(frozen) {
+	if err := m.withLive(ctx, id, func(csv *object) error {
+		if !isFrozen(csv) {
 			return errChanged(id)
 		}
-		unstructured.RemoveNestedField(csv.Object, "spec", "webhookdefinitions")
-		return nil
+		dropWebhooks := func() { delete(asMap(csv.Object["spec"]), "webhookdefinitions") }
+		return client.IgnoreNotFound(kube.Edit(ctx, m.Client, csv, dropWebhooks))
 	}); err != nil {
 		return err
 	}
@@ -264,25 +241,21 @@ func (m *Mover) deleteCSV(ctx context.Context, r *Record) error {
 		return err
 	}
 	// It has nothing left to do, and would hold the CSV for ever under an OLMv0 that is down.
-	if err := m.edit(ctx, id, func(csv *unstructured.Unstructured) error {
-		csv.SetFinalizers(slices.DeleteFunc(csv.GetFinalizers(), func(finalizer string) bool { return finalizer == cleanupFinalizer }))
-		return nil
-	}); err != nil {
+	if err := m.edit(ctx, id, func(csv *object) { controllerutil.RemoveFinalizer(csv, cleanupFinalizer) }); err != nil {
 		return err
 	}
-	return m.awaitEnd(ctx, id, "the garbage collector")
+	return m.awaitEnd(ctx, id, "the garbage collector", always)
 }
 
-// keepCondition is for a race: OLMv0 may give an OperatorCondition back to a CSV that is about to go, and so to the garbage collector.
+// keepCondition is for a race: OLMv0 may give an OperatorCondition back to a CSV that is about to take it along.
 func (m *Mover) keepCondition(ctx context.Context, r *Record) error {
-	for _, saved := range r.Objects {
-		if saved.Handling == Adopted && saved.Object.GetKind() == conditionKind {
-			object := saved.Object.DeepCopy()
-			r.operator().unmark(object)
-			return m.ensure(ctx, object, client.FieldOwner(keeper))
-		}
+	saved := find(r.Objects, r.operator().condition())
+	if saved == nil || saved.Handling != Adopted {
+		return nil
 	}
-	return nil
+	wanted := saved.Object.DeepCopy()
+	r.operator().unmark(wanted)
+	return m.ensure(ctx, wanted, client.FieldOwner(keeper))
 }
 
 func (m *Mover) adopt(ctx context.Context, r *Record) error {
@@ -302,45 +275,40 @@ func (m *Mover) adopt(ctx context.Context, r *Record) error {
 		return err
 	}
 	if extension.Status.Install == nil {
-		return errors.New("the extension has not rolled out: " + condition.Of(extension.Status.Conditions, v1.TypeProgressing).Message)
+		progress := condition.Of(extension.Status.Conditions, v1.TypeProgressing)
+		return errors.New("the extension has not rolled out: " + progress.Message)
 	}
 	return nil
 }
 
 // sweep deletes in reverse rollout order: webhooks, bindings, and then roles.
 func (m *Mover) sweep(ctx context.Context, r *Record) error {
-	o, conditionID := r.operator(), identity(render.OperatorConditionKind, r.CSV.GetNamespace(), r.CSV.GetName())
-	unclaimed := func(object *unstructured.Unstructured) (bool, error) {
-		return object.GetLabels()[v1.OwnerNameLabel] == "", nil
-	}
+	o := r.operator()
+	isUnclaimed := func(live *object) bool { return live.GetLabels()[v1.OwnerNameLabel] == "" }
 	// First, since OLMv0 keeps a Role for it.
-	if err := m.remove(ctx, conditionID, unclaimed); err != nil {
+	if err := m.remove(ctx, o.condition(), isUnclaimed); err != nil {
 		return err
 	}
 	var keepsCondition bool
-	if err := m.edit(ctx, conditionID, func(object *unstructured.Unstructured) error {
+	if err := m.edit(ctx, o.condition(), func(live *object) {
 		keepsCondition = true
-		unstructured.RemoveNestedField(object.Object, "spec", "deployments")
-		unstructured.RemoveNestedField(object.Object, "spec", "serviceAccounts")
-		return nil
+		delete(asMap(live.Object["spec"]), "deployments")
+		delete(asMap(live.Object["spec"]), "serviceAccounts")
 	}); err != nil {
 		return err
 	}
 	for _, saved := range slices.Backward(r.Objects) {
 		if id := identityOf(saved.Object); saved.Handling == Superseded && (id.Name != o.csv || !keepsCondition) {
-			if err := m.remove(ctx, id, unclaimed); err != nil {
+			if err := m.remove(ctx, id, isUnclaimed); err != nil {
 				return err
 			}
 		}
 	}
-	plans, err := kube.ListMetadata(ctx, m.Client, planType, client.InNamespace(o.namespace), client.HasLabels{o.componentLabel()})
+	label := o.componentLabel()
+	plans, err := kube.ListMetadata(ctx, m.Client, planType, client.InNamespace(o.namespace), client.HasLabels{label})
+	unlabel := func(plan *object) { delete(asMap(field(plan, "metadata", "labels")), label) }
 	for _, plan := range plans {
-		err = errors.Join(err, m.edit(ctx, identityOf(plan), func(plan *unstructured.Unstructured) error {
-			set := labels.Set(plan.GetLabels())
-			delete(set, o.componentLabel())
-			plan.SetLabels(set)
-			return nil
-		}))
+		err = errors.Join(err, m.edit(ctx, identityOf(plan), unlabel))
 	}
 	if err != nil {
 		return err
@@ -348,6 +316,8 @@ func (m *Mover) sweep(ctx context.Context, r *Record) error {
 	// Last, since OLMv0 brings it back while anything has its label.
 	return m.remove(ctx, identity(operatorType, "", o.name()), always)
 }
+
+const comebackCure = "delete it with --cascade=orphan, and remove it from whatever made it"
 
 func (m *Mover) finish(ctx context.Context, r *Record) error {
 	var extension v1.ClusterExtension
@@ -357,7 +327,7 @@ func (m *Mover) finish(ctx context.Context, r *Record) error {
 	if back, err := get(ctx, m.Client, identityOf(r.Subscription)); err != nil {
 		return err
 	} else if back != nil {
-		return fmt.Errorf("%s has come back; delete it with --cascade=orphan, and remove it from whatever made it", identityOf(back))
+		return fmt.Errorf("%s has come back; %s", identityOf(back), comebackCure)
 	}
 	return m.save(ctx, r, Moved, kube.OwnedBy(&extension)...)
 }

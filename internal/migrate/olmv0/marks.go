@@ -1,6 +1,7 @@
 package olmv0
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/render"
 )
 
 // OLMv0's names.
@@ -41,7 +43,10 @@ var (
 	operatorType     = operatorsv1.GroupVersion.WithKind("Operator")
 
 	// ownerLabels belong together, and to one CSV.
-	ownerLabels = []string{ownerLabel, ownerKindLabel, ownerNamespaceLabel, copiedFromLabel, "olm.permissions.hash", "olm.deployment-spec-hash", "olm.webhook-description-hash"}
+	ownerLabels = []string{
+		ownerLabel, ownerKindLabel, ownerNamespaceLabel, copiedFromLabel,
+		"olm.permissions.hash", "olm.deployment-spec-hash", "olm.webhook-description-hash",
+	}
 )
 
 // operator is what OLMv0's marks on an operator's objects are made of.
@@ -49,6 +54,10 @@ type operator struct{ namespace, csv, pkg string }
 
 // name is that of its Operator object.
 func (o operator) name() string { return o.pkg + "." + o.namespace }
+
+func (o operator) condition() v1.ObjectIdentity {
+	return identity(render.OperatorConditionKind, o.namespace, o.csv)
+}
 
 func (o operator) componentLabel() string {
 	name := o.name()
@@ -62,7 +71,7 @@ func (o operator) isCopy(object metav1.Object) bool {
 
 func (o operator) hasOwnerLabels(object metav1.Object) bool {
 	set := object.GetLabels()
-	return o.isCopy(object) || set[ownerLabel] == o.csv && set[ownerNamespaceLabel] == o.namespace && set[copiedFromLabel] == ""
+	return set[ownerLabel] == o.csv && cmp.Or(set[copiedFromLabel], set[ownerNamespaceLabel]) == o.namespace
 }
 
 func (o operator) isOwner(object metav1.Object, owner metav1.OwnerReference) bool {
@@ -71,8 +80,8 @@ func (o operator) isOwner(object metav1.Object, owner metav1.OwnerReference) boo
 
 func (o operator) marks(object metav1.Object) bool {
 	_, component := object.GetLabels()[o.componentLabel()]
-	return component || o.hasOwnerLabels(object) ||
-		slices.ContainsFunc(object.GetOwnerReferences(), func(owner metav1.OwnerReference) bool { return o.isOwner(object, owner) })
+	isOwner := func(owner metav1.OwnerReference) bool { return o.isOwner(object, owner) }
+	return component || o.hasOwnerLabels(object) || slices.ContainsFunc(object.GetOwnerReferences(), isOwner)
 }
 
 // unmark removes, in memory, all by which OLMv0 or the garbage collector would take an object for the operator's.
@@ -110,7 +119,8 @@ func otherOwners(object metav1.Object) (owners []operator) {
 
 // isMark reports whether a label or an annotation is OLMv0's.
 func isMark(key string) bool {
-	return key == managedLabel || key == webhookLabel || slices.Contains(ownerLabels, key) || strings.HasPrefix(key, componentPrefix) || strings.HasPrefix(key, alongsidePrefix)
+	return key == managedLabel || key == webhookLabel || slices.Contains(ownerLabels, key) ||
+		strings.HasPrefix(key, componentPrefix) || strings.HasPrefix(key, alongsidePrefix)
 }
 
 // remark gives an object, in memory, the marks that it was saved with. The owners must have today's UIDs.
@@ -122,16 +132,8 @@ func remark(object, saved metav1.Object) {
 	}
 	object.SetLabels(labels.Merge(object.GetLabels(), marksIn(saved.GetLabels())))
 	object.SetAnnotations(labels.Merge(object.GetAnnotations(), marksIn(saved.GetAnnotations())))
-	owners := object.GetOwnerReferences()
-	for _, owner := range saved.GetOwnerReferences() {
-		at := slices.IndexFunc(owners, func(held metav1.OwnerReference) bool { return held.Kind == owner.Kind && held.Name == owner.Name })
-		if at < 0 {
-			owners = append(owners, owner)
-		} else {
-			owners[at] = owner
-		}
-	}
-	object.SetOwnerReferences(owners)
+	owners := append(object.GetOwnerReferences(), saved.GetOwnerReferences()...)
+	object.SetOwnerReferences(lastOfEach(owners, func(o metav1.OwnerReference) string { return o.Kind + "/" + o.Name }))
 }
 
 // isShared reports whether another extension than this one needs an object.
@@ -141,14 +143,11 @@ func isShared(object metav1.Object, extension string) bool {
 			return true
 		}
 	}
-	return object.GetLabels()[v1.OwnerNameLabel] != "" && !belongsTo(object, extension)
+	set := labels.Set(object.GetLabels())
+	return set[v1.OwnerNameLabel] != "" && !labels.SelectorFromSet(v1.OwnerLabels(extension)).Matches(set)
 }
 
-func belongsTo(object metav1.Object, extension string) bool {
-	return labels.SelectorFromSet(v1.OwnerLabels(extension)).Matches(labels.Set(object.GetLabels()))
-}
-
-// disown removes, in memory, an extension's marks from an object. Its fields become OLMv0's, from which a later move takes them again.
+// disown removes, in memory, an extension's marks from an object. Its fields become OLMv0's, for a later move to take.
 func disown(object metav1.Object, extension string) {
 	set, annotations := object.GetLabels(), object.GetAnnotations()
 	delete(annotations, v1.SharedWithAnnotationPrefix+extension)

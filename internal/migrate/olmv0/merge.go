@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
@@ -36,14 +35,11 @@ func (d difference) isOnlyRevisors() bool {
 
 // merge returns the content of wanted, with the live value of each difference for which keepLive is true.
 // wanted is the manifest with the API server's defaults, without which each default would look like an edit.
-func merge(manifest, wanted, live *unstructured.Unstructured, keepLive func(difference) bool) map[string]any {
+func merge(manifest, wanted, live *object, keepLive func(difference) bool) map[string]any {
 	owners := ownership{}
 	for _, entry := range live.GetManagedFields() {
-		if entry.Subresource == "status" || entry.FieldsV1 == nil {
-			continue
-		}
 		var fields map[string]any
-		if json.Unmarshal(entry.FieldsV1.GetRawBytes(), &fields) == nil {
+		if entry.Subresource != "status" && json.Unmarshal(entry.FieldsV1.GetRawBytes(), &fields) == nil {
 			owners = append(owners, owned{entry.Manager, fields})
 		}
 	}
@@ -51,8 +47,16 @@ func merge(manifest, wanted, live *unstructured.Unstructured, keepLive func(diff
 	return asMap(root.mergeMap(keepLive))
 }
 
+func differencesOf(manifest, wanted, live *object) (found []difference) {
+	merge(manifest, wanted, live, func(d difference) bool {
+		found = append(found, d)
+		return false
+	})
+	return found
+}
+
 // contentOf returns a copy of an object without its name and the bookkeeping of installers and controllers.
-func contentOf(object *unstructured.Unstructured) map[string]any {
+func contentOf(object *object) map[string]any {
 	content, metadata := runtime.DeepCopyJSON(object.Object), map[string]any{}
 	for _, section := range []string{"labels", "annotations"} {
 		entries := asMap(asMap(content["metadata"])[section])
@@ -75,11 +79,11 @@ func isBookkeeping(key string) bool {
 }
 
 // withContent returns an object that has the name of another.
-func withContent(named *unstructured.Unstructured, content map[string]any) *unstructured.Unstructured {
-	object := &unstructured.Unstructured{Object: content}
-	object.SetNamespace(named.GetNamespace())
-	object.SetName(named.GetName())
-	return object
+func withContent(named *object, content map[string]any) *object {
+	whole := &object{Object: content}
+	whole.SetNamespace(named.GetNamespace())
+	whole.SetName(named.GetName())
+	return whole
 }
 
 func asMap(value any) map[string]any {

@@ -4,16 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"maps"
+	"reflect"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/rollout/guard"
@@ -72,73 +72,84 @@ func (m *Mover) await(ctx context.Context, check func() (waitsFor string, err er
 	var told string
 	for begun := time.Now(); ; {
 		waitsFor, err := check()
-		switch waited := time.Since(begun); {
-		case err != nil && kube.IsTransient(err) && ctx.Err() == nil:
-			waitsFor = "the API server: " + err.Error()
-			fallthrough
-		case err == nil && waitsFor != "":
-			if m.Timeout > 0 && waited > m.Timeout {
-				return fmt.Errorf("gave up after %s of waiting for %s", m.Timeout, waitsFor)
-			}
-			if waited > quietWait && waitsFor != told {
-				told = waitsFor
-				m.Waits(waitsFor)
-			}
-			select {
-			case <-ctx.Done():
-				return errors.New("interrupted while waiting for " + waitsFor)
-			case <-time.After(min(pollInterval+waited/10, time.Second)):
-			}
-		default:
+		if err != nil && kube.IsTransient(err) && ctx.Err() == nil {
+			waitsFor, err = "the API server: "+err.Error(), nil
+		}
+		waited := time.Since(begun)
+		switch {
+		case err != nil || waitsFor == "":
 			return err
+		case m.Timeout > 0 && waited > m.Timeout:
+			return fmt.Errorf("gave up after %s of waiting for %s", m.Timeout, waitsFor)
+		case waited > quietWait && waitsFor != told:
+			told = waitsFor
+			m.Waits(waitsFor)
+		}
+		select {
+		case <-ctx.Done():
+			return errors.New("interrupted while waiting for " + waitsFor)
+		case <-time.After(min(pollInterval+waited/10, time.Second)):
 		}
 	}
 }
 
+// awaitEnd waits for someone to let go of an object, for as long as that exists and is held.
+func (m *Mover) awaitEnd(ctx context.Context, id v1.ObjectIdentity, who string, isHeld func(*object) bool) error {
+	return m.await(ctx, func() (string, error) {
+		if live, err := get(ctx, m.Client, id); live == nil || !isHeld(live) {
+			return "", err
+		}
+		return fmt.Sprintf("%s to let go of %s", who, id), nil
+	})
+}
+
+// awaitOrphaning waits while a deleted object lingers for the garbage collector to free its dependents.
+func (m *Mover) awaitOrphaning(ctx context.Context, id v1.ObjectIdentity) error {
+	return m.awaitEnd(ctx, id, "the garbage collector", func(live *object) bool {
+		return isDeleted(live) && controllerutil.ContainsFinalizer(live, metav1.FinalizerOrphanDependents)
+	})
+}
+
+func always(*object) bool { return true }
+
+func isDeleted(live *object) bool { return live.GetDeletionTimestamp() != nil }
+
 // conflicts allows for OLMv0, which writes its records in bursts.
 var conflicts = wait.Backoff{Steps: 12, Duration: 10 * time.Millisecond, Factor: 1.6, Jitter: 0.3}
 
-// edit writes what change does to an object, if that exists and changes.
-func (m *Mover) edit(ctx context.Context, id v1.ObjectIdentity, change func(*unstructured.Unstructured) error, options ...client.PatchOption) error {
+// withLive calls act with an object if that exists, and reads it again after each conflict.
+func (m *Mover) withLive(ctx context.Context, id v1.ObjectIdentity, act func(live *object) error) error {
 	return retry.RetryOnConflict(conflicts, func() error {
-		object, err := get(ctx, m.Client, id)
-		if object == nil {
+		live, err := get(ctx, m.Client, id)
+		if live == nil {
 			return err
 		}
-		changed := object.DeepCopy()
-		if err := change(changed); err != nil {
-			return err
-		}
-		tidy(changed)
-		if err := kube.Edit(ctx, m.Client, object, func() { *object = *changed }, options...); client.IgnoreNotFound(err) != nil {
+		return act(live)
+	})
+}
+
+// edit writes what change does to an object, if that exists and changes.
+func (m *Mover) edit(ctx context.Context, id v1.ObjectIdentity, change func(*object), as ...client.PatchOption) error {
+	return m.withLive(ctx, id, func(live *object) error {
+		err := kube.Edit(ctx, m.Client, live, func() {
+			change(live)
+			// The API server stores no empty labels or owners, so these would look like a change each time.
+			maps.DeleteFunc(asMap(live.Object["metadata"]), isEmptyCollection)
+		}, as...)
+		if client.IgnoreNotFound(err) != nil {
 			return fmt.Errorf("%s: %w", id, err)
 		}
 		return nil
 	})
 }
 
-// tidy removes the empty metadata that the API server would not store, so that no change looks like one.
-func tidy(object *unstructured.Unstructured) {
-	if len(object.GetLabels()) == 0 {
-		object.SetLabels(nil)
-	}
-	if len(object.GetAnnotations()) == 0 {
-		object.SetAnnotations(nil)
-	}
-	if len(object.GetOwnerReferences()) == 0 {
-		object.SetOwnerReferences(nil)
-	}
-	if len(object.GetFinalizers()) == 0 {
-		object.SetFinalizers(nil)
-	}
+func isEmptyCollection(_ string, value any) bool {
+	return reflect.DeepEqual(value, map[string]any{}) || reflect.DeepEqual(value, []any{})
 }
 
-// A fitness says whether an object is the one that a step is to delete.
-type fitness func(*unstructured.Unstructured) (bool, error)
-
 // remove is tryRemove for an object that may as well stay.
-func (m *Mover) remove(ctx context.Context, id v1.ObjectIdentity, fit fitness) error {
-	keptFor, err := m.tryRemove(ctx, id, fit)
+func (m *Mover) remove(ctx context.Context, id v1.ObjectIdentity, isFit func(*object) bool) error {
+	keptFor, err := m.tryRemove(ctx, id, isFit)
 	if keptFor != "" {
 		m.Did(fmt.Sprintf("kept %s: %s", id, keptFor))
 	}
@@ -146,75 +157,50 @@ func (m *Mover) remove(ctx context.Context, id v1.ObjectIdentity, fit fitness) e
 }
 
 // tryRemove has the guard delete an object if it exists and is fit to go, in the very state in which it was found so.
-// Nothing goes with it. keptFor is the guard's reason to keep it.
-func (m *Mover) tryRemove(ctx context.Context, id v1.ObjectIdentity, fit fitness) (keptFor string, err error) {
+// Nothing goes with it. It returns the guard's reason if that keeps it.
+func (m *Mover) tryRemove(ctx context.Context, id v1.ObjectIdentity, isFit func(*object) bool) (string, error) {
+	var keptFor string
 	removal := m.Guard.Begin(guard.Scope{Cause: guard.Migration, CRDs: v1.CRDPolicyKeep})
-	var deleted bool
-	err = retry.RetryOnConflict(conflicts, func() error {
-		object, err := get(ctx, m.Client, id)
-		if deleted = object != nil && object.GetDeletionTimestamp() != nil; object == nil || deleted {
-			return err
+	err := m.withLive(ctx, id, func(live *object) error {
+		if isDeleted(live) || !isFit(live) {
+			return nil
 		}
-		if goes, err := fit(object); !goes || err != nil {
-			return err
-		}
-		verdict, err := removal.Remove(ctx, nil, guard.Object{
-			ObjectIdentity: id, UID: object.GetUID(), ResourceVersion: object.GetResourceVersion(),
-		})
+		target := guard.Object{ObjectIdentity: id, UID: live.GetUID(), ResourceVersion: live.GetResourceVersion()}
+		verdict, err := removal.Remove(ctx, nil, target)
 		if err != nil {
 			return fmt.Errorf("deleting %s: %w", id, err)
-		}
-		if deleted = !verdict.Keeps(); !deleted {
+		} else if verdict.Keeps() {
 			keptFor = verdict.Why
 		}
 		return nil
 	})
-	if deleted && err == nil {
-		_, err = m.awaitOrphaning(ctx, id)
-	}
-	return keptFor, err
-}
-
-// awaitOrphaning waits while a deleted object lingers for the garbage collector to free its dependents.
-func (m *Mover) awaitOrphaning(ctx context.Context, id v1.ObjectIdentity) (exists bool, err error) {
-	err = m.await(ctx, func() (string, error) {
-		object, err := get(ctx, m.Client, id)
-		exists = object != nil
-		if exists && object.GetDeletionTimestamp() != nil &&
-			slices.Contains(object.GetFinalizers(), metav1.FinalizerOrphanDependents) {
-			return "the garbage collector to let go of " + id.String(), nil
-		}
+	if err != nil {
 		return "", err
-	})
-	return exists, err
+	}
+	return keptFor, m.awaitOrphaning(ctx, id)
 }
-
-func always(*unstructured.Unstructured) (bool, error) { return true, nil }
 
 // ensure creates an object unless there is one of its name.
-func (m *Mover) ensure(ctx context.Context, object client.Object, options ...client.CreateOption) error {
-	id := identityOf(object)
-	if exists, err := m.awaitOrphaning(ctx, id); exists || err != nil {
+func (m *Mover) ensure(ctx context.Context, wanted client.Object, as ...client.CreateOption) error {
+	id := identityOf(wanted)
+	if err := m.awaitOrphaning(ctx, id); err != nil {
 		return err
 	}
-	err := m.Client.Create(ctx, object, options...)
-	if err != nil && !apierrors.IsAlreadyExists(err) && !meta.IsNoMatchError(err) {
+	if live, err := get(ctx, m.Client, id); live != nil || err != nil {
+		return err
+	}
+	if err := m.Client.Create(ctx, wanted, as...); client.IgnoreAlreadyExists(err) != nil && !meta.IsNoMatchError(err) {
 		return fmt.Errorf("creating %s: %w", id, err)
 	}
 	return nil
 }
 
-func (m *Mover) awaitEnd(ctx context.Context, id v1.ObjectIdentity, who string) error {
-	return m.await(ctx, func() (string, error) {
-		object, err := get(ctx, m.Client, id)
-		if object == nil {
-			return "", err
+// each stops at the first error.
+func each[T any](items []T, do func(T) error) error {
+	for _, item := range items {
+		if err := do(item); err != nil {
+			return err
 		}
-		return fmt.Sprintf("%s to let go of %s", who, id), nil
-	})
-}
-
-func text(object *unstructured.Unstructured, path ...string) string {
-	value, _, _ := unstructured.NestedString(object.Object, path...)
-	return value
+	}
+	return nil
 }

@@ -1,7 +1,6 @@
 package olmv0
 
 import (
-	"cmp"
 	"encoding/json"
 	"slices"
 	"strings"
@@ -9,6 +8,7 @@ import (
 	operatorsv1 "github.com/operator-framework/api/pkg/operators/v1"
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/revisor-k8s/revisor/internal/bundle"
@@ -29,7 +29,9 @@ type installed struct {
 func newInstalled(key client.ObjectKey, pkg string, csv *v1alpha1.ClusterServiceVersion) installed {
 	var listed struct{ Properties []bundle.Property }
 	_ = json.Unmarshal([]byte(csv.Annotations[propertiesAnnotation]), &listed) // Not every CSV has it.
-	member, _ := catalog.MemberOf(&bundle.Bundle{Package: pkg, Name: csv.Name, Version: csv.Spec.Version.String(), Properties: listed.Properties})
+	member, _ := catalog.MemberOf(&bundle.Bundle{
+		Package: pkg, Name: csv.Name, Version: csv.Spec.Version.String(), Properties: listed.Properties,
+	})
 	apiOf := func(crd v1alpha1.CRDDescription) catalog.API {
 		_, group, _ := strings.Cut(crd.Name, ".")
 		return catalog.API{Group: group, Version: crd.Version, Kind: crd.Kind}
@@ -45,18 +47,16 @@ func newInstalled(key client.ObjectKey, pkg string, csv *v1alpha1.ClusterService
 
 // watched returns the namespaces that a CSV's operator watches. None means all.
 func watched(csv metav1.Object) []string {
-	return strings.FieldsFunc(csv.GetAnnotations()[operatorsv1.OperatorGroupTargetsAnnotationKey], func(r rune) bool { return r == ',' })
+	targets := csv.GetAnnotations()[operatorsv1.OperatorGroupTargetsAnnotationKey]
+	return strings.FieldsFunc(targets, func(r rune) bool { return r == ',' })
 }
 
 // needs reports whether one operator relies on another, which it can see in its namespace.
 func (i installed) needs(other installed) bool {
-	if targets := watched(other.csv); i.key == other.key || i.key.Namespace != other.key.Namespace && len(targets) > 0 && !slices.Contains(targets, i.key.Namespace) {
-		return false
-	}
+	targets := watched(other.csv)
+	sees := len(targets) == 0 || slices.Contains(append(targets, other.key.Namespace), i.key.Namespace)
 	none := catalog.Cluster{Serves: func(catalog.API) bool { return false }}
-	with := none
-	with.Installed = []catalog.Member{other.Member}
-	return len(with.Missing(i.Member)) < len(none.Missing(i.Member))
+	return i.key != other.key && sees && len(none.With(other.Member).Missing(i.Member)) < len(none.Missing(i.Member))
 }
 
 // operators returns every operator that has a Subscription or a Record.
@@ -69,7 +69,9 @@ func (c *Cluster) operators() map[client.ObjectKey]installed {
 		}
 	}
 	for _, record := range c.Records {
-		all[record.Key()] = newInstalled(record.Key(), record.operator().pkg, record.typedCSV())
+		var csv v1alpha1.ClusterServiceVersion
+		_ = runtime.DefaultUnstructuredConverter.FromUnstructured(record.CSV.Object, &csv) // It was saved from this type.
+		all[record.Key()] = newInstalled(record.Key(), record.operator().pkg, &csv)
 	}
 	return all
 }
@@ -83,7 +85,7 @@ func (c *Cluster) dependents() map[client.ObjectKey][]client.ObjectKey {
 				dependents[key] = append(dependents[key], other.key)
 			}
 		}
-		slices.SortFunc(dependents[key], func(a, b client.ObjectKey) int { return cmp.Compare(a.String(), b.String()) })
+		slices.SortFunc(dependents[key], compareKeys)
 	}
 	return dependents
 }

@@ -15,18 +15,19 @@ import (
 	"github.com/revisor-k8s/revisor/internal/render"
 )
 
-// Obstacle is why an operator cannot move whole, and what would let it.
-type Obstacle struct {
-	Cause string `json:"cause"`
-	Cure  string `json:"cure,omitempty"`
-}
+// Obstacle is why an operator cannot move whole, and what would let it. A step of a draft returns one as its error.
+type Obstacle v1.Finding
 
-func (o Obstacle) String() string { return strings.TrimSuffix(o.Cause+"; "+o.Cure, "; ") }
+func (o Obstacle) Error() string { return v1.Finding(o).String() }
+
+func obstacle(cure, cause string, args ...any) Obstacle {
+	return Obstacle{Cause: fmt.Sprintf(cause, args...), Cure: cure}
+}
 
 type obstacles []Obstacle
 
 func (o *obstacles) add(cure, cause string, args ...any) {
-	*o = append(*o, Obstacle{Cause: fmt.Sprintf(cause, args...), Cure: cure})
+	*o = append(*o, obstacle(cure, cause, args...))
 }
 
 // obstaclesTo returns what OLMv0's records alone say against a move to the extension of this name.
@@ -142,7 +143,7 @@ func (c *Cluster) ObstaclesToUndo(r *Record, first []client.ObjectKey) []Obstacl
 		found.add("OLMv0 needs exactly one", "the namespace %s has %d OperatorGroups", key.Namespace, len(groups))
 	}
 	if c.subscription(key) != nil {
-		found.add("delete it with --cascade=orphan, and remove it from whatever made it", "the Subscription %s has come back", key)
+		found.add(comebackCure, "the Subscription %s has come back", key)
 	}
 	for needed, dependents := range c.dependents() {
 		if slices.Contains(dependents, key) && c.subscription(needed) == nil && !slices.Contains(first, needed) {
@@ -158,25 +159,25 @@ func (c *Cluster) NotesOnUndo(r *Record) []string {
 	if r.Stage == Begun {
 		return nil
 	}
-	if live := named(c.Extensions, "", r.Extension.Name); live != nil && !sameConfig(live.Spec.Config, r.Extension.Spec.Config) {
+	if live := named(c.Extensions, "", r.Extension.Name); live != nil && configOf(live) != configOf(r.Extension) {
 		said.add("the extension's config has changed since the move; the Subscription comes back with the one it had")
 	}
 	for _, name := range r.Regenerated {
 		said.add("OLMv0 writes %s anew, from the CSV and the Subscription; put its edits in one of those", name)
 	}
-	if text(r.Subscription, "spec", "installPlanApproval") != string(v1alpha1.ApprovalManual) && len(c.neighbours(r.Key().Namespace, v1alpha1.ApprovalManual)) == 0 {
+	approval := v1alpha1.Approval(text(r.Subscription, "spec", "installPlanApproval"))
+	if approval != v1alpha1.ApprovalManual && !c.isManual(r.Key().Namespace) {
 		said.add("its approval is Automatic, so OLMv0 upgrades it at once if its channel has a newer version")
 	}
 	return said
 }
 
-func sameConfig(a, b *v1.ExtensionConfig) bool {
-	canonical := func(config *v1.ExtensionConfig) string {
-		if config == nil || config.Inline == nil {
-			return ""
-		}
-		parsed, _ := render.ParseConfig(config.Inline.Raw) // One that is invalid has never run.
-		return string(parsed.Canonical())
+// configOf returns an extension's config in its canonical form.
+func configOf(extension *v1.ClusterExtension) string {
+	config := extension.Spec.Config
+	if config == nil || config.Inline == nil {
+		return ""
 	}
-	return canonical(a) == canonical(b)
+	parsed, _ := render.ParseConfig(config.Inline.Raw) // One that is invalid has never run.
+	return string(parsed.Canonical())
 }

@@ -8,8 +8,6 @@ import (
 	"slices"
 
 	operatorsv1 "github.com/operator-framework/api/pkg/operators/v1"
-	"github.com/operator-framework/api/pkg/operators/v1alpha1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
@@ -38,7 +36,7 @@ type Plan struct {
 	// Record is nil if an obstacle came before it. It has a Stage only if the move has begun.
 	Record *Record
 	// Before and After are the operator's objects, without the marks of either installer.
-	Before, After []*unstructured.Unstructured
+	Before, After []*object
 }
 
 // State says whether the plan can be carried out.
@@ -63,8 +61,11 @@ type Planner struct {
 	catalogs []catalog.Listed
 }
 
-// Plan returns a plan for each Subscription, in the order in which they can move together. name, if set, is the extension's.
-func (p *Planner) Plan(ctx context.Context, c *Cluster, keys []client.ObjectKey, name string) (plans []*Plan, err error) {
+// Plan returns a plan for each Subscription, in an order in which they can move. name, if set, is the extension's.
+// later are the plans of those that are to move after them.
+func (p *Planner) Plan(
+	ctx context.Context, c *Cluster, keys []client.ObjectKey, name string, later ...*Plan,
+) (plans []*Plan, err error) {
 	if p.catalogs, err = p.Previews.Cluster.Catalogs(ctx, ""); err != nil {
 		return nil, err
 	}
@@ -77,24 +78,8 @@ func (p *Planner) Plan(ctx context.Context, c *Cluster, keys []client.ObjectKey,
 		}
 		plans = append(plans, plan)
 	}
-	c.settle(plans)
+	c.settle(slices.Concat(plans, later))
 	return plans, nil
-}
-
-// Replan returns a fresh plan for the first of some that were ready to move together.
-func (p *Planner) Replan(ctx context.Context, c *Cluster, rest []*Plan) (plan *Plan, err error) {
-	plan = &Plan{Subscription: rest[0].Subscription}
-	if c.subscription(plan.Subscription) == nil {
-		return nil, fmt.Errorf("the Subscription %s has gone meanwhile", plan.Subscription)
-	}
-	if p.catalogs, err = p.Previews.Cluster.Catalogs(ctx, ""); err == nil {
-		err = p.fill(ctx, c, plan, rest[0].Record.Extension.Name)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", plan.Subscription, err)
-	}
-	c.settle(append([]*Plan{plan}, rest[1:]...))
-	return plan, nil
 }
 
 // resume fills in the plan of a move that has begun.
@@ -105,14 +90,17 @@ func (c *Cluster) resume(plan *Plan) {
 	if r.Stage.GoesBack() {
 		plan.Obstacles.add("finish that with --undo", "it is on its way back to OLMv0")
 	} else if r.Stage != Begun && c.subscription(plan.Subscription) != nil {
-		plan.Obstacles.add("delete it with --cascade=orphan, and remove it from whatever made it", "the Subscription has come back since the move")
+		plan.Obstacles.add(comebackCure, "the Subscription has come back since the move")
 	}
 }
 
 // fill stops at the first step that finds an obstacle, since the later ones rely on it.
 func (p *Planner) fill(ctx context.Context, c *Cluster, plan *Plan, name string) error {
 	s := c.subscription(plan.Subscription)
-	f := facts{name: name, subscription: s, csv: c.csvOf(s), manual: len(c.neighbours(s.Namespace, v1alpha1.ApprovalManual)) > 0}
+	if s == nil {
+		return errors.New("the Subscription has gone meanwhile")
+	}
+	f := facts{name: name, subscription: s, csv: c.csvOf(s), manual: c.isManual(s.Namespace)}
 	if s.Spec != nil {
 		plan.Package = s.Spec.Package
 	}
@@ -127,11 +115,15 @@ func (p *Planner) fill(ctx context.Context, c *Cluster, plan *Plan, name string)
 	})
 	d := &draft{Planner: p, cluster: c, plan: plan, facts: f, operator: operator{s.Namespace, f.csv.Name, s.Spec.Package}}
 	for _, step := range []func(context.Context) error{
-		d.locate, d.pull, d.nameVariables, d.translate, d.render, d.survey, d.carryEdits,
-		d.check, d.compare, d.findDependents, d.inventory,
+		d.findCatalog, d.findBundle, d.pull, d.nameVariables, d.translate, d.saveRecords, d.render,
+		d.survey, d.pairUp, d.carryEdits, d.check, d.compare, d.findDependents, d.inventory,
 	} {
-		if err := step(ctx); err != nil || len(plan.Obstacles) > 0 {
-			return err
+		err := step(ctx)
+		if found, isObstacle := errors.AsType[Obstacle](err); isObstacle {
+			plan.Obstacles, err = append(plan.Obstacles, found), nil
+		}
+		if err != nil || len(plan.Obstacles) > 0 {
+			return cmp.Or(err, ctx.Err())
 		}
 	}
 	return nil
@@ -152,7 +144,7 @@ func (r *Record) notesOnSecrets() (said notes) {
 	}
 	if v := r.Variables; v != nil {
 		said.add("the extension takes %s from %s, which the move creates and the manifests leave out; "+
-			"for another cluster, or a restore, keep it with your other Secrets", v.keys(), secretID(r, v.Secret))
+			"for another cluster, or a restore, keep it with your other Secrets", v.keys(), r.beside(secretType, v.Secret))
 	}
 	return said
 }

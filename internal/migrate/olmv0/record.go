@@ -7,12 +7,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
-	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
@@ -53,7 +52,7 @@ func (s Stage) GoesBack() bool { return s == Returning || s == Restoring || s ==
 // Handling is what a move does with an object.
 type Handling string
 
-// The fates.
+// The ways of handling an object.
 const (
 	// Adopted objects become the extension's.
 	Adopted Handling = "Adopted"
@@ -65,8 +64,16 @@ const (
 
 // Saved is an object as it was under OLMv0.
 type Saved struct {
-	Handling Handling                   `json:"fate"`
-	Object   *unstructured.Unstructured `json:"object"`
+	Handling Handling `json:"fate"`
+	Object   *object  `json:"object"`
+}
+
+// find returns nil if the object is not among those saved.
+func find(saved []Saved, id v1.ObjectIdentity) *Saved {
+	if at := slices.IndexFunc(saved, func(s Saved) bool { return identityOf(s.Object) == id }); at >= 0 {
+		return &saved[at]
+	}
+	return nil
 }
 
 // Certificate is the Secret of a webhook's Service. Revisor's name differs from OLMv0's if it is long.
@@ -87,10 +94,10 @@ type Record struct {
 	Version string             `json:"version"`
 
 	// These two are untyped, so that they keep the fields of an OLMv0 that is newer than its library here.
-	Subscription *unstructured.Unstructured `json:"subscription"`
-	CSV          *unstructured.Unstructured `json:"csv"`
-	Objects      []Saved                    `json:"objects"`
-	Certificates []Certificate              `json:"certificates,omitempty"`
+	Subscription *object       `json:"subscription"`
+	CSV          *object       `json:"csv"`
+	Objects      []Saved       `json:"objects"`
+	Certificates []Certificate `json:"certificates,omitempty"`
 	// Offers are the InstallPlans that await approval for this operator alone.
 	Offers []string `json:"offers,omitempty"`
 	// Held are the Subscriptions in its namespace that only this one's approval has kept from upgrading.
@@ -108,17 +115,15 @@ type Record struct {
 // Key names the Subscription.
 func (r *Record) Key() client.ObjectKey { return client.ObjectKeyFromObject(r.Subscription) }
 
+// beside names an object in the operator's namespace.
+func (r *Record) beside(kind schema.GroupVersionKind, name string) v1.ObjectIdentity {
+	return identity(kind, r.Key().Namespace, name)
+}
+
 func recordName(r *Record) string { return "olmv0-" + r.Extension.Name }
 
 func (r *Record) operator() operator {
-	pkg, _, _ := unstructured.NestedString(r.Subscription.Object, "spec", "name")
-	return operator{namespace: r.CSV.GetNamespace(), csv: r.CSV.GetName(), pkg: pkg}
-}
-
-func (r *Record) typedCSV() *v1alpha1.ClusterServiceVersion {
-	var csv v1alpha1.ClusterServiceVersion
-	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(r.CSV.Object, &csv) // It was read as this type before it was saved.
-	return &csv
+	return operator{namespace: r.CSV.GetNamespace(), csv: r.CSV.GetName(), pkg: text(r.Subscription, "spec", "name")}
 }
 
 func readRecords(ctx context.Context, c client.Reader, namespace string) (records []*Record, _ error) {
@@ -173,7 +178,8 @@ func (m *Mover) save(ctx context.Context, r *Record, stage Stage, owners ...meta
 	if r.secret.UID != "" {
 		err = m.Client.Update(ctx, &r.secret)
 	} else {
-		r.secret.ObjectMeta = metav1.ObjectMeta{Namespace: m.Namespace, Name: recordName(r), Labels: map[string]string{recordLabel: recordFormat}}
+		r.secret.Namespace, r.secret.Name = m.Namespace, recordName(r)
+		r.secret.Labels = map[string]string{recordLabel: recordFormat}
 		err = m.Client.Create(ctx, &r.secret)
 	}
 	if err != nil {

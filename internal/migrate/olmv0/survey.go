@@ -3,7 +3,6 @@ package olmv0
 import (
 	"context"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -12,7 +11,6 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -34,21 +32,22 @@ func (d *draft) survey(ctx context.Context) error {
 	for _, manifest := range d.manifests {
 		identities = append(identities, identityOf(manifest))
 	}
-	var live []*unstructured.Unstructured
 	for _, id := range distinct(append(identities, o.byName(r.Certificates)...)) {
-		object, err := get(ctx, d.Client, id)
+		live, err := get(ctx, d.Client, id)
 		if err != nil {
 			return err
-		} else if object != nil {
-			live = append(live, object)
+		} else if live == nil {
+			continue
+		}
+		if handling := o.handlingOf(live, d.manifests); handling != "" {
+			d.saved = append(d.saved, Saved{handling, live})
 		}
 	}
-	d.saved = o.sortOut(live, d.manifests)
 	return nil
 }
 
 // counterpart returns the live object whose place a manifest takes, or nil.
-func (d *draft) counterpart(manifest *unstructured.Unstructured) (*unstructured.Unstructured, provenance) {
+func (d *draft) counterpart(manifest *object) (*object, provenance) {
 	id := identityOf(manifest)
 	for _, s := range d.saved {
 		switch {
@@ -75,9 +74,8 @@ func (d *draft) provenanceOf(id v1.ObjectIdentity) provenance {
 	return copied
 }
 
-// pairUp sets each manifest beside its counterpart. It asks the API server again only for a manifest that has changed.
+// pairUp sets each manifest beside its counterpart.
 func (d *draft) pairUp(ctx context.Context) error {
-	former := d.pairs
 	d.pairs, d.refusals = nil, nil
 	for _, manifest := range d.manifests {
 		live, provenance := d.counterpart(manifest)
@@ -86,14 +84,9 @@ func (d *draft) pairUp(ctx context.Context) error {
 		if live == nil || manifest.GetKind() == conditionKind || isCertificate {
 			continue
 		}
-		isSame := func(p pair) bool { return reflect.DeepEqual(p.manifest, manifest) }
-		if at := slices.IndexFunc(former, isSame); at >= 0 {
-			d.pairs = append(d.pairs, former[at])
-			continue
-		}
 		switch wanted, err := withDefaults(ctx, d.Client, manifest); {
 		case apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err):
-			d.refusals.add("bring it in line with the bundle first", "%s cannot be compared with its manifest: %s",
+			d.refusals.add(alignCure, "%s cannot be compared with its manifest: %s",
 				identityOf(live), secret.Redact(err.Error(), secret.Values(manifest.Object)...))
 		case err != nil:
 			return fmt.Errorf("%s: %w", identityOf(manifest), err)
@@ -105,9 +98,7 @@ func (d *draft) pairUp(ctx context.Context) error {
 }
 
 // withDefaults returns a manifest as the API server would store it, by a dry run.
-func withDefaults(
-	ctx context.Context, c client.Client, manifest *unstructured.Unstructured,
-) (*unstructured.Unstructured, error) {
+func withDefaults(ctx context.Context, c client.Client, manifest *object) (*object, error) {
 	wanted := manifest.DeepCopy()
 	if hasKeys(manifest) { // The dry run would be refused if it is immutable.
 		if manifest.GetKind() == "Secret" && text(manifest, "type") == "" {
@@ -129,9 +120,6 @@ func withDefaults(
 
 // carryEdits gives the extension a patch for each object that was edited, and makes sure that those repeat the edits.
 func (d *draft) carryEdits(ctx context.Context) error {
-	if err := d.pairUp(ctx); err != nil {
-		return err
-	}
 	plan := d.plan
 	var patches []render.Patch
 	var said notes
@@ -156,10 +144,9 @@ func (d *draft) carryEdits(ctx context.Context) error {
 	}
 	d.config.Patches = append(d.config.Patches, patches...)
 	if err := setConfig(plan.Record.Extension, d.config); err != nil {
-		plan.Obstacles.add(secretCure, "%v", err)
-		return nil
+		return err
 	}
-	if err := d.render(ctx); err != nil || len(plan.Obstacles) > 0 {
+	if err := d.render(ctx); err != nil {
 		return err
 	}
 	if err := d.pairUp(ctx); err != nil {
@@ -179,14 +166,14 @@ func (d *draft) carryEdits(ctx context.Context) error {
 
 // compare fills in the plan's objects before and after, and says what of others' stays.
 func (d *draft) compare(context.Context) error {
-	plan, before := d.plan, map[v1.ObjectIdentity]*unstructured.Unstructured{}
+	plan, before := d.plan, map[v1.ObjectIdentity]*object{}
 	for _, s := range d.saved {
 		if s.Handling != Left {
 			before[identityOf(s.Object)] = withContent(s.Object, contentOf(s.Object))
 			plan.Before = append(plan.Before, before[identityOf(s.Object)])
 		}
 		if s.Handling == Superseded && s.Object.GroupVersionKind().Group == rbacv1.GroupName {
-			none := &unstructured.Unstructured{Object: map[string]any{}}
+			none := &object{Object: map[string]any{}}
 			if lost := newPair(none, none, s.Object, generated).stored(); len(lost) > 0 {
 				plan.Notes.add("%s is deleted, with what others wrote: %s", identityOf(s.Object), describeFields(lost))
 			}
@@ -213,10 +200,14 @@ func (d *draft) compare(context.Context) error {
 	return nil
 }
 
-// firstOf lists a few names, and counts the rest.
-func firstOf(names []string, shown int) string {
-	if len(names) > shown {
-		names = append(slices.Clone(names[:shown]), fmt.Sprintf("%d more", len(names)-shown))
+// firstOf lists a few items, and counts the rest.
+func firstOf[T any](items []T, shown int, separator string) string {
+	var names []string
+	for _, item := range items[:min(len(items), shown)] {
+		names = append(names, fmt.Sprint(item))
 	}
-	return strings.Join(names, ", ")
+	if len(items) > shown {
+		names = append(names, fmt.Sprintf("%d more", len(items)-shown))
+	}
+	return strings.Join(names, separator)
 }

@@ -10,18 +10,17 @@ import (
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/rollout/guard"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
-// Undo gives an operator back to OLMv0, from any stage. It restores OLMv0's records instead of having it install anew,
-// since an InstallPlan replaces the CRDs, and with them their conversion.
+// Undo gives an operator back to OLMv0, from any stage. It restores OLMv0's records instead of having it install
+// anew, since an InstallPlan replaces the CRDs, and with them their conversion.
 func (m *Mover) Undo(ctx context.Context, r *Record) error {
 	if r.Stage == Leaving || r.Stage == Moved {
 		if err := m.refuseOtherVersions(ctx, r); err != nil {
@@ -47,6 +46,7 @@ func (m *Mover) Undo(ctx context.Context, r *Record) error {
 		{Restoring, "restored OLMv0's objects and marks", m.restore},
 		{Restoring, "", m.reach(Returned)},
 		{Returned, "", m.letGoOfCSV},
+		{Returned, "", m.thaw},
 		{Returned, "OLMv0 manages the CSV " + r.CSV.GetName(), m.awaitCSV},
 		{Returned, "", m.restoreCopies},
 		{Returned, "deleted what Revisor had generated", m.sweepOwn},
@@ -61,8 +61,10 @@ func (m *Mover) refuseOtherVersions(ctx context.Context, r *Record) error {
 	if err := m.Client.List(ctx, &revisions, client.MatchingLabels(v1.OwnerLabels(r.Extension.Name))); err != nil {
 		return err
 	}
-	if running := revision.NewHistory(revisions.Items).Running(); running != nil && revision.Version(running) != r.Version {
-		return fmt.Errorf("it has begun to run %s, and OLMv0's records are of %s; go back with \"revisor rollback %s\" first", revision.Version(running), r.Version, r.Extension.Name)
+	running := revision.NewHistory(revisions.Items).Running()
+	if running != nil && revision.Version(running) != r.Version {
+		return fmt.Errorf(`it has begun to run %s, and OLMv0's records are of %s; go back with "revisor rollback %s" first`,
+			revision.Version(running), r.Version, r.Extension.Name)
 	}
 	return nil
 }
@@ -76,26 +78,21 @@ func (m *Mover) deleteExtension(ctx context.Context, r *Record) error {
 	if err := m.freeDependents(ctx, r.Key().Namespace, live); err != nil {
 		return err
 	}
-	if err := m.edit(ctx, id, func(extension *unstructured.Unstructured) error {
-		return unstructured.SetNestedField(extension.Object, true, "spec", "uninstall", "orphan")
-	}); err != nil {
+	if err := m.edit(ctx, id, func(live *object) { set(live, true, "spec", "uninstall", "orphan") }); err != nil {
 		return err
 	}
-	if err := retry.RetryOnConflict(conflicts, func() error {
-		extension, err := get(ctx, m.Client, id)
-		if extension == nil || extension.GetDeletionTimestamp() != nil {
-			return err
-		}
-		if orphan, _, _ := unstructured.NestedBool(extension.Object, "spec", "uninstall", "orphan"); !orphan {
+	if err := m.withLive(ctx, id, func(live *object) error {
+		if isDeleted(live) {
+			return nil
+		} else if field(live, "spec", "uninstall", "orphan") != true {
 			return fmt.Errorf("someone has cleared spec.uninstall.orphan of %s; stop whatever applies it", id)
 		}
-		return guard.RemoveRecord(ctx, m.Client, extension, client.Preconditions{
-			UID: new(extension.GetUID()), ResourceVersion: new(extension.GetResourceVersion()),
-		})
+		asRead := client.Preconditions{UID: new(live.GetUID()), ResourceVersion: new(live.GetResourceVersion())}
+		return guard.RemoveRecord(ctx, m.Client, live, asRead)
 	}); err != nil {
 		return err
 	}
-	return m.awaitEnd(ctx, id, "Revisor's controller")
+	return m.awaitEnd(ctx, id, "Revisor's controller", always)
 }
 
 // unreachable is a minKubeVersion that keeps a CSV Pending. A CSV cannot be created frozen,
@@ -103,24 +100,12 @@ func (m *Mover) deleteExtension(ctx context.Context, r *Record) error {
 const unreachable = "999.0.0"
 
 func (m *Mover) holdCSV(ctx context.Context, r *Record) error {
-	id := identityOf(r.CSV)
-	if err := m.await(ctx, func() (string, error) {
-		csv, err := get(ctx, m.Client, id)
-		if csv != nil && csv.GetDeletionTimestamp() != nil {
-			return "the end of the former CSV", nil
-		}
-		return "", err
-	}); err != nil {
+	id, held := identityOf(r.CSV), r.CSV.DeepCopy()
+	if err := m.awaitEnd(ctx, id, "its finalizers", isDeleted); err != nil {
 		return err
 	}
-	held := afresh(r.CSV)
-	if err := unstructured.SetNestedField(held.Object, unreachable, "spec", "minKubeVersion"); err != nil {
-		return err
-	}
-	if err := m.relink(ctx, held); err != nil {
-		return err
-	}
-	if err := m.ensure(ctx, held); err != nil {
+	set(held, unreachable, "spec", "minKubeVersion")
+	if err := m.recreate(ctx, held); err != nil {
 		return err
 	}
 	// A Subscription whose CSV OLMv0 has not seen would get an InstallPlan.
@@ -128,64 +113,53 @@ func (m *Mover) holdCSV(ctx context.Context, r *Record) error {
 		csv, err := get(ctx, m.Client, id)
 		if csv == nil {
 			return "", cmp.Or(err, fmt.Errorf("%s is gone again; is OLMv0 still installed?", id))
-		} else if text(csv, "status", "phase") == "" {
+		} else if phaseOf(csv) == "" {
 			return "OLMv0 to see the CSV; is it running?", nil
 		}
 		return "", nil
 	})
 }
 
-// afresh returns one of OLMv0's records as it can be created.
-func afresh(saved *unstructured.Unstructured) *unstructured.Unstructured {
-	object := saved.DeepCopy()
-	object.Object = map[string]any{"apiVersion": saved.GetAPIVersion(), "kind": saved.GetKind(), "spec": object.Object["spec"]}
-	object.SetNamespace(saved.GetNamespace())
-	object.SetName(saved.GetName())
-	object.SetLabels(saved.GetLabels())
-	object.SetAnnotations(saved.GetAnnotations())
-	object.SetOwnerReferences(saved.GetOwnerReferences())
-	return object
+// recreate makes one of OLMv0's records from its saved form, unless that is there.
+func (m *Mover) recreate(ctx context.Context, saved *object) error {
+	wanted := headOf(saved)
+	wanted.Object["spec"] = saved.Object["spec"]
+	if err := m.relink(ctx, wanted); err != nil {
+		return err
+	}
+	return m.ensure(ctx, wanted)
 }
 
 // resubscribe notes the bundle image on the Subscription, for a later move: its InstallPlan may be gone.
 func (m *Mover) resubscribe(ctx context.Context, r *Record) error {
-	wanted, csv := afresh(r.Subscription), r.CSV.GetName()
-	wanted.SetAnnotations(labels.Merge(wanted.GetAnnotations(), labels.Set{v1.BundleReferenceAnnotation: r.Image}))
-	if err := m.relink(ctx, wanted); err != nil {
+	wanted, csv := r.Subscription.DeepCopy(), r.CSV.GetName()
+	set(wanted, r.Image, "metadata", "annotations", v1.BundleReferenceAnnotation)
+	if err := m.recreate(ctx, wanted); err != nil {
 		return err
 	}
-	if err := m.ensure(ctx, wanted); err != nil {
-		return err
-	}
-	return retry.RetryOnConflict(conflicts, func() error {
-		s, err := get(ctx, m.Client, identityOf(r.Subscription))
-		if s == nil || text(s, "status", "installedCSV") != "" {
-			return err
+	return m.withLive(ctx, identityOf(wanted), func(s *object) error {
+		if text(s, "status", "installedCSV") != "" {
+			return nil
 		}
 		s.Object["status"] = map[string]any{
-			"installedCSV": csv, "currentCSV": csv, "state": string(v1alpha1.SubscriptionStateAtLatest), "lastUpdated": metav1.Now().ToUnstructured(),
+			"installedCSV": csv, "currentCSV": csv,
+			"state": string(v1alpha1.SubscriptionStateAtLatest), "lastUpdated": metav1.Now().ToUnstructured(),
 		}
 		return m.Client.Status().Update(ctx, s)
 	})
 }
 
 func (m *Mover) thaw(ctx context.Context, r *Record) error {
-	return m.editCSVStatus(ctx, r, func(csv *unstructured.Unstructured) error {
-		if csv == nil || text(csv, "status", "reason") != string(frozen) || text(csv, "status", "phase") != string(v1alpha1.CSVPhaseSucceeded) {
+	return m.withLive(ctx, identityOf(r.CSV), func(csv *object) error {
+		if !isFrozen(csv) || phaseOf(csv) != v1alpha1.CSVPhaseSucceeded {
 			return nil
 		}
-		return setReason(csv, v1alpha1.CSVReasonInstallSuccessful, text(r.CSV, "status", "message"))
+		return m.setReason(ctx, csv, v1alpha1.CSVReasonInstallSuccessful, text(r.CSV, "status", "message"))
 	})
 }
 
 func (m *Mover) letGoOfCSV(ctx context.Context, r *Record) error {
-	if err := m.edit(ctx, identityOf(r.CSV), func(csv *unstructured.Unstructured) error {
-		csv.Object["spec"] = r.CSV.DeepCopy().Object["spec"]
-		return nil
-	}); err != nil {
-		return err
-	}
-	return m.thaw(ctx, r)
+	return m.edit(ctx, identityOf(r.CSV), func(csv *object) { set(csv, r.CSV.Object["spec"], "spec") })
 }
 
 // awaitCSV allows for an upgrade that OLMv0 begins at once.
@@ -196,10 +170,10 @@ func (m *Mover) awaitCSV(ctx context.Context, r *Record) error {
 			return "", cmp.Or(err, errors.New("the Subscription is gone again; restore it"))
 		}
 		name := text(s, "status", "installedCSV")
-		csv, err := get(ctx, m.Client, identity(csvType, s.GetNamespace(), name))
+		csv, err := get(ctx, m.Client, r.beside(csvType, name))
 		if csv == nil {
 			return "OLMv0 to install the CSV " + name, err
-		} else if phase := text(csv, "status", "phase"); phase != string(v1alpha1.CSVPhaseSucceeded) {
+		} else if phase := phaseOf(csv); phase != v1alpha1.CSVPhaseSucceeded {
 			return fmt.Sprintf("OLMv0: the CSV %s is %s: %s", name, phase, text(csv, "status", "message")), nil
 		}
 		return "", nil
@@ -209,32 +183,18 @@ func (m *Mover) awaitCSV(ctx context.Context, r *Record) error {
 // restore brings back what was saved, in rollout order. What was left comes last, since its owners must be there.
 // Copies wait for their owner, which OLMv0 makes.
 func (m *Mover) restore(ctx context.Context, r *Record) error {
-	var theirs, left []Saved
-	for _, saved := range r.Objects {
-		if saved.Handling == Left {
-			left = append(left, saved)
-		} else {
-			theirs = append(theirs, saved)
-		}
-	}
-	for _, saved := range slices.Concat(theirs, left) {
-		if !r.operator().isCopy(saved.Object) {
-			if err := m.restoreOne(ctx, r, saved); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+	originals := where(r.Objects, func(saved Saved) bool { return !r.operator().isCopy(saved.Object) })
+	theirs := where(originals, func(saved Saved) bool { return saved.Handling != Left })
+	left := where(originals, func(saved Saved) bool { return saved.Handling == Left })
+	return each(append(theirs, left...), func(saved Saved) error { return m.restoreOne(ctx, r, saved) })
 }
 
 // restoreCopies leaves out the namespaces that the operator no longer watches, and all if OLMv0 has upgraded it.
 func (m *Mover) restoreCopies(ctx context.Context, r *Record) error {
 	o := r.operator()
-	for _, saved := range r.Objects {
-		if !o.isCopy(saved.Object) {
-			continue
-		}
-		if err := m.await(ctx, func() (string, error) {
+	copies := where(r.Objects, func(saved Saved) bool { return o.isCopy(saved.Object) })
+	return each(copies, func(saved Saved) error {
+		return m.await(ctx, func() (string, error) {
 			csv, err := get(ctx, m.Client, identityOf(r.CSV))
 			namespace := saved.Object.GetNamespace()
 			if csv == nil || !slices.Contains(watched(csv), namespace) {
@@ -244,11 +204,8 @@ func (m *Mover) restoreCopies(ctx context.Context, r *Record) error {
 				return "OLMv0 to copy the CSV to the namespace " + namespace, err
 			}
 			return "", m.restoreOne(ctx, r, saved)
-		}); err != nil {
-			return err
-		}
-	}
-	return nil
+		})
+	})
 }
 
 func (m *Mover) restoreOne(ctx context.Context, r *Record, saved Saved) error {
@@ -264,82 +221,67 @@ func (m *Mover) restoreOne(ctx context.Context, r *Record, saved Saved) error {
 			return err
 		}
 	}
-	return m.edit(ctx, id, func(object *unstructured.Unstructured) error {
-		stored := guard.StoredKeys(object, wanted)
+	return m.edit(ctx, id, func(live *object) {
+		stored := guard.StoredKeys(live, wanted)
 		if saved.Handling == Adopted {
-			revertAdoption(object, wanted)
+			revertAdoption(live, wanted)
 		}
-		disown(object, r.Extension.Name)
-		renameManager(object, keeper, fieldManager)
-		remark(object, wanted)
-		restoreContent(object, wanted, stored)
-		return nil
+		disown(live, r.Extension.Name)
+		renameManager(live, keeper, fieldManager)
+		remark(live, wanted)
+		restoreContent(live, wanted, stored)
 	}, client.FieldOwner(fieldManager))
 }
 
 // revertAdoption puts back, in memory, the saved fields that Revisor has changed or removed.
 // What others have written since stays.
-func revertAdoption(object, saved *unstructured.Unstructured) {
-	former := withContent(saved, merge(saved, saved, object, func(d difference) bool {
-		return d.live != nil && !d.isOnlyRevisors()
-	}))
-	object.SetLabels(labels.Merge(object.GetLabels(), former.GetLabels()))
-	object.SetAnnotations(labels.Merge(object.GetAnnotations(), former.GetAnnotations()))
+func revertAdoption(live, saved *object) {
+	isOthers := func(d difference) bool { return d.live != nil && !d.isOnlyRevisors() }
+	former := &object{Object: merge(saved, saved, live, isOthers)}
+	live.SetLabels(labels.Merge(live.GetLabels(), former.GetLabels()))
+	live.SetAnnotations(labels.Merge(live.GetAnnotations(), former.GetAnnotations()))
 	if holdsValues(saved) || saved.GetKind() == conditionKind {
 		return // The record has no more of the first, and the second is the operator's to write.
 	}
-	for field, value := range former.Object {
-		if field != "metadata" {
-			object.Object[field] = value
-		}
-	}
+	delete(former.Object, "metadata")
+	maps.Copy(live.Object, former.Object)
 }
 
 // restoreContent is for what OLMv0 would take as installed, or would not repair.
 // stored are the keys of a Secret that others have added beside its certificate.
-func restoreContent(object, saved *unstructured.Unstructured, stored []string) {
-	switch object.GetKind() {
-	case "Deployment": // Its label with the spec's hash is back, so the spec must be too.
-		if spec := saved.Object["spec"]; spec != nil {
-			object.Object["spec"] = spec
+func restoreContent(live, saved *object, stored []string) {
+	switch content := saved.Object; {
+	case live.GetKind() == "Deployment" && content["spec"] != nil:
+		live.Object["spec"] = content["spec"] // Its label with the spec's hash is back, so the spec must be too.
+	case live.GetKind() == "Secret" && content["data"] != nil:
+		data := maps.Clone(asMap(content["data"]))
+		for _, key := range stored {
+			data[key] = field(live, "data", key)
 		}
-	case "Secret":
-		if data := maps.Clone(asMap(saved.Object["data"])); data != nil {
-			for _, key := range stored {
-				data[key] = asMap(object.Object["data"])[key]
-			}
-			object.Object["data"] = data
-			object.SetAnnotations(labels.Merge(object.GetAnnotations(), saved.GetAnnotations()))
-		}
-	case "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration":
-		if webhooks := saved.Object["webhooks"]; webhooks != nil {
-			object.Object["webhooks"] = webhooks
-		}
+		live.Object["data"] = data
+		live.SetAnnotations(labels.Merge(live.GetAnnotations(), saved.GetAnnotations()))
+	case content["webhooks"] != nil:
+		live.Object["webhooks"] = content["webhooks"]
 	}
 }
 
 // sweepOwn deletes what only the extension had, now that OLMv0's like is there.
 func (m *Mover) sweepOwn(ctx context.Context, r *Record) error {
 	name := r.Extension.Name
-	objects, err := listAll(ctx, m.Client, func(bool) [][]client.ListOption {
-		return [][]client.ListOption{{client.MatchingLabels(v1.OwnerLabels(name))}}
-	})
+	labelled, err := listAll(ctx, m.Client, client.MatchingLabels(v1.OwnerLabels(name)))
 	if err != nil {
 		return err
 	}
-	for _, object := range slices.Backward(objects) {
-		id := identityOf(object)
-		// Anyone can copy the labels.
-		wrote := slices.ContainsFunc(object.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == v1.FieldManager })
-		wasTheirs := slices.ContainsFunc(r.Objects, func(s Saved) bool { return identityOf(s.Object) == id })
-		if !wrote {
+	for _, own := range slices.Backward(labelled) {
+		id := identityOf(own)
+		if !kube.IsWrittenByUs(own) {
 			continue
 		}
-		if !wasTheirs && !isShared(object, name) {
+		if find(r.Objects, id) == nil && !isShared(own, name) {
 			err = m.remove(ctx, id, always)
 		}
 		if err == nil { // It is still there if the guard has kept it.
-			err = m.edit(ctx, id, func(object *unstructured.Unstructured) error { disown(object, name); return nil })
+			err = m.edit(ctx, id, func(live *object) { disown(live, name) })
 		}
 		if err != nil {
 			return err
@@ -347,7 +289,7 @@ func (m *Mover) sweepOwn(ctx context.Context, r *Record) error {
 	}
 	for _, c := range r.Certificates { // The extension may not have come to adopt the copy.
 		if c.Ours != c.Theirs {
-			err = errors.Join(err, m.remove(ctx, secretID(r, c.Ours), always))
+			err = errors.Join(err, m.remove(ctx, r.beside(secretType, c.Ours), always))
 		}
 	}
 	return err
@@ -359,6 +301,6 @@ func (m *Mover) forget(ctx context.Context, r *Record) error {
 
 // Gone reports whether the record has been deleted, so that OLMv0 has the operator.
 func (m *Mover) Gone(ctx context.Context, r *Record) bool {
-	secret, err := get(ctx, m.Client, v1.ObjectIdentity{APIVersion: "v1", Kind: "Secret", Namespace: m.Namespace, Name: recordName(r)})
+	secret, err := get(ctx, m.Client, identity(secretType, m.Namespace, recordName(r)))
 	return secret == nil && err == nil
 }

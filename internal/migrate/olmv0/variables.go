@@ -11,8 +11,6 @@ import (
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/revisor-k8s/revisor/internal/bundle"
@@ -47,24 +45,18 @@ func (v *Variables) take(env, shipped []corev1.EnvVar) error {
 			continue
 		}
 		if reference.MatchString(strings.ReplaceAll(variable.Value, "$$", " ")) {
-			return secretError("the variable " + variable.Name + " holds a secret, and refers to another variable, " +
-				"which a Secret's value cannot")
+			return obstacle(secretCure,
+				"the variable %s holds a secret, and refers to another variable, which a Secret's value cannot", variable.Name)
 		}
-		env[i] = corev1.EnvVar{Name: variable.Name, ValueFrom: v.source(v.add(variable))}
+		source := &corev1.SecretKeySelector{Key: v.add(variable)}
+		source.Name = v.Secret
+		env[i] = corev1.EnvVar{Name: variable.Name, ValueFrom: &corev1.EnvVarSource{SecretKeyRef: source}}
 	}
 	return nil
 }
 
-// secretError is why a secret cannot be kept out of an extension.
-type secretError string
-
-func (e secretError) Error() string { return string(e) }
-
 // add returns the variable's key. Two containers may have other values under one name.
 func (v *Variables) add(variable corev1.EnvVar) string {
-	if v.ByKey == nil {
-		v.ByKey = map[string]corev1.EnvVar{}
-	}
 	for n := 1; ; n++ {
 		key := numbered(notInKey.ReplaceAllString(variable.Name, "_"), n)
 		if held, taken := v.ByKey[key]; !taken || held == variable {
@@ -79,12 +71,6 @@ func numbered(name string, n int) string {
 		return name
 	}
 	return fmt.Sprintf("%s-%d", name, n)
-}
-
-func (v *Variables) source(key string) *corev1.EnvVarSource {
-	return &corev1.EnvVarSource{SecretKeyRef: &corev1.SecretKeySelector{
-		LocalObjectReference: corev1.LocalObjectReference{Name: v.Secret}, Key: key,
-	}}
 }
 
 // takeFromCSV returns a copy of a CSV in which the secret variables that were edited into it refer to the Secret.
@@ -103,12 +89,8 @@ func (v *Variables) takeFromCSV(
 		shipped = append(shipped, container.Env...)
 	}
 	csv = csv.DeepCopy()
-	for _, container := range containersOf(csv.Spec.InstallStrategy.StrategySpec.DeploymentSpecs) {
-		if err := v.take(container.Env, shipped); err != nil {
-			return nil, err
-		}
-	}
-	return csv, nil
+	take := func(container corev1.Container) error { return v.take(container.Env, shipped) }
+	return csv, each(containersOf(csv.Spec.InstallStrategy.StrategySpec.DeploymentSpecs), take)
 }
 
 // data has the values as the pods have been getting them.
@@ -145,7 +127,7 @@ func (d *draft) nameVariables(ctx context.Context) error {
 		name := numbered(d.name+"-env", n)
 		existing, err := get(ctx, d.Client, identity(secretType, d.operator.namespace, name))
 		if existing == nil {
-			d.variables = &Variables{Secret: name}
+			d.variables = &Variables{Secret: name, ByKey: map[string]corev1.EnvVar{}}
 			return err
 		}
 	}
@@ -156,15 +138,12 @@ func (m *Mover) storeVariables(ctx context.Context, r *Record) error {
 	if r.Variables == nil {
 		return nil
 	}
-	id := secretID(r, r.Variables.Secret)
-	if err := m.ensure(ctx, &corev1.Secret{
-		TypeMeta: metav1.TypeMeta{APIVersion: id.APIVersion, Kind: id.Kind},
-		ObjectMeta: metav1.ObjectMeta{
-			Namespace: id.Namespace, Name: id.Name,
-			Annotations: map[string]string{MovedFromAnnotation: r.Key().String()},
-		},
-		Data: r.Variables.data(),
-	}); err != nil {
+	id := r.beside(secretType, r.Variables.Secret)
+	wanted := &corev1.Secret{Data: r.Variables.data()}
+	wanted.SetGroupVersionKind(secretType)
+	wanted.Namespace, wanted.Name = id.Namespace, id.Name
+	wanted.Annotations = map[string]string{MovedFromAnnotation: r.Key().String()}
+	if err := m.ensure(ctx, wanted); err != nil {
 		return err
 	}
 	if live, err := get(ctx, m.Client, id); live == nil || r.isOf(live) {
@@ -173,26 +152,17 @@ func (m *Mover) storeVariables(ctx context.Context, r *Record) error {
 	return fmt.Errorf("someone else has created %s meanwhile; use --undo, and then move it anew", id)
 }
 
-// liveVariables returns the Secret's data, which is nil if the Secret is gone or is someone else's.
-func (m *Mover) liveVariables(ctx context.Context, r *Record) (map[string][]byte, error) {
-	var live corev1.Secret
-	err := m.Client.Get(ctx, client.ObjectKey{Namespace: r.Key().Namespace, Name: r.Variables.Secret}, &live)
-	if err != nil || !r.isOf(&live) {
-		return nil, client.IgnoreNotFound(err)
-	}
-	return live.Data, nil
-}
-
 // noteVariables has the record refer to the Secret for each value that has been changed there since the move.
 // The former value, such as a token that was revoked, must not come back.
 func (m *Mover) noteVariables(ctx context.Context, r *Record) error {
 	if r.Variables == nil {
 		return nil
 	}
-	now, err := m.liveVariables(ctx, r)
+	var live corev1.Secret
+	err := m.Client.Get(ctx, client.ObjectKey{Namespace: r.Key().Namespace, Name: r.Variables.Secret}, &live)
 	var changed []string
 	for key, former := range r.Variables.data() {
-		if value, exists := now[key]; exists && !bytes.Equal(value, former) {
+		if value, exists := live.Data[key]; exists && r.isOf(&live) && !bytes.Equal(value, former) {
 			changed = append(changed, key)
 		}
 	}
@@ -202,7 +172,7 @@ func (m *Mover) noteVariables(ctx context.Context, r *Record) error {
 		r.Variables.refer(saved.Object.Object["spec"], changed)
 	}
 	r.Variables.InUse = len(changed) > 0
-	return err
+	return client.IgnoreNotFound(err)
 }
 
 // dropVariables deletes the Secret if OLMv0's records have all its values again.
@@ -210,10 +180,10 @@ func (m *Mover) dropVariables(ctx context.Context, r *Record) error {
 	if r.Variables == nil {
 		return nil
 	}
-	id := secretID(r, r.Variables.Secret)
+	id := r.beside(secretType, r.Variables.Secret)
 	if r.Variables.InUse {
 		m.Did(fmt.Sprintf("kept %s, which has newer values, and which OLMv0's records now refer to", id))
 		return nil
 	}
-	return m.remove(ctx, id, func(live *unstructured.Unstructured) (bool, error) { return r.isOf(live), nil })
+	return m.remove(ctx, id, func(live *object) bool { return r.isOf(live) })
 }

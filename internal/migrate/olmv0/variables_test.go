@@ -34,7 +34,7 @@ func TestNoSecretEntersTheExtension(t *testing.T) {
 
 		extension, _, err := extensionFor(f, &notes{})
 		got := fmt.Sprintf("%s", f.variables.data())
-		if _, isSecret := errors.AsType[secretError](err); isSecret {
+		if found, _ := errors.AsType[Obstacle](err); found.Cure == secretCure {
 			got = blocks
 		} else if err != nil {
 			t.Fatalf("%s: %v", name, err)
