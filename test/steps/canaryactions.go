@@ -73,16 +73,22 @@ var beginnings = []string{actAdopt, actMigrate, actInstall, actAdopt, actInstall
 
 func beginningOf(number int) string { return beginnings[(number-1)%len(beginnings)] }
 
-// deck is what each extension goes through after its beginning, in an order of its own.
-var deck = slices.Concat(
-	slices.Repeat([]func(*canaryExtension) error{(*canaryExtension).upgradeOnce}, 9),
-	slices.Repeat([]func(*canaryExtension) error{(*canaryExtension).rollBack}, 3),
-	slices.Repeat([]func(*canaryExtension) error{(*canaryExtension).uninstall}, 2),
-	[]func(*canaryExtension) error{(*canaryExtension).reconfigure, (*canaryExtension).misconfigure},
-)
+// A deck is what each extension goes through after its beginning, in an order of its own.
+type deck []func(*canaryExtension) error
 
-// actionsPerExtension is the usual number: the beginning, the deck, two reinstalls and the last uninstall.
-const actionsPerExtension = 20
+func newDeck(upgrades, rollbacks, uninstalls int) deck {
+	return slices.Concat(
+		slices.Repeat(deck{(*canaryExtension).upgradeOnce}, upgrades),
+		slices.Repeat(deck{(*canaryExtension).rollBack}, rollbacks),
+		slices.Repeat(deck{(*canaryExtension).uninstall}, uninstalls),
+		deck{(*canaryExtension).reconfigure, (*canaryExtension).misconfigure},
+	)
+}
+
+var fullDeck, shortDeck = newDeck(9, 3, 2), newDeck(3, 1, 1)
+
+// actions is about how many an extension takes: its beginning, the deck, the reinstalls and the last uninstall.
+func (d deck) actions() int { return len(d) + 4 }
 
 func canaryName(number int) string { return fmt.Sprint("app", number) }
 
@@ -120,7 +126,7 @@ func (x *canaryExtension) live() error {
 }
 
 func (x *canaryExtension) playDeck() error {
-	for _, i := range x.random.Perm(len(deck)) {
+	for _, i := range x.random.Perm(len(x.soak.deck)) {
 		for attempt := 0; x.running == nil && attempt < 2; attempt++ {
 			if err := x.reinstall(); err != nil {
 				return err
@@ -129,7 +135,7 @@ func (x *canaryExtension) playDeck() error {
 		if x.running == nil {
 			break // Even the bundle that ran last is refused. The last uninstall must still spare the canaries.
 		}
-		if err := deck[i](x); err != nil {
+		if err := x.soak.deck[i](x); err != nil {
 			return err
 		}
 	}

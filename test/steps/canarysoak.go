@@ -20,8 +20,9 @@ import (
 const (
 	// canaryLanes is how many extensions run side by side.
 	canaryLanes = 6
-	// shortRun is enough actions for an extension that is adopted, one that is migrated and one that is installed.
-	shortRun = 3 * actionsPerExtension
+	// shortRun is enough actions for an extension that is adopted, one that is migrated and one that is installed,
+	// each with the short deck.
+	shortRun = 30
 	// mostErrors ends a run early, since each error may have cost a long wait.
 	mostErrors = 6
 )
@@ -37,6 +38,8 @@ func init() {
 type canarySoak struct {
 	*world
 	seed    uint64
+	actions int
+	deck    deck
 	dynamic dynamic.Interface
 	watched cache.Cache
 	// secrets has a plantedSecret for each value.
@@ -82,8 +85,11 @@ func runCanarySoak(w *world) error {
 		return errors.Join(errors.New("SEED, ACTIONS and EXTENSION must be positive numbers"), err)
 	}
 	s := &canarySoak{
-		world: w, seed: seed, next: 1, last: actions, unassigned: actions,
+		world: w, seed: seed, actions: actions, deck: fullDeck, next: 1, last: actions, unassigned: actions,
 		counts: map[countGroup]map[string]outcomes{}, faults: map[string]canaryFault{},
+	}
+	if actions <= shortRun {
+		s.deck = shortDeck
 	}
 	if only > 0 {
 		s.next, s.last = only, only
@@ -125,7 +131,7 @@ func (s *canarySoak) runLane() {
 			s.fail(x, x.name+" cannot go on", err.Error())
 		}
 		s.mu.Lock()
-		s.unassigned += actionsPerExtension - x.actions
+		s.unassigned += s.deck.actions() - x.actions
 		if err != nil {
 			s.errors++
 		}
@@ -140,7 +146,7 @@ func (s *canarySoak) assign() int {
 	if s.unassigned <= 0 || s.next > s.last || s.errors >= mostErrors {
 		return 0
 	}
-	s.unassigned -= actionsPerExtension
+	s.unassigned -= s.deck.actions()
 	s.next++
 	return s.next - 1
 }
@@ -181,8 +187,9 @@ func (s *canarySoak) faultsFound() error {
 	for _, kind := range slices.Sorted(maps.Keys(s.faults)) {
 		fault := s.faults[kind]
 		faults = append(faults, fmt.Errorf("FAULT: %s (cases: %d)\n  %s\n"+
-			"  To run this again: make soak GODOG_TAGS=@canaries SEED=%d EXTENSION=%d\n%s",
-			kind, fault.cases, fault.detail, s.seed, max(fault.extension, 1), indent(strings.Join(fault.story, "\n"))))
+			"  To run this again: make soak GODOG_TAGS=@canaries SEED=%d ACTIONS=%d EXTENSION=%d\n%s",
+			kind, fault.cases, fault.detail, s.seed, s.actions, max(fault.extension, 1),
+			indent(strings.Join(fault.story, "\n"))))
 	}
 	return errors.Join(faults...)
 }

@@ -43,13 +43,12 @@ func (c *widgetClient) start(round func() error) error {
 		return err
 	}
 	ctx, cancel := context.WithCancel(c.w.ctx)
-	writers, pause := 3, 100*time.Millisecond
+	pause := 100 * time.Millisecond
 	if c.w.site.node != nil {
-		writers, pause = 1, 500*time.Millisecond // A round is several TLS handshakes on an emulated CPU.
+		pause = 500 * time.Millisecond // A round is several TLS handshakes on an emulated CPU.
 	}
-	var workers wait.Group
-	for range writers {
-		workers.Start(func() {
+	var writer wait.Group
+	writer.Start(func() {
 			wait.JitterUntilWithContext(ctx, func(context.Context) {
 				if err := round(); err != nil {
 					c.mu.Lock()
@@ -58,11 +57,10 @@ func (c *widgetClient) start(round func() error) error {
 				}
 				c.rounds.Add(1)
 			}, pause, 1, true)
-		})
-	}
+	})
 	c.w.cleanUp(func() error {
 		cancel()
-		workers.Wait()
+		writer.Wait()
 		return nil
 	})
 	return nil

@@ -125,7 +125,7 @@ func (h *webhookSteps) keepCalling() error {
 			if err := h.call(); failure == nil {
 				failure = err
 			}
-		}, 25*time.Millisecond)
+		}, 75*time.Millisecond)
 	}()
 	h.stopCalling = func() error {
 		cancel()
