@@ -31,24 +31,9 @@ Feature: What an operator or a platform adds to an object stays
     When I run `revisor rollback widgets`
     Then `kubectl -n operators get secret/a secret/b configmap/c -o jsonpath='{range .items[*]}{.data.tls\.crt}{.data.tls\.key}{.metadata.labels.new} {end}'` prints "Y3J0a2V5 Y3J0a2V5 Y3J0a2V5"
 
-  Scenario: An entry that others add to a list of ours stays, while ours come and go
-    Given the bundle "widgets:1.0.0" with the manifest '{apiVersion: v1, kind: ServiceAccount, metadata: {name: puller}, imagePullSecrets: [{name: old}]}'
+  Scenario: Gathered rules are no drift, and an entry that others add to a list of ours stays while ours come and go
+    Given the bundle "widgets:1.0.0" with the manifest '{apiVersion: v1, kind: ServiceAccount, metadata: {name: puller}, imagePullSecrets: [{name: old}]}' and the manifest '{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: gathered}, rules: [], aggregationRule: {clusterRoleSelectors: [{matchLabels: {feeds: gathered}}]}}'
     And the bundle "widgets:2.0.0" with the manifest '{apiVersion: v1, kind: ServiceAccount, metadata: {name: puller}, imagePullSecrets: [{name: new}]}'
-    And "widgets:1.0.0" is installed
-    When I patch the ServiceAccount "puller":
-      """
-      imagePullSecrets: [{name: old}, {name: theirs}]
-      """
-    And I upgrade "widgets" to "2.0.0"
-    Then the ServiceAccount "puller" has {.imagePullSecrets[*].name} = "theirs new"
-    When I patch the ServiceAccount "puller":
-      """
-      imagePullSecrets: [{name: theirs}]
-      """
-    Then the ServiceAccount "puller" has {.imagePullSecrets[*].name} = "theirs new"
-
-  Scenario: The rules that Kubernetes gathers into an aggregated ClusterRole are no drift
-    Given the bundle "widgets:1.0.0" with the manifest '{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: gathered}, rules: [], aggregationRule: {clusterRoleSelectors: [{matchLabels: {feeds: gathered}}]}}'
     And "widgets:1.0.0" is installed
     And I start counting requests
     When I apply:
@@ -60,3 +45,14 @@ Feature: What an operator or a platform adds to an object stays
       """
     Then the ClusterRole "gathered" has {.rules[0].resources[0]} = "pods"
     And the controller has written nothing
+    When I patch the ServiceAccount "puller":
+      """
+      imagePullSecrets: [{name: old}, {name: theirs}]
+      """
+    And I upgrade "widgets" to "2.0.0"
+    Then the ServiceAccount "puller" has {.imagePullSecrets[*].name} = "theirs new"
+    When I patch the ServiceAccount "puller":
+      """
+      imagePullSecrets: [{name: theirs}]
+      """
+    Then the ServiceAccount "puller" has {.imagePullSecrets[*].name} = "theirs new"

@@ -5,7 +5,6 @@ Feature: Approving and pausing
   Background:
     Given the controller is running
 
-  @any-group
   Scenario: A pending upgrade writes nothing, and diff shows what it would do
     Given the bundle "widgets:1.0.0"
     And the bundle "widgets:2.0.0" with permission to list secrets
@@ -100,6 +99,7 @@ Feature: Approving and pausing
     Then the output contains "widgets runs revision 2 (2.0.0)"
     And the ConfigMap "widgets-settings" has {.data.version} = "2.0.0"
 
+  @exhaustive
   Scenario: argocd-operator awaits approval, with a diff that can be read
     Given the real bundles "argocd-operator:0.17.0" and "argocd-operator:0.18.0"
     And I run `revisor install ${REGISTRY}/argocd-operator:0.17.0 --name argocd -n operators --approval Manual`
@@ -118,6 +118,7 @@ Feature: Approving and pausing
       """
     And the output has at most 200 lines
 
+  @exhaustive
   Scenario: argocd-operator is approved, then rolled back with no registry
     Given the real bundles "argocd-operator:0.17.0" and "argocd-operator:0.18.0"
     And I run `revisor install ${REGISTRY}/argocd-operator:0.17.0 --name argocd -n operators --approval Manual`

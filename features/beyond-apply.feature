@@ -23,13 +23,21 @@ Feature: What a server-side apply cannot reach is written in another way
     Examples: A Deployment
       | what                           | kind       | name             | before                                               | after                                                                                            | field                        | first            | second    |
       | The strategy becomes Recreate  | Deployment | widgets-operator | a sidecar                                            | the Recreate strategy                                                                            | {.spec.strategy.type}        | RollingUpdate    | Recreate  |
-      | A port gets a second name      | Deployment | widgets-operator | 'ports: [{name: a, containerPort: 1}]' in its container | 'ports: [{name: a, containerPort: 1}, {name: b, containerPort: 1}]' in its container          | {..ports[*].name}            | a                | a b       |
       | A pull secret is listed twice  | Deployment | widgets-operator | 'imagePullSecrets: [{name: a}]' in its pod           | 'imagePullSecrets: [{name: a}, {name: a}]' in its pod                                            | {..imagePullSecrets[*].name} | a                | a a       |
-      | The pod's account is dropped   | Deployment | widgets-operator | a sidecar                                            | 'serviceAccountName: ""' in its pod                                                              | {..serviceAccountName}       | widgets-operator |           |
 
     Examples: A Service
       | what                              | kind    | name | before                                                                                                                        | after                                                                                                                                  | field                           | first    | second       |
       | A NodePort becomes a ClusterIP    | Service | api  | the manifest '{apiVersion: v1, kind: Service, metadata: {name: api}, spec: {type: NodePort, ports: [{port: 1}]}}'             | the manifest '{apiVersion: v1, kind: Service, metadata: {name: api}, spec: {ports: [{port: 1}]}}'                                      | {.spec.type}                    | NodePort | ClusterIP    |
+
+    @exhaustive
+    Examples: A Deployment
+      | what                           | kind       | name             | before                                               | after                                                                                            | field                        | first            | second    |
+      | A port gets a second name      | Deployment | widgets-operator | 'ports: [{name: a, containerPort: 1}]' in its container | 'ports: [{name: a, containerPort: 1}, {name: b, containerPort: 1}]' in its container          | {..ports[*].name}            | a                | a b       |
+      | The pod's account is dropped   | Deployment | widgets-operator | a sidecar                                            | 'serviceAccountName: ""' in its pod                                                              | {..serviceAccountName}       | widgets-operator |           |
+
+    @exhaustive
+    Examples: A Service
+      | what                              | kind    | name | before                                                                                                                        | after                                                                                                                                  | field                           | first    | second       |
       | A Service's port changes protocol | Service | api  | the manifest '{apiVersion: v1, kind: Service, metadata: {name: api}, spec: {ports: [{name: a, port: 1}]}}'                    | the manifest '{apiVersion: v1, kind: Service, metadata: {name: api}, spec: {ports: [{name: a, port: 1, protocol: UDP}]}}'              | {.spec.ports[*].protocol}       | TCP      | UDP          |
 
   Scenario: A container that lists one port under two names installs, and its drift is repaired

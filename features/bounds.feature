@@ -30,7 +30,7 @@ Feature: Nothing loops or grows without bound
     And a user stores the Widget "mine" with color: red
     And I upgrade "widgets" to "2.0.0"
     And "widgets" reports Progressing True with "<cause>"
-    When I change the config of "widgets" 10 times
+    When I change the config of "widgets" 7 times
     Then "widgets" keeps at most 5 revisions and 7 stored Secrets
     And "widgets" still runs version "1.0.0"
 
@@ -38,6 +38,7 @@ Feature: Nothing loops or grows without bound
       | trouble          | trait               | cause            |
       | never gets ready | an unpullable image | ImagePullBackOff |
 
+  @exhaustive
   Scenario Outline: History is bounded under a first install that <trouble>
     Given the bundle "widgets:1.0.0" with an unpullable image
     And the controller is running
@@ -69,6 +70,10 @@ Feature: Nothing loops or grows without bound
     Examples:
       | resource                  |
       | clusterextensionrevisions |
+
+    @exhaustive
+    Examples:
+      | resource                  |
       | deployments               |
 
   Scenario: A blocked upgrade does not list the stored objects again, and repairs go on

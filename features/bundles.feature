@@ -21,7 +21,7 @@ Feature: Any bundle installs on a plain cluster
     And "metallb-operator" warns of "Secret metallb-webhook-cert is defined twice"
     And "security-profiles-operator" warns of "is not declared in the CSV"
 
-  @large
+  @large @exhaustive
   Scenario: Five CRDs of 850 kB install, upgrade and roll back
     Given the bundles "widgets:1.0.0" and "widgets:2.0.0" with 5 CRDs of 850 kB
     And the controller is running
@@ -38,18 +38,22 @@ Feature: Any bundle installs on a plain cluster
     Then `kubectl get crd large5s.example.com -o jsonpath='{..description}' | cksum` prints "${SCHEMA}"
 
   @large
-  Scenario: Pruning large CRDs leaves nothing in the store
-    Given the bundles "widgets:1.0.0" and "widgets:2.0.0" with 5 CRDs of 850 kB
-    And the bundles "widgets:3.0.0" and "widgets:4.0.0"
+  Scenario: CRDs that together pass etcd's limit on an object install, come back by a rollback, and leave nothing in the store
+    Given the bundle "widgets:1.0.0" with 2 CRDs of 850 kB
+    And the bundles "widgets:2.0.0" and "widgets:3.0.0"
     And the controller is running
     And "widgets:1.0.0" is installed with:
       """
       rollout: {historyLimit: 1}
       """
-    When I run `revisor upgrade widgets ${REGISTRY}/widgets:3.0.0`
-    And I upgrade "widgets" to "4.0.0"
+    And I run `kubectl get crd large2s.example.com -o jsonpath='{..description}' | cksum`
+    And I note the output as SCHEMA
+    When I run `revisor upgrade widgets ${REGISTRY}/widgets:2.0.0`
+    Then the CRD "large1s.example.com" and "large2s.example.com" are gone
+    When I run `revisor rollback widgets`
+    Then `kubectl get crd large2s.example.com -o jsonpath='{..description}' | cksum` prints "${SCHEMA}"
+    When I run `revisor upgrade widgets ${REGISTRY}/widgets:2.0.0 --unpin && revisor upgrade widgets ${REGISTRY}/widgets:3.0.0`
     Then "widgets" has 2 revisions
-    And the CRD "large1s.example.com" and "large5s.example.com" are gone
     And `test $(kubectl get secrets -n revisor-system -o json | wc -c) -lt 50000 && echo small` prints "small"
 
   @optional

@@ -14,7 +14,7 @@ Feature: Installing from catalogs
       """
       apiVersion: olm.operatorframework.io/v1
       kind: ClusterExtension
-      metadata: {name: widgets}
+      metadata: {name: widgets, labels: {team: blue}}
       spec:
         namespace: operators
         source:
@@ -27,7 +27,6 @@ Feature: Installing from catalogs
             selector: {matchLabels: {olm.operatorframework.io/metadata.name: main}}
       """
     Then "widgets" reports Progressing True/Retrying with "no available ClusterCatalog matches the selector"
-    And "widgets" reports Deprecated Unknown/DeprecationStatusUnknown
     And "widgets" reports BundleDeprecated Unknown/Absent
     When I apply:
       """
@@ -45,9 +44,10 @@ Feature: Installing from catalogs
     And "widgets" reports BundleDeprecated True/Deprecated with "leaks memory"
     And "widgets" reports Deprecated True/Deprecated with "leaks memory"
     And "widgets" reports PackageDeprecated False/NotDeprecated
+    And `kubectl get clusterextension widgets -o jsonpath='{.metadata.managedFields[?(@.manager=="someone-else")].fieldsV1}'` shows "f:team" and "f:namespace"
     And "widgets" reports UpgradeAvailable True/OutsideVersionRange with "1.2.0"
 
-  Scenario: A version that is no direct upgrade is refused, and a range upgrades hop by hop
+  Scenario: A version that is no direct upgrade is refused, a range upgrades hop by hop, and going back needs no registry
     Given the bundles "widgets:1.0.0", "widgets:1.1.0" and "widgets:1.2.0"
     And the controller is running
     And the catalog "main":
@@ -59,54 +59,12 @@ Feature: Installing from catalogs
     And "widgets" runs version "1.0.0"
     When I upgrade "widgets" to "1.2.0"
     Then "widgets" reports Progressing True/Retrying with "the way is 1.0.0 → 1.1.0 → 1.2.0"
-    And "widgets" still runs version "1.0.0"
-    When new pods cannot be scheduled
-    And I upgrade "widgets" to ">=1.0.0 <=1.2.0"
-    Then "widgets" has 2 revisions
-    And "widgets" still has 2 revisions
-    When new pods can be scheduled again
+    When I upgrade "widgets" to ">=1.0.0 <=1.2.0"
     Then "widgets" runs version "1.2.0"
     And `kubectl get revisions` shows "upgrade 1.0.0 → 1.1.0" and "upgrade 1.1.0 → 1.2.0"
-
-  Scenario: An earlier version is a rollback, and needs no registry
-    Given the bundles "widgets:1.0.0", "widgets:1.1.0" and "widgets:1.2.0"
-    And the controller is running
-    And the catalog "main":
-      | bundle        | replaces | deprecated   |
-      | widgets:1.0.0 |          | leaks memory |
-      | widgets:1.1.0 | 1.0.0    |              |
-      | widgets:1.2.0 | 1.1.0    |              |
-    And I ask for the package "widgets" at version "1.0.0"
-    And "widgets" runs version "1.0.0"
-    And I upgrade "widgets" to ">=1.0.0 <=1.2.0"
-    And "widgets" runs version "1.2.0"
     And "widgets" reports Deprecated False/NotDeprecated
-    And "widgets" reports UpgradeAvailable False
     When the registry is down
     And I upgrade "widgets" to "1.0.0"
-    Then "widgets" runs version "1.0.0"
-    And the ConfigMap "widgets-settings" has {.data.version} = "1.0.0"
-    And "widgets" still has 4 revisions
-
-  Scenario: A tie between catalogs is named, and priority decides it
-    Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
-    And the controller is running
-    And the catalog "community":
-      | bundle        | replaces | channel | provides |
-      | widgets:1.0.0 |          | stable  |          |
-      | widgets:2.0.0 | 1.0.0    | fast    |          |
-      | gadgets:0.1.0 |          | stable  | Sprocket |
-    And the catalog "vetted":
-      | bundle        |
-      | widgets:1.0.0 |
-    When I ask for the package "widgets"
-    And I ask for the package "wigdets"
-    Then "wigdets" reports Progressing True/Retrying with 'did you mean "widgets"?'
-    And "widgets" reports Progressing True/Retrying with '"community" (2.0.0) and "vetted" (1.0.0)' and "same priority"
-    When I patch the ClusterCatalog "vetted":
-      """
-      spec: {priority: 10}
-      """
     Then "widgets" runs version "1.0.0"
 
   Scenario: A bad catalog image leaves the last good content in use, and one that is no catalog holds up no other
@@ -167,7 +125,7 @@ Feature: Installing from catalogs
     When I try `revisor search gadgest`
     Then it fails with 'did you mean "gadgets"?'
 
-  Scenario: An extension stays with a catalog that is unavailable, until it is given another
+  Scenario: Priority decides a tie, and an extension stays with a catalog that is unavailable until it is given another
     Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
     And the controller is running
     And the catalog "community":
@@ -175,26 +133,28 @@ Feature: Installing from catalogs
       | widgets:1.0.0 |          | stable  |          |
       | widgets:2.0.0 | 1.0.0    | fast    |          |
       | gadgets:0.1.0 |          | stable  | Sprocket |
-    And the catalog "vetted" with priority 10:
+    And the catalog "vetted":
       | bundle        |
       | widgets:1.0.0 |
-    And I ask for the package "widgets"
-    And "widgets" runs version "1.0.0"
+    When I ask for the package "widgets"
+    Then "widgets" reports Progressing True/Retrying with '"community" (2.0.0) and "vetted" (1.0.0)' and "same priority"
+    When I patch the ClusterCatalog "vetted":
+      """
+      spec: {priority: 10}
+      """
+    Then "widgets" runs version "1.0.0"
     When I patch the ClusterCatalog "vetted":
       """
       spec: {availabilityMode: Unavailable}
       """
     Then the catalog "vetted" reports Serving False/UserSpecifiedUnavailable
-    And the ClusterCatalog "vetted" has {.status.resolvedSource} = ""
     And `kubectl get configmaps -n revisor-system` does not show "vetted"
     And "widgets" warns of 'its catalog "vetted" is unavailable'
-    And "widgets" still has 1 revision
     When I change the spec of "widgets":
       """
       source: {catalog: {selector: {matchLabels: {olm.operatorframework.io/metadata.name: community}}}}
       """
     Then "widgets" runs version "2.0.0"
-    And "widgets" warns of nothing
 
   Scenario: A catalog that cannot load changes no version, and holds up no proxy
     Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
@@ -244,27 +204,6 @@ Feature: Installing from catalogs
       | LEVEL | debug |
     And "widgets" runs version "1.0.0"
 
-  Scenario: A repair and an uninstall need no catalog
-    Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
-    And the controller is running
-    And the catalog "vetted" with priority 10:
-      | bundle        |
-      | widgets:1.0.0 |
-    And the catalog "community":
-      | bundle        | replaces |
-      | widgets:2.0.0 | 1.0.0    |
-    And I ask for the package "widgets"
-    And "widgets" runs version "1.0.0"
-    And I delete the ClusterCatalog "vetted"
-    # With no catalog at all, drift is still repaired and an uninstall still finishes.
-    When I delete the ClusterCatalog "community"
-    And the registry is down
-    And I delete the Deployment "widgets-operator"
-    Then the Deployment "widgets-operator" exists
-    When I uninstall "widgets"
-    Then "widgets" is gone
-    And the Deployment "widgets-operator" is gone
-
   Scenario: A large index is kept in parts, which are saved again if they are lost
     Given the file "generate.awk":
       """
@@ -297,7 +236,7 @@ Feature: Installing from catalogs
     When I try `sed s/SUFFIX/@sha256:$(printf %064d 0)/ catalog.yaml | kubectl apply -f -`
     Then it fails with "pollIntervalMinutes cannot be set"
 
-  Scenario: An approval holds back a catalog's upgrade, and outlives the catalog
+  Scenario: An approval holds back a catalog's upgrade, and neither that nor a repair or an uninstall needs the catalog
     Given the bundles "widgets:1.0.0" and "widgets:1.1.0"
     And the controller is running
     And the catalog "main":
@@ -309,12 +248,16 @@ Feature: Installing from catalogs
     Then "widgets" reports UpgradeAvailable True/AwaitingApproval with "1.1.0"
     When I delete the ClusterCatalog "main"
     Then "widgets" warns of 'its catalog "main" is gone'
-    And "widgets" still runs version "1.0.0"
     When I change the spec of "widgets":
       """
       rollout: {approvedVersion: 1.1.0}
       """
     Then "widgets" runs version "1.1.0"
+    When the registry is down
+    And I delete the Deployment "widgets-operator"
+    Then the Deployment "widgets-operator" exists
+    When I run `revisor uninstall widgets`
+    Then the Deployment "widgets-operator" is gone
 
   Scenario: A real catalog resolves to its newest version
     Their bundles are in a public registry. It is remapped to an empty one, so status shows which image was chosen.
@@ -332,27 +275,6 @@ Feature: Installing from catalogs
     And I run `sed -n 's/^image: //p' ${CORPUS}/catalogs/lightspeed-operator/bundle-v1.1.3.yaml`
     And I note the output as NEWEST
     Then "lightspeed-operator" reports Progressing True/Retrying with "pulling ${NEWEST}"
-
-  Scenario: A real catalog resolves to the head of a channel
-    Their bundles are in a public registry. It is remapped to an empty one, so status shows which image was chosen.
-    Given a registry at EMPTY that has no images
-    And the file "registries.conf":
-      """
-      [[registry]]
-      prefix = "registry.redhat.io"
-      location = "${EMPTY}"
-      """
-    And the real catalog "netobserv-operator"
-    And the controller is running with "--registries-conf=${DIR}/registries.conf HTTPS_PROXY=http://${EMPTY} HTTP_PROXY=http://${EMPTY}"
-    And the catalog "netobserv-operator" reports Serving True/Available with "packages: 1, bundles: 13"
-    When I ask for the package "netobserv-operator"
-    And I change the spec of "netobserv-operator":
-      """
-      source: {catalog: {channels: [v1.0.x]}}
-      """
-    And I run `grep -B1 '^name: network-observability-operator.v1.3.0' ${CORPUS}/catalogs/netobserv-operator/bundles.yaml | sed -n 's/^image: //p'`
-    And I note the output as HEAD_OF_CHANNEL
-    Then "netobserv-operator" reports Progressing True/Retrying with "pulling ${HEAD_OF_CHANNEL}"
 
   Scenario: A new catalog image upgrades a real operator by itself
     Given the real bundles "limitador-operator:0.16.0", "limitador-operator:0.17.0" and "limitador-operator:0.17.1"

@@ -18,6 +18,7 @@ Feature: Webhooks answer whoever issues their certificate
     And the certificate provider of "widgets" is switched to builtin
     Then no call has failed
 
+  @exhaustive
   Scenario: From cert-manager to the service CA, to builtin, and back
     Given cert-manager runs
     And the controller is running with "--cert-provider=cert-manager"
@@ -101,6 +102,10 @@ Feature: Webhooks answer whoever issues their certificate
     Examples:
       | provider             |
       | builtin              |
+
+    @exhaustive
+    Examples:
+      | provider             |
       | openshift-service-ca |
 
   Scenario: The Secret of somebody else's Certificate is not taken

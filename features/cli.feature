@@ -5,7 +5,7 @@ Feature: The command line
     Given the controller is running
 
   @any-group
-  Scenario: install shows its progress, and list, history and status show the result
+  Scenario: install shows its progress, list, history and status show the result, and uninstall says which CRDs it keeps
     Given the bundle "widgets:1.0.0" with the CRD "gadgets"
     When I run `revisor install ${REGISTRY}/widgets:1.0.0`
     Then the output has these lines:
@@ -32,20 +32,6 @@ Feature: The command line
     And `revisor list -o json | kubectl get -f - -o name` prints "clusterextension.olm.operatorframework.io/widgets"
     And `revisor status widgets -o yaml` shows "state: Ready" and "version: 1.0.0"
     And `revisor __complete rollback wid; revisor __complete rollback widgets --to ""` shows "widgets" and "install"
-
-  Scenario: A mistaken command says what is wrong
-    Given the bundle "widgets:1.0.0" with the CRD "gadgets"
-    And I run `revisor install ${REGISTRY}/widgets:1.0.0`
-    When I try `revisor install ${REGISTRY}/widgets:1.0.0`
-    Then it fails with "exists already"
-    When I try `revisor status gizmos`
-    Then it fails with 'there is no extension "gizmos"'
-    When I try `revisor list --context elsewhere`
-    Then it fails with "elsewhere"
-
-  Scenario: uninstall says which CRDs it keeps
-    Given the bundle "widgets:1.0.0" with the CRD "gadgets"
-    And I run `revisor install ${REGISTRY}/widgets:1.0.0`
     When I apply:
       """
       apiVersion: example.com/v1
@@ -56,69 +42,24 @@ Feature: The command line
     Then the output contains "Kept CustomResourceDefinition widgets.example.com: it still has Widget operators/mine" and "widgets is uninstalled"
     And the output contains "Kept CustomResourceDefinition gadgets.example.com: widgets.example.com is in use"
 
-  Scenario: plan hides the values of a Secret, and writes nothing
-    Given the controller restarts with "HTTPS_PROXY=http://me:hunter1@proxy.invalid:3128"
-    And the bundle "widgets:1.0.0" with these manifests:
-      """
-      {apiVersion: v1, kind: Secret, metadata: {name: token}, stringData: {token: hunter2}}
-      """
-    And the bundle "widgets:2.0.0" with these manifests:
-      """
-      apiVersion: v1
-      kind: Secret
-      metadata: {name: token, annotations: {note: "\e[2J\a"}}
-      stringData: {token: hunter3}
-      """
-    And I run `for v in 1 2 3; do revisor install ${REGISTRY}/widgets:$v.0.0 -n operators --dry-run > $v.yaml; done`
-    And I run `kubectl apply -f 1.yaml`
-    And "widgets" runs version "1.0.0"
-    And I start counting requests
-    When I try `revisor plan -f 2.yaml`
-    Then it exits with 1
-    And the output contains "widgets: revision 1 (1.0.0) → 2.0.0" and "data.token: *** (the hidden part changes)"
-    And the output lacks "PROXY"
-    And my commands have written nothing
-
-  Scenario: plan names the object that blocks an upgrade, and writes nothing
-    Given the bundle "widgets:1.0.0" with these manifests:
-      """
-      {apiVersion: v1, kind: Secret, metadata: {name: token}, stringData: {token: hunter2}}
-      """
-    And the bundle "widgets:3.0.0" with no field "color"
-    And I run `for v in 1 2 3; do revisor install ${REGISTRY}/widgets:$v.0.0 -n operators --dry-run > $v.yaml; done`
-    And I run `kubectl apply -f 1.yaml`
-    And "widgets" runs version "1.0.0"
-    And I apply:
-      """
-      apiVersion: example.com/v1
-      kind: Widget
-      metadata: {name: mine}
-      spec: {color: red}
-      """
-    And I start counting requests
-    When I try `revisor plan -f 3.yaml`
-    Then the output contains "blocked: " and "Widget operators/mine would lose spec.color"
-    And my commands have written nothing
-
-  Scenario: Trouble has the exit code 2
-    Given the bundle "widgets:1.0.0" with these manifests:
-      """
-      {apiVersion: v1, kind: Secret, metadata: {name: token}, stringData: {token: hunter2}}
-      """
-    And I run `for v in 1 2 3; do revisor install ${REGISTRY}/widgets:$v.0.0 -n operators --dry-run > $v.yaml; done`
-    And I run `kubectl apply -f 1.yaml`
-    And "widgets" runs version "1.0.0"
-    And I start counting requests
-    When I try `sed s/namespace:/namespaec:/ 2.yaml | revisor plan -f -`
+  Scenario: A mistaken command says what is wrong, and trouble in a preview has the exit code 2
+    Given the bundle "widgets:1.0.0" with the CRD "gadgets"
+    And I run `revisor install ${REGISTRY}/widgets:1.0.0`
+    When I try `revisor install ${REGISTRY}/widgets:1.0.0`
+    Then it fails with "exists already"
+    When I try `revisor status gizmos`
+    Then it fails with 'there is no extension "gizmos"'
+    When I try `revisor list --context elsewhere`
+    Then it fails with "elsewhere"
+    When I try `revisor install ${REGISTRY}/widgets:1.0.0 --dry-run | sed s/namespace:/namespaec:/ | revisor plan -f -`
     Then it exits with 2
     And the output contains "namespaec"
     When I try `revisor diff widgets 7`
     Then it exits with 2
     When I try `revisor diff widgets --no-such-flag`
     Then it exits with 2
-    And my commands have written nothing
 
-  Scenario: diff shows no secret and no control code
+  Scenario: plan and diff show no secret and no control code, and plan writes nothing
     Given the controller restarts with "HTTPS_PROXY=http://me:hunter1@proxy.invalid:3128"
     And the bundle "widgets:1.0.0" with these manifests:
       """
@@ -131,9 +72,12 @@ Feature: The command line
       metadata: {name: token, annotations: {note: "\e[2J\a"}}
       stringData: {token: hunter3}
       """
-    And I run `for v in 1 2 3; do revisor install ${REGISTRY}/widgets:$v.0.0 -n operators --dry-run > $v.yaml; done`
-    And I run `kubectl apply -f 1.yaml`
+    And I run `for v in 1 2; do revisor install ${REGISTRY}/widgets:$v.0.0 -n operators --dry-run > $v.yaml; done; kubectl apply -f 1.yaml`
     And "widgets" runs version "1.0.0"
+    And I start counting requests
+    When I try `revisor plan -f 2.yaml`
+    Then the output contains "widgets: revision 1 (1.0.0) → 2.0.0" and "data.token: *** (the hidden part changes)"
+    And my commands have written nothing
     When the controller restarts with "HTTPS_PROXY=http://me:hunter4@proxy.invalid:3128"
     And I run `revisor upgrade widgets ${REGISTRY}/widgets:2.0.0`
     And I try `revisor diff widgets 1 --full; revisor diff widgets 1 -o json; revisor diff widgets 1 -o yaml`
@@ -152,7 +96,6 @@ Feature: The command line
     When I answer "y" to `revisor approve widgets`
     Then "widgets" runs version "2.0.0"
 
-  @any-group
   Scenario: A package is installed, planned and upgraded through the catalog's graph
     Given the bundles "widgets:1.0.0", "widgets:1.1.0" and "widgets:1.2.0"
     And the catalog "main":

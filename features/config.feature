@@ -38,7 +38,6 @@ Feature: Configuring an operator
       | 4        | Archived | config changed |
       | 5        | Active   | config changed |
 
-  @any-applier
   Scenario: A bad config is named and harms nothing
     Given "widgets:1.0.0" is installed
     And I note the pods of "widgets"

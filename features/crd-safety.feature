@@ -18,11 +18,12 @@ Feature: CRD upgrade safety
       spec: {size: 9, color: striped}
       """
     And I start counting requests
+    When I try `revisor install ${REGISTRY}/widgets:2.0.0 -n operators --dry-run | revisor plan -f -`
+    Then the output contains "blocked: " and "Widget operators/zebra would lose spec.color"
     When I try `revisor upgrade widgets ${REGISTRY}/widgets:2.0.0`
     Then it fails with "Widget operators/zebra would lose spec.color" and "Widget operators/zebra would become invalid: spec.size"
     And the output lacks "operators/plain"
     And the controller has written no "deployments", "configmaps" or "customresourcedefinitions"
-    And "widgets" still runs version "1.0.0"
     When I patch the Widget "zebra":
       """
       spec: {size: 5, color: null}

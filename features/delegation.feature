@@ -115,9 +115,9 @@ Feature: Delegation
   @trust
   Scenario: The roles go when delegation is turned off, by the flag or by the policies
     Given the ClusterRole "revisor:extension:widgets" exists
-    When I run `kubectl delete validatingadmissionpolicy revisor-approvals`
+    When I run `kubectl patch validatingadmissionpolicy revisor-approvals --type merge -p 'spec: {matchConstraints: {objectSelector: {matchLabels: {team: x}}}}'`
     Then the ClusterRole "revisor:extension:widgets" is gone
-    When I run `kubectl apply --server-side -f ${CHECKOUT}/config/delegation/approvals.yaml`
+    When I run `kubectl delete validatingadmissionpolicy revisor-approvals && kubectl apply --server-side -f ${CHECKOUT}/config/delegation/approvals.yaml`
     Then the ClusterRole "revisor:extension:widgets" exists
     When the controller restarts
     Then the ClusterRole "revisor:extension:widgets" is gone
@@ -127,7 +127,7 @@ Feature: Delegation
     And I run `kubectl delete validatingadmissionpolicybindings,validatingadmissionpolicies revisor-extensions revisor-approvals revisor-reserved`
     Then the ClusterRole "revisor:extension:widgets" is gone
 
-  @trust
+  @trust @exhaustive
   Scenario: The roles go while a policy is narrowed, but not for a platform's namespace selector
     Given the file "narrow":
       """

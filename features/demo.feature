@@ -19,6 +19,7 @@ Feature: The demo
       """
     And `ls -A tmp` prints ""
 
+  @exhaustive
   Scenario: With KEEP=1 and a bundle of the user's, the cluster stays until it is stopped
     Given the bundle "gadgets:3.0.0" with the install mode SingleNamespace
     And the file "session.sh":

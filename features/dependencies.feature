@@ -1,8 +1,9 @@
 @catalogs @dependencies
 Feature: Dependencies between operators
 
-  Scenario: An extension waits for what it needs, and goes on when that arrives
+  Scenario: An extension from a catalog waits for what it needs, and one from an image only warns of it
     Given the bundle "shops:1.0.0" with a dependency on "stores >=1.0.0"
+    And the bundle "kiosks:1.0.0" with a dependency on "stores 1.x"
     And the bundles "stores:1.0.0", "stores:2.0.0" and "queues:1.0.0"
     And the controller is running
     And the catalog "main":
@@ -14,43 +15,27 @@ Feature: Dependencies between operators
     When I ask for the package "shops" at version "1.0.0"
     Then "shops" reports Progressing True/Retrying with "API Queue (example.com/v1)", "package stores >=1.0.0" and "--with-dependencies"
     And "shops" still has 0 revisions
+    When "kiosks:1.0.0" is installed
+    Then "kiosks" warns of "package stores 1.x"
     When I ask for the package "stores" at version "1.0.0"
     And I install "queues:1.0.0"
     Then "shops" runs version "1.0.0"
+    And "kiosks" warns of nothing
 
-  Scenario: An image source is never held up, and warns of what it lacks
-    Given the bundle "kiosks:1.0.0" with a dependency on "stores 1.x"
-    And the bundles "stores:1.0.0", "stores:2.0.0" and "queues:1.0.0"
+  Scenario: An upgrade on offer waits for what it needs, holds up no config, and goes on when that arrives
+    Given the bundle "shops:2.0.0" with a dependency on "stores >=2.0.0"
+    And the bundles "shops:1.0.0", "stores:1.0.0" and "stores:2.0.0"
     And the controller is running
     And the catalog "main":
       | bundle       | replaces | requires |
-      | shops:1.0.0  |          | Queue    |
-      | shops:2.0.0  | 1.0.0    |          |
-      | stores:1.0.0 |          |          |
-      | stores:2.0.0 | 1.0.0    |          |
-    # An image source is never held up.
-    When "kiosks:1.0.0" is installed
-    Then "kiosks" warns of "package stores 1.x"
-    And `kubectl get clusterextensions -o name` does not show "stores"
-    When I ask for the package "stores" at version "1.0.0"
-    Then "kiosks" warns of nothing
-
-  Scenario: An upgrade on offer waits for what it needs, and holds up no config
-    Given the bundle "shops:1.0.0" with a dependency on "stores >=1.0.0"
-    And the bundle "shops:2.0.0" with a dependency on "stores >=2.0.0"
-    And the bundles "stores:1.0.0", "stores:2.0.0" and "queues:1.0.0"
-    And the controller is running
-    And the catalog "main":
-      | bundle       | replaces | requires |
-      | shops:1.0.0  |          | Queue    |
+      | shops:1.0.0  |          |          |
       | stores:1.0.0 |          |          |
     And I ask for the package "shops"
     And I ask for the package "stores" at version "1.0.0"
-    And I install "queues:1.0.0"
     And "shops" runs version "1.0.0"
     When the catalog "main" comes to offer:
       | bundle       | replaces | requires |
-      | shops:1.0.0  |          | Queue    |
+      | shops:1.0.0  |          |          |
       | shops:2.0.0  | 1.0.0    |          |
       | stores:1.0.0 |          |          |
       | stores:2.0.0 | 1.0.0    |          |
@@ -63,24 +48,6 @@ Feature: Dependencies between operators
     And every container of "shops" has:
       | LEVEL   | debug |
       | VERSION | 1.0.0 |
-
-  Scenario: An upgrade goes on when what it needs arrives
-    Given the bundle "shops:1.0.0" with a dependency on "stores >=1.0.0"
-    And the bundle "shops:2.0.0" with a dependency on "stores >=2.0.0"
-    And the bundles "stores:1.0.0", "stores:2.0.0" and "queues:1.0.0"
-    And the controller is running
-    And the catalog "main":
-      | bundle       | replaces | requires |
-      | shops:1.0.0  |          | Queue    |
-      | shops:2.0.0  | 1.0.0    |          |
-      | stores:1.0.0 |          |          |
-      | stores:2.0.0 | 1.0.0    |          |
-    And I ask for the package "shops" at version "1.0.0"
-    And I ask for the package "stores" at version "1.0.0"
-    And I install "queues:1.0.0"
-    And "shops" runs version "1.0.0"
-    And I upgrade "shops" to "2.0.0"
-    And "shops" reports UpgradeAvailable True/MissingDependencies with "2.0.0"
     When I upgrade "stores" to "2.0.0"
     Then "shops" runs version "2.0.0"
 
@@ -127,6 +94,7 @@ Feature: Dependencies between operators
     Then it fails with "nothing was installed: kiosks needs package stores 2.0.0 (1.0.0 is installed)"
     And the ClusterExtension "kiosks" is absent
 
+  @exhaustive
   Scenario: kuadrant-operator installs with its three dependencies in one command
     Given the real bundles "kuadrant-operator:1.4.0", "authorino-operator:0.23.0", "limitador-operator:0.17.0" and "dns-operator:0.16.0"
     And the controller is running

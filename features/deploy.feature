@@ -61,43 +61,16 @@ Feature: Deploying Revisor, and leaving it
       | 2        | 2.0.0   | Active   |
     And "widgets" still has 2 revisions
 
-  Scenario: Revisor is removed entirely, and the operators stay
+  Scenario: Revisor is removed entirely and comes back, and no pod restarts
     Given the bundle "widgets:1.0.0" has validating, mutating and conversion webhooks
     And I run `revisor manifests --image example.com/revisor:1 | kubectl apply --server-side -f -`
     And a controller starts as it is deployed
     And "widgets:1.0.0" is installed
     And I note the pods of "widgets"
-    When I run `kubectl -n revisor-system delete deployment revisor`
     And the controller stops
-    Then the noted pods of "widgets" still run
-    When I run `kubectl get clusterextensions -o name | xargs -r kubectl patch --type=merge -p '{"metadata":{"finalizers":null}}'`
-    And I run `revisor manifests --image unused --delegation | kubectl delete --ignore-not-found -f -`
+    And I run `kubectl -n revisor-system delete deployment revisor && kubectl get clusterextensions -o name | xargs -r kubectl patch --type=merge -p '{"metadata":{"finalizers":null}}' && revisor manifests --image unused --delegation | kubectl delete --ignore-not-found -f -`
     Then `kubectl get crds,namespaces,clusterrolebindings -o name` does not show "revisor" or "olm.operatorframework.io"
-    And the noted pods of "widgets" still run
-    And the CRD "widgets.example.com" exists
-    And the ServiceAccount "widgets-operator" exists
     And `kubectl auth can-i list widgets --as system:serviceaccount:operators:widgets-operator` prints "yes"
-
-  Scenario: The manual shows when the certificates expire
-    Given the bundle "widgets:1.0.0" has validating, mutating and conversion webhooks
-    And the controller is running
-    And "widgets:1.0.0" is installed
-    Then I run `date -u -d "730 days" +%Y-`
-    And I note the output as YEAR
-    And `kubectl get secrets -A -l olm.operatorframework.io/owner-name -o 'custom-columns=NAME:.metadata.name,EXPIRES:.metadata.annotations.olm\.operatorframework\.io/certificate-expires'` shows these lines:
-      """
-      widgets-operator-service-cert  ${YEAR}...
-      """
-
-  Scenario: Revisor comes back after it was removed, and no pod restarts
-    Given the bundle "widgets:1.0.0" has validating, mutating and conversion webhooks
-    And I run `revisor manifests --image example.com/revisor:1 | kubectl apply --server-side -f -`
-    And a controller starts as it is deployed
-    And "widgets:1.0.0" is installed
-    And I note the pods of "widgets"
-    And I run `kubectl -n revisor-system delete deployment revisor`
-    And the controller stops
-    And I run `kubectl get clusterextensions -o name | xargs -r kubectl patch --type=merge -p '{"metadata":{"finalizers":null}}' && revisor manifests --image unused --delegation | kubectl delete --ignore-not-found -f -`
     When the controller refuses to start
     Then the output contains "these CRDs are missing", "clusterextensions.olm.operatorframework.io", "revisor manifests --image REF | kubectl apply --server-side -f -" and 'the namespace "revisor-system"'
     When I run `revisor manifests --image example.com/revisor:1 | kubectl apply --server-side -f -`

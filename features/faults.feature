@@ -5,16 +5,20 @@ Feature: A fault is named, harms nothing, and clears by itself
     Given the bundle "widgets:1.0.0"
     And the controller is running
 
-  Scenario: A missing image, then a broken bundle
+  Scenario: A missing image, then a broken bundle, hold up neither a repair nor a new proxy
     Given "widgets:1.0.0" is installed
-    And I note the pods of "widgets"
     When I upgrade "widgets" to "2.0.0"
     Then "widgets" reports Progressing True/Retrying with "${REGISTRY}/widgets:2.0.0" and "not found"
     And "widgets" has a Warning event with "widgets:2.0.0"
     And "widgets" still runs version "1.0.0"
+    When the controller restarts with "HTTPS_PROXY=http://proxy.example.com:3128"
+    And I delete the ConfigMap "widgets-settings"
+    Then every container of "widgets" has:
+      | VERSION     | 1.0.0                         |
+      | HTTPS_PROXY | http://proxy.example.com:3128 |
+    And the ConfigMap "widgets-settings" has {.data.version} = "1.0.0"
     When the bundle "widgets:2.0.0" with the missing CRD "lost.example.com"
     Then "widgets" reports Progressing True/Retrying with "lost.example.com"
-    And the noted pods of "widgets" still run
     When the bundle "widgets:2.0.0"
     Then "widgets" runs version "2.0.0"
 
@@ -60,17 +64,6 @@ Feature: A fault is named, harms nothing, and clears by itself
       | VERSION     | 2.0.0                         |
       | HTTPS_PROXY | http://proxy.example.com:3128 |
 
-  Scenario: While an image is missing, drift is repaired and a new proxy reaches the running version
-    Given "widgets:1.0.0" is installed
-    When I upgrade "widgets" to "2.0.0"
-    And the controller restarts with "HTTPS_PROXY=http://proxy.example.com:3128"
-    And I delete the ConfigMap "widgets-settings"
-    Then every container of "widgets" has:
-      | VERSION     | 1.0.0                         |
-      | HTTPS_PROXY | http://proxy.example.com:3128 |
-    And the ConfigMap "widgets-settings" has {.data.version} = "1.0.0"
-    And "widgets" reports Progressing True/Retrying with "widgets:2.0.0"
-
   @any-group
   Scenario: IfNoController adopts only what nobody has, and None takes an object from another extension for good
     Given the bundles "gadgets:1.0.0" and "widgets:1.0.0" with the ClusterRole "shared"
@@ -101,6 +94,7 @@ Feature: A fault is named, harms nothing, and clears by itself
     Then "gadgets" is gone
     And the ClusterRole "shared" has {.metadata.labels.olm\.operatorframework\.io/owner-name} = "widgets"
 
+  @exhaustive
   Scenario: limitador-operator waits for its namespace and for a name to be free, and keeps running through a bad config
     Given the real bundles "limitador-operator:0.16.0" and "limitador-operator:0.17.0"
     And I apply:

@@ -43,11 +43,17 @@ Feature: The whole fleet at a glance
       revisor_extension_available{extension="widgets",latest="1.2.0",next="1.1.0",other_channel="",other_version=""} 1
       """
 
-  Scenario: list -w prints a line for each change
+  Scenario: What others do to an operator is named, and list -w prints a line for each change
     Given "widgets:1.0.0" is installed
     When I run `revisor list -w > log 2>&1 < /dev/null & echo $! > pid`
     And the scenario ends by running `kill $(cat pid)`
     Then `cat log` shows "Succeeded"
+    When I run `kubectl -n operators set env deployment/widgets-operator DEBUG=1`
+    Then "widgets" warns of '"kubectl-set" has added containers[manager].env[DEBUG]'
+    And `revisor list` shows "env[DEBUG]"
+    When I run `kubectl -n operators set env deployment/widgets-operator DEBUG- VERSION=9`
+    Then "widgets" has a Warning event DriftRepaired with 'env[VERSION].value had been changed, last by "kubectl-set"'
+    And "widgets" warns of nothing
     When I run `revisor pause widgets && revisor install ${REGISTRY}/gadgets:1.0.0 -n operators && revisor uninstall gadgets`
     Then `cat log` shows these lines:
       """
@@ -81,15 +87,6 @@ Feature: The whole fleet at a glance
     When I run `revisor history -o json`
     Then the output contains '"outcome": "Failed"', '"failure": "Deployment', '"configKeys": [' and '"kind": "ClusterExtensionRevision"'
     And the output lacks "managedFields"
-
-  Scenario: What others do to an operator is named
-    Given "widgets:1.0.0" is installed
-    When I run `kubectl -n operators set env deployment/widgets-operator DEBUG=1`
-    Then "widgets" warns of '"kubectl-set" has added containers[manager].env[DEBUG]'
-    And `revisor list` shows "env[DEBUG]"
-    When I run `kubectl -n operators set env deployment/widgets-operator DEBUG- VERSION=9`
-    Then "widgets" has a Warning event DriftRepaired with 'env[VERSION].value had been changed, last by "kubectl-set"'
-    And "widgets" warns of nothing
 
   Scenario: uninstall --dry-run says what the uninstall then does
     Given the bundle "widgets:1.0.0" with the CRD "sprockets" and the usual ClusterRole for metrics

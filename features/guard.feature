@@ -211,6 +211,10 @@ Feature: What others have stored outlives every change
     Examples:
       | case         | spec                                                  | cause             | kind          | ready                                           | obstacle                                                                                                                 |
       | a quota      | {type: LoadBalancer, ports: [{port: 1}]}              | exceeded quota    | ResourceQuota | {.status.used.services\.loadbalancers} = "0"    | {apiVersion: v1, kind: ResourceQuota, metadata: {name: obstacle}, spec: {hard: {services.loadbalancers: "0"}}}           |
+
+    @exhaustive
+    Examples:
+      | case         | spec                                                  | cause             | kind          | ready                                           | obstacle                                                                                                                 |
       | a taken port | {type: NodePort, ports: [{port: 1, nodePort: 30011}]} | already allocated | Service       | {.spec.ports[0].nodePort} = "30011"             | {apiVersion: v1, kind: Service, metadata: {name: obstacle}, spec: {type: NodePort, ports: [{port: 1, nodePort: 30011}]}} |
 
   Scenario: An object whose successor is refused after all is put back

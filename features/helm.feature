@@ -27,7 +27,6 @@ Feature: Helm releases in place of revisions
     Then the Deployment "widgets-operator" exists
     And "widgets" has a Warning event DriftRepaired
 
-  @any-group
   Scenario: Each change is a version of the release, and orphaning the extension leaves its pods
     Given the controller is running with "--applier=helm"
     And "widgets:1.0.0" is installed

@@ -4,7 +4,7 @@ Feature: Installing and upgrading an operator
   Background:
     Given the controller is running
 
-  Scenario: limitador-operator is installed and upgraded twice
+  Scenario: limitador-operator is installed, upgraded twice and uninstalled, and nothing is left
     Given the real bundles "limitador-operator:0.16.0", "limitador-operator:0.17.0" and "limitador-operator:0.17.1"
     And "limitador-operator:0.16.0" is installed as "limitador"
     And the ClusterRole "limitador-operator-2h63v9xkzxwtxjfm9unle6jtf4uyq4zw1doy4aapm7y8" exists
@@ -23,13 +23,18 @@ Feature: Installing and upgrading an operator
     And the ClusterRole "limitador-operator-2h63v9xkzxwtxjfm9unle6jtf4uyq4zw1doy4aapm7y8" is gone
     And the ClusterRoleBinding "limitador-operator-2h63v9xkzxwtxjfm9unle6jtf4uyq4zw1doy4aapm7y8" is gone
     And `kubectl get pods -n operators -o jsonpath={..spec.containers[*].image}` shows "limitador-operator:v0.17.1"
+    When I uninstall "limitador"
+    Then "limitador" is gone
+    And `kubectl get crds,clusterroles,clusterrolebindings,roles,rolebindings,serviceaccounts,configmaps,secrets,services,deployments,pods,revisions -A -o name` does not show "limitador"
 
+  @exhaustive
   Scenario: A bundle that is larger than etcd's limit on an object installs
     Given the real bundle "sailoperator:1.30.0"
     When I install "sailoperator:1.30.0"
     Then "sailoperator" runs version "1.30.0"
     And `kubectl get crds -l olm.operatorframework.io/owner-name=sailoperator -o name | wc -l` prints "20"
 
+  @exhaustive
   Scenario: lightspeed-operator cannot watch all namespaces, and so watches its own
     Given the real bundle "lightspeed-operator:1.1.3"
     When I install "lightspeed-operator:1.1.3" as "lightspeed"

@@ -15,6 +15,7 @@ Feature: Leaving OLMv0, and going back
       | opentelemetry-operator:0.158.0    |                 |
       | security-profiles-operator:0.10.1 |                 |
 
+  @exhaustive
   Scenario: Orphaning the Subscription and the CSV by hand breaks an operator
     Given webhooks are served here for the bundle "widgets:1.0.0"
     And the bundle "gadgets:1.0.0" with rights in the namespaces that it watches and the install mode SingleNamespace

@@ -49,6 +49,10 @@ Feature: Mirror rules that change while the controller runs
     Examples:
       | kind                     | version                        | field                   |
       | ImageDigestMirrorSet     | config.openshift.io/v1         | imageDigestMirrors      |
+
+    @exhaustive
+    Examples:
+      | kind                     | version                        | field                   |
       | ImageContentSourcePolicy | operator.openshift.io/v1alpha1 | repositoryDigestMirrors |
 
   @any-applier

@@ -65,8 +65,12 @@ Feature: Moving in, with nothing lost
     Examples:
       | record         | revision  | also               |
       | revisions      | widgets-3 |                    |
-      | a Helm release | widgets-2 |                    |
       | an object set  | widgets-2 | ,clusterobjectsets |
+
+    @exhaustive
+    Examples:
+      | record         | revision  | also               |
+      | a Helm release | widgets-2 |                    |
 
   Scenario Outline: An upgrade drops what OLMv1 left, which had recorded <record>
     Given OLMv1 has installed "widgets:1.0.0" as <record>, within the range "1.x"
@@ -91,8 +95,12 @@ Feature: Moving in, with nothing lost
 
     Examples:
       | record         | revision  | also               |
-      | revisions      | widgets-3 |                    |
       | a Helm release | widgets-2 |                    |
+
+    @exhaustive
+    Examples:
+      | record         | revision  | also               |
+      | revisions      | widgets-3 |                    |
 
   Scenario: From OLMv1's CRDs, at the installed version though the catalog has a newer one
     Given the bundles "widgets:1.0.0" and "widgets:2.0.0" have validating, mutating and conversion webhooks

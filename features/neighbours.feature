@@ -22,17 +22,11 @@ Feature: Unrelated operators share a cluster
     Examples:
       | first   | last    |
       | widgets | gadgets |
-      | gadgets | widgets |
 
-  Scenario: An upgrade may not change the rights of a ClusterRole that another extension shares
-    Given the bundles "widgets:1.0.0" and "gadgets:1.0.0" with the manifest '{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: reader}}'
-    And the bundle "widgets:2.0.0" with the ClusterRole "reader"
-    And "widgets:1.0.0" is installed
-    And "gadgets:1.0.0" is installed
-    When I upgrade "widgets" to "2.0.0"
-    Then "widgets" reports Progressing True/Retrying with 'ClusterRole reader would change, and extension "gadgets" needs it'
-    When I uninstall "gadgets"
-    Then "widgets" runs version "2.0.0"
+    @exhaustive
+    Examples:
+      | first   | last    |
+      | gadgets | widgets |
 
   Scenario: A webhook configuration whose name is taken gets another, and keeps it
     Given the bundle "widgets:1.0.0" with a mutating webhook "mpod.kb.io" on widgets

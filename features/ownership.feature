@@ -2,7 +2,6 @@
 Feature: Revisor deletes only what it wrote
   Labels and annotations can be copied by others. Its field manager cannot.
 
-  @any-group
   Scenario: A copy of an object's labels and annotations outlives a restart, an upgrade and an uninstall
     Given the bundle "widgets:1.0.0" with the ConfigMap "dropped"
     And the bundle "widgets:2.0.0"

@@ -15,8 +15,11 @@ Feature: Patches
               template: {spec: {containers: [{name: manager, image: "registry.k8s.io/pause:3.10.1", args: [--safe]}]}}
       """
 
-  Scenario: A patch rolls out, is repaired, and can be taken away
+  Scenario: A misspelt patch is refused, and a good one rolls out, is repaired, and can be taken away
     Given "widgets:1.0.0" is installed
+    When I try `sed s/replicas/replikas/ hotfix.yaml | revisor upgrade widgets --config -`
+    Then it fails with "fails its checks" and "spec.replikas"
+    And the Deployment "widgets-operator" has {..image} = "registry.k8s.io/pause:3.10"
     When I run `revisor upgrade widgets --config hotfix.yaml`
     Then the Deployment "widgets-operator" has {.status.availableReplicas} {..image} {..args[0]} = "2 registry.k8s.io/pause:3.10.1 --safe"
     When I run `kubectl -n operators set image deployment/widgets-operator manager=registry.k8s.io/pause:3.10`
@@ -26,7 +29,10 @@ Feature: Patches
 
   Scenario: An upgrade in which a patch matches nothing does not go ahead
     Given the bundle "widgets:2.0.0" with the Deployment named "controller"
+    And the bundle "widgets:1.1.0" with the container named "operator"
     And I run `revisor install ${REGISTRY}/widgets:1.0.0 -n operators --config hotfix.yaml`
+    When I try `revisor upgrade widgets ${REGISTRY}/widgets:1.1.0`
+    Then it fails with "containers[manager]: this version has no such container"
     When I try `revisor upgrade widgets ${REGISTRY}/widgets:2.0.0`
     Then it fails with "spec.config.inline.patches[0]: matches nothing: widgets.v2.0.0 has no Deployment widgets-operator (it has controller)"
     And "widgets" reports Stalled True/InvalidConfiguration
@@ -37,13 +43,6 @@ Feature: Patches
     When I run `sed s/widgets-operator/controller/ hotfix.yaml | revisor upgrade widgets --config -`
     Then the Deployment "controller" has {..image} = "registry.k8s.io/pause:3.10.1"
 
-  Scenario: Nor does one that renames the patched container
-    Given the bundle "widgets:2.0.0" with the container named "operator"
-    And I run `revisor install ${REGISTRY}/widgets:1.0.0 -n operators --config hotfix.yaml`
-    When I try `revisor upgrade widgets ${REGISTRY}/widgets:2.0.0`
-    Then it fails with "containers[manager]: this version has no such container"
-    And "widgets" still runs version "1.0.0"
-
   Scenario: diff warns when a patch hides an upgrade's change, before and after it
     Given the bundle "widgets:2.0.0" with an unpullable image
     And I run `revisor install ${REGISTRY}/widgets:1.0.0 -n operators --config hotfix.yaml --approval Manual`
@@ -51,9 +50,3 @@ Feature: Patches
     Then `revisor diff widgets || true` shows "containers[manager].image: a patch hides this version's change"
     When I run `revisor approve widgets --wait && revisor rollback widgets`
     Then `revisor diff widgets 1 2 || true` shows "containers[manager].image: a patch hides this version's change"
-
-  Scenario: A misspelt field in a patch is refused before anything is written
-    Given "widgets:1.0.0" is installed
-    When I try `sed s/replicas/replikas/ hotfix.yaml | revisor upgrade widgets --config -`
-    Then it fails with "fails its checks" and "spec.replikas"
-    And the Deployment "widgets-operator" has {..image} = "registry.k8s.io/pause:3.10"

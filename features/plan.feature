@@ -6,40 +6,14 @@ Feature: A preview is the plan
     Given the bundle "widgets:1.0.0"
     And the controller is running
 
-  Scenario: After an automatic rollback, the same manifest changes nothing
-    Given the bundle "widgets:2.0.0" with an unpullable image
-    And "widgets:1.0.0" is installed
-    And I run `revisor upgrade widgets ${REGISTRY}/widgets:2.0.0 --on-failure Rollback --wait=false`
-    And "widgets" reports Progressing True/RollingOut with "ImagePullBackOff"
-    And the revision "widgets-2" has been rolling out for 11 minutes
-    And the revision "widgets-3" reports Succeeded True
-    When I try `kubectl get clusterextension widgets -o yaml | revisor plan -f -`
-    Then it exits with 0
-    And the output contains "No object changes."
-    And "widgets" still has 3 revisions
-
-  Scenario: A missing dependency blocks
-    Given the catalog "main":
-      | bundle        | requires       |
-      | widgets:1.0.0 | stores >=1.0.0 |
-    And the file "widgets.yaml":
-      """
-      apiVersion: olm.operatorframework.io/v1
-      kind: ClusterExtension
-      metadata: {name: widgets}
-      spec: {namespace: operators, source: {sourceType: Catalog, catalog: {packageName: widgets}}}
-      """
-    When I try `revisor plan -f widgets.yaml`
-    Then the output contains "blocked: waiting for dependencies" and "package stores >=1.0.0"
-    When I run `kubectl apply -f widgets.yaml`
-    Then "widgets" reports Progressing True/Retrying with "waiting for dependencies" and "package stores >=1.0.0"
-
-  Scenario: A dependency in the same files does not block
+  Scenario: A dependency blocks if it is missing, but not if it is in the same files
     Given the bundle "stores:1.0.0"
     And the catalog "main":
       | bundle        | requires       |
       | widgets:1.0.0 | stores >=1.0.0 |
       | stores:1.0.0  |                |
+    When I try `revisor install widgets -n operators --dry-run | revisor plan -f -`
+    Then the output contains "blocked: waiting for dependencies" and "package stores >=1.0.0"
     When I run `revisor install widgets -n operators --with-dependencies --dry-run > both.yaml`
     And I try `revisor plan -f both.yaml`
     Then the output contains "2 to change, 0 blocked" and "waits until the other manifests have brought package stores >=1.0.0"
@@ -104,14 +78,3 @@ Feature: A preview is the plan
     And the output lacks "blocked:" or "lacks these permissions"
     When I run `kubectl apply -f widgets.yaml`
     Then "widgets" runs version "1.0.0"
-
-  Scenario: A collision blocks
-    Given I run `kubectl -n operators create configmap widgets-settings`
-    And I run `revisor install ${REGISTRY}/widgets:1.0.0 -n operators --dry-run > widgets.yaml`
-    When I try `revisor plan -f widgets.yaml`
-    Then the output has these lines:
-      """
-      blocked: ...ConfigMap operators/widgets-settings already exists...
-      """
-    When I run `kubectl apply -f widgets.yaml`
-    Then "widgets" reports Progressing True/Retrying with "ConfigMap operators/widgets-settings already exists"

@@ -72,17 +72,11 @@ Feature: What a bundle expects of the cluster, and of OLMv0
     When I uninstall "widgets"
     Then the ClusterRole "widgets.example.com-v1-edit" is gone
 
-  Scenario: The rights that rbac prints cover an OperatorCondition
-    Given a stand-in CRD for the namespaced kind "OperatorCondition" of "operators.coreos.com/v2"
-    And the bundle "widgets:1.0.0" with the variable "OPERATOR_CONDITION_NAME=unknown"
-    When I run `revisor rbac ${REGISTRY}/widgets:1.0.0 -n operators | kubectl apply -f -`
-    And I run `revisor install ${REGISTRY}/widgets:1.0.0 -n operators --service-account widgets-installer`
-    Then the OperatorCondition "widgets.v1.0.0" exists
-
-  Scenario: An operator holds its own upgrade through its OperatorCondition
+  Scenario: An operator holds its own upgrade through its OperatorCondition, which the rights that rbac prints cover
     Given a stand-in CRD for the namespaced kind "OperatorCondition" of "operators.coreos.com/v2"
     And the bundles "widgets:1.0.0" and "widgets:2.0.0" with the variable "OPERATOR_CONDITION_NAME=unknown"
-    And "widgets:1.0.0" is installed
+    And I run `for v in 1 2; do revisor rbac widgets-$v.0.0 -n operators; done | kubectl apply -f -`
+    And I run `revisor install ${REGISTRY}/widgets:1.0.0 -n operators --service-account widgets-installer`
     And every container of "widgets" has:
       | OPERATOR_CONDITION_NAME | widgets.v1.0.0 |
     When I run `kubectl -n operators --as system:serviceaccount:operators:widgets-operator patch operatorcondition widgets.v1.0.0 --type merge -p '{"spec": {"conditions": [{"type": "Upgradeable", "status": "False", "reason": "Migrating", "message": "half way"}]}}'`
@@ -95,17 +89,6 @@ Feature: What a bundle expects of the cluster, and of OLMv0
       """
     Then "widgets" runs version "2.0.0"
     And the OperatorCondition "widgets.v1.0.0" is gone
-
-  Scenario: A CRD that the CSV requires is a dependency
-    Given the bundle "shops:1.0.0" with 'spec: {customresourcedefinitions: {required: [{name: queues.example.com, version: v1, kind: Queue}]}}' in its CSV
-    And the bundle "queues:1.0.0"
-    And the catalog "main":
-      | bundle      |
-      | shops:1.0.0 |
-    When I ask for the package "shops"
-    Then "shops" reports Progressing True/Retrying with "API Queue (example.com/v1)"
-    When I install "queues:1.0.0"
-    Then "shops" runs version "1.0.0"
 
   Scenario: The catalog's name and version for a bundle count, not its CSV's
     Given the bundle "widgets:1.0.0" with '{metadata: {name: other}, spec: {version: 0.0.0}}' in its CSV

@@ -9,16 +9,13 @@ Feature: Users who may read no Secret
     And the bundle "widgets:2.0.0" with no field "color" and the ConfigMap "extra"
     And the controller is running with "HTTPS_PROXY=http://me:hunter1@proxy.invalid:3128"
 
-  Scenario: A role that names one extension, and no revision, is enough to see and upgrade it
+  Scenario: A role that names one extension is enough to upgrade it, and the viewer's previews name what they cannot show
     Given I run `revisor install ${REGISTRY}/widgets:1.0.0 -n operators --approval Manual`
     And the user "alice" who may "get,patch" on "clusterextensions" named "widgets"
     When I run `export KUBECONFIG=alice; revisor upgrade widgets ${REGISTRY}/widgets:2.0.0 && revisor status widgets && revisor history widgets && revisor list`
     Then the output contains "widgets runs 1.0.0", "AwaitingApproval" and "no revision of widgets can be read"
     And the output lacks "has no revision yet"
-
-  Scenario: diff names what it cannot show
-    Given I run `revisor install ${REGISTRY}/widgets:1.0.0 -n operators --approval Manual && revisor upgrade widgets ${REGISTRY}/widgets:2.0.0`
-    And the viewer "ci"
+    Given the viewer "ci"
     When I try `KUBECONFIG=ci revisor diff widgets`
     Then it exits with 1
     And the output has these lines:
@@ -34,6 +31,13 @@ Feature: Users who may read no Secret
       | kubectl -n operators get deployment widgets-operator | Forbidden |
       | kubectl -n operators get secret token                | Forbidden |
       | revisor pause widgets                                | forbidden |
+    When I run `KUBECONFIG=ci revisor uninstall widgets --dry-run`
+    Then the output has these lines:
+      """
+      - Deployment operators/widgets-operator
+      - CustomResourceDefinition widgets.example.com: unless it has objects, which you may not list, or another of these CRDs has
+      - Secret operators/token: unless others have stored values in it, which you may not read
+      """
 
   Scenario: The viewer's plan has the changes that an administrator's has
     Given the catalog "main":
@@ -71,17 +75,6 @@ Feature: Users who may read no Secret
     And the output contains 'unknown field "spec.rollout.pause"', "namespace is immutable", "RFC 1123", 'Unsupported value: "manual"' and "must be named cluster"
     And the output contains "gadgets: nothing → 1.0.0" and "not checked for collisions, since you may not read them: ConfigMap operators/gadgets-settings, Deployment operators/gadgets-operator"
     And the output contains "validated against the CRDs of this program"
-
-  Scenario: The viewer's uninstall --dry-run promises nothing that it cannot see
-    Given "widgets:1.0.0" is installed
-    And the viewer "ci"
-    When I run `KUBECONFIG=ci revisor uninstall widgets --dry-run`
-    Then the output has these lines:
-      """
-      - Deployment operators/widgets-operator
-      - CustomResourceDefinition widgets.example.com: unless it has objects, which you may not list, or another of these CRDs has
-      - Secret operators/token: unless others have stored values in it, which you may not read
-      """
 
   Scenario: A role that names one extension is enough to let its upgrade past a window
     Given the catalog "main":

@@ -1,19 +1,7 @@
 @hub @replacement
 Feature: An object that holds no data is replaced when a field changes that cannot
 
-  Scenario: A Deployment gets another selector, with no gap in service
-    Given the bundle "widgets:1.0.0"
-    And the bundle "widgets:2.0.0" with another selector
-    And the controller is running
-    And "widgets:1.0.0" is installed
-    And I watch the pods
-    When I upgrade "widgets" to "2.0.0"
-    Then "widgets" runs version "2.0.0"
-    And the Deployment "widgets-operator" has {.spec.selector.matchLabels.component} = "manager"
-    And `kubectl -n operators get replicasets -o jsonpath={..env[0].value}` prints "2.0.0"
-    And there has always been a ready pod
-
-  Scenario: diff says what will be replaced
+  Scenario: A Deployment gets another selector as diff says, with no gap in service, and what it owned stays
     Given the bundle "widgets:1.0.0"
     And the bundle "widgets:2.0.0" with another selector
     And the controller is running
@@ -21,12 +9,23 @@ Feature: An object that holds no data is replaced when a field changes that cann
       """
       rollout: {approval: Manual}
       """
-    When I upgrade "widgets" to "2.0.0"
-    And "widgets" reports UpgradeAvailable True/AwaitingApproval
-    And I try `revisor diff widgets`
-    Then the output contains "Deployment operators/widgets-operator" and "replaced"
-    When I try `revisor diff widgets -o json`
+    And I note {.metadata.uid} of the Deployment "widgets-operator" as UID
+    And I apply:
+      """
+      apiVersion: v1
+      kind: ConfigMap
+      metadata:
+        name: state
+        ownerReferences: [{apiVersion: apps/v1, kind: Deployment, name: widgets-operator, uid: ${UID}}]
+      """
+    And I watch the pods
+    When I try `revisor upgrade widgets ${REGISTRY}/widgets:2.0.0 && revisor diff widgets -o json`
     Then the output contains '"action": "replaced"'
+    When I run `revisor approve widgets --wait`
+    Then the Deployment "widgets-operator" has {.spec.selector.matchLabels.component} = "manager"
+    And `kubectl -n operators get replicasets -o jsonpath={..env[0].value}` prints "2.0.0"
+    And there has always been a ready pod
+    And the ConfigMap "state" has {.metadata.name}{.metadata.ownerReferences}{.metadata.deletionTimestamp} = "state"
 
   Scenario: The old pods serve while the new ones fail, and a rollback takes them back
     Given the bundle "widgets:1.0.0"
@@ -69,45 +68,43 @@ Feature: An object that holds no data is replaced when a field changes that cann
     And `kubectl -n operators get replicasets -o jsonpath={..env[0].value}` prints "2.0.0"
     And there has always been a ready pod
 
-  Scenario Outline: <what>
-    Given the bundle "widgets:1.0.0" with the manifest '{apiVersion: <api>, kind: <kind>, metadata: {name: thing}, <before>}'
-    And the bundle "widgets:2.0.0" with the manifest '{apiVersion: <api>, kind: <kind>, metadata: {name: thing}, <after>}'
+  Scenario: A binding, a Service, a Secret, an immutable ConfigMap and a PriorityClass are replaced, and keep their labels
+    Given the bundle "widgets:1.0.0" with these manifests:
+      """
+      {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: thing}, roleRef: {kind: ClusterRole, name: view}}
+      ---
+      {apiVersion: v1, kind: Service, metadata: {name: thing}, spec: {ports: [{port: 1}]}}
+      ---
+      {apiVersion: v1, kind: Secret, metadata: {name: thing}, stringData: {a: b}}
+      ---
+      {apiVersion: v1, kind: ConfigMap, metadata: {name: thing}, immutable: true, data: {a: b}}
+      ---
+      {apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: thing}, value: 1}
+      """
+    And the bundle "widgets:2.0.0" with these manifests:
+      """
+      {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: thing}, roleRef: {kind: ClusterRole, name: edit}}
+      ---
+      {apiVersion: v1, kind: Service, metadata: {name: thing}, spec: {clusterIP: None, ports: [{port: 1}]}}
+      ---
+      {apiVersion: v1, kind: Secret, metadata: {name: thing}, type: example.com/mine, stringData: {a: b}}
+      ---
+      {apiVersion: v1, kind: ConfigMap, metadata: {name: thing}, immutable: true, data: {a: c}}
+      ---
+      {apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: thing}, value: 2}
+      """
     And the controller is running
     And "widgets:1.0.0" is installed
-    And I run `kubectl -n operators label <kind> thing mine=1`
-    When I upgrade "widgets" to "2.0.0"
-    Then "widgets" runs version "2.0.0"
-    And the <kind> "thing" has <field> = "<value>"
-    And `revisor diff widgets 1 2 || true` shows "replaced"
+    And I run `kubectl -n operators label clusterrolebinding/thing service/thing secret/thing configmap/thing priorityclass/thing mine=1`
+    When I run `revisor upgrade widgets ${REGISTRY}/widgets:2.0.0`
+    Then the ClusterRoleBinding "thing" has {.roleRef.name} = "edit"
+    And the Service "thing" has {.spec.clusterIP} = "None"
+    And the Secret "thing" has {.type} = "example.com/mine"
+    And the ConfigMap "thing" has {.data.a} = "c"
+    And the PriorityClass "thing" has {.value} = "2"
+    And `(revisor diff widgets 1 2 -o json || true) | grep -c '"action": "replaced"'` prints "5"
     When I run `revisor rollback widgets`
-    Then "widgets" runs version "1.0.0"
-    And the <kind> "thing" has {.metadata.labels.mine} = "1"
-
-    Examples:
-      | what                            | api                          | kind               | before                                   | after                                      | field              | value            |
-      | A binding gets another role     | rbac.authorization.k8s.io/v1 | ClusterRoleBinding | roleRef: {kind: ClusterRole, name: view} | roleRef: {kind: ClusterRole, name: edit}   | {.roleRef.name}    | edit             |
-      | A Service becomes headless      | v1                           | Service            | spec: {ports: [{port: 1}]}               | spec: {clusterIP: None, ports: [{port: 1}]} | {.spec.clusterIP} | None             |
-      | A Secret gets another type      | v1                           | Secret             | stringData: {a: b}                       | type: example.com/mine, stringData: {a: b} | {.type}            | example.com/mine |
-      | An immutable ConfigMap changes  | v1                           | ConfigMap          | immutable: true, data: {a: b}            | immutable: true, data: {a: c}              | {.data.a}          | c                |
-      | A PriorityClass changes in rank | scheduling.k8s.io/v1         | PriorityClass      | value: 1                                 | value: 2                                   | {.value}           | 2                |
-
-  Scenario: What names a replaced object as its owner stays
-    Given the bundle "widgets:1.0.0"
-    And the bundle "widgets:2.0.0" with another selector
-    And the controller is running
-    And "widgets:1.0.0" is installed
-    And I note {.metadata.uid} of the Deployment "widgets-operator" as UID
-    And I apply:
-      """
-      apiVersion: v1
-      kind: ConfigMap
-      metadata:
-        name: state
-        ownerReferences: [{apiVersion: apps/v1, kind: Deployment, name: widgets-operator, uid: ${UID}}]
-      """
-    When I upgrade "widgets" to "2.0.0"
-    Then "widgets" runs version "2.0.0"
-    And the ConfigMap "state" has {.metadata.name}{.metadata.ownerReferences}{.metadata.deletionTimestamp} = "state"
+    Then `kubectl -n operators get clusterrolebinding/thing service/thing secret/thing configmap/thing priorityclass/thing -o jsonpath={..labels.mine}` prints "1 1 1 1 1"
 
   Scenario: Others' fields hold a replacement back, and their annotations are carried over
     Given the bundle "widgets:1.0.0"

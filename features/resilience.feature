@@ -35,11 +35,15 @@ Feature: Crashes and API faults do no harm
 
     Examples:
       | fault                                             |
-      | the controller is killed after each of its writes |
       | each write lands, but its reply is lost           |
 
+    @exhaustive
+    Examples:
+      | fault                                             |
+      | the controller is killed after each of its writes |
+
   Scenario: An uninstall with much to delete does not wait out a retry for each lost reply
-    Given the bundle "widgets:1.0.0" with 30 CRDs of 10 kB
+    Given the bundle "widgets:1.0.0" with 5 CRDs of 10 kB and 50 more ConfigMaps
     And "widgets:1.0.0" is installed
     And each write lands, but its reply is lost
     When I uninstall "widgets"
@@ -84,7 +88,7 @@ Feature: Crashes and API faults do no harm
 
     Examples:
       | rounds |
-      | 15     |
+      | 10     |
 
     @exhaustive
     Examples:

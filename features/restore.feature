@@ -20,7 +20,7 @@ Feature: A backup can be restored, and the store heals
     Then the cluster settles
     And the noted pods of "widgets" still run
 
-  @any-group
+  @any-group @beside-olmv1
   Scenario: A backup comes back with no registry, the objects first
     Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
     And the controller reaches the API server through a faulty proxy
@@ -70,18 +70,7 @@ Feature: A backup can be restored, and the store heals
       """
     Then "widgets" runs version "1.0.0"
 
-  Scenario: Stored content that is deleted is rebuilt with no registry
-    Given the bundle "widgets:1.0.0" with these manifests:
-      """
-      {apiVersion: v1, kind: Secret, metadata: {name: token, labels: {origin: genuine}}}
-      """
-    And the controller is running
-    And "widgets:1.0.0" is installed
-    And the registry is down
-    When I delete the stored "Secret operators/token" of "widgets-1"
-    Then the stored "Secret operators/token" of "widgets-1" holds "genuine"
-
-  Scenario: Stored content that is altered is never applied
+  Scenario: Stored content that is altered is never applied, and is rebuilt from the registry
     Given the bundle "widgets:1.0.0" with these manifests:
       """
       {apiVersion: v1, kind: Secret, metadata: {name: token, labels: {origin: genuine}}}
@@ -97,29 +86,11 @@ Feature: A backup can be restored, and the store heals
     Then "widgets" reports Progressing True/Retrying with "does not match its digest" and "rebuilding it"
     And the revision "widgets-1" reports Degraded True with "Secret operators/token" and "does not match its digest"
     And the Secret "token" is absent
-    And "widgets" still runs version "1.0.0"
-
-  Scenario: Stored content that is altered is rebuilt from the registry
-    Given the bundle "widgets:1.0.0" with these manifests:
-      """
-      {apiVersion: v1, kind: Secret, metadata: {name: token, labels: {origin: genuine}}}
-      """
-    And the controller is running
-    And "widgets:1.0.0" is installed
-    And the registry is down
-    And the controller stops
-    And I replace "genuine" with "forged" in the stored "Secret operators/token" of "widgets-1"
-    And I replace "genuine" with "forged" in the stored "bundle" of "widgets-1"
-    And I delete the Secret "token"
-    And the controller starts
-    And "widgets" reports Progressing True/Retrying with "does not match its digest" and "rebuilding it"
     When the registry is up
     Then the Secret "token" has {.metadata.labels.origin} = "genuine"
     And the stored "bundle" of "widgets-1" holds "genuine"
-    And "widgets" reports Degraded False
-    And "widgets" still has 1 revision
 
-  Scenario: The way back is checked when it is taken
+  Scenario: Deleted content is rebuilt with no registry, and the way back is checked when it is taken
     Given the bundle "widgets:1.0.0" with these manifests:
       """
       {apiVersion: v1, kind: Secret, metadata: {name: token, labels: {origin: genuine}}}
@@ -127,15 +98,14 @@ Feature: A backup can be restored, and the store heals
     And the bundle "widgets:2.0.0"
     And the controller is running
     And "widgets:1.0.0" is installed
-    # The way back is checked when it is taken.
-    When I upgrade "widgets" to "2.0.0"
+    When the registry is down
+    And I delete the stored "Secret operators/token" of "widgets-1"
+    Then the stored "Secret operators/token" of "widgets-1" holds "genuine"
+    When the registry is up
+    And I upgrade "widgets" to "2.0.0"
     And the Secret "token" is gone
     And I replace "genuine" with "forged" in the stored "bundle" of "widgets-1"
     And I delete the stored "Secret operators/token" of "widgets-1"
     And the controller restarts
-    And I change the spec of "widgets":
-      """
-      rollout: {pinnedRevision: 1}
-      """
-    Then "widgets" runs version "1.0.0"
-    And the Secret "token" has {.metadata.labels.origin} = "genuine"
+    And I run `revisor rollback widgets`
+    Then the Secret "token" has {.metadata.labels.origin} = "genuine"

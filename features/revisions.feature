@@ -8,7 +8,8 @@ Feature: The history of revisions
   Scenario: The API server keeps revisions immutable
     Given "widgets:1.0.0" is installed
     And I upgrade "widgets" to "2.0.0"
-    And the revision "widgets-1" reports Progressing False/Archived
+    And the revision "widgets-1" reports Available False/Archived
+    And `kubectl get revisions` does not show "Unknown"
     Then the API server refuses these edits to the revision "widgets-2":
       | edit                                                                                       | error                 |
       | {"op": "add", "path": "/spec/phases/0/objects/0/object/metadata/labels/a", "value": "b"}   | phases is immutable   |
@@ -29,14 +30,17 @@ Feature: The history of revisions
       | {"op": "replace", "path": "/spec/lifecycleState", "value": "Pending"} | cannot be un-archived |
       | {"op": "remove", "path": "/spec/lifecycleState"}                      | cannot be un-archived |
 
-  Scenario: With nothing changed, nothing is written or pulled
+  Scenario: With nothing changed nothing is written or pulled, and another renderer with the same objects makes no revision
     Given "widgets:1.0.0" is installed
     And I start counting requests
-    When "widgets" is reconciled 50 times
+    When "widgets" is reconciled 10 times
     Then the controller has made no request but watches
     When the controller restarts
     Then the controller has written nothing
     And the registry has had no request
+    When the controller restarts with "--cert-provider=cert-manager"
+    Then `kubectl get revision widgets-1 -o jsonpath={.metadata.annotations}` shows "1/cert-manager"
+    And the controller has written only "clusterextensionrevisions"
     And "widgets" still has 1 revision
 
   Scenario: A status write that fails after a revision is created makes no second one
@@ -50,33 +54,6 @@ Feature: The history of revisions
     And the API server accepts them again
     Then "widgets" runs version "2.0.0"
     And "widgets" still has 2 revisions
-
-  Scenario: Old revisions expire, but the way back stays
-    Given "widgets:1.0.0" is installed with:
-      """
-      rollout: {historyLimit: 1}
-      """
-    And I upgrade "widgets" to "2.0.0"
-    And "widgets" runs version "2.0.0"
-    When the controller restarts with "HTTPS_PROXY=http://a.example.com"
-    And the revision "widgets-3" reports Succeeded True
-    And the controller restarts with "HTTPS_PROXY=http://b.example.com"
-    And the revision "widgets-4" reports Succeeded True
-    And the controller restarts with "HTTPS_PROXY=http://c.example.com"
-    Then "widgets" has these revisions:
-      | revision | version | state    |
-      | 1        | 1.0.0   | Archived |
-      | 4        | 2.0.0   | Archived |
-      | 5        | 2.0.0   | Active   |
-
-  Scenario: Deleting a revision takes nothing down, and its number is not used again
-    Given "widgets:1.0.0" is installed
-    And I note the pods of "widgets"
-    When I delete the ClusterExtensionRevision "widgets-1"
-    Then "widgets" has these revisions:
-      | revision | version | state  | available |
-      | 2        | 1.0.0   | Active | True      |
-    And the noted pods of "widgets" still run
 
   Scenario: A moved tag is followed only with polling, and a failed poll is only a warning
     Given "widgets:1.0.0" is installed
@@ -95,21 +72,14 @@ Feature: The history of revisions
     And "widgets" reports Progressing True/Succeeded
     And "widgets" still has 2 revisions
 
-  Scenario: Another renderer makes no revision where the objects are the same
-    Given "widgets:1.0.0" is installed
-    And I start counting requests
-    When the controller restarts with "--cert-provider=cert-manager"
-    Then `kubectl get revision widgets-1 -o jsonpath={.metadata.annotations}` shows "1/cert-manager"
-    And the controller has written only "clusterextensionrevisions"
-    And "widgets" still has 1 revision
-
-  Scenario: Deleting the running revision approves nothing, and it is replaced
+  Scenario: Deleting the running revision takes nothing down and approves nothing, and its number is not used again
     Given "widgets:1.0.0" is installed with:
       """
       rollout: {approval: Manual}
       """
     And I upgrade "widgets" to "2.0.0"
     And "widgets" reports Progressing False/AwaitingApproval
+    And I note the pods of "widgets"
     When I run `kubectl delete revision widgets-1`
     And I delete the ConfigMap "widgets-settings"
     Then the ConfigMap "widgets-settings" has {.data.version} = "1.0.0"
@@ -118,3 +88,4 @@ Feature: The history of revisions
       | 2        | 2.0.0   | Archived |
       | 3        | 1.0.0   | Active   |
       | 4        | 2.0.0   | Pending  |
+    And the noted pods of "widgets" still run

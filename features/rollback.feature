@@ -5,6 +5,7 @@ Feature: Rolling back
   Background:
     Given the controller is running
 
+  @exhaustive
   Scenario: After ten proxy changes, and with the registry down, a rollback goes to the previous bundle
     Given the bundle "widgets:1.0.0"
     And the bundle "widgets:2.0.0" with the field "shape: {type: string}" and the ConfigMap "extra"
@@ -31,7 +32,7 @@ Feature: Rolling back
     And the ConfigMap "extra" is gone
     And the Widget "round" has {.spec.shape} = "circle"
 
-  Scenario: A pin follows the proxy, and holds against the spec
+  Scenario: A rollback needs no registry, and its pin follows the proxy and holds against the spec
     Given the bundle "widgets:1.0.0"
     And the bundle "widgets:2.0.0" with the field "shape: {type: string}" and the ConfigMap "extra"
     And "widgets:1.0.0" is installed
@@ -43,17 +44,16 @@ Feature: Rolling back
       metadata: {name: round}
       spec: {size: 1, shape: circle}
       """
-    And I run `revisor rollback widgets`
-    # A pin follows the proxy, and holds against the spec.
+    And the registry is down
+    When I run `revisor rollback widgets`
+    Then the output contains "Pinned widgets to revision 1 (1.0.0)", "the newer CRD is kept" and "round would lose spec.shape"
     When the controller restarts with "HTTPS_PROXY=http://later.invalid:3128"
     Then every container of "widgets" has:
       | VERSION     | 1.0.0                     |
       | HTTPS_PROXY | http://later.invalid:3128 |
     And the Widget "round" has {.spec.shape} = "circle"
-    When I try `revisor rollback widgets`
-    Then it fails with "is pinned to revision 1 (1.0.0) already"
-    When I try `revisor upgrade widgets ${REGISTRY}/widgets:3.0.0`
-    Then it fails with "add --unpin"
+    When I try `revisor rollback widgets || revisor upgrade widgets ${REGISTRY}/widgets:3.0.0`
+    Then it fails with "is pinned to revision 1 (1.0.0) already" and "add --unpin"
     When I run `revisor unpin widgets --wait`
     Then the output contains "widgets runs revision 5 (2.0.0)"
 
@@ -77,14 +77,15 @@ Feature: Rolling back
   Scenario: After a rollback all is quiet until the input changes
     Given the bundles "widgets:1.0.0" and "widgets:3.0.0"
     And the bundle "widgets:2.0.0" with an unpullable image
-    And "widgets:1.0.0" is installed
-    And I run `revisor upgrade widgets ${REGISTRY}/widgets:2.0.0 --on-failure Rollback --wait=false`
-    And `revisor status widgets` shows "✗ Deployment operators/widgets-operator" and "ImagePullBackOff"
+    And I run `revisor install ${REGISTRY}/widgets:1.0.0 -n operators && revisor upgrade widgets ${REGISTRY}/widgets:2.0.0 --on-failure Rollback --wait=false`
+    And the revision "widgets-2" reports Stalled True
     And the revision "widgets-2" has been rolling out for 11 minutes
     And the revision "widgets-3" reports Succeeded True
     When I start counting requests
     And the controller restarts
     Then the controller has written nothing
+    When I run `kubectl get clusterextension widgets -o yaml | revisor plan -f -`
+    Then the output contains "No object changes."
     When the controller restarts with "HTTPS_PROXY=http://proxy.invalid:3128"
     Then the revision "widgets-4" reports Succeeded True
     When I run `revisor upgrade widgets ${REGISTRY}/widgets:3.0.0`
@@ -145,15 +146,18 @@ Feature: Rolling back
       kind: Widget
       metadata: {name: new}
       """
-    And I try `revisor rollback widgets`
+    And the registry is down
+    And I try `revisor rollback widgets --dry-run`
+    Then it fails with "blocked: ", "may be stored at v2" and "a rollback to revision 1 (1.0.0) would be blocked"
+    When I try `revisor rollback widgets`
     Then it fails with "cannot roll back", "a conversion webhook that the older operator lacks" and "may be stored at v2"
     And the output lacks "missing from spec.versions"
-    And "widgets" still runs version "2.0.0"
     When I run `kubectl delete widgets.v2.example.com new -n operators --wait=false`
     And I run `revisor pause widgets && revisor resume widgets`
     Then "widgets" runs version "1.0.0"
     And the CRD "widgets.example.com" has {.status.storedVersions[*]} {.spec.conversion.strategy} = "v1 None"
 
+  @exhaustive
   Scenario: security-profiles-operator goes back from 1.0.0 with a working API
     Given the real bundles "security-profiles-operator:0.10.1" and "security-profiles-operator:1.0.0"
     And "security-profiles-operator:0.10.1" is installed as "spo"

@@ -26,14 +26,6 @@ Feature: Rolling out a revision and keeping it in force
     And "widgets" reports Available True
     And "widgets" still has 1 revision
 
-  Scenario: kubectl rollout restart is left alone
-    Given "widgets:1.0.0" is installed
-    And I start counting requests
-    When I run `kubectl -n operators rollout restart deployment/widgets-operator`
-    And I run `kubectl -n operators rollout status deployment/widgets-operator`
-    Then the controller has written nothing
-    And `kubectl -n operators get deployment/widgets-operator -o jsonpath={.spec.template}` shows "restartedAt"
-
   Scenario: A version that misses its deadline is superseded by the next
     Given the bundle "widgets:2.0.0" with an unpullable image and the ConfigMap "only-in-2"
     And the bundle "widgets:3.0.0"
@@ -88,9 +80,14 @@ Feature: Rolling out a revision and keeping it in force
     And "widgets" still has 1 revision
     And the controller has written no "customresourcedefinitions", "serviceaccounts", "configmaps" or "clusterroles"
 
-  Scenario: Scaling is drift, unless an autoscaler targets the Deployment
+  Scenario: A restart is no drift, but scaling is, unless an autoscaler targets the Deployment
     Given the bundles "widgets:1.0.0" and "widgets:2.0.0" with 2 replicas
     And "widgets:1.0.0" is installed
+    And I start counting requests
+    When I run `kubectl -n operators rollout restart deployment/widgets-operator`
+    And I run `kubectl -n operators rollout status deployment/widgets-operator`
+    Then the controller has written nothing
+    And `kubectl -n operators get deployment/widgets-operator -o jsonpath={.spec.template}` shows "restartedAt"
     When I run `kubectl -n operators scale deployment/widgets-operator --replicas=1`
     Then the Deployment "widgets-operator" has {.spec.replicas} = "2"
     When I run `kubectl -n operators autoscale deployment/widgets-operator --min=1 --max=5`

@@ -83,6 +83,7 @@ Feature: Upgrading Revisor from each of its releases
     And the webhooks are called with the same certificate
     And no webhook call has failed
 
+  @exhaustive
   Scenario: An install that the release left at a placeholder CRD is finished
     Given the bundle "widgets:1.0.0" with a large schema
     And an admission policy refuses a CRD unless "object.spec.group != 'example.com' || object.spec.versions.all(v, !v.served) || request.dryRun"

@@ -5,7 +5,6 @@ Feature: Installing as a service account
   Background:
     Given the controller is running
 
-  @any-group
   Scenario: The printed RBAC is enough to install, upgrade and uninstall
     Given the bundle "widgets:1.0.0" with the CRD "gadgets" and the ConfigMap "legacy"
     And the bundle "widgets:2.0.0" with permission to list secrets and the ClusterRole "widgets-viewer"
@@ -37,9 +36,17 @@ Feature: Installing as a service account
       """
     And the controller has written no "serviceaccounts", "configmaps", "customresourcedefinitions", "clusterroles" or "deployments"
 
+  @exhaustive
   Scenario: The printed RBAC covers a real operator's webhooks, certificates and bindings
     Given the real bundle "netobserv-operator:1.11.0-community"
     And I run `revisor render ${REGISTRY}/netobserv-operator:1.11.0-community -n operators --installer-rbac --allow-cluster-admin --service-account installer | kubectl apply -f -`
     When I run `revisor install ${REGISTRY}/netobserv-operator:1.11.0-community -n operators --service-account installer`
     And I run `revisor uninstall netobserv-operator`
+    Then `kubectl get crds,clusterroles,validatingwebhookconfigurations,secrets -A -l olm.operatorframework.io/owner-name -o name` prints ""
+
+  Scenario: The printed RBAC covers webhooks and their certificate
+    Given the bundle "widgets:1.0.0" with webhooks that nobody calls
+    And I run `revisor render widgets-1.0.0 -n operators --installer-rbac --allow-cluster-admin | kubectl apply -f -`
+    When I run `revisor install ${REGISTRY}/widgets:1.0.0 -n operators --service-account widgets-installer`
+    And I run `revisor uninstall widgets`
     Then `kubectl get crds,clusterroles,validatingwebhookconfigurations,secrets -A -l olm.operatorframework.io/owner-name -o name` prints ""

@@ -70,26 +70,22 @@ Feature: Commands know the controller's settings, and whether it runs
     When I run `kubectl apply -f weak.yaml`
     Then "widgets" reports Progressing True/Retrying with "lacks these permissions"
 
-  Scenario: plan and diff exit 3 for a change that is blocked
-    Given the bundle "widgets:2.0.0" with the ConfigMap "extra"
+  Scenario: A Secret that holds others' data counts as kept, and plan and diff exit 3 for a change that is blocked
+    Given the bundle "widgets:1.0.0" with these manifests:
+      """
+      {apiVersion: v1, kind: Secret, metadata: {name: token}}
+      """
+    And the bundle "widgets:2.0.0" with the ConfigMap "extra"
     And the controller is running
     And I run `revisor install ${REGISTRY}/widgets:1.0.0 -n operators --approval Manual && kubectl -n operators create configmap extra`
+    And I run `kubectl -n operators patch secret token -p '{"stringData":{"mine":"x"}}'`
+    When I try `revisor plan -f 2.yaml`
+    Then the output contains "0 removed, 1 kept" and "= Secret operators/token (kept)"
     When I try `revisor plan -f 2.yaml -o json`
     Then it exits with 3
     When I try `revisor upgrade widgets ${REGISTRY}/widgets:2.0.0; revisor diff widgets`
     Then it exits with 3
     And the output contains "blocked: ConfigMap operators/extra already exists"
-
-  Scenario: A Secret that holds others' data counts as kept
-    Given the bundle "widgets:1.0.0" with these manifests:
-      """
-      {apiVersion: v1, kind: Secret, metadata: {name: token}}
-      """
-    And the controller is running
-    And "widgets:1.0.0" is installed
-    And I run `kubectl -n operators patch secret token -p '{"stringData":{"mine":"x"}}'`
-    When I try `revisor plan -f 2.yaml`
-    Then the output contains "0 removed, 1 kept" and "= Secret operators/token (kept)"
 
   Scenario Outline: With no controller running <election>, status and list say so
     Given the controller is running with "<flag>"

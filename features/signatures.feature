@@ -7,7 +7,6 @@ Feature: Verifying bundles and catalogs
     And the policy "policy.json" trusts "vendor"
     And "vendor" signs "widgets:1.0.0"
 
-  @any-applier
   Scenario: An unsigned or wrongly signed upgrade is refused, and what runs is still repaired
     Given the controller is running with "--signature-policy=${DIR}/policy.json"
     And "widgets:1.0.0" is installed

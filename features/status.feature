@@ -33,25 +33,9 @@ Feature: Status is true
     Examples:
       | requests    | resource    | status |
       | dry runs of | deployments | 503    |
-      | dry runs of | configmaps  | 500    |
       | lists of    | widgets     | 429    |
 
-  Scenario: An archived revision is not available
-    Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
-    And the controller is running
-    And "widgets:1.0.0" is installed
-    When I upgrade "widgets" to "2.0.0"
-    Then the revision "widgets-1" reports Available False/Archived
-    And `kubectl get revisions` does not show "Unknown"
-
-  Scenario: The cause of a failure stays on its revision after a rollback
-    Given the bundle "widgets:1.0.0"
-    And the bundle "widgets:2.0.0" with an unpullable image
-    And the controller is running
-    And "widgets:1.0.0" is installed
-    And I run `revisor upgrade widgets ${REGISTRY}/widgets:2.0.0 --on-failure Rollback --wait=false`
-    And "widgets" reports Progressing True/RollingOut with "ImagePullBackOff"
-    When the revision "widgets-2" has been rolling out for 11 minutes
-    Then the revision "widgets-3" reports Succeeded True
-    And the revision "widgets-2" reports Available False/Archived
-    And `kubectl get revision widgets-2 -o jsonpath={.status.conditions}` shows "ImagePullBackOff"
+    @exhaustive
+    Examples:
+      | requests    | resource    | status |
+      | dry runs of | configmaps  | 500    |

@@ -4,7 +4,6 @@ Feature: Storage migration
   Widgets 1.0.0 has only v1, 1.1.0 adds v2, 1.2.0 stores v2, and 1.3.0 removes v1.
   An object that is still stored at v1 cannot be read under 1.3.0.
 
-  @any-applier
   Scenario: Objects are converted by the old webhook, and only the old version's managers are forgotten
     Given the controller is running
     And releases of widgets that retire v1, with a conversion webhook
@@ -40,6 +39,10 @@ Feature: Storage migration
     Examples:
       | how                         |
       |                             |
+
+    @exhaustive
+    Examples:
+      | how                         |
       | , with a conversion webhook |
 
   Scenario: A field at a version that is not served holds the upgrade, until it is given up by hand

@@ -22,14 +22,11 @@ Feature: Data is guarded at the write
     Examples:
       | fate             | command                                                                                   |
       | deleted          | kubectl delete revision widgets-2                                                         |
-      | edited away      | revisor upgrade widgets ${REGISTRY}/widgets:1.0.0 --approval Automatic --wait=false       |
 
-  Scenario: A field that was added by hand and that nobody uses is drift
-    Given "widgets:1.0.0" is installed
-    And a user stores the Widget "plain" with color: red
-    When I add the field "shape" to the CRD of Widgets by hand
-    Then the CRD "widgets.example.com" has {..shape.type} = ""
-    And "widgets" warns of nothing
+    @exhaustive
+    Examples:
+      | fate             | command                                                                                   |
+      | edited away      | revisor upgrade widgets ${REGISTRY}/widgets:1.0.0 --approval Automatic --wait=false       |
 
   Scenario: A field that is stored while an upgrade waits on a quota blocks that upgrade
     Given the bundle "widgets:2.0.0" with no field "color" and 2 more ConfigMaps
@@ -60,9 +57,13 @@ Feature: Data is guarded at the write
     Then "widgets" runs version "1.2.0"
     And `kubectl get widgets.v2.example.com old -n operators -o jsonpath={.spec.color}` prints "red"
 
-  Scenario: A field that was renamed by hand and is in use stays, and the operator's own comes back
+  Scenario: A hand-made field is drift unless it is in use, and one that was removed by hand comes back
     Given "widgets:1.0.0" is installed
-    And I pause "widgets"
+    And a user stores the Widget "plain" with color: red
+    When I add the field "shape" to the CRD of Widgets by hand
+    Then the CRD "widgets.example.com" has {..shape.type} = ""
+    And "widgets" warns of nothing
+    When I pause "widgets"
     And I add the field "shape" to the CRD of Widgets by hand
     And I run `kubectl patch crd widgets.example.com --type json -p '[{"op":"remove","path":"/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/color"}]'`
     And a user stores the Widget "round" with shape: circle

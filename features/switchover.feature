@@ -6,12 +6,13 @@ Feature: An upgrade leads webhook calls to the new pods only once those are read
   Background:
     Given the controller is running
 
-  Scenario: A renamed Deployment's callers get its Service and its CA in one write
+  Scenario: A new webhook is created with its CA, and a renamed Deployment's callers get its Service and its CA in one write
     Given the bundle "widgets:1.0.0" with its webhooks
     And the bundle "widgets:2.0.0" with its webhooks and the Deployment renamed to "manager"
     And "widgets:1.0.0" is installed
+    And I note {.data.ca\.crt} of the Secret "widgets-operator-service-cert" as FIRST
+    And the MutatingWebhookConfiguration "mutate.widgets.example.com" has {.metadata.generation} {..caBundle} = "1 ${FIRST}"
     And new pods cannot be scheduled
-    And I start counting requests
     When I upgrade "widgets" to "2.0.0"
     Then "widgets" reports Progressing True/RollingOut with "unschedulable"
     And the CRD "widgets.example.com" has {..service.name} = "widgets-operator-service"
@@ -20,12 +21,6 @@ Feature: An upgrade leads webhook calls to the new pods only once those are read
     And I note {.data.ca\.crt} of the Secret "manager-service-cert" as CA
     And the CRD "widgets.example.com" has {..service.name} {..caBundle} = "manager-service ${CA}"
     And the ValidatingWebhookConfiguration "validate.widgets.example.com" has {.metadata.generation} {..caBundle} = "2 ${CA}"
-
-  Scenario: A new webhook configuration is created with its CA
-    Given the bundle "widgets:1.0.0" with its webhooks
-    When "widgets:1.0.0" is installed
-    Then I note {.data.ca\.crt} of the Secret "widgets-operator-service-cert" as CA
-    And the MutatingWebhookConfiguration "mutate.widgets.example.com" has {.metadata.generation} {..caBundle} = "1 ${CA}"
 
   Scenario: A CRD gets its conversion webhook and its storage version once the pod is ready
     Given the bundle "widgets:1.0.0"

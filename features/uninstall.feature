@@ -5,16 +5,6 @@ Feature: Uninstalling an operator
     Given the bundle "widgets:1.0.0" with the CRD "gadgets"
     And the controller is running
 
-  Scenario: After an install, an upgrade and an uninstall of limitador-operator, nothing is left
-    Given the real bundles "limitador-operator:0.16.0" and "limitador-operator:0.17.0"
-    And "limitador-operator:0.16.0" is installed as "limitador"
-    And I upgrade "limitador" to "0.17.0"
-    And "limitador" runs version "0.17.0"
-    When I uninstall "limitador"
-    Then "limitador" is gone
-    And `kubectl get crds,clusterroles,clusterrolebindings,roles,rolebindings,serviceaccounts,configmaps,secrets,services,deployments,pods,revisions -A -o name` does not show "limitador"
-
-  @any-applier
   Scenario Outline: User data, and every CRD beside it, outlives an uninstall with --cascade=<cascade>
     Given "widgets:1.0.0" is installed
     And I apply:
@@ -32,9 +22,13 @@ Feature: Uninstalling an operator
     When "widgets:1.0.0" is installed
     Then the Widget "precious" has {.metadata.uid} = "${UID}"
 
+    @any-applier
     Examples:
       | cascade    |
       | background |
+
+    Examples:
+      | cascade    |
       | foreground |
 
   Scenario: crds: Keep keeps empty CRDs, and Delete removes user data while the operator still runs

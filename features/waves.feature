@@ -52,22 +52,31 @@ Feature: A proxy change goes wave by wave
     Then every container of "app1s" has:
       | HTTP_PROXY | ${CORP} |
 
-  Scenario: Among 19 extensions, a proxy that breaks one in the first wave reaches no later wave, and its revert heals the first
+  Scenario Outline: Among <count> extensions, a proxy that breaks one in the first wave reaches no later wave, and its revert heals the first
     Given the controller is running with "--leader-elect"
-    And 19 extensions in three waves, of which "app18s" crashes behind "${CORP}"
+    And <count> extensions in three waves, of which "<last>" crashes behind "${CORP}"
     And the rollout policy is `{}`
     When the ClusterProxy is:
       """
       httpProxy: ${CORP}
       """
-    Then `kubectl get clusterproxy cluster -o jsonpath='{.status.extensions}'` shows " of 19 extensions have it; app18s is failing with it"
+    Then `kubectl get clusterproxy cluster -o jsonpath='{.status.extensions}'` shows " of <count> extensions have it; <last> is failing with it"
     When the controller starts with "--leader-elect"
     And the leader is killed
     Then every extension from wave 1 on is ready at revision 1
     When the controller restarts
     Then every extension from wave 1 on is ready at revision 1
-    And the rollout policy reports Stalled True/Halted with "the proxy change made app18s fail" and "CrashLoopBackOff"
+    And the rollout policy reports Stalled True/Halted with "the proxy change made <last> fail" and "CrashLoopBackOff"
     When I delete the ClusterProxy "cluster"
     Then `kubectl -n operators get pods -o jsonpath='{..env[*].name}'` does not show "HTTP_PROXY"
     And every extension from wave 1 on is ready at revision 1
     And `kubectl get clusterextensions -o jsonpath='{..conditions[?(@.type=="Ready")].status}'` does not show "False"
+
+    Examples:
+      | count | last  |
+      | 4     | app3s |
+
+    @exhaustive
+    Examples:
+      | count | last   |
+      | 19    | app18s |

@@ -34,22 +34,6 @@ Feature: Where a rollback goes, and what is known of a failure
     When I run `revisor rollback widgets`
     Then the output contains "Pinned widgets to revision 1 (1.15.2)" and "widgets runs revision 10 (1.15.2)"
 
-  Scenario: A dry run tells of a rollback that would be refused, with no registry
-    Given the bundle "widgets:1.0.0"
-    And the bundle "widgets:2.0.0" with v2 as the storage version behind a webhook
-    And "widgets:1.0.0" is installed
-    And I run `revisor upgrade widgets ${REGISTRY}/widgets:2.0.0`
-    And I apply:
-      """
-      apiVersion: example.com/v2
-      kind: Widget
-      metadata: {name: new}
-      """
-    And the registry is down
-    When I try `revisor rollback widgets --dry-run`
-    Then it fails with "blocked: ", "may be stored at v2" and "a rollback to revision 1 (1.0.0) would be blocked"
-    And the ClusterExtension "widgets" has {.spec.rollout.pinnedRevision} = ""
-
   Scenario: After an automatic rollback, the history says what failed and why
     Given the bundle "widgets:1.0.0"
     And the bundle "widgets:2.0.0" with an unpullable image

@@ -36,7 +36,7 @@ Feature: Webhooks need no other software
     And the noted pods of "widgets" still run
     And no webhook call has failed
 
-  Scenario: An upgrade keeps the certificate, and no revision holds it
+  Scenario: An upgrade keeps the certificate, no revision holds it, and the manual shows when it expires
     Given the controller is running
     And "widgets:1.0.0" is installed
     And a webhook server runs with the issued certificate
@@ -47,6 +47,12 @@ Feature: Webhooks need no other software
     And the Secret "widgets-operator-service-cert" has {.data.tls\.crt} = "${CERTIFICATE}"
     And no webhook call has failed
     And `kubectl get revisions -o yaml` does not show "caBundle" or "PRIVATE KEY"
+    When I run `date -u -d "730 days" +%Y-`
+    And I note the output as YEAR
+    And `kubectl get secrets -A -l olm.operatorframework.io/owner-name -o 'custom-columns=NAME:.metadata.name,EXPIRES:.metadata.annotations.olm\.operatorframework\.io/certificate-expires'` shows these lines:
+      """
+      widgets-operator-service-cert  ${YEAR}...
+      """
 
   @any-group
   Scenario: caBundle is repaired, but not while paused, and a restart writes nothing

@@ -15,9 +15,13 @@ Feature: There is one writer
 
     Examples:
       | prize                  | kind      | name                          | patch                                                                                                           |
-      | a certificate          | Secret    | widgets-operator-service-cert | {"op": "add", "path": "/data/tls.crt", "value": "bWluZQ=="}                                                     |
       | an injected CA         | ConfigMap | wants-ca                      | {"op": "add", "path": "/data", "value": {"ca-bundle.crt": "mine"}}                                              |
       | our labels and a field | ConfigMap | widgets-settings              | {"op": "add", "path": "/metadata/labels", "value": {}}, {"op": "add", "path": "/data/version", "value": "mine"} |
+
+    @exhaustive
+    Examples:
+      | prize                  | kind      | name                          | patch                                                                                                           |
+      | a certificate          | Secret    | widgets-operator-service-cert | {"op": "add", "path": "/data/tls.crt", "value": "bWluZQ=="}                                                     |
 
   Scenario: A rival that only strips our labels leaves no name, and status says so
     Given the controller is running
@@ -38,35 +42,28 @@ Feature: There is one writer
     Then the MutatingWebhookConfiguration "mutate.widgets.example.com" has {.webhooks[0].clientConfig.caBundle} = "${CA}"
     And "widgets" reports Degraded False
 
-  Scenario: A new trusted CA is not injected while the extension is paused
+  Scenario: Neither a new trusted CA nor a certificate is written while the extension is paused
     Given the private CA "corp"
     And the CA bundle in the ConfigMap "revisor-system/corp-ca" is "corp"
     And the controller is running
     And "widgets:1.0.0" is installed
     And the ConfigMap "operators/wants-ca" holds the system's roots and no private CA
-    And I pause "widgets"
-    When the ClusterProxy is:
+    When I pause "widgets"
+    And I patch the Secret "widgets-operator-service-cert":
+      """
+      data: null
+      """
+    And the ClusterProxy is:
       """
       trustedCA: {name: corp-ca}
       """
     Then the ConfigMap "revisor-system/revisor-trusted-ca-bundle" holds the system's roots and only the CA "corp"
     And the controller is idle
+    And the Secret "widgets-operator-service-cert" has {.data} = ""
     And the ConfigMap "operators/wants-ca" holds the system's roots and no private CA
     When I resume "widgets"
     Then the ConfigMap "operators/wants-ca" holds the system's roots and only the CA "corp"
-
-  Scenario: No certificate is issued while the extension is paused
-    Given the controller is running
-    And "widgets:1.0.0" is installed
-    And I pause "widgets"
-    And I start counting requests
-    When I patch the Secret "widgets-operator-service-cert":
-      """
-      data: null
-      """
-    Then the controller has written only "clusterextensions", "clusterextensionrevisions" and "events"
-    When I resume "widgets"
-    Then I note {.data.tls\.crt} of the Secret "widgets-operator-service-cert" as CERTIFICATE
+    And I note {.data.tls\.crt} of the Secret "widgets-operator-service-cert" as CERTIFICATE
 
   Scenario: Certificates, caBundles and injected CAs are written as the extension's ServiceAccount
     Given the ServiceAccount "installer" may do everything

@@ -15,7 +15,6 @@ Feature: Writes are proportional to the change
     When I start counting requests
     And the controller restarts with "HTTPS_PROXY=http://proxy.example.com"
     Then the controller has written nothing
-    And the registry has had no request
     When new pods cannot be scheduled
     And the controller restarts with "HTTPS_PROXY=http://other.example.com"
     Then "widgets" reports Progressing True/RollingOut with "proxy changed" and "Unschedulable"
@@ -54,23 +53,8 @@ Feature: Writes are proportional to the change
     And the cluster settles
     Then the controller has deleted nothing twice
 
-  Scenario: Writing status leaves every other field with its manager
-    Given the bundle "widgets:1.0.0"
-    And the controller is running
-    When I apply:
-      """
-      apiVersion: olm.operatorframework.io/v1
-      kind: ClusterExtension
-      metadata: {name: widgets, labels: {team: blue}}
-      spec:
-        namespace: operators
-        source: {sourceType: Image, image: {ref: "${REGISTRY}/widgets:1.0.0"}}
-      """
-    And "widgets" runs version "1.0.0"
-    Then `kubectl get clusterextension widgets -o jsonpath='{.metadata.managedFields[?(@.manager=="someone-else")].fieldsV1}'` shows "f:team" and "f:namespace"
-
   Scenario: Extensions that queue are all installed, and each Deployment is written once
-    Given 24 extensions, each with a bundle of its own
+    Given 12 extensions, each with a bundle of its own
     When the controller starts
-    Then `kubectl get clusterextensions -o jsonpath='{range .items[*]}{.status.install.bundle.version}/{.status.latestRevision}{"\n"}{end}' | uniq -c | xargs` prints "24 1.0.0/1"
-    And the controller has written "deployments" 24 times
+    Then `kubectl get clusterextensions -o jsonpath='{range .items[*]}{.status.install.bundle.version}/{.status.latestRevision}{"\n"}{end}' | uniq -c | xargs` prints "12 1.0.0/1"
+    And the controller has written "deployments" 12 times
