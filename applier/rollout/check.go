@@ -141,7 +141,7 @@ func (e *Engine) conclude(ctx context.Context, set *objectSet, verdict Verdict, 
 
 // serviceGap warns of a Service that cannot lead to old and new pods at once.
 func (e *Engine) serviceGap(ctx context.Context, set *objectSet, t *trial) []string {
-	if t.id.Kind != inventory.Service || t.Existing == nil {
+	if t.id.Kind != kube.Service || t.Existing == nil {
 		return nil
 	}
 	live, err := e.readService(ctx, set, t.Existing, t.Manifest)
@@ -158,7 +158,9 @@ func (e *Engine) consultCheckers(ctx context.Context, review Review) (Verdict, e
 	var all Verdict
 	for _, checker := range e.options.Checkers {
 		verdict, err := checker.Check(ctx, review)
-		if err != nil {
+		if e.onlyReads && apierrors.IsForbidden(err) {
+			verdict.Warnings = append(verdict.Warnings, "a check was left out: "+err.Error())
+		} else if err != nil {
 			return Verdict{}, err
 		}
 		all.Faults, all.Warnings = append(all.Faults, verdict.Faults...), append(all.Warnings, verdict.Warnings...)
@@ -196,10 +198,10 @@ func (e *Engine) findWrites(ctx context.Context, set, installed *objectSet, revi
 			continue
 		}
 		existing := e.inventory.Get(it.id)
-		if err == nil && it.id.Kind == inventory.Namespace && existing == nil {
+		if err == nil && it.id.Kind == kube.Namespace && existing == nil {
 			existing, err = e.inventory.Fetch(ctx, api, it.id)
 		}
-		if it.id.Kind == inventory.Namespace && existing != nil && existing.Owner != extension {
+		if it.id.Kind == kube.Namespace && existing != nil && existing.Owner != extension {
 			continue
 		}
 		review.Objects = append(review.Objects, it.identity)
@@ -280,7 +282,7 @@ func (s *objectSet) excuse(t *trial, err error) error {
 		Name: inventory.Text(ref, "roleRef", "name"),
 	}
 	if isMissingNamespace(err) {
-		missing = inventory.ID{Kind: inventory.Namespace, Name: t.id.Namespace}
+		missing = inventory.ID{Kind: kube.Namespace, Name: t.id.Namespace}
 	} else if missing.Kind.Kind == "Role" {
 		missing.Namespace = t.id.Namespace
 	}

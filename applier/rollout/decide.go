@@ -8,6 +8,7 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/rollout/guard"
 	"github.com/revisor-k8s/revisor/applier/rollout/inventory"
+	"github.com/revisor-k8s/revisor/internal/kube"
 )
 
 // verb is what to do about one object.
@@ -76,7 +77,7 @@ func decide(want *item, have *inventory.Object, p policy) action {
 		return action{verb: create}
 	case have.Deleting:
 		return action{await, waitingForDeletion(have)}
-	case want.id.Kind == inventory.Namespace && have.Owner != p.extension:
+	case want.id.Kind == kube.Namespace && have.Owner != p.extension:
 		return action{verb: borrow}
 	case p.mode == inspecting, p.held, p.mode == repairing && have.Digest != "" && have.Digest != want.digest:
 		return action{verb: leave}
@@ -85,7 +86,7 @@ func decide(want *item, have *inventory.Object, p policy) action {
 	switch {
 	case why != "" && (mark == shareMark(want, have) || mark != "" && p.mode == repairing):
 		return action{verb: leave}
-	case why != "" && want.id.Kind == inventory.ClusterRole && (p.ownerExists || mark != ""):
+	case why != "" && want.id.Kind == kube.ClusterRole && (p.ownerExists || mark != ""):
 		return action{share, why}
 	case why != "":
 		return action{refuse, why}
@@ -118,7 +119,7 @@ func collision(want *item, have *inventory.Object, p policy) string {
 	case have.Controller != nil:
 		return fmt.Sprintf("is controlled by %s %q; remove it there, or %sNone",
 			have.Controller.Kind, have.Controller.Name, setProtection)
-	case have.Owner != "" && have.Kind == inventory.CRD:
+	case have.Owner != "" && have.Kind == kube.CRD:
 		return "" // An uninstall kept it for its data, and a reinstall may have another name.
 	case want.protection == v1.CollisionProtectionIfNoController:
 		return ""
@@ -132,7 +133,7 @@ func collision(want *item, have *inventory.Object, p policy) string {
 // Labels and annotations can be copied; our field manager cannot. A restore loses that,
 // so it also counts if a revision has this very manifest under this very name.
 func isWritten(have *inventory.Object, recorded *item) bool {
-	if have.Kind == inventory.ReplicaSet && have.Controller != nil {
+	if have.Kind == kube.ReplicaSet && have.Controller != nil {
 		return false // A Deployment has taken it back, as after a rollback.
 	}
 	return have.Fields != nil || recorded != nil && recorded.digest == have.Digest

@@ -9,6 +9,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/rollout/inventory"
+	"github.com/revisor-k8s/revisor/internal/kube"
 )
 
 func TestDecide(t *testing.T) {
@@ -42,7 +43,7 @@ func TestDecide(t *testing.T) {
 	)
 	marked := func(mark string) modifier {
 		return func(it *item, l *inventory.Object, p *policy) {
-			kind(inventory.ClusterRole)(it, l, p)
+			kind(kube.ClusterRole)(it, l, p)
 			rival(it, l, p)
 			l.Marks = map[string]string{v1.SharedWithAnnotationPrefix + "widgets": mark}
 		}
@@ -65,9 +66,9 @@ func TestDecide(t *testing.T) {
 		"being deleted":                     {with: []modifier{deleting}, want: await, why: "example.com/f"},
 		"our labels were removed":           {with: []modifier{ownedBy("")}, want: update},
 		"someone else's":                    {with: []modifier{foreign}, want: refuse, why: "IfNoController to adopt it"},
-		"a Secret that was there first":     {with: []modifier{kind(inventory.Secret), foreign}, want: refuse, why: "IfNoController to adopt it"},
-		"our Secret, replaced by a user":    {with: []modifier{kind(inventory.Secret), foreign, succeeded}, want: update},
-		"our Service, replaced by a user":   {with: []modifier{kind(inventory.Service), foreign, succeeded}, want: refuse, why: "IfNoController"},
+		"a Secret that was there first":     {with: []modifier{kind(kube.Secret), foreign}, want: refuse, why: "IfNoController to adopt it"},
+		"our Secret, replaced by a user":    {with: []modifier{kind(kube.Secret), foreign, succeeded}, want: update},
+		"our Service, replaced by a user":   {with: []modifier{kind(kube.Service), foreign, succeeded}, want: refuse, why: "IfNoController"},
 		"adopted":                           {with: []modifier{foreign, protection(v1.CollisionProtectionIfNoController)}, want: update},
 		"a former provider's Secret":        {with: []modifier{foreign, inherited}, want: update},
 		"controlled":                        {with: []modifier{foreign, controlled, protection(v1.CollisionProtectionIfNoController)}, want: refuse, why: `controlled by Widget "w"`},
@@ -81,8 +82,8 @@ func TestDecide(t *testing.T) {
 		"a shared role":                     {with: []modifier{marked("new new")}, want: leave},
 		"a shared role that changes":        {with: []modifier{marked("old new")}, want: share},
 		"a repair keeps a sharer's consent": {with: []modifier{marked("wants x"), repairOnly}, want: leave},
-		"a CRD that an uninstall kept":      {with: []modifier{kind(inventory.CRD), ownedBy("gone")}, want: update},
-		"someone else's namespace":          {with: []modifier{kind(inventory.Namespace), foreign}, want: borrow},
+		"a CRD that an uninstall kept":      {with: []modifier{kind(kube.CRD), ownedBy("gone")}, want: update},
+		"someone else's namespace":          {with: []modifier{kind(kube.Namespace), foreign}, want: borrow},
 	} {
 		want, have := &item{digest: "new", protection: v1.CollisionProtectionPrevent}, &inventory.Object{Owner: "widgets", Digest: "new", Fields: []byte("{}"), Matched: true}
 		p := policy{extension: "widgets"}

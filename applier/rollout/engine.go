@@ -52,7 +52,7 @@ type Engine struct {
 	inventory *inventory.Inventory
 	writer    *write.Writer
 	guard     *guard.Guard
-	// onlyReads leaves out the dry runs.
+	// onlyReads leaves out the dry runs, and each check that needs what its user may not read.
 	onlyReads bool
 	// proposals holds each proposal for a shared ClusterRole that an extension has lately made.
 	proposals *cache.Expiring
@@ -68,16 +68,15 @@ type memory struct {
 }
 
 // New returns an Engine whose watches last as long as ctx. They begin with Start, or else on first use.
-func New(ctx context.Context, options Options) (_ *Engine, err error) {
+func New(ctx context.Context, options Options) (*Engine, error) {
 	options.Writer = cmp.Or(options.Writer, &kube.Writer{})
-	e := &Engine{options: options, lifetime: ctx, proposals: cache.NewExpiring()}
-	if e.inventory, err = inventory.New(ctx, options.Config, options.Wake); err != nil {
+	clients, err := kube.NewClients(options.Config, options.Writer)
+	if err != nil {
 		return nil, fmt.Errorf("building the rollout engine's clients: %w", err)
 	}
-	if e.guard, err = guard.New(options.Config, options.Writer); err != nil {
-		return nil, fmt.Errorf("building the guard's clients: %w", err)
-	}
-	e.writer = &write.Writer{Inventory: e.inventory, Guard: e.guard, Requests: options.Writer, Complete: options.Complete}
+	e := &Engine{options: options, lifetime: ctx, proposals: cache.NewExpiring()}
+	e.inventory, e.guard = inventory.New(ctx, clients, options.Wake), &guard.Guard{Clients: clients}
+	e.writer = &write.Writer{Inventory: e.inventory, Guard: e.guard, Complete: options.Complete}
 	return e, nil
 }
 
@@ -115,7 +114,7 @@ func (e *Engine) Workloads(
 		if object.Deleting || object.Digest == "" || object.Digest == inventory.ReleasedDigest {
 			continue
 		}
-		if object.Kind == inventory.Deployment {
+		if object.Kind == kube.Deployment {
 			digests[object.Identity()] = object.Digest
 		}
 		// Anybody may have written what is in another namespace.

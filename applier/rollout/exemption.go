@@ -93,7 +93,7 @@ func (p *pass) setExemption(ctx context.Context, configuration *inventory.Object
 // allButRepair is CEL. The pods and ReplicaSets of a Deployment have names that begin with its own.
 func (p *pass) allButRepair(writer string) string {
 	prefixes := []string{}
-	for _, it := range p.wanted.ofKind(inventory.Deployment) {
+	for _, it := range p.wanted.ofKind(kube.Deployment) {
 		prefixes = append(prefixes, fmt.Sprintf("%.50s", it.id.Name+"-"))
 	}
 	list, _ := json.Marshal(prefixes) //nolint:errchkjson // Strings always encode.

@@ -12,9 +12,10 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -57,7 +58,7 @@ func (p *pass) handOver(
 func (p *pass) swapSecret(
 	ctx context.Context, request webhook.Request, current, next *corev1.Secret,
 ) (waits string, err error) {
-	if interim := inventory.Observe(inventory.Secrets, next); interim.Owner != p.extension.Name {
+	if interim := inventory.Observe(kube.Secrets, next); interim.Owner != p.extension.Name {
 		if err := p.writer.Claim(ctx, kube.Write{Extension: p.extension}, interim, nil); err != nil {
 			return "", err
 		}
@@ -78,7 +79,7 @@ func (p *pass) swapSecret(
 func (p *pass) spreadTrust(
 	ctx context.Context, service types.NamespacedName, authorities []*x509.Certificate,
 ) (waits string, _ error) {
-	callers, err := p.bodiesOf(ctx, inventory.CRD)
+	callers, err := p.bodiesOf(ctx, kube.CRD)
 	if err != nil {
 		return "", err
 	}
@@ -105,8 +106,8 @@ func (p *pass) spreadTrust(
 		edited := caller.DeepCopy()
 		webhook.InjectAs(edited, nil)
 		webhook.SetTrust(edited, webhook.Union(webhook.TrustOf(&caller), authorities))
-		if annotations := edited.GetAnnotations(); annotations[v1.ManifestDigestAnnotation] != "" {
-			edited.SetAnnotations(labels.Merge(annotations, labels.Set{v1.ManifestDigestAnnotation: transition.InterimDigest}))
+		if edited.GetAnnotations()[v1.ManifestDigestAnnotation] != "" {
+			kube.Annotate(edited, v1.ManifestDigestAnnotation, transition.InterimDigest)
 		}
 		if equality.Semantic.DeepEqual(&caller, edited) {
 			continue
@@ -128,12 +129,12 @@ func (p *pass) spreadTrust(
 func (p *pass) replaceSecret(ctx context.Context, name string, current, next *corev1.Secret) (*corev1.Secret, error) {
 	var obsolete []*inventory.Object
 	// cert-manager would issue into the new Secret again.
-	certificate := p.inventory.Get(inventory.ID{Kind: inventory.Certificate, Namespace: next.Namespace, Name: name})
+	certificate := p.inventory.Get(inventory.ID{Kind: kube.Certificate, Namespace: next.Namespace, Name: name})
 	if certificate != nil && certificate.Owner == p.extension.Name && p.wanted.byID[certificate.ID] == nil {
 		obsolete = append(obsolete, certificate)
 	}
 	if current.UID != "" {
-		obsolete = append(obsolete, inventory.Observe(inventory.Secrets, current))
+		obsolete = append(obsolete, inventory.Observe(kube.Secrets, current))
 	}
 	secret := &corev1.Secret{Type: next.Type, Data: next.Data, ObjectMeta: metav1.ObjectMeta{
 		Namespace: next.Namespace, Name: name,
@@ -142,7 +143,7 @@ func (p *pass) replaceSecret(ctx context.Context, name string, current, next *co
 	delete(secret.Labels, v1.OwnerKindLabel)
 	delete(secret.Labels, v1.OwnerNameLabel)
 	create := func(dryRun ...string) (created *corev1.Secret, _ error) {
-		request := kube.Write{Extension: p.extension, Object: inventory.Observe(inventory.Secrets, secret).Identity()}
+		request := kube.Write{Extension: p.extension, Object: kube.IdentityOf(kube.Secrets.Kind, secret)}
 		err := p.options.Writer.Do(ctx, request, func(ctx context.Context) (err error) {
 			options := metav1.CreateOptions{FieldManager: handoverManager, DryRun: dryRun}
 			created, err = p.inventory.Typed.CoreV1().Secrets(secret.Namespace).Create(ctx, secret, options)
@@ -172,12 +173,12 @@ func (p *pass) restartMounters(ctx context.Context, secret *corev1.Secret) error
 	mounts := func(volume corev1.Volume) bool {
 		return volume.Secret != nil && volume.Secret.SecretName == secret.Name
 	}
-	bodies, err := p.bodiesOf(ctx, inventory.Deployment)
+	bodies, err := p.bodiesOf(ctx, kube.Deployment)
 	if err != nil {
 		return err
 	}
 	for _, body := range bodies {
-		deployment, _ := transition.As[appsv1.Deployment](&body) // The API server wrote it.
+		deployment, _ := kube.As[appsv1.Deployment](&body) // The API server wrote it.
 		if deployment.Namespace != secret.Namespace || !slices.ContainsFunc(deployment.Spec.Template.Spec.Volumes, mounts) {
 			continue
 		}
@@ -224,4 +225,33 @@ func (p *pass) edit(ctx context.Context, before, after *unstructured.Unstructure
 	}
 	request := kube.Write{Extension: p.extension, Object: revision.IdentityOf(before), Manager: handoverManager}
 	return p.writer.Edit(ctx, request, api, before, after)
+}
+
+// inheritsIssued reports whether an extension may adopt a Secret without an owner, which another certificate provider
+// has issued. It may if the request was its own. Its builtin provider also takes one whose request is gone.
+func (e *Engine) inheritsIssued(ctx context.Context, extension string, it *item, id inventory.ID) (bool, error) {
+	if requester := e.inventory.Get(id); requester != nil {
+		return requester.Owner == extension, nil
+	}
+	manifest, err := e.options.Manifest(ctx, it.entry)
+	if err != nil || manifest.GetAnnotations()[v1.ServingCertForAnnotation] == "" {
+		return false, err
+	}
+	resource, _ := meta.UnsafeGuessKindToResource(id.Kind.WithVersion("v1"))
+	_, err = e.inventory.Metadata.Resource(resource).Namespace(id.Namespace).Get(ctx, id.Name, metav1.GetOptions{})
+	return apierrors.IsNotFound(err), client.IgnoreNotFound(err)
+}
+
+// claimIssued has the Secret of a rendered Certificate deleted after it. cert-manager would leave the key behind.
+func (e *Engine) claimIssued(ctx context.Context, extension *v1.ClusterExtension, certificate *inventory.Object) error {
+	body, err := e.inventory.Body(ctx, certificate)
+	if err != nil || webhook.RequestOf(body).Secret == "" {
+		return err
+	}
+	id := inventory.ID{Namespace: certificate.Namespace, Name: webhook.RequestOf(body).Secret}
+	secret, err := e.inventory.Fetch(ctx, kube.Secrets, id)
+	if secret != nil && secret.Requester == certificate.ID && secret.Owner == "" && secret.OLMOwner == "" {
+		err = e.writer.Claim(ctx, kube.Write{Extension: extension}, secret, nil)
+	}
+	return client.IgnoreNotFound(err)
 }

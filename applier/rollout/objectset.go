@@ -17,6 +17,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/rollout/inventory"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/kube/webhook"
 	"github.com/revisor-k8s/revisor/revision"
 )
@@ -178,7 +179,7 @@ func (it *item) takeAlias() bool {
 }
 
 // find returns an item's API. The item goes on under the name that its object has, even if the first is free by now.
-func (e *Engine) find(ctx context.Context, extension string, it *item) (*inventory.API, error) {
+func (e *Engine) find(ctx context.Context, extension string, it *item) (*kube.API, error) {
 	api, err := e.inventory.Find(ctx, extension, it.identity.GroupVersionKind())
 	if object := e.inventory.Get(it.aliasID()); object != nil && object.Owner == extension {
 		it.takeAlias()

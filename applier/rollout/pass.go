@@ -2,49 +2,13 @@ package rollout
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"slices"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/rollout/inventory"
 	"github.com/revisor-k8s/revisor/applier/rollout/transition"
-	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/revision"
 )
-
-// State is how a revision's objects are, from best to worst.
-type State int
-
-const (
-	// Complete means that every phase is.
-	Complete State = iota + 1
-	// Progressing waits for an object to become ready.
-	Progressing
-	// Retrying has met an error that may pass.
-	Retrying
-	// Stalled has an object that waiting will hardly help: its pods are refused or fail, or it has given up.
-	Stalled
-	// Refused has an object that cannot be written.
-	Refused
-)
-
-// Report is how far the cluster matches a revision.
-type Report struct {
-	State  State
-	Phases []v1.PhaseStatus
-	// Down is the workloads and APIs that the pass has reached, and that serve nothing.
-	Down []v1.ObjectIdentity
-	// Leftovers are the objects that the revision lacks and that are not gone yet.
-	Leftovers []v1.ObjectStatus
-	// Repairs says how each repaired object had drifted.
-	Repairs  []v1.ObjectStatus
-	Warnings []string
-	// ObstacleGone is true when the user has deleted an object that blocked a newer revision.
-	ObstacleGone bool
-	// Retry is true when no watch will say that things have changed.
-	Retry bool
-}
 
 // mode says what a pass is for.
 type mode int
@@ -104,7 +68,7 @@ func (e *Engine) Enforce(
 		return p.report, err
 	}
 	if p.report.State == Complete {
-		p.prune(ctx)
+		p.report.Leftovers = p.prune(ctx, p.dropped())
 	} else if p.mode == rollingOut {
 		p.repairInstalled(ctx, installed)
 	}
@@ -142,25 +106,29 @@ func (p *pass) run(ctx context.Context) error {
 		return err
 	}
 	for _, phase := range p.wanted.phases {
-		status := v1.PhaseStatus{Name: phase.name, State: v1.PhaseWaiting}
-		if p.mode == rollingOut && p.report.State != Complete {
-			p.syncPhase(ctx, &status, p.webhooksOfReadyServers(ctx, phase.items))
-		} else {
-			p.syncPhase(ctx, &status, phase.items)
-			if p.mode == rollingOut && phase.name == revision.WorkloadPhase {
-				p.switchToNewPods(ctx, &status)
-			}
-			status.State = v1.PhaseComplete
-			if len(status.Unready) > 0 {
-				status.State = v1.PhaseProgressing
-			}
-		}
-		p.report.Phases = append(p.report.Phases, status)
+		p.report.Phases = append(p.report.Phases, p.runPhase(ctx, phase))
 	}
 	if p.mode == rollingOut && p.report.State == Complete {
 		p.awaitLastCalls()
 	}
 	return ctx.Err()
+}
+
+func (p *pass) runPhase(ctx context.Context, phase phase) v1.PhaseStatus {
+	status := v1.PhaseStatus{Name: phase.name, State: v1.PhaseWaiting}
+	if p.mode == rollingOut && p.report.State != Complete {
+		p.syncPhase(ctx, &status, p.webhooksOfReadyServers(ctx, phase.items))
+		return status
+	}
+	p.syncPhase(ctx, &status, phase.items)
+	if p.mode == rollingOut && phase.name == revision.WorkloadPhase {
+		p.switchToNewPods(ctx, &status)
+	}
+	status.State = v1.PhaseComplete
+	if len(status.Unready) > 0 {
+		status.State = v1.PhaseProgressing
+	}
+	return status
 }
 
 func (p *pass) syncPhase(ctx context.Context, status *v1.PhaseStatus, items []*item) {
@@ -181,85 +149,5 @@ func (p *pass) syncPhase(ctx context.Context, status *v1.PhaseStatus, items []*i
 		}
 		p.noteHealth(status, it, result)
 		p.noteWarnings(it, result)
-	}
-}
-
-func (p *pass) noteHealth(status *v1.PhaseStatus, it *item, result syncResult) {
-	state, health := Progressing, result.health
-	switch {
-	case result.skipped:
-		status.Skipped = append(status.Skipped, it.identity)
-		p.report.Retry = p.report.Retry || p.inventory.IsImminent(it.id.Kind)
-		p.warn("%s is skipped until the cluster serves %s", it.identity, it.identity.APIVersion)
-		return
-	case result.err != nil:
-		state, health = Refused, inventory.Unready(explain(it.identity, result.err))
-		if kube.IsTransient(result.err) {
-			state = Retrying
-		}
-		isDown := result.object == nil || result.object.Health.Readiness == inventory.Down
-		if it.id.Kind == inventory.Deployment && isDown && !errors.As(result.err, new(collisionError)) {
-			health.Readiness = inventory.Down
-		}
-		p.report.Retry = true
-		for _, namespace := range p.wanted.ofKind(inventory.Namespace) {
-			namespace.borrowed = false // It may be what has gone.
-		}
-	case health.Readiness == inventory.Ready, health.Readiness == inventory.Updating && p.mode != rollingOut:
-		return // Pods that someone else replaces later, with rollout restart say, are no news.
-	case health.Stalled:
-		state = Stalled
-	}
-	p.report.State = max(p.report.State, state)
-	status.Unready = append(status.Unready, v1.ObjectStatus{ObjectIdentity: it.identity, Message: health.Message})
-	if health.Readiness == inventory.Down && !slices.ContainsFunc(p.standIns(it.id), isServing) {
-		p.report.Down = append(p.report.Down, it.identity)
-	}
-}
-
-func (p *pass) noteWarnings(it *item, result syncResult) {
-	p.noteRepair(it, result)
-	p.report.Retry = p.report.Retry || result.kept != "" || result.step.Reason != ""
-	if result.kept != "" {
-		p.warn("%s: %s", it.identity, result.kept)
-	}
-	if result.step.Warning != "" {
-		p.warn("%s", result.step.Warning)
-	}
-	if result.object != nil {
-		p.report.Warnings = append(p.report.Warnings, p.warningsOf(result.object)...)
-	} else if result.err == nil && contains(p.obstacles, it.id) {
-		p.report.ObstacleGone = true
-	}
-}
-
-func (p *pass) noteRepair(it *item, result syncResult) {
-	if result.drift != "" {
-		p.report.Repairs = append(p.report.Repairs, v1.ObjectStatus{ObjectIdentity: it.identity, Message: result.drift})
-	}
-}
-
-func (p *pass) warn(format string, args ...any) {
-	p.report.Warnings = append(p.report.Warnings, fmt.Sprintf(format, args...))
-}
-
-// Explain adds to each unready workload of a report the reason that its pods give, which may make it Stalled.
-func (e *Engine) Explain(ctx context.Context, report *Report) {
-	for _, phase := range report.Phases {
-		for i, unready := range phase.Unready {
-			workload := e.inventory.Get(inventory.IDOf(unready.ObjectIdentity))
-			if workload == nil || len(workload.PodLabels) == 0 {
-				continue
-			}
-			report.Retry = true
-			pods, _ := e.inventory.Pods(ctx, workload) // The replica counts stand without them.
-			reason := inventory.WhyUnready(pods)
-			if reason.Text != "" {
-				phase.Unready[i].Message += ": " + reason.Text
-			}
-			if reason.Severity == inventory.Failing {
-				report.State = max(report.State, Stalled)
-			}
-		}
 	}
 }

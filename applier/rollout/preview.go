@@ -14,11 +14,12 @@ import (
 	"github.com/revisor-k8s/revisor/applier/rollout/guard"
 	"github.com/revisor-k8s/revisor/applier/rollout/inventory"
 	"github.com/revisor-k8s/revisor/applier/rollout/write"
+	"github.com/revisor-k8s/revisor/internal/kube"
 )
 
 // newPreview returns an Engine that opens no watch. It knows an extension's objects, but for those in the unread APIs.
 func newPreview(ctx context.Context, options Options, extension string) (_ *Engine, unread []v1.ObjectStatus, _ error) {
-	options.Wake, options.Checkers = func(string) {}, slices.Clone(options.Checkers)
+	options.Wake = func(string) {}
 	e, err := New(ctx, options)
 	if err != nil {
 		return nil, nil, err
@@ -44,11 +45,6 @@ func Preview(
 		return Findings{}, err
 	}
 	e.onlyReads = !review.Status.Allowed
-	if e.onlyReads {
-		for i, checker := range options.Checkers {
-			e.options.Checkers[i] = readersChecker{checker}
-		}
-	}
 	findings, err := e.Check(ctx, extension, rev, installed)
 	if err != nil {
 		return findings, err
@@ -96,10 +92,9 @@ func (e *Engine) previewKept(
 			findings.Warnings = append(findings.Warnings, describeKeptKeys(it.identity, keys))
 		}
 	}
-	r := e.newRemover(extension, guard.Prune, installed)
-	guarded := r.begin(nil)
-	for _, object := range e.leftovers(extension.Name, wanted, installed) {
-		verdict, err := guarded.Judge(ctx, r.target(ctx, object))
+	r := e.newRemover(extension, guard.Prune, e.leftovers(extension.Name, wanted, installed), installed)
+	for _, object := range r.doomed {
+		verdict, err := r.guarded.Judge(ctx, r.target(ctx, object))
 		if err != nil {
 			return fmt.Errorf("%s: %w", object.Identity(), err)
 		}
@@ -129,17 +124,6 @@ func (e *Engine) previewKeptKeys(
 	return guard.KeptKeys(r.Manifest.GetAnnotations()), err
 }
 
-// readersChecker lets the other checks go on where the user may not read what one needs.
-type readersChecker struct{ Checker }
-
-func (g readersChecker) Check(ctx context.Context, review Review) (Verdict, error) {
-	verdict, err := g.Checker.Check(ctx, review)
-	if apierrors.IsForbidden(err) {
-		verdict.Warnings, err = append(verdict.Warnings, "a check was left out: "+err.Error()), nil
-	}
-	return verdict, err
-}
-
 // unreadable looks up the items that the inventory lacks, which may be shared, or readable only by name.
 // It returns those that the user may not read even so, as objects of the extension.
 func (e *Engine) unreadable(ctx context.Context, extension string, items []*item) (objects []*inventory.Object) {
@@ -148,7 +132,7 @@ func (e *Engine) unreadable(ctx context.Context, extension string, items []*item
 		if err != nil || e.inventory.Get(it.id) != nil {
 			continue
 		}
-		if _, err := e.inventory.Fetch(ctx, api, it.id); apierrors.IsForbidden(err) && it.id.Kind != inventory.Namespace {
+		if _, err := e.inventory.Fetch(ctx, api, it.id); apierrors.IsForbidden(err) && it.id.Kind != kube.Namespace {
 			objects = append(objects, &inventory.Object{ID: it.id, API: api, Owner: extension})
 		}
 	}
@@ -178,17 +162,16 @@ func PreviewTeardown(
 	objects := append(e.inventory.UsedBy(extension.Name), assumed...)
 	slices.SortFunc(objects, func(a, b *inventory.Object) int { return inRolloutOrder(b, a) })
 	fates := Fates{Deleted: []v1.ObjectStatus{}, Kept: []v1.ObjectStatus{}, Unread: unread}
-	r := e.newRemover(extension, guard.Uninstall, set)
-	guarded := r.begin(doomed)
+	r := e.newRemover(extension, guard.Uninstall, doomed, set)
 	for _, object := range objects {
 		fate, kept := v1.ObjectStatus{ObjectIdentity: object.Identity()}, true
 		switch {
-		case !slices.Contains(doomed, object) && (object.Fields == nil || object.Kind == inventory.ReplicaSet):
+		case !slices.Contains(doomed, object) && (object.Fields == nil || object.Kind == kube.ReplicaSet):
 			continue // It has only copied the labels, or goes with its Deployment.
 		case extension.Spec.Uninstall.Orphan:
 			fate.Message = "spec.uninstall.orphan is set"
 		default:
-			if kept, fate.Message, err = r.fateOf(ctx, guarded, object); err != nil {
+			if kept, fate.Message, err = r.fateOf(ctx, object); err != nil {
 				return Fates{}, fmt.Errorf("%s: %w", object.Identity(), err)
 			}
 		}
@@ -204,9 +187,7 @@ func PreviewTeardown(
 }
 
 // fateOf words the guard's verdict for a user, who may not be allowed to read all that the controller can.
-func (r remover) fateOf(
-	ctx context.Context, guarded *guard.Removal, object *inventory.Object,
-) (kept bool, why string, err error) {
+func (r remover) fateOf(ctx context.Context, object *inventory.Object) (kept bool, why string, err error) {
 	other := object.Owner
 	if other == r.extension.Name {
 		if other, err = r.firstExisting(ctx, object.Sharers()); apierrors.IsForbidden(err) {
@@ -216,9 +197,9 @@ func (r remover) fateOf(
 	if other != "" || err != nil {
 		return true, fmt.Sprintf("extension %q needs it too", other), err
 	}
-	verdict, err := guarded.Judge(ctx, r.target(ctx, object))
+	verdict, err := r.guarded.Judge(ctx, r.target(ctx, object))
 	switch {
-	case verdict.Action == guard.KeepUnread && object.Kind == inventory.CRD:
+	case verdict.Action == guard.KeepUnread && object.Kind == kube.CRD:
 		return false, "unless it has objects, which you may not list, or another of these CRDs has", err
 	case verdict.Action == guard.KeepUnread:
 		return false, "unless others have stored values in it, which you may not read", err

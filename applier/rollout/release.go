@@ -30,10 +30,9 @@ func (e *Engine) release(ctx context.Context, extension *v1.ClusterExtension, ob
 	switch {
 	case object.Digest == inventory.ReleasedDigest:
 		return nil
-	case object.Kind != inventory.CRD:
-		return guard.PreferAccount(extension, func(as *v1.ClusterExtension) error {
-			return e.writer.Mark(ctx, as, object, nil, v1.ManifestDigestAnnotation, new(inventory.ReleasedDigest))
-		})
+	case object.Kind != kube.CRD:
+		write := kube.Write{Extension: extension, OrOwnRights: true}
+		return e.writer.Mark(ctx, write, object, nil, v1.ManifestDigestAnnotation, new(inventory.ReleasedDigest))
 	case extension.DeletionTimestamp != nil && object.Fields != nil && !convertsByWebhook(object):
 		return nil // The end of its extension frees it too.
 	}
@@ -98,8 +97,8 @@ func (e *Engine) gatherObjects(
 // readAll gets each of a CRD's objects by name, since a list may come from a cache that a webhook has filled earlier.
 func (e *Engine) readAll(ctx context.Context, crd *apiextensionsv1.CustomResourceDefinition, version string) error {
 	resource := schema.GroupVersionResource{Group: crd.Spec.Group, Version: version, Resource: crd.Spec.Names.Plural}
-	pager, objects := kube.NewPager(e.options.Config), e.inventory.Metadata.Resource(resource)
-	_, err := pager.EachMetadata(ctx, resource, func(object *metav1.PartialObjectMetadata) error {
+	objects := e.inventory.Metadata.Resource(resource)
+	_, err := e.inventory.Pager.EachMetadata(ctx, resource, func(object *metav1.PartialObjectMetadata) error {
 		_, err := objects.Namespace(object.Namespace).Get(ctx, object.Name, metav1.GetOptions{})
 		return client.IgnoreNotFound(err)
 	})

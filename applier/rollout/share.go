@@ -15,6 +15,7 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/rollout/inventory"
 	"github.com/revisor-k8s/revisor/applier/rollout/transition"
+	"github.com/revisor-k8s/revisor/internal/kube"
 )
 
 // Scaffolding gives unrelated operators the same ClusterRole. It has one owner, which repairs it. Each other
@@ -38,7 +39,7 @@ func shareMark(want *item, have *inventory.Object) string { return want.digest +
 
 // grantsOf is equal for ClusterRoles that give the same rights, to their subjects and to the roles that they feed.
 func grantsOf(object *unstructured.Unstructured) string {
-	whole, _ := transition.As[rbacv1.ClusterRole](object) // The API server names what is malformed.
+	whole, _ := kube.As[rbacv1.ClusterRole](object) // The API server names what is malformed.
 	role := rbacv1.ClusterRole{AggregationRule: whole.AggregationRule}
 	if role.AggregationRule == nil {
 		role.Rules = whole.Rules
@@ -134,7 +135,8 @@ func (p *pass) share(ctx context.Context, it *item, role *inventory.Object, why 
 		result.step, mark = waitsFor(role.Owner), change.grants
 	}
 	if err == nil && mark != markOf(role, p.extension.Name) {
-		result.err = p.writer.Mark(ctx, p.extension, role, nil, v1.SharedWithAnnotationPrefix+p.extension.Name, &mark)
+		write := kube.Write{Extension: p.extension}
+		result.err = p.writer.Mark(ctx, write, role, nil, v1.SharedWithAnnotationPrefix+p.extension.Name, &mark)
 	}
 	return result
 }
@@ -143,12 +145,13 @@ func (p *pass) share(ctx context.Context, it *item, role *inventory.Object, why 
 func (e *Engine) leaveShared(
 	ctx context.Context, extension *v1.ClusterExtension, object *inventory.Object,
 ) (bool, error) {
+	write := kube.Write{Extension: extension}
 	if object.Owner != extension.Name {
-		return true, e.writer.Mark(ctx, extension, object, nil, v1.SharedWithAnnotationPrefix+extension.Name, nil)
+		return true, e.writer.Mark(ctx, write, object, nil, v1.SharedWithAnnotationPrefix+extension.Name, nil)
 	}
 	heir, err := e.firstExisting(ctx, object.Sharers())
 	if heir != "" && err == nil {
-		err = e.writer.Mark(ctx, extension, object, v1.OwnerLabels(heir), v1.SharedWithAnnotationPrefix+heir, nil)
+		err = e.writer.Mark(ctx, write, object, v1.OwnerLabels(heir), v1.SharedWithAnnotationPrefix+heir, nil)
 	}
 	return heir != "", err
 }

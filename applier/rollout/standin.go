@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
-	"github.com/revisor-k8s/revisor/applier/rollout/guard"
 	"github.com/revisor-k8s/revisor/applier/rollout/inventory"
 	"github.com/revisor-k8s/revisor/applier/rollout/transition"
 	"github.com/revisor-k8s/revisor/applier/rollout/write"
@@ -24,11 +23,11 @@ import (
 // A stand-in is a ReplicaSet that is left of a replaced Deployment, and runs its pods until the successor's are ready.
 
 func replacedBy(set *inventory.Object) inventory.ID {
-	return inventory.ID{Kind: inventory.Deployment, Namespace: set.Namespace, Name: set.Marks[v1.ReplacedDeploymentAnnotation]}
+	return inventory.ID{Kind: kube.Deployment, Namespace: set.Namespace, Name: set.Marks[v1.ReplacedDeploymentAnnotation]}
 }
 
 func (p *pass) standIns(deployment inventory.ID) []*inventory.Object {
-	return filter(p.inventory.OwnedBy(p.extension.Name, inventory.ReplicaSet), func(set *inventory.Object) bool {
+	return filter(p.inventory.OwnedBy(p.extension.Name, kube.ReplicaSet), func(set *inventory.Object) bool {
 		return replacedBy(set) == deployment
 	})
 }
@@ -50,7 +49,7 @@ func (p *pass) withNewPods(it *item) *inventory.Object {
 func (p *pass) shrinkPredecessors(
 	ctx context.Context, it *item, existing *inventory.Object, want *unstructured.Unstructured,
 ) (r *transition.Replacement, err error) {
-	deployment, _ := transition.As[appsv1.Deployment](want) // The API server names what is malformed.
+	deployment, _ := kube.As[appsv1.Deployment](want) // The API server names what is malformed.
 	strategy, r := transition.StrategyOf(deployment.Spec), &transition.Replacement{}
 	if existing != nil {
 		r.Replicas, r.Available = existing.Replicas.Wanted, existing.Replicas.Available
@@ -63,7 +62,7 @@ func (p *pass) shrinkPredecessors(
 		}
 	}
 	selector, _ := metav1.LabelSelectorAsSelector(deployment.Spec.Selector)
-	sets := filter(p.inventory.OwnedBy(p.extension.Name, inventory.ReplicaSet), func(set *inventory.Object) bool {
+	sets := filter(p.inventory.OwnedBy(p.extension.Name, kube.ReplicaSet), func(set *inventory.Object) bool {
 		former := replacedBy(set)
 		adopts := selector == nil || set.Namespace == it.id.Namespace && selector.Matches(labels.Set(set.PodLabels))
 		return !adopts && (former == it.id || followsDropped && former.Name != "" && p.wanted.byID[former] == nil)
@@ -85,8 +84,9 @@ func (p *pass) shrinkPredecessors(
 				err = errors.Join(err, failure)
 			}
 		case share < set.Replicas.Wanted:
+			request := kube.Write{Extension: p.extension, Object: set.Identity(), OrOwnRights: true}
 			patch := map[string]any{"spec": map[string]int{"replicas": share}}
-			err = errors.Join(err, p.patchStandIn(ctx, kube.Write{Object: set.Identity()}, types.MergePatchType, patch))
+			err = errors.Join(err, p.writer.Patch(ctx, request, set.API, types.MergePatchType, patch))
 		}
 	}
 	return r, err
@@ -95,10 +95,10 @@ func (p *pass) shrinkPredecessors(
 // renamedDeployments returns the Deployments that a new one with an exclusive strategy is taken to follow, since no
 // manifest says so: the only one that is dropped, or else those that were exclusive themselves.
 func (p *pass) renamedDeployments(ctx context.Context) []*inventory.Object {
-	dropped := filter(p.installed.ofKind(inventory.Deployment), func(it *item) bool { return p.wanted.byID[it.id] == nil })
-	return filter(p.leftovers(p.extension.Name, p.wanted, p.installed), func(old *inventory.Object) bool {
+	dropped := filter(p.installed.ofKind(kube.Deployment), func(it *item) bool { return p.wanted.byID[it.id] == nil })
+	return filter(p.dropped(), func(old *inventory.Object) bool {
 		former := p.installed.byID[old.ID]
-		return old.Kind == inventory.Deployment && (former == nil || len(dropped) == 1 || p.isExclusive(ctx, former))
+		return old.Kind == kube.Deployment && (former == nil || len(dropped) == 1 || p.isExclusive(ctx, former))
 	})
 }
 
@@ -121,14 +121,6 @@ func (p *pass) orphan(ctx context.Context, it *item, deployments []*inventory.Ob
 	return err
 }
 
-// patchStandIn does no more than the Deployment's controller would, so the account needs no right to it.
-func (p *pass) patchStandIn(ctx context.Context, request kube.Write, how types.PatchType, patch any) error {
-	return guard.PreferAccount(p.extension, func(as *v1.ClusterExtension) error {
-		request.Extension = as
-		return p.writer.Patch(ctx, request, inventory.ReplicaSets, how, patch)
-	})
-}
-
 // restoreStandIn brings the installed revision's pods back, if they are lost before any of the successor's has served.
 func (p *pass) restoreStandIn(ctx context.Context, it *item) error {
 	successor, former := p.withNewPods(it), p.installed.byID[it.id]
@@ -142,12 +134,14 @@ func (p *pass) restoreStandIn(ctx context.Context, it *item) error {
 	if err = errors.Join(oldErr, err); err != nil {
 		return err
 	}
-	old, err := transition.As[appsv1.Deployment](manifest)
+	old, err := kube.As[appsv1.Deployment](manifest)
 	set := transition.StandIn(old, next, p.extension.Name)
 	if err != nil || set == nil {
 		return err
 	}
-	identity := v1.ObjectIdentity{APIVersion: set.APIVersion, Kind: set.Kind, Namespace: set.Namespace, Name: set.Name}
-	request := kube.Write{Object: identity, Content: former.digest, Secrets: secret.Values(manifest.Object)}
-	return p.patchStandIn(ctx, request, types.ApplyPatchType, set)
+	request := kube.Write{
+		Extension: p.extension, Object: kube.IdentityOf(kube.ReplicaSets.Kind, set), OrOwnRights: true,
+		Content: former.digest, Secrets: secret.Values(manifest.Object),
+	}
+	return p.writer.Patch(ctx, request, kube.ReplicaSets, types.ApplyPatchType, set)
 }

@@ -12,6 +12,7 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/rollout/inventory"
 	"github.com/revisor-k8s/revisor/applier/rollout/transition"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/kube/webhook"
 )
 
@@ -31,12 +32,12 @@ func (p *pass) step(
 		return decision, nil
 	case changesShared(it, existing):
 		return p.awaitSharers(ctx, it, existing)
-	case kind == inventory.Deployment:
+	case kind == kube.Deployment:
 		live.Replacement, err = p.shrinkPredecessors(ctx, it, existing, want)
 		it.replacing = it.replacing || err == nil && existing == nil && live.Replacement.OldPods > 0
 	case p.mode != rollingOut:
 		return decision, nil
-	case kind == inventory.CRD && existing != nil && len(p.wanted.servicesOf(want)) > 0:
+	case kind == kube.CRD && existing != nil && len(p.wanted.servicesOf(want)) > 0:
 		stage, err = p.stageOf(ctx, it, want)
 		if err == nil && stage == transition.Starting && it.keptAt == existing.ResourceVersion {
 			return transition.Decision{Action: transition.Keep}, nil
@@ -46,7 +47,7 @@ func (p *pass) step(
 		}
 	case webhook.IsConfiguration(kind) && len(p.installed.items) > 0 && !p.installed.has(it):
 		stage, err = p.stageOf(ctx, it, want)
-	case kind == inventory.Service || kind == inventory.Certificate:
+	case kind == kube.Service || kind == kube.Certificate:
 		if existing != nil {
 			live, err = p.readService(ctx, p.wanted, existing, want)
 		}
@@ -97,11 +98,11 @@ func (e *Engine) readService(
 }
 
 func isCaller(it *item) bool {
-	return it.id.Kind == inventory.CRD || webhook.IsConfiguration(it.id.Kind)
+	return it.id.Kind == kube.CRD || webhook.IsConfiguration(it.id.Kind)
 }
 
 func serviceID(name types.NamespacedName) inventory.ID {
-	return inventory.ID{Kind: inventory.Service, Namespace: name.Namespace, Name: name.Name}
+	return inventory.ID{Kind: kube.Service, Namespace: name.Namespace, Name: name.Name}
 }
 
 // servicesOf returns those of the set's Services that a manifest calls.
@@ -129,7 +130,7 @@ func (e *Engine) serversOf(
 		}
 		servers = append(servers, behind...)
 	}
-	for _, it := range set.ofKind(inventory.Deployment) {
+	for _, it := range set.ofKind(kube.Deployment) {
 		deployment, err := e.deploymentOf(ctx, it)
 		if err != nil {
 			return nil, err
@@ -151,7 +152,7 @@ func (e *Engine) deploymentOf(ctx context.Context, it *item) (appsv1.Deployment,
 	if err != nil {
 		return appsv1.Deployment{}, err
 	}
-	return transition.As[appsv1.Deployment](manifest)
+	return kube.As[appsv1.Deployment](manifest)
 }
 
 // stageOf returns how far an item's own servers are. One whose servers cannot be told goes by all Deployments.
@@ -196,7 +197,7 @@ func (p *pass) waitsOut(change time.Time) bool {
 // switchToNewPods gives the postponed items their turn, as a part of the workloads' phase.
 func (p *pass) switchToNewPods(ctx context.Context, status *v1.PhaseStatus) {
 	p.stages = map[inventory.ID]transition.Stage{}
-	for _, it := range p.wanted.ofKind(inventory.Deployment) {
+	for _, it := range p.wanted.ofKind(kube.Deployment) {
 		p.stages[it.id] = p.stageOfDeployment(ctx, it)
 		if p.stages[it.id] != transition.Ready {
 			delete(p.wanted.readySince, it.id)
@@ -240,11 +241,11 @@ func (p *pass) webhooksOfReadyServers(ctx context.Context, items []*item) []*ite
 
 // noteSwitch remembers when calls last began to take another way.
 func (p *pass) noteSwitch(it *item, result syncResult) {
-	if !result.written || p.stages == nil || it.id.Kind != inventory.Service && !isCaller(it) {
+	if !result.written || p.stages == nil || it.id.Kind != kube.Service && !isCaller(it) {
 		return
 	}
 	p.wanted.switchedAt = time.Now()
-	if it.id.Kind == inventory.Service {
+	if it.id.Kind == kube.Service {
 		for _, id := range it.servers {
 			p.wanted.readySince[id] = time.Now()
 		}
@@ -253,8 +254,8 @@ func (p *pass) noteSwitch(it *item, result syncResult) {
 
 // awaitLastCalls holds up the end of a rollout, after which the former way to a webhook is removed.
 func (p *pass) awaitLastCalls() {
-	former := filter(p.leftovers(p.extension.Name, p.wanted, p.installed), func(object *inventory.Object) bool {
-		return object.Kind == inventory.Service || object.Kind == inventory.ReplicaSet
+	former := filter(p.dropped(), func(object *inventory.Object) bool {
+		return object.Kind == kube.Service || object.Kind == kube.ReplicaSet
 	})
 	for _, it := range p.postponed {
 		if object := p.inventory.Get(it.id); object != nil && object.Digest != it.digest {

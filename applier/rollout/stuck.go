@@ -7,11 +7,12 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
-	"github.com/revisor-k8s/revisor/applier/rollout/guard"
 	"github.com/revisor-k8s/revisor/applier/rollout/inventory"
 	"github.com/revisor-k8s/revisor/applier/rollout/transition"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/kube/webhook"
 )
 
@@ -33,7 +34,7 @@ func (p *pass) repairInstalled(ctx context.Context, installed *v1.ClusterExtensi
 		next := p.wanted.byID[it.id]
 		return !obsolete[it.id] && (next == nil || !isWritten(next) && !next.isBeingWritten())
 	}))
-	for _, it := range p.wanted.ofKind(inventory.Deployment) {
+	for _, it := range p.wanted.ofKind(kube.Deployment) {
 		p.noteFailedRepair(it.identity, p.restoreStandIn(ctx, it))
 	}
 	slices.Sort(p.report.Warnings)
@@ -61,25 +62,24 @@ func (p *pass) noteFailedRepair(object v1.ObjectIdentity, err error) {
 // retireObsolete deletes what the revision lacks, and what would do harm until the rollout is complete.
 // It returns all that no repair may bring back.
 func (p *pass) retireObsolete(ctx context.Context) map[inventory.ID]bool {
-	obsolete := map[inventory.ID]bool{}
-	leftovers := p.leftovers(p.extension.Name, p.wanted, p.installed)
-	for _, object := range leftovers {
-		obsolete[object.ID] = false
+	live, dropped := p.dropped(), sets.New[inventory.ID]()
+	for _, object := range live {
+		dropped.Insert(object.ID)
 	}
 	for _, it := range filter(p.installed.items, func(it *item) bool { return p.wanted.byID[it.id] == nil }) {
-		obsolete[it.id] = false
+		dropped.Insert(it.id)
 	}
-	for id := range obsolete {
+	obsolete := map[inventory.ID]bool{}
+	for id := range dropped {
 		obsolete[id] = webhook.IsConfiguration(id.Kind) && p.outlivesServers(ctx, id)
 	}
-	doomed := filter(leftovers, func(object *inventory.Object) bool {
-		if object.Kind == inventory.ReplicaSet {
+	p.prune(ctx, filter(live, func(object *inventory.Object) bool {
+		if object.Kind == kube.ReplicaSet {
 			return p.stageOfAll(replacedBy(object)) == transition.Settled && !p.waitsOut(p.wanted.switchedAt)
 		}
 		return obsolete[object.ID]
-	})
-	p.noteRemoval(p.newRemover(p.extension, guard.Prune, p.installed).remove(ctx, doomed))
-	for id := range obsolete {
+	}))
+	for id := range dropped {
 		obsolete[id] = obsolete[id] || p.isSuperseded(ctx, id)
 	}
 	return obsolete
@@ -89,12 +89,12 @@ func (p *pass) retireObsolete(ctx context.Context) map[inventory.ID]bool {
 // in a handover, or a Deployment beside which the new one must not run.
 func (p *pass) isSuperseded(ctx context.Context, id inventory.ID) bool {
 	switch id.Kind {
-	case inventory.Deployment:
+	case kube.Deployment:
 		return p.inventory.Get(id) == nil && slices.ContainsFunc(p.wanted.ofKind(id.Kind), func(it *item) bool {
 			return (it.replacing || p.withNewPods(it) != nil && p.installed.byID[it.id] == nil) && p.isExclusive(ctx, it)
 		})
-	case inventory.Secret, inventory.Certificate:
-		return slices.ContainsFunc(p.wanted.ofKind(inventory.Service, inventory.Certificate), func(it *item) bool {
+	case kube.Secret, kube.Certificate:
+		return slices.ContainsFunc(p.wanted.ofKind(kube.Service, kube.Certificate), func(it *item) bool {
 			manifest, err := p.options.Manifest(ctx, it.entry) // Its own turn has said what is wrong.
 			return err == nil && p.reached[it.id] && it.id.Namespace == id.Namespace &&
 				webhook.RequestOf(manifest).Secret == id.Name
@@ -112,7 +112,7 @@ func (p *pass) outlivesServers(ctx context.Context, id inventory.ID) bool {
 	selector := selectorOf(p.liveOrInstalled(ctx, serviceID(services[0])))
 	var servers []transition.Server
 	awaitsSuccessor := false
-	for _, workload := range p.inventory.OwnedBy(p.extension.Name, inventory.Deployment, inventory.ReplicaSet) {
+	for _, workload := range p.inventory.OwnedBy(p.extension.Name, kube.Deployment, kube.ReplicaSet) {
 		if !inventory.Selects(selector, workload.PodLabels) {
 			continue
 		}
@@ -121,7 +121,7 @@ func (p *pass) outlivesServers(ctx context.Context, id inventory.ID) bool {
 		switch {
 		case isNew && workload.Replicas.HasNewPod():
 			servers = append(servers, transition.ServerNew)
-		case isServing(workload), !isNew && workload.Kind == inventory.Deployment:
+		case isServing(workload), !isNew && workload.Kind == kube.Deployment:
 			servers = append(servers, transition.ServerOld)
 		default:
 			servers = append(servers, transition.ServerDown)

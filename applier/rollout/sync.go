@@ -4,15 +4,12 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/labels"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/rollout/inventory"
 	"github.com/revisor-k8s/revisor/applier/rollout/transition"
-	"github.com/revisor-k8s/revisor/applier/rollout/write"
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/revision"
 )
@@ -38,7 +35,7 @@ func (p *pass) syncAll(ctx context.Context, items []*item) []syncResult {
 	return inventory.Concurrently(items, func(it *item) syncResult {
 		object := p.applied(it)
 		if object == nil || !object.Matched || object.Owner != p.extension.Name || object.Deleting ||
-			it.id.Kind == inventory.CRD && !object.Health.Established {
+			it.id.Kind == kube.CRD && !object.Health.Established {
 			return p.sync(ctx, it)
 		}
 		it.existed, it.lastRefusal = true, syncResult{}
@@ -57,7 +54,7 @@ func (p *pass) sync(ctx context.Context, it *item) (result syncResult) {
 	}
 	existing := p.inventory.Get(it.id)
 	for attempt := range maxAttempts {
-		if attempt > 0 || existing == nil && (it.failed || it.id.Kind == inventory.Namespace) {
+		if attempt > 0 || existing == nil && (it.failed || it.id.Kind == kube.Namespace) {
 			if existing, err = p.inventory.Fetch(ctx, api, it.id); err != nil {
 				return syncResult{err: err}
 			}
@@ -76,13 +73,13 @@ func (p *pass) sync(ctx context.Context, it *item) (result syncResult) {
 func (p *pass) probe(ctx context.Context, it *item, result syncResult) (_ inventory.Health, err error) {
 	object, reason := result.object, result.step.Reason
 	switch {
-	case reason != "" && it.id.Kind == inventory.Deployment && object == nil:
+	case reason != "" && it.id.Kind == kube.Deployment && object == nil:
 		return inventory.Health{Readiness: inventory.Down, Message: reason}, nil
-	case reason != "" && (it.id.Kind != inventory.Deployment || object.Health.Readiness < inventory.Impaired):
+	case reason != "" && (it.id.Kind != kube.Deployment || object.Health.Readiness < inventory.Impaired):
 		return inventory.Unready(reason), nil
 	case object == nil:
 		return inventory.Health{}, nil
-	case it.id.Kind != inventory.CRD || object.Health.Established:
+	case it.id.Kind != kube.CRD || object.Health.Established:
 		return object.Health, nil
 	case kube.IsOlder(it.probedAt, object.ResourceVersion):
 		it.unestablished, it.probedAt, err = p.inventory.ProbeCRD(ctx, object)
@@ -90,7 +87,7 @@ func (p *pass) probe(ctx context.Context, it *item, result syncResult) (_ invent
 	return it.unestablished, err
 }
 
-func (p *pass) converge(ctx context.Context, api *inventory.API, it *item, existing *inventory.Object) syncResult {
+func (p *pass) converge(ctx context.Context, api *kube.API, it *item, existing *inventory.Object) syncResult {
 	held := isHeld(p.revision.Status.Held, it.id)
 	next, err := p.decide(ctx, it, existing, policy{
 		extension: p.extension.Name, mode: p.mode, succeeded: revision.HasSucceeded(p.revision),
@@ -103,7 +100,7 @@ func (p *pass) converge(ctx context.Context, api *inventory.API, it *item, exist
 	case create, update, repair:
 		return p.write(ctx, api, it, existing, next.verb)
 	case miss:
-		if it.id.Kind == inventory.Deployment {
+		if it.id.Kind == kube.Deployment {
 			return syncResult{health: inventory.Health{Readiness: inventory.Down, Message: next.why}}
 		}
 		return syncResult{health: inventory.Unready(next.why)}
@@ -143,109 +140,6 @@ func (p *pass) widen(ctx context.Context, it *item, existing *inventory.Object) 
 		it.widenedAt = existing.ResourceVersion
 	}
 	return err
-}
-
-func (p *pass) write(
-	ctx context.Context, api *inventory.API, it *item, existing *inventory.Object, why verb,
-) syncResult {
-	if result, known := it.pendingResult(existing); known {
-		return result
-	}
-	request := write.Request{Extension: p.extension, API: api, Existing: existing}
-	intact, err := p.fitManifest(ctx, it, &request, why)
-	if err == nil && intact {
-		matched := *existing
-		it.existed, matched.Matched = true, true
-		return syncResult{object: p.inventory.Learn(&matched)}
-	}
-	var step transition.Decision
-	if err == nil {
-		step, err = p.step(ctx, it, existing, request.Manifest)
-	}
-	if err != nil || step.Action == transition.Keep || step.Action == transition.Wait {
-		return syncResult{object: existing, step: step, err: err}
-	}
-	if step.Action == transition.Interim {
-		request.Manifest = step.Manifest
-	}
-
-	// What the installed revision has too is no upgrade, so it may give way to the users' data as a rollback does.
-	review := reviewOf(p.extension, p.revision)
-	review.Rollback = review.Rollback || revision.HasSucceeded(p.revision) || why == repair || p.installed.has(it)
-	stamp := revision.StampOf(p.revision).String()
-	send := func(ctx context.Context) syncResult { return p.send(ctx, request, review, stamp) }
-	var result syncResult
-	if existing != nil && it.id.Kind == inventory.CRD {
-		result = p.startWrite(ctx, it, existing, send)
-	} else {
-		result = send(ctx)
-	}
-	if !it.existed && why != repair || step.Action == transition.Interim {
-		result.drift = ""
-	}
-	result.step, result.written = step, result.err == nil && result.kept == ""
-	it.noteWrite(existing, result)
-	return result
-}
-
-// send may outlast the pass, so it touches nothing of an item or a revision.
-func (e *Engine) send(ctx context.Context, request write.Request, review Review, stamp string) syncResult {
-	manifest, existing := request.Manifest, request.Existing
-	drift := driftOf(existing, manifest)
-	// The stamp is no part of the manifest, so it causes no write of its own, and its absence is no drift.
-	manifest.SetAnnotations(labels.Merge(manifest.GetAnnotations(), labels.Set{v1.WrittenForAnnotation: stamp}))
-	request.Prepare = func(ctx context.Context) (func(context.Context), error) {
-		return e.options.Preparer.Prepare(ctx, review, manifest)
-	}
-	object, err := e.writer.Write(ctx, request)
-	if kept, ok := errors.AsType[KeepError](err); ok {
-		err = e.options.Preparer.Widen(ctx, review.Extension, manifest)
-		return syncResult{object: existing, kept: string(kept), err: err}
-	}
-	if err != nil {
-		return syncResult{object: existing, err: err}
-	}
-	if object.Deleting {
-		return syncResult{object: object, health: inventory.Unready("is being replaced")}
-	}
-	object.Matched = true
-	result := syncResult{object: e.inventory.Learn(object), drift: drift}
-	if existing == nil && object.Kind == inventory.CRD && result.object == object {
-		result.health = inventory.NotEstablished // Its watch tells when a controller has acted on it.
-	}
-	return result
-}
-
-// refusals counts how often an object was deleted, and its successor then refused.
-type refusals struct {
-	count int
-	last  error
-	at    time.Time
-}
-
-// replacementPause keeps an object from being deleted and put back again and again, for a cause that no dry run shows.
-const replacementPause = 10 * time.Minute
-
-// holdsBack returns the last refusal while the object that was put back must stay. The first may have been a race.
-func (r refusals) holdsBack() error {
-	if r.count > 1 && time.Since(r.at) < replacementPause {
-		return r.last
-	}
-	return nil
-}
-
-func (it *item) noteWrite(before *inventory.Object, result syncResult) {
-	if result.health == inventory.NotEstablished {
-		it.unestablished, it.probedAt = result.health, result.object.ResourceVersion
-	}
-	switch {
-	case result.err == nil:
-		it.replacing = it.replacing || result.object.Deleting
-		it.existed = it.existed || result.object.Digest == it.digest
-	case before == nil && it.replacing && !kube.IsTransient(result.err):
-		// The installed revision then puts the old object back.
-		it.replacing, it.refusals = false, refusals{it.refusals.count + 1, result.err, time.Now()}
-	}
 }
 
 func isHeld(held []v1.ObjectStatus, id inventory.ID) bool {

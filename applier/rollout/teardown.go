@@ -46,11 +46,15 @@ func (e *Engine) Teardown(ctx context.Context, extension *v1.ClusterExtension) (
 		return Removal{}, err
 	}
 	memory := e.memoryOf(extension.Name)
-	r := e.newRemover(extension, guard.Uninstall, slices.Collect(maps.Values(memory.sets))...)
-	for _, set := range r.sets {
+	sets := slices.Collect(maps.Values(memory.sets))
+	for _, set := range sets {
 		set.stopWrites()
 	}
-	if removal := r.remove(ctx, e.leftovers(extension.Name, &objectSet{}, r.sets...)); len(removal.Remaining) > 0 {
+	removeKnown := func() Removal {
+		doomed := e.leftovers(extension.Name, &objectSet{}, sets...)
+		return e.newRemover(extension, guard.Uninstall, doomed, sets...).remove(ctx)
+	}
+	if removal := removeKnown(); len(removal.Remaining) > 0 {
 		return removal, nil
 	}
 	// A watch may lag, or never have opened. So the end is the API server's to declare.
@@ -58,26 +62,20 @@ func (e *Engine) Teardown(ctx context.Context, extension *v1.ClusterExtension) (
 	if err != nil {
 		return Removal{}, err
 	}
-	removal := r.remove(ctx, e.leftovers(extension.Name, &objectSet{}, r.sets...))
+	removal := removeKnown()
 	removal.Remaining = append(removal.Remaining, unread...)
 	removal.Kept = append(removal.Kept, memory.owners.Spared()...)
 	removal.Retry = removal.Retry || len(unread) > 0
 	return removal, nil
 }
 
-// prune deletes what an upgrade or a rollback dropped.
-func (p *pass) prune(ctx context.Context) {
-	leftovers := p.leftovers(p.extension.Name, p.wanted, p.installed)
-	removal := p.newRemover(p.extension, guard.Prune, p.installed).remove(ctx, leftovers)
-	p.report.Leftovers = removal.Remaining
-	p.noteRemoval(removal)
-}
-
-func (p *pass) noteRemoval(removal Removal) {
+// prune deletes objects that an upgrade or a rollback has dropped, and returns those that are not gone yet.
+func (p *pass) prune(ctx context.Context, dropped []*inventory.Object) []v1.ObjectStatus {
+	removal := p.newRemover(p.extension, guard.Prune, dropped, p.installed).remove(ctx)
 	p.report.Retry = p.report.Retry || removal.Retry
 	for _, kept := range removal.Kept {
 		p.warn("%s", DescribeKept(kept))
-		if kept.GroupKind() == inventory.CRD && p.extension.Spec.Uninstall.CRDs != v1.CRDPolicyKeep {
+		if kept.GroupKind() == kube.CRD && p.extension.Spec.Uninstall.CRDs != v1.CRDPolicyKeep {
 			p.wanted.alarm.Reset(keptCRDInterval)
 		}
 	}
@@ -92,6 +90,12 @@ func (p *pass) noteRemoval(removal Removal) {
 			p.warn("%s", leftover)
 		}
 	}
+	return removal.Remaining
+}
+
+// dropped returns the extension's objects that the revision lacks.
+func (p *pass) dropped() []*inventory.Object {
+	return p.leftovers(p.extension.Name, p.wanted, p.installed)
 }
 
 // leftovers returns the extension's objects that a set lacks and whose kind may be deleted, in rollout order.
@@ -110,39 +114,38 @@ type remover struct {
 	*Engine
 	extension *v1.ClusterExtension
 	cause     guard.Cause
+	doomed    []*inventory.Object
 	// sets may have the manifests that the objects last got.
-	sets []*objectSet
+	sets    []*objectSet
+	guarded *guard.Removal
 }
 
-func (e *Engine) newRemover(extension *v1.ClusterExtension, cause guard.Cause, sets ...*objectSet) remover {
-	return remover{e, extension, cause, sets}
-}
-
-func (r remover) begin(objects []*inventory.Object) *guard.Removal {
-	scope := guard.Scope{Cause: r.cause, CRDs: r.extension.Spec.Uninstall.CRDs}
-	if r.cause != guard.Uninstall {
-		return r.guard.Begin(scope)
+func (e *Engine) newRemover(
+	extension *v1.ClusterExtension, cause guard.Cause, doomed []*inventory.Object, sets ...*objectSet,
+) remover {
+	scope := guard.Scope{Cause: cause, CRDs: extension.Spec.Uninstall.CRDs}
+	if cause == guard.Uninstall {
+		scope.Owners = &e.memoryOf(extension.Name).owners
+		for _, object := range doomed {
+			scope.Objects = append(scope.Objects, object.ForGuard(nil))
+		}
 	}
-	scope.Owners = &r.memoryOf(r.extension.Name).owners
-	for _, object := range objects {
-		scope.Objects = append(scope.Objects, object.ForGuard(nil))
-	}
-	return r.guard.Begin(scope)
+	return remover{e, extension, cause, doomed, sets, e.guard.Begin(scope)}
 }
 
 // remove deletes the last phase that still has objects. Its watches bring the next call.
-func (r remover) remove(ctx context.Context, objects []*inventory.Object) (removal Removal) {
-	batches, guarded := map[int][]*inventory.Object{}, r.begin(objects)
-	for _, object := range objects {
+func (r remover) remove(ctx context.Context) (removal Removal) {
+	batches := map[int][]*inventory.Object{}
+	for _, object := range r.doomed {
 		batches[r.rank(object)] = append(batches[r.rank(object)], object)
 	}
 	for _, rank := range slices.Backward(slices.Sorted(maps.Keys(batches))) {
 		batch := batches[rank]
-		if removal.Remaining = r.removeCustomResources(ctx, guarded, batch); len(removal.Remaining) > 0 {
+		if removal.Remaining = r.removeCustomResources(ctx, batch); len(removal.Remaining) > 0 {
 			removal.Retry = true // Custom resources are not watched.
 			break
 		}
-		results := inventory.Concurrently(batch, func(o *inventory.Object) syncResult { return r.removeOne(ctx, guarded, o) })
+		results := inventory.Concurrently(batch, func(o *inventory.Object) syncResult { return r.removeOne(ctx, o) })
 		for i, result := range results {
 			status := v1.ObjectStatus{ObjectIdentity: batch[i].Identity(), Message: waitingForDeletion(batch[i])}
 			switch {
@@ -169,7 +172,7 @@ func (r remover) rank(object *inventory.Object) int {
 	// Custom resources must go while their operator can still run their finalizers: right after the webhooks.
 	// A CRD that stays needs its conversion webhook one last time.
 	withObjects := r.cause == guard.Uninstall && r.extension.Spec.Uninstall.CRDs == v1.CRDPolicyDelete
-	if object.Kind == inventory.CRD && (withObjects || convertsByWebhook(object)) {
+	if object.Kind == kube.CRD && (withObjects || convertsByWebhook(object)) {
 		webhooks, _ := revision.PhaseOf(webhook.ConfigurationKinds[0].GroupKind())
 		return 2*webhooks - 1
 	}
@@ -178,12 +181,10 @@ func (r remover) rank(object *inventory.Object) int {
 }
 
 // removeCustomResources returns what the CRDs of a batch must wait for.
-func (r remover) removeCustomResources(
-	ctx context.Context, guarded *guard.Removal, batch []*inventory.Object,
-) (remaining []v1.ObjectStatus) {
-	for _, crd := range filter(batch, func(object *inventory.Object) bool { return object.Kind == inventory.CRD }) {
+func (r remover) removeCustomResources(ctx context.Context, batch []*inventory.Object) (remaining []v1.ObjectStatus) {
+	for _, crd := range filter(batch, func(object *inventory.Object) bool { return object.Kind == kube.CRD }) {
 		if err := r.asAccount(func(as *v1.ClusterExtension) error {
-			waiting, err := guarded.RemoveCustomResources(ctx, as, crd.ForGuard(nil))
+			waiting, err := r.guarded.RemoveCustomResources(ctx, as, crd.ForGuard(nil))
 			remaining = append(remaining, waiting...)
 			return err
 		}); err != nil {
@@ -194,7 +195,7 @@ func (r remover) removeCustomResources(
 }
 
 // removeOne deletes an object, or releases it and says why it is kept.
-func (r remover) removeOne(ctx context.Context, guarded *guard.Removal, object *inventory.Object) (result syncResult) {
+func (r remover) removeOne(ctx context.Context, object *inventory.Object) (result syncResult) {
 	if object.Deleting {
 		return result
 	}
@@ -202,13 +203,13 @@ func (r remover) removeOne(ctx context.Context, guarded *guard.Removal, object *
 		if shared, err := r.leaveShared(ctx, as, object); shared || err != nil {
 			return err
 		}
-		if object.Kind == inventory.Certificate {
+		if object.Kind == kube.Certificate {
 			// A removal must end under a service account that has no rights to Secrets, too.
 			if err := r.claimIssued(ctx, as, object); err != nil && !apierrors.IsForbidden(err) {
 				return err
 			}
 		}
-		verdict, err := guarded.Remove(ctx, as, r.target(ctx, object))
+		verdict, err := r.guarded.Remove(ctx, as, r.target(ctx, object))
 		if err != nil {
 			return err
 		}
@@ -228,7 +229,7 @@ func (r remover) target(ctx context.Context, object *inventory.Object) guard.Obj
 		restored = r.lastApplied(ctx, object, r.sets) // Only that can tell its own values from others'.
 	}
 	target := object.ForGuard(restored)
-	if object.Kind == inventory.Deployment {
+	if object.Kind == kube.Deployment {
 		target.BeforeOrphaning = func(ctx context.Context) error {
 			return r.writer.RetainPods(ctx, kube.Write{Extension: r.extension}, object)
 		}
@@ -247,5 +248,9 @@ func (r remover) asAccount(act func(as *v1.ClusterExtension) error) error {
 		return fmt.Errorf("%w; grant that, or set spec.uninstall.orphan, or have an administrator remove "+
 			"spec.serviceAccount", err)
 	}
-	return act(guard.WithOwnRights(r.extension))
+	return act(kube.WithOwnRights(r.extension))
+}
+
+func inRolloutOrder(a, b *inventory.Object) int {
+	return revision.CompareObjects(a.Identity(), b.Identity())
 }

@@ -10,12 +10,15 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/metadata/metadatainformer"
 	"k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 )
@@ -35,11 +38,43 @@ func IdentityOf(kind schema.GroupVersionKind, object metav1.Object) v1.ObjectIde
 	}
 }
 
+// As converts an object to its Go type.
+func As[T any](object *unstructured.Unstructured) (typed T, err error) {
+	err = runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &typed)
+	return typed, err
+}
+
+// Annotate sets one annotation.
+func Annotate(object metav1.Object, key, value string) {
+	object.SetAnnotations(labels.Merge(object.GetAnnotations(), labels.Set{key: value}))
+}
+
+// Entries returns the objects in a nested list, to read or to edit.
+func Entries(object map[string]any, path ...string) (entries []map[string]any) {
+	field, _, _ := unstructured.NestedFieldNoCopy(object, path...)
+	list, _ := field.([]any)
+	for _, item := range list {
+		if entry, ok := item.(map[string]any); ok {
+			entries = append(entries, entry)
+		}
+	}
+	return entries
+}
+
 // IsWrittenByUs reports whether the rollout has written an object. Anyone can copy labels, but not a field manager.
 func IsWrittenByUs(object metav1.Object) bool {
 	return slices.ContainsFunc(object.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
 		return entry.Manager == v1.FieldManager
 	})
+}
+
+// FieldsOf returns the fields that an entry of managedFields holds.
+func FieldsOf(entry metav1.ManagedFieldsEntry) *fieldpath.Set {
+	set := &fieldpath.Set{}
+	if entry.FieldsV1 == nil || set.FromJSON(entry.FieldsV1.GetRawReader()) != nil {
+		return &fieldpath.Set{} // Its fields then count as nobody's, which the guard keeps.
+	}
+	return set
 }
 
 // Getter returns a function that fills in an object which has its kind and name.

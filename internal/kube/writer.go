@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -29,6 +30,24 @@ type Write struct {
 	// Secrets are values that the API server may quote, and that nobody may see.
 	Secrets []string
 	DryRun  bool
+	// OrOwnRights has a write that the service account may not make sent again as Revisor. It is for what goes with a
+	// delete, and does no more than Kubernetes' own controllers would. An account needs only the right to that delete.
+	OrOwnRights bool
+}
+
+// DryRunOption is DryRun as a request's options have it.
+func (w Write) DryRunOption() []string {
+	if w.DryRun {
+		return []string{metav1.DryRunAll}
+	}
+	return nil
+}
+
+// WithOwnRights returns an extension whose writes are made as Revisor, and not as its service account.
+func WithOwnRights(extension *v1.ClusterExtension) *v1.ClusterExtension {
+	own := *extension
+	own.Spec.ServiceAccount = nil
+	return &own
 }
 
 type writeKey struct{}
@@ -81,6 +100,10 @@ func (w *Writer) Do(ctx context.Context, write Write, send func(context.Context)
 	}
 	if tracked {
 		w.note(write, err)
+	}
+	if apierrors.IsForbidden(err) && write.OrOwnRights && write.user() != "" {
+		write.Extension = WithOwnRights(write.Extension)
+		return w.Do(ctx, write, send)
 	}
 	return err
 }

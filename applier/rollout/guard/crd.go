@@ -29,31 +29,27 @@ const (
 // MayHaveObjects is false for a CRD that is not established, or that only reserves its names.
 // An earlier Revisor wrote such a placeholder ahead of each large CRD.
 func MayHaveObjects(crd *apiextensionsv1.CustomResourceDefinition) bool {
-	isPlaceholder := crd.Annotations[v1.ManifestDigestAnnotation] == "placeholder" && resourceOf(crd).Version == ""
+	isPlaceholder := crd.Annotations[v1.ManifestDigestAnnotation] == "placeholder" && apiOf(crd).Kind.Version == ""
 	return !isPlaceholder && apihelpers.IsCRDConditionTrue(crd, apiextensionsv1.Established)
 }
 
-// resourceOf returns where to list a CRD's objects, with no version if it serves none.
+// apiOf returns where to list a CRD's objects, with no version if it serves none.
 // It prefers the storage version, which is the least likely to need a conversion webhook.
-func resourceOf(crd *apiextensionsv1.CustomResourceDefinition) schema.GroupVersionResource {
-	resource := schema.GroupVersionResource{Group: crd.Spec.Group, Resource: crd.Spec.Names.Plural}
+func apiOf(crd *apiextensionsv1.CustomResourceDefinition) *kube.API {
+	kind := schema.GroupVersionKind{Group: crd.Spec.Group, Kind: crd.Spec.Names.Kind}
 	for _, version := range crd.Spec.Versions {
-		if version.Served && (version.Storage || resource.Version == "") {
-			resource.Version = version.Name
+		if version.Served && (version.Storage || kind.Version == "") {
+			kind.Version = version.Name
 		}
 	}
-	return resource
+	return kube.NewAPI(kind, crd.Spec.Names.Plural, crd.Spec.Scope == apiextensionsv1.NamespaceScoped)
 }
 
 // eachCRD visits every CRD of the cluster, without its schemas.
-func (g *Guard) eachCRD(ctx context.Context, visit func(*apiextensionsv1.CustomResourceDefinition)) error {
-	resource := apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions")
-	_, err := g.pager.Each(ctx, resource, func(object *unstructured.Unstructured) error {
-		versions, _, _ := unstructured.NestedFieldNoCopy(object.Object, "spec", "versions")
-		list, _ := versions.([]any)
-		for _, version := range list {
-			entry, _ := version.(map[string]any)
-			delete(entry, "schema") // It is nearly all of a CRD, and slow to convert.
+func (r *Removal) eachCRD(ctx context.Context, visit func(*apiextensionsv1.CustomResourceDefinition)) error {
+	_, err := r.cluster.Pager.Each(ctx, kube.CRDs.Resource, func(object *unstructured.Unstructured) error {
+		for _, version := range kube.Entries(object.Object, "spec", "versions") {
+			delete(version, "schema") // It is nearly all of a CRD, and slow to convert.
 		}
 		crd, err := revision.AsCRD(object)
 		if err == nil {
@@ -74,22 +70,21 @@ func CallsService(crd *apiextensionsv1.CustomResourceDefinition) bool {
 // usage is what is known of a CRD's objects.
 type usage struct {
 	contents
-	kind schema.GroupKind
-	// listed is where its objects can be listed. It is empty if there are none, or they cannot be.
-	listed schema.GroupVersionResource
+	// listed is where its objects can be listed. It is nil if there are none, or they cannot be.
+	listed *kube.API
 	// converted is true if a webhook in the cluster converts them, and gone if the CRD is being deleted or absent.
 	converted, gone bool
 }
 
 func (r *Removal) usageOf(ctx context.Context, name string) (usage, error) {
-	once, _ := r.usages.LoadOrStore(name, sync.OnceValues(func() (usage, error) { return r.guard.usageOf(ctx, name) }))
+	once, _ := r.usages.LoadOrStore(name, sync.OnceValues(func() (usage, error) { return r.readUsage(ctx, name) }))
 	return once.(func() (usage, error))() //nolint:forcetypeassert // Nothing else is stored.
 }
 
 // firstInUse returns one of the scope's CRDs that has objects, or may have, or else "".
 func (r *Removal) firstInUse(ctx context.Context) (string, error) {
 	for _, object := range r.scope.Objects {
-		if object.GroupKind() == crdKind {
+		if object.GroupKind() == kube.CRD {
 			if found, err := r.usageOf(ctx, object.Name); err != nil || found.description != "" && !found.unreadable {
 				return object.Name, err
 			}
@@ -98,24 +93,24 @@ func (r *Removal) firstInUse(ctx context.Context) (string, error) {
 	return "", nil
 }
 
-func (g *Guard) usageOf(ctx context.Context, name string) (usage, error) {
-	crd, err := g.crds.Get(ctx, name, metav1.GetOptions{})
+func (r *Removal) readUsage(ctx context.Context, name string) (usage, error) {
+	crd, err := r.cluster.CRDs.Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsForbidden(err) {
 		return usage{contents: unlisted(err)}, nil
 	}
 	if err != nil || crd.DeletionTimestamp != nil {
 		return usage{gone: true}, client.IgnoreNotFound(err)
 	}
-	found := usage{kind: schema.GroupKind{Group: crd.Spec.Group, Kind: crd.Spec.Names.Kind}, converted: CallsService(crd)}
+	found := usage{converted: CallsService(crd)}
 	if !MayHaveObjects(crd) {
 		return found, nil
 	}
-	resource := resourceOf(crd)
-	if resource.Version == "" {
+	api := apiOf(crd)
+	if api.Kind.Version == "" {
 		found.description = "its objects cannot be listed, since it serves no version"
 		return found, nil
 	}
-	list, err := g.metadata.Resource(resource).List(ctx, metav1.ListOptions{Limit: 1})
+	list, err := r.cluster.Metadata.Resource(api.Resource).List(ctx, metav1.ListOptions{Limit: 1})
 	switch {
 	case apierrors.IsForbidden(err):
 		found.contents = unlisted(err)
@@ -124,8 +119,8 @@ func (g *Guard) usageOf(ctx context.Context, name string) (usage, error) {
 	case err != nil:
 		return usage{}, err
 	case len(list.Items) > 0:
-		found.listed = resource
-		found.description = "it still has " + found.identityOf(&list.Items[0]).String()
+		found.listed = api
+		found.description = "it still has " + kube.IdentityOf(api.Kind, &list.Items[0]).String()
 		if list.RemainingItemCount != nil {
 			found.description += fmt.Sprintf(" and %d more", *list.RemainingItemCount)
 		}
@@ -135,10 +130,6 @@ func (g *Guard) usageOf(ctx context.Context, name string) (usage, error) {
 
 func unlisted(cause error) contents {
 	return contents{description: "its objects cannot be listed: " + cause.Error(), unreadable: true}
-}
-
-func (u usage) identityOf(object metav1.Object) v1.ObjectIdentity {
-	return identityOf(u.kind.WithVersion(u.listed.Version), object.GetNamespace(), object.GetName())
 }
 
 // RemoveCustomResources deletes the objects of a CRD that an uninstall with crds: Delete is about to remove.
@@ -153,40 +144,41 @@ func (r *Removal) RemoveCustomResources(
 		return nil, nil
 	}
 	found, err := r.usageOf(ctx, crd.Name)
-	if err != nil || found.listed.Empty() {
+	if err != nil || found.listed == nil {
 		return nil, err
 	}
 	// Whoever may delete a CRD deletes its objects with it, so the account needs no other right.
 	write := kube.Write{Extension: as, Object: crd.ObjectIdentity, DryRun: true}
-	err = r.guard.writer.Do(ctx, write, func(ctx context.Context) error {
-		return r.guard.crds.Delete(ctx, crd.Name, metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}})
+	err = r.cluster.Writer.Do(ctx, write, func(ctx context.Context) error {
+		return r.cluster.CRDs.Delete(ctx, crd.Name, metav1.DeleteOptions{DryRun: write.DryRunOption()})
 	})
 	if err != nil {
 		return nil, client.IgnoreNotFound(err)
 	}
 	deletes, groupCtx := errgroup.WithContext(ctx)
 	deletes.SetLimit(concurrentDeletes)
-	_, err = r.guard.pager.EachMetadata(groupCtx, found.listed, func(object *metav1.PartialObjectMetadata) error {
+	visit := func(object *metav1.PartialObjectMetadata) error {
 		if object.GetCreationTimestamp().After(as.DeletionTimestamp.Time) {
 			return nil
 		}
-		identity := found.identityOf(object)
+		identity := kube.IdentityOf(found.listed.Kind, object)
 		if finalizers := object.GetFinalizers(); len(finalizers) > 0 && len(waiting) < namedObjects {
 			message := fmt.Sprintf("is being deleted, and waits for the finalizers %s; the CRD %s goes after it",
 				strings.Join(finalizers, ", "), crd.Name)
 			waiting = append(waiting, v1.ObjectStatus{ObjectIdentity: identity, Message: message})
 		}
 		if object.GetDeletionTimestamp() == nil {
-			target := Object{ObjectIdentity: identity, UID: object.GetUID(), Resource: found.listed}
+			target := Object{ObjectIdentity: identity, UID: object.GetUID(), Resource: found.listed.Resource}
 			deletes.Go(func() error {
-				if err := r.guard.deleteDependent(groupCtx, as, target); err != nil {
+				if err := r.deleteDependent(groupCtx, as, target); err != nil {
 					return fmt.Errorf("deleting %s: %w", identity, err)
 				}
 				return nil
 			})
 		}
 		return nil
-	})
+	}
+	_, err = r.cluster.Pager.EachMetadata(groupCtx, found.listed.Resource, visit)
 	if failure := deletes.Wait(); failure != nil {
 		return nil, failure
 	}

@@ -4,6 +4,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -67,7 +68,7 @@ type facts struct {
 
 func decide(f facts) Verdict {
 	givenUp := Scope{Cause: f.cause, CRDs: f.policy}.givesUpData()
-	isCRD := f.kind == crdKind
+	isCRD := f.kind == kube.CRD
 	switch {
 	case !MayRemove(f.kind):
 		return Verdict{Keep, "it may hold data"}
@@ -80,7 +81,7 @@ func decide(f facts) Verdict {
 	case !givenUp && isCRD && f.cause == Uninstall && f.siblingInUse != "":
 		// The pods that serve a custom resource may outlive the operator, and watch its other kinds.
 		return Verdict{Keep, f.siblingInUse + " is in use, and what serves its objects may need this one too"}
-	case f.kind == replicaSetKind, f.cause == Uninstall && !f.ownsData:
+	case f.kind == kube.ReplicaSet, f.cause == Uninstall && !f.ownsData:
 		// Operators rely on owner references to clean up after them, as with a webhook configuration of their own making.
 		return Verdict{DeleteWithDependents, f.loss()}
 	default:
@@ -91,7 +92,7 @@ func decide(f facts) Verdict {
 // loss says what goes with an object whose data the user has given up, or is "".
 func (f facts) loss() string {
 	what := "values"
-	if f.kind == crdKind {
+	if f.kind == kube.CRD {
 		what = "objects"
 	}
 	switch {
@@ -105,5 +106,5 @@ func (f facts) loss() string {
 
 // MayRemove is false for the kinds that are data in themselves: namespaces, claims and volumes.
 func MayRemove(kind schema.GroupKind) bool {
-	return kind == crdKind || !revision.TraitsOf(kind).HoldsData
+	return kind == kube.CRD || !revision.TraitsOf(kind).HoldsData
 }

@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube"
 )
 
 var (
@@ -23,19 +24,19 @@ func TestDecide(t *testing.T) {
 	}{
 		"a pruned Deployment takes nothing along": {facts{kind: deploymentKind}, DeleteAlone},
 		"nor does a replaced one":                 {facts{kind: deploymentKind, cause: Replacement}, DeleteAlone},
-		"a ReplicaSet takes its pods":             {facts{kind: replicaSetKind}, DeleteWithDependents},
+		"a ReplicaSet takes its pods":             {facts{kind: kube.ReplicaSet}, DeleteWithDependents},
 		"an uninstall cleans up by cascade":       {facts{kind: deploymentKind, cause: Uninstall}, DeleteWithDependents},
 		"but not where that reaches data":         {facts{kind: deploymentKind, cause: Uninstall, ownsData: true}, DeleteAlone},
-		"a Secret without data is pruned":         {facts{kind: secretKind}, DeleteAlone},
-		"a filled Secret is not":                  {facts{kind: secretKind, contents: filled}, Keep},
-		"crds: Keep is not about Secrets":         {facts{kind: secretKind, policy: keep}, DeleteAlone},
-		"crds: Delete gives a filled Secret up":   {facts{kind: secretKind, cause: Uninstall, policy: remove, contents: filled}, DeleteWithDependents},
-		"a Secret that cannot be read stays":      {facts{kind: secretKind, cause: Uninstall, contents: unread}, KeepUnread},
-		"crds: Keep keeps an empty CRD":           {facts{kind: crdKind, policy: keep}, Keep},
-		"but lets it be replaced":                 {facts{kind: crdKind, cause: Replacement, policy: keep}, DeleteAlone},
-		"an uninstall keeps a CRD for another":    {facts{kind: crdKind, cause: Uninstall, siblingInUse: "other"}, Keep},
-		"a prune does not":                        {facts{kind: crdKind, siblingInUse: "other"}, DeleteAlone},
-		"nor does crds: Delete":                   {facts{kind: crdKind, cause: Uninstall, policy: remove, siblingInUse: "other"}, DeleteWithDependents},
+		"a Secret without data is pruned":         {facts{kind: kube.Secret}, DeleteAlone},
+		"a filled Secret is not":                  {facts{kind: kube.Secret, contents: filled}, Keep},
+		"crds: Keep is not about Secrets":         {facts{kind: kube.Secret, policy: keep}, DeleteAlone},
+		"crds: Delete gives a filled Secret up":   {facts{kind: kube.Secret, cause: Uninstall, policy: remove, contents: filled}, DeleteWithDependents},
+		"a Secret that cannot be read stays":      {facts{kind: kube.Secret, cause: Uninstall, contents: unread}, KeepUnread},
+		"crds: Keep keeps an empty CRD":           {facts{kind: kube.CRD, policy: keep}, Keep},
+		"but lets it be replaced":                 {facts{kind: kube.CRD, cause: Replacement, policy: keep}, DeleteAlone},
+		"an uninstall keeps a CRD for another":    {facts{kind: kube.CRD, cause: Uninstall, siblingInUse: "other"}, Keep},
+		"a prune does not":                        {facts{kind: kube.CRD, siblingInUse: "other"}, DeleteAlone},
+		"nor does crds: Delete":                   {facts{kind: kube.CRD, cause: Uninstall, policy: remove, siblingInUse: "other"}, DeleteWithDependents},
 		"a claim stays even then":                 {facts{kind: claimKind, cause: Uninstall, policy: remove}, Keep},
 	} {
 		if got := decide(test.facts); got.Action != test.want || got.Keeps() && got.Why == "" {
@@ -45,7 +46,7 @@ func TestDecide(t *testing.T) {
 }
 
 func TestOnlyAnUninstallThatAsksForItDeletesData(t *testing.T) {
-	for _, kind := range []schema.GroupKind{secretKind, configMapKind, crdKind} {
+	for _, kind := range []schema.GroupKind{kube.Secret, kube.ConfigMap, kube.CRD} {
 		for _, cause := range []Cause{Prune, Replacement, Uninstall, Migration} {
 			for _, policy := range []v1.CRDPolicy{"", v1.CRDPolicyKeepIfUsed, v1.CRDPolicyKeep, v1.CRDPolicyDelete} {
 				for _, found := range []contents{filled, unread} {

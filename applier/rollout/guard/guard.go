@@ -12,21 +12,15 @@
 package guard
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"strings"
+	"sync"
 
-	apiextensions "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/discovery"
-	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -34,41 +28,138 @@ import (
 	"github.com/revisor-k8s/revisor/internal/kube"
 )
 
-var (
-	crdKind        = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
-	secretKind     = schema.GroupKind{Kind: "Secret"}
-	configMapKind  = schema.GroupKind{Kind: "ConfigMap"}
-	replicaSetKind = schema.GroupKind{Group: "apps", Kind: "ReplicaSet"}
-	podKind        = schema.GroupKind{Kind: "Pod"}
-)
-
 // Guard reads from the API server itself, since a cache may not know of what was just stored.
-type Guard struct {
-	writer    *kube.Writer
-	pager     *kube.Pager
-	discovery discovery.DiscoveryInterface
-	metadata  metadata.Interface
-	dynamic   dynamic.Interface
-	crds      apiextensions.CustomResourceDefinitionInterface
-}
+type Guard struct{ Clients *kube.Clients }
 
 // New returns a Guard that deletes through writer. A command may pass a new kube.Writer.
 func New(config *rest.Config, writer *kube.Writer) (*Guard, error) {
-	config = kube.Config(config)
-	httpClient, err := rest.HTTPClientFor(config)
-	if err != nil {
-		return nil, err
+	clients, err := kube.NewClients(config, writer)
+	return &Guard{clients}, err
+}
+
+// Object is one object in the cluster that is to go.
+type Object struct {
+	v1.ObjectIdentity
+	UID types.UID
+	// ResourceVersion, if set, is the only state in which the object may be deleted.
+	ResourceVersion string
+	// Resource saves a request to discovery. It may be empty.
+	Resource schema.GroupVersionResource
+	// Manifest, if set, has values of a Secret or a ConfigMap that are no loss, whoever has written them.
+	Manifest *unstructured.Unstructured
+	// AtOnce is for an object that should not linger for the garbage collector. If a search finds all the data that it
+	// owns, that is spared and the rest goes by cascade.
+	AtOnce bool
+	// BeforeOrphaning, if set, runs before a delete that leaves the object's dependents behind.
+	BeforeOrphaning func(context.Context) error
+}
+
+// Scope describes a Removal.
+type Scope struct {
+	Cause Cause
+	// CRDs is the extension's spec.uninstall.crds.
+	CRDs v1.CRDPolicy
+	// Objects is all that an uninstall has yet to remove, and Owners what its earlier passes have found.
+	// The other causes judge each object by itself.
+	Objects []Object
+	Owners  *Owners
+}
+
+// givesUpData is true for the only removal that may delete data.
+func (s Scope) givesUpData() bool { return s.Cause == Uninstall && s.CRDs == v1.CRDPolicyDelete }
+
+// Removal judges and deletes objects. It remembers which CRDs are in use, so it serves for one pass.
+// It is safe for concurrent use.
+type Removal struct {
+	cluster *kube.Clients
+	scope   Scope
+	// usages holds a func() (usage, error) for each CRD's name.
+	usages sync.Map
+}
+
+// Begin returns a Removal. It makes no request.
+func (g *Guard) Begin(scope Scope) *Removal {
+	scope.Owners = cmp.Or(scope.Owners, &Owners{})
+	return &Removal{cluster: g.Clients, scope: scope}
+}
+
+// Judge says what Remove would do, and writes nothing.
+func (r *Removal) Judge(ctx context.Context, object Object) (Verdict, error) {
+	return r.judge(ctx, &object)
+}
+
+// judge completes the object with its resource, and with the resource version that the verdict holds for.
+func (r *Removal) judge(ctx context.Context, object *Object) (_ Verdict, err error) {
+	if object.Resource.Empty() {
+		served, err := kube.Discover(r.cluster.Typed.Discovery(), object.GroupVersionKind())
+		if err != nil {
+			return Verdict{}, err
+		}
+		object.Resource = served.Resource
 	}
-	extensions, err := apiextensions.NewForConfigAndClient(config, httpClient)
-	if err != nil {
-		return nil, err
+	f := facts{kind: object.GroupKind(), cause: r.scope.Cause, policy: r.scope.CRDs}
+	var found usage
+	switch {
+	case HoldsValues(f.kind):
+		f.contents, err = r.valuesIn(ctx, object)
+	case f.kind == kube.CRD:
+		found, err = r.usageOf(ctx, object.Name)
+		f.contents = found.contents
+		if err == nil && f.cause == Uninstall && !found.gone {
+			f.siblingInUse, err = r.firstInUse(ctx)
+		}
 	}
-	g := &Guard{writer: writer, pager: kube.NewPager(config), crds: extensions.CustomResourceDefinitions()}
-	var errs [3]error
-	g.discovery, errs[0] = discovery.NewDiscoveryClientForConfigAndClient(config, httpClient)
-	g.metadata, errs[1] = metadata.NewForConfigAndClient(config, httpClient)
-	g.dynamic, errs[2] = dynamic.NewForConfigAndClient(config, httpClient)
-	return g, errors.Join(errs[:]...)
+	if err == nil && f.cause == Uninstall {
+		f.ownsData, err = r.ownsData(ctx, object.UID)
+	}
+	if err != nil {
+		return Verdict{}, err
+	}
+	verdict := decide(f)
+	if verdict.Keeps() && found.converted {
+		verdict.Why += "; without its operator's conversion webhook, " +
+			"it serves only what is stored, until a bundle has it again"
+	}
+	return verdict, nil
+}
+
+func (r *Removal) valuesIn(ctx context.Context, object *Object) (contents, error) {
+	live, err := r.get(ctx, *object)
+	if apierrors.IsForbidden(err) {
+		return contents{description: "its values cannot be read: " + err.Error(), unreadable: true}, nil
+	}
+	if err != nil {
+		return contents{}, client.IgnoreNotFound(err)
+	}
+	object.ResourceVersion = cmp.Or(object.ResourceVersion, live.GetResourceVersion())
+	if keys := StoredKeys(live, object.Manifest); len(keys) > 0 {
+		return contents{description: "others have stored " + ListKeys(keys) + " in it"}, nil
+	}
+	return contents{}, nil
+}
+
+// Remove deletes an object unless its verdict keeps it. The request is made as the extension's service account,
+// if there is an extension and it has one. An object that is already gone is no error.
+func (r *Removal) Remove(ctx context.Context, as *v1.ClusterExtension, object Object) (Verdict, error) {
+	verdict, err := r.judge(ctx, &object)
+	switch {
+	case apierrors.IsNotFound(err) && object.Resource.Empty():
+		return Verdict{Action: DeleteAlone}, nil // Its whole API is gone.
+	case err != nil || verdict.Keeps():
+		return verdict, err
+	case object.GroupKind() == kube.ReplicaSet:
+		return r.removeReplicaSet(ctx, as, object)
+	}
+	cascades := verdict.Action == DeleteWithDependents
+	if object.AtOnce {
+		if cascades, err = r.detachData(ctx, as, object); err != nil {
+			return verdict, err
+		}
+	}
+	if cascades {
+		return verdict, r.delete(ctx, deletionOf(as, object), object, metav1.DeletePropagationBackground)
+	}
+	return verdict, r.deleteAlone(ctx, as, object)
 }
 
 // RemoveRecord deletes one of Revisor's own objects, such as an extension, a revision or a part of the store.
@@ -79,60 +170,4 @@ func RemoveRecord(ctx context.Context, c client.Writer, record client.Object, mo
 		options = append(options, client.Preconditions{UID: &uid})
 	}
 	return client.IgnoreNotFound(c.Delete(ctx, record, append(options, more...)...))
-}
-
-// api is where the objects of a kind are served.
-type api struct {
-	resource   schema.GroupVersionResource
-	namespaced bool
-}
-
-// apiOf returns a NotFound error for a kind that the cluster does not serve.
-func (g *Guard) apiOf(kind schema.GroupVersionKind) (api, error) {
-	list, err := g.discovery.ServerResourcesForGroupVersion(kind.GroupVersion().String())
-	if err != nil {
-		return api{}, fmt.Errorf("discovering %s: %w", kind.GroupVersion(), err)
-	}
-	for _, served := range list.APIResources {
-		if served.Kind == kind.Kind && !strings.Contains(served.Name, "/") {
-			return api{kind.GroupVersion().WithResource(served.Name), served.Namespaced}, nil
-		}
-	}
-	return api{}, apierrors.NewNotFound(schema.GroupResource{Group: kind.Group}, kind.Kind)
-}
-
-func identityOf(kind schema.GroupVersionKind, namespace, name string) v1.ObjectIdentity {
-	return v1.ObjectIdentity{APIVersion: kind.GroupVersion().String(), Kind: kind.Kind, Namespace: namespace, Name: name}
-}
-
-func (g *Guard) get(ctx context.Context, object Object) (*unstructured.Unstructured, error) {
-	return g.dynamic.Resource(object.Resource).Namespace(object.Namespace).Get(ctx, object.Name, metav1.GetOptions{})
-}
-
-// fields is a merge patch, by the object's top-level fields. It must have metadata.
-type fields map[string]map[string]any
-
-// patch edits an object that is still at its resource version, and returns the next one.
-func (g *Guard) patch(
-	ctx context.Context, as *v1.ClusterExtension, object Object, change fields,
-) (resourceVersion string, _ error) {
-	if object.ResourceVersion != "" {
-		change["metadata"]["resourceVersion"] = object.ResourceVersion
-	}
-	body, err := json.Marshal(change)
-	if err != nil {
-		return "", err
-	}
-	send := func(ctx context.Context) error {
-		patched, err := g.metadata.Resource(object.Resource).Namespace(object.Namespace).
-			Patch(ctx, object.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: v1.FieldManager})
-		if err == nil {
-			resourceVersion = patched.ResourceVersion
-		}
-		return err
-	}
-	err = PreferAccount(as, func(as *v1.ClusterExtension) error {
-		return g.writer.Do(ctx, kube.Write{Extension: as, Object: object.ObjectIdentity}, send)
-	})
-	return resourceVersion, err
 }

@@ -3,7 +3,10 @@ package guard
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
+	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -16,6 +19,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/kube"
+	"github.com/revisor-k8s/revisor/revision"
 )
 
 const (
@@ -45,7 +49,7 @@ type search struct {
 	// ownKinds are those of the extension's CRDs.
 	ownKinds sets.Set[schema.GroupKind]
 	// apis and owners hold what has been read. An owner that is gone has no references.
-	apis   map[schema.GroupVersionKind]api
+	apis   map[schema.GroupVersionKind]*kube.API
 	owners map[types.UID]dependent
 
 	// links has the dependents through which each doomed object leads to data.
@@ -58,23 +62,21 @@ type search struct {
 
 // place is an API that may have data.
 type place struct {
-	api
-	kind schema.GroupVersionKind
+	*kube.API
 	// crowded is true if a whole cluster's objects have too many owners to read.
 	// Outside the doomed objects' namespaces, only their direct owners count.
 	crowded bool
 }
 
 func corePlace(kind, resource string, namespaced bool) place {
-	core := corev1.SchemeGroupVersion
-	crowded := HoldsValues(schema.GroupKind{Kind: kind})
-	return place{api{core.WithResource(resource), namespaced}, core.WithKind(kind), crowded}
+	api := kube.NewAPI(corev1.SchemeGroupVersion.WithKind(kind), resource, namespaced)
+	return place{api, HoldsValues(api.Kind.GroupKind())}
 }
 
 func (r *Removal) search(ctx context.Context, doomed []Object) (*search, error) {
 	s := &search{
 		Removal: r, doomed: map[types.UID]Object{}, namespaces: sets.New[string](), ownKinds: sets.New[schema.GroupKind](),
-		apis: map[schema.GroupVersionKind]api{}, owners: map[types.UID]dependent{},
+		apis: map[schema.GroupVersionKind]*kube.API{}, owners: map[types.UID]dependent{},
 		links:  map[types.UID]map[types.UID]dependent{},
 		spared: map[v1.ObjectIdentity]string{}, lost: map[v1.ObjectIdentity]string{},
 	}
@@ -94,13 +96,13 @@ func (r *Removal) search(ctx context.Context, doomed []Object) (*search, error) 
 	}
 	for _, where := range places {
 		for _, namespace := range within {
-			if !where.namespaced && namespace != metav1.NamespaceAll {
+			if !where.Namespaced && namespace != metav1.NamespaceAll {
 				continue
 			}
 			visit := func(object *metav1.PartialObjectMetadata) error { return s.visit(ctx, where, object) }
-			_, err := r.guard.pager.In(namespace).EachMetadata(ctx, where.resource, visit)
+			_, err := r.cluster.Pager.In(namespace).EachMetadata(ctx, where.Resource, visit)
 			if err := s.tolerate(err); err != nil {
-				return nil, fmt.Errorf("searching %s for data that it owns: %w", where.resource.GroupResource(), err)
+				return nil, fmt.Errorf("searching %s for data that it owns: %w", where.Resource.GroupResource(), err)
 			}
 		}
 	}
@@ -126,36 +128,34 @@ func (s *search) places(ctx context.Context) ([]place, error) {
 	if !s.scope.givesUpData() {
 		places = append(places, corePlace("Secret", "secrets", true), corePlace("ConfigMap", "configmaps", true))
 	}
-	err := s.guard.eachCRD(ctx, func(crd *apiextensionsv1.CustomResourceDefinition) {
-		resource := resourceOf(crd)
-		kind := resource.GroupVersion().WithKind(crd.Spec.Names.Kind)
+	err := s.eachCRD(ctx, func(crd *apiextensionsv1.CustomResourceDefinition) {
+		api := apiOf(crd)
 		isOwn := slices.ContainsFunc(s.scope.Objects, func(object Object) bool { return object.UID == crd.UID })
 		if isOwn {
-			s.ownKinds.Insert(kind.GroupKind())
+			s.ownKinds.Insert(api.Kind.GroupKind())
 		}
 		switch {
 		case !MayHaveObjects(crd), isOwn && s.scope.givesUpData():
-		case resource.GroupResource() == certificateRequests.GroupResource(): // They are made for a Certificate.
-		case resource.Version == "":
+		case api.Resource.GroupResource() == certificateRequests.GroupResource(): // They are made for a Certificate.
+		case api.Kind.Version == "":
 			s.incomplete = true
 		default:
-			namespaced := crd.Spec.Scope == apiextensionsv1.NamespaceScoped
-			places = append(places, place{api{resource, namespaced}, kind, !isOwn})
+			places = append(places, place{api, !isOwn})
 		}
 	})
 	return places, err
 }
 
-func dependentOf(kind schema.GroupVersionKind, resource schema.GroupVersionResource, object metav1.Object) dependent {
+func dependentOf(api *kube.API, object metav1.Object) dependent {
 	target := Object{
-		ObjectIdentity: identityOf(kind, object.GetNamespace(), object.GetName()),
-		UID:            object.GetUID(), ResourceVersion: object.GetResourceVersion(), Resource: resource,
+		ObjectIdentity: kube.IdentityOf(api.Kind, object), Resource: api.Resource,
+		UID: object.GetUID(), ResourceVersion: object.GetResourceVersion(),
 	}
 	return dependent{target, object.GetOwnerReferences()}
 }
 
 func (s *search) visit(ctx context.Context, where place, object metav1.Object) error {
-	data, depth := dependentOf(where.kind, where.resource, object), longestChain
+	data, depth := dependentOf(where.API, object), longestChain
 	if where.crowded && (data.Namespace == "" || !s.namespaces.Has(data.Namespace)) {
 		depth = 0
 	}
@@ -164,7 +164,7 @@ func (s *search) visit(ctx context.Context, where place, object metav1.Object) e
 		return ctx.Err()
 	}
 	if HoldsValues(data.GroupKind()) {
-		live, err := s.guard.get(ctx, data.Object)
+		live, err := s.get(ctx, data.Object)
 		if err != nil || len(StoredKeys(live, nil)) == 0 {
 			return client.IgnoreNotFound(err)
 		}
@@ -196,21 +196,19 @@ func (s *search) linksAbove(ctx context.Context, object dependent, depth int) (l
 		case isDoomed:
 			links = append(links, link{owner, object})
 		case isOwnKind && s.scope.givesUpData():
-			owner.ObjectIdentity = identityOf(kind, "", reference.Name)
+			owner.ObjectIdentity = v1.ObjectIdentity{Kind: reference.Kind, Name: reference.Name}
 			links = append(links, link{owner, object})
-		case isOwnKind, kind.GroupKind() == podKind:
+		case isOwnKind, kind.GroupKind() == schema.GroupKind{Kind: "Pod"}:
 			// A custom resource is searched as data itself, and a pod comes and goes in any case.
 		case depth > 0:
-			links = append(links, s.linksAbove(ctx, s.owner(ctx, kind, object.Namespace, reference), depth-1)...)
+			links = append(links, s.linksAbove(ctx, s.owner(ctx, object.Namespace, reference), depth-1)...)
 		}
 	}
 	return links
 }
 
 // owner has no error, since another team's broken API must not hold up the removal. The search is then incomplete.
-func (s *search) owner(
-	ctx context.Context, kind schema.GroupVersionKind, namespace string, reference metav1.OwnerReference,
-) dependent {
+func (s *search) owner(ctx context.Context, namespace string, reference metav1.OwnerReference) dependent {
 	if owner, known := s.owners[reference.UID]; known {
 		return owner
 	}
@@ -218,7 +216,7 @@ func (s *search) owner(
 		s.incomplete = true
 		return dependent{}
 	}
-	owner, err := s.read(ctx, kind, namespace, reference.Name)
+	owner, err := s.read(ctx, namespace, reference)
 	if client.IgnoreNotFound(err) != nil {
 		s.incomplete = true
 	}
@@ -229,22 +227,97 @@ func (s *search) owner(
 	return owner
 }
 
-func (s *search) read(
-	ctx context.Context, kind schema.GroupVersionKind, namespace, name string,
-) (_ dependent, err error) {
-	served, known := s.apis[kind]
-	if !known {
-		if served, err = s.guard.apiOf(kind); err != nil {
+func (s *search) read(ctx context.Context, namespace string, reference metav1.OwnerReference) (_ dependent, err error) {
+	kind := schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind)
+	if s.apis[kind] == nil {
+		if s.apis[kind], err = kube.Discover(s.cluster.Typed.Discovery(), kind); err != nil {
 			return dependent{}, err
 		}
-		s.apis[kind] = served
 	}
-	if !served.namespaced {
+	served := s.apis[kind]
+	if !served.Namespaced {
 		namespace = ""
 	}
-	object, err := s.guard.metadata.Resource(served.resource).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
+	objects := s.cluster.Metadata.Resource(served.Resource).Namespace(namespace)
+	object, err := objects.Get(ctx, reference.Name, metav1.GetOptions{})
 	if err != nil {
 		return dependent{}, err
 	}
-	return dependentOf(kind, served.resource, object), nil
+	return dependentOf(served, object), nil
+}
+
+// searchLasts lets the passes of one uninstall share a search, unless a finalizer holds them up.
+const searchLasts = 3 * time.Second
+
+// Owners knows which of an extension's objects own data. Its zero value has not searched yet.
+type Owners struct {
+	mu       sync.Mutex
+	searched time.Time
+	// found is the last search, with the links and the spared data of the earlier ones.
+	found search
+}
+
+// Spared returns the data that the garbage collector would have taken along with the extension's objects.
+func (o *Owners) Spared() []v1.ObjectStatus {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return statusesOf(o.found.spared)
+}
+
+// Lost returns the data that the garbage collector takes along with the custom resources, under crds: Delete.
+func (o *Owners) Lost() []v1.ObjectStatus {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return slices.DeleteFunc(statusesOf(o.found.lost), func(data v1.ObjectStatus) bool {
+		return o.found.spared[data.ObjectIdentity] != ""
+	})
+}
+
+func statusesOf(messages map[v1.ObjectIdentity]string) (statuses []v1.ObjectStatus) {
+	for _, identity := range slices.SortedFunc(maps.Keys(messages), revision.CompareObjects) {
+		statuses = append(statuses, v1.ObjectStatus{ObjectIdentity: identity, Message: messages[identity]})
+	}
+	return statuses
+}
+
+func (o *Owners) leadsToData(uid types.UID) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return len(o.found.links[uid]) > 0
+}
+
+// ownsData is true in doubt.
+func (r *Removal) ownsData(ctx context.Context, uid types.UID) (bool, error) {
+	o := r.scope.Owners
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if time.Since(o.searched) > searchLasts {
+		found, err := r.search(ctx, r.scope.Objects)
+		if err != nil {
+			return true, err
+		}
+		for uid, dependents := range found.links {
+			maps.Copy(dependents, o.found.links[uid])
+		}
+		maps.Copy(found.spared, o.found.spared)
+		o.searched, o.found = time.Now(), *found
+	}
+	return o.found.incomplete || len(o.found.links[uid]) > 0, nil
+}
+
+// detachData takes an owner's reference off what leads to data. Unless it found all of that, no cascade is safe.
+func (r *Removal) detachData(ctx context.Context, as *v1.ClusterExtension, owner Object) (foundAll bool, _ error) {
+	found, err := r.search(ctx, []Object{owner})
+	if err != nil {
+		return false, err
+	}
+	for _, dependent := range found.links[owner.UID] {
+		isOwner := func(reference metav1.OwnerReference) bool { return reference.UID == owner.UID }
+		others := slices.DeleteFunc(slices.Clone(dependent.references), isOwner)
+		_, err := r.patch(ctx, as, dependent.Object, fields{"metadata": {"ownerReferences": others}})
+		if client.IgnoreNotFound(err) != nil {
+			return false, fmt.Errorf("sparing %s: %w", dependent.ObjectIdentity, err)
+		}
+	}
+	return !found.incomplete, nil
 }

@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -8,11 +9,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/kube/webhook"
 	"github.com/revisor-k8s/revisor/revision"
 )
@@ -27,7 +28,7 @@ var ValueSections = []string{"data", "binaryData", stringData}
 var BundleInstallers = []string{"olm", "olm.install", "catalog", "operator-controller", "olm.operatorframework.io"}
 
 // HoldsValues is true for Secrets and ConfigMaps.
-func HoldsValues(kind schema.GroupKind) bool { return kind == secretKind || kind == configMapKind }
+func HoldsValues(kind schema.GroupKind) bool { return kind == kube.Secret || kind == kube.ConfigMap }
 
 // origin is where a key's value came from.
 type origin int
@@ -55,18 +56,7 @@ type value struct {
 
 // valuesOf leaves out the empty keys, which are placeholders.
 func valuesOf(live *unstructured.Unstructured) map[string]value {
-	managers := map[string][]manager{}
-	// An adoption makes the former installer's keys ours. Whoever writes under its name after that is somebody else.
-	adopted := live.GetAnnotations()[v1.ManifestDigestAnnotation] != ""
-	for _, entry := range live.GetManagedFields() {
-		isInstaller := entry.Manager == v1.FieldManager || !adopted && slices.Contains(BundleInstallers, entry.Manager)
-		for section, keys := range keysOf(entry) {
-			for _, key := range keys {
-				managers[key] = append(managers[key], manager{entry.Manager, section, isInstaller})
-			}
-		}
-	}
-	values, keptKeys := map[string]value{}, KeptKeys(live.GetAnnotations())
+	values, managers, keptKeys := map[string]value{}, managersOf(live), KeptKeys(live.GetAnnotations())
 	for _, section := range ValueSections {
 		contents, _, _ := unstructured.NestedStringMap(live.Object, section)
 		for key, content := range contents {
@@ -108,20 +98,23 @@ func originOf(managers []manager) origin {
 	}
 }
 
-func keysOf(entry metav1.ManagedFieldsEntry) map[string][]string {
-	set := &fieldpath.Set{}
-	if entry.FieldsV1 == nil || set.FromJSON(entry.FieldsV1.GetRawReader()) != nil {
-		return nil // Its keys then count as nobody's, which keeps them.
-	}
-	keys := map[string][]string{}
-	for _, section := range ValueSections {
-		for member := range set.WithPrefix(fieldpath.FieldNameElement(section)).Members.All() {
-			if member.FieldName != nil {
-				keys[section] = append(keys[section], *member.FieldName)
+// managersOf returns who holds each key.
+func managersOf(live *unstructured.Unstructured) map[string][]manager {
+	managers := map[string][]manager{}
+	// An adoption makes the former installer's keys ours. Whoever writes under its name after that is somebody else.
+	adopted := live.GetAnnotations()[v1.ManifestDigestAnnotation] != ""
+	for _, entry := range live.GetManagedFields() {
+		isInstaller := entry.Manager == v1.FieldManager || !adopted && slices.Contains(BundleInstallers, entry.Manager)
+		held := kube.FieldsOf(entry)
+		for _, section := range ValueSections {
+			for member := range held.WithPrefix(fieldpath.FieldNameElement(section)).Members.All() {
+				if key := member.FieldName; key != nil {
+					managers[*key] = append(managers[*key], manager{entry.Manager, section, isInstaller})
+				}
 			}
 		}
 	}
-	return keys
+	return managers
 }
 
 func isCertificate(secret metav1.Object) bool {
@@ -146,11 +139,12 @@ func isGenerated(live *unstructured.Unstructured, key string) bool {
 
 // valueIn returns "" for a key that a manifest lacks, and for a manifest that is nil.
 func valueIn(manifest *unstructured.Unstructured, key string) string {
+	if manifest == nil {
+		return ""
+	}
 	for _, section := range ValueSections {
-		if manifest != nil {
-			if content, _, _ := unstructured.NestedString(manifest.Object, section, key); content != "" {
-				return content
-			}
+		if content, _, _ := unstructured.NestedString(manifest.Object, section, key); content != "" {
+			return content
 		}
 	}
 	return ""
@@ -204,8 +198,7 @@ func KeepValues(wanted, live, shipped *unstructured.Unstructured) {
 	}
 	if len(inPlace) > 0 {
 		// Without this record, the next repair would take the value for an edit of the manifest's.
-		record := labels.Set{v1.KeptKeysAnnotation: strings.Join(inPlace, " ")}
-		wanted.SetAnnotations(labels.Merge(wanted.GetAnnotations(), record))
+		kube.Annotate(wanted, v1.KeptKeysAnnotation, strings.Join(inPlace, " "))
 	}
 }
 
@@ -221,4 +214,14 @@ func (v value) stays(next, shipped string, shippedIsKnown bool) bool {
 	default:
 		return shippedIsKnown || v.content != next
 	}
+}
+
+// ListKeys words the keys of a Secret or a ConfigMap, of which there may be thousands.
+func ListKeys(keys []string) string {
+	const shown = 5
+	keys = slices.Sorted(slices.Values(keys))
+	if len(keys) > shown {
+		return fmt.Sprintf("%s and %d more", strings.Join(keys[:shown], ", "), len(keys)-shown)
+	}
+	return strings.Join(keys, ", ")
 }

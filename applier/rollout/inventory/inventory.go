@@ -14,15 +14,15 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
-	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
@@ -43,7 +43,7 @@ var ErrNotServed = errors.New("the cluster does not serve this kind")
 
 // Inventory is safe for concurrent use.
 type Inventory struct {
-	*Clients
+	*kube.Clients
 	*store
 	lifetime context.Context //nolint:containedctx // Watches outlive the pass that starts them.
 	// Unwatched opens no watch. It is for a command, which fills the inventory with Search.
@@ -56,18 +56,17 @@ type Inventory struct {
 	surveyed bool
 
 	mu      sync.Mutex
-	served  map[schema.GroupVersionKind]*API
+	served  map[schema.GroupVersionKind]*kube.API
 	watches map[schema.GroupKind]*kindWatch
 	awaited map[schema.GroupKind]*awaitedKind
 }
 
 // New returns an Inventory whose watches last as long as ctx. It calls wake when an extension's objects change.
-func New(ctx context.Context, config *rest.Config, wake func(extension string)) (*Inventory, error) {
-	clients, err := newClients(config)
+func New(ctx context.Context, clients *kube.Clients, wake func(extension string)) *Inventory {
 	return &Inventory{
-		Clients: clients, store: newStore(wake), lifetime: ctx, served: map[schema.GroupVersionKind]*API{},
+		Clients: clients, store: newStore(wake), lifetime: ctx, served: map[schema.GroupVersionKind]*kube.API{},
 		watches: map[schema.GroupKind]*kindWatch{}, awaited: map[schema.GroupKind]*awaitedKind{},
-	}, err
+	}
 }
 
 // Begin makes sure of a first Survey.
@@ -94,7 +93,8 @@ func (v *Inventory) Survey(ctx context.Context) (unread []v1.ObjectStatus, err e
 	var watches []*kindWatch
 	for _, known := range revision.KnownKinds() {
 		for _, list := range lists {
-			if api := findAPI(list, known); api != nil {
+			version, _ := schema.ParseGroupVersion(list.GroupVersion) // The API server wrote it.
+			if api, err := kube.FindAPI(list, version.WithKind(known.Kind)); err == nil && version.Group == known.Group {
 				watches = append(watches, v.add(api))
 			}
 		}
@@ -125,11 +125,11 @@ func unreadable(api string, cause error) v1.ObjectStatus {
 func (v *Inventory) Search(ctx context.Context, extension string) ([]v1.ObjectStatus, error) {
 	unread, err := v.Survey(ctx)
 	v.mu.Lock()
-	served := slices.SortedFunc(maps.Values(v.served), func(a, b *API) int {
+	served := slices.SortedFunc(maps.Values(v.served), func(a, b *kube.API) int {
 		return strings.Compare(a.Kind.String(), b.Kind.String())
 	})
 	v.mu.Unlock()
-	errs := Concurrently(served, func(api *API) error {
+	errs := Concurrently(served, func(api *kube.API) error {
 		list, err := v.list(ctx, api, metav1.ListOptions{LabelSelector: labels.Set(v1.OwnerLabels(extension)).String()})
 		if err != nil {
 			return client.IgnoreNotFound(err)
@@ -164,18 +164,16 @@ func Concurrently[In, Out any](inputs []In, do func(In) Out) []Out {
 
 // Find returns the API of a kind, once its objects are in the inventory.
 // After ErrNotServed, the extension is woken when a CRD for the kind appears.
-func (v *Inventory) Find(ctx context.Context, extension string, kind schema.GroupVersionKind) (*API, error) {
+func (v *Inventory) Find(ctx context.Context, extension string, kind schema.GroupVersionKind) (_ *kube.API, err error) {
 	v.mu.Lock()
 	api, awaited := v.served[kind], v.awaited[kind.GroupKind()]
 	stillMissing := awaited != nil && revision.IsOptional(kind.GroupKind()) && !awaited.mayHaveCome()
 	v.mu.Unlock()
 
 	if api == nil && !stillMissing {
-		list, err := v.Typed.Discovery().ServerResourcesForGroupVersion(kind.GroupVersion().String())
-		if client.IgnoreNotFound(err) != nil {
-			return nil, fmt.Errorf("discovering %s: %w", kind.GroupVersion(), err)
+		if api, err = kube.Discover(v.Typed.Discovery(), kind); client.IgnoreNotFound(err) != nil {
+			return nil, err
 		}
-		api = findAPI(list, kind.GroupKind())
 	}
 	if api != nil {
 		return api, v.add(api).wait(ctx)
@@ -186,20 +184,7 @@ func (v *Inventory) Find(ctx context.Context, extension string, kind schema.Grou
 	return nil, ErrNotServed
 }
 
-func findAPI(list *metav1.APIResourceList, wanted schema.GroupKind) *API {
-	if list == nil {
-		return nil
-	}
-	version, _ := schema.ParseGroupVersion(list.GroupVersion) // The API server wrote it.
-	for _, resource := range list.APIResources {
-		if version.Group == wanted.Group && resource.Kind == wanted.Kind && !strings.Contains(resource.Name, "/") {
-			return &API{version.WithKind(wanted.Kind), version.WithResource(resource.Name), resource.Namespaced}
-		}
-	}
-	return nil
-}
-
-func (v *Inventory) add(api *API) *kindWatch {
+func (v *Inventory) add(api *kube.API) *kindWatch {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	kind := api.Kind.GroupKind()
@@ -218,7 +203,7 @@ func (v *Inventory) add(api *API) *kindWatch {
 // withdraw forgets a kind whose CRD has been deleted.
 func (v *Inventory) withdraw(kind schema.GroupKind) {
 	v.mu.Lock()
-	maps.DeleteFunc(v.served, func(served schema.GroupVersionKind, _ *API) bool { return served.GroupKind() == kind })
+	maps.DeleteFunc(v.served, func(served schema.GroupVersionKind, _ *kube.API) bool { return served.GroupKind() == kind })
 	if watch := v.watches[kind]; watch != nil {
 		watch.stop()
 		delete(v.watches, kind)
@@ -256,8 +241,7 @@ func (v *Inventory) await(extension string, kind schema.GroupVersionKind) {
 	// The guess is right for every optional kind. A missing kind that is required is retried anyway.
 	plural, _ := meta.UnsafeGuessKindToResource(kind)
 	named := fields.OneTermEqualSelector(metav1.ObjectNameField, plural.GroupResource().String()).String()
-	crds := apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions")
-	kube.Watch(ctx, v.Metadata, crds, "", named, func() {
+	kube.Watch(ctx, v.Metadata, kube.CRDs.Resource, "", named, func() {
 		v.mu.Lock()
 		defer v.mu.Unlock()
 		awaited.crdChanged = time.Now()
@@ -283,4 +267,34 @@ func (v *Inventory) Forget(extension string) {
 			delete(v.awaited, kind)
 		}
 	}
+}
+
+// Fetch reads an object from the API server, and learns it. It is nil if there is none.
+func (v *Inventory) Fetch(ctx context.Context, api *kube.API, id ID) (_ *Object, err error) {
+	var object metav1.Object
+	if NeedsBody(api) {
+		object, err = v.Dynamic.Resource(api.Resource).Namespace(id.Namespace).Get(ctx, id.Name, metav1.GetOptions{})
+	} else {
+		object, err = v.Metadata.Resource(api.Resource).Namespace(id.Namespace).Get(ctx, id.Name, metav1.GetOptions{})
+	}
+	if err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	return v.Learn(Observe(api, object)), nil
+}
+
+// Body reads all of an object. If that has gone, it returns a conflict: what was decided must be decided again.
+func (v *Inventory) Body(ctx context.Context, o *Object) (*unstructured.Unstructured, error) {
+	body, err := v.Dynamic.Resource(o.API.Resource).Namespace(o.Namespace).Get(ctx, o.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) || err == nil && body.GetUID() != o.UID {
+		return nil, apierrors.NewConflict(o.API.Resource.GroupResource(), o.Name, errors.New("it has been deleted"))
+	}
+	return body, err
+}
+
+func (v *Inventory) list(ctx context.Context, api *kube.API, options metav1.ListOptions) (runtime.Object, error) {
+	if NeedsBody(api) {
+		return v.Dynamic.Resource(api.Resource).List(ctx, options)
+	}
+	return v.Metadata.Resource(api.Resource).List(ctx, options)
 }

@@ -18,18 +18,7 @@ import (
 	"github.com/revisor-k8s/revisor/applier/rollout/write/managed"
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/kube/webhook"
-)
-
-// The kinds that the engine treats in a way of their own.
-var (
-	CRD         = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
-	Deployment  = schema.GroupKind{Group: "apps", Kind: "Deployment"}
-	ReplicaSet  = schema.GroupKind{Group: "apps", Kind: "ReplicaSet"}
-	Namespace   = schema.GroupKind{Kind: "Namespace"}
-	Service     = schema.GroupKind{Kind: "Service"}
-	Secret      = schema.GroupKind{Kind: "Secret"}
-	ClusterRole = schema.GroupKind{Group: "rbac.authorization.k8s.io", Kind: "ClusterRole"}
-	Certificate = webhook.RequestKinds[webhook.CertManager].GroupKind()
+	"github.com/revisor-k8s/revisor/revision"
 )
 
 // ReleasedDigest is on an object that is kept only for its data.
@@ -50,7 +39,7 @@ func IDOf(identity v1.ObjectIdentity) ID {
 // Object is the little that is kept of an object in the cluster. It never changes once it is in the inventory.
 type Object struct {
 	ID
-	API             *API
+	API             *kube.API
 	UID             types.UID
 	ResourceVersion string
 	// Owner is the extension that its labels name, and OLMOwner that of an OLMv1 beside us.
@@ -89,7 +78,7 @@ var markKeys = []string{
 }
 
 // Observe reduces an object, or its metadata, to what the engine needs.
-func Observe(api *API, object metav1.Object) *Object {
+func Observe(api *kube.API, object metav1.Object) *Object {
 	kind, annotations := api.Kind.GroupKind(), object.GetAnnotations()
 	o := &Object{
 		ID: ID{kind, object.GetNamespace(), object.GetName()}, API: api,
@@ -108,12 +97,13 @@ func Observe(api *API, object metav1.Object) *Object {
 		o.Requester = ID{webhook.RequestKinds[issuer].GroupKind(), o.Namespace, name}
 	}
 	for key, value := range annotations {
-		if slices.Contains(markKeys, key) || kind == ClusterRole && strings.HasPrefix(key, v1.SharedWithAnnotationPrefix) {
+		isSharers := kind == kube.ClusterRole && strings.HasPrefix(key, v1.SharedWithAnnotationPrefix)
+		if isSharers || slices.Contains(markKeys, key) {
 			o.Marks = labels.Merge(o.Marks, labels.Set{key: value})
 		}
 	}
 	body, whole := object.(*unstructured.Unstructured)
-	if whole && kind == Service {
+	if whole && kind == kube.Service {
 		o.Selector, _, _ = unstructured.NestedStringMap(body.Object, "spec", "selector")
 		o.Headless = Text(body.Object, "spec", "clusterIP") == corev1.ClusterIPNone
 	} else if whole {
@@ -139,7 +129,7 @@ func (o *Object) Identity() v1.ObjectIdentity {
 // ForGuard describes the object for a deletion. The manifest may be nil.
 func (o *Object) ForGuard(manifest *unstructured.Unstructured) guard.Object {
 	object := guard.Object{ObjectIdentity: o.Identity(), UID: o.UID, Resource: o.API.Resource, Manifest: manifest}
-	if o.Kind == ReplicaSet {
+	if o.Kind == kube.ReplicaSet {
 		object.ResourceVersion = o.ResourceVersion // A Deployment may have taken it back.
 	}
 	return object
@@ -185,5 +175,10 @@ func (o *Object) looksLike(other *Object) bool {
 // ConfigMap, the status of a new CRD, or the versions of a widened one.
 func (o *Object) hidesChanges() bool {
 	return o.Marks[v1.KeptKeysAnnotation] != "" || o.Digest == ReleasedDigest ||
-		o.Kind == CRD && (!o.Health.Established || !o.Fields.Has("spec", "versions"))
+		o.Kind == kube.CRD && (!o.Health.Established || !o.Fields.Has("spec", "versions"))
+}
+
+// NeedsBody reports whether Observe needs whole objects of a kind. Of any other, only metadata is asked for.
+func NeedsBody(api *kube.API) bool {
+	return bodyProbes[revision.TraitsOf(api.Kind.GroupKind()).Probe] != nil || api.Kind.GroupKind() == kube.Service
 }

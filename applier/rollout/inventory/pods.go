@@ -11,6 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/revisor-k8s/revisor/internal/kube"
 )
 
 const (
@@ -20,9 +22,9 @@ const (
 )
 
 // Pods lists the pods that a Service or a workload selects, but for those that are ending. Pods are not watched.
-func (c *Clients) Pods(ctx context.Context, object *Object) ([]corev1.Pod, error) {
+func (v *Inventory) Pods(ctx context.Context, object *Object) ([]corev1.Pod, error) {
 	options := metav1.ListOptions{LabelSelector: labels.Set(object.Selector).String(), Limit: maxPodsRead}
-	list, err := c.Typed.CoreV1().Pods(object.Namespace).List(ctx, options)
+	list, err := v.Typed.CoreV1().Pods(object.Namespace).List(ctx, options)
 	if err != nil {
 		return nil, err
 	}
@@ -30,7 +32,7 @@ func (c *Clients) Pods(ctx context.Context, object *Object) ([]corev1.Pod, error
 	// A long name is cut to make room for the generated suffixes.
 	prefix := fmt.Sprintf("%.40s", object.Name)
 	return slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool {
-		return pod.DeletionTimestamp != nil || object.Kind != Service && !strings.HasPrefix(pod.Name, prefix)
+		return pod.DeletionTimestamp != nil || object.Kind != kube.Service && !strings.HasPrefix(pod.Name, prefix)
 	}), nil
 }
 

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/kube/webhook"
 	"github.com/revisor-k8s/revisor/revision"
 )
@@ -76,10 +77,8 @@ func probe(kind schema.GroupKind, object metav1.Object) Health {
 
 // condition returns a status condition, or nil.
 func condition(object *unstructured.Unstructured, conditionType string) map[string]any {
-	field, _, _ := unstructured.NestedFieldNoCopy(object.Object, "status", "conditions")
-	conditions, _ := field.([]any)
-	for _, item := range conditions {
-		if found, ok := item.(map[string]any); ok && found["type"] == conditionType {
+	for _, found := range kube.Entries(object.Object, "status", "conditions") {
+		if found["type"] == conditionType {
 			return found
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"github.com/revisor-k8s/revisor/internal/kube"
 )
 
 func TestDeploymentProbe(t *testing.T) {
@@ -45,7 +47,7 @@ func TestDeploymentProbe(t *testing.T) {
 		if err := yaml.Unmarshal([]byte(text), &deployment.Object); err != nil {
 			t.Fatal(err)
 		}
-		if got := probe(Deployment, deployment); got != want {
+		if got := probe(kube.Deployment, deployment); got != want {
 			t.Errorf("%s: got %+v, want %+v", status, got, want)
 		}
 	}
@@ -54,7 +56,7 @@ func TestDeploymentProbe(t *testing.T) {
 func TestAPausedDeploymentSaysSo(t *testing.T) {
 	deployment := &unstructured.Unstructured{Object: map[string]any{"spec": map[string]any{"replicas": int64(1), "paused": true}}}
 	const want = "0 of 1 replicas available: it is paused; run kubectl rollout resume on it"
-	if got := probe(Deployment, deployment).Message; got != want {
+	if got := probe(kube.Deployment, deployment).Message; got != want {
 		t.Errorf("got %q", got)
 	}
 }

@@ -37,10 +37,10 @@ func keysOf(object *Object) []string {
 	for _, sharer := range object.Sharers() {
 		keys = append(keys, "sharer "+sharer)
 	}
-	if object.Kind == Service && len(object.Selector) > 0 {
+	if object.Kind == kube.Service && len(object.Selector) > 0 {
 		keys = append(keys, "services "+object.Namespace)
 	}
-	if object.Kind == Deployment {
+	if object.Kind == kube.Deployment {
 		for name, value := range object.PodLabels {
 			keys = append(keys, labelKey(object.Namespace, name, value))
 		}
@@ -206,7 +206,7 @@ func (s *store) put(old, next *Object) {
 		s.wake(old.Owner)
 		s.wake(next.Owner)
 	}
-	if old != nil && old.Kind == ClusterRole && (next == nil || !next.looksLike(old)) {
+	if old != nil && old.Kind == kube.ClusterRole && (next == nil || !next.looksLike(old)) {
 		for _, sharer := range old.Sharers() {
 			s.wake(sharer)
 		}
@@ -218,7 +218,7 @@ func (s *store) put(old, next *Object) {
 }
 
 func (s *store) wakeServicesOf(workload *Object) {
-	if workload == nil || workload.Kind != Deployment {
+	if workload == nil || workload.Kind != kube.Deployment {
 		return
 	}
 	for _, service := range s.index["services "+workload.Namespace] {

@@ -1,9 +1,13 @@
 package inventory
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/revisor-k8s/revisor/internal/kube"
+)
 
 func deploymentAt(resourceVersion string) *Object {
-	return &Object{ID: ID{Deployment, "ops", "x"}, UID: "u", Owner: "demo", ResourceVersion: resourceVersion}
+	return &Object{ID: ID{kube.Deployment, "ops", "x"}, UID: "u", Owner: "demo", ResourceVersion: resourceVersion}
 }
 
 func TestInventoryKeepsTheNewestOfRepliesAndWatchEvents(t *testing.T) {
@@ -15,8 +19,8 @@ func TestInventoryKeepsTheNewestOfRepliesAndWatchEvents(t *testing.T) {
 		"a reply that lags a watch": {func(v *store) { v.changed(deploymentAt("11")); v.Learn(deploymentAt("10")) }, "11"},
 		"a reply after the end":     {func(v *store) { v.deleted(deploymentAt("11")); v.Learn(deploymentAt("10")) }, ""},
 		"an end before a new start": {func(v *store) { v.Learn(deploymentAt("12")); v.deleted(deploymentAt("11")) }, "12"},
-		"an older list":             {func(v *store) { v.Learn(deploymentAt("12")); v.listed(Deployment, nil, "11") }, "12"},
-		"a newer list":              {func(v *store) { v.Learn(deploymentAt("12")); v.listed(Deployment, nil, "13") }, ""},
+		"an older list":             {func(v *store) { v.Learn(deploymentAt("12")); v.listed(kube.Deployment, nil, "11") }, "12"},
+		"a newer list":              {func(v *store) { v.Learn(deploymentAt("12")); v.listed(kube.Deployment, nil, "13") }, ""},
 	} {
 		v := newStore(func(string) {})
 		test.events(v)
@@ -48,9 +52,9 @@ func TestAServiceOverlapsOnlyWithOthersPodsThatHaveAllItsLabels(t *testing.T) {
 	} {
 		var woken bool
 		v := newStore(func(extension string) { woken = woken || extension == "demo" })
-		service := &Object{ID: ID{Service, "ops", "s"}, Owner: "demo", Selector: test.selector}
+		service := &Object{ID: ID{kube.Service, "ops", "s"}, Owner: "demo", Selector: test.selector}
 		v.put(nil, service)
-		old := &Object{ID: ID{Deployment, test.namespace, "d"}, Owner: test.owner, PodLabels: test.before}
+		old := &Object{ID: ID{kube.Deployment, test.namespace, "d"}, Owner: test.owner, PodLabels: test.before}
 		v.put(nil, old)
 		v.put(old, &Object{ID: old.ID, Owner: test.owner, PodLabels: test.pods})
 		if got := len(v.ForeignTargets(service)) > 0; got != test.want || woken != (test.want || test.before != nil) {

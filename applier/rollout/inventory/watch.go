@@ -12,11 +12,12 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube"
 )
 
 // kindWatch feeds the inventory with one kind. As a reflector's store it keeps no object whole.
 type kindWatch struct {
-	api   *API
+	api   *kube.API
 	store *store
 	stop  context.CancelFunc
 	// synced ends with the first list that works. failed ends with the first that does not, or with the watch.
@@ -24,7 +25,7 @@ type kindWatch struct {
 	markSynced     context.CancelFunc
 }
 
-func (v *Inventory) startWatch(api *API) *kindWatch {
+func (v *Inventory) startWatch(api *kube.API) *kindWatch {
 	ctx, stop := context.WithCancelCause(v.lifetime)
 	failed, fail := context.WithCancelCause(ctx)
 	w := &kindWatch{api: api, store: v.store, failed: failed, stop: func() { stop(ErrNotServed) }}
@@ -43,7 +44,7 @@ func (v *Inventory) startWatch(api *API) *kindWatch {
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			options.LabelSelector = owned
-			if api.NeedsBody() {
+			if NeedsBody(api) {
 				return v.Dynamic.Resource(api.Resource).Watch(ctx, options)
 			}
 			return v.Metadata.Resource(api.Resource).Watch(ctx, options)
@@ -72,7 +73,7 @@ func (w *kindWatch) wait(ctx context.Context) error {
 	}
 }
 
-func observeItem(api *API, item any) *Object {
+func observeItem(api *kube.API, item any) *Object {
 	return Observe(api, item.(metav1.Object)) //nolint:forcetypeassert // Lists and watches hold only API objects.
 }
 

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/kube/webhook"
 )
 
@@ -47,7 +48,7 @@ func switchesConversion(want, live *unstructured.Unstructured) bool {
 // does a conversion that can. An annotation names the versions that are down meanwhile.
 func holdConversion(manifest, live *unstructured.Unstructured) error {
 	storage, added := storageOf(live), addedVersions(manifest, live)
-	for _, version := range versionsOf(manifest) {
+	for _, version := range kube.Entries(manifest.Object, "spec", "versions") {
 		version["storage"] = version["name"] == storage
 	}
 	// With no webhook at all, an object of a new version would be stored as it is.
@@ -60,7 +61,7 @@ func holdConversion(manifest, live *unstructured.Unstructured) error {
 	down = append(down, strings.Fields(live.GetAnnotations()[v1.UnconvertedVersionsAnnotation])...)
 	slices.Sort(down)
 	if len(down) > 0 {
-		annotate(manifest, v1.UnconvertedVersionsAnnotation, strings.Join(slices.Compact(down), " "))
+		kube.Annotate(manifest, v1.UnconvertedVersionsAnnotation, strings.Join(slices.Compact(down), " "))
 	}
 	if !keepsConversion {
 		return nil
@@ -70,21 +71,9 @@ func holdConversion(manifest, live *unstructured.Unstructured) error {
 	return unstructured.SetNestedMap(manifest.Object, conversion, "spec", "conversion")
 }
 
-// versionsOf returns a CRD's versions, to edit.
-func versionsOf(crd *unstructured.Unstructured) (versions []map[string]any) {
-	field, _, _ := unstructured.NestedFieldNoCopy(crd.Object, "spec", "versions")
-	entries, _ := field.([]any)
-	for _, entry := range entries {
-		if version, ok := entry.(map[string]any); ok {
-			versions = append(versions, version)
-		}
-	}
-	return versions
-}
-
 // versionsWith returns the names of the versions in which a field is set, and not false.
 func versionsWith(crd *unstructured.Unstructured, field string) (names []string) {
-	for _, version := range versionsOf(crd) {
+	for _, version := range kube.Entries(crd.Object, "spec", "versions") {
 		if name, ok := version["name"].(string); ok && version[field] != nil && version[field] != false {
 			names = append(names, name)
 		}

@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube"
 )
 
 // Replacement is a Deployment that follows another, since its selector or its name changes.
@@ -56,7 +57,7 @@ func (s Strategy) OldPodsNeeded(available int) int {
 
 // stepDeployment gives a Deployment as many replicas as there is room for beside its predecessor's.
 func stepDeployment(want *unstructured.Unstructured, r Replacement) (Decision, error) {
-	deployment, err := As[appsv1.Deployment](want)
+	deployment, err := kube.As[appsv1.Deployment](want)
 	s := StrategyOf(deployment.Spec)
 	room := max(s.Replicas+s.MaxSurge-r.OldPods, r.Replicas)
 	switch {

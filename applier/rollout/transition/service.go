@@ -12,21 +12,22 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
 // Reroutes reports whether a Service's manifest leads a port elsewhere than the live Service does.
 // Only then does Step need its Endpoints.
 func Reroutes(want, live *unstructured.Unstructured) bool {
-	wanted, _ := As[corev1.Service](want) // The API server names what is malformed.
-	current, _ := As[corev1.Service](live)
+	wanted, _ := kube.As[corev1.Service](want) // The API server names what is malformed.
+	current, _ := kube.As[corev1.Service](live)
 	return len(current.Spec.Selector) > 0 && !leadsAlike(wanted.Spec, current.Spec)
 }
 
 // stepService keeps a webhook's Service from cutting off the pods that answer now.
 func stepService(want *unstructured.Unstructured, live Live, stage Stage) (d Decision, err error) {
-	wanted, wantErr := As[corev1.Service](want)
-	current, err := As[corev1.Service](live.Object)
+	wanted, wantErr := kube.As[corev1.Service](want)
+	current, err := kube.As[corev1.Service](live.Object)
 	spec, gap := live.Endpoints.interim(current.Spec, wanted.Spec, stage)
 	if err = errors.Join(wantErr, err); err != nil || leadsAlike(wanted.Spec, spec) {
 		return Decision{}, err

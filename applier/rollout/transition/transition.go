@@ -12,10 +12,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/kube/webhook"
 	"github.com/revisor-k8s/revisor/revision"
 )
@@ -89,7 +88,7 @@ func Step(want *unstructured.Unstructured, live Live, stage Stage) (d Decision, 
 		d, err = stepDeployment(want, *live.Replacement)
 	case live.Endpoints != nil:
 		d, err = stepService(want, live, stage)
-	case live.Object != nil && want.GetKind() == "CustomResourceDefinition":
+	case live.Object != nil && want.GetKind() == kube.CRD.Kind:
 		d, err = stepCRD(want, live.Object, stage)
 	case webhook.IsConfiguration(want.GroupVersionKind().GroupKind()):
 		d = stepCaller(stage)
@@ -102,7 +101,7 @@ func Step(want *unstructured.Unstructured, live Live, stage Stage) (d Decision, 
 	}
 	content, err := revision.Encode(d.Manifest)
 	digest := fmt.Sprintf("%s-%x", InterimDigest, sha256.Sum256(content))
-	annotate(d.Manifest, v1.ManifestDigestAnnotation, digest)
+	kube.Annotate(d.Manifest, v1.ManifestDigestAnnotation, digest)
 	if digest == live.Digest && d.Reason == "" {
 		d.Action = Keep
 	} else if digest == live.Digest {
@@ -137,14 +136,4 @@ func OutlivesServers(servers []Server, awaitsSuccessor bool) bool {
 		return !awaitsSuccessor
 	}
 	return !slices.Contains(servers, ServerOld)
-}
-
-func annotate(manifest *unstructured.Unstructured, key, value string) {
-	manifest.SetAnnotations(labels.Merge(manifest.GetAnnotations(), labels.Set{key: value}))
-}
-
-// As converts an object to its Go type.
-func As[T any](object *unstructured.Unstructured) (typed T, err error) {
-	err = runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &typed)
-	return typed, err
 }

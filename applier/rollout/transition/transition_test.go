@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/kube/webhook"
 )
 
@@ -55,7 +56,7 @@ func TestAServiceNeverCutsOffThePodsThatAnswer(t *testing.T) {
 		return corev1.PodSpec{Containers: []corev1.Container{{Ports: []corev1.ContainerPort{{Name: name, ContainerPort: port}}}}}
 	}
 	show := func(d Decision) string {
-		interim, _ := As[corev1.Service](d.Manifest)
+		interim, _ := kube.As[corev1.Service](d.Manifest)
 		text := interim.Spec.Selector["app"]
 		for _, port := range interim.Spec.Ports {
 			text += fmt.Sprintf(" %d:%s", port.Port, port.TargetPort.String())
@@ -83,7 +84,7 @@ func TestAServiceNeverCutsOffThePodsThatAnswer(t *testing.T) {
 		"another port":          {usual, service("a", 9443, "9443"), plain, plain, "a 9443:9443 443:9443", "a 9443:9443 443:9443"},
 		"port and target":       {service("a", 443, "443"), service("a", 9443, "9443"), plain, plain, "a 9443:9443 443:443 gap", "a 9443:9443 443:9443"},
 	} {
-		wanted, _ := As[corev1.Service](test.wanted)
+		wanted, _ := kube.As[corev1.Service](test.wanted)
 		next := corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: wanted.Spec.Selector}, Spec: test.next}
 		live := Live{Object: test.current, Endpoints: &Endpoints{Current: []corev1.Pod{{Spec: test.old}}, Next: next}}
 		for stage, want := range map[Stage]string{Struggling: test.starting, Starting: test.starting, Ready: test.ready, Settled: test.ready} {
@@ -113,7 +114,7 @@ func TestACRDCallsItsWebhookOnlyOnceThatAnswers(t *testing.T) {
 		return objectOf("kind: CustomResourceDefinition, spec: {versions: [%s], conversion: {%s}}", entries, conversion)
 	}
 	injected := crd("v1 v2", "a")
-	annotate(injected, webhook.ServiceCAInjection, "true")
+	kube.Annotate(injected, webhook.ServiceCAInjection, "true")
 	show := func(d Decision) string {
 		down := d.Manifest.GetAnnotations()[v1.UnconvertedVersionsAnnotation]
 		return fmt.Sprint(storageOf(d.Manifest), " ", webhook.ServicesOf(d.Manifest), webhook.ForeignInjection(d.Manifest), " ", down)
@@ -224,7 +225,7 @@ func TestStrategyOf(t *testing.T) {
 		"rollingUpdate: {maxSurge: 0%, maxUnavailable: 50%}": {Replicas: 6, MaxUnavailable: 3},
 		"rollingUpdate: {maxSurge: 0, maxUnavailable: 1%}":   {Replicas: 6, MaxUnavailable: 1},
 	} {
-		deployment, _ := As[appsv1.Deployment](deploymentOf(6, strategy))
+		deployment, _ := kube.As[appsv1.Deployment](deploymentOf(6, strategy))
 		if got := StrategyOf(deployment.Spec); got != want {
 			t.Errorf("%s: got %+v, want %+v", strategy, got, want)
 		}
@@ -240,11 +241,11 @@ func TestAReplacementKeepsThePromisesOfEveryStrategy(t *testing.T) {
 	for _, strategy := range strategies {
 		for replicas := 1; replicas <= 8; replicas++ {
 			want := deploymentOf(replicas, strategy)
-			deployment, _ := As[appsv1.Deployment](want)
+			deployment, _ := kube.As[appsv1.Deployment](want)
 			s, r := StrategyOf(deployment.Spec), Replacement{OldPods: replicas}
 			for round := 0; r.Available < replicas; round++ {
 				action := step(t, want, Live{Replacement: &r}, Starting, func(d Decision) string {
-					interim, _ := As[appsv1.Deployment](d.Manifest)
+					interim, _ := kube.As[appsv1.Deployment](d.Manifest)
 					r.Replicas = int(*interim.Spec.Replicas)
 					return "interim"
 				})
@@ -265,7 +266,7 @@ func TestAReplacementKeepsThePromisesOfEveryStrategy(t *testing.T) {
 
 func TestOnlyAReplacementThatKeepsOldPodsHasAStandIn(t *testing.T) {
 	deployment := func(app, strategy string) appsv1.Deployment {
-		typed, _ := As[appsv1.Deployment](deploymentOf(4, strategy))
+		typed, _ := kube.As[appsv1.Deployment](deploymentOf(4, strategy))
 		typed.Spec.Selector = &metav1.LabelSelector{MatchLabels: map[string]string{"app": app}}
 		return typed
 	}

@@ -9,7 +9,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/revisor-k8s/revisor/applier/rollout/inventory"
 	"github.com/revisor-k8s/revisor/internal/kube"
 )
 
@@ -65,7 +64,7 @@ func staysHeadless(r Request) error {
 		return nil
 	}
 	cause := field.Invalid(field.NewPath("spec", "clusterIP"), "", "field is immutable")
-	return apierrors.NewInvalid(inventory.Service, r.Existing.Name, field.ErrorList{cause})
+	return apierrors.NewInvalid(kube.Service, r.Existing.Name, field.ErrorList{cause})
 }
 
 // KeptError is a refusal for an immutable field, and why the object was not replaced.

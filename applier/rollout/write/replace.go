@@ -9,11 +9,14 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/rollout/guard"
 	"github.com/revisor-k8s/revisor/applier/rollout/inventory"
+	"github.com/revisor-k8s/revisor/applier/rollout/write/managed"
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/revision"
 )
@@ -49,13 +52,13 @@ func (w *Writer) replace(ctx context.Context, r Request, refusal error) error {
 		}
 		return KeptError{refusal, why}
 	}
-	if err == nil && r.Existing.Kind == inventory.Deployment {
+	if err == nil && r.Existing.Kind == kube.Deployment {
 		err = w.RetainPods(ctx, kube.Write{Extension: r.Extension, DryRun: r.DryRun}, r.Existing)
 	}
 	if err != nil || r.DryRun {
 		return err
 	}
-	if r.Existing.Kind.Group == inventory.ClusterRole.Group {
+	if r.Existing.Kind.Group == kube.ClusterRole.Group {
 		// An account that is limited to the bundle's names does without.
 		if err := w.copyBinding(ctx, r, current); err != nil && !apierrors.IsForbidden(err) {
 			return err
@@ -90,7 +93,7 @@ func (w *Writer) Remove(
 	target := object.ForGuard(successor)
 	// While a certificate's Secret is absent or its Certificate lingers, the former provider may issue one that no
 	// caller trusts.
-	target.AtOnce = successor == nil && (object.Kind == inventory.Secret || object.Kind == inventory.Certificate)
+	target.AtOnce = successor == nil && (object.Kind == kube.Secret || object.Kind == kube.Certificate)
 	err := dataErrorOf(removal.Remove(ctx, extension, target))
 	if err == nil {
 		w.Inventory.LearnDeleting(object)
@@ -100,25 +103,17 @@ func (w *Writer) Remove(
 
 // RetainPods claims a Deployment's ReplicaSets, which then stand in for it.
 func (w *Writer) RetainPods(ctx context.Context, write kube.Write, deployment *inventory.Object) error {
-	sets := w.Inventory.Metadata.Resource(inventory.ReplicaSets.Resource).Namespace(deployment.Namespace)
-	list, err := sets.List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return err
-	}
-	for _, item := range list.Items {
-		set := inventory.Observe(inventory.ReplicaSets, &item)
+	write.OrOwnRights = true
+	pager := w.Inventory.Pager.In(deployment.Namespace)
+	_, err := pager.EachMetadata(ctx, kube.ReplicaSets.Resource, func(item *metav1.PartialObjectMetadata) error {
+		set := inventory.Observe(kube.ReplicaSets, item)
 		claimed := w.Inventory.Get(set.ID) != nil && set.Marks[v1.ReplacedDeploymentAnnotation] == deployment.Name
 		if claimed || set.Controller == nil || set.Controller.UID != deployment.UID {
-			continue
+			return nil
 		}
-		if err := guard.PreferAccount(write.Extension, func(as *v1.ClusterExtension) error {
-			marks := map[string]string{v1.ReplacedDeploymentAnnotation: deployment.Name}
-			return w.Claim(ctx, kube.Write{Extension: as, DryRun: write.DryRun}, set, marks)
-		}); err != nil {
-			return err
-		}
-	}
-	return nil
+		return w.Claim(ctx, write, set, map[string]string{v1.ReplacedDeploymentAnnotation: deployment.Name})
+	})
+	return err
 }
 
 // copyBinding keeps a binding's subjects from ever being without their rights.
@@ -134,4 +129,40 @@ func (w *Writer) copyBinding(ctx context.Context, r Request, binding *unstructur
 		return nil
 	}
 	return client.IgnoreNotFound(err) // A role that is gone grants nothing.
+}
+
+// carriedManager holds others' labels and annotations on a successor, so that no later apply of ours removes them.
+const carriedManager = "carried-by-revisor"
+
+// carryKey is one extension's object.
+type carryKey struct {
+	extension types.UID
+	object    inventory.ID
+}
+
+func (r Request) carryKey() carryKey {
+	return carryKey{r.Extension.UID, inventory.IDOf(revision.IdentityOf(r.Manifest))}
+}
+
+// create gives a new object the labels and annotations that others had set on the one that it replaces.
+// They are there from the start, since one may say that a load balancer is to be private.
+func (w *Writer) create(ctx context.Context, r Request) (*inventory.Object, error) {
+	stored, _ := w.carried.Load(r.carryKey())
+	theirs, _ := stored.(managed.Additions)
+	if r.DryRun || len(theirs.Labels)+len(theirs.Annotations) == 0 {
+		return w.apply(ctx, r)
+	}
+	r.Manifest = r.Manifest.DeepCopy()
+	r.Manifest.SetLabels(labels.Merge(theirs.Labels, r.Manifest.GetLabels()))
+	r.Manifest.SetAnnotations(labels.Merge(theirs.Annotations, r.Manifest.GetAnnotations()))
+	object, err := w.apply(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	w.carried.Delete(r.carryKey())
+	marks := kube.Metadata(r.API.Kind)
+	marks.Namespace, marks.Name, marks.UID = object.Namespace, object.Name, object.UID
+	marks.Labels, marks.Annotations = theirs.Labels, theirs.Annotations
+	write := kube.Write{Extension: r.Extension, Object: object.Identity(), Manager: carriedManager}
+	return w.patch(ctx, write, r.API, types.ApplyPatchType, marks)
 }

@@ -1,7 +1,6 @@
 package write
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 
@@ -16,22 +15,15 @@ import (
 	"github.com/revisor-k8s/revisor/internal/kube"
 )
 
-func dryRunOf(write kube.Write) []string {
-	if write.DryRun {
-		return []string{metav1.DryRunAll}
-	}
-	return nil
-}
-
 // post returns a conflict if the object exists, as an apply would.
 func (w *Writer) post(
-	ctx context.Context, write kube.Write, api *inventory.API, manifest *unstructured.Unstructured,
+	ctx context.Context, write kube.Write, api *kube.API, manifest *unstructured.Unstructured,
 ) (created *unstructured.Unstructured, _ error) {
 	manifest = manifest.DeepCopy()
 	manifest.SetResourceVersion("")
 	objects := w.Inventory.Dynamic.Resource(api.Resource).Namespace(manifest.GetNamespace())
-	err := w.Requests.Do(ctx, write, func(ctx context.Context) (err error) {
-		options := metav1.CreateOptions{FieldManager: write.Manager, DryRun: dryRunOf(write)}
+	err := w.Inventory.Writer.Do(ctx, write, func(ctx context.Context) (err error) {
+		options := metav1.CreateOptions{FieldManager: write.Manager, DryRun: write.DryRunOption()}
 		created, err = objects.Create(ctx, manifest, options)
 		return err
 	})
@@ -42,29 +34,15 @@ func (w *Writer) post(
 }
 
 func (w *Writer) patch(
-	ctx context.Context, write kube.Write, api *inventory.API, patchType types.PatchType, patch any,
+	ctx context.Context, write kube.Write, api *kube.API, how types.PatchType, patch any,
 ) (_ *inventory.Object, err error) {
-	body, encoded := patch.(json.RawMessage)
-	if !encoded {
-		if body, err = json.Marshal(patch); err != nil {
-			return nil, err
-		}
-	}
-	options := metav1.PatchOptions{FieldManager: cmp.Or(write.Manager, v1.FieldManager), DryRun: dryRunOf(write)}
-	if patchType == types.ApplyPatchType {
-		// An apply refuses unknown fields anyway. Validation would only parse the body again, for repeated keys.
-		options.Force, options.FieldValidation = new(true), metav1.FieldValidationIgnore
-	}
 	var reply metav1.Object
-	err = w.Requests.Do(ctx, write, func(ctx context.Context) (err error) {
-		clients, namespace, name := w.Inventory.Clients, write.Object.Namespace, write.Object.Name
-		if api.NeedsBody() && !write.DryRun {
-			reply, err = clients.Dynamic.Resource(api.Resource).Namespace(namespace).Patch(ctx, name, patchType, body, options)
-		} else {
-			reply, err = clients.Metadata.Resource(api.Resource).Namespace(namespace).Patch(ctx, name, patchType, body, options)
-		}
-		return err
-	})
+	c, namespace := w.Inventory.Clients, write.Object.Namespace
+	if inventory.NeedsBody(api) && !write.DryRun {
+		reply, err = kube.Patch(ctx, c.Writer, write, c.Dynamic.Resource(api.Resource).Namespace(namespace), how, patch)
+	} else {
+		reply, err = kube.Patch(ctx, c.Writer, write, c.Metadata.Resource(api.Resource).Namespace(namespace), how, patch)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -72,9 +50,7 @@ func (w *Writer) patch(
 }
 
 // Patch is for a write that is no manifest's. It sends the patch as JSON, and the inventory learns the reply.
-func (w *Writer) Patch(
-	ctx context.Context, write kube.Write, api *inventory.API, how types.PatchType, patch any,
-) error {
+func (w *Writer) Patch(ctx context.Context, write kube.Write, api *kube.API, how types.PatchType, patch any) error {
 	object, err := w.patch(ctx, write, api, how, patch)
 	if err == nil && !write.DryRun {
 		w.Inventory.Learn(object)
@@ -83,7 +59,7 @@ func (w *Writer) Patch(
 }
 
 // Edit sends the difference between two states of an object, which must still be in the first.
-func (w *Writer) Edit(ctx context.Context, write kube.Write, api *inventory.API, before, after client.Object) error {
+func (w *Writer) Edit(ctx context.Context, write kube.Write, api *kube.API, before, after client.Object) error {
 	patch, err := client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}).Data(after)
 	if err != nil {
 		return err
@@ -93,14 +69,13 @@ func (w *Writer) Edit(ctx context.Context, write kube.Write, api *inventory.API,
 
 // Mark edits the metadata of an object that is still as it was seen. A nil annotation is removed.
 func (w *Writer) Mark(
-	ctx context.Context, as *v1.ClusterExtension, object *inventory.Object,
-	labels map[string]string, key string, value *string,
+	ctx context.Context, write kube.Write, object *inventory.Object, labels map[string]string, key string, value *string,
 ) error {
 	metadata := map[string]any{"resourceVersion": object.ResourceVersion, "annotations": map[string]*string{key: value}}
 	if labels != nil {
 		metadata["labels"] = labels
 	}
-	write := kube.Write{Extension: as, Object: object.Identity()}
+	write.Object = object.Identity()
 	return w.Patch(ctx, write, object.API, types.MergePatchType, map[string]any{"metadata": metadata})
 }
 

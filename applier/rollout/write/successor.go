@@ -1,19 +1,21 @@
 package write
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 
-	"github.com/revisor-k8s/revisor/applier/rollout/guard"
-	"github.com/revisor-k8s/revisor/applier/rollout/inventory"
+	"github.com/revisor-k8s/revisor/applier/rollout/write/managed"
+	"github.com/revisor-k8s/revisor/internal/kube"
+	"github.com/revisor-k8s/revisor/internal/kube/webhook"
 )
 
 // trySuccessor returns why a manifest could not be created once the existing object is gone. A dry run alone
@@ -45,7 +47,7 @@ func (w *Writer) tryCreate(
 	created, err := w.post(ctx, write, r.API, probe)
 	if apierrors.IsForbidden(err) && mentions(err.Error(), "cannot create resource") {
 		// An account that is limited to names can create only by an apply.
-		write.Extension = guard.WithOwnRights(r.Extension)
+		write.Extension = kube.WithOwnRights(r.Extension)
 		return w.post(ctx, write, r.API, probe)
 	}
 	return created, err
@@ -54,9 +56,8 @@ func (w *Writer) tryCreate(
 // specOf is zero for any kind but a Service.
 func specOf(object *unstructured.Unstructured) corev1.ServiceSpec {
 	var service corev1.Service
-	if object.GroupVersionKind().GroupKind() == inventory.Service {
-		// The API server names what is malformed.
-		_ = runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &service)
+	if object.GroupVersionKind().GroupKind() == kube.Service {
+		service, _ = kube.As[corev1.Service](object) // The API server names what is malformed.
 	}
 	return service.Spec
 }
@@ -75,9 +76,7 @@ func withoutAllocations(manifest *unstructured.Unstructured, old corev1.ServiceS
 	}
 	spec, _ := probe.Object["spec"].(map[string]any)
 	dropIfHeld(spec, "healthCheckNodePort")
-	ports, _ := spec["ports"].([]any)
-	for _, entry := range ports {
-		port, _ := entry.(map[string]any)
+	for _, port := range kube.Entries(spec, "ports") {
 		dropIfHeld(port, "nodePort")
 	}
 	wanted := specOf(manifest)
@@ -120,4 +119,30 @@ func fits(quotas []corev1.ResourceQuota, freed, needed map[corev1.ResourceName]i
 		}
 	}
 	return true
+}
+
+// additionsTo returns what others have set on an object that is to be replaced.
+func (w *Writer) additionsTo(
+	ctx context.Context, r Request, current *unstructured.Unstructured,
+) (managed.Additions, error) {
+	if issuer, _ := webhook.IssuerOf(current); issuer != "" {
+		return managed.Additions{}, nil // Its provider marks the next certificate anew.
+	}
+	if isForeign(r.Existing) {
+		managed.Adopt(current, r.Manifest.Object) // A dry run has not done so.
+	}
+	theirs := managed.AdditionsTo(r.Manifest, r.Manifest, current)
+	// A CRD's spec has only what its certificate's provider fills in again.
+	if len(theirs.Spec) == 0 || r.Existing.Kind == kube.CRD {
+		theirs.Spec = nil
+		return theirs, nil
+	}
+	// Only under a name that is free does a dry run show the defaults. If it is refused, every field counts.
+	probe := withoutAllocations(r.Manifest, specOf(current))
+	probe.SetName(fmt.Sprintf("%.50s-%.8s", r.Existing.Name, r.Existing.UID))
+	successor, err := w.tryCreate(ctx, r, probe)
+	if kube.IsTransient(err) {
+		return theirs, err
+	}
+	return managed.AdditionsTo(r.Manifest, cmp.Or(successor, r.Manifest), current), nil
 }

@@ -32,7 +32,6 @@ import (
 type Writer struct {
 	Inventory *inventory.Inventory
 	Guard     *guard.Guard
-	Requests  *kube.Writer
 	// Complete, if set, may add to a manifest that is about to be applied.
 	Complete func(context.Context, *unstructured.Unstructured) error
 	// carried holds the managed.Additions of each replaced object, by carryKey, until its successor exists.
@@ -42,7 +41,7 @@ type Writer struct {
 // Request asks for one object to be as its manifest says.
 type Request struct {
 	Extension *v1.ClusterExtension
-	API       *inventory.API
+	API       *kube.API
 	Manifest  *unstructured.Unstructured
 	// Existing is the very object to update, or nil to create one.
 	Existing *inventory.Object
@@ -176,7 +175,7 @@ func (w *Writer) apply(ctx context.Context, r Request) (*inventory.Object, error
 // dropsServiceAccount reports whether a manifest drops a field that the API server would fill in again from its
 // deprecated twin.
 func dropsServiceAccount(r Request) bool {
-	return r.Existing != nil && r.Existing.Kind == inventory.Deployment &&
+	return r.Existing != nil && r.Existing.Kind == kube.Deployment &&
 		inventory.Text(r.Manifest.Object, "spec", "template", "spec", "serviceAccountName") == "" &&
 		r.Existing.Fields.Has("spec", "template", "spec", "serviceAccountName")
 }
@@ -198,7 +197,7 @@ func (w *Writer) sendApply(ctx context.Context, r Request) (*inventory.Object, e
 		// A resource version would conflict with every status update.
 		// A CRD has few, and must not change between the check of its stored objects and the write.
 		body.SetUID(r.Existing.UID)
-		if r.Existing.Kind == inventory.CRD && !r.DryRun {
+		if r.Existing.Kind == kube.CRD && !r.DryRun {
 			body.SetResourceVersion(r.Existing.ResourceVersion)
 		}
 	}
@@ -240,7 +239,7 @@ func (w *Writer) update(ctx context.Context, write kube.Write, r Request, refuse
 		managed.Adopt(current, nil)
 	}
 	version := current.GetResourceVersion()
-	if r.Existing.Kind == inventory.CRD && !r.DryRun {
+	if r.Existing.Kind == kube.CRD && !r.DryRun {
 		version = r.Existing.ResourceVersion // That is the one whose stored objects were checked.
 	}
 	type operation struct {

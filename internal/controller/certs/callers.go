@@ -5,12 +5,16 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"crypto/x509"
 	"encoding/hex"
 	"encoding/json"
+	"fmt"
 	"slices"
+	"strings"
 
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -20,10 +24,7 @@ import (
 	"github.com/revisor-k8s/revisor/internal/kube/webhook"
 )
 
-var (
-	crdKind     = apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition")
-	callerKinds = append([]schema.GroupVersionKind{crdKind}, webhook.ConfigurationKinds...)
-)
+var callerKinds = append([]schema.GroupVersionKind{kube.CRDs.Kind}, webhook.ConfigurationKinds...)
 
 // A caller is a webhook configuration or a CRD through which the API server calls a webhook server.
 type caller struct{ *metav1.PartialObjectMetadata }
@@ -33,6 +34,24 @@ func (c caller) String() string { return c.Kind + " " + c.Name }
 func digestOf(caBundle []byte) string {
 	sum := sha256.Sum256(caBundle)
 	return hex.EncodeToString(sum[:8])
+}
+
+// callersOf leaves out other extensions' objects, whatever their annotation says.
+func (r *reconciler) callersOf(ctx context.Context, secret *corev1.Secret) ([]caller, error) {
+	var callers []caller
+	sameOwner := client.MatchingLabels{apiv1.OwnerNameLabel: secret.Labels[apiv1.OwnerNameLabel]}
+	for _, kind := range callerKinds {
+		found, err := kube.ListMetadata(ctx, r.owned, kind, sameOwner)
+		if err != nil {
+			return nil, err
+		}
+		for _, item := range found {
+			if keyOf(item.Annotations[apiv1.InjectCAFromAnnotation]) == client.ObjectKeyFromObject(secret) {
+				callers = append(callers, caller{item})
+			}
+		}
+	}
+	return callers, nil
 }
 
 // has needs only metadata: whoever changes or removes caBundle takes it out of our managed fields.
@@ -73,7 +92,7 @@ func (r *reconciler) inject(ctx context.Context, extension *apiv1.ClusterExtensi
 		// The UID keeps the apply from creating an object that was just deleted.
 		"metadata": fields{"name": c.Name, "uid": live.UID, "annotations": annotations},
 	}
-	if c.GroupVersionKind() == crdKind {
+	if c.GroupVersionKind() == kube.CRDs.Kind {
 		patch["spec"] = fields{"conversion": fields{"webhook": fields{"clientConfig": clientConfig}}}
 	} else {
 		// A rendered configuration has one webhook, which has its name unless that was taken.
@@ -90,4 +109,87 @@ func (r *reconciler) inject(ctx context.Context, extension *apiv1.ClusterExtensi
 		return r.live.Patch(ctx, live.PartialObjectMetadata, client.RawPatch(types.ApplyPatchType, body),
 			client.FieldOwner(fieldManager), client.ForceOwnership)
 	})
+}
+
+// AddCABundle puts into the manifest of a caller what its provider would inject just after, if the certificate has been
+// issued. Else calls would fail in between. Other manifests stay as they are.
+func AddCABundle(ctx context.Context, reader client.Reader, manifest *unstructured.Unstructured) error {
+	if len(webhook.ServicesOf(manifest)) == 0 {
+		return nil
+	}
+	builtin := manifest.GetAnnotations()[apiv1.InjectCAFromAnnotation] != ""
+	find := foreignAuthorities
+	if builtin {
+		find = builtinAuthorities
+	}
+	authorities, err := find(ctx, reader, manifest)
+	if client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("reading its certificate: %w", err)
+	}
+	if len(authorities) == 0 {
+		return nil
+	}
+	webhook.SetTrust(manifest, authorities)
+	if builtin {
+		kube.Annotate(manifest, apiv1.InjectedCAAnnotation, digestOf(webhook.Encode(authorities)))
+	}
+	return nil
+}
+
+func builtinAuthorities(
+	ctx context.Context, reader client.Reader, manifest *unstructured.Unstructured,
+) ([]*x509.Certificate, error) {
+	var secret corev1.Secret
+	err := reader.Get(ctx, keyOf(manifest.GetAnnotations()[apiv1.InjectCAFromAnnotation]), &secret)
+	if err != nil || secret.Labels[apiv1.OwnerNameLabel] != manifest.GetLabels()[apiv1.OwnerNameLabel] {
+		return nil, err
+	}
+	authorities := keyringOf(&secret).authorities
+	if issuer, _ := webhook.IssuerOf(&secret); issuer == "" && len(authorities) > 0 {
+		return authorities, nil
+	}
+	// Pods may serve a certificate that only the caller remembers.
+	current, err := bodyOf(ctx, reader, manifest)
+	return webhook.Union(authorities, webhook.TrustOf(current)), err
+}
+
+func foreignAuthorities(
+	ctx context.Context, reader client.Reader, manifest *unstructured.Unstructured,
+) ([]*x509.Certificate, error) {
+	injection := webhook.ForeignInjection(manifest)
+	if injection == "" {
+		return nil, nil
+	}
+	current, err := bodyOf(ctx, reader, manifest)
+	trusted := webhook.TrustOf(current)
+	if err != nil || len(trusted) > 0 && webhook.ForeignInjection(current) == injection {
+		return trusted, err
+	}
+	service := kube.Metadata(webhook.RequestKinds[webhook.ServiceCA])
+	err = reader.Get(ctx, webhook.ServicesOf(manifest)[0], service)
+	if err != nil || service.Labels[apiv1.OwnerNameLabel] != manifest.GetLabels()[apiv1.OwnerNameLabel] {
+		return nil, err
+	}
+	key := client.ObjectKey{Namespace: service.Namespace, Name: service.Annotations[webhook.ServiceCARequest]}
+	if key.Name == "" { // A rendered Certificate has the name of its Secret.
+		key.Name = keyOf(manifest.GetAnnotations()[webhook.CertManagerInjection]).Name
+	}
+	if key.Name == "" {
+		return nil, nil
+	}
+	var secret corev1.Secret
+	err = reader.Get(ctx, key, &secret)
+	return webhook.AuthoritiesOf(&secret), err
+}
+
+func keyOf(reference string) client.ObjectKey {
+	namespace, name, _ := strings.Cut(reference, "/")
+	return client.ObjectKey{Namespace: namespace, Name: name}
+}
+
+// bodyOf is empty for an object that does not exist.
+func bodyOf(ctx context.Context, reader client.Reader, object client.Object) (*unstructured.Unstructured, error) {
+	body := &unstructured.Unstructured{}
+	body.SetGroupVersionKind(object.GetObjectKind().GroupVersionKind())
+	return body, client.IgnoreNotFound(reader.Get(ctx, client.ObjectKeyFromObject(object), body))
 }

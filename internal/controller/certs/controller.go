@@ -13,11 +13,21 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/events"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	apiv1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/controller/queue"
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/kube/condition"
 	"github.com/revisor-k8s/revisor/internal/kube/webhook"
@@ -104,24 +114,6 @@ func (r *reconciler) maintain(
 	return next.due, errors.Join(failures...)
 }
 
-// callersOf leaves out other extensions' objects, whatever their annotation says.
-func (r *reconciler) callersOf(ctx context.Context, secret *corev1.Secret) ([]caller, error) {
-	var callers []caller
-	sameOwner := client.MatchingLabels{apiv1.OwnerNameLabel: secret.Labels[apiv1.OwnerNameLabel]}
-	for _, kind := range callerKinds {
-		found, err := kube.ListMetadata(ctx, r.owned, kind, sameOwner)
-		if err != nil {
-			return nil, err
-		}
-		for _, item := range found {
-			if keyOf(item.Annotations[apiv1.InjectCAFromAnnotation]) == client.ObjectKeyFromObject(secret) {
-				callers = append(callers, caller{item})
-			}
-		}
-	}
-	return callers, nil
-}
-
 func (r *reconciler) gather(ctx context.Context, secret *corev1.Secret, keys keyring, callers []caller) (facts, error) {
 	caBundle := webhook.Encode(keys.authorities)
 	f := facts{
@@ -159,7 +151,7 @@ func (r *reconciler) store(
 		wanted.Annotations[apiv1.CertificateExpiresAnnotation] = next.expires.UTC().Format(time.RFC3339)
 	}
 	write := kube.Write{
-		Extension: extension, Object: kube.IdentityOf(secretKind, secret),
+		Extension: extension, Object: kube.IdentityOf(kube.Secrets.Kind, secret),
 		Manager: fieldManager, Rival: kube.RivalOf(secret),
 		Content: "keys", // The keys differ each time, yet in a fight each write is the same repair.
 	}
@@ -170,4 +162,63 @@ func (r *reconciler) store(
 	return r.writer.Do(ctx, write, func(ctx context.Context) error {
 		return kube.Edit(ctx, r.live, secret, func() { *secret = *wanted }, client.FieldOwner(fieldManager))
 	})
+}
+
+// Setup adds the certificate controller to mgr. It should run under every provider, so
+// that an extension which has not moved to another one yet still gets its rotations.
+func Setup(ctx context.Context, mgr manager.Manager, live client.Client, writer *kube.Writer) error {
+	owned, err := cache.New(mgr.GetConfig(), cache.Options{
+		HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(),
+		DefaultLabelSelector: labels.SelectorFromSet(labels.Set{apiv1.OwnerKindLabel: apiv1.OwnerKind()}),
+		DefaultTransform:     dropUnrelated,
+		SyncPeriod:           new(time.Duration(0)),
+	})
+	if err == nil {
+		err = mgr.Add(owned)
+	}
+	if err != nil {
+		return fmt.Errorf("setting up the certificate controller: %w", err)
+	}
+	r := &reconciler{
+		extensions: mgr.GetClient(), owned: owned, live: live, writer: writer, events: mgr.GetEventRecorder("revisor"),
+	}
+	b := builder.ControllerManagedBy(mgr).Named("certificates").WithOptions(queue.Options()).
+		Watches(&apiv1.ClusterExtension{}, handler.EnqueueRequestsFromMapFunc(r.secretsOfExtension),
+			builder.WithPredicates(predicate.GenerationChangedPredicate{}))
+	toSecret := handler.EnqueueRequestsFromMapFunc(secretOf)
+	for _, kind := range slices.Concat(callerKinds, []schema.GroupVersionKind{kube.Secrets.Kind}) {
+		b = b.WatchesRawSource(source.Kind[client.Object](owned, kube.Metadata(kind), toSecret))
+	}
+	return b.Complete(r)
+}
+
+// dropUnrelated keeps little more than the name of what has nothing to do with certificates.
+func dropUnrelated(cached any) (any, error) {
+	if object, ok := cached.(*metav1.PartialObjectMetadata); ok && len(secretOf(context.Background(), object)) == 0 {
+		object.Labels, object.Annotations, object.ManagedFields = nil, nil, nil
+	}
+	return cached, nil
+}
+
+// secretOf returns the certificate Secret that an object is, or whose CA it asks for.
+func secretOf(_ context.Context, object client.Object) []reconcile.Request {
+	key := keyOf(object.GetAnnotations()[apiv1.InjectCAFromAnnotation])
+	if object.GetAnnotations()[apiv1.ServingCertForAnnotation] != "" {
+		key = client.ObjectKeyFromObject(object)
+	}
+	if key.Namespace == "" || key.Name == "" {
+		return nil
+	}
+	return []reconcile.Request{{NamespacedName: key}}
+}
+
+func (r *reconciler) secretsOfExtension(ctx context.Context, extension client.Object) []reconcile.Request {
+	// Before the cache has started this fails, and every Secret is about to be queued anyway.
+	secrets, _ := kube.ListMetadata(ctx, r.owned, kube.Secrets.Kind,
+		client.MatchingLabels(apiv1.OwnerLabels(extension.GetName())))
+	var requests []reconcile.Request
+	for _, secret := range secrets {
+		requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(secret)})
+	}
+	return requests
 }

@@ -68,7 +68,7 @@ func (r *reconciler) isStillInUse(ctx context.Context, secret *corev1.Secret) (b
 		var list unstructured.UnstructuredList
 		list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
 		var only client.MatchingLabels
-		if kind == crdKind { // A cluster's CRDs are too large to read.
+		if kind == kube.CRDs.Kind { // A cluster's CRDs are too large to read.
 			only = apiv1.OwnerLabels(secret.Labels[apiv1.OwnerNameLabel])
 		}
 		if err := r.live.List(ctx, &list, only); err != nil || slices.ContainsFunc(list.Items, isForeignCaller) {

@@ -12,13 +12,6 @@ import (
 	"github.com/revisor-k8s/revisor/internal/kube/webhook"
 )
 
-// The Secret's keys besides tls.crt and tls.key. Pods mount none of them.
-const (
-	authoritiesKey = webhook.AuthoritiesKey
-	nextCertKey    = webhook.NextCertKey
-	nextKeyKey     = webhook.NextPrivateKeyKey
-)
-
 const (
 	// settling is the time that API servers get to load a new CA before anything is served with it.
 	settling = 3 * time.Second
@@ -38,9 +31,9 @@ type keyring struct {
 
 func readKeyring(data map[string][]byte) keyring {
 	return keyring{
-		authorities: webhook.Parse(data[authoritiesKey]),
+		authorities: webhook.Parse(data[webhook.AuthoritiesKey]),
 		serving:     keyPair{data[corev1.TLSCertKey], data[corev1.TLSPrivateKeyKey]},
-		next:        keyPair{data[nextCertKey], data[nextKeyKey]},
+		next:        keyPair{data[webhook.NextCertKey], data[webhook.NextPrivateKeyKey]},
 	}
 }
 
@@ -49,9 +42,9 @@ func (k keyring) written(data map[string][]byte) map[string][]byte {
 	result := map[string][]byte{}
 	maps.Copy(result, data)
 	for key, value := range map[string][]byte{
-		authoritiesKey:    webhook.Encode(k.authorities),
-		corev1.TLSCertKey: k.serving.cert, corev1.TLSPrivateKeyKey: k.serving.key,
-		nextCertKey: k.next.cert, nextKeyKey: k.next.key,
+		webhook.AuthoritiesKey: webhook.Encode(k.authorities),
+		corev1.TLSCertKey:      k.serving.cert, corev1.TLSPrivateKeyKey: k.serving.key,
+		webhook.NextCertKey: k.next.cert, webhook.NextPrivateKeyKey: k.next.key,
 	} {
 		_, present := data[key]
 		if len(value) > 0 || present && strings.HasPrefix(key, "tls.") { // A Secret of the type TLS must keep both.
@@ -61,7 +54,7 @@ func (k keyring) written(data map[string][]byte) map[string][]byte {
 		}
 	}
 	if len(data[webhook.OLMAuthorityKey]) > 0 {
-		result[webhook.OLMAuthorityKey] = result[authoritiesKey] // OLMv0 would put it into each caBundle.
+		result[webhook.OLMAuthorityKey] = result[webhook.AuthoritiesKey] // OLMv0 would put it into each caBundle.
 	}
 	return result
 }

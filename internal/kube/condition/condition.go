@@ -47,7 +47,7 @@ func With(conditions []metav1.Condition, generation int64, updates ...metav1.Con
 	conditions = slices.Clone(conditions)
 	for _, update := range updates {
 		update.ObservedGeneration, update.LastTransitionTime = generation, metav1.Time{}
-		if update.Message != "" && update.Message != Of(conditions, update.Type).Message { // That one has been clipped already.
+		if update.Message != Of(conditions, update.Type).Message { // That one has been clipped already.
 			update.Message = Clip(update.Message, MaxMessage)
 		}
 		meta.SetStatusCondition(&conditions, update)

@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"strings"
 
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	structuralschema "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/client-go/dynamic"
 )
 
 var (
@@ -20,40 +20,40 @@ var (
 	ErrHiddenLoss = errors.New("may lose")
 )
 
-// lossPasses returns a pass for each stored version from which a rewrite could lose a field.
+// verify makes a pass for each stored version from which a rewrite could lose a field, and then the others.
 // No object can come to be stored at such a version any more, so what the passes find stays true.
-func (m *Migrator) lossPasses(migration Migration) (passes []pass, _ error) {
-	crd, storage := migration.CRD, migration.storageVersion()
+func (j job) verify(ctx context.Context, others ...pass) error {
+	var passes []pass
+	crd, storage := j.CRD, j.storageVersion()
 	byWebhook := crd.Spec.Conversion != nil && crd.Spec.Conversion.Strategy == apiextensionsv1.WebhookConverter
-	for _, name := range crd.Status.StoredVersions {
-		version := versionOf(crd, name)
-		if name == storage || version == nil {
+	for _, version := range crd.Spec.Versions {
+		if version.Storage || !apihelpers.IsStoredVersion(crd, version.Name) {
 			continue
 		}
-		from, fromErr := schemaOf(crd, name)
+		from, fromErr := schemaOf(crd, version.Name)
 		to, toErr := schemaOf(crd, storage)
 		if err := errors.Join(fromErr, toErr); err != nil {
-			return nil, fmt.Errorf("reading its schemas: %w", err)
+			return fmt.Errorf("reading its schemas: %w", err)
 		}
-		p := pass{version: name, outcome: "checked at " + name}
+		p := pass{version: version.Name, outcome: "checked at " + version.Name}
 		switch {
 		case byWebhook && version.Served:
-			p.visit = m.roundTrip(migration, from)
+			p.visit = j.roundTrip(from)
 		case byWebhook, !mayPrune(from, to):
 			continue // What a webhook makes of a version that is not served is all that anybody can read.
 		case version.Served:
-			p.visit = func(_ context.Context, _ dynamic.ResourceInterface, object *unstructured.Unstructured) error {
+			p.visit = func(_ context.Context, object *unstructured.Unstructured) error {
 				return lossOf(ErrLoss, prunedFields(object.Object, from, to), storage)
 			}
 		default:
 			p.version = storage
-			p.visit = func(_ context.Context, _ dynamic.ResourceInterface, object *unstructured.Unstructured) error {
+			p.visit = func(_ context.Context, object *unstructured.Unstructured) error {
 				return lossOf(ErrHiddenLoss, hiddenFields(object, from, to), storage)
 			}
 		}
 		passes = append(passes, p)
 	}
-	return passes, nil
+	return j.run(ctx, append(passes, others...)...)
 }
 
 func lossOf(cause error, fields []string, storage string) error {
@@ -64,9 +64,9 @@ func lossOf(cause error, fields []string, storage string) error {
 }
 
 // roundTrip asks the API server what a webhook keeps. A dry run converts, prunes, and converts back.
-func (m *Migrator) roundTrip(migration Migration, from *structural) visitor {
-	return func(ctx context.Context, objects dynamic.ResourceInterface, object *unstructured.Unstructured) error {
-		after, err := m.patch(ctx, migration, objects, object, []byte(noChange), true)
+func (j job) roundTrip(from *structural) visitor {
+	return func(ctx context.Context, object *unstructured.Unstructured) error {
+		after, err := j.patch(ctx, object, []byte(noChange), true)
 		if err != nil {
 			return fmt.Errorf("cannot be rewritten: %w", err)
 		}
@@ -75,14 +75,14 @@ func (m *Migrator) roundTrip(migration Migration, from *structural) visitor {
 		}
 		// A webhook's Go types tell no empty value from an absent one.
 		lost := missingFields("", withoutEmpty(contentOf(object.Object)), contentOf(after.Object), from)
-		return lossOf(ErrLoss, lost, migration.storageVersion())
+		return lossOf(ErrLoss, lost, j.storageVersion())
 	}
 }
 
 func schemaOf(crd *apiextensionsv1.CustomResourceDefinition, name string) (*structural, error) {
-	validation := versionOf(crd, name).Schema
+	validation, err := apihelpers.GetSchemaForVersion(crd, name)
 	if crd.Spec.PreserveUnknownFields || validation == nil || validation.OpenAPIV3Schema == nil {
-		return anything, nil
+		return anything, err
 	}
 	var props apiextensions.JSONSchemaProps
 	convert := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps

@@ -8,8 +8,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"sync"
 	"time"
 
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
@@ -19,7 +17,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/cache"
-	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/retry"
 
@@ -30,26 +27,22 @@ import (
 // settling is the time that every API server gets to learn of a new storage version. Nothing tells when they all have.
 const settling = 5 * time.Second
 
-var crds = apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions")
-
 // Migrator reads as its config's user, and writes through a Writer.
 type Migrator struct {
-	client func() (*dynamic.DynamicClient, error)
-	pager  *kube.Pager
-	writer *kube.Writer
+	// cluster is nil if the config is unusable, which each migration then reports.
+	cluster  *kube.Clients
+	unusable error
 	// refused holds the objects at which each pass last failed.
 	refused *cache.LRUExpireCache
 }
 
 // NewMigrator makes no request.
 func NewMigrator(config *rest.Config, writer *kube.Writer) *Migrator {
-	config = kube.Config(config)
+	config = rest.CopyConfig(config)
 	config.WarningHandler = rest.NoWarnings{} // A deprecated version would give one for each object.
 	config.WarningHandlerWithContext = rest.NoWarnings{}
-	return &Migrator{
-		client: sync.OnceValues(func() (*dynamic.DynamicClient, error) { return dynamic.NewForConfig(config) }),
-		pager:  kube.NewPager(config), writer: writer, refused: cache.NewLRUExpireCache(refusalsKept),
-	}
+	cluster, err := kube.NewClients(config, writer)
+	return &Migrator{cluster, err, cache.NewLRUExpireCache(refusalsKept)}
 }
 
 // Migration is the work on one CRD's objects.
@@ -79,22 +72,21 @@ func (m Migration) report(format string, args ...any) {
 	}
 }
 
+// job is a Migration that a Migrator works on.
+type job struct {
+	*Migrator
+	Migration
+}
+
 // Verify returns a *Refusal if a rewrite would take a field from an object. It changes nothing.
 func (m *Migrator) Verify(ctx context.Context, migration Migration) error {
-	passes, err := m.lossPasses(migration)
-	if err != nil {
-		return err
-	}
-	return m.run(ctx, migration, passes...)
+	return job{m, migration}.verify(ctx)
 }
 
 // Rewrite stores every object at the storage version, once Verify has found that none is harmed by that.
 func (m *Migrator) Rewrite(ctx context.Context, migration Migration) error {
-	passes, err := m.lossPasses(migration)
-	if err != nil {
-		return err
-	}
-	return m.run(ctx, migration, append(passes, m.rewritePass(migration))...)
+	j, storage := job{m, migration}, migration.storageVersion()
+	return j.verify(ctx, pass{version: storage, outcome: "rewritten at " + storage, visit: j.rewrite})
 }
 
 // Migrate rewrites every object, and then leaves only the storage version in status.storedVersions.
@@ -129,12 +121,8 @@ func unsettledFor(crd *apiextensionsv1.CustomResourceDefinition, now time.Time) 
 }
 
 func (m *Migrator) trim(ctx context.Context, migration Migration) error {
-	client, err := m.client()
-	if err != nil {
-		return err
-	}
 	crd := migration.CRD
-	current, err := client.Resource(crds).Get(ctx, crd.Name, metav1.GetOptions{})
+	current, err := m.cluster.CRDs.Get(ctx, crd.Name, metav1.GetOptions{})
 	if err != nil {
 		return err
 	}
@@ -144,23 +132,11 @@ func (m *Migrator) trim(ctx context.Context, migration Migration) error {
 	}
 	patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q},"status":{"storedVersions":[%q]}}`,
 		current.GetResourceVersion(), migration.storageVersion())
-	return m.writer.Do(ctx, kube.Write{Extension: migration.Extension}, func(ctx context.Context) error {
+	return m.cluster.Writer.Do(ctx, kube.Write{Extension: migration.Extension}, func(ctx context.Context) error {
 		options := metav1.PatchOptions{FieldManager: v1.FieldManager}
-		_, err := client.Resource(crds).Patch(ctx, crd.Name, types.MergePatchType, patch, options, "status")
+		_, err := m.cluster.CRDs.Patch(ctx, crd.Name, types.MergePatchType, patch, options, "status")
 		return err
 	})
-}
-
-func versionOf(
-	crd *apiextensionsv1.CustomResourceDefinition, name string,
-) *apiextensionsv1.CustomResourceDefinitionVersion {
-	at := slices.IndexFunc(crd.Spec.Versions, func(version apiextensionsv1.CustomResourceDefinitionVersion) bool {
-		return version.Name == name
-	})
-	if at < 0 {
-		return nil
-	}
-	return &crd.Spec.Versions[at]
 }
 
 // isGone tells an object that was deleted from one whose namespace or version was, which is still stored.

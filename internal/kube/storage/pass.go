@@ -77,8 +77,8 @@ type pass struct {
 	visit            visitor
 }
 
-// A visitor gets a client for the object's namespace. Its error continues a sentence that begins with the object.
-type visitor func(context.Context, dynamic.ResourceInterface, *unstructured.Unstructured) error
+// A visitor's error continues a sentence that begins with the object.
+type visitor func(context.Context, *unstructured.Unstructured) error
 
 type passKey struct {
 	crd        types.UID
@@ -86,31 +86,27 @@ type passKey struct {
 	outcome    string
 }
 
-func (p pass) key(migration Migration) passKey {
-	return passKey{migration.CRD.UID, migration.CRD.Generation, p.outcome}
-}
+func (j job) key(p pass) passKey { return passKey{j.CRD.UID, j.CRD.Generation, p.outcome} }
 
 // run makes the passes in turn. While the objects that last failed one still do, the others are left alone.
-func (m *Migrator) run(ctx context.Context, migration Migration, passes ...pass) error {
-	client, err := m.client()
-	if err != nil {
-		return err
+func (j job) run(ctx context.Context, passes ...pass) error {
+	if j.unusable != nil {
+		return j.unusable
 	}
 	for _, p := range passes {
-		if err := m.revisit(ctx, migration, client.Resource(migration.resource(p.version)), p); err != nil {
+		if err := j.revisit(ctx, p); err != nil {
 			return err
 		}
 	}
 	for _, p := range passes {
-		resource := client.Resource(migration.resource(p.version))
-		total := count(ctx, resource)
-		visits := visits{Migration: migration, resource: resource, pass: p, total: total}
+		resource := j.resource(p.version)
+		visits := visits{Migration: j.Migration, pass: p, total: count(ctx, j.cluster.Dynamic.Resource(resource))}
 		err := visits.all(ctx, func(visit func(*unstructured.Unstructured) error) error {
-			_, err := m.pager.Each(ctx, migration.resource(p.version), visit)
+			_, err := j.cluster.Pager.Each(ctx, resource, visit)
 			return err
 		})
 		if refusal, ok := errors.AsType[*Refusal](err); ok {
-			m.refused.Add(p.key(migration), refusal, refusalLasts)
+			j.refused.Add(j.key(p), refusal, refusalLasts)
 		}
 		if err != nil {
 			return err
@@ -119,32 +115,30 @@ func (m *Migrator) run(ctx context.Context, migration Migration, passes ...pass)
 	return nil
 }
 
-func (m *Migrator) revisit(
-	ctx context.Context, migration Migration, resource dynamic.NamespaceableResourceInterface, p pass,
-) error {
-	cached, _ := m.refused.Get(p.key(migration))
+func (j job) revisit(ctx context.Context, p pass) error {
+	cached, _ := j.refused.Get(j.key(p))
 	last, ok := cached.(*Refusal)
 	if !ok {
 		return nil
 	}
-	migration.Report = nil
-	visits := visits{Migration: migration, resource: resource, pass: p}
+	j.Report = nil
+	visits, objects := visits{Migration: j.Migration, pass: p}, j.cluster.Dynamic.Resource(j.resource(p.version))
 	err := visits.all(ctx, func(visit func(*unstructured.Unstructured) error) error {
 		for _, refused := range last.objects {
-			object, err := resource.Namespace(refused.Namespace).Get(ctx, refused.Name, metav1.GetOptions{})
+			object, err := objects.Namespace(refused.Namespace).Get(ctx, refused.Name, metav1.GetOptions{})
 			if err == nil {
 				err = visit(object)
 			}
-			if err != nil && !isGone(err, migration, refused.Name) {
+			if err != nil && !isGone(err, j.Migration, refused.Name) {
 				return err
 			}
 		}
 		return nil
 	})
 	if err == nil {
-		m.refused.Remove(p.key(migration))
+		j.refused.Remove(j.key(p))
 	} else {
-		m.refused.Add(p.key(migration), last, refusalLasts)
+		j.refused.Add(j.key(p), last, refusalLasts)
 	}
 	return err
 }
@@ -165,8 +159,7 @@ func count(ctx context.Context, resource dynamic.ResourceInterface) int {
 type visits struct {
 	Migration
 	pass
-	resource dynamic.NamespaceableResourceInterface
-	total    int
+	total int
 
 	mu      sync.Mutex
 	done    int
@@ -205,13 +198,11 @@ func (v *visits) hasEnough() bool {
 }
 
 func (v *visits) one(ctx context.Context, object *unstructured.Unstructured) {
-	err := retry.OnError(transientBackoff, isTransient, func() error {
-		return v.visit(ctx, v.resource.Namespace(object.GetNamespace()), object)
-	})
+	err := retry.OnError(transientBackoff, isTransient, func() error { return v.visit(ctx, object) })
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if err != nil && !isGone(err, v.Migration, object.GetName()) {
-		identity := v1.ObjectIdentity{Kind: object.GetKind(), Namespace: object.GetNamespace(), Name: object.GetName()}
+		identity := kube.IdentityOf(object.GroupVersionKind(), object)
 		v.refused = append(v.refused, refusedObject{identity, err})
 		return
 	}

@@ -3,6 +3,7 @@ package storage
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -25,40 +26,27 @@ const (
 	maxRounds = 10
 )
 
-func (m *Migrator) rewritePass(migration Migration) pass {
-	storage := migration.storageVersion()
-	return pass{
-		version: storage, outcome: "rewritten at " + storage,
-		visit: func(ctx context.Context, objects dynamic.ResourceInterface, object *unstructured.Unstructured) error {
-			return m.rewrite(ctx, migration, objects, object)
-		},
-	}
-}
-
 // ClearManagedFields removes the entries of the removed versions from the objects that have any. Once a CRD lacks a
 // version, such an entry makes every server-side apply to its object fail. The CRD must serve its storage version.
 func (m *Migrator) ClearManagedFields(ctx context.Context, migration Migration) error {
-	return m.run(ctx, migration, pass{
-		version: migration.storageVersion(), outcome: "cleared",
-		visit: func(ctx context.Context, objects dynamic.ResourceInterface, object *unstructured.Unstructured) error {
-			if string(migration.patchFor(object)) == noChange {
-				return nil
-			}
-			return m.rewrite(ctx, migration, objects, object)
-		},
-	})
+	j := job{m, migration}
+	visit := func(ctx context.Context, object *unstructured.Unstructured) error {
+		if string(j.patchFor(object)) == noChange {
+			return nil
+		}
+		return j.rewrite(ctx, object)
+	}
+	return j.run(ctx, pass{version: j.storageVersion(), outcome: "cleared", visit: visit})
 }
 
 // rewrite sends none of an object's content, so it cannot undo what another client has written since the list.
-func (m *Migrator) rewrite(
-	ctx context.Context, migration Migration, objects dynamic.ResourceInterface, object *unstructured.Unstructured,
-) error {
+func (j job) rewrite(ctx context.Context, object *unstructured.Unstructured) error {
 	var err error
-	patch := migration.patchFor(object)
+	patch := j.patchFor(object)
 	for range maxRounds {
 		var current *unstructured.Unstructured
-		if current, err = m.patch(ctx, migration, objects, object, patch, false); err == nil {
-			if patch = migration.patchFor(current); string(patch) == noChange {
+		if current, err = j.patch(ctx, object, patch, false); err == nil {
+			if patch = j.patchFor(current); string(patch) == noChange {
 				return nil
 			}
 			continue
@@ -67,13 +55,13 @@ func (m *Migrator) rewrite(
 			break
 		}
 		// The API server answers a failed test as it does a policy's refusal. Only the former goes with other entries.
-		current, readErr := objects.Get(ctx, object.GetName(), metav1.GetOptions{})
+		current, readErr := j.clientFor(object).Get(ctx, object.GetName(), metav1.GetOptions{})
 		if readErr != nil {
 			err = readErr
 			break
 		}
 		former := patch
-		if patch = migration.patchFor(current); bytes.Equal(patch, former) {
+		if patch = j.patchFor(current); bytes.Equal(patch, former) {
 			break
 		}
 	}
@@ -83,20 +71,18 @@ func (m *Migrator) rewrite(
 	return nil
 }
 
-func (m *Migrator) patch(
-	ctx context.Context, migration Migration, objects dynamic.ResourceInterface,
-	object *unstructured.Unstructured, patch []byte, dryRun bool,
-) (result *unstructured.Unstructured, err error) {
-	options := metav1.PatchOptions{FieldManager: fieldManager}
-	if dryRun {
-		options.DryRun = []string{metav1.DryRunAll}
+func (j job) clientFor(object *unstructured.Unstructured) dynamic.ResourceInterface {
+	return j.cluster.Dynamic.Resource(j.resource(object.GroupVersionKind().Version)).Namespace(object.GetNamespace())
+}
+
+func (j job) patch(
+	ctx context.Context, object *unstructured.Unstructured, patch json.RawMessage, dryRun bool,
+) (*unstructured.Unstructured, error) {
+	write := kube.Write{
+		Extension: j.Extension, Object: kube.IdentityOf(object.GroupVersionKind(), object), Manager: fieldManager,
+		Secrets: secret.Values(object.Object), DryRun: dryRun,
 	}
-	write := kube.Write{Extension: migration.Extension, Secrets: secret.Values(object.Object), DryRun: dryRun}
-	err = m.writer.Do(ctx, write, func(ctx context.Context) error {
-		result, err = objects.Patch(ctx, object.GetName(), types.JSONPatchType, patch, options)
-		return err
-	})
-	return result, err
+	return kube.Patch(ctx, j.cluster.Writer, write, j.clientFor(object), types.JSONPatchType, patch)
 }
 
 // patchFor returns a JSON patch that removes an object's managedFields entries of the removed versions.

@@ -18,6 +18,9 @@ const (
 
 // Writers names the field managers whose last write to an object was at a removed version, or returns "".
 func (m *Migrator) Writers(ctx context.Context, migration Migration) (string, error) {
+	if m.unusable != nil {
+		return "", m.unusable
+	}
 	// Any version shows the same metadata. The storage version is the least likely to need a conversion webhook.
 	versions := []string{migration.storageVersion()}
 	for _, version := range migration.CRD.Spec.Versions {
@@ -29,7 +32,7 @@ func (m *Migrator) Writers(ctx context.Context, migration Migration) (string, er
 	for _, version := range versions {
 		objects := map[string]int{}
 		resource := migration.resource(version)
-		_, err = m.pager.EachMetadata(ctx, resource, func(object *metav1.PartialObjectMetadata) error {
+		_, err = m.cluster.Pager.EachMetadata(ctx, resource, func(object *metav1.PartialObjectMetadata) error {
 			for _, manager := range migration.writersOf(object.ManagedFields) {
 				if objects[manager] > 0 || len(objects) < maxWriters {
 					objects[manager]++

@@ -13,6 +13,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/rollout/guard"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/kube/webhook"
 )
 
@@ -82,7 +83,7 @@ func absorb(object Object, absorbed func(metav1.ManagedFieldsEntry) bool, spared
 			kept = append(kept, entry)
 			continue
 		}
-		fields, theirs := fieldsOf(entry), fieldpath.NewSet()
+		fields, theirs := kube.FieldsOf(entry), fieldpath.NewSet()
 		for path := range fields.All() {
 			if spared(entry.Manager, path) {
 				theirs.Insert(path.Copy())
@@ -108,13 +109,28 @@ func absorb(object Object, absorbed func(metav1.ManagedFieldsEntry) bool, spared
 	}, ours)))
 }
 
+// RewriteManager holds the fields of an object that has been written whole, until AbsorbRewrite.
+const RewriteManager = v1.FieldManager + "-rewrite"
+
+func isRewrite(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == RewriteManager }
+
+// IsRewritten reports whether an object still needs AbsorbRewrite.
+func IsRewritten(object metav1.Object) bool {
+	return slices.ContainsFunc(object.GetManagedFields(), isRewrite)
+}
+
+// AbsorbRewrite makes the fields of a rewrite ours, so that their drift shows, and a later manifest can drop them.
+func AbsorbRewrite(object Object) {
+	absorb(object, isRewrite, func(string, fieldpath.Path) bool { return false })
+}
+
 // BecomeSoleOwner takes our fields from the tool that restored an object from a backup.
 // That tool also holds what others had set, such as the time of a rollout restart, which must stay.
 func BecomeSoleOwner(object Object) {
 	ours, entries := Of(object).parse(), object.GetManagedFields()
 	for i, entry := range entries {
 		if !isOurs(entry) && entry.Subresource == "" {
-			entries[i] = withFields(entry, fieldsOf(entry).Difference(ours))
+			entries[i] = withFields(entry, kube.FieldsOf(entry).Difference(ours))
 		}
 	}
 	object.SetManagedFields(entries)

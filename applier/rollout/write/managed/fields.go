@@ -18,6 +18,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/rollout/guard"
+	"github.com/revisor-k8s/revisor/internal/kube"
 )
 
 // Fields is Revisor's entry in an object's managedFields. It is nil for an object that Revisor has not written.
@@ -42,13 +43,6 @@ func (f Fields) parse() *fieldpath.Set {
 	set := &fieldpath.Set{}
 	_ = set.FromJSON(bytes.NewReader(f)) // The API server wrote it. None at all is an empty set.
 	return set
-}
-
-func fieldsOf(entry metav1.ManagedFieldsEntry) *fieldpath.Set {
-	if entry.FieldsV1 == nil {
-		return &fieldpath.Set{}
-	}
-	return Fields(entry.FieldsV1.GetRawBytes()).parse()
 }
 
 // Has reports whether a field, or anything in it, is ours. The parts of the path are those of fieldpath.MakePath.
@@ -162,7 +156,7 @@ func PodAdditions(workload metav1.Object) string {
 		if entry.Subresource != "" || strings.HasPrefix(entry.Manager, v1.FieldManager) {
 			continue
 		}
-		theirs := below(fieldsOf(entry), pod)
+		theirs := below(kube.FieldsOf(entry), pod)
 		if theirs.Empty() {
 			continue
 		}

@@ -6,12 +6,12 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/kube/webhook"
 )
 
@@ -41,9 +41,7 @@ func openLists(object *unstructured.Unstructured) map[string]openList {
 		return nil
 	}
 	lists := map[string]openList{}
-	hooks, _ := object.Object["webhooks"].([]any)
-	for _, entry := range hooks {
-		hook, _ := entry.(map[string]any)
+	for _, hook := range kube.Entries(object.Object, "webhooks") {
 		name, _ := hook["name"].(string)
 		for _, selector := range []string{"namespaceSelector", "objectSelector"} {
 			field := []any{"webhooks", fieldpath.KeyByFields("name", name), selector}
@@ -100,7 +98,7 @@ func KeepListEntries(manifest, current *unstructured.Unstructured) error {
 		return nil
 	}
 	record, err := json.Marshal(own)
-	manifest.SetAnnotations(labels.Merge(manifest.GetAnnotations(), labels.Set{v1.OwnEntriesAnnotation: string(record)}))
+	kube.Annotate(manifest, v1.OwnEntriesAnnotation, string(record))
 	return err
 }
 

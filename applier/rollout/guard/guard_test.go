@@ -26,7 +26,7 @@ func TestRemoveWhenAReadFails(t *testing.T) {
 		deadWebhook = `{"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": 500,
 			"message": "conversion webhook for example.com/v1, Kind=Widget failed"}`
 	)
-	crd := Object{ObjectIdentity: v1.ObjectIdentity{APIVersion: "apiextensions.k8s.io/v1", Kind: crdKind.Kind, Name: "it"}}
+	crd := Object{ObjectIdentity: v1.ObjectIdentity{APIVersion: "apiextensions.k8s.io/v1", Kind: kube.CRD.Kind, Name: "it"}}
 	secret := Object{ObjectIdentity: v1.ObjectIdentity{APIVersion: "v1", Kind: "Secret", Namespace: "ops", Name: "it"}}
 	secret.AtOnce = true
 	secretsAnd := func(widgetList string) map[string]string {
@@ -46,7 +46,7 @@ func TestRemoveWhenAReadFails(t *testing.T) {
 		"the object's whole API is gone": {object: crd},
 		"a CRD's objects are not found, though it is": {
 			object: crd, fails: true,
-			answers: map[string]string{"v1": fmt.Sprintf(discovered, "customresourcedefinitions", crdKind.Kind), "it": widgets},
+			answers: map[string]string{"v1": fmt.Sprintf(discovered, "customresourcedefinitions", kube.CRD.Kind), "it": widgets},
 		},
 		"all that a certificate may own is known": {object: secret, answers: secretsAnd(`{}`), propagation: "Background"},
 		"some of it cannot be listed":             {object: secret, answers: secretsAnd(deadWebhook), propagation: "Orphan"},
@@ -56,6 +56,10 @@ func TestRemoveWhenAReadFails(t *testing.T) {
 			if r.Method == http.MethodDelete {
 				body, _ := io.ReadAll(r.Body)
 				deletes <- string(body)
+			}
+			if path.Base(r.URL.Path) == "widgets" &&
+				(!r.URL.Query().Has("limit") || !strings.Contains(r.Header.Get("Accept"), "PartialObjectMetadataList")) {
+				t.Errorf("%s: %s asks for more than a page of metadata", name, r.URL)
 			}
 			w.Header().Set("Content-Type", "application/json")
 			answer := test.answers[path.Base(r.URL.Path)]
