@@ -30,13 +30,8 @@ For an upgrade that a ClusterRolloutPolicy holds, it sets spec.rollout.approvedV
 	}
 	cmd.Flags().StringVar(&named, "revision", "", "the `NUMBER` of the revision that you have reviewed")
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "on a terminal, do not ask after showing the summary")
-	wait, registries, flags := addWaitFlags(cmd, false), addRegistryFlags(cmd), onExtension(cmd)
-	_ = cmd.RegisterFlagCompletionFunc("revision", flags.completeRevision)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		c, state, err := flags.open(cmd, args[0])
-		if err != nil {
-			return err
-		}
+	wait, registries := addWaitFlags(cmd, false), addRegistryFlags(cmd)
+	flags := onExtension(cmd, func(cmd *cobra.Command, c *cluster, state extensionState) error {
 		env, err := registries.follow(cmd, c).previews(cmd, c)
 		if err != nil {
 			return err
@@ -53,7 +48,7 @@ For an upgrade that a ClusterRolloutPolicy holds, it sets spec.rollout.approvedV
 			}
 			return wait.follow(cmd, c, state.extension)
 		case pending == nil:
-			err = fmt.Errorf("no revision of %s awaits approval", args[0])
+			err = fmt.Errorf("no revision of %s awaits approval", state.extension.Name)
 		default:
 			err = review(cmd, env, state, pending, yes)
 		}
@@ -66,9 +61,10 @@ For an upgrade that a ClusterRolloutPolicy holds, it sets spec.rollout.approvedV
 		if err := c.approve(cmd.Context(), state, pending); err != nil {
 			return err
 		}
-		say(cmd, "Approved %s of %s.", labelOf(pending), args[0])
+		say(cmd, "Approved %s of %s.", labelOf(pending), state.extension.Name)
 		return wait.follow(cmd, c, state.extension)
-	}
+	})
+	_ = cmd.RegisterFlagCompletionFunc("revision", flags.completeRevision)
 	return cmd
 }
 

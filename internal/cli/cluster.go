@@ -176,23 +176,17 @@ func (f *clusterFlags) completeRevision(cmd *cobra.Command, args []string, prefi
 	return numbers, cobra.ShellCompDirectiveNoFileComp
 }
 
-// onExtension makes cmd a cluster command whose one argument is an extension.
-func onExtension(cmd *cobra.Command) *clusterFlags {
+// onExtension makes cmd a cluster command whose first argument is an extension, which it reads for run.
+func onExtension(cmd *cobra.Command, run func(*cobra.Command, *cluster, extensionState) error) *clusterFlags {
 	flags := addClusterFlags(cmd)
 	cmd.ValidArgsFunction = flags.completeExtension
 	cmd.Args = arguments(1, 1, "the name of an extension")
-	return flags
-}
-
-// arguments checks the number of arguments, and says what the first one is if it is missing.
-func arguments(least, most int, first string) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		switch {
-		case len(args) < least:
-			return fmt.Errorf("give %s: %s", first, cmd.UseLine())
-		case len(args) > most:
-			return fmt.Errorf("unexpected argument %q: %s", args[most], cmd.UseLine())
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		c, state, err := flags.open(cmd, args[0])
+		if err != nil {
+			return err
 		}
-		return nil
+		return run(cmd, c, state)
 	}
+	return flags
 }

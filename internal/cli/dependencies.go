@@ -8,15 +8,11 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/equality"
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/catalog"
 	"github.com/revisor-k8s/revisor/internal/deps"
-	"github.com/revisor-k8s/revisor/internal/kube/condition"
-	"github.com/revisor-k8s/revisor/revision"
 )
 
 // installWithDependencies also takes an extension that exists, if the command line asks for nothing that it lacks.
@@ -69,53 +65,23 @@ func (o *installOptions) asksNoMore(cmd *cobra.Command, existing, asked v1.Clust
 
 func newExecutor(cmd *cobra.Command, c *cluster, registries *registryFlags, wait *waitFlags) *deps.Executor {
 	return &deps.Executor{
-		Command: dependencyCommand{cmd, c, registries, wait},
 		Cluster: c.Client, Registry: registries.client(), Waits: wait.wait,
 		Catalogs: sync.OnceValues(func() ([]catalog.Listed, error) { return c.Catalogs(cmd.Context(), "") }),
+		Say:      func(format string, args ...any) { say(cmd, format, args...) },
+		Warn:     func(warnings ...string) { printWarnings(cmd, warnings) },
+		Verify:   func(extension *v1.ClusterExtension) error { return registries.verifySpec(cmd, c, extension) },
+		Follow: func(extension *v1.ClusterExtension) error {
+			if extension.Status.Install == nil {
+				sayInstalling(cmd, extension)
+			} else {
+				say(cmd, "%s asks for %s", extension.Name, sourceOf(extension))
+			}
+			return wait.follow(cmd, c, extension)
+		},
+		Await: func(extension *v1.ClusterExtension, done func(*v1.ClusterExtension) bool) error {
+			return wait.watch(cmd.Context(), c, extension, func(state extensionState) (bool, error) {
+				return state.extension == nil || done(state.extension), nil
+			})
+		},
 	}
-}
-
-// dependencyCommand implements deps.Command.
-type dependencyCommand struct {
-	cmd        *cobra.Command
-	cluster    *cluster
-	registries *registryFlags
-	wait       *waitFlags
-}
-
-func (d dependencyCommand) Say(format string, args ...any) { say(d.cmd, format, args...) }
-
-func (d dependencyCommand) Warn(warnings ...string) { printWarnings(d.cmd, warnings) }
-
-func (d dependencyCommand) Verify(extension *v1.ClusterExtension) error {
-	return d.registries.verifySpec(d.cmd, d.cluster, extension)
-}
-
-func (d dependencyCommand) Follow(extension *v1.ClusterExtension) error {
-	if extension.Status.Install == nil {
-		sayInstalling(d.cmd, extension)
-	} else {
-		d.Say("%s asks for %s", extension.Name, sourceOf(extension))
-	}
-	return d.wait.follow(d.cmd, d.cluster, extension)
-}
-
-func (d dependencyCommand) Await(extension *v1.ClusterExtension, version string) (runs string, err error) {
-	if !d.wait.wait {
-		return "", nil
-	}
-	err = d.wait.watch(d.cmd.Context(), d.cluster, extension, func(state extensionState) (bool, error) {
-		if state.extension == nil {
-			return true, nil
-		}
-		if installed := deps.InstalledVersion(state.extension); revision.CompareVersions(installed, version) >= 0 {
-			runs = installed
-			return true, nil
-		}
-		conditions := state.extension.Status.Conditions
-		progressing := condition.Of(conditions, v1.TypeProgressing)
-		stopped := progressing.Status == metav1.ConditionFalse || meta.IsStatusConditionTrue(conditions, v1.TypeStalled)
-		return stopped && progressing.ObservedGeneration == state.extension.Generation, nil
-	})
-	return runs, err
 }

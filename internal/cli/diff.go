@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -11,17 +12,18 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/diff"
-	"github.com/revisor-k8s/revisor/internal/kube/condition"
 	"github.com/revisor-k8s/revisor/internal/preview"
 	"github.com/revisor-k8s/revisor/internal/terminal"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
-// The exit codes of diff and plan.
+// The exit codes of diff and plan, which have the annotation exitsLikeDiff.
 const (
-	exitChanged = 1
+	exitChanged = exitCode(1)
 	exitTrouble = 2
-	exitBlocked = 3
+	exitBlocked = exitCode(3)
+
+	exitsLikeDiff = "exits-like-diff"
 )
 
 func printResult(c preview.Result, screen *terminal.Screen, detail diff.Detail) {
@@ -38,14 +40,11 @@ func printResult(c preview.Result, screen *terminal.Screen, detail diff.Detail) 
 	for _, risk := range c.Risks {
 		printRows(screen, paragraph(terminal.Yellow, "risk: ", risk.Message))
 	}
-	if c.Uncompared {
-		return
-	}
-	if len(c.Objects) == 0 {
+	if len(c.Objects) > 0 {
+		c.Print(screen, detail)
+	} else if !c.Uncompared {
 		screen.Printf(terminal.Plain, "No object changes.")
-		return
 	}
-	c.Print(screen, detail)
 }
 
 // changeFlags say how diff and plan show a change.
@@ -54,22 +53,13 @@ type changeFlags struct {
 	format        *dataFormat
 }
 
-// showsChange gives cmd the flags and the exit codes of diff(1). Call it when the rest of cmd is set.
-func (f *changeFlags) showsChange(cmd *cobra.Command) {
+// addChangeFlags gives cmd the flags and the exit codes of diff(1).
+func addChangeFlags(cmd *cobra.Command) *changeFlags {
+	f := &changeFlags{format: addDataFormat(cmd)}
 	cmd.Flags().BoolVar(&f.summary, "summary", false, "leave out the fields")
 	cmd.Flags().BoolVar(&f.full, "full", false, "show every field and every value in full")
-	f.format = addDataFormat(cmd)
-
-	trouble := func(err error) error {
-		if _, coded := errors.AsType[*exitError](err); coded || err == nil {
-			return err
-		}
-		return &exitError{code: exitTrouble, err: err}
-	}
-	checkArgs, run := cmd.Args, cmd.RunE
-	cmd.Args = func(cmd *cobra.Command, args []string) error { return trouble(checkArgs(cmd, args)) }
-	cmd.RunE = func(cmd *cobra.Command, args []string) error { return trouble(run(cmd, args)) }
-	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return trouble(cmd.Root().FlagErrorFunc()(cmd, err)) })
+	cmd.Annotations = map[string]string{exitsLikeDiff: "true"}
+	return f
 }
 
 func (f *changeFlags) detail() diff.Detail {
@@ -93,8 +83,18 @@ An upgrade that a ClusterRolloutPolicy holds has no revision yet, so its bundle 
 TO is the newest revision by default. It exits 0 for no change, 1 for a change, 2 for an error and 3 for a change that is blocked.`,
 		Example: "  revisor diff argocd\n  revisor diff argocd 3 5 --summary",
 	}
-	var show changeFlags
-	registries, flags := addRegistryFlags(cmd), onExtension(cmd)
+	show, registries := addChangeFlags(cmd), addRegistryFlags(cmd)
+	flags := onExtension(cmd, func(cmd *cobra.Command, c *cluster, state extensionState) error {
+		env, err := registries.follow(cmd, c).previews(cmd, c)
+		if err != nil {
+			return err
+		}
+		found, err := state.compare(cmd.Context(), env, cmd.Flags().Args()[1:])
+		if err != nil {
+			return err
+		}
+		return show.printComparison(cmd, found)
+	})
 	cmd.Args = arguments(1, 3, "the name of an extension")
 	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
 		if len(args) == 0 {
@@ -102,65 +102,61 @@ TO is the newest revision by default. It exits 0 for no change, 1 for a change, 
 		}
 		return flags.completeRevision(cmd, args, prefix)
 	}
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		c, state, err := flags.open(cmd, args[0])
-		if err != nil {
-			return err
-		}
-		env, err := registries.follow(cmd, c).previews(cmd, c)
-		if err != nil {
-			return err
-		}
-		var result preview.Result
-		var approval string
-		waits := true
-		if len(args) == 1 && state.isPaced() {
-			result, err = preview.RunPaced(cmd.Context(), env, state.extension, state.revisions)
-			approval = "To let it go now: revisor approve " + args[0]
-		} else {
-			var from, to *v1.ClusterExtensionRevision
-			if from, to, err = state.toCompare(args[1:]); err != nil {
-				return err
-			}
-			if err := env.VerifyRevision(cmd.Context(), state.extension, state.revisions, to); err != nil {
-				return err
-			}
-			result, err = preview.Diff(cmd.Context(), env, state.extension, state.revisions, from, to)
-			waits = !revision.IsArchived(to)
-			// An edit that cannot become a revision has nothing to compare, and must not pass for no change.
-			progress := condition.Of(state.extension.Status.Conditions, v1.TypeProgressing)
-			if len(args) == 1 && (progress.Reason == v1.ReasonBlocked || progress.Reason == v1.ReasonInvalidConfiguration) {
-				result.Faults, waits = append(result.Faults, progress.Message), true
-			}
-			if revision.IsPending(to) {
-				approval = fmt.Sprintf("To approve this: revisor approve %s --revision %d", args[0], to.Spec.Revision)
-			}
-		}
-		if err != nil {
-			return err
-		}
-		if show.format.structured() {
-			err = show.format.print(cmd.OutOrStdout(), result)
-		} else {
-			screen := terminal.NewScreen(cmd.OutOrStdout())
-			printResult(result, screen, show.detail())
-			if approval != "" && len(result.Faults) == 0 {
-				screen.Printf(terminal.Plain, "")
-				screen.Printf(terminal.Bold, "%s", approval)
-			}
-		}
-		switch {
-		case err != nil:
-			return err
-		case waits && len(result.Faults) > 0:
-			return &exitError{code: exitBlocked}
-		case result.Changed:
-			return &exitError{code: exitChanged}
-		}
-		return nil
-	}
-	show.showsChange(cmd)
 	return cmd
+}
+
+// comparison is what diff has found.
+type comparison struct {
+	preview.Result
+	// approval tells how to approve the change, if it waits for that.
+	approval string
+	// past is true for a change that is over, so that its faults block nothing.
+	past bool
+}
+
+// compare compares the revisions that are given, or else shows the change that waits, or else the last one.
+func (s extensionState) compare(ctx context.Context, env preview.Env, given []string) (comparison, error) {
+	name := s.extension.Name
+	if len(given) == 0 && s.isPaced() {
+		result, err := preview.RunPaced(ctx, env, s.extension, s.revisions)
+		return comparison{Result: result, approval: "To let it go now: revisor approve " + name}, err
+	}
+	from, to, err := s.toCompare(given)
+	if err == nil {
+		err = env.VerifyRevision(ctx, s.extension, s.revisions, to)
+	}
+	if err != nil {
+		return comparison{}, err
+	}
+	result, err := preview.Diff(ctx, env, s.extension, s.revisions, from, to)
+	found := comparison{Result: result, past: revision.IsArchived(to)}
+	// An edit that cannot become a revision has nothing to compare, and must not pass for no change.
+	progress := progressOf(s.extension)
+	if len(given) == 0 && (progress.Reason == v1.ReasonBlocked || progress.Reason == v1.ReasonInvalidConfiguration) {
+		found.Faults, found.past = append(found.Faults, progress.Message), false
+	}
+	if revision.IsPending(to) {
+		found.approval = fmt.Sprintf("To approve this: revisor approve %s --revision %d", name, to.Spec.Revision)
+	}
+	return found, err
+}
+
+func (f *changeFlags) printComparison(cmd *cobra.Command, found comparison) error {
+	err := f.format.show(cmd, found.Result, func(screen *terminal.Screen) {
+		printResult(found.Result, screen, f.detail())
+		if found.approval != "" && len(found.Faults) == 0 {
+			screen.Heading(found.approval)
+		}
+	})
+	switch {
+	case err != nil:
+		return err
+	case !found.past && len(found.Faults) > 0:
+		return exitBlocked
+	case found.Changed:
+		return exitChanged
+	}
+	return nil
 }
 
 // toCompare picks the revisions that diff's arguments mean. from is nil for a first install that has not begun.
@@ -168,10 +164,8 @@ func (s extensionState) toCompare(given []string) (from, to *v1.ClusterExtension
 	if unseen := s.unseen(); len(unseen) > 0 {
 		return nil, nil, errors.New(unseen[0])
 	}
-	if to = s.revisions.Live().Newest(); to == nil {
-		if to = s.revisions.Newest(); to == nil {
-			return nil, nil, fmt.Errorf("%s has no revision yet; \"revisor status %[1]s\" says why", s.extension.Name)
-		}
+	if to = cmp.Or(s.revisions.Live().Newest(), s.revisions.Newest()); to == nil {
+		return nil, nil, fmt.Errorf("%s has no revision yet; \"revisor status %[1]s\" says why", s.extension.Name)
 	}
 	if len(given) > 1 {
 		if to, err = s.revision(given[1]); err != nil {

@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -44,14 +46,13 @@ func (f *waitFlags) follow(cmd *cobra.Command, c *cluster, edited *v1.ClusterExt
 	c.warnIfStopped(cmd)
 	known := edited.Status.LatestRevision
 	view := newProgressView(cmd.OutOrStdout(), known)
-	var last extensionState
 	var reason string
 	var since time.Time
-	err := f.watch(cmd.Context(), c, edited, func(state extensionState) (bool, error) {
-		if last = state; state.extension == nil || state.extension.DeletionTimestamp != nil {
+	return f.watch(cmd.Context(), c, edited, func(state extensionState) (bool, error) {
+		if state.extension == nil || state.extension.DeletionTimestamp != nil {
 			return true, fmt.Errorf("%s is being uninstalled", edited.Name)
 		}
-		progressing := condition.Of(state.extension.Status.Conditions, v1.TypeProgressing)
+		progressing := progressOf(state.extension)
 		if progressing.ObservedGeneration < state.extension.Generation {
 			return false, nil
 		}
@@ -64,21 +65,18 @@ func (f *waitFlags) follow(cmd *cobra.Command, c *cluster, edited *v1.ClusterExt
 		if progressing.Reason != reason {
 			reason, since = progressing.Reason, time.Now()
 		}
-		return judge(state, known, time.Since(since))
+		over, err := judge(state, known, time.Since(since))
+		if over && err == nil {
+			view.finish(state)
+		}
+		return over, err
 	})
-	if errors.Is(err, errGaveUp) {
-		return fmt.Errorf("%w: %s\nThe controller goes on; see \"revisor status %s\"", err, waitingFor(last), edited.Name)
-	}
-	if err == nil {
-		view.finish(last)
-	}
-	return err
 }
 
 // judge tells from a status that is up to date whether the wait is over, and if so whether it failed.
 // known is the newest revision from before the command, and steady is how long the reason has been the same.
 func judge(state extensionState, known int64, steady time.Duration) (over bool, err error) {
-	name, progressing := state.extension.Name, condition.Of(state.extension.Status.Conditions, v1.TypeProgressing)
+	name, progressing := state.extension.Name, progressOf(state.extension)
 	patient := steady < retryPatience
 	switch progressing.Reason {
 	case v1.ReasonSucceeded:
@@ -109,25 +107,29 @@ func judge(state extensionState, known int64, steady time.Duration) (over bool, 
 	return true, fmt.Errorf("%s: %s", progressing.Reason, progressing.Message)
 }
 
-func waitingFor(state extensionState) string {
-	if state.extension != nil {
-		progressing := condition.Of(state.extension.Status.Conditions, v1.TypeProgressing)
-		if progressing.ObservedGeneration == state.extension.Generation {
-			return progressing.Message
-		}
+// gaveUp says what an extension, which is nil if it could never be read, was waiting for.
+func gaveUp(when, name string, last *v1.ClusterExtension) error {
+	awaited, worker := "the controller has not answered yet; is it running?", "controller"
+	if last != nil && progressOf(last).ObservedGeneration == last.Generation {
+		awaited = progressOf(last).Message
 	}
-	return "the controller has not answered yet; is it running?"
+	if last != nil && last.DeletionTimestamp != nil {
+		worker = "uninstall"
+	}
+	return fmt.Errorf("gave up waiting%s: %s\nThe %s goes on; see \"revisor status %s\"", when, awaited, worker, name)
 }
 
-var errGaveUp = errors.New("gave up waiting")
-
 // watch calls check with fresh state after each change, until it returns true. A deleted extension comes as nil.
-func (f *waitFlags) watch(ctx context.Context, c *cluster, extension *v1.ClusterExtension, check func(extensionState) (bool, error)) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	if f.timeout > 0 {
-		defer time.AfterFunc(f.timeout, func() { cancel(fmt.Errorf("%w after %s", errGaveUp, f.timeout)) }).Stop()
+// It returns at once if the command does not wait.
+func (f *waitFlags) watch(
+	ctx context.Context, c *cluster, extension *v1.ClusterExtension, check func(extensionState) (bool, error),
+) error {
+	if !f.wait {
+		return nil
 	}
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(max(f.timeout, 0), math.MaxInt64))
+	defer cancel()
+	var last *v1.ClusterExtension
 	changed := make(chan struct{}, 1)
 	go c.notify(ctx, changed, v1.ClusterExtensionKind, client.MatchingFields{"metadata.name": extension.Name})
 	go c.notify(ctx, changed, v1.ClusterExtensionRevisionKind, client.MatchingLabels{v1.OwnerNameLabel: extension.Name})
@@ -140,6 +142,7 @@ func (f *waitFlags) watch(ctx context.Context, c *cluster, extension *v1.Cluster
 			return err
 		}
 		if err == nil {
+			last = state.extension
 			if over, failure := check(state); over {
 				return failure
 			}
@@ -148,10 +151,10 @@ func (f *waitFlags) watch(ctx context.Context, c *cluster, extension *v1.Cluster
 		case <-changed:
 		case <-time.After(rereadInterval):
 		case <-ctx.Done():
-			if cause := context.Cause(ctx); errors.Is(cause, errGaveUp) {
-				return cause
+			if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+				return gaveUp(" after "+f.timeout.String(), extension.Name, last)
 			}
-			return errGaveUp
+			return gaveUp("", extension.Name, last)
 		}
 	}
 }

@@ -20,8 +20,6 @@ import (
 	"github.com/revisor-k8s/revisor/revision"
 )
 
-const outcomeSuperseded = "Superseded"
-
 // historyEntry is an item of history -o json: a revision, and one more field.
 type historyEntry struct {
 	*v1.ClusterExtensionRevision `json:",inline"`
@@ -56,8 +54,8 @@ func newHistoryCommand() *cobra.Command {
 	cmd.Flags().StringVar(&since, "since", "", "only what happened since a `TIME`: 90m, 12h, 7d, 2026-03-01 or 2026-03-01T22:00:00Z")
 	cmd.Flags().BoolVar(&noHeaders, "no-headers", false, "leave out the headings")
 	addSelectorFlag(cmd, &selector)
-	format, flags := addDataFormat(cmd, asWide), onExtension(cmd)
-	cmd.Args = arguments(0, 1, "")
+	format, flags := addDataFormat(cmd, asWide), addClusterFlags(cmd)
+	cmd.Args, cmd.ValidArgsFunction = arguments(0, 1, ""), flags.completeExtension
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		start, err := parseSince(since, time.Now())
 		if err != nil {
@@ -151,8 +149,9 @@ func timeline(states []extensionState, since time.Time) (entries []historyEntry)
 	for _, state := range states {
 		for _, r := range state.revisions {
 			r.SetGroupVersionKind(v1.GroupVersion.WithKind(v1.ClusterExtensionRevisionKind))
-			if r.ManagedFields = nil; !rolloutOf(r).Time.Time.Before(since) {
-				entries = append(entries, historyEntry{r, rolloutOf(r)})
+			r.ManagedFields = nil
+			if rollout := rolloutOf(r); !rollout.Time.Time.Before(since) {
+				entries = append(entries, historyEntry{r, rollout})
 			}
 		}
 	}
@@ -216,14 +215,14 @@ func resultOf(r *v1.ClusterExtensionRevision) string {
 		return v1.TypeStalled
 	case revision.HasSucceeded(r):
 		return v1.ReasonSucceeded
-	case revision.IsStalled(r) && preview.FailedChecks(r) == "":
-		return v1.ReasonFailed
 	case preview.FailedChecks(r) != "":
 		return v1.ReasonChecksFailed
+	case revision.IsStalled(r):
+		return v1.ReasonFailed
 	case revision.IsPending(r):
 		return v1.ReasonAwaitingApproval
 	case revision.IsArchived(r):
-		return outcomeSuperseded
+		return "Superseded"
 	}
 	return cmp.Or(condition.Of(r.Status.Conditions, v1.TypeProgressing).Reason, v1.ReasonRollingOut)
 }

@@ -38,23 +38,17 @@ func newUnpinCommand() *cobra.Command {
 		func(rollout *v1.RolloutConfig) { rollout.PinnedRevision = 0 })
 }
 
-func editsRollout(cmd *cobra.Command, wait *waitFlags, done, needless string, change func(*v1.RolloutConfig)) *cobra.Command {
-	flags := onExtension(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		c, state, err := flags.open(cmd, args[0])
-		if err != nil {
-			return err
-		}
+func editsRollout(cmd *cobra.Command, wait *waitFlags, outcome, needless string, change func(*v1.RolloutConfig)) *cobra.Command {
+	onExtension(cmd, func(cmd *cobra.Command, c *cluster, state extensionState) error {
 		changed, err := c.Edit(cmd.Context(), state.extension, func(spec *v1.ClusterExtensionSpec) { change(&spec.Rollout) })
 		if err != nil {
 			return err
 		}
-		if changed {
-			say(cmd, "%s %s.", args[0], done)
-		} else {
-			say(cmd, "%s %s.", args[0], needless)
+		if !changed {
+			outcome = needless
 		}
+		say(cmd, "%s %s.", state.extension.Name, outcome)
 		return wait.follow(cmd, c, state.extension)
-	}
+	})
 	return cmd
 }

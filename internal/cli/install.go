@@ -76,7 +76,7 @@ func (o *installOptions) run(cmd *cobra.Command, source string) error {
 	if c != nil {
 		o.registry.follow(cmd, c)
 	}
-	extension.APIVersion = v1.GroupVersion.String()
+	extension.SetGroupVersionKind(v1.GroupVersion.WithKind(v1.ClusterExtensionKind)) // The cluster has told the group.
 	o.useDefaultChannel(cmd, c, extension.Spec.Source.Catalog)
 	if o.suggestedNamespace {
 		if err := o.useSuggestedNamespace(cmd, c, &extension.Spec); err != nil {
@@ -113,10 +113,7 @@ func sayInstalling(cmd *cobra.Command, extension *v1.ClusterExtension) {
 }
 
 func (o *installOptions) extension(cmd *cobra.Command, source string) (*v1.ClusterExtension, error) {
-	extension := &v1.ClusterExtension{
-		TypeMeta:   metav1.TypeMeta{APIVersion: v1.GroupVersion.String(), Kind: v1.ClusterExtensionKind},
-		ObjectMeta: metav1.ObjectMeta{Name: cmp.Or(o.name, source)},
-	}
+	extension := &v1.ClusterExtension{ObjectMeta: metav1.ObjectMeta{Name: cmp.Or(o.name, source)}}
 	spec := &extension.Spec
 	spec.Source = v1.SourceConfig{SourceType: v1.SourceTypeCatalog, Catalog: &v1.CatalogFilter{PackageName: source}}
 	if strings.Contains(source, "/") {

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -15,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
+	watchtools "k8s.io/client-go/tools/watch"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
@@ -83,26 +84,18 @@ func (o *listOptions) run(cmd *cobra.Command) error {
 		return nil
 	}
 	table := newTable(cmd.OutOrStdout())
+	var rows [][]string
 	if !o.noHeaders && (*o.format == "" || *o.format == asWide) {
-		table.add(o.columns("NAME", "NAMESPACE", "VERSION", "AVAILABLE", "STATE", "AGE", "SOURCE", "OFFER", "NOTE")...)
-	}
-	show := func(extension *v1.ClusterExtension, gone bool) error {
-		switch *o.format {
-		case asYAML:
-			_, _ = fmt.Fprintln(cmd.OutOrStdout(), "---") // The next write fails too.
-			fallthrough
-		case asJSON:
-			return o.format.print(cmd.OutOrStdout(), extension)
-		}
-		table.add(o.row(extension, gone)...)
-		return nil
+		rows = append(rows, o.columns("NAME", "NAMESPACE", "VERSION", "AVAILABLE", "STATE", "AGE", "SOURCE", "OFFER", "NOTE"))
 	}
 	for _, extension := range extensions {
-		if err := show(extension, false); err != nil {
+		if !o.format.structured() {
+			rows = append(rows, o.row(extension, false))
+		} else if err := o.printDocument(cmd, extension); err != nil {
 			return err
 		}
 	}
-	if err := table.Flush(); err != nil || !o.watch {
+	if err := table(rows); err != nil || !o.watch {
 		return err
 	}
 	scopes := []fields.Selector{fields.Everything()}
@@ -112,9 +105,21 @@ func (o *listOptions) run(cmd *cobra.Command) error {
 			scopes = append(scopes, fields.OneTermEqualSelector("metadata.name", extension.Name))
 		}
 	}
-	return o.follow(cmd.Context(), c, c.watchExtensions(cmd.Context(), selector, scopes), extensions, func(extension *v1.ClusterExtension, gone bool) error {
-		return cmp.Or(show(extension, gone), table.Flush())
+	changes := c.watchExtensions(selector, scopes)
+	return o.follow(cmd.Context(), c, changes, extensions, func(extension *v1.ClusterExtension, gone bool) error {
+		if o.format.structured() {
+			return o.printDocument(cmd, extension)
+		}
+		return table([][]string{o.row(extension, gone)})
 	})
+}
+
+// printDocument prints one extension of a stream.
+func (o *listOptions) printDocument(cmd *cobra.Command, extension *v1.ClusterExtension) error {
+	if *o.format == asYAML {
+		_, _ = fmt.Fprintln(cmd.OutOrStdout(), "---") // The next write fails too.
+	}
+	return o.format.print(cmd.OutOrStdout(), extension)
 }
 
 // follow shows each change that the format would tell from the last.
@@ -184,7 +189,7 @@ func (o *listOptions) row(extension *v1.ClusterExtension, gone bool) []string {
 		}
 	}
 	return o.columns(extension.Name, extension.Spec.Namespace, deps.InstalledVersion(extension), available, state,
-		ageOf(extension.CreationTimestamp), sourceOf(extension), latestOnOffer(extension), note)
+		ageOf(extension.CreationTimestamp), sourceOf(extension), ptr.Deref(extension.Status.Available, v1.AvailableVersions{}).Latest, note)
 }
 
 type extensionChange struct {
@@ -192,38 +197,29 @@ type extensionChange struct {
 	gone      bool
 }
 
-// watchExtensions tells of each extension as it is, and then of each change, until ctx ends. It outlasts a broken connection.
-func (c *cluster) watchExtensions(ctx context.Context, selector labels.Selector, scopes []fields.Selector) <-chan extensionChange {
+// watchExtensions tells of each extension as it is, and then of each change, until the program ends.
+// It outlasts a broken connection.
+func (c *cluster) watchExtensions(selector labels.Selector, scopes []fields.Selector) <-chan extensionChange {
 	changes := make(chan extensionChange)
-	tell := func(object any, gone bool) {
-		if missed, ok := object.(cache.DeletedFinalStateUnknown); ok {
-			object = missed.Obj
-		}
-		select {
-		case changes <- extensionChange{forOutput(object.(*v1.ClusterExtension).DeepCopy()), gone}: //nolint:forcetypeassert // Nothing else is watched.
-		case <-ctx.Done():
-		}
-	}
 	for _, scope := range scopes {
 		within := func(raw metav1.ListOptions) *client.ListOptions {
 			return &client.ListOptions{LabelSelector: selector, FieldSelector: scope, Limit: raw.Limit, Continue: raw.Continue, Raw: &raw}
 		}
-		_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-			ObjectType: &v1.ClusterExtension{},
-			ListerWatcher: &cache.ListWatch{
-				ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-					list := &v1.ClusterExtensionList{}
-					return list, c.List(ctx, list, within(options))
-				},
-				WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-					return c.Watch(ctx, &v1.ClusterExtensionList{}, within(options))
-				},
+		_, _, watcher, _ := watchtools.NewIndexerInformerWatcher(&cache.ListWatch{
+			ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+				list := &v1.ClusterExtensionList{}
+				return list, c.List(ctx, list, within(options))
 			},
-			Handler: cache.ResourceEventHandlerFuncs{
-				AddFunc: func(object any) { tell(object, false) }, UpdateFunc: func(_, object any) { tell(object, false) }, DeleteFunc: func(object any) { tell(object, true) },
+			WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+				return c.Watch(ctx, &v1.ClusterExtensionList{}, within(options))
 			},
-		})
-		go informer.RunWithContext(ctx)
+		}, &v1.ClusterExtension{})
+		go func() {
+			for event := range watcher.ResultChan() {
+				extension, _ := event.Object.(*v1.ClusterExtension) // Nothing else is watched.
+				changes <- extensionChange{forOutput(extension.DeepCopy()), event.Type == watch.Deleted}
+			}
+		}()
 	}
 	return changes
 }

@@ -26,19 +26,16 @@ func logTo(out io.Writer) {
 	sink := cleanWriter{out}
 	log.SetOutput(sink) // log/slog writes there too.
 	klog.SetOutput(sink)
-	onlyThere := map[string]string{"logtostderr": "false", "one_output": "true", "stderrthreshold": "FATAL"}
-	for name, value := range onlyThere {
-		_ = klogFlag(name).Set(value) // They are constants.
-	}
+	_ = setKlog("-logtostderr=false", "-one_output", "-stderrthreshold=FATAL") // They are constants.
 }
 
-func klogFlag(name string) flag.Value {
+func setKlog(args ...string) error {
 	flags := flag.NewFlagSet("klog", flag.ContinueOnError)
 	klog.InitFlags(flags)
-	return flags.Lookup(name).Value
+	return flags.Parse(args)
 }
 
 // maxVerbosity is the last level at which client-go logs no bodies. It dumps a Secret's in hex, where no mask finds it.
 const maxVerbosity = 7
 
-func setVerbosity(level int) error { return klogFlag("v").Set(strconv.Itoa(min(level, maxVerbosity))) }
+func setVerbosity(level int) error { return setKlog("-v", strconv.Itoa(min(level, maxVerbosity))) }

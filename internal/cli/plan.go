@@ -15,7 +15,6 @@ import (
 
 func newPlanCommand() *cobra.Command {
 	var files resource.FilenameOptions
-	var show changeFlags
 	cmd := &cobra.Command{
 		Use:   "plan -f FILE",
 		Short: "Show what applying manifests would change, and write nothing",
@@ -31,7 +30,7 @@ It exits 0 for no change, 1 for a change, 3 if a change is blocked, and 2 if any
 	cmd.Flags().StringVarP(&files.Kustomize, "kustomize", "k", "", "a `FOLDER` with a kustomization")
 	cmd.MarkFlagsMutuallyExclusive("kustomize", "filename")
 	cmd.MarkFlagsMutuallyExclusive("kustomize", "recursive")
-	registry, flags := addRegistryFlags(cmd), addClusterFlags(cmd)
+	show, registry, flags := addChangeFlags(cmd), addRegistryFlags(cmd), addClusterFlags(cmd)
 	registry.addRewrite(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		c, err := flags.connect(cmd) // First, since the group says which manifests are Revisor's.
@@ -54,7 +53,6 @@ It exits 0 for no change, 1 for a change, 3 if a change is blocked, and 2 if any
 		}
 		return show.printPlan(cmd, items)
 	}
-	show.showsChange(cmd)
 	return cmd
 }
 
@@ -85,11 +83,11 @@ func (t tally) exit() error {
 	switch failed := len(t.errors); {
 	case failed > 0:
 		all := failed + t.changed + t.blocked + t.unchanged
-		return &exitError{exitTrouble, fmt.Errorf("no plan for %d of %d items; the first: %s", failed, all, t.errors[0])}
+		return fmt.Errorf("no plan for %d of %d items; the first: %s", failed, all, t.errors[0])
 	case t.blocked > 0:
-		return &exitError{code: exitBlocked}
+		return exitBlocked
 	case t.changed > 0:
-		return &exitError{code: exitChanged}
+		return exitChanged
 	}
 	return nil
 }
@@ -137,8 +135,7 @@ func printItem(item *preview.Item, screen *terminal.Screen, detail diff.Detail) 
 	}
 	diff.PrintFields(screen, "Manifest", item.Spec, detail)
 	if len(item.Effects) > 0 {
-		screen.Printf(terminal.Plain, "")
-		screen.Printf(terminal.Bold, "Extensions")
+		screen.Heading("Extensions")
 	}
 	for _, effect := range item.Effects {
 		printRows(screen, paragraph(terminal.Plain, "  "+effect.Extension+": ", effect.Message))

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bufio"
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -16,6 +15,7 @@ import (
 	"go.yaml.in/yaml/v2"
 	"golang.org/x/term"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/duration"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/cli-runtime/pkg/printers"
@@ -42,31 +42,34 @@ func addDataFormat(cmd *cobra.Command, more ...dataFormat) *dataFormat {
 
 func (f dataFormat) structured() bool { return f == asJSON || f == asYAML }
 
+// show prints a report in this format, or else has text write it for a person.
+func (f dataFormat) show(cmd *cobra.Command, report any, text func(*terminal.Screen)) error {
+	if f.structured() {
+		return f.print(cmd.OutOrStdout(), report)
+	}
+	text(terminal.NewScreen(cmd.OutOrStdout()))
+	return nil
+}
+
 // print writes a report, with its secrets masked.
 func (f dataFormat) print(out io.Writer, value any) error {
-	data, content, err := asData(value)
+	content, err := asData(value)
 	if err != nil {
 		return err
 	}
 	if secret.In(content) { // Otherwise the fields keep their order.
-		if data, err = json.Marshal(secret.Masked(content)); err != nil {
-			return err
-		}
+		value = secret.Masked(content)
 	}
-	return f.write(out, data)
+	return f.write(out, value)
 }
 
 // printToApply writes manifests that are made of what the caller gave, and of nothing from a cluster.
 // They stay whole: a mask that is applied would replace the secret.
 func (f dataFormat) printToApply(cmd *cobra.Command, value any) error {
-	data, content, err := asData(value)
-	if err != nil {
-		return err
-	}
-	if secret.In(content) {
+	if content, _ := asData(value); secret.In(content) { // Writing reports what cannot be encoded.
 		warnOfSecrets(cmd, "the manifest")
 	}
-	return f.write(cmd.OutOrStdout(), data)
+	return f.write(cmd.OutOrStdout(), value)
 }
 
 func warnOfSecrets(cmd *cobra.Command, where string) {
@@ -74,27 +77,27 @@ func warnOfSecrets(cmd *cobra.Command, where string) {
 		"; keep it out of logs and Git"})
 }
 
-func asData(value any) (data []byte, content any, err error) {
-	if data, err = json.Marshal(value); err == nil {
+// asData returns the maps, lists and scalars of a value's JSON.
+func asData(value any) (content any, _ error) {
+	data, err := json.Marshal(value)
+	if err == nil {
 		err = kjson.Unmarshal(data, &content)
 	}
-	return data, content, err
+	return content, err
 }
 
-// write takes JSON.
-func (f dataFormat) write(out io.Writer, data []byte) error {
+func (f dataFormat) write(out io.Writer, value any) error {
 	if f == asYAML {
-		var content any
-		if err := kjson.Unmarshal(data, &content); err != nil {
+		content, err := asData(value)
+		if err != nil {
 			return err
 		}
 		return writeYAML(out, "", content)
 	}
-	var indented bytes.Buffer
-	if err := json.Indent(&indented, data, "", "  "); err != nil {
-		return err
+	document, err := json.MarshalIndent(value, "", "  ")
+	if err == nil {
+		_, err = fmt.Fprintf(out, "%s\n", terminal.CleanJSON(document))
 	}
-	_, err := fmt.Fprintf(out, "%s\n", terminal.CleanJSON(indented.Bytes()))
 	return err
 }
 
@@ -110,6 +113,32 @@ func writeYAML(out io.Writer, separator string, content any) error {
 	return err
 }
 
+// printObjects is printToApply for a bundle's objects, or Revisor's own.
+func printObjects(cmd *cobra.Command, objects []*unstructured.Unstructured, format dataFormat) error {
+	var holders []string
+	for _, object := range objects {
+		if secret.In(object.Object) {
+			holders = append(holders, object.GetKind()+" "+object.GetName())
+		}
+	}
+	if len(holders) > 0 {
+		warnOfSecrets(cmd, strings.Join(holders, ", "))
+	}
+	return printManifests(cmd.OutOrStdout(), objects, format)
+}
+
+func printManifests(out io.Writer, objects []*unstructured.Unstructured, format dataFormat) error {
+	if format == asJSON {
+		return format.write(out, listOf(objects))
+	}
+	for _, object := range objects {
+		if err := writeYAML(out, "---\n", object.Object); err != nil {
+			return fmt.Errorf("%s %s: %w", object.GetKind(), object.GetName(), err)
+		}
+	}
+	return nil
+}
+
 // itemList is what kubectl prints for several objects.
 type itemList[T any] struct {
 	metav1.TypeMeta `json:",inline"`
@@ -121,34 +150,23 @@ func listOf[T any](items []T) itemList[T] {
 	return itemList[T]{metav1.TypeMeta{APIVersion: "v1", Kind: "List"}, append([]T{}, items...)}
 }
 
-// table lines up columns, and keeps their widths from one Flush to the next. Flush reports any error.
-type table struct {
-	writer interface {
-		io.Writer
-		Flush() error
+// newTable returns a function that prints rows in columns, which keep their widths from one call to the next.
+func newTable(out io.Writer) func(rows [][]string) error {
+	writer := printers.GetNewTabWriter(out)
+	return func(rows [][]string) error {
+		for _, cells := range rows {
+			for i, cell := range cells {
+				cells[i] = cmp.Or(terminal.Line(cell), "-")
+			}
+			if _, err := fmt.Fprintln(writer, strings.Join(cells, "\t")); err != nil {
+				return err
+			}
+		}
+		return writer.Flush()
 	}
-	err error
 }
 
-func newTable(out io.Writer) *table { return &table{writer: printers.GetNewTabWriter(out)} }
-
-func (t *table) add(cells ...string) {
-	for i, cell := range cells {
-		cells[i] = cmp.Or(terminal.Line(cell), "-")
-	}
-	_, err := fmt.Fprintln(t.writer, strings.Join(cells, "\t"))
-	t.err = cmp.Or(t.err, err)
-}
-
-func (t *table) Flush() error { return cmp.Or(t.err, t.writer.Flush()) }
-
-func printTable(out io.Writer, rows [][]string) error {
-	table := newTable(out)
-	for _, row := range rows {
-		table.add(row...)
-	}
-	return table.Flush()
-}
+func printTable(out io.Writer, rows [][]string) error { return newTable(out)(rows) }
 
 func printRows(screen *terminal.Screen, rows []terminal.Row) {
 	for _, row := range rows {
@@ -173,6 +191,12 @@ func paragraph(style terminal.Style, prefix, message string) []terminal.Row {
 
 func say(cmd *cobra.Command, format string, args ...any) {
 	terminal.NewScreen(cmd.OutOrStdout()).Printf(terminal.Plain, format, args...)
+}
+
+func printWarnings(cmd *cobra.Command, warnings []string) {
+	for _, warning := range warnings {
+		cmd.PrintErrln("warning:", terminal.Line(warning))
+	}
 }
 
 func ageOf(since metav1.Time) string { return duration.HumanDuration(time.Since(since.Time)) }

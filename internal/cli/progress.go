@@ -3,6 +3,8 @@ package cli
 import (
 	"fmt"
 	"io"
+	"sync"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -58,11 +60,21 @@ func (v *progressView) phaseRows(report revisionReport) []terminal.Row {
 		}
 		for _, object := range phase.Objects {
 			if object.State == objectUnready {
-				rows = append(rows, paragraph(terminal.Faint, "    … ", object.ObjectIdentity.String()+": "+object.Message)...)
+				rows = append(rows, paragraph(terminal.Faint, "    … ", object.String())...)
 			}
 		}
 	}
 	return rows
+}
+
+// showTeardown reports whether the extension is gone.
+func (v *progressView) showTeardown(state extensionState) (bool, error) {
+	if state.extension == nil {
+		v.draw(nil)
+	} else if progressing := progressOf(state.extension); progressing.ObservedGeneration == state.extension.Generation {
+		v.draw(paragraph(terminal.Faint, "  … ", progressing.Message))
+	}
+	return state.extension == nil, nil
 }
 
 func (v *progressView) draw(rows []terminal.Row) {
@@ -83,11 +95,11 @@ func (v *progressView) finish(state extensionState) {
 	for _, warning := range state.extension.Status.Warnings {
 		printRows(v.screen, paragraph(terminal.Yellow, "warning: ", warning))
 	}
+	runs := deps.InstalledVersion(state.extension)
 	if installed := state.revisions.Installed(); installed != nil {
-		v.screen.Printf(terminal.Green, "%s runs %s.", name, labelOf(installed))
-	} else {
-		v.screen.Printf(terminal.Green, "%s runs %s.", name, deps.InstalledVersion(state.extension))
+		runs = labelOf(installed)
 	}
+	v.screen.Printf(terminal.Green, "%s runs %s.", name, runs)
 	if pending := state.newestIn(v1.LifecycleStatePending); pending != nil {
 		v.screen.Printf(terminal.Yellow, "Its %s awaits approval. See it with \"revisor diff %s\".", labelOf(pending), name)
 		for _, risk := range state.extension.Status.Risks {
@@ -97,4 +109,48 @@ func (v *progressView) finish(state extensionState) {
 	for _, hold := range preview.PacedHolds(state.extension) {
 		printRows(v.screen, paragraph(terminal.Yellow, "waiting: ", hold.Message))
 	}
+}
+
+// meter keeps a line of progress up to date below what is printed. Off a terminal, it adds that line now and then.
+type meter struct {
+	mutex   sync.Mutex
+	screen  *terminal.Screen
+	stopped chan struct{}
+}
+
+func startMeter(out io.Writer, progress func() string) *meter {
+	m := &meter{screen: terminal.NewScreen(out), stopped: make(chan struct{})}
+	ticks, draw := time.Tick(200*time.Millisecond), m.screen.Redraw
+	if !m.screen.Live() {
+		ticks, draw = time.Tick(15*time.Second), func(rows []terminal.Row) { printRows(m.screen, rows) }
+	}
+	go func() {
+		for {
+			select {
+			case <-ticks:
+				m.mutex.Lock()
+				draw([]terminal.Row{{Style: terminal.Faint, Text: progress()}})
+				m.mutex.Unlock()
+			case <-m.stopped:
+				return
+			}
+		}
+	}()
+	return m
+}
+
+// stop must be called once. It takes the line of progress away.
+func (m *meter) stop() {
+	m.stopped <- struct{}{}
+	m.print()
+}
+
+// print writes rows that stay.
+func (m *meter) print(rows ...terminal.Row) {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	if m.screen.Live() {
+		m.screen.Redraw(nil)
+	}
+	printRows(m.screen, rows)
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -16,9 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/revisor-k8s/revisor/internal/bundle"
+	"github.com/revisor-k8s/revisor/internal/check"
 	"github.com/revisor-k8s/revisor/internal/registry"
 	"github.com/revisor-k8s/revisor/internal/render"
-	"github.com/revisor-k8s/revisor/internal/secret"
 	"github.com/revisor-k8s/revisor/internal/terminal"
 )
 
@@ -28,8 +27,9 @@ type renderFlags struct {
 	proxy      proxyFlags
 	output     dataFormat
 
-	installerRBAC bool
-	installer     installerFlags
+	// These are about the ServiceAccount that installs the bundle.
+	installerRBAC, allowClusterAdmin bool
+	account                          string
 
 	images   bool
 	registry *registryFlags
@@ -80,9 +80,11 @@ func rendersBundle(cmd *cobra.Command) *renderFlags {
 	set.StringVarP(&flags.options.Namespace, "namespace", "n", "default", "the namespace to install into")
 	set.BoolVar(&flags.options.CreateNamespace, "create-namespace", false, "count in the Namespace")
 	set.BoolVar(&flags.options.UserRoles, "user-roles", false, "count in the roles of spec.install.userRoles")
-	set.StringVar(&flags.configFile, "config", "", "a `FILE` with the content of spec.Config.inline, or - for standard input")
+	set.StringVar(&flags.configFile, "config", "", "a `FILE` with the content of spec.config.inline, or - for standard input")
 	set.Var(&flags.options.CertProvider, "cert-provider", "who issues webhook certificates: builtin, cert-manager or openshift-service-ca")
-	flags.installer.addTo(set)
+	set.StringVar(&flags.account, "service-account", "", "the name of the account that installs (default: PACKAGE-installer)")
+	set.BoolVar(&flags.allowClusterAdmin, "allow-cluster-admin", false,
+		"print that account's roles even if they amount to cluster-admin")
 	flags.proxy.addTo(set, "the operator's")
 	set.StringVar(&flags.proxy.caFile, "trusted-ca", "", "a PEM `FILE` of certificates for the operator to trust")
 	addChoice(cmd, &flags.output, "output", "o", "output format", asYAML, asJSON)
@@ -92,8 +94,10 @@ func rendersBundle(cmd *cobra.Command) *renderFlags {
 
 func (f *renderFlags) run(cmd *cobra.Command, location string) error {
 	var err error
-	if f.options.Config, err = readConfigFile(f.configFile, cmd.InOrStdin()); err != nil {
-		return err
+	if f.configFile != "" {
+		if f.options.Config, err = readConfigFile(f.configFile, cmd.InOrStdin()); err != nil {
+			return err
+		}
 	}
 	if f.options.Proxy, err = f.proxy.read(); err != nil {
 		return err
@@ -124,19 +128,15 @@ func (f *renderFlags) run(cmd *cobra.Command, location string) error {
 	}
 	printWarnings(cmd, result.Warnings)
 	if f.installerRBAC {
-		if result.Objects, err = f.installer.rbacFor(cmd, parsed, f.options.Namespace, result.Objects); err != nil {
+		if result.Objects, err = f.rbacFor(cmd, parsed, result.Objects); err != nil {
 			return err
 		}
 	}
 	return printObjects(cmd, result.Objects, f.output)
 }
 
-// readConfigFile reads a --config flag's file. No name gives the empty config.
-func readConfigFile(name string, stdin io.Reader) (render.Config, error) {
-	if name == "" {
-		return render.Config{}, nil
-	}
-	input := stdin
+// readConfigFile reads the file that --config names.
+func readConfigFile(name string, input io.Reader) (render.Config, error) {
 	if name != "-" {
 		file, err := os.Open(name)
 		if err != nil {
@@ -192,32 +192,33 @@ func printImages(out io.Writer, location string, parsed *bundle.Bundle) error {
 	return nil
 }
 
-// printObjects is printToApply for a bundle's objects, or Revisor's own.
-func printObjects(cmd *cobra.Command, objects []*unstructured.Unstructured, format dataFormat) error {
-	var holders []string
-	for _, object := range objects {
-		if secret.In(object.Object) {
-			holders = append(holders, object.GetKind()+" "+object.GetName())
+// rbacFor returns the account and the roles that install a bundle's objects. It refuses roles that would make
+// cluster-admin of whoever may act as the account.
+func (f *renderFlags) rbacFor(
+	cmd *cobra.Command, source *bundle.Bundle, objects []*unstructured.Unstructured,
+) ([]*unstructured.Unstructured, error) {
+	account := check.Account{Namespace: f.options.Namespace, Name: cmp.Or(f.account, source.Package+"-installer")}
+	escalations, err := check.InstallerEscalations(objects)
+	if err != nil {
+		return nil, err
+	}
+	var refusals, warnings []string
+	for _, escalation := range escalations {
+		switch {
+		case escalation.Possible:
+			warnings = append(warnings, fmt.Sprintf("%s may be able to become cluster-admin by %s", account, escalation))
+		case f.allowClusterAdmin:
+			warnings = append(warnings, fmt.Sprintf("%s amounts to cluster-admin by %s", account, escalation))
+		default:
+			refusals = append(refusals, terminal.Line(escalation.String()))
 		}
 	}
-	if len(holders) > 0 {
-		warnOfSecrets(cmd, strings.Join(holders, ", "))
+	if len(refusals) > 0 {
+		return nil, fmt.Errorf("the rights that install %s amount to cluster-admin:\n  %s\n"+
+			"Whoever may act as %s would have that. Leave this operator to the administrators, "+
+			"or pass --allow-cluster-admin to print the roles all the same",
+			source.Name, strings.Join(refusals, "\n  "), account)
 	}
-	return printManifests(cmd.OutOrStdout(), objects, format)
-}
-
-func printManifests(out io.Writer, objects []*unstructured.Unstructured, format dataFormat) error {
-	if format == asJSON {
-		data, err := json.Marshal(listOf(objects))
-		if err != nil {
-			return err
-		}
-		return format.write(out, data)
-	}
-	for _, object := range objects {
-		if err := writeYAML(out, "---\n", object.Object); err != nil {
-			return fmt.Errorf("%s %s: %w", object.GetKind(), object.GetName(), err)
-		}
-	}
-	return nil
+	printWarnings(cmd, warnings)
+	return check.InstallerRBAC(objects, account, source.Name)
 }

@@ -18,12 +18,8 @@ func newRetryCommand() *cobra.Command {
 It waits for no window or wave, but it does for an approval.`,
 		Example: "  revisor retry argocd",
 	}
-	wait, flags := addWaitFlags(cmd, true), onExtension(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		c, state, err := flags.open(cmd, args[0])
-		if err != nil {
-			return err
-		}
+	wait := addWaitFlags(cmd, true)
+	onExtension(cmd, func(cmd *cobra.Command, c *cluster, state extensionState) error {
 		failures, retried, err := extension.Retry(state.extension)
 		if err != nil {
 			return err
@@ -34,10 +30,7 @@ It waits for no window or wave, but it does for an approval.`,
 		if err := kube.Edit(cmd.Context(), c, state.extension, annotate, access.FieldOwner); err != nil {
 			return err
 		}
-		say(cmd, "Trying %s of %s again.", retried.Version, args[0])
-		if !wait.wait {
-			return nil
-		}
+		say(cmd, "Trying %s of %s again.", retried.Version, state.extension.Name)
 		// An annotation changes no generation, so only the end of the hold shows that the controller has seen it.
 		err = wait.watch(cmd.Context(), c, state.extension, func(now extensionState) (bool, error) {
 			return now.extension == nil || now.extension.Status.LatestRevision > state.extension.Status.LatestRevision ||
@@ -47,6 +40,6 @@ It waits for no window or wave, but it does for an approval.`,
 			return err
 		}
 		return wait.follow(cmd, c, state.extension)
-	}
+	})
 	return cmd
 }

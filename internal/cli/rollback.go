@@ -25,13 +25,8 @@ That runs as a new revision, with today's proxy, and needs no registry. It holds
 	}
 	cmd.Flags().StringVar(&to, "to", "", "the `NUMBER` of the revision, from \"revisor history\"")
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "show what would change and what the checks find, and write nothing")
-	format, wait, flags := addDataFormat(cmd), addWaitFlags(cmd, true), onExtension(cmd)
-	_ = cmd.RegisterFlagCompletionFunc("to", flags.completeRevision)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		c, state, err := flags.open(cmd, args[0])
-		if err != nil {
-			return err
-		}
+	format, wait := addDataFormat(cmd), addWaitFlags(cmd, true)
+	flags := onExtension(cmd, func(cmd *cobra.Command, c *cluster, state extensionState) error {
 		target, err := state.rollbackTarget(to)
 		if err != nil {
 			return err
@@ -41,13 +36,15 @@ That runs as a new revision, with today's proxy, and needs no registry. It holds
 		}
 		printWarnings(cmd, c.unmet(cmd.Context(), state, target))
 		return withResult(cmd, c, *format, state.extension, func() error {
-			if _, err := c.Edit(cmd.Context(), state.extension, func(spec *v1.ClusterExtensionSpec) { spec.Rollout.PinnedRevision = target.Spec.Revision }); err != nil {
+			pin := func(spec *v1.ClusterExtensionSpec) { spec.Rollout.PinnedRevision = target.Spec.Revision }
+			if _, err := c.Edit(cmd.Context(), state.extension, pin); err != nil {
 				return err
 			}
-			say(cmd, "Pinned %s to %s, until \"revisor unpin %[1]s\"", args[0], labelOf(target))
+			say(cmd, "Pinned %s to %s, until \"revisor unpin %[1]s\"", state.extension.Name, labelOf(target))
 			return wait.follow(cmd, c, state.extension)
 		})
-	}
+	})
+	_ = cmd.RegisterFlagCompletionFunc("to", flags.completeRevision)
 	return cmd
 }
 
@@ -63,11 +60,8 @@ func (c *cluster) previewRollback(cmd *cobra.Command, format dataFormat, state e
 	if err != nil {
 		return err
 	}
-	if result.To.Revision = target.Spec.Revision; format.structured() {
-		err = format.print(cmd.OutOrStdout(), result)
-	} else {
-		printResult(result, terminal.NewScreen(cmd.OutOrStdout()), diff.Brief)
-	}
+	result.To.Revision = target.Spec.Revision
+	err = format.show(cmd, result, func(screen *terminal.Screen) { printResult(result, screen, diff.Brief) })
 	if err == nil && len(result.Faults) > 0 {
 		err = fmt.Errorf("a rollback to %s would be blocked", labelOf(target))
 	}

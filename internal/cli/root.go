@@ -21,20 +21,10 @@ import (
 	"github.com/revisor-k8s/revisor/internal/terminal"
 )
 
-// An exitError ends the program with a code other than 1. With a nil err, nothing is printed.
-type exitError struct {
-	code int
-	err  error
-}
+// An exitCode ends the program with no message.
+type exitCode int
 
-func (e *exitError) Error() string {
-	if e.err == nil {
-		return fmt.Sprintf("exit status %d", e.code)
-	}
-	return e.err.Error()
-}
-
-func (e *exitError) Unwrap() error { return e.err }
+func (c exitCode) Error() string { return fmt.Sprint("exit status ", int(c)) }
 
 // Main runs the command line args, which begins with the program's name, and returns its exit code.
 // The first interrupt cancels the command's context, and a second one ends the program.
@@ -49,18 +39,15 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	root.SetIn(stdin)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
-	err := root.ExecuteContext(ctx)
-	if err == nil {
-		return 0
+	cmd, err := root.ExecuteContextC(ctx)
+	if code, ok := errors.AsType[exitCode](err); ok || err == nil {
+		return int(code)
 	}
-	exit, ok := errors.AsType[*exitError](err)
-	if !ok {
-		exit = &exitError{code: 1, err: err}
+	root.PrintErrln("error:", terminal.Clean(err.Error()))
+	if cmd.Annotations[exitsLikeDiff] != "" {
+		return exitTrouble
 	}
-	if exit.err != nil {
-		root.PrintErrln("error:", terminal.Clean(err.Error()))
-	}
-	return exit.code
+	return 1
 }
 
 func newRootCommand(program string) *cobra.Command {
@@ -87,12 +74,6 @@ func newRootCommand(program string) *cobra.Command {
 		newManifestsCommand(), newControllerCommand(), newVersionCommand(),
 	)
 	return root
-}
-
-func printWarnings(cmd *cobra.Command, warnings []string) {
-	for _, warning := range warnings {
-		cmd.PrintErrln("warning:", terminal.Line(warning))
-	}
 }
 
 // releaseVersion is set by the linker in `make dist` and `make image`.

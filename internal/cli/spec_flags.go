@@ -36,7 +36,7 @@ func addSpecFlags(cmd *cobra.Command) *specFlags {
 	flags.StringVar(&f.version, "version", "", "version or range of a package, such as 1.2.3 or 1.x; empty is the newest")
 	flags.StringSliceVar(&f.channels, "channel", nil, `channels of a package to choose from; "" is all. Without this or --version, install takes the default channel`)
 	flags.StringSliceVar(&f.catalogs, "catalog", nil, `ClusterCatalogs to choose from, by name; "" is all`)
-	flags.StringVar(&f.configFile, "config", "", "a `FILE` with the content of spec.Config.inline, or - for standard input")
+	flags.StringVar(&f.configFile, "config", "", "a `FILE` with the content of spec.config.inline, or - for standard input")
 	flags.StringVar(&f.watchNamespace, "watch-namespace", "", "the `NAMESPACES` that the operator manages, as a or a,b; empty is the bundle's default")
 	flags.Int32Var(&f.deadlineMinutes, "progress-deadline", 0, "minutes after which a rollout counts as failed")
 	addChoice(cmd, &f.constraint, "upgrade-constraint", "", "whether the catalog's upgrade graph binds", v1.UpgradeConstraintPolicyCatalogProvided, v1.UpgradeConstraintPolicySelfCertified)

@@ -79,12 +79,8 @@ func newStatusCommand() *cobra.Command {
 		Short:   "Show an extension's conditions, and a tree of its phases and objects",
 		Example: "  revisor status argocd\n  revisor status argocd -o json",
 	}
-	format, flags := addDataFormat(cmd), onExtension(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		c, state, err := flags.open(cmd, args[0])
-		if err != nil {
-			return err
-		}
+	format := addDataFormat(cmd)
+	onExtension(cmd, func(cmd *cobra.Command, c *cluster, state extensionState) error {
 		extension := state.extension
 		report := statusReport{
 			Name: extension.Name, Namespace: extension.Spec.Namespace, Source: extension.Spec.Source, Version: deps.InstalledVersion(extension),
@@ -99,17 +95,14 @@ func newStatusCommand() *cobra.Command {
 		if c.warnIfStopped(cmd) {
 			report.markUnknown()
 		}
-		if format.structured() {
-			return format.print(cmd.OutOrStdout(), report)
-		}
-		rows := overviewRows(extension, report.ControllerStopped)
-		running := state.revisions.Running()
-		for _, r := range report.Revisions {
-			rows = append(append(rows, terminal.Row{}), r.tree(running != nil && r.Revision == running.Spec.Revision)...)
-		}
-		printRows(terminal.NewScreen(cmd.OutOrStdout()), rows)
-		return nil
-	}
+		return format.show(cmd, report, func(screen *terminal.Screen) {
+			printRows(screen, overviewRows(extension, report.ControllerStopped))
+			running := state.revisions.Running()
+			for _, r := range report.Revisions {
+				r.print(screen, running != nil && r.Revision == running.Spec.Revision)
+			}
+		})
+	})
 	return cmd
 }
 
@@ -265,32 +258,32 @@ var phaseMarks = map[v1.PhaseState]terminal.Row{
 	phaseUnknown:        {Style: terminal.Faint, Text: "?"},
 }
 
-func (r revisionReport) tree(detailed bool) []terminal.Row {
-	rows := []terminal.Row{{Style: terminal.Bold, Text: fmt.Sprintf("Revision %d: %s (%s)", r.Revision, r.Cause, cmp.Or(r.Result, string(r.State)))}}
+// print writes a revision's heading and faults. The running one has its phases and objects too, as a tree.
+func (r revisionReport) print(screen *terminal.Screen, running bool) {
+	screen.Heading(fmt.Sprintf("Revision %d: %s (%s)", r.Revision, r.Cause, r.Result))
 	if r.Faults != "" {
-		rows = append(rows, paragraph(terminal.Red, "  ✗ ", r.Faults)...)
+		printRows(screen, paragraph(terminal.Red, "  ✗ ", r.Faults))
 	}
-	if !detailed {
-		return rows
+	if !running {
+		return
 	}
 	for i, phase := range r.Phases {
 		fork, trunk := branch(i, len(r.Phases))
 		mark := phaseMarks[phase.State]
-		rows = append(rows, terminal.Row{Style: mark.Style, Text: fork + mark.Text + " " + phase.Name})
+		screen.Printf(mark.Style, "%s%s %s", fork, mark.Text, phase.Name)
 		for j, object := range phase.Objects {
 			twig, _ := branch(j, len(phase.Objects))
-			rows = append(rows, object.rows(trunk+twig)...)
+			mark := objectMarks[object.State]
+			printRows(screen, paragraph(mark.Style, trunk+twig+mark.Text+" ", object.String()))
 		}
 	}
-	return rows
 }
 
-func (o objectReport) rows(prefix string) []terminal.Row {
-	mark, text := objectMarks[o.State], o.ObjectIdentity.String()
-	if o.Message != "" {
-		text += ": " + o.Message
+func (o objectReport) String() string {
+	if o.Message == "" {
+		return o.ObjectIdentity.String()
 	}
-	return paragraph(mark.Style, prefix+mark.Text+" ", text)
+	return o.ObjectIdentity.String() + ": " + o.Message
 }
 
 // branch returns how a tree's line starts, and how the lines under it do.

@@ -10,8 +10,16 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 )
 
+type upgradeOptions struct {
+	unpin, withDependencies bool
+
+	registry *registryFlags
+	spec     *specFlags
+	format   *dataFormat
+	wait     *waitFlags
+}
+
 func newUpgradeCommand() *cobra.Command {
-	var unpin, withDependencies bool
 	cmd := &cobra.Command{
 		Use:   "upgrade EXTENSION [IMAGE]",
 		Short: "Change an extension's version, image or settings",
@@ -23,70 +31,79 @@ func newUpgradeCommand() *cobra.Command {
   # Replace the config
   revisor upgrade argocd --config config.yaml`,
 	}
-	cmd.Flags().BoolVar(&unpin, "unpin", false, "also clear the pin that a rollback left")
-	cmd.Flags().BoolVar(&withDependencies, "with-dependencies", false, "also install or upgrade the packages that each new version needs")
-	registries := addRegistryFlags(cmd)
-	specFlags, format, wait, flags := addSpecFlags(cmd), addDataFormat(cmd), addWaitFlags(cmd, true), onExtension(cmd)
-	cmd.Args = arguments(1, 2, "the name of an extension")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		c, state, err := flags.open(cmd, args[0])
-		if err != nil {
-			return err
-		}
-		extension := state.extension
-		wanted := extension.Spec.DeepCopy()
-		if len(args) > 1 {
-			if wanted.Source.Image == nil {
-				return fmt.Errorf("%s follows %s; choose a version with --version", extension.Name, sourceOf(extension))
-			}
-			if !strings.Contains(args[1], "/") {
-				return fmt.Errorf("%s runs the image %s; give the new image in full", extension.Name, sourceOf(extension))
-			}
-			if _, err := repositoryOf(args[1]); err != nil {
-				return err
-			}
-			wanted.Source.Image.Ref = args[1]
-			if strings.Contains(args[1], "@") {
-				wanted.Source.Image.PollIntervalMinutes = 0
-			}
-		}
-		if err := specFlags.apply(cmd, wanted); err != nil {
-			return err
-		}
-		masked := !equality.Semantic.DeepEqual(wanted.Source, extension.Spec.Source) || cmd.Flags().Changed("config") || cmd.Flags().Changed("watch-namespace")
-		if unpin {
-			wanted.Rollout.PinnedRevision = 0
-		} else if pinned := wanted.Rollout.PinnedRevision; pinned != 0 && masked {
-			return fmt.Errorf("%s is pinned to revision %d, so this would not roll out; add --unpin", extension.Name, pinned)
-		}
-		edited := extension.DeepCopy()
-		edited.Spec = *wanted
-		if err := registries.follow(cmd, c).verifySpec(cmd, c, edited); err != nil {
-			return fmt.Errorf("nothing was changed: %w", err)
-		}
-		edit := func() error {
-			changed, err := c.Edit(cmd.Context(), extension, func(spec *v1.ClusterExtensionSpec) { *spec = *wanted })
-			if err != nil {
-				return err
-			}
-			if changed {
-				say(cmd, "Updated %s, which asks for %s", extension.Name, sourceOf(extension))
-			} else {
-				say(cmd, "Nothing to edit: %s asks for %s already", extension.Name, sourceOf(extension))
-			}
-			return nil
-		}
-		return withResult(cmd, c, *format, extension, func() error {
-			if withDependencies {
-				supplied, err := newExecutor(cmd, c, registries, wait).Upgrade(cmd.Context(), edited, state.revisions, edit)
-				if !supplied || err != nil {
-					return err
-				}
-			} else if err := edit(); err != nil {
-				return err
-			}
-			return wait.follow(cmd, c, extension)
-		})
+	o := &upgradeOptions{
+		registry: addRegistryFlags(cmd), spec: addSpecFlags(cmd), format: addDataFormat(cmd), wait: addWaitFlags(cmd, true),
 	}
+	cmd.Flags().BoolVar(&o.unpin, "unpin", false, "also clear the pin that a rollback left")
+	cmd.Flags().BoolVar(&o.withDependencies, "with-dependencies", false, "also install or upgrade the packages that each new version needs")
+	onExtension(cmd, o.run)
+	cmd.Args = arguments(1, 2, "the name of an extension")
 	return cmd
+}
+
+func (o *upgradeOptions) run(cmd *cobra.Command, c *cluster, state extensionState) error {
+	extension, edited := state.extension, state.extension.DeepCopy()
+	if err := o.edit(cmd, edited); err != nil {
+		return err
+	}
+	if err := o.registry.follow(cmd, c).verifySpec(cmd, c, edited); err != nil {
+		return fmt.Errorf("nothing was changed: %w", err)
+	}
+	save := func() error {
+		changed, err := c.Edit(cmd.Context(), extension, edited.Spec.DeepCopyInto)
+		if err == nil && changed {
+			say(cmd, "Updated %s, which asks for %s", extension.Name, sourceOf(extension))
+		} else if err == nil {
+			say(cmd, "Nothing to edit: %s asks for %s already", extension.Name, sourceOf(extension))
+		}
+		return err
+	}
+	return withResult(cmd, c, *o.format, extension, func() error {
+		if o.withDependencies {
+			supplied, err := newExecutor(cmd, c, o.registry, o.wait).Upgrade(cmd.Context(), edited, state.revisions, save)
+			if !supplied || err != nil {
+				return err
+			}
+		} else if err := save(); err != nil {
+			return err
+		}
+		return o.wait.follow(cmd, c, extension)
+	})
+}
+
+// edit changes an extension in memory, as the command line asks.
+func (o *upgradeOptions) edit(cmd *cobra.Command, extension *v1.ClusterExtension) error {
+	spec, before := &extension.Spec, extension.Spec.Source.DeepCopy()
+	if args := cmd.Flags().Args(); len(args) > 1 {
+		if err := setImage(extension, args[1]); err != nil {
+			return err
+		}
+	}
+	if err := o.spec.apply(cmd, spec); err != nil {
+		return err
+	}
+	given := cmd.Flags().Changed
+	hiddenByPin := !equality.Semantic.DeepEqual(spec.Source, *before) || given("config") || given("watch-namespace")
+	if o.unpin {
+		spec.Rollout.PinnedRevision = 0
+	} else if pinned := spec.Rollout.PinnedRevision; pinned != 0 && hiddenByPin {
+		return fmt.Errorf("%s is pinned to revision %d, so this would not roll out; add --unpin", extension.Name, pinned)
+	}
+	return nil
+}
+
+func setImage(extension *v1.ClusterExtension, reference string) error {
+	image := extension.Spec.Source.Image
+	if image == nil {
+		return fmt.Errorf("%s follows %s; choose a version with --version", extension.Name, sourceOf(extension))
+	}
+	if !strings.Contains(reference, "/") {
+		return fmt.Errorf("%s runs the image %s; give the new image in full", extension.Name, image.Ref)
+	}
+	image.Ref = reference
+	if strings.Contains(reference, "@") {
+		image.PollIntervalMinutes = 0
+	}
+	_, err := repositoryOf(reference)
+	return err
 }

@@ -2,6 +2,8 @@ package cli
 
 import (
 	"errors"
+	"io"
+	"strings"
 	"testing"
 
 	"github.com/spf13/cobra"
@@ -16,11 +18,12 @@ func TestAPlanExitsWithTheCodeOfItsWorstItem(t *testing.T) {
 	same, changed, failed := &preview.Item{}, &preview.Item{Changed: true}, &preview.Item{Error: "no"}
 	blocked := &preview.Item{Changed: true, Result: &preview.Result{Faults: []string{"no"}}}
 	for want, items := range [][]*preview.Item{{same}, {same, changed}, {blocked, failed, changed}, {changed, blocked}} {
-		got := 0
-		if exit, ok := errors.AsType[*exitError](tallyOf(items).exit()); ok {
-			got = exit.code
+		err := tallyOf(items).exit()
+		got, coded := errors.AsType[exitCode](err)
+		if err != nil && !coded {
+			got = exitTrouble
 		}
-		if got != want {
+		if int(got) != want {
 			t.Errorf("got %d, want %d", got, want)
 		}
 	}
@@ -69,6 +72,16 @@ func TestInstallWithDependenciesDropsNoFlagForAnExtensionThatExists(t *testing.T
 		}
 		if got := o.asksNoMore(cmd, existing, asked.Spec); got != want {
 			t.Errorf("%s: got %t", flag, got)
+		}
+	}
+}
+
+func TestAMistakenPlanOrDiffDoesNotPassForAChange(t *testing.T) {
+	for line, want := range map[string]int{
+		"plan --nonsense": 2, "plan --context=": 2, "plan -f a -k b": 2, "diff": 2, "diff a --context=": 2, "status": 1,
+	} {
+		if got := Main(strings.Fields("revisor "+line), nil, io.Discard, io.Discard); got != want {
+			t.Errorf("%s: got %d, want %d", line, got, want)
 		}
 	}
 }

@@ -11,6 +11,8 @@ import (
 	apiextensionsclient "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 )
@@ -60,4 +62,19 @@ func findFaults(ctx context.Context, config *rest.Config, systemNamespace string
 		return append(faults, fmt.Sprintf("the namespace %q, where revisions keep their content, is missing; create it, or set --system-namespace", systemNamespace)), nil
 	}
 	return faults, err
+}
+
+// leastKubernetes is the first in which webhooks' match conditions and admission policies are stable.
+var leastKubernetes = version.MajorMinor(1, 30)
+
+func checkVersion(server discovery.ServerVersionInterface) ([]string, error) {
+	info, err := server.ServerVersion()
+	if err != nil {
+		return nil, err
+	}
+	running, err := version.ParseGeneric(info.GitVersion)
+	if err != nil || running.AtLeast(leastKubernetes) {
+		return nil, err
+	}
+	return []string{fmt.Sprintf("Revisor needs Kubernetes %s or later (OpenShift 4.17), and the cluster runs %s; upgrade the cluster", leastKubernetes, info.GitVersion)}, nil
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/name"
@@ -45,12 +46,12 @@ func Manifests(options Options) ([]*unstructured.Unstructured, error) {
 	if faults := validation.IsDNS1123Label(options.Namespace); len(faults) > 0 {
 		return nil, fmt.Errorf("%q is not a namespace: %s", options.Namespace, strings.Join(faults, "; "))
 	}
-	objects, err := readFolder(".")
+	objects, err := readFolder[*unstructured.Unstructured](".")
 	if err != nil {
 		return nil, err
 	}
 	if options.Delegation {
-		policies, err := readFolder("delegation")
+		policies, err := readFolder[*unstructured.Unstructured]("delegation")
 		if err != nil {
 			return nil, err
 		}
@@ -77,22 +78,11 @@ func Manifests(options Options) ([]*unstructured.Unstructured, error) {
 
 // DelegationPolicies returns the admission policies that Options.Delegation adds, under the API group in use.
 func DelegationPolicies() ([]admissionv1.ValidatingAdmissionPolicy, error) {
-	objects, err := readFolder("delegation")
-	if err != nil {
-		return nil, err
+	all, err := readFolder[admissionv1.ValidatingAdmissionPolicy]("delegation")
+	isBinding := func(object admissionv1.ValidatingAdmissionPolicy) bool {
+		return object.Kind != "ValidatingAdmissionPolicy"
 	}
-	var policies []admissionv1.ValidatingAdmissionPolicy
-	for _, object := range objects {
-		if object.GetKind() != "ValidatingAdmissionPolicy" {
-			continue
-		}
-		var policy admissionv1.ValidatingAdmissionPolicy
-		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &policy); err != nil {
-			return nil, err
-		}
-		policies = append(policies, policy)
-	}
-	return policies, nil
+	return slices.DeleteFunc(all, isBinding), err
 }
 
 func (o Options) configure(controller *corev1.Container) {
@@ -128,16 +118,15 @@ func edit[T any](object *unstructured.Unstructured, change func(*T)) (err error)
 }
 
 // readFolder reads the resources of an embedded kustomization.
-func readFolder(folder string) ([]*unstructured.Unstructured, error) {
+func readFolder[T any](folder string) (objects []T, _ error) {
 	var kustomization struct {
 		Resources []string `json:"resources"`
 	}
 	if err := readFile(path.Join(folder, "kustomization.yaml"), &kustomization); err != nil {
 		return nil, err
 	}
-	var objects []*unstructured.Unstructured
 	for _, file := range kustomization.Resources {
-		documents, err := readDocuments[*unstructured.Unstructured](path.Join(folder, file))
+		documents, err := readDocuments[T](path.Join(folder, file))
 		if err != nil {
 			return nil, err
 		}

@@ -19,6 +19,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/settings"
 )
 
 // OLMv1 is known by these names, in whatever namespace. The lease gives it away under any other name.
@@ -73,16 +74,12 @@ func deploymentFault(deployment *appsv1.Deployment) string {
 }
 
 func leaseFault(lease *coordinationv1.Lease, now time.Time) string {
-	holder := ptr.Deref(lease.Spec.HolderIdentity, "")
-	if holder == "" || lease.Spec.RenewTime == nil {
-		return ""
-	}
-	left := lease.Spec.RenewTime.Add(time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second).Sub(now)
+	left := settings.TimeLeft(lease.Spec, now)
 	if left <= 0 {
 		return ""
 	}
 	return fmt.Sprintf(cannotShare+"its controller %s holds the Lease %s/%s; "+runBeside+"; to replace it, stop it, or if it has stopped, wait %s for the lease to end",
-		holder, lease.Namespace, lease.Name, left.Round(time.Second))
+		*lease.Spec.HolderIdentity, lease.Namespace, lease.Name, left.Round(time.Second))
 }
 
 // WatchForOLMv1 returns an error as soon as OLMv1 is deployed or scaled up, if it would share our API group, and otherwise nil.

@@ -5,36 +5,33 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/access"
 	"github.com/revisor-k8s/revisor/internal/catalog"
 	"github.com/revisor-k8s/revisor/internal/extension"
+	"github.com/revisor-k8s/revisor/internal/kube/condition"
 	"github.com/revisor-k8s/revisor/internal/registry"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
-// A Command is what an Executor needs of the command that runs it.
-type Command interface {
-	Say(format string, args ...any)
-	Warn(warnings ...string)
-	// Verify holds an extension's bundles to the command's signature policy.
-	Verify(*v1.ClusterExtension) error
-	// Follow shows an extension's rollout, if the command waits.
-	Follow(*v1.ClusterExtension) error
-	// Await returns an extension's version once that is the given one or later. It returns "" if the extension stops
-	// before, or if the command does not wait.
-	Await(extension *v1.ClusterExtension, version string) (string, error)
-}
-
 // Executor installs and upgrades what an extension needs.
 type Executor struct {
-	Command
 	Cluster  access.Client
 	Registry *registry.Client
 	Catalogs func() ([]catalog.Listed, error)
-	// Waits is true if Follow and Await do.
+	Say      func(format string, args ...any)
+	Warn     func(warnings ...string)
+	// Verify holds an extension's bundles to the command's signature policy.
+	Verify func(*v1.ClusterExtension) error
+	// Follow shows an extension's rollout.
+	Follow func(*v1.ClusterExtension) error
+	// Await watches an extension until it is done or gone.
+	Await func(extension *v1.ClusterExtension, done func(*v1.ClusterExtension) bool) error
+	// Waits is false if Follow and Await return at once.
 	Waits bool
 
 	// unreachable is set once an optional pull has failed, so that the others do not each wait in turn.
@@ -102,7 +99,7 @@ func (x *Executor) Upgrade(ctx context.Context, wanted *v1.ClusterExtension, his
 		if !done || len(hops) == 1 {
 			return done, err
 		}
-		runs, err := x.Await(wanted, hops[0].Bundle.Version.String())
+		runs, err := x.awaitVersion(wanted, hops[0].Bundle.Version.String())
 		if runs == "" {
 			x.Say("More upgrades follow %s, and may need more. Once that runs: revisor upgrade %s --with-dependencies",
 				hops[0].Bundle.Version, wanted.Name)
@@ -117,6 +114,21 @@ func (x *Executor) Upgrade(ctx context.Context, wanted *v1.ClusterExtension, his
 	}
 }
 
+// awaitVersion returns an extension's version once that is the given one or later. It returns "" if the extension
+// stops before, or if the command does not wait.
+func (x *Executor) awaitVersion(wanted *v1.ClusterExtension, version string) (runs string, err error) {
+	err = x.Await(wanted, func(now *v1.ClusterExtension) bool {
+		if installed := InstalledVersion(now); revision.CompareVersions(installed, version) >= 0 {
+			runs = installed
+			return true
+		}
+		progressing := condition.Of(now.Status.Conditions, v1.TypeProgressing)
+		stalled := meta.IsStatusConditionTrue(now.Status.Conditions, v1.TypeStalled)
+		return (stalled || progressing.Status == metav1.ConditionFalse) && progressing.ObservedGeneration == now.Generation
+	})
+	return runs, err
+}
+
 // take writes all steps before it follows any, since they may need each other.
 // It reports whether each has come to its version.
 func (x *Executor) take(ctx context.Context, wanted *v1.ClusterExtension, steps []Step) (done bool, err error) {
@@ -128,7 +140,7 @@ func (x *Executor) take(ctx context.Context, wanted *v1.ClusterExtension, steps 
 			err = x.Cluster.Create(ctx, step.Extension, access.FieldOwner)
 		} else if step.live != nil {
 			x.Warn(x.leftBehind(ctx, step, append(steps, Step{Extension: wanted}))...)
-			_, err = x.Cluster.Edit(ctx, step.live, func(spec *v1.ClusterExtensionSpec) { *spec = step.Extension.Spec })
+			_, err = x.Cluster.Edit(ctx, step.live, step.Extension.Spec.DeepCopyInto)
 			step.live.DeepCopyInto(step.Extension)
 		}
 		if err != nil {

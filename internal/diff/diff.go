@@ -11,6 +11,7 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/check"
 	"github.com/revisor-k8s/revisor/internal/check/rbac"
+	"github.com/revisor-k8s/revisor/internal/kube/condition"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -53,6 +54,11 @@ type ObjectChange struct {
 	Hidden bool `json:"hidden,omitempty"`
 }
 
+// Identity names the object, without its API version.
+func (c ObjectChange) Identity() v1.ObjectIdentity {
+	return v1.ObjectIdentity{Kind: c.Kind, Namespace: c.Namespace, Name: c.Name}
+}
+
 // CRDRisk is a schema change that could break a CRD's users.
 type CRDRisk struct {
 	CRD  string `json:"crd"`
@@ -93,12 +99,9 @@ func (s side) keysNotIn(other side) []objectKey {
 
 // Compare reports how to differs from from. It changes neither.
 func Compare(from, to []*unstructured.Unstructured) (Report, error) {
-	before, err := newSide(from)
-	if err != nil {
-		return Report{}, err
-	}
-	after, err := newSide(to)
-	if err != nil {
+	before, fromErr := newSide(from)
+	after, toErr := newSide(to)
+	if err := cmp.Or(fromErr, toErr); err != nil {
 		return Report{}, err
 	}
 	oldGrants, newGrants := before.policy.Grants(), after.policy.Grants()
@@ -123,11 +126,12 @@ func Compare(from, to []*unstructured.Unstructured) (Report, error) {
 
 // Note corrects the action for some objects by what the cluster knows, and the manifests alone do not tell.
 func (r *Report) Note(action Action, objects []v1.ObjectIdentity) {
-	for i, change := range r.Objects {
-		if slices.ContainsFunc(objects, func(id v1.ObjectIdentity) bool {
-			return id.Kind == change.Kind && id.Namespace == change.Namespace && id.Name == change.Name
-		}) {
-			r.Objects[i].Action = action
+	for _, id := range objects {
+		id.APIVersion = ""
+		for i, change := range r.Objects {
+			if change.Identity() == id {
+				r.Objects[i].Action = action
+			}
 		}
 	}
 }
@@ -161,9 +165,5 @@ func crdRisks(from, to *unstructured.Unstructured) []string {
 	if err = cmp.Or(err, oldErr); err != nil {
 		return []string{err.Error()}
 	}
-	var risks []string
-	for _, risk := range check.Risks(old, next) {
-		risks = append(risks, risk.String())
-	}
-	return risks
+	return condition.Lines(check.Risks(old, next))
 }

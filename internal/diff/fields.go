@@ -1,14 +1,18 @@
 package diff
 
 import (
+	"encoding/json"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/check/rbac"
+	"github.com/revisor-k8s/revisor/internal/secret"
 )
 
 // FieldChange is a field that differs. List items that have names are addressed by them: "containers[manager].image".
@@ -142,4 +146,29 @@ func childPath(path, key string) string {
 		return key
 	}
 	return path + "." + key
+}
+
+// maskedValue compares by its value, and shows only its mask.
+type maskedValue secret.Found
+
+func (m maskedValue) MarshalJSON() ([]byte, error) { return json.Marshal(m.Masked) }
+
+// masked returns a copy of an object's content in which each value that holds a secret is a maskedValue.
+func masked(object *unstructured.Unstructured) map[string]any {
+	content := object.DeepCopy().Object
+	// The salt follows the proxy's password, and would make guessing that fast.
+	unstructured.RemoveNestedField(content, "metadata", "annotations", v1.ProxySaltAnnotation)
+	annotations, _, _ := unstructured.NestedFieldNoCopy(content, "metadata", "annotations")
+	if reflect.DeepEqual(annotations, map[string]any{}) {
+		unstructured.RemoveNestedField(content, "metadata", "annotations")
+	}
+	content, _ = secret.Replace(content, func(found secret.Found) any { return maskedValue(found) }).(map[string]any)
+	return content
+}
+
+// hiddenPartChanges reports whether two values differ in what their masks leave out.
+func hiddenPartChanges(from, to any) bool {
+	before, wasMasked := from.(maskedValue)
+	after, isMasked := to.(maskedValue)
+	return wasMasked && isMasked && (before.Masked == after.Masked || !slices.Equal(before.Secrets, after.Secrets))
 }

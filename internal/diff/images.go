@@ -1,11 +1,11 @@
 package diff
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/revisor-k8s/revisor/internal/secret"
 )
@@ -31,19 +31,30 @@ func compareImages(from, to []*unstructured.Unstructured) []ImageChange {
 func imagesOf(objects []*unstructured.Unstructured) map[string]string {
 	images := map[string]string{}
 	for _, object := range objects {
-		for _, list := range []string{"initContainers", "containers"} {
-			for _, container := range mapsAt(object.Object, "spec", "template", "spec", list) {
-				where := object.GetName() + "/" + text(container["name"])
-				images[where] = text(container["image"])
-				for _, variable := range mapsAt(container, "env") {
-					if name := text(variable["name"]); strings.HasPrefix(name, "RELATED_IMAGE") {
-						images[where+" "+name] = text(variable["value"])
-					}
+		for _, container := range containersOf(object) {
+			where := object.GetName() + "/" + text(container["name"])
+			images[where] = text(container["image"])
+			for _, variable := range mapsAt(container, "env") {
+				if name := text(variable["name"]); strings.HasPrefix(name, "RELATED_IMAGE") {
+					images[where+" "+name] = text(variable["value"])
 				}
 			}
 		}
 	}
 	return images
+}
+
+// Variables returns the environment of a workload's containers, and no copy of it.
+func Variables(object *unstructured.Unstructured) (variables []map[string]any) {
+	for _, container := range containersOf(object) {
+		variables = append(variables, mapsAt(container, "env")...)
+	}
+	return variables
+}
+
+func containersOf(object *unstructured.Unstructured) []map[string]any {
+	list := func(name string) []map[string]any { return mapsAt(object.Object, "spec", "template", "spec", name) }
+	return slices.Concat(list("initContainers"), list("containers"))
 }
 
 func mapsAt(object map[string]any, path ...string) []map[string]any {
@@ -64,7 +75,5 @@ func text(value any) string {
 }
 
 func keysOfBoth[V any](a, b map[string]V) []string {
-	keys := slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b))
-	slices.Sort(keys)
-	return slices.Compact(keys)
+	return sets.List(sets.KeySet(a).Union(sets.KeySet(b)))
 }

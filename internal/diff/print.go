@@ -69,16 +69,11 @@ func (r Report) Print(screen *terminal.Screen, detail Detail) {
 func PrintFields(screen *terminal.Screen, title string, fields []FieldChange, detail Detail) {
 	p := printer{screen, detail}
 	if len(fields) > 0 {
-		p.heading(title)
+		p.Heading(title)
 	}
 	for _, field := range fields {
 		p.field(field)
 	}
-}
-
-func (p printer) heading(text string) {
-	p.Printf(terminal.Plain, "")
-	p.Printf(terminal.Bold, "%s", text)
 }
 
 func (p printer) entry(action Action, indent, text string) {
@@ -104,9 +99,9 @@ func (p printer) objects(r Report) {
 			heading += fmt.Sprintf(" %d %s,", counts[action], action)
 		}
 	}
-	p.heading(fmt.Sprintf("%s %d unchanged", heading, r.Unchanged))
+	p.Heading(fmt.Sprintf("%s %d unchanged", heading, r.Unchanged))
 	for _, object := range r.Objects {
-		line := object.Kind + " " + qualified(object.Namespace, object.Name)
+		line := object.Identity().String()
 		switch {
 		case object.RenamedFrom != "":
 			line += " (renamed)"
@@ -121,7 +116,7 @@ func (p printer) objects(r Report) {
 
 func (p printer) images(images []ImageChange) {
 	if len(images) > 0 {
-		p.heading("Images")
+		p.Heading("Images")
 	}
 	for _, image := range images {
 		switch {
@@ -142,7 +137,7 @@ func (p printer) images(images []ImageChange) {
 func (p printer) permissions(title string, action Action, permissions []rbac.Grant) {
 	for i, permission := range permissions {
 		if i == 0 {
-			p.heading(title)
+			p.Heading(title)
 		}
 		if i == 0 || permission.Subject != permissions[i-1].Subject || permission.Namespace != permissions[i-1].Namespace {
 			p.Printf(terminal.Plain, "  %s%s", permission.Subject, rbac.Where(permission.Namespace))
@@ -157,7 +152,7 @@ func (p printer) permissions(title string, action Action, permissions []rbac.Gra
 
 func (p printer) risks(risks []CRDRisk) {
 	if len(risks) > 0 {
-		p.heading("CRD risks")
+		p.Heading("CRD risks")
 	}
 	for len(risks) > 0 {
 		count := slices.IndexFunc(risks, func(r CRDRisk) bool { return r.CRD != risks[0].CRD })
@@ -178,7 +173,7 @@ func (p printer) risks(risks []CRDRisk) {
 var schemaNoise = strings.NewReplacer(".schema.openAPIV3Schema.properties.", " ", ".items.properties.", "[*].", ".items.", "[*].", ".properties.", ".")
 
 func (p printer) fields(object ObjectChange) {
-	p.heading(object.Kind + " " + qualified(object.Namespace, object.Name))
+	p.Heading(object.Identity().String())
 	if object.RenamedFrom != "" {
 		p.Printf(terminal.Faint, "  was %s", object.RenamedFrom)
 	}

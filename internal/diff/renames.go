@@ -59,10 +59,3 @@ func (s side) boundRole(key objectKey) (rbac.Role, string) {
 	slices.Sort(subjects)
 	return s.policy.Roles[id], strings.Join(subjects, ",")
 }
-
-func qualified(namespace, name string) string {
-	if namespace == "" {
-		return name
-	}
-	return namespace + "/" + name
-}

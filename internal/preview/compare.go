@@ -81,34 +81,14 @@ func (e Env) compare(ctx context.Context, name string, from, to *v1.ClusterExten
 // UseStandIns replaces the logins in the proxy variables of workloads, so that they can be compared with a draft's.
 func UseStandIns(objects []*unstructured.Unstructured) {
 	for _, object := range objects {
-		for _, field := range []string{"initContainers", "containers"} {
-			for _, container := range mapsAt(object.Object, "spec", "template", "spec", field) {
-				for _, variable := range mapsAt(container, "env") {
-					useStandIn(variable)
+		for _, variable := range diff.Variables(object) {
+			name, _ := variable["name"].(string)
+			url, _ := variable["value"].(string)
+			if strings.EqualFold(name, proxy.HTTPProxyVariable) || strings.EqualFold(name, proxy.HTTPSProxyVariable) {
+				if standIn, hasLogin := fingerprint.StandIn(url); hasLogin {
+					variable["value"] = standIn
 				}
 			}
 		}
 	}
-}
-
-func useStandIn(variable map[string]any) {
-	name, _ := variable["name"].(string)
-	url, _ := variable["value"].(string)
-	if strings.EqualFold(name, proxy.HTTPProxyVariable) || strings.EqualFold(name, proxy.HTTPSProxyVariable) {
-		if standIn, hasLogin := fingerprint.StandIn(url); hasLogin {
-			variable["value"] = standIn
-		}
-	}
-}
-
-// mapsAt returns the objects in a list, and no copies of them.
-func mapsAt(content map[string]any, path ...string) (found []map[string]any) {
-	value, _, _ := unstructured.NestedFieldNoCopy(content, path...)
-	list, _ := value.([]any)
-	for _, item := range list {
-		if object, ok := item.(map[string]any); ok {
-			found = append(found, object)
-		}
-	}
-	return found
 }

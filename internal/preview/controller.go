@@ -9,14 +9,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
-	"github.com/revisor-k8s/revisor/applier"
 	"github.com/revisor-k8s/revisor/internal/check"
 	"github.com/revisor-k8s/revisor/internal/extension"
-	"github.com/revisor-k8s/revisor/internal/helm"
 	"github.com/revisor-k8s/revisor/revision"
 )
-
-// Only this file calls the controller's steps, and reads their Facts.
 
 // decision is where an extension goes once nothing holds it back.
 type decision struct {
@@ -36,29 +32,10 @@ func (e Env) decide(ctx context.Context, wanted *v1.ClusterExtension, history re
 	return decision{facts, goal, goal.Next}, cmp.Or(facts.Problem, goal.Problem)
 }
 
-// markForHelm has later drafts carry Helm's marks, if the controller would record a release.
-func (d *decision) markForHelm(releases *helm.Releases) {
-	if d.facts.UnderHelm {
-		d.facts.Renderer = releases.Renderer(d.facts.Request(d.goal))
-	}
-}
-
-func (d decision) content() revision.Content { return d.shown }
-
-// showGoal previews the upgrade that waits, whatever else changes first.
-func (d *decision) showGoal() { d.shown = d.goal.Goal }
-
-// showUnedited is for a manifest that is applied already. A failure that it has met is then no news.
-func (d *decision) showUnedited() {
-	if d.goal.Hold(v1.GateFailure) != nil && len(d.goal.Targets) > 0 {
-		d.shown = d.goal.Targets[0].Content()
-	}
-}
-
 // offer returns the bundle that the spec asks for, and the versions from there on. A pinned extension has none.
 func (d decision) offer() (bundle revision.Bundle, path []string) {
 	next := d.facts.Next
-	if d.facts.Successor.Image != "" && d.facts.Successor.Digest() == d.content().BundleDigest {
+	if d.facts.Successor.Image != "" && d.facts.Successor.Digest() == d.shown.BundleDigest {
 		next = d.facts.Successor
 	}
 	return next.Bundle, next.Path
@@ -67,18 +44,6 @@ func (d decision) offer() (bundle revision.Bundle, path []string) {
 // rendersAsBefore reports whether a revision has today's renderer and proxy.
 func (d decision) rendersAsBefore(rev *v1.ClusterExtensionRevision) bool {
 	return rev.Annotations[v1.RendererAnnotation] == d.facts.Renderer.Identity() && !slices.Contains(d.facts.OtherProxy, rev)
-}
-
-// draft returns the revision that would be made, or else the running one.
-func (d decision) draft(ctx context.Context, store *applier.Store) (*v1.ClusterExtensionRevision, error) {
-	return extension.Draft(ctx, store, d.facts, d.content())
-}
-
-// redraft renders some content without the store. former is the extension in the cluster, or nil.
-func (d decision) redraft(
-	ctx context.Context, former *v1.ClusterExtension, content revision.Content,
-) (*v1.ClusterExtensionRevision, error) {
-	return extension.Redraft(ctx, d.facts, former, content)
 }
 
 // explain adds to a result the path of its change, and what holds that back.
@@ -98,7 +63,7 @@ func (d decision) explain(result *Result, changesBundle bool) {
 	if changesBundle || d.facts.History.Running() == nil {
 		result.addRisks(d.goal.Risks)
 	}
-	showsGoal := d.content() == d.goal.Goal
+	showsGoal := d.shown == d.goal.Goal
 	if showsGoal {
 		d.facts.Next.Risks = result.Risks
 	}
@@ -107,7 +72,7 @@ func (d decision) explain(result *Result, changesBundle bool) {
 		case hold.Blocks && showsGoal:
 			result.Faults = append(result.Faults, hold.Message)
 		case hold.Gate == v1.GateOneChange:
-			if d.content().ConfigHash != d.facts.ConfigHash {
+			if d.shown.ConfigHash != d.facts.ConfigHash {
 				result.warn(hold.Message)
 			}
 		case !showsGoal && !changesBundle && !d.goal.Withholds():

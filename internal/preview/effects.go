@@ -48,11 +48,8 @@ func (e Env) fleetWith(ctx context.Context, items []*Item) (states []subject, _ 
 	return states, err
 }
 
-// addEffects asks of each extension what becomes of it, if the item changes anything.
+// addEffects asks of each extension what becomes of it once a changed item is applied.
 func (p *planner) addEffects(item *Item, on func(subject) string) error {
-	if !item.Changed {
-		return nil
-	}
 	states, err := p.fleet()
 	for _, state := range states {
 		if message := on(state); message != "" && state.extension.DeletionTimestamp == nil {

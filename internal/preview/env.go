@@ -102,10 +102,9 @@ func (e Env) workloads(ctx context.Context, wanted *v1.ClusterExtension) (map[v1
 	if apierrors.IsForbidden(err) {
 		found, err = kube.ListMetadata(ctx, e.Cluster, kind, client.MatchingLabels(v1.OwnerLabels(wanted.Name)), client.InNamespace(wanted.Spec.Namespace))
 	}
-	if len(found) == 0 {
-		if apierrors.IsForbidden(err) {
-			err = nil // The checks say what this user cannot see.
-		}
+	if apierrors.IsForbidden(err) {
+		return nil, nil, nil // The checks say what this user cannot see.
+	} else if len(found) == 0 {
 		return nil, nil, err
 	}
 	return rollout.PreviewWorkloads(ctx, e.engineOptions(), wanted)

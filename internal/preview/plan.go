@@ -111,7 +111,7 @@ func findCollisions(items []*Item) {
 			continue
 		}
 		for _, object := range item.Objects {
-			id := v1.ObjectIdentity{Kind: object.Kind, Namespace: object.Namespace, Name: object.Name}
+			id := object.Identity()
 			if object.Action != diff.Added || slices.Contains(neverCollide, id.Kind) {
 				continue
 			}

@@ -4,8 +4,12 @@ import (
 	"fmt"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/diff"
+	"github.com/revisor-k8s/revisor/internal/kube/condition"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -32,12 +36,18 @@ type Result struct {
 	Uncompared bool `json:"-"`
 }
 
-func (r *Result) warn(warnings ...string) {
-	for _, warning := range warnings {
-		if !slices.Contains(r.Warnings, warning) {
-			r.Warnings = append(r.Warnings, warning)
+func (r *Result) warn(warnings ...string) { r.Warnings = appendNew(r.Warnings, warnings) }
+
+func (r *Result) addRisks(risks []v1.Risk) { r.Risks = appendNew(r.Risks, risks) }
+
+// appendNew appends the items that a list lacks.
+func appendNew[T comparable](list, items []T) []T {
+	for _, item := range items {
+		if !slices.Contains(list, item) {
+			list = append(list, item)
 		}
 	}
+	return list
 }
 
 func (r *Result) addHolds(holds ...Hold) {
@@ -72,10 +82,32 @@ func (s *Side) String() string {
 	return fmt.Sprintf("revision %d (%s)", s.Revision, s.Version)
 }
 
-func (r *Result) addRisks(risks []v1.Risk) {
-	for _, risk := range risks {
-		if !slices.Contains(r.Risks, risk) {
-			r.Risks = append(r.Risks, risk)
+// Hold is something that a change waits for.
+type Hold struct {
+	// Reason is the one that Progressing gives.
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+	// Until is when a window opens.
+	Until metav1.Time `json:"until,omitzero"`
+}
+
+// HoldsOf returns the holds that an extension's status tells of.
+func HoldsOf(extension *v1.ClusterExtension) (holds []Hold) {
+	if offer := condition.Of(extension.Status.Conditions, v1.TypeUpgradeAvailable); offer.Reason == v1.ReasonAwaitingApproval {
+		holds = append(holds, Hold{Reason: offer.Reason, Message: offer.Message})
+	}
+	if progress := condition.Of(extension.Status.Conditions, v1.TypeProgressing); progress.Reason == v1.ReasonPaused {
+		holds = append(holds, Hold{Reason: progress.Reason, Message: progress.Message})
+	}
+	return slices.Concat(PacedHolds(extension), holds)
+}
+
+// PacedHolds returns those that come from a ClusterRolloutPolicy.
+func PacedHolds(extension *v1.ClusterExtension) (holds []Hold) {
+	for _, change := range extension.Status.Changes {
+		if change.IsWaiting() {
+			holds = append(holds, Hold{Reason: string(change.State), Message: change.Message, Until: ptr.Deref(change.Until, metav1.Time{})})
 		}
 	}
+	return holds
 }

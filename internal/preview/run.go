@@ -38,11 +38,14 @@ func Run(ctx context.Context, env Env, wanted *v1.ClusterExtension) (Result, err
 	if err != nil {
 		return Result{}, err
 	}
-	d.markForHelm(s.releases)
+	if d.facts.UnderHelm { // The drafts must carry Helm's marks.
+		d.facts.Renderer = s.releases.Renderer(d.facts.Request(d.goal))
+	}
+	unedited := s.former != nil && equality.Semantic.DeepEqual(s.former.Spec, s.extension.Spec)
 	if env.showsGoal {
-		d.showGoal()
-	} else if s.former != nil && equality.Semantic.DeepEqual(s.former.Spec, s.extension.Spec) {
-		d.showUnedited()
+		d.shown = d.goal.Goal
+	} else if unedited && d.goal.Hold(v1.GateFailure) != nil && len(d.goal.Targets) > 0 {
+		d.shown = d.goal.Targets[0].Content() // A failure that an applied manifest has met is no news.
 	}
 	running := s.history.Running()
 	if env.unpublished != nil && running != nil && revision.HasKey(running) &&
@@ -90,7 +93,7 @@ func (e Env) Render(ctx context.Context, wanted *v1.ClusterExtension) (extension
 	if err != nil {
 		return extension.Rendered{}, err
 	}
-	first, err := d.draft(ctx, e.Store())
+	first, err := extension.Draft(ctx, e.Store(), d.facts, d.shown)
 	if err != nil {
 		return extension.Rendered{}, err
 	}
@@ -127,7 +130,7 @@ func (e Env) draft(ctx context.Context, s subject, d decision) (from, next *v1.C
 	if isUnreadable(ctx, e.Store(), s.history) {
 		return draftWithoutStore(ctx, s, d)
 	}
-	next, err = d.draft(ctx, e.Store())
+	next, err = extension.Draft(ctx, e.Store(), d.facts, d.shown)
 	return s.history.Running(), next, err
 }
 

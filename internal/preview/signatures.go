@@ -81,17 +81,12 @@ func (e Env) VerifySpec(ctx context.Context, wanted *v1.ClusterExtension) error 
 	if err := e.VerifyCatalog(ctx, listed[at].ClusterCatalog); err != nil {
 		return err
 	}
-	return e.verifyHops(ctx, listed[at].Index.Packages[next.Package], path[1:])
-}
-
-// verifyHops verifies some versions of a package, which may be nil.
-func (v Verifier) verifyHops(ctx context.Context, pkg *catalog.Package, versions []string) error {
-	for i := 0; pkg != nil && i < len(pkg.Bundles); i++ {
-		if hop := pkg.Bundles[i]; slices.Contains(versions, hop.Version.String()) {
-			if err := v.Registry.Verify(ctx, hop.Image); err != nil {
-				return err
+	if pkg := listed[at].Index.Packages[next.Package]; pkg != nil {
+		for _, hop := range pkg.Bundles {
+			if err == nil && slices.Contains(path[1:], hop.Version.String()) {
+				err = e.Registry.Verify(ctx, hop.Image)
 			}
 		}
 	}
-	return nil
+	return err
 }

@@ -11,6 +11,7 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
 	"github.com/revisor-k8s/revisor/internal/diff"
+	"github.com/revisor-k8s/revisor/internal/extension"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -88,12 +89,12 @@ func (e Env) compareReadable(ctx context.Context, name string, from, to *v1.Clus
 
 // draftWithoutStore renders both the running and the next revision from the registry.
 func draftWithoutStore(ctx context.Context, s subject, d decision) (from, next *v1.ClusterExtensionRevision, _ error) {
-	running, wanted := s.history.Running(), d.content()
+	running, wanted := s.history.Running(), d.shown
 	repeatable := running != nil && d.rendersAsBefore(running)
 	if wanted == (revision.Content{}) || repeatable && wanted == revision.ContentOf(running) {
 		return running, running, nil
 	}
-	next, err := d.redraft(ctx, s.former, wanted)
+	next, err := extension.Redraft(ctx, d.facts, s.former, wanted)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -102,7 +103,7 @@ func draftWithoutStore(ctx context.Context, s subject, d decision) (from, next *
 	}
 	if repeatable && slices.ContainsFunc(revision.Entries(running), isStored) {
 		// If that fails, the comparison names what it cannot show.
-		if again, err := d.redraft(ctx, s.former, revision.ContentOf(running)); err == nil {
+		if again, err := extension.Redraft(ctx, d.facts, s.former, revision.ContentOf(running)); err == nil {
 			running = running.DeepCopy()
 			running.Spec.Phases = again.Spec.Phases
 		}

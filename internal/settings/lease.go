@@ -30,13 +30,13 @@ func IsStopped(ctx context.Context, c client.Client) (bool, error) {
 	if err := c.Create(ctx, clock); err != nil {
 		return false, err
 	}
-	return !isHeld(lease.Spec, clock.CreationTimestamp.Time), nil
+	return TimeLeft(lease.Spec, clock.CreationTimestamp.Time) <= 0, nil
 }
 
-func isHeld(lease coordinationv1.LeaseSpec, now time.Time) bool {
+// TimeLeft returns how long a lease is still held. It is not positive for one that is given up or has run out.
+func TimeLeft(lease coordinationv1.LeaseSpec, now time.Time) time.Duration {
 	if ptr.Deref(lease.HolderIdentity, "") == "" || lease.RenewTime == nil {
-		return false
+		return 0
 	}
-	duration := time.Duration(ptr.Deref(lease.LeaseDurationSeconds, 0)) * time.Second
-	return now.Before(lease.RenewTime.Add(duration))
+	return lease.RenewTime.Sub(now) + time.Duration(ptr.Deref(lease.LeaseDurationSeconds, 0))*time.Second
 }

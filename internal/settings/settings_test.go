@@ -48,7 +48,7 @@ func TestALeaseIsHeldUntilItIsGivenUpOrRunsOut(t *testing.T) {
 		"run out":  {lease("a", 16*time.Second), false},
 		"given up": {lease("", 0), false},
 	} {
-		if got := isHeld(test.lease, now); got != test.want {
+		if got := TimeLeft(test.lease, now) > 0; got != test.want {
 			t.Errorf("%s: got %t", name, got)
 		}
 	}

@@ -50,6 +50,12 @@ func (s *Screen) Printf(style Style, format string, args ...any) {
 	s.write(style, Line(fmt.Sprintf(format, args...)))
 }
 
+// Heading writes a bold line after an empty one.
+func (s *Screen) Heading(text string) {
+	s.Printf(Plain, "")
+	s.Printf(Bold, "%s", text)
+}
+
 func (s *Screen) write(style Style, text string) {
 	if s.colour && style != Plain {
 		text = "\x1b[" + string(style) + "m" + text + "\x1b[0m"

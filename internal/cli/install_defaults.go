@@ -10,10 +10,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/bundle"
 	"github.com/revisor-k8s/revisor/internal/catalog"
 	"github.com/revisor-k8s/revisor/internal/extension"
 	"github.com/revisor-k8s/revisor/internal/kube/condition"
 )
+
+// The functions here look up in the catalogs and the bundle what the flags of install leave open.
 
 // useDefaultChannel has a package follow its default channel, since the newest version of all may be a nightly build.
 // Where that cannot be found out, the extension still can be made, and follows every channel.
@@ -62,4 +65,30 @@ func (c *cluster) awaitCatalogs(ctx context.Context, filter *v1.CatalogFilter) {
 				!extension.NeedsAttention(condition.Of(each.Status.Conditions, v1.TypeProgressing))
 		}), err
 	})
+}
+
+// useSuggestedNamespace reads the bundle that the spec would install.
+func (o *installOptions) useSuggestedNamespace(cmd *cobra.Command, c *cluster, spec *v1.ClusterExtensionSpec) error {
+	var image string
+	if spec.Source.Image != nil {
+		image = spec.Source.Image.Ref
+	} else if choice, err := c.resolve(cmd.Context(), spec.Source.Catalog); err == nil {
+		image = choice.Bundle.Image
+	} else {
+		return err
+	}
+	files, err := o.registry.client().PullBundle(cmd.Context(), image)
+	if err != nil {
+		return fmt.Errorf("--suggested-namespace must read the bundle; name one with --namespace instead: %w", err)
+	}
+	parsed, err := bundle.Parse(files)
+	if err != nil {
+		return err
+	}
+	if suggested := parsed.CSV.SuggestedNamespace(); suggested != "" {
+		spec.Namespace = suggested
+	} else {
+		printWarnings(cmd, []string{fmt.Sprintf("%s suggests no namespace, so it goes into %q", parsed.Name, spec.Namespace)})
+	}
+	return nil
 }
