@@ -25,7 +25,7 @@ rules:
     resources: [clusterextensions, clusterextensionrevisions, clustercatalogs, clusterproxies, clusterrolloutpolicies]
     verbs: [get, list, watch]
   # The controller's settings, for previews, and whether it runs.
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [revisor-settings], verbs: [get, list]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [revisor-settings], verbs: [get]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [revisor], verbs: [get]}
   # What a bundle may hold, for the checks of a plan.
   - {apiGroups: [""], resources: [namespaces, serviceaccounts, services], verbs: [get, list]}

@@ -38,7 +38,9 @@ func newUnpinCommand() *cobra.Command {
 		func(rollout *v1.RolloutConfig) { rollout.PinnedRevision = 0 })
 }
 
-func editsRollout(cmd *cobra.Command, wait *waitFlags, outcome, needless string, change func(*v1.RolloutConfig)) *cobra.Command {
+func editsRollout(
+	cmd *cobra.Command, wait *waitFlags, outcome, needless string, change func(*v1.RolloutConfig),
+) *cobra.Command {
 	onExtension(cmd, func(cmd *cobra.Command, c *cluster, state extensionState) error {
 		changed, err := c.Edit(cmd.Context(), state.extension, func(spec *v1.ClusterExtensionSpec) { change(&spec.Rollout) })
 		if err != nil {

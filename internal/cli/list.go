@@ -86,7 +86,8 @@ func (o *listOptions) run(cmd *cobra.Command) error {
 	table := newTable(cmd.OutOrStdout())
 	var rows [][]string
 	if !o.noHeaders && (*o.format == "" || *o.format == asWide) {
-		rows = append(rows, o.columns("NAME", "NAMESPACE", "VERSION", "AVAILABLE", "STATE", "AGE", "SOURCE", "OFFER", "NOTE"))
+		headings := o.columns("NAME", "NAMESPACE", "VERSION", "AVAILABLE", "STATE", "AGE", "SOURCE", "OFFER", "NOTE")
+		rows = append(rows, headings)
 	}
 	for _, extension := range extensions {
 		if !o.format.structured() {
@@ -188,8 +189,9 @@ func (o *listOptions) row(extension *v1.ClusterExtension, gone bool) []string {
 			note = "deleted, or no longer selected"
 		}
 	}
+	offer := ptr.Deref(extension.Status.Available, v1.AvailableVersions{})
 	return o.columns(extension.Name, extension.Spec.Namespace, deps.InstalledVersion(extension), available, state,
-		ageOf(extension.CreationTimestamp), sourceOf(extension), ptr.Deref(extension.Status.Available, v1.AvailableVersions{}).Latest, note)
+		ageOf(extension.CreationTimestamp), sourceOf(extension), offer.Latest, note)
 }
 
 type extensionChange struct {

@@ -82,7 +82,8 @@ func rendersBundle(cmd *cobra.Command) *renderFlags {
 	set.BoolVar(&flags.options.UserRoles, "user-roles", false, "count in the roles of spec.install.userRoles")
 	set.StringVar(&flags.configFile, "config", "", "a `FILE` with the content of spec.config.inline, or - for standard input")
 	set.Var(&flags.options.CertProvider, "cert-provider", "who issues webhook certificates: builtin, cert-manager or openshift-service-ca")
-	set.StringVar(&flags.account, "service-account", "", "the name of the account that installs (default: PACKAGE-installer)")
+	set.StringVar(&flags.account, "service-account", "",
+		"the name of the account that installs (default: PACKAGE-installer)")
 	set.BoolVar(&flags.allowClusterAdmin, "allow-cluster-admin", false,
 		"print that account's roles even if they amount to cluster-admin")
 	flags.proxy.addTo(set, "the operator's")

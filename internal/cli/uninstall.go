@@ -35,9 +35,11 @@ func newUninstallCommand() *cobra.Command {
   revisor uninstall argocd --crds Delete`,
 	}
 	o := &uninstallOptions{format: addDataFormat(cmd), wait: addWaitFlags(cmd, true)}
-	addChoice(cmd, &o.crds, "crds", "", "what becomes of the CRDs (default: spec.uninstall.crds)", v1.CRDPolicyKeepIfUsed, v1.CRDPolicyKeep, v1.CRDPolicyDelete)
+	addChoice(cmd, &o.crds, "crds", "", "what becomes of the CRDs (default: spec.uninstall.crds)",
+		v1.CRDPolicyKeepIfUsed, v1.CRDPolicyKeep, v1.CRDPolicyDelete)
 	cmd.Flags().BoolVar(&o.orphan, "orphan", false, "leave everything running")
-	cmd.Flags().BoolVarP(&o.yes, "yes", "y", false, "on a terminal, do not ask before deleting custom resources, or what another extension needs")
+	cmd.Flags().BoolVarP(&o.yes, "yes", "y", false,
+		"on a terminal, do not ask before deleting custom resources, or what another extension needs")
 	cmd.MarkFlagsMutuallyExclusive("crds", "orphan")
 	cmd.Flags().BoolVar(&o.dryRun, "dry-run", false, "list what would be deleted and what kept, and write nothing")
 	onExtension(cmd, o.run)

@@ -32,10 +32,12 @@ func newUpgradeCommand() *cobra.Command {
   revisor upgrade argocd --config config.yaml`,
 	}
 	o := &upgradeOptions{
-		registry: addRegistryFlags(cmd), spec: addSpecFlags(cmd), format: addDataFormat(cmd), wait: addWaitFlags(cmd, true),
+		registry: addRegistryFlags(cmd), spec: addSpecFlags(cmd),
+		format: addDataFormat(cmd), wait: addWaitFlags(cmd, true),
 	}
 	cmd.Flags().BoolVar(&o.unpin, "unpin", false, "also clear the pin that a rollback left")
-	cmd.Flags().BoolVar(&o.withDependencies, "with-dependencies", false, "also install or upgrade the packages that each new version needs")
+	cmd.Flags().BoolVar(&o.withDependencies, "with-dependencies", false,
+		"also install or upgrade the packages that each new version needs")
 	onExtension(cmd, o.run)
 	cmd.Args = arguments(1, 2, "the name of an extension")
 	return cmd
@@ -60,7 +62,8 @@ func (o *upgradeOptions) run(cmd *cobra.Command, c *cluster, state extensionStat
 	}
 	return withResult(cmd, c, *o.format, extension, func() error {
 		if o.withDependencies {
-			supplied, err := newExecutor(cmd, c, o.registry, o.wait).Upgrade(cmd.Context(), edited, state.revisions, save)
+			executor := newExecutor(cmd, c, o.registry, o.wait)
+			supplied, err := executor.Upgrade(cmd.Context(), edited, state.revisions, save)
 			if !supplied || err != nil {
 				return err
 			}

@@ -111,6 +111,9 @@ func (p *publisher) publish(ctx context.Context) error {
 	if err != nil || text == p.written {
 		return err
 	}
+	if err := settings.Announce(ctx, p.client, p.options.SystemNamespace); err != nil {
+		return err
+	}
 	var live corev1.ConfigMap
 	err = p.client.Get(ctx, client.ObjectKey{Namespace: p.options.SystemNamespace, Name: settings.ConfigMap}, &live)
 	if client.IgnoreNotFound(err) != nil {

@@ -124,7 +124,8 @@ func (x *Executor) awaitVersion(wanted *v1.ClusterExtension, version string) (ru
 		}
 		progressing := condition.Of(now.Status.Conditions, v1.TypeProgressing)
 		stalled := meta.IsStatusConditionTrue(now.Status.Conditions, v1.TypeStalled)
-		return (stalled || progressing.Status == metav1.ConditionFalse) && progressing.ObservedGeneration == now.Generation
+		stopped := stalled || progressing.Status == metav1.ConditionFalse
+		return stopped && progressing.ObservedGeneration == now.Generation
 	})
 	return runs, err
 }

@@ -3,16 +3,22 @@
 package settings
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/fingerprint"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/proxy"
 	"github.com/revisor-k8s/revisor/internal/registry"
 	"github.com/revisor-k8s/revisor/internal/render"
@@ -77,39 +83,51 @@ func publicURL(url string) string {
 	return secret.Redact(url)
 }
 
-// Read returns the published settings. Beside an error it returns the Defaults.
+// Read returns the published settings. Beside an error it returns the Defaults, with the controller's namespace.
 func Read(ctx context.Context, c client.Reader) (Controller, error) {
-	published, err := find(ctx, c)
-	if err != nil {
-		return Defaults(), err
+	namespace, err := controllerNamespace(ctx, c)
+	defaults := Defaults()
+	defaults.Namespace = namespace
+	var published corev1.ConfigMap
+	if err == nil {
+		err = c.Get(ctx, client.ObjectKey{Namespace: namespace, Name: ConfigMap}, &published)
 	}
-	found := Controller{Namespace: published.Namespace}
-	if err := json.Unmarshal([]byte(published.Data[Key]), &found); err != nil {
-		return Defaults(), fmt.Errorf("ConfigMap %s/%s is damaged, until a controller writes it again: %w",
-			published.Namespace, ConfigMap, err)
+	if apierrors.IsNotFound(err) {
+		return defaults, ErrUnpublished
+	} else if err != nil {
+		return defaults, fmt.Errorf("the controller's settings cannot be read: %w", err)
 	}
-	return found, nil
+	read := Controller{Namespace: namespace}
+	if err := json.Unmarshal([]byte(published.Data[Key]), &read); err != nil {
+		return defaults, fmt.Errorf("ConfigMap %s/%s is damaged, until a controller writes it again: %w",
+			namespace, ConfigMap, err)
+	}
+	return read, nil
 }
 
-// find prefers the usual namespace, since whoever has another namespace can make a ConfigMap of any name there.
-func find(ctx context.Context, c client.Reader) (*corev1.ConfigMap, error) {
-	usual := &corev1.ConfigMap{}
-	err := c.Get(ctx, client.ObjectKey{Namespace: UsualNamespace, Name: ConfigMap}, usual)
-	if err == nil {
-		return usual, nil
+// CRD returns the name of the CRD that tells the controller's namespace, unless that has always been the usual one.
+// Only an administrator can write there, while a tenant may make a ConfigMap, or even a namespace, of any name.
+func CRD() string { return "clusterproxies." + v1.GroupVersion.Group }
+
+const namespaceAnnotation = v1.OLMGroup + "/system-namespace"
+
+func crdMetadata() *metav1.PartialObjectMetadata {
+	crd := kube.Metadata(apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition"))
+	crd.Name = CRD()
+	return crd
+}
+
+func controllerNamespace(ctx context.Context, c client.Reader) (string, error) {
+	crd := crdMetadata()
+	err := c.Get(ctx, client.ObjectKeyFromObject(crd), crd)
+	return cmp.Or(crd.Annotations[namespaceAnnotation], UsualNamespace), err
+}
+
+// Announce tells the commands in which namespace the controller publishes.
+func Announce(ctx context.Context, c client.Client, namespace string) error {
+	if known, err := controllerNamespace(ctx, c); err != nil || known == namespace {
+		return err
 	}
-	var all corev1.ConfigMapList
-	if apierrors.IsNotFound(err) {
-		err = c.List(ctx, &all, client.MatchingFields{"metadata.name": ConfigMap})
-	}
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("the controller's settings cannot be read: %w", err)
-	case len(all.Items) == 0:
-		return nil, ErrUnpublished
-	case len(all.Items) > 1:
-		return nil, fmt.Errorf("the namespaces %s and %s both have a ConfigMap %s; delete the one that is not Revisor's",
-			all.Items[0].Namespace, all.Items[1].Namespace, ConfigMap)
-	}
-	return &all.Items[0], nil
+	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, namespaceAnnotation, namespace)
+	return c.Patch(ctx, crdMetadata(), client.RawPatch(types.MergePatchType, patch))
 }

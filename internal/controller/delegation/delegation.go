@@ -171,7 +171,8 @@ func rulesFor(extension *v1.ClusterExtension, history revision.History) []rbacv1
 	return []rbacv1.PolicyRule{
 		allow(ours, "clusterextensions", []string{extension.Name}, "get", "list", "watch", "patch", "update"),
 		allow(ours, "clusterextensionrevisions", slices.Sorted(maps.Keys(names)), "get", "patch"),
-		allow("", "configmaps", []string{settings.ConfigMap}, "get", "list"),
+		allow("", "configmaps", []string{settings.ConfigMap}, "get"),
+		allow("apiextensions.k8s.io", "customresourcedefinitions", []string{settings.CRD()}, "get"),
 		allow("coordination.k8s.io", "leases", []string{settings.Lease}, "get"),
 	}
 }
