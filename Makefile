@@ -15,13 +15,15 @@ export CLUSTERS CORPUS EXHAUSTIVE GODOG_TAGS PATIENCE TEST_KUBECONFIG
 
 # .ci/run has a step for go vet.
 go_test := go test $(race) -vet=off -timeout=80m
+# Debug information doubles the time of a link. test/steps builds bin/revisor with the same flags.
+go_build := go build $(race) -ldflags=-w
 space := $() $()
 comma := ,
 
 .PHONY: build generate lint test unit features node soak hub bench demo dist image deploy FORCE
 
 build:
-	go build $(race) -o bin/revisor ./cmd/revisor
+	$(go_build) -o bin/revisor ./cmd/revisor
 
 generate:
 	go tool controller-gen object crd paths=./api/... output:crd:dir=config/crd
@@ -39,7 +41,16 @@ lint:
 	cd "$(lint_home)/checkout"; \
 	GOLANGCI_LINT_CACHE="$(lint_home)/cache" "$$linter" run $(PKGS)
 
-test: unit features
+# The features often wait, and the unit tests use that time. Compiling first keeps the two from each doing it.
+# The unit tests print last, so that a failure is not lost among the scenarios.
+test: export GOGC ?= 400
+test:
+	@go list $(race) -export ./... > /dev/null
+	@log=$$(mktemp); trap 'rm -f "$$log"' EXIT; \
+	nice $(MAKE) --no-print-directory unit > "$$log" 2>&1 & \
+	$(MAKE) --no-print-directory features; features=$$?; \
+	wait $$!; unit=$$?; cat "$$log"; \
+	test $$features$$unit = 00
 
 unit:
 	$(go_test) -short $(PKGS)
@@ -62,17 +73,17 @@ soak:
 		$(go_test) -count=1 -v -run='^TestFeatures$$' ./features
 
 hub: build
-	@go build -o bin/hub ./test/hub
+	@$(go_build) -o bin/hub ./test/hub
 	@bin/hub -hub='$(HUB)' -packages='$(value PACKAGES)' $(if $(SAMPLE),-sample=$(SAMPLE)) $(if $(SEED),-seed=$(SEED)) \
 		$(if $(RISKS),-risks) $(if $(TOGETHER),-together=$(TOGETHER)) $(if $(WORKERS),-workers=$(WORKERS)) $(if $(PATIENCE),-patience=$(PATIENCE))
 
 bench: build
-	@go build -o bin/bench ./test/bench
+	@$(go_build) -o bin/bench ./test/bench
 	@bin/bench $(if $(ROWS),-rows=$(ROWS)) $(BENCH_FLAGS)
 
 demo:
-	@go build $(race) -o bin/revisor ./cmd/revisor
-	@go build -o bin/demo ./test/demo
+	@$(go_build) -o bin/revisor ./cmd/revisor
+	@$(go_build) -o bin/demo ./test/demo
 	@bin/demo -bundle='$(BUNDLE)' $(if $(filter 1,$(KEEP)),-keep)
 
 # Releases. docs/install.md describes these.

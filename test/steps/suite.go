@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"strconv"
 	"strings"
 	"sync"
@@ -59,6 +60,7 @@ type Pass struct {
 // NewSuite builds the binary of the checkout at root. Clusters start when a scenario needs one, and end with t.
 func NewSuite(t *testing.T, root string) (*Suite, error) {
 	log.SetLogger(logr.Discard())
+	debug.SetGCPercent(400)
 	root, err := filepath.Abs(root)
 	if err != nil {
 		return nil, err
@@ -107,7 +109,8 @@ func (s *Suite) binary(ctx context.Context) (string, error) {
 		return other, nil
 	}
 	binary := filepath.Join(s.root, "bin", "revisor")
-	build := exec.CommandContext(ctx, "go", "build", "-race="+strconv.FormatBool(raceDetector), "-o", binary, "./cmd/revisor")
+	build := exec.CommandContext(ctx, "go", "build", "-race="+strconv.FormatBool(raceDetector), "-ldflags=-w",
+		"-o", binary, "./cmd/revisor")
 	build.Dir = s.root
 	if output, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("%s: %w\n%s", build, err, output)
