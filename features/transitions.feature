@@ -80,6 +80,9 @@ Feature: Each object goes from one revision to the next without harm, also while
     And the bundles "widgets:2.0.0" and "gadgets:2.0.0" with the manifest '{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: reader}, rules: [{nonResourceURLs: [/new], verbs: [get]}]}'
     And "widgets:1.0.0" is installed
     And "gadgets:1.0.0" is installed
+    When I try `kubectl get clusterextensions -o yaml | sed 's/:1.0.0$/:2.0.0/' | revisor plan -f -`
+    Then it exits with 1
+    And the output lacks "blocked:"
     When I upgrade "gadgets" to "2.0.0"
     Then "gadgets" reports Progressing True/Retrying with "ClusterRole reader" and 'extension "widgets"'
     And the ClusterRole "reader" has {..nonResourceURLs[0]} = "/old"

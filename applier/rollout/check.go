@@ -133,7 +133,7 @@ func (e *Engine) conclude(ctx context.Context, set *objectSet, verdict Verdict, 
 	proposers := filter(trials, func(t *trial) bool { return t.proposal != nil })
 	if len(f.Faults) == len(filter(proposers, func(t *trial) bool { return t.err != nil })) {
 		for _, t := range proposers {
-			e.proposals.Set(*t.proposal, nil, proposalLasts)
+			e.options.Proposals.add(*t.proposal)
 		}
 	}
 	return f, nil

@@ -13,7 +13,6 @@ import (
 	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/rest"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
@@ -43,6 +42,8 @@ type Options struct {
 	Confined bool
 	// Writer, if set, is shared with whatever else writes to the objects, so that its troubles show in a Report.
 	Writer *kube.Writer
+	// Proposals, if set, are shared with the previews of other extensions that are applied at the same time.
+	Proposals *Proposals
 }
 
 // Engine rolls out revisions. Calls for one extension must not overlap, but for checks, which may run at any time.
@@ -54,8 +55,6 @@ type Engine struct {
 	guard     *guard.Guard
 	// onlyReads leaves out the dry runs, and each check that needs what its user may not read.
 	onlyReads bool
-	// proposals holds each proposal for a shared ClusterRole that an extension has lately made.
-	proposals *cache.Expiring
 	// memories holds a *memory for each extension.
 	memories sync.Map
 }
@@ -70,11 +69,12 @@ type memory struct {
 // New returns an Engine whose watches last as long as ctx. They begin with Start, or else on first use.
 func New(ctx context.Context, options Options) (*Engine, error) {
 	options.Writer = cmp.Or(options.Writer, &kube.Writer{})
+	options.Proposals = cmp.Or(options.Proposals, NewProposals(proposalLasts))
 	clients, err := kube.NewClients(options.Config, options.Writer)
 	if err != nil {
 		return nil, fmt.Errorf("building the rollout engine's clients: %w", err)
 	}
-	e := &Engine{options: options, lifetime: ctx, proposals: cache.NewExpiring()}
+	e := &Engine{options: options, lifetime: ctx}
 	e.inventory, e.guard = inventory.New(ctx, clients, options.Wake), &guard.Guard{Clients: clients}
 	e.writer = &write.Writer{Inventory: e.inventory, Guard: e.guard, Complete: options.Complete}
 	return e, nil

@@ -11,6 +11,7 @@ import (
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/cache"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/rollout/inventory"
@@ -29,6 +30,20 @@ type proposal struct{ extension, role, grants string }
 
 // proposalLasts is a few retries long, so a proposal ends soon after the revision that makes it.
 const proposalLasts = 30 * time.Second
+
+// Proposals holds those that extensions have lately made.
+type Proposals struct {
+	recent *cache.Expiring
+	lasts  time.Duration
+}
+
+// NewProposals returns Proposals that forget each one after a time.
+func NewProposals(lasts time.Duration) *Proposals { return &Proposals{cache.NewExpiring(), lasts} }
+
+// Exist reports whether some extension wants to change a shared ClusterRole.
+func (p *Proposals) Exist() bool { return p.recent.Len() > 0 }
+
+func (p *Proposals) add(change proposal) { p.recent.Set(change, nil, p.lasts) }
 
 func markOf(role *inventory.Object, extension string) string {
 	return role.Marks[v1.SharedWithAnnotationPrefix+extension]
@@ -92,7 +107,7 @@ func (e *Engine) checkShared(ctx context.Context, extension string, t *trial, wh
 		}
 	}
 	objector, err := e.firstExisting(ctx, filter(append(role.Sharers(), role.Owner), func(name string) bool {
-		_, agrees := e.proposals.Get(proposal{name, role.Name, t.proposal.grants})
+		_, agrees := e.options.Proposals.recent.Get(proposal{name, role.Name, t.proposal.grants})
 		return name != extension && !agrees && markOf(role, name) != t.proposal.grants
 	}))
 	if objector == "" || err != nil {
@@ -113,7 +128,7 @@ func (p *pass) awaitSharers(ctx context.Context, it *item, role *inventory.Objec
 	if change == nil {
 		return transition.Decision{}, err
 	}
-	p.proposals.Set(*change, nil, proposalLasts)
+	p.options.Proposals.add(*change)
 	others := filter(role.Sharers(), func(name string) bool {
 		return name != p.extension.Name && markOf(role, name) != change.grants
 	})

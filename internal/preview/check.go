@@ -19,7 +19,9 @@ func (e Env) Check(
 }
 
 func (e Env) engineOptions() rollout.Options {
-	return check.EngineOptions(e.Cluster.Config, e.Cluster, e.Store(), nil)
+	options := check.EngineOptions(e.Cluster.Config, e.Cluster, e.Store(), nil)
+	options.Proposals = e.proposals
+	return options
 }
 
 func (e Env) addFindings(

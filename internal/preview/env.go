@@ -47,6 +47,7 @@ type Env struct {
 	showsGoal bool
 	// alongside are the extensions that the same manifests change.
 	alongside []v1.ClusterExtension
+	proposals *rollout.Proposals
 	discovery discovery.ServerResourcesInterface
 }
 

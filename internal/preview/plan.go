@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier/rollout"
 	"github.com/revisor-k8s/revisor/internal/diff"
 	"github.com/revisor-k8s/revisor/internal/secret"
 )
@@ -58,6 +60,7 @@ type planner struct {
 // Plan fills in what each item would do. It takes the extensions last, so that they meet the other manifests as applied.
 func Plan(ctx context.Context, env Env, items []*Item) {
 	p := &planner{Env: env, fleet: sync.OnceValues(func() ([]subject, error) { return env.fleetWith(ctx, items) })}
+	p.proposals = rollout.NewProposals(time.Hour)
 	each := func(kind string, limit int, step func(context.Context, *Item) error) {
 		var group errgroup.Group
 		group.SetLimit(limit)
@@ -81,6 +84,10 @@ func Plan(ctx context.Context, env Env, items []*Item) {
 	each(clusterProxyKind, 1, p.planProxy)
 	each(v1.ClusterExtensionKind, 1, p.addExtension)
 	each(v1.ClusterExtensionKind, concurrentPlans, p.planExtension)
+	if p.proposals.Exist() {
+		// A shared ClusterRole changes once all ask for the same, and the first could not know what the last asks for.
+		each(v1.ClusterExtensionKind, concurrentPlans, p.planExtension)
+	}
 	findCollisions(items)
 }
 
