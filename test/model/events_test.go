@@ -208,10 +208,7 @@ func (w *world) play(e event) {
 	w.note("%s (%d, %d) on %s, hurried: %v", a.name, e.first, e.second, m.ext.Name, e.hurried)
 	a.do(w, m, e)
 	w.note("    releases %q, window open: %v, version %q, config %d", w.releases, w.isWindowOpen(), m.ext.Spec.Source.Catalog.Version, m.config)
-	var shown preview
-	if a.onMember {
-		shown = w.preview(m)
-	}
+	m.shown = nil
 	for _, other := range w.members {
 		other.stale, other.begun = other.stale || other == m || !a.onMember, nil
 		if e.hurried && other.stale {
@@ -222,7 +219,9 @@ func (w *world) play(e event) {
 		return
 	}
 	w.settle()
-	w.judgePreview(m, shown)
+	if a.onMember && m.shown != nil {
+		w.judgePreview(m, *m.shown)
+	}
 	for _, other := range w.members {
 		w.judgeRest(other)
 	}

@@ -42,9 +42,8 @@ func (w *world) decide(m *member) (extension.Facts, extension.Decision) {
 	return facts, extension.Plan(facts)
 }
 
-// preview returns what a command would show before the reconcilers have run.
-func (w *world) preview(m *member) preview {
-	_, decision := w.decide(m)
+// previewOf returns what a command shows of a decision.
+func previewOf(decision extension.Decision) preview {
 	shown := preview{known: decision.Next != revision.Content{}, next: pairOf(decision.Next)}
 	shown.held = slices.ContainsFunc(decision.Holds, func(hold extension.Hold) bool { return hold.Gate != v1.GateOneChange })
 	shown.waitsForPerson = decision.Hold(v1.GatePause, v1.GateApproval) != nil && decision.Hold(v1.GateProxyFirst) == nil &&
@@ -55,6 +54,9 @@ func (w *world) preview(m *member) preview {
 // record acts as the reconciler of that name and its Applier do. It reports whether it changed a revision or an annotation.
 func (w *world) record(m *member) (changed bool) {
 	facts, decision := w.decide(m)
+	if m.shown == nil {
+		m.shown = new(previewOf(decision))
+	}
 	before := maps.Clone(m.ext.Annotations)
 	m.ext.Annotations[v1.FailuresAnnotation], m.permit = extension.EncodeFailures(decision.Failures), decision.Permit
 	m.ext.Annotations[v1.InstalledBundleAnnotation] = extension.Note(facts, m.history)

@@ -93,6 +93,8 @@ type member struct {
 	created int
 	// stale is true if something that its reconcilers watch has changed.
 	stale bool
+	// shown is the preview of the last event. A command decides as the first pass after that event does.
+	shown *preview
 	controller
 	ledger
 }
