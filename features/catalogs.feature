@@ -259,7 +259,7 @@ Feature: Installing from catalogs
     When I run `revisor uninstall widgets`
     Then the Deployment "widgets-operator" is gone
 
-  Scenario: A real catalog resolves to its newest version
+  Scenario: A real catalog can be searched by what a package is, and resolves to its newest version
     Their bundles are in a public registry. It is remapped to an empty one, so status shows which image was chosen.
     Given a registry at EMPTY that has no images
     And the file "registries.conf":
@@ -271,6 +271,12 @@ Feature: Installing from catalogs
     And the real catalog "lightspeed-operator"
     And the controller is running with "--registries-conf=${DIR}/registries.conf HTTPS_PROXY=http://${EMPTY} HTTP_PROXY=http://${EMPTY}"
     And the catalog "lightspeed-operator" reports Serving True/Available with "packages: 1, bundles: 10"
+    Then `revisor search openshift assistant || true` shows these lines:
+      """
+      PACKAGE CATALOG NEWEST VERSIONS CHANNELS DEFAULT MODES NOTE
+      lightspeed-operator lightspeed-operator 1.1.3 10 ... Own...
+      """
+    And `revisor search openshift assistant -o json` shows '"name": "lightspeed-operator"', '"displayName": ' and '"OwnNamespace"'
     When I ask for the package "lightspeed-operator"
     And I run `sed -n 's/^image: //p' ${CORPUS}/catalogs/lightspeed-operator/bundle-v1.1.3.yaml`
     And I note the output as NEWEST

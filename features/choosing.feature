@@ -93,13 +93,3 @@ Feature: Choosing from the catalogs
     When I run `for p in shops stores queues; do revisor install ${REGISTRY}/$p:1.0.0 -n shared --create-namespace --dry-run; echo ---; done | kubectl create -f -`
     Then `revisor list | grep -c Succeeded || true` prints "3"
     And no revision has ever failed its checks
-
-  Scenario: search finds a package by what it is, and says how it installs
-    Given the real catalog "netobserv-operator"
-    And the real catalog "lightspeed-operator"
-    Then `revisor search "network flows" || true` shows these lines:
-      """
-      PACKAGE CATALOG NEWEST VERSIONS CHANNELS DEFAULT MODES NOTE
-      netobserv-operator netobserv-operator ... stable All ...
-      """
-    And `revisor search openshift assistant -o json` shows '"name": "lightspeed-operator"', '"displayName": ' and '"OwnNamespace"'

@@ -28,7 +28,7 @@ Feature: The whole fleet at a glance
     Then the output contains '"next": "1.1.0"', '"latest": "1.2.0"', '"otherChannel": "fast"' and "ImagePullBackOff"
     And the output lacks "managedFields"
 
-  Scenario: The versions on offer are in the metrics
+  Scenario: The versions on offer are in the metrics, which are only for those who may read them
     Given the catalog "main":
       | bundle        | replaces |
       | widgets:1.0.0 |          |
@@ -36,12 +36,15 @@ Feature: The whole fleet at a glance
       | widgets:1.2.0 | 1.1.0    |
     And a serving certificate in the folder "tls"
     And the ServiceAccount "prometheus" may do everything
+    And I run `kubectl create serviceaccount -n operators stranger`
     And the controller restarts with "--metrics-secure --metrics-cert-dir=${DIR}/tls"
     When I run `revisor install widgets --version 1.0.0 -n operators`
     Then a scrape as "operators/prometheus" shows:
       """
       revisor_extension_available{extension="widgets",latest="1.2.0",next="1.1.0",other_channel="",other_version=""} 1
       """
+    And a scrape without a token gets the status 401
+    And a scrape as "operators/stranger" gets the status 403
 
   Scenario: What others do to an operator is named, and list -w prints a line for each change
     Given "widgets:1.0.0" is installed

@@ -5,20 +5,18 @@ Feature: Large CRDs
   Background:
     Given the controller is running
 
-  Scenario: A large CRD can be used as soon as it is established
-    Given the bundle "widgets:1.0.0" with a large schema
-    When I install "widgets:1.0.0"
+  Scenario: A large CRD with a broken rule is refused before the first write, and a good one can be used once it is established
+    Given the bundle "widgets:0.9.0" with a large schema and the field "shape: {type: string, x-kubernetes-validations: [{rule: self.no}]}"
+    And the bundle "widgets:1.0.0" with a large schema
+    When I install "widgets:0.9.0"
+    Then "widgets" reports Progressing True/Retrying with "fails its checks", "widgets.example.com" and "compilation"
+    And the controller has written no "customresourcedefinitions" or "serviceaccounts"
+    When I upgrade "widgets" to "1.0.0"
     And the CRD "widgets.example.com" has {.status.conditions[?(@.type=="Established")].status} = "True"
     Then a user stores the Widget "first" with color: red
     And the CRD "widgets.example.com" has {.metadata.generation} {.spec.versions[*].served} = "1 true"
     And "widgets" runs version "1.0.0"
     And the controller has written "customresourcedefinitions" 1 time
-
-  Scenario: A large CRD with a broken rule is refused before the first write
-    Given the bundle "widgets:1.0.0" with a large schema and the field "shape: {type: string, x-kubernetes-validations: [{rule: self.no}]}"
-    When I install "widgets:1.0.0"
-    Then "widgets" reports Progressing True/Retrying with "fails its checks", "widgets.example.com" and "compilation"
-    And the controller has written no "customresourcedefinitions" or "serviceaccounts"
 
   Scenario: A CRD whose names are taken says so, and an uninstall removes it
     Given the bundle "widgets:1.0.0" with a large schema

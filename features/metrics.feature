@@ -1,15 +1,6 @@
 @metrics
 Feature: Metrics
 
-  Scenario: Metrics are only for those who may read them
-    Given the namespace "monitoring"
-    And I run `kubectl create serviceaccount -n monitoring prometheus-k8s && kubectl create serviceaccount -n monitoring stranger`
-    And I run `sed '/^apiVersion: monitoring/,$d' ${CHECKOUT}/config/monitoring/scrape.yaml | kubectl apply -f -`
-    And a serving certificate in the folder "tls"
-    And the controller is running with "--metrics-secure --metrics-cert-dir=${DIR}/tls HTTPS_PROXY=http://me:hunter2@proxy.example.com"
-    Then a scrape without a token gets the status 401
-    And a scrape as "monitoring/stranger" gets the status 403
-
   Scenario: Metrics tell what happened
     Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
     And I run `kubectl create namespace monitoring && kubectl create serviceaccount -n monitoring prometheus-k8s && sed '/^apiVersion: monitoring/,$d' ${CHECKOUT}/config/monitoring/scrape.yaml | kubectl apply -f -`

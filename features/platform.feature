@@ -4,18 +4,16 @@ Feature: What a bundle expects of the cluster, and of OLMv0
   Background:
     Given the controller is running
 
-  Scenario: A bundle for a later Kubernetes is refused
-    Given the bundle "widgets:1.0.0" with 'spec: {minKubeVersion: 1.99.0}' in its CSV
-    When I install "widgets:1.0.0"
-    Then "widgets" reports Progressing True/Retrying with "needs Kubernetes 1.99.0" and "the cluster runs v1."
-    And the CRD "widgets.example.com" is absent
-
-  Scenario: A bundle waits for the APIs that it calls native
+  Scenario: A bundle waits for the APIs that it calls native, and one for a later Kubernetes is refused
     Given the bundle "widgets:1.0.0" with 'spec: {nativeAPIs: [{group: roads.example.com, version: v1, kind: Route}]}' in its CSV
+    And the bundle "widgets:2.0.0" with 'spec: {minKubeVersion: 1.99.0}' in its CSV
     When I install "widgets:1.0.0"
     Then "widgets" reports Progressing True/Retrying with "needs Route in roads.example.com/v1"
     When a stand-in CRD for the namespaced kind "Route" of "roads.example.com/v1"
     Then "widgets" runs version "1.0.0"
+    When I upgrade "widgets" to "2.0.0"
+    Then "widgets" reports Progressing True/Retrying with "needs Kubernetes 1.99.0" and "the cluster runs v1."
+    And "widgets" still runs version "1.0.0"
 
   Scenario: A bundle for an earlier OpenShift installs, with a warning
     Given a stand-in CRD for the cluster-scoped kind "ClusterVersion" of "config.openshift.io/v1"
@@ -29,12 +27,6 @@ Feature: What a bundle expects of the cluster, and of OLMv0
     And the bundle "widgets:1.0.0" with 'metadata: {annotations: {olm.properties: "[{\"type\": \"olm.maxOpenShiftVersion\", \"value\": 4.10}]"}}' in its CSV
     When "widgets:1.0.0" is installed
     Then "widgets" warns of "supports OpenShift up to 4.10" and "4.18.3"
-
-  Scenario: An object of the bundle's own kind Secret is no core Secret
-    Given the bundle "widgets:1.0.0" with the CRD "secrets" and the manifest '{apiVersion: example.com/v1, kind: Secret, metadata: {name: sample}}'
-    When "widgets:1.0.0" is installed
-    Then "widgets" warns of "Secret sample"
-    And `kubectl -n operators get secrets,secrets.example.com -o name` prints ""
 
   Scenario: A bundle that expects its suggested namespace says so, and goes there when asked
     Given the bundle "widgets:1.0.0" with 'metadata: {annotations: {operatorframework.io/suggested-namespace: home}}' in its CSV and the manifest '{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: reads}, roleRef: {kind: ClusterRole, name: view}, subjects: [{kind: ServiceAccount, name: widgets-operator, namespace: home}]}'
@@ -57,10 +49,12 @@ Feature: What a bundle expects of the cluster, and of OLMv0
     And `kubectl auth can-i get pods -n b --as system:serviceaccount:operators:widgets-operator` prints "yes"
     And `kubectl auth can-i get pods -n default --as system:serviceaccount:operators:widgets-operator || true` prints "no"
 
-  Scenario: User roles let a namespace's editors use the operator
-    Given the bundle "widgets:1.0.0"
+  Scenario: An object of the bundle's own kind Secret is no core Secret, and user roles let a namespace's editors use the operator
+    Given the bundle "widgets:1.0.0" with the CRD "secrets" and the manifest '{apiVersion: example.com/v1, kind: Secret, metadata: {name: sample}}'
     And I run `kubectl -n operators create rolebinding editor --clusterrole edit --user editor`
     And "widgets:1.0.0" is installed
+    Then "widgets" warns of "Secret sample"
+    And `kubectl -n operators get secrets,secrets.example.com -o name` prints ""
     And I note the pods of "widgets"
     And `kubectl auth can-i create widgets.example.com -n operators --as editor || true` prints "no"
     When I change the spec of "widgets":

@@ -86,7 +86,7 @@ Feature: Private, mirrored and failing registries
     Then "widgets" runs version "1.0.0"
     And the forward proxy CORP has carried "registry.corp.test/v2/main/blobs/" and "registry.corp.test/v2/widgets/blobs/"
 
-  Scenario: Registries that hang or fail hold up nobody else
+  Scenario: Registries that hang or fail hold up nobody else, and a corrected catalog does not wait for the pull that hangs
     Given a registry at SILENT that never answers
     And a registry at LIMITED that answers 429 to its first 3 requests for a manifest
     And a registry at FAILING that answers 503 to its first 3 requests for a manifest
@@ -101,21 +101,9 @@ Feature: Private, mirrored and failing registries
     And I add the catalog "main" from "${LIMITED}/main:latest"
     And I ask for the package "widgets"
     Then "widgets" runs version "1.0.0"
-    # Had anything waited for the silent registry, that would have been given up on by now.
-    And the ClusterCatalog "slow" has {.status.conditions} = ""
-    And the controller's log lacks "sent nothing for"
-
-  Scenario: A corrected catalog does not wait for the pull that hangs
-    Given a registry at SILENT that never answers
-    And the bundle "widgets:1.0.0"
-    And the catalog image "main":
-      | bundle        |
-      | widgets:1.0.0 |
-    And the controller is running
-    And I add the catalog "slow" from "${SILENT}/main:latest" with priority -1
-    And 1 requests hang
     When I add the catalog "slow" from "${REGISTRY}/main:latest" with priority -1
     Then the catalog "slow" reports Serving True/Available
+    # Had anything waited for the silent registry, that would have been given up on by now.
     And the controller's log lacks "sent nothing for"
 
   Scenario: Settings that cannot work stop the controller

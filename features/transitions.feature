@@ -98,13 +98,15 @@ Feature: Each object goes from one revision to the next without harm, also while
     When I install "widgets:1.0.0"
     Then "widgets" reports Stalled True with "violates PodSecurity"
 
-  Scenario: A kept CRD goes once it has lost its last object, and so does the warning
-    Given the bundle "gadgets:1.0.0" with the CRD "widgets"
+  Scenario: An upgrade that drops CRDs keeps the one in use until it has lost its last object, and warns meanwhile
+    Given the bundle "gadgets:1.0.0" with the CRD "widgets" and the CRD "gizmos"
     And the bundle "gadgets:2.0.0"
     And "gadgets:1.0.0" is installed
     And a user stores the Widget "precious" with color: red
     And I upgrade "gadgets" to "2.0.0"
     And "gadgets" warns of "widgets.example.com is kept"
+    And the CRD "gizmos.example.com" is gone
+    And the Widget "precious" exists
     When I delete the Widget "precious"
     Then "gadgets" warns of nothing
     And the CRD "widgets.example.com" is gone

@@ -63,22 +63,6 @@ Feature: Uninstalling an operator
     And the CRD "widgets.example.com" and "gadgets.example.com" are gone
     And the Deployment "widgets-operator" is gone
 
-  Scenario: An upgrade that drops CRDs keeps the one that is in use
-    Given the bundle "widgets:1.0.0" with the CRD "gadgets" and the CRD "gizmos"
-    And the bundle "widgets:2.0.0"
-    And "widgets:1.0.0" is installed
-    And I apply:
-      """
-      apiVersion: example.com/v1
-      kind: Gadget
-      metadata: {name: precious}
-      """
-    When I upgrade "widgets" to "2.0.0"
-    Then "widgets" runs version "2.0.0"
-    And the CRD "gizmos.example.com" is gone
-    And "widgets" warns of "gadgets.example.com"
-    And the Gadget "precious" exists
-
   Scenario: --cascade=orphan leaves the operator, its revisions and their store
     Given "widgets:1.0.0" is installed
     And I note the pods of "widgets"
