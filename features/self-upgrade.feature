@@ -79,7 +79,7 @@ Feature: Upgrading Revisor from each of its releases
     When I upgrade Revisor with "HTTPS_PROXY=http://proxy.example.com:3128"
     Then "widgets" still has 1 revision
     And the noted pods of "widgets" still run
-    And the controller has written only "clusterextensions", "clusterextensionrevisions" and "events"
+    And the controller has written only "clusterextensions", "clusterextensionrevisions", "events" and "secrets"
     And the webhooks are called with the same certificate
     And no webhook call has failed
 

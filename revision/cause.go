@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/blang/semver/v4"
 	"k8s.io/apimachinery/pkg/labels"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
@@ -77,7 +76,7 @@ func RendererOf(rev *v1.ClusterExtensionRevision) (renderer, mirrors string) {
 
 func bundleChange(previous, next *v1.ClusterExtensionRevision) (kind, cause string) {
 	step := Version(previous) + " → " + Version(next)
-	switch order := CompareVersions(Version(previous), Version(next)); {
+	switch order := (History{previous, next}).Order().Compare(Version(previous), Version(next)); {
 	case AnnotationsOf(next).Rollback:
 		return "rollback", "rollback " + step
 	case Version(previous) == Version(next):
@@ -110,12 +109,5 @@ func IsRollback(bundleDigest, version string, history History) bool {
 	if running.Spec.Key.BundleDigest == bundleDigest {
 		return AnnotationsOf(running).Rollback
 	}
-	return CompareVersions(version, Version(running)) <= 0 && history.good().WithBundle(bundleDigest) != nil
-}
-
-// CompareVersions orders two versions. It takes a version that does not parse as 0.0.0.
-func CompareVersions(a, b string) int {
-	left, _ := semver.ParseTolerant(a)
-	right, _ := semver.ParseTolerant(b)
-	return left.Compare(right)
+	return history.good().WithBundle(bundleDigest) != nil && history.Order().Compare(version, Version(running)) <= 0
 }

@@ -129,8 +129,9 @@ func (h History) WayBack() *v1.ClusterExtensionRevision {
 	}
 	annotations := AnnotationsOf(running)
 	origin, current := ParseContent(annotations.Origin), ContentOf(running)
+	versions := h.Order()
 	back := h.good().Except(func(rev *v1.ClusterExtensionRevision) bool {
-		order := CompareVersions(Version(rev), Version(running))
+		order := versions.Compare(Version(rev), Version(running))
 		// After a rollback, another image of the same version may be the one that was left.
 		left := order == 0 && annotations.Rollback &&
 			rev.Spec.Key.BundleDigest != current.BundleDigest && ContentOf(rev) != origin

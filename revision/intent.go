@@ -26,6 +26,8 @@ type Intent struct {
 	NeedsApproval bool `json:"needsApproval,omitempty"`
 	// Skipped lists the failed versions that this upgrade leaves out.
 	Skipped []string `json:"skipped,omitempty"`
+	// Place is set if the catalog has led to this version from one with a higher number.
+	Place Place `json:"place,omitzero"`
 	// Tries lists the unasked changes that this revision is on trial for. If it fails, a policy halts those.
 	Tries []v1.ChangeKind `json:"tries,omitempty"`
 }

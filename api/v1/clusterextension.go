@@ -368,6 +368,9 @@ func (r Risk) String() string { return r.Message }
 type InstallStatus struct {
 	// Bundle is the installed bundle.
 	Bundle BundleMetadata `json:"bundle"`
+	// MaxOpenShiftVersion is the last minor version of OpenShift that the bundle supports, if it names one.
+	// +optional
+	MaxOpenShiftVersion string `json:"maxOpenShiftVersion,omitempty"`
 }
 
 // BundleMetadata names a bundle.

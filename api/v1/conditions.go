@@ -22,6 +22,8 @@ const (
 	TypeSucceeded = "Succeeded"
 	// TypeUpgradeAvailable names a newer version that a version range or an approval holds back.
 	TypeUpgradeAvailable = "UpgradeAvailable"
+	// TypeIncompatibleWithNextOpenShift is True if the installed bundle does not support the cluster's next minor version.
+	TypeIncompatibleWithNextOpenShift = "IncompatibleWithNextOpenShift"
 
 	TypeDeprecated        = "Deprecated"
 	TypePackageDeprecated = "PackageDeprecated"
@@ -63,6 +65,9 @@ const (
 	ReasonUnreachable = "Unreachable"
 	// ReasonNotUpgradeable means that the operator's own OperatorCondition holds its upgrade.
 	ReasonNotUpgradeable = "OperatorConditionNotUpgradeable"
+
+	// ReasonMaxOpenShiftVersion means that the bundle's olm.maxOpenShiftVersion is too low, or cannot be read.
+	ReasonMaxOpenShiftVersion = "MaxOpenShiftVersion"
 
 	ReasonDeprecated               = "Deprecated"
 	ReasonNotDeprecated            = "NotDeprecated"

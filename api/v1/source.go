@@ -69,10 +69,10 @@ type CatalogFilter struct {
 	// +optional
 	Version string `json:"version,omitempty"`
 
-	// Channels limits the choice to these channels. Without it, all count.
+	// Channels limits the choice to these channels. Without it, all count. Case matters.
 	// +kubebuilder:validation:MaxItems=256
 	// +kubebuilder:validation:items:MaxLength=253
-	// +kubebuilder:validation:items:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`
+	// +kubebuilder:validation:items:MinLength=1
 	// +optional
 	Channels []string `json:"channels,omitempty"`
 

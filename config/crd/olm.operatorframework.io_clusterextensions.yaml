@@ -230,10 +230,10 @@ spec:
                     properties:
                       channels:
                         description: Channels limits the choice to these channels.
-                          Without it, all count.
+                          Without it, all count. Case matters.
                         items:
                           maxLength: 253
-                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          minLength: 1
                           type: string
                         maxItems: 256
                         type: array
@@ -688,6 +688,10 @@ spec:
                     - name
                     - version
                     type: object
+                  maxOpenShiftVersion:
+                    description: MaxOpenShiftVersion is the last minor version of
+                      OpenShift that the bundle supports, if it names one.
+                    type: string
                 required:
                 - bundle
                 type: object

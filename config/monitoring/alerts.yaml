@@ -34,6 +34,12 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: "A change to {{ $labels.extension }} does not finish. Run `revisor status {{ $labels.extension }}`."
+        - alert: RevisorExtensionIncompatibleWithNextOpenShift
+          expr: max by (extension) (revisor_extension_condition{type="IncompatibleWithNextOpenShift", status="True"})
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: "Upgrade {{ $labels.extension }} before OpenShift's next minor version. Run `revisor status {{ $labels.extension }}`."
         - alert: RevisorUpgradeAwaitsApproval
           expr: max by (extension) (revisor_extension_condition{type="UpgradeAvailable", reason="AwaitingApproval"})
           for: 24h

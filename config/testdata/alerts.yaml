@@ -20,6 +20,17 @@ tests:
           - exp_labels: {severity: warning, policy: night}
             exp_annotations: {summary: "The policy night is invalid, and holds what it selects. Run `kubectl get rolloutpolicies`."}
 
+  - interval: 1m
+    input_series:
+      - {series: 'revisor_extension_condition{extension="widgets",type="IncompatibleWithNextOpenShift",status="True"}', values: 1+0x10}
+      - {series: 'revisor_extension_condition{extension="gadgets",type="IncompatibleWithNextOpenShift",status="False"}', values: 1+0x10}
+    alert_rule_test:
+      - alertname: RevisorExtensionIncompatibleWithNextOpenShift
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, extension: widgets}
+            exp_annotations: {summary: "Upgrade widgets before OpenShift's next minor version. Run `revisor status widgets`."}
+
   # Each series is the time since which a change has waited. The clock starts at 0, so a week ago is negative.
   - interval: 5m
     input_series:

@@ -31,7 +31,7 @@ func Parse(files Files) (*Bundle, error) {
 		validate(&b.CSV, csv, manifests, &found)
 	}
 	b.Properties = append(readProperties(files, &b.CSV, csv, &found), b.CSV.requirements()...)
-	b.UsesOperatorCondition = b.CSV.usesOperatorCondition()
+	b.UsesOperatorCondition = b.usesOperatorCondition()
 	if len(found.faults) > 0 {
 		return nil, &InvalidError{found.faults}
 	}

@@ -255,7 +255,8 @@ func TestWhatTheCSVRequiresBecomesProperties(t *testing.T) {
 	if got := b.Properties[1]; len(b.Properties) != 3 || got.Type+string(got.Value) != `olm.gvk.required{"group":"other.io","version":"v1","kind":"Cog"}` {
 		t.Errorf("got %s", b.Properties)
 	}
-	if got, want := fmt.Sprint(PlatformOf(b.Properties)), "{1.30.0 [apps/v1, Kind=Deployment] 4.10}"; got != want {
+	got := fmt.Sprint(PlatformOf(b.Properties), b.MaxOpenShiftVersion())
+	if want := "{1.30.0 [apps/v1, Kind=Deployment] 4.10}4.10"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
@@ -269,6 +270,35 @@ func TestSignsOfAnOperatorCondition(t *testing.T) {
 	} {
 		if got := parsed(t, replacing(csvFile, "      deployments:", deployments)).UsesOperatorCondition; got != want {
 			t.Errorf("%s: got %t", deployments, got)
+		}
+	}
+}
+
+func TestSignsThatAnOperatorNeedsOLMv0sRecords(t *testing.T) {
+	const (
+		olm      = "operators.coreos.com"
+		variable = "\n      - {name: b, spec: {template: {spec: {containers: [{env: [{name: OPERATOR_CONDITION_NAME}]}]}}}}"
+	)
+	for _, test := range []struct{ group, resources, deployment, want string }{
+		{olm, "operatorconditions, clusterserviceversions", "", "[ClusterServiceVersion] false"},
+		{olm, "operatorconditions, clusterserviceversions", variable, "[ClusterServiceVersion] true"},
+		{olm, "subscriptions/status, installplans", "", "[InstallPlan Subscription] false"},
+		{olm, "'*'", "", "[ClusterServiceVersion InstallPlan Subscription] false"},
+		{olm, "operatorconditions, catalogsources", "", "[] true"},
+		{"*", "installplans", "", "[InstallPlan] false"},
+		{"*", "'*'", "", "[] false"},
+		{"messaging.knative.dev", "subscriptions", "", "[] false"},
+	} {
+		rules := fmt.Sprintf("rules: [{apiGroups: [%q], resources: [%s]}]", test.group, test.resources)
+		b := parsed(t, replacing(csvFile, "      deployments:",
+			"      clusterPermissions: [{"+rules+"}]\n      deployments:"+test.deployment))
+		if got := fmt.Sprint(b.RecordKinds(), b.UsesOperatorCondition); got != test.want {
+			t.Errorf("%+v: got %s", test, got)
+		}
+		inRole := parsed(t, with("manifests/role.yaml",
+			"{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: r}, "+rules+"}"))
+		if got := inRole.RecordKinds(); !reflect.DeepEqual(got, b.RecordKinds()) {
+			t.Errorf("%+v, in a role: got %s", test, got)
 		}
 	}
 }

@@ -6,12 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
-
-// OperatorConditionVariable tells an operator the name of its OperatorCondition.
-const OperatorConditionVariable = "OPERATOR_CONDITION_NAME"
 
 // csvMetadataProperty is where a catalog repeats these fields of a CSV.
 const csvMetadataProperty = "olm.csv.metadata"
@@ -38,6 +34,9 @@ func PlatformOf(properties []Property) Platform {
 	return platform
 }
 
+// MaxOpenShiftVersion returns the bundle's olm.maxOpenShiftVersion as written, such as 4.16, or "".
+func (b *Bundle) MaxOpenShiftVersion() string { return PlatformOf(b.Properties).MaxOpenShiftVersion }
+
 // requirements returns what the CSV needs, as the properties that a catalog would list.
 func (c *CSV) requirements() []Property {
 	var properties []Property
@@ -51,18 +50,4 @@ func (c *CSV) requirements() []Property {
 		add(csvMetadataProperty, Platform{MinKubeVersion: c.Spec.MinKubeVersion, NativeAPIs: c.Spec.NativeAPIs})
 	}
 	return properties
-}
-
-// usesOperatorCondition goes by the only signs that a bundle can give: it asks for rights to the kind, or names the variable.
-func (c *CSV) usesOperatorCondition() bool {
-	strategy := c.Spec.Install.StrategySpec
-	var rules []rbacv1.PolicyRule
-	for _, permission := range slices.Concat(strategy.Permissions, strategy.ClusterPermissions) {
-		rules = append(rules, permission.Rules...)
-	}
-	deployments := encode(strategy.DeploymentSpecs)
-	return strings.Contains(string(deployments), OperatorConditionVariable) || slices.ContainsFunc(rules, func(rule rbacv1.PolicyRule) bool {
-		return slices.Contains(rule.APIGroups, "operators.coreos.com") &&
-			(slices.Contains(rule.Resources, "operatorconditions") || slices.Contains(rule.Resources, "operatorconditions/status"))
-	})
 }

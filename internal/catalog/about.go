@@ -11,7 +11,6 @@ import (
 	"unicode"
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/revisor-k8s/revisor/internal/bundle/document"
 )
@@ -124,8 +123,6 @@ func (p *Package) Default() ([]string, error) {
 		return nil, errors.New("its catalog names none")
 	case len(newGraph(p, channels).bundles) == 0:
 		return nil, fmt.Errorf("its catalog names %q, which has no bundle", p.DefaultChannel)
-	case len(validation.IsDNS1123Subdomain(p.DefaultChannel)) > 0:
-		return nil, fmt.Errorf("its catalog names %q, and an extension takes only channels in lower-case letters, digits, '-' and '.'", p.DefaultChannel)
 	}
 	return channels, nil
 }

@@ -39,7 +39,7 @@ func TestAPackageIsFoundByWhatItsNewestBundleSays(t *testing.T) {
 }
 
 func TestOnlyAUsableDefaultChannelIsFollowed(t *testing.T) {
-	for channel, want := range map[string]string{"stable": "[stable] <nil>", "": "names none", "gone": "has no bundle", "Stable_1": "only channels in lower-case"} {
+	for channel, want := range map[string]string{"stable": "[stable] <nil>", "": "names none", "gone": "has no bundle", "Stable_1": "[Stable_1] <nil>"} {
 		pkg := catalogOf(t, "main", 0, packageBlob("app", channel), bundleBlob("app", "1.0.0"),
 			channelBlob("app", "stable", "name: app.v1.0.0"), channelBlob("app", "Stable_1", "name: app.v1.0.0")).Index.Packages["app"]
 		if got := fmt.Sprintln(pkg.Default()); !strings.Contains(got, want) {

@@ -194,8 +194,8 @@ func rangeFor(choice Choice, channels []string, demands []demand) string {
 	text := strings.Join(terms, " ")
 	parsed, err := ParseRange(text)
 	if err == nil && len(text) <= maxRangeLength && (len(terms) < 2 || !strings.Contains(text, "||")) {
-		picked := preferred(matching(newGraph(choice.Package, channels).bundles, func(b *Bundle) bool { return parsed.Holds(b.Version) }))
-		if picked != nil && picked.Name == choice.Bundle.Name {
+		picked := Query{Range: parsed}.route(newGraph(choice.Package, channels))
+		if len(picked) > 0 && picked[0].Name == choice.Bundle.Name {
 			return text
 		}
 	}

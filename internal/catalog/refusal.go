@@ -94,24 +94,38 @@ func explainPackage(pkg *Package, query Query) string {
 func explainNoUpgrade(g graph, subject string, newest *Bundle, query Query) string {
 	const override = "set upgradeConstraintPolicy: SelfCertified"
 	installed := query.Installed
-	if newest.Version.compare(installed.Version) < 0 {
-		return fmt.Sprintf("%s %s is older than the installed %s; ask for the exact version of a retained revision to roll back, or %s to downgrade", subject, newest.Version, installed.Version, override)
+	reachable, shortest := g.reachable(installed)
+	target := preferred(matching(reachable, func(b *Bundle) bool { return query.wants(b) && !query.skips(b) }))
+	const isOlder = "%s %s is older than the installed %s; "
+	switch {
+	case query.SelfCertified:
+		return fmt.Sprintf(isOlder+"set version to %[2]q to downgrade", subject, newest.Version, installed.Version)
+	case target == nil && newest.Version.compare(installed.Version) < 0:
+		return fmt.Sprintf(isOlder+"ask for the exact version of a retained revision to roll back, or %s to downgrade",
+			subject, newest.Version, installed.Version, override)
+	case len(reachable) == 0:
+		return fmt.Sprintf("%s has no upgrade from the installed %s; %s to move to %s regardless",
+			subject, installed.Version, override, newest.Version)
+	case target == nil:
+		return fmt.Sprintf("no upgrade of %s leads from the installed %s to %s; it can reach %s; choose one of those, or %s",
+			subject, installed.Version, newest.Version, versionList(reachable), override)
 	}
-	reachable, previous := g.reachable(installed)
-	if len(reachable) == 0 {
-		return fmt.Sprintf("%s has no upgrade from the installed %s; %s to move to %s regardless", subject, installed.Version, override, newest.Version)
+	way := shortest.to(target)
+	return fmt.Sprintf("%s %s is not a direct upgrade from the installed %s; the way is %s; set version to %q "+
+		"to take each step in turn, list in skipVersions those to leave out, or %s to jump",
+		subject, target.Version, installed.Version, strings.Join(versionsOf(way), " → "), rangeOver(way), override)
+}
+
+// rangeOver returns a range that holds each of the bundles.
+func rangeOver(bundles []*Bundle) string {
+	byVersion := func(a, b *Bundle) int { return a.Version.compare(b.Version) }
+	lowest, highest := slices.MinFunc(bundles, byVersion).Version, slices.MaxFunc(bundles, byVersion).Version
+	lowest.Build, highest.Build = nil, nil
+	// Only a range that names a prerelease holds any.
+	if len(lowest.Pre) == 0 && slices.ContainsFunc(bundles, func(b *Bundle) bool { return len(b.Version.Pre) > 0 }) {
+		return fmt.Sprintf(">=%s-0 <=%s", lowest, highest)
 	}
-	target := preferred(matching(reachable, func(b *Bundle) bool { return query.Range.Holds(b.Version) }))
-	if target == nil {
-		return fmt.Sprintf("no upgrade of %s leads from the installed %s to %s; it can reach %s; choose one of those, or %s", subject, installed.Version, newest.Version, versionList(reachable), override)
-	}
-	var way []string
-	for step := target; step != nil; step = previous[step] {
-		way = append(way, step.Version.String())
-	}
-	slices.Reverse(way)
-	return fmt.Sprintf(`%s %s is not a direct upgrade from the installed %s; the way is %s; set version to ">=%s <=%s" to take each step in turn, list in skipVersions those to leave out, or %s to jump`,
-		subject, target.Version, installed.Version, strings.Join(way, " → "), installed.Version, target.Version, override)
+	return fmt.Sprintf(">=%s <=%s", lowest, highest)
 }
 
 func explainTie(tied []Choice) error {
@@ -123,13 +137,14 @@ func explainTie(tied []Choice) error {
 		strings.Join(offers, " and "), tied[0].Package.Name, tied[0].priority, v1.CatalogNameLabel)
 }
 
-func versionList(bundles []*Bundle) string {
-	versions := make([]string, len(bundles))
-	for i, bundle := range bundles {
-		versions[i] = bundle.Version.String()
+func versionsOf(bundles []*Bundle) (versions []string) {
+	for _, bundle := range bundles {
+		versions = append(versions, bundle.Version.String())
 	}
-	return firstFew(versions, ", ", 15)
+	return versions
 }
+
+func versionList(bundles []*Bundle) string { return firstFew(versionsOf(bundles), ", ", 15) }
 
 func firstFew(items []string, separator string, limit int) string {
 	if len(items) <= limit {

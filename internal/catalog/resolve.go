@@ -16,6 +16,8 @@ type Query struct {
 	Installed *Bundle
 	// SelfCertified allows any version to follow Installed, whatever the graph says.
 	SelfCertified bool
+	// Edited is true if somebody has changed the query since it led to Installed.
+	Edited bool
 	// Skip lists versions that are never chosen. What may follow one of them may also follow the bundle before it.
 	Skip []string
 
@@ -29,12 +31,14 @@ type Choice struct {
 	Package  *Package
 	Bundle   *Bundle
 	priority int32
+	// deprecated is true if the upgrades from Bundle end at a deprecated one.
+	deprecated bool
 }
 
 // Resolve picks the bundle to run next: the installed one, or one that is a single upgrade away.
 //
-// Each catalog offers its best bundle. Among the offers, one that is not
-// deprecated wins, then the highest priority. Versions are not compared across
+// Each catalog offers the first hop of its best route. Among the offers, one that does not
+// end deprecated wins, then the highest priority. Versions are not compared across
 // catalogs, so that a catalog cannot take over a package by numbering higher.
 func Resolve(catalogs []Catalog, query Query) (Choice, error) {
 	var offers []Choice
@@ -43,9 +47,11 @@ func Resolve(catalogs []Catalog, query Query) (Choice, error) {
 		if pkg == nil {
 			continue
 		}
-		g := newGraph(pkg, query.Channels)
-		if best := preferred(query.choices(g)); best != nil {
-			offers = append(offers, Choice{Catalog: catalog.Name, Package: pkg, Bundle: best, priority: catalog.Priority})
+		if route := query.route(newGraph(pkg, query.Channels)); len(route) > 0 {
+			offers = append(offers, Choice{
+				Catalog: catalog.Name, Package: pkg, Bundle: route[0],
+				priority: catalog.Priority, deprecated: route[len(route)-1].Deprecation != "",
+			})
 		}
 	}
 	if len(offers) == 0 {
@@ -58,23 +64,6 @@ func Resolve(catalogs []Catalog, query Query) (Choice, error) {
 	return offers[0], nil
 }
 
-// choices returns the bundles that the query allows next, newest first.
-func (q Query) choices(g graph) []*Bundle {
-	starts := []*Bundle{q.Installed}
-	follows := func(b *Bundle) bool {
-		return q.Installed == nil || q.SelfCertified || slices.ContainsFunc(starts, func(from *Bundle) bool { return g.leads(from, b) })
-	}
-	for _, b := range slices.Backward(g.bundles) {
-		if q.skips(b) && follows(b) {
-			starts = append(starts, b)
-		}
-	}
-	return matching(g.bundles, func(b *Bundle) bool {
-		installed := q.Installed != nil && b.Version.compare(q.Installed.Version) == 0
-		return (installed || !q.skips(b) && follows(b)) && q.wants(b)
-	})
-}
-
 func (q Query) wants(b *Bundle) bool {
 	return q.Range.Holds(b.Version) && (q.accept == nil || q.accept(b))
 }
@@ -85,60 +74,56 @@ func (q Query) skips(b *Bundle) bool {
 
 // rank sorts the better offer first.
 func rank(a, b Choice) int {
-	return cmp.Or(
-		cmp.Compare(min(len(a.Bundle.Deprecation), 1), min(len(b.Bundle.Deprecation), 1)),
-		cmp.Compare(b.priority, a.priority),
-	)
+	switch {
+	case a.deprecated == b.deprecated:
+		return cmp.Compare(b.priority, a.priority)
+	case a.deprecated:
+		return 1
+	}
+	return -1
 }
 
-// Beyond returns the newest bundle of the query's channels, if the query does not lead there from a bundle, and says why.
+// Beyond returns a later bundle of the query's channels, if the query does not lead there from a bundle, and says why.
 // It passes over deprecated bundles and skipped ones. outside is true if only the query's range is in the way.
-func (p *Package) Beyond(from *Bundle, query Query) (newest *Bundle, outside bool, why string) {
+func (p *Package) Beyond(from *Bundle, query Query) (later *Bundle, outside bool, why string) {
 	g := newGraph(p, query.Channels)
-	if path := p.Path(from, query); len(path) > 0 {
+	if path := query.path(g, from); len(path) > 0 {
 		from = path[len(path)-1]
 	}
-	offered := func(b *Bundle) bool {
-		return b.Version.compare(from.Version) > 0 && b.Deprecation == "" && !query.skips(b) && g.edges[b.Name] != nil
+	g.bundles = matching(g.bundles, func(b *Bundle) bool { return g.edges[b.Name] != nil })
+	unbounded := query
+	unbounded.Range = Range{}
+	if way := unbounded.path(g, from); len(way) > 0 && way[len(way)-1].Deprecation == "" {
+		if later = way[len(way)-1]; !query.Range.Holds(later.Version) {
+			return later, true, fmt.Sprintf("spec.source.catalog.version is %q", query.Range)
+		}
+		excluded := matching(way, func(b *Bundle) bool { return !query.Range.Holds(b.Version) })
+		return later, false, fmt.Sprintf("the way there leads through %s, which spec.source.catalog.version excludes; "+
+			"list that in spec.source.catalog.skipVersions to leave it out", versionList(excluded))
 	}
-	newer := matching(g.bundles, offered)
-	if len(newer) == 0 {
-		return nil, false, ""
-	}
-	reachable, previous := g.reachable(from)
-	if query.SelfCertified {
-		reachable = newer
-	}
-	if newest = preferred(matching(reachable, offered)); newest == nil {
-		return newer[0], false, fmt.Sprintf("no upgrade leads there from %s; set upgradeConstraintPolicy: SelfCertified to jump", from.Version)
-	}
-	if !query.Range.Holds(newest.Version) {
-		return newest, true, fmt.Sprintf("spec.source.catalog.version is %q", query.Range)
-	}
-	var excluded []*Bundle
-	for step := previous[newest]; step != nil && step != from; step = previous[step] {
-		if !query.Range.Holds(step.Version) && !query.skips(step) {
-			excluded = append(excluded, step)
+	entry := g.entryOf(from)
+	for _, b := range g.bundles {
+		isOffered := b.Version.compare(from.Version) > 0 && b.Deprecation == "" && !query.skips(b)
+		if isOffered && !walk(b, g.successors).has(entry) { // Else it came before, whatever its number.
+			const cure = "set upgradeConstraintPolicy: SelfCertified to jump"
+			return b, false, fmt.Sprintf("no upgrade leads there from %s; %s", from.Version, cure)
 		}
 	}
-	if len(excluded) == 0 {
-		return newest, false, "the way there leads through a deprecated version; ask for that one first"
-	}
-	return newest, false, fmt.Sprintf("the way there leads through %s, which spec.source.catalog.version excludes; "+
-		"list that in spec.source.catalog.skipVersions to leave it out", versionList(excluded))
+	return nil, false, ""
 }
 
 // Path returns the upgrades that a query takes from a bundle, in order.
-func (p *Package) Path(from *Bundle, query Query) (path []*Bundle) {
-	g := newGraph(p, query.Channels)
-	for {
-		query.Installed = from
-		next := preferred(query.choices(g))
-		if next == nil || next.Version.compare(from.Version) <= 0 {
-			return path
-		}
-		path, from = append(path, next), next
+func (p *Package) Path(from *Bundle, query Query) []*Bundle {
+	return query.path(newGraph(p, query.Channels), from)
+}
+
+func (q Query) path(g graph, from *Bundle) []*Bundle {
+	q.Installed = from
+	route := q.route(g)
+	if len(route) == 0 || route[0] == g.entryOf(from) || q.SelfCertified && route[0].Version.compare(from.Version) <= 0 {
+		return nil
 	}
+	return route
 }
 
 // NewerElsewhere returns the newest bundle above this one in a channel that is not among these, and that channel.

@@ -106,7 +106,7 @@ func (s Selection) Resolve(query Query) (Choice, error) {
 	}
 	choice, err := Resolve(s.Loaded, query)
 	for _, waiting := range s.unloaded {
-		if err != nil || choice.Bundle.Deprecation != "" || choice.priority <= waiting.Spec.Priority {
+		if err != nil || choice.deprecated || choice.priority <= waiting.Spec.Priority {
 			return Choice{}, fmt.Errorf("waiting for catalog %q, which may have %s: %w", waiting.Name, query.Package, waiting.Problem)
 		}
 	}

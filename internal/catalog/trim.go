@@ -125,15 +125,15 @@ func (t *trimmer) keepSteps(pkg *Package) {
 	isKept := func(b *Bundle) bool { return t.kept[pkg.Name][b.Name] }
 	for _, g := range append(graphs, newGraph(pkg, nil)) {
 		for _, from := range matching(g.bundles, isKept) {
-			targets, previous := g.reachable(from)
-			var joined map[*Bundle]*Bundle
+			targets, shortest := g.reachable(from)
+			var joined ways[*Bundle]
 			// Oldest first, so that the way to a near one also serves those behind it.
 			for _, to := range slices.Backward(matching(targets, isKept)) {
 				if joined == nil {
-					_, joined = graph{bundles: matching(g.bundles, isKept), edges: g.edges}.reachable(from)
+					joined = walk(from, func(b *Bundle) []*Bundle { return matching(g.successors(b), isKept) })
 				}
-				if joined[to] == nil {
-					for step := previous[to]; step != from; step = previous[step] {
+				if !joined.has(to) {
+					for _, step := range shortest.to(to) {
 						t.keep(pkg, step)
 					}
 					joined = nil

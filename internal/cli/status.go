@@ -186,7 +186,7 @@ func overviewRows(extension *v1.ClusterExtension, stopped bool) []terminal.Row {
 
 var shownConditions = []string{
 	v1.TypeReady, v1.TypeInstalled, v1.TypeProgressing, v1.TypeAvailable, v1.TypeDegraded, v1.TypeStalled,
-	v1.TypeUpgradeAvailable, v1.TypeDeprecated,
+	v1.TypeUpgradeAvailable, v1.TypeDeprecated, v1.TypeIncompatibleWithNextOpenShift,
 }
 
 func offerOf(available v1.AvailableVersions) string {

@@ -91,6 +91,11 @@ func (x *Executor) Upgrade(ctx context.Context, wanted *v1.ClusterExtension, his
 	if err := save(); err != nil {
 		return false, err
 	}
+	order, from := revision.Order{}, InstalledVersion(wanted)
+	for _, hop := range hops {
+		order.Follow(from, []string{hop.Bundle.Version.String()})
+		from = hop.Bundle.Version.String()
+	}
 	for ; ; hops = hops[1:] {
 		done, err := x.take(ctx, wanted, steps)
 		if err == nil && !done {
@@ -99,14 +104,14 @@ func (x *Executor) Upgrade(ctx context.Context, wanted *v1.ClusterExtension, his
 		if !done || len(hops) == 1 {
 			return done, err
 		}
-		runs, err := x.awaitVersion(wanted, hops[0].Bundle.Version.String())
+		runs, err := x.awaitVersion(wanted, order, hops[0].Bundle.Version.String())
 		if runs == "" {
 			x.Say("More upgrades follow %s, and may need more. Once that runs: revisor upgrade %s --with-dependencies",
 				hops[0].Bundle.Version, wanted.Name)
 			return true, err // Following the extension says why it has stopped.
 		}
 		steps = nil
-		if revision.CompareVersions(runs, hops[1].Bundle.Version.String()) < 0 {
+		if order.Compare(runs, hops[1].Bundle.Version.String()) < 0 {
 			if steps, err = x.stepsFor(ctx, wanted, hops[1], true); err != nil {
 				return false, err
 			}
@@ -116,9 +121,11 @@ func (x *Executor) Upgrade(ctx context.Context, wanted *v1.ClusterExtension, his
 
 // awaitVersion returns an extension's version once that is the given one or later. It returns "" if the extension
 // stops before, or if the command does not wait.
-func (x *Executor) awaitVersion(wanted *v1.ClusterExtension, version string) (runs string, err error) {
+func (x *Executor) awaitVersion(
+	wanted *v1.ClusterExtension, order revision.Order, version string,
+) (runs string, err error) {
 	err = x.Await(wanted, func(now *v1.ClusterExtension) bool {
-		if installed := InstalledVersion(now); revision.CompareVersions(installed, version) >= 0 {
+		if installed := InstalledVersion(now); order.Compare(installed, version) >= 0 {
 			runs = installed
 			return true
 		}

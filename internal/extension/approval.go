@@ -12,15 +12,21 @@ import (
 )
 
 // approval holds another bundle under spec.rollout.approval: Manual, and one that has a risk under IfRisky.
-// In every mode it holds a bundle that would replace an operator of which nothing is known.
+// In every mode it holds a bundle that would replace an operator of which nothing is known, and a downgrade that
+// nobody asked for, as when a tag moves back.
 func approval(facts Facts, goal revision.Content) *Hold {
 	risky := len(facts.Next.Risks) > 0
-	needed := facts.Unidentified && risky ||
+	needed := facts.Unidentified && risky || facts.isUnaskedDowngrade() ||
 		facts.isReviewed() && (risky || facts.Extension.Spec.Rollout.Approval == v1.ApprovalManual)
 	if !needed || facts.isApproved(goal) {
 		return nil
 	}
 	return &Hold{Gate: v1.GateApproval, Reason: v1.ReasonAwaitingApproval, Message: "the new bundle will wait for approval"}
+}
+
+func (f Facts) isUnaskedDowngrade() bool {
+	return f.isSettled() && f.Order.Compare(f.Next.Version, f.Installed.Version) < 0 &&
+		!f.wasAsked() && !wasEditedSinceInstall(f.Extension, f.History)
 }
 
 // isReviewed reports whether a change of bundle may need approval. A first install never does.

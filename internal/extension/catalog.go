@@ -46,7 +46,7 @@ func choose(filter *v1.CatalogFilter, catalogs []catalog.Listed, known known) (r
 	}
 	c := chooser{known: known, catalogs: catalogs, query: query}
 	// Counting from what has rolled out, not from what is rolling out, is what makes each hop wait for the one before.
-	c.query.Installed = c.listed(known.installed)
+	c.query.Installed, c.query.Edited = c.listed(known.installed), known.edited
 	if back := c.rollbackTarget(); back != nil {
 		chosen := c.fromHistory(back)
 		chosen.Rollback = true
@@ -66,7 +66,7 @@ func choose(filter *v1.CatalogFilter, catalogs []catalog.Listed, known known) (r
 	switch choice, err := selector.Select(catalogs).Resolve(c.query); {
 	case err == nil:
 		return c.fromCatalog(choice), nil
-	case c.isNamed(current):
+	case c.isNamed(current), c.isWithdrawn(current):
 		// It runs what was asked for. That a catalog has dropped the version since is no failure.
 		return c.fromHistory(current, fmt.Sprintf("%s stays at %s: %v", query.Package, current.Version, err)), nil
 	default:
@@ -88,6 +88,19 @@ func (c chooser) listed(bundle *revision.Bundle) *catalog.Bundle {
 func (c chooser) isNamed(bundle *revision.Bundle) bool {
 	entry := c.listed(bundle)
 	return entry != nil && c.query.Range.Names(entry.Version)
+}
+
+// isWithdrawn reports whether a bundle is the installed one, and its catalog has dropped it and has nothing later.
+func (c chooser) isWithdrawn(bundle *revision.Bundle) bool {
+	if c.query.Installed == nil || c.edited || bundle.Reference != c.installed.Reference {
+		return false
+	}
+	pkg := packageIn(c.catalogs, bundle.Catalog, c.query.Package)
+	if pkg == nil || entryIn(pkg, bundle) != nil {
+		return false
+	}
+	later, _, _ := pkg.Beyond(c.query.Installed, c.query)
+	return later == nil && c.query.Range.Holds(c.query.Installed.Version)
 }
 
 func (c chooser) fromCatalog(choice catalog.Choice) resolution {

@@ -83,6 +83,13 @@ func TestChoose(t *testing.T) {
 		"gone, and another is named":    {filter: v1.CatalogFilter{Selector: named("other")}, catalogs: catalogs{other}, known: history("", "1.0.0"), want: "other 2.0.0"},
 		"the catalog dropped the exact": {filter: v1.CatalogFilter{Version: "0.5.0"}, catalogs: catalogs{main}, known: history("", "0.5.0"), want: "main 0.5.0 [demo stays"},
 
+		"the head is withdrawn": {catalogs: catalogs{main}, known: history("", "1.3.0"), want: "main 1.3.0 [demo stays"},
+		"withdrawn, and self-certified": {
+			filter:   v1.CatalogFilter{UpgradeConstraintPolicy: v1.UpgradeConstraintPolicySelfCertified},
+			catalogs: catalogs{main}, known: history("", "1.3.0"), want: "main 1.3.0 [demo stays",
+		},
+		"withdrawn, with no way on": {catalogs: catalogs{main}, known: history("", "1.0.5"), want: `error: catalog "main": demo has no upgrade`},
+
 		"back to what ran":         {filter: v1.CatalogFilter{Version: "1.0.0"}, catalogs: catalogs{main}, known: history("", "1.1.0", "1.0.0"), want: "main 1.0.0 [] rollback"},
 		"back with no catalog":     {filter: v1.CatalogFilter{Version: "1.0.0"}, known: history("", "1.1.0", "1.0.0"), want: "main 1.0.0 [] rollback"},
 		"back from a stuck one":    {filter: v1.CatalogFilter{Version: "1.0.0"}, known: history("1.1.0", "1.0.0"), want: "main 1.0.0 [] rollback"},

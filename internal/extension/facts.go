@@ -33,6 +33,8 @@ type Facts struct {
 	ExcludesRunning bool
 	// Next is the bundle that the source leads to next, which at rest is the installed one.
 	Next Offer
+	// Order tells an upgrade from a downgrade.
+	Order revision.Order
 	// Successor is what the catalog has after a version that has failed, or zero.
 	Successor Offer
 	// Config is the spec's. It is nil, and its hash is empty, if it is invalid.
@@ -52,6 +54,8 @@ type Facts struct {
 	Available  *v1.AvailableVersions
 	Conditions []metav1.Condition
 	Warnings   []string
+	// MaxOpenShiftVersion is the installed bundle's, if it has a valid one.
+	MaxOpenShiftVersion string
 
 	// parsed spares the decision from parsing the annotations of History again and again.
 	parsed map[*v1.ClusterExtensionRevision]revision.Annotations

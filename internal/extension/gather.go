@@ -73,10 +73,11 @@ func Gather(ctx context.Context, from Sources, extension *v1.ClusterExtension, h
 		ProxyDigest: ProxyDigest(from.Proxies.Settings), parsed: map[*v1.ClusterExtensionRevision]revision.Annotations{},
 	}}
 	g.UnderHelm = from.Helm && len(history.Except(IsRelease)) == 0
-	providerErr := g.chooseRenderer()
+	usual, providerErr := g.chooseRenderer()
+	g.Renderer = usual
 	configErr := g.admitConfig()
 	installedErr := g.findInstalled(ctx)
-	g.known = knownOf(g.Installed, history)
+	g.known, g.Order = knownOf(g.Installed, extension, history), history.Order()
 	g.Failures = g.currentFailures()
 	g.findPolicies()
 	if running := history.Running(); revision.HasKey(running) {
@@ -88,6 +89,8 @@ func Gather(ctx context.Context, from Sources, extension *v1.ClusterExtension, h
 
 	chosen, sourceErr := g.resolve(ctx)
 	g.warnOfMissing(ctx)
+	g.addOwnRoles(ctx, usual)
+	g.judgeOpenShift(ctx)
 	if g.isPinned() {
 		g.Problem = installedErr
 		return g.Facts // The pinned revision's bundle and config run, whatever the spec's are.
@@ -103,7 +106,7 @@ func Gather(ctx context.Context, from Sources, extension *v1.ClusterExtension, h
 	g.findSuccessor(ctx)
 	g.tryInstalled(ctx)
 	g.assess(ctx)
-	if g.Available == nil && g.Installed != nil && revision.CompareVersions(g.Next.Version, g.Installed.Version) > 0 {
+	if g.Available == nil && g.Installed != nil && g.Order.Compare(g.Next.Version, g.Installed.Version) > 0 {
 		g.Available = &v1.AvailableVersions{Next: g.Next.Version, Latest: g.Next.Version}
 	}
 	return g.Facts
@@ -113,7 +116,7 @@ func (g *gatherer) warn(format string, args ...any) {
 	g.Warnings = append(g.Warnings, fmt.Sprintf(format, args...))
 }
 
-func (g *gatherer) chooseRenderer() (err error) {
+func (g *gatherer) chooseRenderer() (chosen renderer, err error) {
 	sources := g.Sources
 	if name := g.Extension.Annotations[v1.CertProviderAnnotation]; name != "" {
 		if err = sources.CertProvider.Set(name); err != nil {
@@ -121,8 +124,11 @@ func (g *gatherer) chooseRenderer() (err error) {
 			err = fmt.Errorf("the annotation %s: %w", v1.CertProviderAnnotation, err)
 		}
 	}
-	g.Renderer = renderer{Sources: sources, namespace: g.Extension.Spec.Namespace}
-	return err
+	chosen = renderer{Sources: sources, namespace: g.Extension.Spec.Namespace}
+	if g.Extension.Spec.ServiceAccount != nil {
+		chosen.underAccount = g.History
+	}
+	return chosen, err
 }
 
 // ProxyDigest tells one state of the cluster's proxy from another. It is never empty.

@@ -44,7 +44,7 @@ func (f Facts) isNextHop(version string) bool {
 		return false
 	}
 	rested := f.Now.Sub(condition.Of(running.Status.Conditions, v1.TypeSucceeded).LastTransitionTime.Time) > trialPeriod
-	return revision.CompareVersions(version, intent.Destination) <= 0 && (intent.Asked || !rested)
+	return f.Order.Compare(version, intent.Destination) <= 0 && (intent.Asked || !rested)
 }
 
 // wasAsked reports whether somebody asked for the next bundle, as against a catalog or a tag having brought it.
@@ -56,7 +56,7 @@ func (f Facts) wasAsked() bool {
 func (f Facts) hasOpenEdit() bool {
 	running := f.History.Running()
 	intent := f.annotations(running)
-	isOnTheWay := intent.Asked && revision.CompareVersions(revision.Version(running), intent.Destination) < 0
+	isOnTheWay := intent.Asked && f.Order.Compare(revision.Version(running), intent.Destination) < 0
 	return f.wasEdited() || f.ExcludesRunning || isOnTheWay
 }
 
@@ -87,6 +87,10 @@ func (f Facts) intentOf(target revision.Target, goal revision.Content) revision.
 	case intent.Source == "" && !f.ExcludesRunning && content.ConfigHash == f.ConfigHash:
 		intent.Source = f.Source // Nothing shows an edit, so a newer bundle is only on offer.
 	}
+	intent.Place = f.Order[offer.Version]
+	if rev := f.History.WithBundle(content.BundleDigest); offer.Version == "" && rev != nil {
+		intent.Place = f.Order[revision.Version(rev)]
+	}
 	begun := existing != nil && revision.HasBegun(existing)
 	if !begun {
 		intent.NeedsApproval = target.Pending || f.wasActivated(content)
@@ -114,7 +118,7 @@ func (f Facts) pathOf(target revision.Target, offer Offer) revision.Intent {
 	if earlier := f.History.With(content); earlier != nil && f.isPinned() {
 		// Clearing the pin asks for what was left, and for nothing newer that is on offer.
 		back := revision.Intent{Source: intent.Source, Origin: f.annotations(earlier).Origin, Asked: true, Destination: intent.Destination}
-		if running != nil && (!intent.Asked || revision.CompareVersions(back.Destination, revision.Version(running)) < 0) {
+		if running != nil && (!intent.Asked || f.Order.Compare(back.Destination, revision.Version(running)) < 0) {
 			back.Destination = revision.Version(running)
 		}
 		return back

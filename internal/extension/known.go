@@ -16,9 +16,12 @@ type known struct {
 	latest *revision.Bundle
 	// ran is the bundles of retained revisions that once succeeded, newest first.
 	ran []revision.Bundle
+	// edited is true if the spec's source has been edited since it led to the installed bundle.
+	edited bool
 }
 
-func knownOf(installed *Installed, history revision.History) (k known) {
+func knownOf(installed *Installed, extension *v1.ClusterExtension, history revision.History) (k known) {
+	k.edited = wasEditedSinceInstall(extension, history)
 	k.latest = revision.BundleOf(history.Live().Newest())
 	for _, rev := range slices.Backward(history.Only(revision.HasSucceeded)) {
 		k.ran = append(k.ran, *revision.BundleOf(rev))
@@ -29,6 +32,14 @@ func knownOf(installed *Installed, history revision.History) (k known) {
 	return k
 }
 
+// wasEditedSinceInstall also counts an edit that asked for a lower version, which failed and was rolled back.
+func wasEditedSinceInstall(extension *v1.ClusterExtension, history revision.History) bool {
+	installed := history.Installed()
+	intent := revision.AnnotationsOf(installed)
+	return intent.Source != "" && intent.Source != sourceDigest(extension) ||
+		intent.Asked && intent.IsAutoRollback() && revision.CompareVersions(intent.Destination, revision.Version(installed)) < 0
+}
+
 // knownBy is knownOf without a look at the cluster. The history may be nil.
 func knownBy(extension *v1.ClusterExtension, history revision.History) known {
 	stamp := InstalledOf(extension)
@@ -36,9 +47,9 @@ func knownBy(extension *v1.ClusterExtension, history revision.History) known {
 		stamp = new(revision.StampOf(rev))
 	}
 	if stamp == nil {
-		return knownOf(nil, history)
+		return knownOf(nil, extension, history)
 	}
-	return knownOf(&Installed{Stamp: *stamp}, history)
+	return knownOf(&Installed{Stamp: *stamp}, extension, history)
 }
 
 // imageOf returns the digest that a reference last resolved to, or "".

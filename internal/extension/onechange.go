@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
-	"github.com/revisor-k8s/revisor/revision"
 )
 
 // One edit is one change. A config that came with an edit of the source may be meant only for the new bundle, as a
@@ -35,7 +34,7 @@ func (f Facts) defersConfig(offer Offer) bool {
 	for _, rev := range append(f.History.Candidates(), f.History.Running()) {
 		if intent := f.annotations(rev); intent.Source == f.Source {
 			if intent.LaterConfig == f.ConfigHash {
-				return revision.CompareVersions(offer.Version, intent.Destination) < 0
+				return f.Order.Compare(offer.Version, intent.Destination) < 0
 			}
 			recorded = true
 		}

@@ -41,11 +41,18 @@ func installOptions(extension *v1.ClusterExtension) applier.Config {
 type renderer struct {
 	Sources
 	namespace string
+	// underAccount is the history of an extension that has a service account.
+	underAccount revision.History
+	// addsOwnRoles gives it another identity, so that what runs is rendered again.
+	addsOwnRoles bool
 }
 
 // Identity implements applier.Renderer.
 func (r renderer) Identity() string {
 	identity := render.Version + "/" + string(r.CertProvider)
+	if r.addsOwnRoles {
+		identity += " with the roles in the operator's own namespace"
+	}
 	if r.Mirrors != nil {
 		identity += revision.MirrorsSeparator + r.Mirrors.Hash()
 	}
@@ -86,7 +93,7 @@ func (r renderer) Render(_ context.Context, content []byte, config applier.Confi
 		return applier.Rendered{}, err
 	}
 	var conditions bool
-	if decoded.UsesOperatorCondition || parsed.OLMv0.OperatorCondition {
+	if parsed.OLMv0.WantsOperatorCondition(decoded) {
 		if conditions, err = kube.Serves(r.Discovery, render.OperatorConditionKind); err != nil {
 			return applier.Rendered{}, err
 		}
@@ -108,6 +115,6 @@ func (r renderer) Render(_ context.Context, content []byte, config applier.Confi
 	}
 	return applier.Rendered{
 		Package: decoded.Package, Name: decoded.Name, Version: decoded.Version, Properties: string(properties),
-		Objects: result.Objects, Warnings: result.Warnings, Overrides: result.Overrides,
+		Objects: r.withinGrantedRights(result.Objects, config), Warnings: result.Warnings, Overrides: result.Overrides,
 	}, err
 }

@@ -57,9 +57,12 @@ func (g *gatherer) chooseWithout(failed []string) (resolution, error) {
 	filter := *g.Extension.Spec.Source.Catalog
 	filter.SkipVersions = slices.Concat(filter.SkipVersions, failed)
 	chosen, err := choose(&filter, g.catalogs, g.known)
+	if g.Installed != nil && filter.UpgradeConstraintPolicy != v1.UpgradeConstraintPolicySelfCertified {
+		g.Order.Follow(g.Installed.Version, chosen.Path)
+	}
 	for _, version := range failed {
-		between := g.Installed != nil && revision.CompareVersions(g.Installed.Version, version) < 0 &&
-			revision.CompareVersions(version, chosen.Bundle.Version) < 0
+		between := g.Installed != nil && g.Order.Compare(g.Installed.Version, version) < 0 &&
+			g.Order.Compare(version, chosen.Bundle.Version) < 0
 		if between && !slices.Contains(chosen.Skipped, version) {
 			chosen.Skipped = append(chosen.Skipped, version)
 		}

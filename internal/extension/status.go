@@ -23,6 +23,7 @@ const maxRisks = 200
 var ownConditions = []string{
 	v1.TypeReady, v1.TypeReconciling, v1.TypeStalled, v1.TypeInstalled, v1.TypeProgressing, v1.TypeAvailable, v1.TypeDegraded, v1.TypeUpgradeAvailable,
 	v1.TypeDeprecated, v1.TypePackageDeprecated, v1.TypeChannelDeprecated, v1.TypeBundleDeprecated,
+	v1.TypeIncompatibleWithNextOpenShift,
 }
 
 // pass is what was found, what was decided, and what the Applier did. after is the history as that left it.
@@ -52,6 +53,7 @@ func Status(facts Facts, decision Decision, applied applier.Result) v1.ClusterEx
 	}
 	if installed := revision.BundleOf(p.after.Installed()); installed != nil {
 		status.Install = &v1.InstallStatus{Bundle: v1.BundleMetadata{Name: installed.Name, Version: installed.Version}}
+		status.Install.MaxOpenShiftVersion = facts.MaxOpenShiftVersion
 	}
 
 	available, degraded := p.available(), degraded(p.after, progress)

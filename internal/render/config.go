@@ -33,10 +33,10 @@ type Config struct {
 
 // OLMv0 asks for what OLMv0 gives an operator unasked, and OLMv1 does not.
 type OLMv0 struct {
-	// Permissions adds the rights of a webhook server, and has the CSV's permissions hold in the operator's own namespace too.
+	// Permissions adds the rights of a webhook server.
 	Permissions bool `json:"permissions,omitempty"`
-	// OperatorCondition is for an operator that uses one, though its bundle shows no sign of that.
-	OperatorCondition bool `json:"operatorCondition,omitempty"`
+	// OperatorCondition, if set, overrules the bundle's signs of whether the operator uses one.
+	OperatorCondition *bool `json:"operatorCondition,omitempty"`
 }
 
 // A ConfigError lists what is wrong with a config. Only an edit can cure it.

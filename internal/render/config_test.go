@@ -14,7 +14,9 @@ var canonicalForms = map[string][]string{
 		``, `{}`, `null`, "# nothing\n---\n", `{"watchNamespace": null, "deploymentConfig": {}}`, `watchNamespace: ""`,
 		`deploymentConfig: {env: [], annotations: {a: null}, resources: null, nodeSelector: null, affinity: ~}`,
 	},
-	`{"watchNamespace":"a,b"}`: {`watchNamespace: b, a,b`},
+	`{"olmv0":{"operatorCondition":true,"permissions":true}}`: {`olmv0: {permissions: true, operatorCondition: yes}`},
+	`{"olmv0":{"operatorCondition":false}}`:                   {`olmv0: {permissions: false, operatorCondition: false}`},
+	`{"watchNamespace":"a,b"}`:                                {`watchNamespace: b, a,b`},
 	`{"deploymentConfig":{"affinity":{},"nodeSelector":{},"resources":{}}}`: {
 		`deploymentConfig: {resources: {}, nodeSelector: {}, affinity: {}}`,
 		`deploymentConfig: {resources: {limits: {}}, nodeSelector: {a: null}, affinity: {podAffinity: null}}`,

@@ -43,10 +43,9 @@ func (in *installation) addPermissions() {
 	}
 }
 
-// roleNamespaces are where the CSV's permissions hold. For one watched namespace that is OLMv1's choice. For several,
-// or if asked for, it is OLMv0's, which adds the operator's own, where it elects its leader.
+// roleNamespaces are where the CSV's permissions hold. The operator needs them in its own, where it elects its leader.
 func (in *installation) roleNamespaces() []string {
-	if len(in.watched) == 1 && !in.Config.OLMv0.Permissions || slices.Contains(in.watched, in.Namespace) {
+	if slices.Contains(in.watched, in.Namespace) {
 		return in.watched
 	}
 	return append([]string{in.Namespace}, in.watched...)

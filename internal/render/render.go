@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
@@ -69,6 +70,10 @@ func Render(b *bundle.Bundle, options Options) (Result, error) {
 	in, err := newInstallation(b, options)
 	if err != nil {
 		return Result{}, err
+	}
+	if kinds := b.RecordKinds(); len(kinds) > 0 {
+		in.warn("%s has rights to OLMv0's records (%s) and may need them, but Revisor makes none; "+
+			"check that the operator works without", b.Name, strings.Join(kinds, ", "))
 	}
 	if in.CreateNamespace {
 		in.add(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: in.Namespace}})

@@ -134,7 +134,7 @@ func TestInstallModes(t *testing.T) {
 		{modes: "OwnNamespace", watch: "ops", targets: "ops", roles: "ops"},
 		{modes: "OwnNamespace SingleNamespace", targets: "ops", roles: "ops"},
 		{modes: "OwnNamespace AllNamespaces", watch: "apps", refusal: `set it to "ops", or remove it to watch all namespaces`},
-		{modes: "SingleNamespace", watch: "apps", targets: "apps", roles: "apps"},
+		{modes: "SingleNamespace", watch: "apps", targets: "apps", roles: "ops,apps"},
 		{modes: "SingleNamespace", watch: "ops", refusal: `set it to a namespace other than "ops"`},
 		{modes: "SingleNamespace", refusal: "required: gears.v1.0.0 can watch neither all namespaces nor its own"},
 		{modes: "OwnNamespace SingleNamespace", watch: "a,b", refusal: `cannot watch "a,b"; set it to one namespace`},
@@ -189,6 +189,38 @@ func TestAnOperatorConditionNeedsItsAPIAndAUser(t *testing.T) {
 				t.Errorf("the condition is %s, and the objects may lack %s", name, want)
 			}
 		}
+	}
+}
+
+func TestTheConfigOverrulesTheSignsOfAnOperatorCondition(t *testing.T) {
+	for _, test := range []struct {
+		config      string
+		signs, want bool
+	}{
+		{"olmv0: {operatorCondition: true}", false, true},
+		{"olmv0: {operatorCondition: false}", true, false},
+		{"olmv0: {operatorCondition: null}", true, true},
+	} {
+		b := gearsBundle(t)
+		if b.UsesOperatorCondition = test.signs; test.signs {
+			container := &b.CSV.Spec.Install.StrategySpec.DeploymentSpecs[0].Spec.Template.Spec.Containers[0]
+			container.Env = append(container.Env, corev1.EnvVar{Name: bundle.OperatorConditionVariable, Value: "own"})
+		}
+		all, _ := json.Marshal(rendered(t, b, Options{OperatorConditions: true, Config: configOf(t, test.config)}).Objects)
+		for _, part := range []string{bundle.OperatorConditionVariable, `"kind":"OperatorCondition"`} {
+			if bytes.Contains(all, []byte(part)) != test.want {
+				t.Errorf("%+v: wrong about %s", test, part)
+			}
+		}
+	}
+}
+
+func TestRightsToOLMv0sRecordsGiveAWarning(t *testing.T) {
+	b := gearsBundle(t)
+	permission := &b.CSV.Spec.Install.StrategySpec.Permissions[0]
+	permission.Rules = append(permission.Rules, allow("get", "operators.coreos.com", "subscriptions"))
+	if got := rendered(t, b, Options{}).Warnings; len(got) != 1 || !strings.Contains(got[0], "OLMv0's records (Subscription)") {
+		t.Errorf("warnings: %q", got)
 	}
 }
 

@@ -45,6 +45,8 @@ func (k keyring) written(data map[string][]byte) map[string][]byte {
 		webhook.AuthoritiesKey: webhook.Encode(k.authorities),
 		corev1.TLSCertKey:      k.serving.cert, corev1.TLSPrivateKeyKey: k.serving.key,
 		webhook.NextCertKey: k.next.cert, webhook.NextPrivateKeyKey: k.next.key,
+		// An operator that was written for OLMv0 reads its CA here, and OLMv0 would put this into each caBundle.
+		webhook.OLMAuthorityKey: webhook.Encode(k.authorities),
 	} {
 		_, present := data[key]
 		if len(value) > 0 || present && strings.HasPrefix(key, "tls.") { // A Secret of the type TLS must keep both.
@@ -52,9 +54,6 @@ func (k keyring) written(data map[string][]byte) map[string][]byte {
 		} else {
 			delete(result, key)
 		}
-	}
-	if len(data[webhook.OLMAuthorityKey]) > 0 {
-		result[webhook.OLMAuthorityKey] = result[webhook.AuthoritiesKey] // OLMv0 would put it into each caBundle.
 	}
 	return result
 }

@@ -6,6 +6,8 @@ import (
 	"reflect"
 	"testing"
 	"time"
+
+	"github.com/revisor-k8s/revisor/internal/kube/webhook"
 )
 
 const host = "widgets-service.ops"
@@ -39,6 +41,13 @@ func TestFirstCertificateIsServedAtOnceAndThenLeftAlone(t *testing.T) {
 	later := advance(t, first.keyring, facts{now: first.due.Add(-time.Second), distributed: true})
 	if !reflect.DeepEqual(later.written(nil), first.written(nil)) || !later.due.Equal(first.due) {
 		t.Error("the Secret changed before it was due")
+	}
+}
+
+func TestTheAuthorityIsAlsoWhereOLMv0PutsIt(t *testing.T) {
+	first := issued(t)
+	if first.serving.verified(webhook.Parse(first.written(nil)["olmCAKey"]), host, start) == nil {
+		t.Error("olmCAKey does not vouch for the certificate")
 	}
 }
 

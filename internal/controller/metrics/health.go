@@ -32,6 +32,9 @@ var (
 	extensionAvailable = describe("revisor_extension_available",
 		"Always 1, and absent unless a newer version is on offer.",
 		"extension", "next", "latest", "other_channel", "other_version")
+	maxOpenShift = describe("revisor_extension_max_openshift_version",
+		"Always 1, and absent unless the installed bundle names the last version of OpenShift that it supports.",
+		"extension", "version")
 	changeSince = describe("revisor_extension_change_since_seconds",
 		"The Unix time since which a proxy change or an upgrade has been outstanding.",
 		"extension", "kind", "state")
@@ -88,6 +91,9 @@ func (h health) Collect(series chan<- prometheus.Metric) {
 		var bundle v1.BundleMetadata
 		if e.Status.Install != nil {
 			bundle = e.Status.Install.Bundle
+			if maximum := e.Status.Install.MaxOpenShiftVersion; maximum != "" {
+				gauge(maxOpenShift, 1, e.Name, maximum)
+			}
 		}
 		gauge(extensionInfo, 1, e.Name, e.Spec.Namespace, bundle.Name, bundle.Version)
 		gauge(extensionRevision, float64(e.Status.LatestRevision), e.Name)

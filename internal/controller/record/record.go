@@ -208,6 +208,9 @@ func nextPass(facts extension.Facts, decision extension.Decision, applied applie
 	if extension.IsTransient(cmp.Or(facts.Problem, applied.Problem)) || decision.Hold(v1.GateDependencies, v1.GateUpgradeable) != nil {
 		return queue.Soonest(again, retry.Next())
 	}
+	if condition.Of(facts.Conditions, v1.TypeIncompatibleWithNextOpenShift).Reason == v1.ReasonRetrying {
+		return queue.Soonest(again, retry.Next())
+	}
 	*retry = queue.Retry{}
 	return again
 }

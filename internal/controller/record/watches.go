@@ -43,6 +43,10 @@ func (r *Reconciler) Setup(ctx context.Context, mgr manager.Manager) error {
 		tell(secret)
 		q.Add(queue.Request(secret.GetLabels()[v1.OwnerNameLabel]))
 	}
+	openShift, err := r.followOpenShift(ctx, mgr)
+	if err != nil {
+		return err
+	}
 	discovered := time.AfterFunc(discoveryLag, r.wakeDependents)
 	return builder.ControllerManagedBy(mgr).Named("record").WithOptions(queue.Options()).
 		For(&v1.ClusterExtension{}, queue.Updates(isMoreThanRewording)).
@@ -74,6 +78,7 @@ func (r *Reconciler) Setup(ctx context.Context, mgr manager.Manager) error {
 			r.wakeDependents()
 			discovered.Reset(discoveryLag)
 		})).
+		WatchesMetadata(&apiextensionsv1.CustomResourceDefinition{}, openShift).
 		WatchesRawSource(r.Waker.Source()).
 		Complete(r)
 }

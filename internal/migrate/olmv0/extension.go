@@ -82,7 +82,7 @@ func extensionFor(f facts, said *notes) (*v1.ClusterExtension, render.Config, er
 	extension := &v1.ClusterExtension{
 		TypeMeta:   metav1.TypeMeta{APIVersion: v1.GroupVersion.String(), Kind: v1.ClusterExtensionKind},
 		ObjectMeta: metav1.ObjectMeta{Name: f.name},
-		Spec:       v1.ClusterExtensionSpec{Namespace: f.csv.Namespace, Source: sourceFor(f, said)},
+		Spec:       v1.ClusterExtensionSpec{Namespace: f.csv.Namespace, Source: sourceFor(f)},
 	}
 	extension.Annotations = map[string]string{MovedFromAnnotation: f.subscription.Namespace + "/" + f.subscription.Name}
 	extension.Spec.Install.CollisionProtection = v1.CollisionProtectionIfNoController
@@ -100,10 +100,10 @@ func extensionFor(f facts, said *notes) (*v1.ClusterExtension, render.Config, er
 	}
 	config := render.Config{
 		WatchNamespace: strings.Join(targets, ","), DeploymentConfig: deploymentConfigFor(f.subscription.Spec.Config, said),
-		OLMv0: render.OLMv0{
-			Permissions:       hasWebhooks || len(targets) == 1 && targets[0] != f.csv.Namespace,
-			OperatorCondition: f.saysConditions && !f.bundle.UsesOperatorCondition,
-		},
+		OLMv0: render.OLMv0{Permissions: hasWebhooks},
+	}
+	if f.saysConditions && !f.bundle.UsesOperatorCondition {
+		config.OLMv0.OperatorCondition = new(true)
 	}
 	if config.DeploymentConfig != nil {
 		if err := f.variables.take(config.DeploymentConfig.Env, nil); err != nil {
@@ -161,7 +161,7 @@ func secretsIn(inline []byte) (places []string) {
 	return slices.Compact(places)
 }
 
-func sourceFor(f facts, said *notes) v1.SourceConfig {
+func sourceFor(f facts) v1.SourceConfig {
 	if f.catalog == nil {
 		return v1.SourceConfig{SourceType: v1.SourceTypeImage, Image: &v1.ImageSource{Ref: f.image}}
 	}
@@ -173,10 +173,8 @@ func sourceFor(f facts, said *notes) v1.SourceConfig {
 	if f.pkg != nil {
 		channel = cmp.Or(channel, f.pkg.DefaultChannel)
 	}
-	if len(validation.IsDNS1123Subdomain(channel)) == 0 {
+	if channel != "" {
 		filter.Channels = []string{channel}
-	} else if channel != "" {
-		said.add("an extension cannot name the channel %q, so all channels count; limit its version instead", channel)
 	}
 	return v1.SourceConfig{SourceType: v1.SourceTypeCatalog, Catalog: filter}
 }

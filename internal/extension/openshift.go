@@ -1,0 +1,81 @@
+package extension
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/version"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/bundle"
+	"github.com/revisor-k8s/revisor/internal/kube/condition"
+	"github.com/revisor-k8s/revisor/revision"
+)
+
+// ClusterVersionKind is where OpenShift says which version it runs.
+var ClusterVersionKind = schema.GroupVersionKind{Group: "config.openshift.io", Version: "v1", Kind: "ClusterVersion"}
+
+// OpenShiftVersionIn returns the version that a ClusterVersion runs or is on its way to, or "".
+func OpenShiftVersionIn(clusterVersion *unstructured.Unstructured) string {
+	desired, _, _ := unstructured.NestedString(clusterVersion.Object, "status", "desired", "version")
+	return desired
+}
+
+// judgeOpenShift adds the condition for an installed bundle that has olm.maxOpenShiftVersion, on OpenShift.
+func (g *gatherer) judgeOpenShift(ctx context.Context) {
+	installed := g.History.Installed()
+	if installed == nil {
+		return
+	}
+	var properties []bundle.Property
+	_ = json.Unmarshal([]byte(installed.Annotations[v1.PropertiesAnnotation]), &properties) // Most bundles have none.
+	maximum := bundle.PlatformOf(properties).MaxOpenShiftVersion
+	if maximum == "" {
+		return
+	}
+	if limit, err := version.ParseMajorMinor(maximum); err == nil {
+		g.MaxOpenShiftVersion = limit.String()
+	}
+	object := &unstructured.Unstructured{}
+	object.SetGroupVersionKind(ClusterVersionKind)
+	object.SetName("version")
+	err := g.Get(ctx, object)
+	switch running, parseErr := version.ParseMajorMinor(OpenShiftVersionIn(object)); {
+	case err != nil && !apierrors.IsNotFound(err) && !meta.IsNoMatchError(err):
+		g.Conditions = append(g.Conditions,
+			condition.Unknown(v1.TypeIncompatibleWithNextOpenShift, v1.ReasonRetrying, "reading OpenShift's version: "+err.Error()))
+	case parseErr == nil:
+		g.Conditions = append(g.Conditions, withNextOpenShift(revision.BundleOf(installed).Name, maximum, running))
+	}
+}
+
+// withNextOpenShift is True where OLM would stop the cluster's upgrade to its next minor version.
+func withNextOpenShift(name, maximum string, running *version.Version) metav1.Condition {
+	const kind = v1.TypeIncompatibleWithNextOpenShift
+	limit, err := version.ParseMajorMinor(maximum)
+	if err != nil {
+		return condition.True(kind, v1.ReasonMaxOpenShiftVersion, fmt.Sprintf("the olm.maxOpenShiftVersion of %s, %.40q, "+
+			"is no version such as 4.18; ask its authors before you upgrade the cluster from %s", name, maximum, running))
+	}
+	facts := fmt.Sprintf("%s supports OpenShift up to %s (olm.maxOpenShiftVersion), and the cluster runs %s",
+		name, limit, running)
+	if asReleased(limit).GreaterThan(asReleased(running)) {
+		return condition.False(kind, v1.ReasonAsExpected, facts)
+	}
+	return condition.True(kind, v1.ReasonMaxOpenShiftVersion,
+		facts+"; upgrade the operator before the cluster's next minor version, which Revisor does not stop")
+}
+
+// asReleased counts OpenShift 4.23 as 5.0, as OLM does.
+func asReleased(minor *version.Version) *version.Version {
+	if minor.EqualTo(version.MajorMinor(4, 23)) {
+		return version.MajorMinor(5, 0)
+	}
+	return minor
+}
