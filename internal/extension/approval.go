@@ -25,7 +25,7 @@ func approval(facts Facts, goal revision.Content) *Hold {
 }
 
 func (f Facts) isUnaskedDowngrade() bool {
-	return f.isSettled() && f.Order.Compare(f.Next.Version, f.Installed.Version) < 0 &&
+	return f.Installed != nil && f.Order.Compare(f.Next.Version, f.Installed.Version) < 0 &&
 		!f.wasAsked() && !wasEditedSinceInstall(f.Extension, f.History)
 }
 

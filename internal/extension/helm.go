@@ -39,3 +39,13 @@ func helmLimits(facts Facts, _ revision.Content) *Hold {
 	}
 	return &Hold{Gate: v1.GateHelmLimits, Blocks: true, Reason: v1.ReasonBlocked, Message: fmt.Sprintf("%v: %s, or use --applier=revisions", ErrRefused, why)}
 }
+
+// helmDowngrade stands in for the approval that a downgrade needs if nobody has asked for it.
+func helmDowngrade(facts Facts, _ revision.Content) *Hold {
+	if !facts.UnderHelm || !facts.isUnaskedDowngrade() {
+		return nil
+	}
+	return &Hold{Gate: v1.GateHelmLimits, Blocks: true, Reason: v1.ReasonBlocked, Message: fmt.Sprintf(
+		"the source now leads from %s down to %s; to downgrade, ask for that image by its digest: %s",
+		facts.Installed.Version, facts.Next.Version, facts.Next.Image)}
+}

@@ -19,12 +19,14 @@ func TestOnlyADowngradeThatNobodyAskedForWaits(t *testing.T) {
 		"a tag moves back":              {factsOf(automatic, "1/a", "2/a good"), true},
 		"to what has run":               {factsOf(automatic, "1/a", "1/a good archived", "2/a good"), true},
 		"under IfRisky, with no risk":   {factsOf(ifRisky, "1/a", "2/a good"), true},
+		"under Helm":                    {factsOf(automatic, "1/a", "2/a good").with(underHelm), true},
+		"under Helm, after an edit":     {factsOf(automatic, "1/a", "2/a good edited").with(underHelm), false},
 		"it is approved":                {factsOf(v1.RolloutConfig{ApprovedVersion: "1.0.0"}, "1/a", "2/a good"), false},
 		"the source was edited":         {factsOf(automatic, "1/a", "2/a good edited"), false},
 		"the catalog's edge names it":   {factsOf(automatic, "1/a", "2/a good").with(byAnEdge), false},
 		"an upgrade that failed is off": {factsOf(automatic, "1/a", "1/a good", "2/a stalled"), false},
 	} {
-		if hold := Plan(test.facts).Hold(v1.GateApproval); (hold != nil) != test.waits {
+		if hold := Plan(test.facts).Hold(v1.GateApproval, v1.GateHelmLimits); (hold != nil) != test.waits {
 			t.Errorf("%s: got %+v", name, hold)
 		}
 	}
