@@ -107,7 +107,8 @@ func explainNoUpgrade(g graph, subject string, newest *Bundle, query Query) stri
 		return fmt.Sprintf("%s has no upgrade from the installed %s; %s to move to %s regardless",
 			subject, installed.Version, override, newest.Version)
 	case target == nil:
-		return fmt.Sprintf("no upgrade of %s leads from the installed %s to %s; it can reach %s; choose one of those, or %s",
+		return fmt.Sprintf("no upgrade of %s leads from the installed %s to %s; it can reach %s; "+
+			"choose one of those, or %s",
 			subject, installed.Version, newest.Version, versionList(reachable), override)
 	}
 	way := shortest.to(target)

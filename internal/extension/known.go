@@ -35,9 +35,12 @@ func knownOf(installed *Installed, extension *v1.ClusterExtension, history revis
 // wasEditedSinceInstall also counts an edit that asked for a lower version, which failed and was rolled back.
 func wasEditedSinceInstall(extension *v1.ClusterExtension, history revision.History) bool {
 	installed := history.Installed()
+	if installed == nil {
+		return false
+	}
 	intent := revision.AnnotationsOf(installed)
-	return intent.Source != "" && intent.Source != sourceDigest(extension) ||
-		intent.Asked && intent.IsAutoRollback() && revision.CompareVersions(intent.Destination, revision.Version(installed)) < 0
+	askedForLower := intent.Asked && revision.CompareVersions(intent.Destination, revision.Version(installed)) < 0
+	return intent.Source != "" && intent.Source != sourceDigest(extension) || askedForLower && intent.IsAutoRollback()
 }
 
 // knownBy is knownOf without a look at the cluster. The history may be nil.

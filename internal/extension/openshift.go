@@ -48,8 +48,8 @@ func (g *gatherer) judgeOpenShift(ctx context.Context) {
 	err := g.Get(ctx, object)
 	switch running, parseErr := version.ParseMajorMinor(OpenShiftVersionIn(object)); {
 	case err != nil && !apierrors.IsNotFound(err) && !meta.IsNoMatchError(err):
-		g.Conditions = append(g.Conditions,
-			condition.Unknown(v1.TypeIncompatibleWithNextOpenShift, v1.ReasonRetrying, "reading OpenShift's version: "+err.Error()))
+		g.Conditions = append(g.Conditions, condition.Unknown(v1.TypeIncompatibleWithNextOpenShift, v1.ReasonRetrying,
+			"reading OpenShift's version: "+err.Error()))
 	case parseErr == nil:
 		g.Conditions = append(g.Conditions, withNextOpenShift(revision.BundleOf(installed).Name, maximum, running))
 	}
@@ -60,8 +60,9 @@ func withNextOpenShift(name, maximum string, running *version.Version) metav1.Co
 	const kind = v1.TypeIncompatibleWithNextOpenShift
 	limit, err := version.ParseMajorMinor(maximum)
 	if err != nil {
-		return condition.True(kind, v1.ReasonMaxOpenShiftVersion, fmt.Sprintf("the olm.maxOpenShiftVersion of %s, %.40q, "+
-			"is no version such as 4.18; ask its authors before you upgrade the cluster from %s", name, maximum, running))
+		const unreadable = "the olm.maxOpenShiftVersion of %s, %.40q, is no version such as 4.18; " +
+			"ask its authors before you upgrade the cluster from %s"
+		return condition.True(kind, v1.ReasonMaxOpenShiftVersion, fmt.Sprintf(unreadable, name, maximum, running))
 	}
 	facts := fmt.Sprintf("%s supports OpenShift up to %s (olm.maxOpenShiftVersion), and the cluster runs %s",
 		name, limit, running)

@@ -40,7 +40,8 @@ func (g *gatherer) addOwnRoles(ctx context.Context, usual renderer) {
 	}
 	cure := "set olmv0.permissions: true in the config"
 	if g.Extension.Spec.ServiceAccount != nil {
-		cure = "apply again what `revisor rbac` prints for it with olmv0.permissions: true in the config, and then set that"
+		cure = "apply again what `revisor rbac` prints for it " +
+			"with olmv0.permissions: true in the config, and then set that"
 	} else {
 		usual.addsOwnRoles = true
 		again := g.Facts
