@@ -56,6 +56,7 @@ Feature: Approving and pausing
     When I try `revisor approve widgets`
     Then it fails with "no revision of widgets awaits approval"
 
+  @exhaustive
   Scenario: approvedVersion approves from Git, but not other content under the same version
     Given the bundles "widgets:1.0.0", "widgets:2.0.0" and "widgets:3.0.0"
     And "widgets:1.0.0" is installed with:

@@ -23,7 +23,6 @@ Feature: What a server-side apply cannot reach is written in another way
     Examples: A Deployment
       | what                           | kind       | name             | before                                               | after                                                                                            | field                        | first            | second    |
       | The strategy becomes Recreate  | Deployment | widgets-operator | a sidecar                                            | the Recreate strategy                                                                            | {.spec.strategy.type}        | RollingUpdate    | Recreate  |
-      | A pull secret is listed twice  | Deployment | widgets-operator | 'imagePullSecrets: [{name: a}]' in its pod           | 'imagePullSecrets: [{name: a}, {name: a}]' in its pod                                            | {..imagePullSecrets[*].name} | a                | a a       |
 
     Examples: A Service
       | what                              | kind    | name | before                                                                                                                        | after                                                                                                                                  | field                           | first    | second       |
@@ -32,6 +31,7 @@ Feature: What a server-side apply cannot reach is written in another way
     @exhaustive
     Examples: A Deployment
       | what                           | kind       | name             | before                                               | after                                                                                            | field                        | first            | second    |
+      | A pull secret is listed twice  | Deployment | widgets-operator | 'imagePullSecrets: [{name: a}]' in its pod           | 'imagePullSecrets: [{name: a}, {name: a}]' in its pod                                            | {..imagePullSecrets[*].name} | a                | a a       |
       | A port gets a second name      | Deployment | widgets-operator | 'ports: [{name: a, containerPort: 1}]' in its container | 'ports: [{name: a, containerPort: 1}, {name: b, containerPort: 1}]' in its container          | {..ports[*].name}            | a                | a b       |
       | The pod's account is dropped   | Deployment | widgets-operator | a sidecar                                            | 'serviceAccountName: ""' in its pod                                                              | {..serviceAccountName}       | widgets-operator |           |
 

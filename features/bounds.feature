@@ -1,6 +1,7 @@
 @guarantees @bounds
 Feature: Nothing loops or grows without bound
 
+  @exhaustive
   Scenario: Going back to an earlier build of the same version makes one revision
     Given the bundles "widgets:1.0.0+9" and "widgets:1.0.0+10"
     And the controller is running

@@ -30,6 +30,7 @@ Feature: Webhooks answer whoever issues their certificate
     And the certificate provider of "widgets" is switched to cert-manager
     Then no call has failed
 
+  @exhaustive
   Scenario: A switch that is stuck outlasts a restart, and can be called off
     Given the controller is running
     And "widgets:1.0.0" is installed

@@ -58,6 +58,7 @@ Feature: Choosing from the catalogs
     Then the output contains "warning: kiosks 1.0.0 needs package stores 1.x", "stores needs queues 1.0.0" and "shops runs revision 3 (3.0.0)"
     And "stores" runs version "3.0.0"
 
+  @exhaustive
   Scenario: A dependency that needs approval is left to its approver
     Given the bundles "shops:1.0.0", "shops:2.0.0", "stores:1.0.0" and "stores:2.0.0"
     And the catalog "main":

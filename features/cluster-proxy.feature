@@ -230,6 +230,7 @@ Feature: A validated cluster proxy
     And the forward proxy CORP has carried "registry.corp.test/v2/widgets/manifests/" and "GET registry.corp.test/v2/widgets/blobs/"
     And every request to the registry was intercepted by the forward proxy CORP
 
+  @exhaustive
   Scenario: A CA is dropped only once the proxy has left it, and an upgrade is pulled under the new one
     Given the bundle "widgets:1.1.0"
     And the private CAs "old" and "new"

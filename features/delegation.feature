@@ -8,7 +8,6 @@ Feature: Delegation
     And I run `for v in 1 2; do revisor rbac widgets-$v.0.0 -n operators; done | kubectl apply -f -`
     And I run `revisor install ${REGISTRY}/widgets:1.0.0 -n operators --service-account widgets-installer --approval Manual`
 
-  @any-group
   Scenario: The extension's own role is enough for the daily work on it, and shows nothing of another
     Given I run `echo '{deploymentConfig: {env: [{name: PLAN, value: takeover}]}}' | revisor install ${REGISTRY}/gadgets:1.0.0 -n operators --config -`
     And the user "alice" with the ClusterRole "revisor:extension:widgets"
@@ -143,6 +142,7 @@ Feature: Delegation
     When I run `sh narrow validatingadmissionpolicy matchConstraints objectSelector`
     Then the ClusterRole "revisor:extension:widgets" is gone
 
+  @exhaustive
   Scenario: A team makes an extension under a name of its own, and its uninstall deletes nothing that the account may not
     Given I run `revisor rbac gadgets-1.0.0 -n operators > rbac.yaml && kubectl apply -f rbac.yaml`
     And the user "alice" who may "create" on "clusterextensions"

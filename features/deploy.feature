@@ -78,6 +78,7 @@ Feature: Deploying Revisor, and leaving it
     And "widgets:1.0.0" is installed
     Then the noted pods of "widgets" still run
 
+  @exhaustive
   Scenario: Deleting Revisor's CRD under a running controller uninstalls nothing
     Given I run `revisor manifests --image example.com/revisor:1 | kubectl apply --server-side -f -`
     And a controller starts as it is deployed

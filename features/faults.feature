@@ -33,6 +33,7 @@ Feature: A fault is named, harms nothing, and clears by itself
     When the namespace "later"
     Then "widgets" runs version "1.0.0"
 
+  @exhaustive
   Scenario: While an upgrade collides, drift is repaired and a new proxy reaches the running version
     Given the bundle "widgets:2.0.0" with the ConfigMap "theirs" and the ClusterRole "theirs"
     And "widgets:1.0.0" is installed

@@ -154,6 +154,7 @@ Feature: What others have stored outlives every change
     And the ServiceAccount "between" has {.metadata.name}{.metadata.ownerReferences} = "between"
     And the PersistentVolumeClaim "state" has {.metadata.name}{.metadata.deletionTimestamp} = "state"
 
+  @exhaustive
   Scenario: A custom resource that the operator's ReplicaSet owns through another object outlives an upgrade
     Given the bundle "widgets:1.0.0"
     And the bundle "widgets:2.0.0" with the Deployment renamed to "renamed"
@@ -182,6 +183,7 @@ Feature: What others have stored outlives every change
     And the ConfigMap "between" has {.metadata.name}{.metadata.ownerReferences} = "between"
     And the Widget "precious" has {.metadata.name}{.metadata.deletionTimestamp} = "precious"
 
+  @exhaustive
   Scenario: An edit made after an orphaned uninstall is from before the adoption
     Given the bundle "widgets:1.0.0" with the manifest '{apiVersion: v1, kind: ConfigMap, metadata: {name: own}, data: {url: default}}'
     And "widgets:1.0.0" is installed

@@ -19,6 +19,7 @@ Feature: Going back to a version whose CRD has moved on
     Then the Widget "round" keeps shape: circle at its next write
     And the Widget "red" keeps color: red at its next write
 
+  @exhaustive
   Scenario: After a storage migration, the way back leads through a release that has both versions
     Given releases of widgets that retire v1
     And "widgets:1.0.0" is installed

@@ -42,6 +42,7 @@ Feature: What runs can be told from the objects alone
       | VERSION | 1.0.0 |
       | LEVEL   | old   |
 
+  @exhaustive
   Scenario: Leaving the Helm applier after an upgrade has failed goes back to what runs
     Given the bundle "widgets:3.0.0" with an unpullable image
     And the controller is running with "--applier=helm"

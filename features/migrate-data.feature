@@ -47,6 +47,7 @@ Feature: A move from OLMv0 loses nothing, and shows no secret
     And I run `kubectl get clusterextension widgets -o json | sed 's/level: debug/level: warn/' | kubectl replace -f -`
     Then the ConfigMap "tuning" has {.data.level} {.data.added} = "warn mine"
 
+  @exhaustive
   Scenario: An edited webhook comes along, and an edited schema blocks
     Given the bundle "widgets:1.0.0" with admission webhooks that nobody calls
     And OLMv0 has installed "widgets:1.0.0"

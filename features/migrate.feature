@@ -96,7 +96,22 @@ Feature: Leaving OLMv0, and going back
       | SingleNamespace | apps      |
       | MultiNamespace  | apps,shop |
 
-  @soak
+  Scenario: A move that is killed goes on where it was, and so does its undo
+    Given webhooks are served here for the bundle "widgets:1.0.0" with rights in the namespaces that it watches
+    And OLMv0 has installed "widgets:1.0.0" with:
+      """
+      config: {env: [{name: LEVEL, value: debug}]}
+      """
+    And a client keeps creating "{apiVersion: example.com/v2, kind: Widget}"
+    And I watch over the operators
+    When I repeat `revisor migrate widgets`, killed again and again
+    Then nothing of OLMv0's is left
+    When I repeat `revisor migrate widgets --undo`, killed again and again
+    Then all is as it was under OLMv0
+    And no operator has lacked anything meanwhile
+    And each of its calls has passed the webhooks
+
+  @soak @exhaustive
   Scenario: A move that is interrupted can be undone, or goes on where it was
     Given webhooks are served here for the bundle "widgets:1.0.0" with rights in the namespaces that it watches
     And OLMv0 has installed "widgets:1.0.0" with:
@@ -216,6 +231,7 @@ Feature: Leaving OLMv0, and going back
     Then all is as it was under OLMv0
     And no operator has lacked anything meanwhile
 
+  @exhaustive
   Scenario: A certificate whose Secret gets another name, and is made anew, is trusted throughout
     Given webhooks are served here for the bundle "widgets:1.0.0" with the Deployment renamed to "widgets-operator-with-a-name-that-is-just-too-long-12"
     And OLMv0 has installed "widgets:1.0.0"

@@ -64,12 +64,12 @@ Feature: Moving in, with nothing lost
 
     Examples:
       | record         | revision  | also               |
-      | revisions      | widgets-3 |                    |
       | an object set  | widgets-2 | ,clusterobjectsets |
 
     @exhaustive
     Examples:
       | record         | revision  | also               |
+      | revisions      | widgets-3 |                    |
       | a Helm release | widgets-2 |                    |
 
   Scenario Outline: An upgrade drops what OLMv1 left, which had recorded <record>
@@ -123,6 +123,7 @@ Feature: Moving in, with nothing lost
       | 4        | 2.0.0   | upgrade 1.0.0 → 2.0.0 |
     And the ClusterExtension "widgets" has {.metadata.annotations.olm\.operatorframework\.io/cert-provider} = "cert-manager"
 
+  @exhaustive
   Scenario: From OLMv1 with cert-manager, which keeps its certificate
     Given the bundles "widgets:1.0.0" and "widgets:2.0.0" have validating, mutating and conversion webhooks
     And a stand-in CRD for the namespaced kind "Issuer" of "cert-manager.io/v1"
@@ -136,6 +137,7 @@ Feature: Moving in, with nothing lost
     And the Certificate "widgets-operator-service-cert" has {.metadata.uid} = "${CERTIFICATE}"
     And the Secret "widgets-operator-service-cert" has {.metadata.resourceVersion} = "${SECRET}"
 
+  @exhaustive
   Scenario: From an early OLMv1 in the middle of an upgrade, with no catalog yet
     Given OLMv1 has installed "widgets:1.0.0" as revisions, within the range ">=1.0.0"
     And a Widget is in use, and I note the operator as it runs

@@ -44,6 +44,7 @@ Feature: Unrelated operators share a cluster
     When I uninstall "gadgets"
     Then the MutatingWebhookConfiguration "mpod.kb.io-gadgets" is gone
 
+  @exhaustive
   Scenario: A CRD that one package drops while it is in use is free for another
     Given the bundles "gadgets:1.0.0" and "gizmos:1.0.0" with the CRD "widgets"
     And the bundle "gadgets:2.0.0"

@@ -51,6 +51,7 @@ Feature: One edit is one change, and a gate holds until the first write
     When the rollout policy is `{windows: [{schedule: "0 * * * *", duration: 2h}]}`
     Then "widgets" runs version "1.1.0"
 
+  @exhaustive
   Scenario: A config that does not fit the last hop begins no hop, and clearing a pin passes no window
     Given the controller is running
     And the catalog "main":

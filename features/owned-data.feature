@@ -56,6 +56,7 @@ Feature: The garbage collector takes no data unseen
     And `kubectl -n operators get pods -o name` does not show "${SET}"
     And `kubectl -n operators get replicaset ${SET} -o jsonpath={.spec.replicas}{.metadata.deletionTimestamp}` prints "0"
 
+  @exhaustive
   Scenario: An extension that is deleted before it has moved in from OLMv1 leaves its claim, and no pod
     Given OLMv1 has installed "widgets:1.0.0" as a Helm release, within the range ">=1.0.0"
     And I note {.metadata.uid} of the Deployment "widgets-operator" as DEPLOYMENT

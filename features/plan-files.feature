@@ -26,7 +26,6 @@ Feature: A plan for a folder of manifests
       """
     And `revisor plan -R -f all -o json || true` shows '"file": "all/1.yaml"', '"error": ' and '"extension": "gadgets"'
 
-  @any-group
   Scenario: The API server judges a manifest, and a change to the spec alone is a change
     Given I run `kubectl apply -f all/a.yaml`
     And "widgets" runs version "1.0.0"

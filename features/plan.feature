@@ -20,6 +20,7 @@ Feature: A preview is the plan
     When I run `kubectl apply -f both.yaml`
     Then "widgets" runs version "1.0.0"
 
+  @exhaustive
   Scenario: Moving in keeps the running version, though the catalog has a newer one
     Given the bundle "widgets:2.0.0"
     And the catalog "main":
@@ -36,6 +37,7 @@ Feature: A preview is the plan
     When the controller starts
     Then the ClusterExtensionRevision "widgets-3" has {.metadata.annotations.kubernetes\.io/change-cause} = "move in at 1.0.0"
 
+  @exhaustive
   Scenario: A pin on a revision that awaits approval shows that revision's change
     Given the bundle "widgets:2.0.0"
     And I run `revisor install ${REGISTRY}/widgets:1.0.0 -n operators --approval Manual`
@@ -60,6 +62,7 @@ Feature: A preview is the plan
     And I run `kubectl annotate clusterextension widgets olm.operatorframework.io/cert-provider=openshift-service-ca`
     Then the Service "widgets-operator-service" has {.metadata.annotations.service\.beta\.openshift\.io/serving-cert-secret-name} = "widgets-operator-service-cert"
 
+  @exhaustive
   Scenario: A ServiceAccount needs no right to create a namespace that exists
     Given I run `revisor render widgets-1.0.0 -n operators --installer-rbac | kubectl apply -f -`
     And the file "widgets.yaml":

@@ -1,6 +1,7 @@
 @platform-additions
 Feature: What a platform adds to an operator's objects starts no fight
 
+  @exhaustive
   Scenario: OpenShift's pull secret stays beside the bundle's, through an upgrade
     Given the bundle "widgets:1.0.0" with a ServiceAccount with the pull secret "old"
     And the bundle "widgets:1.1.0" with a ServiceAccount with the pull secret "new"

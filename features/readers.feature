@@ -76,6 +76,7 @@ Feature: Users who may read no Secret
     And the output contains "gadgets: nothing → 1.0.0" and "not checked for collisions, since you may not read them: ConfigMap operators/gadgets-settings, Deployment operators/gadgets-operator"
     And the output contains "validated against the CRDs of this program"
 
+  @exhaustive
   Scenario: A role that names one extension is enough to let its upgrade past a window
     Given the catalog "main":
       | bundle        |

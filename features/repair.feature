@@ -47,6 +47,7 @@ Feature: What runs is repaired
     And "widgets" reports Progressing False/Blocked with "2000"
     And "widgets" keeps at most 2 revisions and 1 stored Secret
 
+  @exhaustive
   Scenario: A request that hangs for one catalog does not hold up an install from another
     Given the controller reaches the API server through a faulty proxy
     And the catalog "main":

@@ -27,6 +27,7 @@ Feature: An object that holds no data is replaced when a field changes that cann
     And there has always been a ready pod
     And the ConfigMap "state" has {.metadata.name}{.metadata.ownerReferences}{.metadata.deletionTimestamp} = "state"
 
+  @exhaustive
   Scenario: The old pods serve while the new ones fail, and a rollback takes them back
     Given the bundle "widgets:1.0.0"
     And the bundle "widgets:2.0.0" with another selector and an unpullable image

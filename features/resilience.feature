@@ -42,6 +42,7 @@ Feature: Crashes and API faults do no harm
       | fault                                             |
       | the controller is killed after each of its writes |
 
+  @exhaustive
   Scenario: An uninstall with much to delete does not wait out a retry for each lost reply
     Given the bundle "widgets:1.0.0" with 5 CRDs of 10 kB and 50 more ConfigMaps
     And "widgets:1.0.0" is installed
@@ -76,6 +77,10 @@ Feature: Crashes and API faults do no harm
     Examples:
       | kind          | resource   |
       | stored bundle | secrets    |
+
+    @exhaustive
+    Examples:
+      | kind          | resource   |
       | ConfigMap     | configmaps |
 
   @soak @random-faults

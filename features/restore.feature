@@ -1,6 +1,7 @@
 @restore
 Feature: A backup can be restored, and the store heals
 
+  @exhaustive
   Scenario: A backup comes back at the same version, though its tag has moved
     Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
     And the controller reaches the API server through a faulty proxy

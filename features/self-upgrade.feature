@@ -26,8 +26,12 @@ Feature: Upgrading Revisor from each of its releases
 
     Examples:
       | release |
-      | ed8264e |
       | c6f2799 |
+
+    @exhaustive
+    Examples:
+      | release |
+      | ed8264e |
 
   Scenario Outline: From <release>, a pending, a pinned and a rolled-back extension and a Helm release stay as they were
     Given the bundles "pending:1.0.0", "pending:2.0.0", "pinned:1.0.0", "pinned:2.0.0", "failed:1.0.0" and "charted:1.0.0"

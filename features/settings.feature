@@ -106,6 +106,10 @@ Feature: Commands know the controller's settings, and whether it runs
     Examples:
       | election                | flag                 | end                      | then                                                                                                            |
       | after a stop            | --leader-elect=false | the controller stops     | true                                                                                                            |
+
+    @exhaustive
+    Examples:
+      | election                | flag                 | end                      | then                                                                                                            |
       | after its leader's death | --leader-elect       | the controller is killed | kubectl -n revisor-system patch lease revisor --type=merge -p '{"spec":{"renewTime":"2020-01-01T00:00:00.000000Z"}}' |
 
   Scenario: --with-dependencies changes nothing else about a command

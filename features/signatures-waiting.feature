@@ -56,6 +56,7 @@ Feature: The signature policy holds until the first write
     And every container of "widgets" has:
       | VERSION | 1.0.0 |
 
+  @exhaustive
   Scenario: An upgrade that waited for a window meets the policy of the moment when that opens
     Given the controller is running with "--signature-policy=${DIR}/policy.json"
     And the catalog "main":

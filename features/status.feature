@@ -33,9 +33,9 @@ Feature: Status is true
     Examples:
       | requests    | resource    | status |
       | dry runs of | deployments | 503    |
-      | lists of    | widgets     | 429    |
 
     @exhaustive
     Examples:
       | requests    | resource    | status |
+      | lists of    | widgets     | 429    |
       | dry runs of | configmaps  | 500    |

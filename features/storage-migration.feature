@@ -45,6 +45,7 @@ Feature: Storage migration
       | how                         |
       | , with a conversion webhook |
 
+  @exhaustive
   Scenario: A field at a version that is not served holds the upgrade, until it is given up by hand
     Given the controller is running
     And releases of widgets that retire v1, and stop serving it first
@@ -59,6 +60,7 @@ Feature: Storage migration
     Then "widgets" runs version "1.3.0"
     And "flux" applies the Widget "old" at v2 with "size: 4"
 
+  @exhaustive
   Scenario: The object that a webhook or a policy refuses is named, and nothing else of the upgrade is written
     Given the controller is running
     And releases of widgets that retire v1, with a conversion webhook

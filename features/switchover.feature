@@ -53,6 +53,7 @@ Feature: An upgrade leads webhook calls to the new pods only once those are read
     And "widgets" reports Available True
     And the CRD "widgets.example.com" has {.spec.conversion.strategy} {.spec.versions[*].name} = "None v1"
 
+  @exhaustive
   Scenario: A port that only the new pods have is used once they are ready, and diff warns of the gap
     Given the bundle "widgets:1.0.0" with its webhooks
     And the bundle "widgets:2.0.0" with its webhooks and the target port 8443

@@ -16,6 +16,7 @@ Feature: Each object goes from one revision to the next without harm, also while
     When I upgrade "widgets" to "1.0.0"
     Then the ValidatingWebhookConfiguration "guard.example.com" exists
 
+  @exhaustive
   Scenario: A webhook that changes waits only for its own server, and so do the pods that are replaced
     Given the bundle "widgets:1.0.0" with a validating webhook "guard.example.com" on widgets
     And the bundle "widgets:2.0.0" with a validating webhook "guard.example.com" on gadgets, another selector and 1 more Deployment that cannot start
@@ -52,6 +53,10 @@ Feature: Each object goes from one revision to the next without harm, also while
     Examples:
       | case                           | change                              | strategy                                                                        |
       | under Recreate with a new name | the Deployment renamed to "manager" | the Recreate strategy                                                           |
+
+    @exhaustive
+    Examples:
+      | case                           | change                              | strategy                                                                        |
       | with no surge                  | another selector                    | 'strategy: {rollingUpdate: {maxSurge: 0, maxUnavailable: 1}}' in its Deployment |
 
   Scenario: A replacement keeps to maxSurge and maxUnavailable

@@ -18,6 +18,7 @@ Feature: A proxy change goes wave by wave
     And the ClusterProxy "cluster" has {.status.extensions} = "9 of 9 extensions have it"
     And the rollout policy reports Ready True with "nothing waits"
 
+  @exhaustive
   Scenario: An extension that is paused, or was broken already, halts nothing
     Given the controller is running
     And 4 extensions in three waves, of which "app0s" crashes behind "${CORP}"

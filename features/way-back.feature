@@ -4,6 +4,7 @@ Feature: Where a rollback goes, and what is known of a failure
   Background:
     Given the controller is running
 
+  @exhaustive
   Scenario: A second rollback does not go forward to a version that awaits approval
     Given the bundles "widgets:1.0.0" and "widgets:1.1.0"
     And I run `revisor install ${REGISTRY}/widgets:1.0.0 -n operators --approval Manual`

@@ -19,6 +19,7 @@ Feature: Webhooks need no other software
     And "widgets" still has 1 revision
     And no webhook call has failed
 
+  @exhaustive
   Scenario: A pod that reads its certificate late goes on answering
     Given the controller is running
     And "widgets:1.0.0" is installed
@@ -104,7 +105,7 @@ Feature: Webhooks need no other software
     Then "widgets" runs version "1.0.0"
     And a webhook server runs with the issued certificate
 
-  @certificate-writer
+  @certificate-writer @exhaustive
   Scenario: Certificates are written as the extension's service account
     Given I run `kubectl create serviceaccount installer -n operators`
     And I run `kubectl create clusterrolebinding installer --clusterrole=cluster-admin --serviceaccount=operators:installer`

@@ -89,6 +89,7 @@ Feature: Upgrades wait for their window and their wave
     And "gadgets" runs version "1.1.0"
     And the rollout policy reports Ready True with "nothing waits"
 
+  @exhaustive
   Scenario: A polled tag waits too, and an approval covers only the image that was shown
     Given "gadgets:1.0.0" is installed with:
       """

@@ -15,14 +15,15 @@ Feature: There is one writer
 
     Examples:
       | prize                  | kind      | name                          | patch                                                                                                           |
-      | an injected CA         | ConfigMap | wants-ca                      | {"op": "add", "path": "/data", "value": {"ca-bundle.crt": "mine"}}                                              |
       | our labels and a field | ConfigMap | widgets-settings              | {"op": "add", "path": "/metadata/labels", "value": {}}, {"op": "add", "path": "/data/version", "value": "mine"} |
 
     @exhaustive
     Examples:
       | prize                  | kind      | name                          | patch                                                                                                           |
+      | an injected CA         | ConfigMap | wants-ca                      | {"op": "add", "path": "/data", "value": {"ca-bundle.crt": "mine"}}                                              |
       | a certificate          | Secret    | widgets-operator-service-cert | {"op": "add", "path": "/data/tls.crt", "value": "bWluZQ=="}                                                     |
 
+  @exhaustive
   Scenario: A rival that only strips our labels leaves no name, and status says so
     Given the controller is running
     And "widgets:1.0.0" is installed

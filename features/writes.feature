@@ -19,6 +19,7 @@ Feature: Writes are proportional to the change
     And the controller restarts with "HTTPS_PROXY=http://other.example.com"
     Then "widgets" reports Progressing True/RollingOut with "proxy changed" and "Unschedulable"
 
+  @exhaustive
   Scenario: That holds when pods are slow, the proxy has a password, a revision expires and there is a warning
     Given the bundle "widgets:1.0.0" with pods that take 4 seconds to become available and a ServiceMonitor
     And the controller is running with "HTTPS_PROXY=http://user:first@proxy.example.com"

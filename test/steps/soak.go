@@ -48,7 +48,10 @@ type calamity struct {
 	strike func(s *soak, change func() error) error
 }
 
-// The first rounds take these in order, so that the short run meets them all. Later rounds draw them by weight.
+// shortSoak is how many rounds `make test` runs. They meet the faults that hit single requests.
+const shortSoak = 4
+
+// The first rounds take these in order, and later rounds draw them by weight.
 var calamities = []calamity{
 	{name: "a crash", weight: 8, strike: func(s *soak, change func() error) error {
 		s.killAt(1+s.random.IntN(12), s.random.IntN(2) == 0, false)
@@ -88,7 +91,7 @@ var calamities = []calamity{
 
 func runSoak(m *mishaps) error {
 	seed, seedErr := strconv.ParseUint(cmp.Or(os.Getenv("SOAK_SEED"), "1"), 10, 64)
-	rounds, roundsErr := strconv.Atoi(cmp.Or(os.Getenv("SOAK_ROUNDS"), strconv.Itoa(len(calamities)+1)))
+	rounds, roundsErr := strconv.Atoi(cmp.Or(os.Getenv("SOAK_ROUNDS"), strconv.Itoa(shortSoak)))
 	if err := errors.Join(seedErr, roundsErr); err != nil {
 		return fmt.Errorf("SEED and ROUNDS must be numbers: %w", err)
 	}
