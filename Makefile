@@ -47,7 +47,7 @@ test: export GOGC ?= 400
 test:
 	@go list $(race) -export ./... > /dev/null
 	@log=$$(mktemp); trap 'rm -f "$$log"' EXIT; \
-	nice $(MAKE) --no-print-directory unit > "$$log" 2>&1 & \
+	$(MAKE) --no-print-directory unit > "$$log" 2>&1 & \
 	$(MAKE) --no-print-directory features; features=$$?; \
 	wait $$!; unit=$$?; cat "$$log"; \
 	test $$features$$unit = 00

@@ -49,14 +49,14 @@ func (c *widgetClient) start(round func() error) error {
 	}
 	var writer wait.Group
 	writer.Start(func() {
-			wait.JitterUntilWithContext(ctx, func(context.Context) {
-				if err := round(); err != nil {
-					c.mu.Lock()
-					defer c.mu.Unlock()
-					c.failures = append(c.failures, fmt.Errorf("%s: %w", time.Now().Format("15:04:05.000"), err))
-				}
-				c.rounds.Add(1)
-			}, pause, 1, true)
+		wait.JitterUntilWithContext(ctx, func(context.Context) {
+			if err := round(); err != nil {
+				c.mu.Lock()
+				defer c.mu.Unlock()
+				c.failures = append(c.failures, fmt.Errorf("%s: %w", time.Now().Format("15:04:05.000"), err))
+			}
+			c.rounds.Add(1)
+		}, pause, 1, true)
 	})
 	c.w.cleanUp(func() error {
 		cancel()
