@@ -2,6 +2,9 @@ module github.com/revisor-k8s/revisor
 
 go 1.26.3
 
+// Some public and corporate roots have a negative serial number, which Go alone refuses.
+godebug x509negativeserial=1
+
 require (
 	github.com/BurntSushi/toml v1.6.0
 	github.com/Masterminds/semver/v3 v3.5.0

@@ -2,7 +2,8 @@ package proxy
 
 import (
 	"bytes"
-	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/asn1"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -31,7 +32,7 @@ func NormalizeCA(text string) (string, error) {
 		if block.Type != certificateBlock {
 			return "", fmt.Errorf("PEM block %d is a %s; only certificates belong here", position, block.Type)
 		}
-		if _, err := x509.ParseCertificate(block.Bytes); err != nil {
+		if err := checkOutline(block.Bytes); err != nil {
 			return "", fmt.Errorf("PEM block %d is not a valid certificate: %w", position, err)
 		}
 		certificates = append(certificates, encodeCertificate(block.Bytes))
@@ -45,6 +46,20 @@ func NormalizeCA(text string) (string, error) {
 	}
 	slices.Sort(certificates)
 	return strings.Join(slices.Compact(certificates), ""), nil
+}
+
+// checkOutline refuses what does not have the three parts of a certificate. It looks no closer, since Go refuses
+// some roots that an operator's TLS library accepts, and passes over those by itself.
+func checkOutline(der []byte) error {
+	var outline struct {
+		Content   asn1.RawValue
+		Algorithm pkix.AlgorithmIdentifier
+		Signature asn1.BitString
+	}
+	if _, err := asn1.Unmarshal(der, &outline); err != nil {
+		return errors.New("it is damaged or cut short")
+	}
+	return nil
 }
 
 // CABundle returns TrustedCA followed by those of Roots that it lacks.
