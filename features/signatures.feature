@@ -26,9 +26,9 @@ Feature: Verifying bundles and catalogs
   Scenario: A policy that cannot be read stops pulls, and nothing else
     Given the controller is running with "--signature-policy=${DIR}/policy.json"
     And "widgets:1.0.0" is installed
-    When I run `sed -i s/sigstoreSigned/signedBy/ policy.json`
+    When I run `sed -i s/sigstoreSigned/singedBy/ policy.json`
     And I upgrade "widgets" to "2.0.0"
-    Then "widgets" reports Progressing True/Retrying with "--signature-policy" and "signedBy"
+    Then "widgets" reports Progressing True/Retrying with "--signature-policy" and "singedBy"
     When the controller restarts with "--signature-policy=${DIR}/policy.json HTTPS_PROXY=http://proxy.invalid:3128"
     Then every container of "widgets" has:
       | VERSION     | 1.0.0                     |

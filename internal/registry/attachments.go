@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"reflect"
 	"slices"
+	"strings"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 )
@@ -75,11 +76,21 @@ func referrer(
 	ctx context.Context, from Store, listed v1.Descriptor, subject v1.Hash,
 ) (manifest Manifest, parsed *v1.Manifest, err error) {
 	manifest, err = from.Manifest(ctx, listed)
-	if err != nil && !answered(err, http.StatusNotFound) {
+	if err != nil && !isGone(ctx, from, err) {
 		return manifest, nil, err
 	}
 	if json.Unmarshal(manifest.Raw, &parsed) != nil || parsed == nil || parsed.Subject == nil || parsed.Subject.Digest != subject {
 		return manifest, nil, nil
 	}
 	return manifest, parsed, nil
+}
+
+// isGone reports whether the failure to fetch a manifest means that it has been deleted. A 403 does, if the registry
+// gives the same answer for a manifest that it cannot have.
+func isGone(ctx context.Context, from Store, err error) bool {
+	if !answered(err, http.StatusForbidden) {
+		return answered(err, http.StatusNotFound)
+	}
+	_, err = from.Manifest(ctx, v1.Descriptor{Digest: v1.Hash{Algorithm: "sha256", Hex: strings.Repeat("0", 64)}})
+	return answered(err, http.StatusForbidden)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -55,9 +56,11 @@ func (c *Client) verified(ctx context.Context, action string, parsed name.Refere
 		// The digest is that of the bytes in hand, and all else is read through them: a tag that moves now changes nothing.
 		pinned := parsed.Context().Digest(descriptor.Digest.String())
 		found = Image{Pinned: pinned.Name(), ref: at}
-		found.Signer, err = signature.Verify(pinned, rules.requirementsFor(pinned), signatures(ctx, from, descriptor.Digest))
+		open := sync.OnceValues(func() (v1.Image, error) { return imageIn(descriptor) })
+		vouching := signaturesFor(ctx, from, descriptor.Descriptor, open)
+		found.Signer, err = signature.Verify(pinned, rules.requirementsFor(pinned), vouching)
 		if err == nil {
-			found.image, err = imageIn(descriptor)
+			found.image, err = open()
 		}
 		return err
 	})

@@ -40,7 +40,7 @@ func (c *Client) locate(ctx context.Context, action string, ref name.Reference, 
 
 // open makes an attempt at one location.
 func (c *Client) open(ctx context.Context, at location, rules Rules, try attempt) error {
-	transport := c.transportTo(at, rules.Authorities[CanonicalName(at.ref.Context().RegistryStr())])
+	transport := c.transportTo(at, rules.authoritiesFor(at.ref))
 	return c.signIn(ctx, at.ref.Context(), func(as login) error {
 		repository, err := newRepository(ctx, at.ref.Context(), as, transport)
 		if err != nil {

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/name"
@@ -46,18 +47,21 @@ type Manifest struct {
 	Raw []byte
 }
 
-func newRepository(ctx context.Context, at name.Repository, as login, transport http.RoundTripper) (*Repository, error) {
-	options := []remote.Option{
-		remote.WithContext(ctx), remote.WithTransport(transport), remote.WithAuthFromKeychain(as),
+func newRepository(ctx context.Context, at name.Repository, as login, next http.RoundTripper) (*Repository, error) {
+	r := &Repository{name: at}
+	tags := sync.OnceValues(func() ([]string, error) { return r.puller.List(ctx, at) })
+	r.options = []remote.Option{
+		remote.WithContext(ctx), remote.WithTransport(absenceAs404{next, tags}), remote.WithAuthFromKeychain(as),
 		// One quick retry: callers report the failure and try again at their own pace.
 		remote.WithRetryBackoff(remote.Backoff{Duration: 200 * time.Millisecond, Steps: 2}),
 	}
-	puller, err := remote.NewPuller(options...)
-	if err != nil {
+	var err error
+	if r.puller, err = remote.NewPuller(r.options...); err != nil {
 		return nil, err
 	}
-	pusher, err := remote.NewPusher(options...)
-	return &Repository{name: at, options: append(options, remote.Reuse(puller)), puller: puller, pusher: pusher}, err
+	r.pusher, err = remote.NewPusher(r.options...)
+	r.options = append(r.options, remote.Reuse(r.puller))
+	return r, err
 }
 
 // Find returns an image's manifest, and the first of its mirrors and its origin that has it. It applies no signature policy.
@@ -85,7 +89,7 @@ func (c *Client) OpenForPush(ctx context.Context, repository string) (*Repositor
 		return nil, err
 	}
 	var opened *Repository
-	transport := c.transportTo(at, "")
+	transport := c.transportTo(at, rules.authoritiesFor(at.ref))
 	err = c.signIn(ctx, at.ref.Context(), func(as login) (err error) {
 		if err = remote.CheckPushPermission(at.ref, as, transport); err == nil {
 			opened, err = newRepository(ctx, at.ref.Context(), as, transport)
@@ -156,7 +160,7 @@ func (r *Repository) Referrers(ctx context.Context, subject v1.Hash) ([]v1.Descr
 	switch {
 	case err == nil:
 		raw, err = index.RawManifest()
-	case answered(err, http.StatusUnauthorized, http.StatusForbidden, http.StatusMethodNotAllowed, http.StatusNotImplemented):
+	case answered(err, http.StatusUnauthorized):
 		// The manifest itself was served, so this is a registry's or its proxy's way of having no such API.
 		var manifest Manifest
 		manifest, _, err = r.Lookup(ctx, fallbackTag(subject))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/google/go-containerregistry/pkg/name"
 
@@ -17,6 +18,8 @@ type Rules struct {
 	Policies []signature.Policy
 	// Authorities holds more CAs to trust, in PEM, by a registry's host and port.
 	Authorities map[string]string
+	// CommonAuthorities are trusted for every registry.
+	CommonAuthorities string
 }
 
 // Mirrors returns the mirror rules in effect.
@@ -60,6 +63,10 @@ func (c *Client) mirrorRules(ctx context.Context) (Rules, error) {
 	rules, err := c.options.ClusterRules(ctx)
 	rules.Mirrors = own.Before(rules.Mirrors)
 	return rules, err
+}
+
+func (r Rules) authoritiesFor(at name.Reference) string {
+	return strings.TrimSpace(r.CommonAuthorities + "\n" + r.Authorities[CanonicalName(at.Context().RegistryStr())])
 }
 
 func (r Rules) requirementsFor(image name.Digest) []signature.Requirement {

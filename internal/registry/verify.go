@@ -36,15 +36,47 @@ func (c *Client) Verify(ctx context.Context, ref string) error {
 	return err
 }
 
-// VerifyCopy is Verify for an image that is at hand under that digest. It makes no request to a registry.
-func (c *Client) VerifyCopy(ctx context.Context, ref string, from Store, digest v1.Hash) error {
+// VerifyCopy is Verify for an entry of an index that is at hand. It makes no request to a registry.
+func (c *Client) VerifyCopy(ctx context.Context, ref string, from Store, index v1.ImageIndex, entry v1.Descriptor) error {
 	parsed, rules, err := withRules(ctx, "verifying", ref, c.rules)
 	if err != nil {
 		return err
 	}
-	pinned := parsed.Context().Digest(digest.String())
-	_, err = signature.Verify(pinned, rules.requirementsFor(pinned), signatures(ctx, from, digest))
+	pinned := parsed.Context().Digest(entry.Digest.String())
+	open := func() (v1.Image, error) { return imageAt(index, entry, 0) }
+	_, err = signature.Verify(pinned, rules.requirementsFor(pinned), signaturesFor(ctx, from, entry, open))
 	return explain("verifying", pinned, err)
+}
+
+// signaturesFor draws the signatures that vouch for what is read of a manifest: its own and, if it is an index, then
+// those of the platform that open picks. Nodes check only the latter.
+func signaturesFor(
+	ctx context.Context, from Store, manifest v1.Descriptor, open func() (v1.Image, error),
+) iter.Seq2[signature.Signature, error] {
+	return func(yield func(signature.Signature, error) bool) {
+		for found, err := range signatures(ctx, from, manifest.Digest) {
+			if !yield(found, err) {
+				return
+			}
+		}
+		if !manifest.MediaType.IsIndex() {
+			return
+		}
+		var platform v1.Hash
+		image, err := open()
+		if err == nil {
+			platform, err = image.Digest()
+		}
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		for found, err := range signatures(ctx, from, platform) {
+			if !yield(signature.OfPlatform{Signature: found, Digest: platform.String()}, err) {
+				return
+			}
+		}
+	}
 }
 
 // signatures fetches an image's signatures one by one, as they are drawn.
@@ -60,7 +92,7 @@ func signatures(ctx context.Context, from Store, subject v1.Hash) iter.Seq2[sign
 				// After a failure, the rest of the format would most likely take as long to fail.
 				if more := yield(found, err); !more {
 					return
-				} else if err != nil && !answered(err, http.StatusNotFound) {
+				} else if err != nil && !answered(err, http.StatusNotFound, http.StatusForbidden) {
 					break
 				}
 			}
@@ -80,7 +112,7 @@ func bundleLayers(ctx context.Context, from Store, subject v1.Hash) iter.Seq2[v1
 			return d.Annotations["dev.sigstore.bundle.predicateType"] == signature.SignPredicate
 		}
 		first := slices.DeleteFunc(slices.Clone(listed), func(d v1.Descriptor) bool { return !claims(d) })
-		listed = append(first, slices.DeleteFunc(listed, claims)...)
+		listed = slices.Concat(first, slices.DeleteFunc(listed, claims))
 		for _, descriptor := range listed[:min(len(listed), maxSignatures)] {
 			if descriptor.Size > maxSignatureBytes {
 				continue

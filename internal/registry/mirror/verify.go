@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/layout"
 
 	"github.com/revisor-k8s/revisor/internal/bundle"
@@ -14,16 +15,21 @@ import (
 // VerifyLayout holds the bundles and catalogs that were added from a Layout to the signature policy, by the signatures
 // that lie beside them. The operators' own images are the nodes' to judge.
 func (v *Inventory) VerifyLayout(ctx context.Context, l *Layout) error {
+	index, err := layout.ImageIndexFromPath(l.dir)
+	if err != nil {
+		return err
+	}
 	for _, image := range v.Images() {
 		repository, _, err := split(image.Name)
 		if err != nil {
 			return err
 		}
-		err = v.Client.VerifyCopy(ctx, image.Name, layoutRepository{l, repository}, l.entries[image.Name].Digest)
+		entry := l.entries[image.Name]
+		err = v.Client.VerifyCopy(ctx, image.Name, layoutRepository{l, repository}, index, entry)
 		switch refused := errors.Is(err, signature.ErrRefused); {
 		case refused && image.Role == TrimmedCatalog:
 			v.warnings = append(v.warnings, "the trimmed catalog "+image.Name+" is new, so nobody has signed it")
-		case refused && image.Role == "" && !l.isInstallable(image.Name):
+		case refused && image.Role == "" && !isInstallable(image.Name, index, entry):
 		case err != nil:
 			return err
 		}
@@ -33,12 +39,8 @@ func (v *Inventory) VerifyLayout(ctx context.Context, l *Layout) error {
 
 // isInstallable reports whether an image is a bundle or a catalog. It goes by the content, since the index is not
 // signed, and is true in doubt.
-func (l *Layout) isInstallable(name string) bool {
-	index, err := layout.ImageIndexFromPath(l.dir)
-	if err != nil {
-		return true
-	}
-	image, err := registry.OpenCopy(name, index, l.entries[name])
+func isInstallable(name string, index v1.ImageIndex, entry v1.Descriptor) bool {
+	image, err := registry.OpenCopy(name, index, entry)
 	if err != nil {
 		return true
 	}

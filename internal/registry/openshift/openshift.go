@@ -16,13 +16,19 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/revisor-k8s/revisor/internal/proxy"
 	"github.com/revisor-k8s/revisor/internal/registry"
 	"github.com/revisor-k8s/revisor/internal/registry/signature"
 	"github.com/revisor-k8s/revisor/internal/registry/textfile"
 )
 
-// configNamespace holds the ConfigMap with the registries' CAs.
-const configNamespace = "openshift-config"
+const (
+	// configNamespace holds the ConfigMaps with the registries' CAs.
+	configNamespace = "openshift-config"
+	// userBundle has the CAs that were given to the installer. Nodes trust them for every registry, whether or not the
+	// cluster's Proxy names them.
+	userBundle = "user-ca-bundle"
+)
 
 type kind struct {
 	group, name, plural string
@@ -38,17 +44,21 @@ var kinds = []kind{
 	{"config.openshift.io", "Image", "images", []string{"v1"}},
 }
 
+// proxies is listed only to tell OpenShift from other clusters.
+var proxies = kind{"config.openshift.io", "Proxy", "proxies", []string{"v1"}}
+
 func (k kind) crd() string { return k.plural + "." + k.group }
 
-func (k kind) list(ctx context.Context, cluster client.Reader) ([]unstructured.Unstructured, error) {
+// list returns nil if the cluster does not serve the kind.
+func (k kind) list(ctx context.Context, cluster client.Reader) (*unstructured.UnstructuredList, error) {
 	for _, version := range k.versions {
 		var list unstructured.UnstructuredList
 		list.SetGroupVersionKind(schema.GroupVersionKind{Group: k.group, Version: version, Kind: k.name + "List"})
 		if err := cluster.List(ctx, &list); !meta.IsNoMatchError(err) && !apierrors.IsNotFound(err) {
-			return list.Items, err
+			return &list, err
 		}
 	}
-	return nil, nil
+	return nil, nil //nolint:nilnil // No list is not an empty list.
 }
 
 // object has the fields that are read, of all the kinds.
@@ -79,15 +89,19 @@ type registrySources struct {
 // Read returns the rules of the cluster. mayExist spares it the requests for kinds whose CRD is known to be absent.
 func Read(ctx context.Context, cluster client.Reader, mayExist func(crd string) bool) (registry.Rules, error) {
 	var objects []object
+	var onOpenShift bool
 	for _, kind := range kinds {
 		if !mayExist(kind.crd()) {
 			continue
 		}
-		items, err := kind.list(ctx, cluster)
+		list, err := kind.list(ctx, cluster)
 		if err != nil {
 			return registry.Rules{}, fmt.Errorf("listing %s: %w", kind.crd(), err)
+		} else if list == nil {
+			continue
 		}
-		for _, item := range items {
+		onOpenShift = true
+		for _, item := range list.Items {
 			var typed object
 			if err := runtime.DefaultUnstructuredConverter.FromUnstructured(item.Object, &typed); err != nil {
 				return registry.Rules{}, fmt.Errorf("%s %s: %w", kind.name, item.GetName(), err)
@@ -95,15 +109,32 @@ func Read(ctx context.Context, cluster client.Reader, mayExist func(crd string) 
 			objects = append(objects, typed)
 		}
 	}
-	var authorities corev1.ConfigMap
-	if name := imageConfig(objects).Spec.AdditionalTrustedCA.Name; name != "" {
-		key := client.ObjectKey{Namespace: configNamespace, Name: name}
+	if !onOpenShift && mayExist(proxies.crd()) {
+		list, err := proxies.list(ctx, cluster)
+		onOpenShift = list != nil && err == nil
+	}
+	if !onOpenShift { // Elsewhere, anybody might have a namespace that is named like OpenShift's.
+		return registry.Rules{}, nil
+	}
+	byRegistry, err := readAuthorities(ctx, cluster, imageConfig(objects).Spec.AdditionalTrustedCA.Name)
+	if err != nil {
+		return registry.Rules{}, err
+	}
+	forAll, err := readAuthorities(ctx, cluster, userBundle)
+	rules := rulesOf(objects, byRegistry)
+	rules.CommonAuthorities = string(textfile.Decode([]byte(forAll[proxy.CABundleKey])))
+	return rules, err
+}
+
+func readAuthorities(ctx context.Context, cluster client.Reader, name string) (map[string]string, error) {
+	var configMap corev1.ConfigMap
+	if key := (client.ObjectKey{Namespace: configNamespace, Name: name}); name != "" {
 		// The viewer may not read it, and still needs the mirrors and the policies. Fewer CAs only refuse more.
-		if err := cluster.Get(ctx, key, &authorities); client.IgnoreNotFound(err) != nil && !apierrors.IsForbidden(err) {
-			return registry.Rules{}, fmt.Errorf("reading ConfigMap %s for the registries' CAs: %w", key, err)
+		if err := cluster.Get(ctx, key, &configMap); client.IgnoreNotFound(err) != nil && !apierrors.IsForbidden(err) {
+			return nil, fmt.Errorf("reading ConfigMap %s for the registries' CAs: %w", key, err)
 		}
 	}
-	return rulesOf(objects, authorities.Data), nil
+	return configMap.Data, nil
 }
 
 func imageConfig(objects []object) object {

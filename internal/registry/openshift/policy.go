@@ -47,7 +47,7 @@ func policiesOf(objects []object) []signature.Policy {
 		}
 		requirement, err := requirementOf(o)
 		if err != nil {
-			requirement = signature.Reject(fmt.Sprintf("%s covers the image and cannot be applied: %v", o, err))
+			requirement = signature.Inapplicable(o.String(), err)
 		}
 		for _, scope := range o.Spec.Scopes {
 			if repository, hasTag := signature.CutTag(scope); hasTag {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -25,7 +26,11 @@ var otherTransports = []string{
 	"atomic", "containers-storage", "dir", "docker-archive", "docker-daemon", "oci", "oci-archive", "ostree", "sif", "tarball",
 }
 
-// ReadPolicy reads a policy.json and the keys that it names. Whatever it does not understand is an error.
+// errUnsupported marks what the format has and Revisor lacks.
+var errUnsupported = errors.New("is not supported")
+
+// ReadPolicy reads a policy.json and the keys that it names. What the format does not have is an error. What it has,
+// and Revisor cannot apply, refuses the images of its own scope and no others.
 func ReadPolicy(path string) (Policy, error) {
 	data, err := textfile.Read(path)
 	if err != nil {
@@ -55,7 +60,12 @@ func parsePolicy(data []byte, dir string) (Policy, error) {
 	policy := Policy{"": fallback}
 	scopes := file.Transports["docker"]
 	for _, scope := range slices.Sorted(maps.Keys(scopes)) {
-		requirements, err := parseRequirements(scopes[scope], fmt.Sprintf("the signature policy for %q", scope), dir)
+		origin := fmt.Sprintf("the signature policy for %q", scope)
+		requirements, err := parseRequirements(scopes[scope], origin, dir)
+		if repository, tagged := CutTag(scope); tagged {
+			const why = "a scope cannot have a tag, since images are verified by digest; write %q"
+			scope, requirements = repository, []Requirement{Inapplicable(origin, fmt.Errorf(why, repository))}
+		}
 		if scope == "" {
 			policy[""] = nil // The transport's own default comes first.
 		} else if err == nil {
@@ -81,6 +91,8 @@ func parseRequirements(list []json.RawMessage, origin, dir string) ([]Requiremen
 		if json.Unmarshal(raw, &head) != nil {
 			return nil, errors.New(`a requirement must be an object with a "type"`)
 		}
+		unknownType := fmt.Errorf(
+			"the requirement %q is not supported; use sigstoreSigned, reject or insecureAcceptAnything", head.Type)
 		var err error
 		switch head.Type {
 		case "insecureAcceptAnything":
@@ -94,9 +106,14 @@ func parseRequirements(list []json.RawMessage, origin, dir string) ([]Requiremen
 			if err = decode(raw, &spec); err == nil {
 				requirement, err = spec.Compile(origin, dir)
 			}
+			if errors.Is(err, errUnsupported) || errors.Is(err, fs.ErrNotExist) {
+				requirement, err = Inapplicable(origin, err), nil
+			}
 			requirements = append(requirements, requirement)
+		case "signedBy", "signedBaseLayer":
+			requirements = append(requirements, Inapplicable(origin, unknownType))
 		default:
-			err = fmt.Errorf("the requirement %q is not supported; use sigstoreSigned, reject or insecureAcceptAnything", head.Type)
+			err = unknownType
 		}
 		if err != nil {
 			return nil, err

@@ -3,6 +3,7 @@ package signature
 import (
 	"crypto"
 	"crypto/sha256"
+	"crypto/x509"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -59,4 +60,17 @@ func newKey(public crypto.PublicKey) (key, error) {
 	// Older releases use SHA-256 with every curve, and pure Ed25519.
 	older, err := sigstore.LoadVerifier(public, crypto.SHA256)
 	return key{public: public, id: sha256.Sum256(der), verifiers: []sigstore.Verifier{current, older}}, err
+}
+
+// parseAuthorities passes over a certificate that Go cannot read, so that it costs the others nothing.
+func parseAuthorities(text []byte) (authorities []*x509.Certificate, _ error) {
+	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
+		if authority, err := x509.ParseCertificate(block.Bytes); err == nil {
+			authorities = append(authorities, authority)
+		}
+	}
+	if len(authorities) == 0 {
+		return nil, errors.New("it holds no PEM certificate that can be read")
+	}
+	return authorities, nil
 }

@@ -38,7 +38,8 @@ func (s SignedIdentity) check() error {
 			return errors.New(`remapIdentity needs "prefix" and "signedPrefix"`)
 		}
 	default:
-		return fmt.Errorf("the type %q is not supported; use matchRepository, exactRepository, exactReference or remapIdentity", s.Type)
+		return fmt.Errorf("the type %q %w; use matchRepository, exactRepository, exactReference or remapIdentity",
+			s.Type, errUnsupported)
 	}
 	if s != want {
 		return fmt.Errorf("it has a field that the type %q does not use; remove it", s.Type)

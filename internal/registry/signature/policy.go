@@ -4,7 +4,6 @@ package signature
 
 import (
 	"errors"
-	"fmt"
 	"net"
 	"strings"
 
@@ -71,9 +70,6 @@ func CutTag(scope string) (string, bool) {
 
 // checkScope refuses a scope that could never apply, which would leave its images to a wider and laxer one.
 func checkScope(scope string) error {
-	if repository, tagged := CutTag(scope); tagged {
-		return fmt.Errorf("a scope cannot have a tag, since images are verified by digest; write %q", repository)
-	}
 	// A scope must begin the name of some image, as that is written in full.
 	repository, _, pinned := strings.Cut(scope, "@")
 	example := repository + "/image" + scope[len(repository):]

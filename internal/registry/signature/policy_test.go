@@ -65,26 +65,42 @@ func TestAPolicyThatIsNotUnderstoodIsRefused(t *testing.T) {
 		`{}`:                       "default: it needs a list",
 		"{\n\"default\": [\n{},]}": "line 3",
 		`{"default": [{"type": "reject"}], "default": [{"type": "insecureAcceptAnything"}]}`: `duplicate field "default"`,
-		`{"default": [{"type": "signedBy", "keyType": "GPGKeys"}]}`:                          `"signedBy" is not supported`,
 		`{"default": [{"type": "insecureAcceptAnything", "keyPath": "a.pub"}]}`:              `unknown field "keyPath"`,
-		requiring(`"pki": {}`):                `"pki" is not supported`,
-		requiring(`"keypath": "a.pub"`):       `unknown field "keypath"`,
-		requiring(`"keyPaths": []`):           "needs either a key",
-		requiring(`"keyPath": "b.pub"`):       "b.pub: no such file",
-		requiring(`"keyPath": "policy.json"`): "holds no PEM public key",
-		requiring(`"keyPath": "a.pub", "signedIdentity": {"type": "matchExact"}`):    `"matchExact" is not supported`,
-		requiring(`"keyPath": "a.pub", "signedIdentity": {"type": "remapIdentity"}`): `needs "prefix"`,
-		requiring(`"keyPath": "a.pub", "trustedRootPath": "a.pub"`):                  "cosign trusted-root create",
-		requiring(`"fulcio": {"oidcIssuer": "x", "subjectEmail": "y"}`):              "needs a CA and a witness",
-		scoped("dokcer", "a.example"):                                                `unknown transport "dokcer"`,
-		scoped("docker", "https://a.example"):                                        "scope",
-		scoped("docker", "a.example/"):                                               "not a scope",
-		scoped("docker", "a.example/*"):                                              "not a scope",
-		scoped("docker", "team/app"):                                                 "not a scope",
-		scoped("docker", "a.example/app:1"):                                          `write "a.example/app"`,
+		`{"default": [{"type": "singedBy"}]}`:                                                `"singedBy" is not supported`,
+		requiring(`"keypath": "a.pub"`):                                                      `unknown field "keypath"`,
+		requiring(`"keyPaths": []`):                                                          "needs either a key",
+		requiring(`"keyPath": "policy.json"`):                                                "holds no PEM public key",
+		requiring(`"keyPath": "a.pub", "signedIdentity": {"type": "remapIdentity"}`):         `needs "prefix"`,
+		requiring(`"keyPath": "a.pub", "trustedRootPath": "a.pub"`):                          "cosign trusted-root create",
+		requiring(`"fulcio": {"oidcIssuer": "x", "subjectEmail": "y"}`):                      "needs a CA and a witness",
+		scoped("dokcer", "a.example"):                                                        `unknown transport "dokcer"`,
+		scoped("docker", "https://a.example"):                                                "scope",
+		scoped("docker", "a.example/"):                                                       "not a scope",
+		scoped("docker", "a.example/*"):                                                      "not a scope",
+		scoped("docker", "team/app"):                                                         "not a scope",
 	} {
 		if _, err := readFrom(t, "policy.json", text, "a.pub", public); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %s", text, err, want)
+		}
+	}
+}
+
+func TestWhatCannotBeAppliedRefusesOnlyItsScope(t *testing.T) {
+	for scope, want := range map[string]string{
+		`"a.example": [{"type": "signedBy", "keyType": "GPGKeys", "keyPath": "/absent"}]`:     `"signedBy" is not supported`,
+		`"a.example": [{"type": "insecureAcceptAnything"}, {"type": "signedBaseLayer"}]`:      `"signedBaseLayer" is not supported`,
+		`"a.example": [{"type": "sigstoreSigned", "pki": {}}]`:                                `"pki" is not supported`,
+		`"a.example": [{"type": "sigstoreSigned", "keyPath": "b.pub"}]`:                       "b.pub: no such file",
+		`"a.example": [{"type": "sigstoreSigned", "signedIdentity": {"type": "matchExact"}}]`: `"matchExact" is not supported`,
+		`"a.example/app:1": [{"type": "insecureAcceptAnything"}]`:                             `write "a.example/app"`,
+	} {
+		policy, err := readFrom(t, "policy.json",
+			`{"default": [{"type": "insecureAcceptAnything"}], "transports": {"docker": {`+scope+`}}}`)
+		if err != nil || len(policy.For(imageIn("b.example/app"))) > 0 {
+			t.Errorf("%s: other scopes suffer: %v", scope, err)
+		}
+		if err := Rejected(policy.For(imageIn("a.example/app"))); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %s", scope, err, want)
 		}
 	}
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/sigstore/sigstore-go/pkg/root"
 	"github.com/sigstore/sigstore-go/pkg/verify"
-	"github.com/sigstore/sigstore/pkg/cryptoutils"
 
 	"github.com/revisor-k8s/revisor/internal/registry/textfile"
 )
@@ -52,7 +51,7 @@ type Fulcio struct {
 // Compile loads the keys. origin names the requirement in messages, and relative paths start at dir.
 func (s Spec) Compile(origin, dir string) (Requirement, error) {
 	if s.PKI != nil {
-		return Requirement{}, errors.New(`"pki" is not supported; use a key or "fulcio"`)
+		return Requirement{}, fmt.Errorf(`"pki" %w; use a key or "fulcio"`, errUnsupported)
 	}
 	if err := s.SignedIdentity.check(); err != nil {
 		return Requirement{}, fmt.Errorf("signedIdentity: %w", err)
@@ -84,7 +83,7 @@ func (s Spec) trustedRoot(dir string) (*root.TrustedRoot, error) {
 		return nil, fmt.Errorf("Rekor's key: %w", err)
 	}
 	fulcio := cmp.Or(s.Fulcio, &Fulcio{})
-	authorities, err := load(dir, []string{fulcio.CAPath}, [][]byte{fulcio.CAData}, cryptoutils.UnmarshalCertificatesFromPEM)
+	authorities, err := load(dir, []string{fulcio.CAPath}, [][]byte{fulcio.CAData}, parseAuthorities)
 	if err != nil {
 		return nil, fmt.Errorf("Fulcio's CA: %w", err)
 	}

@@ -32,10 +32,25 @@ type Requirement struct {
 // Reject returns a requirement that no image meets.
 func Reject(why string) Requirement { return Requirement{rejection: why} }
 
+// Inapplicable stands in for a requirement that cannot be applied, and so is never met.
+func Inapplicable(origin string, cause error) Requirement {
+	return Reject(fmt.Sprintf("%s covers the image and cannot be applied: %v", origin, cause))
+}
+
 // A Signature is in one of cosign's two formats, and not yet believed.
 type Signature interface {
 	// verify checks that the signature is of the image, and by r.trust's key or under its roots.
 	verify(image name.Digest, r Requirement) (*verify.VerificationResult, error)
+}
+
+// OfPlatform is a signature of one of the images in an index, which counts for the index.
+type OfPlatform struct {
+	Signature
+	Digest string
+}
+
+func (p OfPlatform) verify(index name.Digest, r Requirement) (*verify.VerificationResult, error) {
+	return p.Signature.verify(index.Context().Digest(p.Digest), r)
 }
 
 // Rejected returns the error for requirements that rule an image out, whatever its signatures.
