@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
@@ -83,7 +85,7 @@ func (r renderer) Pull(ctx context.Context, image string) ([]byte, error) {
 }
 
 // Render implements applier.Renderer.
-func (r renderer) Render(_ context.Context, content []byte, config applier.Config) (applier.Rendered, error) {
+func (r renderer) Render(ctx context.Context, content []byte, config applier.Config) (applier.Rendered, error) {
 	decoded, err := bundle.Decode(content)
 	if err != nil {
 		return applier.Rendered{}, err
@@ -101,6 +103,12 @@ func (r renderer) Render(_ context.Context, content []byte, config applier.Confi
 	options := render.Options{
 		UserRoles: config.UserRoles, OperatorConditions: conditions,
 		Namespace: r.namespace, CreateNamespace: config.CreateNamespace, Config: parsed, Proxy: r.Proxies.Settings, CertProvider: r.CertProvider,
+	}
+	options.Get = func(object *unstructured.Unstructured) error {
+		if err := r.Get(ctx, object); !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
+			return err
+		}
+		return nil
 	}
 	if r.Mirrors != nil {
 		options.RewriteImage = r.Mirrors.Rewrite

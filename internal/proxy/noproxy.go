@@ -1,14 +1,17 @@
 package proxy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
 	"net/netip"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
 
+	"golang.org/x/net/http/httpproxy"
 	"golang.org/x/net/idna"
 )
 
@@ -26,6 +29,27 @@ func CheckNoProxy(list string) error {
 		}
 	}
 	return errors.Join(faults...)
+}
+
+// serviceHost is the API server's address, as the kubelet fills it in.
+const serviceHost = "$(KUBERNETES_SERVICE_HOST)"
+
+// SparesAPIServer reports whether a pod with this NO_PROXY reaches the API server directly, by address and by name.
+func (s Settings) SparesAPIServer(noProxy string) bool {
+	hosts := []string{"kubernetes.default.svc", "kubernetes.default.svc.cluster.local"}
+	if s.APIService != "" && !strings.Contains(noProxy, serviceHost) {
+		hosts = append(hosts, s.APIService)
+	}
+	proxyFor := (&httpproxy.Config{HTTPSProxy: "any", NoProxy: noProxy}).ProxyFunc()
+	return !slices.ContainsFunc(hosts, func(host string) bool {
+		via, _ := proxyFor(&url.URL{Scheme: "https", Host: net.JoinHostPort(host, "443")})
+		return via != nil
+	})
+}
+
+// CompleteNoProxy adds to an extension's own NO_PROXY what Completed adds to the cluster's.
+func (s Settings) CompleteNoProxy(noProxy string) string {
+	return mergeNoProxy([]string{noProxy, clusterLocal, cmp.Or(s.APIService, serviceHost)})
 }
 
 // mergeNoProxy joins comma-separated lists into one that is normalised and sorted, so that only a change

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -27,6 +28,8 @@ type Settings struct {
 	TrustedCA string
 	// Roots is the PEM of the public CAs that an operator trusts beside TrustedCA.
 	Roots string
+	// APIService is the address at which pods reach the API server, if that is known.
+	APIService string `json:",omitempty"`
 }
 
 // FromEnvironment reads and validates the three variables, each in upper case, else in lower.
@@ -71,18 +74,23 @@ func (s Settings) Completed(entries ...string) Settings {
 // kubeletSafe percent-encodes what the kubelet would expand in a password.
 var kubeletSafe = strings.NewReplacer("$$", "%24%24", "$(", "%24(")
 
-// Overridden returns what is left in effect for an extension whose config sets env:
-// a variable that env names, in upper or lower case, is blanked.
+// Overridden returns what is left in effect for an extension whose config sets env: a variable that env names, in upper
+// or lower case, is blanked. If the extension's NO_PROXY has to be completed, NoProxy is the result.
 func (s Settings) Overridden(env []corev1.EnvVar) Settings {
-	for _, variable := range env {
-		switch variable.Name {
-		case HTTPProxyVariable, strings.ToLower(HTTPProxyVariable):
-			s.HTTPProxy = ""
-		case HTTPSProxyVariable, strings.ToLower(HTTPSProxyVariable):
-			s.HTTPSProxy = ""
-		case NoProxyVariable, strings.ToLower(NoProxyVariable):
-			s.NoProxy = ""
+	own := func(name string, cluster *string) (value string, isText bool) {
+		value, isText = *cluster, true
+		for _, spelling := range []string{strings.ToLower(name), name} {
+			if at := slices.IndexFunc(env, func(v corev1.EnvVar) bool { return v.Name == spelling }); at >= 0 {
+				*cluster, value, isText = "", env[at].Value, env[at].ValueFrom == nil
+			}
 		}
+		return value, isText
+	}
+	own(HTTPProxyVariable, &s.HTTPProxy)
+	address, addressIsText := own(HTTPSProxyVariable, &s.HTTPSProxy)
+	list, listIsText := own(NoProxyVariable, &s.NoProxy)
+	if hasProxy := address != "" || !addressIsText; hasProxy && listIsText && !s.SparesAPIServer(list) {
+		s.NoProxy = s.CompleteNoProxy(list)
 	}
 	return s
 }

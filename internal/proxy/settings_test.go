@@ -96,7 +96,7 @@ func TestWithCredentialsSurvivesParsing(t *testing.T) {
 
 func TestOverridden(t *testing.T) {
 	settings := Settings{HTTPProxy: "http://a", HTTPSProxy: "http://b", NoProxy: "c", TrustedCA: "d"}
-	got := settings.Overridden([]corev1.EnvVar{{Name: "HTTP_PROXY"}, {Name: "no_proxy", Value: "x"}, {Name: "Https_Proxy"}})
+	got := settings.Overridden([]corev1.EnvVar{{Name: "HTTP_PROXY"}, {Name: "no_proxy", Value: "*"}, {Name: "Https_Proxy"}})
 	if want := (Settings{HTTPSProxy: "http://b", TrustedCA: "d"}); got != want {
 		t.Errorf("got %#v, want %#v", got, want)
 	}

@@ -54,16 +54,16 @@ func TestProxyVariables(t *testing.T) {
 			wantInit: "HTTP_PROXY=P http_proxy=P", wantManager: "no_proxy=own HTTP_PROXY=P http_proxy=P",
 		},
 		"one override": {
-			settings: all, config: "env: [{name: NO_PROXY, value: x}]",
-			wantInit:    "HTTP_PROXY=P http_proxy=P HTTPS_PROXY=S https_proxy=S NO_PROXY=x no_proxy=x",
-			wantManager: "no_proxy=x HTTP_PROXY=P http_proxy=P HTTPS_PROXY=S https_proxy=S NO_PROXY=x",
+			settings: all, config: "env: [{name: NO_PROXY, value: '*'}]",
+			wantInit:    "HTTP_PROXY=P http_proxy=P HTTPS_PROXY=S https_proxy=S NO_PROXY=* no_proxy=*",
+			wantManager: "no_proxy=* HTTP_PROXY=P http_proxy=P HTTPS_PROXY=S https_proxy=S NO_PROXY=*",
 		},
 		"an opt-out, a lower-case reference, and twins that differ": {
 			settings: all,
 			config: `env: [{name: HTTP_PROXY, value: ""}, {name: https_proxy, valueFrom: {secretKeyRef: {name: s, key: url}}},
-			  {name: NO_PROXY, value: a}, {name: no_proxy, value: b}]`,
-			wantInit:    "HTTP_PROXY= http_proxy= HTTPS_PROXY=<url> https_proxy=<url> NO_PROXY=a no_proxy=b",
-			wantManager: "no_proxy=b HTTP_PROXY= http_proxy= HTTPS_PROXY=<url> https_proxy=<url> NO_PROXY=a",
+			  {name: NO_PROXY, value: 'svc,local'}, {name: no_proxy, value: '*'}]`,
+			wantInit:    "HTTP_PROXY= http_proxy= HTTPS_PROXY=<url> https_proxy=<url> NO_PROXY=svc,local no_proxy=*",
+			wantManager: "no_proxy=* HTTP_PROXY= http_proxy= HTTPS_PROXY=<url> https_proxy=<url> NO_PROXY=svc,local",
 		},
 		"narrowed": {
 			settings: proxy.Settings{HTTPProxy: "P"}, config: "annotations: {config.openshift.io/inject-proxy: setup}",

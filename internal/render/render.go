@@ -34,6 +34,8 @@ type Options struct {
 	CertProvider CertProvider
 	// RewriteImage, if set, renames each image of the Deployments.
 	RewriteImage func(image string) string
+	// Get, if set, fills in a ConfigMap or a Secret that may hold proxy variables, unless it is absent or forbidden.
+	Get func(*unstructured.Unstructured) error
 }
 
 // Result is a rendered bundle.
@@ -91,7 +93,7 @@ func Render(b *bundle.Bundle, options Options) (Result, error) {
 	if err := in.applyPatches(); err != nil {
 		return Result{}, err
 	}
-	return in.Result, nil
+	return in.Result, in.completeNoProxy()
 }
 
 func newInstallation(b *bundle.Bundle, options Options) (*installation, error) {

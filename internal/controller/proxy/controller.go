@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -170,7 +171,9 @@ func (r *reconciler) choose(
 	ctx context.Context, clusterProxy *apiv1.ClusterProxy, openShift *openShiftProxy, result outcome,
 ) (proxy.State, error) {
 	if latest := r.store.latest; latest != nil {
-		return proxy.State{Settings: latest.settings(), Loaded: true}, nil
+		settings := latest.settings()
+		settings.APIService = strings.Join(latest.Facts[apiServiceFact], "")
+		return proxy.State{Settings: settings, Loaded: true}, nil
 	}
 	state := proxy.State{Settings: r.environment, Loaded: true}
 	if openShift != nil {
@@ -179,13 +182,13 @@ func (r *reconciler) choose(
 			return state, err
 		}
 	}
-	if state.Settings.HasProxy() {
-		address, err := readAPIService(ctx, r.inputs)
-		if len(address) == 0 {
-			return state, errors.Join(errors.New("the address of Service default/kubernetes is not known yet"), err)
-		}
-		state.Settings = state.Settings.Completed(address...)
+	// The address is needed even if the cluster has no proxy, since an extension may have one of its own.
+	address, err := readAPIService(ctx, r.inputs)
+	if len(address) == 0 {
+		return state, errors.Join(errors.New("the address of Service default/kubernetes is not known yet"), err)
 	}
+	state.Settings = state.Settings.Completed(address...)
+	state.Settings.APIService = address[0]
 	if clusterProxy != nil {
 		state.Frozen = neverValid
 		// An extension applied together with its ClusterProxy waits for the first verdict, and so starts with the

@@ -22,6 +22,8 @@ type facts map[string][]string
 
 func (f facts) entries() []string { return slices.Concat(slices.Collect(maps.Values(f))...) }
 
+const apiServiceFact = "apiService"
+
 type factReader func(context.Context, *inputs) ([]string, error)
 
 // factSources lists only what is stable: a node that joins must not restart every operator.
@@ -30,7 +32,7 @@ var factSources = []struct {
 	name string
 	read factReader
 }{
-	{"apiService", readAPIService},
+	{apiServiceFact, readAPIService},
 	{"serviceCIDRs", fromObject(serviceCIDRs, cidrsOf)},
 	{"kubeadm", fromKubeSystem("kubeadm-config", "ClusterConfiguration", kubeadmConfig.entries)},
 	{"installConfig", fromKubeSystem("cluster-config-v1", "install-config", installConfig.entries)},

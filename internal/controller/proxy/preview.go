@@ -52,6 +52,7 @@ func Predict(live apiv1.ClusterProxy, spec apiv1.ClusterProxySpec, current proxy
 		standIn, _ := fingerprint.StandIn(after)
 		return standIn
 	}
+	next.APIService = current.APIService
 	next.HTTPProxy = predictURL(live.Spec.HTTPProxy, spec.HTTPProxy, current.HTTPProxy)
 	next.HTTPSProxy = predictURL(live.Spec.HTTPSProxy, spec.HTTPSProxy, current.HTTPSProxy)
 	if next.HasProxy() {
