@@ -36,8 +36,8 @@ Feature: Metrics
       """
     And the scrape lacks "hunter2" or 'revisor_pulls_total{content="tag",result="failure"} 0'
     # The others have a series only while something waits, as in the next scenario.
-    And the scrape has every metric of Revisor that "config/monitoring/alerts.yaml" names, other than "revisor_extension_change_since_seconds", "revisor_policy_condition" and "revisor_policy_halted"
-    And the scrape has every metric of Revisor that "docs/metrics.md" names, other than "revisor_extension_available", "revisor_extension_change_since_seconds", "revisor_policy_condition" and "revisor_policy_halted"
+    And the scrape has every metric of Revisor that "config/monitoring/alerts.yaml" names, other than "revisor_proxy_condition", "revisor_extension_hold", "revisor_extension_change_since_seconds", "revisor_policy_condition" and "revisor_policy_halted"
+    And the scrape has every metric of Revisor that "docs/metrics.md" names, other than "revisor_proxy_condition", "revisor_extension_hold", "revisor_extension_available", "revisor_extension_change_since_seconds", "revisor_policy_condition" and "revisor_policy_halted"
 
   Scenario: Metrics tell of a halted wave, and of what waits
     Given the cluster is the local one

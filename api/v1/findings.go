@@ -50,11 +50,12 @@ const (
 	GateProxyFirst   Gate = "ProxyFirst"
 	GateRegistry     Gate = "Registry"
 	GateOneChange    Gate = "OneChange"
+	GatePin          Gate = "Pin"
 )
 
 // Hold is a gate that is closed.
 type Hold struct {
-	// Gate is Pause, ProxyUnknown, HelmLimits, History, Failure, Dependencies, Upgradeable, Approval, Window, Turn, ProxyTurn, ProxyFirst, Registry or OneChange.
+	// Gate is Pause, ProxyUnknown, HelmLimits, History, Failure, Dependencies, Upgradeable, Approval, Window, Turn, ProxyTurn, ProxyFirst, Registry, OneChange or Pin.
 	Gate Gate `json:"gate"`
 	// Message says what waits, and what ends the hold.
 	Message string `json:"message"`

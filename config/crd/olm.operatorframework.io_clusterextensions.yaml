@@ -649,7 +649,7 @@ spec:
                     gate:
                       description: Gate is Pause, ProxyUnknown, HelmLimits, History,
                         Failure, Dependencies, Upgradeable, Approval, Window, Turn,
-                        ProxyTurn, ProxyFirst, Registry or OneChange.
+                        ProxyTurn, ProxyFirst, Registry, OneChange or Pin.
                       type: string
                     message:
                       description: Message says what waits, and what ends the hold.

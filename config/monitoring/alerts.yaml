@@ -63,6 +63,24 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: "The policy {{ $labels.policy }} is invalid, and holds what it selects. Run `kubectl get rolloutpolicies`."
+        - alert: RevisorPinHidesEdit
+          expr: max by (extension) (revisor_extension_hold{gate="Pin"})
+          for: 1h
+          labels: {severity: warning}
+          annotations:
+            summary: "An edit of {{ $labels.extension }} has no effect, since it is pinned. Run `revisor status {{ $labels.extension }}`."
+        - alert: RevisorProxyDegraded
+          expr: max by (reason) (revisor_proxy_condition{type="Degraded", status="True"})
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: "The ClusterProxy needs attention ({{ $labels.reason }}). Run `kubectl get clusterproxy -o wide`."
+        - alert: RevisorProxyRefusesLogin
+          expr: sum(increase(revisor_proxy_login_failures_total[10m])) > 0
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: The proxy refuses the user name or password that Revisor and the operators have.
         - alert: RevisorDriftKeepsComing
           expr: sum by (extension, kind) (increase(revisor_drift_repairs_total[30m])) > 5
           labels: {severity: warning}

@@ -50,3 +50,29 @@ tests:
         exp_alerts:
           - exp_labels: {severity: info, extension: gadgets}
             exp_annotations: {summary: "An upgrade waits. Run `revisor diff gadgets`, then `revisor approve gadgets`."}
+
+  - interval: 5m
+    input_series:
+      - {series: 'revisor_extension_hold{extension="widgets",gate="Pin"}', values: 1+0x15}
+      - {series: 'revisor_extension_hold{extension="gadgets",gate="Window"}', values: 1+0x15}
+      - {series: 'revisor_proxy_condition{proxy="cluster",type="Degraded",status="True",reason="InvalidProxyConfig"}', values: 1 1 1 stale}
+      - {series: revisor_proxy_login_failures_total, values: 0 4 8 12 12 12 12 12}
+    alert_rule_test:
+      - {alertname: RevisorPinHidesEdit, eval_time: 55m}
+      - alertname: RevisorPinHidesEdit
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: {severity: warning, extension: widgets}
+            exp_annotations: {summary: "An edit of widgets has no effect, since it is pinned. Run `revisor status widgets`."}
+      - alertname: RevisorProxyDegraded
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, reason: InvalidProxyConfig}
+            exp_annotations: {summary: "The ClusterProxy needs attention (InvalidProxyConfig). Run `kubectl get clusterproxy -o wide`."}
+      - {alertname: RevisorProxyDegraded, eval_time: 15m}
+      - alertname: RevisorProxyRefusesLogin
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: The proxy refuses the user name or password that Revisor and the operators have.}
+      - {alertname: RevisorProxyRefusesLogin, eval_time: 35m}

@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"github.com/revisor-k8s/revisor/internal/controller/metrics"
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/proxy"
 	"github.com/revisor-k8s/revisor/internal/registry"
@@ -56,7 +57,8 @@ func newRegistryClient(ctx context.Context, mgr manager.Manager, proxies *proxy.
 		Keychain: credentials.Read, PrivateAddresses: options.PrivateAddresses,
 		RegistriesConf: options.RegistriesConf, SignaturePolicy: options.SignaturePolicy, ClusterRules: rules,
 		Transport: func(more string) http.RoundTripper {
-			return proxies.Transport(func() []byte { return slices.Concat(authorities(), []byte(more)) })
+			roots := func() []byte { return slices.Concat(authorities(), []byte(more)) }
+			return metrics.ProxyLogins{Next: proxies.Transport(roots)}
 		},
 	}), credentials, nil
 }

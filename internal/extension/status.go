@@ -47,6 +47,10 @@ func Status(facts Facts, decision Decision, applied applier.Result) v1.ClusterEx
 	if hold := decision.Hold(v1.GateProxyFirst); hold != nil {
 		warnings = append(warnings, hold.Message) // Progressing tells of the rollout that goes on under it.
 	}
+	if hidden := facts.hiddenByPin(); hidden != "" {
+		warnings = append(warnings, hidden)
+		status.Holds = append(status.Holds, v1.Hold{Gate: v1.GatePin, Message: hidden})
+	}
 	status.Warnings = condition.Abridge(append(warnings, warningsOf(p.after)...))
 	if newest := p.after.Newest(); newest != nil {
 		status.LatestRevision = max(status.LatestRevision, newest.Spec.Revision)

@@ -63,7 +63,7 @@ func TestStatus(t *testing.T) {
 			facts: factsOf(automatic, "2/a", "1/a good", "2/a failing", "3/a pending").with(succeededByThree),
 			want:  "True/Retrying Installed Available Degraded UpgradeAvailable", message: "a collision; 3.0.0 would leave out 2.0.0",
 		},
-		"pinned":                  {facts: factsOf(v1.RolloutConfig{PinnedRevision: 1}, "", "1/a good"), want: "True/Succeeded Installed Available", message: "pinned"},
+		"pinned":                  {facts: factsOf(v1.RolloutConfig{PinnedRevision: 1}, "1/a", "1/a good"), want: "True/Succeeded Installed Available", message: "pinned"},
 		"pinned to nothing":       {facts: factsOf(v1.RolloutConfig{PinnedRevision: 9}, "", "1/a good"), want: "True/Retrying Installed Available Degraded", message: "no revision 9"},
 		"a detour":                {facts: factsOf(automatic, "2/a", "1/a good old-proxy", "2/a stuck", "1/a starting"), want: "True/RollingOut Installed Available", warning: "proxy first"},
 		"a preview is no promise": {facts: factsOf(automatic, "2/a", "1/a good", "2/a stuck risky"), want: "True/Retrying Installed Available Degraded", message: "a quota"},

@@ -8,6 +8,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -44,6 +45,12 @@ var (
 	policyHalted = describe("revisor_policy_halted",
 		"Always 1. A series for each extension that halts a kind of change.",
 		"policy", "kind", "wave", "extension")
+	extensionHold = describe("revisor_extension_hold",
+		"Always 1. A series for each gate that keeps a change of an extension back.",
+		"extension", "gate")
+	proxyCondition = describe("revisor_proxy_condition",
+		"Always 1. A series for each condition of the ClusterProxy.",
+		"proxy", "type", "status", "reason")
 	catalogCondition = describe("revisor_catalog_condition",
 		"Always 1. A series for each condition of each ClusterCatalog.",
 		"catalog", "type", "status", "reason")
@@ -101,6 +108,13 @@ func (h health) Collect(series chan<- prometheus.Metric) {
 		if a := e.Status.Available; a != nil {
 			gauge(extensionAvailable, 1, e.Name, a.Next, a.Latest, a.OtherChannel, a.OtherVersion)
 		}
+		gates := sets.New[v1.Gate]() // A series must not be repeated.
+		for _, hold := range e.Status.Holds {
+			gates.Insert(hold.Gate)
+		}
+		for gate := range gates {
+			gauge(extensionHold, 1, e.Name, string(gate))
+		}
 		for _, change := range e.Status.Changes {
 			if change.Since != nil {
 				gauge(changeSince, float64(change.Since.Unix()), e.Name, string(change.Kind), string(change.State))
@@ -116,6 +130,11 @@ func (h health) Collect(series chan<- prometheus.Metric) {
 				gauge(policyHalted, 1, p.Name, string(change.Kind), fmt.Sprint(change.Wave), name)
 			}
 		}
+	}
+	var proxies v1.ClusterProxyList
+	list(&proxies, proxyCondition)
+	for _, p := range proxies.Items {
+		conditions(proxyCondition, p.Name, p.Status.Conditions)
 	}
 	var catalogs v1.ClusterCatalogList
 	list(&catalogs, catalogCondition)

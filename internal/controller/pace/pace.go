@@ -98,11 +98,19 @@ func (r *reconciler) admit(ctx context.Context, policies []policy.Policy, extens
 // count writes one field, which the ClusterProxy's own reconciler leaves alone.
 func (r *reconciler) count(ctx context.Context, extensions []v1.ClusterExtension) error {
 	var clusterProxy v1.ClusterProxy
-	state := r.proxies.Current()
-	if err := r.cache.Get(ctx, client.ObjectKey{Name: v1.ClusterProxyName}, &clusterProxy); err != nil || !state.Loaded || state.Frozen != "" {
+	if err := r.cache.Get(ctx, client.ObjectKey{Name: v1.ClusterProxyName}, &clusterProxy); err != nil {
 		return client.IgnoreNotFound(err)
 	}
+	state, conditions := r.proxies.Current(), clusterProxy.Status.Conditions
 	count := policy.ProxyCount(extensions, extension.ProxyDigest(state.Settings))
+	switch available := condition.Of(conditions, v1.TypeAvailable).Status; {
+	case available == metav1.ConditionFalse:
+		count = "no extension has it, since it has never been valid"
+	case available != metav1.ConditionTrue || !state.Loaded || state.Frozen != "":
+		return nil // The settings in effect may be another source's.
+	case condition.Of(conditions, v1.TypeDegraded).Reason == v1.ReasonInvalidProxyConfig:
+		count = "the last edit is not in effect; of the earlier settings, " + count
+	}
 	if count == clusterProxy.Status.Extensions {
 		return nil
 	}
