@@ -11,6 +11,10 @@ const CatalogNameLabel = prefix + "metadata.name"
 // CatalogRefreshAnnotation makes a ClusterCatalog resolve its tag again each time its value changes.
 const CatalogRefreshAnnotation = prefix + "refresh"
 
+// CatalogImageTemplateAnnotation names a ClusterCatalog's image by the cluster's version, in place of its spec's ref.
+// OLMv0 reads the same annotation on a CatalogSource.
+const CatalogImageTemplateAnnotation = "olm.catalogImageTemplate"
+
 // TypeServing is True on a catalog whose content extensions can use.
 const TypeServing = "Serving"
 

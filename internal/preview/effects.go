@@ -73,11 +73,16 @@ func (p *planner) addCatalog(ctx context.Context, item *Item) error {
 		return err
 	}
 	next, named := catalog.Listed{ClusterCatalog: applied}, func(l catalog.Listed) bool { return l.Name == item.Name }
-	if at := slices.IndexFunc(all, named); at >= 0 && live.Spec.Source.Image.Ref == applied.Spec.Source.Image.Ref {
+	image, err := p.Templates().ImageOf(ctx, applied)
+	if err != nil {
+		return err
+	}
+	served, _ := p.Templates().ImageOf(ctx, live) // If that is not known, the image is pulled.
+	if at := slices.IndexFunc(all, named); at >= 0 && served == image {
 		next.Index = all[at].Index
 	}
 	if next.Index == nil && catalog.Enabled(applied) {
-		if next.Index, err = p.Registry.PullCatalog(ctx, applied.Spec.Source.Image.Ref); err != nil {
+		if next.Index, err = p.Registry.PullCatalog(ctx, image); err != nil {
 			return err
 		}
 		item.Notes = append(item.Notes, next.Index.Warnings...)

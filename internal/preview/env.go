@@ -24,6 +24,7 @@ import (
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/policy"
 	"github.com/revisor-k8s/revisor/internal/registry"
+	"github.com/revisor-k8s/revisor/internal/registry/template"
 	"github.com/revisor-k8s/revisor/internal/render"
 	"github.com/revisor-k8s/revisor/internal/settings"
 )
@@ -116,4 +117,9 @@ type directImages struct{ *registry.Client }
 
 func (d directImages) Resolve(ctx context.Context, reference string, _ time.Duration) (string, error) {
 	return d.Client.Resolve(ctx, reference)
+}
+
+// Templates fills in the catalogs' image templates, as the controller does.
+func (e Env) Templates() template.Cluster {
+	return template.Cluster{Reader: e.Cluster, Config: e.Cluster.Config}
 }

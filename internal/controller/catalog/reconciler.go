@@ -24,10 +24,14 @@ import (
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/kube/condition"
 	"github.com/revisor-k8s/revisor/internal/registry"
+	"github.com/revisor-k8s/revisor/internal/registry/template"
 )
 
 // olmFinalizer is on the catalogs of a cluster that ran OLMv1, where nothing else is left to remove it.
 const olmFinalizer = "olm.operatorframework.io/delete-server-cache"
+
+// versionInterval is how often a catalog with a template looks at the cluster's version, which has no watch.
+const versionInterval = 30 * time.Second
 
 // reconciler pulls catalogs. It sets Serving, which says whether there is content to
 // use, and Progressing, which says whether that content is what the spec asks for.
@@ -37,6 +41,7 @@ type reconciler struct {
 	registry *registry.Client
 	library  *library
 	saved    store.Cluster
+	cluster  template.Cluster
 
 	visits queue.Memory[visit]
 }
@@ -46,6 +51,8 @@ type visit struct {
 	uid      types.UID
 	refresh  string
 	resolved time.Time
+	// asked is the reference that was last resolved.
+	asked string
 	// rejected is an image with bad content, and rejection its fault. It is not downloaded again.
 	rejected  string
 	rejection error
@@ -96,17 +103,29 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		return reconcile.Result{}, result.problem
 	}
 	seen.refresh = c.Annotations[v1.CatalogRefreshAnnotation]
+	var again time.Duration
 	if interval := pollInterval(&c); interval > 0 && !result.final {
-		return reconcile.Result{RequeueAfter: max(time.Until(seen.resolved.Add(interval)), time.Millisecond)}, nil
+		again = max(time.Until(seen.resolved.Add(interval)), time.Millisecond)
 	}
-	return reconcile.Result{}, nil
+	if hasTemplate(&c) {
+		again = queue.Soonest(again, versionInterval)
+	}
+	return reconcile.Result{RequeueAfter: again}, nil
+}
+
+func hasTemplate(c *v1.ClusterCatalog) bool {
+	return c.Annotations[v1.CatalogImageTemplateAnnotation] != ""
 }
 
 // update returns the content that the spec asks for, or else the last good content and the reason.
 func (r *reconciler) update(ctx context.Context, c *v1.ClusterCatalog, seen *visit) outcome {
 	current, _ := r.library.get(ctx, c.DeepCopy(), nil) // What cannot be read back is pulled again.
 	result := outcome{content: current}
-	fresh, err := r.fetch(ctx, c, seen, current)
+	var fresh *content
+	var err error
+	if result.asked, err = r.cluster.ImageOf(ctx, c); err == nil {
+		fresh, err = r.fetch(ctx, c, result.asked, seen, current)
+	}
 	if err == nil {
 		if result.location, err = r.saved.Save(ctx, c, fresh.encoded); err == nil {
 			result.content, result.unpacked = fresh, fresh != current
@@ -115,8 +134,9 @@ func (r *reconciler) update(ctx context.Context, c *v1.ClusterCatalog, seen *vis
 	}
 	result.problem = err
 	// A tag with bad content can be pushed again. A digest cannot.
-	byDigest := strings.Contains(c.Spec.Source.Image.Ref, "@")
-	result.final = errors.Is(err, registry.ErrInvalidReference) || isBadImage(err) && byDigest
+	byDigest := strings.Contains(result.asked, "@")
+	result.final = errors.Is(err, registry.ErrInvalidReference) || errors.Is(err, template.ErrInvalid) ||
+		isBadImage(err) && byDigest
 	if current != nil {
 		if result.location, err = r.saved.Save(ctx, c, current.encoded); err != nil {
 			result.location, result.final = c.Status.Index, false
@@ -125,14 +145,16 @@ func (r *reconciler) update(ctx context.Context, c *v1.ClusterCatalog, seen *vis
 	return result
 }
 
-func (r *reconciler) fetch(ctx context.Context, c *v1.ClusterCatalog, seen *visit, current *content) (*content, error) {
+func (r *reconciler) fetch(
+	ctx context.Context, c *v1.ClusterCatalog, asked string, seen *visit, current *content,
+) (*content, error) {
 	var image string
-	if seen.due(c, time.Now()) {
+	if seen.due(c, asked, time.Now()) {
 		var err error
-		if image, err = metrics.Pull(ctx, metrics.Tag, c.Spec.Source.Image.Ref, r.registry.Resolve); err != nil {
+		if image, err = metrics.Pull(ctx, metrics.Tag, asked, r.registry.Resolve); err != nil {
 			return nil, err
 		}
-		seen.resolved = time.Now()
+		seen.asked, seen.resolved = asked, time.Now()
 	} else {
 		image = c.Status.ResolvedSource.Image.Ref
 	}
@@ -161,9 +183,13 @@ func isBadImage(err error) bool {
 }
 
 // due reports whether the spec's image must be resolved to a digest again.
-func (v *visit) due(c *v1.ClusterCatalog, now time.Time) bool {
+func (v *visit) due(c *v1.ClusterCatalog, asked string, now time.Time) bool {
 	progressing, interval := condition.Of(c.Status.Conditions, v1.TypeProgressing), pollInterval(c)
 	upToDate := progressing.Reason == v1.ReasonSucceeded && progressing.ObservedGeneration == c.Generation
+	// A template changes the image with no new generation, and so does its removal.
+	if v.asked != asked && (v.asked != "" || hasTemplate(c)) {
+		return true
+	}
 	return !upToDate || c.Status.ResolvedSource == nil || v.refresh != c.Annotations[v1.CatalogRefreshAnnotation] ||
 		interval > 0 && !now.Before(v.resolved.Add(interval))
 }

@@ -26,7 +26,7 @@ func TestATagIsResolvedOnlyWhenDue(t *testing.T) {
 		var c v1.ClusterCatalog
 		c.Status = statusOf(&c, outcome{content: &content{index: &catalog.Index{}}})
 		test.edit(&c)
-		if got := (&visit{resolved: test.resolved}).due(&c, now); got != test.want {
+		if got := (&visit{resolved: test.resolved}).due(&c, "", now); got != test.want {
 			t.Errorf("%s: got %t", name, got)
 		}
 	}

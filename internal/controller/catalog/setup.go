@@ -22,6 +22,7 @@ import (
 	"github.com/revisor-k8s/revisor/internal/controller/queue"
 	"github.com/revisor-k8s/revisor/internal/kube/condition"
 	"github.com/revisor-k8s/revisor/internal/registry"
+	"github.com/revisor-k8s/revisor/internal/registry/template"
 )
 
 // workers is generous, since a pull holds one for as long as its registry hangs.
@@ -40,7 +41,8 @@ func Setup(mgr manager.Manager, registry *registry.Client, systemNamespace strin
 	c.library = &library{api: mgr.GetAPIReader(), served: map[string]*content{}, staged: map[string]*content{}}
 	r := &reconciler{
 		client: mgr.GetClient(), api: mgr.GetAPIReader(), registry: registry, library: c.library,
-		saved: store.Cluster{Reader: mgr.GetAPIReader(), Writer: mgr.GetClient(), Namespace: systemNamespace},
+		saved:   store.Cluster{Reader: mgr.GetAPIReader(), Writer: mgr.GetClient(), Namespace: systemNamespace},
+		cluster: template.Cluster{Reader: mgr.GetAPIReader(), Config: mgr.GetConfig()},
 	}
 	if err := setupViewerAccess(mgr); err != nil {
 		return nil, err
@@ -64,7 +66,10 @@ func (r *reconciler) edits() predicate.Predicate {
 			before, _ := e.ObjectOld.(*v1.ClusterCatalog)
 			after, _ := e.ObjectNew.(*v1.ClusterCatalog)
 			disabled := catalog.Enabled(before) && !catalog.Enabled(after)
-			if disabled || before.UID != after.UID || before.Spec.Source.Image.Ref != after.Spec.Source.Image.Ref {
+			const key = v1.CatalogImageTemplateAnnotation
+			moved := before.Spec.Source.Image.Ref != after.Spec.Source.Image.Ref ||
+				before.Annotations[key] != after.Annotations[key]
+			if disabled || moved || before.UID != after.UID {
 				r.abortPull(after.Name)
 				return true
 			}

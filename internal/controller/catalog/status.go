@@ -10,6 +10,8 @@ import (
 
 // outcome is what one reconcile of a catalog came to.
 type outcome struct {
+	// asked is the image that the spec or the template names.
+	asked string
 	// content is nil if there is nothing to serve.
 	content  *content
 	location *v1.CatalogIndex
@@ -22,7 +24,10 @@ type outcome struct {
 func statusOf(c *v1.ClusterCatalog, result outcome) v1.ClusterCatalogStatus {
 	status, health := v1.ClusterCatalogStatus{ObservedGeneration: c.Generation}, condition.Ready
 	serving := condition.False(v1.TypeServing, v1.ReasonUnavailable, "no content has been loaded")
-	progressing := condition.True(v1.TypeProgressing, v1.ReasonSucceeded, "up to date with "+c.Spec.Source.Image.Ref)
+	progressing := condition.True(v1.TypeProgressing, v1.ReasonSucceeded, "up to date with "+result.asked)
+	if hasTemplate(c) {
+		progressing.Message += ", which the annotation " + v1.CatalogImageTemplateAnnotation + " names"
+	}
 	switch {
 	case !catalog.Enabled(c):
 		const message = "spec.availabilityMode is Unavailable"

@@ -239,7 +239,7 @@ func TestCatalogFor(t *testing.T) {
 		"theirs 0":  {listed("theirs", "r/hub:1")},
 		"hub-olm 2": {listed("hub", "r/other:1")},
 	} {
-		if got := catalogFor(source, existing); fmt.Sprint(got.Name, " ", got.Spec.Source.Image.PollIntervalMinutes) != want {
+		if got := catalogFor(source, "", existing); fmt.Sprint(got.Name, " ", got.Spec.Source.Image.PollIntervalMinutes) != want {
 			t.Errorf("got %v, want %s", got, want)
 		}
 	}

@@ -103,9 +103,10 @@ func (d *draft) findBundle(context.Context) error {
 
 // readCatalog pulls each catalog at most once, and not if the cluster has its index.
 func (p *Planner) readCatalog(ctx context.Context, source *v1alpha1.CatalogSource) catalog.Listed {
-	wanted := catalogFor(source, p.catalogs)
-	if wanted == nil {
-		return catalog.Listed{}
+	follows, err := p.Previews.Templates().Of(ctx, source, source.Spec.Image)
+	wanted := catalogFor(source, follows, p.catalogs)
+	if wanted == nil || err != nil {
+		return catalog.Listed{ClusterCatalog: wanted, Problem: err}
 	}
 	at := slices.IndexFunc(p.catalogs, func(c catalog.Listed) bool { return c.Name == wanted.Name })
 	if at < 0 {
@@ -175,7 +176,8 @@ func (d *draft) translate(ctx context.Context) error {
 		Reference: d.image, Image: d.pulled.image, Package: o.pkg, Name: o.csv, Version: d.version, Signer: d.pulled.Signer,
 	}
 	if d.catalog != nil {
-		installed.Catalog, r.Catalog = d.catalog.Name, newCatalog(d.catalog.Name, d.catalog.Spec)
+		installed.Catalog = d.catalog.Name
+		r.Catalog = newCatalog(d.catalog.Name, d.catalog.Annotations[v1.CatalogImageTemplateAnnotation], d.catalog.Spec)
 	}
 	r.Extension.Annotations[v1.InstalledBundleAnnotation] = revision.Stamp{Bundle: installed}.String()
 	d.plan.Record = r

@@ -49,9 +49,11 @@ type notes []string
 func (n *notes) add(format string, args ...any) { *n = append(*n, fmt.Sprintf(format, args...)) }
 
 // catalogFor returns the ClusterCatalog that has a CatalogSource's image, or else a new one, or nil if no name is free.
-func catalogFor(source *v1alpha1.CatalogSource, existing []catalog.Listed) *v1.ClusterCatalog {
+// template is what that image follows, if anything.
+func catalogFor(source *v1alpha1.CatalogSource, template string, existing []catalog.Listed) *v1.ClusterCatalog {
 	if at := slices.IndexFunc(existing, func(c catalog.Listed) bool {
-		return c.Spec.Source.Image.Ref == source.Spec.Image && catalog.Enabled(c.ClusterCatalog)
+		hasImage := template != "" || c.Spec.Source.Image.Ref == source.Spec.Image
+		return hasImage && c.Annotations[v1.CatalogImageTemplateAnnotation] == template && catalog.Enabled(c.ClusterCatalog)
 	}); at >= 0 {
 		return existing[at].ClusterCatalog
 	}
@@ -63,7 +65,7 @@ func catalogFor(source *v1alpha1.CatalogSource, existing []catalog.Listed) *v1.C
 	for _, name := range []string{source.Name, source.Name + "-" + source.Namespace} {
 		isTaken := slices.ContainsFunc(existing, func(c catalog.Listed) bool { return c.Name == name })
 		if len(name) <= validation.LabelValueMaxLength && !isTaken {
-			return newCatalog(name, v1.ClusterCatalogSpec{
+			return newCatalog(name, template, v1.ClusterCatalogSpec{
 				Priority: int32(max(math.MinInt32, min(source.Spec.Priority, math.MaxInt32))),
 				Source:   v1.CatalogSource{Type: v1.CatalogSourceTypeImage, Image: image},
 			})
@@ -72,9 +74,13 @@ func catalogFor(source *v1alpha1.CatalogSource, existing []catalog.Listed) *v1.C
 	return nil
 }
 
-func newCatalog(name string, spec v1.ClusterCatalogSpec) *v1.ClusterCatalog {
+func newCatalog(name, template string, spec v1.ClusterCatalogSpec) *v1.ClusterCatalog {
 	kind := metav1.TypeMeta{APIVersion: v1.GroupVersion.String(), Kind: v1.ClusterCatalogKind}
-	return &v1.ClusterCatalog{TypeMeta: kind, ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: spec}
+	created := &v1.ClusterCatalog{TypeMeta: kind, ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: spec}
+	if template != "" {
+		created.Annotations = map[string]string{v1.CatalogImageTemplateAnnotation: template}
+	}
+	return created
 }
 
 // extensionFor returns the extension that runs an operator as OLMv0 does, and its config.
