@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
@@ -21,6 +22,7 @@ import (
 type migrateOptions struct {
 	namespace, name, systemNamespace string
 	all, dryRun, yes, undo           bool
+	accept                           acceptedCodes
 
 	show     changeFlags
 	wait     waitFlags
@@ -31,6 +33,32 @@ type migrateOptions struct {
 	cluster *cluster
 	guard   *guard.Guard
 	screen  *terminal.Screen
+}
+
+// acceptedCodes is the value of --accept, which may be repeated or have commas.
+type acceptedCodes []v1.FindingCode
+
+func (a *acceptedCodes) String() string { return joinCodes(*a) }
+
+func (a *acceptedCodes) Type() string { return "CODE" }
+
+func (a *acceptedCodes) Set(codes string) error {
+	for code := range strings.SplitSeq(codes, ",") {
+		if !slices.Contains(olmv0.Acceptable, v1.FindingCode(code)) {
+			return fmt.Errorf("%q is no code that can be accepted; those are %s, and any other obstacle needs its cure",
+				code, joinCodes(olmv0.Acceptable))
+		}
+		*a = append(*a, v1.FindingCode(code))
+	}
+	return nil
+}
+
+func joinCodes(codes []v1.FindingCode) string {
+	var words []string
+	for _, code := range codes {
+		words = append(words, string(code))
+	}
+	return strings.Join(words, ", ")
 }
 
 func newMigrateCommand() *cobra.Command {
@@ -69,6 +97,11 @@ Bundles and catalogs are pulled from here too, with your registry credentials. I
 	flags.BoolVar(&o.show.summary, "summary", false, "leave the fields out of the diff")
 	flags.BoolVar(&o.show.full, "full", false, "show every field and every value of the diff in full")
 	flags.DurationVar(&o.wait.timeout, "timeout", defaultMigrateTimeout, "how long to wait at each step; 0 is for ever")
+	codes := joinCodes(olmv0.Acceptable)
+	flags.Var(&o.accept, "accept", "move in spite of the obstacles that have this code: "+codes)
+	_ = cmd.RegisterFlagCompletionFunc("accept", // The flag exists.
+		cobra.FixedCompletions(strings.Split(codes, ", "), cobra.ShellCompDirectiveNoFileComp))
+	cmd.MarkFlagsMutuallyExclusive("accept", "undo")
 	cmd.MarkFlagsMutuallyExclusive("name", "all")
 	cmd.MarkFlagsMutuallyExclusive("name", "undo")
 	o.show.format, o.registry, o.flags = addDataFormat(cmd), addRegistryFlags(cmd), addClusterFlags(cmd)
@@ -192,7 +225,7 @@ func (o *migrateOptions) move(records *olmv0.Cluster, keys []client.ObjectKey) e
 	if err := c.Get(ctx, client.ObjectKey{Name: o.systemNamespace}, &corev1.Namespace{}); err != nil {
 		return fmt.Errorf("%w; name Revisor's with --system-namespace", err)
 	}
-	planner := &olmv0.Planner{Client: c, Previews: env}
+	planner := &olmv0.Planner{Client: c, Previews: env, Accept: o.accept}
 	plans, err := planner.Plan(ctx, records, keys, o.name)
 	if err != nil {
 		return err
@@ -234,7 +267,11 @@ func (o *migrateOptions) replan(planner *olmv0.Planner, rest []*olmv0.Plan) (*ol
 	} else if plans[0].State() == olmv0.Blocked {
 		return nil, fmt.Errorf("%s can no longer move: %w", key, plans[0].Obstacles[0])
 	}
-	return plans[0], nil
+	now, said := plans[0], rest[0]
+	if !slices.Equal(now.Differences, said.Differences) || !slices.Equal(now.Accepted, said.Accepted) {
+		printMove(o.screen, now)
+	}
+	return now, nil
 }
 
 func withState(plans []*olmv0.Plan, states ...olmv0.State) []*olmv0.Plan {
@@ -274,12 +311,12 @@ func (o *migrateOptions) goBack(records *olmv0.Cluster, keys []client.ObjectKey)
 		if len(obstacles) > 0 {
 			refused++
 			o.screen.Printf(terminal.Bold, "%s cannot go back to OLMv0", key)
-			printObstacles(o.screen, obstacles)
+			printObstacles(o.screen, "blocked", obstacles)
 			continue
 		}
 		due = append(due, key)
 		o.screen.Printf(terminal.Bold, "%s can go back to OLMv0 at %s", key, record.Version)
-		printNotes(o.screen, records.NotesOnUndo(record))
+		printNotes(o.screen, "note", records.NotesOnUndo(record))
 	}
 	refusal := refuse(refused, "go back")
 	if o.dryRun || len(due) == 0 {

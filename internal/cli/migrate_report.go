@@ -17,6 +17,27 @@ import (
 
 const defaultMigrateTimeout = 10 * time.Minute
 
+// moveList is a List that kubectl can apply, with the verdicts beside its items.
+type moveList struct {
+	itemList[client.Object]
+
+	Subscriptions []moveReport `json:"subscriptions"`
+}
+
+type moveReport struct {
+	Namespace string      `json:"namespace"`
+	Name      string      `json:"name"`
+	State     olmv0.State `json:"state"`
+	*olmv0.Plan
+}
+
+func reportsOf(plans []*olmv0.Plan) (reports []moveReport) {
+	for _, plan := range plans {
+		reports = append(reports, moveReport{plan.Subscription.Namespace, plan.Subscription.Name, plan.State(), plan})
+	}
+	return reports
+}
+
 // report prints the table and what it has no room for. With -o that goes to standard error, beside the manifests.
 func (o *migrateOptions) report(plans []*olmv0.Plan) error {
 	out := o.cmd.OutOrStdout()
@@ -24,7 +45,7 @@ func (o *migrateOptions) report(plans []*olmv0.Plan) error {
 	if o.show.format.structured() {
 		var manifests []client.Object
 		manifests, withheld = manifestsOfPlans(plans)
-		if err := o.show.format.print(out, listOf(manifests)); err != nil {
+		if err := o.show.format.print(out, moveList{listOf(manifests), reportsOf(plans)}); err != nil {
 			return err
 		}
 		out = o.cmd.ErrOrStderr()
@@ -39,12 +60,7 @@ func (o *migrateOptions) report(plans []*olmv0.Plan) error {
 	}
 	screen := terminal.NewScreen(out)
 	for _, plan := range plans {
-		if len(plan.Obstacles)+len(plan.Notes) > 0 {
-			screen.Printf(terminal.Plain, "")
-			screen.Printf(terminal.Bold, "%s", plan.Subscription)
-			printObstacles(screen, plan.Obstacles)
-			printNotes(screen, plan.Notes)
-		}
+		printMove(screen, plan)
 	}
 	if o.all || !o.dryRun || o.show.format.structured() || len(plans[0].Before) == 0 {
 		return withheld
@@ -73,18 +89,32 @@ func detailOf(plan *olmv0.Plan) string {
 	return fmt.Sprintf("as the extension %s, from its bundle image", plan.Record.Extension.Name)
 }
 
-func printObstacles(screen *terminal.Screen, obstacles []olmv0.Obstacle) {
+// printMove prints what the table has no room for.
+func printMove(screen *terminal.Screen, plan *olmv0.Plan) {
+	if len(plan.Obstacles)+len(plan.Differences)+len(plan.Notes) == 0 {
+		return
+	}
+	screen.Printf(terminal.Plain, "")
+	screen.Printf(terminal.Bold, "%s", plan.Subscription)
+	printObstacles(screen, "blocked", plan.Obstacles)
+	printObstacles(screen, "accepted", plan.Accepted)
+	printNotes(screen, "after", plan.Differences)
+	printNotes(screen, "note", plan.Notes)
+}
+
+func printObstacles(screen *terminal.Screen, label string, obstacles []olmv0.Obstacle) {
 	for _, obstacle := range obstacles {
-		printRows(screen, paragraph(terminal.Red, "  blocked: ", obstacle.Cause))
+		cause := fmt.Sprintf("%s [%s]", obstacle.Cause, obstacle.Code)
+		printRows(screen, paragraph(terminal.Red, fmt.Sprintf("%9s: ", label), cause))
 		if obstacle.Cure != "" {
 			printRows(screen, paragraph(terminal.Plain, "     cure: ", obstacle.Cure))
 		}
 	}
 }
 
-func printNotes(screen *terminal.Screen, notes []string) {
+func printNotes(screen *terminal.Screen, label string, notes []string) {
 	for _, note := range notes {
-		printRows(screen, paragraph(terminal.Yellow, "     note: ", note))
+		printRows(screen, paragraph(terminal.Yellow, fmt.Sprintf("%9s: ", label), note))
 	}
 }
 

@@ -18,7 +18,7 @@ type options struct {
 	seed                         uint64
 	patience, quiet              time.Duration
 	least                        float64
-	risks                        bool
+	risks, migrate               bool
 }
 
 func main() {
@@ -35,6 +35,7 @@ func main() {
 	flag.DurationVar(&o.quiet, "quiet", 30*time.Second, "how long the controller must write nothing, with -together")
 	flag.Float64Var(&o.least, "least", 99, "the percentage that must pass")
 	flag.BoolVar(&o.risks, "risks", false, "instead, say which upgrades approval: IfRisky holds, with no cluster")
+	flag.BoolVar(&o.migrate, "migrate", false, "instead, say which packages could move from OLMv0")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -61,6 +62,9 @@ func run(ctx context.Context, o options) (err error) {
 	}
 	if o.risks {
 		return reportRisks(packages)
+	}
+	if o.migrate {
+		return reportMigration(ctx, o, packages)
 	}
 	s := &site{options: o, dir: dir}
 	defer func() { err = errors.Join(err, s.close()) }()

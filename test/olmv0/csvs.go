@@ -101,6 +101,9 @@ func (o *OLM) syncCSV(ctx context.Context, c *csv, originals, copies []*csv) err
 // next takes a CSV one phase on. Only InstallReady writes, so a freeze that comes first conflicts with the way there.
 func (in *installation) next(ctx context.Context, all []*csv) (_ v1alpha1.ClusterServiceVersionPhase, message string, err error) {
 	c := in.csv
+	if in.recordsOnly {
+		return v1alpha1.CSVPhaseSucceeded, "", in.install(ctx)
+	}
 	successor := slices.IndexFunc(all, func(other *csv) bool { return other.Namespace == c.Namespace && other.Spec.Replaces == c.Name })
 	switch c.Status.Phase {
 	case v1alpha1.CSVPhasePending:

@@ -25,6 +25,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/dynamic/dynamicinformer"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
@@ -45,6 +46,7 @@ type OLM struct {
 	// The two clients have the field managers of OLMv0's two programs.
 	olm, catalog client.Client
 	registry     *registry.Client
+	discovery    discovery.ServerVersionInterface
 	indexes      map[string]*catalog.Index
 
 	wake   chan struct{}
@@ -55,6 +57,8 @@ type OLM struct {
 	// pass is held while one runs.
 	pass    sync.Mutex
 	problem atomic.Pointer[error]
+	// recordsOnly waits for no pod, and has webhooks match no request.
+	recordsOnly bool
 }
 
 var (
@@ -71,8 +75,7 @@ var (
 	}
 )
 
-// Start runs the stand-in on a cluster that has its CRDs, until Stop. It pulls catalogs and bundles with images.
-func Start(ctx context.Context, config *rest.Config, images *registry.Client) (*OLM, error) {
+func newOLM(config *rest.Config, images *registry.Client) (*OLM, error) {
 	o := &OLM{registry: images, indexes: map[string]*catalog.Index{}, wake: make(chan struct{}, 1)}
 	config = rest.CopyConfig(config)
 	config.WarningHandler = rest.NoWarnings{}
@@ -87,7 +90,31 @@ func Start(ctx context.Context, config *rest.Config, images *registry.Client) (*
 		return nil, err
 	}
 	o.olm, o.catalog = client.WithFieldOwner(c, "olm"), client.WithFieldOwner(c, "catalog")
+	o.discovery, err = discovery.NewDiscoveryClientForConfig(config)
+	return o, err
+}
 
+// MakeRecords writes, in one go, what OLMv0 has once the cluster's Subscriptions have succeeded. It needs no pod.
+func MakeRecords(ctx context.Context, config *rest.Config, images *registry.Client) error {
+	o, err := newOLM(config, images)
+	if err != nil {
+		return err
+	}
+	o.recordsOnly = true
+	for _, part := range []func(context.Context) error{
+		o.syncGroups, o.syncSubscriptions, o.syncPlans, o.syncSubscriptions, o.syncCSVs, o.syncConditions, o.syncComponents,
+	} {
+		err = errors.Join(err, part(ctx))
+	}
+	return err
+}
+
+// Start runs the stand-in on a cluster that has its CRDs, until Stop. It pulls catalogs and bundles with images.
+func Start(ctx context.Context, config *rest.Config, images *registry.Client) (*OLM, error) {
+	o, err := newOLM(config, images)
+	if err != nil {
+		return nil, err
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	o.stop = func() { cancel(); running.Wait() }
@@ -197,7 +224,7 @@ func (o *OLM) sync(ctx context.Context) (writes int64, err error) {
 	o.pass.Lock()
 	defer o.pass.Unlock()
 	before := o.writes.Load()
-	for _, part := range []func(context.Context) error{o.answerDeletions, o.syncGroups, o.syncPlans, o.syncSubscriptions, o.syncCSVs, o.syncConditions, o.syncComponents} {
+	for _, part := range []func(context.Context) error{o.answerDeletions, o.syncSources, o.syncGroups, o.syncPlans, o.syncSubscriptions, o.syncCSVs, o.syncConditions, o.syncComponents} {
 		err = errors.Join(err, part(ctx))
 	}
 	return o.writes.Load() - before, err

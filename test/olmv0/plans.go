@@ -24,22 +24,19 @@ import (
 
 func (o *OLM) syncPlans(ctx context.Context) error {
 	var plans v1alpha1.InstallPlanList
-	if err := o.catalog.List(ctx, &plans); err != nil {
-		return err
-	}
+	err := o.catalog.List(ctx, &plans)
 	for _, plan := range plans.Items {
 		if !plan.Spec.Approved || plan.Status.Phase == v1alpha1.InstallPlanPhaseComplete || len(plan.Status.BundleLookups) == 0 {
 			continue
 		}
-		if err := o.carryOut(ctx, plan.Namespace, plan.Status.BundleLookups[0]); err != nil {
-			return fmt.Errorf("InstallPlan %s: %w", plan.Name, err)
+		if failure := o.carryOut(ctx, plan.Namespace, plan.Status.BundleLookups[0]); failure != nil {
+			err = errors.Join(err, fmt.Errorf("InstallPlan %s/%s: %w", plan.Namespace, plan.Name, failure))
+			continue
 		}
 		plan.Status.Phase = v1alpha1.InstallPlanPhaseComplete
-		if err := o.catalog.Status().Update(ctx, &plan); err != nil {
-			return err
-		}
+		err = errors.Join(err, o.catalog.Status().Update(ctx, &plan))
 	}
-	return nil
+	return err
 }
 
 func (o *OLM) manifestsOf(ctx context.Context, image string) (manifests []*unstructured.Unstructured, _ error) {

@@ -34,14 +34,17 @@ type properties struct {
 	Properties []property `json:"properties"`
 }
 
-// packagesOf returns the packages that a CSV's properties of one type name.
-func packagesOf(owner *csv, kind string) (names []string) {
+// propertiesOf returns a CSV's properties of one type.
+func propertiesOf(owner *csv, kind string) []property {
 	var all properties
 	_ = json.Unmarshal([]byte(owner.Annotations[propertiesAnnotation]), &all) // A CSV made by hand has none.
-	for _, p := range all.Properties {
-		if p.Type == kind {
-			names = append(names, p.Value.PackageName)
-		}
+	return slices.DeleteFunc(all.Properties, func(p property) bool { return p.Type != kind })
+}
+
+// packagesOf returns the packages that those name.
+func packagesOf(owner *csv, kind string) (names []string) {
+	for _, p := range propertiesOf(owner, kind) {
+		names = append(names, p.Value.PackageName)
 	}
 	return names
 }
@@ -55,7 +58,16 @@ func (o *OLM) syncSubscriptions(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	stuck := map[string]bool{}
+	for i := range subscriptions.Items {
+		if failure := o.adoptPlan(ctx, &subscriptions.Items[i]); failure != nil {
+			stuck[subscriptions.Items[i].Namespace], err = true, errors.Join(err, failure)
+		}
+	}
 	for _, s := range subscriptions.Items {
+		if stuck[s.Namespace] {
+			continue
+		}
 		here := slices.DeleteFunc(slices.Clone(originals), func(c *csv) bool { return c.Namespace != s.Namespace })
 		neighbours := slices.DeleteFunc(slices.Clone(subscriptions.Items), func(other v1alpha1.Subscription) bool { return other.Namespace != s.Namespace })
 		err = errors.Join(err, o.syncSubscription(ctx, &s, neighbours, here))
@@ -81,15 +93,13 @@ func (o *OLM) syncSubscription(ctx context.Context, s *v1alpha1.Subscription, ne
 			return err
 		}
 		if wanted = ""; current.Status.Phase == v1alpha1.CSVPhaseSucceeded {
-			wanted = entryIn(pkg, s, func(_ []catalog.Entry, e catalog.Entry) bool { return e.Replaces == current.Name })
+			wanted = successor(candidates(pkg, s, installed), current)
 		}
 	case wanted != "":
 	case slices.ContainsFunc(installed, func(c *csv) bool { return slices.Contains(packagesOf(c, "olm.package"), s.Spec.Package) }):
 		return nil // A CSV without a Subscription fails the resolution.
 	default:
-		wanted = cmp.Or(s.Spec.StartingCSV, entryIn(pkg, s, func(all []catalog.Entry, e catalog.Entry) bool {
-			return !slices.ContainsFunc(all, func(other catalog.Entry) bool { return other.Replaces == e.Name })
-		}))
+		wanted = cmp.Or(s.Spec.StartingCSV, append(candidates(pkg, s, installed), catalog.Entry{})[0].Name)
 	}
 	if at := slices.IndexFunc(pkg.Bundles, func(b catalog.Bundle) bool { return b.Name == wanted }); at >= 0 {
 		status.CurrentCSV, status.State = wanted, v1alpha1.SubscriptionStateUpgradePending
@@ -122,17 +132,6 @@ func (o *OLM) packageOf(ctx context.Context, s *v1alpha1.Subscription) (*catalog
 	return cmp.Or(o.indexes[key].Packages[s.Spec.Package], &catalog.Package{}), nil
 }
 
-func entryIn(pkg *catalog.Package, s *v1alpha1.Subscription, match func(all []catalog.Entry, e catalog.Entry) bool) string {
-	for _, channel := range pkg.Channels {
-		for _, entry := range channel.Entries {
-			if channel.Name == cmp.Or(s.Spec.Channel, pkg.DefaultChannel) && match(channel.Entries, entry) {
-				return entry.Name
-			}
-		}
-	}
-	return ""
-}
-
 func (o *OLM) subscribeToNeeds(ctx context.Context, s *v1alpha1.Subscription, dependent *csv, neighbours []v1alpha1.Subscription, installed []*csv) error {
 	for _, pkg := range packagesOf(dependent, "olm.package.required") {
 		if slices.ContainsFunc(neighbours, func(other v1alpha1.Subscription) bool { return other.Spec.Package == pkg }) ||
@@ -143,7 +142,9 @@ func (o *OLM) subscribeToNeeds(ctx context.Context, s *v1alpha1.Subscription, de
 			ObjectMeta: named(s.Namespace, fmt.Sprintf("%s-stable-%s-%s", pkg, s.Spec.CatalogSource, s.Spec.CatalogSourceNamespace)),
 			Spec:       &v1alpha1.SubscriptionSpec{Package: pkg, CatalogSource: s.Spec.CatalogSource, CatalogSourceNamespace: s.Spec.CatalogSourceNamespace},
 		}
-		generated.Annotations = map[string]string{"olm.generated-by": s.Name}
+		if plan := s.Status.InstallPlanRef; plan != nil {
+			generated.Annotations = map[string]string{generatedByAnnotation: plan.Name}
+		}
 		if err := o.catalog.Create(ctx, generated); client.IgnoreAlreadyExists(err) != nil {
 			return err
 		}

@@ -127,6 +127,9 @@ func (in *installation) labelsOf(webhook webhookSpec) labels.Set {
 func (in *installation) callersOf(ctx context.Context, webhook webhookSpec, authority []byte) (callers []caller, _ error) {
 	namespace, selected := in.csv.Namespace, client.MatchingLabels(in.labelsOf(webhook))
 	fresh := metav1.ObjectMeta{GenerateName: webhook.GenerateName + "-", Labels: labels.Merge(in.labelsOf(webhook), labels.Set{"olm.webhook-description-hash": hashOf(webhook)})}
+	if in.recordsOnly {
+		webhook.Rules = nil
+	}
 	namespaces, err := in.group.NamespaceLabelSelector()
 	switch webhook.Type {
 	case v1alpha1.ValidatingAdmissionWebhook:

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/blang/semver/v4"
 	"github.com/cucumber/godog"
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -30,6 +31,8 @@ func init() {
 		sc.Step(installed+` with:$`, func(bundle, namespace, targets string, spec *godog.DocString) error {
 			return o.subscribe(bundle, namespace, targets, spec.Content)
 		})
+		sc.Step(`^OLMv0 has nothing more to do$`, o.awaitRest)
+		sc.Step(`^OLMv0 keeps OpenShift from `+quoted+` for `+quoted+`$`, o.holdsOpenShift)
 		sc.Step(`^OLMv0 stops$`, func() { o.olm.Stop() })
 
 		sc.Step(`^I watch over the operators$`, o.watchOver)
@@ -43,6 +46,13 @@ func init() {
 		sc.Step(`^`+commandLine+` can be undone wherever it is killed$`, o.killAndUndo)
 	})
 
+	trait(`the right to (\w+) OLMv0's (\w+)`, func(args ...string) fixture.Modifier {
+		return func(b *fixture.Bundle) {
+			permissions := &b.CSV.Spec.InstallStrategy.StrategySpec.ClusterPermissions[0]
+			rule := rbacv1.PolicyRule{Verbs: args[:1], APIGroups: []string{v1alpha1.GroupName}, Resources: args[1:]}
+			permissions.Rules = append(permissions.Rules, rule)
+		}
+	})
 	trait(`rights in the namespaces that it watches`, func(...string) fixture.Modifier {
 		return func(b *fixture.Bundle) {
 			strategy := &b.CSV.Spec.InstallStrategy.StrategySpec
@@ -178,4 +188,12 @@ func (o *underOLMv0) csvsSucceeded() error {
 		}
 	}
 	return nil
+}
+
+func (o *underOLMv0) holdsOpenShift(next, want string) error {
+	holding, err := o.olm.HoldingOpenShift(o.ctx, semver.MustParse(next+".0"))
+	if got := strings.Join(holding, ", "); err == nil && got != want {
+		return fmt.Errorf("it does so for %q", got)
+	}
+	return err
 }

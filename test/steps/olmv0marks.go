@@ -50,6 +50,7 @@ func (o *underOLMv0) marks() (map[string]marked, error) {
 			delete(object.Annotations, "deployment.kubernetes.io/revision")
 			if kind.Kind == "Subscription" {
 				delete(object.Annotations, revisorv1.BundleReferenceAnnotation)
+				delete(object.Annotations, "olm.generated-by") // Its InstallPlan does not come back.
 			}
 			marks := fmt.Sprint(object.Labels, slices.Sorted(maps.Keys(object.Annotations)))
 			for _, owner := range object.OwnerReferences {

@@ -7,6 +7,7 @@ package olmv0
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -19,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/bundle"
 )
 
 // Cluster is OLMv0's records and Revisor's, at one moment.
@@ -106,8 +108,32 @@ func (c *Cluster) subscription(key client.ObjectKey) *v1alpha1.Subscription {
 	return named(c.Subscriptions, key.Namespace, key.Name)
 }
 
+// csvOf returns nil if a Subscription has no CSV, or if it is not clear which.
 func (c *Cluster) csvOf(s *v1alpha1.Subscription) *v1alpha1.ClusterServiceVersion {
-	return named(c.CSVs, s.Namespace, s.Status.InstalledCSV)
+	if csv := named(c.CSVs, s.Namespace, s.Status.InstalledCSV); csv != nil && s.Spec != nil {
+		return csv
+	} else if candidates := c.candidatesFor(s); len(candidates) == 1 {
+		return &candidates[0]
+	}
+	return nil
+}
+
+// candidatesFor returns the CSVs of a Subscription's package. OLMv0 may install one and fail to note that.
+func (c *Cluster) candidatesFor(s *v1alpha1.Subscription) []v1alpha1.ClusterServiceVersion {
+	if s.Spec == nil {
+		return nil
+	}
+	namesPackage := func(property bundle.Property) bool {
+		var value struct{ PackageName string }
+		_ = json.Unmarshal(property.Value, &value) // Other properties have other shapes.
+		return property.Type == "olm.package" && value.PackageName == s.Spec.Package
+	}
+	return where(c.CSVs, func(csv v1alpha1.ClusterServiceVersion) bool {
+		_, isComponent := csv.Labels[operator{namespace: s.Namespace, pkg: s.Spec.Package}.componentLabel()]
+		isNamed := csv.Name == s.Status.CurrentCSV || csv.Name == s.Spec.StartingCSV
+		return csv.Namespace == s.Namespace &&
+			(isNamed || isComponent || slices.ContainsFunc(propertiesOf(&csv), namesPackage))
+	})
 }
 
 func (c *Cluster) groupsIn(namespace string) []operatorsv1.OperatorGroup {
@@ -117,7 +143,7 @@ func (c *Cluster) groupsIn(namespace string) []operatorsv1.OperatorGroup {
 // neighbours returns the Subscriptions in a namespace that have this approval.
 func (c *Cluster) neighbours(namespace string, approval v1alpha1.Approval) (found []client.ObjectKey) {
 	for i := range c.Subscriptions {
-		if s := &c.Subscriptions[i]; s.Namespace == namespace && s.Spec != nil && s.GetInstallPlanApproval() == approval {
+		if s := &c.Subscriptions[i]; s.Namespace == namespace && s.Spec != nil && c.approvalOf(s) == approval {
 			found = append(found, client.ObjectKeyFromObject(s))
 		}
 	}
@@ -129,9 +155,9 @@ func (c *Cluster) isManual(namespace string) bool {
 }
 
 // offers returns the InstallPlans that would upgrade a Subscription once they are approved.
-func (c *Cluster) offers(s *v1alpha1.Subscription) []v1alpha1.InstallPlan {
+func (c *Cluster) offers(s *v1alpha1.Subscription, csv *v1alpha1.ClusterServiceVersion) []v1alpha1.InstallPlan {
 	return where(c.Plans, func(plan v1alpha1.InstallPlan) bool {
-		return plan.Namespace == s.Namespace && !plan.Spec.Approved && s.Status.CurrentCSV != s.Status.InstalledCSV &&
+		return plan.Namespace == s.Namespace && !plan.Spec.Approved && s.Status.CurrentCSV != csv.Name &&
 			slices.Contains(plan.Spec.ClusterServiceVersionNames, s.Status.CurrentCSV)
 	})
 }

@@ -56,13 +56,23 @@ func offer(c *Cluster, approved bool, csvs ...string) {
 	})
 }
 
+// unnoted empties the first Subscription's status, and says of some CSVs that they are of its package.
+func unnoted(c *Cluster, csvs ...int) {
+	c.Subscriptions[0].Status = v1alpha1.SubscriptionStatus{}
+	for _, at := range csvs {
+		c.CSVs[at].Annotations = map[string]string{
+			propertiesAnnotation: `{"properties":[{"type":"olm.package","value":{"packageName":"a"}}]}`,
+		}
+	}
+}
+
 func TestObstacles(t *testing.T) {
 	for name, test := range map[string]struct {
 		change func(*Cluster)
 		want   string
 	}{
 		"at rest":               {func(*Cluster) {}, ""},
-		"not installed":         {func(c *Cluster) { c.Subscriptions[0].Status.InstalledCSV = "" }, "has not installed it"},
+		"not installed":         {func(c *Cluster) { unnoted(c) }, "has not installed it"},
 		"failed":                {func(c *Cluster) { c.CSVs[0].Status.Phase = v1alpha1.CSVPhaseFailed }, "a.v1 is Failed"},
 		"an approved upgrade":   {func(c *Cluster) { offer(c, true, "a.v2") }, "upgrade to a.v2 is under way"},
 		"an upgrade on offer":   {func(c *Cluster) { offer(c, false, "a.v2") }, ""},
@@ -74,9 +84,14 @@ func TestObstacles(t *testing.T) {
 		"an APIService": {func(c *Cluster) {
 			c.CSVs[0].Spec.APIServiceDefinitions.Owned = []v1alpha1.APIServiceDescription{{Group: "example.org", Version: "v1"}}
 		}, "APIService v1.example.org"},
-		"a controlled Subscription": {func(c *Cluster) {
-			c.Subscriptions[0].OwnerReferences = []metav1.OwnerReference{{Kind: "Hub", Name: "main", Controller: new(true)}}
-		}, "Hub main controls"},
+		"a second Subscription":               {func(c *Cluster) { c.Subscriptions[1].Spec.Package = "a" }, "Subscription b is for the CSV a.v1"},
+		"only a currentCSV":                   {func(c *Cluster) { c.Subscriptions[0].Status.InstalledCSV = "" }, ""},
+		"no status, and a CSV of its package": {func(c *Cluster) { unnoted(c, 0) }, ""},
+		"no status, and a labelled CSV": {func(c *Cluster) {
+			unnoted(c)
+			c.CSVs[0].Labels = map[string]string{componentPrefix + "a.ops": ""}
+		}, ""},
+		"no status, and two CSVs": {func(c *Cluster) { unnoted(c, 0, 1) }, "has several: a.v1, b.v1"},
 		"it owns a Subscription": {func(c *Cluster) {
 			c.Subscriptions[1].OwnerReferences = []metav1.OwnerReference{{UID: "a"}}
 		}, "its Subscription owns the Subscription b"},
@@ -91,8 +106,8 @@ func TestObstacles(t *testing.T) {
 		c := clusterWith("a", "b")
 		test.change(c)
 		got := c.obstaclesTo(&c.Subscriptions[0], "a")
-		if len(got) != min(len(test.want), 1) || !strings.Contains(fmt.Sprint(got), test.want) || len(got) > 0 && got[0].Cure == "" {
-			t.Errorf("%s: got %q, want one with %q and a cure", name, got, test.want)
+		if len(got) != min(len(test.want), 1) || !strings.Contains(fmt.Sprint(got), test.want) || len(got) > 0 && (got[0].Cure == "" || got[0].Code == "") {
+			t.Errorf("%s: got %q, want one with %q, a code and a cure", name, got, test.want)
 		}
 	}
 }
@@ -118,16 +133,19 @@ func TestMovingTogether(t *testing.T) {
 	for name, test := range map[string]struct {
 		changes      changes
 		moving, want string
+		accepted     []v1.FindingCode
 	}{
-		"unrelated":                        {nil, "abc", "a b c"},
-		"a chain":                          {changes{needs(1, 0), needs(2, 1)}, "abc", "c b a"},
-		"by package":                       {changes{byPackage}, "ab", "b a"},
-		"a ring":                           {changes{needs(0, 1), needs(1, 0)}, "ab", "b a"},
-		"the end of a chain stays":         {changes{needs(1, 0), needs(2, 1)}, "ab", "b! a!"},
-		"a dependent that cannot see it":   {changes{needs(1, 0), outOfSight}, "a", "a"},
-		"the last Manual one alone":        {changes{manual(0)}, "a", "a!"},
-		"the last Manual one with all":     {changes{manual(0)}, "abc", "a+b+c b c"},
-		"a Manual one, beside another one": {changes{manual(0), manual(1)}, "a", "a"},
+		"unrelated":                        {nil, "abc", "a b c", nil},
+		"a chain":                          {changes{needs(1, 0), needs(2, 1)}, "abc", "c b a", nil},
+		"by package":                       {changes{byPackage}, "ab", "b a", nil},
+		"a ring":                           {changes{needs(0, 1), needs(1, 0)}, "ab", "b a", nil},
+		"the end of a chain stays":         {changes{needs(1, 0), needs(2, 1)}, "ab", "b! a!", nil},
+		"a dependent that cannot see it":   {changes{needs(1, 0), outOfSight}, "a", "a", nil},
+		"the last Manual one alone":        {changes{manual(0)}, "a", "a!", nil},
+		"the last Manual one with all":     {changes{manual(0)}, "abc", "a+b+c b c", nil},
+		"a Manual one, beside another one": {changes{manual(0), manual(1)}, "a", "a", nil},
+		"the last Manual one, accepted":    {changes{manual(0)}, "ab", "a+b b", Acceptable},
+		"no dependent can be accepted":     {changes{needs(1, 0)}, "a", "a!", []v1.FindingCode{codeDependent}},
 	} {
 		c := clusterWith("a", "b", "c")
 		for _, change := range test.changes {
@@ -141,7 +159,7 @@ func TestMovingTogether(t *testing.T) {
 		for _, key := range c.DependentsFirst(keys) {
 			plans = append(plans, &Plan{Subscription: key, Record: &Record{Extension: &v1.ClusterExtension{ObjectMeta: metav1.ObjectMeta{Name: key.Name}}}})
 		}
-		c.settle(plans)
+		c.settle(plans, test.accepted)
 		var got []string
 		for _, plan := range plans {
 			if plan.State() == Blocked {

@@ -29,9 +29,9 @@ func (c *Cluster) ownedOperators(s *v1alpha1.Subscription, csv *v1alpha1.Cluster
 		switch {
 		case other.GetUID() == s.UID || other.GetUID() == csv.UID:
 		case isOwnedBy(other, s):
-			found.add(cure, "its Subscription owns the %s %s of another operator", kind, other.GetName())
+			found.add(codeOwnsOperator, cure, "its Subscription owns the %s %s of another operator", kind, other.GetName())
 		case isOwnedBy(other, csv):
-			found.add(cure, "its CSV owns the %s %s of another operator", kind, other.GetName())
+			found.add(codeOwnsOperator, cure, "its CSV owns the %s %s of another operator", kind, other.GetName())
 		}
 	}
 	for _, other := range c.Subscriptions {
@@ -71,7 +71,7 @@ func (d *draft) findDependents(ctx context.Context) error {
 		}
 	}
 	if len(left) > 0 {
-		d.plan.Notes.add("what OLMv0's objects own stays without that owner, so no uninstall will delete it: %s",
+		d.plan.Differences.add("what OLMv0's objects own stays without that owner, so no uninstall will delete it: %s",
 			firstOf(left, 6, ", "))
 	}
 	return err

@@ -11,7 +11,6 @@ import (
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
@@ -51,7 +50,7 @@ const (
 )
 
 func (d *draft) findCatalog(ctx context.Context) error {
-	s, said := d.subscription, &d.plan.Notes
+	s, said := d.subscription, &d.plan.Differences
 	source := named(d.cluster.Sources, s.Spec.CatalogSourceNamespace, s.Spec.CatalogSource)
 	const byImage = "so the extension names the bundle image, and gets no upgrades from a catalog"
 	switch {
@@ -65,9 +64,10 @@ func (d *draft) findCatalog(ctx context.Context) error {
 		case unreadable:
 			said.add("Revisor cannot read the CatalogSource %s (%v), %s", source.Name, listed.Problem, byImage)
 		case listed.ClusterCatalog == nil:
-			return obstacle("create one for "+source.Spec.Image, "the name %q is not free for a ClusterCatalog", source.Name)
+			return obstacle(codeName, "create one for "+source.Spec.Image,
+				"the name %q is not free for a ClusterCatalog", source.Name)
 		case listed.Problem != nil:
-			return obstacle(pullCure, "its catalog cannot be pulled: %v", listed.Problem)
+			return obstacle(codePull, pullCure, "its catalog cannot be pulled: %v", listed.Problem)
 		default:
 			d.catalog, d.pkg = listed.ClusterCatalog, listed.Index.Packages[s.Spec.Package]
 		}
@@ -93,7 +93,7 @@ func (d *draft) findBundle(context.Context) error {
 		}
 	}
 	if d.image == "" {
-		return obstacle("name its bundle image in "+imageAnnotation,
+		return obstacle(codeBundleUnknown, "name its bundle image in "+imageAnnotation,
 			"neither the catalog nor an InstallPlan has %s any more", d.csv.Name)
 	} else if d.catalog != nil {
 		said.add("the catalog no longer has %s, so it comes from %s", d.csv.Name, d.image)
@@ -143,11 +143,12 @@ func (d *draft) pull(ctx context.Context) (err error) {
 	}
 	switch {
 	case errors.Is(err, registry.ErrUnusable):
-		return obstacle("leave it with OLMv0", "Revisor cannot install its bundle: %v", err)
+		return obstacle(codeBundleUnusable, "leave it with OLMv0", "Revisor cannot install its bundle: %v", err)
 	case err != nil:
-		return obstacle(pullCure, "its bundle cannot be pulled: %v", err)
+		return obstacle(codePull, pullCure, "its bundle cannot be pulled: %v", err)
 	case d.bundle.Name != d.csv.Name:
-		return obstacle("name the right one in "+imageAnnotation, "%s holds %s, not %s", d.image, d.bundle.Name, d.csv.Name)
+		return obstacle(codeBundleUnknown, "name the right one in "+imageAnnotation,
+			"%s holds %s, not %s", d.image, d.bundle.Name, d.csv.Name)
 	}
 	return nil
 }
@@ -166,7 +167,7 @@ func (d *draft) translate(ctx context.Context) error {
 	if errors.As(err, new(Obstacle)) {
 		return err
 	} else if err != nil {
-		return obstacle("undo the edits of the CSV or correct the Subscription's config", "%v", err)
+		return obstacle(codeEdited, "undo the edits of the CSV or correct the Subscription's config", "%v", err)
 	}
 	if len(d.variables.ByKey) > 0 {
 		r.Variables = d.variables
@@ -192,19 +193,19 @@ func (d *draft) saveRecords(ctx context.Context) error {
 			r.Plans = append(r.Plans, plan.Name)
 		}
 	}
-	for _, offer := range d.cluster.offers(s) {
+	for _, offer := range d.cluster.offers(s, d.csv) {
 		r.Offers = append(r.Offers, offer.Name)
 		said.add("InstallPlan %s, which awaits approval for %s, will be deleted", offer.Name, s.Status.CurrentCSV)
 	}
-	if tool := syncedBy(s); tool != "" {
-		said.add("%s manages the Subscription, and would bring it back: suspend that first, "+
-			"and put the output of --dry-run -o yaml in its place after the move", tool)
+	if s.Status.InstalledCSV != d.csv.Name {
+		said.add("its Subscription does not name the CSV %s, so OLMv0 may have ignored its config, and held up "+
+			"the other upgrades in its namespace; the move ends both", d.csv.Name)
 	}
 	var csvErr, err error
 	r.CSV, csvErr = get(ctx, d.Client, identity(csvType, s.Namespace, d.csv.Name))
 	r.Subscription, err = get(ctx, d.Client, identity(subscriptionType, s.Namespace, s.Name))
 	if !isUnchanged(r.CSV, d.csv) || !isUnchanged(r.Subscription, s) {
-		return cmp.Or[error](csvErr, err, obstacle("try again", "it has just changed"))
+		return cmp.Or[error](csvErr, err, obstacle(codeNotSettled, "try again", "it has just changed"))
 	}
 	r.CSV.SetManagedFields(nil)
 	r.Subscription.SetManagedFields(nil)
@@ -212,30 +213,22 @@ func (d *draft) saveRecords(ctx context.Context) error {
 	return nil
 }
 
-// syncedBy names the tool that applies an object from elsewhere, or is "".
-func syncedBy(object metav1.Object) string {
-	for _, sign := range [][2]string{
-		{"argocd.argoproj.io/tracking-id", "Argo CD"}, {"argocd.argoproj.io/instance", "Argo CD"},
-		{"kustomize.toolkit.fluxcd.io/name", "Flux"}, {"meta.helm.sh/release-name", "Helm"},
-	} {
-		if object.GetLabels()[sign[0]] != "" || object.GetAnnotations()[sign[0]] != "" {
-			return sign[1]
-		}
-	}
-	return ""
+// member returns what the operator provides and needs, as OLMv0 sees that.
+func (d *draft) member() catalog.Member {
+	return newInstalled(d.plan.Subscription, d.operator.pkg, d.csv).Member
 }
 
 // render takes the controller's steps.
 func (d *draft) render(ctx context.Context) error {
 	wanted, env := d.plan.Record.Extension, d.Previews
 	if err := d.Client.Create(ctx, wanted.DeepCopy(), client.DryRunAll); err != nil {
-		return obstacle("", "the API server refuses its extension: %v", err)
+		return obstacle(codeInvalid, "", "the API server refuses its extension: %v", err)
 	}
 	env.Images = d.pulled
 	env.Catalogs = func() ([]catalog.Listed, error) { return d.catalogs, nil }
 	rendered, err := env.Render(ctx, wanted.DeepCopy())
 	if err != nil {
-		return obstacle("", "%v", err)
+		return obstacle(codeInvalid, "", "%v", err)
 	}
 	d.revision, d.manifests = rendered.Revision, rendered.Objects
 	return nil
@@ -251,11 +244,11 @@ func (d *draft) check(ctx context.Context) error {
 	for i, message := range findings.Messages() {
 		// The controller of the OperatorCondition is the CSV, which will be gone.
 		if fault := findings.Faults[i]; fault.Code != rollout.CodeCollision || fault.Object != d.operator.condition() {
-			found.add("", "%s", message)
+			found.add(fault.Code, "", "%s", message)
 		}
 	}
 	for _, replaced := range findings.Replaced {
-		found.add(alignCure, "%s differs from the bundle in a field that cannot change", replaced)
+		found.add(codeEdited, alignCure, "%s differs from the bundle in a field that cannot change", replaced)
 	}
 	if len(*found) == 0 { // The checks word the same faults better.
 		*found = d.refusals
@@ -281,13 +274,13 @@ func (d *draft) inventory(context.Context) error {
 		unmarked := headOf(s.Object)
 		o.unmark(unmarked)
 		if others := where(otherOwners(unmarked), isInstalled); len(others) > 0 {
-			plan.Obstacles.add("put the two operators in different namespaces, or leave both with OLMv0",
+			plan.Obstacles.add(codeSharedObject, "put the two operators in different namespaces, or leave both with OLMv0",
 				"%s belongs to the CSV %s too", identityOf(s.Object), others[0].csv)
 		}
 	}
 	lost, gained, err := o.compareRights(d.saved, d.manifests)
 	if len(lost) > 0 {
-		plan.Obstacles.add("if that was added to OLMv0's roles, put it in a role of your own instead",
+		plan.Obstacles.add(codeRightsLost, "if that was added to OLMv0's roles, put it in a role of your own instead",
 			"it would lose the right to %s", describeGrants(lost))
 	}
 	if len(gained) > 0 {
@@ -295,8 +288,8 @@ func (d *draft) inventory(context.Context) error {
 	}
 	content, encodeErr := r.encode()
 	if room := corev1.MaxSecretSize * 9 / 10; len(content) > room {
-		plan.Obstacles.add("leave it with OLMv0", "the record for an undo takes %d KiB, and a Secret has room for %d KiB",
-			len(content)>>10, room>>10)
+		plan.Obstacles.add(codeRecordTooLarge, "leave it with OLMv0",
+			"the record for an undo takes %d KiB, and a Secret has room for %d KiB", len(content)>>10, room>>10)
 	}
 	return errors.Join(err, encodeErr)
 }

@@ -163,14 +163,14 @@ func (p pair) obstacles() (found obstacles) {
 	for _, d := range p.differences(edited) {
 		switch {
 		case id.Kind == crdKind && d.String() == "spec.versions":
-			found.add("put back the bundle's, which \"revisor render\" prints, or leave it with OLMv0",
+			found.add(codeEdited, "put back the bundle's, which \"revisor render\" prints, or leave it with OLMv0",
 				"%s was edited in %s, and a patch of that would hide the schema of every upgrade", id, d)
 		case !p.isSecret(d):
 		case id.Kind == "Deployment":
-			found.add("remove it there, and give it as a variable in the Subscription's config",
+			found.add(codeSecret, "remove it there, and give it as a variable in the Subscription's config",
 				"%s was edited in %s, which holds a secret that no patch may hold", id, d)
 		default:
-			found.add("put back what the bundle has, and keep the secret in a Secret of your own",
+			found.add(codeSecret, "put back what the bundle has, and keep the secret in a Secret of your own",
 				"%s was edited in %s, which holds a secret that no patch may hold", id, d)
 		}
 	}

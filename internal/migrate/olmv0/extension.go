@@ -36,8 +36,6 @@ type facts struct {
 	rebuilt bool
 	// manual is true if any Subscription in its namespace is.
 	manual bool
-	// bySelector is true if its OperatorGroup picks namespaces by their labels.
-	bySelector bool
 	// saysConditions is true if the operator, or an administrator, has written to its OperatorCondition.
 	saysConditions bool
 	// variables takes in those that are secrets.
@@ -46,7 +44,7 @@ type facts struct {
 
 type notes []string
 
-func (n *notes) add(format string, args ...any) { *n = append(*n, fmt.Sprintf(format, args...)) }
+func (n *notes) add(format string, args ...any) { *n = append(*n, secret.Redact(fmt.Sprintf(format, args...))) }
 
 // catalogFor returns the ClusterCatalog that has a CatalogSource's image, or else a new one, or nil if no name is free.
 // template is what that image follows, if anything.
@@ -101,9 +99,6 @@ func extensionFor(f facts, said *notes) (*v1.ClusterExtension, render.Config, er
 		// Only this provider can go on serving OLMv0's certificate, and hand it back.
 		extension.Annotations[v1.CertProviderAnnotation] = string(render.Builtin)
 	}
-	if f.bySelector {
-		said.add("its OperatorGroup picks namespaces by label; the extension lists today's, and will not follow new ones")
-	}
 	config := render.Config{
 		WatchNamespace: strings.Join(targets, ","), DeploymentConfig: deploymentConfigFor(f.subscription.Spec.Config, said),
 		OLMv0: render.OLMv0{Permissions: hasWebhooks},
@@ -140,7 +135,7 @@ func setConfig(extension *v1.ClusterExtension, config render.Config) error {
 		return nil
 	}
 	if places := secretsIn(inline); len(places) > 0 {
-		return obstacle(secretCure, "its extension, which every viewer may read, would hold a secret in %s",
+		return obstacle(codeSecret, secretCure, "its extension, which every viewer may read, would hold a secret in %s",
 			firstOf(places, 3, ", "))
 	}
 	extension.Spec.Config = &v1.ExtensionConfig{

@@ -121,14 +121,6 @@ func (r *Record) isOf(extension metav1.Object) bool {
 	return extension.GetAnnotations()[MovedFromAnnotation] == r.Key().String()
 }
 
-func (m *Mover) holdNeighbours(ctx context.Context, r *Record) error {
-	return each(r.Held, func(name string) error {
-		return m.edit(ctx, r.beside(subscriptionType, name), func(s *object) {
-			set(s, string(v1alpha1.ApprovalManual), "spec", "installPlanApproval")
-		})
-	})
-}
-
 // frozen is the reason for which OLMv0 neither checks nor reinstalls a CSV. Without it, OLMv0 would
 // answer the end of the Subscription by rewriting the Deployment without its config.
 const frozen = v1alpha1.CSVReasonComponentFailedNoRetry

@@ -19,16 +19,17 @@ import (
 
 // OLMv0's names.
 const (
-	managedLabel        = "olm.managed"
-	ownerLabel          = "olm.owner"
-	ownerKindLabel      = "olm.owner.kind"
-	ownerNamespaceLabel = "olm.owner.namespace"
-	copiedFromLabel     = v1alpha1.CopiedLabelKey
-	webhookLabel        = "olm.webhook-description-generate-name"
-	componentPrefix     = "operators.coreos.com/"
-	alongsidePrefix     = "operatorframework.io/installed-alongside-"
-	cleanupFinalizer    = "operators.coreos.com/csv-cleanup"
-	fieldManager        = "olm"
+	managedLabel          = "olm.managed"
+	ownerLabel            = "olm.owner"
+	ownerKindLabel        = "olm.owner.kind"
+	ownerNamespaceLabel   = "olm.owner.namespace"
+	copiedFromLabel       = v1alpha1.CopiedLabelKey
+	webhookLabel          = "olm.webhook-description-generate-name"
+	componentPrefix       = "operators.coreos.com/"
+	alongsidePrefix       = "operatorframework.io/installed-alongside-"
+	generatedByAnnotation = "olm.generated-by"
+	cleanupFinalizer      = "operators.coreos.com/csv-cleanup"
+	fieldManager          = "olm"
 
 	csvKind       = v1alpha1.ClusterServiceVersionKind
 	conditionKind = "OperatorCondition"

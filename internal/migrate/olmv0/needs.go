@@ -27,10 +27,8 @@ type installed struct {
 }
 
 func newInstalled(key client.ObjectKey, pkg string, csv *v1alpha1.ClusterServiceVersion) installed {
-	var listed struct{ Properties []bundle.Property }
-	_ = json.Unmarshal([]byte(csv.Annotations[propertiesAnnotation]), &listed) // Not every CSV has it.
 	member, _ := catalog.MemberOf(&bundle.Bundle{
-		Package: pkg, Name: csv.Name, Version: csv.Spec.Version.String(), Properties: listed.Properties,
+		Package: pkg, Name: csv.Name, Version: csv.Spec.Version.String(), Properties: propertiesOf(csv),
 	})
 	apiOf := func(crd v1alpha1.CRDDescription) catalog.API {
 		_, group, _ := strings.Cut(crd.Name, ".")
@@ -43,6 +41,13 @@ func newInstalled(key client.ObjectKey, pkg string, csv *v1alpha1.ClusterService
 		member.Bundle.Requires = append(member.Bundle.Requires, catalog.Requirement{API: new(apiOf(crd))})
 	}
 	return installed{key, csv, member}
+}
+
+// propertiesOf returns those of the bundle and of its entry in the catalog, which OLMv0 copies to the CSV.
+func propertiesOf(csv *v1alpha1.ClusterServiceVersion) []bundle.Property {
+	var listed struct{ Properties []bundle.Property }
+	_ = json.Unmarshal([]byte(csv.Annotations[propertiesAnnotation]), &listed) // Not every CSV has it.
+	return listed.Properties
 }
 
 // watched returns the namespaces that a CSV's operator watches. None means all.
@@ -64,7 +69,7 @@ func (c *Cluster) operators() map[client.ObjectKey]installed {
 	all := map[client.ObjectKey]installed{}
 	for i := range c.Subscriptions {
 		s := &c.Subscriptions[i]
-		if csv, key := c.csvOf(s), client.ObjectKeyFromObject(s); csv != nil && s.Spec != nil {
+		if csv, key := c.csvOf(s), client.ObjectKeyFromObject(s); csv != nil {
 			all[key] = newInstalled(key, s.Spec.Package, csv)
 		}
 	}

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -15,80 +14,105 @@ import (
 	"github.com/revisor-k8s/revisor/internal/render"
 )
 
-// Obstacle is why an operator cannot move whole, and what would let it. A step of a draft returns one as its error.
-type Obstacle v1.Finding
-
-func (o Obstacle) Error() string { return v1.Finding(o).String() }
-
-func obstacle(cure, cause string, args ...any) Obstacle {
-	return Obstacle{Cause: fmt.Sprintf(cause, args...), Cure: cure}
-}
-
-type obstacles []Obstacle
-
-func (o *obstacles) add(cure, cause string, args ...any) {
-	*o = append(*o, obstacle(cure, cause, args...))
-}
+const renameCure = "move this one alone, with another --name"
 
 // obstaclesTo returns what OLMv0's records alone say against a move to the extension of this name.
-func (c *Cluster) obstaclesTo(s *v1alpha1.Subscription, name string) (found obstacles) {
+func (c *Cluster) obstaclesTo(s *v1alpha1.Subscription, name string) obstacles {
 	csv := c.csvOf(s)
-	if csv == nil || s.Spec == nil {
-		found.add("wait for OLMv0, or delete the Subscription and use \"revisor install\"", "OLMv0 has not installed it")
-		return found
+	if csv == nil {
+		return obstacles{c.whyNoCSV(s)}
 	}
-	offers := c.offers(s)
-	successor := slices.IndexFunc(c.CSVs, func(other v1alpha1.ClusterServiceVersion) bool {
-		return other.Namespace == csv.Namespace && other.Spec.Replaces == csv.Name
-	})
-	switch next := cmp.Or(s.Status.CurrentCSV, csv.Name); {
-	case successor >= 0:
-		found.add("wait until it has ended", "an upgrade to %s is under way", c.CSVs[successor].Name)
-	case next != csv.Name && len(offers) == 0:
-		found.add("wait until it has ended", "an upgrade to %s is under way", next)
-	case csv.DeletionTimestamp != nil || s.DeletionTimestamp != nil:
-		found.add("use \"revisor install\" once it is gone", "it is being uninstalled")
-	case csv.Status.Phase != v1alpha1.CSVPhaseSucceeded:
-		found.add("get it to Succeeded first", "the CSV %s is %s (%s: %s)", csv.Name, cmp.Or(csv.Status.Phase, "new"), csv.Status.Reason, csv.Status.Message)
-	}
-	for _, offer := range offers {
-		if len(offer.Spec.ClusterServiceVersionNames) > 1 {
-			found.add("approve it first, since a later approval would install this operator again",
-				"InstallPlan %s awaits approval for %s together", offer.Name, strings.Join(offer.Spec.ClusterServiceVersionNames, ", "))
-		}
-	}
+	found := slices.Concat(c.unsettled(s, csv), c.ownedOperators(s, csv), c.shared(s, csv))
 	for _, api := range csv.Spec.APIServiceDefinitions.Owned {
-		found.add("leave it with OLMv0, since Revisor installs none", "it owns the APIService %s", api.GetName())
+		found.add(codeAPIService, "leave it with OLMv0, since Revisor installs none",
+			"it owns the APIService %s", api.GetName())
 	}
 	for _, group := range c.groupsIn(s.Namespace) {
 		if account := group.Spec.ServiceAccountName; account != "" {
-			found.add("remove its spec.serviceAccountName, and set the extension's spec.serviceAccount after the move",
+			found.add(codeScopedAccount,
+				"remove its spec.serviceAccountName, and set the extension's spec.serviceAccount after the move",
 				"OperatorGroup %s installs as the ServiceAccount %s, so OLMv0 cannot be held off", group.Name, account)
 		}
 	}
-	if owner := metav1.GetControllerOf(s); owner != nil {
-		found.add("turn that off there first", "%s %s controls the Subscription, and would bring it back", owner.Kind, owner.Name)
-	}
-	found = append(found, c.ownedOperators(s, csv)...)
-	for i := range c.CSVs {
-		other := &c.CSVs[i]
-		shared := slices.IndexFunc(csv.Spec.CustomResourceDefinitions.Owned, func(crd v1alpha1.CRDDescription) bool { return other.OwnsCRD(crd.Name) })
-		if shared >= 0 && other != csv && i != successor {
-			found.add("a CRD can have only one extension, so keep one installation and let it watch both places",
-				"the CSV %s/%s owns the CRD %s too", other.Namespace, other.Name, csv.Spec.CustomResourceDefinitions.Owned[shared].Name)
-		}
-	}
-	const rename = "move this one alone, with another --name"
+	isRecorded := slices.ContainsFunc(c.Records, func(r *Record) bool { return r.Extension.Name == name })
 	if len(name) > validation.LabelValueMaxLength || len(validation.IsDNS1123Subdomain(name)) > 0 {
-		found.add(rename, "an extension cannot be named %q: use at most 63 lower-case letters, digits, '-' and '.'", name)
-	} else if named(c.Extensions, "", name) != nil || slices.ContainsFunc(c.Records, func(r *Record) bool { return r.Extension.Name == name }) {
-		found.add(rename, "the extension %q exists already", name)
+		found.add(codeName, renameCure,
+			"an extension cannot be named %q: use at most 63 lower-case letters, digits, '-' and '.'", name)
+	} else if named(c.Extensions, "", name) != nil || isRecorded {
+		found.add(codeName, renameCure, "the extension %q exists already", name)
 	}
 	return found
 }
 
-// settle adds to each plan, which must be in order, what the others say against it. One that stays can keep more from moving.
-func (c *Cluster) settle(plans []*Plan) {
+func (c *Cluster) whyNoCSV(s *v1alpha1.Subscription) Obstacle {
+	var names []string
+	for _, csv := range c.candidatesFor(s) {
+		names = append(names, csv.Name)
+	}
+	if len(names) > 0 {
+		return obstacle(codeNotSettled, "wait until only one is left, or delete those that do not run",
+			"its Subscription names no CSV, and its package has several: %s", strings.Join(names, ", "))
+	}
+	return obstacle(codeNotInstalled, `wait for OLMv0, or delete the Subscription and use "revisor install"`,
+		"OLMv0 has not installed it")
+}
+
+// unsettled returns what OLMv0 has yet to finish.
+func (c *Cluster) unsettled(s *v1alpha1.Subscription, csv *v1alpha1.ClusterServiceVersion) (found obstacles) {
+	offers := c.offers(s, csv)
+	successors := where(c.CSVs, func(other v1alpha1.ClusterServiceVersion) bool { return replaces(&other, csv) })
+	switch next, status := cmp.Or(s.Status.CurrentCSV, csv.Name), csv.Status; {
+	case len(successors) > 0:
+		found.add(codeNotSettled, "wait until it has ended", "an upgrade to %s is under way", successors[0].Name)
+	case next != csv.Name && len(offers) == 0:
+		found.add(codeNotSettled, "wait until it has ended", "an upgrade to %s is under way", next)
+	case csv.DeletionTimestamp != nil || s.DeletionTimestamp != nil:
+		found.add(codeNotSettled, `use "revisor install" once it is gone`, "it is being uninstalled")
+	case status.Phase != v1alpha1.CSVPhaseSucceeded:
+		found.add(codeNotSettled, "get it to Succeeded first",
+			"the CSV %s is %s (%s: %s)", csv.Name, cmp.Or(status.Phase, "new"), status.Reason, status.Message)
+	}
+	for _, offer := range offers {
+		if names := offer.Spec.ClusterServiceVersionNames; len(names) > 1 {
+			found.add(codeSharedPlan, "approve it first, since a later approval would install this operator again",
+				"InstallPlan %s awaits approval for %s together", offer.Name, strings.Join(names, ", "))
+		}
+	}
+	return found
+}
+
+func replaces(next, former *v1alpha1.ClusterServiceVersion) bool {
+	return next.Namespace == former.Namespace && next.Spec.Replaces == former.Name
+}
+
+// shared finds the other Subscriptions of its package, and the other owners of its CRDs.
+func (c *Cluster) shared(s *v1alpha1.Subscription, csv *v1alpha1.ClusterServiceVersion) (found obstacles) {
+	for _, other := range c.Subscriptions {
+		isBeside := other.Namespace == s.Namespace && other.Name != s.Name
+		if isBeside && other.Spec != nil && other.Spec.Package == s.Spec.Package {
+			found.add(codeDuplicate, "delete the one that you do not want, with --cascade=orphan",
+				"the Subscription %s is for the CSV %s too, and would install it again", other.Name, csv.Name)
+		}
+	}
+	for _, other := range c.CSVs {
+		crds := where(csv.Spec.CustomResourceDefinitions.Owned, func(crd v1alpha1.CRDDescription) bool {
+			return other.OwnsCRD(crd.Name)
+		})
+		if len(crds) > 0 && other.UID != csv.UID && !replaces(&other, csv) {
+			found.add(codeSharedObject,
+				"a CRD can have only one extension, so keep one installation and let it watch both places",
+				"the CSV %s/%s owns the CRD %s too", other.Namespace, other.Name, crds[0].Name)
+		}
+	}
+	return found
+}
+
+// settle adds to each plan, which must be in order, what the others say against it, and sets aside what is accepted.
+// One that stays can keep more from moving.
+func (c *Cluster) settle(plans []*Plan, accepted []v1.FindingCode) {
+	for _, plan := range plans {
+		plan.accept(accepted)
+	}
 	dependents := c.dependents()
 	stays := func(key client.ObjectKey) bool {
 		at := slices.IndexFunc(plans, func(p *Plan) bool { return p.Subscription == key })
@@ -100,26 +124,36 @@ func (c *Cluster) settle(plans []*Plan) {
 			if plan.State() != Ready {
 				continue
 			}
-			found, key := &plan.Obstacles, plan.Subscription
-			for _, dependent := range dependents[key] {
-				if stays(dependent) {
-					found.add("move that first", "%s needs it, so OLMv0 would install it again", dependent)
-				}
+			for _, dependent := range where(dependents[plan.Subscription], stays) {
+				plan.Obstacles.add(codeDependent, "move that first", "%s needs it, so OLMv0 would install it again", dependent)
 			}
-			if slices.ContainsFunc(plans[:i], func(p *Plan) bool { return p.State() == Ready && p.Record.Extension.Name == plan.Record.Extension.Name }) {
-				found.add("move this one alone, with another --name", "another Subscription has its name")
+			hasItsName := func(p *Plan) bool {
+				return p.State() == Ready && p.Record.Extension.Name == plan.Record.Extension.Name
 			}
-			// One Manual Subscription holds the upgrades of its whole namespace.
-			manual := c.neighbours(key.Namespace, v1alpha1.ApprovalManual)
-			if plan.Record.Held = nil; slices.Contains(manual, key) && !slices.ContainsFunc(manual, stays) {
-				for _, other := range c.neighbours(key.Namespace, v1alpha1.ApprovalAutomatic) {
-					if plan.Record.Held = append(plan.Record.Held, other.Name); stays(other) {
-						found.add("set installPlanApproval: Manual there, or move it too", "without this Manual Subscription, %s would upgrade unasked", other)
-					}
-				}
+			if slices.ContainsFunc(plans[:i], hasItsName) {
+				plan.Obstacles.add(codeName, renameCure, "another Subscription has its name")
 			}
-			again = again || len(*found) > 0
+			c.settleApproval(plan, stays)
+			plan.accept(accepted)
+			again = again || len(plan.Obstacles) > 0
 		}
+	}
+}
+
+// settleApproval is for the last Manual Subscription, which holds the upgrades of its whole namespace.
+func (c *Cluster) settleApproval(plan *Plan, stays func(client.ObjectKey) bool) {
+	key, r := plan.Subscription, plan.Record
+	manual := c.neighbours(key.Namespace, v1alpha1.ApprovalManual)
+	if r.Held = nil; !slices.Contains(manual, key) || slices.ContainsFunc(manual, stays) {
+		return
+	}
+	for _, other := range c.neighbours(key.Namespace, v1alpha1.ApprovalAutomatic) {
+		if !stays(other) || isRestrained(other, c.Records) || slices.Contains(r.Restrained, other.Name) {
+			r.Held = append(r.Held, other.Name)
+			continue
+		}
+		plan.Obstacles.add(codeNeighbourUpgrades, "set installPlanApproval: Manual there, or move it too",
+			"without this Manual Subscription, %s would upgrade unasked", other)
 	}
 }
 
@@ -132,22 +166,25 @@ func (c *Cluster) ObstaclesToUndo(r *Record, first []client.ObjectKey) []Obstacl
 	if extension := named(c.Extensions, "", r.Extension.Name); extension != nil {
 		back := fmt.Sprintf("go back to %s with \"revisor rollback %s\" first", r.Version, extension.Name)
 		if install := extension.Status.Install; install != nil && install.Bundle.Version != r.Version {
-			found.add(back, "it runs %s, and OLMv0's records are of %s", install.Bundle.Version, r.Version)
+			found.add(codeExtensionChanged, back, "it runs %s, and OLMv0's records are of %s", install.Bundle.Version, r.Version)
 		}
-		if provider := r.Extension.Annotations[v1.CertProviderAnnotation]; provider != "" && extension.Annotations[v1.CertProviderAnnotation] != provider {
-			found.add(fmt.Sprintf("set its annotation %s to %s, and wait for the rollout", v1.CertProviderAnnotation, provider), "OLMv0 could not take over its certificates")
+		provider := r.Extension.Annotations[v1.CertProviderAnnotation]
+		if provider != "" && extension.Annotations[v1.CertProviderAnnotation] != provider {
+			cure := fmt.Sprintf("set its annotation %s to %s, and wait for the rollout", v1.CertProviderAnnotation, provider)
+			found.add(codeExtensionChanged, cure, "OLMv0 could not take over its certificates")
 		}
 	}
 	key := r.Key()
 	if groups := c.groupsIn(key.Namespace); len(groups) != 1 {
-		found.add("OLMv0 needs exactly one", "the namespace %s has %d OperatorGroups", key.Namespace, len(groups))
+		found.add(codeOperatorGroups, "OLMv0 needs exactly one",
+			"the namespace %s has %d OperatorGroups", key.Namespace, len(groups))
 	}
 	if c.subscription(key) != nil {
-		found.add(comebackCure, "the Subscription %s has come back", key)
+		found.add(codeSubscriptionBack, comebackCure, "the Subscription %s has come back", key)
 	}
 	for needed, dependents := range c.dependents() {
 		if slices.Contains(dependents, key) && c.subscription(needed) == nil && !slices.Contains(first, needed) {
-			found.add("undo that first", "it needs %s, which OLMv0 would install a second time", needed)
+			found.add(codeDependencyMoved, "undo that first", "it needs %s, which OLMv0 would install a second time", needed)
 		}
 	}
 	return found
@@ -161,6 +198,9 @@ func (c *Cluster) NotesOnUndo(r *Record) []string {
 	}
 	if live := named(c.Extensions, "", r.Extension.Name); live != nil && configOf(live) != configOf(r.Extension) {
 		said.add("the extension's config has changed since the move; the Subscription comes back with the one it had")
+	}
+	for _, name := range r.Restrained {
+		said.add("the Subscription %s becomes Automatic again, unless another move holds it", name)
 	}
 	for _, name := range r.Regenerated {
 		said.add("OLMv0 writes %s anew, from the CSV and the Subscription; put its edits in one of those", name)

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	operatorsv1 "github.com/operator-framework/api/pkg/operators/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
@@ -26,17 +25,22 @@ const (
 	Done        State = "Moved"
 )
 
-// Plan is what would become of one Subscription.
+// Plan is what would become of one Subscription. Its JSON is the command's output.
 type Plan struct {
-	Subscription     client.ObjectKey
-	Package, Version string
-	Obstacles        obstacles
-	// Notes hold nothing up, but say where the extension cannot be quite the same.
-	Notes notes
+	Subscription client.ObjectKey `json:"-"`
+	Package      string           `json:"package,omitempty"`
+	Version      string           `json:"version,omitempty"`
+	// Obstacles block the move. Accepted would, but for the administrator's word.
+	Obstacles obstacles `json:"obstacles,omitempty"`
+	Accepted  obstacles `json:"accepted,omitempty"`
+	// Differences are what OLMv0 did for the operator, and Revisor will not.
+	Differences notes `json:"differences,omitempty"`
+	// Notes say what else the move does, or asks of the administrator.
+	Notes notes `json:"notes,omitempty"`
 	// Record is nil if an obstacle came before it. It has a Stage only if the move has begun.
-	Record *Record
+	Record *Record `json:"-"`
 	// Before and After are the operator's objects, without the marks of either installer.
-	Before, After []*object
+	Before, After []*object `json:"-"`
 }
 
 // State says whether the plan can be carried out.
@@ -56,7 +60,10 @@ func (p *Plan) State() State {
 type Planner struct {
 	Client   client.WithWatch
 	Previews preview.Env
+	// Accept are the codes of the obstacles that the administrator has judged.
+	Accept []v1.FindingCode
 
+	rights rights
 	// catalogs are those in the cluster, and those that earlier plans would add.
 	catalogs []catalog.Listed
 }
@@ -69,6 +76,9 @@ func (p *Planner) Plan(
 	if p.catalogs, err = p.Previews.Cluster.Catalogs(ctx, ""); err != nil {
 		return nil, err
 	}
+	if p.rights, err = c.readRights(ctx, p.Client); err != nil {
+		return nil, err
+	}
 	for _, key := range c.DependentsFirst(keys) {
 		plan := &Plan{Subscription: key, Record: c.RecordOf(key)}
 		if plan.Record != nil {
@@ -78,7 +88,7 @@ func (p *Planner) Plan(
 		}
 		plans = append(plans, plan)
 	}
-	c.settle(slices.Concat(plans, later))
+	c.settle(slices.Concat(plans, later), p.Accept)
 	return plans, nil
 }
 
@@ -88,45 +98,48 @@ func (c *Cluster) resume(plan *Plan) {
 	plan.Package, plan.Version = r.operator().pkg, r.Version
 	plan.Notes = r.notesOnSecrets()
 	if r.Stage.GoesBack() {
-		plan.Obstacles.add("finish that with --undo", "it is on its way back to OLMv0")
+		plan.Obstacles.add(codeUndoUnfinished, "finish that with --undo", "it is on its way back to OLMv0")
 	} else if r.Stage != Begun && c.subscription(plan.Subscription) != nil {
-		plan.Obstacles.add(comebackCure, "the Subscription has come back since the move")
+		plan.Obstacles.add(codeSubscriptionBack, comebackCure, "the Subscription has come back since the move")
 	}
 }
 
-// fill stops at the first step that finds an obstacle, since the later ones rely on it.
+// fill makes the plan of a move that has not begun.
 func (p *Planner) fill(ctx context.Context, c *Cluster, plan *Plan, name string) error {
 	s := c.subscription(plan.Subscription)
 	if s == nil {
 		return errors.New("the Subscription has gone meanwhile")
-	}
-	f := facts{name: name, subscription: s, csv: c.csvOf(s), manual: c.isManual(s.Namespace)}
-	if s.Spec != nil {
+	} else if s.Spec != nil {
 		plan.Package = s.Spec.Package
 	}
-	if f.csv != nil {
-		plan.Version = f.csv.Spec.Version.String()
-	}
-	if plan.Obstacles = c.obstaclesTo(s, name); len(plan.Obstacles) > 0 {
+	f := facts{name: name, subscription: s, csv: c.csvOf(s), manual: c.isManual(s.Namespace)}
+	if plan.Obstacles = c.obstaclesTo(s, name); f.csv == nil {
 		return nil
 	}
-	f.bySelector = slices.ContainsFunc(c.groupsIn(s.Namespace), func(g operatorsv1.OperatorGroup) bool {
-		return len(g.Spec.TargetNamespaces) == 0 && len(watched(f.csv)) > 0
-	})
+	plan.Version = f.csv.Spec.Version.String()
 	d := &draft{Planner: p, cluster: c, plan: plan, facts: f, operator: operator{s.Namespace, f.csv.Name, s.Spec.Package}}
-	for _, step := range []func(context.Context) error{
+	err := d.take(ctx,
 		d.findCatalog, d.findBundle, d.pull, d.nameVariables, d.translate, d.saveRecords, d.render,
-		d.survey, d.pairUp, d.carryEdits, d.check, d.compare, d.findDependents, d.inventory,
-	} {
+		d.survey, d.pairUp, d.carryEdits, d.check, d.compare, d.findDependents, d.inventory, d.restrain)
+	d.findManagers()
+	d.findReaders()
+	d.listDifferences()
+	return cmp.Or(err, ctx.Err())
+}
+
+// take stops at an obstacle that cannot be accepted, since the later steps rely on the earlier ones.
+func (d *draft) take(ctx context.Context, steps ...func(context.Context) error) error {
+	mustBeCured := func(found Obstacle) bool { return !slices.Contains(Acceptable, found.Code) }
+	return each(steps, func(step func(context.Context) error) error {
+		if slices.ContainsFunc(d.plan.Obstacles, mustBeCured) {
+			return nil
+		}
 		err := step(ctx)
 		if found, isObstacle := errors.AsType[Obstacle](err); isObstacle {
-			plan.Obstacles, err = append(plan.Obstacles, found), nil
+			d.plan.Obstacles, err = append(d.plan.Obstacles, found), nil
 		}
-		if err != nil || len(plan.Obstacles) > 0 {
-			return cmp.Or(err, ctx.Err())
-		}
-	}
-	return nil
+		return err
+	})
 }
 
 // ErrHoldsSecret is for the record of an earlier release, which copied secrets into the extension.

@@ -102,6 +102,8 @@ type Record struct {
 	Offers []string `json:"offers,omitempty"`
 	// Held are the Subscriptions in its namespace that only this one's approval has kept from upgrading.
 	Held []string `json:"held,omitempty"`
+	// Restrained are the Subscriptions in its namespace that only this operator's needs have kept from upgrading.
+	Restrained []string `json:"restrained,omitempty"`
 	// Plans are the InstallPlans that the Subscription owns.
 	Plans []string `json:"plans,omitempty"`
 	// Variables is nil if none is a secret.

@@ -86,7 +86,7 @@ func (d *draft) pairUp(ctx context.Context) error {
 		}
 		switch wanted, err := withDefaults(ctx, d.Client, manifest); {
 		case apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err):
-			d.refusals.add(alignCure, "%s cannot be compared with its manifest: %s",
+			d.refusals.add(codeEdited, alignCure, "%s cannot be compared with its manifest: %s",
 				identityOf(live), secret.Redact(err.Error(), secret.Values(manifest.Object)...))
 		case err != nil:
 			return fmt.Errorf("%s: %w", identityOf(manifest), err)
@@ -154,7 +154,7 @@ func (d *draft) carryEdits(ctx context.Context) error {
 	}
 	for _, p := range d.pairs {
 		if left := p.differences(edited); len(left) > 0 {
-			plan.Obstacles.add("put back what the bundle has, which \"revisor render\" prints",
+			plan.Obstacles.add(codeEdited, "put back what the bundle has, which \"revisor render\" prints",
 				"%s was edited in %s, in a way that no patch can repeat", identityOf(p.live), describeFields(left))
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -34,6 +35,7 @@ func (m *Mover) Undo(ctx context.Context, r *Record) error {
 		{Begun, "deleted the extension, which had changed nothing", m.deleteExtension},
 		{Begun, "", m.resubscribe},
 		{Begun, "", m.thaw},
+		{Begun, "", m.liftRestraints},
 		{Begun, "", m.dropVariables},
 		{Begun, "", m.forget},
 
@@ -48,6 +50,7 @@ func (m *Mover) Undo(ctx context.Context, r *Record) error {
 		{Returned, "", m.letGoOfCSV},
 		{Returned, "", m.thaw},
 		{Returned, "OLMv0 manages the CSV " + r.CSV.GetName(), m.awaitCSV},
+		{Returned, "", m.liftRestraints},
 		{Returned, "", m.restoreCopies},
 		{Returned, "deleted what Revisor had generated", m.sweepOwn},
 		{Returned, "", m.dropVariables},
@@ -134,6 +137,8 @@ func (m *Mover) recreate(ctx context.Context, saved *object) error {
 func (m *Mover) resubscribe(ctx context.Context, r *Record) error {
 	wanted, csv := r.Subscription.DeepCopy(), r.CSV.GetName()
 	set(wanted, r.Image, "metadata", "annotations", v1.BundleReferenceAnnotation)
+	// OLMv0 would look for the InstallPlan that this names, and without it resolve nothing more in the namespace.
+	unstructured.RemoveNestedField(wanted.Object, "metadata", "annotations", generatedByAnnotation)
 	if err := m.recreate(ctx, wanted); err != nil {
 		return err
 	}

@@ -45,7 +45,7 @@ func (v *Variables) take(env, shipped []corev1.EnvVar) error {
 			continue
 		}
 		if reference.MatchString(strings.ReplaceAll(variable.Value, "$$", " ")) {
-			return obstacle(secretCure,
+			return obstacle(codeSecret, secretCure,
 				"the variable %s holds a secret, and refers to another variable, which a Secret's value cannot", variable.Name)
 		}
 		source := &corev1.SecretKeySelector{Key: v.add(variable)}

@@ -34,7 +34,7 @@ func TestNoSecretEntersTheExtension(t *testing.T) {
 
 		extension, _, err := extensionFor(f, &notes{})
 		got := fmt.Sprintf("%s", f.variables.data())
-		if found, _ := errors.AsType[Obstacle](err); found.Cure == secretCure {
+		if found, _ := errors.AsType[Obstacle](err); found.Code == codeSecret {
 			got = blocks
 		} else if err != nil {
 			t.Fatalf("%s: %v", name, err)
