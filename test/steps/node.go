@@ -161,6 +161,7 @@ func (w *world) deleteLeadingPod() error {
 // reportNode describes the pods, and what the node last said.
 func (w *world) reportNode() string {
 	_ = w.try(`kubectl get pods,endpointslices -A -o wide; kubectl get events -A --sort-by=.lastTimestamp | tail -20
+		kubectl get pods -n operators -o name | xargs -rn1 kubectl logs -n operators --tail=20
 		kubectl logs -n revisor-system -l app.kubernetes.io/name=revisor --tail=20`, "") // Its output says what went wrong.
 	return fmt.Sprintf("\n%s\nThe end of the node's console:\n%s\n", w.result.output, w.site.node.Console(reportedLogLines))
 }

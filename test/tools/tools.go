@@ -24,6 +24,7 @@ const (
 	cosignVersion     = "3.0.4"
 	helmVersion       = "4.2.0"
 	kwokVersion       = "0.8.0"
+	cnpgVersion       = "1.30.0"
 	linterVersion     = "2.12.2"
 )
 
@@ -68,8 +69,9 @@ func knownTools() map[string]tool {
 			conda:   "cosign=" + cosignVersion,
 			release: &release{url: fmt.Sprintf("%s/cosign-%s-%s", cosignFolder, runtime.GOOS, runtime.GOARCH), checksumsURL: cosignFolder + "/cosign_checksums.txt"},
 		},
-		"helm": {version: helmVersion, conda: "kubernetes-helm=" + helmVersion, goPackage: "helm.sh/helm/v4/cmd/helm"},
-		"kwok": {version: kwokVersion, goPackage: "sigs.k8s.io/kwok/cmd/kwok"},
+		"helm":           {version: helmVersion, conda: "kubernetes-helm=" + helmVersion, goPackage: "helm.sh/helm/v4/cmd/helm"},
+		"kwok":           {version: kwokVersion, goPackage: "sigs.k8s.io/kwok/cmd/kwok"},
+		"cloudnative-pg": {version: cnpgVersion, goPackage: "github.com/cloudnative-pg/cloudnative-pg/cmd/manager"},
 		"golangci-lint": {
 			version:   linterVersion,
 			conda:     "golangci-lint=" + linterVersion,
@@ -190,7 +192,7 @@ func sourcesOf(name string, wanted tool) []source {
 			return wanted.release.download(ctx, filepath.Join(folder, name))
 		}
 	} else {
-		own.title = "its Go module"
+		own.title, own.program = "its Go module", filepath.Base(wanted.goPackage)
 		own.install = func(ctx context.Context, folder string) error {
 			cmd := exec.CommandContext(ctx, "go", "install", wanted.goPackage+"@v"+wanted.version)
 			cmd.Env = append(os.Environ(), "GOBIN="+folder, "CGO_ENABLED=0")

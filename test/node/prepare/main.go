@@ -4,6 +4,7 @@ package main
 import (
 	"context"
 	"log"
+	"os"
 
 	"github.com/revisor-k8s/revisor/test/node"
 	"github.com/revisor-k8s/revisor/test/tools"
@@ -15,7 +16,11 @@ func main() {
 	if _, err := node.Prepare(ctx); err != nil {
 		log.Fatal("error: ", err)
 	}
-	for _, name := range []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"} {
+	programs := []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"}
+	if node.HasCloudNativePG(os.Getenv("CORPUS")) {
+		programs = append(programs, node.CloudNativePG)
+	}
+	for _, name := range programs {
 		if _, err := tools.Find(ctx, name); err != nil {
 			log.Fatal("error: ", err)
 		}
