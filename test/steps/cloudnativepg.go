@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"github.com/cucumber/godog"
@@ -16,6 +17,8 @@ import (
 )
 
 const cloudNativePGLease = "db9c8771.cnpg.io"
+
+var closedConnection = regexp.MustCompile(`: (EOF|connection reset by peer)$`)
 
 // These steps run another project's operator on the real node.
 func init() {
@@ -35,7 +38,8 @@ func (w *world) pushCloudNativePG(versions, variable string) (err error) {
 		return w.skip("CORPUS has no folder " + node.CloudNativePG)
 	}
 	for _, version := range unquote(versions) {
-		folder, image := filepath.Join(w.suite.corpus, node.CloudNativePG, version), w.image(node.CloudNativePG+":"+version)
+		folder := filepath.Join(w.suite.corpus, node.CloudNativePG, version)
+		image := w.image(node.CloudNativePG + ":" + version)
 		if err := w.run(fmt.Sprintf("revisor push %q %s", folder, image), ""); err != nil {
 			return err
 		}
@@ -81,7 +85,14 @@ func (w *world) cloudNativePGHoldsLease() error {
 // callCloudNativePG also fails if a webhook is passed over, since the CRD alone takes any schedule.
 func (w *world) callCloudNativePG(namespace string) error {
 	invalid := newPostgresObject("ScheduledBackup", namespace, map[string]any{"schedule": "whenever"})
-	switch err := w.client.Create(w.ctx, invalid, client.DryRunAll); {
+	err := w.client.Create(w.ctx, invalid, client.DryRunAll)
+	// The API server keeps its connection to an old pod, whatever the Service says. The manager closes that as it ends,
+	// which can cut one call off. The next must be answered.
+	if err != nil && closedConnection.MatchString(err.Error()) {
+		godog.Logf(w.ctx, "Calling once more after: %v", err)
+		err = w.client.Create(w.ctx, invalid, client.DryRunAll)
+	}
+	switch {
 	case err == nil:
 		return errors.New("a ScheduledBackup with an invalid schedule was admitted")
 	case !strings.Contains(err.Error(), `spec.schedule: Invalid value: "whenever"`):
