@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -75,22 +74,18 @@ func (s Settings) Completed(entries ...string) Settings {
 var kubeletSafe = strings.NewReplacer("$$", "%24%24", "$(", "%24(")
 
 // Overridden returns what is left in effect for an extension whose config sets env: a variable that env names, in upper
-// or lower case, is blanked. If the extension's NO_PROXY has to be completed, NoProxy is the result.
+// or lower case, is blanked. What completes its own NO_PROXY is left out, so that an operator which an earlier release
+// installed is not restarted for it.
 func (s Settings) Overridden(env []corev1.EnvVar) Settings {
-	own := func(name string, cluster *string) (value string, isText bool) {
-		value, isText = *cluster, true
-		for _, spelling := range []string{strings.ToLower(name), name} {
-			if at := slices.IndexFunc(env, func(v corev1.EnvVar) bool { return v.Name == spelling }); at >= 0 {
-				*cluster, value, isText = "", env[at].Value, env[at].ValueFrom == nil
-			}
+	for _, variable := range env {
+		switch variable.Name {
+		case HTTPProxyVariable, strings.ToLower(HTTPProxyVariable):
+			s.HTTPProxy = ""
+		case HTTPSProxyVariable, strings.ToLower(HTTPSProxyVariable):
+			s.HTTPSProxy = ""
+		case NoProxyVariable, strings.ToLower(NoProxyVariable):
+			s.NoProxy = ""
 		}
-		return value, isText
-	}
-	own(HTTPProxyVariable, &s.HTTPProxy)
-	address, addressIsText := own(HTTPSProxyVariable, &s.HTTPSProxy)
-	list, listIsText := own(NoProxyVariable, &s.NoProxy)
-	if hasProxy := address != "" || !addressIsText; hasProxy && listIsText && !s.SparesAPIServer(list) {
-		s.NoProxy = s.CompleteNoProxy(list)
 	}
 	return s
 }

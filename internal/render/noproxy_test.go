@@ -31,14 +31,13 @@ func TestNoProxyIsCompletedWhereverTheProxyComesFrom(t *testing.T) {
 	}
 	for name, test := range map[string]struct {
 		cluster, bundled, config, want string
-		newKey                         bool
 	}{
-		"env":               {config: env(own), want: added, newKey: true},
-		"lower case":        {config: env("{name: https_proxy, value: p}"), want: added, newKey: true},
-		"an empty list":     {config: env(own + ", {name: NO_PROXY}"), want: added, newKey: true},
-		"a short list":      {config: env(own + ", {name: no_proxy, value: x}"), want: added + ",x", newKey: true},
-		"only a list":       {cluster: "c", config: env("{name: NO_PROXY, value: x}"), want: added + ",x", newKey: true},
-		"a URL in a Secret": {config: env(ref("HTTPS_PROXY", "absent")), want: added, newKey: true},
+		"env":               {config: env(own), want: added},
+		"lower case":        {config: env("{name: https_proxy, value: p}"), want: added},
+		"an empty list":     {config: env(own + ", {name: NO_PROXY}"), want: added},
+		"a short list":      {config: env(own + ", {name: no_proxy, value: x}"), want: added + ",x"},
+		"only a list":       {cluster: "c", config: env("{name: NO_PROXY, value: x}"), want: added + ",x"},
+		"a URL in a Secret": {config: env(ref("HTTPS_PROXY", "absent")), want: added},
 		"a list in one":     {config: env(own + ", " + ref("NO_PROXY", "short")), want: "$(OWN_NO_PROXY)," + added},
 		"envFrom":           {config: from("bare"), want: added},
 		"envFrom, a list":   {config: from("short"), want: "$(NO_PROXY)," + added},
@@ -70,7 +69,7 @@ func TestNoProxyIsCompletedWhereverTheProxyComesFrom(t *testing.T) {
 			}
 			if config.DeploymentConfig != nil {
 				keyed := settings.Overridden(config.DeploymentConfig.Env).NoProxy
-				if test.newKey && keyed != test.want || !test.newKey && keyed != "" && keyed != settings.NoProxy {
+				if keyed != "" && keyed != settings.NoProxy {
 					t.Errorf("the key has NO_PROXY=%s", keyed)
 				}
 			}
