@@ -68,7 +68,7 @@ func newRouter(g graph, q Query) router {
 		// What may follow a skipped bundle may also follow the one before it.
 		near := walk(from, func(b *Bundle) []*Bundle {
 			switch {
-			case b == r.start && b == from: // The catalog may have another name for it.
+			case b == from && from == r.start: // The catalog may have another name for it.
 				return slices.Concat(g.successors(b), g.successors(q.Installed))
 			case b == from, skipped[b]:
 				return g.successors(b)

@@ -44,7 +44,9 @@ type facts struct {
 
 type notes []string
 
-func (n *notes) add(format string, args ...any) { *n = append(*n, secret.Redact(fmt.Sprintf(format, args...))) }
+func (n *notes) add(format string, args ...any) {
+	*n = append(*n, secret.Redact(fmt.Sprintf(format, args...)))
+}
 
 // catalogFor returns the ClusterCatalog that has a CatalogSource's image, or else a new one, or nil if no name is free.
 // template is what that image follows, if anything.

@@ -137,11 +137,12 @@ func isUnchanged(live *object, before metav1.Object) bool {
 func (m *Mover) freeze(ctx context.Context, r *Record) error {
 	return retry.RetryOnConflict(conflicts, func() error {
 		csv, err := get(ctx, m.Client, identityOf(r.CSV))
-		if !isUnchanged(csv, r.CSV) {
+		switch {
+		case !isUnchanged(csv, r.CSV):
 			return cmp.Or(err, errChanged(identityOf(r.CSV)))
-		} else if phaseOf(csv) != v1alpha1.CSVPhaseSucceeded {
+		case phaseOf(csv) != v1alpha1.CSVPhaseSucceeded:
 			return fmt.Errorf("the CSV is now %s; try again once it has succeeded", phaseOf(csv))
-		} else if isFrozen(csv) {
+		case isFrozen(csv):
 			return nil
 		}
 		return m.setReason(ctx, csv, frozen, "Revisor is taking this operator over")
