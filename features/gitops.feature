@@ -84,3 +84,10 @@ Feature: Flux, Helm and Argo CD read the truth
     Then the ClusterCatalog "main" is Current to kstatus and Healthy to Argo CD
     And the ClusterProxy "cluster" is Current to kstatus and Healthy to Argo CD
     And the ClusterRolloutPolicy "pace" is Current to kstatus and Healthy to Argo CD
+
+  Scenario: A server-side apply can remove the last field of a proxy and of a policy
+    Given I run `echo '{apiVersion: olm.operatorframework.io/v1, kind: ClusterProxy, metadata: {name: cluster}, spec: {httpProxy: "http://p.invalid"}}' > proxy.yaml`
+    And I run `echo '{apiVersion: olm.operatorframework.io/v1, kind: ClusterRolloutPolicy, metadata: {name: all}, spec: {maxConcurrent: 2}}' > policy.yaml`
+    And I run `sed -i '1i ---' proxy.yaml policy.yaml && kubectl apply --server-side -f proxy.yaml -f policy.yaml`
+    When I run `sed 's/spec: .*/spec: {}}/' proxy.yaml policy.yaml | kubectl apply --server-side -f -`
+    Then `kubectl get clusterproxies,clusterrolloutpolicies -o jsonpath='{.items[*].spec}'` does not show "httpProxy" or "maxConcurrent"

@@ -37,6 +37,7 @@ type ClusterProxy struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
+	// +kubebuilder:default={}
 	// +optional
 	Spec ClusterProxySpec `json:"spec"`
 	// +kubebuilder:default={"observedGeneration":-1}

@@ -34,6 +34,7 @@ type ClusterRolloutPolicy struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
+	// +kubebuilder:default={}
 	// +optional
 	Spec ClusterRolloutPolicySpec `json:"spec"`
 	// +kubebuilder:default={"observedGeneration":-1}
@@ -155,7 +156,8 @@ type ChangeState string
 const (
 	// ChangeDone means that there is nothing to do.
 	ChangeDone ChangeState = "Done"
-	// ChangeHeld is for a change that no other extension waits for: it is paused, awaits approval, or met a broken extension.
+	// ChangeHeld is for a change that no other extension waits for: it is paused, awaits approval, or met a broken
+	// extension.
 	ChangeHeld ChangeState = "Held"
 	// ChangeResolving means that a registry has yet to answer, or that a new proxy must come first.
 	ChangeResolving ChangeState = "Resolving"

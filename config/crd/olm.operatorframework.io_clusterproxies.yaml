@@ -68,6 +68,7 @@ spec:
           metadata:
             type: object
           spec:
+            default: {}
             description: ClusterProxySpec is the settings to validate. Empty, it means
               no proxy, whatever other sources say.
             properties:

@@ -61,6 +61,7 @@ spec:
           metadata:
             type: object
           spec:
+            default: {}
             description: ClusterRolloutPolicySpec says which extensions wait, and
               for what.
             properties:
