@@ -63,7 +63,10 @@ func (c Config) Hash() (string, error) {
 	if protection == v1.CollisionProtectionPrevent {
 		protection = ""
 	}
-	return fingerprint.Config{Inline: c.Inline, CollisionProtection: string(protection), CreateNamespace: c.CreateNamespace, UserRoles: c.UserRoles}.Hash()
+	return fingerprint.Config{
+		Inline: c.Inline, CollisionProtection: string(protection),
+		CreateNamespace: c.CreateNamespace, UserRoles: c.UserRoles,
+	}.Hash()
 }
 
 // A Renderer makes one extension's objects, with the proxy settings of the moment.
@@ -85,7 +88,8 @@ type Rendered struct {
 	Properties string
 	Objects    []*unstructured.Unstructured
 	Warnings   []string
-	// Overrides has a digest of the bundle's own value for each field that the config's patches change, and "" for one that they add.
+	// Overrides has a digest of the bundle's own value for each field that the config's patches change, and "" for one
+	// that they add.
 	Overrides map[string]string
 }
 

@@ -10,7 +10,8 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 )
 
-// changedKeys names what differs between two configs, down to a variable or a volume. It gives no value, since that may be a secret.
+// changedKeys names what differs between two configs, down to a variable or a volume. It gives no value, since that may
+// be a secret.
 func changedKeys(from, to Config) (keys []string) {
 	before, after := from.byKey(), to.byKey()
 	for _, key := range differing(before, after) {
@@ -28,12 +29,15 @@ func changedKeys(from, to Config) (keys []string) {
 func differing(a, b map[string]any) []string {
 	both := maps.Clone(a)
 	maps.Copy(both, b)
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(both)), func(key string) bool { return reflect.DeepEqual(a[key], b[key]) })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(both)),
+		func(key string) bool { return reflect.DeepEqual(a[key], b[key]) })
 }
 
 func (c Config) byKey() map[string]any {
 	keys := map[string]any{
-		"collisionProtection": cmp.Or(c.CollisionProtection, v1.CollisionProtectionPrevent), "createNamespace": c.CreateNamespace, "userRoles": c.UserRoles,
+		"collisionProtection": cmp.Or(c.CollisionProtection, v1.CollisionProtectionPrevent),
+		"createNamespace":     c.CreateNamespace,
+		"userRoles":           c.UserRoles,
 	}
 	var inline map[string]any
 	_ = json.Unmarshal(c.Inline, &inline) // It is canonical, or empty.

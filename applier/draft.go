@@ -55,9 +55,11 @@ func newDraft(extension *v1.ClusterExtension, in inputs, bundle []byte, rendered
 			OwnerReferences: kube.OwnedBy(extension),
 		},
 		Spec: v1.ClusterExtensionRevisionSpec{
-			LifecycleState:          v1.LifecycleStateActive,
-			Key:                     v1.RevisionKey(in.key),
-			Source:                  v1.RevisionSource{Image: in.bundle.Image, CreateNamespace: in.config.CreateNamespace, UserRoles: in.config.UserRoles},
+			LifecycleState: v1.LifecycleStateActive,
+			Key:            v1.RevisionKey(in.key),
+			Source: v1.RevisionSource{
+				Image: in.bundle.Image, CreateNamespace: in.config.CreateNamespace, UserRoles: in.config.UserRoles,
+			},
 			CollisionProtection:     in.config.CollisionProtection,
 			ProgressDeadlineMinutes: progressDeadline(extension),
 			Phases:                  []v1.Phase{},
@@ -98,12 +100,14 @@ func checkSize(rev *v1.ClusterExtensionRevision) error {
 	const cure = "use a version of the bundle that has fewer objects"
 	for _, phase := range rev.Spec.Phases {
 		if len(phase.Objects) > maxPhaseObjects {
-			return fmt.Errorf("%w: it has %d objects in the phase %q, and the limit is %d; %s", ErrTooLarge, len(phase.Objects), phase.Name, maxPhaseObjects, cure)
+			return fmt.Errorf("%w: it has %d objects in the phase %q, and the limit is %d; %s", ErrTooLarge,
+				len(phase.Objects), phase.Name, maxPhaseObjects, cure)
 		}
 	}
 	encoded, err := json.Marshal(rev)
 	if len(encoded) > maxRevision {
-		return fmt.Errorf("%w: the list of its objects takes %d KiB, and the limit is %d KiB; %s", ErrTooLarge, len(encoded)>>10, maxRevision>>10, cure)
+		return fmt.Errorf("%w: the list of its objects takes %d KiB, and the limit is %d KiB; %s", ErrTooLarge,
+			len(encoded)>>10, maxRevision>>10, cure)
 	}
 	return err
 }
@@ -114,7 +118,9 @@ func (d *draft) store(extension string, content []byte) v1.ContentRef {
 }
 
 // encodeManifest returns an object's canonical JSON, and whether it holds one of the proxy URLs that salts is keyed by.
-func encodeManifest(object *unstructured.Unstructured, extension string, salts map[string]string) (manifest []byte, salted bool, err error) {
+func encodeManifest(
+	object *unstructured.Unstructured, extension string, salts map[string]string,
+) (manifest []byte, salted bool, err error) {
 	revision.Normalize(object, extension)
 	if manifest, err = json.Marshal(object.Object); err != nil {
 		return nil, false, err

@@ -32,7 +32,9 @@ type pass struct {
 }
 
 func newPass(ctx context.Context, request Request, contents *Store) *pass {
-	p := &pass{Request: request, store: contents, inputs: map[fingerprint.Key]inputs{}, drafts: map[fingerprint.Key]*draft{}}
+	p := &pass{
+		Request: request, store: contents, inputs: map[fingerprint.Key]inputs{}, drafts: map[fingerprint.Key]*draft{},
+	}
 	for _, target := range request.Targets {
 		in, err := p.inputsOf(ctx, target.Content())
 		if err != nil {
@@ -49,7 +51,8 @@ func newPass(ctx context.Context, request Request, contents *Store) *pass {
 	return p
 }
 
-// decide returns a decision for which every new revision has a draft. A target that cannot be rendered gives way to the next.
+// decide returns a decision for which every new revision has a draft. A target that cannot be rendered gives way to the
+// next.
 func (p *pass) decide(ctx context.Context) revision.Decision {
 	for {
 		decision := revision.Decide(p.targets, p.History)
@@ -128,7 +131,8 @@ func (p *pass) findOutdated(ctx context.Context, kept revision.History) bool {
 			continue // It keeps a proxy that is no longer at hand, so it cannot be rendered again.
 		}
 		damage := p.verify(ctx, rev)
-		current := rev.Annotations[v1.RendererAnnotation] == p.Renderer.Identity() && revision.RunsIn(rev, p.Extension.Spec.Namespace)
+		current := rev.Annotations[v1.RendererAnnotation] == p.Renderer.Identity() &&
+			revision.RunsIn(rev, p.Extension.Spec.Namespace)
 		if slices.Contains(p.refreshed, rev) || damage == nil && current {
 			continue
 		}

@@ -157,7 +157,8 @@ func (r *Recorder) create(ctx context.Context, extension *v1.ClusterExtension, d
 	rev.Name, rev.Spec.Revision = revision.Name(extension.Name, number), number
 	var err error
 	if known.refused == rev.Spec.Key {
-		err = r.client.Create(ctx, rev.DeepCopy(), client.DryRunAll) // Or each retry would store its content, and delete it again.
+		// Or each retry would store its content, and delete it again.
+		err = r.client.Create(ctx, rev.DeepCopy(), client.DryRunAll)
 	}
 	if err == nil {
 		err = r.store.PutAll(ctx, extension, d.contents)

@@ -54,22 +54,34 @@ var kindTable = []kindRow{
 	{"", []string{"PersistentVolume"}, Traits{Phase: "storage", HoldsData: true}},
 	{"", []string{"PersistentVolumeClaim"}, Traits{Phase: "storage", Probe: ProbeBound, HoldsData: true}},
 	{"storage.k8s.io", []string{"StorageClass"}, Traits{Phase: "storage"}},
-	{"apiextensions.k8s.io", []string{"CustomResourceDefinition"}, Traits{Phase: "crds", Probe: ProbeEstablished, HoldsData: true}},
+	{
+		"apiextensions.k8s.io", []string{"CustomResourceDefinition"},
+		Traits{Phase: "crds", Probe: ProbeEstablished, HoldsData: true},
+	},
 	{rbacGroup, []string{"ClusterRole", "Role"}, Traits{Phase: "roles"}},
 	{rbacGroup, []string{"ClusterRoleBinding", "RoleBinding"}, Traits{Phase: "bindings"}},
 	{"", []string{"Service"}, Traits{Phase: "infrastructure"}},
 	{"cert-manager.io", []string{"Issuer", "Certificate"}, Traits{Phase: "infrastructure", Probe: ProbeReadyCondition}},
 	{"apps", []string{"Deployment", "StatefulSet"}, Traits{Phase: WorkloadPhase, Probe: ProbeReplicas}},
-	{"apps", []string{"ReplicaSet"}, Traits{Phase: WorkloadPhase, Probe: ProbeReplicas}}, // Left of a Deployment that is being replaced.
+	// Left of a Deployment that is being replaced.
+	{"apps", []string{"ReplicaSet"}, Traits{Phase: WorkloadPhase, Probe: ProbeReplicas}},
 	{"autoscaling.k8s.io", []string{"VerticalPodAutoscaler"}, Traits{Phase: "scaling", Optional: true}},
-	{"monitoring.coreos.com", []string{"PrometheusRule", "ServiceMonitor", "PodMonitor"}, Traits{Phase: "publish", Optional: true}},
+	{
+		"monitoring.coreos.com", []string{"PrometheusRule", "ServiceMonitor", "PodMonitor"},
+		Traits{Phase: "publish", Optional: true},
+	},
 	{"networking.k8s.io", []string{"Ingress"}, Traits{Phase: "publish"}},
 	{"route.openshift.io", []string{"Route"}, Traits{Phase: "publish"}},
 	{
-		"console.openshift.io", []string{"ConsoleYAMLSample", "ConsoleQuickStart", "ConsoleCLIDownload", "ConsoleLink", "ConsolePlugin"},
+		"console.openshift.io", []string{
+			"ConsoleYAMLSample", "ConsoleQuickStart", "ConsoleCLIDownload", "ConsoleLink", "ConsolePlugin",
+		},
 		Traits{Phase: "publish", Optional: true},
 	},
-	{"admissionregistration.k8s.io", []string{"ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"}, Traits{Phase: "admission"}},
+	{
+		"admissionregistration.k8s.io", []string{"ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"},
+		Traits{Phase: "admission"},
+	},
 }
 
 var phaseNames = func() (names []string) {
@@ -118,11 +130,13 @@ func CompareObjects(a, b v1.ObjectIdentity) int {
 	left, right := a.GroupVersionKind(), b.GroupVersionKind()
 	leftPhase, _ := PhaseOf(left.GroupKind())
 	rightPhase, _ := PhaseOf(right.GroupKind())
-	return cmp.Or(cmp.Compare(leftPhase, rightPhase), cmp.Compare(left.Group, right.Group), cmp.Compare(left.Version, right.Version),
+	return cmp.Or(cmp.Compare(leftPhase, rightPhase), cmp.Compare(left.Group, right.Group),
+		cmp.Compare(left.Version, right.Version),
 		cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 }
 
-// AddToPhases appends an object's entry to the last phase, or to a new one. Objects must come in the order of CompareObjects.
+// AddToPhases appends an object's entry to the last phase, or to a new one. Objects must come in the order of
+// CompareObjects.
 func AddToPhases(phases []v1.Phase, kind schema.GroupKind, entry v1.PhaseObject) []v1.Phase {
 	if name := TraitsOf(kind).Phase; len(phases) == 0 || phases[len(phases)-1].Name != name {
 		phases = append(phases, v1.Phase{Name: name})

@@ -21,7 +21,10 @@ import (
 
 // IdentityOf names an object.
 func IdentityOf(object *unstructured.Unstructured) v1.ObjectIdentity {
-	return v1.ObjectIdentity{APIVersion: object.GetAPIVersion(), Kind: object.GetKind(), Namespace: object.GetNamespace(), Name: object.GetName()}
+	return v1.ObjectIdentity{
+		APIVersion: object.GetAPIVersion(), Kind: object.GetKind(), Namespace: object.GetNamespace(),
+		Name: object.GetName(),
+	}
 }
 
 // Describe returns the identity and the manifest digest of a phase's entry, without reading the store.
@@ -36,7 +39,9 @@ func Describe(entry v1.PhaseObject) (v1.ObjectIdentity, string, error) {
 	if err := json.Unmarshal(entry.Object.Raw, &header); err != nil {
 		return v1.ObjectIdentity{}, "", fmt.Errorf("reading an inline object: %w", err)
 	}
-	identity := v1.ObjectIdentity{APIVersion: header.APIVersion, Kind: header.Kind, Namespace: header.Namespace, Name: header.Name}
+	identity := v1.ObjectIdentity{
+		APIVersion: header.APIVersion, Kind: header.Kind, Namespace: header.Namespace, Name: header.Name,
+	}
 	if identity.APIVersion == "" || identity.Kind == "" || identity.Name == "" {
 		return identity, "", fmt.Errorf("%s: an object needs apiVersion, kind and metadata.name", identity)
 	}
@@ -57,7 +62,8 @@ func AsCRD(manifest *unstructured.Unstructured) (*apiextensionsv1.CustomResource
 func Encode(object *unstructured.Unstructured) ([]byte, error) {
 	rest, err := json.Marshal(object.Object)
 	var encoded []byte
-	// JSON may hold these as they are, but YAML refuses them or takes them for a line break. Text in a wrong encoding is full of them.
+	// JSON may hold these as they are, but YAML refuses them or takes them for a line break. Text in a wrong encoding
+	// is full of them.
 	notYAML := func(r rune) bool { return r >= 0x7f && (r <= 0x9f || r == 0xfeff || r == 0xfffe || r == 0xffff) }
 	for at := bytes.IndexFunc(rest, notYAML); at >= 0; at = bytes.IndexFunc(rest, notYAML) {
 		r, size := utf8.DecodeRune(rest[at:])
@@ -111,7 +117,8 @@ func dropInjectedCABundle(crd *unstructured.Unstructured) {
 	path := []string{"spec", "conversion", "webhook", "clientConfig", "caBundle"}
 	caBundle, _, _ := unstructured.NestedString(crd.Object, path...)
 	injected := caBundle == "" || caBundle == "Cg==" // A newline is the usual placeholder.
-	for _, injector := range []string{v1.InjectCAFromAnnotation, "cert-manager.io/inject-ca-from", "service.beta.openshift.io/inject-cabundle"} {
+	for _, injector := range []string{v1.InjectCAFromAnnotation, "cert-manager.io/inject-ca-from",
+		"service.beta.openshift.io/inject-cabundle"} {
 		injected = injected || crd.GetAnnotations()[injector] != ""
 	}
 	if injected {
@@ -126,7 +133,8 @@ func foldStringData(secret *unstructured.Unstructured) {
 		return // The API server names a malformed field better than we could.
 	}
 	for key, value := range plain {
-		if unstructured.SetNestedField(secret.Object, base64.StdEncoding.EncodeToString([]byte(value)), "data", key) != nil {
+		if unstructured.SetNestedField(secret.Object, base64.StdEncoding.EncodeToString([]byte(value)), "data",
+			key) != nil {
 			return
 		}
 	}

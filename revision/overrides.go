@@ -17,7 +17,8 @@ func overridesOf(rev *v1.ClusterExtensionRevision) (overrides map[string]string)
 	return overrides
 }
 
-// HiddenByPatches returns the fields that the bundle changes from one revision, which may be nil, to the next, and that a patch overrides in both.
+// HiddenByPatches returns the fields that the bundle changes from one revision, which may be nil, to the next, and that
+// a patch overrides in both.
 func HiddenByPatches(from, to *v1.ClusterExtensionRevision) []string {
 	before, after := overridesOf(from), overridesOf(to)
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(after)), func(field string) bool {

@@ -25,7 +25,8 @@ var immutableFields = map[string][]immutableField{
 	"CustomResourceDefinition": {{path: "spec.scope"}, {path: "spec.names.kind"}},
 }
 
-// MayReplace reports whether an object may be deleted to make way for its next manifest. Of a CRD, that holds while it has no objects.
+// MayReplace reports whether an object may be deleted to make way for its next manifest. Of a CRD, that holds while it
+// has no objects.
 func MayReplace(kind schema.GroupKind) bool {
 	return slices.Contains(KnownKinds(), kind) && (!TraitsOf(kind).HoldsData || kind.Kind == "CustomResourceDefinition")
 }
@@ -35,7 +36,8 @@ func MayReplace(kind schema.GroupKind) bool {
 func IsReplacement(from, to *unstructured.Unstructured) bool {
 	fields := immutableFields[to.GetKind()]
 	if from.Object["immutable"] == true {
-		fields = append(slices.Clip(fields), immutableField{path: "data"}, immutableField{path: "binaryData"}, immutableField{path: "immutable"})
+		fields = append(slices.Clip(fields), immutableField{path: "data"}, immutableField{path: "binaryData"},
+			immutableField{path: "immutable"})
 	}
 	return IdentityOf(from) == IdentityOf(to) && MayReplace(to.GroupVersionKind().GroupKind()) &&
 		slices.ContainsFunc(fields, func(field immutableField) bool { return !reflect.DeepEqual(field.in(from), field.in(to)) })

@@ -208,7 +208,8 @@ const (
 
 // RolloutConfig says when changes go ahead.
 type RolloutConfig struct {
-	// Approval is Automatic by default. Manual holds a change of bundle, not the first install. IfRisky holds only one that has a risk.
+	// Approval is Automatic by default. Manual holds a change of bundle, not the first install. IfRisky holds only one
+	// that has a risk.
 	// +optional
 	Approval Approval `json:"approval,omitempty"`
 
@@ -268,7 +269,8 @@ type ClusterExtensionStatus struct {
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 
-	// Conditions are Ready, Reconciling, Stalled, Installed, Progressing, Available, Degraded and UpgradeAvailable, and for a catalog source the deprecation conditions.
+	// Conditions are Ready, Reconciling, Stalled, Installed, Progressing, Available, Degraded and UpgradeAvailable, and
+	// for a catalog source the deprecation conditions.
 	// +listType=map
 	// +listMapKey=type
 	// +optional
@@ -355,7 +357,8 @@ const (
 
 // Risk is a reason for which approval: IfRisky holds an upgrade.
 type Risk struct {
-	// Kind is Permissions, Webhook, Registry, MajorVersion, NoRollback, Signer, APIRemoved, MaskedByPatch or SkippedVersion.
+	// Kind is Permissions, Webhook, Registry, MajorVersion, NoRollback, Signer, APIRemoved, MaskedByPatch or
+	// SkippedVersion.
 	Kind RiskKind `json:"kind"`
 	// Message says what the upgrade would do.
 	Message string `json:"message"`

@@ -55,7 +55,8 @@ const (
 
 // Hold is a gate that is closed.
 type Hold struct {
-	// Gate is Pause, ProxyUnknown, HelmLimits, History, Failure, Dependencies, Upgradeable, Approval, Window, Turn, ProxyTurn, ProxyFirst, Registry, OneChange or Pin.
+	// Gate is Pause, ProxyUnknown, HelmLimits, History, Failure, Dependencies, Upgradeable, Approval, Window, Turn,
+	// ProxyTurn, ProxyFirst, Registry, OneChange or Pin.
 	Gate Gate `json:"gate"`
 	// Message says what waits, and what ends the hold.
 	Message string `json:"message"`

@@ -14,7 +14,8 @@ const (
 	ExemptionAnnotation = prefix + "exempts-repair"
 	// UnconvertedVersionsAnnotation is on a CRD that serves these versions before its conversion webhook answers.
 	UnconvertedVersionsAnnotation = prefix + "unconverted-versions"
-	// CertificateSecretAnnotation restarts a webhook's pods when another provider's Secret has replaced theirs. It is that one's UID.
+	// CertificateSecretAnnotation restarts a webhook's pods when another provider's Secret has replaced theirs. It is
+	// that one's UID.
 	CertificateSecretAnnotation = prefix + "certificate-secret"
 	// SharedWithAnnotationPrefix and an extension's name say that this one needs a ClusterRole too.
 	SharedWithAnnotationPrefix = "shared." + prefix

@@ -17,7 +17,8 @@ const (
 // ManifestDigestAnnotation is the digest of the manifest last applied to an object.
 const ManifestDigestAnnotation = prefix + "manifest-digest"
 
-// ProxySaltAnnotation is on an object that holds proxy credentials. It keeps the manifest's digest from being a fast test for passwords.
+// ProxySaltAnnotation is on an object that holds proxy credentials. It keeps the manifest's digest from being a fast
+// test for passwords.
 const ProxySaltAnnotation = prefix + "proxy-salt"
 
 // InstalledBundleAnnotation repeats on an extension which bundle it runs, so that
@@ -31,7 +32,8 @@ const WrittenForAnnotation = prefix + "written-for"
 // FailuresAnnotation on an extension lists, as JSON, the rollouts that failed. It outlasts their revisions.
 const FailuresAnnotation = prefix + "failures"
 
-// CertProviderAnnotation on an extension overrides the controller's --cert-provider. Moving in sets it to keep the provider in use.
+// CertProviderAnnotation on an extension overrides the controller's --cert-provider. Moving in sets it to keep the
+// provider in use.
 const CertProviderAnnotation = prefix + "cert-provider"
 
 // Annotations on a revision.
@@ -59,7 +61,8 @@ const (
 	ChangeCauseAnnotation = "kubernetes.io/change-cause"
 	// ChangeKindAnnotation is the first of those causes in one word, for programs.
 	ChangeKindAnnotation = prefix + "change-kind"
-	// RendererAnnotation is the renderer's version, certificate provider and, if it rewrites images, mirrors, that last gave these objects.
+	// RendererAnnotation is the renderer's version, certificate provider and, if it rewrites images, mirrors, that last
+	// gave these objects.
 	RendererAnnotation = prefix + "renderer"
 	// NamespaceAnnotation is the spec.namespace that last gave these objects.
 	NamespaceAnnotation = prefix + "namespace"
@@ -77,7 +80,8 @@ const (
 	IntentAnnotation = prefix + "intent"
 	// SucceededAnnotation is "true" on an archived revision that once succeeded. Unlike status, it survives a backup.
 	SucceededAnnotation = prefix + "succeeded"
-	// VersionReusedAnnotation is "true" when other content was offered under the same version. approvedVersion then does not apply.
+	// VersionReusedAnnotation is "true" when other content was offered under the same version. approvedVersion then
+	// does not apply.
 	VersionReusedAnnotation = prefix + "version-reused"
 )
 

@@ -10,7 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// GroupVersion is the API group and version of every kind in this package. UseGroup changes it, so no package variable may copy it.
+// GroupVersion is the API group and version of every kind in this package. UseGroup changes it, so no package variable
+// may copy it.
 var GroupVersion = schema.GroupVersion{Group: OLMGroup, Version: "v1"}
 
 // Kind names.

@@ -55,7 +55,8 @@ func (p *pass) exemptRepair(ctx context.Context) {
 		exempt := own.Marks[v1.ExemptionAnnotation] != ""
 		wanted := slices.ContainsFunc(troubles, func(s v1.ObjectStatus) bool { return exempt || blames(s.Message, own) })
 		if wanted {
-			p.warn("%s did not answer, so the operator's repair is exempt from it until the operator is ready", own.Identity())
+			p.warn("%s did not answer, so the operator's repair is exempt from it until the operator is ready",
+				own.Identity())
 		}
 		if wanted == exempt {
 			continue

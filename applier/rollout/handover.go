@@ -208,7 +208,8 @@ func (p *pass) bodiesOf(ctx context.Context, kind schema.GroupKind) (bodies []un
 		return nil, err
 	}
 	for id := range ids {
-		body, err := p.inventory.Dynamic.Resource(api.Resource).Namespace(id.Namespace).Get(ctx, id.Name, metav1.GetOptions{})
+		body, err := p.inventory.Dynamic.Resource(api.Resource).Namespace(id.Namespace).Get(ctx, id.Name,
+			metav1.GetOptions{})
 		if err == nil {
 			bodies = append(bodies, *body)
 		} else if client.IgnoreNotFound(err) != nil {

@@ -188,7 +188,9 @@ func (r remover) removeCustomResources(ctx context.Context, batch []*inventory.O
 			remaining = append(remaining, waiting...)
 			return err
 		}); err != nil {
-			remaining = append(remaining, v1.ObjectStatus{ObjectIdentity: crd.Identity(), Message: explain(crd.Identity(), err)})
+			remaining = append(remaining, v1.ObjectStatus{
+				ObjectIdentity: crd.Identity(), Message: explain(crd.Identity(), err),
+			})
 		}
 	}
 	return remaining

@@ -170,9 +170,9 @@ spec:
                 description: Rollout says when changes go ahead.
                 properties:
                   approval:
-                    description: Approval is Automatic by default. Manual holds a
-                      change of bundle, not the first install. IfRisky holds only
-                      one that has a risk.
+                    description: |-
+                      Approval is Automatic by default. Manual holds a change of bundle, not the first install. IfRisky holds only one
+                      that has a risk.
                     enum:
                     - Automatic
                     - Manual
@@ -551,9 +551,9 @@ spec:
                 - kind
                 x-kubernetes-list-type: map
               conditions:
-                description: Conditions are Ready, Reconciling, Stalled, Installed,
-                  Progressing, Available, Degraded and UpgradeAvailable, and for a
-                  catalog source the deprecation conditions.
+                description: |-
+                  Conditions are Ready, Reconciling, Stalled, Installed, Progressing, Available, Degraded and UpgradeAvailable, and
+                  for a catalog source the deprecation conditions.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -647,8 +647,8 @@ spec:
                   description: Hold is a gate that is closed.
                   properties:
                     gate:
-                      description: Gate is Pause, ProxyUnknown, HelmLimits, History,
-                        Failure, Dependencies, Upgradeable, Approval, Window, Turn,
+                      description: |-
+                        Gate is Pause, ProxyUnknown, HelmLimits, History, Failure, Dependencies, Upgradeable, Approval, Window, Turn,
                         ProxyTurn, ProxyFirst, Registry, OneChange or Pin.
                       type: string
                     message:
@@ -714,8 +714,9 @@ spec:
                     an upgrade.'
                   properties:
                     kind:
-                      description: Kind is Permissions, Webhook, Registry, MajorVersion,
-                        NoRollback, Signer, APIRemoved, MaskedByPatch or SkippedVersion.
+                      description: |-
+                        Kind is Permissions, Webhook, Registry, MajorVersion, NoRollback, Signer, APIRemoved, MaskedByPatch or
+                        SkippedVersion.
                       type: string
                     message:
                       description: Message says what the upgrade would do.

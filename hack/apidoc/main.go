@@ -51,7 +51,8 @@ func main() {
 func printKind(crd apiextensionsv1.CustomResourceDefinitionSpec) {
 	for _, version := range crd.Versions {
 		root := version.Schema.OpenAPIV3Schema
-		fmt.Printf("\n## %s\n\n%s\n\n`%s/%s`, %s scope.", crd.Names.Kind, root.Description, crd.Group, version.Name, strings.ToLower(string(crd.Scope)))
+		fmt.Printf("\n## %s\n\n%s\n\n`%s/%s`, %s scope.", crd.Names.Kind, root.Description, crd.Group, version.Name,
+			strings.ToLower(string(crd.Scope)))
 		if len(crd.Names.ShortNames) > 0 {
 			fmt.Printf(" Short names: `%s`.", strings.Join(crd.Names.ShortNames, "`, `"))
 		}
@@ -67,7 +68,8 @@ func printKind(crd apiextensionsv1.CustomResourceDefinitionSpec) {
 }
 
 func printField(path string, field schema, required bool) {
-	fmt.Printf("| `%s` | %s | %s | %s |\n", path, typeOf(field), cell(field.Description), cell(strings.Join(rulesOf(field, required), "; ")))
+	fmt.Printf("| `%s` | %s | %s | %s |\n", path, typeOf(field), cell(field.Description),
+		cell(strings.Join(rulesOf(field, required), "; ")))
 	if field.Items != nil {
 		path, field = path+"[]", *field.Items.Schema
 	}

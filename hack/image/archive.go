@@ -60,7 +60,8 @@ func dockerManifestOf(index v1.ImageIndex, imageName string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	native := slices.IndexFunc(platforms.Manifests, func(d v1.Descriptor) bool { return d.Platform.Architecture == runtime.GOARCH })
+	native := slices.IndexFunc(platforms.Manifests,
+		func(d v1.Descriptor) bool { return d.Platform.Architecture == runtime.GOARCH })
 	image, err := index.Image(platforms.Manifests[max(0, native)].Digest)
 	if err != nil {
 		return nil, err

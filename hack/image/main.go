@@ -55,10 +55,12 @@ func run(ctx context.Context, o options) (string, error) {
 		return "", err
 	}
 	if o.tarFile != "" {
-		return fmt.Sprintf("Wrote %s@%s to %s", o.image, digest, o.tarFile), writeArchive(o.tarFile, o.image, tag.TagStr(), index)
+		return fmt.Sprintf("Wrote %s@%s to %s", o.image, digest, o.tarFile), writeArchive(o.tarFile, o.image,
+			tag.TagStr(), index)
 	}
 	if err := remote.WriteIndex(tag, index, remote.WithContext(ctx), remote.WithAuthFromKeychain(authn.DefaultKeychain)); err != nil {
-		return "", fmt.Errorf("cannot push %s (its credentials are those of docker login or podman login): %w", o.image, err)
+		return "", fmt.Errorf("cannot push %s (its credentials are those of docker login or podman login): %w",
+			o.image, err)
 	}
 	return fmt.Sprintf("Pushed %s@%s", o.image, digest), nil
 }

@@ -113,11 +113,15 @@ func (c Client) Revisions(ctx context.Context, extension *v1.ClusterExtension) (
 
 // grantedNames returns the objects of one of Revisor's resources that the user's roles name, and allow to get.
 func (c Client) grantedNames(ctx context.Context, resource string) (names []string, _ error) {
-	review := &authorizationv1.SelfSubjectRulesReview{Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: metav1.NamespaceDefault}}
+	review := &authorizationv1.SelfSubjectRulesReview{
+		Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: metav1.NamespaceDefault},
+	}
 	if err := c.Create(ctx, review); err != nil {
 		return nil, err
 	}
-	get := []rbacv1.PolicyRule{{Verbs: []string{"get"}, APIGroups: []string{v1.GroupVersion.Group}, Resources: []string{resource}}}
+	get := []rbacv1.PolicyRule{{
+		Verbs: []string{"get"}, APIGroups: []string{v1.GroupVersion.Group}, Resources: []string{resource},
+	}}
 	for _, rule := range review.Status.ResourceRules {
 		if covers, _ := rbachelpers.Covers([]rbacv1.PolicyRule{{Verbs: rule.Verbs, APIGroups: rule.APIGroups, Resources: rule.Resources}}, get); covers {
 			names = append(names, rule.ResourceNames...)
@@ -150,7 +154,9 @@ func getEach[T any, P interface {
 // May asks whether the user may do something to an object of one of Revisor's resources.
 func (c Client) May(ctx context.Context, verb, resource, name string) (bool, error) {
 	review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{
-		ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: verb, Group: v1.GroupVersion.Group, Resource: resource, Name: name},
+		ResourceAttributes: &authorizationv1.ResourceAttributes{
+			Verb: verb, Group: v1.GroupVersion.Group, Resource: resource, Name: name,
+		},
 	}}
 	err := c.Create(ctx, review)
 	return review.Status.Allowed, err

@@ -66,7 +66,8 @@ func (s *Share) Release() {
 	s.held = 0
 }
 
-// Decode grows the share to a bundle's weight, and then runs work that waits for nothing: two at once, or one that is large.
+// Decode grows the share to a bundle's weight, and then runs work that waits for nothing: two at once, or one that is
+// large.
 func (s *Share) Decode(ctx context.Context, weight int64, work func() error) error {
 	turns := int64(1)
 	if weight > large {

@@ -18,7 +18,8 @@ type Bundle struct {
 	// Name and Version are the ClusterServiceVersion's.
 	Name    string `json:"name"`
 	Version string `json:"version"`
-	// Properties are those of the olm.properties annotation, properties.yaml and dependencies.yaml, and what the CSV requires.
+	// Properties are those of the olm.properties annotation, properties.yaml and dependencies.yaml, and what the CSV
+	// requires.
 	Properties []Property `json:"properties,omitempty"`
 	Warnings   []string   `json:"warnings,omitempty"`
 	CSV        CSV        `json:"csv"`
@@ -116,7 +117,8 @@ func (c *CSV) Supports(mode v1alpha1.InstallModeType) bool {
 // SuggestedNamespace is where the operator's authors would have it installed, or "".
 func (c *CSV) SuggestedNamespace() string {
 	var template struct{ Metadata Metadata }
-	_ = json.Unmarshal([]byte(c.Metadata.Annotations["operatorframework.io/suggested-namespace-template"]), &template) // Most have none.
+	// Most have none.
+	_ = json.Unmarshal([]byte(c.Metadata.Annotations["operatorframework.io/suggested-namespace-template"]), &template)
 	return cmp.Or(template.Metadata.Name, c.Metadata.Annotations["operatorframework.io/suggested-namespace"])
 }
 

@@ -34,7 +34,8 @@ func (t *Tally) Admit(path string, size int64) error {
 	return nil
 }
 
-var loadLimit = fmt.Sprintf("more than %d MiB or %d lines and list entries, which is the limit", MaxBytes>>20, document.MaxEntries)
+var loadLimit = fmt.Sprintf("more than %d MiB or %d lines and list entries, which is the limit", MaxBytes>>20,
+	document.MaxEntries)
 
 // Weight is what files cost to decode, in bytes of a bundle that is within the limits if it has at most MaxBytes.
 func (f Files) Weight() int64 {

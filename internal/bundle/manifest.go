@@ -89,7 +89,8 @@ func (r *fileReader) readObject(doc document.Document) {
 	case m.Name == "":
 		r.fault(r.file, m.line, "the %s has no metadata.name", m.Kind)
 	case m.Kind == KindCRD && apiVersion != "apiextensions.k8s.io/v1":
-		r.fault(r.file, m.line, "%s %s: Kubernetes does not serve %s; convert it to apiextensions.k8s.io/v1", m.Kind, m.Name, apiVersion)
+		r.fault(r.file, m.line, "%s %s: Kubernetes does not serve %s; convert it to apiextensions.k8s.io/v1", m.Kind,
+			m.Name, apiVersion)
 	case m.Kind == kindCSV: // It is never applied, and real ones have all sorts of API versions.
 		m.doc, m.JSON = doc, r.convert(doc, m.Kind)
 	case written.Group != kind.version.Group && written.Group != "":
@@ -104,7 +105,8 @@ func (r *fileReader) readObject(doc document.Document) {
 		}
 	}
 	if m.Kind != kindCSV && len(m.JSON) > maxObject {
-		r.fault(r.file, m.line, "%s %s: it takes %.1f MiB, and the API server accepts at most %d MiB; make it smaller", m.Kind, m.Name, float64(len(m.JSON))/(1<<20), maxObject>>20)
+		r.fault(r.file, m.line, "%s %s: it takes %.1f MiB, and the API server accepts at most %d MiB; make it smaller",
+			m.Kind, m.Name, float64(len(m.JSON))/(1<<20), maxObject>>20)
 	}
 	r.manifests = append(r.manifests, m)
 }

@@ -35,7 +35,8 @@ func readPackage(files Files, found *findings) string {
 	name := strings.TrimSpace(annotations[packageAnnotation])
 	switch {
 	case file == "":
-		found.fault(metadataDir+"/annotations.yaml", 0, "the file is missing; it names the package in the annotation %s", packageAnnotation)
+		found.fault(metadataDir+"/annotations.yaml", 0,
+			"the file is missing; it names the package in the annotation %s", packageAnnotation)
 	case name == "" && len(found.faults) == faults:
 		found.fault(file, 0, "the package has no name; set %s under annotations", packageAnnotation)
 	}
@@ -48,7 +49,8 @@ func readProperties(files Files, csv *CSV, source manifest, found *findings) []P
 	if annotation := csv.Metadata.Annotations[propertiesAnnotation]; annotation != "" {
 		if err := json.Unmarshal([]byte(annotation), &properties); err != nil {
 			properties = nil
-			found.warn(source.file, source.doc.LineOf("metadata.annotations"), "ignored the annotation %s, which must be a JSON list of type and value: %v", propertiesAnnotation, err)
+			found.warn(source.file, source.doc.LineOf("metadata.annotations"),
+				"ignored the annotation %s, which must be a JSON list of type and value: %v", propertiesAnnotation, err)
 		}
 	}
 	declared, _ := readMetadata[struct {

@@ -43,7 +43,9 @@ func (c *CSV) requirements() []Property {
 	add := func(kind string, value any) { properties = append(properties, Property{kind, encode(value)}) }
 	for _, required := range slices.Concat(c.Spec.CRDs.Required, c.Spec.APIServices.Required) {
 		if _, group, _ := strings.Cut(required.Name, "."); !c.Spec.CRDs.Owns(required.Name) {
-			add("olm.gvk.required", metav1.GroupVersionKind{Group: cmp.Or(required.Group, group), Version: required.Version, Kind: required.Kind})
+			add("olm.gvk.required", metav1.GroupVersionKind{
+				Group: cmp.Or(required.Group, group), Version: required.Version, Kind: required.Kind,
+			})
 		}
 	}
 	if c.Spec.MinKubeVersion != "" || len(c.Spec.NativeAPIs) > 0 {

@@ -66,7 +66,8 @@ func (v *validator) ownedAPIs() {
 	}
 	for i, owned := range v.csv.Spec.CRDs.Owned {
 		if _, present := v.crds[owned.Name]; !present {
-			v.fault(fmt.Sprintf("spec.customresourcedefinitions.owned[%d]", i), "the owned CRD %q is not in manifests/; add it", owned.Name)
+			v.fault(fmt.Sprintf("spec.customresourcedefinitions.owned[%d]", i),
+				"the owned CRD %q is not in manifests/; add it", owned.Name)
 		}
 	}
 }
@@ -98,7 +99,8 @@ func (v *validator) webhooks() {
 	for i, webhook := range v.csv.Spec.Webhooks {
 		path, name := fmt.Sprintf("spec.webhookdefinitions[%d]", i), WebhookName(webhook)
 		if !v.deployments.Has(webhook.DeploymentName) {
-			v.fault(path+".deploymentName", "there is no deployment %q in spec.install.spec.deployments", webhook.DeploymentName)
+			v.fault(path+".deploymentName", "there is no deployment %q in spec.install.spec.deployments",
+				webhook.DeploymentName)
 		}
 		if len(validation.IsDNS1123Subdomain(name)) > 0 {
 			v.fault(path+".generateName", "%q is not a valid name; %s", webhook.GenerateName, subdomainRule)
@@ -116,7 +118,8 @@ func (v *validator) webhooks() {
 				v.admissionRule(fmt.Sprintf("%s.rules[%d]", path, j), rule)
 			}
 		default:
-			v.fault(path+".type", "%q is not ValidatingAdmissionWebhook, MutatingAdmissionWebhook or ConversionWebhook", webhook.Type)
+			v.fault(path+".type", "%q is not ValidatingAdmissionWebhook, MutatingAdmissionWebhook or ConversionWebhook",
+				webhook.Type)
 		}
 	}
 }
@@ -138,7 +141,8 @@ func (v *validator) conversion(path string, webhook v1alpha1.WebhookDescription)
 		}
 		v.converters[name] = webhook.GenerateName
 		if crd := v.crds[name]; crd.CRD().PreserveUnknownFields {
-			v.found.fault(crd.file, crd.line, "the CRD %q has a conversion webhook, so spec.preserveUnknownFields must be false", name)
+			v.found.fault(crd.file, crd.line,
+				"the CRD %q has a conversion webhook, so spec.preserveUnknownFields must be false", name)
 		}
 	}
 }

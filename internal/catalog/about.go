@@ -90,10 +90,12 @@ func clip(text string) string {
 }
 
 func wordsOf(text string) []string {
-	return strings.FieldsFunc(strings.ToLower(text), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	return strings.FieldsFunc(strings.ToLower(text),
+		func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
 }
 
-// Relevance is 2 if a package's names, keywords, APIs or summary have every word of a query, 1 if that takes its long description too, and else 0.
+// Relevance is 2 if a package's names, keywords, APIs or summary have every word of a query, 1 if that takes its long
+// description too, and else 0.
 func (p *Package) Relevance(query string) int {
 	if len(p.Bundles) == 0 {
 		return 0 // Decode has ruled it out.
@@ -106,7 +108,8 @@ func (p *Package) Relevance(query string) int {
 	for term := range strings.FieldsSeq(strings.ToLower(query)) {
 		switch words := wordsOf(term); {
 		case strings.Contains(prominent, term):
-		case len(words) == 0 || slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(" "+p.About.Words, " "+word) }):
+		case len(words) == 0 || slices.ContainsFunc(words,
+			func(word string) bool { return !strings.Contains(" "+p.About.Words, " "+word) }):
 			return 0
 		default:
 			relevance = 1

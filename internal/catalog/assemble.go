@@ -136,7 +136,8 @@ func assemble(fragments []*fragment) *Index {
 		pkg := index.Packages[b.Package]
 		switch {
 		case pkg == nil:
-			index.Warnings = append(index.Warnings, fmt.Sprintf("an %s is left out: its package %q has no bundle", b.Schema, b.Package))
+			index.Warnings = append(index.Warnings,
+				fmt.Sprintf("an %s is left out: its package %q has no bundle", b.Schema, b.Package))
 		case b.Schema == schemaPackage:
 			pkg.DefaultChannel = b.DefaultChannel
 			pkg.About.describe(b.Description)
@@ -188,7 +189,8 @@ func (p *Package) danglingEntries() (warnings []string) {
 	for _, channel := range p.Channels {
 		for _, entry := range channel.Entries {
 			if p.Bundle(entry.Name) == nil {
-				warnings = append(warnings, fmt.Sprintf("channel %s of %s lists %q, which is not among its bundles", channel.Name, p.Name, entry.Name))
+				warnings = append(warnings, fmt.Sprintf("channel %s of %s lists %q, which is not among its bundles",
+					channel.Name, p.Name, entry.Name))
 			}
 		}
 	}

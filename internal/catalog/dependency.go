@@ -77,7 +77,8 @@ func (c Cluster) meets(r Requirement) bool {
 			return m.Package == r.Package.Name && r.Package.holds(m.Bundle.Version)
 		})
 	case r.API != nil:
-		return slices.ContainsFunc(c.Installed, func(m Member) bool { return slices.Contains(m.Bundle.Provides, *r.API) }) ||
+		return slices.ContainsFunc(c.Installed,
+			func(m Member) bool { return slices.Contains(m.Bundle.Provides, *r.API) }) ||
 			c.Serves != nil && c.Serves(*r.API)
 	case r.All != nil:
 		return len(c.unmet(r.All.Of)) == 0

@@ -125,7 +125,8 @@ func (x *Index) Encode() ([]byte, error) {
 	return out.Bytes(), err
 }
 
-// Decode reads what Encode wrote. It leaves empty each package that lacks a word of the query, since reading it would be most of a search.
+// Decode reads what Encode wrote. It leaves empty each package that lacks a word of the query, since reading it would
+// be most of a search.
 func Decode(data []byte, query string) (*Index, error) {
 	words := wordsOf(query)
 	skim := jsonv2.UnmarshalFromFunc(func(from *jsontext.Decoder, into *Package) error {

@@ -152,7 +152,9 @@ func (a *planAttempt) add(name string, d demand) error {
 	if err := a.satisfyAll(member, choice.Bundle.Requires); err != nil {
 		return err
 	}
-	a.plan = append(a.plan, Dependency{Choice: choice, Range: rangeFor(choice, channels, demands), Channels: channels, NeededBy: d.by})
+	a.plan = append(a.plan, Dependency{
+		Choice: choice, Range: rangeFor(choice, channels, demands), Channels: channels, NeededBy: d.by,
+	})
 	return nil
 }
 

@@ -49,7 +49,8 @@ func nearestPackages(catalogs []Catalog, wanted string) []string {
 	distances := map[string]int{}
 	for _, catalog := range catalogs {
 		for name := range catalog.Index.Packages {
-			distance := min(levenshtein.ComputeDistance(stem(name), stem(wanted)), levenshtein.ComputeDistance(name, wanted))
+			distance := min(levenshtein.ComputeDistance(stem(name), stem(wanted)),
+				levenshtein.ComputeDistance(name, wanted))
 			if distance <= max(2, len(stem(wanted))/4) || len(stem(wanted)) > 2 && strings.Contains(name, stem(wanted)) {
 				distances[name] = distance
 			}
@@ -68,7 +69,8 @@ func explainPackage(pkg *Package, query Query) string {
 		subject += " in channel " + quoted(query.Channels, " or ")
 	}
 	if len(g.bundles) == 0 {
-		return fmt.Sprintf("%s has no bundle in channel %s; its channels are %s", pkg.Name, quoted(query.Channels, " or "), cmp.Or(quoted(pkg.ChannelNames(), ", "), "none"))
+		return fmt.Sprintf("%s has no bundle in channel %s; its channels are %s", pkg.Name,
+			quoted(query.Channels, " or "), cmp.Or(quoted(pkg.ChannelNames(), ", "), "none"))
 	}
 	wanted := func(b *Bundle) bool { return query.wants(b) && !query.skips(b) }
 	inRange := matching(g.bundles, wanted)
@@ -76,7 +78,8 @@ func explainPackage(pkg *Package, query Query) string {
 		return explainNoUpgrade(g, subject, inRange[0], query)
 	}
 	if skipped := matching(g.bundles, query.wants); len(skipped) > 0 {
-		return fmt.Sprintf("%s %s is in spec.source.catalog.skipVersions; remove it there, or ask for another version", subject, versionList(skipped))
+		return fmt.Sprintf("%s %s is in spec.source.catalog.skipVersions; remove it there, or ask for another version",
+			subject, versionList(skipped))
 	}
 	reason := fmt.Sprintf("no version of %s matches %q; it has %s", subject, query.Range, versionList(g.bundles))
 	if query.accept != nil {
@@ -90,7 +93,8 @@ func explainPackage(pkg *Package, query Query) string {
 	return reason
 }
 
-// explainNoUpgrade is for a range that holds bundles, the newest of which is given, but none that may follow the installed one.
+// explainNoUpgrade is for a range that holds bundles, the newest of which is given, but none that may follow the
+// installed one.
 func explainNoUpgrade(g graph, subject string, newest *Bundle, query Query) string {
 	const override = "set upgradeConstraintPolicy: SelfCertified"
 	installed := query.Installed

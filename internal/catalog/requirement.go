@@ -19,7 +19,8 @@ func (a API) String() string {
 	return fmt.Sprintf("%s (%s)", a.Kind, strings.TrimPrefix(a.Group+"/"+a.Version, "/"))
 }
 
-// Requirement is something that a bundle needs. It has the shape of an olm.constraint: one field, beside the message, is set.
+// Requirement is something that a bundle needs. It has the shape of an olm.constraint: one field, beside the message,
+// is set.
 type Requirement struct {
 	Package        *PackageRange `json:"package,omitempty"`
 	API            *API          `json:"gvk,omitempty"`

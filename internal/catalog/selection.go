@@ -65,7 +65,8 @@ func QueryFor(filter *v1.CatalogFilter, installed *Bundle) (Query, Selector, err
 	}
 	selector, err := NewSelector(filter.Selector)
 	return Query{
-		Package: filter.PackageName, Range: versions, Channels: filter.Channels, Installed: installed, Skip: filter.SkipVersions,
+		Package: filter.PackageName, Range: versions, Channels: filter.Channels, Installed: installed,
+		Skip:          filter.SkipVersions,
 		SelfCertified: filter.UpgradeConstraintPolicy == v1.UpgradeConstraintPolicySelfCertified,
 	}, selector, err
 }
@@ -93,7 +94,9 @@ func (s Selector) Select(all []Listed) Selection {
 		case listed.Index == nil:
 			selection.unloaded = append(selection.unloaded, listed)
 		default:
-			selection.Loaded = append(selection.Loaded, Catalog{Name: listed.Name, Priority: listed.Spec.Priority, Index: listed.Index})
+			selection.Loaded = append(selection.Loaded, Catalog{
+				Name: listed.Name, Priority: listed.Spec.Priority, Index: listed.Index,
+			})
 		}
 	}
 	return selection
@@ -107,7 +110,8 @@ func (s Selection) Resolve(query Query) (Choice, error) {
 	choice, err := Resolve(s.Loaded, query)
 	for _, waiting := range s.unloaded {
 		if err != nil || choice.deprecated || choice.priority <= waiting.Spec.Priority {
-			return Choice{}, fmt.Errorf("waiting for catalog %q, which may have %s: %w", waiting.Name, query.Package, waiting.Problem)
+			return Choice{}, fmt.Errorf("waiting for catalog %q, which may have %s: %w", waiting.Name, query.Package,
+				waiting.Problem)
 		}
 	}
 	return choice, err

@@ -90,7 +90,8 @@ func (t *trimmer) want(want Want) error {
 	return nil
 }
 
-// keepDependencies keeps what an install with dependencies would choose from the whole catalog, and so from the trimmed one.
+// keepDependencies keeps what an install with dependencies would choose from the whole catalog, and so from the trimmed
+// one.
 func (t *trimmer) keepDependencies(planner Planner, member Member) {
 	plan, err := planner.Plan(member)
 	if err != nil {

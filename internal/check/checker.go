@@ -61,7 +61,9 @@ func (ch Checker) Check(ctx context.Context, review rollout.Review) (rollout.Ver
 	}
 	fault, err := ch.checkPermissions(ctx, review, needs)
 	if fault != nil {
-		return rollout.Verdict{Faults: []v1.Finding{*fault}, Prepared: verdict.Prepared, Migrations: verdict.Migrations}, err
+		return rollout.Verdict{
+			Faults: []v1.Finding{*fault}, Prepared: verdict.Prepared, Migrations: verdict.Migrations,
+		}, err
 	}
 	return verdict, err
 }

@@ -31,7 +31,8 @@ func widerAdmission(from, to Release) (risks []string, _ error) {
 			isRenamed := func(old webhook) bool { return named(after, old.Name) < 0 && widening(old, next) == "" }
 			if at := named(before, next.Name); at >= 0 {
 				if how := widening(before[at], next); how != "" {
-					risks = append(risks, fmt.Sprintf("widens the %s webhook %s: %s", strings.ToLower(kind), next.Name, how))
+					risks = append(risks, fmt.Sprintf("widens the %s webhook %s: %s", strings.ToLower(kind),
+						next.Name, how))
 				}
 			} else if !slices.ContainsFunc(before, isRenamed) {
 				risks = append(risks, fmt.Sprintf("adds the %s webhook %s", strings.ToLower(kind), next.Name))
@@ -73,7 +74,8 @@ func widening(old, next webhook) string {
 							(!exact(old) || matches(held.APIVersions, rule.APIVersions...))
 					}
 					if !slices.ContainsFunc(old.Rules, sees) {
-						return fmt.Sprintf("it now sees %s of %s", operation, schema.GroupResource{Group: group, Resource: resource})
+						return fmt.Sprintf("it now sees %s of %s", operation,
+							schema.GroupResource{Group: group, Resource: resource})
 					}
 				}
 			}

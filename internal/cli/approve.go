@@ -80,7 +80,8 @@ func review(cmd *cobra.Command, env preview.Env, state extensionState, pending *
 func approvePaced(cmd *cobra.Command, c *cluster, state extensionState, env preview.Env, yes bool) error {
 	result, err := preview.RunPaced(cmd.Context(), env, state.extension, state.revisions)
 	if err != nil {
-		return fmt.Errorf("%w; to approve it unseen, set spec.rollout.approvedVersion: %s", err, state.extension.Status.Change(v1.ChangeUpgrade).ID)
+		return fmt.Errorf("%w; to approve it unseen, set spec.rollout.approvedVersion: %s", err,
+			state.extension.Status.Change(v1.ChangeUpgrade).ID)
 	}
 	if err := ask(cmd, result, yes); err != nil {
 		return err
@@ -129,7 +130,8 @@ func (c *cluster) approve(ctx context.Context, state extensionState, shown *v1.C
 		}
 	}
 	if next := state.newestIn(v1.LifecycleStatePending); next != nil {
-		return fmt.Errorf("nothing was approved: %s has been replaced by %s; see that with \"revisor diff %s\"", labelOf(shown), labelOf(next), state.extension.Name)
+		return fmt.Errorf("nothing was approved: %s has been replaced by %s; see that with \"revisor diff %s\"",
+			labelOf(shown), labelOf(next), state.extension.Name)
 	}
 	return fmt.Errorf("nothing was approved: %s no longer awaits approval", labelOf(shown))
 }

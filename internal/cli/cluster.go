@@ -78,13 +78,15 @@ func (f *clusterFlags) connectWithin(ctx context.Context, cmd *cobra.Command) (*
 	}
 	config = kube.Redacting(config)
 	config.QPS = -1
-	config.WarningHandler = rest.NewWarningWriter(cleanWriter{cmd.ErrOrStderr()}, rest.WarningWriterOptions{Deduplicate: true})
+	config.WarningHandler = rest.NewWarningWriter(cleanWriter{cmd.ErrOrStderr()},
+		rest.WarningWriterOptions{Deduplicate: true})
 	group, err := deploy.FindGroup(ctx, config)
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach the cluster at %s: %w", config.Host, err)
 	}
 	if group == "" {
-		return nil, fmt.Errorf("the cluster at %s does not have Revisor; \"revisor manifests\" prints what deploys it", config.Host)
+		return nil, fmt.Errorf("the cluster at %s does not have Revisor; \"revisor manifests\" prints what deploys it",
+			config.Host)
 	}
 	v1.UseGroup(group)
 	c, err := client.NewWithWatch(config, client.Options{Scheme: kube.Scheme()})

@@ -46,26 +46,40 @@ func newControllerCommand() *cobra.Command {
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&loading.ExplicitPath, "kubeconfig", "", "kubeconfig file; the default is kubectl's, else the pod's service account")
+	flags.StringVar(&loading.ExplicitPath, "kubeconfig", "",
+		"kubeconfig file; the default is kubectl's, else the pod's service account")
 	flags.StringVar(&overrides.CurrentContext, "context", "", "kubeconfig context")
 	addGroupFlag(cmd, &options.APIGroup)
-	flags.StringVar(&options.SystemNamespace, "system-namespace", ownNamespace(), "namespace of the manifest store and of Revisor's other state")
+	flags.StringVar(&options.SystemNamespace, "system-namespace", ownNamespace(),
+		"namespace of the manifest store and of Revisor's other state")
 	flags.StringVar(&options.Metrics.Address, "metrics-bind-address", "0", "address of the metrics endpoint; 0 is off")
-	flags.BoolVar(&options.Metrics.Secure, "metrics-secure", true, "serve metrics over HTTPS, to tokens that may get /metrics; false is plain HTTP for anyone")
-	flags.StringVar(&options.Metrics.CertDir, "metrics-cert-dir", "", "folder with tls.crt and tls.key for the metrics endpoint; the default is a self-signed certificate")
-	flags.StringVar(&options.PprofAddress, "pprof-bind-address", "0", "address of Go's profiler, which has no authentication; 0 is off")
-	flags.StringVar(&options.ProbeAddress, "health-probe-bind-address", ":8081", "address of /healthz and /readyz; 0 is off")
-	flags.BoolVar(&options.LeaderElect, "leader-elect", false, "work only while holding a lease, so that replicas can stand by")
+	flags.BoolVar(&options.Metrics.Secure, "metrics-secure", true,
+		"serve metrics over HTTPS, to tokens that may get /metrics; false is plain HTTP for anyone")
+	flags.StringVar(&options.Metrics.CertDir, "metrics-cert-dir", "",
+		"folder with tls.crt and tls.key for the metrics endpoint; the default is a self-signed certificate")
+	flags.StringVar(&options.PprofAddress, "pprof-bind-address", "0",
+		"address of Go's profiler, which has no authentication; 0 is off")
+	flags.StringVar(&options.ProbeAddress, "health-probe-bind-address", ":8081",
+		"address of /healthz and /readyz; 0 is off")
+	flags.BoolVar(&options.LeaderElect, "leader-elect", false,
+		"work only while holding a lease, so that replicas can stand by")
 	flags.BoolVar(&options.Delegation, "delegation", false, "keep a ClusterRole for each extension, and uninstall with no rights but its ServiceAccount's; see manifests --delegation")
-	addChoice(cmd, &options.Applier, "applier", "", "how a new extension is recorded: as revisions, or as a Helm release", controller.Revisions, controller.Helm)
-	flags.StringVar(&options.OLMNamespace, "olmv1-namespace", settings.UsualOLMNamespace, "namespace in which OLMv1 kept its Helm releases, for moving in")
-	flags.StringVar(&options.Registries.GlobalPullSecret, "global-pull-secret", "", "`namespace/name` of a Secret with registry credentials")
-	flags.StringVar(&options.Registries.CADir, "pull-cas-dir", "", "folder of PEM files with more CAs to trust for registries")
-	flags.StringVar(&options.Registries.RegistriesConf, "registries-conf", "", "registries.conf file with the mirrors to pull from")
+	addChoice(cmd, &options.Applier, "applier", "",
+		"how a new extension is recorded: as revisions, or as a Helm release", controller.Revisions, controller.Helm)
+	flags.StringVar(&options.OLMNamespace, "olmv1-namespace", settings.UsualOLMNamespace,
+		"namespace in which OLMv1 kept its Helm releases, for moving in")
+	flags.StringVar(&options.Registries.GlobalPullSecret, "global-pull-secret", "",
+		"`namespace/name` of a Secret with registry credentials")
+	flags.StringVar(&options.Registries.CADir, "pull-cas-dir", "",
+		"folder of PEM files with more CAs to trust for registries")
+	flags.StringVar(&options.Registries.RegistriesConf, "registries-conf", "",
+		"registries.conf file with the mirrors to pull from")
 	flags.BoolVar(&options.Registries.RewriteImages, "rewrite-images", false, rewriteImagesUsage)
-	flags.StringVar(&options.Registries.SignaturePolicy, "signature-policy", "", "policy.json file that says who must have signed bundles and catalogs")
+	flags.StringVar(&options.Registries.SignaturePolicy, "signature-policy", "",
+		"policy.json file that says who must have signed bundles and catalogs")
 	flags.Var(&options.Registries.PrivateAddresses, "allow-private-addresses", privateAddressesUsage)
-	flags.Var(&options.CertProvider, "cert-provider", "who issues webhook certificates: builtin, cert-manager or openshift-service-ca")
+	flags.Var(&options.CertProvider, "cert-provider",
+		"who issues webhook certificates: builtin, cert-manager or openshift-service-ca")
 	flags.IntVarP(&verbosity, "v", "v", 0, "how much to log, from 0 to 7")
 	return cmd
 }

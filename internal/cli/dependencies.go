@@ -33,7 +33,8 @@ func (o *installOptions) installWithDependencies(cmd *cobra.Command, c *cluster,
 		return fmt.Errorf("nothing was installed: %w", err)
 	}
 	if !o.dryRun {
-		return withResult(cmd, c, *o.format, extension, func() error { return executor.Install(cmd.Context(), extension, steps) })
+		return withResult(cmd, c, *o.format, extension,
+			func() error { return executor.Install(cmd.Context(), extension, steps) })
 	}
 	var created []*v1.ClusterExtension
 	for _, step := range append(steps, deps.Step{Extension: extension}) {

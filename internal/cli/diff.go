@@ -180,7 +180,8 @@ func (s extensionState) toCompare(given []string) (from, to *v1.ClusterExtension
 		return from, to, nil
 	}
 	ranBefore := s.revisions.Last(func(r *v1.ClusterExtensionRevision) bool {
-		return r.Spec.Revision < to.Spec.Revision && (revision.HasSucceeded(r) || meta.IsStatusConditionTrue(r.Status.Conditions, v1.TypeValidated))
+		return r.Spec.Revision < to.Spec.Revision &&
+			(revision.HasSucceeded(r) || meta.IsStatusConditionTrue(r.Status.Conditions, v1.TypeValidated))
 	})
 	return cmp.Or(ranBefore, to), to, nil
 }

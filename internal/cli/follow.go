@@ -58,7 +58,8 @@ func (f *waitFlags) follow(cmd *cobra.Command, c *cluster, edited *v1.ClusterExt
 		}
 		// An approval changes no generation, so a status from before it shows only in this.
 		offer := condition.Of(state.extension.Status.Conditions, v1.TypeUpgradeAvailable)
-		if offer.Reason == v1.ReasonAwaitingApproval && len(state.revisions) > 0 && state.newestIn(v1.LifecycleStatePending) == nil {
+		if offer.Reason == v1.ReasonAwaitingApproval && len(state.revisions) > 0 &&
+			state.newestIn(v1.LifecycleStatePending) == nil {
 			return false, nil
 		}
 		view.show(state, progressing)
@@ -86,7 +87,8 @@ func judge(state extensionState, known int64, steady time.Duration) (over bool, 
 	case v1.ReasonAwaitingApproval, v1.ReasonAwaitingWindow, v1.ReasonAwaitingTurn, v1.ReasonBundleFailed:
 		return true, nil // What was asked for has rolled out, or is for a person to approve.
 	case v1.ReasonPaused:
-		return true, fmt.Errorf("%s\nThe change is saved, and goes ahead after \"revisor resume %s\"", progressing.Message, name)
+		return true, fmt.Errorf("%s\nThe change is saved, and goes ahead after \"revisor resume %s\"",
+			progressing.Message, name)
 	case v1.ReasonRollingOut:
 		return false, nil
 	case v1.ReasonProgressDeadlineExceeded:

@@ -51,7 +51,8 @@ func newHistoryCommand() *cobra.Command {
   # With each revision's key
   revisor history argocd -o wide`,
 	}
-	cmd.Flags().StringVar(&since, "since", "", "only what happened since a `TIME`: 90m, 12h, 7d, 2026-03-01 or 2026-03-01T22:00:00Z")
+	cmd.Flags().StringVar(&since, "since", "",
+		"only what happened since a `TIME`: 90m, 12h, 7d, 2026-03-01 or 2026-03-01T22:00:00Z")
 	cmd.Flags().BoolVar(&noHeaders, "no-headers", false, "leave out the headings")
 	addSelectorFlag(cmd, &selector)
 	format, flags := addDataFormat(cmd, asWide), addClusterFlags(cmd)
@@ -163,7 +164,8 @@ func timeline(states []extensionState, since time.Time) (entries []historyEntry)
 
 func rolloutOf(r *v1.ClusterExtensionRevision) rolloutReport {
 	report := rolloutReport{
-		Extension: r.Labels[v1.OwnerNameLabel], Version: revision.Version(r), Time: r.CreationTimestamp, Outcome: resultOf(r), Cause: causeOf(r),
+		Extension: r.Labels[v1.OwnerNameLabel], Version: revision.Version(r), Time: r.CreationTimestamp,
+		Outcome: resultOf(r), Cause: causeOf(r),
 	}
 	if keys := r.Annotations[v1.ConfigKeysAnnotation]; keys != "" {
 		report.ConfigKeys = strings.Split(keys, ", ")
@@ -195,14 +197,18 @@ func historyRows(entries []historyEntry, format dataFormat, fleet bool) [][]stri
 		}
 		rows = append(rows, cells)
 	}
-	add("TIME", "EXTENSION", []string{"REVISION", "VERSION", "STATE", "RESULT", "AGE", "CAUSE"}, "BUNDLE", "PROXY", "CONFIG")
+	add("TIME", "EXTENSION", []string{"REVISION", "VERSION", "STATE", "RESULT", "AGE", "CAUSE"}, "BUNDLE",
+		"PROXY", "CONFIG")
 	for _, entry := range entries {
 		spec, rollout, cause := entry.Spec, entry.Rollout, entry.Rollout.Cause
 		if rollout.Failure != "" {
 			cause += "; failed: " + format.note(rollout.Failure)
 		}
 		add(rollout.Time.Local().Format(time.RFC3339), rollout.Extension,
-			[]string{strconv.FormatInt(spec.Revision, 10), rollout.Version, string(spec.LifecycleState), rollout.Outcome, ageOf(rollout.Time), cause},
+			[]string{
+				strconv.FormatInt(spec.Revision, 10), rollout.Version, string(spec.LifecycleState), rollout.Outcome,
+				ageOf(rollout.Time), cause,
+			},
 			spec.Key.BundleDigest, spec.Key.ProxyHash, spec.Key.ConfigHash)
 	}
 	return rows

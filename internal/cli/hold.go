@@ -13,7 +13,8 @@ func newPauseCommand() *cobra.Command {
 		Long:    "Pause sets spec.rollout.paused. The operator keeps running, but drift is not repaired, and a proxy change waits.",
 		Example: "  revisor pause argocd",
 	}
-	return editsRollout(cmd, &waitFlags{}, "is paused", "was paused already", func(rollout *v1.RolloutConfig) { rollout.Paused = true })
+	return editsRollout(cmd, &waitFlags{}, "is paused", "was paused already",
+		func(rollout *v1.RolloutConfig) { rollout.Paused = true })
 }
 
 func newResumeCommand() *cobra.Command {
@@ -23,7 +24,8 @@ func newResumeCommand() *cobra.Command {
 		Long:    "Resume clears spec.rollout.paused. Whatever was waiting rolls out.",
 		Example: "  revisor resume argocd --wait",
 	}
-	return editsRollout(cmd, addWaitFlags(cmd, false), "is resumed", "was not paused", func(rollout *v1.RolloutConfig) { rollout.Paused = false })
+	return editsRollout(cmd, addWaitFlags(cmd, false), "is resumed", "was not paused",
+		func(rollout *v1.RolloutConfig) { rollout.Paused = false })
 }
 
 func newUnpinCommand() *cobra.Command {
@@ -42,7 +44,8 @@ func editsRollout(
 	cmd *cobra.Command, wait *waitFlags, outcome, needless string, change func(*v1.RolloutConfig),
 ) *cobra.Command {
 	onExtension(cmd, func(cmd *cobra.Command, c *cluster, state extensionState) error {
-		changed, err := c.Edit(cmd.Context(), state.extension, func(spec *v1.ClusterExtensionSpec) { change(&spec.Rollout) })
+		changed, err := c.Edit(cmd.Context(), state.extension,
+			func(spec *v1.ClusterExtensionSpec) { change(&spec.Rollout) })
 		if err != nil {
 			return err
 		}

@@ -60,7 +60,8 @@ func addSourceFlags(cmd *cobra.Command) *sourceFlags {
 	f := &sourceFlags{}
 	cmd.Args = arguments(1, 1, "a bundle, a catalog or an extension")
 	cmd.Flags().StringArrayVarP(&f.packages, "package", "p", nil, "`PACKAGE[/CHANNEL][@RANGE]` to pick from a catalog, once for each; with no range, the channel's newest version")
-	cmd.Flags().StringArrayVar(&f.inventory.Exclude, "exclude", nil, "leave out the images whose names start with this `PREFIX`")
+	cmd.Flags().StringArrayVar(&f.inventory.Exclude, "exclude", nil,
+		"leave out the images whose names start with this `PREFIX`")
 	cmd.Flags().IntVar(&f.inventory.Parallel, "parallel", 6, "how many transfers run at once")
 	f.registry, f.cluster = addRegistryFlags(cmd), addClusterFlags(cmd)
 	return f
@@ -152,7 +153,8 @@ func (c *cluster) addImagesOf(ctx context.Context, state extensionState, invento
 		if err != nil {
 			return fmt.Errorf("reading %s: %w", r.Name, err)
 		}
-		inventory.AddBundle(cmp.Or(r.Annotations[v1.BundleReferenceAnnotation], r.Spec.Source.Image), r.Spec.Source.Image, content)
+		inventory.AddBundle(cmp.Or(r.Annotations[v1.BundleReferenceAnnotation], r.Spec.Source.Image),
+			r.Spec.Source.Image, content)
 	}
 	if len(live) == 0 { // A Helm release has no revisions.
 		installed := extension.InstalledOf(state.extension)
@@ -170,7 +172,8 @@ func (c *cluster) addImagesOf(ctx context.Context, state extensionState, invento
 		inventory.AddBundle(installed.Reference, pulled.Pinned, content)
 	}
 	var deployments appsv1.DeploymentList
-	err := c.List(ctx, &deployments, client.InNamespace(state.extension.Spec.Namespace), client.MatchingLabels(v1.OwnerLabels(state.extension.Name)))
+	err := c.List(ctx, &deployments, client.InNamespace(state.extension.Spec.Namespace),
+		client.MatchingLabels(v1.OwnerLabels(state.extension.Name)))
 	for i := range deployments.Items {
 		bundle.EachImage(&deployments.Items[i].Spec.Template.Spec, func(image string) string {
 			inventory.Add(image)

@@ -50,15 +50,20 @@ func newInstallCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&o.name, "name", "", "name of the extension (default: the package, or the image's last name without -bundle)")
-	flags.StringVarP(&o.namespace, "namespace", "n", "", "namespace for the operator (default: one named after the extension, created if missing)")
-	flags.BoolVar(&o.suggestedNamespace, "suggested-namespace", false, "use the namespace that the bundle suggests, created if missing")
+	flags.StringVarP(&o.namespace, "namespace", "n", "",
+		"namespace for the operator (default: one named after the extension, created if missing)")
+	flags.BoolVar(&o.suggestedNamespace, "suggested-namespace", false,
+		"use the namespace that the bundle suggests, created if missing")
 	cmd.MarkFlagsMutuallyExclusive("namespace", "suggested-namespace")
 	flags.BoolVar(&o.createNamespace, "create-namespace", false, "create --namespace if it is missing")
-	flags.StringVar(&o.serviceAccount, "service-account", "", "write the operator's objects as this account, in its namespace")
+	flags.StringVar(&o.serviceAccount, "service-account", "",
+		"write the operator's objects as this account, in its namespace")
 	flags.BoolVar(&o.dryRun, "dry-run", false, "print the ClusterExtension instead of creating it")
-	flags.BoolVar(&o.withDependencies, "with-dependencies", false, "also install the packages that it needs and the cluster lacks")
+	flags.BoolVar(&o.withDependencies, "with-dependencies", false,
+		"also install the packages that it needs and the cluster lacks")
 	o.registry = addRegistryFlags(cmd)
-	o.spec, o.format, o.wait, o.cluster = addSpecFlags(cmd), addDataFormat(cmd), addWaitFlags(cmd, true), addClusterFlags(cmd)
+	o.spec, o.format, o.wait, o.cluster = addSpecFlags(cmd), addDataFormat(cmd), addWaitFlags(cmd,
+		true), addClusterFlags(cmd)
 	return cmd
 }
 
@@ -121,7 +126,8 @@ func (o *installOptions) extension(cmd *cobra.Command, source string) (*v1.Clust
 		if err != nil {
 			return nil, err
 		}
-		extension.Name = cmp.Or(o.name, strings.NewReplacer("_", "-", ".", "-").Replace(strings.TrimSuffix(path.Base(repository), "-bundle")))
+		extension.Name = cmp.Or(o.name, strings.NewReplacer("_", "-", ".",
+			"-").Replace(strings.TrimSuffix(path.Base(repository), "-bundle")))
 		spec.Source = v1.SourceConfig{SourceType: v1.SourceTypeImage, Image: &v1.ImageSource{Ref: source}}
 	} else if strings.ContainsAny(source, ":@") {
 		return nil, fmt.Errorf("%q is neither a package nor an image with a registry; to pick a package's version, use --version", source)
@@ -145,7 +151,8 @@ func repositoryOf(image string) (string, error) {
 	return reference.Context().RepositoryStr(), nil
 }
 
-// withResult runs a change. With -o, its progress goes to standard error, and the extension as it ends up to standard output.
+// withResult runs a change. With -o, its progress goes to standard error, and the extension as it ends up to standard
+// output.
 func withResult(cmd *cobra.Command, c *cluster, format dataFormat, extension *v1.ClusterExtension, change func() error) error {
 	if !format.structured() {
 		return change()

@@ -36,7 +36,9 @@ func (o *installOptions) useDefaultChannel(cmd *cobra.Command, c *cluster, filte
 		filter.Channels, err = choice.Package.Default()
 	}
 	if err != nil {
-		printWarnings(cmd, []string{fmt.Sprintf("%s follows every channel, nightly builds too; name one with --channel. Its default is not known: %v", filter.PackageName, err)})
+		printWarnings(cmd, []string{
+			fmt.Sprintf("%s follows every channel, nightly builds too; name one with --channel. Its default is not known: %v", filter.PackageName, err),
+		})
 	}
 }
 
@@ -88,7 +90,9 @@ func (o *installOptions) useSuggestedNamespace(cmd *cobra.Command, c *cluster, s
 	if suggested := parsed.CSV.SuggestedNamespace(); suggested != "" {
 		spec.Namespace = suggested
 	} else {
-		printWarnings(cmd, []string{fmt.Sprintf("%s suggests no namespace, so it goes into %q", parsed.Name, spec.Namespace)})
+		printWarnings(cmd, []string{
+			fmt.Sprintf("%s suggests no namespace, so it goes into %q", parsed.Name, spec.Namespace),
+		})
 	}
 	return nil
 }

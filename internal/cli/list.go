@@ -52,7 +52,8 @@ func newListCommand() *cobra.Command {
 }
 
 func addSelectorFlag(cmd *cobra.Command, selector *string) {
-	cmd.Flags().StringVarP(selector, "selector", "l", "", "only the extensions with these labels, such as team=a,tier!=test")
+	cmd.Flags().StringVarP(selector, "selector", "l", "",
+		"only the extensions with these labels, such as team=a,tier!=test")
 }
 
 func (o *listOptions) run(cmd *cobra.Command) error {
@@ -205,7 +206,9 @@ func (c *cluster) watchExtensions(selector labels.Selector, scopes []fields.Sele
 	changes := make(chan extensionChange)
 	for _, scope := range scopes {
 		within := func(raw metav1.ListOptions) *client.ListOptions {
-			return &client.ListOptions{LabelSelector: selector, FieldSelector: scope, Limit: raw.Limit, Continue: raw.Continue, Raw: &raw}
+			return &client.ListOptions{
+				LabelSelector: selector, FieldSelector: scope, Limit: raw.Limit, Continue: raw.Continue, Raw: &raw,
+			}
 		}
 		_, _, watcher, _ := watchtools.NewIndexerInformerWatcher(&cache.ListWatch{
 			ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {

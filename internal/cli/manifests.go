@@ -49,8 +49,10 @@ func newManifestsCommand() *cobra.Command {
 	addGroupFlag(cmd, &group)
 	set := cmd.Flags()
 	set.StringVar(&options.Image, "image", "", "Revisor's image, as a `REF` that the nodes can pull")
-	set.StringVarP(&options.Namespace, "namespace", "n", settings.UsualNamespace, "the namespace of the controller and of the revisions' content")
-	set.BoolVar(&options.Delegation, "delegation", false, "let users who are no administrators manage extensions, within their ServiceAccounts' rights")
+	set.StringVarP(&options.Namespace, "namespace", "n", settings.UsualNamespace,
+		"the namespace of the controller and of the revisions' content")
+	set.BoolVar(&options.Delegation, "delegation", false,
+		"let users who are no administrators manage extensions, within their ServiceAccounts' rights")
 	proxy.addTo(set, "the controller's")
 	return cmd
 }

@@ -32,8 +32,10 @@ func newMirrorCommand() *cobra.Command {
   revisor mirror ./airgap --to mirror.internal.example/operators --output-dir settings`,
 		RunE: func(cmd *cobra.Command, args []string) error { return flags.run(cmd, args[0]) },
 	}
-	cmd.Flags().StringVar(&flags.to, "to", "", "a registry, with or without a path, or a folder whose name starts with ./ or /")
-	cmd.Flags().StringVar(&flags.outputDir, "output-dir", "", "write clustercatalog.yaml, mirror-sets.yaml and registries.conf into this `DIR`, and print nothing")
+	cmd.Flags().StringVar(&flags.to, "to", "",
+		"a registry, with or without a path, or a folder whose name starts with ./ or /")
+	cmd.Flags().StringVar(&flags.outputDir, "output-dir", "",
+		"write clustercatalog.yaml, mirror-sets.yaml and registries.conf into this `DIR`, and print nothing")
 	_ = cmd.MarkFlagRequired("to")
 	flags.source = addSourceFlags(cmd)
 	return cmd
@@ -120,7 +122,8 @@ func (f *mirrorFlags) printSettings(cmd *cobra.Command, registry *mirror.Registr
 		return err
 	}
 	err = os.MkdirAll(f.outputDir, 0o755)
-	for name, content := range map[string]string{"clustercatalog.yaml": catalogs.String(), "mirror-sets.yaml": sets.String(), "registries.conf": conf} {
+	for name, content := range map[string]string{"clustercatalog.yaml": catalogs.String(),
+		"mirror-sets.yaml": sets.String(), "registries.conf": conf} {
 		if content != "" && err == nil {
 			err = os.WriteFile(filepath.Join(f.outputDir, name), []byte(content), 0o644)
 		}

@@ -25,7 +25,8 @@ It exits 0 for no change, 1 for a change, 3 if a change is blocked, and 2 if any
 		Example: "  revisor plan -f argocd.yaml\n  revisor plan -R -f operators/ --summary\n  revisor plan -k overlays/production -o json",
 		Args:    cobra.NoArgs,
 	}
-	cmd.Flags().StringSliceVarP(&files.Filenames, "filename", "f", nil, "a `FILE` or folder of manifests, or - for standard input")
+	cmd.Flags().StringSliceVarP(&files.Filenames, "filename", "f", nil,
+		"a `FILE` or folder of manifests, or - for standard input")
 	cmd.Flags().BoolVarP(&files.Recursive, "recursive", "R", false, "also read the folders in a folder")
 	cmd.Flags().StringVarP(&files.Kustomize, "kustomize", "k", "", "a `FOLDER` with a kustomization")
 	cmd.MarkFlagsMutuallyExclusive("kustomize", "filename")

@@ -56,7 +56,9 @@ func (v *progressView) phaseRows(report revisionReport) []terminal.Row {
 	for _, phase := range report.Phases {
 		if phase.State == v1.PhaseComplete || v.screen.Live() && report.Faults == "" {
 			mark := phaseMarks[phase.State]
-			rows = append(rows, terminal.Row{Style: mark.Style, Text: fmt.Sprintf("  %s %s (%d)", mark.Text, phase.Name, len(phase.Objects))})
+			rows = append(rows, terminal.Row{
+				Style: mark.Style, Text: fmt.Sprintf("  %s %s (%d)", mark.Text, phase.Name, len(phase.Objects)),
+			})
 		}
 		for _, object := range phase.Objects {
 			if object.State == objectUnready {

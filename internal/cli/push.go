@@ -30,7 +30,8 @@ is a file-based catalog. The same files always give the same digest.`,
 			return err
 		},
 	}
-	cmd.Flags().BoolVar(&skipValidation, "skip-validation", false, "push a bundle even if Revisor would refuse to install it")
+	cmd.Flags().BoolVar(&skipValidation, "skip-validation", false,
+		"push a bundle even if Revisor would refuse to install it")
 	reach.addPrivateAddresses(cmd)
 	return cmd
 }

@@ -26,7 +26,8 @@ type registryFlags struct {
 
 func addRegistryFlags(cmd *cobra.Command) *registryFlags {
 	f := &registryFlags{}
-	cmd.Flags().StringVar(&f.options.RegistriesConf, "registries-conf", "", "a registries.conf `FILE` with the mirrors for what this command pulls")
+	cmd.Flags().StringVar(&f.options.RegistriesConf, "registries-conf", "",
+		"a registries.conf `FILE` with the mirrors for what this command pulls")
 	cmd.Flags().Var((*policyPath)(&f.options.SignaturePolicy), "signature-policy",
 		"a policy.json `FILE` that the bundles and catalogs that this command reads or asks for must meet")
 	f.addPrivateAddresses(cmd)

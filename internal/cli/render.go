@@ -80,8 +80,10 @@ func rendersBundle(cmd *cobra.Command) *renderFlags {
 	set.StringVarP(&flags.options.Namespace, "namespace", "n", "default", "the namespace to install into")
 	set.BoolVar(&flags.options.CreateNamespace, "create-namespace", false, "count in the Namespace")
 	set.BoolVar(&flags.options.UserRoles, "user-roles", false, "count in the roles of spec.install.userRoles")
-	set.StringVar(&flags.configFile, "config", "", "a `FILE` with the content of spec.config.inline, or - for standard input")
-	set.Var(&flags.options.CertProvider, "cert-provider", "who issues webhook certificates: builtin, cert-manager or openshift-service-ca")
+	set.StringVar(&flags.configFile, "config", "",
+		"a `FILE` with the content of spec.config.inline, or - for standard input")
+	set.Var(&flags.options.CertProvider, "cert-provider",
+		"who issues webhook certificates: builtin, cert-manager or openshift-service-ca")
 	set.StringVar(&flags.account, "service-account", "",
 		"the name of the account that installs (default: PACKAGE-installer)")
 	set.BoolVar(&flags.allowClusterAdmin, "allow-cluster-admin", false,

@@ -25,7 +25,8 @@ It waits for no window or wave, but it does for an approval.`,
 			return err
 		}
 		annotate := func() {
-			metav1.SetMetaDataAnnotation(&state.extension.ObjectMeta, v1.FailuresAnnotation, extension.EncodeFailures(failures))
+			metav1.SetMetaDataAnnotation(&state.extension.ObjectMeta, v1.FailuresAnnotation,
+				extension.EncodeFailures(failures))
 		}
 		if err := kube.Edit(cmd.Context(), c, state.extension, annotate, access.FieldOwner); err != nil {
 			return err

@@ -49,7 +49,9 @@ That runs as a new revision, with today's proxy, and needs no registry. It holds
 }
 
 // previewRollback fails if the rollback would.
-func (c *cluster) previewRollback(cmd *cobra.Command, format dataFormat, state extensionState, target *v1.ClusterExtensionRevision) error {
+func (c *cluster) previewRollback(
+	cmd *cobra.Command, format dataFormat, state extensionState, target *v1.ClusterExtensionRevision,
+) error {
 	pinned := state.extension.DeepCopy()
 	pinned.Spec.Rollout.PinnedRevision = target.Spec.Revision
 	env, err := new(registryFlags).follow(cmd, c).previews(cmd, c)

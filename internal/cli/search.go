@@ -93,8 +93,10 @@ func (o *searchOptions) run(cmd *cobra.Command, word string) error {
 	case exact || o.versions:
 		if pkg := found[0]; exact {
 			// On standard error, so that a script still reads a table.
-			cmd.PrintErrln(terminal.Line(fmt.Sprintf("%s (default channel: %s; install modes: %s) %s", cmp.Or(pkg.DisplayName, pkg.Name),
-				cmp.Or(pkg.DefaultChannel, "none"), cmp.Or(strings.Join(pkg.InstallModes, ", "), "not stated"), pkg.Description)))
+			cmd.PrintErrln(terminal.Line(fmt.Sprintf("%s (default channel: %s; install modes: %s) %s",
+				cmp.Or(pkg.DisplayName, pkg.Name),
+				cmp.Or(pkg.DefaultChannel, "none"), cmp.Or(strings.Join(pkg.InstallModes, ", "),
+					"not stated"), pkg.Description)))
 		}
 		return printTable(cmd.OutOrStdout(), versionRows(found, *o.format == asWide))
 	}
@@ -150,7 +152,8 @@ func search(catalogs []catalog.Catalog, word string) (found []foundPackage, exac
 		}
 	}
 	slices.SortFunc(found, func(a, b foundPackage) int {
-		return cmp.Or(cmp.Compare(b.relevance, a.relevance), cmp.Compare(a.Name, b.Name), cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Catalog, b.Catalog))
+		return cmp.Or(cmp.Compare(b.relevance, a.relevance), cmp.Compare(a.Name, b.Name),
+			cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Catalog, b.Catalog))
 	})
 	return found, exact
 }
@@ -158,8 +161,10 @@ func search(catalogs []catalog.Catalog, word string) (found []foundPackage, exac
 func describePackage(c catalog.Catalog, pkg *catalog.Package, relevance int) foundPackage {
 	found := foundPackage{
 		Name: pkg.Name, Catalog: c.Name, Priority: c.Priority,
-		DefaultChannel: pkg.DefaultChannel, Channels: pkg.ChannelNames(), Deprecation: pkg.Deprecation, relevance: relevance,
-		DisplayName: pkg.About.DisplayName, Description: pkg.About.Description, Keywords: pkg.About.Keywords, InstallModes: pkg.About.InstallModes,
+		DefaultChannel: pkg.DefaultChannel, Channels: pkg.ChannelNames(), Deprecation: pkg.Deprecation,
+		relevance:   relevance,
+		DisplayName: pkg.About.DisplayName, Description: pkg.About.Description, Keywords: pkg.About.Keywords,
+		InstallModes: pkg.About.InstallModes,
 	}
 	for _, bundle := range pkg.Bundles {
 		version := foundVersion{
@@ -183,8 +188,10 @@ func packageRows(found []foundPackage) [][]string {
 	rows := [][]string{{"PACKAGE", "CATALOG", "NEWEST", "VERSIONS", "CHANNELS", "DEFAULT", "MODES", "NOTE"}}
 	for _, pkg := range found {
 		rows = append(rows, []string{
-			pkg.Name, pkg.Catalog, pkg.Versions[0].Version, strconv.Itoa(len(pkg.Versions)), strings.Join(pkg.Channels, ","), pkg.DefaultChannel,
-			pkg.modes(), cmp.Or(searchNote(pkg.Deprecation, nil), terminal.Truncate(cmp.Or(pkg.Description, pkg.DisplayName), 60)),
+			pkg.Name, pkg.Catalog, pkg.Versions[0].Version, strconv.Itoa(len(pkg.Versions)), strings.Join(pkg.Channels,
+				","), pkg.DefaultChannel,
+			pkg.modes(), cmp.Or(searchNote(pkg.Deprecation, nil),
+				terminal.Truncate(cmp.Or(pkg.Description, pkg.DisplayName), 60)),
 		})
 	}
 	return rows
@@ -200,7 +207,8 @@ func versionRows(found []foundPackage, wide bool) [][]string {
 	rows := [][]string{row("IMAGE", "PACKAGE", "CATALOG", "VERSION", "CHANNELS", "NOTE")}
 	for _, pkg := range found {
 		for _, v := range pkg.Versions {
-			rows = append(rows, row(v.Image, pkg.Name, pkg.Catalog, v.Version, strings.Join(v.Channels, ","), searchNote(cmp.Or(v.Deprecation, pkg.Deprecation), v.Requires)))
+			rows = append(rows, row(v.Image, pkg.Name, pkg.Catalog, v.Version, strings.Join(v.Channels, ","),
+				searchNote(cmp.Or(v.Deprecation, pkg.Deprecation), v.Requires)))
 		}
 	}
 	return rows

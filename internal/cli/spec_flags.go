@@ -34,15 +34,21 @@ func addSpecFlags(cmd *cobra.Command) *specFlags {
 	f, flags := &specFlags{}, cmd.Flags()
 	f.config = sync.OnceValues(func() (*v1.ExtensionConfig, error) { return readInlineConfig(cmd, f.configFile) })
 	flags.StringVar(&f.version, "version", "", "version or range of a package, such as 1.2.3 or 1.x; empty is the newest")
-	flags.StringSliceVar(&f.channels, "channel", nil, `channels of a package to choose from; "" is all. Without this or --version, install takes the default channel`)
+	flags.StringSliceVar(&f.channels, "channel", nil,
+		`channels of a package to choose from; "" is all. Without this or --version, install takes the default channel`)
 	flags.StringSliceVar(&f.catalogs, "catalog", nil, `ClusterCatalogs to choose from, by name; "" is all`)
 	flags.StringVar(&f.configFile, "config", "", "a `FILE` with the content of spec.config.inline, or - for standard input")
-	flags.StringVar(&f.watchNamespace, "watch-namespace", "", "the `NAMESPACES` that the operator manages, as a or a,b; empty is the bundle's default")
+	flags.StringVar(&f.watchNamespace, "watch-namespace", "",
+		"the `NAMESPACES` that the operator manages, as a or a,b; empty is the bundle's default")
 	flags.Int32Var(&f.deadlineMinutes, "progress-deadline", 0, "minutes after which a rollout counts as failed")
-	addChoice(cmd, &f.constraint, "upgrade-constraint", "", "whether the catalog's upgrade graph binds", v1.UpgradeConstraintPolicyCatalogProvided, v1.UpgradeConstraintPolicySelfCertified)
-	addChoice(cmd, &f.approval, "approval", "", "whether a new bundle waits for approval", v1.ApprovalAutomatic, v1.ApprovalManual, v1.ApprovalIfRisky)
-	addChoice(cmd, &f.onFailure, "on-failure", "", "what happens when the deadline passes", v1.FailurePolicyWait, v1.FailurePolicyRollback)
-	addChoice(cmd, &f.crdSafety, "crd-safety", "", "which CRD changes block an upgrade", v1.EnforcementInUse, v1.EnforcementStrict, v1.EnforcementNone)
+	addChoice(cmd, &f.constraint, "upgrade-constraint", "", "whether the catalog's upgrade graph binds",
+		v1.UpgradeConstraintPolicyCatalogProvided, v1.UpgradeConstraintPolicySelfCertified)
+	addChoice(cmd, &f.approval, "approval", "", "whether a new bundle waits for approval", v1.ApprovalAutomatic,
+		v1.ApprovalManual, v1.ApprovalIfRisky)
+	addChoice(cmd, &f.onFailure, "on-failure", "", "what happens when the deadline passes", v1.FailurePolicyWait,
+		v1.FailurePolicyRollback)
+	addChoice(cmd, &f.crdSafety, "crd-safety", "", "which CRD changes block an upgrade", v1.EnforcementInUse,
+		v1.EnforcementStrict, v1.EnforcementNone)
 	addChoice(cmd, &f.collisions, "collision-protection", "", "which existing objects may be adopted",
 		v1.CollisionProtectionPrevent, v1.CollisionProtectionIfNoController, v1.CollisionProtectionNone)
 	return f
@@ -93,7 +99,9 @@ func catalogSelector(names []string) *metav1.LabelSelector {
 	case 1:
 		return &metav1.LabelSelector{MatchLabels: map[string]string{v1.CatalogNameLabel: names[0]}}
 	}
-	return &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: v1.CatalogNameLabel, Operator: metav1.LabelSelectorOpIn, Values: names}}}
+	return &metav1.LabelSelector{
+		MatchExpressions: []metav1.LabelSelectorRequirement{{Key: v1.CatalogNameLabel, Operator: metav1.LabelSelectorOpIn, Values: names}},
+	}
 }
 
 // withWatchNamespace leaves the rest of a config as its author wrote it.

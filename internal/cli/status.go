@@ -83,9 +83,11 @@ func newStatusCommand() *cobra.Command {
 	onExtension(cmd, func(cmd *cobra.Command, c *cluster, state extensionState) error {
 		extension := state.extension
 		report := statusReport{
-			Name: extension.Name, Namespace: extension.Spec.Namespace, Source: extension.Spec.Source, Version: deps.InstalledVersion(extension),
+			Name: extension.Name, Namespace: extension.Spec.Namespace, Source: extension.Spec.Source,
+			Version: deps.InstalledVersion(extension),
 			Rollout: extension.Spec.Rollout, Conditions: extension.Status.Conditions, Warnings: extension.Status.Warnings,
-			Available: extension.Status.Available, Path: extension.Status.Change(v1.ChangeUpgrade).Path, Risks: extension.Status.Risks, Holds: preview.HoldsOf(extension),
+			Available: extension.Status.Available, Path: extension.Status.Change(v1.ChangeUpgrade).Path,
+			Risks: extension.Status.Risks, Holds: preview.HoldsOf(extension),
 		}
 		for _, r := range slices.Backward(state.revisions) {
 			if !revision.IsArchived(r) {
@@ -204,7 +206,8 @@ func offerOf(available v1.AvailableVersions) string {
 
 func reportOn(r *v1.ClusterExtensionRevision) revisionReport {
 	report := revisionReport{
-		Revision: r.Spec.Revision, Version: revision.Version(r), State: r.Spec.LifecycleState, Result: resultOf(r), Cause: causeOf(r), Faults: preview.FailedChecks(r),
+		Revision: r.Spec.Revision, Version: revision.Version(r), State: r.Spec.LifecycleState, Result: resultOf(r),
+		Cause: causeOf(r), Faults: preview.FailedChecks(r),
 	}
 	for _, phase := range r.Spec.Phases {
 		status := v1.PhaseStatus{State: v1.PhaseWaiting}

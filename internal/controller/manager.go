@@ -111,7 +111,9 @@ func newManager(config *rest.Config, options Options) (manager.Manager, error) {
 			// Reading another kind through the cache would quietly start to hold every such object.
 			ReaderFailOnMissingInformer: true,
 		},
-		Client:                        client.Options{Cache: &client.CacheOptions{DisableFor: []client.Object{&corev1.Secret{}, &corev1.ConfigMap{}}}},
+		Client: client.Options{
+			Cache: &client.CacheOptions{DisableFor: []client.Object{&corev1.Secret{}, &corev1.ConfigMap{}}},
+		},
 		Metrics:                       metricsServer,
 		PprofBindAddress:              options.PprofAddress,
 		HealthProbeBindAddress:        options.ProbeAddress,
@@ -155,7 +157,8 @@ func slimRevision(object any) (any, error) {
 		if revision.IsArchived(rev) {
 			for i := range rev.Spec.Phases {
 				phase := &rev.Spec.Phases[i]
-				phase.Objects = slices.Clone(slices.DeleteFunc(phase.Objects, func(entry v1.PhaseObject) bool { return entry.Ref == nil }))
+				phase.Objects = slices.Clone(slices.DeleteFunc(phase.Objects,
+					func(entry v1.PhaseObject) bool { return entry.Ref == nil }))
 			}
 		}
 	}

@@ -19,7 +19,8 @@ import (
 	"github.com/revisor-k8s/revisor/internal/registry/signature"
 )
 
-// RegistryOptions say how the controller reaches private and mirrored registries, and what it takes from them. Each may be empty.
+// RegistryOptions say how the controller reaches private and mirrored registries, and what it takes from them. Each may
+// be empty.
 type RegistryOptions struct {
 	GlobalPullSecret string
 	CADir            string
@@ -29,7 +30,9 @@ type RegistryOptions struct {
 	RewriteImages    bool
 }
 
-func newRegistryClient(ctx context.Context, mgr manager.Manager, proxies *proxy.Provider, options RegistryOptions) (*registry.Client, *pullsecrets.Keychain, error) {
+func newRegistryClient(
+	ctx context.Context, mgr manager.Manager, proxies *proxy.Provider, options RegistryOptions,
+) (*registry.Client, *pullsecrets.Keychain, error) {
 	if _, err := registry.ReadMirrors(options.RegistriesConf); err != nil {
 		return nil, nil, err
 	}

@@ -76,5 +76,7 @@ func checkVersion(server discovery.ServerVersionInterface) ([]string, error) {
 	if err != nil || running.AtLeast(leastKubernetes) {
 		return nil, err
 	}
-	return []string{fmt.Sprintf("Revisor needs Kubernetes %s or later (OpenShift 4.17), and the cluster runs %s; upgrade the cluster", leastKubernetes, info.GitVersion)}, nil
+	return []string{
+		fmt.Sprintf("Revisor needs Kubernetes %s or later (OpenShift 4.17), and the cluster runs %s; upgrade the cluster", leastKubernetes, info.GitVersion),
+	}, nil
 }

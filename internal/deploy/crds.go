@@ -57,7 +57,8 @@ func checkCRDs(ctx context.Context, client apiextensionsclient.CustomResourceDef
 		}
 	}
 	if len(missing) > 0 {
-		faults = append(faults, fmt.Sprintf("these CRDs are missing: %s; install them with: %s -f -", strings.Join(missing, ", "), applyCommand()))
+		faults = append(faults, fmt.Sprintf("these CRDs are missing: %s; install them with: %s -f -",
+			strings.Join(missing, ", "), applyCommand()))
 	}
 	return faults, nil
 }

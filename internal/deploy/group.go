@@ -17,7 +17,8 @@ import (
 
 const besideFlag = "--api-group " + v1.RevisorGroup
 
-// FindGroup returns the API group of a cluster's Revisor, or "" if it has none. It reads only discovery, which every user may.
+// FindGroup returns the API group of a cluster's Revisor, or "" if it has none. It reads only discovery, which every
+// user may.
 func FindGroup(ctx context.Context, config *rest.Config) (string, error) {
 	apis, err := discovery.NewDiscoveryClientForConfig(config)
 	if err != nil {
@@ -30,7 +31,8 @@ func FindGroup(ctx context.Context, config *rest.Config) (string, error) {
 			return "", err
 		}
 		serves := func(name string) bool {
-			return slices.ContainsFunc(served.APIResources, func(resource metav1.APIResource) bool { return resource.Name == name })
+			return slices.ContainsFunc(served.APIResources,
+				func(resource metav1.APIResource) bool { return resource.Name == name })
 		}
 		if serves("clusterextensions") && serves("clusterproxies") { // OLMv1 has only the first.
 			return group, nil
@@ -54,7 +56,9 @@ func checkOtherGroup(ctx context.Context, config *rest.Config) ([]string, error)
 	if err != nil {
 		return nil, err
 	}
-	resource := schema.GroupVersionResource{Group: v1.OLMGroup, Version: v1.GroupVersion.Version, Resource: "clusterextensions"}
+	resource := schema.GroupVersionResource{
+		Group: v1.OLMGroup, Version: v1.GroupVersion.Version, Resource: "clusterextensions",
+	}
 	extensions, err := client.Resource(resource).List(ctx, metav1.ListOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil, nil

@@ -40,7 +40,8 @@ func checkOLMv1(ctx context.Context, client kubernetes.Interface) (faults []stri
 		return nil, nil
 	}
 	for _, name := range olmv1Deployments {
-		deployments, err := client.AppsV1().Deployments(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: named(name).String()})
+		deployments, err := client.AppsV1().Deployments(metav1.NamespaceAll).List(ctx,
+			metav1.ListOptions{FieldSelector: named(name).String()})
 		if err != nil {
 			return nil, err
 		}
@@ -53,7 +54,8 @@ func checkOLMv1(ctx context.Context, client kubernetes.Interface) (faults []stri
 	if len(faults) > 0 {
 		return faults, nil
 	}
-	leases, err := client.CoordinationV1().Leases(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: named(olmv1Lease).String()})
+	leases, err := client.CoordinationV1().Leases(metav1.NamespaceAll).List(ctx,
+		metav1.ListOptions{FieldSelector: named(olmv1Lease).String()})
 	if err != nil {
 		return nil, err
 	}
@@ -82,7 +84,8 @@ func leaseFault(lease *coordinationv1.Lease, now time.Time) string {
 		*lease.Spec.HolderIdentity, lease.Namespace, lease.Name, left.Round(time.Second))
 }
 
-// WatchForOLMv1 returns an error as soon as OLMv1 is deployed or scaled up, if it would share our API group, and otherwise nil.
+// WatchForOLMv1 returns an error as soon as OLMv1 is deployed or scaled up, if it would share our API group, and
+// otherwise nil.
 func WatchForOLMv1(ctx context.Context, config *rest.Config) error {
 	if v1.BesideOLMv1() {
 		return nil
@@ -94,7 +97,8 @@ func WatchForOLMv1(ctx context.Context, config *rest.Config) error {
 	group, watching := errgroup.WithContext(ctx)
 	for _, name := range olmv1Deployments {
 		group.Go(func() error {
-			source := cache.NewListWatchFromClient(client.AppsV1().RESTClient(), "deployments", metav1.NamespaceAll, named(name))
+			source := cache.NewListWatchFromClient(client.AppsV1().RESTClient(), "deployments", metav1.NamespaceAll,
+				named(name))
 			_, err := watchtools.UntilWithSync(watching, source, &appsv1.Deployment{}, nil, func(event watch.Event) (bool, error) {
 				if deployment, ok := event.Object.(*appsv1.Deployment); ok && event.Type != watch.Deleted {
 					if fault := deploymentFault(deployment); fault != "" {

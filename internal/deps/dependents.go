@@ -13,7 +13,9 @@ import (
 
 // Losses returns what other extensions would lack if one went from its running revision to next, or were uninstalled
 // if that is nil.
-func Losses(ctx context.Context, c access.Client, name string, running, next *v1.ClusterExtensionRevision) ([]extension.Loss, error) {
+func Losses(
+	ctx context.Context, c access.Client, name string, running, next *v1.ClusterExtensionRevision,
+) ([]extension.Loss, error) {
 	if running == nil || next != nil && next.Spec.Key.BundleDigest == running.Spec.Key.BundleDigest {
 		return nil, nil
 	}
@@ -42,7 +44,8 @@ func Warnings(losses []extension.Loss, err error) (warnings []string) {
 		return []string{"cannot tell whether another extension needs what goes: " + err.Error()}
 	}
 	for _, loss := range losses {
-		warnings = append(warnings, fmt.Sprintf("%s %s needs %s, and would lose it", loss.Extension, loss.Version, loss.Requirement))
+		warnings = append(warnings, fmt.Sprintf("%s %s needs %s, and would lose it", loss.Extension, loss.Version,
+			loss.Requirement))
 	}
 	return warnings
 }

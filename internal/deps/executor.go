@@ -70,7 +70,9 @@ func (x *Executor) Install(ctx context.Context, wanted *v1.ClusterExtension, ste
 
 // Upgrade gives each hop of an upgrade what it needs, in turn, since hops may need one exact version after another.
 // It calls save to write the extension's own spec, and reports whether the extension has all that it needs.
-func (x *Executor) Upgrade(ctx context.Context, wanted *v1.ClusterExtension, history revision.History, save func() error) (bool, error) {
+func (x *Executor) Upgrade(
+	ctx context.Context, wanted *v1.ClusterExtension, history revision.History, save func() error,
+) (bool, error) {
 	hops, err := x.hopsOf(ctx, wanted, history)
 	var steps []Step
 	if err == nil && len(hops) > 0 {

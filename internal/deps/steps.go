@@ -148,7 +148,8 @@ func stepFor(
 			err = fmt.Errorf("asks for %q; change its version first", filter.Version)
 		}
 		if err != nil {
-			return step, fmt.Errorf("%s needs %s %s, but the extension %q %w", dependency.NeededBy, name, version, other.Name, err)
+			return step, fmt.Errorf("%s needs %s %s, but the extension %q %w", dependency.NeededBy, name, version,
+				other.Name, err)
 		}
 		return step, nil
 	}
@@ -185,7 +186,9 @@ func upgraded(live *v1.ClusterExtension, target string, listed []catalog.Listed)
 
 // newExtension puts a dependency beside its dependent.
 func newExtension(dependency catalog.Dependency, dependent *v1.ClusterExtension) *v1.ClusterExtension {
-	filter := &v1.CatalogFilter{PackageName: dependency.Package.Name, Version: dependency.Range, Channels: dependency.Channels}
+	filter := &v1.CatalogFilter{
+		PackageName: dependency.Package.Name, Version: dependency.Range, Channels: dependency.Channels,
+	}
 	if theirs := dependent.Spec.Source.Catalog; theirs != nil && theirs.Selector != nil {
 		filter.Selector = &metav1.LabelSelector{MatchLabels: map[string]string{v1.CatalogNameLabel: dependency.Catalog}}
 	}

@@ -74,7 +74,8 @@ func keyOf(object *unstructured.Unstructured) objectKey {
 }
 
 func (k objectKey) compare(other objectKey) int {
-	return cmp.Or(cmp.Compare(k.kind, other.kind), cmp.Compare(k.group, other.group), cmp.Compare(k.namespace, other.namespace), cmp.Compare(k.name, other.name))
+	return cmp.Or(cmp.Compare(k.kind, other.kind), cmp.Compare(k.group, other.group),
+		cmp.Compare(k.namespace, other.namespace), cmp.Compare(k.name, other.name))
 }
 
 // side is one of the two sets of manifests.
@@ -94,7 +95,8 @@ func newSide(objects []*unstructured.Unstructured) (side, error) {
 
 // keysNotIn returns, in order, the objects that other lacks.
 func (s side) keysNotIn(other side) []objectKey {
-	return slices.DeleteFunc(slices.SortedFunc(maps.Keys(s.objects), objectKey.compare), func(key objectKey) bool { return other.objects[key] != nil })
+	return slices.DeleteFunc(slices.SortedFunc(maps.Keys(s.objects), objectKey.compare),
+		func(key objectKey) bool { return other.objects[key] != nil })
 }
 
 // Compare reports how to differs from from. It changes neither.
@@ -105,7 +107,10 @@ func Compare(from, to []*unstructured.Unstructured) (Report, error) {
 		return Report{}, err
 	}
 	oldGrants, newGrants := before.policy.Grants(), after.policy.Grants()
-	report := Report{Images: compareImages(from, to), PermissionsGained: newGrants.Without(oldGrants), PermissionsLost: oldGrants.Without(newGrants)}
+	report := Report{
+		Images: compareImages(from, to), PermissionsGained: newGrants.Without(oldGrants),
+		PermissionsLost: oldGrants.Without(newGrants),
+	}
 
 	renamedFrom := findRenames(before, after)
 	for _, key := range slices.SortedFunc(maps.Keys(after.objects), objectKey.compare) {
@@ -116,9 +121,13 @@ func Compare(from, to []*unstructured.Unstructured) (Report, error) {
 		if slices.Contains(renamed, key) {
 			continue
 		}
-		report.Objects = append(report.Objects, ObjectChange{Action: Removed, Kind: key.kind, Namespace: key.namespace, Name: key.name})
+		report.Objects = append(report.Objects, ObjectChange{
+			Action: Removed, Kind: key.kind, Namespace: key.namespace, Name: key.name,
+		})
 		if key.kind == crdKind {
-			report.CRDRisks = append(report.CRDRisks, CRDRisk{key.name, "no longer in the bundle; it stays while it has objects"})
+			report.CRDRisks = append(report.CRDRisks, CRDRisk{
+				key.name, "no longer in the bundle; it stays while it has objects",
+			})
 		}
 	}
 	return report, nil

@@ -170,7 +170,8 @@ func (p printer) risks(risks []CRDRisk) {
 }
 
 // schemaNoise is what a path into a CRD's schema has over the path of the field that it describes.
-var schemaNoise = strings.NewReplacer(".schema.openAPIV3Schema.properties.", " ", ".items.properties.", "[*].", ".items.", "[*].", ".properties.", ".")
+var schemaNoise = strings.NewReplacer(".schema.openAPIV3Schema.properties.", " ", ".items.properties.", "[*].",
+	".items.", "[*].", ".properties.", ".")
 
 func (p printer) fields(object ObjectChange) {
 	p.Heading(object.Identity().String())

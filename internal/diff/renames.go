@@ -37,7 +37,8 @@ func findRenames(before, after side) map[objectKey]objectKey {
 		vanished = slices.Delete(vanished, best, best+1)
 		renamedFrom[key] = old
 		key.kind, old.kind = key.kind+"Binding", old.kind+"Binding"
-		if after.objects[key] != nil && before.objects[key] == nil && before.objects[old] != nil && after.objects[old] == nil {
+		if after.objects[key] != nil && before.objects[key] == nil && before.objects[old] != nil &&
+			after.objects[old] == nil {
 			renamedFrom[key] = old
 		}
 	}

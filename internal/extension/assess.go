@@ -87,7 +87,9 @@ func (f Facts) Baselines(offer Offer) (baselines revision.History) {
 	return baselines
 }
 
-func (g *gatherer) compare(ctx context.Context, baseline *v1.ClusterExtensionRevision, content revision.Content) ([]v1.Risk, error) {
+func (g *gatherer) compare(
+	ctx context.Context, baseline *v1.ClusterExtensionRevision, content revision.Content,
+) ([]v1.Risk, error) {
 	next, err := Draft(ctx, g.Store, g.Facts, content)
 	if err != nil {
 		return nil, err

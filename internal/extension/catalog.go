@@ -17,7 +17,8 @@ type resolution struct {
 	Bundle revision.Bundle
 	// Rollback is true when Bundle was picked from those that ran, against the upgrade graph.
 	Rollback bool
-	// Path is the versions that the graph leads through, from Bundle on. Available is nil if nothing is newer than what is installed.
+	// Path is the versions that the graph leads through, from Bundle on. Available is nil if nothing is newer than what
+	// is installed.
 	Path      []string
 	Available *v1.AvailableVersions
 	// Last is where Path ends.
@@ -106,7 +107,8 @@ func (c chooser) isWithdrawn(bundle *revision.Bundle) bool {
 func (c chooser) fromCatalog(choice catalog.Choice) resolution {
 	identify := func(b *catalog.Bundle) revision.Bundle {
 		return revision.Bundle{
-			Reference: b.Image, Catalog: choice.Catalog, Package: c.query.Package, Name: b.Name, Version: b.Version.String(),
+			Reference: b.Image, Catalog: choice.Catalog, Package: c.query.Package, Name: b.Name,
+			Version: b.Version.String(),
 		}
 	}
 	chosen := resolution{
@@ -141,7 +143,8 @@ func entryOf(bundle *revision.Bundle, pkg string) *catalog.Bundle {
 	return &catalog.Bundle{Name: bundle.Name, Version: version}
 }
 
-// entryIn finds a bundle in a package, which may be nil: among the entries with its image, the one with its name, else the oldest.
+// entryIn finds a bundle in a package, which may be nil: among the entries with its image, the one with its name, else
+// the oldest.
 func entryIn(pkg *catalog.Package, bundle *revision.Bundle) (found *catalog.Bundle) {
 	if pkg == nil {
 		return nil

@@ -35,13 +35,17 @@ func (p pass) unrecordedChanges(progress metav1.Condition) []v1.ChangeStatus {
 	}
 	proxy := v1.ChangeStatus{Kind: v1.ChangeProxy, State: v1.ChangeHeld, Observed: p.ProxyDigest, ID: p.ProxyDigest}
 	upgrade := v1.ChangeStatus{
-		Kind: v1.ChangeUpgrade, State: v1.ChangeResolving, Observed: p.CatalogsDigest, ID: p.Next.Digest(), Message: progress.Message,
+		Kind: v1.ChangeUpgrade, State: v1.ChangeResolving, Observed: p.CatalogsDigest, ID: p.Next.Digest(),
+		Message: progress.Message,
 	}
 	blamesBundle := func(known Failure) bool { return known.ConfigHash == "" && known.covers(p.running()) }
 	if p.isStalled() && slices.ContainsFunc(p.Failures, blamesBundle) {
 		upgrade.State = v1.ChangeFailed
 	}
-	return []v1.ChangeStatus{p.finishChange(proxy, nil, progress), p.finishChange(upgrade, p.decision.Hold(v1.GateWindow, v1.GateTurn), progress)}
+	return []v1.ChangeStatus{
+		p.finishChange(proxy, nil, progress),
+		p.finishChange(upgrade, p.decision.Hold(v1.GateWindow, v1.GateTurn), progress),
+	}
 }
 
 func (p pass) proxyChange() v1.ChangeStatus {

@@ -84,7 +84,8 @@ func (g *gatherer) upcoming(ctx context.Context, extensions []v1.ClusterExtensio
 		}
 		member := catalog.Member{Package: next.Bundle.Package, Bundle: entry}
 		// A catalog written by hand may leave out what a bundle needs. That matters only for one that waits.
-		if len(entry.Requires) == 0 && condition.Of(other.Status.Conditions, v1.TypeProgressing).Reason == v1.ReasonRetrying {
+		if len(entry.Requires) == 0 && condition.Of(other.Status.Conditions,
+			v1.TypeProgressing).Reason == v1.ReasonRetrying {
 			if fetched, err := g.Images.Fetch(ctx, entry.Image); err == nil {
 				member = fetched.Member.Listed(entry)
 			}

@@ -15,7 +15,10 @@ type Loss struct{ Extension, Version, Requirement string }
 
 // Losses returns what the other extensions would lack if one ran the revision next, or were uninstalled if that is nil.
 // running holds each extension's running revision by its name. It is pure.
-func Losses(running map[string]*v1.ClusterExtensionRevision, catalogs []catalog.Listed, name string, next *v1.ClusterExtensionRevision) (losses []Loss) {
+func Losses(
+	running map[string]*v1.ClusterExtensionRevision, catalogs []catalog.Listed, name string,
+	next *v1.ClusterExtensionRevision,
+) (losses []Loss) {
 	listed := func(rev *v1.ClusterExtensionRevision) catalog.Member {
 		own, _ := memberOf(rev)
 		identity := revision.BundleOf(rev)

@@ -9,9 +9,11 @@ import (
 	"github.com/revisor-k8s/revisor/revision"
 )
 
-// Destination returns the version at which some catalogs would bring an extension to rest, and what its status would warn of.
-// The extension must have a catalog source. It is pure.
-func Destination(extension *v1.ClusterExtension, history revision.History, catalogs []catalog.Listed) (version string, warnings []string, _ error) {
+// Destination returns the version at which some catalogs would bring an extension to rest, and what its status would
+// warn of. The extension must have a catalog source. It is pure.
+func Destination(
+	extension *v1.ClusterExtension, history revision.History, catalogs []catalog.Listed,
+) (version string, warnings []string, _ error) {
 	resolved, err := choose(extension.Spec.Source.Catalog, catalogs, knownBy(extension, history))
 	return cmp.Or(resolved.Last.Version, resolved.Bundle.Version), resolved.Warnings, err
 }

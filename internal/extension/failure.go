@@ -50,7 +50,9 @@ func FailuresOf(extension *v1.ClusterExtension) (failures []Failure) {
 	}
 	// kubectl replace drops the annotation, and that is no request to try again.
 	for _, failed := range extension.Status.FailedBundles {
-		failures = append(failures, Failure{Digest: failed.Digest, Package: failed.Package, Version: failed.Version, Cause: failed.Cause})
+		failures = append(failures, Failure{
+			Digest: failed.Digest, Package: failed.Package, Version: failed.Version, Cause: failed.Cause,
+		})
 	}
 	return failures
 }
@@ -88,7 +90,8 @@ func (f Facts) currentFailures() []Failure {
 		}
 		return known.ConfigHash != "" && f.ConfigHash != "" && known.ConfigHash != f.ConfigHash
 	})
-	if revision.HasSucceeded(running) || !revision.IsStalled(running) || content == revision.ContentOf(good) || f.isPinned() {
+	if revision.HasSucceeded(running) || !revision.IsStalled(running) || content == revision.ContentOf(good) ||
+		f.isPinned() {
 		return failures
 	}
 	latest := newFailure(content, running, revision.BundleOf(good).Digest())
@@ -104,7 +107,8 @@ func (f Facts) currentFailures() []Failure {
 	return failures
 }
 
-// newFailure describes content that failed where the bundle goodDigest had worked. failed is its revision, or nil if that is gone.
+// newFailure describes content that failed where the bundle goodDigest had worked. failed is its revision, or nil if
+// that is gone.
 func newFailure(content revision.Content, failed *v1.ClusterExtensionRevision, goodDigest string) Failure {
 	failure := Failure{Digest: content.BundleDigest}
 	if content.BundleDigest == goodDigest {
@@ -142,7 +146,9 @@ func (f Facts) knownFailures() []Failure {
 		for _, other := range p.Status.FailedBundles {
 			own := slices.ContainsFunc(failures, func(known Failure) bool { return known.Digest == other.Digest })
 			if !own && other.Extension != f.Extension.Name && !f.hasBegun(other.Digest) {
-				failures = append(failures, Failure{Digest: other.Digest, Package: other.Package, Version: other.Version, Elsewhere: other.Extension})
+				failures = append(failures, Failure{
+					Digest: other.Digest, Package: other.Package, Version: other.Version, Elsewhere: other.Extension,
+				})
 			}
 		}
 	}
@@ -216,14 +222,18 @@ func failure(facts Facts, goal revision.Content) *Hold {
 	case failed.Elsewhere != "":
 		story += " on " + failed.Elsewhere
 	case failed.RolledBack && facts.Installed != nil:
-		reason, story = v1.ReasonRolledBack, fmt.Sprintf("%s missed its deadline, so the extension went back to %s", what, facts.Installed.Version)
+		reason, story = v1.ReasonRolledBack, fmt.Sprintf("%s missed its deadline, so the extension went back to %s",
+			what, facts.Installed.Version)
 	case facts.wasAsked():
 		reason = v1.ReasonBlocked
 	}
 	if failed.Cause != "" {
 		story += ": " + failed.Cause
 	}
-	return &Hold{Gate: v1.GateFailure, Reason: reason, Blocks: facts.wasAsked() || failed.ConfigHash != "", Message: story + "; " + cure}
+	return &Hold{
+		Gate: v1.GateFailure, Reason: reason, Blocks: facts.wasAsked() || failed.ConfigHash != "",
+		Message: story + "; " + cure,
+	}
 }
 
 // failedVersions returns the versions that a successor would leave out: those that have failed, or fail their checks.
@@ -251,11 +261,13 @@ func (d *Decision) offerSuccessor(facts Facts, held *Hold) {
 	d.lead(revision.Target{Key: keyOf(facts.contentOf(next)), Pending: true})
 	skipped := strings.Join(next.Skipped, " and ")
 	d.Risks = append([]v1.Risk{{
-		Kind:    v1.RiskSkippedVersion,
-		Message: fmt.Sprintf("it leaves out %s, which has failed; the catalog offers %s only after that", skipped, next.Version),
+		Kind: v1.RiskSkippedVersion,
+		Message: fmt.Sprintf("it leaves out %s, which has failed; the catalog offers %s only after that", skipped,
+			next.Version),
 	}}, next.Risks...)
 	d.add(&Hold{
 		Gate: v1.GateApproval, Reason: v1.ReasonAwaitingApproval,
-		Message: fmt.Sprintf("%s would leave out %s, and waits for `revisor approve %s`", next.Version, skipped, facts.Extension.Name),
+		Message: fmt.Sprintf("%s would leave out %s, and waits for `revisor approve %s`", next.Version, skipped,
+			facts.Extension.Name),
 	})
 }

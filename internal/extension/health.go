@@ -35,7 +35,8 @@ func (p pass) health(progress, available, degraded metav1.Condition) []metav1.Co
 	case degraded.Status == metav1.ConditionTrue && degraded.Message != progress.Message && !paused:
 		return condition.Reconciling.Conditions(degraded.Reason, degraded.Message)
 	case progress.Reason != v1.ReasonSucceeded:
-		return condition.Ready.Conditions(v1.ReasonSucceeded, "runs "+revision.Version(p.after.Installed())+"; "+progress.Message)
+		return condition.Ready.Conditions(v1.ReasonSucceeded,
+			"runs "+revision.Version(p.after.Installed())+"; "+progress.Message)
 	}
 	return condition.Ready.Conditions(v1.ReasonSucceeded, "runs "+revision.Version(p.after.Installed()))
 }

@@ -37,7 +37,10 @@ func helmLimits(facts Facts, _ revision.Content) *Hold {
 	case len(fields) == 0:
 		return nil
 	}
-	return &Hold{Gate: v1.GateHelmLimits, Blocks: true, Reason: v1.ReasonBlocked, Message: fmt.Sprintf("%v: %s, or use --applier=revisions", ErrRefused, why)}
+	return &Hold{
+		Gate: v1.GateHelmLimits, Blocks: true, Reason: v1.ReasonBlocked,
+		Message: fmt.Sprintf("%v: %s, or use --applier=revisions", ErrRefused, why),
+	}
 }
 
 // helmDowngrade stands in for the approval that a downgrade needs if nobody has asked for it.

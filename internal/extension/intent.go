@@ -117,7 +117,9 @@ func (f Facts) pathOf(target revision.Target, offer Offer) revision.Intent {
 	}
 	if earlier := f.History.With(content); earlier != nil && f.isPinned() {
 		// Clearing the pin asks for what was left, and for nothing newer that is on offer.
-		back := revision.Intent{Source: intent.Source, Origin: f.annotations(earlier).Origin, Asked: true, Destination: intent.Destination}
+		back := revision.Intent{
+			Source: intent.Source, Origin: f.annotations(earlier).Origin, Asked: true, Destination: intent.Destination,
+		}
 		if running != nil && (!intent.Asked || f.Order.Compare(back.Destination, revision.Version(running)) < 0) {
 			back.Destination = revision.Version(running)
 		}

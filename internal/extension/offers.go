@@ -42,14 +42,16 @@ func conditionsFor(pkg *catalog.Package, chosen *catalog.Bundle, query catalog.Q
 		installed = query.Installed.Name
 	}
 	found := pkg.Deprecations(query.Channels, installed)
-	all := slices.DeleteFunc([]string{found.Package, found.Channels, found.Bundle}, func(message string) bool { return message == "" })
+	all := slices.DeleteFunc([]string{found.Package, found.Channels, found.Bundle},
+		func(message string) bool { return message == "" })
 	bundle := deprecation(v1.TypeBundleDeprecated, found.Bundle)
 	if query.Installed == nil {
 		bundle = noBundle()
 	}
 	upgrade := condition.False(v1.TypeUpgradeAvailable, v1.ReasonUpToDate, "no newer version is held back")
 	if held, outside, why := pkg.Beyond(chosen, query); held != nil {
-		upgrade = condition.True(v1.TypeUpgradeAvailable, v1.ReasonUnreachable, fmt.Sprintf("%s is available, but %s", held.Version, why))
+		upgrade = condition.True(v1.TypeUpgradeAvailable, v1.ReasonUnreachable,
+			fmt.Sprintf("%s is available, but %s", held.Version, why))
 		if outside {
 			upgrade.Reason = v1.ReasonOutsideVersionRange
 		}

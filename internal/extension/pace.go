@@ -39,7 +39,10 @@ func turn(facts Facts, goal revision.Content) *Hold {
 	if why == "" {
 		return nil
 	}
-	return &Hold{Gate: v1.GateTurn, Reason: v1.ReasonAwaitingTurn, Message: fmt.Sprintf("the upgrade to %s %s", facts.Next.Version, why)}
+	return &Hold{
+		Gate: v1.GateTurn, Reason: v1.ReasonAwaitingTurn,
+		Message: fmt.Sprintf("the upgrade to %s %s", facts.Next.Version, why),
+	}
 }
 
 // notAdmitted says what a change waits for, or is "". It does not name the wave that is under way, or each wave would
@@ -71,7 +74,8 @@ func (f Facts) notAdmitted(kind v1.ChangeKind, id string) string {
 // One that only fails its checks takes no turn away: two of those would do so to each other for ever.
 func (f Facts) haltedByOthers(p policy.Policy) bool {
 	return slices.ContainsFunc(p.Status.FailedBundles, func(failed v1.FailedBundle) bool {
-		return failed.Extension != f.Extension.Name && slices.Contains(p.Status.Change(v1.ChangeUpgrade).HaltedBy, failed.Extension)
+		return failed.Extension != f.Extension.Name &&
+			slices.Contains(p.Status.Change(v1.ChangeUpgrade).HaltedBy, failed.Extension)
 	})
 }
 

@@ -46,7 +46,9 @@ func Plan(facts Facts) Decision {
 		d.target(revision.Target{Key: keyOf(d.Goal), Pending: held != nil})
 	}
 	for _, content := range facts.fallbacks() {
-		d.target(revision.Target{Key: keyOf(content), Fallback: true, RolledBackFrom: facts.rolledBackFrom(d.Goal, content)})
+		d.target(revision.Target{
+			Key: keyOf(content), Fallback: true, RolledBackFrom: facts.rolledBackFrom(d.Goal, content),
+		})
 	}
 	d.offerSuccessor(facts, held)
 	d.add(oneChange(facts))

@@ -87,7 +87,8 @@ func (p pass) storyOf(rev *v1.ClusterExtensionRevision) metav1.Condition {
 	case hold != nil:
 		return hold.condition(nil)
 	case p.isPinned():
-		progress.Message += fmt.Sprintf("; it is pinned to the bundle and config of revision %d", p.Extension.Spec.Rollout.PinnedRevision)
+		progress.Message += fmt.Sprintf("; it is pinned to the bundle and config of revision %d",
+			p.Extension.Spec.Rollout.PinnedRevision)
 	}
 	return progress
 }
@@ -121,10 +122,12 @@ func problemCondition(problem error, reference string) metav1.Condition {
 	switch _, badConfig := errors.AsType[*render.ConfigError](problem); {
 	case badConfig:
 		return condition.False(v1.TypeProgressing, v1.ReasonInvalidConfiguration, problem.Error())
-	case errors.Is(problem, registry.ErrInvalidReference), errors.Is(problem, ErrRefused), errors.Is(problem, applier.ErrTooLarge):
+	case errors.Is(problem, registry.ErrInvalidReference), errors.Is(problem, ErrRefused), errors.Is(problem,
+		applier.ErrTooLarge):
 		return condition.False(v1.TypeProgressing, v1.ReasonBlocked, problem.Error())
 	case errors.Is(problem, applier.ErrPulling):
-		return condition.True(v1.TypeProgressing, v1.ReasonRollingOut, strings.TrimSuffix(problem.Error()+": "+reference, ": "))
+		return condition.True(v1.TypeProgressing, v1.ReasonRollingOut,
+			strings.TrimSuffix(problem.Error()+": "+reference, ": "))
 	case errors.Is(problem, applier.ErrMigrating):
 		return condition.True(v1.TypeProgressing, v1.ReasonRollingOut, problem.Error())
 	default:

@@ -23,7 +23,9 @@ func (d *Decision) paceProxy(facts Facts) {
 		return
 	}
 	installed := facts.History.Installed()
-	d.lead(revision.Target{Key: keyOf(revision.ContentOf(installed)), RolledBackFrom: facts.annotations(installed).RolledBackFrom})
+	d.lead(revision.Target{
+		Key: keyOf(revision.ContentOf(installed)), RolledBackFrom: facts.annotations(installed).RolledBackFrom,
+	})
 	d.add(&Hold{
 		Gate: v1.GateProxyFirst, Reason: v1.ReasonRollingOut,
 		Message: fmt.Sprintf("%s is stuck, so %s gets the new proxy first", Describe(stuck), revision.Version(installed)),

@@ -61,7 +61,9 @@ func Draft(ctx context.Context, store *applier.Store, facts Facts, content revis
 
 // Redraft is Draft for someone who may not read the store. It pulls the bundle, and finds the config
 // in the spec or in the former extension, which may be nil.
-func Redraft(ctx context.Context, facts Facts, former *v1.ClusterExtension, content revision.Content) (*v1.ClusterExtensionRevision, error) {
+func Redraft(
+	ctx context.Context, facts Facts, former *v1.ClusterExtension, content revision.Content,
+) (*v1.ClusterExtensionRevision, error) {
 	bare := Facts{Extension: facts.Extension, Renderer: facts.Renderer, Next: facts.Next}
 	configs := []*applier.Config{facts.Config}
 	if rev := facts.History.With(content); rev != nil {

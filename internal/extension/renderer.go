@@ -36,7 +36,10 @@ func configOf(extension *v1.ClusterExtension) (*applier.Config, error) {
 // installOptions returns the part of the config that is in spec.install.
 func installOptions(extension *v1.ClusterExtension) applier.Config {
 	install := extension.Spec.Install
-	return applier.Config{CollisionProtection: install.CollisionProtection, CreateNamespace: install.CreateNamespace, UserRoles: install.UserRoles}
+	return applier.Config{
+		CollisionProtection: install.CollisionProtection, CreateNamespace: install.CreateNamespace,
+		UserRoles: install.UserRoles,
+	}
 }
 
 // renderer is the applier.Renderer of one extension.
@@ -75,7 +78,10 @@ func (r renderer) Proxy(config applier.Config) (fingerprint.Proxy, error) {
 }
 
 func proxyKey(settings proxy.Settings) fingerprint.Proxy {
-	return fingerprint.Proxy{HTTPProxy: settings.HTTPProxy, HTTPSProxy: settings.HTTPSProxy, NoProxy: settings.NoProxy, TrustedCA: settings.TrustedCA}
+	return fingerprint.Proxy{
+		HTTPProxy: settings.HTTPProxy, HTTPSProxy: settings.HTTPSProxy, NoProxy: settings.NoProxy,
+		TrustedCA: settings.TrustedCA,
+	}
 }
 
 // Pull implements applier.Renderer.
@@ -102,7 +108,8 @@ func (r renderer) Render(ctx context.Context, content []byte, config applier.Con
 	}
 	options := render.Options{
 		UserRoles: config.UserRoles, OperatorConditions: conditions,
-		Namespace: r.namespace, CreateNamespace: config.CreateNamespace, Config: parsed, Proxy: r.Proxies.Settings, CertProvider: r.CertProvider,
+		Namespace: r.namespace, CreateNamespace: config.CreateNamespace, Config: parsed, Proxy: r.Proxies.Settings,
+		CertProvider: r.CertProvider,
 	}
 	options.Get = func(object *unstructured.Unstructured) error {
 		if err := r.Get(ctx, object); !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {

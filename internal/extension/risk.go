@@ -17,7 +17,10 @@ func Risks(from, to Rendered, cluster check.Cluster) ([]v1.Risk, error) {
 		return nil, nil
 	}
 	release := func(r Rendered) check.Release {
-		return check.Release{Version: revision.Version(r.Revision), Image: cmp.Or(r.Revision.Spec.Source.Image, revision.BundleOf(r.Revision).Reference), Objects: r.Objects}
+		return check.Release{
+			Version: revision.Version(r.Revision),
+			Image:   cmp.Or(r.Revision.Spec.Source.Image, revision.BundleOf(r.Revision).Reference), Objects: r.Objects,
+		}
 	}
 	running := release(from)
 	running.Cluster = cluster
@@ -27,7 +30,10 @@ func Risks(from, to Rendered, cluster check.Cluster) ([]v1.Risk, error) {
 		risks = append(risks, v1.Risk{Kind: v1.RiskMaskedByPatch, Message: message})
 	}
 	if before, after := revision.BundleOf(from.Revision).Signer, revision.BundleOf(to.Revision).Signer; before != "" && !signature.SameSigner(before, after) {
-		risks = append(risks, v1.Risk{Kind: v1.RiskSigner, Message: fmt.Sprintf("the signer changes from %s to %s", before, cmp.Or(after, "none that is verified"))})
+		risks = append(risks, v1.Risk{
+			Kind:    v1.RiskSigner,
+			Message: fmt.Sprintf("the signer changes from %s to %s", before, cmp.Or(after, "none that is verified")),
+		})
 	}
 	return risks, err
 }

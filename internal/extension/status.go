@@ -77,7 +77,9 @@ func Status(facts Facts, decision Decision, applied applier.Result) v1.ClusterEx
 
 func (p pass) holds() (holds []v1.Hold) {
 	for _, hold := range p.decision.Holds {
-		entry := v1.Hold{Gate: hold.Gate, Message: condition.Clip(hold.Message, condition.MaxMessage), Until: timeOrNil(hold.Until)}
+		entry := v1.Hold{
+			Gate: hold.Gate, Message: condition.Clip(hold.Message, condition.MaxMessage), Until: timeOrNil(hold.Until),
+		}
 		if hold.Gate == v1.GatePause || hold.Gate == v1.GateProxyUnknown {
 			entry.Withheld = p.applied.Withheld
 		}
@@ -99,7 +101,9 @@ func timeOrNil(t time.Time) *metav1.Time {
 func (p pass) failedBundles() (bundles []v1.FailedBundle) {
 	for _, failed := range p.decision.Failures {
 		if failed.ConfigHash == "" && !failed.Retried {
-			bundles = append(bundles, v1.FailedBundle{Package: failed.Package, Version: failed.Version, Digest: failed.Digest, Cause: failed.Cause})
+			bundles = append(bundles, v1.FailedBundle{
+				Package: failed.Package, Version: failed.Version, Digest: failed.Digest, Cause: failed.Cause,
+			})
 		}
 	}
 	return bundles
@@ -116,11 +120,13 @@ func unfinished(extension *v1.ClusterExtension, progress metav1.Condition, more 
 		verdict = condition.Waiting
 	}
 	conditions := slices.Concat([]metav1.Condition{progress}, more, verdict.Conditions(progress.Reason, progress.Message))
-	status.ObservedGeneration, status.Conditions = extension.Generation, condition.With(status.Conditions, extension.Generation, conditions...)
+	status.ObservedGeneration, status.Conditions = extension.Generation, condition.With(status.Conditions,
+		extension.Generation, conditions...)
 	return status
 }
 
-// Uninstalling is the status of a deleted extension, which waits for these objects. With it, recording ends and the teardown may begin.
+// Uninstalling is the status of a deleted extension, which waits for these objects. With it, recording ends and the
+// teardown may begin.
 func Uninstalling(extension *v1.ClusterExtension, remaining []v1.ObjectStatus) v1.ClusterExtensionStatus {
 	message := strings.TrimSuffix("uninstalling: "+condition.Summarize(condition.Lines(remaining)), ": ")
 	return unfinished(extension, condition.True(v1.TypeProgressing, v1.ReasonUninstalling, message))
@@ -128,7 +134,8 @@ func Uninstalling(extension *v1.ClusterExtension, remaining []v1.ObjectStatus) v
 
 // IsUninstalling reports whether a deleted extension has that status.
 func IsUninstalling(extension *v1.ClusterExtension) bool {
-	return extension.DeletionTimestamp != nil && condition.Of(extension.Status.Conditions, v1.TypeProgressing).Reason == v1.ReasonUninstalling
+	return extension.DeletionTimestamp != nil &&
+		condition.Of(extension.Status.Conditions, v1.TypeProgressing).Reason == v1.ReasonUninstalling
 }
 
 func activeRevisions(history revision.History) []v1.RevisionStatus {
@@ -171,7 +178,8 @@ func RenderWarnings(rev *v1.ClusterExtensionRevision) []string {
 
 func (p pass) installed(progressing metav1.Condition) metav1.Condition {
 	if installed := revision.BundleOf(p.after.Installed()); installed != nil {
-		return condition.True(v1.TypeInstalled, v1.ReasonSucceeded, fmt.Sprintf("installed %s from %s", installed.Name, installed.Reference))
+		return condition.True(v1.TypeInstalled, v1.ReasonSucceeded,
+			fmt.Sprintf("installed %s from %s", installed.Name, installed.Reference))
 	}
 	message := "no bundle is installed"
 	if found := p.found(); found != "" {
@@ -246,7 +254,8 @@ func (p pass) upgradeAvailable() metav1.Condition {
 		return *resolved
 	}
 	if reason, held := p.whyNotUpToDate(); held && p.Available != nil && p.Available.Next != "" {
-		return condition.True(v1.TypeUpgradeAvailable, reason, p.Available.Next+" is available, and the Progressing condition says what holds it")
+		return condition.True(v1.TypeUpgradeAvailable, reason,
+			p.Available.Next+" is available, and the Progressing condition says what holds it")
 	}
 	if resolved != nil {
 		return *resolved

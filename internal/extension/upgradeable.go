@@ -27,7 +27,8 @@ func upgradeable(facts Facts, _ revision.Content) *Hold {
 		facts.Next.Version, facts.Next.Objection)}
 }
 
-// operatorCondition is what counts of OLMv0's kind. The operator writes spec.conditions, and an administrator spec.overrides.
+// operatorCondition is what counts of OLMv0's kind. The operator writes spec.conditions, and an administrator
+// spec.overrides.
 type operatorCondition struct {
 	Spec struct {
 		Conditions []metav1.Condition `json:"conditions"`
@@ -49,7 +50,8 @@ func (o operatorCondition) objection() *metav1.Condition {
 	return nil
 }
 
-// askOperator returns why the installed operator objects to a bundle, or "". It has no say on a rollback, or once the upgrade has begun.
+// askOperator returns why the installed operator objects to a bundle, or "". It has no say on a rollback, or once the
+// upgrade has begun.
 func (g *gatherer) askOperator(ctx context.Context, digest, version string) (string, error) {
 	installed := g.History.Installed()
 	if installed == nil || g.hasBegun(digest) || revision.IsRollback(digest, version, g.History) {
@@ -77,7 +79,8 @@ func (g *gatherer) objectionIn(ctx context.Context, id v1.ObjectIdentity) (strin
 		return "", fmt.Errorf("reading %s: %w", id, err)
 	}
 	if objection := said.objection(); objection != nil {
-		return fmt.Sprintf("%s says Upgradeable=%s (%s: %s)", id, objection.Status, objection.Reason, objection.Message), nil
+		return fmt.Sprintf("%s says Upgradeable=%s (%s: %s)", id, objection.Status, objection.Reason,
+			objection.Message), nil
 	}
 	return "", nil
 }

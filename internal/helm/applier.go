@@ -154,7 +154,8 @@ func (a *Applier) release(ctx context.Context, extension *v1.ClusterExtension, s
 	}
 	if len(findings.Faults) > 0 {
 		s.obstacles = append(s.obstacles, findings.Obstacles...)
-		return fmt.Errorf("%s fails its checks: %s", rev.Annotations[v1.ChangeCauseAnnotation], strings.Join(findings.Messages(), "\n")), nil
+		return fmt.Errorf("%s fails its checks: %s", rev.Annotations[v1.ChangeCauseAnnotation],
+			strings.Join(findings.Messages(), "\n")), nil
 	}
 	rev.Status.Held, rev.Status.CheckWarnings = findings.Held, findings.Warnings
 	if err := a.Store.PutAll(ctx, extension, next.sources); err != nil {

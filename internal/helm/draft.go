@@ -65,7 +65,9 @@ func (r *Renderer) Render(ctx context.Context, bundle []byte, config applier.Con
 	}
 	for _, object := range rendered.Objects {
 		object.SetLabels(labels.Merge(object.GetLabels(), labels.Set{"app.kubernetes.io/managed-by": "Helm"}))
-		annotations := labels.Merge(object.GetAnnotations(), labels.Set{"meta.helm.sh/release-name": r.release, "meta.helm.sh/release-namespace": r.namespace})
+		annotations := labels.Merge(object.GetAnnotations(), labels.Set{
+			"meta.helm.sh/release-name": r.release, "meta.helm.sh/release-namespace": r.namespace,
+		})
 		// A bundle that was made from a chart may still call an object a hook, which would take it out of the release.
 		maps.DeleteFunc(annotations, func(key, _ string) bool { return strings.HasPrefix(key, "helm.sh/hook") })
 		if revision.TraitsOf(object.GroupVersionKind().GroupKind()).HoldsData {

@@ -51,7 +51,8 @@ func Admit(policies []Policy, extensions []v1.ClusterExtension, now time.Time) [
 	for _, kind := range Kinds {
 		for _, m := range members {
 			change := m.Status.Change(kind)
-			if change.State == v1.ChangeAwaitingTurn && !slices.ContainsFunc(m.groups, func(g *group) bool { return !g.lets(m, change) }) {
+			if change.State == v1.ChangeAwaitingTurn &&
+				!slices.ContainsFunc(m.groups, func(g *group) bool { return !g.lets(m, change) }) {
 				m.admit(change)
 			}
 		}
@@ -66,7 +67,8 @@ func Admit(policies []Policy, extensions []v1.ClusterExtension, now time.Time) [
 func form(policies []Policy, extensions []v1.ClusterExtension) (groups []*group, members []*member) {
 	for _, p := range policies {
 		groups = append(groups, &group{
-			Policy: p, busy: map[string]bool{}, admitted: map[v1.ChangeKind]map[string]string{}, progress: map[v1.ChangeKind]progress{},
+			Policy: p, busy: map[string]bool{}, admitted: map[v1.ChangeKind]map[string]string{},
+			progress: map[v1.ChangeKind]progress{},
 		})
 	}
 	for i := range extensions {
@@ -118,7 +120,8 @@ func (m *member) keepPlace(kind v1.ChangeKind) {
 	}
 	halted := slices.ContainsFunc(m.groups, func(g *group) bool { return len(g.progress[kind].failed) > 0 })
 	switch {
-	case wasAdmitted && change.State == v1.ChangeAwaitingTurn && !halted, wasAdmitted && change.State == v1.ChangeRollingOut:
+	case wasAdmitted && change.State == v1.ChangeAwaitingTurn && !halted, wasAdmitted &&
+		change.State == v1.ChangeRollingOut:
 		m.admit(change)
 	case wasAdmitted && change.State == v1.ChangeFailed:
 		for _, g := range m.groups { // It goes on trying, and keeps no other kind of change waiting.

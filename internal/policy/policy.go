@@ -69,7 +69,8 @@ func WaveOf(extension *v1.ClusterExtension) (int32, error) {
 	}
 	wave, err := strconv.ParseInt(label, 10, 32)
 	if err != nil {
-		return math.MaxInt32, fmt.Errorf("the label %s is %q, so the extension goes last; give it a whole number", v1.WaveLabel, label)
+		return math.MaxInt32, fmt.Errorf("the label %s is %q, so the extension goes last; give it a whole number",
+			v1.WaveLabel, label)
 	}
 	return int32(wave), nil
 }

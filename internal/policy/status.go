@@ -35,7 +35,9 @@ func Names(names []string) string {
 }
 
 func (g *group) status(now time.Time) v1.ClusterRolloutPolicyStatus {
-	status := v1.ClusterRolloutPolicyStatus{ObservedGeneration: g.Generation, Selected: g.selected, FailedBundles: g.failedBundles()}
+	status := v1.ClusterRolloutPolicyStatus{
+		ObservedGeneration: g.Generation, Selected: g.selected, FailedBundles: g.failedBundles(),
+	}
 	var halts, lines []string
 	for _, kind := range Kinds {
 		p := g.progress[kind]
@@ -63,7 +65,8 @@ func (g *group) status(now time.Time) v1.ClusterRolloutPolicyStatus {
 			lines = append(lines, fmt.Sprintf("%s is reaching %s", Noun(kind), Names(going)))
 		}
 		if len(waiting) > 0 {
-			lines = append(lines, fmt.Sprintf("waiting for %s, from wave %d on: %s", Noun(kind), change.Wave, Names(waiting)))
+			lines = append(lines, fmt.Sprintf("waiting for %s, from wave %d on: %s", Noun(kind), change.Wave,
+				Names(waiting)))
 		}
 		status.Changes = append(status.Changes, change)
 	}
@@ -82,12 +85,15 @@ func (g *group) status(now time.Time) v1.ClusterRolloutPolicyStatus {
 	switch {
 	case g.Invalid != nil:
 		health, reason = condition.Stalled, v1.ReasonInvalidConfiguration
-		lines = []string{g.Invalid.Error(), "until that is corrected, its extensions get only the changes that are asked of them"}
+		lines = []string{
+			g.Invalid.Error(), "until that is corrected, its extensions get only the changes that are asked of them",
+		}
 	case len(halts) > 0:
 		health, reason = condition.Stalled, v1.ReasonHalted
 		lines = slices.Concat(halts, []string{"to go on, undo the change, or mend, roll back or pause what failed"}, lines)
 	}
-	status.Conditions = condition.With(g.Status.Conditions, g.Generation, health.Conditions(reason, strings.Join(lines, "; "))...)
+	status.Conditions = condition.With(g.Status.Conditions, g.Generation,
+		health.Conditions(reason, strings.Join(lines, "; "))...)
 	return status
 }
 
@@ -106,12 +112,13 @@ func (g *group) failedBundles() (bundles []v1.FailedBundle) {
 
 // HasNews reports whether a change of a policy's status may let an extension go, hold it, or change what it waits for.
 func HasNews(before, after v1.ClusterRolloutPolicyStatus, extension *v1.ClusterExtension) bool {
-	return !slices.Equal(before.FailedBundles, after.FailedBundles) || slices.ContainsFunc(Kinds, func(kind v1.ChangeKind) bool {
-		old, next := before.Change(kind), after.Change(kind)
-		reworded := !slices.Equal(old.HaltedBy, next.HaltedBy) || !before.WindowOpens.Equal(after.WindowOpens)
-		return old.Admitted[extension.Name] != next.Admitted[extension.Name] ||
-			reworded && extension.Status.Change(kind).State != v1.ChangeDone
-	})
+	return !slices.Equal(before.FailedBundles, after.FailedBundles) ||
+		slices.ContainsFunc(Kinds, func(kind v1.ChangeKind) bool {
+			old, next := before.Change(kind), after.Change(kind)
+			reworded := !slices.Equal(old.HaltedBy, next.HaltedBy) || !before.WindowOpens.Equal(after.WindowOpens)
+			return old.Admitted[extension.Name] != next.Admitted[extension.Name] ||
+				reworded && extension.Status.Change(kind).State != v1.ChangeDone
+		})
 }
 
 // ProxyCount says how many extensions have the proxy settings with this digest, and why the rest do not.

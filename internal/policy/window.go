@@ -38,7 +38,8 @@ func parseWindow(spec v1.RolloutWindow) (w window, err error) {
 		return w, fmt.Errorf("schedule: %q names a day that never comes", spec.Schedule)
 	}
 	if w.duration, err = time.ParseDuration(spec.Duration); err != nil || w.duration <= 0 || w.duration > longestWindow {
-		return w, fmt.Errorf(`duration: %q is no time of up to %.0fh; write it as "4h" or "1h30m"`, spec.Duration, longestWindow.Hours())
+		return w, fmt.Errorf(`duration: %q is no time of up to %.0fh; write it as "4h" or "1h30m"`, spec.Duration,
+			longestWindow.Hours())
 	}
 	if w.zone, err = time.LoadLocation(spec.TimeZone); err != nil || w.zone == time.Local {
 		return w, fmt.Errorf("timeZone: %q is unknown; give a name such as Europe/Berlin", spec.TimeZone)

@@ -28,7 +28,8 @@ func asApplied(live, wanted *v1.ClusterExtension) (*v1.ClusterExtension, error) 
 	if rollout.PinnedRevision == 0 && outlasts(live, "pinnedRevision") {
 		rollout.PinnedRevision = before.PinnedRevision
 	}
-	applied.Annotations, applied.Labels = afterApply(live, live.Annotations, wanted.Annotations), afterApply(live, live.Labels, wanted.Labels)
+	applied.Annotations, applied.Labels = afterApply(live, live.Annotations, wanted.Annotations), afterApply(live,
+		live.Labels, wanted.Labels)
 	return applied, nil
 }
 

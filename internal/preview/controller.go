@@ -43,7 +43,8 @@ func (d decision) offer() (bundle revision.Bundle, path []string) {
 
 // rendersAsBefore reports whether a revision has today's renderer and proxy.
 func (d decision) rendersAsBefore(rev *v1.ClusterExtensionRevision) bool {
-	return rev.Annotations[v1.RendererAnnotation] == d.facts.Renderer.Identity() && !slices.Contains(d.facts.OtherProxy, rev)
+	return rev.Annotations[v1.RendererAnnotation] == d.facts.Renderer.Identity() &&
+		!slices.Contains(d.facts.OtherProxy, rev)
 }
 
 // explain adds to a result the path of its change, and what holds that back.

@@ -101,7 +101,8 @@ func (p *planner) planCatalog(item *Item, before Env) error {
 	old, _ := before.Catalogs() // addCatalog has read them.
 	with, _ := p.Catalogs()
 	without := slices.DeleteFunc(slices.Clone(with), func(l catalog.Listed) bool { return l.Name == item.Name })
-	without = append(without, slices.DeleteFunc(slices.Clone(old), func(l catalog.Listed) bool { return l.Name != item.Name })...)
+	without = append(without, slices.DeleteFunc(slices.Clone(old),
+		func(l catalog.Listed) bool { return l.Name != item.Name })...)
 	return p.addEffects(item, func(state subject) string {
 		if state.extension.Spec.Source.Catalog == nil {
 			return ""
@@ -117,7 +118,8 @@ func (p *planner) planCatalog(item *Item, before Env) error {
 			case state.extension.Status.Install == nil:
 				return "installs " + version
 			default:
-				return fmt.Sprintf("goes from %s to %s", deps.InstalledVersion(state.extension), version) + heldBy(state.extension.Spec.Rollout)
+				return fmt.Sprintf("goes from %s to %s", deps.InstalledVersion(state.extension),
+					version) + heldBy(state.extension.Spec.Rollout)
 			}
 		}
 		if after := outcome(with); after != outcome(without) {
@@ -151,7 +153,8 @@ func (p *planner) planPolicy(_ context.Context, item *Item) error {
 	if err != nil {
 		return err
 	}
-	all = append(slices.DeleteFunc(slices.Clone(all), func(other policy.Policy) bool { return other.Name == item.Name }), after)
+	all = append(slices.DeleteFunc(slices.Clone(all),
+		func(other policy.Policy) bool { return other.Name == item.Name }), after)
 	p.Policies = func() ([]policy.Policy, error) { return all, nil }
 	if open, until := after.Window(time.Now()); open && !until.IsZero() {
 		item.Notes = append(item.Notes, "a window is open until "+until.UTC().Format(time.RFC3339))

@@ -102,7 +102,8 @@ func (e Env) workloads(ctx context.Context, wanted *v1.ClusterExtension) (map[v1
 	kind := appsv1.SchemeGroupVersion.WithKind("Deployment")
 	found, err := kube.ListMetadata(ctx, e.Cluster, kind, client.MatchingLabels(v1.OwnerLabels(wanted.Name)))
 	if apierrors.IsForbidden(err) {
-		found, err = kube.ListMetadata(ctx, e.Cluster, kind, client.MatchingLabels(v1.OwnerLabels(wanted.Name)), client.InNamespace(wanted.Spec.Namespace))
+		found, err = kube.ListMetadata(ctx, e.Cluster, kind, client.MatchingLabels(v1.OwnerLabels(wanted.Name)),
+			client.InNamespace(wanted.Spec.Namespace))
 	}
 	if apierrors.IsForbidden(err) {
 		return nil, nil, nil // The checks say what this user cannot see.

@@ -49,7 +49,8 @@ func ReadManifests(files resource.FilenameOptions) (items []*Item, warnings []st
 		if files.Kustomize == "" {
 			files.Filenames = []string{path} // A builder gives up at one path that does not exist.
 		}
-		found, err := resource.NewLocalBuilder().Unstructured().ContinueOnError().FilenameParam(false, &files).Flatten().Do().Infos()
+		found, err := resource.NewLocalBuilder().Unstructured().ContinueOnError().FilenameParam(false,
+			&files).Flatten().Do().Infos()
 		for _, info := range found {
 			content, _ := info.Object.(*unstructured.Unstructured)
 			item, warning := itemFor(content, cmp.Or(info.Source, path))
@@ -62,7 +63,8 @@ func ReadManifests(files resource.FilenameOptions) (items []*Item, warnings []st
 			items = slices.DeleteFunc(items, func(earlier *Item) bool {
 				repeated := earlier.Kind == item.Kind && earlier.Name == item.Name && item.Name != ""
 				if repeated {
-					warnings = append(warnings, fmt.Sprintf("%s %s is in %s and again in %s; the later one counts", item.Kind, item.Name, earlier.File, item.File))
+					warnings = append(warnings, fmt.Sprintf("%s %s is in %s and again in %s; the later one counts",
+						item.Kind, item.Name, earlier.File, item.File))
 				}
 				return repeated
 			})
@@ -77,7 +79,8 @@ func ReadManifests(files resource.FilenameOptions) (items []*Item, warnings []st
 		}
 	}
 	if len(items) == 0 {
-		return nil, warnings, fmt.Errorf("%s holds no %s of %s, nor another of its kinds", strings.Join(paths, ", "), v1.ClusterExtensionKind, v1.GroupVersion)
+		return nil, warnings, fmt.Errorf("%s holds no %s of %s, nor another of its kinds", strings.Join(paths, ", "),
+			v1.ClusterExtensionKind, v1.GroupVersion)
 	}
 	return items, warnings, nil
 }
@@ -97,7 +100,8 @@ func itemFor(content *unstructured.Unstructured, file string) (item *Item, warni
 	item = &Item{Kind: kind.Kind, Name: content.GetName(), File: file, content: content}
 	switch known := plannedResources[kind.Kind] != ""; {
 	case kind.Group != v1.GroupVersion.Group && known:
-		return nil, fmt.Sprintf("%s: %s %s is left out, since it is of %s and this cluster's Revisor serves %s", file, item.Kind, item.Name, kind.GroupVersion(), v1.GroupVersion)
+		return nil, fmt.Sprintf("%s: %s %s is left out, since it is of %s and this cluster's Revisor serves %s", file,
+			item.Kind, item.Name, kind.GroupVersion(), v1.GroupVersion)
 	case kind.Group != v1.GroupVersion.Group:
 		return nil, ""
 	case !known:
@@ -214,7 +218,8 @@ func manifestChange(live, applied client.Object, content *unstructured.Unstructu
 			return kept
 		}
 		sides[i] = &unstructured.Unstructured{Object: map[string]any{"spec": whole["spec"], "metadata": map[string]any{
-			"labels": relevant(object.GetLabels(), content.GetLabels()), "annotations": relevant(object.GetAnnotations(), content.GetAnnotations()),
+			"labels": relevant(object.GetLabels(),
+				content.GetLabels()), "annotations": relevant(object.GetAnnotations(), content.GetAnnotations()),
 		}}}
 	}
 	return diff.Fields(sides[0], sides[1]), nil

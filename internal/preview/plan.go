@@ -128,7 +128,8 @@ func findCollisions(items []*Item) {
 			case id.Kind == "ClusterRole":
 				item.warn(fmt.Sprintf("extension %q adds %s too; they share it if their rules are the same", other, id))
 			default:
-				item.Faults = append(item.Faults, fmt.Sprintf("extension %q adds %s too, and only one of them can have it", other, id))
+				item.Faults = append(item.Faults,
+					fmt.Sprintf("extension %q adds %s too, and only one of them can have it", other, id))
 			}
 		}
 	}

@@ -106,7 +106,9 @@ func HoldsOf(extension *v1.ClusterExtension) (holds []Hold) {
 func PacedHolds(extension *v1.ClusterExtension) (holds []Hold) {
 	for _, change := range extension.Status.Changes {
 		if change.IsWaiting() {
-			holds = append(holds, Hold{Reason: string(change.State), Message: change.Message, Until: ptr.Deref(change.Until, metav1.Time{})})
+			holds = append(holds, Hold{
+				Reason: string(change.State), Message: change.Message, Until: ptr.Deref(change.Until, metav1.Time{}),
+			})
 		}
 	}
 	return holds

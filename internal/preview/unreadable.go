@@ -67,7 +67,9 @@ func (e Env) compareReadable(ctx context.Context, name string, from, to *v1.Clus
 	byName := func(a, b v1.ObjectIdentity) int { return strings.Compare(a.String(), b.String()) }
 	var names []string
 	for _, key := range slices.SortedFunc(maps.Keys(stored), byName) {
-		object := diff.ObjectChange{Action: diff.Changed, Kind: key.Kind, Namespace: key.Namespace, Name: key.Name, Hidden: true}
+		object := diff.ObjectChange{
+			Action: diff.Changed, Kind: key.Kind, Namespace: key.Namespace, Name: key.Name, Hidden: true,
+		}
 		switch before, after := digests[0][key], digests[1][key]; {
 		case before == after:
 			result.Unchanged++

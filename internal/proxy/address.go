@@ -36,7 +36,8 @@ func check(address, shown string, schemes []string) error {
 	unusable := func(why string) error { return fmt.Errorf("%q is not a usable proxy URL: %s", shown, why) }
 	parsed, err := url.Parse(address)
 	switch {
-	case strings.Contains(address, "@") && (err != nil || strings.Contains(parsed.Path+parsed.RawQuery+parsed.Fragment, "@")):
+	case strings.Contains(address, "@") && (err != nil ||
+		strings.Contains(parsed.Path+parsed.RawQuery+parsed.Fragment, "@")):
 		// An example with a login in it would be masked like any other.
 		return unusable("write it as http://host:port, with user:password@ before the host, " +
 			"and with special characters in the user and password percent-encoded")

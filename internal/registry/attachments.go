@@ -58,7 +58,8 @@ func (r *Repository) Attach(ctx context.Context, _ v1.Hash, attachment Attachmen
 	var here, merged v1.Manifest
 	if json.Unmarshal(old.Raw, &here) == nil && json.Unmarshal(attachment.Raw, &merged) == nil {
 		own := slices.DeleteFunc(here.Layers, func(layer v1.Descriptor) bool {
-			return slices.ContainsFunc(merged.Layers, func(other v1.Descriptor) bool { return reflect.DeepEqual(layer, other) })
+			return slices.ContainsFunc(merged.Layers,
+				func(other v1.Descriptor) bool { return reflect.DeepEqual(layer, other) })
 		})
 		if merged.Layers = append(merged.Layers, own...); len(own) > 0 {
 			if attachment.Raw, err = json.Marshal(merged); err != nil {
@@ -79,7 +80,8 @@ func referrer(
 	if err != nil && !isGone(ctx, from, err) {
 		return manifest, nil, err
 	}
-	if json.Unmarshal(manifest.Raw, &parsed) != nil || parsed == nil || parsed.Subject == nil || parsed.Subject.Digest != subject {
+	if json.Unmarshal(manifest.Raw, &parsed) != nil || parsed == nil || parsed.Subject == nil ||
+		parsed.Subject.Digest != subject {
 		return manifest, nil, nil
 	}
 	return manifest, parsed, nil

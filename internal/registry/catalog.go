@@ -40,7 +40,9 @@ func (i *Image) ReadCatalog(read func(catalog.Walk) (*catalog.Index, error)) (*c
 		return nil, err
 	}
 	if labels[CatalogLabel] == "" {
-		return nil, catalog.ContentError{Err: fmt.Errorf(`%s is not a file-based catalog: it has no label %s; "revisor push DIR IMAGE" builds one`, i.Pinned, CatalogLabel)}
+		return nil, catalog.ContentError{
+			Err: fmt.Errorf(`%s is not a file-based catalog: it has no label %s; "revisor push DIR IMAGE" builds one`, i.Pinned, CatalogLabel),
+		}
 	}
 	root := strings.TrimSuffix(path.Join("/", labels[CatalogLabel]), "/") + "/"
 	var walkErr error

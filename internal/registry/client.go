@@ -1,4 +1,5 @@
-// Package registry pulls and pushes the OCI images that hold bundles and catalogs: credentials, CAs, mirrors and signatures.
+// Package registry pulls and pushes the OCI images that hold bundles and catalogs: credentials, CAs, mirrors and
+// signatures.
 package registry
 
 import (

@@ -105,7 +105,8 @@ func loginPattern(key string) string {
 	return CanonicalName(strings.TrimSuffix(host+"/"+rest, "/"))
 }
 
-// matchLogin is the kubelet's rule: the same port, a glob for each label of the host, and a path that starts the repository's.
+// matchLogin is the kubelet's rule: the same port, a glob for each label of the host, and a path that starts the
+// repository's.
 func matchLogin(pattern, repository string) bool {
 	split := func(text string) (labels []string, port, rest string) {
 		host, rest, _ := strings.Cut(text, "/")
@@ -116,8 +117,9 @@ func matchLogin(pattern, repository string) bool {
 	}
 	globs, wantPort, prefix := split(pattern)
 	labels, port, rest := split(repository)
-	return port == wantPort && strings.HasPrefix(rest, prefix) && slices.EqualFunc(globs, labels, func(glob, label string) bool {
-		matched, _ := path.Match(glob, label)
-		return matched || glob == label
-	})
+	return port == wantPort && strings.HasPrefix(rest, prefix) &&
+		slices.EqualFunc(globs, labels, func(glob, label string) bool {
+			matched, _ := path.Match(glob, label)
+			return matched || glob == label
+		})
 }

@@ -145,7 +145,8 @@ func (i *Image) Labels() (map[string]string, error) {
 		return nil, explain("pulling", i.ref, err)
 	}
 	if size := manifest.Config.Size; size < 0 || size > maxConfigBytes {
-		return nil, explain("pulling", i.ref, fmt.Errorf("the image's config is larger than %d MiB, which is the limit", maxConfigBytes>>20))
+		return nil, explain("pulling", i.ref,
+			fmt.Errorf("the image's config is larger than %d MiB, which is the limit", maxConfigBytes>>20))
 	}
 	config, err := i.image.ConfigFile()
 	if err != nil {

@@ -82,9 +82,15 @@ func (c *Client) signIn(ctx context.Context, repository name.Repository, try fun
 	case notFound != nil:
 		return diagnosed(registry, notFound)
 	case answered(err, http.StatusForbidden):
-		return &explainedError{fmt.Sprintf("%s denies the credentials from %s access to %s (403 Forbidden); check the password, the account's rights and the repository's name", registry, from, repository.RepositoryStr()), err}
+		return &explainedError{
+			fmt.Sprintf("%s denies the credentials from %s access to %s (403 Forbidden); check the password, the account's rights and the repository's name", registry, from, repository.RepositoryStr()),
+			err,
+		}
 	}
-	return &explainedError{fmt.Sprintf("%s rejected the credentials from %s (401 Unauthorized): wrong user name or password, or no access to %s", registry, from, repository.RepositoryStr()), err}
+	return &explainedError{
+		fmt.Sprintf("%s rejected the credentials from %s (401 Unauthorized): wrong user name or password, or no access to %s", registry, from, repository.RepositoryStr()),
+		err,
+	}
 }
 
 func diagnosed(registry string, err error, hints ...string) error {

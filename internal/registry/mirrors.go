@@ -142,7 +142,8 @@ func (m Mirrors) locationOf(image string, insecure bool) (location, error) {
 	return location{ref: ref, plainHTTP: insecure}, err
 }
 
-// moved has containers/image put a location, if there is one, in place of a prefix. It fails if the prefix does not cover the image.
+// moved has containers/image put a location, if there is one, in place of a prefix. It fails if the prefix does not
+// cover the image.
 func moved(image, prefix, location string) (string, error) {
 	named, err := reference.ParseNamed(image)
 	if err != nil {
@@ -161,7 +162,8 @@ func moved(image, prefix, location string) (string, error) {
 	return sources[0].Reference.String(), nil
 }
 
-// covers leaves out one match of containers/image's: a plain host does not stand for its other ports, which are other registries.
+// covers leaves out one match of containers/image's: a plain host does not stand for its other ports, which are other
+// registries.
 func covers(prefix, image string) bool {
 	if !strings.HasPrefix(prefix, "*.") && (!strings.HasPrefix(image, prefix) || len(prefix) < strings.Index(image, "/")) {
 		return false

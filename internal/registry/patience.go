@@ -68,7 +68,8 @@ func (t *patientTransport) awaitTurn(ctx context.Context, host string) error {
 		return nil
 	}
 	if wait > longestPause {
-		return fmt.Errorf("registry %s is overloaded or limits our rate, and asked for no requests until %s", host, turn.UTC().Format(time.RFC3339))
+		return fmt.Errorf("registry %s is overloaded or limits our rate, and asked for no requests until %s", host,
+			turn.UTC().Format(time.RFC3339))
 	}
 	select {
 	case <-time.After(wait):
@@ -94,7 +95,8 @@ func retryAfter(response *http.Response) time.Duration {
 
 var errStalled = errors.New("sent nothing for " + stallTimeout.String())
 
-// stallWatch cancels a request when its timer runs out. It becomes the response's body, and the timer then runs only during a Read.
+// stallWatch cancels a request when its timer runs out. It becomes the response's body, and the timer then runs only
+// during a Read.
 type stallWatch struct {
 	ctx    context.Context
 	cancel context.CancelCauseFunc

@@ -44,7 +44,8 @@ func (*Networks) Type() string { return "CIDRs" }
 
 // allow is never true of a link-local address, however wide the networks: no registry keeps its storage there.
 func (n Networks) allow(address netip.Addr) bool {
-	return (address.IsPrivate() || address.IsLoopback()) && slices.ContainsFunc(n, func(p netip.Prefix) bool { return p.Contains(address) })
+	return (address.IsPrivate() || address.IsLoopback()) &&
+		slices.ContainsFunc(n, func(p netip.Prefix) bool { return p.Contains(address) })
 }
 
 // refusedAddress finds the address in the registry library's refusals, which have no type.
@@ -84,7 +85,8 @@ func (t privateAddresses) RoundTrip(request *http.Request) (*http.Response, erro
 	}
 	for i, challenge := range response.Header["Www-Authenticate"] {
 		if parts := realm.FindStringSubmatch(challenge); parts != nil {
-			response.Header["Www-Authenticate"][i] = strings.Replace(challenge, parts[0], parts[1]+t.alias(parts[2], request.URL.Host), 1)
+			response.Header["Www-Authenticate"][i] = strings.Replace(challenge, parts[0],
+				parts[1]+t.alias(parts[2], request.URL.Host), 1)
 		}
 	}
 	return response, nil

@@ -14,7 +14,8 @@ import (
 	"github.com/revisor-k8s/revisor/internal/registry/textfile"
 )
 
-// ReadMirrors reads the file at path, then the *.conf files in the folder path.d, where a prefix that is repeated replaces the earlier one.
+// ReadMirrors reads the file at path, then the *.conf files in the folder path.d, where a prefix that is repeated
+// replaces the earlier one.
 func ReadMirrors(path string) (Mirrors, error) {
 	if path == "" {
 		return Mirrors{}, nil
@@ -34,7 +35,8 @@ func ReadMirrors(path string) (Mirrors, error) {
 			return Mirrors{}, fmt.Errorf("--registries-conf: %s: %w", file, err)
 		}
 		for _, registry := range parsed.Registries {
-			all.Registries = slices.DeleteFunc(all.Registries, func(old MirroredRegistry) bool { return old.Prefix == registry.Prefix })
+			all.Registries = slices.DeleteFunc(all.Registries,
+				func(old MirroredRegistry) bool { return old.Prefix == registry.Prefix })
 			registry.Origin = "--registries-conf"
 			all.Registries = append(all.Registries, registry)
 		}

@@ -64,7 +64,8 @@ func newRepository(ctx context.Context, at name.Repository, as login, next http.
 	return r, err
 }
 
-// Find returns an image's manifest, and the first of its mirrors and its origin that has it. It applies no signature policy.
+// Find returns an image's manifest, and the first of its mirrors and its origin that has it. It applies no signature
+// policy.
 func (c *Client) Find(ctx context.Context, ref string) (found *Repository, manifest Manifest, err error) {
 	parsed, rules, err := withRules(ctx, "pulling", ref, c.mirrorRules)
 	if err != nil {
@@ -120,7 +121,8 @@ func (r *Repository) digestOf(ctx context.Context, ref name.Reference) (v1.Hash,
 		return head.Digest, nil
 	}
 	_, unreachable := errors.AsType[net.Error](err)
-	if unreachable || errors.Is(err, errStalled) || answered(err, http.StatusTooManyRequests, http.StatusServiceUnavailable) {
+	if unreachable || errors.Is(err, errStalled) ||
+		answered(err, http.StatusTooManyRequests, http.StatusServiceUnavailable) {
 		return v1.Hash{}, err
 	}
 	manifest, err := r.manifest(ctx, ref.Identifier())
@@ -135,7 +137,10 @@ func (r *Repository) manifest(ctx context.Context, tagOrDigest string) (Manifest
 	if err != nil {
 		return Manifest{}, err
 	}
-	return Manifest{v1.Descriptor{MediaType: descriptor.MediaType, Digest: descriptor.Digest, Size: descriptor.Size}, descriptor.Manifest}, nil
+	return Manifest{
+		v1.Descriptor{MediaType: descriptor.MediaType, Digest: descriptor.Digest, Size: descriptor.Size},
+		descriptor.Manifest,
+	}, nil
 }
 
 // Manifest implements Store.

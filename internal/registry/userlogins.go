@@ -56,5 +56,8 @@ func podmanAuthFiles() []string {
 	if dir := os.Getenv("XDG_RUNTIME_DIR"); dir != "" {
 		session = filepath.Join(dir, "containers", "auth.json")
 	}
-	return []string{filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config")), "containers", "auth.json"), session}
+	return []string{
+		filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config")), "containers", "auth.json"),
+		session,
+	}
 }

@@ -74,7 +74,8 @@ func (w *walker) walk(image v1.Image) error {
 	remaining := w.limits.CompressedBytes
 	for _, layer := range manifest.Layers {
 		if layer.Size < 0 || layer.Size > remaining {
-			return unusable("the image is larger than %d MiB, which is the limit; check that it is the right image", w.limits.CompressedBytes>>20)
+			return unusable("the image is larger than %d MiB, which is the limit; check that it is the right image",
+				w.limits.CompressedBytes>>20)
 		}
 		remaining -= layer.Size
 	}
@@ -84,7 +85,8 @@ func (w *walker) walk(image v1.Image) error {
 			err = w.walkLayer(layer)
 		}
 		if errors.Is(err, tar.ErrHeader) {
-			return fmt.Errorf("layer %s (%s) is not a tar archive; check that it is the right image", descriptor.Digest, descriptor.MediaType)
+			return fmt.Errorf("layer %s (%s) is not a tar archive; check that it is the right image", descriptor.Digest,
+				descriptor.MediaType)
 		} else if err != nil {
 			return err
 		}
@@ -123,7 +125,8 @@ func (w *walker) walkLayer(layer v1.Layer) error {
 
 func (w *walker) walkEntry(header *tar.Header, content io.Reader, covers map[pathKey]cover) error {
 	if w.entries++; w.entries > w.limits.Entries {
-		return unusable("the image has more than %d files, which is the limit; check that it is the right image", w.limits.Entries)
+		return unusable("the image has more than %d files, which is the limit; check that it is the right image",
+			w.limits.Entries)
 	}
 	if header.Size > w.limits.UnpackedBytes-w.unpacked {
 		return w.tooLarge()
@@ -183,7 +186,8 @@ func (w *walker) hidden(name string) bool {
 }
 
 func (w *walker) tooLarge() error {
-	return unusable("the image unpacks to more than %d MiB, which is the limit; check that it is the right image", w.limits.UnpackedBytes>>20)
+	return unusable("the image unpacks to more than %d MiB, which is the limit; check that it is the right image",
+		w.limits.UnpackedBytes>>20)
 }
 
 // A meter counts a layer's bytes against the limit.

@@ -133,12 +133,14 @@ func mountCertificates(in *installation, deployment *appsv1.Deployment) {
 		pod.Volumes = append(pod.Volumes, corev1.Volume{Name: place.volume, VolumeSource: corev1.VolumeSource{
 			Secret: &corev1.SecretVolumeSource{
 				SecretName: certificateName(serviceName(deployment.Name)),
-				Items:      []corev1.KeyToPath{{Key: corev1.TLSCertKey, Path: place.cert}, {Key: corev1.TLSPrivateKeyKey, Path: place.key}},
+				Items: []corev1.KeyToPath{{Key: corev1.TLSCertKey, Path: place.cert},
+					{Key: corev1.TLSPrivateKeyKey, Path: place.key}},
 			},
 		}})
 		for i := range pod.Containers {
 			container := &pod.Containers[i]
-			container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: place.volume, MountPath: place.dir})
+			container.VolumeMounts = append(container.VolumeMounts,
+				corev1.VolumeMount{Name: place.volume, MountPath: place.dir})
 		}
 	}
 }
@@ -148,7 +150,8 @@ func removeVolumes(pod *corev1.PodSpec, names sets.Set[string], successor string
 	pod.Volumes = slices.DeleteFunc(pod.Volumes, func(v corev1.Volume) bool { return names.Has(v.Name) })
 	for i := range pod.Containers {
 		container := &pod.Containers[i]
-		container.VolumeMounts = slices.DeleteFunc(container.VolumeMounts, func(m corev1.VolumeMount) bool { return names.Has(m.Name) })
+		container.VolumeMounts = slices.DeleteFunc(container.VolumeMounts,
+			func(m corev1.VolumeMount) bool { return names.Has(m.Name) })
 	}
 	for _, container := range pod.InitContainers {
 		for i, mount := range container.VolumeMounts {

@@ -179,9 +179,11 @@ func (c Config) check() []document.Problem {
 		}
 	}
 	for _, namespace := range c.watched() {
-		require(len(validation.IsDNS1123Label(namespace)) == 0, fmt.Sprintf("%q %s", namespace, namespaceRule), "watchNamespace")
+		require(len(validation.IsDNS1123Label(namespace)) == 0, fmt.Sprintf("%q %s", namespace, namespaceRule),
+			"watchNamespace")
 	}
-	require(len(c.Patches) <= maxPatches, fmt.Sprintf("more than %d, which is the limit; merge some", maxPatches), "patches")
+	require(len(c.Patches) <= maxPatches, fmt.Sprintf("more than %d, which is the limit; merge some",
+		maxPatches), "patches")
 	for i, patch := range c.Patches {
 		_, err := patch.compile()
 		require(err == nil, fmt.Sprint(err), "patches[%d]", i)
@@ -192,16 +194,20 @@ func (c Config) check() []document.Problem {
 	variables, volumes := map[string]bool{}, map[string]bool{}
 	for i, variable := range c.DeploymentConfig.Env {
 		require(variable.Name != "", "required", "deploymentConfig.env[%d].name", i)
-		require(variable.Name == "" || !variables[variable.Name], variable.Name+" is given twice; remove one", "deploymentConfig.env[%d].name", i)
-		require(variable.Value == "" || variable.ValueFrom == nil, "give value or valueFrom, not both", "deploymentConfig.env[%d]", i)
+		require(variable.Name == "" || !variables[variable.Name], variable.Name+" is given twice; remove one",
+			"deploymentConfig.env[%d].name", i)
+		require(variable.Value == "" || variable.ValueFrom == nil, "give value or valueFrom, not both",
+			"deploymentConfig.env[%d]", i)
 		variables[variable.Name] = true
 	}
 	for i, source := range c.DeploymentConfig.EnvFrom {
-		require((source.ConfigMapRef == nil) != (source.SecretRef == nil), "give either configMapRef or secretRef", "deploymentConfig.envFrom[%d]", i)
+		require((source.ConfigMapRef == nil) != (source.SecretRef == nil), "give either configMapRef or secretRef",
+			"deploymentConfig.envFrom[%d]", i)
 	}
 	for i, volume := range c.DeploymentConfig.Volumes {
 		require(volume.Name != "", "required", "deploymentConfig.volumes[%d].name", i)
-		require(volume.Name == "" || !volumes[volume.Name], volume.Name+" is given twice; remove one", "deploymentConfig.volumes[%d].name", i)
+		require(volume.Name == "" || !volumes[volume.Name], volume.Name+" is given twice; remove one",
+			"deploymentConfig.volumes[%d].name", i)
 		volumes[volume.Name] = true
 	}
 	for i, mount := range c.DeploymentConfig.VolumeMounts {
@@ -209,7 +215,8 @@ func (c Config) check() []document.Problem {
 		require(mount.MountPath != "", "required", "deploymentConfig.volumeMounts[%d].mountPath", i)
 	}
 	for i, toleration := range c.DeploymentConfig.Tolerations {
-		require(toleration.Key != "" || toleration.Operator == corev1.TolerationOpExists, "give a key, or operator: Exists", "deploymentConfig.tolerations[%d]", i)
+		require(toleration.Key != "" || toleration.Operator == corev1.TolerationOpExists,
+			"give a key, or operator: Exists", "deploymentConfig.tolerations[%d]", i)
 	}
 	return problems
 }
@@ -218,5 +225,7 @@ func (c Config) warnings() []string {
 	if c.DeploymentConfig == nil || c.DeploymentConfig.Selector == nil {
 		return nil
 	}
-	return []string{configField + ".deploymentConfig.selector is ignored: the settings apply to every Deployment of the bundle"}
+	return []string{
+		configField + ".deploymentConfig.selector is ignored: the settings apply to every Deployment of the bundle",
+	}
 }

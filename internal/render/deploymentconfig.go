@@ -23,7 +23,8 @@ func applyDeploymentConfig(in *installation, deployment *appsv1.Deployment) {
 		in.Overrides.addImages(deployment, *container, config.Env)
 		container.Env = replaceByName(container.Env, config.Env, envName)
 		container.EnvFrom = appendMissing(container.EnvFrom, config.EnvFrom)
-		container.VolumeMounts = replaceByName(container.VolumeMounts, config.VolumeMounts, func(m corev1.VolumeMount) string { return m.Name })
+		container.VolumeMounts = replaceByName(container.VolumeMounts, config.VolumeMounts,
+			func(m corev1.VolumeMount) string { return m.Name })
 		if config.Resources != nil {
 			container.Resources = *config.Resources
 		}

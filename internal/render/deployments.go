@@ -69,7 +69,8 @@ func dropRepeatedEnv(in *installation, deployment *appsv1.Deployment, container 
 	var env []corev1.EnvVar
 	for _, variable := range container.Env {
 		if findVariable(env, variable.Name) != nil {
-			in.warn("%s: container %q sets %s twice; the last value is used", describe(deployment), container.Name, variable.Name)
+			in.warn("%s: container %q sets %s twice; the last value is used", describe(deployment), container.Name,
+				variable.Name)
 		}
 		env = replaceByName(env, []corev1.EnvVar{variable}, envName)
 	}

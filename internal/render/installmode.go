@@ -10,7 +10,8 @@ import (
 	"github.com/revisor-k8s/revisor/internal/bundle"
 )
 
-// watchedNamespaces returns what the operator, installed in namespace, watches when the config asks for these. None means all.
+// watchedNamespaces returns what the operator, installed in namespace, watches when the config asks for these. None
+// means all.
 func watchedNamespaces(csv *bundle.CSV, namespace string, asked []string) ([]string, error) {
 	all := csv.Supports(v1alpha1.InstallModeTypeAllNamespaces)
 	own := csv.Supports(v1alpha1.InstallModeTypeOwnNamespace)
@@ -44,10 +45,12 @@ func watchedNamespaces(csv *bundle.CSV, namespace string, asked []string) ([]str
 	if all {
 		cures = append(cures, "remove it to watch all namespaces")
 	}
-	message := fmt.Sprintf("%s cannot watch %q; %s", csv.Metadata.Name, strings.Join(asked, ","), strings.Join(cures, ", or "))
+	message := fmt.Sprintf("%s cannot watch %q; %s", csv.Metadata.Name, strings.Join(asked, ","),
+		strings.Join(cures, ", or "))
 	switch {
 	case len(asked) == 0:
-		message = fmt.Sprintf("required: %s can watch neither all namespaces nor its own; %s", csv.Metadata.Name, strings.Join(cures, ", or "))
+		message = fmt.Sprintf("required: %s can watch neither all namespaces nor its own; %s", csv.Metadata.Name,
+			strings.Join(cures, ", or "))
 	case !own && !single && !multi:
 		message = csv.Metadata.Name + " always watches all namespaces; remove it"
 	}

@@ -38,7 +38,8 @@ func (in *installation) addOperatorCondition() {
 	rule := allow("get update patch", OperatorConditionKind.Group, "operatorconditions", in.bundle.Name)
 	// OLMv0 keeps a Role of the condition's own name.
 	in.grant(in.named(join(in.bundle.Name, "condition")), []rbacv1.PolicyRule{rule}, sets.List(accounts)...)
-	in.addCustom(OperatorConditionKind.GroupVersion().String(), OperatorConditionKind.Kind, in.bundle.Name, map[string]any{})
+	in.addCustom(OperatorConditionKind.GroupVersion().String(), OperatorConditionKind.Kind, in.bundle.Name,
+		map[string]any{})
 }
 
 func nameOperatorCondition(in *installation, deployment *appsv1.Deployment) {

@@ -45,7 +45,8 @@ func (o Overrides) walk(object, path string, before, after any) {
 	default:
 		// A digest would be a fast test for a password. A URL's login leaves no trace, as in the digests that are stored.
 		text := strings.ReplaceAll(secret.Redact(fmt.Sprint(before)), "://"+secret.Mask+"@", "")
-		o[object+cmp.Or(strings.TrimPrefix(path, "."), "the whole object")] = fmt.Sprintf("%.4x", sha256.Sum256([]byte(text)))
+		o[object+cmp.Or(strings.TrimPrefix(path, "."), "the whole object")] = fmt.Sprintf("%.4x",
+			sha256.Sum256([]byte(text)))
 	}
 }
 

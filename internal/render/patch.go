@@ -144,7 +144,8 @@ func (in *installation) applyPatches() error {
 	}
 	for i, manifest := range unpatched {
 		if patched := in.Objects[i]; patched != manifest {
-			in.Overrides.walk(describe(manifest)+": ", "", manifest.Object, cmp.Or(patched, &unstructured.Unstructured{}).Object)
+			in.Overrides.walk(describe(manifest)+": ", "", manifest.Object,
+				cmp.Or(patched, &unstructured.Unstructured{}).Object)
 		}
 	}
 	in.Objects = slices.DeleteFunc(in.Objects, func(o *unstructured.Unstructured) bool { return o == nil })

@@ -55,22 +55,26 @@ func mountTrustedCA(in *installation, deployment *appsv1.Deployment) error {
 		if slices.ContainsFunc(container.VolumeMounts, func(mount corev1.VolumeMount) bool { return nested(mount.MountPath, rhelTrustFolder) }) {
 			folder = spareTrustFolder
 		}
-		container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: trustedCAVolume, MountPath: folder, ReadOnly: true})
+		container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{
+			Name: trustedCAVolume, MountPath: folder, ReadOnly: true,
+		})
 		for _, name := range trustVariables {
 			if findVariable(container.Env, name) != nil {
-				in.warn("%s: container %q has its own %s, so it may not trust the cluster's CA", describe(deployment), container.Name, name)
+				in.warn("%s: container %q has its own %s, so it may not trust the cluster's CA", describe(deployment),
+					container.Name, name)
 				continue
 			}
 			container.Env = append(container.Env, corev1.EnvVar{Name: name, Value: path.Join(folder, trustedCAFile)})
 		}
 	}
 	template := &deployment.Spec.Template
-	template.Spec.Volumes = append(template.Spec.Volumes, corev1.Volume{Name: trustedCAVolume, VolumeSource: corev1.VolumeSource{
-		ConfigMap: &corev1.ConfigMapVolumeSource{
-			LocalObjectReference: corev1.LocalObjectReference{Name: trustedCAName(in)},
-			Items:                []corev1.KeyToPath{{Key: proxy.CABundleKey, Path: trustedCAFile}},
-		},
-	}})
+	template.Spec.Volumes = append(template.Spec.Volumes,
+		corev1.Volume{Name: trustedCAVolume, VolumeSource: corev1.VolumeSource{
+			ConfigMap: &corev1.ConfigMapVolumeSource{
+				LocalObjectReference: corev1.LocalObjectReference{Name: trustedCAName(in)},
+				Items:                []corev1.KeyToPath{{Key: proxy.CABundleKey, Path: trustedCAFile}},
+			},
+		}})
 	// Programs read their roots once, so a new CA needs new pods.
 	hash := sha256.Sum256([]byte(in.Proxy.TrustedCA))
 	annotate(template, trustedCAHashAnnotation, hex.EncodeToString(hash[:8]))

@@ -66,7 +66,9 @@ func New(c client.Client, namespace string) *Store {
 // RefTo returns where an extension's content is, or would be, stored.
 func RefTo(extension string, content []byte) v1.ContentRef {
 	digest := fingerprint.Digest(content)
-	return v1.ContentRef{Name: "revisor-" + extension + "-" + strings.TrimPrefix(digest, "sha256:")[:digestInName], Digest: digest}
+	return v1.ContentRef{
+		Name: "revisor-" + extension + "-" + strings.TrimPrefix(digest, "sha256:")[:digestInName], Digest: digest,
+	}
 }
 
 func isOurName(extension, name string) bool {
@@ -110,8 +112,10 @@ func (s *Store) put(ctx context.Context, extension *v1.ClusterExtension, content
 		secret := &corev1.Secret{
 			ObjectMeta: metav1.ObjectMeta{
 				Name: partName(ref.Name, i), Namespace: s.namespace,
-				Labels:      map[string]string{Label: formatVersion, v1.OwnerNameLabel: extension.Name},
-				Annotations: map[string]string{partsAnnotation: strconv.Itoa(len(parts)), writerAnnotation: string(extension.UID)},
+				Labels: map[string]string{Label: formatVersion, v1.OwnerNameLabel: extension.Name},
+				Annotations: map[string]string{
+					partsAnnotation: strconv.Itoa(len(parts)), writerAnnotation: string(extension.UID),
+				},
 			},
 			Type: secretType, Immutable: ptr.To(true), Data: map[string][]byte{dataKey: part},
 		}

@@ -29,7 +29,8 @@ func (s *Store) Sweep(ctx context.Context, extension *v1.ClusterExtension, keep 
 	}
 	for name, known := range s.index.entries(extension.Name) {
 		// A Secret under another name only has copies of our labels.
-		if !isOurName(extension.Name, name) || slices.ContainsFunc(keep, func(ref v1.ContentRef) bool { return ref.Name == firstPart(name) }) {
+		if !isOurName(extension.Name, name) ||
+			slices.ContainsFunc(keep, func(ref v1.ContentRef) bool { return ref.Name == firstPart(name) }) {
 			continue
 		}
 		if wait := time.Until(known.created.Add(restoreGrace)); wait > 0 && known.writer != extension.UID && extension.DeletionTimestamp == nil {
@@ -46,7 +47,8 @@ func (s *Store) Sweep(ctx context.Context, extension *v1.ClusterExtension, keep 
 	return again, err
 }
 
-// catchUp learns of all that an extension has stored, also by a Put whose reply was lost and that Observe has yet to report.
+// catchUp learns of all that an extension has stored, also by a Put whose reply was lost and that Observe has yet to
+// report.
 func (s *Store) catchUp(ctx context.Context, extension string) error {
 	secrets, err := kube.ListMetadata(ctx, s.client, corev1.SchemeGroupVersion.WithKind("Secret"),
 		client.InNamespace(s.namespace), client.MatchingLabels{Label: formatVersion, v1.OwnerNameLabel: extension})

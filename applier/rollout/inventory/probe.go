@@ -145,7 +145,9 @@ func probeReplicas(r Replicas) Health {
 	case r.Updated < r.Wanted:
 		return Health{Readiness: Updating, Message: updated}
 	case r.Total > r.Wanted:
-		return Health{Readiness: Updating, Message: fmt.Sprintf("%s, with %d more still running", updated, r.Total-r.Wanted)}
+		return Health{
+			Readiness: Updating, Message: fmt.Sprintf("%s, with %d more still running", updated, r.Total-r.Wanted),
+		}
 	}
 	return Health{}
 }

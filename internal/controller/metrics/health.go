@@ -60,7 +60,8 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 	return prometheus.NewDesc(name, help, labels, nil)
 }
 
-// ReportHealth adds the state of extensions, policies and catalogs to the metrics. Only the leader reports it, so that replicas do not double it.
+// ReportHealth adds the state of extensions, policies and catalogs to the metrics. Only the leader reports it, so that
+// replicas do not double it.
 func ReportHealth(mgr manager.Manager) error {
 	return mgr.Add(manager.RunnableFunc(func(context.Context) error {
 		return ctrlmetrics.Registry.Register(health{mgr.GetCache()})

@@ -25,11 +25,13 @@ var (
 		Name: "revisor_revisions_created_total", Help: "Revisions created, by cause.",
 	}, []string{"cause"})
 	rolloutDuration = factory.NewHistogramVec(prometheus.HistogramOpts{
-		Name: "revisor_rollout_duration_seconds", Help: "Time from when a revision passed its checks until every object was ready.",
+		Name:    "revisor_rollout_duration_seconds",
+		Help:    "Time from when a revision passed its checks until every object was ready.",
 		Buckets: []float64{0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800},
 	}, []string{"cause"})
 	driftRepairs = factory.NewCounterVec(prometheus.CounterOpts{
-		Name: "revisor_drift_repairs_total", Help: "Objects that were restored after something else changed or deleted them.",
+		Name: "revisor_drift_repairs_total",
+		Help: "Objects that were restored after something else changed or deleted them.",
 	}, []string{"extension", "kind"})
 	pulls = factory.NewCounterVec(prometheus.CounterOpts{
 		Name: "revisor_pulls_total", Help: "Attempts to resolve a tag, or to pull a bundle or a catalog.",

@@ -77,7 +77,9 @@ func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	return reconcile.Result{RequeueAfter: again}, nil
 }
 
-func (r *reconciler) admit(ctx context.Context, policies []policy.Policy, extensions []v1.ClusterExtension) (again time.Duration, _ error) {
+func (r *reconciler) admit(
+	ctx context.Context, policies []policy.Policy, extensions []v1.ClusterExtension,
+) (again time.Duration, _ error) {
 	now := time.Now()
 	for i, status := range policy.Admit(policies, extensions, now) {
 		p := policies[i]

@@ -68,11 +68,13 @@ func Predict(live apiv1.ClusterProxy, spec apiv1.ClusterProxySpec, current proxy
 	return next
 }
 
-// noProxyUnder returns status.noProxy for another spec.noProxy. The cluster's own entries are what the status has over the spec.
+// noProxyUnder returns status.noProxy for another spec.noProxy. The cluster's own entries are what the status has over
+// the spec.
 func noProxyUnder(live apiv1.ClusterProxy, noProxy string) string {
 	complete := func(list string, more ...string) string {
 		return proxy.Settings{HTTPProxy: "http://any", NoProxy: list}.Completed(more...).NoProxy
 	}
 	users := strings.Split(complete(live.Spec.NoProxy), ",")
-	return complete(noProxy, slices.DeleteFunc(strings.Split(live.Status.NoProxy, ","), func(entry string) bool { return slices.Contains(users, entry) })...)
+	return complete(noProxy, slices.DeleteFunc(strings.Split(live.Status.NoProxy, ","),
+		func(entry string) bool { return slices.Contains(users, entry) })...)
 }

@@ -39,7 +39,9 @@ type Queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
 // Options are those of every controller.
 func Options() controller.Options {
-	return controller.Options{MaxConcurrentReconciles: Workers, UsePriorityQueue: new(true), RateLimiter: Limiter(slowestRetry)}
+	return controller.Options{
+		MaxConcurrentReconciles: Workers, UsePriorityQueue: new(true), RateLimiter: Limiter(slowestRetry),
+	}
 }
 
 // Limiter paces the retries after errors.

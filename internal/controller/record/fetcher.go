@@ -63,8 +63,11 @@ const (
 	maxWaiting = queue.Workers * 3 / 4
 )
 
-// result returns the latest answer of the job for a reference, which it starts if need be, or applier.ErrPulling before the first.
-func (f *fetcher) result(ctx context.Context, reference string, interval time.Duration, run func(context.Context) (answer, error)) (answer, error) {
+// result returns the latest answer of the job for a reference, which it starts if need be, or applier.ErrPulling before
+// the first.
+func (f *fetcher) result(
+	ctx context.Context, reference string, interval time.Duration, run func(context.Context) (answer, error),
+) (answer, error) {
 	key := reference + " " + interval.String()
 	f.asked = append(f.asked, key)
 	if f.jobs[key] == nil {

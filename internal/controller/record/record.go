@@ -89,10 +89,13 @@ func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	case err == nil || ext.DeletionTimestamp != nil && apierrors.IsNotFound(err):
 		return reconcile.Result{RequeueAfter: again}, nil
 	case errors.Is(err, migrate.ErrPaused):
-		return reconcile.Result{}, r.setStatus(ctx, ext, extension.Interrupted(ext, condition.False(v1.TypeProgressing, v1.ReasonPaused, err.Error())))
+		return reconcile.Result{}, r.setStatus(ctx, ext,
+			extension.Interrupted(ext, condition.False(v1.TypeProgressing, v1.ReasonPaused, err.Error())))
 	case known.retry.HasLasted() && ext.DeletionTimestamp == nil:
 		log.FromContext(ctx).Error(err, "Cannot record the extension")
-		_ = r.setStatus(ctx, ext, extension.Interrupted(ext, condition.True(v1.TypeProgressing, v1.ReasonRetrying, err.Error()))) // It may be what fails.
+		// It may be what fails.
+		_ = r.setStatus(ctx, ext, extension.Interrupted(ext,
+			condition.True(v1.TypeProgressing, v1.ReasonRetrying, err.Error())))
 	}
 	return reconcile.Result{RequeueAfter: known.retry.Next()}, nil
 }
@@ -107,7 +110,8 @@ func (r *Reconciler) run(ctx context.Context, ext *v1.ClusterExtension, known *m
 		return 0, err
 	}
 	if !deleted {
-		// A revision without an owner tells an uninstall to keep everything, so none may be left once there can be an uninstall.
+		// A revision without an owner tells an uninstall to keep everything, so none may be left once there can be an
+		// uninstall.
 		if err := applier.Adopt(ctx, r.Client, ext, revisions); err != nil {
 			return 0, err
 		}
@@ -134,7 +138,9 @@ func (r *Reconciler) letGo(ctx context.Context, ext *v1.ClusterExtension) error 
 }
 
 // record is the ordinary pass.
-func (r *Reconciler) record(ctx context.Context, ext *v1.ClusterExtension, proxies proxy.State, known *memory) (time.Duration, error) {
+func (r *Reconciler) record(
+	ctx context.Context, ext *v1.ClusterExtension, proxies proxy.State, known *memory,
+) (time.Duration, error) {
 	history, err := r.Applier.History(ctx, ext)
 	if err != nil {
 		return 0, err
@@ -163,7 +169,8 @@ func (r *Reconciler) record(ctx context.Context, ext *v1.ClusterExtension, proxi
 	applied, err := r.Applier.Apply(ctx, facts.Request(decision))
 	for _, rev := range applied.Created {
 		metrics.RevisionCreated(rev)
-		r.Events.Normal(ext, rev, "RevisionCreated", "Created revision %d: %s", rev.Spec.Revision, rev.Annotations[v1.ChangeCauseAnnotation])
+		r.Events.Normal(ext, rev, "RevisionCreated", "Created revision %d: %s", rev.Spec.Revision,
+			rev.Annotations[v1.ChangeCauseAnnotation])
 	}
 	if kube.IsRace(err) && !known.retry.HasLasted() {
 		return 0, err
@@ -205,7 +212,8 @@ func nextPass(facts extension.Facts, decision extension.Decision, applied applie
 	if !until.IsZero() {
 		again = queue.Soonest(again, max(time.Until(until), queue.Soon))
 	}
-	if extension.IsTransient(cmp.Or(facts.Problem, applied.Problem)) || decision.Hold(v1.GateDependencies, v1.GateUpgradeable) != nil {
+	if extension.IsTransient(cmp.Or(facts.Problem, applied.Problem)) ||
+		decision.Hold(v1.GateDependencies, v1.GateUpgradeable) != nil {
 		return queue.Soonest(again, retry.Next())
 	}
 	if condition.Of(facts.Conditions, v1.TypeIncompatibleWithNextOpenShift).Reason == v1.ReasonRetrying {
@@ -230,7 +238,8 @@ func (r *Reconciler) setStatus(ctx context.Context, ext *v1.ClusterExtension, st
 	default:
 		r.Events.Normal(ext, nil, progress.Reason, "%s", progress.Message)
 	}
-	if !extension.NeedsAttention(progress) && meta.IsStatusConditionTrue(status.Conditions, v1.TypeDegraded) && !meta.IsStatusConditionTrue(before, v1.TypeDegraded) {
+	if !extension.NeedsAttention(progress) && meta.IsStatusConditionTrue(status.Conditions, v1.TypeDegraded) &&
+		!meta.IsStatusConditionTrue(before, v1.TypeDegraded) {
 		r.Events.Warning(ext, nil, v1.TypeDegraded, "%s", condition.Of(status.Conditions, v1.TypeDegraded).Message)
 	}
 	return nil

@@ -83,16 +83,19 @@ func (r *Reconciler) Setup(ctx context.Context, mgr manager.Manager) error {
 		Complete(r)
 }
 
-// isMoreThanRewording keeps our own status from cutting a backoff short: a failure's text can differ each time, by a port say.
+// isMoreThanRewording keeps our own status from cutting a backoff short: a failure's text can differ each time, by a
+// port say.
 func isMoreThanRewording(before, after *v1.ClusterExtension) bool {
 	before, after = new(*before), new(*after)
 	before.ResourceVersion = after.ResourceVersion
-	return !equality.Semantic.DeepEqual(before.ObjectMeta, after.ObjectMeta) || !condition.SameState(before.Status.Conditions, after.Status.Conditions)
+	return !equality.Semantic.DeepEqual(before.ObjectMeta, after.ObjectMeta) ||
+		!condition.SameState(before.Status.Conditions, after.Status.Conditions)
 }
 
 // offersAnother reports whether what an extension gives to others has changed, or is about to.
 func offersAnother(before, after *v1.ClusterExtension) bool {
-	return before.Generation != after.Generation || before.Annotations[v1.InstalledBundleAnnotation] != after.Annotations[v1.InstalledBundleAnnotation]
+	return before.Generation != after.Generation ||
+		before.Annotations[v1.InstalledBundleAnnotation] != after.Annotations[v1.InstalledBundleAnnotation]
 }
 
 func calling(changed func()) handler.EventHandler {
@@ -104,7 +107,8 @@ func calling(changed func()) handler.EventHandler {
 
 func (r *Reconciler) extensionsWith(ctx context.Context, wanted func(*v1.ClusterExtension) bool) (requests []reconcile.Request) {
 	var list v1.ClusterExtensionList
-	_ = r.Cache.List(ctx, &list, client.UnsafeDisableDeepCopy) // This fails only before the controller has started, which queues them all anyway.
+	// This fails only before the controller has started, which queues them all anyway.
+	_ = r.Cache.List(ctx, &list, client.UnsafeDisableDeepCopy)
 	for i := range list.Items {
 		if wanted(&list.Items[i]) {
 			requests = append(requests, queue.Request(list.Items[i].Name))
@@ -113,7 +117,8 @@ func (r *Reconciler) extensionsWith(ctx context.Context, wanted func(*v1.Cluster
 	return requests
 }
 
-// extensionsFor signs an extension up as a dependent before it looks at the others, which leaves no gap for a change to fall into.
+// extensionsFor signs an extension up as a dependent before it looks at the others, which leaves no gap for a change to
+// fall into.
 func (r *Reconciler) extensionsFor(dependent string) func(context.Context) ([]v1.ClusterExtension, error) {
 	return func(ctx context.Context) ([]v1.ClusterExtension, error) {
 		r.dependents.Store(dependent, true)

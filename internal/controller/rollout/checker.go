@@ -89,7 +89,8 @@ func (c *checker) due(ctx context.Context, name client.ObjectKey) *subject {
 	s := &subject{ext: &v1.ClusterExtension{}, rev: &v1.ClusterExtensionRevision{}}
 	// Only what does not exist is missing from a cache.
 	if c.Cache.Get(ctx, name, s.rev) != nil || revision.IsArchived(s.rev) || revision.HasSucceeded(s.rev) ||
-		c.Cache.Get(ctx, client.ObjectKey{Name: s.rev.Labels[v1.OwnerNameLabel]}, s.ext) != nil || s.ext.DeletionTimestamp != nil {
+		c.Cache.Get(ctx, client.ObjectKey{Name: s.rev.Labels[v1.OwnerNameLabel]}, s.ext) != nil ||
+		s.ext.DeletionTimestamp != nil {
 		return nil
 	}
 	history, _ := c.Revisions(ctx, s.ext.Name)

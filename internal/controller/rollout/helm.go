@@ -13,8 +13,9 @@ import (
 	"github.com/revisor-k8s/revisor/revision"
 )
 
-// HelmApplier is the Applier of --applier=helm. A release has no status for a second reconciler to act on, so it is enforced
-// in the pass that records it. An extension that has revisions keeps them, under Options.Applier: leaving would lose its way back.
+// HelmApplier is the Applier of --applier=helm. A release has no status for a second reconciler to act on, so it is
+// enforced in the pass that records it. An extension that has revisions keeps them, under Options.Applier: leaving
+// would lose its way back.
 type HelmApplier struct {
 	Options
 	Helm   *helm.Applier
@@ -35,12 +36,16 @@ func (h *HelmApplier) Apply(ctx context.Context, request applier.Request) (appli
 		return h.Applier.Apply(ctx, request)
 	}
 	// A version that a crash or a refusal has kept from its first write must still pass the signature policy.
-	stored := &pass{Options: h.Options, progress: h.memory.Of(request.Extension.Name), ext: request.Extension, history: request.History}
+	stored := &pass{
+		Options: h.Options, progress: h.memory.Of(request.Extension.Name), ext: request.Extension,
+		history: request.History,
+	}
 	if first, err := stored.isFirstWrite(ctx); err != nil {
 		return applier.Result{History: request.History}, err
 	} else if first {
 		if refusal := h.Verify(ctx, stored.ext, stored.history.Running()); refusal != nil {
-			return applier.Result{History: request.History, Problem: refusal, Again: queue.Soon}, h.Helm.Discard(ctx, stored.ext)
+			return applier.Result{History: request.History, Problem: refusal,
+				Again: queue.Soon}, h.Helm.Discard(ctx, stored.ext)
 		}
 	}
 	outcome, err := h.Helm.Apply(ctx, request)
@@ -58,7 +63,10 @@ func (h *HelmApplier) enforce(ctx context.Context, ext *v1.ClusterExtension, out
 		running.Spec.ProgressDeadlineMinutes = ext.Spec.ProgressDeadlineMinutes
 		running.Generation++
 	}
-	p := &pass{Options: h.Options, progress: h.memory.Of(ext.Name), ext: ext, history: outcome.History, obstacles: h.Helm.Obstacles(ext.Name)}
+	p := &pass{
+		Options: h.Options, progress: h.memory.Of(ext.Name), ext: ext, history: outcome.History,
+		obstacles: h.Helm.Obstacles(ext.Name),
+	}
 	p.setStatus = func(_ context.Context, rev *v1.ClusterExtensionRevision, status revisionStatus) error {
 		rev.Status = status
 		return nil

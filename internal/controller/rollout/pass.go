@@ -67,7 +67,8 @@ func (p *pass) run(ctx context.Context) (report engine.Report, err error) {
 	}
 	if len(report.Repairs) > 0 {
 		metrics.Repaired(p.ext.Name, report.Repairs)
-		p.Events.Warning(p.ext, running, "DriftRepaired", "Repaired %s", strings.Join(condition.Lines(report.Repairs), "; "))
+		p.Events.Warning(p.ext, running, "DriftRepaired", "Repaired %s",
+			strings.Join(condition.Lines(report.Repairs), "; "))
 	}
 	if p.failure != nil {
 		report.Warnings = append(report.Warnings, p.failure.Error())

@@ -104,7 +104,8 @@ func (p *Permits) forget(name string) {
 // stillAllow reports whether nothing that a gate goes by has changed since a revision passed its checks.
 func (p *Permits) stillAllow(ext *v1.ClusterExtension, rev *v1.ClusterExtensionRevision) bool {
 	entry := p.of(ext.Name)
-	return entry.checked == rev.UID && entry.used.Allows(ext, rev, time.Now()) && entry.used.Policies == entry.granted.Policies
+	return entry.checked == rev.UID && entry.used.Allows(ext, rev, time.Now()) &&
+		entry.used.Policies == entry.granted.Policies
 }
 
 // isFirstWrite reports whether enforcing the running revision would make its first write.

@@ -55,7 +55,8 @@ func Setup(mgr manager.Manager, options Options, waker *queue.Waker) error {
 	}
 	return builder.ControllerManagedBy(mgr).Named("rollout").WithOptions(queue.Options()).
 		For(&v1.ClusterExtension{}, queue.Updates(func(before, after *v1.ClusterExtension) bool {
-			return before.Generation != after.Generation || extension.IsUninstalling(before) != extension.IsUninstalling(after)
+			return before.Generation != after.Generation ||
+				extension.IsUninstalling(before) != extension.IsUninstalling(after)
 		})).
 		Watches(&v1.ClusterExtensionRevision{}, queue.Owner(), queue.Updates(func(before, after *v1.ClusterExtensionRevision) bool {
 			// A failure's text can differ each time, and must not cut its backoff short.
@@ -131,7 +132,10 @@ func (r *reconciler) rollOut(ctx context.Context, ext *v1.ClusterExtension, know
 			known.versions[rev.UID] = rev.ResourceVersion
 		}
 	}()
-	p := &pass{Options: r.Options, ext: ext, history: history, progress: &known.progress, failure: known.failure, setStatus: r.setStatus}
+	p := &pass{
+		Options: r.Options, ext: ext, history: history, progress: &known.progress, failure: known.failure,
+		setStatus: r.setStatus,
+	}
 	if err := p.recall(ctx); err != nil {
 		return 0, err
 	}

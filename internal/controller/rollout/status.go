@@ -41,7 +41,8 @@ func withVerdict(rev *v1.ClusterExtensionRevision, trouble metav1.Condition, con
 var noTrouble metav1.Condition
 
 func pendingStatus(rev *v1.ClusterExtensionRevision) revisionStatus {
-	return withConditions(rev, extension.AwaitingApproval(rev), condition.False(v1.TypeAvailable, v1.ReasonAwaitingApproval, "nothing is applied before approval"))
+	return withConditions(rev, extension.AwaitingApproval(rev),
+		condition.False(v1.TypeAvailable, v1.ReasonAwaitingApproval, "nothing is applied before approval"))
 }
 
 func pausedStatus(rev *v1.ClusterExtensionRevision) revisionStatus {
@@ -58,7 +59,10 @@ func archivedStatus(rev *v1.ClusterExtensionRevision) revisionStatus {
 	} else if progress.Message != "" && !revision.HasSucceeded(rev) {
 		message += ", and never succeeded: " + progress.Message
 	}
-	conditions := []metav1.Condition{condition.False(v1.TypeProgressing, v1.ReasonArchived, message), condition.False(v1.TypeAvailable, v1.ReasonArchived, archived)}
+	conditions := []metav1.Condition{
+		condition.False(v1.TypeProgressing, v1.ReasonArchived, message),
+		condition.False(v1.TypeAvailable, v1.ReasonArchived, archived),
+	}
 	if revision.HasSucceeded(rev) && !meta.IsStatusConditionTrue(rev.Status.Conditions, v1.TypeSucceeded) {
 		conditions = append(conditions, succeeded())
 	}
@@ -91,7 +95,9 @@ func checkedStatus(rev *v1.ClusterExtensionRevision, findings engine.Findings, n
 		waiting := v1.PhaseStatus{Name: phase.Name, State: v1.PhaseWaiting}
 		for _, obstacle := range findings.Obstacles {
 			if revision.TraitsOf(obstacle.GroupKind()).Phase == phase.Name {
-				waiting.Unready = append(waiting.Unready, v1.ObjectStatus{ObjectIdentity: obstacle, Message: "must be deleted to make way"})
+				waiting.Unready = append(waiting.Unready, v1.ObjectStatus{
+					ObjectIdentity: obstacle, Message: "must be deleted to make way",
+				})
 			}
 		}
 		status.Phases = append(status.Phases, waiting)
@@ -155,7 +161,8 @@ func enforcedStatus(rev *v1.ClusterExtensionRevision, report engine.Report, now 
 			degraded = condition.True(v1.TypeDegraded, v1.ReasonProbeFailure, holdUps)
 		}
 		conditions = []metav1.Condition{
-			condition.True(v1.TypeProgressing, v1.ReasonSucceeded, extension.Describe(rev)+" has rolled out"), availability(report), degraded, succeeded(),
+			condition.True(v1.TypeProgressing, v1.ReasonSucceeded,
+				extension.Describe(rev)+" has rolled out"), availability(report), degraded, succeeded(),
 		}
 	} else {
 		reason := v1.ReasonRollingOut
@@ -163,7 +170,8 @@ func enforcedStatus(rev *v1.ClusterExtensionRevision, report engine.Report, now 
 			reason = v1.ReasonRetrying
 		}
 		conditions = []metav1.Condition{
-			againstDeadline(rev, condition.True(v1.TypeProgressing, reason, extension.Starting(rev).Message+": "+holdUps), now),
+			againstDeadline(rev, condition.True(v1.TypeProgressing, reason,
+				extension.Starting(rev).Message+": "+holdUps), now),
 			condition.False(v1.TypeAvailable, v1.ReasonProbeFailure, holdUps),
 		}
 	}
@@ -191,7 +199,8 @@ func enforcedStatus(rev *v1.ClusterExtensionRevision, report engine.Report, now 
 	return status
 }
 
-// inspectedStatus is that of an installed revision which is not being enforced: it is paused, or a newer one is rolling out.
+// inspectedStatus is that of an installed revision which is not being enforced: it is paused, or a newer one is rolling
+// out.
 func inspectedStatus(rev, running *v1.ClusterExtensionRevision, report engine.Report) revisionStatus {
 	available := availability(report)
 	if available.Status == metav1.ConditionTrue && running != rev && revision.IsStalled(running) {

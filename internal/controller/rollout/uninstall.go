@@ -39,7 +39,9 @@ func (r *reconciler) uninstall(ctx context.Context, ext *v1.ClusterExtension, kn
 		err = r.Applier.Remove(ctx, ext)
 	}
 	if err != nil {
-		removal.Remaining = append(removal.Remaining, v1.ObjectStatus{ObjectIdentity: v1.ObjectIdentity{Kind: v1.ClusterExtensionKind, Name: ext.Name}, Message: err.Error()})
+		removal.Remaining = append(removal.Remaining, v1.ObjectStatus{
+			ObjectIdentity: v1.ObjectIdentity{Kind: v1.ClusterExtensionKind, Name: ext.Name}, Message: err.Error(),
+		})
 	}
 	if len(removal.Remaining) > 0 {
 		if removal.Retry {
@@ -48,7 +50,8 @@ func (r *reconciler) uninstall(ctx context.Context, ext *v1.ClusterExtension, kn
 		if early := time.Until(ext.DeletionTimestamp.Add(queue.SettleTime)); early > 0 {
 			return queue.Soonest(again, early), err
 		}
-		return again, errors.Join(err, kube.SetStatus(ctx, r.Client, ext, &ext.Status, extension.Uninstalling(ext, removal.Remaining)))
+		return again, errors.Join(err, kube.SetStatus(ctx, r.Client, ext, &ext.Status,
+			extension.Uninstalling(ext, removal.Remaining)))
 	}
 
 	if err := kube.Edit(ctx, r.Client, ext, func() { controllerutil.RemoveFinalizer(ext, v1.TeardownFinalizer) }); err != nil {
@@ -82,11 +85,13 @@ func (r *reconciler) reportKept(ext *v1.ClusterExtension, kept []v1.ObjectStatus
 func (r *reconciler) mustKeepAll(ctx context.Context, ext *v1.ClusterExtension) (bool, error) {
 	crd := kube.Metadata(apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition"))
 	err := r.Client.Get(ctx, client.ObjectKey{Name: "clusterextensions." + v1.GroupVersion.Group}, crd)
-	if err != nil || crd.DeletionTimestamp != nil || controllerutil.ContainsFinalizer(ext, metav1.FinalizerOrphanDependents) {
+	if err != nil || crd.DeletionTimestamp != nil ||
+		controllerutil.ContainsFinalizer(ext, metav1.FinalizerOrphanDependents) {
 		return true, client.IgnoreNotFound(err)
 	}
 	// The finalizer that says so is gone in milliseconds, but by then the revisions have lost their owner.
-	revisions, err := kube.ListMetadata(ctx, r.Client, v1.GroupVersion.WithKind(v1.ClusterExtensionRevisionKind), client.MatchingLabels{v1.OwnerNameLabel: ext.Name})
+	revisions, err := kube.ListMetadata(ctx, r.Client, v1.GroupVersion.WithKind(v1.ClusterExtensionRevisionKind),
+		client.MatchingLabels{v1.OwnerNameLabel: ext.Name})
 	if err == nil && len(revisions) == 0 && r.Releases != nil {
 		return r.Releases.Orphaned(ctx, ext)
 	}

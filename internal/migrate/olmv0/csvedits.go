@@ -72,7 +72,8 @@ func deploymentsOf(b *bundle.Bundle, namespace string, config render.Config) (ma
 			for i := range container.Ports {
 				container.Ports[i].Protocol = cmp.Or(container.Ports[i].Protocol, corev1.ProtocolTCP)
 			}
-			for _, probe := range []*corev1.Probe{container.LivenessProbe, container.ReadinessProbe, container.StartupProbe} {
+			for _, probe := range []*corev1.Probe{container.LivenessProbe, container.ReadinessProbe,
+				container.StartupProbe} {
 				if probe != nil && probe.GRPC != nil {
 					probe.GRPC.Service = cmp.Or(probe.GRPC.Service, new(""))
 				}

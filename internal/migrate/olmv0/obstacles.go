@@ -125,7 +125,8 @@ func (c *Cluster) settle(plans []*Plan, accepted []v1.FindingCode) {
 				continue
 			}
 			for _, dependent := range where(dependents[plan.Subscription], stays) {
-				plan.Obstacles.add(codeDependent, "move that first", "%s needs it, so OLMv0 would install it again", dependent)
+				plan.Obstacles.add(codeDependent, "move that first",
+					"%s needs it, so OLMv0 would install it again", dependent)
 			}
 			hasItsName := func(p *Plan) bool {
 				return p.State() == Ready && p.Record.Extension.Name == plan.Record.Extension.Name
@@ -166,11 +167,13 @@ func (c *Cluster) ObstaclesToUndo(r *Record, first []client.ObjectKey) []Obstacl
 	if extension := named(c.Extensions, "", r.Extension.Name); extension != nil {
 		back := fmt.Sprintf("go back to %s with \"revisor rollback %s\" first", r.Version, extension.Name)
 		if install := extension.Status.Install; install != nil && install.Bundle.Version != r.Version {
-			found.add(codeExtensionChanged, back, "it runs %s, and OLMv0's records are of %s", install.Bundle.Version, r.Version)
+			found.add(codeExtensionChanged, back, "it runs %s, and OLMv0's records are of %s",
+				install.Bundle.Version, r.Version)
 		}
 		provider := r.Extension.Annotations[v1.CertProviderAnnotation]
 		if provider != "" && extension.Annotations[v1.CertProviderAnnotation] != provider {
-			cure := fmt.Sprintf("set its annotation %s to %s, and wait for the rollout", v1.CertProviderAnnotation, provider)
+			cure := fmt.Sprintf("set its annotation %s to %s, and wait for the rollout",
+				v1.CertProviderAnnotation, provider)
 			found.add(codeExtensionChanged, cure, "OLMv0 could not take over its certificates")
 		}
 	}
@@ -184,7 +187,8 @@ func (c *Cluster) ObstaclesToUndo(r *Record, first []client.ObjectKey) []Obstacl
 	}
 	for needed, dependents := range c.dependents() {
 		if slices.Contains(dependents, key) && c.subscription(needed) == nil && !slices.Contains(first, needed) {
-			found.add(codeDependencyMoved, "undo that first", "it needs %s, which OLMv0 would install a second time", needed)
+			found.add(codeDependencyMoved, "undo that first",
+				"it needs %s, which OLMv0 would install a second time", needed)
 		}
 	}
 	return found

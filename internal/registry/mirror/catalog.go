@@ -75,8 +75,11 @@ func spooled(walk catalog.Walk, root *os.Root) catalog.Walk {
 	}
 }
 
-func (v *Inventory) addCatalog(ctx context.Context, own Image, walk catalog.Walk, index *catalog.Index, wants []catalog.Want) error {
-	// The bundles that the catalog alone points to are pulled side by side. The few that only those point to follow one by one.
+func (v *Inventory) addCatalog(
+	ctx context.Context, own Image, walk catalog.Walk, index *catalog.Index, wants []catalog.Want,
+) error {
+	// The bundles that the catalog alone points to are pulled side by side. The few that only those point to follow one
+	// by one.
 	kept, err := trim(own.Name, index, wants, func(choice catalog.Choice) *catalog.Bundle { return choice.Bundle })
 	if err != nil {
 		return err
@@ -115,7 +118,9 @@ func (v *Inventory) addCatalog(ctx context.Context, own Image, walk catalog.Walk
 	return err
 }
 
-func trim(name string, index *catalog.Index, wants []catalog.Want, complete func(catalog.Choice) *catalog.Bundle) (*catalog.Index, error) {
+func trim(
+	name string, index *catalog.Index, wants []catalog.Want, complete func(catalog.Choice) *catalog.Bundle,
+) (*catalog.Index, error) {
 	if len(wants) == 0 {
 		return index, nil
 	}

@@ -88,7 +88,8 @@ func (c *Copier) copyImage(ctx context.Context, image Image) (Copied, error) {
 	if err != nil {
 		return Copied{}, err
 	}
-	open, _ := c.writers.LoadOrStore(repository, sync.OnceValues(func() (writer, error) { return c.To.open(ctx, repository) }))
+	open, _ := c.writers.LoadOrStore(repository,
+		sync.OnceValues(func() (writer, error) { return c.To.open(ctx, repository) }))
 	to, err := open.(func() (writer, error))()
 	if err != nil {
 		return Copied{}, err
@@ -199,7 +200,8 @@ func (t *transfer) blob(ctx context.Context, blob v1.Descriptor) error {
 	return err
 }
 
-// inTurn keeps images that share a layer from each fetching it, and those that share a subject from losing each other's referrers.
+// inTurn keeps images that share a layer from each fetching it, and those that share a subject from losing each other's
+// referrers.
 func (c *Copier) inTurn(digest v1.Hash, do func() error) error {
 	turn, _ := c.turns.LoadOrStore(digest, &sync.Mutex{})
 	turn.(*sync.Mutex).Lock()

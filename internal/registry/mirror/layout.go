@@ -57,7 +57,8 @@ func CreateLayout(dir string) (*Layout, error) {
 		return nil, fmt.Errorf("%s holds other files; name a new or empty folder, or one that an earlier mirror wrote", dir)
 	}
 	partial := filepath.Join(dir, layoutPartial)
-	if err := cmp.Or(os.MkdirAll(dir, 0o755), os.WriteFile(filepath.Join(dir, layoutMarker), []byte(`{"imageLayoutVersion":"1.0.0"}`), 0o644),
+	if err := cmp.Or(os.MkdirAll(dir, 0o755),
+		os.WriteFile(filepath.Join(dir, layoutMarker), []byte(`{"imageLayoutVersion":"1.0.0"}`), 0o644),
 		os.RemoveAll(partial), os.Mkdir(partial, 0o755)); err != nil {
 		return nil, err
 	}
@@ -82,7 +83,8 @@ func OpenLayout(dir string) (*Layout, error) {
 	for _, entry := range index.Manifests {
 		name := entry.Annotations[nameAnnotation]
 		if !strings.Contains(name, "/") {
-			return nil, fmt.Errorf(`%s does not say where %s comes from; use a folder that "revisor mirror" wrote`, dir, entry.Digest)
+			return nil, fmt.Errorf(`%s does not say where %s comes from; use a folder that "revisor mirror" wrote`, dir,
+				entry.Digest)
 		}
 		layout.entries[name] = entry
 	}
@@ -124,7 +126,8 @@ func (l *Layout) finish(images []Copied) error {
 	if err != nil {
 		return err
 	}
-	return cmp.Or(l.write(filepath.Join(l.dir, layoutIndex), bytes.NewReader(raw)), os.RemoveAll(filepath.Join(l.dir, layoutPartial)))
+	return cmp.Or(l.write(filepath.Join(l.dir, layoutIndex), bytes.NewReader(raw)),
+		os.RemoveAll(filepath.Join(l.dir, layoutPartial)))
 }
 
 func (l *Layout) list(name string, entry v1.Descriptor, key, value string) {
@@ -176,7 +179,10 @@ func (l *Layout) Manifest(ctx context.Context, descriptor v1.Descriptor) (regist
 	}
 	defer content.Close()
 	raw, err := io.ReadAll(checked(content, descriptor, func(int) {}))
-	return registry.Manifest{Descriptor: v1.Descriptor{MediaType: descriptor.MediaType, Digest: descriptor.Digest, Size: descriptor.Size}, Raw: raw}, err
+	return registry.Manifest{
+		Descriptor: v1.Descriptor{MediaType: descriptor.MediaType, Digest: descriptor.Digest, Size: descriptor.Size},
+		Raw:        raw,
+	}, err
 }
 
 func (l layoutRepository) Lookup(ctx context.Context, tag string) (manifest registry.Manifest, found bool, err error) {
@@ -213,7 +219,8 @@ func (l *Layout) PutBlob(_ context.Context, blob v1.Descriptor, open func() (io.
 }
 
 func (l *Layout) PutManifest(ctx context.Context, manifest registry.Manifest, _ string) error {
-	return l.PutBlob(ctx, manifest.Descriptor, func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(manifest.Raw)), nil })
+	return l.PutBlob(ctx, manifest.Descriptor,
+		func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(manifest.Raw)), nil })
 }
 
 func (l layoutRepository) Attach(ctx context.Context, subject v1.Hash, attachment registry.Attachment) error {

@@ -14,7 +14,8 @@ import (
 	"github.com/revisor-k8s/revisor/internal/registry"
 )
 
-// Ref returns the name by which a cluster pulls an image. Only a trimmed catalog's is not the original, which signatures name.
+// Ref returns the name by which a cluster pulls an image. Only a trimmed catalog's is not the original, which
+// signatures name.
 func (r *Registry) Ref(image Copied) string {
 	if image.Role == TrimmedCatalog {
 		return join(r.Locate(image.Repository), image.Identifier)
@@ -81,11 +82,15 @@ func (r *Registry) ClusterCatalogs(images []Copied) []*unstructured.Unstructured
 		if taken[name]++; taken[name] > 1 {
 			name += fmt.Sprint("-", taken[name])
 		}
-		objects = append(objects, object(v1.GroupVersion.String(), v1.ClusterCatalogKind, name, map[string]any{"source": map[string]any{"type": "Image", "image": source}}))
+		objects = append(objects, object(v1.GroupVersion.String(), v1.ClusterCatalogKind, name, map[string]any{
+			"source": map[string]any{"type": "Image", "image": source},
+		}))
 	}
 	return objects
 }
 
 func object(apiVersion, kind, name string, spec map[string]any) *unstructured.Unstructured {
-	return &unstructured.Unstructured{Object: map[string]any{"apiVersion": apiVersion, "kind": kind, "metadata": map[string]any{"name": name}, "spec": spec}}
+	return &unstructured.Unstructured{
+		Object: map[string]any{"apiVersion": apiVersion, "kind": kind, "metadata": map[string]any{"name": name}, "spec": spec},
+	}
 }

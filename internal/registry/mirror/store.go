@@ -44,7 +44,9 @@ func (o Origins) find(ctx context.Context, image Image) (registry.Store, registr
 		return nil, registry.Manifest{}, err
 	}
 	from := builtImage{image.built}
-	manifest, err := from.Manifest(ctx, v1.Descriptor{MediaType: descriptor.MediaType, Digest: descriptor.Digest, Size: descriptor.Size})
+	manifest, err := from.Manifest(ctx, v1.Descriptor{
+		MediaType: descriptor.MediaType, Digest: descriptor.Digest, Size: descriptor.Size,
+	})
 	return from, manifest, err
 }
 

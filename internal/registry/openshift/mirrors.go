@@ -13,7 +13,8 @@ type mirrorSet struct {
 	Policy  string   `json:"mirrorSourcePolicy"`
 }
 
-// mirrorsOf merges the sets as OpenShift does for its nodes. Where they disagree on contacting a source, it is not contacted.
+// mirrorsOf merges the sets as OpenShift does for its nodes. Where they disagree on contacting a source, it is not
+// contacted.
 func mirrorsOf(objects []object) []registry.MirroredRegistry {
 	rules := map[string]registry.MirroredRegistry{}
 	lists := map[[2]string][][]string{} // by source, and by the references that they serve
@@ -63,7 +64,8 @@ func order(source string, lists [][]string) []string {
 	waiting := slices.Sorted(maps.Keys(before))
 	for done := 0; len(waiting) > 0; done++ {
 		waiting = slices.DeleteFunc(waiting, func(mirror string) bool {
-			ready := !slices.ContainsFunc(before[mirror], func(other string) bool { return !slices.Contains(sorted[:done], other) })
+			ready := !slices.ContainsFunc(before[mirror],
+				func(other string) bool { return !slices.Contains(sorted[:done], other) })
 			if ready {
 				sorted = append(sorted, mirror)
 			}

@@ -39,7 +39,8 @@ type imagePolicy struct {
 
 // policiesOf turns a policy that cannot be applied into a refusal of its own scopes, and of no others.
 func policiesOf(objects []object) []signature.Policy {
-	// Images are verified by digest, so a tag's scope stands for its repository. It is kept apart so as not to hide a wider scope.
+	// Images are verified by digest, so a tag's scope stands for its repository. It is kept apart so as not to hide a
+	// wider scope.
 	plain, tagged := signature.Policy{}, signature.Policy{}
 	for _, o := range objects {
 		if o.Kind != "ClusterImagePolicy" {
@@ -72,7 +73,9 @@ func requirementOf(o object) (signature.Requirement, error) {
 		spec.KeyData, spec.RekorPublicKeyData = trust.PublicKey.KeyData, trust.PublicKey.RekorKeyData
 	case trust.PolicyType == "FulcioCAWithRekor":
 		subject := trust.Fulcio.Subject
-		spec.Fulcio = &signature.Fulcio{CAData: trust.Fulcio.CAData, OIDCIssuer: subject.OIDCIssuer, SubjectEmail: subject.SignedEmail}
+		spec.Fulcio = &signature.Fulcio{
+			CAData: trust.Fulcio.CAData, OIDCIssuer: subject.OIDCIssuer, SubjectEmail: subject.SignedEmail,
+		}
 		spec.RekorPublicKeyData = trust.Fulcio.RekorKeyData
 	default:
 		return signature.Requirement{}, fmt.Errorf("the policyType %q is not supported; use PublicKey or FulcioCAWithRekor", trust.PolicyType)
@@ -80,9 +83,14 @@ func requirementOf(o object) (signature.Requirement, error) {
 	switch identity := policy.SignedIdentity; identity.MatchPolicy {
 	case "", "MatchRepoDigestOrExact", "MatchRepository":
 	case "ExactRepository":
-		spec.SignedIdentity = signature.SignedIdentity{Type: "exactRepository", DockerRepository: identity.ExactRepository.Repository}
+		spec.SignedIdentity = signature.SignedIdentity{
+			Type: "exactRepository", DockerRepository: identity.ExactRepository.Repository,
+		}
 	case "RemapIdentity":
-		spec.SignedIdentity = signature.SignedIdentity{Type: "remapIdentity", Prefix: identity.RemapIdentity.Prefix, SignedPrefix: identity.RemapIdentity.SignedPrefix}
+		spec.SignedIdentity = signature.SignedIdentity{
+			Type: "remapIdentity", Prefix: identity.RemapIdentity.Prefix,
+			SignedPrefix: identity.RemapIdentity.SignedPrefix,
+		}
 	default:
 		return signature.Requirement{}, fmt.Errorf("the matchPolicy %q is not supported; use MatchRepository, ExactRepository or RemapIdentity", identity.MatchPolicy)
 	}

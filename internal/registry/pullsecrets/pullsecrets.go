@@ -15,7 +15,8 @@ import (
 	"github.com/revisor-k8s/revisor/internal/registry"
 )
 
-// Keychain reads the secrets afresh for each pull. Pulls are rare, and so it is never stale and keeps no password in memory.
+// Keychain reads the secrets afresh for each pull. Pulls are rare, and so it is never stale and keeps no password in
+// memory.
 type Keychain struct {
 	api      client.Reader
 	global   client.ObjectKey

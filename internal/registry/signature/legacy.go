@@ -76,13 +76,17 @@ func (l Legacy) asBundle(r Requirement) (*bundle.Bundle, error) {
 	if err != nil || len(signature) == 0 {
 		return nil, malformed(signatureAnnotation)
 	}
-	material := &protobundle.VerificationMaterial{Content: &protobundle.VerificationMaterial_PublicKey{PublicKey: &protocommon.PublicKeyIdentifier{}}}
+	material := &protobundle.VerificationMaterial{
+		Content: &protobundle.VerificationMaterial_PublicKey{PublicKey: &protocommon.PublicKeyIdentifier{}},
+	}
 	if r.identity != nil {
 		certificates, err := cryptoutils.UnmarshalCertificatesFromPEM([]byte(l.Annotations[certificateAnnotation]))
 		if err != nil || len(certificates) == 0 {
 			return nil, errors.New("it has no certificate")
 		}
-		material.Content = &protobundle.VerificationMaterial_Certificate{Certificate: &protocommon.X509Certificate{RawBytes: certificates[0].Raw}}
+		material.Content = &protobundle.VerificationMaterial_Certificate{
+			Certificate: &protocommon.X509Certificate{RawBytes: certificates[0].Raw},
+		}
 	}
 	hash := digestAlgorithms["sha256"]
 	if text := l.Annotations[logAnnotation]; text != "" && len(r.trust.RekorLogs()) > 0 {
@@ -147,7 +151,8 @@ func logEntry(text string) (*protorekor.TransparencyLogEntry, digestAlgorithm, e
 		return nil, digestAlgorithm{}, malformed(logAnnotation)
 	}
 	return &protorekor.TransparencyLogEntry{
-		LogId: &protocommon.LogId{KeyId: id}, LogIndex: receipt.Payload.LogIndex, IntegratedTime: receipt.Payload.IntegratedTime,
+		LogId: &protocommon.LogId{KeyId: id}, LogIndex: receipt.Payload.LogIndex,
+		IntegratedTime:    receipt.Payload.IntegratedTime,
 		KindVersion:       &protorekor.KindVersion{Kind: body.Kind, Version: body.APIVersion},
 		InclusionPromise:  &protorekor.InclusionPromise{SignedEntryTimestamp: receipt.SignedEntryTimestamp},
 		CanonicalizedBody: receipt.Payload.Body,

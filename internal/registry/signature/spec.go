@@ -78,7 +78,8 @@ func (s Spec) Compile(origin, dir string) (Requirement, error) {
 }
 
 func (s Spec) trustedRoot(dir string) (*root.TrustedRoot, error) {
-	logs, err := readKeys(dir, append(s.RekorPublicKeyPaths, s.RekorPublicKeyPath), append(s.RekorPublicKeyDatas, s.RekorPublicKeyData))
+	logs, err := readKeys(dir, append(s.RekorPublicKeyPaths, s.RekorPublicKeyPath),
+		append(s.RekorPublicKeyDatas, s.RekorPublicKeyData))
 	if err != nil {
 		return nil, fmt.Errorf("Rekor's key: %w", err)
 	}
@@ -101,7 +102,8 @@ func (s Spec) trustedRoot(dir string) (*root.TrustedRoot, error) {
 }
 
 func (f Fulcio) identity() (*verify.CertificateIdentity, error) {
-	subjects := slices.DeleteFunc([]string{f.SubjectEmail, f.SubjectURI, f.SubjectRegexp}, func(s string) bool { return s == "" })
+	subjects := slices.DeleteFunc([]string{f.SubjectEmail, f.SubjectURI, f.SubjectRegexp},
+		func(s string) bool { return s == "" })
 	if f.OIDCIssuer == "" || len(subjects) != 1 {
 		return nil, errors.New(`"fulcio" needs "oidcIssuer", and one of "subjectEmail", "subjectURI" and "subjectRegexp"`)
 	}

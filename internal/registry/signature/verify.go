@@ -146,11 +146,14 @@ func (r Requirement) refusal(reasons []string) error {
 	}
 	if r.identity != nil {
 		subject := r.identity.SubjectAlternativeName
-		wanted = append(wanted, fmt.Sprintf("%s (%s)", cmp.Or(subject.SubjectAlternativeName, subject.Regexp.String()), r.identity.Issuer.Issuer))
+		wanted = append(wanted, fmt.Sprintf("%s (%s)", cmp.Or(subject.SubjectAlternativeName, subject.Regexp.String()),
+			r.identity.Issuer.Issuer))
 	}
 	found := "the image is not signed; sign it with cosign, or copy it together with its signatures"
 	if len(reasons) > 0 {
-		found = fmt.Sprintf("no signature will do: %.600s; have the right signer sign it, or change the policy", strings.Join(reasons[:min(3, len(reasons))], "; another: "))
+		found = fmt.Sprintf("no signature will do: %.600s; have the right signer sign it, or change the policy",
+			strings.Join(reasons[:min(3, len(reasons))], "; another: "))
 	}
-	return fmt.Errorf("%w: %s asks for a signature by %s, and %s", ErrRefused, r.origin, strings.Join(wanted, " or "), found)
+	return fmt.Errorf("%w: %s asks for a signature by %s, and %s", ErrRefused, r.origin,
+		strings.Join(wanted, " or "), found)
 }
