@@ -35,9 +35,9 @@ Feature: Metrics
       revisor_rollout_duration_seconds_count{cause="upgrade"} 1
       """
     And the scrape lacks "hunter2" or 'revisor_pulls_total{content="tag",result="failure"} 0'
-    # The others have a series only while something waits, as in the next scenario.
+    # The others have a series only in some states, which other scenarios reach.
     And the scrape has every metric of Revisor that "config/monitoring/alerts.yaml" names, other than "revisor_proxy_condition", "revisor_extension_hold", "revisor_extension_change_since_seconds", "revisor_policy_condition" and "revisor_policy_halted"
-    And the scrape has every metric of Revisor that "docs/metrics.md" names, other than "revisor_proxy_condition", "revisor_extension_hold", "revisor_extension_available", "revisor_extension_change_since_seconds", "revisor_policy_condition" and "revisor_policy_halted"
+    And the scrape has every metric of Revisor that "docs/metrics.md" names, other than "revisor_extension_max_openshift_version", "revisor_proxy_condition", "revisor_extension_hold", "revisor_extension_available", "revisor_extension_change_since_seconds", "revisor_policy_condition" and "revisor_policy_halted"
 
   Scenario: Metrics tell of a halted wave, and of what waits
     Given the cluster is the local one
