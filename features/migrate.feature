@@ -62,7 +62,7 @@ Feature: Leaving OLMv0, and going back
     And OLMv0 has installed "<bundle>"
     And a client keeps creating "<resource>"
     And I watch over the operators
-    When I run `revisor migrate --all`
+    When I run `revisor migrate --all --accept ReadsOLMRecords`
     Then nothing of OLMv0's is left
     When I run `revisor migrate --all --undo`
     Then all is as it was under OLMv0
