@@ -43,8 +43,28 @@ Feature: A move from OLMv0 breaks nothing unasked, and says what will be differe
     And the Subscription "widgets-stable-community-olm" has {.status.installedCSV} = "widgets.v1.0.0"
     When I run `revisor migrate --all && revisor migrate --all --undo`
     Then OLMv0 has nothing more to do
-    And the Subscription "widgets-stable-community-olm" has {.spec.installPlanApproval} {.status.installedCSV} = "Automatic widgets.v1.0.0"
+    And the Subscription "widgets-stable-community-olm" has {.spec.installPlanApproval} {.status.installedCSV} {.status.currentCSV} = "Automatic widgets.v1.0.0 widgets.v1.0.0"
+    And `kubectl get installplans -A -o 'jsonpath={.items[?(@.spec.approved==false)].metadata.name}'` prints ""
     And no operator has lacked anything meanwhile
+
+  Scenario: An upgrade that OLMv0 offers for several operators during a move is withdrawn
+    Given the bundles "widgets:1.0.0", "gadgets:1.0.0" and "apps:1.0.0"
+    And OLMv0 has installed "apps:1.0.0"
+    And OLMv0 has installed "gadgets:1.0.0"
+    And OLMv0 stops
+    And I run `revisor migrate apps && (revisor migrate widgets-stable-community-olm | grep -m1 "saved OLMv0's records" || true)`
+    And I apply:
+      """
+      apiVersion: operators.coreos.com/v1alpha1
+      kind: InstallPlan
+      metadata: {name: both, namespace: operators}
+      spec: {approval: Manual, approved: false, clusterServiceVersionNames: [widgets.v2.0.0, gadgets.v2.0.0]}
+      """
+    And I run `for s in widgets-stable-community-olm gadgets; do kubectl -n operators patch subscription $s --subresource=status --type=merge -p '{"status":{"currentCSV":"'${s%%-*}'.v2.0.0","installPlanRef":{"name":"both"}}}'; done`
+    When I run `revisor migrate widgets-stable-community-olm`
+    Then the output contains "Interrupted" and "has moved"
+    And `kubectl -n operators get installplan both --ignore-not-found -o name` prints ""
+    And the Subscription "gadgets" has {.status.currentCSV}{.status.installPlanRef} = "gadgets.v1.0.0"
 
   Scenario: An operator whose Subscription does not name its CSV moves
     Given the bundle "gadgets:1.0.0"

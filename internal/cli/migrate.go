@@ -314,9 +314,9 @@ func (o *migrateOptions) goBack(records *olmv0.Cluster, keys []client.ObjectKey)
 			printObstacles(o.screen, "blocked", obstacles)
 			continue
 		}
-		due = append(due, key)
 		o.screen.Printf(terminal.Bold, "%s can go back to OLMv0 at %s", key, record.Version)
-		printNotes(o.screen, "note", records.NotesOnUndo(record))
+		printNotes(o.screen, "note", records.PlanUndo(record, due))
+		due = append(due, key)
 	}
 	refusal := refuse(refused, "go back")
 	if o.dryRun || len(due) == 0 {

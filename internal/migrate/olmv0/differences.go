@@ -2,6 +2,7 @@ package olmv0
 
 import (
 	"cmp"
+	"encoding/json"
 	"slices"
 	"strings"
 
@@ -30,8 +31,14 @@ func (d *draft) listDifferences() {
 	if needs := d.member().Bundle.Requires; len(needs) > 0 {
 		said.add("Revisor installs and upgrades what it needs only when asked: %s",
 			strings.Join(condition.Lines(needs), ", "))
+		said.add("once what it needs has moved too, Revisor only warns of an upgrade of that which does not fit")
+		if ring := ringOf(d.cluster.dependents(), d.plan.Subscription); len(ring) > 0 {
+			said.add("once it has moved together with %s, it cannot be undone, since they need each other", firstOf(ring, 6, ", "))
+		}
 	}
-	limit := bundle.PlatformOf(propertiesOf(d.csv)).MaxOpenShiftVersion
+	var declared []bundle.Property
+	_ = json.Unmarshal([]byte(d.csv.Annotations["olm.properties"]), &declared) // Most CSVs have none.
+	limit := bundle.PlatformOf(append(propertiesOf(d.csv), declared...)).MaxOpenShiftVersion
 	if d.bundle != nil {
 		limit = cmp.Or(limit, d.bundle.MaxOpenShiftVersion())
 	}

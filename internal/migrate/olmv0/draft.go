@@ -196,6 +196,9 @@ func (d *draft) saveRecords(ctx context.Context) error {
 	for _, offer := range d.cluster.offers(s, d.csv) {
 		r.Offers = append(r.Offers, offer.Name)
 		said.add("InstallPlan %s, which awaits approval for %s, will be deleted", offer.Name, s.Status.CurrentCSV)
+		if len(offer.Spec.ClusterServiceVersionNames) > 1 {
+			said.add("OLMv0 then offers the other upgrades of %s anew", offer.Name)
+		}
 	}
 	if s.Status.InstalledCSV != d.csv.Name {
 		said.add("its Subscription does not name the CSV %s, so OLMv0 may have ignored its config, and held up "+

@@ -31,6 +31,7 @@ func (m *Mover) Move(ctx context.Context, r *Record) error {
 		{Begun, "", m.freeze},
 		{Begun, "deleted the Subscription", m.unsubscribe},
 		{Begun, "", m.reach(Leaving)},
+		{Leaving, "", m.holdNeighbours}, // An earlier release may have begun the move, and held none.
 		{Leaving, fmt.Sprintf("took OLMv0's marks off %d objects", len(r.Objects)), m.release},
 		{Leaving, "deleted the CSV " + r.CSV.GetName(), m.deleteCSV},
 		{Leaving, "", m.release}, // OLMv0 puts some back while it has the CSV.
@@ -168,20 +169,20 @@ func (m *Mover) unsubscribe(ctx context.Context, r *Record) error {
 			return cmp.Or(err, errChanged(id))
 		}
 	}
-	id, changed := identityOf(r.Subscription), false
-	err := m.remove(ctx, id, func(s *object) bool {
-		differs := func(name string) bool { return text(s, "status", name) != text(r.Subscription, "status", name) }
-		changed = !isUnchanged(s, r.Subscription) || differs("installedCSV") || differs("currentCSV")
-		return !changed
+	var refusal error
+	err := m.remove(ctx, identityOf(r.Subscription), func(s *object) bool {
+		refusal = m.noteOffers(ctx, r, s)
+		return refusal == nil
 	})
-	if err != nil || changed {
-		return cmp.Or(err, errChanged(id))
+	if err := cmp.Or(err, refusal); err != nil {
+		return err
 	}
-	return each(slices.Concat(r.Offers, r.Plans), func(name string) error {
-		return m.remove(ctx, r.beside(planType, name), func(plan *object) bool {
-			// One that other Subscriptions own too is still theirs.
-			return slices.Contains(r.Offers, name) || len(plan.GetOwnerReferences()) == 0
-		})
+	if err := each(r.Offers, func(name string) error { return m.withdraw(ctx, r, name) }); err != nil {
+		return err
+	}
+	return each(r.Plans, func(name string) error {
+		// One that other Subscriptions own too is still theirs.
+		return m.remove(ctx, r.beside(planType, name), func(plan *object) bool { return len(plan.GetOwnerReferences()) == 0 })
 	})
 }
 

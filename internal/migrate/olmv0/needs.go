@@ -8,7 +8,6 @@ import (
 	operatorsv1 "github.com/operator-framework/api/pkg/operators/v1"
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/revisor-k8s/revisor/internal/bundle"
@@ -74,9 +73,7 @@ func (c *Cluster) operators() map[client.ObjectKey]installed {
 		}
 	}
 	for _, record := range c.Records {
-		var csv v1alpha1.ClusterServiceVersion
-		_ = runtime.DefaultUnstructuredConverter.FromUnstructured(record.CSV.Object, &csv) // It was saved from this type.
-		all[record.Key()] = newInstalled(record.Key(), record.operator().pkg, &csv)
+		all[record.Key()] = newInstalled(record.Key(), record.operator().pkg, record.csv())
 	}
 	return all
 }
@@ -93,6 +90,21 @@ func (c *Cluster) dependents() map[client.ObjectKey][]client.ObjectKey {
 		slices.SortFunc(dependents[key], compareKeys)
 	}
 	return dependents
+}
+
+// ringOf returns the operators that need one and that it needs in turn, directly or through others.
+func ringOf(dependents map[client.ObjectKey][]client.ObjectKey, key client.ObjectKey) []client.ObjectKey {
+	allDependentsOf := func(needed client.ObjectKey) []client.ObjectKey {
+		found := slices.Clone(dependents[needed])
+		for i := 0; i < len(found); i++ {
+			isNew := func(next client.ObjectKey) bool { return !slices.Contains(found, next) }
+			found = append(found, where(dependents[found[i]], isNew)...)
+		}
+		return found
+	}
+	return where(allDependentsOf(key), func(other client.ObjectKey) bool {
+		return other != key && slices.Contains(allDependentsOf(other), key)
+	})
 }
 
 // DependentsFirst orders Subscriptions for a move. Those that need each other stay next to each other.

@@ -73,7 +73,7 @@ func (c *Cluster) unsettled(s *v1alpha1.Subscription, csv *v1alpha1.ClusterServi
 			"the CSV %s is %s (%s: %s)", csv.Name, cmp.Or(status.Phase, "new"), status.Reason, status.Message)
 	}
 	for _, offer := range offers {
-		if names := offer.Spec.ClusterServiceVersionNames; len(names) > 1 {
+		if names := offer.Spec.ClusterServiceVersionNames; len(names) > 1 && !c.mayBreakMoved(offer) {
 			found.add(codeSharedPlan, "approve it first, since a later approval would install this operator again",
 				"InstallPlan %s awaits approval for %s together", offer.Name, strings.Join(names, ", "))
 		}
@@ -125,8 +125,11 @@ func (c *Cluster) settle(plans []*Plan, accepted []v1.FindingCode) {
 				continue
 			}
 			for _, dependent := range where(dependents[plan.Subscription], stays) {
-				plan.Obstacles.add(codeDependent, "move that first",
-					"%s needs it, so OLMv0 would install it again", dependent)
+				cure := "move that first"
+				if slices.Contains(ringOf(dependents, plan.Subscription), dependent) {
+					cure = "they need each other, so move them together, with --all"
+				}
+				plan.Obstacles.add(codeDependent, cure, "%s needs it, so OLMv0 would install it again", dependent)
 			}
 			hasItsName := func(p *Plan) bool {
 				return p.State() == Ready && p.Record.Extension.Name == plan.Record.Extension.Name
@@ -185,20 +188,27 @@ func (c *Cluster) ObstaclesToUndo(r *Record, first []client.ObjectKey) []Obstacl
 	if c.subscription(key) != nil {
 		found.add(codeSubscriptionBack, comebackCure, "the Subscription %s has come back", key)
 	}
-	for needed, dependents := range c.dependents() {
+	all := c.dependents()
+	for needed, dependents := range all {
 		if slices.Contains(dependents, key) && c.subscription(needed) == nil && !slices.Contains(first, needed) {
-			found.add(codeDependencyMoved, "undo that first",
-				"it needs %s, which OLMv0 would install a second time", needed)
+			cure := "undo that first"
+			if slices.Contains(ringOf(all, key), needed) {
+				cure = "they need each other, so neither can go first; leave both with Revisor"
+			}
+			found.add(codeDependencyMoved, cure, "it needs %s, which OLMv0 would install a second time", needed)
 		}
 	}
 	return found
 }
 
-// NotesOnUndo returns what an undo changes beside the installer.
-func (c *Cluster) NotesOnUndo(r *Record) []string {
+// PlanUndo settles, in memory, the approval with which an operator goes back after those in first.
+// It returns what the undo changes beside the installer.
+func (c *Cluster) PlanUndo(r *Record, first []client.ObjectKey) []string {
 	var said notes
 	if r.Stage == Begun {
 		return nil
+	} else if !r.Stage.GoesBack() {
+		said = c.holdOnReturn(r, first)
 	}
 	if live := named(c.Extensions, "", r.Extension.Name); live != nil && configOf(live) != configOf(r.Extension) {
 		said.add("the extension's config has changed since the move; the Subscription comes back with the one it had")
@@ -209,8 +219,7 @@ func (c *Cluster) NotesOnUndo(r *Record) []string {
 	for _, name := range r.Regenerated {
 		said.add("OLMv0 writes %s anew, from the CSV and the Subscription; put its edits in one of those", name)
 	}
-	approval := v1alpha1.Approval(text(r.Subscription, "spec", "installPlanApproval"))
-	if approval != v1alpha1.ApprovalManual && !c.isManual(r.Key().Namespace) {
+	if !r.isManual() && !c.isManualAfter(r.Key().Namespace, first) {
 		said.add("its approval is Automatic, so OLMv0 upgrades it at once if its channel has a newer version")
 	}
 	return said

@@ -82,8 +82,11 @@ func (p *Planner) Plan(
 	for _, key := range c.DependentsFirst(keys) {
 		plan := &Plan{Subscription: key, Record: c.RecordOf(key)}
 		if plan.Record != nil {
-			c.resume(plan)
-		} else if err := p.fill(ctx, c, plan, cmp.Or(name, key.Name)); err != nil {
+			err = p.resume(ctx, c, plan)
+		} else {
+			err = p.fill(ctx, c, plan, cmp.Or(name, key.Name))
+		}
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w", key, err)
 		}
 		plans = append(plans, plan)
@@ -92,8 +95,9 @@ func (p *Planner) Plan(
 	return plans, nil
 }
 
-// resume fills in the plan of a move that has begun.
-func (c *Cluster) resume(plan *Plan) {
+// resume fills in the plan of a move that has begun. Its holds are found again, since the release that began it may
+// have set none, and the catalog may have changed.
+func (p *Planner) resume(ctx context.Context, c *Cluster, plan *Plan) error {
 	r := plan.Record
 	plan.Package, plan.Version = r.operator().pkg, r.Version
 	plan.Notes = r.notesOnSecrets()
@@ -102,6 +106,14 @@ func (c *Cluster) resume(plan *Plan) {
 	} else if r.Stage != Begun && c.subscription(plan.Subscription) != nil {
 		plan.Obstacles.add(codeSubscriptionBack, comebackCure, "the Subscription has come back since the move")
 	}
+	if plan.State() != Interrupted {
+		return nil
+	}
+	f := facts{csv: r.csv(), manual: r.Extension.Spec.Rollout.Approval == v1.ApprovalManual}
+	d := &draft{Planner: p, cluster: c, plan: plan, facts: f, operator: r.operator()}
+	err := d.restrain(ctx)
+	d.listDifferences()
+	return cmp.Or(err, ctx.Err())
 }
 
 // fill makes the plan of a move that has not begun.

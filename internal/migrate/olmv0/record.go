@@ -9,8 +9,10 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -98,7 +100,7 @@ type Record struct {
 	CSV          *object       `json:"csv"`
 	Objects      []Saved       `json:"objects"`
 	Certificates []Certificate `json:"certificates,omitempty"`
-	// Offers are the InstallPlans that await approval for this operator alone.
+	// Offers are the InstallPlans that await approval for an upgrade of this operator.
 	Offers []string `json:"offers,omitempty"`
 	// Held are the Subscriptions in its namespace that only this one's approval has kept from upgrading.
 	Held []string `json:"held,omitempty"`
@@ -112,10 +114,21 @@ type Record struct {
 	Regenerated []string `json:"regenerated,omitempty"`
 
 	secret corev1.Secret
+	// holdsChanged says that Restrained differs from what is stored.
+	holdsChanged bool
+	// holders are the records whose Restrained this one's undo changes.
+	holders []*Record
 }
 
 // Key names the Subscription.
 func (r *Record) Key() client.ObjectKey { return client.ObjectKeyFromObject(r.Subscription) }
+
+// csv returns the saved CSV, typed.
+func (r *Record) csv() *v1alpha1.ClusterServiceVersion {
+	var csv v1alpha1.ClusterServiceVersion
+	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(r.CSV.Object, &csv) // It was saved from this type.
+	return &csv
+}
 
 // beside names an object in the operator's namespace.
 func (r *Record) beside(kind schema.GroupVersionKind, name string) v1.ObjectIdentity {
@@ -187,5 +200,6 @@ func (m *Mover) save(ctx context.Context, r *Record, stage Stage, owners ...meta
 	if err != nil {
 		return fmt.Errorf("saving the record of the move: %w", err)
 	}
+	r.holdsChanged = false
 	return nil
 }

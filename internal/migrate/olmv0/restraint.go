@@ -29,28 +29,36 @@ func (d *draft) restrain(ctx context.Context) error {
 	if len(own.Bundle.Requires) == 0 {
 		return nil
 	}
-	now := catalog.Cluster{Serves: func(catalog.API) bool { return false }}
-	neighbours := where(slices.SortedFunc(maps.Keys(all), compareKeys), func(key client.ObjectKey) bool {
-		return key.Namespace == d.operator.namespace && key != d.plan.Subscription
-	})
-	for _, key := range neighbours {
-		now = now.With(all[key].Member)
-	}
-	for _, key := range neighbours {
+	for _, key := range slices.SortedFunc(maps.Keys(all), compareKeys) {
 		other := d.cluster.subscription(key)
-		if other == nil {
-			continue // It has moved, and Revisor keeps its dependents' needs.
+		if other == nil || key.Namespace != d.operator.namespace || key == d.plan.Subscription {
+			continue // One that has moved stays at its version.
 		}
-		var broken []string
-		for _, next := range d.upgradesOf(ctx, other, all[key].Bundle) {
-			broken = append(broken, now.Loses(own, now.With(catalog.Member{Package: other.Spec.Package, Bundle: &next}))...)
-		}
-		if len(broken) > 0 {
-			d.hold(other, strings.Join(sets.List(sets.New(broken...)), ", "))
+		if broken := needsBroken(all, own, key, d.upgradesOf(ctx, other, all[key].Bundle)); broken != "" {
+			d.hold(other, broken)
 		}
 	}
 	return nil
 }
+
+// needsBroken lists the needs of a dependent that one of these upgrades of its neighbour would break.
+func needsBroken(
+	all map[client.ObjectKey]installed, dependent catalog.Member, neighbour client.ObjectKey, upgrades []catalog.Bundle,
+) string {
+	now, broken := catalog.Cluster{Serves: func(catalog.API) bool { return false }}, sets.New[string]()
+	for key, other := range all {
+		if key.Namespace == neighbour.Namespace && other.Package != dependent.Package {
+			now = now.With(other.Member)
+		}
+	}
+	for _, next := range upgrades {
+		broken.Insert(now.Loses(dependent, now.With(catalog.Member{Package: all[neighbour].Package, Bundle: &next}))...)
+	}
+	return strings.Join(sets.List(broken), ", ")
+}
+
+// unknownUpgrades stands for a catalog that is not at hand. For all that is known, the next version drops every API.
+var unknownUpgrades = []catalog.Bundle{{Version: beyondEveryRange}}
 
 // upgradesOf returns the versions that OLMv0 might take a Subscription to.
 func (d *draft) upgradesOf(ctx context.Context, s *v1alpha1.Subscription, running *catalog.Bundle) []catalog.Bundle {
@@ -63,7 +71,7 @@ func (d *draft) upgradesOf(ctx context.Context, s *v1alpha1.Subscription, runnin
 		}
 	}
 	if pkg == nil {
-		return []catalog.Bundle{{Version: beyondEveryRange}} // For all that is known, the next one drops every API.
+		return unknownUpgrades
 	}
 	return append(successorsIn(pkg, running), future)
 }
@@ -90,8 +98,11 @@ func (d *draft) hold(other *v1alpha1.Subscription, needs string) {
 	if d.cluster.approvalOf(other) == v1alpha1.ApprovalManual {
 		return
 	}
-	plan.Record.Restrained = append(plan.Record.Restrained, other.Name)
 	plan.Differences.add("%s becomes Manual, which holds every upgrade by OLMv0 in its namespace", key)
+	if slices.Contains(plan.Record.Restrained, other.Name) {
+		return // The run that began the move has judged the rest.
+	}
+	plan.Record.Restrained, plan.Record.holdsChanged = append(plan.Record.Restrained, other.Name), true
 	manager := syncedBy(other)
 	if owner := metav1.GetControllerOf(other); owner != nil {
 		manager = owner.Kind + " " + owner.Name
@@ -100,6 +111,58 @@ func (d *draft) hold(other *v1alpha1.Subscription, needs string) {
 		plan.Obstacles.add(codeHoldMayNotLast, "set installPlanApproval: Manual there first",
 			"its needs hold %s back, and %s may set that to Automatic again", key, manager)
 	}
+}
+
+// holdOnReturn has a Subscription come back Manual if OLMv0 would otherwise upgrade it without the approval that its
+// extension asks for, or against the needs of an operator that stays with Revisor.
+func (c *Cluster) holdOnReturn(r *Record, first []client.ObjectKey) (said notes) {
+	key, all := r.Key(), c.operators()
+	if r.isManual() && !isRestrained(key, c.Records) {
+		return nil
+	}
+	comeBackManual := func(why string, args ...any) {
+		set(r.Subscription, string(v1alpha1.ApprovalManual), "spec", "installPlanApproval")
+		said.add("it comes back Manual, "+why, args...)
+	}
+	extension := cmp.Or(named(c.Extensions, "", r.Extension.Name), r.Extension)
+	needsApproval := extension.Spec.Rollout.Approval == v1.ApprovalManual && !c.isManualAfter(key.Namespace, first)
+	if needsApproval {
+		comeBackManual("since its upgrades need approval, and no other Subscription in its namespace asks for that")
+	}
+	for _, other := range c.Records {
+		isAway := other.Stage != Begun && other.Stage != Returned && !slices.Contains(first, other.Key())
+		if other == r || other.Key().Namespace != key.Namespace || !isAway {
+			continue
+		}
+		holds := slices.Contains(other.Restrained, key.Name)
+		broken := needsBroken(all, all[other.Key()].Member, key, unknownUpgrades)
+		switch {
+		case needsApproval && holds: // The other's undo must not make it Automatic.
+			other.Restrained = where(other.Restrained, func(name string) bool { return name != key.Name })
+		case needsApproval || broken == "":
+			continue
+		default:
+			comeBackManual("until %s is back too, which needs %s", other.Key(), broken)
+			if holds {
+				continue
+			}
+			other.Restrained = append(other.Restrained, key.Name)
+		}
+		other.holdsChanged, r.holders = true, append(r.holders, other)
+	}
+	return said
+}
+
+// isManual reports whether the Subscription would come back Manual.
+func (r *Record) isManual() bool {
+	return text(r.Subscription, "spec", "installPlanApproval") == string(v1alpha1.ApprovalManual)
+}
+
+// isManualAfter reports whether a namespace's upgrades need approval, by choice, once some operators have gone back.
+func (c *Cluster) isManualAfter(namespace string, returned []client.ObjectKey) bool {
+	return c.isManual(namespace) || slices.ContainsFunc(returned, func(key client.ObjectKey) bool {
+		return key.Namespace == namespace && c.RecordOf(key).isManual() && !isRestrained(key, c.Records)
+	})
 }
 
 // isRestrained reports whether a Subscription is Manual only for the needs of an operator that has moved.
@@ -121,7 +184,17 @@ func (m *Mover) setApproval(ctx context.Context, id v1.ObjectIdentity, approval 
 	return m.edit(ctx, id, func(s *object) { set(s, string(approval), "spec", "installPlanApproval") })
 }
 
+func (m *Mover) saveHolds(ctx context.Context, r *Record) error {
+	if !r.holdsChanged {
+		return nil
+	}
+	return m.save(ctx, r, r.Stage, r.secret.OwnerReferences...)
+}
+
 func (m *Mover) holdNeighbours(ctx context.Context, r *Record) error {
+	if err := m.saveHolds(ctx, r); err != nil {
+		return err
+	}
 	return each(slices.Concat(r.Held, r.Restrained), func(name string) error {
 		return m.setApproval(ctx, r.beside(subscriptionType, name), v1alpha1.ApprovalManual)
 	})
@@ -139,6 +212,19 @@ func (m *Mover) liftRestraints(ctx context.Context, r *Record) error {
 		if !isRestrained(key, records) || isRestrained(key, others) {
 			return nil
 		}
-		return m.setApproval(ctx, r.beside(subscriptionType, name), v1alpha1.ApprovalAutomatic)
+		id := r.beside(subscriptionType, name)
+		s, err := get(ctx, m.Client, id)
+		if s == nil {
+			return err
+		}
+		// What OLMv0 has offered meanwhile takes no account of those needs.
+		offers, err := m.offersTo(ctx, s, text(s, "status", "installedCSV"))
+		if err != nil {
+			return err
+		}
+		if err := each(offers, func(offer string) error { return m.withdraw(ctx, r, offer) }); err != nil {
+			return err
+		}
+		return m.setApproval(ctx, id, v1alpha1.ApprovalAutomatic)
 	})
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -25,6 +24,9 @@ import (
 func (m *Mover) Undo(ctx context.Context, r *Record) error {
 	if r.Stage == Leaving || r.Stage == Moved {
 		if err := m.refuseOtherVersions(ctx, r); err != nil {
+			return err
+		}
+		if err := each(r.holders, func(holder *Record) error { return m.saveHolds(ctx, holder) }); err != nil {
 			return err
 		}
 		if err := m.save(ctx, r, Returning); err != nil {
@@ -137,8 +139,7 @@ func (m *Mover) recreate(ctx context.Context, saved *object) error {
 func (m *Mover) resubscribe(ctx context.Context, r *Record) error {
 	wanted, csv := r.Subscription.DeepCopy(), r.CSV.GetName()
 	set(wanted, r.Image, "metadata", "annotations", v1.BundleReferenceAnnotation)
-	// OLMv0 would look for the InstallPlan that this names, and without it resolve nothing more in the namespace.
-	unstructured.RemoveNestedField(wanted.Object, "metadata", "annotations", generatedByAnnotation)
+	dropGeneratedBy(wanted)
 	if err := m.recreate(ctx, wanted); err != nil {
 		return err
 	}
