@@ -7,6 +7,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/revisor-k8s/revisor/internal/proxy"
 )
@@ -23,10 +24,51 @@ func injectProxy(in *installation, deployment *appsv1.Deployment) error {
 	if in.Config.DeploymentConfig != nil {
 		configured = in.Config.DeploymentConfig.Env
 	}
+	variables := proxyVariables(in.Proxy, configured)
+	variables = append(referredToBy(variables, configured), variables...)
 	for _, container := range containers {
-		container.Env = replaceByName(container.Env, proxyVariables(in.Proxy, configured), envName)
+		for _, variable := range variables {
+			container.Env = setAfterReferences(container.Env, *variable.DeepCopy(), configured)
+		}
 	}
 	return nil
+}
+
+// referredToBy returns the config's variables that some others name as $(NAME), directly or not, in the config's order.
+// An init container has none of them otherwise.
+func referredToBy(variables, configured []corev1.EnvVar) (referred []corev1.EnvVar) {
+	names := referencesOf(variables...)
+	for _, variable := range slices.Backward(configured) {
+		if names.Has(variable.Name) {
+			referred, names = append(referred, variable), names.Union(referencesOf(variable))
+		}
+	}
+	slices.Reverse(referred)
+	return referred
+}
+
+func referencesOf(variables ...corev1.EnvVar) sets.Set[string] {
+	names := sets.New[string]()
+	for _, variable := range variables {
+		for _, reference := range variableReference.FindAllStringSubmatch(variable.Value, -1) {
+			names.Insert(reference[1])
+		}
+	}
+	return names
+}
+
+// setAfterReferences puts a variable in the place of its namesake, else at the end. If it refers to a later one of the
+// config, it follows that: the kubelet expands $(NAME) only from earlier ones.
+func setAfterReferences(env []corev1.EnvVar, variable corev1.EnvVar, configured []corev1.EnvVar) []corev1.EnvVar {
+	env = replaceByName(env, []corev1.EnvVar{variable}, envName)
+	at := slices.IndexFunc(env, func(other corev1.EnvVar) bool { return other.Name == variable.Name })
+	names := referencesOf(variable)
+	for i := len(env) - 1; i > at; i-- {
+		if names.Has(env[i].Name) && findVariable(configured, env[i].Name) != nil {
+			return slices.Insert(slices.Delete(env, at, at+1), i, variable)
+		}
+	}
+	return env
 }
 
 // proxyVariables treats an override alike whether or not the cluster has a proxy:

@@ -65,6 +65,21 @@ func TestProxyVariables(t *testing.T) {
 			wantInit:    "HTTP_PROXY= http_proxy= HTTPS_PROXY=<url> https_proxy=<url> NO_PROXY=svc,local no_proxy=*",
 			wantManager: "no_proxy=* HTTP_PROXY= http_proxy= HTTPS_PROXY=<url> https_proxy=<url> NO_PROXY=svc,local",
 		},
+		"a login from other variables": {
+			config: `env: [{name: PW, valueFrom: {secretKeyRef: {name: s, key: pw}}}, {name: OTHER, value: o},
+			  {name: LOGIN, value: 'u:$(PW)'}, {name: HTTP_PROXY, value: '$(LOGIN)@p'}]`,
+			wantInit:    "PW=<pw> LOGIN=u:$(PW) HTTP_PROXY=$(LOGIN)@p http_proxy=$(LOGIN)@p",
+			wantManager: "no_proxy=own PW=<pw> LOGIN=u:$(PW) HTTP_PROXY=$(LOGIN)@p http_proxy=$(LOGIN)@p OTHER=o",
+		},
+		"a reference in a variable that the bundle has": {
+			config:   "env: [{name: MINE, value: m}, {name: NO_PROXY, value: '$(MINE)'}]",
+			wantInit: "MINE=m NO_PROXY=$(MINE) no_proxy=$(MINE)", wantManager: "MINE=m no_proxy=$(MINE) NO_PROXY=$(MINE)",
+		},
+		"a reference to another of the three": {
+			config:      "env: [{name: NO_PROXY, value: '*'}, {name: HTTPS_PROXY, value: S}, {name: HTTP_PROXY, value: '$(HTTPS_PROXY)'}]",
+			wantInit:    "HTTPS_PROXY=S HTTP_PROXY=$(HTTPS_PROXY) http_proxy=$(HTTPS_PROXY) https_proxy=S NO_PROXY=* no_proxy=*",
+			wantManager: "no_proxy=* HTTPS_PROXY=S HTTP_PROXY=$(HTTPS_PROXY) http_proxy=$(HTTPS_PROXY) https_proxy=S NO_PROXY=*",
+		},
 		"narrowed": {
 			settings: proxy.Settings{HTTPProxy: "P"}, config: "annotations: {config.openshift.io/inject-proxy: setup}",
 			wantInit: "HTTP_PROXY=P http_proxy=P", wantManager: "no_proxy=own",
