@@ -25,6 +25,7 @@ import (
 	"github.com/revisor-k8s/revisor/internal/controller/delegation"
 	"github.com/revisor-k8s/revisor/internal/controller/metrics"
 	"github.com/revisor-k8s/revisor/internal/deploy"
+	"github.com/revisor-k8s/revisor/internal/extension"
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/proxy"
 	"github.com/revisor-k8s/revisor/internal/render"
@@ -150,7 +151,7 @@ func indexRevisions(ctx context.Context, c cache.Cache) (applier.Lister, error) 
 	}, err
 }
 
-// slimRevision drops from a cached revision what no controller reads: the inline objects of an archived one.
+// slimRevision drops from a cached revision what no controller reads: most inline objects of an archived one.
 func slimRevision(object any) (any, error) {
 	if rev, ok := object.(*v1.ClusterExtensionRevision); ok {
 		rev.ManagedFields = nil
@@ -158,7 +159,7 @@ func slimRevision(object any) (any, error) {
 			for i := range rev.Spec.Phases {
 				phase := &rev.Spec.Phases[i]
 				phase.Objects = slices.Clone(slices.DeleteFunc(phase.Objects,
-					func(entry v1.PhaseObject) bool { return entry.Ref == nil }))
+					func(entry v1.PhaseObject) bool { return entry.Ref == nil && !extension.ReadsArchived(rev, entry) }))
 			}
 		}
 	}

@@ -32,6 +32,15 @@ func lackedRoles(rev *v1.ClusterExtensionRevision, namespace string) sets.Set[st
 	return watched.Difference(own)
 }
 
+// ReadsArchived reports whether lackedRoles needs an object of an archived revision, so that a cache must keep it.
+func ReadsArchived(rev *v1.ClusterExtensionRevision, entry v1.PhaseObject) bool {
+	if rev.Annotations[v1.ServiceAccountNameAnnotation] == "" {
+		return false
+	}
+	id, _, _ := revision.Describe(entry) // One that cannot be read is of no kind.
+	return id.Kind == "Role" || id.Kind == "Deployment"
+}
+
 // addOwnRoles has what runs rendered again if it lacks those Roles, or else says how to get them.
 func (g *gatherer) addOwnRoles(ctx context.Context, usual renderer) {
 	running, namespace := g.History.Running(), g.Extension.Spec.Namespace
