@@ -2,6 +2,8 @@ package revision
 
 import (
 	"cmp"
+	"maps"
+	"slices"
 
 	"github.com/blang/semver/v4"
 )
@@ -40,6 +42,14 @@ func (o Order) placeOf(version string) Place { return cmp.Or(o[version], Place{A
 func (o Order) Compare(a, b string) int {
 	left, right := o.placeOf(a), o.placeOf(b)
 	return cmp.Or(CompareVersions(left.After, right.After), cmp.Compare(left.Upgrades, right.Upgrades))
+}
+
+// Passed returns the versions that come before this one, though their numbers are higher.
+func (o Order) Passed(version string) []string {
+	versions := append(slices.Sorted(maps.Keys(o)), o.placeOf(version).After)
+	return slices.DeleteFunc(versions, func(other string) bool {
+		return CompareVersions(other, version) <= 0 || o.Compare(other, version) >= 0
+	})
 }
 
 // Follow notes that upgrades lead from one version through others.

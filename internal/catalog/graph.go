@@ -14,6 +14,8 @@ type graph struct {
 	edges   map[string][]edge // by the name of the bundle that they lead to
 	// descends is true if an edge names a bundle with a higher version than its own. Few catalogs have one.
 	descends bool
+	// passed is a query's Passed.
+	passed []string
 	// known remembers the successors that have been asked for.
 	known map[*Bundle][]*Bundle
 }
@@ -76,10 +78,24 @@ func (g graph) successors(from *Bundle) []*Bundle {
 		return to.Name != from.Name && slices.ContainsFunc(g.edges[to.Name], func(e edge) bool {
 			return e.Replaces == from.Name || slices.Contains(e.Skips, from.Name) ||
 				e.skipRange != nil && to.Version.compare(from.Version) > 0 &&
-					e.skipRange(from.Version.Version) && !leftBehind.has(to.Name)
+					e.skipRange(from.Version.Version) && !leftBehind.has(to.Name) && !g.isPassed(to)
 		})
 	})
 	return g.known[from]
+}
+
+func (g graph) isPassed(b *Bundle) bool {
+	return len(g.passed) > 0 && slices.Contains(g.passed, b.Version.String())
+}
+
+// compare orders a bundle against the installed one by their versions, unless it came first whatever its number.
+func (g graph) compare(b, installed *Bundle) int {
+	order := b.Version.compare(installed.Version)
+	if order > 0 && (g.isPassed(b) ||
+		g.descends && g.namedBefore(installed).has(b.Name) && !g.namedBefore(b).has(installed.Name)) {
+		return -1
+	}
+	return order
 }
 
 // namedBefore returns the names of the bundles from which replaces and skips lead to this one.

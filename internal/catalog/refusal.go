@@ -63,7 +63,7 @@ func nearestPackages(catalogs []Catalog, wanted string) []string {
 }
 
 func explainPackage(pkg *Package, query Query) string {
-	g := newGraph(pkg, query.Channels)
+	g := query.graphOf(pkg)
 	subject := pkg.Name
 	if len(query.Channels) > 0 {
 		subject += " in channel " + quoted(query.Channels, " or ")
@@ -104,7 +104,7 @@ func explainNoUpgrade(g graph, subject string, newest *Bundle, query Query) stri
 	switch {
 	case query.SelfCertified:
 		return fmt.Sprintf(isOlder+"set version to %[2]q to downgrade", subject, newest.Version, installed.Version)
-	case target == nil && newest.Version.compare(installed.Version) < 0:
+	case target == nil && g.compare(newest, installed) < 0:
 		return fmt.Sprintf(isOlder+"ask for the exact version of a retained revision to roll back, or %s to downgrade",
 			subject, newest.Version, installed.Version, override)
 	case len(reachable) == 0:
@@ -118,11 +118,11 @@ func explainNoUpgrade(g graph, subject string, newest *Bundle, query Query) stri
 	way := shortest.to(target)
 	return fmt.Sprintf("%s %s is not a direct upgrade from the installed %s; the way is %s; set version to %q "+
 		"to take each step in turn, list in skipVersions those to leave out, or %s to jump",
-		subject, target.Version, installed.Version, strings.Join(versionsOf(way), " → "), rangeOver(way), override)
+		subject, target.Version, installed.Version, strings.Join(versionsOf(way), " → "), RangeOver(way), override)
 }
 
-// rangeOver returns a range that holds each of the bundles.
-func rangeOver(bundles []*Bundle) string {
+// RangeOver returns a range that holds each of the bundles.
+func RangeOver(bundles []*Bundle) string {
 	byVersion := func(a, b *Bundle) int { return a.Version.compare(b.Version) }
 	lowest, highest := slices.MinFunc(bundles, byVersion).Version, slices.MaxFunc(bundles, byVersion).Version
 	lowest.Build, highest.Build = nil, nil

@@ -14,6 +14,9 @@ type Query struct {
 	Channels []string
 	// Installed is the bundle that runs, if any. Only its name and version count.
 	Installed *Bundle
+	// Passed lists the higher versions from which upgrades have led to Installed. A catalog that lacks those edges, such
+	// as a mirror that lags, does not lead back to them.
+	Passed []string
 	// SelfCertified allows any version to follow Installed, whatever the graph says.
 	SelfCertified bool
 	// Edited is true if somebody has changed the query since it led to Installed.
@@ -47,7 +50,7 @@ func Resolve(catalogs []Catalog, query Query) (Choice, error) {
 		if pkg == nil {
 			continue
 		}
-		if route := query.route(newGraph(pkg, query.Channels)); len(route) > 0 {
+		if route := query.route(query.graphOf(pkg)); len(route) > 0 {
 			offers = append(offers, Choice{
 				Catalog: catalog.Name, Package: pkg, Bundle: route[0],
 				priority: catalog.Priority, deprecated: route[len(route)-1].Deprecation != "",
@@ -62,6 +65,12 @@ func Resolve(catalogs []Catalog, query Query) (Choice, error) {
 		return Choice{}, explainTie(tied)
 	}
 	return offers[0], nil
+}
+
+func (q Query) graphOf(pkg *Package) graph {
+	g := newGraph(pkg, q.Channels)
+	g.passed = q.Passed
+	return g
 }
 
 func (q Query) wants(b *Bundle) bool {
@@ -86,7 +95,7 @@ func rank(a, b Choice) int {
 // Beyond returns a later bundle of the query's channels, if the query does not lead there from a bundle, and says why.
 // It passes over deprecated bundles and skipped ones. outside is true if only the query's range is in the way.
 func (p *Package) Beyond(from *Bundle, query Query) (later *Bundle, outside bool, why string) {
-	g := newGraph(p, query.Channels)
+	g := query.graphOf(p)
 	if path := query.path(g, from); len(path) > 0 {
 		from = path[len(path)-1]
 	}
@@ -103,7 +112,7 @@ func (p *Package) Beyond(from *Bundle, query Query) (later *Bundle, outside bool
 	}
 	entry := g.entryOf(from)
 	for _, b := range g.bundles {
-		isOffered := b.Version.compare(from.Version) > 0 && b.Deprecation == "" && !query.skips(b)
+		isOffered := b.Version.compare(from.Version) > 0 && b.Deprecation == "" && !query.skips(b) && !g.isPassed(b)
 		if isOffered && !walk(b, g.successors).has(entry) { // Else it came before, whatever its number.
 			const cure = "set upgradeConstraintPolicy: SelfCertified to jump"
 			return b, false, fmt.Sprintf("no upgrade leads there from %s; %s", from.Version, cure)
@@ -114,7 +123,7 @@ func (p *Package) Beyond(from *Bundle, query Query) (later *Bundle, outside bool
 
 // Path returns the upgrades that a query takes from a bundle, in order.
 func (p *Package) Path(from *Bundle, query Query) []*Bundle {
-	return query.path(newGraph(p, query.Channels), from)
+	return query.path(query.graphOf(p), from)
 }
 
 func (q Query) path(g graph, from *Bundle) []*Bundle {

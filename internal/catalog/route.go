@@ -29,7 +29,7 @@ func (q Query) route(g graph) []*Bundle {
 func (q Query) mayJumpTo(g graph, b *Bundle) bool {
 	order := 1
 	if q.Installed != nil {
-		order = b.Version.compare(q.Installed.Version)
+		order = g.compare(b, q.Installed)
 	}
 	if order < 0 && q.Range.Holds(q.Installed.Version) && (!q.Edited || g.entryOf(q.Installed) != nil) {
 		return false

@@ -64,6 +64,9 @@ func TestRoutes(t *testing.T) {
 		"an exact version beyond it":  {patched, ask{installed: "2.4.0", versions: "2.5.0"}, `error: ">=2.4.0-op.1 <=2.5.0"`},
 		"the range that this advises": {patched, ask{installed: "2.4.0", versions: ">=2.4.0-op.1 <=2.5.0"}, "2.4.0-op.1 2.5.0"},
 
+		"self-certified, at a lower head": {patched[:2], ask{installed: "2.4.0-op.1", selfCertified: true}, ""},
+		"and asked to go back":            {patched[:2], ask{installed: "2.4.0-op.1", versions: "2.4.0", selfCertified: true}, "2.4.0"},
+
 		"deprecated, on the only way": {
 			[]string{"1.0.0", "1.1.0 replaces=1.0.0 deprecated", "1.2.0 replaces=1.1.0"}, ask{installed: "1.0.0"}, "1.1.0 1.2.0",
 		},

@@ -173,7 +173,17 @@ func upgraded(live *v1.ClusterExtension, target string, listed []catalog.Listed)
 	}
 	trial, refusal := live.DeepCopy(), errors.New("cannot get there; upgrade it first")
 	upTo := fmt.Sprintf(">=%s <=%s", InstalledVersion(live), target)
-	for _, versions := range []string{live.Spec.Source.Catalog.Version, target, upTo} {
+	ranges := []string{live.Spec.Source.Catalog.Version, target, upTo}
+	// The only way may lead through a prerelease or a lower version, which none of those holds.
+	trial.Spec.Source.Catalog.Version = ">=0.0.0-0 <=" + target
+	if hops, err := extension.Hops(trial, nil, listed); err == nil && len(hops) > 0 {
+		var way []*catalog.Bundle
+		for _, member := range append(hops, extension.InstalledBy([]v1.ClusterExtension{*live})...) {
+			way = append(way, member.Bundle)
+		}
+		ranges = append(ranges, catalog.RangeOver(way))
+	}
+	for _, versions := range ranges {
 		trial.Spec.Source.Catalog.Version = versions
 		if reached, _, err := extension.Destination(trial, nil, listed); err != nil {
 			refusal = fmt.Errorf("cannot get there: %w", err)

@@ -48,6 +48,7 @@ func choose(filter *v1.CatalogFilter, catalogs []catalog.Listed, known known) (r
 	c := chooser{known: known, catalogs: catalogs, query: query}
 	// Counting from what has rolled out, not from what is rolling out, is what makes each hop wait for the one before.
 	c.query.Installed, c.query.Edited = c.listed(known.installed), known.edited
+	c.query.Passed = known.passed
 	if back := c.rollbackTarget(); back != nil {
 		chosen := c.fromHistory(back)
 		chosen.Rollback = true

@@ -56,6 +56,18 @@ func TestChoose(t *testing.T) {
 	off.Spec.AvailabilityMode = v1.AvailabilityModeUnavailable
 	renamed := history("", "1.0.0")
 	renamed.installed.Name = "its-own-name"
+	// The catalog led from 2.4.0 to 2.4.0-op.1. In an earlier state of it, 2.4.0 is the head, and skips all lower ones.
+	patched, earlier := listed(t, "main", 5, "2.4.0", "2.4.0-op.1"), listed(t, "main", 5, "2.4.0")
+	earlier.Index.Packages["demo"].Channels[0].Entries[0].SkipRange = ">=2.0.0 <2.4.0"
+	lagging := listed(t, "lagging", 9)
+	lagging.Index, lagging.Problem = earlier.Index, nil
+	descended := knownOf(&Installed{Stamp: revision.Stamp{Bundle: history("", "2.4.0-op.1").ran[0]}}, &v1.ClusterExtension{},
+		revision.History{{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{
+			v1.BundleVersionAnnotation: "2.4.0-op.1",
+			v1.IntentAnnotation:        revision.Intent{Place: revision.Place{After: "2.4.0", Upgrades: 1}}.String(),
+		}}}})
+	descended.latest = descended.installed
+	selfCertified := v1.CatalogFilter{UpgradeConstraintPolicy: v1.UpgradeConstraintPolicySelfCertified}
 	named := func(name string) *metav1.LabelSelector {
 		return &metav1.LabelSelector{MatchLabels: map[string]string{v1.CatalogNameLabel: name}}
 	}
@@ -89,6 +101,11 @@ func TestChoose(t *testing.T) {
 			catalogs: catalogs{main}, known: history("", "1.3.0"), want: "main 1.3.0 [demo stays",
 		},
 		"withdrawn, with no way on": {catalogs: catalogs{main}, known: history("", "1.0.5"), want: `error: catalog "main": demo has no upgrade`},
+
+		"a lower head is withdrawn":    {catalogs: catalogs{earlier}, known: descended, want: "main 2.4.0-op.1 [demo stays"},
+		"the same, self-certified":     {filter: selfCertified, catalogs: catalogs{earlier}, known: descended, want: "main 2.4.0-op.1 [demo stays"},
+		"a rival lacks a lower head":   {catalogs: catalogs{lagging, patched}, known: descended, want: "main 2.4.0-op.1 []"},
+		"a prerelease that came first": {catalogs: catalogs{earlier}, known: history("", "2.4.0-rc.1"), want: "main 2.4.0 []"},
 
 		"back to what ran":         {filter: v1.CatalogFilter{Version: "1.0.0"}, catalogs: catalogs{main}, known: history("", "1.1.0", "1.0.0"), want: "main 1.0.0 [] rollback"},
 		"back with no catalog":     {filter: v1.CatalogFilter{Version: "1.0.0"}, known: history("", "1.1.0", "1.0.0"), want: "main 1.0.0 [] rollback"},

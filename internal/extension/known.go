@@ -16,6 +16,8 @@ type known struct {
 	latest *revision.Bundle
 	// ran is the bundles of retained revisions that once succeeded, newest first.
 	ran []revision.Bundle
+	// passed is the versions with a higher number from which upgrades have led to the installed one.
+	passed []string
 	// edited is true if the spec's source has been edited since it led to the installed bundle.
 	edited bool
 }
@@ -27,7 +29,7 @@ func knownOf(installed *Installed, extension *v1.ClusterExtension, history revis
 		k.ran = append(k.ran, *revision.BundleOf(rev))
 	}
 	if installed != nil {
-		k.installed = &installed.Bundle
+		k.installed, k.passed = &installed.Bundle, history.Order().Passed(installed.Version)
 	}
 	return k
 }
