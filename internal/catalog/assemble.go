@@ -87,6 +87,8 @@ func bundleOf(b *blob, properties []document.Document) (Bundle, error) {
 		case "olm.package":
 			versions++
 			bundle.Version, err = versionOf(value)
+		case "olm.maxOpenShiftVersion":
+			bundle.MaxOpenShiftVersion = value.Text()
 		case "olm.gvk":
 			var api API
 			err = value.Decode(&api)

@@ -61,6 +61,8 @@ type Bundle struct {
 	Deprecation string        `json:"deprecation,omitempty"`
 	Provides    []API         `json:"provides,omitempty"`
 	Requires    []Requirement `json:"requires,omitempty"`
+	// MaxOpenShiftVersion is as written, such as 4.16.
+	MaxOpenShiftVersion string `json:"maxOpenShiftVersion,omitempty"`
 }
 
 // Catalog is an index with the name and priority that it is served under.

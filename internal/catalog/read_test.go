@@ -19,17 +19,17 @@ const demoJSON = `{"schema":"olm.package","name":"demo","defaultChannel":"4.10"}
 {
   "entries": [{"name":"demo.v1.0.0"}], "name":"4.10", "package":"demo", "schema":"olm.channel"
 }{"schema":"olm.bundle","package":"demo","name":"demo.v1.0.0","image":"registry.example/demo:1.0.0","properties":[
-  {"value":{"data":"bWFuaWZlc3Q="},"type":"olm.bundle.object"},{"type":"olm.maxOpenShiftVersion","value":4.1},
+  {"value":{"data":"bWFuaWZlc3Q="},"type":"olm.bundle.object"},{"type":"olm.maxOpenShiftVersion","value":4.10},
   {"type":"olm.package","value":{"packageName":"demo","version":"1.0.0"}}]}`
 
 var demoYAML = "# A comment.\n---\n---\nschema: olm.package\nname: demo\ndefaultChannel: 4.10\n---\nschema: example.notes\nentries: any shape\n" +
-	channelBlob("demo", "4.10", "name: demo.v1.0.0") + bundleBlob("demo", "1.0.0") + "---\n"
+	channelBlob("demo", "4.10", "name: demo.v1.0.0") + bundleBlob("demo", "1.0.0", "{type: olm.maxOpenShiftVersion, value: 4.10}") + "---\n"
 
 func TestEverySpellingOfACatalogGivesTheSameIndex(t *testing.T) {
 	want := &Index{Packages: map[string]*Package{"demo": {
 		Name: "demo", DefaultChannel: "4.10",
 		Channels: []Channel{{Name: "4.10", Entries: []Entry{{Name: "demo.v1.0.0"}}}},
-		Bundles:  []Bundle{{Name: "demo.v1.0.0", Version: must(ParseVersion("1.0.0")), Image: "registry.example/demo:1.0.0"}},
+		Bundles:  []Bundle{{Name: "demo.v1.0.0", Version: must(ParseVersion("1.0.0")), Image: "registry.example/demo:1.0.0", MaxOpenShiftVersion: "4.10"}},
 	}}}
 	for name, content := range map[string]string{
 		"JSON":            demoJSON,

@@ -1,6 +1,7 @@
 package extension
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -36,6 +37,10 @@ func (g *gatherer) judgeOpenShift(ctx context.Context) {
 	var properties []bundle.Property
 	_ = json.Unmarshal([]byte(installed.Annotations[v1.PropertiesAnnotation]), &properties) // Most bundles have none.
 	maximum := bundle.PlatformOf(properties).MaxOpenShiftVersion
+	// OLMv0 goes by the catalog, which can state a limit that was not known when the bundle was built.
+	if entry := g.entry(ctx, revision.BundleOf(installed)); entry != nil {
+		maximum = cmp.Or(entry.MaxOpenShiftVersion, maximum)
+	}
 	if maximum == "" {
 		return
 	}
