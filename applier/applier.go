@@ -42,6 +42,9 @@ type Request struct {
 	Targets []revision.Target
 	// Withhold records nothing, and only reports what would be recorded.
 	Withhold bool
+	// Undecided is true while the most wanted target is not known. The candidates then stay, with their approvals,
+	// unless a new revision must go above them.
+	Undecided bool
 	// Bundles and Configs are those that the targets need beside the history's, by digest and by hash.
 	Bundles  map[string]revision.Bundle
 	Configs  map[string]Config

@@ -119,6 +119,9 @@ func (r *Recorder) record(ctx context.Context, p *pass, result *Result) error {
 		return nil
 	}
 
+	if p.Undecided && len(drafts) == 0 {
+		decision.Archive = nil
+	}
 	// The lock fails if a candidate has just passed its checks. A fallback created above it would then undo it.
 	for _, rev := range decision.Archive {
 		if err := Archive(ctx, r.client, rev); err != nil {

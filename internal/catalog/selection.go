@@ -102,6 +102,9 @@ func (s Selector) Select(all []Listed) Selection {
 	return selection
 }
 
+// ErrNotLoaded means that the answer is not known until a catalog has loaded.
+var ErrNotLoaded = errors.New("waiting for catalog")
+
 // Resolve answers only if no catalog that is still to load could change the answer.
 func (s Selection) Resolve(query Query) (Choice, error) {
 	if len(s.Loaded)+len(s.unloaded) == 0 && !s.selector.Empty() {
@@ -110,7 +113,7 @@ func (s Selection) Resolve(query Query) (Choice, error) {
 	choice, err := Resolve(s.Loaded, query)
 	for _, waiting := range s.unloaded {
 		if err != nil || choice.deprecated || choice.priority <= waiting.Spec.Priority {
-			return Choice{}, fmt.Errorf("waiting for catalog %q, which may have %s: %w", waiting.Name, query.Package,
+			return Choice{}, fmt.Errorf("%w %q, which may have %s: %w", ErrNotLoaded, waiting.Name, query.Package,
 				waiting.Problem)
 		}
 	}

@@ -1,6 +1,7 @@
 package extension
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -8,6 +9,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
+	"github.com/revisor-k8s/revisor/internal/catalog"
 	"github.com/revisor-k8s/revisor/internal/policy"
 	"github.com/revisor-k8s/revisor/revision"
 )
@@ -80,6 +82,7 @@ func (f Facts) Request(d Decision) applier.Request {
 	request := applier.Request{
 		Extension: f.Extension, History: f.History, Targets: d.Targets, Withhold: d.Withholds(), Renderer: f.Renderer,
 		Bundles: map[string]revision.Bundle{}, Configs: map[string]applier.Config{},
+		Undecided: errors.Is(f.Problem, catalog.ErrNotLoaded),
 	}
 	if f.Installed != nil && !f.Installed.Recorded {
 		request.Bundles[f.Installed.Digest()] = f.Installed.Bundle
