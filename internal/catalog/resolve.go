@@ -112,6 +112,10 @@ func (p *Package) Beyond(from *Bundle, query Query) (later *Bundle, outside bool
 	}
 	entry := g.entryOf(from)
 	for _, b := range g.bundles {
+		isLater := b.Version.compare(from.Version) < 0 && g.compare(from, b) < 0
+		if query.SelfCertified && isLater && b.Deprecation == "" && !query.skips(b) {
+			return b, false, fmt.Sprintf("its number is lower, and SelfCertified goes by numbers; set version to %q", b.Version)
+		}
 		isOffered := b.Version.compare(from.Version) > 0 && b.Deprecation == "" && !query.skips(b) && !g.isPassed(b)
 		if isOffered && !walk(b, g.successors).has(entry) { // Else it came before, whatever its number.
 			const cure = "set upgradeConstraintPolicy: SelfCertified to jump"

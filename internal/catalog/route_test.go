@@ -225,3 +225,20 @@ func (h history) judge(start int, tangled bool) string {
 
 // leadsTo reports whether the head is the only one for a bundle. A withdrawal cuts a channel in two, each with a head.
 func (h history) leadsTo(head, from int) bool { return h.closure(false)[from][head] }
+
+func TestASelfCertifiedExtensionIsToldOfALaterBundleWithALowerNumber(t *testing.T) {
+	catalogs := graphOf("2.4.0", "2.4.0-op.1 replaces=2.4.0")
+	pkg, asked := catalogs[0].Index.Packages["demo"], ask{installed: "2.4.0", selfCertified: true}
+	query := asked.query()
+	later, _, why := pkg.Beyond(query.Installed, query)
+	if later == nil || !strings.Contains(why, `set version to "2.4.0-op.1"`) {
+		t.Fatalf("got %v, since %q", later, why)
+	}
+	asked.versions = "2.4.0-op.1"
+	if choice, err := Resolve(catalogs, asked.query()); err != nil || choice.Bundle != later {
+		t.Errorf("the cure leads to %v: %v", choice.Bundle, err)
+	}
+	if later, _, why = pkg.Beyond(later, query); later != nil {
+		t.Errorf("at the head it names %s, since %q", later.Version, why)
+	}
+}
