@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/settings"
 	"github.com/revisor-k8s/revisor/test/cluster"
 )
 
@@ -18,8 +19,8 @@ func stays(o cluster.Added) bool {
 
 // isControllers reports whether the controller makes an object for itself, whatever is installed.
 func isControllers(o cluster.Added) bool {
-	return o.Namespace == systemNamespace &&
-		(o.Resource.Resource == "leases" || o.Resource.Resource == "configmaps" && o.Name == "revisor-trusted-ca-bundle")
+	isOwn := o.Name == "revisor-trusted-ca-bundle" || o.Name == settings.ConfigMap
+	return o.Namespace == systemNamespace && (o.Resource.Resource == "leases" || o.Resource.Resource == "configmaps" && isOwn)
 }
 
 func (p pkg) made(o cluster.Added) bool {
