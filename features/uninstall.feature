@@ -88,3 +88,22 @@ Feature: Uninstalling an operator
     And the noted pods of "widgets" still run
     And the CRD "gadgets.example.com" exists
     And the ServiceAccount "widgets-operator" exists
+
+  Scenario: An aggregated ClusterRole goes before those that feed it, so that Kubernetes does not bring it back
+    Given the bundle "roles:1.0.0" with these manifests:
+      """
+      {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: a-feeder, labels: {feeds: x-gathered}}, rules: [{apiGroups: [""], resources: [pods], verbs: [get]}]}
+      ---
+      {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: x-gathered, labels: {feeds: y-gathered}}, aggregationRule: {clusterRoleSelectors: [{matchLabels: {feeds: x-gathered}}]}}
+      ---
+      {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: y-gathered, labels: {feeds: z-gathered}}, aggregationRule: {clusterRoleSelectors: [{matchLabels: {feeds: y-gathered}}]}}
+      ---
+      {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: z-gathered}, aggregationRule: {clusterRoleSelectors: [{matchLabels: {feeds: z-gathered}}]}}
+      """
+    And "roles:1.0.0" is installed
+    And the ClusterRole "z-gathered" has {.rules[0].resources[0]} = "pods"
+    And I start counting requests
+    When I uninstall "roles"
+    And "roles" is gone
+    Then the controller has deleted "z-gathered", "y-gathered", "x-gathered" and "a-feeder" in that order
+    And `kubectl get clusterroles -o name` does not show "gathered"

@@ -140,7 +140,7 @@ func (r remover) remove(ctx context.Context) (removal Removal) {
 		batches[r.rank(object)] = append(batches[r.rank(object)], object)
 	}
 	for _, rank := range slices.Backward(slices.Sorted(maps.Keys(batches))) {
-		batch := batches[rank]
+		batch := r.withoutFeeders(ctx, batches[rank])
 		if removal.Remaining = r.removeCustomResources(ctx, batch); len(removal.Remaining) > 0 {
 			removal.Retry = true // Custom resources are not watched.
 			break

@@ -52,6 +52,7 @@ func init() {
 		sc.Step(`^the controller has deleted nothing twice$`, func() error {
 			return w.expectRequests(cluster.Controller, 0, func(r cluster.Request) bool { return r.Verb == "delete" && r.Code == http.StatusNotFound })
 		})
+		sc.Step(`^the controller has deleted `+quotedList+` in that order$`, w.expectDeletionsInOrder)
 		sc.Step(`^the controller has made no request but watches$`, func() error {
 			return w.expectRequests(cluster.Controller, 0, func(r cluster.Request) bool { return r.Verb != "watch" })
 		})
@@ -162,4 +163,19 @@ func (w *world) writesImpersonated(resources, account string) error {
 
 func accountUser(account string) string {
 	return serviceaccount.MakeUsername(operatorNamespace, account)
+}
+
+func (w *world) expectDeletionsInOrder(list string) error {
+	want := unquote(list)
+	deletions, err := w.requests(cluster.Controller, func(r cluster.Request) bool {
+		return r.Verb == "delete" && slices.Contains(want, r.Name)
+	})
+	var got []string
+	for _, deletion := range deletions {
+		got = append(got, deletion.Name)
+	}
+	if err == nil && !slices.Equal(slices.Compact(got), want) {
+		err = fmt.Errorf("it has deleted %q", got)
+	}
+	return err
 }
