@@ -12,7 +12,6 @@ import (
 	"github.com/blang/semver/v4"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/version"
@@ -24,6 +23,7 @@ import (
 	"github.com/revisor-k8s/revisor/applier/rollout"
 	"github.com/revisor-k8s/revisor/internal/bundle"
 	"github.com/revisor-k8s/revisor/internal/kube"
+	"github.com/revisor-k8s/revisor/internal/kube/clusterversion"
 	"github.com/revisor-k8s/revisor/internal/kube/condition"
 )
 
@@ -106,13 +106,12 @@ func tooOld(name, minimum, server string) []v1.Finding {
 
 // openShiftVersion is "" on any other cluster.
 func (p platform) openShiftVersion(ctx context.Context) (string, error) {
-	object := &unstructured.Unstructured{}
-	object.SetGroupVersionKind(schema.FromAPIVersionAndKind("config.openshift.io/v1", "ClusterVersion"))
-	err := p.client.Get(ctx, client.ObjectKey{Name: "version"}, object)
-	if client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) && !apierrors.IsForbidden(err) {
+	desired, err := clusterversion.Read(ctx, func(ctx context.Context, object *unstructured.Unstructured) error {
+		return p.client.Get(ctx, client.ObjectKeyFromObject(object), object)
+	})
+	if err != nil && !apierrors.IsForbidden(err) {
 		return "", fmt.Errorf("reading OpenShift's version: %w", err)
 	}
-	desired, _, _ := unstructured.NestedString(object.Object, "status", "desired", "version")
 	return desired, nil
 }
 

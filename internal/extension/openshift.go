@@ -6,27 +6,15 @@ import (
 	"encoding/json"
 	"fmt"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/version"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/bundle"
+	"github.com/revisor-k8s/revisor/internal/kube/clusterversion"
 	"github.com/revisor-k8s/revisor/internal/kube/condition"
 	"github.com/revisor-k8s/revisor/revision"
 )
-
-// ClusterVersionKind is where OpenShift says which version it runs.
-var ClusterVersionKind = schema.GroupVersionKind{Group: "config.openshift.io", Version: "v1", Kind: "ClusterVersion"}
-
-// OpenShiftVersionIn returns the version that a ClusterVersion runs or is on its way to, or "".
-func OpenShiftVersionIn(clusterVersion *unstructured.Unstructured) string {
-	desired, _, _ := unstructured.NestedString(clusterVersion.Object, "status", "desired", "version")
-	return desired
-}
 
 // judgeOpenShift adds the condition for an installed bundle that has olm.maxOpenShiftVersion, on OpenShift.
 func (g *gatherer) judgeOpenShift(ctx context.Context) {
@@ -47,12 +35,9 @@ func (g *gatherer) judgeOpenShift(ctx context.Context) {
 	if limit, err := version.ParseMajorMinor(maximum); err == nil {
 		g.MaxOpenShiftVersion = limit.String()
 	}
-	object := &unstructured.Unstructured{}
-	object.SetGroupVersionKind(ClusterVersionKind)
-	object.SetName("version")
-	err := g.Get(ctx, object)
-	switch running, parseErr := version.ParseMajorMinor(OpenShiftVersionIn(object)); {
-	case err != nil && !apierrors.IsNotFound(err) && !meta.IsNoMatchError(err):
+	desired, err := clusterversion.Read(ctx, g.Get)
+	switch running, parseErr := version.ParseMajorMinor(desired); {
+	case err != nil:
 		g.Conditions = append(g.Conditions, condition.Unknown(v1.TypeIncompatibleWithNextOpenShift, v1.ReasonRetrying,
 			"reading OpenShift's version: "+err.Error()))
 	case parseErr == nil:

@@ -16,7 +16,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/controller/queue"
-	"github.com/revisor-k8s/revisor/internal/extension"
+	"github.com/revisor-k8s/revisor/internal/kube/clusterversion"
 )
 
 // followOpenShift returns a handler for CRDs. Once it has seen that of ClusterVersion, each new version of OpenShift
@@ -34,9 +34,9 @@ func (r *Reconciler) followOpenShift(ctx context.Context, mgr manager.Manager) (
 	}
 	versionOf := func(object any) string {
 		clusterVersion, _ := object.(*unstructured.Unstructured)
-		return extension.OpenShiftVersionIn(clusterVersion)
+		return clusterversion.Desired(clusterVersion)
 	}
-	resource := extension.ClusterVersionKind.GroupVersion().WithResource("clusterversions")
+	resource := clusterversion.Kind.GroupVersion().WithResource("clusterversions")
 	informer := dynamicinformer.NewFilteredDynamicInformer(objects, resource, "", 0, nil, nil).Informer()
 	_, err = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc: wake, DeleteFunc: wake,

@@ -8,15 +8,14 @@ import (
 	"regexp"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube/clusterversion"
 )
 
 // ErrInvalid marks a template that this cluster cannot fill in.
@@ -78,14 +77,9 @@ func (c Cluster) kubernetesVersion(context.Context) (string, error) {
 
 // openShiftVersion is "" on any other cluster.
 func (c Cluster) openShiftVersion(ctx context.Context) (string, error) {
-	object := &unstructured.Unstructured{}
-	object.SetGroupVersionKind(schema.FromAPIVersionAndKind("config.openshift.io/v1", "ClusterVersion"))
-	err := c.Reader.Get(ctx, client.ObjectKey{Name: "version"}, object)
-	if meta.IsNoMatchError(err) {
-		return "", nil
-	}
-	desired, _, _ := unstructured.NestedString(object.Object, "status", "desired", "version")
-	return desired, client.IgnoreNotFound(err)
+	return clusterversion.Read(ctx, func(ctx context.Context, object *unstructured.Unstructured) error {
+		return c.Reader.Get(ctx, client.ObjectKeyFromObject(object), object)
+	})
 }
 
 var (
