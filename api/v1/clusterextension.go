@@ -57,6 +57,13 @@ type ClusterExtensionSpec struct {
 	// Source says where the bundle comes from.
 	Source SourceConfig `json:"source"`
 
+	// DependsOn names extensions that are installed and upgraded before this one, and uninstalled after it.
+	// +kubebuilder:validation:MaxItems=32
+	// +listType=map
+	// +listMapKey=name
+	// +optional
+	DependsOn []Dependency `json:"dependsOn,omitempty"`
+
 	// Install says what is checked and created before the first write.
 	// +optional
 	Install InstallConfig `json:"install,omitzero"`
@@ -78,6 +85,18 @@ type ClusterExtensionSpec struct {
 	// +kubebuilder:validation:Maximum=720
 	// +optional
 	ProgressDeadlineMinutes int32 `json:"progressDeadlineMinutes,omitempty"`
+}
+
+// Dependency names another extension.
+type Dependency struct {
+	// Name is the extension's name.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=63
+	Name string `json:"name"`
+	// Version is the range that it must run. Without it, any version will do.
+	// +kubebuilder:validation:MaxLength=64
+	// +optional
+	Version string `json:"version,omitempty"`
 }
 
 // ServiceAccountReference names a ServiceAccount in the extension's namespace.
@@ -175,7 +194,8 @@ type ExtensionConfig struct {
 	// ConfigType is Inline.
 	ConfigType ConfigType `json:"configType"`
 
-	// Inline takes watchNamespace, deploymentConfig and patches.
+	// Inline takes deploymentConfig and patches. A bundle also takes watchNamespace, and a chart values, valuesFrom,
+	// skipHooks and leaveFields.
 	// +kubebuilder:validation:Type=object
 	// +kubebuilder:validation:MinProperties=1
 	// +optional
@@ -221,6 +241,10 @@ type RolloutConfig struct {
 	// OnFailure is Wait by default. Rollback implies a deadline of 10 minutes if none is set.
 	// +optional
 	OnFailure FailurePolicy `json:"onFailure,omitempty"`
+
+	// Verify judges each rollout by the health of the custom resources that the operator manages.
+	// +optional
+	Verify *VerifyConfig `json:"verify,omitempty"`
 
 	// PinnedRevision runs that revision's bundle and config, with today's proxy, until it is cleared.
 	// +kubebuilder:validation:Minimum=1
@@ -353,12 +377,14 @@ const (
 	RiskMaskedByPatch RiskKind = "MaskedByPatch"
 	// RiskSkippedVersion means that the upgrade leaves out a version that failed. It needs approval in every mode.
 	RiskSkippedVersion RiskKind = "SkippedVersion"
+	// RiskIgnoredValue means that a value which shaped the running chart changes nothing in the new one.
+	RiskIgnoredValue RiskKind = "IgnoredValue"
 )
 
 // Risk is a reason for which approval: IfRisky holds an upgrade.
 type Risk struct {
-	// Kind is Permissions, Webhook, Registry, MajorVersion, NoRollback, Signer, APIRemoved, MaskedByPatch or
-	// SkippedVersion.
+	// Kind is Permissions, Webhook, Registry, MajorVersion, NoRollback, Signer, APIRemoved, MaskedByPatch,
+	// SkippedVersion or IgnoredValue.
 	Kind RiskKind `json:"kind"`
 	// Message says what the upgrade would do.
 	Message string `json:"message"`

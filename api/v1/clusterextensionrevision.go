@@ -57,6 +57,7 @@ const (
 // ClusterExtensionRevisionSpec is immutable but for lifecycleState and progressDeadlineMinutes.
 // +kubebuilder:validation:XValidation:rule="has(self.key) == has(oldSelf.key) && (!has(self.key) || self.key == oldSelf.key)",message="key is immutable"
 // +kubebuilder:validation:XValidation:rule="has(self.source) == has(oldSelf.source) && (!has(self.source) || self.source == oldSelf.source)",message="source is immutable"
+// +kubebuilder:validation:XValidation:rule="has(self.hooks) == has(oldSelf.hooks) && (!has(self.hooks) || self.hooks == oldSelf.hooks)",message="hooks is immutable"
 // +kubebuilder:validation:XValidation:rule="has(self.collisionProtection) == has(oldSelf.collisionProtection) && (!has(self.collisionProtection) || self.collisionProtection == oldSelf.collisionProtection)",message="collisionProtection is immutable"
 type ClusterExtensionRevisionSpec struct {
 	// LifecycleState goes from Pending to Active to Archived. Setting a Pending revision to Active approves it.
@@ -88,6 +89,12 @@ type ClusterExtensionRevisionSpec struct {
 	// +kubebuilder:validation:MaxItems=32
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="phases is immutable"
 	Phases []Phase `json:"phases"`
+
+	// Hooks are a chart's, in the order in which they run.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=500
+	// +optional
+	Hooks []Hook `json:"hooks,omitempty"`
 
 	// ProgressDeadlineMinutes follows the extension's.
 	// +kubebuilder:validation:Minimum=1
@@ -122,6 +129,16 @@ type RevisionSource struct {
 	// Config is the stored spec.config.inline, if there was any.
 	// +optional
 	Config ContentRef `json:"config,omitzero"`
+	// MediaType is absent for an OLM bundle.
+	// +optional
+	MediaType MediaType `json:"mediaType,omitempty"`
+	// Values is what a chart's templates were given: its merged values and the release's name.
+	// +optional
+	Values ContentRef `json:"values,omitzero"`
+	// Output is what the templates gave, before the proxy and the patches. Every revision of the same chart and values
+	// is made from it, so nothing that the chart generates changes.
+	// +optional
+	Output ContentRef `json:"output,omitzero"`
 	// CreateNamespace is the extension's spec.install.createNamespace.
 	// +optional
 	CreateNamespace bool `json:"createNamespace,omitempty"`
@@ -129,6 +146,19 @@ type RevisionSource struct {
 	// +optional
 	UserRoles bool `json:"userRoles,omitempty"`
 }
+
+// MediaType is the form in which a bundle is shipped.
+// +kubebuilder:validation:Enum="helm+v3";"plain+v0"
+type MediaType string
+
+const (
+	// MediaTypeRegistry is an OLM bundle, with a ClusterServiceVersion.
+	MediaTypeRegistry MediaType = ""
+	// MediaTypeHelm is a chart.
+	MediaTypeHelm MediaType = "helm+v3"
+	// MediaTypePlain is manifests that are installed as they are.
+	MediaTypePlain MediaType = "plain+v0"
+)
 
 // ContentRef points into the manifest store.
 type ContentRef struct {

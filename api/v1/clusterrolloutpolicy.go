@@ -68,6 +68,43 @@ type ClusterRolloutPolicySpec struct {
 	// +kubebuilder:validation:Minimum=1
 	// +optional
 	MaxConcurrent int32 `json:"maxConcurrent,omitempty"`
+
+	// Soak is the time between the end of one wave and the start of the next: "30m", "24h".
+	// +kubebuilder:validation:MaxLength=32
+	// +optional
+	Soak string `json:"soak,omitempty"`
+
+	// MinAge holds an upgrade until its digest has been on offer for that long: "72h".
+	// +kubebuilder:validation:MaxLength=32
+	// +optional
+	MinAge string `json:"minAge,omitempty"`
+
+	// Freezes hold every change of bundle or config, asked for or not. Repairs, rollbacks and the proxy still go.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=64
+	// +optional
+	Freezes []Freeze `json:"freezes,omitempty"`
+}
+
+// Freeze is a time in which nothing may change.
+// +kubebuilder:validation:XValidation:rule="!has(self.from) || !has(self.until) || self.from < self.until",message="until must be later than from"
+type Freeze struct {
+	// From is when it begins. Without it, it has begun.
+	// +optional
+	From *metav1.Time `json:"from,omitempty"`
+	// Until is when it ends. Without it, it lasts until it is removed.
+	// +optional
+	Until *metav1.Time `json:"until,omitempty"`
+	// Reason is shown on each extension that it holds.
+	// +kubebuilder:validation:MaxLength=256
+	// +optional
+	Reason string `json:"reason,omitempty"`
+	// Except names the extensions that may change all the same.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=256
+	// +kubebuilder:validation:items:MaxLength=63
+	// +optional
+	Except []string `json:"except,omitempty"`
 }
 
 // RolloutWindow is a time that recurs.

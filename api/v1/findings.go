@@ -51,12 +51,16 @@ const (
 	GateRegistry     Gate = "Registry"
 	GateOneChange    Gate = "OneChange"
 	GatePin          Gate = "Pin"
+	GateDependsOn    Gate = "DependsOn"
+	GateVerification Gate = "Verification"
+	GateFreeze       Gate = "Freeze"
+	GateMinAge       Gate = "MinAge"
 )
 
 // Hold is a gate that is closed.
 type Hold struct {
 	// Gate is Pause, ProxyUnknown, HelmLimits, History, Failure, Dependencies, Upgradeable, Approval, Window, Turn,
-	// ProxyTurn, ProxyFirst, Registry, OneChange or Pin.
+	// ProxyTurn, ProxyFirst, Registry, OneChange, Pin, DependsOn, Verification, Freeze or MinAge.
 	Gate Gate `json:"gate"`
 	// Message says what waits, and what ends the hold.
 	Message string `json:"message"`

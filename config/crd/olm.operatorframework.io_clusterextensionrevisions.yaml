@@ -93,6 +93,116 @@ spec:
                 - IfNoController
                 - None
                 type: string
+              hooks:
+                description: Hooks are a chart's, in the order in which they run.
+                items:
+                  description: Hook is an object that is created at certain points
+                    of a change, and is not kept in line afterwards.
+                  properties:
+                    deletePolicies:
+                      description: DeletePolicies is before-hook-creation if it is
+                        empty.
+                      items:
+                        description: HookDeletePolicy says when a hook's object is
+                          deleted. The names are Helm's.
+                        enum:
+                        - before-hook-creation
+                        - hook-succeeded
+                        - hook-failed
+                        type: string
+                      maxItems: 3
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    events:
+                      description: Events are when it runs.
+                      items:
+                        description: HookEvent is a point in a change at which a chart's
+                          hook runs. The names are Helm's.
+                        enum:
+                        - pre-install
+                        - post-install
+                        - pre-upgrade
+                        - post-upgrade
+                        - pre-rollback
+                        - post-rollback
+                        - pre-delete
+                        - post-delete
+                        type: string
+                      maxItems: 8
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    manifest:
+                      description: Manifest is the object.
+                      properties:
+                        collisionProtection:
+                          description: CollisionProtection overrides the revision's.
+                          enum:
+                          - Prevent
+                          - IfNoController
+                          - None
+                          type: string
+                        object:
+                          description: Object is the manifest of a small object that
+                            holds nothing secret.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        ref:
+                          description: Ref points to any other manifest.
+                          properties:
+                            digest:
+                              description: Digest is the SHA-256 of the uncompressed
+                                content. It is checked on every read.
+                              maxLength: 128
+                              type: string
+                            name:
+                              description: Name is the Secret in Revisor's namespace
+                                that holds the content, or its first part.
+                              maxLength: 253
+                              type: string
+                            target:
+                              description: Target is the object that the manifest
+                                describes.
+                              properties:
+                                apiVersion:
+                                  description: APIVersion is the object's group and
+                                    version.
+                                  type: string
+                                kind:
+                                  description: Kind is the object's kind.
+                                  type: string
+                                name:
+                                  description: Name is the object's name.
+                                  type: string
+                                namespace:
+                                  description: Namespace is absent for a cluster-scoped
+                                    object.
+                                  type: string
+                              required:
+                              - apiVersion
+                              - kind
+                              - name
+                              type: object
+                          required:
+                          - digest
+                          - name
+                          - target
+                          type: object
+                      type: object
+                      x-kubernetes-validations:
+                      - message: exactly one of object and ref is required
+                        rule: has(self.object) != has(self.ref)
+                    weight:
+                      description: Weight orders the hooks of one event. The lowest
+                        runs first.
+                      format: int64
+                      type: integer
+                  required:
+                  - events
+                  - manifest
+                  type: object
+                maxItems: 500
+                type: array
+                x-kubernetes-list-type: atomic
               key:
                 description: Key identifies the inputs that gave this revision. Revisions
                   that OLMv1 made have none.
@@ -277,9 +387,52 @@ spec:
                     description: Image is the bundle image, by digest.
                     maxLength: 1100
                     type: string
+                  mediaType:
+                    description: MediaType is absent for an OLM bundle.
+                    enum:
+                    - helm+v3
+                    - plain+v0
+                    type: string
+                  output:
+                    description: |-
+                      Output is what the templates gave, before the proxy and the patches. Every revision of the same chart and values
+                      is made from it, so nothing that the chart generates changes.
+                    properties:
+                      digest:
+                        description: Digest is the SHA-256 of the uncompressed content.
+                          It is checked on every read.
+                        maxLength: 128
+                        type: string
+                      name:
+                        description: Name is the Secret in Revisor's namespace that
+                          holds the content, or its first part.
+                        maxLength: 253
+                        type: string
+                    required:
+                    - digest
+                    - name
+                    type: object
                   userRoles:
                     description: UserRoles is the extension's spec.install.userRoles.
                     type: boolean
+                  values:
+                    description: 'Values is what a chart''s templates were given:
+                      its merged values and the release''s name.'
+                    properties:
+                      digest:
+                        description: Digest is the SHA-256 of the uncompressed content.
+                          It is checked on every read.
+                        maxLength: 128
+                        type: string
+                      name:
+                        description: Name is the Secret in Revisor's namespace that
+                          holds the content, or its first part.
+                        maxLength: 253
+                        type: string
+                    required:
+                    - digest
+                    - name
+                    type: object
                 type: object
             required:
             - phases
@@ -292,6 +445,9 @@ spec:
             - message: source is immutable
               rule: has(self.source) == has(oldSelf.source) && (!has(self.source)
                 || self.source == oldSelf.source)
+            - message: hooks is immutable
+              rule: has(self.hooks) == has(oldSelf.hooks) && (!has(self.hooks) ||
+                self.hooks == oldSelf.hooks)
             - message: collisionProtection is immutable
               rule: has(self.collisionProtection) == has(oldSelf.collisionProtection)
                 && (!has(self.collisionProtection) || self.collisionProtection ==

@@ -86,8 +86,9 @@ spec:
                     - Inline
                     type: string
                   inline:
-                    description: Inline takes watchNamespace, deploymentConfig and
-                      patches.
+                    description: |-
+                      Inline takes deploymentConfig and patches. A bundle also takes watchNamespace, and a chart values, valuesFrom,
+                      skipHooks and leaveFields.
                     minProperties: 1
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
@@ -98,6 +99,30 @@ spec:
                 - message: inline is required when configType is Inline, and forbidden
                     otherwise
                   rule: (self.configType == 'Inline') == has(self.inline)
+              dependsOn:
+                description: DependsOn names extensions that are installed and upgraded
+                  before this one, and uninstalled after it.
+                items:
+                  description: Dependency names another extension.
+                  properties:
+                    name:
+                      description: Name is the extension's name.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    version:
+                      description: Version is the range that it must run. Without
+                        it, any version will do.
+                      maxLength: 64
+                      type: string
+                  required:
+                  - name
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               install:
                 description: Install says what is checked and created before the first
                   write.
@@ -206,6 +231,51 @@ spec:
                     format: int64
                     minimum: 1
                     type: integer
+                  verify:
+                    description: Verify judges each rollout by the health of the custom
+                      resources that the operator manages.
+                    properties:
+                      checks:
+                        description: Checks say what is healthy, for kinds whose status
+                          follows no convention.
+                        items:
+                          description: HealthCheck says when an object of one kind
+                            is healthy.
+                          properties:
+                            healthy:
+                              description: Healthy is a CEL expression on self, the
+                                object, that gives a boolean.
+                              maxLength: 4096
+                              minLength: 1
+                              type: string
+                            kind:
+                              description: Kind is a kind of the extension's CRDs,
+                                as Cluster or Cluster.postgresql.cnpg.io.
+                              maxLength: 317
+                              minLength: 1
+                              type: string
+                          required:
+                          - healthy
+                          - kind
+                          type: object
+                        maxItems: 64
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - kind
+                        x-kubernetes-list-type: map
+                      for:
+                        description: 'For is how long a rollout is watched: "10m",
+                          which is the default, or "2h".'
+                        maxLength: 32
+                        type: string
+                      maxRegressed:
+                        description: MaxRegressed is how many custom resources that
+                          were healthy before may be unhealthy at the end. The default
+                          is 0.
+                        format: int32
+                        minimum: 0
+                        type: integer
+                    type: object
                 type: object
               serviceAccount:
                 description: ServiceAccount, if set, is impersonated for every write
@@ -237,6 +307,12 @@ spec:
                           type: string
                         maxItems: 256
                         type: array
+                      digest:
+                        description: Digest, if set, is that of the only bundle image
+                          at which the extension may come to rest.
+                        maxLength: 71
+                        pattern: ^sha256:[0-9a-f]{64}$
+                        type: string
                       packageName:
                         description: PackageName cannot change.
                         maxLength: 253
@@ -325,6 +401,74 @@ spec:
                     required:
                     - packageName
                     type: object
+                  chart:
+                    description: Chart picks a Helm chart.
+                    properties:
+                      digest:
+                        description: |-
+                          Digest, if set, is the only content at which the extension may come to rest: the digest of the OCI manifest, or
+                          of the archive in an https:// repository.
+                        maxLength: 71
+                        pattern: ^sha256:[0-9a-f]{64}$
+                        type: string
+                      name:
+                        description: Name is the chart's name in the repository.
+                        maxLength: 250
+                        pattern: ^[A-Za-z0-9]([-_.A-Za-z0-9]*[A-Za-z0-9])?$
+                        type: string
+                      pollIntervalMinutes:
+                        description: PollIntervalMinutes is how often the repository
+                          is asked for newer versions.
+                        format: int32
+                        minimum: 1
+                        type: integer
+                      releaseName:
+                        description: ReleaseName is what the templates see as .Release.Name.
+                          The default is the extension's name. It cannot change.
+                        maxLength: 53
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
+                      repository:
+                        description: Repository is oci://host/path, without the chart's
+                          name, or the https:// address that has an index.yaml.
+                        maxLength: 700
+                        type: string
+                        x-kubernetes-validations:
+                        - message: repository must begin with oci:// or https://
+                          rule: self.startsWith('oci://') || self.startsWith('https://')
+                        - message: repository may have no @ and no query; put a login
+                            in a pull Secret, since every viewer can read repository
+                          rule: '!self.contains(''@'') && !self.contains(''?'')'
+                      skipVersions:
+                        description: SkipVersions are never installed.
+                        items:
+                          maxLength: 64
+                          pattern: ^v?[0-9]+\.[0-9]+\.[0-9]+(-[0-9A-Za-z.-]+)?(\+[0-9A-Za-z.-]+)?$
+                          type: string
+                        maxItems: 64
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      step:
+                        description: Step is Direct by default. Minor passes through
+                          the newest patch of each minor version.
+                        enum:
+                        - Direct
+                        - Minor
+                        type: string
+                      version:
+                        description: Version is a version or a range. Without it,
+                          the newest that is no pre-release is taken.
+                        maxLength: 64
+                        type: string
+                    required:
+                    - name
+                    - repository
+                    type: object
+                    x-kubernetes-validations:
+                    - message: releaseName is immutable, since the chart's objects
+                        are named after it
+                      rule: '(has(self.releaseName) ? self.releaseName : ”) == (has(oldSelf.releaseName)
+                        ? oldSelf.releaseName : ”)'
                   image:
                     description: Image names a bundle image.
                     properties:
@@ -352,6 +496,7 @@ spec:
                     enum:
                     - Catalog
                     - Image
+                    - Chart
                     type: string
                 required:
                 - sourceType
@@ -363,6 +508,9 @@ spec:
                 - message: image is required when sourceType is Image, and forbidden
                     otherwise
                   rule: (self.sourceType == 'Image') == has(self.image)
+                - message: chart is required when sourceType is Chart, and forbidden
+                    otherwise
+                  rule: (self.sourceType == 'Chart') == has(self.chart)
                 - fieldPath: .image.ref
                   message: ref may have an @ only before a digest; put a login in
                     a pull Secret, since every viewer can read ref
@@ -649,7 +797,7 @@ spec:
                     gate:
                       description: |-
                         Gate is Pause, ProxyUnknown, HelmLimits, History, Failure, Dependencies, Upgradeable, Approval, Window, Turn,
-                        ProxyTurn, ProxyFirst, Registry, OneChange or Pin.
+                        ProxyTurn, ProxyFirst, Registry, OneChange, Pin, DependsOn, Verification, Freeze or MinAge.
                       type: string
                     message:
                       description: Message says what waits, and what ends the hold.
@@ -715,8 +863,8 @@ spec:
                   properties:
                     kind:
                       description: |-
-                        Kind is Permissions, Webhook, Registry, MajorVersion, NoRollback, Signer, APIRemoved, MaskedByPatch or
-                        SkippedVersion.
+                        Kind is Permissions, Webhook, Registry, MajorVersion, NoRollback, Signer, APIRemoved, MaskedByPatch,
+                        SkippedVersion or IgnoredValue.
                       type: string
                     message:
                       description: Message says what the upgrade would do.

@@ -65,12 +65,52 @@ spec:
             description: ClusterRolloutPolicySpec says which extensions wait, and
               for what.
             properties:
+              freezes:
+                description: Freezes hold every change of bundle or config, asked
+                  for or not. Repairs, rollbacks and the proxy still go.
+                items:
+                  description: Freeze is a time in which nothing may change.
+                  properties:
+                    except:
+                      description: Except names the extensions that may change all
+                        the same.
+                      items:
+                        maxLength: 63
+                        type: string
+                      maxItems: 256
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    from:
+                      description: From is when it begins. Without it, it has begun.
+                      format: date-time
+                      type: string
+                    reason:
+                      description: Reason is shown on each extension that it holds.
+                      maxLength: 256
+                      type: string
+                    until:
+                      description: Until is when it ends. Without it, it lasts until
+                        it is removed.
+                      format: date-time
+                      type: string
+                  type: object
+                  x-kubernetes-validations:
+                  - message: until must be later than from
+                    rule: '!has(self.from) || !has(self.until) || self.from < self.until'
+                maxItems: 64
+                type: array
+                x-kubernetes-list-type: atomic
               maxConcurrent:
                 description: MaxConcurrent is how many of the extensions may be changing
                   at once. Without it, a whole wave may.
                 format: int32
                 minimum: 1
                 type: integer
+              minAge:
+                description: 'MinAge holds an upgrade until its digest has been on
+                  offer for that long: "72h".'
+                maxLength: 32
+                type: string
               selector:
                 description: Selector picks extensions by their labels. Without it,
                   the policy has them all.
@@ -118,6 +158,11 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-map-type: atomic
+              soak:
+                description: 'Soak is the time between the end of one wave and the
+                  start of the next: "30m", "24h".'
+                maxLength: 32
+                type: string
               windows:
                 description: Windows are when an upgrade may begin. Without any, it
                   may at any time. A new proxy or CA waits for none.

@@ -1,19 +1,26 @@
-// Package bundle reads and validates OLM registry+v1 bundles.
+// Package bundle reads and validates OLM registry+v1 bundles, and has the form in which any bundle is stored.
 package bundle
 
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kjson "k8s.io/apimachinery/pkg/util/json"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
 )
 
 // A Bundle is a valid bundle's content.
 type Bundle struct {
+	// MediaType says which fields count: only an OLM bundle has a CSV, and a chart has its archive in place of Objects.
+	MediaType v1.MediaType `json:"mediaType,omitempty"`
+	Chart     []byte       `json:"chart,omitempty"`
+
 	Package string `json:"package"`
 	// Name and Version are the ClusterServiceVersion's.
 	Name    string `json:"name"`
@@ -122,7 +129,11 @@ func (c *CSV) SuggestedNamespace() string {
 	return cmp.Or(template.Metadata.Name, c.Metadata.Annotations["operatorframework.io/suggested-namespace"])
 }
 
-const storedFormat = 1
+// A chart or plain manifests have format 2, so that an earlier release does not take them for an empty OLM bundle.
+const (
+	registryFormat = 1
+	storedFormat   = 2
+)
 
 type stored struct {
 	Format int     `json:"format"`
@@ -131,6 +142,9 @@ type stored struct {
 
 // Encode returns the form that the cluster stores. Equal bundles give equal bytes.
 func (b *Bundle) Encode() ([]byte, error) {
+	if b.MediaType == v1.MediaTypeRegistry {
+		return json.Marshal(stored{Format: registryFormat, Bundle: b})
+	}
 	return json.Marshal(stored{Format: storedFormat, Bundle: b})
 }
 
@@ -143,8 +157,8 @@ func Decode(data []byte) (*Bundle, error) {
 		return nil, fmt.Errorf("the stored bundle has format %d, which needs a newer Revisor", s.Format)
 	case err != nil:
 		return nil, fmt.Errorf("the stored bundle is damaged: %w", err)
-	case s.Format != storedFormat || s.Bundle == nil:
-		return nil, fmt.Errorf("the stored bundle is damaged: it lacks format %d or its content", storedFormat)
+	case s.Format < registryFormat || s.Bundle == nil:
+		return nil, errors.New("the stored bundle is damaged: it lacks its format or its content")
 	}
 	return s.Bundle, nil
 }

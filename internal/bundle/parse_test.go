@@ -327,7 +327,7 @@ func TestDecode(t *testing.T) {
 	if want := `gears1.0.0truemanagerconvert{"data":{"port":"8080"}}`; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
-	for data, want := range map[string]string{`{"format":2,"bundle":[]}`: "needs a newer Revisor", `{}`: "damaged", `{"format":1,`: "damaged"} {
+	for data, want := range map[string]string{`{"format":3,"bundle":[]}`: "needs a newer Revisor", `{}`: "damaged", `{"format":1,`: "damaged"} {
 		if _, err := Decode([]byte(data)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %s", data, err, want)
 		}
