@@ -49,7 +49,7 @@ const (
 )
 
 // ChartSource picks a version of a Helm chart.
-// +kubebuilder:validation:XValidation:rule="(has(self.releaseName) ? self.releaseName : ”) == (has(oldSelf.releaseName) ? oldSelf.releaseName : ”)",message="releaseName is immutable, since the chart's objects are named after it"
+// +kubebuilder:validation:XValidation:rule="has(self.releaseName) == has(oldSelf.releaseName) && (!has(self.releaseName) || self.releaseName == oldSelf.releaseName)",message="releaseName is immutable, since the chart's objects are named after it"
 type ChartSource struct {
 	// Repository is oci://host/path, without the chart's name, or the https:// address that has an index.yaml.
 	// +kubebuilder:validation:MaxLength=700

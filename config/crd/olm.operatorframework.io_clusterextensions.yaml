@@ -467,8 +467,8 @@ spec:
                     x-kubernetes-validations:
                     - message: releaseName is immutable, since the chart's objects
                         are named after it
-                      rule: '(has(self.releaseName) ? self.releaseName : ”) == (has(oldSelf.releaseName)
-                        ? oldSelf.releaseName : ”)'
+                      rule: has(self.releaseName) == has(oldSelf.releaseName) && (!has(self.releaseName)
+                        || self.releaseName == oldSelf.releaseName)
                   image:
                     description: Image names a bundle image.
                     properties:
