@@ -106,7 +106,7 @@ func eachOnce(objects []object) (output Output) {
 	at := map[identity]int{}
 	for _, next := range objects {
 		i, repeated := at[next.identity]
-		if !repeated {
+		if !repeated || next.name == "" {
 			at[next.identity] = len(output.Objects)
 			output.Objects = append(output.Objects, next.json)
 			continue
@@ -191,7 +191,7 @@ func appendObjects(objects []object, file string, content any) (_ []object, err 
 		}
 		return objects, nil
 	}
-	if err := checkHead(manifest); err != nil {
+	if err := checkMetadata(manifest); err != nil {
 		return nil, err
 	}
 	read := object{file: file, identity: identity{
@@ -207,13 +207,13 @@ func appendObjects(objects []object, file string, content any) (_ []object, err 
 	return append(objects, read), err
 }
 
-// checkHead refuses what the accessors of an unstructured object would silently read as empty.
-func checkHead(manifest unstructured.Unstructured) error {
+// checkMetadata refuses what the accessors of an unstructured object would silently read as empty.
+func checkMetadata(manifest unstructured.Unstructured) error {
 	kind, name := manifest.GetKind(), manifest.GetName()
 	switch {
 	case kind == "" || manifest.GroupVersionKind().Version == "":
 		return errors.New("an object lacks its apiVersion or its kind")
-	case name == "":
+	case name == "" && manifest.GetGenerateName() == "":
 		return fmt.Errorf("a %s needs a metadata.name that is a string", kind)
 	}
 	metadata := manifest.Object["metadata"].(map[string]any)

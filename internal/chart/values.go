@@ -1,0 +1,36 @@
+package chart
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	"helm.sh/helm/v4/pkg/chart/v2/loader"
+
+	"github.com/revisor-k8s/revisor/internal/bundle/document"
+)
+
+// ParseValues reads a file of values as Helm does: its documents are merged, and a null stays. file is for the error.
+func ParseValues(file string, data []byte) (map[string]any, error) {
+	// Helm's reader names no line, and expands aliases without a limit on their size.
+	problem := document.Read(data, func(doc document.Document) *document.Problem {
+		if !bytes.HasPrefix(doc.Convert(document.Options{}).JSON, []byte("{")) {
+			return &document.Problem{Line: doc.Line(), Message: "values must be a mapping, as in a chart's values.yaml"}
+		}
+		return nil
+	})
+	if problem != nil {
+		return nil, errors.New(problem.In(file))
+	}
+	values, err := loader.LoadValues(transform.NewReader(bytes.NewReader(data), unicode.BOMOverride(encoding.UTF8Validator)))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", file, err)
+	}
+	return values, nil
+}
+
+// MergeValues puts one set of values over another, as Helm does: maps are merged, and all else is replaced.
+func MergeValues(under, over map[string]any) map[string]any { return loader.MergeMaps(under, over) }
