@@ -122,6 +122,7 @@ linters:
             - github.com/revisor-k8s/revisor/internal/budget
             - github.com/revisor-k8s/revisor/internal/bundle
             - github.com/revisor-k8s/revisor/internal/catalog
+            - github.com/revisor-k8s/revisor/internal/chart
             - github.com/revisor-k8s/revisor/internal/kube
             - github.com/revisor-k8s/revisor/internal/proxy
           deny:

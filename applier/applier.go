@@ -49,12 +49,16 @@ type Request struct {
 	Bundles  map[string]revision.Bundle
 	Configs  map[string]Config
 	Renderer Renderer
+	// Outputs are those in the store that a new revision is made from, if it has the same bundle and values.
+	Outputs map[OutputKey]v1.ContentRef
 }
 
 // Config is all in the spec, other than the source, that shapes a revision.
 type Config struct {
 	// Inline is spec.config.inline in canonical form, or nil.
-	Inline              []byte
+	Inline []byte
+	// Values is what a chart's templates are given, or nil for its defaults.
+	Values              []byte
 	CollisionProtection v1.CollisionProtection
 	CreateNamespace     bool
 	UserRoles           bool
@@ -67,7 +71,7 @@ func (c Config) Hash() (string, error) {
 		protection = ""
 	}
 	return fingerprint.Config{
-		Inline: c.Inline, CollisionProtection: string(protection),
+		Inline: c.Inline, Values: c.Values, CollisionProtection: string(protection),
 		CreateNamespace: c.CreateNamespace, UserRoles: c.UserRoles,
 	}.Hash()
 }
@@ -80,16 +84,21 @@ type Renderer interface {
 	Proxy(config Config) (fingerprint.Proxy, error)
 	// Pull fetches a bundle's content, in the form that Render reads. It may return ErrPulling.
 	Pull(ctx context.Context, image string) ([]byte, error)
+	// Expand runs a chart's templates, or places plain manifests in their namespaces. The result depends on the cluster,
+	// and may differ each time, so it is stored. It is nil for an OLM bundle.
+	Expand(ctx context.Context, bundle []byte, config Config) (output []byte, _ error)
 	// Render returns objects that the caller may change.
-	Render(ctx context.Context, bundle []byte, config Config) (Rendered, error)
+	Render(ctx context.Context, bundle, output []byte, config Config) (Rendered, error)
 }
 
 // Rendered is a bundle's objects, and what a revision records about the bundle.
 type Rendered struct {
 	Package, Name, Version string
+	MediaType              v1.MediaType
 	// Properties is a JSON array, or empty.
 	Properties string
 	Objects    []*unstructured.Unstructured
+	Hooks      []revision.HookManifest
 	Warnings   []string
 	// Overrides has a digest of the bundle's own value for each field that the config's patches change, and "" for one
 	// that they add.

@@ -45,9 +45,13 @@ type inputs struct {
 type draft struct {
 	revision *v1.ClusterExtensionRevision
 	contents [][]byte
+	// inline is the size of the manifests that are in the revision itself.
+	inline int
 }
 
-func newDraft(extension *v1.ClusterExtension, in inputs, bundle []byte, rendered Rendered, renderer string) (*draft, error) {
+func newDraft(
+	extension *v1.ClusterExtension, in inputs, bundle, output []byte, rendered Rendered, renderer string,
+) (*draft, error) {
 	d := &draft{revision: &v1.ClusterExtensionRevision{
 		ObjectMeta: metav1.ObjectMeta{
 			Labels:          v1.OwnerLabels(extension.Name),
@@ -59,6 +63,7 @@ func newDraft(extension *v1.ClusterExtension, in inputs, bundle []byte, rendered
 			Key:            v1.RevisionKey(in.key),
 			Source: v1.RevisionSource{
 				Image: in.bundle.Image, CreateNamespace: in.config.CreateNamespace, UserRoles: in.config.UserRoles,
+				MediaType: rendered.MediaType,
 			},
 			CollisionProtection:     in.config.CollisionProtection,
 			ProgressDeadlineMinutes: progressDeadline(extension),
@@ -69,31 +74,47 @@ func newDraft(extension *v1.ClusterExtension, in inputs, bundle []byte, rendered
 	setAnnotation(d.revision, v1.NamespaceAnnotation, extension.Spec.Namespace)
 	spec := &d.revision.Spec
 	spec.Source.Bundle = d.store(extension.Name, bundle)
-	if len(in.config.Inline) > 0 {
-		spec.Source.Config = d.store(extension.Name, in.config.Inline)
-	}
+	spec.Source.Config = d.store(extension.Name, in.config.Inline)
+	spec.Source.Values = d.store(extension.Name, in.config.Values)
+	spec.Source.Output = d.store(extension.Name, output)
 
 	objects := slices.SortedFunc(slices.Values(rendered.Objects), func(a, b *unstructured.Unstructured) int {
 		return revision.CompareObjects(revision.IdentityOf(a), revision.IdentityOf(b))
 	})
-	inline := 0
 	for _, object := range objects {
-		identity := revision.IdentityOf(object)
-		manifest, salted, err := encodeManifest(object, extension.Name, in.proxy.Salts())
+		entry, err := d.entry(extension.Name, object, in)
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", identity, err)
+			return nil, err
 		}
-		var entry v1.PhaseObject
-		if len(manifest) > maxInlineObject || inline+len(manifest) > maxInlineTotal ||
-			salted || identity.Kind == "Secret" || secret.In(object.Object) {
-			entry.Ref = &v1.ObjectRef{ContentRef: d.store(extension.Name, manifest), Target: identity}
-		} else {
-			entry.Object = &runtime.RawExtension{Raw: manifest}
-			inline += len(manifest)
+		spec.Phases = revision.AddToPhases(spec.Phases, object.GroupVersionKind().GroupKind(), entry)
+	}
+	for _, hook := range rendered.Hooks {
+		entry, err := d.entry(extension.Name, hook.Object, in)
+		if err != nil {
+			return nil, err
 		}
-		spec.Phases = revision.AddToPhases(spec.Phases, identity.GroupKind(), entry)
+		spec.Hooks = append(spec.Hooks, v1.Hook{HookRule: hook.HookRule, Manifest: entry})
 	}
 	return d, checkSize(d.revision)
+}
+
+// entry puts a manifest inline, or else in the store.
+func (d *draft) entry(extension string, object *unstructured.Unstructured, in inputs) (v1.PhaseObject, error) {
+	identity, finalizers := revision.IdentityOf(object), object.GetFinalizers()
+	revision.Normalize(object, extension)
+	if len(finalizers) > 0 && d.revision.Spec.Source.MediaType != v1.MediaTypeRegistry {
+		object.SetFinalizers(finalizers) // In an OLM bundle they are left over from an export, and here they are meant.
+	}
+	manifest, salted, err := encodeManifest(object, in.proxy.Salts())
+	if err != nil {
+		return v1.PhaseObject{}, fmt.Errorf("%s: %w", identity, err)
+	}
+	if len(manifest) > maxInlineObject || d.inline+len(manifest) > maxInlineTotal ||
+		salted || identity.Kind == "Secret" || secret.In(object.Object) {
+		return v1.PhaseObject{Ref: &v1.ObjectRef{ContentRef: d.store(extension, manifest), Target: identity}}, nil
+	}
+	d.inline += len(manifest)
+	return v1.PhaseObject{Object: &runtime.RawExtension{Raw: manifest}}, nil
 }
 
 func checkSize(rev *v1.ClusterExtensionRevision) error {
@@ -113,15 +134,15 @@ func checkSize(rev *v1.ClusterExtensionRevision) error {
 }
 
 func (d *draft) store(extension string, content []byte) v1.ContentRef {
+	if len(content) == 0 {
+		return v1.ContentRef{}
+	}
 	d.contents = append(d.contents, content)
 	return store.RefTo(extension, content)
 }
 
 // encodeManifest returns an object's canonical JSON, and whether it holds one of the proxy URLs that salts is keyed by.
-func encodeManifest(
-	object *unstructured.Unstructured, extension string, salts map[string]string,
-) (manifest []byte, salted bool, err error) {
-	revision.Normalize(object, extension)
+func encodeManifest(object *unstructured.Unstructured, salts map[string]string) (manifest []byte, salted bool, err error) {
 	if manifest, err = json.Marshal(object.Object); err != nil {
 		return nil, false, err
 	}
@@ -191,7 +212,7 @@ func progressDeadline(extension *v1.ClusterExtension) int32 {
 
 // sameObjects reports whether two revisions hold the same manifests.
 func sameObjects(a, b *v1.ClusterExtensionRevision) bool {
-	return slices.EqualFunc(revision.Entries(a), revision.Entries(b), func(a, b v1.PhaseObject) bool {
+	return slices.EqualFunc(revision.EntriesAndHooks(a), revision.EntriesAndHooks(b), func(a, b v1.PhaseObject) bool {
 		_, left, leftErr := revision.Describe(a)
 		_, right, rightErr := revision.Describe(b)
 		return leftErr == nil && rightErr == nil && left == right
@@ -208,7 +229,7 @@ func (d *draft) restores(rev *v1.ClusterExtensionRevision) bool {
 	for _, content := range d.contents {
 		delete(missing, fingerprint.Digest(content))
 	}
-	for _, entry := range revision.Entries(d.revision) {
+	for _, entry := range revision.EntriesAndHooks(d.revision) {
 		if entry.Object != nil && missing[fingerprint.Digest(entry.Object.Raw)] {
 			d.contents = append(d.contents, entry.Object.Raw)
 			delete(missing, fingerprint.Digest(entry.Object.Raw))
@@ -223,12 +244,18 @@ func (d *draft) inlined() *v1.ClusterExtensionRevision {
 	for _, content := range d.contents {
 		byDigest[fingerprint.Digest(content)] = content
 	}
-	for _, phase := range d.revision.Spec.Phases {
-		for i, entry := range phase.Objects {
-			if entry.Ref != nil {
-				phase.Objects[i] = v1.PhaseObject{Object: &runtime.RawExtension{Raw: byDigest[entry.Ref.Digest]}}
-			}
+	inline := func(entry *v1.PhaseObject) {
+		if entry.Ref != nil {
+			*entry = v1.PhaseObject{Object: &runtime.RawExtension{Raw: byDigest[entry.Ref.Digest]}}
 		}
+	}
+	for _, phase := range d.revision.Spec.Phases {
+		for i := range phase.Objects {
+			inline(&phase.Objects[i])
+		}
+	}
+	for i := range d.revision.Spec.Hooks {
+		inline(&d.revision.Spec.Hooks[i].Manifest)
 	}
 	return d.revision
 }

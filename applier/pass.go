@@ -26,6 +26,7 @@ type pass struct {
 	targets []revision.Target
 	inputs  map[fingerprint.Key]inputs
 	drafts  map[fingerprint.Key]*draft
+	outputs map[OutputKey][]byte
 	// refreshed is the kept revisions that were rendered again, with the same result.
 	refreshed revision.History
 	problem   error
@@ -34,6 +35,7 @@ type pass struct {
 func newPass(ctx context.Context, request Request, contents *Store) *pass {
 	p := &pass{
 		Request: request, store: contents, inputs: map[fingerprint.Key]inputs{}, drafts: map[fingerprint.Key]*draft{},
+		outputs: map[OutputKey][]byte{},
 	}
 	for _, target := range request.Targets {
 		in, err := p.inputsOf(ctx, target.Content())
@@ -89,13 +91,17 @@ func (p *pass) render(ctx context.Context, key fingerprint.Key) (*draft, error) 
 	if err != nil {
 		return nil, err
 	}
-	weight := budget.Weigh(bundle)
+	output, err := p.output(ctx, in, bundle)
+	if err != nil {
+		return nil, err
+	}
+	weight := max(budget.Weigh(bundle), budget.Weigh(output))
 	err = p.share.Decode(ctx, weight, func() error {
-		rendered, err := p.Renderer.Render(ctx, bundle, in.config)
+		rendered, err := p.Renderer.Render(ctx, bundle, output, in.config)
 		if err != nil {
 			return err
 		}
-		d, err := newDraft(p.Extension, in, bundle, rendered, p.Renderer.Identity())
+		d, err := newDraft(p.Extension, in, bundle, output, rendered, p.Renderer.Identity())
 		if err == nil {
 			budget.Note(d.revision, weight)
 			p.drafts[key] = d

@@ -63,14 +63,19 @@ func ConfigOf(ctx context.Context, contents *Store, rev *v1.ClusterExtensionRevi
 			return config, fmt.Errorf("the config of revision %d: %w", rev.Spec.Revision, err)
 		}
 	}
+	if ref := rev.Spec.Source.Values; ref.Name != "" {
+		if config.Values, err = contents.Get(ctx, ref); err != nil {
+			return config, fmt.Errorf("the values of revision %d: %w", rev.Spec.Revision, err)
+		}
+	}
 	return config, nil
 }
 
 // ContentRefs returns all that some revisions have in the store.
 func ContentRefs(revisions ...*v1.ClusterExtensionRevision) (refs []v1.ContentRef) {
 	for _, rev := range revisions {
-		refs = append(refs, rev.Spec.Source.Bundle, rev.Spec.Source.Config)
-		for _, entry := range revision.Entries(rev) {
+		refs = append(refs, rev.Spec.Source.Bundle, rev.Spec.Source.Config, rev.Spec.Source.Values, rev.Spec.Source.Output)
+		for _, entry := range revision.EntriesAndHooks(rev) {
 			if entry.Ref != nil {
 				refs = append(refs, entry.Ref.ContentRef)
 			}

@@ -24,6 +24,8 @@ type Config struct {
 	// Inline is a JSON object, or empty. Values whose spelling depends on
 	// their type, such as quantities, must be in their canonical form already.
 	Inline []byte
+	// Values is what a chart's templates are given, or empty. Each byte counts, since null means something there.
+	Values []byte
 	// CollisionProtection is empty for the default.
 	CollisionProtection string
 	CreateNamespace     bool
@@ -42,13 +44,18 @@ func (c Config) Hash() (string, error) {
 			inline = canonical
 		}
 	}
+	var values string
+	if len(c.Values) > 0 {
+		values = Digest(c.Values)
+	}
 	// Defaults are omitted, so that a field added later leaves existing hashes alone.
 	encoded, err := json.Marshal(struct {
 		Inline              json.RawMessage `json:"inline,omitempty"`
 		CollisionProtection string          `json:"collisionProtection,omitempty"`
 		CreateNamespace     bool            `json:"createNamespace,omitempty"`
 		UserRoles           bool            `json:"userRoles,omitempty"`
-	}{inline, c.CollisionProtection, c.CreateNamespace, c.UserRoles})
+		Values              string          `json:"values,omitempty"`
+	}{inline, c.CollisionProtection, c.CreateNamespace, c.UserRoles, values})
 	return shortHash(encoded), err
 }
 

@@ -151,6 +151,17 @@ func Entries(rev *v1.ClusterExtensionRevision) (entries []v1.PhaseObject) {
 	return entries
 }
 
+// EntriesAndHooks is Entries, and then the manifests of the revision's hooks.
+func EntriesAndHooks(rev *v1.ClusterExtensionRevision) []v1.PhaseObject {
+	entries := Entries(rev)
+	if rev != nil {
+		for _, hook := range rev.Spec.Hooks {
+			entries = append(entries, hook.Manifest)
+		}
+	}
+	return entries
+}
+
 // Identities names the objects of a revision, without reading the store.
 func Identities(rev *v1.ClusterExtensionRevision) (identities []v1.ObjectIdentity) {
 	for _, entry := range Entries(rev) {

@@ -15,6 +15,9 @@ type Stamp struct {
 	ConfigHash string `json:"configHash,omitempty"`
 	// Config is where the store has the inline config, for as long as the extension exists.
 	Config v1.ContentRef `json:"config,omitzero"`
+	// Values and Output are a chart's, so that a lost history has nothing generated anew.
+	Values v1.ContentRef `json:"values,omitzero"`
+	Output v1.ContentRef `json:"output,omitzero"`
 	// RolledBackFrom is the content that an automatic rollback has left, as Content.String gives it.
 	RolledBackFrom string `json:"rolledBackFrom,omitempty"`
 	// Created and Revision order stamps. Numbers alone would not, since they begin again with a new extension.
@@ -63,6 +66,7 @@ func BundleOf(rev *v1.ClusterExtensionRevision) *Bundle {
 func StampOf(rev *v1.ClusterExtensionRevision) Stamp {
 	return Stamp{
 		Bundle: *BundleOf(rev), ConfigHash: rev.Spec.Key.ConfigHash, Config: rev.Spec.Source.Config,
+		Values: rev.Spec.Source.Values, Output: rev.Spec.Source.Output,
 		RolledBackFrom: rev.Annotations[v1.RolledBackFromAnnotation],
 		Created:        max(0, rev.CreationTimestamp.Unix()), Revision: rev.Spec.Revision,
 	}

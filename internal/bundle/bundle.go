@@ -2,6 +2,7 @@
 package bundle
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -146,6 +147,11 @@ func (b *Bundle) Encode() ([]byte, error) {
 		return json.Marshal(stored{Format: registryFormat, Bundle: b})
 	}
 	return json.Marshal(stored{Format: storedFormat, Bundle: b})
+}
+
+// IsRegistry reports whether Encode's result is an OLM bundle, without the cost of decoding it.
+func IsRegistry(data []byte) bool {
+	return bytes.HasPrefix(data, fmt.Appendf(nil, `{"format":%d,`, registryFormat))
 }
 
 // Decode reads what Encode wrote.

@@ -16,6 +16,7 @@ import (
 	"github.com/revisor-k8s/revisor/applier"
 	engine "github.com/revisor-k8s/revisor/applier/rollout"
 	"github.com/revisor-k8s/revisor/applier/rollout/guard"
+	"github.com/revisor-k8s/revisor/internal/chart"
 	"github.com/revisor-k8s/revisor/internal/check"
 	"github.com/revisor-k8s/revisor/internal/controller/catalog"
 	"github.com/revisor-k8s/revisor/internal/controller/certs"
@@ -167,7 +168,7 @@ func (w *wiring) addRecorder(ctx context.Context) (err error) {
 		Sources: extension.Sources{
 			Catalogs: w.catalogs.List, Discovery: apis, Get: kube.Getter(w.direct), Store: w.store,
 			Census: check.NewCensus(config), Workloads: w.rollout.Engine.Workloads,
-			CertProvider: w.CertProvider, Helm: w.Applier == Helm,
+			Templates: chart.As(config, apis), CertProvider: w.CertProvider, Helm: w.Applier == Helm,
 		},
 	}
 	published := &publisher{options: w.Options, client: w.direct, proxies: w.proxies, rewrites: recorder.Rewrites}

@@ -82,7 +82,7 @@ func (f Facts) Request(d Decision) applier.Request {
 	request := applier.Request{
 		Extension: f.Extension, History: f.History, Targets: d.Targets, Withhold: d.Withholds(), Renderer: f.Renderer,
 		Bundles: map[string]revision.Bundle{}, Configs: map[string]applier.Config{},
-		Undecided: errors.Is(f.Problem, catalog.ErrNotLoaded),
+		Undecided: errors.Is(f.Problem, catalog.ErrNotLoaded), Outputs: f.outputs(),
 	}
 	if f.Installed != nil && !f.Installed.Recorded {
 		request.Bundles[f.Installed.Digest()] = f.Installed.Bundle

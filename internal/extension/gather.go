@@ -15,6 +15,7 @@ import (
 	"github.com/revisor-k8s/revisor/applier"
 	"github.com/revisor-k8s/revisor/fingerprint"
 	"github.com/revisor-k8s/revisor/internal/catalog"
+	"github.com/revisor-k8s/revisor/internal/chart"
 	"github.com/revisor-k8s/revisor/internal/check"
 	"github.com/revisor-k8s/revisor/internal/policy"
 	"github.com/revisor-k8s/revisor/internal/proxy"
@@ -36,6 +37,8 @@ type Sources struct {
 	Discovery discovery.ServerResourcesInterface
 	// Get reads an object, which has its kind and name, from the API server.
 	Get func(context.Context, *unstructured.Unstructured) error
+	// Templates returns what the templates of an extension's chart may know of the cluster.
+	Templates func(*v1.ClusterExtension) (chart.Cluster, error)
 	// Census, if set, tells who writes custom resources, for the risks.
 	Census *check.Census
 	// Policies are all that there are.
@@ -124,10 +127,7 @@ func (g *gatherer) chooseRenderer() (chosen renderer, err error) {
 			err = fmt.Errorf("the annotation %s: %w", v1.CertProviderAnnotation, err)
 		}
 	}
-	chosen = renderer{Sources: sources, namespace: g.Extension.Spec.Namespace}
-	if g.Extension.Spec.ServiceAccount != nil {
-		chosen.underAccount = g.History
-	}
+	chosen = renderer{Sources: sources, extension: g.Extension, history: g.History}
 	return chosen, err
 }
 

@@ -6,6 +6,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/chart"
 	"github.com/revisor-k8s/revisor/internal/kube/condition"
 	"github.com/revisor-k8s/revisor/internal/registry"
 	"github.com/revisor-k8s/revisor/revision"
@@ -19,7 +20,7 @@ func (p pass) health(progress, available, degraded metav1.Condition) []metav1.Co
 	paused, met := progress.Reason == v1.ReasonPaused, p.isMet()
 	offerWaits := met && p.decision.Hold(v1.GateDependencies, v1.GateUpgradeable) != nil && p.Problem == nil
 	switch {
-	case NeedsAttention(progress) && progress.Reason != v1.ReasonRetrying, errors.Is(p.Problem, registry.ErrUnusable):
+	case NeedsAttention(progress) && progress.Reason != v1.ReasonRetrying, needsMending(p.Problem):
 		return condition.Stalled.Conditions(progress.Reason, progress.Message)
 	case newest != nil && revision.IsStalled(newest) && !paused && !p.Resolving:
 		stalled := condition.Of(newest.Status.Conditions, v1.TypeStalled)
@@ -39,6 +40,13 @@ func (p pass) health(progress, available, degraded metav1.Condition) []metav1.Co
 			"runs "+revision.Version(p.after.Installed())+"; "+progress.Message)
 	}
 	return condition.Ready.Conditions(v1.ReasonSucceeded, "runs "+revision.Version(p.after.Installed()))
+}
+
+// needsMending reports whether a problem is the bundle's own. It is tried again all the same: a tag may move, and a
+// chart's templates may be waiting for something in the cluster.
+func needsMending(problem error) bool {
+	_, inTemplates := errors.AsType[*chart.Error](problem)
+	return inTemplates || errors.Is(problem, registry.ErrUnusable)
 }
 
 // isMet reports whether every edit has rolled out.

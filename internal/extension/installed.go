@@ -45,7 +45,7 @@ func Note(facts Facts, history revision.History) string {
 		}
 	}
 	if stamp.Reference == "" || noted != nil && noted.Bundle == stamp.Bundle && noted.ConfigHash == stamp.ConfigHash &&
-		noted.RolledBackFrom == stamp.RolledBackFrom {
+		noted.RolledBackFrom == stamp.RolledBackFrom && noted.Output == stamp.Output {
 		return old
 	}
 	return stamp.String()
@@ -193,6 +193,9 @@ func (g *gatherer) findInstalledConfig(ctx context.Context, former *v1.ClusterEx
 		config = installOptions(g.Extension)
 		if installed.Config.Name != "" {
 			config.Inline, err = g.Store.GetOwn(ctx, g.Extension.Name, installed.Config)
+		}
+		if installed.Values.Name != "" && err == nil {
+			config.Values, err = g.Store.GetOwn(ctx, g.Extension.Name, installed.Values)
 		}
 	case g.Config == nil, former == nil && g.Config.Inline != nil && g.excludes(&installed.Bundle):
 		return nil // The spec's config may be meant only for the bundle that the spec asks for.

@@ -19,7 +19,7 @@ import (
 // lackedRoles returns the names of the Roles that a revision has in a watched namespace, and not in the operator's own.
 func lackedRoles(rev *v1.ClusterExtensionRevision, namespace string) sets.Set[string] {
 	own, watched := sets.New[string](), sets.New[string]()
-	if !revision.HasKey(rev) || !revision.RunsIn(rev, namespace) {
+	if !revision.HasKey(rev) || !revision.RunsIn(rev, namespace) || rev.Spec.Source.MediaType != v1.MediaTypeRegistry {
 		return own
 	}
 	for _, id := range revision.Identities(rev) {
@@ -83,16 +83,20 @@ func deploymentsOf(rev *v1.ClusterExtensionRevision) map[v1.ObjectIdentity]strin
 func (r renderer) withinGrantedRights(
 	objects []*unstructured.Unstructured, config applier.Config,
 ) []*unstructured.Unstructured {
+	if r.extension.Spec.ServiceAccount == nil {
+		return objects
+	}
+	namespace := r.extension.Spec.Namespace
 	hash, _ := config.Hash() // It has been parsed.
 	// A Role's name tells its bundle and its rules.
 	lacked := sets.New[string]()
-	for _, rev := range r.underAccount.Only(revision.HasSucceeded) {
+	for _, rev := range r.history.Only(revision.HasSucceeded) {
 		if rev.Spec.Key.ConfigHash == hash {
-			lacked = lacked.Union(lackedRoles(rev, r.namespace))
+			lacked = lacked.Union(lackedRoles(rev, namespace))
 		}
 	}
 	return slices.DeleteFunc(objects, func(o *unstructured.Unstructured) bool {
 		isRBAC := o.GetKind() == "Role" || o.GetKind() == "RoleBinding"
-		return isRBAC && o.GetNamespace() == r.namespace && lacked.Has(o.GetName())
+		return isRBAC && o.GetNamespace() == namespace && lacked.Has(o.GetName())
 	})
 }

@@ -30,7 +30,8 @@ func configOf(extension *v1.ClusterExtension) (*applier.Config, error) {
 	}
 	config := installOptions(extension)
 	config.Inline = parsed.Canonical()
-	return &config, nil
+	config.Values, err = releaseOf(extension, parsed).encode()
+	return &config, err
 }
 
 // installOptions returns the part of the config that is in spec.install.
@@ -45,9 +46,8 @@ func installOptions(extension *v1.ClusterExtension) applier.Config {
 // renderer is the applier.Renderer of one extension.
 type renderer struct {
 	Sources
-	namespace string
-	// underAccount is the history of an extension that has a service account.
-	underAccount revision.History
+	extension *v1.ClusterExtension
+	history   revision.History
 	// addsOwnRoles gives it another identity, so that what runs is rendered again.
 	addsOwnRoles bool
 }
@@ -91,7 +91,7 @@ func (r renderer) Pull(ctx context.Context, image string) ([]byte, error) {
 }
 
 // Render implements applier.Renderer.
-func (r renderer) Render(ctx context.Context, content []byte, config applier.Config) (applier.Rendered, error) {
+func (r renderer) Render(ctx context.Context, content, output []byte, config applier.Config) (applier.Rendered, error) {
 	decoded, err := bundle.Decode(content)
 	if err != nil {
 		return applier.Rendered{}, err
@@ -101,15 +101,15 @@ func (r renderer) Render(ctx context.Context, content []byte, config applier.Con
 		return applier.Rendered{}, err
 	}
 	var conditions bool
-	if parsed.OLMv0.WantsOperatorCondition(decoded) {
+	if output == nil && parsed.OLMv0.WantsOperatorCondition(decoded) {
 		if conditions, err = kube.Serves(r.Discovery, render.OperatorConditionKind); err != nil {
 			return applier.Rendered{}, err
 		}
 	}
 	options := render.Options{
+		Name: r.extension.Name, Namespace: r.extension.Spec.Namespace, CreateNamespace: config.CreateNamespace,
 		UserRoles: config.UserRoles, OperatorConditions: conditions,
-		Namespace: r.namespace, CreateNamespace: config.CreateNamespace, Config: parsed, Proxy: r.Proxies.Settings,
-		CertProvider: r.CertProvider,
+		Config: parsed, Proxy: r.Proxies.Settings, CertProvider: r.CertProvider,
 	}
 	options.Get = func(object *unstructured.Unstructured) error {
 		if err := r.Get(ctx, object); !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
@@ -120,7 +120,7 @@ func (r renderer) Render(ctx context.Context, content []byte, config applier.Con
 	if r.Mirrors != nil {
 		options.RewriteImage = r.Mirrors.Rewrite
 	}
-	result, err := render.Render(decoded, options)
+	result, err := renderStored(decoded, output, options)
 	if err != nil {
 		return applier.Rendered{}, err
 	}
@@ -130,6 +130,7 @@ func (r renderer) Render(ctx context.Context, content []byte, config applier.Con
 	}
 	return applier.Rendered{
 		Package: decoded.Package, Name: decoded.Name, Version: decoded.Version, Properties: string(properties),
+		MediaType: decoded.MediaType, Hooks: result.Hooks,
 		Objects: r.withinGrantedRights(result.Objects, config), Warnings: result.Warnings, Overrides: result.Overrides,
 	}, err
 }

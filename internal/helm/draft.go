@@ -3,6 +3,7 @@ package helm
 import (
 	"context"
 	"maps"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -54,15 +55,13 @@ type Renderer struct {
 }
 
 // Render implements applier.Renderer.
-func (r *Renderer) Render(ctx context.Context, bundle []byte, config applier.Config) (applier.Rendered, error) {
-	rendered, err := r.Renderer.Render(ctx, bundle, config)
+func (r *Renderer) Render(ctx context.Context, bundle, output []byte, config applier.Config) (applier.Rendered, error) {
+	rendered, err := r.Renderer.Render(ctx, bundle, output, config)
 	if err != nil {
 		return rendered, err
 	}
-	r.sources = [][]byte{bundle}
-	if len(config.Inline) > 0 {
-		r.sources = append(r.sources, config.Inline)
-	}
+	r.sources = slices.DeleteFunc([][]byte{bundle, output, config.Inline, config.Values},
+		func(content []byte) bool { return len(content) == 0 })
 	for _, object := range rendered.Objects {
 		object.SetLabels(labels.Merge(object.GetLabels(), labels.Set{"app.kubernetes.io/managed-by": "Helm"}))
 		annotations := labels.Merge(object.GetAnnotations(), labels.Set{

@@ -20,6 +20,7 @@ import (
 	"github.com/revisor-k8s/revisor/applier/rollout"
 	"github.com/revisor-k8s/revisor/internal/access"
 	"github.com/revisor-k8s/revisor/internal/catalog"
+	"github.com/revisor-k8s/revisor/internal/chart"
 	"github.com/revisor-k8s/revisor/internal/extension"
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/policy"
@@ -49,7 +50,7 @@ type Env struct {
 	// alongside are the extensions that the same manifests change.
 	alongside []v1.ClusterExtension
 	proposals *rollout.Proposals
-	discovery discovery.ServerResourcesInterface
+	discovery discovery.DiscoveryInterface
 }
 
 // NewEnv reads the controller's settings.
@@ -87,7 +88,8 @@ func (e Env) sources() extension.Sources {
 	return extension.Sources{
 		Images: e.Images, Discovery: e.discovery, Get: kube.Getter(e.Cluster), Store: e.Store(),
 		Policies: policies, Alongside: e.alongside, Workloads: e.workloads,
-		Catalogs: func(context.Context) ([]catalog.Listed, error) { return e.Catalogs() },
+		Templates: chart.As(e.Cluster.Config, e.discovery),
+		Catalogs:  func(context.Context) ([]catalog.Listed, error) { return e.Catalogs() },
 		Extensions: func(ctx context.Context) ([]v1.ClusterExtension, error) {
 			visible, _, err := e.Cluster.Extensions(ctx)
 			return visible, err

@@ -29,10 +29,6 @@ func (c *Client) PullBundle(ctx context.Context, ref string) (bundle.Files, erro
 func (c *Client) PullSignedBundle(ctx context.Context, ref string) (*Image, bundle.Files, error) {
 	var held budget.Download
 	defer held.Release()
-	return c.pullBundle(ctx, ref, &held)
-}
-
-func (c *Client) pullBundle(ctx context.Context, ref string, held *budget.Download) (*Image, bundle.Files, error) {
 	ctx, cancel := context.WithTimeout(ctx, bundleTimeout)
 	defer cancel()
 	image, err := c.Image(ctx, ref)

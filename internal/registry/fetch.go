@@ -8,6 +8,7 @@ import (
 	"github.com/revisor-k8s/revisor/internal/budget"
 	"github.com/revisor-k8s/revisor/internal/bundle"
 	"github.com/revisor-k8s/revisor/internal/catalog"
+	"github.com/revisor-k8s/revisor/internal/chart"
 )
 
 // Fetched is a bundle in the form that is stored, with what is known of it before a render.
@@ -25,9 +26,23 @@ type Fetched struct {
 func (c *Client) Fetch(ctx context.Context, image string) (Fetched, error) {
 	var held budget.Download
 	defer held.Release() // The files are in memory until they are parsed.
-	pulled, files, err := c.pullBundle(ctx, image, &held)
+	ctx, cancel := context.WithTimeout(ctx, bundleTimeout)
+	defer cancel()
+	pulled, err := c.Image(ctx, image)
 	if err != nil {
 		return Fetched{}, err
+	}
+	room := func(bytes int64) error { return held.Grow(ctx, bytes) }
+	archive, err := pulled.chartArchive(room)
+	if err != nil {
+		return Fetched{}, err
+	}
+	files, parse := bundle.Files{"": archive}, func(bundle.Files) (*bundle.Bundle, error) { return chart.Read(archive) }
+	if archive == nil {
+		if files, err = pulled.bundleFiles(room); err != nil {
+			return Fetched{}, err
+		}
+		parse = bundle.Parse
 	}
 	weight := files.Weight()
 	if weight > bundle.MaxBytes {
@@ -37,7 +52,7 @@ func (c *Client) Fetch(ctx context.Context, image string) (Fetched, error) {
 	defer share.Release()
 	fetched := Fetched{Signer: pulled.Signer}
 	err = share.Decode(ctx, weight, func() error {
-		parsed, err := bundle.Parse(files)
+		parsed, err := parse(files)
 		if err != nil {
 			return &explainedError{fmt.Sprintf("%s: %v", image, err), errors.Join(ErrUnusable, err)}
 		}

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"encoding/json"
 	"fmt"
 	"reflect"
 	"slices"
@@ -29,6 +30,11 @@ type Config struct {
 	DeploymentConfig *v1alpha1.SubscriptionConfig `json:"deploymentConfig,omitempty"`
 	Patches          []Patch                      `json:"patches,omitempty"`
 	OLMv0            OLMv0                        `json:"olmv0,omitzero"`
+	// Values is a JSON object with sorted keys, or nil.
+	Values      json.RawMessage `json:"values,omitempty"`
+	ValuesFrom  []ValuesSource  `json:"valuesFrom,omitempty"`
+	SkipHooks   []string        `json:"skipHooks,omitempty"`
+	LeaveFields []LeftFields    `json:"leaveFields,omitempty"`
 }
 
 // OLMv0 asks for what OLMv0 gives an operator unasked, and OLMv1 does not.
@@ -86,7 +92,9 @@ func ParseConfig(data []byte) (Config, error) {
 	var config Config
 	if len(converted.Invalid) == 0 {
 		_ = kjson.Unmarshal(converted.JSON, &config) // Its conversion has judged every value.
-		for _, problem := range config.check() {
+		var invalid []document.Problem
+		config.Values, invalid = readValues(doc)
+		for _, problem := range append(invalid, config.check()...) {
 			problem.Line = doc.LineOf(problem.Path)
 			problems = append(problems, problem)
 		}

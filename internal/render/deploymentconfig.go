@@ -13,9 +13,6 @@ import (
 // applyDeploymentConfig merges the user's settings. It leaves init containers alone, as OLM does.
 func applyDeploymentConfig(in *installation, deployment *appsv1.Deployment) {
 	config := in.Config.DeploymentConfig.DeepCopy()
-	if config == nil {
-		return
-	}
 	template := &deployment.Spec.Template
 	pod := &template.Spec
 	for i := range pod.Containers {

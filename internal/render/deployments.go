@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/bundle"
 )
 
@@ -25,7 +26,7 @@ func (in *installation) addDeployments() error {
 		template.Annotations = labels.Merge(in.bundle.CSV.Metadata.Annotations, template.Annotations)
 		template.Annotations["olm.targetNamespaces"] = strings.Join(in.watched, ",")
 		template.Annotations["olm.operatorNamespace"] = in.Namespace
-		if err := in.editDeployment(deployment); err != nil {
+		if err := in.editDeployment(deployment, trustedCAName(in)); err != nil {
 			return fmt.Errorf("%s: %w", describe(deployment), err)
 		}
 		in.add(deployment)
@@ -34,17 +35,21 @@ func (in *installation) addDeployments() error {
 }
 
 // editDeployment applies all that is not the bundle's. A later edit wins over an earlier one.
-func (in *installation) editDeployment(deployment *appsv1.Deployment) error {
+func (in *installation) editDeployment(deployment *appsv1.Deployment, trustedCA string) error {
 	for _, container := range containersOf(deployment) {
 		dropRepeatedEnv(in, deployment, container)
 	}
-	mountCertificates(in, deployment)
-	nameOperatorCondition(in, deployment)
+	if in.bundle.MediaType == v1.MediaTypeRegistry {
+		mountCertificates(in, deployment)
+		nameOperatorCondition(in, deployment)
+	}
 	if err := injectProxy(in, deployment); err != nil {
 		return fmt.Errorf("proxy: %w", err)
 	}
-	applyDeploymentConfig(in, deployment)
-	if err := mountTrustedCA(in, deployment); err != nil {
+	if in.configures(deployment) {
+		applyDeploymentConfig(in, deployment)
+	}
+	if err := mountTrustedCA(in, deployment, trustedCA); err != nil {
 		return fmt.Errorf("trusted CA: %w", err)
 	}
 	if in.RewriteImage != nil {

@@ -6,13 +6,13 @@ import (
 	"slices"
 	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/revisor-k8s/revisor/internal/proxy"
+	"github.com/revisor-k8s/revisor/revision"
 )
 
 // unknownValue stands for a variable that is set to something that cannot be read.
@@ -22,29 +22,24 @@ const unknownValue = "?"
 // containers, since the bundle, deploymentConfig and patches can each set the variables.
 func (in *installation) completeNoProxy() error {
 	for _, object := range in.Objects {
-		if object.GroupVersionKind() != appsv1.SchemeGroupVersion.WithKind("Deployment") {
+		if object == nil {
 			continue
 		}
-		for _, field := range []string{"initContainers", "containers"} {
-			list, _, _ := unstructured.NestedFieldNoCopy(object.Object, "spec", "template", "spec", field)
-			containers, _ := list.([]any)
-			for _, item := range containers {
-				fields, _ := item.(map[string]any)
-				if err := in.completeContainer(fields); err != nil {
-					return fmt.Errorf("%s: %w", describe(object), err)
-				}
+		for _, container := range revision.Containers(revision.PodTemplate(object)) {
+			if err := in.completeContainer(object.GetNamespace(), container); err != nil {
+				return fmt.Errorf("%s: %w", describe(object), err)
 			}
 		}
 	}
 	return nil
 }
 
-func (in *installation) completeContainer(fields map[string]any) error {
+func (in *installation) completeContainer(namespace string, fields map[string]any) error {
 	var container corev1.Container
 	if runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &container) != nil {
 		return nil // The API server's dry run says what a patch has broken.
 	}
-	values, err := in.environmentOf(container)
+	values, err := in.environmentOf(namespace, container)
 	if err != nil || values[proxy.HTTPSProxyVariable]+values[strings.ToLower(proxy.HTTPSProxyVariable)] == "" {
 		return err
 	}
@@ -84,15 +79,15 @@ func (in *installation) withCompleted(env []corev1.EnvVar, name string, isSet bo
 }
 
 // environmentOf returns the proxy variables that a container would start with.
-func (in *installation) environmentOf(container corev1.Container) (map[string]string, error) {
+func (in *installation) environmentOf(namespace string, container corev1.Container) (map[string]string, error) {
 	values := map[string]string{}
 	for _, source := range container.EnvFrom {
 		var data map[string]string
 		var err error
 		if source.ConfigMapRef != nil {
-			data, err = in.dataOf("ConfigMap", source.ConfigMapRef.Name)
+			data, err = in.dataOf(namespace, "ConfigMap", source.ConfigMapRef.Name)
 		} else if source.SecretRef != nil {
-			data, err = in.dataOf("Secret", source.SecretRef.Name)
+			data, err = in.dataOf(namespace, "Secret", source.SecretRef.Name)
 		}
 		if err != nil {
 			return nil, err
@@ -105,7 +100,7 @@ func (in *installation) environmentOf(container corev1.Container) (map[string]st
 		if name := strings.ToUpper(variable.Name); name != proxy.HTTPSProxyVariable && name != proxy.NoProxyVariable {
 			continue
 		}
-		value, err := in.valueOf(variable)
+		value, err := in.valueOf(namespace, variable)
 		if err != nil {
 			return nil, err
 		}
@@ -114,7 +109,7 @@ func (in *installation) environmentOf(container corev1.Container) (map[string]st
 	return values, nil
 }
 
-func (in *installation) valueOf(variable corev1.EnvVar) (_ string, err error) {
+func (in *installation) valueOf(namespace string, variable corev1.EnvVar) (_ string, err error) {
 	var data map[string]string
 	var key string
 	var optional *bool
@@ -123,10 +118,10 @@ func (in *installation) valueOf(variable corev1.EnvVar) (_ string, err error) {
 		return variable.Value, nil
 	case from.ConfigMapKeyRef != nil:
 		key, optional = from.ConfigMapKeyRef.Key, from.ConfigMapKeyRef.Optional
-		data, err = in.dataOf("ConfigMap", from.ConfigMapKeyRef.Name)
+		data, err = in.dataOf(namespace, "ConfigMap", from.ConfigMapKeyRef.Name)
 	case from.SecretKeyRef != nil:
 		key, optional = from.SecretKeyRef.Key, from.SecretKeyRef.Optional
-		data, err = in.dataOf("Secret", from.SecretKeyRef.Name)
+		data, err = in.dataOf(namespace, "Secret", from.SecretKeyRef.Name)
 	}
 	// Many bundles offer an optional key for a proxy, which few users fill.
 	if value, found := data[key]; found || optional != nil && *optional {
@@ -136,17 +131,17 @@ func (in *installation) valueOf(variable corev1.EnvVar) (_ string, err error) {
 }
 
 // dataOf returns the data of a ConfigMap or a Secret: the cluster's, else what is about to be installed, else nil.
-func (in *installation) dataOf(kind, name string) (map[string]string, error) {
+func (in *installation) dataOf(namespace, kind, name string) (map[string]string, error) {
 	object := &unstructured.Unstructured{}
 	object.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind(kind))
-	object.SetNamespace(in.Namespace)
+	object.SetNamespace(namespace)
 	object.SetName(name)
 	if in.Get != nil {
 		if err := in.Get(object); err != nil {
 			return nil, fmt.Errorf("reading %s for its proxy variables: %w", describe(object), err)
 		}
 	}
-	if at, shipped := in.position[describe(object)]; shipped && object.GetUID() == "" {
+	if at, shipped := in.position[describe(object)]; shipped && in.Objects[at] != nil && object.GetUID() == "" {
 		object = in.Objects[at]
 	}
 	data, _, _ := unstructured.NestedStringMap(object.Object, "data")

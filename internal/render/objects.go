@@ -26,12 +26,7 @@ type object interface {
 
 // add makes a manifest of an object. Of two with the same identity, the later one is kept.
 func (in *installation) add(o object) {
-	if kinds, _, err := scheme.Scheme.ObjectKinds(o); err == nil {
-		o.GetObjectKind().SetGroupVersionKind(kinds[0])
-	}
-	manifest := &unstructured.Unstructured{Object: unstructuredOf(o)}
-	maps.DeleteFunc(manifest.Object, func(key string, value any) bool { return key == "status" || value == nil })
-
+	manifest := manifestOf(o)
 	i, repeated := in.position[describe(o)]
 	if !repeated {
 		in.position[describe(o)] = len(in.Objects)
@@ -42,6 +37,15 @@ func (in *installation) add(o object) {
 		in.warn("%s is in the bundle and is also generated from its CSV; only one is installed", describe(o))
 	}
 	in.Objects[i] = manifest
+}
+
+func manifestOf(o object) *unstructured.Unstructured {
+	if kinds, _, err := scheme.Scheme.ObjectKinds(o); err == nil {
+		o.GetObjectKind().SetGroupVersionKind(kinds[0])
+	}
+	manifest := &unstructured.Unstructured{Object: unstructuredOf(o)}
+	maps.DeleteFunc(manifest.Object, func(key string, value any) bool { return key == "status" || value == nil })
+	return manifest
 }
 
 // addCustom adds an object of a kind whose Go type we lack.

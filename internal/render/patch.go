@@ -148,7 +148,6 @@ func (in *installation) applyPatches() error {
 				cmp.Or(patched, &unstructured.Unstructured{}).Object)
 		}
 	}
-	in.Objects = slices.DeleteFunc(in.Objects, func(o *unstructured.Unstructured) bool { return o == nil })
 	return nil
 }
 

@@ -128,6 +128,7 @@ func TestAPatchOfASecretWinsInEitherSection(t *testing.T) {
 		in := installation{Options: Options{Config: Config{Patches: patches}}, bundle: gearsBundle(t)}
 		in.Objects, in.Overrides = []*unstructured.Unstructured{secret}, Overrides{}
 		err := in.applyPatches()
+		in.Objects = withoutDeleted(in.Objects)
 		patched := in.Objects
 		got := fmt.Sprint(err)
 		if err == nil {

@@ -24,9 +24,17 @@ func injectProxy(in *installation, deployment *appsv1.Deployment) error {
 	if in.Config.DeploymentConfig != nil {
 		configured = in.Config.DeploymentConfig.Env
 	}
-	variables := proxyVariables(in.Proxy, configured)
-	variables = append(referredToBy(variables, configured), variables...)
 	for _, container := range containers {
+		own, err := in.ownProxy(deployment, container)
+		if err != nil {
+			return err
+		}
+		// A container's own stay as they are, in whichever spelling it has them, unless the config has them too.
+		variables := slices.DeleteFunc(proxyVariables(in.Proxy, configured), func(variable corev1.EnvVar) bool {
+			isSame := func(other corev1.EnvVar) bool { return strings.EqualFold(other.Name, variable.Name) }
+			return slices.ContainsFunc(own, isSame) && !slices.ContainsFunc(configured, isSame)
+		})
+		variables = append(referredToBy(variables, configured), variables...)
 		for _, variable := range variables {
 			container.Env = setAfterReferences(container.Env, *variable.DeepCopy(), configured)
 		}
@@ -121,8 +129,8 @@ func containersNamedBy(annotation string, in *installation, deployment *appsv1.D
 
 	list, found := deployment.Spec.Template.Annotations[annotation]
 	fromConfig := false
-	if config := in.Config.DeploymentConfig; config != nil {
-		if configured, ok := config.Annotations[annotation]; ok {
+	if in.configures(deployment) {
+		if configured, ok := in.Config.DeploymentConfig.Annotations[annotation]; ok {
 			list, found, fromConfig = configured, true, true
 		}
 	}

@@ -13,8 +13,10 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/bundle"
 	"github.com/revisor-k8s/revisor/internal/proxy"
+	"github.com/revisor-k8s/revisor/revision"
 )
 
 // Version names this renderer's behaviour. Raise it when the same input can give other objects.
@@ -22,6 +24,8 @@ const Version = "1"
 
 // Options are everything besides the bundle that shapes the objects.
 type Options struct {
+	// Name is the extension's. What is added to a chart or to plain manifests is named after it.
+	Name            string
 	Namespace       string
 	CreateNamespace bool
 	// UserRoles adds the roles through which users reach the owned CRDs.
@@ -32,7 +36,7 @@ type Options struct {
 	Proxy              proxy.Settings
 	// CertProvider defaults to Builtin.
 	CertProvider CertProvider
-	// RewriteImage, if set, renames each image of the Deployments.
+	// RewriteImage, if set, renames each image of the pods.
 	RewriteImage func(image string) string
 	// Get, if set, fills in a ConfigMap or a Secret that may hold proxy variables, unless it is absent or forbidden.
 	Get func(*unstructured.Unstructured) error
@@ -42,6 +46,8 @@ type Options struct {
 type Result struct {
 	// Objects are in an order in which they can be applied.
 	Objects []*unstructured.Unstructured
+	// Hooks are a chart's, in the order in which they run.
+	Hooks []revision.HookManifest
 	// Warnings include the bundle's own.
 	Warnings  []string
 	Overrides Overrides
@@ -90,10 +96,23 @@ func Render(b *bundle.Bundle, options Options) (Result, error) {
 		}
 	}
 	in.addAdmissionWebhooks()
-	if err := in.applyPatches(); err != nil {
+	if err := in.finish(); err != nil {
 		return Result{}, err
 	}
-	return in.Result, in.completeNoProxy()
+	in.Objects = withoutDeleted(in.Objects)
+	return in.Result, nil
+}
+
+// finish makes the edits that need the finished objects. It leaves nil in the place of each that a patch deletes.
+func (in *installation) finish() error {
+	if err := in.applyPatches(); err != nil {
+		return err
+	}
+	return in.completeNoProxy()
+}
+
+func withoutDeleted(objects []*unstructured.Unstructured) []*unstructured.Unstructured {
+	return slices.DeleteFunc(objects, func(o *unstructured.Unstructured) bool { return o == nil })
 }
 
 func newInstallation(b *bundle.Bundle, options Options) (*installation, error) {
@@ -104,13 +123,17 @@ func newInstallation(b *bundle.Bundle, options Options) (*installation, error) {
 		return nil, err
 	}
 	options.CertProvider = options.CertProvider.usableBy(b)
-	watched, err := watchedNamespaces(&b.CSV, options.Namespace, options.Config.watched())
-	if err != nil {
+	if err := options.Config.Suits(b); err != nil {
 		return nil, err
 	}
-	return &installation{
+	in := &installation{
 		Options: options,
 		Result:  Result{Warnings: slices.Concat(b.Warnings, options.Config.warnings()), Overrides: Overrides{}},
-		bundle:  b, strategy: b.CSV.Spec.Install.StrategySpec, watched: watched, position: map[string]int{},
-	}, nil
+		bundle:  b, strategy: b.CSV.Spec.Install.StrategySpec, position: map[string]int{},
+	}
+	var err error
+	if b.MediaType == v1.MediaTypeRegistry {
+		in.watched, err = watchedNamespaces(&b.CSV, options.Namespace, options.Config.watched())
+	}
+	return in, err
 }

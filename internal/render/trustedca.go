@@ -9,6 +9,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/revisor-k8s/revisor/internal/proxy"
 )
@@ -36,13 +37,19 @@ func trustedCAName(in *installation) string {
 // addTrustedCA adds the ConfigMap that mountTrustedCA mounts.
 func (in *installation) addTrustedCA() {
 	if in.Proxy.TrustedCA != "" && len(in.strategy.DeploymentSpecs) > 0 {
-		data := map[string]string{proxy.CABundleKey: in.Proxy.CABundle()}
-		in.add(&corev1.ConfigMap{ObjectMeta: in.named(trustedCAName(in)), Data: data})
+		in.add(in.trustedCAConfigMap(in.Namespace, trustedCAName(in)))
+	}
+}
+
+func (in *installation) trustedCAConfigMap(namespace, name string) *corev1.ConfigMap {
+	return &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: namespace},
+		Data:       map[string]string{proxy.CABundleKey: in.Proxy.CABundle()},
 	}
 }
 
 // mountTrustedCA runs after deploymentConfig, so that it can give way to the user's mounts and variables.
-func mountTrustedCA(in *installation, deployment *appsv1.Deployment) error {
+func mountTrustedCA(in *installation, deployment *appsv1.Deployment, configMap string) error {
 	if in.Proxy.TrustedCA == "" {
 		return nil
 	}
@@ -71,7 +78,7 @@ func mountTrustedCA(in *installation, deployment *appsv1.Deployment) error {
 	template.Spec.Volumes = append(template.Spec.Volumes,
 		corev1.Volume{Name: trustedCAVolume, VolumeSource: corev1.VolumeSource{
 			ConfigMap: &corev1.ConfigMapVolumeSource{
-				LocalObjectReference: corev1.LocalObjectReference{Name: trustedCAName(in)},
+				LocalObjectReference: corev1.LocalObjectReference{Name: configMap},
 				Items:                []corev1.KeyToPath{{Key: proxy.CABundleKey, Path: trustedCAFile}},
 			},
 		}})
