@@ -94,7 +94,7 @@ func (p placer) place(manifest []byte) ([]byte, error) {
 		// Only an object whose name is known beforehand can be found again after a crash.
 		head.SetName(prefix + strings.TrimPrefix(fingerprint.Digest(manifest), "sha256:")[:5])
 	}
-	if err := checkHead(head); err != nil {
+	if err := checkMetadata(head); err != nil {
 		return nil, &Error{fmt.Sprintf("%s: %v", cmp.Or(strings.TrimSpace(head.GetKind()+" "+head.GetName()), "an object"), err)}
 	}
 	namespaced, err := p.isNamespaced(head.GroupVersionKind())
@@ -112,8 +112,8 @@ func (p placer) place(manifest []byte) ([]byte, error) {
 	return json.Marshal(fields)
 }
 
-// checkHead finds what would otherwise be dropped without a word: one label that is no text takes all others with it.
-func checkHead(head *unstructured.Unstructured) error {
+// checkMetadata finds what would otherwise be dropped without a word: one label that is no text takes all others with it.
+func checkMetadata(head *unstructured.Unstructured) error {
 	if head.GroupVersionKind().Version == "" || head.GetKind() == "" || head.GetName() == "" {
 		return errors.New("it needs an apiVersion, a kind and a metadata.name, each as text")
 	}
