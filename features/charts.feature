@@ -6,7 +6,7 @@ Feature: Charts
     Given the charts "widgets:1.0.0" and "widgets:2.0.0"
     And the controller is running
 
-  Scenario: What a chart generates outlasts a proxy change, a patch, a lost history and a rollback, with no registry
+  Scenario: What a chart generates outlasts a rollback with no registry, an edit, a lost history and a proxy change
     Given "widgets:1.0.0" is installed
     And I note {.data.password} of the Secret "widgets-password" as FIRST
     And I upgrade "widgets" to "2.0.0"
@@ -16,6 +16,7 @@ Feature: Charts
     Then the Secret "widgets-password" has {.data.password} = "${FIRST}"
     When I run `kubectl patch clusterextension widgets --type merge -p '{"spec":{"rollout":{"pinnedRevision":null},"source":{"image":{"ref":"${REGISTRY}/widgets:1.0.0"}},"config":{"configType":"Inline","inline":{"deploymentConfig":{"env":[{"name":"MODE","value":"safe"}]}}}}}'`
     And "widgets" runs version "1.0.0"
+    And the registry is up
     And I run `kubectl delete revisions --all`
     And the controller restarts with "HTTPS_PROXY=http://proxy.example.com:3128"
     Then every container of "widgets" has:

@@ -3,7 +3,6 @@ package chart
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -86,16 +85,13 @@ func (p placer) place(manifest []byte) ([]byte, error) {
 	head := &unstructured.Unstructured{Object: map[string]any{}}
 	for _, key := range []string{"apiVersion", "kind", "metadata"} {
 		var value any
-		_ = kjson.Unmarshal(fields[key], &value) // One that is absent is reported below.
+		_ = kjson.Unmarshal(fields[key], &value) // Its reader has checked these.
 		head.Object[key] = value
 	}
 	fingerprint.DropNulls(head.Object)
 	if prefix := head.GetGenerateName(); head.GetName() == "" && prefix != "" {
 		// Only an object whose name is known beforehand can be found again after a crash.
 		head.SetName(prefix + strings.TrimPrefix(fingerprint.Digest(manifest), "sha256:")[:5])
-	}
-	if err := checkMetadata(head); err != nil {
-		return nil, &Error{fmt.Sprintf("%s: %v", cmp.Or(strings.TrimSpace(head.GetKind()+" "+head.GetName()), "an object"), err)}
 	}
 	namespaced, err := p.isNamespaced(head.GroupVersionKind())
 	if err != nil {
@@ -110,22 +106,6 @@ func (p placer) place(manifest []byte) ([]byte, error) {
 		return nil, err
 	}
 	return json.Marshal(fields)
-}
-
-// checkMetadata finds what would otherwise be dropped without a word: one label that is no text takes all others with it.
-func checkMetadata(head *unstructured.Unstructured) error {
-	if head.GroupVersionKind().Version == "" || head.GetKind() == "" || head.GetName() == "" {
-		return errors.New("it needs an apiVersion, a kind and a metadata.name, each as text")
-	}
-	if _, _, err := unstructured.NestedString(head.Object, "metadata", "namespace"); err != nil {
-		return errors.New("metadata.namespace must be text; put it in quotes")
-	}
-	for _, field := range []string{"labels", "annotations"} {
-		if _, _, err := unstructured.NestedStringMap(head.Object, "metadata", field); err != nil {
-			return fmt.Errorf("each of metadata.%s must be text; put numbers and booleans in quotes", field)
-		}
-	}
-	return nil
 }
 
 func (p placer) isNamespaced(kind schema.GroupVersionKind) (bool, error) {
