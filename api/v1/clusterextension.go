@@ -215,7 +215,7 @@ const (
 	ApprovalIfRisky Approval = "IfRisky"
 )
 
-// FailurePolicy says what happens when a rollout passes its deadline.
+// FailurePolicy says what happens when a rollout passes its deadline, or fails its verification.
 // +kubebuilder:validation:Enum=Wait;Rollback
 type FailurePolicy string
 

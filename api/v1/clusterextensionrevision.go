@@ -230,6 +230,10 @@ type ClusterExtensionRevisionStatus struct {
 	// +optional
 	Phases []PhaseStatus `json:"phases,omitempty"`
 
+	// Verification is the watch that follows the rollout.
+	// +optional
+	Verification *Verification `json:"verification,omitempty"`
+
 	// Findings are why the revision fails its checks.
 	// +listType=atomic
 	// +optional

@@ -671,6 +671,137 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              verification:
+                description: Verification is the watch that follows the rollout.
+                properties:
+                  awaited:
+                    description: Awaited is true if the next hop and the next wave
+                      wait for the verdict.
+                    type: boolean
+                  baseline:
+                    description: Baseline lists the custom resources that were healthy
+                      before the first write.
+                    properties:
+                      digest:
+                        description: Digest is the SHA-256 of the uncompressed content.
+                          It is checked on every read.
+                        maxLength: 128
+                        type: string
+                      name:
+                        description: Name is the Secret in Revisor's namespace that
+                          holds the content, or its first part.
+                        maxLength: 253
+                        type: string
+                    required:
+                    - digest
+                    - name
+                    type: object
+                  before:
+                    description: Before identifies the bundle and config that a failure
+                      goes back to. Without it, a failure blames neither.
+                    type: string
+                  error:
+                    description: Error is why the last look came to nothing.
+                    type: string
+                  failure:
+                    description: Failure is why the state is Failed.
+                    type: string
+                  healthy:
+                    description: Healthy is how many of them were healthy at the last
+                      look.
+                    format: int32
+                    type: integer
+                  notVerified:
+                    description: NotVerified says which kinds have objects whose health
+                      could not be read before the first write.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  noted:
+                    description: Noted is how many those are.
+                    format: int32
+                    type: integer
+                  outage:
+                    description: Outage is set while a workload is down, or was so
+                      a moment ago.
+                    properties:
+                      count:
+                        description: Count is how often one has gone down.
+                        format: int32
+                        type: integer
+                      down:
+                        description: Down is false in a break.
+                        type: boolean
+                      earlierSeconds:
+                        description: EarlierSeconds is how long a workload was down
+                          before that.
+                        format: int32
+                        type: integer
+                      since:
+                        description: Since is when Down last changed.
+                        format: date-time
+                        type: string
+                    required:
+                    - count
+                    - since
+                    type: object
+                  pausedAt:
+                    description: PausedAt is when a pause stopped the clock.
+                    format: date-time
+                    type: string
+                  regressed:
+                    description: Regressed is how many were not, though nobody had
+                      edited or deleted them.
+                    format: int32
+                    type: integer
+                  regressions:
+                    description: Regressions are the first of those.
+                    items:
+                      description: ObjectStatus says something about one object.
+                      properties:
+                        apiVersion:
+                          description: APIVersion is the object's group and version.
+                          type: string
+                        kind:
+                          description: Kind is the object's kind.
+                          type: string
+                        message:
+                          description: Message says why the object is listed.
+                          type: string
+                        name:
+                          description: Name is the object's name.
+                          type: string
+                        namespace:
+                          description: Namespace is absent for a cluster-scoped object.
+                          type: string
+                      required:
+                      - apiVersion
+                      - kind
+                      - message
+                      - name
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  since:
+                    description: Since is when the watch began. A pause moves it.
+                    format: date-time
+                    type: string
+                  state:
+                    description: State is Noted, Watching, Passed or Failed.
+                    enum:
+                    - Noted
+                    - Watching
+                    - Passed
+                    - Failed
+                    type: string
+                  until:
+                    description: Until is when the verdict is due, or was reached.
+                    format: date-time
+                    type: string
+                required:
+                - state
+                type: object
               warnings:
                 description: 'Warnings are about the cluster as it is now: skipped
                   kinds, kept CRDs and overlapping Services.'
