@@ -26,6 +26,19 @@ type Query struct {
 
 	// accept narrows the choice further, for a dependency.
 	accept func(*Bundle) bool
+	// via, if set, holds more versions that may be passed through on the way to the Range.
+	via *Range
+}
+
+// EndingAt returns the query for a digest, which is that of this version. The hops on the way there stay within the
+// query's range, unless that is only the version itself.
+func (q Query) EndingAt(version Version) Query {
+	q.via = new(q.Range)
+	if q.Range.Names(version) {
+		q.via = &Range{}
+	}
+	q.Range = RangeOf(version)
+	return q
 }
 
 // Choice is the answer to a Query.
@@ -78,7 +91,7 @@ func (q Query) wants(b *Bundle) bool {
 }
 
 func (q Query) skips(b *Bundle) bool {
-	return slices.ContainsFunc(q.Skip, func(version string) bool { return Range{text: version}.Names(b.Version) })
+	return isAmong(b.Version, q.Skip)
 }
 
 // rank sorts the better offer first.
@@ -104,6 +117,9 @@ func (p *Package) Beyond(from *Bundle, query Query) (later *Bundle, outside bool
 	unbounded.Range = Range{}
 	if way := unbounded.path(g, from); len(way) > 0 && way[len(way)-1].Deprecation == "" {
 		if later = way[len(way)-1]; !query.Range.Holds(later.Version) {
+			if query.via != nil {
+				return later, true, "spec.source.catalog.digest is set"
+			}
 			return later, true, fmt.Sprintf("spec.source.catalog.version is %q", query.Range)
 		}
 		excluded := matching(way, func(b *Bundle) bool { return !query.Range.Holds(b.Version) })

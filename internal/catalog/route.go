@@ -76,7 +76,7 @@ func newRouter(g graph, q Query) router {
 			return nil
 		})
 		r.steps[from] = matching(g.bundles, func(b *Bundle) bool {
-			return near.has(b) && b != from && r.wanted[b] && !skipped[b]
+			return near.has(b) && b != from && !skipped[b] && (r.wanted[b] || q.via != nil && q.via.Holds(b.Version))
 		})
 		return r.steps[from]
 	})

@@ -79,6 +79,18 @@ func (r Range) Holds(v Version) bool {
 
 func (r Range) exact() (Version, error) { return ParseVersion(strings.TrimLeft(r.text, "=v ")) }
 
+// Exact returns the one version that the range asks for, if it is such a range.
+func (r Range) Exact() (Version, bool) {
+	version, err := r.exact()
+	return version, err == nil
+}
+
+// RangeOf returns the range that asks for one version.
+func RangeOf(version Version) Range {
+	exact, _ := ParseRange(version.String()) // A version is a range.
+	return exact
+}
+
 // Names reports whether the range asks for exactly this version, and no other.
 func (r Range) Names(v Version) bool {
 	exact, err := r.exact()

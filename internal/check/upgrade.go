@@ -8,7 +8,6 @@ import (
 
 	"github.com/blang/semver/v4"
 	"github.com/google/go-containerregistry/pkg/name"
-	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -81,16 +80,18 @@ func newRegistries(from, to Release) (risks []string, _ error) {
 	if host := registryOf(to.Image); host != registryOf(from.Image) {
 		risks = append(risks, "the bundle comes from a new registry: "+host)
 	}
-	before, oldErr := from.registries()
-	after, err := to.registries()
-	for _, host := range sets.List(after.Difference(before).Delete("")) {
+	for _, host := range sets.List(to.registries().Difference(from.registries()).Delete("")) {
 		risks = append(risks, "pulls from a new registry: "+host)
 	}
-	return risks, cmp.Or(oldErr, err)
+	return risks, nil
 }
 
 // registryOf is empty for what is no image.
 func registryOf(image string) string {
+	if address, isChart := strings.CutPrefix(image, "https://"); isChart {
+		host, _, _ := strings.Cut(address, "/")
+		return host
+	}
 	reference, err := name.ParseReference(image)
 	if err != nil {
 		return ""
@@ -98,16 +99,12 @@ func registryOf(image string) string {
 	return reference.Context().RegistryStr()
 }
 
-func (r Release) registries() (sets.Set[string], error) {
+func (r Release) registries() sets.Set[string] {
 	hosts := sets.New[string]()
-	deployments, err := objectsOf[appsv1.Deployment](r, appsv1.GroupName, "Deployment")
-	for _, deployment := range deployments {
-		bundle.EachImage(&deployment.Spec.Template.Spec, func(image string) string {
-			hosts.Insert(registryOf(image))
-			return image
-		})
+	for _, image := range bundle.ImagesIn(r.Objects...) {
+		hosts.Insert(registryOf(image))
 	}
-	return hosts, err
+	return hosts
 }
 
 // eachCRD calls judge for each CRD of the upgrade, with its predecessor or nil.

@@ -24,6 +24,9 @@ const optionalPullTimeout = 20 * time.Second
 func (x *Executor) hopsOf(ctx context.Context, wanted *v1.ClusterExtension, history revision.History) ([]catalog.Member, error) {
 	image := wanted.Spec.Source.Image
 	switch {
+	case wanted.Spec.Source.Chart != nil:
+		return nil, errors.New("a chart does not say which operators it needs; leave out --with-dependencies, " +
+			"and name them in spec.dependsOn")
 	case wanted.Spec.Rollout.PinnedRevision != 0, image != nil && isEarlier(image.Ref, history):
 		return nil, nil
 	case image != nil:
@@ -164,6 +167,8 @@ func stepFor(
 // Its error is a predicate of the extension.
 func upgraded(live *v1.ClusterExtension, target string, listed []catalog.Listed) (*v1.ClusterExtension, error) {
 	switch {
+	case live.Spec.Source.Chart != nil:
+		return nil, errors.New("runs a chart; upgrade it first")
 	case live.Spec.Source.Catalog == nil:
 		return nil, errors.New("runs an image; upgrade it first")
 	case live.Spec.Rollout.PinnedRevision != 0:

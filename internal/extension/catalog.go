@@ -49,7 +49,13 @@ func choose(filter *v1.CatalogFilter, catalogs []catalog.Listed, known known) (r
 	// Counting from what has rolled out, not from what is rolling out, is what makes each hop wait for the one before.
 	c.query.Installed, c.query.Edited = c.listed(known.installed), known.edited
 	c.query.Passed = known.passed
-	if back := c.rollbackTarget(); back != nil {
+	back := c.rollbackTarget()
+	if filter.Digest != "" {
+		if back, err = c.aimAt(filter.Digest, selector.Select(catalogs).Loaded); err != nil {
+			return unresolved, err
+		}
+	}
+	if back != nil {
 		chosen := c.fromHistory(back)
 		chosen.Rollback = true
 		return chosen, nil

@@ -69,9 +69,9 @@ func (p pass) upgradeChange() v1.ChangeStatus {
 	mayGo := slices.Contains(p.decision.Permit.Contents, p.decision.Goal) && !p.decision.Withholds()
 	unready := p.decision.Hold(v1.GateHistory, v1.GateUpgradeable)
 	switch {
-	case unasked && change.ID == "" && p.Problem != nil:
+	case unasked && change.ID == "" && cmp.Or(p.Problem, p.Unlisted) != nil:
 		// Not knowing means wait: this may be the canary for an upgrade that a later wave can read.
-		change.State, change.Message = v1.ChangeResolving, p.Problem.Error()
+		change.State, change.Message = v1.ChangeResolving, cmp.Or(p.Problem, p.Unlisted).Error()
 	case unasked && unready != nil:
 		change.State, change.Message = v1.ChangeResolving, unready.Message
 	case p.isPaced(p.decision.Goal) && p.isHealthy() && mayGo:

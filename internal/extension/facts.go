@@ -35,6 +35,8 @@ type Facts struct {
 	ExcludesRunning bool
 	// Next is the bundle that the source leads to next, which at rest is the installed one.
 	Next Offer
+	// Unlisted is why the versions of its chart are not known. That is a Problem only if an edit waits for them.
+	Unlisted error
 	// Order tells an upgrade from a downgrade.
 	Order revision.Order
 	// Successor is what the catalog has after a version that has failed, or zero.
@@ -82,7 +84,7 @@ func (f Facts) Request(d Decision) applier.Request {
 	request := applier.Request{
 		Extension: f.Extension, History: f.History, Targets: d.Targets, Withhold: d.Withholds(), Renderer: f.Renderer,
 		Bundles: map[string]revision.Bundle{}, Configs: map[string]applier.Config{},
-		Undecided: errors.Is(f.Problem, catalog.ErrNotLoaded), Outputs: f.outputs(),
+		Undecided: errors.Is(f.Problem, catalog.ErrNotLoaded) || f.Unlisted != nil, Outputs: f.outputs(),
 	}
 	if f.Installed != nil && !f.Installed.Recorded {
 		request.Bundles[f.Installed.Digest()] = f.Installed.Bundle

@@ -27,6 +27,9 @@ import (
 // Sources is all that Gather reads.
 type Sources struct {
 	Images Images
+	Charts Charts
+	// Preview is true if no status is written, and no later pass follows.
+	Preview bool
 	// Catalogs returns every catalog, by name. Extensions is called only for a bundle that has requirements.
 	Catalogs   func(context.Context) ([]catalog.Listed, error)
 	Extensions func(context.Context) ([]v1.ClusterExtension, error)
@@ -101,6 +104,8 @@ func Gather(ctx context.Context, from Sources, extension *v1.ClusterExtension, h
 	sourceErr = cmp.Or(installedErr, sourceErr)
 	if sourceErr == nil {
 		g.Next, sourceErr = g.read(ctx, chosen)
+	} else if g.restsUnlisted(sourceErr) {
+		sourceErr = nil
 	}
 	g.Resolving = errors.Is(sourceErr, applier.ErrPulling)
 	g.Problem = cmp.Or(providerErr, configErr, sourceErr)

@@ -11,7 +11,7 @@ import (
 	"github.com/revisor-k8s/revisor/applier"
 	"github.com/revisor-k8s/revisor/internal/catalog"
 	"github.com/revisor-k8s/revisor/internal/kube"
-	"github.com/revisor-k8s/revisor/internal/registry/names"
+	"github.com/revisor-k8s/revisor/internal/registry"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -130,7 +130,7 @@ func (g *gatherer) traces(ctx context.Context) (stamps []revision.Stamp, err err
 	for _, text := range texts {
 		// Whoever may write to an object can forge its stamp, so a stamp must not bring in an image from elsewhere.
 		stamp := revision.ParseStamp(text)
-		if stamp != nil && repositories[repositoryOf(stamp.Image)] && repositories[repositoryOf(stamp.Reference)] {
+		if stamp != nil && repositories[registry.Scope(stamp.Image)] && repositories[registry.Scope(stamp.Reference)] {
 			stamps = append(stamps, *stamp)
 		}
 	}
@@ -143,9 +143,13 @@ func (g *gatherer) repositories(ctx context.Context, noted *revision.Stamp) (map
 	if noted != nil {
 		images = append(images, noted.Image)
 	}
-	if source := g.Extension.Spec.Source; source.Catalog == nil {
+	switch source := g.Extension.Spec.Source; {
+	case source.Image != nil:
 		images = append(images, source.Image.Ref)
-	} else {
+	case source.Chart != nil:
+		chart, _ := registry.ParseChartName(source.Chart.Repository, source.Chart.Name) // Resolving says what is wrong.
+		images = append(images, chart.Reference("0.0.0"))
+	default:
 		catalogs, err := g.Catalogs(ctx)
 		selector, selectorErr := catalog.NewSelector(source.Catalog.Selector)
 		if err := errors.Join(err, selectorErr); err != nil {
@@ -159,18 +163,10 @@ func (g *gatherer) repositories(ctx context.Context, noted *revision.Stamp) (map
 	}
 	repositories := map[string]bool{}
 	for _, image := range images {
-		repositories[repositoryOf(image)] = true
+		repositories[registry.Scope(image)] = true
 	}
 	delete(repositories, "")
 	return repositories, nil
-}
-
-func repositoryOf(image string) string {
-	parsed, err := names.ParseImage(image)
-	if err != nil {
-		return ""
-	}
-	return parsed.Context().Name()
 }
 
 // findInstalledConfig looks in the spec, the history and the store. former is another installer's revision, or nil.

@@ -24,6 +24,9 @@ func sourceDigest(extension *v1.ClusterExtension) string {
 	if source.Catalog != nil {
 		source.Catalog.SkipVersions = nil
 	}
+	if chart := source.Chart; chart != nil {
+		chart.PollIntervalMinutes, chart.SkipVersions, chart.Step = 0, nil, ""
+	}
 	encoded, _ := json.Marshal(source)       //nolint:errchkjson // It came from JSON.
 	return shortDigest(append(encoded, '0')) // Stored digests end with the number of a pin, or 0.
 }

@@ -20,6 +20,8 @@ type known struct {
 	passed []string
 	// edited is true if the spec's source has been edited since it led to the installed bundle.
 	edited bool
+	// digested is the bundle with the digest that the spec asks for, if it is known other than from a catalog.
+	digested *revision.Bundle
 }
 
 func knownOf(installed *Installed, extension *v1.ClusterExtension, history revision.History) (k known) {

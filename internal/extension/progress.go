@@ -122,8 +122,8 @@ func problemCondition(problem error, reference string) metav1.Condition {
 	switch _, badConfig := errors.AsType[*render.ConfigError](problem); {
 	case badConfig:
 		return condition.False(v1.TypeProgressing, v1.ReasonInvalidConfiguration, problem.Error())
-	case errors.Is(problem, registry.ErrInvalidReference), errors.Is(problem, ErrRefused), errors.Is(problem,
-		applier.ErrTooLarge):
+	case errors.Is(problem, registry.ErrInvalidReference), errors.Is(problem, ErrRefused),
+		errors.Is(problem, applier.ErrTooLarge), errors.Is(problem, errOtherDigest):
 		return condition.False(v1.TypeProgressing, v1.ReasonBlocked, problem.Error())
 	case errors.Is(problem, applier.ErrPulling):
 		return condition.True(v1.TypeProgressing, v1.ReasonRollingOut,

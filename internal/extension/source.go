@@ -21,44 +21,80 @@ const newTagAge = 10 * time.Second
 // excludes reports whether the spec's source rules a bundle out.
 func (g *gatherer) excludes(bundle *revision.Bundle) bool {
 	source := g.Extension.Spec.Source
-	if source.Catalog == nil {
+	var name, versions string
+	switch digest := digestIn(source); {
+	case source.Image != nil:
 		return source.Image.Ref != bundle.Reference
+	case digest != "" && bundle.Image != "" && bundle.Digest() != digest:
+		return true
+	case source.Chart != nil:
+		name, versions = source.Chart.Name, source.Chart.Version
+	default:
+		name, versions = source.Catalog.PackageName, source.Catalog.Version
 	}
-	allowed, err := catalog.ParseRange(source.Catalog.Version)
-	entry := entryOf(bundle, source.Catalog.PackageName)
+	allowed, err := catalog.ParseRange(versions)
+	entry := entryOf(bundle, name)
 	return err != nil || entry == nil || !allowed.Holds(entry.Version)
+}
+
+// mayPassThrough reports whether a revision's bundle may be a hop of the spec's source. On the way to a digest, and in
+// steps of a minor version, a hop need not be a version at which the extension could rest.
+func (g *gatherer) mayPassThrough(rev *v1.ClusterExtensionRevision) bool {
+	source := g.Extension.Spec.Source
+	leavesRange := digestIn(source) != "" || source.Chart != nil && source.Chart.Step == v1.ChartStepMinor
+	return !g.excludes(revision.BundleOf(rev)) || leavesRange && g.annotations(rev).Source == g.Source
 }
 
 // resolve picks the next bundle. It notes the conditions and warnings even beside an error.
 func (g *gatherer) resolve(ctx context.Context) (chosen resolution, err error) {
 	source := g.Extension.Spec.Source
-	if source.Catalog == nil {
+	if source.Image != nil {
 		return resolution{Bundle: revision.Bundle{Reference: source.Image.Ref}}, nil
 	}
-	if g.catalogs, err = g.Catalogs(ctx); err != nil {
-		g.Conditions = unknownConditions(g.known)
-		return chosen, err
-	}
-	if len(g.Facts.Policies) > 0 {
-		var state []byte
-		for _, c := range g.catalogs {
-			state = fmt.Appendln(state, c.Name, c.Generation, c.Labels, c.Status.ResolvedSource, c.Index != nil)
+	if source.Catalog != nil {
+		if err := g.readCatalogs(ctx); err != nil {
+			g.Conditions = unknownConditions(g.known)
+			return chosen, err
 		}
-		g.CatalogsDigest = shortDigest(state)
 	}
-	chosen, err = g.chooseWithout(g.approvedSkips())
+	chosen, err = g.chooseWithout(ctx, g.approvedSkips())
 	g.Conditions, g.Available = chosen.Conditions, chosen.Available
 	g.Warnings = append(g.Warnings, chosen.Warnings...)
 	return chosen, err
 }
 
-// chooseWithout is choose with more versions to leave out than the spec names.
-func (g *gatherer) chooseWithout(failed []string) (resolution, error) {
+func (g *gatherer) readCatalogs(ctx context.Context) (err error) {
+	if g.catalogs, err = g.Catalogs(ctx); err != nil || len(g.Facts.Policies) == 0 {
+		return err
+	}
+	var state []byte
+	for _, c := range g.catalogs {
+		state = fmt.Appendln(state, c.Name, c.Generation, c.Labels, c.Status.ResolvedSource, c.Index != nil)
+	}
+	g.CatalogsDigest = shortDigest(state)
+	return nil
+}
+
+func (g *gatherer) chooseInCatalogs(ctx context.Context, failed []string) (chosen resolution, err error) {
 	filter := *g.Extension.Spec.Source.Catalog
 	filter.SkipVersions = slices.Concat(filter.SkipVersions, failed)
-	chosen, err := choose(&filter, g.catalogs, g.known)
+	if filter.Digest != "" {
+		chosen, err = g.chooseByDigest(ctx, &filter)
+	} else {
+		chosen, err = choose(&filter, g.catalogs, g.known)
+	}
 	if g.Installed != nil && filter.UpgradeConstraintPolicy != v1.UpgradeConstraintPolicySelfCertified {
 		g.Order.Follow(g.Installed.Version, chosen.Path)
+	}
+	return chosen, err
+}
+
+// chooseWithout picks from the catalogs or the chart's repository, with more versions to leave out than the spec names.
+func (g *gatherer) chooseWithout(ctx context.Context, failed []string) (chosen resolution, err error) {
+	if g.Extension.Spec.Source.Chart != nil {
+		chosen, err = g.chooseChart(ctx, failed)
+	} else {
+		chosen, err = g.chooseInCatalogs(ctx, failed)
 	}
 	for _, version := range failed {
 		between := g.Installed != nil && g.Order.Compare(g.Installed.Version, version) < 0 &&
@@ -77,7 +113,7 @@ func (g *gatherer) approvedSkips() (versions []string) {
 		// An approval covers one config, but once the upgrade has begun there is no going round it.
 		covered := revision.HasBegun(rev) || revision.IsPending(rev) || rev.Spec.Key.ConfigHash == g.ConfigHash ||
 			g.annotations(rev).LaterConfig == g.ConfigHash
-		if approved && covered && !revision.HasSucceeded(rev) && !g.excludes(revision.BundleOf(rev)) {
+		if approved && covered && !revision.HasSucceeded(rev) && g.mayPassThrough(rev) {
 			versions = append(versions, g.annotations(rev).Skipped...)
 		}
 	}
@@ -114,14 +150,14 @@ func (g *gatherer) tryDestination(ctx context.Context, last revision.Bundle) {
 // findSuccessor looks past the next version if that has failed, or if the spec's range rules out a version that has.
 func (g *gatherer) findSuccessor(ctx context.Context) {
 	hasHistory := g.isSettled() && (g.Installed.Recorded || g.History.Running() != nil)
-	if g.Extension.Spec.Source.Catalog == nil || g.Next.Image == "" || !hasHistory {
+	if g.Extension.Spec.Source.Image != nil || g.Next.Image == "" || !hasHistory {
 		return
 	}
 	failed := g.failedVersions()
 	if len(failed) == 0 || g.Next.Digest() != g.Installed.Digest() && !slices.Contains(failed, g.Next.Version) {
 		return
 	}
-	chosen, err := g.chooseWithout(slices.Concat(g.approvedSkips(), failed))
+	chosen, err := g.chooseWithout(ctx, slices.Concat(g.approvedSkips(), failed))
 	if err != nil || len(chosen.Skipped) == 0 {
 		return
 	}
@@ -175,6 +211,8 @@ func (g *gatherer) pin(ctx context.Context, reference string) (string, error) {
 		maxAge = time.Duration(image.PollIntervalMinutes) * time.Minute
 	} else if known != "" {
 		return known, nil
+	} else if chart := g.Extension.Spec.Source.Chart; chart != nil && g.Installed != nil && !g.hasOpenEdit() {
+		maxAge = pollOf(chart) // An offer may wait for days, and nobody waits for it.
 	}
 	image, err := g.Images.Resolve(ctx, reference, maxAge)
 	return cmp.Or(image, known), err

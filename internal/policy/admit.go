@@ -3,6 +3,7 @@ package policy
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
@@ -33,8 +34,26 @@ type group struct {
 type progress struct {
 	// unfinished is the members that a later wave waits for, and failed those that halt the rest.
 	unfinished, failed []*member
-	// observed is, for each digest that a member has seen, the lowest wave that has.
-	observed map[string]int32
+	// observed is, for each state of a feed that a member has seen, the lowest wave that has.
+	observed map[sighting]int32
+}
+
+// A sighting is a digest of what brings a change to several members: the proxy, the catalogs, or one chart's versions.
+type sighting struct{ feed, digest string }
+
+// NotPolled is what an extension has observed of a chart if it names one version, so that it is offered no other.
+const NotPolled = "none"
+
+// sighting has no feed for a member that nothing brings a change along with others. Each polled tag has its own time.
+func (m *member) sighting(kind v1.ChangeKind) sighting {
+	seen := sighting{digest: m.Status.Change(kind).Observed}
+	switch source := m.Spec.Source; {
+	case kind == v1.ChangeProxy, source.Catalog != nil:
+		seen.feed = "cluster"
+	case source.Chart != nil && seen.digest != NotPolled:
+		seen.feed = strings.TrimRight(source.Chart.Repository, "/") + "/" + source.Chart.Name
+	}
+	return seen
 }
 
 // Admit returns the next status of each policy.
@@ -91,10 +110,10 @@ func form(policies []Policy, extensions []v1.ClusterExtension) (groups []*group,
 }
 
 func (g *group) survey(kind v1.ChangeKind) progress {
-	p := progress{observed: map[string]int32{}}
+	p := progress{observed: map[sighting]int32{}}
 	for _, m := range slices.Backward(g.members) {
-		if kind == v1.ChangeProxy || m.Spec.Source.Catalog != nil { // Each polled tag has its own time.
-			p.observed[m.Status.Change(kind).Observed] = m.wave
+		if seen := m.sighting(kind); seen.feed != "" {
+			p.observed[seen] = m.wave
 		}
 	}
 	for _, m := range g.members {
@@ -147,8 +166,9 @@ func (m *member) admit(change v1.ChangeStatus) {
 
 func (g *group) lets(m *member, change v1.ChangeStatus) bool {
 	p := g.progress[change.Kind]
-	for digest, wave := range p.observed {
-		if wave < m.wave && change.Observed != "" && digest != change.Observed {
+	own := m.sighting(change.Kind)
+	for seen, wave := range p.observed {
+		if wave < m.wave && own.digest != "" && seen.feed == own.feed && seen.digest != own.digest {
 			return false // A lower wave has yet to say whether the change concerns it.
 		}
 	}

@@ -37,6 +37,10 @@ func extensionsOf(texts ...string) (extensions []v1.ClusterExtension) {
 			case "upgrade":
 				change.Kind, e.Spec.Source.Catalog = v1.ChangeUpgrade, &v1.CatalogFilter{}
 				e.Status.Changes = append(e.Status.Changes, v1.ChangeStatus{Kind: v1.ChangeProxy, State: v1.ChangeDone, Observed: "new"})
+			case "chart", "other-chart":
+				change.Kind, e.Spec.Source.Chart = v1.ChangeUpgrade, &v1.ChartSource{Repository: "oci://a.example", Name: trait}
+			case "named":
+				change.Observed = NotPolled
 			case "polled":
 				change.Observed, e.Spec.Source.Catalog = "", nil
 			default:
@@ -94,6 +98,10 @@ func TestAdmit(t *testing.T) {
 		"a pull keeps a later wave":          {all, "a 0 Resolving upgrade,b 1 AwaitingTurn upgrade", "[]", ""},
 		"so does an unseen catalog":          {all, "a 0 Done upgrade stale,b 1 AwaitingTurn upgrade", "[]", ""},
 		"a tag has nothing to see":           {all, "a 0 Done upgrade polled,b 1 AwaitingTurn upgrade", "[b]", ""},
+		"a chart that is not polled yet":     {all, "a 0 Done chart stale,b 1 AwaitingTurn chart", "[]", ""},
+		"another chart has its own time":     {all, "a 0 Done other-chart stale,b 1 AwaitingTurn chart", "[b]", ""},
+		"and so have the catalogs":           {all, "a 0 Done upgrade stale,b 1 AwaitingTurn chart", "[b]", ""},
+		"a named version is not polled":      {all, "a 0 Done chart named,b 1 AwaitingTurn chart", "[b]", ""},
 		"policies that do not meet":          {policies{limited("x", 0), limited("y", 0)}, "a 0 Failed x,b 1 AwaitingTurn y", "[][b]", "Halted"},
 		"one of two policies is enough":      {policies{limited("x", 0), limited("y", 0)}, "a 0 Failed x,b 1 AwaitingTurn x y", "[][]", "Halted"},
 		"no place is taken that goes unused": {policies{limited("x", 1), limited("y", 1)}, "a 0 AwaitingTurn x,b 0 AwaitingTurn x y,c 0 AwaitingTurn y", "[a][c]", ""},

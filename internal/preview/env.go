@@ -87,6 +87,7 @@ func (e Env) sources() extension.Sources {
 	policies, _ := e.Policies() // Run warns if they cannot be read.
 	return extension.Sources{
 		Images: e.Images, Discovery: e.discovery, Get: kube.Getter(e.Cluster), Store: e.Store(),
+		Charts: directImages{e.Registry}, Preview: true,
 		Policies: policies, Alongside: e.alongside, Workloads: e.workloads,
 		Templates: chart.As(e.Cluster.Config, e.discovery),
 		Catalogs:  func(context.Context) ([]catalog.Listed, error) { return e.Catalogs() },
@@ -120,6 +121,10 @@ type directImages struct{ *registry.Client }
 
 func (d directImages) Resolve(ctx context.Context, reference string, _ time.Duration) (string, error) {
 	return d.Client.Resolve(ctx, reference)
+}
+
+func (d directImages) Releases(ctx context.Context, listing extension.Listing) ([]catalog.Release, error) {
+	return d.Client.Releases(ctx, listing.Chart, listing.Only)
 }
 
 // Templates fills in the catalogs' image templates, as the controller does.

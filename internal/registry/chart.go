@@ -18,6 +18,12 @@ const (
 	legacyChartLayerType types.MediaType = "application/tar+gzip"
 )
 
+// IsChart reports whether the image is one that helm push has made.
+func (i *Image) IsChart() bool {
+	manifest, err := i.image.Manifest()
+	return err == nil && manifest.Config.MediaType == ChartConfigType
+}
+
 // chartArchive returns the archive of an image that is a chart, and nil for any other. It asks for room first.
 func (i *Image) chartArchive(room func(bytes int64) error) (archive []byte, err error) {
 	defer func() { err = explain("pulling", i.ref, err) }()

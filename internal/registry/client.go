@@ -48,6 +48,7 @@ type Client struct {
 	mutex sync.Mutex
 	// transports are kept by the CAs that they trust, so that one registry's CA vouches for no other registry.
 	transports map[string]http.RoundTripper
+	indexes    indexCache
 }
 
 // NewClient returns a Client.
@@ -58,7 +59,9 @@ func NewClient(options Options) *Client {
 	if options.Keychain == nil {
 		options.Keychain = func(context.Context, name.Repository) (Credentials, error) { return Credentials{}, nil }
 	}
-	return &Client{options: options, transports: map[string]http.RoundTripper{}}
+	return &Client{
+		options: options, transports: map[string]http.RoundTripper{}, indexes: indexCache{charts: map[string]cachedIndex{}},
+	}
 }
 
 func environmentTransport(authorities string) http.RoundTripper {
@@ -69,6 +72,9 @@ func environmentTransport(authorities string) http.RoundTripper {
 
 // Resolve returns ref as "repository@sha256:...". A digest reference costs no request.
 func (c *Client) Resolve(ctx context.Context, ref string) (string, error) {
+	if isIndexed(ref) {
+		return c.resolveIndexed(ctx, ref)
+	}
 	parsed, err := parseReference(ref)
 	if err != nil {
 		return "", err
@@ -94,7 +100,8 @@ func (c *Client) Resolve(ctx context.Context, ref string) (string, error) {
 	return parsed.Context().Digest(digest.String()).Name(), nil
 }
 
-func (c *Client) transportTo(at location, authorities string) http.RoundTripper {
+// trusting returns the one transport that also trusts these CAs.
+func (c *Client) trusting(authorities string) http.RoundTripper {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	next, exists := c.transports[authorities]
@@ -102,6 +109,11 @@ func (c *Client) transportTo(at location, authorities string) http.RoundTripper 
 		next = newPatientTransport(c.options.Transport(authorities))
 		c.transports[authorities] = next
 	}
+	return next
+}
+
+func (c *Client) transportTo(at location, authorities string) http.RoundTripper {
+	next := c.trusting(authorities)
 	if !at.plainHTTP {
 		next = privateNeedsTLS{next}
 	}

@@ -28,21 +28,13 @@ func (c *Client) Fetch(ctx context.Context, image string) (Fetched, error) {
 	defer held.Release() // The files are in memory until they are parsed.
 	ctx, cancel := context.WithTimeout(ctx, bundleTimeout)
 	defer cancel()
-	pulled, err := c.Image(ctx, image)
+	pulled, err := c.pullContent(ctx, image, &held)
 	if err != nil {
 		return Fetched{}, err
 	}
-	room := func(bytes int64) error { return held.Grow(ctx, bytes) }
-	archive, err := pulled.chartArchive(room)
-	if err != nil {
-		return Fetched{}, err
-	}
-	files, parse := bundle.Files{"": archive}, func(bundle.Files) (*bundle.Bundle, error) { return chart.Read(archive) }
-	if archive == nil {
-		if files, err = pulled.bundleFiles(room); err != nil {
-			return Fetched{}, err
-		}
-		parse = bundle.Parse
+	files, parse := pulled.files, bundle.Parse
+	if archive := pulled.archive; archive != nil {
+		files, parse = bundle.Files{"": archive}, func(bundle.Files) (*bundle.Bundle, error) { return chart.Read(archive) }
 	}
 	weight := files.Weight()
 	if weight > bundle.MaxBytes {
@@ -50,7 +42,7 @@ func (c *Client) Fetch(ctx context.Context, image string) (Fetched, error) {
 	}
 	var share budget.Share
 	defer share.Release()
-	fetched := Fetched{Signer: pulled.Signer}
+	fetched := Fetched{Signer: pulled.signer}
 	err = share.Decode(ctx, weight, func() error {
 		parsed, err := parse(files)
 		if err != nil {
@@ -62,4 +54,29 @@ func (c *Client) Fetch(ctx context.Context, image string) (Fetched, error) {
 		return err
 	})
 	return fetched, err
+}
+
+// content is a chart's archive, or else a bundle's files.
+type content struct {
+	archive []byte
+	files   bundle.Files
+	signer  string
+}
+
+func (c *Client) pullContent(ctx context.Context, image string, held *budget.Download) (pulled content, err error) {
+	if isIndexed(image) {
+		if pulled.archive, image, err = c.pullIndexed(ctx, image, held); err != nil || image == "" {
+			return pulled, err
+		}
+	}
+	opened, err := c.Image(ctx, image)
+	if err != nil {
+		return pulled, err
+	}
+	pulled.signer = opened.Signer
+	room := func(bytes int64) error { return held.Grow(ctx, bytes) }
+	if pulled.archive, err = opened.chartArchive(room); err == nil && pulled.archive == nil {
+		pulled.files, err = opened.bundleFiles(room)
+	}
+	return pulled, err
 }

@@ -66,7 +66,11 @@ func (c *Client) mirrorRules(ctx context.Context) (Rules, error) {
 }
 
 func (r Rules) authoritiesFor(at name.Reference) string {
-	return strings.TrimSpace(r.CommonAuthorities + "\n" + r.Authorities[CanonicalName(at.Context().RegistryStr())])
+	return r.authoritiesOf(at.Context().RegistryStr())
+}
+
+func (r Rules) authoritiesOf(host string) string {
+	return strings.TrimSpace(r.CommonAuthorities + "\n" + r.Authorities[CanonicalName(host)])
 }
 
 func (r Rules) requirementsFor(image name.Digest) []signature.Requirement {

@@ -12,14 +12,17 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
+	"go.yaml.in/yaml/v3"
+	"helm.sh/helm/v4/pkg/helmpath"
 
 	"github.com/revisor-k8s/revisor/internal/registry/textfile"
 )
 
-// UserLogins is the keychain of the person who runs a command: those of docker login, then those of podman login.
+// UserLogins is the keychain of the person who runs a command: those of docker login, then podman's, then Helm's.
 func UserLogins(ctx context.Context, repository name.Repository) (Credentials, error) {
-	var found Credentials
-	for _, path := range podmanAuthFiles() {
+	found := helmRepositoryLogins()
+	helms := cmp.Or(os.Getenv("HELM_REGISTRY_CONFIG"), helmpath.ConfigPath("registry", "config.json"))
+	for _, path := range append([]string{helms}, podmanAuthFiles()...) {
 		var file authFile
 		switch data, err := textfile.Read(path); {
 		case errors.Is(err, fs.ErrNotExist):
@@ -27,6 +30,8 @@ func UserLogins(ctx context.Context, repository name.Repository) (Credentials, e
 			found.AddFault(err.Error())
 		case json.Unmarshal(data, &file) != nil:
 			found.AddFault(path + ` is not JSON of the form {"auths": {…}}`)
+		case path == helms:
+			found.add("helm registry login", file)
 		default:
 			found.add("podman login", file)
 		}
@@ -44,6 +49,27 @@ func UserLogins(ctx context.Context, repository name.Repository) (Credentials, e
 		found.logins = append(found.logins, login{CanonicalName(repository.Name()), *config, "docker login"})
 	}
 	return found, nil
+}
+
+// helmRepositoryLogins returns those that "helm repo add" was given.
+func helmRepositoryLogins() (found Credentials) {
+	path := cmp.Or(os.Getenv("HELM_REPOSITORY_CONFIG"), helmpath.ConfigPath("repositories.yaml"))
+	var file struct {
+		Repositories []struct{ URL, Username, Password string }
+	}
+	switch data, err := textfile.Read(path); {
+	case errors.Is(err, fs.ErrNotExist):
+	case err != nil:
+		found.AddFault(err.Error())
+	case yaml.Unmarshal(data, &file) != nil:
+		found.AddFault(path + " is not a list of Helm's repositories")
+	}
+	for _, repository := range file.Repositories {
+		if config := (authn.AuthConfig{Username: repository.Username, Password: repository.Password}); config.Password != "" {
+			found.logins = append(found.logins, login{loginPattern(repository.URL), config, "helm repo add"})
+		}
+	}
+	return found
 }
 
 // podmanAuthFiles lists the places of containers-auth.json(5), the one that counts most last.

@@ -25,6 +25,9 @@ const (
 // Verify holds an image to the signature policy in force, and reads none of its layers.
 // A digest reference costs no request unless the policy asks for a signature.
 func (c *Client) Verify(ctx context.Context, ref string) error {
+	if isIndexed(ref) {
+		return c.verifyIndexed(ctx, ref)
+	}
 	parsed, rules, err := withRules(ctx, "verifying", ref, c.rules)
 	if err != nil {
 		return err

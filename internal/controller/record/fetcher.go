@@ -4,18 +4,22 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/revisor-k8s/revisor/applier"
+	"github.com/revisor-k8s/revisor/internal/catalog"
 	"github.com/revisor-k8s/revisor/internal/controller/metrics"
 	"github.com/revisor-k8s/revisor/internal/controller/queue"
+	"github.com/revisor-k8s/revisor/internal/extension"
 	"github.com/revisor-k8s/revisor/internal/registry"
 )
 
-// fetcher is the extension.Images of one extension. It works in the background, so that no pass waits long for a registry.
+// fetcher is the extension.Images and Charts of one extension. It works in the background, so that no pass waits long
+// for a registry.
 type fetcher struct {
 	lifetime context.Context //nolint:containedctx // Jobs outlive the pass that starts them.
 	registry *registry.Client
@@ -27,11 +31,12 @@ type fetcher struct {
 	jobs  map[string]*queue.Job[answer]
 }
 
-// answer is a tag's image, or a bundle, or what is wrong with a bundle, which pulling it again would not cure.
+// answer is a tag's image, a bundle, a chart's versions, or what is wrong with a bundle, which pulling it again would not cure.
 type answer struct {
-	image  string
-	bundle registry.Fetched
-	fault  error
+	image    string
+	bundle   registry.Fetched
+	releases []catalog.Release
+	fault    error
 }
 
 func (f *fetcher) Resolve(ctx context.Context, reference string, maxAge time.Duration) (string, error) {
@@ -54,6 +59,21 @@ func (f *fetcher) Fetch(ctx context.Context, image string) (registry.Fetched, er
 		return found, err
 	})
 	return result.bundle, cmp.Or(err, result.fault)
+}
+
+func (f *fetcher) Releases(ctx context.Context, listing extension.Listing) ([]catalog.Release, error) {
+	list := func(ctx context.Context, _ string) ([]catalog.Release, error) {
+		return f.registry.Releases(ctx, listing.Chart, listing.Only)
+	}
+	key := fmt.Sprintln(listing.Chart, listing.Only, listing.Source, listing.Optional)
+	result, err := f.result(ctx, key, listing.MaxAge, func(ctx context.Context) (found answer, err error) {
+		found.releases, err = metrics.Pull(ctx, metrics.Tag, string(listing.Chart), list)
+		if err != nil && listing.Optional {
+			return answer{fault: err}, nil
+		}
+		return found, err
+	})
+	return result.releases, cmp.Or(err, result.fault)
 }
 
 const (

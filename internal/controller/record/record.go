@@ -152,6 +152,7 @@ func (r *Reconciler) record(
 	sources := r.Sources
 	sources.Policies, sources.Memo = policy.Read(policies.Items), &known.risks
 	sources.Images, sources.Extensions, sources.Proxies = known.fetcher, r.extensionsFor(ext.Name), proxies
+	sources.Charts = known.fetcher
 	sources.Proxies.Settings = proxies.Settings.WithHostRoots()
 	if r.RewriteImages {
 		if sources.Mirrors, err = r.mirrors.current(ctx); err != nil {

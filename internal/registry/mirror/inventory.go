@@ -30,7 +30,14 @@ const (
 	WholeCatalog Role = "catalog"
 	// TrimmedCatalog is one that was built here. Its name is its origin's, but only the mirror has it.
 	TrimmedCatalog Role = "trimmed-catalog"
+	// PackedChart is the archive of an https:// repository, which was made an image here. Only the mirror has it.
+	PackedChart Role = "packed-chart"
+	// MovedChart is the image to which the index of an https:// repository leads.
+	MovedChart Role = "moved-chart"
 )
+
+// IsBuilt reports whether an image was made here, so that its origin does not have it.
+func (r Role) IsBuilt() bool { return r == TrimmedCatalog || r == PackedChart }
 
 // An Image is one to copy.
 type Image struct {
@@ -40,7 +47,7 @@ type Image struct {
 
 	// pinned, if set, is the digest reference that was read and verified. It is copied even if the tag has moved since.
 	pinned string
-	// built is the content of a TrimmedCatalog.
+	// built is the content of one that IsBuilt.
 	built v1.Image
 }
 
@@ -114,6 +121,9 @@ func (v *Inventory) AddImage(ctx context.Context, ref string, wants []catalog.Wa
 		return v.addCatalogImage(ctx, ref, image, wants)
 	case len(wants) > 0:
 		return fmt.Errorf("%s is not a catalog, so it has no packages to pick; leave out --package", ref)
+	}
+	if image.IsChart() {
+		return fmt.Errorf("%s is a chart; name it as oci://%[1]s", ref)
 	}
 	files, err := image.BundleFiles()
 	if err != nil {

@@ -14,10 +14,10 @@ import (
 	"github.com/revisor-k8s/revisor/internal/registry"
 )
 
-// Ref returns the name by which a cluster pulls an image. Only a trimmed catalog's is not the original, which
-// signatures name.
+// Ref returns the name by which a cluster pulls an image. That is the original, which signatures name, unless the
+// image was built here.
 func (r *Registry) Ref(image Copied) string {
-	if image.Role == TrimmedCatalog {
+	if image.Role.IsBuilt() {
 		return join(r.Locate(image.Repository), image.Identifier)
 	}
 	return image.Name()
@@ -27,7 +27,7 @@ func (r *Registry) Ref(image Copied) string {
 func repositories(images []Copied, tagsOnly bool) []string {
 	var names []string
 	for _, image := range images {
-		if image.Role != TrimmedCatalog && (!tagsOnly || !image.byDigest()) {
+		if !image.Role.IsBuilt() && (!tagsOnly || !image.byDigest()) {
 			names = append(names, image.Repository)
 		}
 	}
@@ -71,7 +71,7 @@ func (r *Registry) ClusterCatalogs(images []Copied) []*unstructured.Unstructured
 	var objects []*unstructured.Unstructured
 	taken := map[string]int{}
 	for _, image := range images {
-		if image.Role == "" {
+		if image.Role != WholeCatalog && image.Role != TrimmedCatalog {
 			continue
 		}
 		source := map[string]any{"ref": r.Ref(image)}

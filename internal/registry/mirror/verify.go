@@ -37,14 +37,14 @@ func (v *Inventory) VerifyLayout(ctx context.Context, l *Layout) error {
 	return nil
 }
 
-// isInstallable reports whether an image is a bundle or a catalog. It goes by the content, since the index is not
-// signed, and is true in doubt.
+// isInstallable reports whether an image is a bundle, a chart or a catalog. It goes by the content, since the index is
+// not signed, and is true in doubt.
 func isInstallable(name string, index v1.ImageIndex, entry v1.Descriptor) bool {
 	image, err := registry.OpenCopy(name, index, entry)
 	if err != nil {
 		return true
 	}
-	if isCatalog, err := image.IsCatalog(); isCatalog || err != nil {
+	if isCatalog, err := image.IsCatalog(); isCatalog || err != nil || image.IsChart() {
 		return true
 	}
 	files, err := image.BundleFiles()

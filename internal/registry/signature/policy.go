@@ -32,6 +32,16 @@ func (p Policy) For(image name.Digest) []Requirement {
 	return p[""]
 }
 
+// AsksAnything reports whether any scope has a requirement.
+func (p Policy) AsksAnything() bool {
+	for _, requirements := range p {
+		if len(requirements) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
 // scopesOf lists the scopes that hold an image, narrowest first.
 func scopesOf(image name.Digest) []string {
 	scope := canonical(image.Context().Name())
