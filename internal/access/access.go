@@ -3,7 +3,9 @@
 package access
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	rbachelpers "k8s.io/component-helpers/auth/rbac/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -55,9 +58,26 @@ func (c Client) Edit(ctx context.Context, extension *v1.ClusterExtension, change
 	if equality.Semantic.DeepEqual(before.Spec, extension.Spec) {
 		return false, nil
 	}
+	if config := extension.Spec.Config; config != nil && config.Inline != nil &&
+		bytes.Contains(config.Inline.Raw, []byte("null")) && !equality.Semantic.DeepEqual(config, before.Spec.Config) {
+		return true, c.replaceSpec(ctx, extension)
+	}
 	// The UID goes into the patch, so that it cannot land on another extension of the same name.
 	before.UID = ""
 	return true, c.Patch(ctx, extension, client.MergeFrom(before), FieldOwner)
+}
+
+// replaceSpec is for a config with a null, which takes a default out of a chart's values. A merge patch would drop it.
+func (c Client) replaceSpec(ctx context.Context, extension *v1.ClusterExtension) error {
+	patch, err := json.Marshal([]map[string]any{
+		{"op": "test", "path": "/metadata/uid", "value": extension.UID},
+		{"op": "test", "path": "/metadata/generation", "value": extension.Generation},
+		{"op": "replace", "path": "/spec", "value": extension.Spec},
+	})
+	if err != nil {
+		return err
+	}
+	return c.Patch(ctx, extension, client.RawPatch(types.JSONPatchType, patch), FieldOwner)
 }
 
 // Catalogs returns every catalog, or those that are named, with the indexes that the controller keeps in the cluster.

@@ -87,7 +87,7 @@ func approvePaced(cmd *cobra.Command, c *cluster, state extensionState, env prev
 		return err
 	}
 	approved := result.To.Version
-	if digest := revision.DigestOf(result.To.Image); state.extension.Spec.Source.Image != nil || revision.VersionReused(digest, approved, state.revisions) {
+	if digest := revision.DigestOf(result.To.Image); state.extension.Spec.Source.Catalog == nil || revision.VersionReused(digest, approved, state.revisions) {
 		approved = digest // A tag can move, and keep its version.
 	}
 	if _, err := c.Edit(cmd.Context(), state.extension, func(spec *v1.ClusterExtensionSpec) { spec.Rollout.ApprovedVersion = approved }); err != nil {

@@ -56,6 +56,8 @@ func (o *installOptions) asksNoMore(cmd *cobra.Command, existing, asked v1.Clust
 	switch {
 	case existing.Source.SourceType != asked.Source.SourceType:
 		return false
+	case asked.Source.Chart != nil:
+		edited.Source.Chart.Repository, edited.Source.Chart.Name = asked.Source.Chart.Repository, asked.Source.Chart.Name
 	case asked.Source.Image != nil:
 		edited.Source.Image.Ref = asked.Source.Image.Ref
 	default:

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -24,7 +25,8 @@ import (
 
 const sourceHelp = `SOURCE is a bundle or a catalog, as an image or a folder; a folder that "revisor mirror"
 wrote; or the name of an installed extension. Of a catalog, --package picks a part, to which
-its dependencies and the upgrade steps between its versions are added.`
+its dependencies and the upgrade steps between its versions are added. It may also be a chart,
+as oci://…/NAME, NAME --repo URL, a folder or an archive, whose images depend on its values.`
 
 func newImagesCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -39,7 +41,7 @@ func newImagesCommand() *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		images, _, err := flags.gather(cmd, args[0])
 		for _, image := range images {
-			if image.Role != mirror.TrimmedCatalog && err == nil {
+			if !image.Role.IsBuilt() && err == nil {
 				_, err = fmt.Fprintln(cmd.OutOrStdout(), terminal.Line(image.Name))
 			}
 		}
@@ -52,8 +54,11 @@ func newImagesCommand() *cobra.Command {
 type sourceFlags struct {
 	inventory mirror.Inventory
 	packages  []string
-	registry  *registryFlags
-	cluster   *clusterFlags
+	// repo, version and values are for a chart.
+	repo, version string
+	values        *valuesFlags
+	registry      *registryFlags
+	cluster       *clusterFlags
 }
 
 func addSourceFlags(cmd *cobra.Command) *sourceFlags {
@@ -63,7 +68,9 @@ func addSourceFlags(cmd *cobra.Command) *sourceFlags {
 	cmd.Flags().StringArrayVar(&f.inventory.Exclude, "exclude", nil,
 		"leave out the images whose names start with this `PREFIX`")
 	cmd.Flags().IntVar(&f.inventory.Parallel, "parallel", 6, "how many transfers run at once")
-	f.registry, f.cluster = addRegistryFlags(cmd), addClusterFlags(cmd)
+	cmd.Flags().StringVar(&f.repo, "repo", "", repoUsage)
+	cmd.Flags().StringVar(&f.version, "version", "", "version or range of a chart, of which the newest is taken")
+	f.registry, f.cluster, f.values = addRegistryFlags(cmd), addClusterFlags(cmd), addValuesFlags(cmd)
 	return f
 }
 
@@ -96,6 +103,16 @@ func (f *sourceFlags) gather(cmd *cobra.Command, source string) ([]mirror.Image,
 
 func (f *sourceFlags) add(cmd *cobra.Command, source string, wants []catalog.Want) (mirror.Source, error) {
 	ctx, origins := cmd.Context(), mirror.Origins{Client: f.inventory.Client}
+	switch pulled, err := f.readChart(cmd, source); {
+	case err != nil:
+		return nil, err
+	case pulled.Bundle != nil && len(wants) > 0:
+		return nil, fmt.Errorf("%s is not a catalog, so it has no packages to pick; leave out --package", source)
+	case pulled.Bundle != nil:
+		return origins, f.addChart(cmd, pulled)
+	case f.version != "" || f.values.given():
+		return nil, errors.New("--version, --values and --set are for a chart, named as oci://… or as NAME --repo URL")
+	}
 	source, isPath := strings.CutPrefix(source, "oci:")
 	info, missing := os.Stat(source)
 	var files bundle.Files
@@ -141,8 +158,9 @@ func (f *sourceFlags) add(cmd *cobra.Command, source string, wants []catalog.Wan
 func (c *cluster) addImagesOf(ctx context.Context, state extensionState, inventory *mirror.Inventory) error {
 	live := state.revisions.Live()
 	controller, _ := settings.Read(ctx, c) // Without them the usual namespace counts, and the read says what is wrong.
+	store := applier.NewStore(c, controller.Namespace)
 	for _, r := range live {
-		stored, err := applier.NewStore(c, controller.Namespace).Get(ctx, r.Spec.Source.Bundle)
+		stored, err := store.Get(ctx, r.Spec.Source.Bundle)
 		if err != nil {
 			return fmt.Errorf("reading %s: %w", r.Name, err)
 		}
@@ -152,6 +170,12 @@ func (c *cluster) addImagesOf(ctx context.Context, state extensionState, invento
 		content, err := bundle.Decode(stored)
 		if err != nil {
 			return fmt.Errorf("reading %s: %w", r.Name, err)
+		}
+		if r.Spec.Source.MediaType != "" {
+			if err := addRendered(ctx, store, r, content, inventory); err != nil {
+				return err
+			}
+			continue
 		}
 		inventory.AddBundle(cmp.Or(r.Annotations[v1.BundleReferenceAnnotation], r.Spec.Source.Image),
 			r.Spec.Source.Image, content)

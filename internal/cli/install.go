@@ -33,14 +33,18 @@ type installOptions struct {
 func newInstallCommand() *cobra.Command {
 	o := &installOptions{}
 	cmd := &cobra.Command{
-		Use:   "install PACKAGE|IMAGE",
-		Short: "Install an operator from a catalog or a bundle image",
-		Long:  "Install creates a ClusterExtension and shows its rollout. An argument with a slash in it is a bundle image.",
+		Use:   "install PACKAGE|IMAGE|CHART",
+		Short: "Install an operator from a catalog, a bundle image or a Helm chart",
+		Long: "Install creates a ClusterExtension and shows its rollout. An argument with a slash in it is a bundle image.\n" +
+			"A chart is named as oci://host/path/NAME, or as NAME --repo URL.",
 		Example: `  # The newest version in its default channel, into a new namespace of the same name
   revisor install argocd-operator
 
   # One bundle image, holding later upgrades for approval
   revisor install registry.example.com/argocd-bundle:v0.17.0 --name argocd -n ops --approval Manual
+
+  # A chart, which follows the patches of one minor version
+  revisor install widgets --repo https://charts.example.com --version 1.4.x -f values.yaml
 
   # Print the manifest to keep in Git
   revisor install argocd-operator --version 0.17.x --dry-run`,
@@ -49,7 +53,7 @@ func newInstallCommand() *cobra.Command {
 		RunE:              func(cmd *cobra.Command, args []string) error { return o.run(cmd, args[0]) },
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&o.name, "name", "", "name of the extension (default: the package, or the image's last name without -bundle)")
+	flags.StringVar(&o.name, "name", "", "name of the extension (default: the package, the chart, or the image's last name without -bundle)")
 	flags.StringVarP(&o.namespace, "namespace", "n", "",
 		"namespace for the operator (default: one named after the extension, created if missing)")
 	flags.BoolVar(&o.suggestedNamespace, "suggested-namespace", false,
@@ -64,6 +68,8 @@ func newInstallCommand() *cobra.Command {
 	o.registry = addRegistryFlags(cmd)
 	o.spec, o.format, o.wait, o.cluster = addSpecFlags(cmd), addDataFormat(cmd), addWaitFlags(cmd,
 		true), addClusterFlags(cmd)
+	flags.StringVar(&o.spec.chart.releaseName, "release-name", "",
+		"what a chart's templates see as .Release.Name (default: the extension's name)")
 	return cmd
 }
 
@@ -73,7 +79,7 @@ func (o *installOptions) run(cmd *cobra.Command, source string) error {
 		return err
 	}
 	var c *cluster
-	if o.dryRun && !o.withDependencies && (!o.suggestedNamespace || extension.Spec.Source.Image != nil) {
+	if o.dryRun && !o.withDependencies && (!o.suggestedNamespace || extension.Spec.Source.Catalog == nil) {
 		c = o.cluster.guessGroup(cmd)
 	} else if c, err = o.cluster.connect(cmd); err != nil {
 		return err
@@ -117,19 +123,29 @@ func sayInstalling(cmd *cobra.Command, extension *v1.ClusterExtension) {
 	say(cmd, "Installing %s in namespace %s, from %s", extension.Name, extension.Spec.Namespace, sourceOf(extension))
 }
 
+var withDashes = strings.NewReplacer("_", "-", ".", "-")
+
 func (o *installOptions) extension(cmd *cobra.Command, source string) (*v1.ClusterExtension, error) {
 	extension := &v1.ClusterExtension{ObjectMeta: metav1.ObjectMeta{Name: cmp.Or(o.name, source)}}
 	spec := &extension.Spec
 	spec.Source = v1.SourceConfig{SourceType: v1.SourceTypeCatalog, Catalog: &v1.CatalogFilter{PackageName: source}}
-	if strings.Contains(source, "/") {
+	chart, err := chartSource(source, o.spec.chart.repo)
+	switch {
+	case err != nil:
+		return nil, err
+	case chart != nil && o.suggestedNamespace:
+		return nil, errors.New("a chart suggests no namespace; name one with --namespace")
+	case chart != nil:
+		extension.Name = cmp.Or(o.name, withDashes.Replace(strings.ToLower(chart.Name)))
+		spec.Source = v1.SourceConfig{SourceType: v1.SourceTypeChart, Chart: chart}
+	case strings.Contains(source, "/"):
 		repository, err := repositoryOf(source)
 		if err != nil {
 			return nil, err
 		}
-		extension.Name = cmp.Or(o.name, strings.NewReplacer("_", "-", ".",
-			"-").Replace(strings.TrimSuffix(path.Base(repository), "-bundle")))
+		extension.Name = cmp.Or(o.name, withDashes.Replace(strings.TrimSuffix(path.Base(repository), "-bundle")))
 		spec.Source = v1.SourceConfig{SourceType: v1.SourceTypeImage, Image: &v1.ImageSource{Ref: source}}
-	} else if strings.ContainsAny(source, ":@") {
+	case strings.ContainsAny(source, ":@"):
 		return nil, fmt.Errorf("%q is neither a package nor an image with a registry; to pick a package's version, use --version", source)
 	}
 	spec.Namespace = cmp.Or(o.namespace, extension.Name)

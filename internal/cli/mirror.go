@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -29,6 +30,7 @@ func newMirrorCommand() *cobra.Command {
 		Long: "Copy every image that an operator needs, with its signatures and its digest unchanged, and print\n" +
 			"the ClusterCatalog and the mirror rules to apply. A second run copies only what is missing.\n\n" + sourceHelp,
 		Example: `  revisor mirror registry.example.com/catalog:latest --package 'widgets@>=1.2' --to ./airgap
+  revisor mirror oci://registry.example.com/charts/widgets --version 1.2.0 -f values.yaml --to ./airgap
   revisor mirror ./airgap --to mirror.internal.example/operators --output-dir settings`,
 		RunE: func(cmd *cobra.Command, args []string) error { return flags.run(cmd, args[0]) },
 	}
@@ -72,6 +74,9 @@ func (f *mirrorFlags) run(cmd *cobra.Command, source string) (err error) {
 		return nil
 	}
 	for _, image := range copied {
+		if image.Role == mirror.PackedChart || image.Role == mirror.MovedChart {
+			cmd.PrintErrf("Behind the air gap, the chart's repository is oci://%s\n", path.Dir(registry.Ref(image)))
+		}
 		if image.Role == mirror.TrimmedCatalog && image.Attachments == 0 {
 			cmd.PrintErrf("The trimmed catalog is new, so nobody has signed it. If your policy asks for that, sign %s@%s\n", registry.Locate(image.Repository), image.Manifest.Digest)
 		}

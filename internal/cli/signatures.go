@@ -48,6 +48,9 @@ func (f *registryFlags) verifySpec(cmd *cobra.Command, c *cluster, wanted *v1.Cl
 		return nil
 	case image != nil && wanted.UID == "":
 		return f.client().Verify(cmd.Context(), image.Ref)
+	case wanted.Spec.Source.Chart != nil && wanted.UID == "":
+		_, err := f.pullChart(cmd, wanted.Spec.Source.Chart, "")
+		return err
 	case c == nil:
 		return fmt.Errorf("--signature-policy needs the cluster's catalogs to find the bundle: %w", errNoCluster)
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 
 	"github.com/spf13/cobra"
@@ -26,14 +27,15 @@ type specFlags struct {
 	crdSafety           v1.CRDUpgradeSafetyEnforcement
 	collisions          v1.CollisionProtection
 	deadlineMinutes     int32
+	chart               *chartFlags
 	// config reads configFile once, since that may be standard input.
 	config func() (*v1.ExtensionConfig, error)
 }
 
 func addSpecFlags(cmd *cobra.Command) *specFlags {
-	f, flags := &specFlags{}, cmd.Flags()
+	f, flags := &specFlags{chart: addChartFlags(cmd)}, cmd.Flags()
 	f.config = sync.OnceValues(func() (*v1.ExtensionConfig, error) { return readInlineConfig(cmd, f.configFile) })
-	flags.StringVar(&f.version, "version", "", "version or range of a package, such as 1.2.3 or 1.x; empty is the newest")
+	flags.StringVar(&f.version, "version", "", "version or range of a package or a chart, such as 1.2.3 or 1.x; empty is the newest")
 	flags.StringSliceVar(&f.channels, "channel", nil,
 		`channels of a package to choose from; "" is all. Without this or --version, install takes the default channel`)
 	flags.StringSliceVar(&f.catalogs, "catalog", nil, `ClusterCatalogs to choose from, by name; "" is all`)
@@ -59,7 +61,7 @@ func (f *specFlags) apply(cmd *cobra.Command, spec *v1.ClusterExtensionSpec) err
 	given := cmd.Flags().Changed
 	if catalog := spec.Source.Catalog; catalog != nil {
 		if given("version") {
-			catalog.Version = f.version
+			setVersion(cmd, &catalog.Version, &catalog.Digest, f.version)
 		}
 		if given("channel") {
 			catalog.Channels = f.channels
@@ -71,8 +73,18 @@ func (f *specFlags) apply(cmd *cobra.Command, spec *v1.ClusterExtensionSpec) err
 			}
 		}
 		catalog.UpgradeConstraintPolicy = cmp.Or(f.constraint, catalog.UpgradeConstraintPolicy)
+	} else if chart := spec.Source.Chart; chart != nil {
+		if given("channel") || given("catalog") || given("upgrade-constraint") {
+			return errors.New("--channel, --catalog and --upgrade-constraint are for a package; a chart has --version and --step")
+		}
+		if given("version") {
+			setVersion(cmd, &chart.Version, &chart.Digest, f.version)
+		}
 	} else if given("version") || given("channel") || given("catalog") || given("upgrade-constraint") {
 		return errors.New("--version, --channel, --catalog and --upgrade-constraint are for a package; an image is its own version")
+	}
+	if err := f.chart.apply(spec.Source.Chart); err != nil {
+		return err
 	}
 	spec.Rollout.Approval = cmp.Or(f.approval, spec.Rollout.Approval)
 	spec.Rollout.OnFailure = cmp.Or(f.onFailure, spec.Rollout.OnFailure)
@@ -89,7 +101,20 @@ func (f *specFlags) apply(cmd *cobra.Command, spec *v1.ClusterExtensionSpec) err
 	if err == nil && given("watch-namespace") {
 		spec.Config, err = withWatchNamespace(spec.Config, f.watchNamespace)
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return f.chart.applyValues(cmd, spec)
+}
+
+// setVersion clears a digest that the spec had, which would keep the extension at the version that it leaves.
+func setVersion(cmd *cobra.Command, version, digest *string, wanted string) {
+	isInName := *digest != "" && strings.HasSuffix(strings.Join(cmd.Flags().Args(), " "), *digest)
+	if *digest != "" && *version != wanted && !isInName {
+		printWarnings(cmd, []string{"the digest " + *digest + " is no longer asked for, since --version takes its place"})
+		*digest = ""
+	}
+	*version = wanted
 }
 
 func catalogSelector(names []string) *metav1.LabelSelector {
@@ -104,16 +129,31 @@ func catalogSelector(names []string) *metav1.LabelSelector {
 	}
 }
 
-// withWatchNamespace leaves the rest of a config as its author wrote it.
 func withWatchNamespace(config *v1.ExtensionConfig, namespaces string) (*v1.ExtensionConfig, error) {
+	return withSetting(config, "watchNamespace", func(json.RawMessage) (json.RawMessage, error) {
+		if namespaces == "" {
+			return nil, nil
+		}
+		return json.Marshal(namespaces)
+	})
+}
+
+// withSetting edits one key, which goes if it is left empty. The rest of the config stays as its author wrote it.
+func withSetting(
+	config *v1.ExtensionConfig, key string, edit func(old json.RawMessage) (json.RawMessage, error),
+) (*v1.ExtensionConfig, error) {
 	inline := map[string]json.RawMessage{}
 	if config != nil && config.Inline != nil {
 		if err := json.Unmarshal(config.Inline.Raw, &inline); err != nil {
 			return nil, err
 		}
 	}
-	if delete(inline, "watchNamespace"); namespaces != "" {
-		inline["watchNamespace"], _ = json.Marshal(namespaces) // A string always encodes.
+	value, err := edit(inline[key])
+	if err != nil {
+		return nil, err
+	}
+	if delete(inline, key); len(value) > 0 {
+		inline[key] = value
 	}
 	if len(inline) == 0 {
 		return nil, nil //nolint:nilnil // The API takes no empty config.

@@ -89,6 +89,9 @@ func sourceOf(extension *v1.ClusterExtension) string {
 	switch {
 	case source.Image != nil:
 		return source.Image.Ref
+	case source.Chart != nil:
+		return strings.TrimSpace(fmt.Sprintf("chart %s/%s %s", strings.TrimRight(source.Chart.Repository, "/"),
+			source.Chart.Name, source.Chart.Version))
 	case source.Catalog == nil:
 		return string(source.SourceType)
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -21,12 +22,17 @@ type upgradeOptions struct {
 
 func newUpgradeCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "upgrade EXTENSION [IMAGE]",
+		Use:   "upgrade EXTENSION [IMAGE|CHART]",
 		Short: "Change an extension's version, image or settings",
-		Long:  "Upgrade edits the fields whose flags are given, leaves the rest, and shows the rollout.",
+		Long: "Upgrade edits the fields whose flags are given, leaves the rest, and shows the rollout.\n" +
+			"So a chart keeps its values: --values and --set go on top of them, and the new version's defaults below.",
 		Example: `  revisor upgrade argocd --version 0.18.0
   revisor upgrade kuadrant-operator --version 1.4.0 --with-dependencies
   revisor upgrade argocd registry.example.com/argocd-bundle:v0.18.0 --on-failure Rollback
+
+  # Change one value of a chart, or replace them all
+  revisor upgrade widgets --version 1.5.0 --set replicas=2
+  revisor upgrade widgets --reset-values -f values.yaml
 
   # Replace the config
   revisor upgrade argocd --config config.yaml`,
@@ -35,6 +41,8 @@ func newUpgradeCommand() *cobra.Command {
 		registry: addRegistryFlags(cmd), spec: addSpecFlags(cmd),
 		format: addDataFormat(cmd), wait: addWaitFlags(cmd, true),
 	}
+	cmd.Flags().BoolVar(&o.spec.chart.resetValues, "reset-values", false,
+		"drop the values that a chart has been given, so that only --values and --set count")
 	cmd.Flags().BoolVar(&o.unpin, "unpin", false, "also clear the pin that a rollback left")
 	cmd.Flags().BoolVar(&o.withDependencies, "with-dependencies", false,
 		"also install or upgrade the packages that each new version needs")
@@ -77,22 +85,38 @@ func (o *upgradeOptions) run(cmd *cobra.Command, c *cluster, state extensionStat
 // edit changes an extension in memory, as the command line asks.
 func (o *upgradeOptions) edit(cmd *cobra.Command, extension *v1.ClusterExtension) error {
 	spec, before := &extension.Spec, extension.Spec.Source.DeepCopy()
-	if args := cmd.Flags().Args(); len(args) > 1 {
-		if err := setImage(extension, args[1]); err != nil {
-			return err
-		}
+	if err := o.setSource(extension, cmd.Flags().Arg(1)); err != nil {
+		return err
 	}
 	if err := o.spec.apply(cmd, spec); err != nil {
 		return err
 	}
 	given := cmd.Flags().Changed
-	hiddenByPin := !equality.Semantic.DeepEqual(spec.Source, *before) || given("config") || given("watch-namespace")
+	hiddenByPin := !equality.Semantic.DeepEqual(spec.Source, *before) || given("config") || given("watch-namespace") ||
+		o.spec.chart.values.given() || o.spec.chart.resetValues
 	if o.unpin {
 		spec.Rollout.PinnedRevision = 0
 	} else if pinned := spec.Rollout.PinnedRevision; pinned != 0 && hiddenByPin {
 		return fmt.Errorf("%s is pinned to revision %d, so this would not roll out; add --unpin", extension.Name, pinned)
 	}
 	return nil
+}
+
+// setSource takes the second argument, which may be empty.
+func (o *upgradeOptions) setSource(extension *v1.ClusterExtension, argument string) error {
+	if chart := extension.Spec.Source.Chart; chart != nil && o.spec.chart.repo != "" {
+		argument = cmp.Or(argument, chart.Name)
+	}
+	if argument == "" {
+		return nil
+	}
+	switch named, err := chartSource(argument, o.spec.chart.repo); {
+	case err != nil:
+		return err
+	case named != nil:
+		return setChart(extension, named)
+	}
+	return setImage(extension, argument)
 }
 
 func setImage(extension *v1.ClusterExtension, reference string) error {
