@@ -78,15 +78,16 @@ func newDraft(
 	spec.Source.Values = d.store(extension.Name, in.config.Values)
 	spec.Source.Output = d.store(extension.Name, output)
 
-	objects := slices.SortedFunc(slices.Values(rendered.Objects), func(a, b *unstructured.Unstructured) int {
-		return revision.CompareObjects(revision.IdentityOf(a), revision.IdentityOf(b))
-	})
-	for _, object := range objects {
+	if revision.IsManifests(d.revision) {
+		fitManifests(rendered.Objects)
+	}
+	layout := revision.LayoutOf(rendered.MediaType, rendered.Objects)
+	for _, object := range layout.Sorted(rendered.Objects) {
 		entry, err := d.entry(extension.Name, object, in)
 		if err != nil {
 			return nil, err
 		}
-		spec.Phases = revision.AddToPhases(spec.Phases, object.GroupVersionKind().GroupKind(), entry)
+		spec.Phases = layout.Add(spec.Phases, object.GroupVersionKind().GroupKind(), entry)
 	}
 	for _, hook := range rendered.Hooks {
 		entry, err := d.entry(extension.Name, hook.Object, in)

@@ -17,7 +17,7 @@ func draftOf(t *testing.T, proxy fingerprint.Proxy, kind string, content map[str
 	object := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": kind, "content": content}}
 	object.SetName("x")
 	extension := &v1.ClusterExtension{ObjectMeta: metav1.ObjectMeta{Name: "demo"}}
-	d, err := newDraft(extension, inputs{proxy: proxy}, []byte("bundle"), Rendered{Objects: []*unstructured.Unstructured{object}}, "1")
+	d, err := newDraft(extension, inputs{proxy: proxy}, []byte("bundle"), nil, Rendered{Objects: []*unstructured.Unstructured{object}}, "1")
 	if err != nil {
 		t.Fatal(err)
 	}

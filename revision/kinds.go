@@ -5,14 +5,21 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes/scheme"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 )
 
 const rbacGroup = "rbac.authorization.k8s.io"
 
-// WorkloadPhase starts the operator's pods. It also takes every kind that the table lacks.
-const WorkloadPhase = "deploy"
+const (
+	infrastructurePhase = "infrastructure"
+	// WorkloadPhase starts the operator's pods. It also takes every kind that the tables lack.
+	WorkloadPhase = "deploy"
+	publishPhase  = "publish"
+	// AdmissionPhase has what leads the API server's calls to those pods.
+	AdmissionPhase = "admission"
+)
 
 // Probe names the test that an object must pass before the next phase starts. Without one, it need only be applied.
 type Probe int
@@ -24,6 +31,10 @@ const (
 	ProbeActive
 	ProbeBound
 	ProbeReadyCondition
+	ProbeJob
+	ProbeAPIService
+	// ProbeStatus is kstatus.
+	ProbeStatus
 )
 
 // Traits is what Revisor knows of a kind.
@@ -34,6 +45,10 @@ type Traits struct {
 	HoldsData bool
 	// Optional objects are skipped on a cluster that does not serve their kind.
 	Optional bool
+	// Workload objects keep pods running.
+	Workload bool
+	// Custom is true for a kind that neither Kubernetes nor the tables have. Deleting one is a request to its operator.
+	Custom bool
 }
 
 type kindRow struct {
@@ -42,7 +57,7 @@ type kindRow struct {
 	Traits
 }
 
-// kindTable is in rollout order.
+// kindTable has the kinds that an OLM bundle may lead to, in rollout order.
 var kindTable = []kindRow{
 	{"", []string{"Namespace"}, Traits{Phase: "namespaces", Probe: ProbeActive, HoldsData: true}},
 	{"networking.k8s.io", []string{"NetworkPolicy"}, Traits{Phase: "policies"}},
@@ -60,29 +75,63 @@ var kindTable = []kindRow{
 	},
 	{rbacGroup, []string{"ClusterRole", "Role"}, Traits{Phase: "roles"}},
 	{rbacGroup, []string{"ClusterRoleBinding", "RoleBinding"}, Traits{Phase: "bindings"}},
-	{"", []string{"Service"}, Traits{Phase: "infrastructure"}},
-	{"cert-manager.io", []string{"Issuer", "Certificate"}, Traits{Phase: "infrastructure", Probe: ProbeReadyCondition}},
-	{"apps", []string{"Deployment", "StatefulSet"}, Traits{Phase: WorkloadPhase, Probe: ProbeReplicas}},
+	{"", []string{"Service"}, Traits{Phase: infrastructurePhase}},
+	{
+		"cert-manager.io", []string{"Issuer", "Certificate"},
+		Traits{Phase: infrastructurePhase, Probe: ProbeReadyCondition},
+	},
+	{"apps", []string{"Deployment", "StatefulSet"}, Traits{Phase: WorkloadPhase, Probe: ProbeReplicas, Workload: true}},
 	// Left of a Deployment that is being replaced.
 	{"apps", []string{"ReplicaSet"}, Traits{Phase: WorkloadPhase, Probe: ProbeReplicas}},
 	{"autoscaling.k8s.io", []string{"VerticalPodAutoscaler"}, Traits{Phase: "scaling", Optional: true}},
 	{
 		"monitoring.coreos.com", []string{"PrometheusRule", "ServiceMonitor", "PodMonitor"},
-		Traits{Phase: "publish", Optional: true},
+		Traits{Phase: publishPhase, Optional: true},
 	},
-	{"networking.k8s.io", []string{"Ingress"}, Traits{Phase: "publish"}},
-	{"route.openshift.io", []string{"Route"}, Traits{Phase: "publish"}},
+	{"networking.k8s.io", []string{"Ingress"}, Traits{Phase: publishPhase}},
+	{"route.openshift.io", []string{"Route"}, Traits{Phase: publishPhase}},
 	{
 		"console.openshift.io", []string{
 			"ConsoleYAMLSample", "ConsoleQuickStart", "ConsoleCLIDownload", "ConsoleLink", "ConsolePlugin",
 		},
-		Traits{Phase: "publish", Optional: true},
+		Traits{Phase: publishPhase, Optional: true},
 	},
 	{
 		"admissionregistration.k8s.io", []string{"ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"},
-		Traits{Phase: "admission"},
+		Traits{Phase: AdmissionPhase},
 	},
 }
+
+// manifestKinds has more kinds, which only charts and plain manifests hold.
+var manifestKinds = []kindRow{
+	{"", []string{"ResourceQuota", "LimitRange"}, Traits{Phase: "policies"}},
+	{"node.k8s.io", []string{"RuntimeClass"}, Traits{Phase: "policies"}},
+	{"storage.k8s.io", []string{"CSIDriver"}, Traits{Phase: "storage"}},
+	{"networking.k8s.io", []string{"IngressClass"}, Traits{Phase: infrastructurePhase}},
+	{"apps", []string{"DaemonSet"}, Traits{Phase: WorkloadPhase, Probe: ProbeReplicas, Workload: true}},
+	{"batch", []string{"Job"}, Traits{Phase: WorkloadPhase, Probe: ProbeJob}},
+	{"apiregistration.k8s.io", []string{"APIService"}, Traits{Phase: AdmissionPhase, Probe: ProbeAPIService}},
+	{
+		"admissionregistration.k8s.io", []string{
+			"ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding", "MutatingAdmissionPolicy",
+			"MutatingAdmissionPolicyBinding",
+		},
+		Traits{Phase: AdmissionPhase},
+	},
+}
+
+var allKinds = slices.Concat(kindTable, manifestKinds)
+
+// isBuiltIn reports whether Kubernetes itself serves a group.
+func isBuiltIn(group string) bool { return builtInGroups[group] }
+
+var builtInGroups = func() map[string]bool {
+	groups := map[string]bool{"apiextensions.k8s.io": true, "apiregistration.k8s.io": true}
+	for kind := range scheme.Scheme.AllKnownTypes() {
+		groups[kind.Group] = true
+	}
+	return groups
+}()
 
 var phaseNames = func() (names []string) {
 	for _, row := range kindTable {
@@ -91,10 +140,10 @@ var phaseNames = func() (names []string) {
 	return slices.Compact(names)
 }()
 
-// TraitsOf looks a kind up. One that the table lacks is optional if others of its group are.
+// TraitsOf looks a kind up. One that the tables lack is optional if others of its group are.
 func TraitsOf(kind schema.GroupKind) Traits {
-	unlisted := Traits{Phase: WorkloadPhase}
-	for _, row := range kindTable {
+	unlisted := Traits{Phase: WorkloadPhase, Probe: ProbeStatus, Custom: !isBuiltIn(kind.Group)}
+	for _, row := range allKinds {
 		if row.group == kind.Group {
 			if slices.Contains(row.kinds, kind.Kind) {
 				return row.Traits
@@ -111,7 +160,7 @@ func PhaseOf(kind schema.GroupKind) (position int, name string) {
 	return slices.Index(phaseNames, name), name
 }
 
-// KnownKinds returns every kind that a phase lists, in rollout order.
+// KnownKinds returns every kind that an OLM bundle may lead to, in rollout order.
 func KnownKinds() []schema.GroupKind {
 	var known []schema.GroupKind
 	for _, row := range kindTable {
@@ -133,15 +182,4 @@ func CompareObjects(a, b v1.ObjectIdentity) int {
 	return cmp.Or(cmp.Compare(leftPhase, rightPhase), cmp.Compare(left.Group, right.Group),
 		cmp.Compare(left.Version, right.Version),
 		cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
-}
-
-// AddToPhases appends an object's entry to the last phase, or to a new one. Objects must come in the order of
-// CompareObjects.
-func AddToPhases(phases []v1.Phase, kind schema.GroupKind, entry v1.PhaseObject) []v1.Phase {
-	if name := TraitsOf(kind).Phase; len(phases) == 0 || phases[len(phases)-1].Name != name {
-		phases = append(phases, v1.Phase{Name: name})
-	}
-	last := &phases[len(phases)-1]
-	last.Objects = append(last.Objects, entry)
-	return phases
 }

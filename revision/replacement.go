@@ -26,9 +26,11 @@ var immutableFields = map[string][]immutableField{
 }
 
 // MayReplace reports whether an object may be deleted to make way for its next manifest. Of a CRD, that holds while it
-// has no objects.
+// has no objects. A StatefulSet or a DaemonSet would lose all its pods at once, so that is for a person to decide.
 func MayReplace(kind schema.GroupKind) bool {
-	return slices.Contains(KnownKinds(), kind) && (!TraitsOf(kind).HoldsData || kind.Kind == "CustomResourceDefinition")
+	traits := TraitsOf(kind)
+	return !traits.Custom && (!traits.Workload || kind.Kind == "Deployment") &&
+		(!traits.HoldsData || kind.Kind == "CustomResourceDefinition")
 }
 
 // IsReplacement tells from two manifests alone that the second replaces the first one's object.

@@ -72,6 +72,9 @@ func StampOf(rev *v1.ClusterExtensionRevision) Stamp {
 	}
 }
 
+// IsManifests reports whether the stamp is that of a chart or of plain manifests.
+func (s *Stamp) IsManifests() bool { return s != nil && s.Output.Digest != "" }
+
 // Content returns the stamp's bundle and config.
 func (s Stamp) Content() Content { return Content{BundleDigest: s.Digest(), ConfigHash: s.ConfigHash} }
 

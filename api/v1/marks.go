@@ -17,6 +17,12 @@ const (
 	// CertificateSecretAnnotation restarts a webhook's pods when another provider's Secret has replaced theirs. It is
 	// that one's UID.
 	CertificateSecretAnnotation = prefix + "certificate-secret"
+	// WithheldTTLAnnotation is the ttlSecondsAfterFinished that a Job gets once its revision has succeeded.
+	WithheldTTLAnnotation = prefix + "withheld-ttl"
+	// LeaveFieldsAnnotation has, a line each, the JSON pointers that the config's leaveFields names in an object.
+	LeaveFieldsAnnotation = prefix + "leave-fields"
+	// GoesWithClaimsAnnotation is on a chart's Secret that pods read along with a claim. It may be the only key to that.
+	GoesWithClaimsAnnotation = prefix + "goes-with-claims"
 	// SharedWithAnnotationPrefix and an extension's name say that this one needs a ClusterRole too.
 	SharedWithAnnotationPrefix = "shared." + prefix
 )

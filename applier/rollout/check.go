@@ -94,7 +94,18 @@ func (e *Engine) Check(
 	if err := group.Wait(); err != nil {
 		return Findings{}, err
 	}
-	return e.conclude(ctx, set, verdict, slices.DeleteFunc(trials, verdict.rulesOut))
+	return e.conclude(ctx, set, verdict, slices.DeleteFunc(withoutPremature(trials), verdict.rulesOut))
+}
+
+// withoutPremature drops the refusals of a revision's own custom resources, if it changes the CRDs or the pods that
+// have judged them. A collision stands, and so does the refusal of a change to the resources alone.
+func withoutPremature(trials []*trial) []*trial {
+	if !slices.ContainsFunc(trials, func(t *trial) bool { return t.isWorkload() || isCaller(t.item) }) {
+		return trials
+	}
+	return slices.DeleteFunc(trials, func(t *trial) bool {
+		return t.phase == revision.ResourcePhase && t.err != nil && !errors.As(t.err, new(collisionError))
+	})
 }
 
 // eachOpen takes a step with each trial that has not failed yet.
@@ -189,10 +200,18 @@ func reviewOf(extension *v1.ClusterExtension, rev *v1.ClusterExtensionRevision) 
 
 // findWrites returns the objects that differ from what the extension has, and fills in the review.
 func (e *Engine) findWrites(ctx context.Context, set, installed *objectSet, review *Review) (trials []*trial) {
-	extension := review.Extension.Name
+	extension, occasion := review.Extension.Name, occasionOf(review.Extension, review.Revision, installed)
+	review.Resources = map[schema.GroupKind]string{}
 	for _, it := range set.items {
 		api, err := e.find(ctx, extension, it)
 		definesIt := func(crd *item) bool { return kube.DefinesGroup(crd.identity, it.id.Kind.Group) }
+		if api != nil {
+			review.Resources[it.id.Kind] = api.Resource.Resource
+		}
+		if errors.Is(err, inventory.ErrNotServed) && it.phase == revision.ResourcePhase {
+			review.Objects = append(review.Objects, it.identity)
+			continue
+		}
 		if errors.Is(err, inventory.ErrNotServed) &&
 			(revision.IsOptional(it.id.Kind) || slices.ContainsFunc(set.items, definesIt)) {
 			continue
@@ -205,6 +224,9 @@ func (e *Engine) findWrites(ctx context.Context, set, installed *objectSet, revi
 			continue
 		}
 		review.Objects = append(review.Objects, it.identity)
+		if it.id.Kind == kube.Job && occasion.leaves(it, existing, !installed.has(it)) {
+			continue
+		}
 		if existing == nil || existing.Owner != extension || existing.Digest != it.digest {
 			request := write.Request{Extension: review.Extension, API: api, Existing: existing, DryRun: true}
 			trials = append(trials, &trial{item: it, Request: request, err: err})
@@ -223,6 +245,7 @@ func (e *Engine) findWrites(ctx context.Context, set, installed *objectSet, revi
 	}
 	for _, object := range e.leftovers(extension, set) {
 		review.Removals = append(review.Removals, object.Identity())
+		review.Resources[object.Kind] = object.API.Resource.Resource
 	}
 	review.Load = func(ctx context.Context, object v1.ObjectIdentity) (*unstructured.Unstructured, error) {
 		return e.options.Manifest(ctx, set.byID[inventory.IDOf(object)].entry)
@@ -269,6 +292,13 @@ func (e *Engine) try(ctx context.Context, set *objectSet, t *trial) (err error) 
 	if err := e.keepValues(ctx, &t.Request); err != nil {
 		return err
 	}
+	if t.Manifest.GetAnnotations()[v1.LeaveFieldsAnnotation] != "" {
+		t.Manifest = t.Manifest.DeepCopy() // The Checkers are reading the first.
+		if err := e.leaveFields(ctx, t.Existing, t.Manifest); err != nil {
+			return err
+		}
+		t.Manifest.SetResourceVersion("") // A dry run loses nothing.
+	}
 	object, err := e.writer.Write(ctx, t.Request)
 	t.replaced = object != nil && object.Deleting
 	return set.excuse(t, err)
@@ -286,7 +316,8 @@ func (s *objectSet) excuse(t *trial, err error) error {
 	} else if missing.Kind.Kind == "Role" {
 		missing.Namespace = t.id.Namespace
 	}
-	if apierrors.IsNotFound(err) && s.byID[missing] != nil {
+	// Admission looks for a pod's account and its PriorityClass.
+	if apierrors.IsNotFound(err) && s.byID[missing] != nil || apierrors.IsForbidden(err) && t.identity.Kind == "Pod" {
 		return nil
 	}
 	return err

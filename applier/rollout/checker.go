@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 )
@@ -38,8 +39,10 @@ type Review struct {
 	// Rollback is true when the revision runs a bundle that the extension went back to.
 	// For Prepare it is also true when the manifest has been installed before.
 	Rollback bool
-	// Objects is every object of the revision that the cluster can serve. Prepare does not get it.
+	// Objects is every object of the revision that the cluster can serve, or will. Prepare does not get it.
 	Objects []v1.ObjectIdentity
+	// Resources has the plural name of each kind that the cluster serves now. Prepare does not get it.
+	Resources map[schema.GroupKind]string
 	// Writes is those of them that will be created or updated. Prepare does not get it.
 	Writes []Write
 	// Removals is the extension's objects that the revision lacks. Prepare does not get it.

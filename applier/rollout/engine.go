@@ -20,6 +20,7 @@ import (
 	"github.com/revisor-k8s/revisor/applier/rollout/inventory"
 	"github.com/revisor-k8s/revisor/applier/rollout/write"
 	"github.com/revisor-k8s/revisor/internal/kube"
+	"github.com/revisor-k8s/revisor/revision"
 )
 
 // Options configure an Engine.
@@ -104,7 +105,8 @@ func (e *Engine) memoryOf(extension string) *memory {
 }
 
 // Workloads returns the stamps on an extension's objects, and the manifest digest of each of its workloads.
-// Without a workload nothing runs, and the other objects are data that an uninstall has kept.
+// Without a workload nothing runs, and the other objects are data that an uninstall has kept. But a chart may have none,
+// so each of its objects that is no data counts as one.
 func (e *Engine) Workloads(
 	ctx context.Context, extension *v1.ClusterExtension,
 ) (digests map[v1.ObjectIdentity]string, stamps []string, err error) {
@@ -114,7 +116,7 @@ func (e *Engine) Workloads(
 		if object.Deleting || object.Digest == "" || object.Digest == inventory.ReleasedDigest {
 			continue
 		}
-		if object.Kind == kube.Deployment {
+		if object.IsWorkload() || !revision.TraitsOf(object.Kind).HoldsData && object.IsOfManifests() {
 			digests[object.Identity()] = object.Digest
 		}
 		// Anybody may have written what is in another namespace.

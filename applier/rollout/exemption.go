@@ -1,12 +1,13 @@
 package rollout
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,6 +18,7 @@ import (
 	"github.com/revisor-k8s/revisor/applier/rollout/inventory"
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/kube/webhook"
+	"github.com/revisor-k8s/revisor/revision"
 )
 
 // An operator that is down must not block its own cure. Its webhook then gets a match condition that lets Revisor's
@@ -24,9 +26,9 @@ import (
 
 const exemptionManager = v1.FieldManager + "-exemption"
 
-func webhookName(configuration *inventory.Object) string {
-	return cmp.Or(configuration.Marks[v1.WebhookNameAnnotation], configuration.Name)
-}
+// webhookPatience is how long a new custom resource waits for a webhook whose pods are ready, or struggle. Its caBundle
+// may yet be filled in, but perhaps only by a hook that comes after the rollout.
+const webhookPatience = 15 * time.Second
 
 func (e *Engine) webhooksOf(extension string) []*inventory.Object {
 	return filter(e.inventory.OwnedBy(extension), func(object *inventory.Object) bool {
@@ -36,7 +38,9 @@ func (e *Engine) webhooksOf(extension string) []*inventory.Object {
 
 // blames reports whether a message is the API server's for a webhook that did not answer. A denial is an answer.
 func blames(message string, configuration *inventory.Object) bool {
-	return strings.Contains(message, fmt.Sprintf("failed calling webhook %q", webhookName(configuration)))
+	const failure = "failed calling webhook "
+	return strings.Contains(message, failure) && slices.ContainsFunc(configuration.Fields.Names("webhooks"),
+		func(name string) bool { return strings.Contains(message, failure+strconv.Quote(name)) })
 }
 
 // isOwnDeadWebhook reports whether an exemption would cure an error.
@@ -51,9 +55,17 @@ func (p *pass) exemptRepair(ctx context.Context) {
 	for _, phase := range p.report.Phases {
 		troubles = append(troubles, phase.Unready...)
 	}
-	for _, own := range p.webhooksOf(p.extension.Name) {
+	webhooks := p.webhooksOf(p.extension.Name)
+	for i, trouble := range troubles {
+		if len(webhooks) > 0 && time.Since(p.wanted.begun) > stuckAfter {
+			troubles[i].Message += p.inventory.PodRefusal(ctx, p.inventory.Get(inventory.IDOf(trouble.ObjectIdentity)))
+		}
+	}
+	for _, own := range webhooks {
 		exempt := own.Marks[v1.ExemptionAnnotation] != ""
-		wanted := slices.ContainsFunc(troubles, func(s v1.ObjectStatus) bool { return exempt || blames(s.Message, own) })
+		wanted := slices.ContainsFunc(troubles, func(s v1.ObjectStatus) bool {
+			return exempt || blames(s.Message, own) && !p.isPatientWith(s.ObjectIdentity)
+		})
 		if wanted {
 			p.warn("%s did not answer, so the operator's repair is exempt from it until the operator is ready",
 				own.Identity())
@@ -68,6 +80,18 @@ func (p *pass) exemptRepair(ctx context.Context) {
 	}
 }
 
+// isPatientWith reports whether an object that a webhook has failed should rather wait for its answer.
+func (p *pass) isPatientWith(object v1.ObjectIdentity) bool {
+	it := p.wanted.byID[inventory.IDOf(object)]
+	if p.mode != rollingOut || it == nil || it.phase != revision.ResourcePhase {
+		return false
+	}
+	if p.wanted.unansweredSince.IsZero() {
+		p.wanted.unansweredSince = time.Now()
+	}
+	return time.Since(p.wanted.unansweredSince) < webhookPatience
+}
+
 func (p *pass) setExemption(ctx context.Context, configuration *inventory.Object, exempt bool) error {
 	// Both kinds of configuration have these fields alike.
 	patch := admission.ValidatingWebhookConfiguration(configuration.Name).
@@ -80,8 +104,10 @@ func (p *pass) setExemption(ctx context.Context, configuration *inventory.Object
 			if err == nil {
 				condition := admission.MatchCondition().
 					WithName(v1.ExemptionAnnotation).WithExpression(p.allButRepair(self.Status.UserInfo.Username))
-				patch.WithAnnotations(map[string]string{v1.ExemptionAnnotation: "true"}).
-					WithWebhooks(admission.ValidatingWebhook().WithName(webhookName(configuration)).WithMatchConditions(condition))
+				patch.WithAnnotations(map[string]string{v1.ExemptionAnnotation: "true"})
+				for _, name := range configuration.Fields.Names("webhooks") {
+					patch.WithWebhooks(admission.ValidatingWebhook().WithName(name).WithMatchConditions(condition))
+				}
 			}
 			return err
 		}); err != nil {
@@ -91,15 +117,15 @@ func (p *pass) setExemption(ctx context.Context, configuration *inventory.Object
 	return p.writer.Patch(ctx, write, configuration.API, types.ApplyPatchType, patch)
 }
 
-// allButRepair is CEL. The pods and ReplicaSets of a Deployment have names that begin with its own.
+// allButRepair is CEL. The pods and ReplicaSets of a workload have names that begin with its own.
 func (p *pass) allButRepair(writer string) string {
 	prefixes := []string{}
-	for _, it := range p.wanted.ofKind(kube.Deployment) {
-		prefixes = append(prefixes, fmt.Sprintf("%.50s", it.id.Name+"-"))
+	for _, it := range append(p.wanted.workloads(), p.wanted.ofKind(kube.Job)...) {
+		prefixes = append(prefixes, fmt.Sprintf("%s/%.50s", it.id.Namespace, it.id.Name+"-"))
 	}
 	list, _ := json.Marshal(prefixes) //nolint:errchkjson // Strings always encode.
-	return fmt.Sprintf(`request.userInfo.username != %q && !(has(request.namespace) && request.namespace == %q && `+
-		`object != null && request.resource.resource in ["pods", "replicasets"] && %s.exists(p, `+
-		`(has(object.metadata.generateName) ? object.metadata.generateName : object.metadata.name).startsWith(p)))`,
-		writer, p.extension.Spec.Namespace, list)
+	return fmt.Sprintf(`request.userInfo.username != %q && !(has(request.namespace) && object != null && `+
+		`request.resource.resource in ["pods", "replicasets"] && %s.exists(p, (request.namespace + "/" + `+
+		`(has(object.metadata.generateName) ? object.metadata.generateName : object.metadata.name)).startsWith(p)))`,
+		writer, list)
 }

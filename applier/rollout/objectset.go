@@ -35,9 +35,17 @@ type objectSet struct {
 	byID  map[inventory.ID]*item
 	// faults are what is wrong with the revision itself, as may be with one made by hand.
 	faults []v1.Finding
+	// content is the revision's, and isManifests is true for a chart's or that of plain manifests.
+	content     revision.Content
+	isManifests bool
+	// callers holds what callersOf has found for each kind, and secrets what readsSecret has.
+	callers map[schema.GroupVersionKind][]*item
+	secrets sync.Map
+	// unansweredSince is when a webhook of the revision first failed one of its custom resources.
+	unansweredSince time.Time
 
 	begun time.Time
-	// readySince is when each ready Deployment became so, or a Service was last switched to it.
+	// readySince is when each ready workload became so, or a Service was last switched to it.
 	readySince map[inventory.ID]time.Time
 	// switchedAt is when webhook calls last took another way.
 	switchedAt time.Time
@@ -59,10 +67,14 @@ type item struct {
 	digest     string
 	protection v1.CollisionProtection
 	entry      v1.PhaseObject
+	phase      string
 	// alias is the name to use if its own is taken, or "".
 	alias string
-	// servers is the Deployments behind a webhook's Service or caller, once that is known.
+	// servers is the workloads behind a webhook's Service or caller, once that is known.
 	servers []inventory.ID
+	// trusts is true once a caller is known to trust the authorities of its manifest, and trustsSince when it was made to.
+	trusts      bool
+	trustsSince time.Time
 
 	// existed is true once the object has matched, so that a later write is a repair.
 	existed bool
@@ -88,10 +100,12 @@ func newObjectSet(rev *v1.ClusterExtensionRevision) *objectSet {
 	if rev == nil {
 		return set
 	}
+	set.content, set.isManifests = revision.ContentOf(rev), revision.IsManifests(rev)
+	set.callers = map[schema.GroupVersionKind][]*item{}
 	for _, recorded := range rev.Spec.Phases {
 		first := len(set.items)
 		for _, entry := range recorded.Objects {
-			if err := set.add(rev, entry); err != nil {
+			if err := set.add(rev, recorded.Name, entry); err != nil {
 				cause := fmt.Sprintf("phase %s: %v", recorded.Name, err)
 				set.faults = append(set.faults, v1.Finding{Code: CodeInvalidRevision, Cause: cause})
 			}
@@ -101,12 +115,12 @@ func newObjectSet(rev *v1.ClusterExtensionRevision) *objectSet {
 	return set
 }
 
-func (s *objectSet) add(rev *v1.ClusterExtensionRevision, entry v1.PhaseObject) error {
+func (s *objectSet) add(rev *v1.ClusterExtensionRevision, phase string, entry v1.PhaseObject) error {
 	identity, digest, err := revision.Describe(entry)
 	if err != nil {
 		return err
 	}
-	it := &item{identity: identity, id: inventory.IDOf(identity), digest: digest, entry: entry}
+	it := &item{identity: identity, id: inventory.IDOf(identity), digest: digest, entry: entry, phase: phase}
 	if s.byID[it.id] != nil {
 		return fmt.Errorf("%s appears twice", identity)
 	}
@@ -114,7 +128,9 @@ func (s *objectSet) add(rev *v1.ClusterExtensionRevision, entry v1.PhaseObject) 
 	s.items, s.byID[it.id] = append(s.items, it), it
 	// OLMv0 gives webhook configurations random names, so bundles do not take care to differ.
 	// The name is settled at the write and not at the render, so that two installs at once cannot both take it.
-	if extension := rev.Labels[v1.OwnerNameLabel]; webhook.IsConfiguration(it.id.Kind) && extension != "" {
+	// A chart's programs look theirs up by name.
+	extension := rev.Labels[v1.OwnerNameLabel]
+	if webhook.IsConfiguration(it.id.Kind) && extension != "" && !s.isManifests {
 		it.alias = strings.TrimRight(fmt.Sprintf("%.189s", it.id.Name), ".-") + "-" + extension
 		s.byID[it.aliasID()] = it
 	}
@@ -129,6 +145,10 @@ func (s *objectSet) has(it *item) bool {
 func (s *objectSet) ofKind(kinds ...schema.GroupKind) []*item {
 	return filter(s.items, func(it *item) bool { return slices.Contains(kinds, it.id.Kind) })
 }
+
+func (it *item) isWorkload() bool { return revision.TraitsOf(it.id.Kind).Workload }
+
+func (s *objectSet) workloads() []*item { return filter(s.items, (*item).isWorkload) }
 
 func filter[T any](all []T, keep func(T) bool) []T {
 	return slices.DeleteFunc(slices.Clone(all), func(one T) bool { return !keep(one) })
@@ -206,6 +226,9 @@ func (e *Engine) load(ctx context.Context, extension string, it *item) (*unstruc
 	}
 	manifest.SetLabels(labels.Merge(manifest.GetLabels(), v1.OwnerLabels(extension)))
 	manifest.SetAnnotations(annotations)
+	if it.id.Kind == kube.Job {
+		withholdTTL(manifest)
+	}
 	return manifest, nil
 }
 

@@ -36,9 +36,11 @@ type pass struct {
 
 	report  Report
 	reached map[inventory.ID]bool
-	// postponed items have another turn after the workloads, and stages is how far each Deployment was then.
+	// postponed items have another turn after the workloads, and stages is how far each workload was then.
 	postponed []*item
 	stages    map[inventory.ID]transition.Stage
+	// goesOn is true while no phase that is not ready holds up the next.
+	goesOn bool
 }
 
 func (e *Engine) newPass(extension *v1.ClusterExtension, rev, installed *v1.ClusterExtensionRevision) *pass {
@@ -64,6 +66,11 @@ func (e *Engine) Enforce(
 	p := e.newPass(extension, rev, installed)
 	p.obstacles = obstacles
 	e.keepSets(extension.Name, p.wanted, p.installed)
+	if p.wanted.isManifests || p.installed.isManifests {
+		if err := e.inventory.Sweep(ctx); err != nil {
+			return p.report, err
+		}
+	}
 	if err := p.run(ctx); err != nil {
 		return p.report, err
 	}
@@ -116,15 +123,18 @@ func (p *pass) run(ctx context.Context) error {
 
 func (p *pass) runPhase(ctx context.Context, phase phase) v1.PhaseStatus {
 	status := v1.PhaseStatus{Name: phase.name, State: v1.PhaseWaiting}
-	if p.mode == rollingOut && p.report.State != Complete {
+	if p.mode == rollingOut && p.report.State != Complete && !p.goesOn {
 		p.syncPhase(ctx, &status, p.webhooksOfReadyServers(ctx, phase.items))
 		return status
 	}
-	p.syncPhase(ctx, &status, phase.items)
+	if !p.trustNewAuthorities(ctx, &status) {
+		return status
+	}
+	p.syncPhase(ctx, &status, p.withoutWaiting(ctx, &status, phase.items))
 	if p.mode == rollingOut && phase.name == revision.WorkloadPhase {
 		p.switchToNewPods(ctx, &status)
 	}
-	status.State = v1.PhaseComplete
+	status.State, p.goesOn = v1.PhaseComplete, p.letsNextPhaseStart(phase, status)
 	if len(status.Unready) > 0 {
 		status.State = v1.PhaseProgressing
 	}

@@ -15,26 +15,37 @@ import (
 	"github.com/revisor-k8s/revisor/applier/rollout/inventory"
 	"github.com/revisor-k8s/revisor/applier/rollout/write"
 	"github.com/revisor-k8s/revisor/internal/kube"
+	"github.com/revisor-k8s/revisor/revision"
 )
 
 // newPreview returns an Engine that opens no watch. It knows an extension's objects, but for those in the unread APIs.
-func newPreview(ctx context.Context, options Options, extension string) (_ *Engine, unread []v1.ObjectStatus, _ error) {
+// installed, which may be nil, says which kinds there are beside those of any bundle.
+func newPreview(
+	ctx context.Context, options Options, extension string, installed *v1.ClusterExtensionRevision,
+) (_ *Engine, unread []v1.ObjectStatus, _ error) {
 	options.Wake = func(string) {}
 	e, err := New(ctx, options)
 	if err != nil {
 		return nil, nil, err
 	}
 	e.inventory.Unwatched = true
+	if revision.IsManifests(installed) {
+		for _, id := range slices.CompactFunc(revision.Identities(installed), isSameKind) {
+			_, _ = e.inventory.Find(ctx, extension, id.GroupVersionKind()) // What is not served has no objects.
+		}
+	}
 	unread, err = e.inventory.Search(ctx, extension)
 	return e, unread, err
 }
+
+func isSameKind(a, b v1.ObjectIdentity) bool { return a.GroupVersionKind() == b.GroupVersionKind() }
 
 // Preview is Check for a command. It leaves out the dry runs for a user who may not
 // do everything, since their refusals would be the user's and not the controller's.
 func Preview(
 	ctx context.Context, options Options, extension *v1.ClusterExtension, rev, installed *v1.ClusterExtensionRevision,
 ) (Findings, error) {
-	e, _, err := newPreview(ctx, options, extension.Name) // What it misses is looked up by name.
+	e, _, err := newPreview(ctx, options, extension.Name, installed) // What it misses is looked up by name.
 	if err != nil {
 		return Findings{}, err
 	}
@@ -71,7 +82,7 @@ func Preview(
 func PreviewWorkloads(
 	ctx context.Context, options Options, extension *v1.ClusterExtension,
 ) (digests map[v1.ObjectIdentity]string, stamps []string, _ error) {
-	e, _, err := newPreview(ctx, options, extension.Name)
+	e, _, err := newPreview(ctx, options, extension.Name, nil)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -93,6 +104,7 @@ func (e *Engine) previewKept(
 		}
 	}
 	r := e.newRemover(extension, guard.Prune, e.leftovers(extension.Name, wanted, installed), installed)
+	r.wanted = wanted
 	for _, object := range r.doomed {
 		verdict, err := r.guarded.Judge(ctx, r.target(ctx, object))
 		if err != nil {
@@ -152,7 +164,7 @@ type Fates struct {
 func PreviewTeardown(
 	ctx context.Context, options Options, extension *v1.ClusterExtension, running *v1.ClusterExtensionRevision,
 ) (Fates, error) {
-	e, unread, err := newPreview(ctx, options, extension.Name)
+	e, unread, err := newPreview(ctx, options, extension.Name, running)
 	if err != nil {
 		return Fates{}, err
 	}

@@ -50,6 +50,11 @@ func diagnose(identity v1.ObjectIdentity, err error) v1.Finding {
 		}
 	case errors.As(err, new(collisionError)):
 		return v1.Finding{Code: CodeCollision, Cause: err.Error()}
+	case write.HasUnknownField(err):
+		return v1.Finding{
+			Code: CodeWriteRefused, Cause: secret.Redact(err.Error()),
+			Cure: "correct the value that sets it, or remove the field with spec.config.inline.patches",
+		}
 	case len(causes) == 0:
 		return v1.Finding{Code: CodeWriteRefused, Cause: secret.Redact(err.Error())}
 	}
@@ -72,6 +77,9 @@ func diagnose(identity v1.ObjectIdentity, err error) v1.Finding {
 	}
 	if isObstacle(identity, err) {
 		finding.Cure = "deleting the object lets the upgrade go on"
+		if identity.GroupKind() == kube.StatefulSet {
+			finding.Cure += ", and kubectl delete --cascade=orphan keeps its pods running"
+		}
 	}
 	return finding
 }

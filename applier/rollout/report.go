@@ -1,11 +1,13 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
@@ -60,8 +62,11 @@ func (p *pass) noteHealth(status *v1.PhaseStatus, it *item, result syncResult) {
 		if kube.IsTransient(result.err) {
 			state = Retrying
 		}
+		if kube.IsFight(result.err) && p.wanted.isManifests {
+			health.Message += "; if that is as it should be, name the field in spec.config.inline.leaveFields"
+		}
 		isDown := result.object == nil || result.object.Health.Readiness == inventory.Down
-		if it.id.Kind == kube.Deployment && isDown && !errors.As(result.err, new(collisionError)) {
+		if it.isWorkload() && isDown && !errors.As(result.err, new(collisionError)) {
 			health.Readiness = inventory.Down
 		}
 		p.report.Retry = true
@@ -117,8 +122,13 @@ func (e *Engine) Explain(ctx context.Context, report *Report) {
 			report.Retry = true
 			pods, _ := e.inventory.Pods(ctx, workload) // The replica counts stand without them.
 			reason := inventory.WhyUnready(pods)
-			if reason.Text != "" {
-				phase.Unready[i].Message += ": " + reason.Text
+			if text := cmp.Or(e.inventory.PodRefusal(ctx, workload), reason.Text); text != "" {
+				phase.Unready[i].Message += ": " + text
+			}
+			if workload.Kind == kube.Job { // It tries again after a pod has run and failed, and says when it gives up.
+				reason = inventory.WhyUnready(filter(pods, func(pod corev1.Pod) bool {
+					return pod.Status.Phase == corev1.PodPending
+				}))
 			}
 			if reason.Severity == inventory.Failing {
 				report.State = max(report.State, Stalled)
@@ -146,6 +156,9 @@ func driftOf(existing *inventory.Object, manifest *unstructured.Unstructured) st
 
 // warningsOf says what is amiss with an object, where no repair puts that right.
 func (e *Engine) warningsOf(object *inventory.Object) (warnings []string) {
+	if object.Health.Warning != "" {
+		warnings = append(warnings, fmt.Sprintf("%s: %s", object.Identity(), object.Health.Warning))
+	}
 	if object.Additions != "" {
 		warnings = append(warnings, fmt.Sprintf("%s: %s, which no revision has; undo that, or put it in spec.config",
 			object.Identity(), object.Additions))

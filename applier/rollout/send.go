@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -147,9 +148,27 @@ func (p *pass) fitManifest(ctx context.Context, it *item, r *write.Request, why 
 	if it.existed || revision.HasSucceeded(p.revision) {
 		sets = append(sets, p.wanted)
 	}
-	err = errors.Join(p.keepValues(ctx, r, sets...), p.keepListEntries(ctx, existing, r.Manifest), it.refusals.holdsBack())
+	err = p.keepValues(ctx, r, sets...)
 	manifest = r.Manifest
-	return isIntact(), err
+	for _, keep := range []func(context.Context, *inventory.Object, *unstructured.Unstructured) error{
+		p.keepListEntries, p.keepTrust, p.leaveFields,
+	} {
+		err = errors.Join(err, keep(ctx, existing, manifest))
+	}
+	return isIntact(), errors.Join(err, it.refusals.holdsBack())
+}
+
+// leaveFields gives a manifest the live value of each field that the config leaves to others.
+func (e *Engine) leaveFields(ctx context.Context, object *inventory.Object, manifest *unstructured.Unstructured) error {
+	pointers := manifest.GetAnnotations()[v1.LeaveFieldsAnnotation]
+	if pointers == "" {
+		return nil
+	}
+	current, err := e.inventory.Body(ctx, object)
+	if err == nil {
+		managed.Leave(manifest, current, strings.Split(pointers, "\n"))
+	}
+	return err
 }
 
 // yieldReplicas removes spec.replicas from a manifest once an autoscaler has taken the field. Other scaling is drift.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/revisor-k8s/revisor/applier/rollout/transition"
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/kube/webhook"
+	"github.com/revisor-k8s/revisor/revision"
 )
 
 // settling is the time that API servers and kube-proxy get to learn of a change. Nothing tells when they all have.
@@ -45,6 +47,7 @@ func (p *pass) step(
 		if err == nil {
 			live.Object, err = p.inventory.Body(ctx, existing)
 		}
+	case webhook.IsConfiguration(kind) && existing == nil && p.wanted.isManifests: // whyWait has let it go.
 	case webhook.IsConfiguration(kind) && len(p.installed.items) > 0 && !p.installed.has(it):
 		stage, err = p.stageOf(ctx, it, want)
 	case kind == kube.Service || kind == kube.Certificate:
@@ -89,7 +92,7 @@ func (e *Engine) readService(
 		}
 		live.Endpoints = &transition.Endpoints{}
 		if len(servers) > 0 {
-			live.Endpoints.Next = servers[0].Spec.Template
+			live.Endpoints.Next = servers[0].template
 		}
 		live.Endpoints.Current, err = e.inventory.Pods(ctx, existing)
 		return live, err
@@ -97,9 +100,7 @@ func (e *Engine) readService(
 	return live, nil
 }
 
-func isCaller(it *item) bool {
-	return it.id.Kind == kube.CRD || webhook.IsConfiguration(it.id.Kind)
-}
+func isCaller(it *item) bool { return webhook.IsCaller(it.id.Kind) }
 
 func serviceID(name types.NamespacedName) inventory.ID {
 	return inventory.ID{Kind: kube.Service, Namespace: name.Namespace, Name: name.Name}
@@ -115,10 +116,16 @@ func (s *objectSet) servicesOf(caller *unstructured.Unstructured) (services []*i
 	return services
 }
 
-// serversOf returns the set's Deployments that a Service selects, or that are behind the Services of a caller.
+// server is a workload, and the pods that it is to run.
+type server struct {
+	id       inventory.ID
+	template corev1.PodTemplateSpec
+}
+
+// serversOf returns the set's workloads that a Service selects, or that are behind the Services of a caller.
 func (e *Engine) serversOf(
 	ctx context.Context, set *objectSet, manifest *unstructured.Unstructured,
-) (servers []appsv1.Deployment, _ error) {
+) (servers []server, _ error) {
 	for _, it := range set.servicesOf(manifest) {
 		service, err := e.options.Manifest(ctx, it.entry)
 		if err != nil {
@@ -130,13 +137,13 @@ func (e *Engine) serversOf(
 		}
 		servers = append(servers, behind...)
 	}
-	for _, it := range set.ofKind(kube.Deployment) {
-		deployment, err := e.deploymentOf(ctx, it)
+	for _, it := range filter(set.workloads(), func(it *item) bool { return it.id.Namespace == manifest.GetNamespace() }) {
+		workload, err := e.deploymentOf(ctx, it) // The other kinds have their template in the same place.
 		if err != nil {
 			return nil, err
 		}
-		if inventory.Selects(selectorOf(manifest), deployment.Spec.Template.Labels) {
-			servers = append(servers, deployment)
+		if inventory.Selects(selectorOf(manifest), workload.Spec.Template.Labels) {
+			servers = append(servers, server{it.id, workload.Spec.Template})
 		}
 	}
 	return servers, nil
@@ -155,7 +162,7 @@ func (e *Engine) deploymentOf(ctx context.Context, it *item) (appsv1.Deployment,
 	return kube.As[appsv1.Deployment](manifest)
 }
 
-// stageOf returns how far an item's own servers are. One whose servers cannot be told goes by all Deployments.
+// stageOf returns how far an item's own servers are. If those cannot be told, a bundle's goes by all workloads.
 func (p *pass) stageOf(ctx context.Context, it *item, manifest *unstructured.Unstructured) (transition.Stage, error) {
 	if p.stages == nil {
 		return transition.Starting, nil
@@ -166,8 +173,8 @@ func (p *pass) stageOf(ctx context.Context, it *item, manifest *unstructured.Uns
 			return transition.Starting, err
 		}
 		for id := range p.stages {
-			isServer := func(d appsv1.Deployment) bool { return d.Namespace == id.Namespace && d.Name == id.Name }
-			if len(servers) == 0 || slices.ContainsFunc(servers, isServer) {
+			isServer := func(s server) bool { return s.id == id }
+			if len(servers) == 0 && !p.wanted.isManifests || slices.ContainsFunc(servers, isServer) {
 				it.servers = append(it.servers, id)
 			}
 		}
@@ -175,9 +182,9 @@ func (p *pass) stageOf(ctx context.Context, it *item, manifest *unstructured.Uns
 	return p.stageOfAll(it.servers...), nil
 }
 
-func (p *pass) stageOfAll(deployments ...inventory.ID) transition.Stage {
+func (p *pass) stageOfAll(workloads ...inventory.ID) transition.Stage {
 	stage := transition.Settled
-	for _, id := range deployments {
+	for _, id := range workloads {
 		if p.stages[id] != transition.Ready || p.waitsOut(p.wanted.readySince[id]) {
 			stage = min(stage, p.stages[id])
 		}
@@ -197,8 +204,8 @@ func (p *pass) waitsOut(change time.Time) bool {
 // switchToNewPods gives the postponed items their turn, as a part of the workloads' phase.
 func (p *pass) switchToNewPods(ctx context.Context, status *v1.PhaseStatus) {
 	p.stages = map[inventory.ID]transition.Stage{}
-	for _, it := range p.wanted.ofKind(kube.Deployment) {
-		p.stages[it.id] = p.stageOfDeployment(ctx, it)
+	for _, it := range p.wanted.workloads() {
+		p.stages[it.id] = p.stageOfWorkload(ctx, it)
 		if p.stages[it.id] != transition.Ready {
 			delete(p.wanted.readySince, it.id)
 		} else if p.wanted.readySince[it.id].IsZero() {
@@ -211,11 +218,13 @@ func (p *pass) switchToNewPods(ctx context.Context, status *v1.PhaseStatus) {
 	p.report.Retry = p.report.Retry || len(p.postponed) > 0
 }
 
-func (p *pass) stageOfDeployment(ctx context.Context, it *item) transition.Stage {
+func (p *pass) stageOfWorkload(ctx context.Context, it *item) transition.Stage {
 	if workload := p.applied(it); workload != nil && workload.Health.Readiness == inventory.Ready {
 		return transition.Ready
 	}
-	if workload := p.withNewPods(it); workload != nil && len(p.postponed) > 0 {
+	isLast := p.wanted.phases[len(p.wanted.phases)-1].name == revision.WorkloadPhase
+	isAwaited := len(p.postponed) > 0 || p.wanted.isManifests && !isLast
+	if workload := p.withNewPods(it); workload != nil && isAwaited {
 		pods, _ := p.inventory.Pods(ctx, workload) // The next pass asks again.
 		if inventory.NewestStruggles(pods) {
 			return transition.Struggling

@@ -112,8 +112,8 @@ func (p *pass) outlivesServers(ctx context.Context, id inventory.ID) bool {
 	selector := selectorOf(p.liveOrInstalled(ctx, serviceID(services[0])))
 	var servers []transition.Server
 	awaitsSuccessor := false
-	for _, workload := range p.inventory.OwnedBy(p.extension.Name, kube.Deployment, kube.ReplicaSet) {
-		if !inventory.Selects(selector, workload.PodLabels) {
+	for _, workload := range p.inventory.OwnedBy(p.extension.Name) {
+		if workload.Kind == kube.Job || !inventory.Selects(selector, workload.PodLabels) {
 			continue
 		}
 		it := p.wanted.byID[workload.ID]
@@ -121,7 +121,7 @@ func (p *pass) outlivesServers(ctx context.Context, id inventory.ID) bool {
 		switch {
 		case isNew && workload.Replicas.HasNewPod():
 			servers = append(servers, transition.ServerNew)
-		case isServing(workload), !isNew && workload.Kind == kube.Deployment:
+		case isServing(workload), !isNew && workload.IsWorkload():
 			servers = append(servers, transition.ServerOld)
 		default:
 			servers = append(servers, transition.ServerDown)

@@ -35,7 +35,7 @@ func (p *pass) syncAll(ctx context.Context, items []*item) []syncResult {
 	return inventory.Concurrently(items, func(it *item) syncResult {
 		object := p.applied(it)
 		if object == nil || !object.Matched || object.Owner != p.extension.Name || object.Deleting ||
-			it.id.Kind == kube.CRD && !object.Health.Established {
+			it.id.Kind == kube.CRD && !object.Health.Established || it.id.Kind == kube.Job {
 			return p.sync(ctx, it)
 		}
 		it.existed, it.lastRefusal = true, syncResult{}
@@ -53,8 +53,9 @@ func (p *pass) sync(ctx context.Context, it *item) (result syncResult) {
 		return syncResult{err: err}
 	}
 	existing := p.inventory.Get(it.id)
+	looksFirst := it.failed || it.id.Kind == kube.Namespace || it.id.Kind == kube.Job && p.mode == rollingOut
 	for attempt := range maxAttempts {
-		if attempt > 0 || existing == nil && (it.failed || it.id.Kind == kube.Namespace) {
+		if attempt > 0 || existing == nil && looksFirst {
 			if existing, err = p.inventory.Fetch(ctx, api, it.id); err != nil {
 				return syncResult{err: err}
 			}
@@ -96,11 +97,14 @@ func (p *pass) converge(ctx context.Context, api *kube.API, it *item, existing *
 	if err != nil {
 		return syncResult{err: err}
 	}
+	if next.verb != refuse && p.leavesJob(it, existing) {
+		return p.tendJob(ctx, existing)
+	}
 	switch next.verb {
 	case create, update, repair:
 		return p.write(ctx, api, it, existing, next.verb)
 	case miss:
-		if it.id.Kind == kube.Deployment {
+		if it.isWorkload() {
 			return syncResult{health: inventory.Health{Readiness: inventory.Down, Message: next.why}}
 		}
 		return syncResult{health: inventory.Unready(next.why)}

@@ -45,6 +45,11 @@ func (e *Engine) Teardown(ctx context.Context, extension *v1.ClusterExtension) (
 	if err := e.inventory.Begin(ctx); err != nil {
 		return Removal{}, err
 	}
+	if e.mayHoldAnyKind(extension) {
+		if err := e.inventory.Sweep(ctx); err != nil {
+			return Removal{}, err
+		}
+	}
 	memory := e.memoryOf(extension.Name)
 	sets := slices.Collect(maps.Values(memory.sets))
 	for _, set := range sets {
@@ -69,13 +74,24 @@ func (e *Engine) Teardown(ctx context.Context, extension *v1.ClusterExtension) (
 	return removal, nil
 }
 
+// mayHoldAnyKind is false for an extension that is known to be an OLM bundle.
+func (e *Engine) mayHoldAnyKind(extension *v1.ClusterExtension) bool {
+	noted := revision.ParseStamp(extension.Annotations[v1.InstalledBundleAnnotation])
+	return noted == nil || noted.IsManifests() ||
+		slices.ContainsFunc(e.inventory.OwnedBy(extension.Name), (*inventory.Object).IsOfManifests)
+}
+
 // prune deletes objects that an upgrade or a rollback has dropped, and returns those that are not gone yet.
 func (p *pass) prune(ctx context.Context, dropped []*inventory.Object) []v1.ObjectStatus {
-	removal := p.newRemover(p.extension, guard.Prune, dropped, p.installed).remove(ctx)
+	r := p.newRemover(p.extension, guard.Prune, dropped, p.installed)
+	r.wanted = p.wanted
+	removal := r.remove(ctx)
 	p.report.Retry = p.report.Retry || removal.Retry
 	for _, kept := range removal.Kept {
 		p.warn("%s", DescribeKept(kept))
-		if kept.GroupKind() == kube.CRD && p.extension.Spec.Uninstall.CRDs != v1.CRDPolicyKeep {
+		object := p.inventory.Get(inventory.IDOf(kept.ObjectIdentity))
+		isForGood := p.extension.Spec.Uninstall.CRDs == v1.CRDPolicyKeep || object != nil && object.ForGuard(nil).MarkedKeep
+		if kept.GroupKind() == kube.CRD && !isForGood {
 			p.wanted.alarm.Reset(keptCRDInterval)
 		}
 	}
@@ -118,6 +134,8 @@ type remover struct {
 	// sets may have the manifests that the objects last got.
 	sets    []*objectSet
 	guarded *guard.Removal
+	// wanted is the revision that a prune is for, and else nil.
+	wanted *objectSet
 }
 
 func (e *Engine) newRemover(
@@ -126,11 +144,13 @@ func (e *Engine) newRemover(
 	scope := guard.Scope{Cause: cause, CRDs: extension.Spec.Uninstall.CRDs}
 	if cause == guard.Uninstall {
 		scope.Owners = &e.memoryOf(extension.Name).owners
-		for _, object := range doomed {
-			scope.Objects = append(scope.Objects, object.ForGuard(nil))
-		}
 	}
-	return remover{e, extension, cause, doomed, sets, e.guard.Begin(scope)}
+	for _, object := range doomed {
+		scope.Objects = append(scope.Objects, object.ForGuard(nil))
+	}
+	return remover{
+		Engine: e, extension: extension, cause: cause, doomed: doomed, sets: sets, guarded: e.guard.Begin(scope),
+	}
 }
 
 // remove deletes the last phase that still has objects. Its watches bring the next call.
@@ -151,6 +171,10 @@ func (r remover) remove(ctx context.Context) (removal Removal) {
 			switch {
 			case apierrors.IsConflict(result.err):
 				removal.changed, removal.Retry = append(removal.changed, status.ObjectIdentity), true
+			case apierrors.IsServiceUnavailable(result.err) && r.servesItself(batch[i]):
+				status.Message = "its API is the extension's own, and does not answer"
+				removal.Kept = append(removal.Kept, status)
+				continue
 			case result.err != nil:
 				status.Message, removal.Retry = explain(status.ObjectIdentity, result.err), true
 			case result.kept != "":
@@ -167,17 +191,28 @@ func (r remover) remove(ctx context.Context) (removal Removal) {
 	return removal
 }
 
+// servesItself reports whether an object's API is behind an APIService that goes too.
+func (r remover) servesItself(object *inventory.Object) bool {
+	return slices.ContainsFunc(r.doomed, func(service *inventory.Object) bool {
+		return service.Kind == kube.APIService && service.Name == object.API.Kind.Version+"."+object.Kind.Group
+	})
+}
+
 // rank orders deletions: the highest goes first.
 func (r remover) rank(object *inventory.Object) int {
 	// Custom resources must go while their operator can still run their finalizers: right after the webhooks.
 	// A CRD that stays needs its conversion webhook one last time.
 	withObjects := r.cause == guard.Uninstall && r.extension.Spec.Uninstall.CRDs == v1.CRDPolicyDelete
-	if object.Kind == kube.CRD && (withObjects || convertsByWebhook(object)) {
-		webhooks, _ := revision.PhaseOf(webhook.ConfigurationKinds[0].GroupKind())
-		return 2*webhooks - 1
+	const apart = 3
+	webhooks, _ := revision.PhaseOf(webhook.ConfigurationKinds[0].GroupKind())
+	switch {
+	case revision.TraitsOf(object.Kind).Custom:
+		return apart*webhooks - 1
+	case object.Kind == kube.APIService, object.Kind == kube.CRD && (withObjects || convertsByWebhook(object)):
+		return apart*webhooks - 2
 	}
 	position, _ := revision.PhaseOf(object.Kind)
-	return 2 * position
+	return apart * position
 }
 
 // removeCustomResources returns what the CRDs of a batch must wait for.
@@ -205,7 +240,8 @@ func (r remover) removeOne(ctx context.Context, object *inventory.Object) (resul
 		if shared, err := r.leaveShared(ctx, as, object); shared || err != nil {
 			return err
 		}
-		if object.Kind == kube.Certificate {
+		// A chart's Certificate may be one that is dear to replace, or an authority, so its Secret stays as under Helm.
+		if object.Kind == kube.Certificate && !object.IsOfManifests() {
 			// A removal must end under a service account that has no rights to Secrets, too.
 			if err := r.claimIssued(ctx, as, object); err != nil && !apierrors.IsForbidden(err) {
 				return err
@@ -231,12 +267,36 @@ func (r remover) target(ctx context.Context, object *inventory.Object) guard.Obj
 		restored = r.lastApplied(ctx, object, r.sets) // Only that can tell its own values from others'.
 	}
 	target := object.ForGuard(restored)
+	if object.Kind == kube.Secret && r.wanted != nil && r.readsSecret(ctx, r.wanted, object.ID) {
+		target.Needed = "the revision's pods still read it"
+	}
 	if object.Kind == kube.Deployment {
 		target.BeforeOrphaning = func(ctx context.Context) error {
 			return r.writer.RetainPods(ctx, kube.Write{Extension: r.extension}, object)
 		}
 	}
 	return target
+}
+
+// readsSecret reports whether a chart's pods need a Secret that it no longer has, as when the values come to name the
+// generated one as one that exists. In doubt they do.
+func (e *Engine) readsSecret(ctx context.Context, set *objectSet, secret inventory.ID) bool {
+	if !set.isManifests {
+		return false
+	}
+	if reads, known := set.secrets.Load(secret); known {
+		return reads == true
+	}
+	reads := false
+	for _, it := range filter(set.items, func(it *item) bool { return it.phase == revision.WorkloadPhase }) {
+		manifest, err := e.options.Manifest(ctx, it.entry)
+		if err != nil {
+			return true
+		}
+		reads = reads || it.id.Namespace == secret.Namespace && slices.Contains(revision.SecretsOf(manifest), secret.Name)
+	}
+	set.secrets.Store(secret, reads)
+	return reads
 }
 
 // asAccount calls act with the extension, and if an uninstall is refused, again with Revisor's own rights.

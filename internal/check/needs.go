@@ -1,17 +1,19 @@
 package check
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/gobuffalo/flect"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/rollout/guard"
@@ -86,7 +88,7 @@ func installerNeeds(objects []*unstructured.Unstructured) (rbac.Rules, error) {
 	for _, object := range objects {
 		identities = append(identities, revision.IdentityOf(object))
 	}
-	needs := writeNeeds(identities, nil)
+	needs := writeNeeds(identities, nil, pluralsOf(objects))
 	for _, g := range grantsOf(policy, nil) {
 		needs.Add(g.namespace, g.least()...)
 	}
@@ -105,8 +107,29 @@ func installerNeeds(objects []*unstructured.Unstructured) (rbac.Rules, error) {
 // clusterScopedDespiteNamespace kinds are rendered with a namespace that the API server ignores.
 var clusterScopedDespiteNamespace = []string{"ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"}
 
+// plurals has the resource of each kind, where that is known.
+type plurals map[schema.GroupKind]string
+
+// pluralsOf reads the CRDs among some objects.
+func pluralsOf(objects []*unstructured.Unstructured) plurals {
+	known := plurals{}
+	for _, object := range objects {
+		if object.GroupVersionKind().GroupKind() == crdKind {
+			kind, _, _ := unstructured.NestedString(object.Object, "spec", "names", "kind")
+			resource := schema.ParseGroupResource(object.GetName())
+			known[schema.GroupKind{Group: resource.Group, Kind: kind}] = resource.Resource
+		}
+	}
+	return known
+}
+
+// of guesses as the tools that write CRDs do, which is right for Kubernetes' own kinds too, and needs no cluster.
+func (p plurals) of(kind schema.GroupKind) string {
+	return cmp.Or(p[kind], flect.Pluralize(strings.ToLower(kind.Kind)))
+}
+
 // writeNeeds is what it takes to keep some objects, and to remove others.
-func writeNeeds(kept, removed []v1.ObjectIdentity) rbac.Rules {
+func writeNeeds(kept, removed []v1.ObjectIdentity, known plurals) rbac.Rules {
 	needs := rbac.Rules{}
 	need := func(id v1.ObjectIdentity, verbs ...string) {
 		if guard.MayRemove(id.GroupKind()) {
@@ -115,9 +138,7 @@ func writeNeeds(kept, removed []v1.ObjectIdentity) rbac.Rules {
 		if slices.Contains(clusterScopedDespiteNamespace, id.Kind) {
 			id.Namespace = ""
 		}
-		// The guess is right for every kind that a bundle may hold, and needs no cluster.
-		resource, _ := meta.UnsafeGuessKindToResource(id.GroupVersionKind())
-		needs.Add(id.Namespace, namedRule(resource.Group, resource.Resource, id.Name, verbs...))
+		needs.Add(id.Namespace, namedRule(id.GroupKind().Group, known.of(id.GroupKind()), id.Name, verbs...))
 	}
 	for _, id := range kept {
 		need(id, "create", "patch")

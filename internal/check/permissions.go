@@ -3,6 +3,7 @@ package check
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -34,7 +35,9 @@ func (ch Checker) checkPermissions(
 		return &v1.Finding{Code: CodeInvalidManifest, Cause: err.Error()}, nil //nolint:nilerr // No retry cures it.
 	}
 	// Unchanged objects count too: the account must be able to repair and to uninstall what it starts.
-	needs := writeNeeds(review.Objects, review.Removals)
+	known := pluralsOf(manifests)
+	maps.Copy(known, review.Resources)
+	needs := writeNeeds(review.Objects, review.Removals, known)
 	needs.Add("", forCRDs...)
 	missing, err := ch.missingRules(ctx, account, needs, policy)
 	if err != nil {

@@ -7,7 +7,6 @@ import (
 	"path"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -15,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/revisor-k8s/revisor/internal/check/rbac"
+	"github.com/revisor-k8s/revisor/revision"
 )
 
 // gainedPermissions compares what each subject may do, whether the bundle or the cluster binds it.
@@ -55,14 +55,12 @@ func gainedPermissions(from, to Release) (risks []string, _ error) {
 			risks = append(risks, fmt.Sprintf("new permissions for %s: %s", subject, &found))
 		}
 	}
-	usedBefore, oldErr := from.usedAccounts()
-	used, err := to.usedAccounts()
-	for _, account := range sets.List(used.Difference(usedBefore)) {
+	for _, account := range sets.List(to.usedAccounts().Difference(from.usedAccounts())) {
 		if slices.Contains(old.Accounts, account) || !slices.Contains(next.Accounts, account) {
 			risks = append(risks, fmt.Sprintf("acts as %s, with whatever permissions that has already", account))
 		}
 	}
-	return risks, cmp.Or(oldErr, err)
+	return risks, nil
 }
 
 // isOnlyForItsCondition reports whether a rule names just the release's OperatorCondition, whose name changes with
@@ -77,18 +75,17 @@ func (r Release) isOnlyForItsCondition(rule rbacv1.PolicyRule) bool {
 }
 
 // usedAccounts returns the ServiceAccounts that a release's pods run as, or whose tokens its Secrets ask for.
-func (r Release) usedAccounts() (sets.Set[string], error) {
+func (r Release) usedAccounts() sets.Set[string] {
 	accounts := sets.New[string]()
-	deployments, err := objectsOf[appsv1.Deployment](r, appsv1.GroupName, "Deployment")
-	for _, deployment := range deployments {
-		pod := deployment.Spec.Template.Spec
-		name := cmp.Or(pod.ServiceAccountName, pod.DeprecatedServiceAccount, rbac.DefaultAccount)
-		accounts.Insert(Account{deployment.Namespace, name}.String())
-	}
 	for _, object := range r.Objects {
+		if pod := revision.PodTemplate(object); pod != nil {
+			name, _, _ := unstructured.NestedString(pod, "spec", "serviceAccountName")
+			deprecated, _, _ := unstructured.NestedString(pod, "spec", "serviceAccount")
+			accounts.Insert(Account{object.GetNamespace(), cmp.Or(name, deprecated, rbac.DefaultAccount)}.String())
+		}
 		if name := object.GetAnnotations()[corev1.ServiceAccountNameKey]; name != "" && object.GetKind() == "Secret" {
 			accounts.Insert(Account{object.GetNamespace(), name}.String())
 		}
 	}
-	return accounts, err
+	return accounts
 }

@@ -2,6 +2,7 @@ package helm
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
+	"github.com/revisor-k8s/revisor/internal/extension"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -60,6 +62,11 @@ func (r *Renderer) Render(ctx context.Context, bundle, output []byte, config app
 	if err != nil {
 		return rendered, err
 	}
+	if rendered.MediaType == v1.MediaTypeHelm {
+		// A release has no status in which a hook's run could outlast a crash.
+		return rendered, fmt.Errorf("%w: %s is a chart, which needs revisions; use --applier=revisions",
+			extension.ErrRefused, rendered.Name)
+	}
 	r.sources = slices.DeleteFunc([][]byte{bundle, output, config.Inline, config.Values},
 		func(content []byte) bool { return len(content) == 0 })
 	for _, object := range rendered.Objects {
@@ -69,7 +76,8 @@ func (r *Renderer) Render(ctx context.Context, bundle, output []byte, config app
 		})
 		// A bundle that was made from a chart may still call an object a hook, which would take it out of the release.
 		maps.DeleteFunc(annotations, func(key, _ string) bool { return strings.HasPrefix(key, "helm.sh/hook") })
-		if revision.TraitsOf(object.GroupVersionKind().GroupKind()).HoldsData {
+		// On plain manifests the rollout would obey the policy too.
+		if revision.TraitsOf(object.GroupVersionKind().GroupKind()).HoldsData && rendered.MediaType == v1.MediaTypeRegistry {
 			annotations["helm.sh/resource-policy"] = "keep" // Even `helm uninstall` then spares user data.
 		}
 		object.SetAnnotations(annotations)

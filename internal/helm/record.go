@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 
 	chart "helm.sh/helm/v4/pkg/chart/v2"
@@ -167,16 +166,14 @@ func revisionOf(release *releasev1.Release) (*v1.ClusterExtensionRevision, error
 	for i := range rev.Status.Conditions {
 		rev.Status.Conditions[i].LastTransitionTime = since
 	}
-	rev.Spec.Phases, err = phasesOf(objects)
+	rev.Spec.Phases, err = phasesOf(stored.Source.MediaType, objects)
 	return rev, err
 }
 
-func phasesOf(objects []*unstructured.Unstructured) ([]v1.Phase, error) {
-	slices.SortFunc(objects, func(a, b *unstructured.Unstructured) int {
-		return revision.CompareObjects(revision.IdentityOf(a), revision.IdentityOf(b))
-	})
+func phasesOf(mediaType v1.MediaType, objects []*unstructured.Unstructured) ([]v1.Phase, error) {
+	layout := revision.LayoutOf(mediaType, objects)
 	var phases []v1.Phase
-	for _, object := range objects {
+	for _, object := range layout.Sorted(objects) {
 		annotations := object.GetAnnotations()
 		if annotations[keptAnnotation] != "" {
 			delete(annotations, resourcePolicyAnnotation)
@@ -189,7 +186,7 @@ func phasesOf(objects []*unstructured.Unstructured) ([]v1.Phase, error) {
 			return nil, err
 		}
 		entry := v1.PhaseObject{Object: &runtime.RawExtension{Raw: raw}}
-		phases = revision.AddToPhases(phases, object.GroupVersionKind().GroupKind(), entry)
+		phases = layout.Add(phases, object.GroupVersionKind().GroupKind(), entry)
 	}
 	return phases, nil
 }

@@ -19,6 +19,10 @@ var (
 	CRD         = apiextensionsv1.Kind("CustomResourceDefinition")
 	Deployment  = schema.GroupKind{Group: "apps", Kind: "Deployment"}
 	ReplicaSet  = schema.GroupKind{Group: "apps", Kind: "ReplicaSet"}
+	StatefulSet = schema.GroupKind{Group: "apps", Kind: "StatefulSet"}
+	DaemonSet   = schema.GroupKind{Group: "apps", Kind: "DaemonSet"}
+	Job         = schema.GroupKind{Group: "batch", Kind: "Job"}
+	APIService  = schema.GroupKind{Group: "apiregistration.k8s.io", Kind: "APIService"}
 	Namespace   = schema.GroupKind{Kind: "Namespace"}
 	Service     = schema.GroupKind{Kind: "Service"}
 	Secret      = schema.GroupKind{Kind: "Secret"}

@@ -50,7 +50,7 @@ type record struct {
 }
 
 func (r *record) isTroubled() bool { return r.trouble != nil && time.Since(r.at) < troubleLasts }
-func (r *record) inFight() bool    { return r.isTroubled() && errors.As(r.trouble, new(fightError)) }
+func (r *record) inFight() bool    { return r.isTroubled() && IsFight(r.trouble) }
 
 // update runs edit on a write's record, and wakes the extension if a trouble has come or gone.
 func (w *Writer) update(write Write, edit func(*record)) {
@@ -147,3 +147,6 @@ func RivalOf(object metav1.Object) string {
 	byTime := func(a, b metav1.ManagedFieldsEntry) int { return a.Time.Compare(b.Time.Time) }
 	return slices.MaxFunc(others, byTime).Manager
 }
+
+// IsFight reports whether a repair was held back, since another writer keeps undoing it.
+func IsFight(err error) bool { return errors.As(err, new(fightError)) }

@@ -100,8 +100,11 @@ func (e Env) sources() extension.Sources {
 	}
 }
 
-// workloads searches every kind only if the extension has a Deployment, which a new one has not.
+// workloads searches every kind only if the extension has a Deployment, which a new one has not. A chart may have none.
 func (e Env) workloads(ctx context.Context, wanted *v1.ClusterExtension) (map[v1.ObjectIdentity]string, []string, error) {
+	if wanted.Spec.Source.Chart != nil {
+		return rollout.PreviewWorkloads(ctx, e.engineOptions(), wanted)
+	}
 	kind := appsv1.SchemeGroupVersion.WithKind("Deployment")
 	found, err := kube.ListMetadata(ctx, e.Cluster, kind, client.MatchingLabels(v1.OwnerLabels(wanted.Name)))
 	if apierrors.IsForbidden(err) {

@@ -196,6 +196,14 @@ func (c Config) check() []document.Problem {
 		_, err := patch.compile()
 		require(err == nil, fmt.Sprint(err), "patches[%d]", i)
 	}
+	for i, left := range c.LeaveFields {
+		_, err := compileTarget(left.Target)
+		require(err == nil, fmt.Sprint(err), "leaveFields[%d]", i)
+		require(len(left.Paths) > 0, "required", "leaveFields[%d].paths", i)
+		for j, path := range left.Paths {
+			require(pathFault(path) == "", pathFault(path), "leaveFields[%d].paths[%d]", i, j)
+		}
+	}
 	if c.DeploymentConfig == nil {
 		return problems
 	}

@@ -56,13 +56,17 @@ func (t PatchTarget) String() string {
 	return strings.Join(strings.Fields(strings.Join(parts, " ")), " ")
 }
 
-// compiledPatch has either operations or a merge.
-type compiledPatch struct {
+type compiledTarget struct {
 	target              PatchTarget
 	names               *types.SelectorRegex
 	labels, annotations labels.Selector
-	operations          jsonpatch.Patch
-	merge               *yaml.RNode
+}
+
+// compiledPatch has either operations or a merge.
+type compiledPatch struct {
+	compiledTarget
+	operations jsonpatch.Patch
+	merge      *yaml.RNode
 	// cost is that of applying it to one object, in bytes.
 	cost int
 }
@@ -101,7 +105,12 @@ func (p Patch) compile() (c compiledPatch, err error) {
 	case c.target.Kind == "" || c.target.Name == "":
 		return c, errors.New("give a target, or a patch that has a kind and a metadata.name")
 	}
-	t := c.target
+	c.compiledTarget, err = compileTarget(c.target)
+	return c, err
+}
+
+func compileTarget(t PatchTarget) (c compiledTarget, err error) {
+	c.target = t
 	var namesErr, labelsErr error
 	c.names, namesErr = types.NewSelectorRegex(&types.Selector{ResId: resid.ResId{
 		Gvk: resid.Gvk{Group: t.Group, Version: t.Version, Kind: t.Kind}, Name: t.Name, Namespace: t.Namespace,
@@ -126,7 +135,7 @@ func searchCost(node *yaml.Node) int {
 	return cost
 }
 
-func (c compiledPatch) matches(o *unstructured.Unstructured) bool {
+func (c compiledTarget) matches(o *unstructured.Unstructured) bool {
 	kind := o.GroupVersionKind()
 	return c.names.MatchGvk(resid.Gvk{Group: kind.Group, Version: kind.Version, Kind: kind.Kind}) &&
 		c.names.MatchName(o.GetName()) && c.names.MatchNamespace(o.GetNamespace()) &&
@@ -166,8 +175,7 @@ func (in *installation) applyPatch(patch Patch) error {
 	in.patchCost += compiled.cost * len(matched)
 	switch {
 	case len(matched) == 0:
-		return fmt.Errorf("matches nothing: %s has no %s%s; correct its target, or remove it",
-			in.bundle.Name, compiled.target, in.othersOf(compiled.target.Kind))
+		return in.noMatch(compiled.target)
 	case in.patchCost > maxPatchCost:
 		return fmt.Errorf("it counts as %d KiB for each object that it matches (%d), which takes the patches past "+
 			"%d MiB, the limit; make it smaller, or narrow its target", compiled.cost>>10, len(matched), maxPatchCost>>20)
@@ -183,6 +191,11 @@ func (in *installation) applyPatch(patch Patch) error {
 		}
 	}
 	return nil
+}
+
+func (in *installation) noMatch(target PatchTarget) error {
+	return fmt.Errorf("matches nothing: %s has no %s%s; correct its target, or remove it",
+		in.bundle.Name, target, in.othersOf(target.Kind))
 }
 
 func (in *installation) othersOf(kind string) string {

@@ -108,6 +108,9 @@ func (in *installation) finish() error {
 	if err := in.applyPatches(); err != nil {
 		return err
 	}
+	if err := in.markLeftFields(); err != nil {
+		return err
+	}
 	return in.completeNoProxy()
 }
 

@@ -3,6 +3,7 @@ package guard
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -13,6 +14,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
@@ -110,7 +114,17 @@ func (r *Removal) readUsage(ctx context.Context, name string) (usage, error) {
 		found.description = "its objects cannot be listed, since it serves no version"
 		return found, nil
 	}
-	list, err := r.cluster.Metadata.Resource(api.Resource).List(ctx, metav1.ListOptions{Limit: 1})
+	// A chart's own objects are no users' data. They go first, so only a preview still finds them.
+	leaving := sets.New[types.UID]()
+	for _, object := range r.scope.Objects {
+		if object.GroupKind() == api.Kind.GroupKind() && !object.MarkedKeep {
+			leaving.Insert(object.UID)
+		}
+	}
+	list, err := r.cluster.Metadata.Resource(api.Resource).List(ctx, metav1.ListOptions{Limit: int64(len(leaving)) + 1})
+	if err == nil {
+		list.Items = slices.DeleteFunc(list.Items, func(o metav1.PartialObjectMetadata) bool { return leaving.Has(o.UID) })
+	}
 	switch {
 	case apierrors.IsForbidden(err):
 		found.contents = unlisted(err)
@@ -121,8 +135,8 @@ func (r *Removal) readUsage(ctx context.Context, name string) (usage, error) {
 	case len(list.Items) > 0:
 		found.listed = api
 		found.description = "it still has " + kube.IdentityOf(api.Kind, &list.Items[0]).String()
-		if list.RemainingItemCount != nil {
-			found.description += fmt.Sprintf(" and %d more", *list.RemainingItemCount)
+		if more := len(list.Items) - 1 + int(ptr.Deref(list.RemainingItemCount, 0)); more > 0 {
+			found.description += fmt.Sprintf(" and %d more", more)
 		}
 	}
 	return found, nil

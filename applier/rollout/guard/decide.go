@@ -1,6 +1,8 @@
 package guard
 
 import (
+	"strings"
+
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
@@ -63,7 +65,19 @@ type facts struct {
 	// siblingInUse is another CRD of the extension that has objects.
 	siblingInUse string
 	// ownsData is true if the garbage collector would take data along with the object.
-	ownsData bool
+	ownsData   bool
+	markedKeep bool
+}
+
+// isCustom is true for a custom resource that a chart has brought.
+func (f facts) isCustom() bool { return revision.TraitsOf(f.kind).Custom && f.cause != Migration }
+
+// ResourcePolicyAnnotation is how a chart asks for an object to outlast it.
+const ResourcePolicyAnnotation = "helm.sh/resource-policy"
+
+// IsMarkedKeep reads an object's annotations as Helm does.
+func IsMarkedKeep(annotations map[string]string) bool {
+	return strings.EqualFold(strings.TrimSpace(annotations[ResourcePolicyAnnotation]), "keep")
 }
 
 func decide(f facts) Verdict {
@@ -74,6 +88,8 @@ func decide(f facts) Verdict {
 		return Verdict{Keep, "it may hold data"}
 	case isCRD && f.policy == v1.CRDPolicyKeep && f.cause != Replacement:
 		return Verdict{Keep, "spec.uninstall.crds is Keep"}
+	case f.markedKeep && f.cause != Replacement && (!isCRD || !givenUp):
+		return Verdict{Keep, "its " + ResourcePolicyAnnotation + " is keep"}
 	case !givenUp && f.contents.unreadable:
 		return Verdict{KeepUnread, f.contents.description}
 	case !givenUp && f.contents.description != "":
@@ -81,7 +97,7 @@ func decide(f facts) Verdict {
 	case !givenUp && isCRD && f.cause == Uninstall && f.siblingInUse != "":
 		// The pods that serve a custom resource may outlive the operator, and watch its other kinds.
 		return Verdict{Keep, f.siblingInUse + " is in use, and what serves its objects may need this one too"}
-	case f.kind == kube.ReplicaSet, f.cause == Uninstall && !f.ownsData:
+	case f.kind == kube.ReplicaSet, (f.cause == Uninstall || f.isCustom()) && !f.ownsData:
 		// Operators rely on owner references to clean up after them, as with a webhook configuration of their own making.
 		return Verdict{DeleteWithDependents, f.loss()}
 	default:

@@ -12,6 +12,7 @@ import (
 var (
 	deploymentKind = schema.GroupKind{Group: "apps", Kind: "Deployment"}
 	claimKind      = schema.GroupKind{Kind: "PersistentVolumeClaim"}
+	widgetKind     = schema.GroupKind{Group: "example.com", Kind: "Widget"}
 	filled         = contents{description: "it has data"}
 	unread         = contents{description: "it cannot be read", unreadable: true}
 )
@@ -37,6 +38,12 @@ func TestDecide(t *testing.T) {
 		"an uninstall keeps a CRD for another":    {facts{kind: kube.CRD, cause: Uninstall, siblingInUse: "other"}, Keep},
 		"a prune does not":                        {facts{kind: kube.CRD, siblingInUse: "other"}, DeleteAlone},
 		"nor does crds: Delete":                   {facts{kind: kube.CRD, cause: Uninstall, policy: remove, siblingInUse: "other"}, DeleteWithDependents},
+		"a resource policy holds in a prune":      {facts{kind: deploymentKind, markedKeep: true}, Keep},
+		"and under crds: Delete":                  {facts{kind: kube.Secret, cause: Uninstall, policy: remove, markedKeep: true}, Keep},
+		"but not for a CRD then":                  {facts{kind: kube.CRD, cause: Uninstall, policy: remove, markedKeep: true}, DeleteWithDependents},
+		"nor for a replacement":                   {facts{kind: deploymentKind, cause: Replacement, markedKeep: true}, DeleteAlone},
+		"a custom resource takes its pods along":  {facts{kind: widgetKind}, DeleteWithDependents},
+		"but not its data":                        {facts{kind: widgetKind, ownsData: true}, DeleteAlone},
 		"a claim stays even then":                 {facts{kind: claimKind, cause: Uninstall, policy: remove}, Keep},
 	} {
 		if got := decide(test.facts); got.Action != test.want || got.Keeps() && got.Why == "" {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,16 +22,22 @@ import (
 var (
 	secrets             = kube.Secrets.Resource
 	pods                = corev1.SchemeGroupVersion.WithResource("pods")
+	controllerRevisions = appsv1.SchemeGroupVersion.WithResource("controllerrevisions")
 	certificateRequests = kube.Certificate.WithVersion("v1").GroupVersion().WithResource("certificaterequests")
 )
 
 // madeFor is what Kubernetes and the issuers of certificates make for an object of a kind.
 // A Deployment's ReplicaSets are not here: BeforeOrphaning marks them, so that no crash leaves pods running.
 var madeFor = map[schema.GroupKind][]schema.GroupVersionResource{
-	kube.Service:                         {discoveryv1.SchemeGroupVersion.WithResource("endpointslices"), secrets},
-	kube.Certificate:                     {certificateRequests, secrets},
-	kube.ReplicaSet:                      {pods},
-	{Group: "apps", Kind: "StatefulSet"}: {pods, appsv1.SchemeGroupVersion.WithResource("controllerrevisions")},
+	kube.Service:     {discoveryv1.SchemeGroupVersion.WithResource("endpointslices"), secrets},
+	kube.Certificate: {certificateRequests, secrets},
+	kube.ReplicaSet:  {pods},
+	kube.StatefulSet: {pods, controllerRevisions},
+	kube.DaemonSet:   {pods, controllerRevisions},
+	kube.Job:         {pods},
+
+	{Kind: "ReplicationController"}:   {pods},
+	{Group: "batch", Kind: "CronJob"}: {batchv1.SchemeGroupVersion.WithResource("jobs")},
 }
 
 // deleteAlone has the garbage collector orphan an object's dependents, since only that knows them all.

@@ -26,6 +26,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/kube"
+	"github.com/revisor-k8s/revisor/revision"
 )
 
 // Guard reads from the API server itself, since a cache may not know of what was just stored.
@@ -50,6 +51,10 @@ type Object struct {
 	// AtOnce is for an object that should not linger for the garbage collector. If a search finds all the data that it
 	// owns, that is spared and the rest goes by cascade.
 	AtOnce bool
+	// MarkedKeep is true if its resource policy asks for it to stay.
+	MarkedKeep bool
+	// Needed, if set, says why a Secret counts as data, though all its values came from a manifest.
+	Needed string
 	// BeforeOrphaning, if set, runs before a delete that leaves the object's dependents behind.
 	BeforeOrphaning func(context.Context) error
 }
@@ -59,7 +64,7 @@ type Scope struct {
 	Cause Cause
 	// CRDs is the extension's spec.uninstall.crds.
 	CRDs v1.CRDPolicy
-	// Objects is all that an uninstall has yet to remove, and Owners what its earlier passes have found.
+	// Objects is all that a prune or an uninstall has yet to remove, and Owners what an uninstall's passes have found.
 	// The other causes judge each object by itself.
 	Objects []Object
 	Owners  *Owners
@@ -97,11 +102,14 @@ func (r *Removal) judge(ctx context.Context, object *Object) (_ Verdict, err err
 		}
 		object.Resource = served.Resource
 	}
-	f := facts{kind: object.GroupKind(), cause: r.scope.Cause, policy: r.scope.CRDs}
+	f := facts{kind: object.GroupKind(), cause: r.scope.Cause, policy: r.scope.CRDs, markedKeep: object.MarkedKeep}
 	var found usage
 	switch {
 	case HoldsValues(f.kind):
 		f.contents, err = r.valuesIn(ctx, object)
+		if f.cause != Replacement {
+			f.contents.description = cmp.Or(f.contents.description, object.Needed)
+		}
 	case f.kind == kube.CRD:
 		found, err = r.usageOf(ctx, object.Name)
 		f.contents = found.contents
@@ -109,7 +117,7 @@ func (r *Removal) judge(ctx context.Context, object *Object) (_ Verdict, err err
 			f.siblingInUse, err = r.firstInUse(ctx)
 		}
 	}
-	if err == nil && f.cause == Uninstall {
+	if err == nil && (f.cause == Uninstall || f.isCustom() && !f.markedKeep) {
 		f.ownsData, err = r.ownsData(ctx, object.UID)
 	}
 	if err != nil {
@@ -151,7 +159,8 @@ func (r *Removal) Remove(ctx context.Context, as *v1.ClusterExtension, object Ob
 		return r.removeReplicaSet(ctx, as, object)
 	}
 	cascades := verdict.Action == DeleteWithDependents
-	if object.AtOnce {
+	// A custom resource's dependents are its operator's workloads, which would run on for ever as orphans.
+	if object.AtOnce || !cascades && revision.TraitsOf(object.GroupKind()).Custom && r.scope.Cause != Migration {
 		if cascades, err = r.detachData(ctx, as, object); err != nil {
 			return verdict, err
 		}

@@ -177,6 +177,9 @@ func KeepValues(wanted, live, shipped *unstructured.Unstructured) {
 	values := valuesOf(live)
 	for _, key := range slices.Sorted(maps.Keys(values)) {
 		v, next := values[key], valueIn(wanted, key)
+		if v.origin == applied && wasKeptWhole(live) {
+			v.origin = unknown
+		}
 		if !v.stays(next, valueIn(shipped, key), shipped != nil) {
 			continue
 		}
@@ -200,6 +203,19 @@ func KeepValues(wanted, live, shipped *unstructured.Unstructured) {
 		// Without this record, the next repair would take the value for an edit of the manifest's.
 		kube.Annotate(wanted, v1.KeptKeysAnnotation, strings.Join(inPlace, " "))
 	}
+}
+
+// ReleasedDigest is on an object that is kept only for its data.
+// No manifest has it, so whoever wants the object writes it again.
+const ReleasedDigest = "released"
+
+// wasKeptWhole reports whether a chart's Secret has stayed for the values that the chart gave it. A reinstall may generate
+// others, which would open nothing. A certificate is no such value, since it must suit the new caBundle.
+func wasKeptWhole(live *unstructured.Unstructured) bool {
+	marks := live.GetAnnotations()
+	return live.GetKind() == kube.Secret.Kind && marks[v1.ManifestDigestAnnotation] == ReleasedDigest &&
+		(IsMarkedKeep(marks) || marks[v1.GoesWithClaimsAnnotation] != "") && valueIn(live, corev1.TLSCertKey) == "" &&
+		revision.ParseStamp(marks[v1.WrittenForAnnotation]).IsManifests()
 }
 
 // stays reports whether a value is kept from a manifest that has next for it, where the last one had shipped.

@@ -54,6 +54,7 @@ type Inventory struct {
 	// begun is true after a survey, and surveyed after one that missed no API group.
 	begun    atomic.Bool
 	surveyed bool
+	sweep    sweep
 
 	mu      sync.Mutex
 	served  map[schema.GroupVersionKind]*kube.API
@@ -66,6 +67,7 @@ func New(ctx context.Context, clients *kube.Clients, wake func(extension string)
 	return &Inventory{
 		Clients: clients, store: newStore(wake), lifetime: ctx, served: map[schema.GroupVersionKind]*kube.API{},
 		watches: map[schema.GroupKind]*kindWatch{}, awaited: map[schema.GroupKind]*awaitedKind{},
+		sweep: sweep{listed: map[schema.GroupKind]bool{}},
 	}
 }
 
@@ -77,7 +79,12 @@ func (v *Inventory) Begin(ctx context.Context) (err error) {
 	return err
 }
 
-// Survey watches every kind that a bundle may hold, so that an extension's objects are found even when its revisions
+// surveyedKinds are those that an OLM bundle may hold, and every workload.
+var surveyedKinds = append(revision.KnownKinds(), kube.DaemonSet)
+
+func isSurveyed(kind schema.GroupKind) bool { return slices.Contains(surveyedKinds, kind) }
+
+// Survey watches each of the surveyedKinds, so that an extension's objects are found even when its revisions
 // are gone. It returns the API groups that it could not read, and looks for those again when it is next called.
 func (v *Inventory) Survey(ctx context.Context) (unread []v1.ObjectStatus, err error) {
 	v.surveying.Lock()
@@ -91,7 +98,7 @@ func (v *Inventory) Survey(ctx context.Context) (unread []v1.ObjectStatus, err e
 		return nil, fmt.Errorf("discovering the cluster's APIs: %w", err)
 	}
 	var watches []*kindWatch
-	for _, known := range revision.KnownKinds() {
+	for _, known := range surveyedKinds {
 		for _, list := range lists {
 			version, _ := schema.ParseGroupVersion(list.GroupVersion) // The API server wrote it.
 			if api, err := kube.FindAPI(list, version.WithKind(known.Kind)); err == nil && version.Group == known.Group {
@@ -129,6 +136,10 @@ func (v *Inventory) Search(ctx context.Context, extension string) ([]v1.ObjectSt
 		return strings.Compare(a.Kind.String(), b.Kind.String())
 	})
 	v.mu.Unlock()
+	served = slices.DeleteFunc(served, func(api *kube.API) bool {
+		kind := api.Kind.GroupKind() // Another extension's API may be down.
+		return !v.Unwatched && !isSurveyed(kind) && len(v.OwnedBy(extension, kind)) == 0
+	})
 	errs := Concurrently(served, func(api *kube.API) error {
 		list, err := v.list(ctx, api, metav1.ListOptions{LabelSelector: labels.Set(v1.OwnerLabels(extension)).String()})
 		if err != nil {
@@ -183,6 +194,9 @@ func (v *Inventory) Find(ctx context.Context, extension string, kind schema.Grou
 	}
 	return nil, ErrNotServed
 }
+
+// Serve takes note of an API that the caller has discovered, which Find may still take for missing.
+func (v *Inventory) Serve(api *kube.API) { v.add(api) }
 
 func (v *Inventory) add(api *kube.API) *kindWatch {
 	v.mu.Lock()

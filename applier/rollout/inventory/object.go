@@ -22,8 +22,7 @@ import (
 )
 
 // ReleasedDigest is on an object that is kept only for its data.
-// No manifest has it, so whoever wants the object writes it again.
-const ReleasedDigest = "released"
+const ReleasedDigest = guard.ReleasedDigest
 
 // ID identifies an object whichever API version it is read at.
 type ID struct {
@@ -73,8 +72,8 @@ type Object struct {
 }
 
 var markKeys = []string{
-	v1.ReplacedDeploymentAnnotation, v1.OwnEntriesAnnotation, v1.KeptKeysAnnotation, v1.WebhookNameAnnotation,
-	v1.ExemptionAnnotation,
+	v1.ReplacedDeploymentAnnotation, v1.OwnEntriesAnnotation, v1.KeptKeysAnnotation,
+	v1.ExemptionAnnotation, v1.WithheldTTLAnnotation, v1.GoesWithClaimsAnnotation, guard.ResourcePolicyAnnotation,
 }
 
 // Observe reduces an object, or its metadata, to what the engine needs.
@@ -106,13 +105,23 @@ func Observe(api *kube.API, object metav1.Object) *Object {
 	if whole && kind == kube.Service {
 		o.Selector, _, _ = unstructured.NestedStringMap(body.Object, "spec", "selector")
 		o.Headless = Text(body.Object, "spec", "clusterIP") == corev1.ClusterIPNone
-	} else if whole {
+	} else if whole && countsPods(kind) {
 		o.Selector, _, _ = unstructured.NestedStringMap(body.Object, "spec", "selector", "matchLabels")
 		o.PodLabels, _, _ = unstructured.NestedStringMap(body.Object, "spec", "template", "metadata", "labels")
 		o.Replicas, o.Additions = replicasOf(body), managed.PodAdditions(body)
 	}
 	return o
 }
+
+func countsPods(kind schema.GroupKind) bool {
+	return kind == kube.Job || revision.TraitsOf(kind).Probe == revision.ProbeReplicas
+}
+
+// IsWorkload reports whether the object keeps pods running.
+func (o *Object) IsWorkload() bool { return revision.TraitsOf(o.Kind).Workload }
+
+// IsOfManifests reports whether the object was last written for a chart or for plain manifests.
+func (o *Object) IsOfManifests() bool { return revision.ParseStamp(o.Stamp).IsManifests() }
 
 // Text returns a nested string, or "".
 func Text(object map[string]any, path ...string) string {
@@ -129,6 +138,11 @@ func (o *Object) Identity() v1.ObjectIdentity {
 // ForGuard describes the object for a deletion. The manifest may be nil.
 func (o *Object) ForGuard(manifest *unstructured.Unstructured) guard.Object {
 	object := guard.Object{ObjectIdentity: o.Identity(), UID: o.UID, Resource: o.API.Resource, Manifest: manifest}
+	// An OLM bundle that was made from a chart may have the annotation by accident.
+	object.MarkedKeep = guard.IsMarkedKeep(o.Marks) && o.IsOfManifests()
+	if o.Marks[v1.GoesWithClaimsAnnotation] != "" {
+		object.Needed = "its pods had a claim, whose data may need it"
+	}
 	if o.Kind == kube.ReplicaSet {
 		object.ResourceVersion = o.ResourceVersion // A Deployment may have taken it back.
 	}

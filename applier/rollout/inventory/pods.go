@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/revisor-k8s/revisor/internal/kube"
@@ -34,6 +35,21 @@ func (v *Inventory) Pods(ctx context.Context, object *Object) ([]corev1.Pod, err
 	return slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool {
 		return pod.DeletionTimestamp != nil || object.Kind != kube.Service && !strings.HasPrefix(pod.Name, prefix)
 	}), nil
+}
+
+// PodRefusal returns why the API server last refused a pod that an object lacks, or "". Only a Deployment has that in
+// its status. The others leave an event.
+func (v *Inventory) PodRefusal(ctx context.Context, object *Object) string {
+	if object == nil || object.Kind == kube.Deployment || object.Replicas.Total >= object.Replicas.Wanted {
+		return ""
+	}
+	selector := fields.Set{"involvedObject.uid": string(object.UID), "reason": "FailedCreate"}
+	list, err := v.Typed.CoreV1().Events(object.Namespace).List(ctx, metav1.ListOptions{FieldSelector: selector.String()})
+	if err != nil || len(list.Items) == 0 {
+		return "" // The replica counts stand without it.
+	}
+	byTime := func(a, b corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) }
+	return slices.MaxFunc(list.Items, byTime).Message
 }
 
 // Severity ranks the reasons for which a pod is not ready.

@@ -37,6 +37,8 @@ type Health struct {
 	Message   string
 	// Stalled is true if waiting will hardly help: the object's controller is refused, or has given up.
 	Stalled bool
+	// Warning is what is amiss, and holds nothing up.
+	Warning string
 	// Established is true for a CRD that has been seen so. Its watch carries no status.
 	Established bool
 }
@@ -50,6 +52,9 @@ var bodyProbes = map[revision.Probe]func(*unstructured.Unstructured) Health{
 	revision.ProbeActive:         probePhase("Active"),
 	revision.ProbeBound:          probePhase("Bound", "Pending"), // A claim may wait for a pod of a later phase.
 	revision.ProbeReadyCondition: probeReadyCondition,
+	revision.ProbeJob:            probeJob,
+	revision.ProbeAPIService:     probeAPIService,
+	revision.ProbeStatus:         probeStatus,
 }
 
 func probe(kind schema.GroupKind, object metav1.Object) Health {
@@ -96,21 +101,21 @@ type Replicas struct {
 func (r Replicas) HasNewPod() bool { return r.Observed && r.Available > r.Total-r.Updated }
 
 func replicasOf(workload *unstructured.Unstructured) Replicas {
-	count := func(path ...string) int {
-		value, _, _ := unstructured.NestedInt64(workload.Object, path...)
-		return int(value)
-	}
-	return Replicas{
+	count := func(path ...string) int { return countAt(workload, path...) }
+	return countInOwnTerms(workload, Replicas{
 		Wanted: count("spec", "replicas"), Total: count("status", "replicas"),
 		Updated: count("status", "updatedReplicas"), Available: count("status", "availableReplicas"),
 		Observed:  int64(count("status", "observedGeneration")) >= workload.GetGeneration(),
 		RolledOut: condition(workload, "Progressing")["reason"] == "NewReplicaSetAvailable",
-	}
+	})
 }
 
 func probeWorkload(workload *unstructured.Unstructured) Health {
 	replicas := replicasOf(workload)
+	spared, warning := sparedPods(workload, replicas)
+	replicas.Updated += spared
 	health := probeReplicas(replicas)
+	health.Warning = warning
 	if health.Readiness == Ready || !replicas.Observed {
 		return health // The conditions may be about a spec that has since been put right.
 	}

@@ -30,7 +30,7 @@ func newStore(wake func(string)) *store {
 	}
 }
 
-// keysOf files an object under its owner and its sharers, a Service under its namespace, and a Deployment under each
+// keysOf files an object under its owner and its sharers, a Service under its namespace, and a workload under each
 // label of its pods. So a pass need not try a Service against a thousand Deployments.
 func keysOf(object *Object) []string {
 	keys := []string{"owner " + object.Owner}
@@ -40,7 +40,7 @@ func keysOf(object *Object) []string {
 	if object.Kind == kube.Service && len(object.Selector) > 0 {
 		keys = append(keys, "services "+object.Namespace)
 	}
-	if object.Kind == kube.Deployment {
+	if object.IsWorkload() {
 		for name, value := range object.PodLabels {
 			keys = append(keys, labelKey(object.Namespace, name, value))
 		}
@@ -77,7 +77,7 @@ func (s *store) lookUp(key string) []*Object {
 	return slices.Collect(maps.Values(s.index[key]))
 }
 
-// ForeignTargets returns other extensions' Deployments whose pods a Service selects.
+// ForeignTargets returns other extensions' workloads whose pods a Service selects.
 func (s *store) ForeignTargets(service *Object) []*Object {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
@@ -218,7 +218,7 @@ func (s *store) put(old, next *Object) {
 }
 
 func (s *store) wakeServicesOf(workload *Object) {
-	if workload == nil || workload.Kind != kube.Deployment {
+	if workload == nil || !workload.IsWorkload() {
 		return
 	}
 	for _, service := range s.index["services "+workload.Namespace] {

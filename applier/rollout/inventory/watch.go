@@ -13,6 +13,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/kube"
+	"github.com/revisor-k8s/revisor/revision"
 )
 
 // kindWatch feeds the inventory with one kind. As a reflector's store it keeps no object whole.
@@ -77,11 +78,14 @@ func observeItem(api *kube.API, item any) *Object {
 	return Observe(api, item.(metav1.Object)) //nolint:forcetypeassert // Lists and watches hold only API objects.
 }
 
-// Transformer drops most of a workload, which no probe reads, while the reflector collects all that exist.
+// Transformer drops most of a spec, which no probe reads, while the reflector collects all that exist.
 func (w *kindWatch) Transformer() cache.TransformFunc {
 	return func(object any) (any, error) {
 		if body, ok := object.(*unstructured.Unstructured); ok {
 			unstructured.RemoveNestedField(body.Object, "spec", "template", "spec")
+			if revision.TraitsOf(w.api.Kind.GroupKind()).Probe == revision.ProbeStatus {
+				delete(body.Object, "spec")
+			}
 		}
 		return object, nil
 	}

@@ -99,7 +99,10 @@ func Step(want *unstructured.Unstructured, live Live, stage Stage) (d Decision, 
 	if err != nil || d.Action != Interim {
 		return d, err
 	}
+	version := d.Manifest.GetResourceVersion()
+	d.Manifest.SetResourceVersion("") // It changes with each write.
 	content, err := revision.Encode(d.Manifest)
+	d.Manifest.SetResourceVersion(version)
 	digest := fmt.Sprintf("%s-%x", InterimDigest, sha256.Sum256(content))
 	kube.Annotate(d.Manifest, v1.ManifestDigestAnnotation, digest)
 	if digest == live.Digest && d.Reason == "" {
@@ -115,6 +118,21 @@ func stepCaller(stage Stage) Decision {
 		return Decision{Action: Wait, Reason: "waits a moment for its Service to lead to the new pods"}
 	}
 	return Decision{}
+}
+
+// CallerWaits reports whether a webhook configuration or an APIService of a chart is held back for its servers.
+//
+// One that exists leads to the old pods, so it follows the new ones as a bundle's does. A new one would fail every call
+// until they are ready. But their programs may read it at their start, and must find one whose caBundle they fill in.
+func CallerWaits(want *unstructured.Unstructured, exists bool, stage Stage) bool {
+	isFilledIn := len(webhook.TrustOf(want)) == 0 && webhook.ForeignInjection(want) == ""
+	switch {
+	case !exists:
+		return stage == Starting && !isFilledIn && webhook.FailsClosed(want)
+	case stage == Struggling:
+		return !isFilledIn
+	}
+	return stage < Settled
 }
 
 // Server is the state of one workload behind a webhook that the new revision drops.

@@ -22,12 +22,18 @@ func hasUnmergeableList(err error) bool {
 	return mentions(kube.StatusOf(err).Message, "duplicate entries for key", "omits key field")
 }
 
+// HasUnknownField reports whether a manifest was refused for a field that its kind lacks.
+func HasUnknownField(err error) bool {
+	return mentions(kube.StatusOf(err).Message, "field not declared in schema")
+}
+
 // IsOverQuota reports whether a ResourceQuota has refused a write.
 func IsOverQuota(err error) bool { return mentions(kube.StatusOf(err).Message, "exceeded quota") }
 
 // IsImmutable reports whether a field was refused since it cannot change.
 func IsImmutable(cause metav1.StatusCause) bool {
-	return mentions(cause.Message, "immutable", "cannot change", "may not change", "may not be changed")
+	return mentions(cause.Message, "immutable", "cannot change", "may not change", "may not be changed",
+		"updates to statefulset spec", "updates to parameters", "updates to provisioner", "updates to reclaimPolicy")
 }
 
 // Causes returns why the API server has found an object invalid. It is nil for any other error.

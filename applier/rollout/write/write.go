@@ -175,7 +175,7 @@ func (w *Writer) apply(ctx context.Context, r Request) (*inventory.Object, error
 // dropsServiceAccount reports whether a manifest drops a field that the API server would fill in again from its
 // deprecated twin.
 func dropsServiceAccount(r Request) bool {
-	return r.Existing != nil && r.Existing.Kind == kube.Deployment &&
+	return r.Existing != nil && r.Existing.IsWorkload() &&
 		inventory.Text(r.Manifest.Object, "spec", "template", "spec", "serviceAccountName") == "" &&
 		r.Existing.Fields.Has("spec", "template", "spec", "serviceAccountName")
 }

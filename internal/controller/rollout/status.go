@@ -94,7 +94,10 @@ func checkedStatus(rev *v1.ClusterExtensionRevision, findings engine.Findings, n
 	for _, phase := range rev.Spec.Phases {
 		waiting := v1.PhaseStatus{Name: phase.Name, State: v1.PhaseWaiting}
 		for _, obstacle := range findings.Obstacles {
-			if revision.TraitsOf(obstacle.GroupKind()).Phase == phase.Name {
+			if slices.ContainsFunc(phase.Objects, func(entry v1.PhaseObject) bool {
+				identity, _, _ := revision.Describe(entry) // The checks have read it.
+				return identity == obstacle
+			}) {
 				waiting.Unready = append(waiting.Unready, v1.ObjectStatus{
 					ObjectIdentity: obstacle, Message: "must be deleted to make way",
 				})

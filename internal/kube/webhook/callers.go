@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/util/cert"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/kube"
 )
 
 // The annotations through which a caller asks another controller for its caBundle.
@@ -38,13 +39,21 @@ func IsConfiguration(kind schema.GroupKind) bool {
 	return slices.Contains(ConfigurationKinds, kind.WithVersion(admissionv1.SchemeGroupVersion.Version))
 }
 
+// IsCaller reports whether an object of a kind may have the API server call a Service.
+func IsCaller(kind schema.GroupKind) bool {
+	return IsConfiguration(kind) || kind == kube.CRD || kind == kube.APIService
+}
+
 // ForeignInjection names the other controller that writes a caller's caBundle, and its source. It is empty for none.
 func ForeignInjection(caller metav1.Object) string {
 	return caller.GetAnnotations()[CertManagerInjection] + caller.GetAnnotations()[ServiceCAInjection]
 }
 
-// clientConfigs returns those of a webhook configuration or a CRD, to edit.
+// clientConfigs returns those of a caller, to edit. An APIService's spec has the same fields.
 func clientConfigs(caller *unstructured.Unstructured) (configs []map[string]any) {
+	if spec, ok := caller.Object["spec"].(map[string]any); ok && caller.GetKind() == kube.APIService.Kind {
+		return []map[string]any{spec}
+	}
 	webhooks, _ := caller.Object["webhooks"].([]any)
 	conversion, _, _ := unstructured.NestedFieldNoCopy(caller.Object, "spec", "conversion", "webhook")
 	for _, webhook := range append(slices.Clip(webhooks), conversion) {
@@ -56,15 +65,20 @@ func clientConfigs(caller *unstructured.Unstructured) (configs []map[string]any)
 	return configs
 }
 
-// ServicesOf returns the Services that a webhook configuration or a CRD calls.
+// ServicesOf returns the Services that a caller calls.
 func ServicesOf(caller *unstructured.Unstructured) (services []types.NamespacedName) {
 	for _, config := range clientConfigs(caller) {
-		namespace, _, _ := unstructured.NestedString(config, "service", "namespace")
-		if name, _, _ := unstructured.NestedString(config, "service", "name"); name != "" {
-			services = append(services, types.NamespacedName{Namespace: namespace, Name: name})
+		if service := serviceOf(config); service.Name != "" && !slices.Contains(services, service) {
+			services = append(services, service)
 		}
 	}
 	return services
+}
+
+func serviceOf(config map[string]any) (service types.NamespacedName) {
+	service.Namespace, _, _ = unstructured.NestedString(config, "service", "namespace")
+	service.Name, _, _ = unstructured.NestedString(config, "service", "name")
+	return service
 }
 
 // Calls reports whether an object has the API server call a Service.
