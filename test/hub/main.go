@@ -23,7 +23,7 @@ type options struct {
 
 func main() {
 	var o options
-	flag.StringVar(&o.hub, "hub", "", "a folder or tar archive of <package>/<version>/ bundles")
+	flag.StringVar(&o.hub, "hub", "", "a folder or tar archive of <package>/<version>/ bundles or charts")
 	flag.StringVar(&o.revisor, "revisor", "bin/revisor", "the program to try")
 	flag.StringVar(&o.crds, "crds", "config/crd", "the folder of its CRDs")
 	flag.StringVar(&o.packages, "packages", "", "a regular expression for the names of the packages to try")
@@ -70,6 +70,9 @@ func run(ctx context.Context, o options) (err error) {
 	defer func() { err = errors.Join(err, s.close()) }()
 	if err := s.open(ctx); err != nil {
 		return err
+	}
+	if packages[0].isChart() {
+		return s.tryCharts(ctx, packages)
 	}
 	if o.together > 0 {
 		return s.tryTogether(ctx, packages)

@@ -19,6 +19,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/revisor-k8s/revisor/internal/bundle"
+	"github.com/revisor-k8s/revisor/internal/chart"
 )
 
 // A pkg is a package's newest bundles, as one or two folders, the older first.
@@ -48,7 +49,7 @@ func findPackages(ctx context.Context, o options, scratch string) ([]pkg, error)
 		}
 	}
 	if len(packages) == 0 {
-		return nil, fmt.Errorf("%s has no <package>/<version>/manifests folder whose package matches %q", o.hub, o.packages)
+		return nil, fmt.Errorf("%s has no bundle or chart in <package>/<version>/ whose package matches %q", o.hub, o.packages)
 	}
 	rand.New(rand.NewPCG(o.seed, 0)).Shuffle(len(packages), func(i, j int) { packages[i], packages[j] = packages[j], packages[i] })
 	return packages[:min(len(packages), cmp.Or(o.sample, len(packages)))], nil
@@ -71,8 +72,9 @@ func newestBundles(dir string) []string {
 	entries, _ := os.ReadDir(dir) // A file is no package.
 	var folders []string
 	for _, entry := range entries {
-		if _, err := os.Stat(filepath.Join(dir, entry.Name(), "manifests")); err == nil {
-			folders = append(folders, filepath.Join(dir, entry.Name()))
+		folder := filepath.Join(dir, entry.Name())
+		if _, err := os.Stat(filepath.Join(folder, "manifests")); err == nil || chart.IsFolder(folder) {
+			folders = append(folders, folder)
 		}
 	}
 	version := func(folder string) semver.Version {

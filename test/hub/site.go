@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
+	"slices"
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
@@ -60,9 +61,13 @@ func (s *site) open(ctx context.Context) (err error) {
 	if s.empty, err = cluster.TakeSnapshot(ctx, s.cluster.Config(), systemNamespace, metav1.NamespaceDefault); err != nil {
 		return err
 	}
+	return s.startController()
+}
+
+func (s *site) startController(environment ...string) (err error) {
 	cmd := exec.Command(s.revisor, "controller", "--kubeconfig="+s.cluster.Kubeconfig(cluster.Controller),
 		"--metrics-bind-address=0", "--health-probe-bind-address=0")
-	cmd.Env = append(process.Environment(), deployed.Environment()...)
+	cmd.Env = slices.Concat(process.Environment(), deployed.Environment(), environment)
 	s.controller, err = process.Start(cmd, filepath.Join(s.dir, "controller.log"))
 	return err
 }
