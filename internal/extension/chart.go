@@ -169,6 +169,7 @@ func (c chartChooser) list(ctx context.Context) ([]catalog.Release, error) {
 	}
 	if err != nil {
 		c.warnOnce("polling for new versions: " + err.Error())
+		c.pollFails = true
 	}
 	return releases, nil
 }
@@ -246,6 +247,7 @@ func (c chartChooser) addOffers(ctx context.Context, chosen *resolution, release
 		var err error
 		if releases, err = c.releases(ctx, Listing{MaxAge: pollOf(c.source), Optional: true}); err != nil {
 			c.keepOffers(chosen, err)
+			return
 		}
 	}
 	if len(releases) == 0 {
@@ -259,6 +261,9 @@ func (c chartChooser) addOffers(ctx context.Context, chosen *resolution, release
 		}
 		upgrade = condition.True(v1.TypeUpgradeAvailable, v1.ReasonOutsideVersionRange,
 			fmt.Sprintf("%s is available, but %s", held[len(held)-1].Version, why))
+	}
+	if c.pollFails && upgrade.Reason == v1.ReasonUpToDate {
+		upgrade = chosen.Conditions[0]
 	}
 	var deprecated string
 	if releases[0].Deprecated { // Helm goes by the newest version too.

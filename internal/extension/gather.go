@@ -67,8 +67,10 @@ type Images interface {
 type gatherer struct {
 	Sources
 	Facts
-	known     known
-	catalogs  []catalog.Listed
+	known    known
+	catalogs []catalog.Listed
+	// pollFails is true while the versions of a chart are those of an earlier poll.
+	pollFails bool
 	workloads map[v1.ObjectIdentity]string
 }
 

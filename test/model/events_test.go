@@ -2,6 +2,7 @@ package model
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -64,7 +65,7 @@ var actions = []action{
 	{
 		name: "skip the next version", weight: 1, onMember: true,
 		do: func(_ *world, m *member, _ event) {
-			m.edit().Source.Catalog.SkipVersions = []string{versionOf(m.pods.release + 1)}
+			*skipVersions(m.edit()) = []string{versionOf(m.pods.release + 1)}
 			m.skipped, m.configFrom = m.pods.release+1, 0
 		},
 	},
@@ -135,12 +136,12 @@ func (m *member) versionFor(e event) string {
 }
 
 func changesVersion(_ *world, m *member, e event) bool {
-	return m.versionFor(e) != m.ext.Spec.Source.Catalog.Version
+	return m.versionFor(e) != *version(&m.ext.Spec)
 }
 
 func editVersion(_ *world, m *member, e event) {
-	m.versions = append(slices.Clip(m.versions), m.ext.Spec.Source.Catalog.Version)
-	m.edit().Source.Catalog.Version = m.versionFor(e)
+	m.versions = append(slices.Clip(m.versions), *version(&m.ext.Spec))
+	*version(m.edit()) = m.versionFor(e)
 	m.noteSourceEdit()
 }
 
@@ -175,6 +176,7 @@ func loseHistory(w *world, m *member, e event) {
 		m.ext.Status = v1.ClusterExtensionStatus{}
 	case 2: // An uninstall that orphans, and the same manifest again.
 		m.history, m.ext.Status, m.ext.Annotations = nil, v1.ClusterExtensionStatus{}, map[string]string{}
+		m.orphanedFailure = m.orphanedFailure || slices.Contains(slices.Collect(maps.Values(m.failed)), true)
 		clear(m.failed)
 	}
 }
@@ -207,7 +209,7 @@ func (w *world) play(e event) {
 	a, m := actions[e.action], w.members[e.wave]
 	w.note("%s (%d, %d) on %s, hurried: %v", a.name, e.first, e.second, m.ext.Name, e.hurried)
 	a.do(w, m, e)
-	w.note("    releases %q, window open: %v, version %q, config %d", w.releases, w.isWindowOpen(), m.ext.Spec.Source.Catalog.Version, m.config)
+	w.note("    releases %q, window open: %v, version %q, config %d", w.releases, w.isWindowOpen(), *version(&m.ext.Spec), m.config)
 	m.shown = nil
 	for _, other := range w.members {
 		other.stale, other.begun = other.stale || other == m || !a.onMember, nil

@@ -20,9 +20,11 @@ var (
 
 const (
 	longestSequence = 14
-	workers         = 2
+	// The last worker has a chart in place of the package.
+	workers = 3
 	// forks is how many states a worker keeps for later sequences to go on from.
-	forks = 2000
+	forks    = 2000
+	ofAChart = ", with a chart"
 )
 
 // A fork is the state after a sequence. Each new sequence is an earlier one and one more event,
@@ -39,7 +41,11 @@ func TestModel(t *testing.T) {
 	var group sync.WaitGroup
 	for worker := range workers {
 		group.Go(func() {
-			failures, seen := explore(rand.New(rand.NewPCG(*seed, uint64(worker))), *sequences/workers)
+			var first []event
+			if worker == workers-1 {
+				first = append(first, asChart)
+			}
+			failures, seen := explore(rand.New(rand.NewPCG(*seed, uint64(worker))), first, *sequences/workers)
 			mu.Lock()
 			defer mu.Unlock()
 			for broken, events := range failures {
@@ -49,6 +55,9 @@ func TestModel(t *testing.T) {
 			}
 			for what, count := range seen {
 				counts[what] += count
+				if first != nil {
+					counts[what+ofAChart] += count
+				}
 			}
 		})
 	}
@@ -59,16 +68,16 @@ func TestModel(t *testing.T) {
 	}
 	t.Log(counts)
 	for _, what := range milestones {
-		if counts[what] == 0 && !t.Failed() {
-			t.Errorf("no sequence got as far as this: %s", what)
+		if (counts[what] == 0 || counts[what+ofAChart] == 0) && !t.Failed() {
+			t.Errorf("no sequence got as far as this, or none with a chart: %s", what)
 		}
 	}
 }
 
 // explore tries distinct sequences. It returns the shortest that broke each rule, and how often each milestone was seen.
-func explore(random *rand.Rand, count int) (failures map[rule][]event, seen map[string]int) {
+func explore(random *rand.Rand, first []event, count int) (failures map[rule][]event, seen map[string]int) {
 	failures, seen = map[rule][]event{}, map[string]int{}
-	pool, tried := []fork{{world: newWorld()}}, map[string]bool{}
+	pool, tried := []fork{{first, replay(first, false)}}, map[string]bool{}
 	for len(tried) < count {
 		from := pool[random.IntN(len(pool))]
 		if random.IntN(20) == 0 {
@@ -102,8 +111,7 @@ func explore(random *rand.Rand, count int) (failures map[rule][]event, seen map[
 }
 
 func replay(events []event, verbose bool) *world {
-	w := newWorld()
-	w.verbose = verbose
+	w := newWorld(verbose, asPackage)
 	for _, next := range events {
 		if w.fault == nil && next.appliesTo(w) {
 			w.play(next)

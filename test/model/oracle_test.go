@@ -70,6 +70,8 @@ type ledger struct {
 	// interrupted is the release whose rollout a new proxy has last overtaken.
 	interrupted      int
 	approved, failed map[int]bool
+	// orphanedFailure is true once an uninstall has dropped a failure, of which the objects may still tell.
+	orphanedFailure bool
 	// begun is what has made a first write since the last event.
 	begun []pair
 }
@@ -102,15 +104,15 @@ func (m *member) noteSuccess(content pair) {
 }
 
 func (m *member) allows(number int) bool {
-	allowed, _ := catalog.ParseRange(m.ext.Spec.Source.Catalog.Version)
-	version, _ := catalog.ParseVersion(versionOf(number))
-	return allowed.Holds(version)
+	allowed, _ := catalog.ParseRange(*version(&m.ext.Spec))
+	parsed, _ := catalog.ParseVersion(versionOf(number))
+	return allowed.Holds(parsed)
 }
 
 // destination is the release at which the spec's source ends, hop by hop.
 func (w *world) destination(m *member) int {
 	end := m.pods.release
-	for next := end + 1; next < len(w.releases) && (m.allows(next) || next == m.skipped); next++ {
+	for next := end + 1; next < len(w.releases) && (w.mayPass(m, next) || next == m.skipped); next++ {
 		if next != m.skipped {
 			end = next
 		}
@@ -137,7 +139,7 @@ func (w *world) judgeFirstWrite(m *member, next pair, proxy string) {
 	}
 	ownConfig := next.config == m.config && next.release >= m.configFrom
 	carriedConfig := next.config == m.written.config && next.release != m.written.release
-	if m.isPinned() || !ownConfig && !carriedConfig || next.release != m.written.release && next.release != m.pods.release && !m.allows(next.release) {
+	if m.isPinned() || !ownConfig && !carriedConfig || next.release != m.written.release && next.release != m.pods.release && !w.mayPass(m, next.release) {
 		w.breaks(wantedPair, "%s begins %s after %s; the spec's config is for %s on", name, next, m.written, versionOf(m.configFrom))
 	}
 	if ownConfig && m.configFrom > m.pods.release {
@@ -187,14 +189,14 @@ func (w *world) judgeUpgrade(m *member, next int) {
 
 // isFree reports whether an extension is well, and follows the catalog with nothing of its own to hold it.
 func (w *world) isFree(m *member) bool {
-	rollout, source := m.ext.Spec.Rollout, m.ext.Spec.Source.Catalog
+	rollout := m.ext.Spec.Rollout
 	for _, failed := range m.failed {
 		if failed {
 			return false
 		}
 	}
 	return !rollout.Paused && !m.isPinned() && (rollout.Approval == "" || rollout.Approval == v1.ApprovalAutomatic) && !m.edited &&
-		source.Version == "" && m.skipped == 0 && m.written == m.pods && m.config == m.pods.config &&
+		*version(&m.ext.Spec) == "" && m.skipped == 0 && m.written == m.pods && m.config == m.pods.config &&
 		m.history.Last(revision.IsPending) == nil && len(m.approved) == 0 && m.retried == 0
 }
 
@@ -220,7 +222,8 @@ func (w *world) judgePreview(m *member, shown preview) {
 // judgeRest is called once the reconcilers have nothing left to do.
 func (w *world) judgeRest(m *member) {
 	name, status := m.ext.Name, m.ext.Status
-	if m.edited && !m.isPinned() && !m.ext.Spec.Rollout.Paused && m.written == m.pods && m.allows(m.pods.release) && w.destination(m) == m.pods.release &&
+	isUnlisted := m.isChart() && m.lagging // An edit is open until the repository has said where it leads.
+	if m.edited && !isUnlisted && !m.isPinned() && !m.ext.Spec.Rollout.Paused && m.written == m.pods && m.allows(m.pods.release) && w.destination(m) == m.pods.release &&
 		m.history.Last(revision.IsPending) == nil {
 		m.edited, m.configFrom = false, 0
 	}
@@ -242,7 +245,7 @@ func (w *world) judgeRest(m *member) {
 	}
 	// Only the first wave is judged: the second may rightly wait for it.
 	other := w.members[1]
-	if m != other && w.isFree(m) && w.isFree(other) && !m.lagging && w.isWindowOpen() && newest > m.pods.release && w.releases[m.pods.release+1] == good &&
+	if m != other && w.isFree(m) && w.isFree(other) && !m.lagging && !m.orphanedFailure && w.isWindowOpen() && newest > m.pods.release && w.releases[m.pods.release+1] == good &&
 		other.pods.release <= m.pods.release && !slices.Contains(w.releases, blocked) {
 		w.breaks(progresses, "%s stays at %s: %s", name, m.pods, condition.Of(status.Conditions, v1.TypeProgressing).Message)
 	}

@@ -14,7 +14,12 @@ import (
 )
 
 // controller is what the reconcilers keep in memory.
-type controller struct{ permit extension.Permit }
+type controller struct {
+	permit extension.Permit
+	// listed is how many releases the chart's repository last had, when it was asked for the source listedFor.
+	listed    int
+	listedFor string
+}
 
 func (m *member) mayBegin(rev *v1.ClusterExtensionRevision, now time.Time) bool {
 	return m.permit.Allows(m.ext, rev, now)

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -38,8 +39,9 @@ var catalogs = func() (all [maxReleases + 1][]catalog.Listed) {
 
 func (w *world) sources(m *member) extension.Sources {
 	sources := extension.Sources{
-		Images: m, Policies: []policy.Policy{w.policy},
-		Catalogs: func(context.Context) ([]catalog.Listed, error) { return catalogs[len(w.releases)], nil },
+		Images: m, Charts: repository{m, len(w.releases)}, Policies: []policy.Policy{w.policy},
+		Extensions: func(context.Context) ([]v1.ClusterExtension, error) { return nil, nil },
+		Catalogs:   func(context.Context) ([]catalog.Listed, error) { return catalogs[len(w.releases)], nil },
 	}
 	sources.Proxies.Settings.HTTPSProxy = w.proxy
 	return sources
@@ -47,7 +49,7 @@ func (w *world) sources(m *member) extension.Sources {
 
 // Resolve implements extension.Images.
 func (m *member) Resolve(_ context.Context, reference string, _ time.Duration) (string, error) {
-	return reference, nil
+	return cmp.Or(tagged[reference], reference), nil
 }
 
 // Fetch implements extension.Images.
@@ -68,11 +70,15 @@ func (w *world) newRevision(m *member, key v1.RevisionKey) *v1.ClusterExtensionR
 	m.pulled = max(m.pulled, content.release)
 	m.created++
 	config := configs[content.config]
+	from, reference := "main", imageOf(content.release)
+	if m.isChart() {
+		from, reference = "", tagOf(content.release)
+	}
 	return &v1.ClusterExtensionRevision{
 		ObjectMeta: metav1.ObjectMeta{
 			ResourceVersion: "1", CreationTimestamp: metav1.NewTime(start.Add(time.Duration(m.created) * time.Second)),
 			Annotations: map[string]string{
-				v1.PackageNameAnnotation: "demo", v1.CatalogNameAnnotation: "main", v1.BundleReferenceAnnotation: imageOf(content.release),
+				v1.PackageNameAnnotation: "demo", v1.CatalogNameAnnotation: from, v1.BundleReferenceAnnotation: reference,
 				v1.BundleNameAnnotation: "demo.v" + versionOf(content.release), v1.BundleVersionAnnotation: versionOf(content.release),
 			},
 		},

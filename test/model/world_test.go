@@ -104,8 +104,8 @@ var start = time.Date(2027, 1, 4, 1, 0, 0, 0, time.UTC)
 
 func (w *world) isWindowOpen() bool { return w.now.Hour() < 12 }
 
-func newWorld() *world {
-	w := &world{now: start, releases: []release{good}}
+func newWorld(verbose bool, source v1.SourceConfig) *world {
+	w := &world{verbose: verbose, now: start, releases: []release{good}}
 	w.policy = policy.Read([]v1.ClusterRolloutPolicy{{
 		ObjectMeta: metav1.ObjectMeta{Name: "pace"},
 		Spec:       v1.ClusterRolloutPolicySpec{Windows: []v1.RolloutWindow{{Schedule: "0 0 * * *", Duration: "12h"}}},
@@ -115,7 +115,7 @@ func newWorld() *world {
 			Name: "wave" + strconv.Itoa(wave), Generation: 1,
 			Labels: map[string]string{v1.WaveLabel: strconv.Itoa(wave)}, Annotations: map[string]string{},
 		}}
-		ext.Spec.Source = v1.SourceConfig{SourceType: v1.SourceTypeCatalog, Catalog: &v1.CatalogFilter{PackageName: "demo"}}
+		ext.Spec.Source = *source.DeepCopy()
 		w.members[wave] = &member{ext: ext, stale: true, ledger: newLedger()}
 	}
 	w.settle()
