@@ -5,15 +5,22 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
 // moduleScheme starts the names of WebAssembly modules.
 const moduleScheme = "oci://"
 
 // Images returns, sorted, the images that a disconnected cluster needs to run the bundle: its relatedImages, and
-// those of its Deployments.
+// those of its Deployments. For plain manifests, they are those of its objects.
 func (b *Bundle) Images() []string {
 	var images []string
+	for _, object := range b.Objects {
+		var decoded unstructured.Unstructured
+		if b.MediaType != "" && object.Kind != KindCRD && decoded.UnmarshalJSON(object.JSON) == nil {
+			images = append(images, ImagesIn(&decoded)...)
+		}
+	}
 	for _, related := range b.CSV.Spec.RelatedImages {
 		images = append(images, strings.TrimPrefix(related.Image, moduleScheme))
 	}

@@ -6,6 +6,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
 )
 
 func TestImagesInObjects(t *testing.T) {
@@ -23,5 +25,13 @@ func TestImagesInObjects(t *testing.T) {
 		if got := strings.Join(ImagesIn(&object), " "); got != want {
 			t.Errorf("%s: got %q", manifest, got)
 		}
+	}
+}
+
+func TestPlainManifestsHaveTheImagesOfTheirObjects(t *testing.T) {
+	pod := Object{Kind: "Pod", JSON: []byte(`{"kind": "Pod", "spec": {"containers": [{"image": "busybox"}]}}`)}
+	plain := Bundle{MediaType: v1.MediaTypePlain, Objects: []Object{pod}}
+	if got := strings.Join(plain.Images(), " "); got != "busybox" {
+		t.Errorf("got %q", got)
 	}
 }

@@ -14,6 +14,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/access"
+	"github.com/revisor-k8s/revisor/internal/chart"
 	"github.com/revisor-k8s/revisor/internal/registry/names"
 )
 
@@ -129,15 +130,19 @@ func (o *installOptions) extension(cmd *cobra.Command, source string) (*v1.Clust
 	extension := &v1.ClusterExtension{ObjectMeta: metav1.ObjectMeta{Name: cmp.Or(o.name, source)}}
 	spec := &extension.Spec
 	spec.Source = v1.SourceConfig{SourceType: v1.SourceTypeCatalog, Catalog: &v1.CatalogFilter{PackageName: source}}
-	chart, err := chartSource(source, o.spec.chart.repo)
+	isArchive := strings.HasSuffix(source, ".tgz") && !strings.Contains(source, "://")
+	if isArchive || strings.Contains(source, "/") && chart.IsFolder(source) {
+		return nil, errors.New(`the cluster cannot read a chart on disk; put it in a registry with "helm push" first`)
+	}
+	named, err := chartSource(source, o.spec.chart.repo)
 	switch {
 	case err != nil:
 		return nil, err
-	case chart != nil && o.suggestedNamespace:
+	case named != nil && o.suggestedNamespace:
 		return nil, errors.New("a chart suggests no namespace; name one with --namespace")
-	case chart != nil:
-		extension.Name = cmp.Or(o.name, withDashes.Replace(strings.ToLower(chart.Name)))
-		spec.Source = v1.SourceConfig{SourceType: v1.SourceTypeChart, Chart: chart}
+	case named != nil:
+		extension.Name = cmp.Or(o.name, withDashes.Replace(strings.ToLower(named.Name)))
+		spec.Source = v1.SourceConfig{SourceType: v1.SourceTypeChart, Chart: named}
 	case strings.Contains(source, "/"):
 		repository, err := repositoryOf(source)
 		if err != nil {

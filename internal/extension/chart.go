@@ -63,6 +63,9 @@ func (g *gatherer) chooseChart(ctx context.Context, failed []string) (chosen res
 	c := chartChooser{gatherer: g, source: g.Extension.Spec.Source.Chart}
 	chosen.Conditions = append(chosen.Conditions, condition.Unknown(v1.TypeUpgradeAvailable, v1.ReasonUnresolved,
 		"the chart's versions are not known"))
+	if c.Preview && c.isPinned() {
+		return chosen, nil // A rollback does not wait for a repository that hangs.
+	}
 	if c.chart, err = registry.ParseChartName(c.source.Repository, c.source.Name); err != nil {
 		return chosen, err
 	}
@@ -72,7 +75,11 @@ func (g *gatherer) chooseChart(ctx context.Context, failed []string) (chosen res
 	c.query.Failed = failed
 	c.query.Installed = c.versionOf(g.known.installed)
 	c.query.Begun = c.versionOf(revision.BundleOf(g.History.Running()))
-	if c.named, err = c.findNamed(ctx); err != nil {
+	if _, exact := c.query.Range.Exact(); exact || c.source.Digest != "" {
+		c.observe(policy.NotPolled)
+		c.named, err = c.findNamed(ctx)
+	}
+	if err != nil {
 		return chosen, err
 	}
 	releases, err := c.list(ctx)
@@ -88,6 +95,9 @@ func (g *gatherer) chooseChart(ctx context.Context, failed []string) (chosen res
 			route, err = c.route(releases)
 		}
 	}
+	if c.named == nil {
+		c.observe(digestOfVersions(releases))
+	}
 	if err != nil {
 		return chosen, fmt.Errorf("%s: %w", c.chart, err)
 	}
@@ -95,7 +105,6 @@ func (g *gatherer) chooseChart(ctx context.Context, failed []string) (chosen res
 		chosen.Path = append(chosen.Path, hop.Version)
 	}
 	chosen.Bundle, chosen.Last = route[0], route[len(route)-1]
-	c.observe(releases)
 	c.addOffers(ctx, &chosen, releases)
 	return chosen, c.followEarlierWave(ctx, &chosen.Bundle)
 }
@@ -140,9 +149,6 @@ func (c chartChooser) bundleOf(release catalog.Release) revision.Bundle {
 func (c chartChooser) findNamed(ctx context.Context) (*revision.Bundle, error) {
 	if c.source.Digest != "" {
 		return c.findDigest(ctx)
-	}
-	if _, exact := c.query.Range.Exact(); !exact {
-		return nil, nil //nolint:nilnil // A range names none.
 	}
 	if had := c.fromHistory(c.query.Range); had != nil {
 		return had, nil
@@ -210,18 +216,18 @@ func (c chartChooser) route(releases []catalog.Release) (bundles []revision.Bund
 }
 
 // observe tells the policies which versions the extension has seen, so that a later wave cannot go by having polled first.
-func (c chartChooser) observe(releases []catalog.Release) {
-	switch {
-	case len(c.Facts.Policies) == 0:
-	case c.named != nil:
-		c.CatalogsDigest = policy.NotPolled
-	default:
-		var versions []byte
-		for _, release := range releases {
-			versions = fmt.Appendln(versions, release.Version)
-		}
-		c.CatalogsDigest = shortDigest(versions)
+func (c chartChooser) observe(digest string) {
+	if len(c.Facts.Policies) > 0 {
+		c.CatalogsDigest = digest
 	}
+}
+
+func digestOfVersions(releases []catalog.Release) string {
+	var versions []byte
+	for _, release := range releases {
+		versions = fmt.Appendln(versions, release.Version)
+	}
+	return shortDigest(versions)
 }
 
 // followEarlierWave gives an upgrade that nobody asked for the content that another extension of its policies runs as
@@ -301,10 +307,15 @@ func (c chartChooser) keepOffers(chosen *resolution, cause error) {
 // restsUnlisted reports whether a problem is only that no upgrade can be looked for. All that was asked for runs then,
 // so the extension is as ready as it was before the controller lost its list of versions.
 func (g *gatherer) restsUnlisted(problem error) bool {
-	rests := g.Unlisted != nil && errors.Is(problem, g.Unlisted) && !g.Preview && g.Installed != nil &&
-		g.Installed.Recorded && !g.hasOpenEdit() && !g.isAutoRollback(g.History.Running())
-	if rests && !errors.Is(problem, applier.ErrPulling) {
+	if g.Unlisted == nil || !errors.Is(problem, g.Unlisted) || g.Preview || g.Installed == nil || !g.Installed.Recorded {
+		return false
+	}
+	configured := revision.Content{BundleDigest: g.running().BundleDigest, ConfigHash: g.ConfigHash}
+	if g.hasOpenEdit() || g.configWaits() || g.heldFailure(configured) != nil || g.isAutoRollback(g.History.Running()) {
+		return false
+	}
+	if !errors.Is(problem, applier.ErrPulling) {
 		g.warn("polling for new versions: %v", problem)
 	}
-	return rests
+	return true
 }

@@ -262,7 +262,7 @@ func (d *Decision) offerSuccessor(facts Facts, held *Hold) {
 	skipped := strings.Join(next.Skipped, " and ")
 	d.Risks = append([]v1.Risk{{
 		Kind: v1.RiskSkippedVersion,
-		Message: fmt.Sprintf("it leaves out %s, which has failed; the catalog offers %s only after that", skipped,
+		Message: fmt.Sprintf("it leaves out %s, which has failed; %s comes only after that", skipped,
 			next.Version),
 	}}, next.Risks...)
 	d.add(&Hold{

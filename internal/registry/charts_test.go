@@ -186,6 +186,14 @@ func TestAnIndexedRepository(t *testing.T) {
 	}
 }
 
+func TestABlockedHostIsNotAskedForItsIndex(t *testing.T) {
+	host, options := secure(t, func(http.ResponseWriter, *http.Request) { t.Error("it was asked") })
+	options.RegistriesConf = written(t, "registries.conf", fmt.Sprintf("[[registry]]\nlocation = %q\nblocked = true\n", host))
+	if got := outcome(t, NewClient(options), api.ChartSource{Repository: "https://" + host}); !strings.Contains(got, "blocks "+host) {
+		t.Errorf("got %q", got)
+	}
+}
+
 func rulesOf(policy signature.Policy) func(context.Context) (Rules, error) {
 	return func(context.Context) (Rules, error) { return Rules{Policies: []signature.Policy{policy}}, nil }
 }

@@ -27,6 +27,10 @@ func (c *Client) get(
 	if err != nil {
 		return err
 	}
+	if rule := rules.Mirrors.registryFor(strings.ToLower(chart.scope.Name())); rule != nil && rule.Blocked {
+		return fmt.Errorf(`%s blocks %s; copy the chart with "revisor mirror", and use the oci:// repository that it names`,
+			rule.Origin, rule.Prefix)
+	}
 	err = c.signIn(ctx, chart.scope, func(as login) error {
 		request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 		if err != nil {
