@@ -95,3 +95,44 @@ Feature: Where charts come from
     Then "widgets" still has 1 revision
     When I run `revisor upgrade widgets oci://${REGISTRY}/widgets@${DIGEST}`
     Then `revisor history widgets` shows "new image for 1.0.0"
+
+  @exhaustive
+  Scenario: A chart's upgrade is planned, compared and rolled back
+    Given the charts "widgets:1.0.0", "widgets:1.1.0" and "widgets:1.2.0"
+    And the controller is running
+    And I run `revisor install oci://${REGISTRY}/widgets:1.0.0 -n operators --step Minor --set color=red --set replicas=1`
+    When I try `revisor install oci://${REGISTRY}/widgets:1.2.0 -n operators --step Minor --dry-run | revisor plan -f -`
+    Then the output contains "1.1.0" and "1.2.0"
+    When I run `echo 'replicas: 2' | revisor upgrade widgets --version 1.1.0 -f -`
+    Then the output contains "though --values lacks them: color;"
+    And `revisor diff widgets 1 2 || true` shows "1.0.0" and "1.1.0"
+    When the registry is down
+    And I run `revisor rollback widgets --dry-run && revisor rollback widgets`
+    Then "widgets" runs version "1.0.0"
+
+  @exhaustive
+  Scenario: A catalog's digest is reached through its hops, and other content for that version is not
+    Given the bundles "widgets:1.0.0", "widgets:2.0.0", "widgets:3.0.0" and "widgets:4.0.0"
+    And the catalog image "main":
+      | bundle        | replaces |
+      | widgets:1.0.0 |          |
+      | widgets:2.0.0 | 1.0.0    |
+      | widgets:3.0.0 | 2.0.0    |
+      | widgets:4.0.0 | 3.0.0    |
+    And the controller is running
+    And I add the catalog "main" from "${REGISTRY}/main:latest"
+    And I run `revisor install widgets --version 1.0.0 -n operators`
+    When I change the spec of "widgets":
+      """
+      source: {catalog: {version: 3.0.0, digest: "sha256:0000000000000000000000000000000000000000000000000000000000000000"}}
+      """
+    Then "widgets" reports Progressing False/Blocked with "the digest does not match"
+    And "widgets" still has 1 revision
+    When I run `kubectl get clusterextension widgets -o jsonpath='{..conditions[?(@.type=="Progressing")].message}' | grep -o '@sha256:[0-9a-f]*' | cut -c2-`
+    And I note the output as PINNED
+    And I change the spec of "widgets":
+      """
+      source: {catalog: {version: null, digest: "${PINNED}"}}
+      """
+    Then `revisor history widgets` shows "upgrade 1.0.0 → 2.0.0" and "upgrade 2.0.0 → 3.0.0"
+    And "widgets" reports UpgradeAvailable True/OutsideVersionRange with "4.0.0 is available, but spec.source.catalog.digest is set"
