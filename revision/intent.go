@@ -28,6 +28,8 @@ type Intent struct {
 	Skipped []string `json:"skipped,omitempty"`
 	// Place is set if the catalog has led to this version from one with a higher number.
 	Place Place `json:"place,omitzero"`
+	// ProxyFirst is true if the revision only brings a new proxy to what is installed, while a change is stuck.
+	ProxyFirst bool `json:"proxyFirst,omitempty"`
 	// Tries lists the unasked changes that this revision is on trial for. If it fails, a policy halts those.
 	Tries []v1.ChangeKind `json:"tries,omitempty"`
 }

@@ -281,6 +281,11 @@ type UninstallConfig struct {
 	// +optional
 	CRDs CRDPolicy `json:"crds,omitempty"`
 
+	// Hooks says whether a chart's delete hooks run. The default, IfSafe, holds the uninstall if one of them has the
+	// right to delete data that is to be kept. Run and Skip decide that, also while the extension is being deleted.
+	// +optional
+	Hooks UninstallHookPolicy `json:"hooks,omitempty"`
+
 	// Orphan leaves everything running.
 	// +optional
 	Orphan bool `json:"orphan,omitempty"`
@@ -313,6 +318,10 @@ type ClusterExtensionStatus struct {
 	// LatestRevision is the highest revision number used so far.
 	// +optional
 	LatestRevision int64 `json:"latestRevision,omitempty"`
+
+	// Hooks is how far a chart's hooks have come for its latest change.
+	// +optional
+	Hooks *HookProgress `json:"hooks,omitempty"`
 
 	// Available is the newer versions on offer. It is absent if there is none.
 	// +optional

@@ -91,6 +91,7 @@ func (e *Engine) Check(
 		return err
 	})
 	eachOpen(trials, func(t *trial) error { return e.try(groupCtx, set, t) })
+	trials = append(trials, e.hooksOf(extension, rev, installed, set).tryHooks(groupCtx)...)
 	if err := group.Wait(); err != nil {
 		return Findings{}, err
 	}

@@ -39,6 +39,12 @@ type Options struct {
 	// Checkers add to the checks, and the Preparer has the last word before each update.
 	Checkers []Checker
 	Preparer Preparer
+	// RecordHooks writes the progress of the hooks into an extension's status, in the cluster and in memory.
+	RecordHooks func(context.Context, *v1.ClusterExtension, *v1.HookProgress) error
+	// MayDelete returns the first of some objects that a hook's pods have the right to delete, or nil.
+	MayDelete func(
+		ctx context.Context, hook *unstructured.Unstructured, hooks []*unstructured.Unstructured, objects []guard.Object,
+	) (*guard.Object, error)
 	// Confined keeps an uninstall from going on with Config's own rights where the service account's end.
 	Confined bool
 	// Writer, if set, is shared with whatever else writes to the objects, so that its troubles show in a Report.
@@ -113,7 +119,7 @@ func (e *Engine) Workloads(
 	err = e.inventory.Begin(ctx)
 	digests = map[v1.ObjectIdentity]string{}
 	for _, object := range e.inventory.OwnedBy(extension.Name) {
-		if object.Deleting || object.Digest == "" || object.Digest == inventory.ReleasedDigest {
+		if object.Deleting || object.IsHook() || object.Digest == "" || object.Digest == inventory.ReleasedDigest {
 			continue
 		}
 		if object.IsWorkload() || !revision.TraitsOf(object.Kind).HoldsData && object.IsOfManifests() {

@@ -67,20 +67,29 @@ func (p *pass) tendJob(ctx context.Context, job *inventory.Object) syncResult {
 		return syncResult{}
 	}
 	result, write := syncResult{object: job}, kube.Write{Extension: p.extension, Object: job.Identity()}
-	ttl, err := strconv.Atoi(job.Marks[v1.WithheldTTLAnnotation])
 	switch {
 	case p.mode > maintaining:
 	case job.Owner != p.extension.Name && job.Digest == "":
 		result.err = p.writer.Claim(ctx, write, job, map[string]string{v1.ManifestDigestAnnotation: "adopted"})
 	case job.Owner != p.extension.Name:
 		result.err = p.writer.Mark(ctx, write, job, v1.OwnerLabels(p.extension.Name), v1.ManifestDigestAnnotation, &job.Digest)
-	case err == nil && p.mode == maintaining:
-		result.err = p.writer.Patch(ctx, write, job.API, types.MergePatchType, map[string]any{
-			"metadata": map[string]any{"uid": job.UID, "annotations": map[string]any{v1.WithheldTTLAnnotation: nil}},
-			"spec":     map[string]any{ttlField: ttl},
-		})
+	case p.mode == maintaining:
+		result.err = p.restoreTTL(ctx, p.extension, job)
 	}
 	return result
+}
+
+// restoreTTL lets a Job expire, once its end has been recorded.
+func (e *Engine) restoreTTL(ctx context.Context, extension *v1.ClusterExtension, job *inventory.Object) error {
+	ttl, err := strconv.Atoi(job.Marks[v1.WithheldTTLAnnotation])
+	if err != nil {
+		return nil //nolint:nilerr // None is withheld.
+	}
+	write := kube.Write{Extension: extension, Object: job.Identity()}
+	return e.writer.Patch(ctx, write, job.API, types.MergePatchType, map[string]any{
+		"metadata": map[string]any{"uid": job.UID, "annotations": map[string]any{v1.WithheldTTLAnnotation: nil}},
+		"spec":     map[string]any{ttlField: ttl},
+	})
 }
 
 func withholdTTL(job *unstructured.Unstructured) {

@@ -43,6 +43,8 @@ type objectSet struct {
 	secrets sync.Map
 	// unansweredSince is when a webhook of the revision first failed one of its custom resources.
 	unansweredSince time.Time
+	// sparesHooks is true unless the set stands for the end of an uninstall. No prune takes what a hook has left.
+	sparesHooks bool
 
 	begun time.Time
 	// readySince is when each ready workload became so, or a Service was last switched to it.
@@ -102,6 +104,7 @@ func newObjectSet(rev *v1.ClusterExtensionRevision) *objectSet {
 	}
 	set.content, set.isManifests = revision.ContentOf(rev), revision.IsManifests(rev)
 	set.callers = map[schema.GroupVersionKind][]*item{}
+	set.sparesHooks = true
 	for _, recorded := range rev.Spec.Phases {
 		first := len(set.items)
 		for _, entry := range recorded.Objects {

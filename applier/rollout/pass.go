@@ -33,6 +33,8 @@ type pass struct {
 	// wanted is the revision's objects, and installed those of the one that it is to replace, which may be empty.
 	wanted, installed *objectSet
 	obstacles         []v1.ObjectIdentity
+	// hooks is nil unless the revision is part of a change that has some.
+	hooks *hookRunner
 
 	report  Report
 	reached map[inventory.ID]bool
@@ -63,24 +65,30 @@ func (e *Engine) Enforce(
 	if installed != nil && !revision.HasKey(installed) {
 		installed = nil // It only says what another installer left running.
 	}
+	hooks := e.hooksOf(extension, rev, installed, e.setOf(extension.Name, rev))
+	if hooks.at(v1.StagePostHooks) {
+		installed = nil // What only it had is pruned by now, and no repair may bring that back.
+	}
 	p := e.newPass(extension, rev, installed)
-	p.obstacles = obstacles
+	p.obstacles, p.hooks = obstacles, hooks
 	e.keepSets(extension.Name, p.wanted, p.installed)
 	if p.wanted.isManifests || p.installed.isManifests {
 		if err := e.inventory.Sweep(ctx); err != nil {
 			return p.report, err
 		}
 	}
-	if err := p.run(ctx); err != nil {
+	err := p.runAfterHooks(ctx, installed)
+	if err != nil {
 		return p.report, err
 	}
 	if p.report.State == Complete {
 		p.report.Leftovers = p.prune(ctx, p.dropped())
+		err = p.runPostHooks(ctx)
 	} else if p.mode == rollingOut {
 		p.repairInstalled(ctx, installed)
 	}
 	p.exemptRepair(ctx)
-	return p.report, nil
+	return p.report, err
 }
 
 // Inspect probes a revision's objects, whatever their content, and writes nothing.
@@ -93,19 +101,27 @@ func (e *Engine) Inspect(
 	return p.report, err
 }
 
-// HasWritten reports whether a revision has changed any object. installed is the one that it is to replace, or nil.
+// HasWritten reports whether a revision has changed any object, or its change has begun with a hook.
+// installed is the one that it is to replace, or nil.
 func (e *Engine) HasWritten(
 	ctx context.Context, extension *v1.ClusterExtension, rev, installed *v1.ClusterExtensionRevision,
 ) (bool, error) {
 	if err := e.inventory.Begin(ctx); err != nil {
 		return false, err
 	}
+	if e.hasWrittenObjects(extension, rev, installed) {
+		return true, nil
+	}
+	return e.hooksOf(extension, rev, installed, e.setOf(extension.Name, rev)).hasBegun(ctx)
+}
+
+func (e *Engine) hasWrittenObjects(extension *v1.ClusterExtension, rev, installed *v1.ClusterExtensionRevision) bool {
 	stamp, before := revision.StampOf(rev).String(), e.setOf(extension.Name, installed)
 	return slices.ContainsFunc(e.setOf(extension.Name, rev).items, func(it *item) bool {
 		object := e.inventory.Get(it.id)
 		return it.replacing || it.isBeingWritten() ||
 			object != nil && (object.Stamp == stamp || object.Digest == it.digest && !before.has(it))
-	}), nil
+	})
 }
 
 func (p *pass) run(ctx context.Context) error {

@@ -151,13 +151,18 @@ func (e *Engine) unreadable(ctx context.Context, extension string, items []*item
 	return objects
 }
 
-// Fates is what a Teardown would do.
+// Fates is what an Uninstall would do.
 type Fates struct {
 	// Deleted has a message for an object whose data goes with it, and Kept says why for each.
 	Deleted []v1.ObjectStatus `json:"deleted"`
 	Kept    []v1.ObjectStatus `json:"kept"`
 	// Unread is the APIs in which the user could not look.
 	Unread []v1.ObjectStatus `json:"unread,omitempty"`
+	// Hooks would run, in this order. Held is the one for which the uninstall would wait for a decision.
+	Hooks []HookPlan        `json:"hooks,omitempty"`
+	Held  []v1.ObjectStatus `json:"held,omitempty"`
+	// HooksUnchecked is true if the user may not read what tells whether one would.
+	HooksUnchecked bool `json:"-"`
 }
 
 // PreviewTeardown says what becomes of each of an extension's objects if it is deleted now. running may be nil.
@@ -174,6 +179,11 @@ func PreviewTeardown(
 	objects := append(e.inventory.UsedBy(extension.Name), assumed...)
 	slices.SortFunc(objects, func(a, b *inventory.Object) int { return inRolloutOrder(b, a) })
 	fates := Fates{Deleted: []v1.ObjectStatus{}, Kept: []v1.ObjectStatus{}, Unread: unread}
+	if fates.Hooks, fates.Held, err = e.previewDeleteHooks(ctx, extension, running); apierrors.IsForbidden(err) {
+		fates.HooksUnchecked = true
+	} else if err != nil {
+		return Fates{}, err
+	}
 	r := e.newRemover(extension, guard.Uninstall, doomed, set)
 	for _, object := range objects {
 		fate, kept := v1.ObjectStatus{ObjectIdentity: object.Identity()}, true

@@ -30,6 +30,8 @@ const (
 	Stalled
 	// Refused has an object that cannot be written.
 	Refused
+	// HookFailed has a hook that does not run again unless somebody asks.
+	HookFailed
 )
 
 // Report is how far the cluster matches a revision.
@@ -116,7 +118,7 @@ func (e *Engine) Explain(ctx context.Context, report *Report) {
 	for _, phase := range report.Phases {
 		for i, unready := range phase.Unready {
 			workload := e.inventory.Get(inventory.IDOf(unready.ObjectIdentity))
-			if workload == nil || len(workload.PodLabels) == 0 {
+			if workload == nil || workload.IsHook() || len(workload.PodLabels) == 0 {
 				continue
 			}
 			report.Retry = true

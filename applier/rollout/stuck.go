@@ -43,6 +43,7 @@ func (p *pass) repairInstalled(ctx context.Context, installed *v1.ClusterExtensi
 func (p *pass) repair(ctx context.Context, rev *v1.ClusterExtensionRevision, items []*item) {
 	repairer := *p
 	repairer.revision, repairer.mode = rev, repairing
+	items = slices.DeleteFunc(items, p.yieldsToHook)
 	for i, result := range repairer.syncAll(ctx, items) {
 		p.noteRepair(items[i], result)
 		if !p.reached[items[i].id] { // Else its phase has said what is wrong.

@@ -39,9 +39,9 @@ func DescribeKept(kept v1.ObjectStatus) string {
 	return kept.ObjectIdentity.String() + " is kept: " + kept.Message
 }
 
-// Teardown deletes an extension's objects in reverse phase order, and keeps user data.
+// teardown deletes an extension's objects in reverse phase order, and keeps user data and what a set spares.
 // It needs no revision and no stored manifest, only the objects' labels and field manager.
-func (e *Engine) Teardown(ctx context.Context, extension *v1.ClusterExtension) (Removal, error) {
+func (e *Engine) teardown(ctx context.Context, extension *v1.ClusterExtension, spared *objectSet) (Removal, error) {
 	if err := e.inventory.Begin(ctx); err != nil {
 		return Removal{}, err
 	}
@@ -56,7 +56,7 @@ func (e *Engine) Teardown(ctx context.Context, extension *v1.ClusterExtension) (
 		set.stopWrites()
 	}
 	removeKnown := func() Removal {
-		doomed := e.leftovers(extension.Name, &objectSet{}, sets...)
+		doomed := e.leftovers(extension.Name, spared, sets...)
 		return e.newRemover(extension, guard.Uninstall, doomed, sets...).remove(ctx)
 	}
 	if removal := removeKnown(); len(removal.Remaining) > 0 {
@@ -118,7 +118,8 @@ func (p *pass) dropped() []*inventory.Object {
 func (e *Engine) leftovers(extension string, wanted *objectSet, earlier ...*objectSet) []*inventory.Object {
 	objects := filter(e.inventory.UsedBy(extension), func(object *inventory.Object) bool {
 		isRecorded := func(set *objectSet) bool { return isWritten(object, set.byID[object.ID]) }
-		return wanted.byID[object.ID] == nil && guard.MayRemove(object.Kind) &&
+		isSpared := wanted.byID[object.ID] != nil || wanted.sparesHooks && object.IsHook()
+		return !isSpared && guard.MayRemove(object.Kind) &&
 			(isWritten(object, nil) || slices.ContainsFunc(earlier, isRecorded))
 	})
 	slices.SortFunc(objects, inRolloutOrder)

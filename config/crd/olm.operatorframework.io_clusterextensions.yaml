@@ -528,6 +528,15 @@ spec:
                     - Keep
                     - Delete
                     type: string
+                  hooks:
+                    description: |-
+                      Hooks says whether a chart's delete hooks run. The default, IfSafe, holds the uninstall if one of them has the
+                      right to delete data that is to be kept. Run and Skip decide that, also while the extension is being deleted.
+                    enum:
+                    - IfSafe
+                    - Run
+                    - Skip
+                    type: string
                   orphan:
                     description: Orphan leaves everything running.
                     type: boolean
@@ -819,6 +828,111 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              hooks:
+                description: Hooks is how far a chart's hooks have come for its latest
+                  change.
+                properties:
+                  action:
+                    description: Action is install, upgrade, rollback or delete.
+                    enum:
+                    - install
+                    - upgrade
+                    - rollback
+                    - delete
+                    type: string
+                  attempt:
+                    description: Attempt counts how often the change has gone on after
+                      a hook that failed.
+                    format: int32
+                    type: integer
+                  begun:
+                    description: Begun is true once a hook or an object has been written.
+                    type: boolean
+                  interrupted:
+                    description: Interrupted is true while the installed chart and
+                      values run instead, without a rollback.
+                    type: boolean
+                  revision:
+                    description: Revision is the number of the one with which the
+                      change began.
+                    format: int64
+                    type: integer
+                  runs:
+                    description: Runs has an entry for each hook that has begun.
+                    items:
+                      description: HookRun is one hook at one event.
+                      properties:
+                        apiVersion:
+                          description: APIVersion is the object's group and version.
+                          type: string
+                        digest:
+                          description: Digest covers the manifests that it ran with.
+                          type: string
+                        event:
+                          description: Event is what it runs for.
+                          enum:
+                          - pre-install
+                          - post-install
+                          - pre-upgrade
+                          - post-upgrade
+                          - pre-rollback
+                          - post-rollback
+                          - pre-delete
+                          - post-delete
+                          type: string
+                        kind:
+                          description: Kind is the object's kind.
+                          type: string
+                        message:
+                          description: Message is the reason that its pod gives.
+                          type: string
+                        name:
+                          description: Name is the object's name.
+                          type: string
+                        namespace:
+                          description: Namespace is absent for a cluster-scoped object.
+                          type: string
+                        startedAt:
+                          description: StartedAt is when its object was written.
+                          format: date-time
+                          type: string
+                        state:
+                          description: State is Running, Stuck, Succeeded or Failed.
+                          enum:
+                          - Running
+                          - Stuck
+                          - Succeeded
+                          - Failed
+                          type: string
+                      required:
+                      - apiVersion
+                      - digest
+                      - event
+                      - kind
+                      - name
+                      - startedAt
+                      - state
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  stage:
+                    description: Stage is PreHooks, Objects, PostHooks or Done.
+                    enum:
+                    - PreHooks
+                    - Objects
+                    - PostHooks
+                    - Done
+                    type: string
+                  target:
+                    description: Target is a digest of the chart and the values that
+                      the change leads to.
+                    type: string
+                required:
+                - action
+                - revision
+                - stage
+                - target
+                type: object
               install:
                 description: Install is the bundle of the newest revision that has
                   succeeded.

@@ -43,6 +43,7 @@ func EngineOptions(config *rest.Config, c client.WithWatch, store *applier.Store
 	return rollout.Options{
 		Config: config, Writer: writer,
 		Checkers: []rollout.Checker{checker, platform{config, c}, patches{}}, Preparer: checker,
+		MayDelete: checker.mayDelete,
 		Manifest: func(ctx context.Context, entry v1.PhaseObject) (*unstructured.Unstructured, error) {
 			return applier.Manifest(ctx, store, entry)
 		},

@@ -40,6 +40,7 @@ func printResult(c preview.Result, screen *terminal.Screen, detail diff.Detail) 
 	for _, risk := range c.Risks {
 		printRows(screen, paragraph(terminal.Yellow, "risk: ", risk.Message))
 	}
+	printHooks(screen, c.Hooks)
 	if len(c.Objects) > 0 {
 		c.Print(screen, detail)
 	} else if !c.Uncompared {

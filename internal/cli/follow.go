@@ -96,6 +96,9 @@ func judge(state extensionState, known int64, steady time.Duration) (over bool, 
 			return false, nil // the way back is about to begin, if there is one
 		}
 	case v1.ReasonRetrying:
+		if hasFailedHook(state.extension) {
+			return true, errors.New(progressing.Message)
+		}
 		// An older revision's verdict may be from before this command, which may be its cure.
 		newest := state.revisions.Live().Newest()
 		if newest != nil && preview.FailedChecks(newest) != "" && newest.Spec.Revision > known {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"sync"
@@ -39,7 +40,8 @@ func (v *progressView) show(state extensionState, progressing metav1.Condition) 
 		}
 		rows = v.phaseRows(reportOn(r))
 	}
-	if progressing.Reason == v1.ReasonRetrying && (r == nil || preview.FailedChecks(r) == "") {
+	if progressing.Reason == v1.ReasonRetrying && !hasFailedHook(state.extension) &&
+		(r == nil || preview.FailedChecks(r) == "") {
 		rows = append(rows, paragraph(terminal.Yellow, "  retrying: ", progressing.Message)...)
 	}
 	if r != nil {
@@ -75,6 +77,9 @@ func (v *progressView) showTeardown(state extensionState) (bool, error) {
 		v.draw(nil)
 	} else if progressing := progressOf(state.extension); progressing.ObservedGeneration == state.extension.Generation {
 		v.draw(paragraph(terminal.Faint, "  … ", progressing.Message))
+		if hasFailedHook(state.extension) && progressing.Reason == v1.ReasonUninstalling {
+			return true, errors.New(progressing.Message)
+		}
 	}
 	return state.extension == nil, nil
 }

@@ -8,18 +8,24 @@ import (
 	"github.com/revisor-k8s/revisor/internal/access"
 	"github.com/revisor-k8s/revisor/internal/extension"
 	"github.com/revisor-k8s/revisor/internal/kube"
+	"github.com/revisor-k8s/revisor/revision"
 )
 
 func newRetryCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "retry EXTENSION",
-		Short: "Try a bundle or config that has failed again",
+		Short: "Try a bundle, config or hook that has failed again",
 		Long: `A rollout that failed is not tried again by itself. Retry lets it go once more, with the config that the spec has now.
-It waits for no window or wave, but it does for an approval.`,
+It waits for no window or wave, but it does for an approval.
+If a chart's hook has failed, that runs again, and those that have succeeded do not.`,
 		Example: "  revisor retry argocd",
 	}
 	wait := addWaitFlags(cmd, true)
 	onExtension(cmd, func(cmd *cobra.Command, c *cluster, state extensionState) error {
+		if revision.FailedRun(state.extension.Status.Hooks) != nil &&
+			(state.extension.DeletionTimestamp != nil || state.extension.Status.Hold(v1.GateFailure) == nil) {
+			return retryHook(cmd, c, wait, state.extension)
+		}
 		failures, retried, err := extension.Retry(state.extension)
 		if err != nil {
 			return err

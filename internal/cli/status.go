@@ -221,6 +221,7 @@ func reportOn(r *v1.ClusterExtensionRevision) revisionReport {
 		}
 		report.Phases = append(report.Phases, entry)
 	}
+	report.Phases = withHookPhase(report.Phases, r)
 	return report
 }
 

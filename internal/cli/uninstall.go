@@ -12,10 +12,12 @@ import (
 	"github.com/revisor-k8s/revisor/applier/rollout/guard"
 	"github.com/revisor-k8s/revisor/internal/preview"
 	"github.com/revisor-k8s/revisor/internal/terminal"
+	"github.com/revisor-k8s/revisor/revision"
 )
 
 type uninstallOptions struct {
 	crds                v1.CRDPolicy
+	hooks               v1.UninstallHookPolicy
 	orphan, yes, dryRun bool
 
 	format *dataFormat
@@ -37,10 +39,13 @@ func newUninstallCommand() *cobra.Command {
 	o := &uninstallOptions{format: addDataFormat(cmd), wait: addWaitFlags(cmd, true)}
 	addChoice(cmd, &o.crds, "crds", "", "what becomes of the CRDs (default: spec.uninstall.crds)",
 		v1.CRDPolicyKeepIfUsed, v1.CRDPolicyKeep, v1.CRDPolicyDelete)
+	addChoice(cmd, &o.hooks, "hooks", "", "whether a chart's delete hooks run (default: spec.uninstall.hooks)",
+		v1.UninstallHooksIfSafe, v1.UninstallHooksRun, v1.UninstallHooksSkip)
 	cmd.Flags().BoolVar(&o.orphan, "orphan", false, "leave everything running")
 	cmd.Flags().BoolVarP(&o.yes, "yes", "y", false,
 		"on a terminal, do not ask before deleting custom resources, or what another extension needs")
 	cmd.MarkFlagsMutuallyExclusive("crds", "orphan")
+	cmd.MarkFlagsMutuallyExclusive("hooks", "orphan")
 	cmd.Flags().BoolVar(&o.dryRun, "dry-run", false, "list what would be deleted and what kept, and write nothing")
 	onExtension(cmd, o.run)
 	return cmd
@@ -51,7 +56,7 @@ func (o *uninstallOptions) run(cmd *cobra.Command, c *cluster, state extensionSt
 		return errors.New("--output is for --dry-run; an uninstall leaves nothing to print")
 	}
 	extension, policy := state.extension, state.extension.Spec.Uninstall
-	policy.CRDs = cmp.Or(o.crds, policy.CRDs)
+	policy.CRDs, policy.Hooks = cmp.Or(o.crds, policy.CRDs), cmp.Or(o.hooks, policy.Hooks)
 	if cmd.Flags().Changed("orphan") {
 		policy.Orphan = o.orphan
 	}
@@ -92,10 +97,14 @@ func (o *uninstallOptions) uninstall(cmd *cobra.Command, c *cluster, state exten
 	ctx, extension := cmd.Context(), state.extension
 	// What the extension's objects own can be found only while they exist.
 	var teardown preview.Teardown
-	if o.wait.wait && !extension.Spec.Uninstall.Orphan {
+	hasHooks := len(revision.HooksOf(state.departing(), v1.HookPreDelete, v1.HookPostDelete)) > 0
+	if (o.wait.wait || hasHooks) && !extension.Spec.Uninstall.Orphan {
 		if teardown, err = c.previewUninstall(cmd, state); err != nil {
 			printWarnings(cmd, []string{"cannot tell what is kept: " + err.Error()})
 		}
+	}
+	if len(teardown.Held) > 0 {
+		return fmt.Errorf("nothing is deleted: %s", teardown.Held[0])
 	}
 	if err := guard.RemoveRecord(ctx, c, extension); err != nil {
 		return err
@@ -121,7 +130,15 @@ func (c *cluster) previewUninstall(cmd *cobra.Command, state extensionState) (pr
 	if err != nil {
 		return preview.Teardown{}, err
 	}
-	return preview.Uninstall(cmd.Context(), env, state.extension, state.revisions.Running())
+	return preview.Uninstall(cmd.Context(), env, state.extension, state.departing())
+}
+
+// departing returns the revision by which an uninstall is previewed. It is nil if none has begun.
+func (s extensionState) departing() *v1.ClusterExtensionRevision {
+	if s.extension.Status.Hooks == nil {
+		return s.revisions.Running()
+	}
+	return revision.Departing(s.extension, s.revisions)
 }
 
 func printTeardown(screen *terminal.Screen, teardown preview.Teardown) {
@@ -131,6 +148,10 @@ func printTeardown(screen *terminal.Screen, teardown preview.Teardown) {
 	}
 	screen.Printf(terminal.Bold, "Uninstalling %s would delete %d %s and keep %d",
 		teardown.Extension, len(teardown.Deleted), noun, len(teardown.Kept))
+	for _, held := range teardown.Held {
+		printRows(screen, paragraph(terminal.Red, "blocked: ", held.String()))
+	}
+	printHooks(screen, teardown.Hooks)
 	for _, warning := range teardown.Warnings {
 		printRows(screen, paragraph(terminal.Yellow, "warning: ", warning))
 	}

@@ -121,6 +121,7 @@ func (w *wiring) addEngine(ctx context.Context) (err error) {
 	signatures := signatureCheck{registry: w.registry, history: w.history}
 	options := check.EngineOptions(w.mgr.GetConfig(), w.direct, w.store, w.writer)
 	options.Wake, options.Confined, options.Checkers = w.wake, w.Delegation, append(options.Checkers, signatures)
+	options.RecordHooks = rollout.RecordHooks(w.direct)
 	options.Complete = func(ctx context.Context, manifest *unstructured.Unstructured) error {
 		return certs.AddCABundle(ctx, w.direct, manifest)
 	}

@@ -58,6 +58,7 @@ func Plan(facts Facts) Decision {
 
 	for i := range d.Targets {
 		d.Targets[i].Intent = facts.intentOf(d.Targets[i], d.Goal)
+		d.Targets[i].Intent.ProxyFirst = i == 0 && d.Hold(v1.GateProxyFirst) != nil
 	}
 	if held != nil && held.Gate == v1.GateApproval {
 		d.Risks = facts.Next.Risks

@@ -20,12 +20,13 @@ const concurrentReads = 8
 // Rendered is a revision with its manifests. The zero value stands for nothing installed.
 type Rendered struct {
 	Revision *v1.ClusterExtensionRevision
-	Objects  []*unstructured.Unstructured
+	// Objects has those of the hooks last. They too bring images and rights.
+	Objects []*unstructured.Unstructured
 }
 
 // Load reads the manifests of a revision, which may be nil.
 func Load(ctx context.Context, store *applier.Store, rev *v1.ClusterExtensionRevision) (Rendered, error) {
-	entries := revision.Entries(rev)
+	entries := revision.DistinctEntries(rev)
 	manifests := make([]*unstructured.Unstructured, len(entries))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(concurrentReads)

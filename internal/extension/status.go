@@ -43,6 +43,7 @@ func Status(facts Facts, decision Decision, applied applier.Result) v1.ClusterEx
 		ActiveRevisions: activeRevisions(p.after), Available: facts.Available, Changes: p.changes(progress),
 		Risks: decision.Risks[:min(len(decision.Risks), maxRisks)], Holds: p.holds(), FailedBundles: p.failedBundles(),
 	}
+	status.Hooks = extension.Status.Hooks // The rollout records those.
 	warnings := slices.Clip(facts.Warnings)
 	if hold := decision.Hold(v1.GateProxyFirst); hold != nil {
 		warnings = append(warnings, hold.Message) // Progressing tells of the rollout that goes on under it.
@@ -129,7 +130,13 @@ func unfinished(extension *v1.ClusterExtension, progress metav1.Condition, more 
 // teardown may begin.
 func Uninstalling(extension *v1.ClusterExtension, remaining []v1.ObjectStatus) v1.ClusterExtensionStatus {
 	message := strings.TrimSuffix("uninstalling: "+condition.Summarize(condition.Lines(remaining)), ": ")
-	return unfinished(extension, condition.True(v1.TypeProgressing, v1.ReasonUninstalling, message))
+	status := unfinished(extension, condition.True(v1.TypeProgressing, v1.ReasonUninstalling, message))
+	if run := revision.FailedRun(status.Hooks); run != nil && status.Hooks.Action == v1.HookDelete &&
+		len(remaining) == 1 && remaining[0].ObjectIdentity == run.ObjectIdentity {
+		stalled := condition.Stalled.Conditions(v1.ReasonHookFailed, message)
+		status.Conditions = condition.With(status.Conditions, extension.Generation, stalled...)
+	}
+	return status
 }
 
 // IsUninstalling reports whether a deleted extension has that status.

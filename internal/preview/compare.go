@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier/rollout"
 	"github.com/revisor-k8s/revisor/fingerprint"
 	"github.com/revisor-k8s/revisor/internal/check"
 	"github.com/revisor-k8s/revisor/internal/deps"
@@ -36,6 +37,8 @@ func Diff(
 			result.Path = upgrade.Path
 		}
 		result.addHolds(HoldsOf(live)...)
+		installed := revision.InstalledStamp(live, history.Installed())
+		result.Hooks = rollout.PlanHooks(revision.HookChange(live, to, installed), to)
 		if revision.IsPending(to) {
 			result.addRisks(live.Status.Risks) // The controller has seen all, and knows where the change began.
 		}

@@ -8,6 +8,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier/rollout"
 	"github.com/revisor-k8s/revisor/internal/diff"
 	"github.com/revisor-k8s/revisor/internal/kube/condition"
 	"github.com/revisor-k8s/revisor/revision"
@@ -27,6 +28,8 @@ type Result struct {
 	Path []string `json:"path,omitempty"`
 	// Risks are the reasons for which approval: IfRisky would hold the change.
 	Risks []v1.Risk `json:"risks,omitempty"`
+	// Hooks are those of a chart that the change will run, in order.
+	Hooks []rollout.HookPlan `json:"hooks,omitempty"`
 	// Holds are what the change waits for. Warnings has their messages too.
 	Holds []Hold `json:"holds,omitempty"`
 

@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier/rollout"
 	"github.com/revisor-k8s/revisor/internal/deps"
 	"github.com/revisor-k8s/revisor/internal/extension"
 	"github.com/revisor-k8s/revisor/internal/helm"
@@ -65,6 +66,7 @@ func Run(ctx context.Context, env Env, wanted *v1.ClusterExtension) (Result, err
 		return Result{}, err
 	}
 	result.Changed = result.Changed || running == nil || revision.ContentOf(running) != revision.ContentOf(next)
+	result.Hooks = rollout.PlanHooks(revision.HookChange(s.extension, next, d.facts.InstalledStamp()), next)
 	result.warn(env.Warnings...)
 	if _, err := env.Policies(); err != nil {
 		result.warn("a ClusterRolloutPolicy may hold this: " + err.Error())

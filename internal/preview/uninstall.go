@@ -10,6 +10,7 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/rollout"
 	"github.com/revisor-k8s/revisor/applier/rollout/guard"
+	"github.com/revisor-k8s/revisor/internal/extension"
 	"github.com/revisor-k8s/revisor/internal/kube"
 )
 
@@ -23,7 +24,7 @@ type Teardown struct {
 
 // Uninstall previews the deletion of an extension. The running revision may be nil.
 func Uninstall(ctx context.Context, env Env, live *v1.ClusterExtension, running *v1.ClusterExtensionRevision) (Teardown, error) {
-	objects, err := rollout.PreviewTeardown(ctx, env.engineOptions(), live, running)
+	objects, err := rollout.PreviewTeardown(ctx, env.engineOptions(), live, extension.WithoutSkippedHooks(live, running))
 	teardown := Teardown{Extension: live.Name, Fates: objects}
 	var unread []string
 	for _, api := range objects.Unread {
@@ -33,6 +34,10 @@ func Uninstall(ctx context.Context, env Env, live *v1.ClusterExtension, running 
 		teardown.Warnings = []string{
 			"there may be more objects, since these could not be listed from here: " + strings.Join(unread, ", "),
 		}
+	}
+	if objects.HooksUnchecked {
+		teardown.Warnings = append(teardown.Warnings,
+			"you may not read what tells whether a hook has the right to delete data; if one has, the uninstall waits")
 	}
 	return teardown, err
 }

@@ -34,6 +34,7 @@ func leavingOut(r *v1.ClusterExtensionRevision, drop func(v1.PhaseObject) bool) 
 		for i := range r.Spec.Phases {
 			r.Spec.Phases[i].Objects = slices.DeleteFunc(r.Spec.Phases[i].Objects, drop)
 		}
+		r.Spec.Hooks = slices.DeleteFunc(r.Spec.Hooks, func(hook v1.Hook) bool { return drop(hook.Manifest) })
 	}
 	return r
 }
@@ -51,7 +52,7 @@ func keyOf(entry v1.PhaseObject) (key v1.ObjectIdentity, digest string) {
 func (e Env) compareReadable(ctx context.Context, name string, from, to *v1.ClusterExtensionRevision, form logins) (Result, error) {
 	stored, digests := map[v1.ObjectIdentity]bool{}, [2]map[v1.ObjectIdentity]string{{}, {}}
 	for side, r := range []*v1.ClusterExtensionRevision{from, to} {
-		for _, entry := range revision.Entries(r) {
+		for _, entry := range revision.EntriesAndHooks(r) {
 			key, digest := keyOf(entry)
 			digests[side][key] = digest
 			if isStored(entry) {
@@ -103,11 +104,11 @@ func draftWithoutStore(ctx context.Context, s subject, d decision) (from, next *
 	if revision.IsRollback(wanted.BundleDigest, revision.Version(next), s.history) {
 		next.Annotations[v1.RollbackAnnotation] = "true"
 	}
-	if repeatable && slices.ContainsFunc(revision.Entries(running), isStored) {
+	if repeatable && slices.ContainsFunc(revision.EntriesAndHooks(running), isStored) {
 		// If that fails, the comparison names what it cannot show.
 		if again, err := extension.Redraft(ctx, d.facts, s.former, revision.ContentOf(running)); err == nil {
 			running = running.DeepCopy()
-			running.Spec.Phases = again.Spec.Phases
+			running.Spec.Phases, running.Spec.Hooks = again.Spec.Phases, again.Spec.Hooks
 		}
 	}
 	return running, next, nil

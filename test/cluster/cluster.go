@@ -29,7 +29,7 @@ const startTimeout = 5 * time.Minute
 // controllers, a busy machine cannot get its pods evicted.
 var controllers = []string{
 	"clusterrole-aggregation", "daemonset", "deployment", "garbagecollector", "job", "namespace", "pvc-protection",
-	"replicaset", "resourcequota", "serviceaccount", "serviceaccount-token", "statefulset",
+	"replicaset", "resourcequota", "serviceaccount", "serviceaccount-token", "statefulset", "ttl-after-finished",
 }
 
 // Cluster is a running control plane. Several can run at once.

@@ -28,6 +28,7 @@ func init() {
 		m := &mishaps{world: w, audit: &consistency{world: w}}
 		sc.Step(`^the controller reaches the API server through a faulty proxy$`, m.begin)
 		sc.Step(`^the controller is killed after each of its writes$`, func() { m.killAt(1, true, true) })
+		sc.Step(`^the controller is killed again and again, until `+quoted+` (?:runs version `+quoted+`|is gone)$`, m.killUntil)
 		sc.Step(`^each write lands, but its reply is lost$`, m.loseReplies)
 		sc.Step(`^writes to `+quoted+` break off$`, func(resource string) { m.spoil("writes to", resource, faultproxy.Fault{Drop: true}) })
 		sc.Step(`^writes to `+quoted+` land, but the controller cannot learn that$`, m.hideWrites)

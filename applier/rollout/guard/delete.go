@@ -56,14 +56,18 @@ func (r *Removal) deleteAlone(ctx context.Context, as *v1.ClusterExtension, obje
 	if err == nil && object.GroupKind() == kube.CRD {
 		err = r.orphanDependentsOfCRD(ctx, as, &object)
 	}
+	deleteMade := func() {
+		for ; err == nil && len(made) > 0; made = made[1:] {
+			err = r.deleteDependent(ctx, as, made[0])
+		}
+	}
+	if object.GroupKind() == kube.Job {
+		deleteMade() // A Job does not replace them at once, and a crash then leaves none behind.
+	}
 	if err == nil {
 		err = r.delete(ctx, deletionOf(as, object), object, metav1.DeletePropagationOrphan)
 	}
-	for _, dependent := range made {
-		if err == nil {
-			err = r.deleteDependent(ctx, as, dependent)
-		}
-	}
+	deleteMade()
 	return client.IgnoreNotFound(err)
 }
 

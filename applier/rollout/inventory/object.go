@@ -24,6 +24,9 @@ import (
 // ReleasedDigest is on an object that is kept only for its data.
 const ReleasedDigest = guard.ReleasedDigest
 
+// HookDigestPrefix begins what a hook's object has in place of a manifest's digest.
+const HookDigestPrefix = "hook/"
+
 // ID identifies an object whichever API version it is read at.
 type ID struct {
 	Kind            schema.GroupKind
@@ -135,11 +138,16 @@ func (o *Object) Identity() v1.ObjectIdentity {
 	return v1.ObjectIdentity{APIVersion: version, Kind: o.Kind.Kind, Namespace: o.Namespace, Name: o.Name}
 }
 
+// IsHook reports whether the object was last written as a hook.
+func (o *Object) IsHook() bool { return strings.HasPrefix(o.Digest, HookDigestPrefix) }
+
 // ForGuard describes the object for a deletion. The manifest may be nil.
 func (o *Object) ForGuard(manifest *unstructured.Unstructured) guard.Object {
 	object := guard.Object{ObjectIdentity: o.Identity(), UID: o.UID, Resource: o.API.Resource, Manifest: manifest}
 	// An OLM bundle that was made from a chart may have the annotation by accident.
-	object.MarkedKeep = guard.IsMarkedKeep(o.Marks) && o.IsOfManifests()
+	// A hook's object has no stamp, and loses its mark once it is released.
+	wasHook := o.IsHook() || o.Stamp == "" && o.Digest == ReleasedDigest
+	object.MarkedKeep = guard.IsMarkedKeep(o.Marks) && (o.IsOfManifests() || wasHook)
 	if o.Marks[v1.GoesWithClaimsAnnotation] != "" {
 		object.Needed = "its pods had a claim, whose data may need it"
 	}

@@ -56,6 +56,7 @@ func Setup(mgr manager.Manager, options Options, waker *queue.Waker) error {
 	return builder.ControllerManagedBy(mgr).Named("rollout").WithOptions(queue.Options()).
 		For(&v1.ClusterExtension{}, queue.Updates(func(before, after *v1.ClusterExtension) bool {
 			return before.Generation != after.Generation ||
+				before.Annotations[v1.RetryHookAnnotation] != after.Annotations[v1.RetryHookAnnotation] ||
 				extension.IsUninstalling(before) != extension.IsUninstalling(after)
 		})).
 		Watches(&v1.ClusterExtensionRevision{}, queue.Owner(), queue.Updates(func(before, after *v1.ClusterExtensionRevision) bool {
@@ -86,6 +87,8 @@ type memory struct {
 	// uninstalling is the extension whose uninstall has begun. keepRecord is true if nothing else is to be deleted.
 	uninstalling types.UID
 	keepRecord   bool
+	// departing has the delete hooks that an uninstall would run, or is nil.
+	departing *v1.ClusterExtensionRevision
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
@@ -132,6 +135,12 @@ func (r *reconciler) rollOut(ctx context.Context, ext *v1.ClusterExtension, know
 			known.versions[rev.UID] = rev.ResourceVersion
 		}
 	}()
+	if running := history.Running(); running != nil && engine.TracksHooks(ext, running, history.Installed()) {
+		if err := r.reread(ctx, ext); err != nil || ext.DeletionTimestamp != nil {
+			return 0, err
+		}
+	}
+	defer func() { _ = r.noteDeleteHooks(ctx, ext, history, known) }() // The uninstall tries again, and says what fails.
 	p := &pass{
 		Options: r.Options, ext: ext, history: history, progress: &known.progress, failure: known.failure,
 		setStatus: r.setStatus,

@@ -180,6 +180,8 @@ func enforcedStatus(rev *v1.ClusterExtensionRevision, report engine.Report, now 
 	}
 	trouble := noTrouble
 	switch report.State {
+	case engine.HookFailed:
+		trouble = condition.True(v1.TypeStalled, v1.ReasonHookFailed, holdUps)
 	case engine.Refused:
 		trouble = condition.True(v1.TypeStalled, v1.ReasonFailed, holdUps)
 	case engine.Stalled:
@@ -214,7 +216,7 @@ func inspectedStatus(rev, running *v1.ClusterExtensionRevision, report engine.Re
 }
 
 func isRetrying(report engine.Report) bool {
-	return report.State == engine.Retrying || report.State == engine.Refused
+	return report.State == engine.Retrying || report.State >= engine.Refused
 }
 
 func availability(report engine.Report) metav1.Condition {

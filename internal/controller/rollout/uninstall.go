@@ -33,7 +33,7 @@ func (r *reconciler) uninstall(ctx context.Context, ext *v1.ClusterExtension, kn
 	var removal engine.Removal
 	orphaned := known.keepRecord || ext.Spec.Uninstall.Orphan
 	if !orphaned {
-		removal, err = r.Engine.Teardown(ctx, ext)
+		removal, err = r.tearDown(ctx, ext, known)
 	}
 	if err == nil && len(removal.Remaining) == 0 && !known.keepRecord {
 		err = r.Applier.Remove(ctx, ext)
@@ -57,6 +57,7 @@ func (r *reconciler) uninstall(ctx context.Context, ext *v1.ClusterExtension, kn
 	if err := kube.Edit(ctx, r.Client, ext, func() { controllerutil.RemoveFinalizer(ext, v1.TeardownFinalizer) }); err != nil {
 		return 0, client.IgnoreNotFound(err)
 	}
+	known.departing = nil
 	r.reportKept(ext, removal.Kept)
 	if orphaned {
 		r.Events.Normal(ext, nil, "Orphaned", "Left the operator running")
