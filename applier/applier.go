@@ -103,6 +103,7 @@ type Rendered struct {
 	// Overrides has a digest of the bundle's own value for each field that the config's patches change, and "" for one
 	// that they add.
 	Overrides map[string]string
+	Generated revision.Generated
 }
 
 // Result is what Apply did.

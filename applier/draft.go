@@ -179,6 +179,10 @@ func annotationsFor(in inputs, rendered Rendered, renderer string) map[string]st
 		encoded, _ := json.Marshal(rendered.Overrides) //nolint:errchkjson // Strings always encode.
 		annotations[v1.OverridesAnnotation] = string(encoded)
 	}
+	if len(rendered.Generated) > 0 {
+		encoded, _ := json.Marshal(rendered.Generated) //nolint:errchkjson // Strings always encode.
+		annotations[revision.GeneratedAnnotation] = string(encoded)
+	}
 	maps.DeleteFunc(annotations, func(_, value string) bool { return value == "" || len(value) > maxAnnotation })
 	return annotations
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"helm.sh/helm/v4/pkg/chart/common"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -33,26 +34,40 @@ type Cluster interface {
 type Capabilities struct {
 	// Version, Major and Minor are as the API server gives them, such as v1.33.4-gke.1, 1 and 33+.
 	Version, Major, Minor string
-	// APIVersions has each GROUP/VERSION and GROUP/VERSION/KIND. Without any, they are those of helm template.
+	// APIVersions has each GROUP/VERSION and GROUP/VERSION/KIND.
 	APIVersions []string
+	// Offline is true if those come on top of the ones that helm template assumes.
+	Offline bool
 }
 
 // A Lookup has the arguments of the template function. Without a Name it asks for a list.
 type Lookup struct{ APIVersion, Kind, Namespace, Name string }
 
 // Offline answers as helm template does.
-type Offline struct{}
+type Offline struct {
+	// KubeVersion defaults to that of the Kubernetes libraries.
+	KubeVersion string
+	APIVersions []string
+}
 
-// Capabilities implements Cluster. The version is that of the Kubernetes libraries.
-func (Offline) Capabilities(context.Context) (Capabilities, error) {
-	major, minor, _ := strings.Cut(baseversion.DefaultKubeBinaryVersion, ".")
-	return Capabilities{Version: "v" + major + "." + minor + ".0", Major: major, Minor: minor}, nil
+// Capabilities implements Cluster.
+func (o Offline) Capabilities(context.Context) (Capabilities, error) {
+	version, err := common.ParseKubeVersion(cmp.Or(o.KubeVersion, baseversion.DefaultKubeBinaryVersion+".0"))
+	if err != nil {
+		return Capabilities{}, fmt.Errorf("%q is no version of Kubernetes; write it as 1.33.2", o.KubeVersion)
+	}
+	return Capabilities{version.Version, version.Major, version.Minor, o.APIVersions, true}, nil
 }
 
 // Lookup implements Cluster, and finds nothing.
 func (Offline) Lookup(context.Context, Lookup) ([]byte, error) { return nil, nil }
 
-func orOffline(cluster Cluster) Cluster { return cmp.Or[Cluster](cluster, Offline{}) }
+func orOffline(cluster Cluster) Cluster {
+	if cluster == nil {
+		return Offline{}
+	}
+	return cluster
+}
 
 // Live is a real cluster.
 type Live struct {
@@ -86,7 +101,7 @@ func (l Live) Capabilities(context.Context) (Capabilities, error) {
 		}
 	}
 	slices.Sort(served)
-	return Capabilities{version.GitVersion, version.Major, version.Minor, slices.Compact(served)}, nil
+	return Capabilities{version.GitVersion, version.Major, version.Minor, slices.Compact(served), false}, nil
 }
 
 // Lookup implements Cluster. A refusal is an error: a chart that finds no Secret generates a new password.

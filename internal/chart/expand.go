@@ -45,8 +45,14 @@ func (o Output) Install(b *bundle.Bundle, options render.Options) (_ render.Resu
 			return render.Result{}, err
 		}
 	}
+	generated := revision.Generated{}
+	for i, object := range objects {
+		if paths := o.Generated[i]; len(paths) > 0 {
+			generated[revision.IdentityOf(object).String()] = paths
+		}
+	}
 	result, err := render.Manifests(b, objects, hooks, options)
-	result.Warnings = slices.Concat(o.Warnings, result.Warnings)
+	result.Warnings, result.Generated = slices.Concat(o.Warnings, result.Warnings), generated
 	return result, err
 }
 

@@ -154,7 +154,8 @@ func readHooks(found []*helmrelease.Hook) (hooks []Hook, _ error) {
 // readObjects reads text with the decoder that Helm uses, for which yes is true and the last of two keys counts.
 func readObjects(file, text string) (objects []object, _ error) {
 	const lookAhead = 4096
-	for decoder := yaml.NewYAMLOrJSONDecoder(strings.NewReader(text+"\n"), lookAhead); ; {
+	text = strings.TrimSuffix(text, "\n") + "\n"
+	for decoder := yaml.NewYAMLOrJSONDecoder(strings.NewReader(text), lookAhead); ; {
 		var document json.RawMessage
 		err := decoder.Decode(&document)
 		if errors.Is(err, io.EOF) {

@@ -19,6 +19,8 @@ type Output struct {
 	// Hooks are in Helm's order, without the tests.
 	Hooks    []Hook   `json:"hooks,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
+	// Generated has the fields that differ at each render, as package diff spells them, by the index of their object.
+	Generated map[int][]string `json:"generated,omitempty"`
 }
 
 // Hook is an object with the annotation helm.sh/hook.

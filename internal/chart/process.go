@@ -12,6 +12,7 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sync/semaphore"
 	"k8s.io/apimachinery/pkg/util/cache"
 )
@@ -20,12 +21,14 @@ import (
 // with no environment. It gets a task on standard input, and writes messages to standard output.
 const workerName = "revisor-chart-worker"
 
-// limits are what a worker holds itself to.
+// limits are those of one worker.
 type limits struct {
 	// CPU is not time on the clock, so that a busy node fails no chart.
 	CPU    time.Duration
 	Memory uint64
 }
+
+func (l limits) memory() string { return fmt.Sprintf("%d MiB of memory", l.Memory>>20) }
 
 // workerLimits leave room for one worker beside the controller's GOMEMLIMIT, within its pod's limit.
 var workerLimits = limits{CPU: 15 * time.Second, Memory: 160 << 20}
@@ -34,27 +37,35 @@ const (
 	// maxWait ends a worker that gets no CPU, or no answer from the API server.
 	maxWait = 3 * time.Minute
 	// rememberFor keeps the retries of a chart that loops from holding up all others.
+	// It also spares a preview, which asks for the risks twice, a second probe.
 	rememberFor = 10 * time.Minute
 )
 
 var (
-	workers  = semaphore.NewWeighted(1)
-	overruns = cache.NewLRUExpireCache(100)
+	workers    = semaphore.NewWeighted(1)
+	remembered = cache.NewLRUExpireCache(100)
 )
 
 type task struct {
 	Release release
-	Limits  limits
+	// Recorded, if set, are files that take the place of what the templates would give.
+	Recorded map[string]string
+	// Probe, if set, asks for Ignored and Untried in place of an Output.
+	Probe  *probe
+	Limits limits
 }
 
-// A message is a worker's question, which gets an answer, or else its result.
+// A message is the file that a worker begins, a question that gets an answer, or else its result.
 type message struct {
+	Begins string
 	Lookup *Lookup
 
-	Output Output
-	Fault  string
-	// Overran is true if the fault is a limit.
-	Overran bool
+	Output  Output
+	Ignored []string
+	Untried [][]string
+	Fault   string
+	// Overran is the limit that was passed.
+	Overran string
 }
 
 type answer struct{ JSON []byte }
@@ -72,23 +83,37 @@ func work(ctx context.Context, todo task, cluster Cluster) (message, error) {
 		return message{}, err
 	}
 	defer workers.Release(1)
-	if fault, known := overruns.Get(key); known {
-		return message{}, &Error{fault.(string)}
+	if known, ok := remembered.Get(key); ok {
+		return known.(message), known.(message).fault()
 	}
 	result, err := runWorker(ctx, todo, orOffline(cluster))
-	if result.Overran {
-		overruns.Add(key, result.Fault, rememberFor)
+	if err != nil {
+		return message{}, err
 	}
-	if result.Fault != "" {
-		return message{}, &Error{result.Fault}
+	if result.Overran != "" || todo.Probe != nil && result.Fault == "" {
+		remembered.Add(key, result, rememberFor)
 	}
-	return result, err
+	return result, result.fault()
 }
+
+func (m message) fault() error {
+	if m.Fault == "" {
+		return nil
+	}
+	return &Error{m.Fault}
+}
+
+var (
+	errMemory   = errors.New("out of memory")
+	errNoResult = errors.New("the process for the chart's templates ended with no result")
+)
 
 func runWorker(ctx context.Context, todo task, cluster Cluster) (message, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, maxWait,
 		fmt.Errorf("the chart's templates did not finish in %v: the node or the API server is slow", maxWait))
 	defer cancel()
+	ctx, kill := context.WithCancelCause(ctx)
+	defer kill(nil)
 	program, err := ownProgram()
 	if err != nil {
 		return message{}, err
@@ -100,38 +125,66 @@ func runWorker(ctx context.Context, todo task, cluster Cluster) (message, error)
 	if err := errors.Join(inputErr, outputErr, worker.Start()); err != nil {
 		return message{}, fmt.Errorf("starting the process for the chart's templates: %w", err)
 	}
-	result, err := converse(ctx, todo, cluster, input, output)
+	go watchMemory(ctx, worker.Process.Pid, todo.Limits.Memory, kill)
+	result, file, err := converse(ctx, todo, cluster, input, output)
 	cause := context.Cause(ctx)
-	cancel()
+	kill(nil)
 	ended := worker.Wait()
+
+	const runtimeFailure = 2 // Go ends so when it is refused memory.
 	switch {
-	case err != nil && cause != nil:
+	case err == nil:
+	case errors.Is(cause, errMemory), worker.ProcessState.ExitCode() == runtimeFailure:
+		result.Overran = todo.Limits.memory()
+	case cause != nil:
 		return message{}, cause
 	case errors.Is(err, errNoResult):
 		return message{}, fmt.Errorf("%w: %w", err, ended)
+	default:
+		return message{}, err
 	}
-	return result, err
+	if result.Overran != "" {
+		result.Fault = fmt.Sprintf("%.300s takes more than %s to render, which is the limit; "+
+			"look for a loop or a value that grows without end", file, result.Overran)
+	}
+	return result, nil
 }
 
-var errNoResult = errors.New("the process for the chart's templates ended with no result, as when memory runs out")
+// watchMemory ends a worker that its own watch has not: filling one large value can keep that from running.
+// It needs /proc, which every pod has.
+func watchMemory(ctx context.Context, pid int, limit uint64, kill context.CancelCauseFunc) {
+	process, err := procfs.NewProc(pid)
+	for ticks := time.Tick(watchEvery); err == nil && ctx.Err() == nil; <-ticks {
+		var pages procfs.ProcStatm
+		if pages, err = process.Statm(); (pages.Resident-pages.Shared)*uint64(os.Getpagesize()) > limit {
+			kill(errMemory)
+		}
+	}
+}
 
-func converse(ctx context.Context, todo task, cluster Cluster, input io.Writer, output io.Reader) (message, error) {
+// converse returns the worker's result, and the file that it has begun last.
+func converse(
+	ctx context.Context, todo task, cluster Cluster, input io.Writer, output io.Reader,
+) (_ message, file string, _ error) {
 	encoder, decoder := gob.NewEncoder(input), gob.NewDecoder(output)
 	// A write fails only if the worker has ended, and the next read tells why.
 	_ = encoder.Encode(todo)
-	for {
+	for file = "the chart"; ; {
 		var next message
-		if decoder.Decode(&next) != nil {
-			return message{}, errNoResult
+		switch err := decoder.Decode(&next); {
+		case err != nil:
+			return message{}, file, errNoResult
+		case next.Begins != "":
+			file = next.Begins
+		case next.Lookup == nil:
+			return next, file, nil
+		default:
+			found, err := cluster.Lookup(ctx, *next.Lookup)
+			if err != nil {
+				return message{}, file, err
+			}
+			_ = encoder.Encode(answer{found})
 		}
-		if next.Lookup == nil {
-			return next, nil
-		}
-		found, err := cluster.Lookup(ctx, *next.Lookup)
-		if err != nil {
-			return message{}, err
-		}
-		_ = encoder.Encode(answer{found})
 	}
 }
 

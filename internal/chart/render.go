@@ -3,8 +3,10 @@ package chart
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
+	helmrelease "helm.sh/helm/v4/pkg/release/v1"
 )
 
 // Options are what a chart's templates are given.
@@ -35,6 +37,21 @@ func Render(ctx context.Context, archive []byte, options Options) (Output, error
 		return Output{}, err
 	}
 	got, err := work(ctx, task{Release: asked}, options.Cluster)
+	return got.Output, err
+}
+
+// OutputOf returns the output that a Helm release has recorded, with the chart's crds/. It runs no template.
+func OutputOf(
+	ctx context.Context, archive []byte, options Options, manifest string, hooks []*helmrelease.Hook,
+) (Output, error) {
+	asked, err := newRelease(ctx, archive, options)
+	if err != nil {
+		return Output{}, err
+	}
+	for _, hook := range hooks {
+		manifest = strings.TrimSuffix(manifest, "\n") + "\n---\n" + hook.Manifest
+	}
+	got, err := work(ctx, task{Release: asked, Recorded: map[string]string{"the release": manifest}}, nil)
 	return got.Output, err
 }
 

@@ -98,7 +98,8 @@ func TestRender(t *testing.T) {
 			"templates/none.yaml": "apiVersion: v1\nkind: List\nitems:\n", "crds/README.md": "[",
 			"templates/list.yaml": "apiVersion: v1\nkind: List\nitems:\n- " + crdOf("A") + "\n- " + crdOf("B"),
 		}, "", "A B"},
-		"an object twice": {files{"templates/a.yaml": configMap("a", "x") + "---\n" + configMap("a", "z")}, "", "a=z"},
+		"a block that keeps its line breaks": {one("|+\n    x\n\n---"), "", "a=x\n"},
+		"an object twice":                    {files{"templates/a.yaml": configMap("a", "x") + "---\n" + configMap("a", "z")}, "", "a=z"},
 		"as Windows saves it": {files{
 			"Chart.yaml":       "\ufeff" + strings.ReplaceAll(head, "\n", "\r\n"),
 			"templates/a.yaml": "\ufeff" + strings.ReplaceAll(configMap("a", "x")+"---\n"+configMap("b", "z"), "\n", "\r\n"),
@@ -138,7 +139,7 @@ func TestHooks(t *testing.T) {
 type stocked struct{ refusal error }
 
 func (stocked) Capabilities(context.Context) (Capabilities, error) {
-	return Capabilities{"v1.30.2-eks", "1", "30+", []string{"v1", "other.io/v1"}}, nil
+	return Capabilities{"v1.30.2-eks", "1", "30+", []string{"v1", "other.io/v1"}, false}, nil
 }
 
 func (s stocked) Lookup(_ context.Context, lookup Lookup) ([]byte, error) {

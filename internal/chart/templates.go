@@ -2,7 +2,6 @@ package chart
 
 import (
 	"bytes"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"path"
@@ -24,6 +23,7 @@ type templates struct {
 	chart     *helmchart.Chart
 	values    map[string]any
 	functions template.FuncMap
+	generator generator
 	// crds has the objects of each file in crds/ that has been read.
 	crds map[*common.File][]object
 }
@@ -46,25 +46,19 @@ func (w *worker) load(of release) (*templates, error) {
 				"run helm dependency build before the chart is packed", needed.Name)
 		}
 	}
-	if wanted := loaded.Metadata.KubeVersion; wanted != "" && !chartutil.IsCompatibleRange(wanted, of.Capabilities.Version) {
-		return nil, fmt.Errorf("the chart's kubeVersion is %q, which Kubernetes %s does not meet; "+
-			"choose another version of the chart", wanted, of.Capabilities.Version)
-	}
 	t := &templates{release: of, chart: loaded, crds: map[*common.File][]object{}}
-	if len(of.Values) > 0 {
-		if err := json.Unmarshal(of.Values, &t.values); err != nil {
-			return nil, fmt.Errorf("the values must be a map: %w", err)
-		}
-	}
-	t.functions = template.FuncMap{
-		"lookup":      w.lookup,
-		beginFunction: func(file string) string { w.running.Store(file); return "" },
-	}
-	return t, nil
+	t.functions = t.generator.functions()
+	t.functions["lookup"], t.functions[beginFunction] = w.lookup, w.begin
+	return t, decodeValues(of.Values, &t.values)
 }
 
 // output is the render that is installed.
 func (t *templates) output() (Output, error) {
+	wanted, version := t.chart.Metadata.KubeVersion, t.Capabilities.Version
+	if wanted != "" && !chartutil.IsCompatibleRange(wanted, version) {
+		return Output{}, fmt.Errorf("the chart's kubeVersion is %q, which Kubernetes %s does not meet; "+
+			"choose another version of the chart", wanted, version)
+	}
 	enabled, context, err := t.prepare(t.values)
 	if err != nil {
 		return Output{}, err
@@ -78,8 +72,33 @@ func (t *templates) output() (Output, error) {
 		return Output{}, err
 	}
 	output, err := t.parse(result)
+	if err != nil {
+		return Output{}, err
+	}
 	output.Warnings = append(warnings, output.Warnings...)
-	return output, err
+	if output.Generated, err = t.generatedFields(result, output.Objects); err != nil {
+		output.Warnings = append(output.Warnings, "the chart generates values anew at each render, and diff cannot "+
+			"mark which, since a second render has failed")
+	}
+	return output, nil
+}
+
+// recorded adds crds/ to files that were rendered before.
+func (t *templates) recorded(files map[string]string) (Output, error) {
+	enabled, _, err := t.prepare(t.values)
+	if err != nil {
+		return Output{}, err
+	}
+	return t.parse(run{files, enabled.CRDObjects()})
+}
+
+// run asks no schema.
+func (t *templates) run(values map[string]any) (run, error) {
+	enabled, context, err := t.prepare(values)
+	if err != nil {
+		return run{}, err
+	}
+	return t.execute(enabled, context)
 }
 
 // prepare returns the chart with only the subcharts that some values enable, and what its templates are given.
@@ -104,7 +123,8 @@ func (t *templates) prepare(values map[string]any) (*helmchart.Chart, common.Val
 func (t *templates) capabilities(enabled *helmchart.Chart) (*common.Capabilities, error) {
 	given, capabilities := t.Capabilities, common.DefaultCapabilities.Copy()
 	capabilities.KubeVersion = common.KubeVersion{Version: given.Version, Major: given.Major, Minor: given.Minor}
-	if len(given.APIVersions) == 0 {
+	if given.Offline {
+		capabilities.APIVersions = slices.Concat(capabilities.APIVersions, given.APIVersions)
 		return capabilities, nil
 	}
 	crds, err := t.readCRDs(enabled.CRDObjects())
@@ -119,7 +139,20 @@ func (t *templates) execute(enabled *helmchart.Chart, context common.Values) (ru
 	announce(enabled)
 	files, err := engine.Engine{CustomTemplateFuncs: t.functions}.Render(enabled, context)
 	maps.DeleteFunc(files, func(name, text string) bool { return text == "" || strings.HasSuffix(name, "NOTES.txt") })
+	for name, text := range files {
+		files[name] = trimDocuments(text)
+	}
 	return run{files, enabled.CRDObjects()}, err
+}
+
+// trimDocuments ends each document as Helm does up to 4.2. It shows in a document that ends with a |+ block.
+func trimDocuments(text string) string {
+	const separator = "\n---"
+	documents := strings.Split(text, separator)
+	for i, document := range documents[:len(documents)-1] {
+		documents[i] = strings.TrimRight(document, " \t\r\n")
+	}
+	return strings.Join(documents, separator) + "\n"
 }
 
 // clone copies what Helm changes when it enables subcharts.

@@ -9,7 +9,6 @@ import (
 	"runtime/debug"
 	"runtime/metrics"
 	"strings"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -35,41 +34,44 @@ func init() {
 type worker struct {
 	input  *gob.Decoder
 	output *gob.Encoder
-	// running is the file whose template has begun last.
-	running atomic.Value
-	found   map[Lookup][]byte
+	found  map[Lookup][]byte
 }
 
 func serve() {
 	w := &worker{input: gob.NewDecoder(os.Stdin), output: gob.NewEncoder(os.Stdout), found: map[Lookup][]byte{}}
-	w.running.Store("the chart")
 	var todo task
 	if w.input.Decode(&todo) != nil {
 		syscall.Exit(1)
 	}
-	runtime.GOMAXPROCS(2) // One is for the watch.
+	runtime.GOMAXPROCS(2) // The controller's own work goes on beside it.
 	debug.SetMemoryLimit(int64(todo.Limits.Memory) * 3 / 4)
 	go w.watch(todo.Limits)
 
 	result, err := w.do(todo)
 	if err != nil {
-		result = message{Fault: w.redact(err.Error(), todo.Release)}
+		result = message{Fault: w.redact(err.Error(), todo)}
 	}
 	w.finish(result)
 }
 
-func (w *worker) do(todo task) (_ message, err error) {
+func (w *worker) do(todo task) (result message, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("Helm cannot read the chart: %v", cause)
 		}
 	}()
-	templates, err := w.load(todo.Release)
-	if err != nil {
-		return message{}, err
+	if todo.Probe != nil {
+		return w.probe(todo)
 	}
-	output, err := templates.output()
-	return message{Output: output}, err
+	templates, err := w.load(todo.Release)
+	switch {
+	case err != nil:
+	case todo.Recorded != nil:
+		result.Output, err = templates.recorded(todo.Recorded)
+	default:
+		result.Output, err = templates.output()
+	}
+	return result, err
 }
 
 // finish ends the process. It avoids os.Exit, which waits a second under the race detector.
@@ -81,19 +83,20 @@ func (w *worker) finish(result message) {
 // watch ends the worker at its limits. Memory counts as soon as it is asked for, before it is filled.
 func (w *worker) watch(limit limits) {
 	memory := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
-	overrun := func(what string) {
-		w.finish(message{Overran: true, Fault: fmt.Sprintf("%.300s takes more than %s to render, which is the limit; "+
-			"look for a loop or a value that grows without end", w.running.Load(), what)})
-	}
 	for range time.Tick(watchEvery) {
 		metrics.Read(memory)
 		if memory[0].Value.Uint64()-memory[1].Value.Uint64() > limit.Memory {
-			overrun(fmt.Sprintf("%d MiB of memory", limit.Memory>>20))
+			w.finish(message{Overran: limit.memory()})
 		}
 		if cpuTime() > limit.CPU {
-			overrun(fmt.Sprintf("%v of CPU time", limit.CPU))
+			w.finish(message{Overran: fmt.Sprintf("%v of CPU time", limit.CPU)})
 		}
 	}
+}
+
+// begin is a template function, by which the parent knows which file to blame for an overrun.
+func (w *worker) begin(file string) (string, error) {
+	return "", w.output.Encode(message{Begins: file})
 }
 
 func cpuTime() time.Duration {
@@ -125,15 +128,18 @@ func (w *worker) lookup(apiVersion, kind, namespace, name string) (map[string]an
 }
 
 // redact makes a fault fit to be shown. A template can quote whatever it was given.
-func (w *worker) redact(fault string, of release) string {
-	secrets := of.Secrets
+func (w *worker) redact(fault string, todo task) string {
+	secrets := todo.Release.Secrets
 	collect := func(document []byte) {
 		var content any
 		if json.Unmarshal(document, &content) == nil {
 			secrets = append(secrets, secret.Values(content)...)
 		}
 	}
-	collect(of.Values)
+	collect(todo.Release.Values)
+	if todo.Probe != nil {
+		collect(todo.Probe.Former.Values)
+	}
 	for _, found := range w.found {
 		collect(found)
 	}

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/revisor-k8s/revisor/internal/bundle"
+	"github.com/revisor-k8s/revisor/internal/chart"
 	"github.com/revisor-k8s/revisor/internal/check"
 	"github.com/revisor-k8s/revisor/internal/registry"
 	"github.com/revisor-k8s/revisor/internal/render"
@@ -31,17 +32,20 @@ type renderFlags struct {
 	installerRBAC, allowClusterAdmin bool
 	account                          string
 
-	images   bool
-	registry *registryFlags
+	images    bool
+	registry  *registryFlags
+	templates *templateFlags
 }
 
 func newRenderCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "render BUNDLE",
-		Short: "Print the objects that a bundle folder or image would install",
-		Long:  "Print the objects that a bundle would install. BUNDLE is a folder or an image. No cluster is needed.",
+		Short: "Print the objects that a bundle or a chart would install",
+		Long: `Print the objects that a bundle or a chart would install, and then a chart's hooks. No cluster is needed.
+BUNDLE is a folder, an image, or a chart's archive.`,
 		Example: `  revisor render ./bundle --namespace ops
-  revisor render registry.example.com/widgets-bundle:1.2.0 --config config.yaml -o json`,
+  revisor render registry.example.com/widgets-bundle:1.2.0 --config config.yaml -o json
+  revisor render ./chart --values values.yaml --set replicas=2`,
 	}
 	flags, set := rendersBundle(cmd), cmd.Flags()
 	set.BoolVar(&flags.installerRBAC, "installer-rbac", false, `print instead what "revisor rbac" does`)
@@ -91,7 +95,7 @@ func rendersBundle(cmd *cobra.Command) *renderFlags {
 	flags.proxy.addTo(set, "the operator's")
 	set.StringVar(&flags.proxy.caFile, "trusted-ca", "", "a PEM `FILE` of certificates for the operator to trust")
 	addChoice(cmd, &flags.output, "output", "o", "output format", asYAML, asJSON)
-	flags.registry = addRegistryFlags(cmd)
+	flags.registry, flags.templates = addRegistryFlags(cmd), addTemplateFlags(cmd)
 	return flags
 }
 
@@ -113,11 +117,7 @@ func (f *renderFlags) run(cmd *cobra.Command, location string) error {
 		f.options.RewriteImage = mirrors.Rewrite
 	}
 	f.registry.warnIfLocal(cmd, location)
-	files, err := readBundle(cmd.Context(), f.registry.client(), location)
-	if err != nil {
-		return err
-	}
-	parsed, err := bundle.Parse(files)
+	parsed, err := readBundle(cmd.Context(), f.registry.client(), location)
 	if err != nil {
 		return err
 	}
@@ -125,17 +125,18 @@ func (f *renderFlags) run(cmd *cobra.Command, location string) error {
 		return printImages(cmd.OutOrStdout(), location, parsed)
 	}
 	f.options.OperatorConditions = f.installerRBAC // The rights must do on a cluster that serves them.
-	result, err := render.Render(parsed, f.options)
+	result, err := f.templates.render(cmd, parsed, f.options)
 	if err != nil {
 		return err
 	}
 	printWarnings(cmd, result.Warnings)
+	objects := withHooks(result)
 	if f.installerRBAC {
-		if result.Objects, err = f.rbacFor(cmd, parsed, result.Objects); err != nil {
+		if objects, err = f.rbacFor(cmd, parsed, objects); err != nil {
 			return err
 		}
 	}
-	return printObjects(cmd, result.Objects, f.output)
+	return printObjects(cmd, objects, f.output)
 }
 
 // readConfigFile reads the file that --config names.
@@ -159,18 +160,28 @@ func readConfigFile(name string, input io.Reader) (render.Config, error) {
 	return config, render.CheckQuotes(data)
 }
 
-// readBundle reads a folder if there is one of that name, else an image.
-func readBundle(ctx context.Context, registry *registry.Client, location string) (bundle.Files, error) {
+// readBundle reads a folder or a chart's archive if there is one of that name, else an image.
+func readBundle(ctx context.Context, registry *registry.Client, location string) (*bundle.Bundle, error) {
 	info, err := os.Stat(location)
 	switch {
+	case chart.IsFolder(location):
+		return readChartFolder(location)
 	case err == nil && info.IsDir():
-		return bundle.ReadDir(location)
+		files, err := bundle.ReadDir(location)
+		if err != nil {
+			return nil, err
+		}
+		return bundle.Parse(files)
 	case err == nil:
-		return nil, fmt.Errorf("%s is a file; give the folder that holds manifests/ and metadata/, or an image", location)
+		return readChartArchive(location)
 	case !looksLikeImage(location):
 		return nil, fmt.Errorf("%w; give a bundle's folder, or an image as registry/repository:tag", err)
 	}
-	return registry.PullBundle(ctx, location)
+	fetched, err := registry.Fetch(ctx, location)
+	if err != nil {
+		return nil, err
+	}
+	return bundle.Decode(fetched.Content)
 }
 
 // looksLikeImage keeps a mistyped folder name from being sent to Docker Hub.

@@ -52,6 +52,8 @@ type ObjectChange struct {
 	Descriptions int `json:"descriptions,omitempty"`
 	// Hidden is true if the user may not read the object, so that the rest of the report leaves it out.
 	Hidden bool `json:"hidden,omitempty"`
+	// Generated are the fields that a chart generates anew at each render.
+	Generated []string `json:"generated,omitempty"`
 }
 
 // Identity names the object, without its API version.

@@ -21,6 +21,8 @@ type FieldChange struct {
 	Path   string `json:"path"`
 	From   any    `json:"from,omitempty"`
 	To     any    `json:"to,omitempty"`
+	// Generated is true if a chart generates the new value anew at each render.
+	Generated bool `json:"generated,omitempty"`
 }
 
 type fieldWalker struct {
@@ -97,7 +99,7 @@ func (w *fieldWalker) walk(path string, from, to any) {
 	case to == nil:
 		w.changes = append(w.changes, FieldChange{Action: Removed, Path: path, From: from})
 	default:
-		w.changes = append(w.changes, FieldChange{Changed, path, from, to})
+		w.changes = append(w.changes, FieldChange{Action: Changed, Path: path, From: from, To: to})
 	}
 }
 
@@ -119,7 +121,7 @@ func (w *fieldWalker) walkList(path string, from, to []any) bool {
 		w.walk(path+"["+name+"]", before[name], after[name])
 	}
 	if found == len(w.changes)+w.descriptions && len(from) > 0 {
-		w.changes = append(w.changes, FieldChange{Changed, path + " (order)", oldOrder, newOrder})
+		w.changes = append(w.changes, FieldChange{Action: Changed, Path: path + " (order)", From: oldOrder, To: newOrder})
 	}
 	return true
 }

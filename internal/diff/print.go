@@ -110,6 +110,9 @@ func (p printer) objects(r Report) {
 		case object.Hidden:
 			line += " (not shown)"
 		}
+		if len(object.Generated) > 0 {
+			line += " (generated at each render: " + p.cut(strings.Join(object.Generated, ", "), briefValue) + ")"
+		}
 		p.entry(object.Action, "  ", line)
 	}
 }
@@ -208,6 +211,13 @@ func (p printer) field(field FieldChange) {
 	var note string
 	if hiddenPartChanges(field.From, field.To) {
 		note = " (the hidden part changes)"
+	}
+	switch {
+	case field.Generated && p.detail != Full:
+		p.entry(field.Action, "  ", field.Path+": (generated anew at each render)")
+		return
+	case field.Generated:
+		field.Path += " (generated anew at each render)"
 	}
 	switch {
 	case field.Path == "rules" && field.Action != Changed:

@@ -107,7 +107,7 @@ func (g *gatherer) compare(
 	if err := cmp.Or(fromErr, err); err != nil {
 		return nil, err
 	}
-	return Risks(from, to, g.Census.Writers(ctx))
+	return Risks(from, to, g.Census.Writers(ctx), g.IgnoredFinder(ctx, g.Extension, g.Config))
 }
 
 // compareWithWorkloads is for objects that an earlier release wrote, which carry no stamp.

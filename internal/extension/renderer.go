@@ -130,7 +130,7 @@ func (r renderer) Render(ctx context.Context, content, output []byte, config app
 	}
 	return applier.Rendered{
 		Package: decoded.Package, Name: decoded.Name, Version: decoded.Version, Properties: string(properties),
-		MediaType: decoded.MediaType, Hooks: result.Hooks,
+		MediaType: decoded.MediaType, Hooks: result.Hooks, Generated: result.Generated,
 		Objects: r.withinGrantedRights(result.Objects, config), Warnings: result.Warnings, Overrides: result.Overrides,
 	}, err
 }

@@ -11,8 +11,8 @@ import (
 )
 
 // Risks returns the reasons for which IfRisky holds a change of bundle. Status, diff and plan all have them from here.
-// cluster is nil where there is none to ask.
-func Risks(from, to Rendered, cluster check.Cluster) ([]v1.Risk, error) {
+// cluster is nil where there is none to ask, and ignored where there are no values.
+func Risks(from, to Rendered, cluster check.Cluster, ignored IgnoredFinder) ([]v1.Risk, error) {
 	if from.Revision == nil || from.Revision.Spec.Key.BundleDigest == to.Revision.Spec.Key.BundleDigest {
 		return nil, nil
 	}
@@ -35,5 +35,6 @@ func Risks(from, to Rendered, cluster check.Cluster) ([]v1.Risk, error) {
 			Message: fmt.Sprintf("the signer changes from %s to %s", before, cmp.Or(after, "none that is verified")),
 		})
 	}
-	return risks, err
+	ofValues, valuesErr := ignoredValueRisks(from.Revision, to.Revision, ignored)
+	return append(risks, ofValues...), cmp.Or(err, valuesErr)
 }

@@ -24,10 +24,12 @@ import (
 func Diff(
 	ctx context.Context, env Env, live *v1.ClusterExtension, history revision.History, from, to *v1.ClusterExtensionRevision,
 ) (Result, error) {
+	env.findIgnored = env.sources().IgnoredFinder(ctx, live, nil)
 	result, err := env.compare(ctx, live.Name, from, to, asStored)
 	if err != nil {
 		return Result{}, err
 	}
+	result.markGenerated(from, to)
 	env.noteSignatures(live, history, to, &result)
 	if revision.IsArchived(to) || revision.HasSucceeded(to) {
 		result.warn(to.Status.CheckWarnings...)
@@ -73,7 +75,8 @@ func (e Env) compare(ctx context.Context, name string, from, to *v1.ClusterExten
 		UseStandIns(slices.Concat(before.Objects, after.Objects))
 	}
 	result := Result{Extension: name, From: sideOf(from), To: *sideOf(to)}
-	if result.Risks, err = extension.Risks(before, after, check.NewCensus(e.Cluster.Config).Writers(ctx)); err != nil {
+	writers := check.NewCensus(e.Cluster.Config).Writers(ctx)
+	if result.Risks, err = extension.Risks(before, after, writers, e.ignoredOrWarn(&result)); err != nil {
 		return Result{}, err
 	}
 	result.Report, err = diff.Compare(before.Objects, after.Objects)

@@ -48,9 +48,10 @@ type Env struct {
 	// showsGoal is true for a preview of the upgrade that waits.
 	showsGoal bool
 	// alongside are the extensions that the same manifests change.
-	alongside []v1.ClusterExtension
-	proposals *rollout.Proposals
-	discovery discovery.DiscoveryInterface
+	alongside   []v1.ClusterExtension
+	findIgnored extension.IgnoredFinder
+	proposals   *rollout.Proposals
+	discovery   discovery.DiscoveryInterface
 }
 
 // NewEnv reads the controller's settings.

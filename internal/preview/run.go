@@ -61,10 +61,12 @@ func Run(ctx context.Context, env Env, wanted *v1.ClusterExtension) (Result, err
 	if err != nil {
 		return Result{}, err
 	}
+	env.findIgnored = env.sources().IgnoredFinder(ctx, s.extension, d.facts.Config)
 	result, err := env.compare(ctx, wanted.Name, from, next, withStandIns)
 	if err != nil {
 		return Result{}, err
 	}
+	result.markGenerated(from, next)
 	result.Changed = result.Changed || running == nil || revision.ContentOf(running) != revision.ContentOf(next)
 	result.Hooks = rollout.PlanHooks(revision.HookChange(s.extension, next, d.facts.InstalledStamp()), next)
 	result.warn(env.Warnings...)

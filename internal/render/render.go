@@ -51,6 +51,7 @@ type Result struct {
 	// Warnings include the bundle's own.
 	Warnings  []string
 	Overrides Overrides
+	Generated revision.Generated
 }
 
 // An installation is the input of one Render, and collects its result.
