@@ -2,7 +2,7 @@
 Feature: Rendering a chart
   Templates run with bounded time and memory, and with the extension's rights. A preview tells what they do to values.
 
-  Scenario: render takes a folder, an archive or an image, with values
+  Scenario: render takes a folder, an archive or a chart in a repository, with values
     Given the chart "widgets:1.0.0" with these files:
       """
       -- templates/hooks.yaml --
@@ -14,10 +14,11 @@ Feature: Rendering a chart
       """
       {color: red, replicas: 2, password: chosen}
       """
-    When I run `tar czf widgets.tgz widgets-1.0.0; for from in widgets-1.0.0 widgets.tgz ${REGISTRY}/widgets:1.0.0; do revisor render $from -n ops -f values.yaml --set replicas=3 > ${from##*/}.out; done`
-    Then I run `cmp widgets-1.0.0.out widgets.tgz.out && cmp widgets.tgz.out widgets:1.0.0.out && cat widgets.tgz.out`
+    When I run `tar czf widgets.tgz widgets-1.0.0; for from in widgets-1.0.0 widgets.tgz ${REGISTRY}/widgets:1.0.0 oci://${REGISTRY}/widgets; do revisor render $from -n ops -f values.yaml --set replicas=3 > ${from##*/}.out; done`
+    Then I run `cmp widgets-1.0.0.out widgets.tgz.out && cmp widgets.tgz.out widgets:1.0.0.out && cmp widgets.tgz.out widgets.out && cat widgets.out`
     And the output contains "color: red", "replicas: 3", "namespace: ops", "kind: CustomResourceDefinition" and "name: before"
     And the output lacks "smoke"
+    And `revisor render widgets --repo oci://${REGISTRY} --version 1.x --release-name mine` shows "name: mine-operator"
 
   Scenario: A value that the new chart ignores holds the upgrade, and previews mark what is generated
     Given the chart "widgets:1.0.0" with these files:

@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	helmchart "helm.sh/helm/v4/pkg/chart/v2"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
 // maxRounds bounds the workers for one comparison. Each ends at half of its CPU time, so that others get their turn.
@@ -48,8 +49,8 @@ func FindIgnored(ctx context.Context, from, to Version, options Options) (found 
 	cause := "there are too many to try in the time allowed"
 	for round := 0; round < maxRounds && len(open) > 0; round++ {
 		got, err := work(ctx, task{Release: next, Probe: &probe{former, open}}, options.Cluster)
-		if fault, ok := errors.AsType[*Error](err); ok {
-			cause = fault.Message
+		if _, isFault := errors.AsType[*Error](err); isFault || apierrors.IsForbidden(err) {
+			cause = err.Error()
 			break
 		} else if err != nil {
 			return Ignored{}, err
@@ -129,7 +130,9 @@ func (w *worker) newTrial(of release) (*trial, error) {
 		return nil, err
 	}
 	t.generator.results = map[string][]reflect.Value{}
+	w.trying = false
 	base, err := t.run(t.values)
+	w.trying = true
 	if err != nil {
 		return nil, err
 	}

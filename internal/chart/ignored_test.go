@@ -38,6 +38,7 @@ func TestFindIgnored(t *testing.T) {
 		"a null":                  {chart("{a: 1}", "{{ .Values.a }}"), chart("{b: 1}", "{{ .Values.b }}"), `{"a":null}`, "[a]"},
 		"a subchart's condition":  {family("a"), family("b"), `{"a":false}`, "[a]"},
 		"only in what it creates": {reads, chart("", "{{ htpasswd `u` .Values.a.b }}"), `{"a":{"b":"s"}}`, "[]"},
+		"only in a lookup":        {reads, chart("", "{{ len (lookup `v1` `Secret` `a` .Values.a.b) }}"), `{"a":{"b":"s"}}`, "[]"},
 		"one of many": {
 			chart("", "{{ values .Values }}"),
 			chart("", `{{ if ne .Values.a "a" }}{{ fail "no" }}{{ end }}{{ values (omit .Values "f.g") }}`),

@@ -3,6 +3,7 @@ package chart
 import (
 	"encoding/gob"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"runtime"
@@ -35,6 +36,8 @@ type worker struct {
 	input  *gob.Decoder
 	output *gob.Encoder
 	found  map[Lookup][]byte
+	// trying is true during runs with made-up values. Their lookups are not passed on, and count as a change.
+	trying bool
 }
 
 func serve() {
@@ -110,6 +113,9 @@ func (w *worker) lookup(apiVersion, kind, namespace, name string) (map[string]an
 	question := Lookup{apiVersion, kind, namespace, name}
 	found, asked := w.found[question]
 	if !asked {
+		if w.trying {
+			return nil, errors.New("the chart makes another lookup")
+		}
 		if len(w.found) == maxLookups {
 			return nil, fmt.Errorf("the chart makes more than %d lookups, which is the limit", maxLookups)
 		}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
@@ -24,21 +23,15 @@ import (
 // readChart returns no bundle for a source that is no chart.
 func (f *sourceFlags) readChart(cmd *cobra.Command, source string) (pulled registry.PulledChart, _ error) {
 	named, err := chartSource(source, f.repo)
-	var archive []byte
 	switch {
 	case err != nil:
 		return pulled, err
 	case named != nil:
 		return f.registry.pullChart(cmd, named, f.version)
 	case chart.IsFolder(source):
-		archive, err = chart.PackFolder(source)
+		pulled.Bundle, err = readChartFolder(source)
 	case strings.HasSuffix(source, ".tgz"):
-		archive, err = os.ReadFile(source)
-	default:
-		return pulled, nil
-	}
-	if err == nil {
-		pulled.Bundle, err = chart.Read(archive)
+		pulled.Bundle, err = readChartArchive(source)
 	}
 	return pulled, err
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/bundle"
 	"github.com/revisor-k8s/revisor/internal/chart"
 	"github.com/revisor-k8s/revisor/internal/check"
@@ -35,6 +36,8 @@ type renderFlags struct {
 	images    bool
 	registry  *registryFlags
 	templates *templateFlags
+	// These name a chart in a repository.
+	repo, version string
 }
 
 func newRenderCommand() *cobra.Command {
@@ -42,7 +45,7 @@ func newRenderCommand() *cobra.Command {
 		Use:   "render BUNDLE",
 		Short: "Print the objects that a bundle or a chart would install",
 		Long: `Print the objects that a bundle or a chart would install, and then a chart's hooks. No cluster is needed.
-BUNDLE is a folder, an image, or a chart's archive.`,
+BUNDLE is a folder, an image, a chart's archive, oci://host/path/NAME, or a chart's NAME with --repo.`,
 		Example: `  revisor render ./bundle --namespace ops
   revisor render registry.example.com/widgets-bundle:1.2.0 --config config.yaml -o json
   revisor render ./chart --values values.yaml --set replicas=2`,
@@ -92,6 +95,8 @@ func rendersBundle(cmd *cobra.Command) *renderFlags {
 		"the name of the account that installs (default: PACKAGE-installer)")
 	set.BoolVar(&flags.allowClusterAdmin, "allow-cluster-admin", false,
 		"print that account's roles even if they amount to cluster-admin")
+	set.StringVar(&flags.repo, "repo", "", repoUsage)
+	set.StringVar(&flags.version, "version", "", "version or range of a chart in a repository; empty is the newest")
 	flags.proxy.addTo(set, "the operator's")
 	set.StringVar(&flags.proxy.caFile, "trusted-ca", "", "a PEM `FILE` of certificates for the operator to trust")
 	addChoice(cmd, &flags.output, "output", "o", "output format", asYAML, asJSON)
@@ -117,12 +122,12 @@ func (f *renderFlags) run(cmd *cobra.Command, location string) error {
 		f.options.RewriteImage = mirrors.Rewrite
 	}
 	f.registry.warnIfLocal(cmd, location)
-	parsed, err := readBundle(cmd.Context(), f.registry.client(), location)
+	parsed, location, err := f.read(cmd, location)
 	if err != nil {
 		return err
 	}
-	if f.images {
-		return printImages(cmd.OutOrStdout(), location, parsed)
+	if f.images && parsed.MediaType == v1.MediaTypeRegistry {
+		return printImages(cmd.OutOrStdout(), location, parsed.Images())
 	}
 	f.options.OperatorConditions = f.installerRBAC // The rights must do on a cluster that serves them.
 	result, err := f.templates.render(cmd, parsed, f.options)
@@ -131,6 +136,9 @@ func (f *renderFlags) run(cmd *cobra.Command, location string) error {
 	}
 	printWarnings(cmd, result.Warnings)
 	objects := withHooks(result)
+	if f.images {
+		return printImages(cmd.OutOrStdout(), location, bundle.ImagesIn(objects...))
+	}
 	if f.installerRBAC {
 		if objects, err = f.rbacFor(cmd, parsed, objects); err != nil {
 			return err
@@ -160,6 +168,21 @@ func readConfigFile(name string, input io.Reader) (render.Config, error) {
 	return config, render.CheckQuotes(data)
 }
 
+// read also returns where the bundle is, which for a chart in a repository is the reference to its version.
+func (f *renderFlags) read(cmd *cobra.Command, location string) (*bundle.Bundle, string, error) {
+	switch named, err := chartSource(location, f.repo); {
+	case err != nil:
+		return nil, "", err
+	case named != nil:
+		pulled, err := f.registry.pullChart(cmd, named, f.version)
+		return pulled.Bundle, pulled.Reference, err
+	case f.version != "":
+		return nil, "", errors.New("--version is for a chart in a repository, named as oci://… or as NAME --repo URL")
+	}
+	read, err := readBundle(cmd.Context(), f.registry.client(), location)
+	return read, location, err
+}
+
 // readBundle reads a folder or a chart's archive if there is one of that name, else an image.
 func readBundle(ctx context.Context, registry *registry.Client, location string) (*bundle.Bundle, error) {
 	info, err := os.Stat(location)
@@ -175,7 +198,7 @@ func readBundle(ctx context.Context, registry *registry.Client, location string)
 	case err == nil:
 		return readChartArchive(location)
 	case !looksLikeImage(location):
-		return nil, fmt.Errorf("%w; give a bundle's folder, or an image as registry/repository:tag", err)
+		return nil, fmt.Errorf("%w; give a bundle's folder, or an image as registry/repository:tag, or a chart's name with --repo", err)
 	}
 	fetched, err := registry.Fetch(ctx, location)
 	if err != nil {
@@ -193,8 +216,7 @@ func looksLikeImage(location string) bool {
 	return strings.ContainsAny(location, ":@") || hasPath && strings.Contains(host, ".")
 }
 
-func printImages(out io.Writer, location string, parsed *bundle.Bundle) error {
-	images := parsed.Images()
+func printImages(out io.Writer, location string, images []string) error {
 	if _, err := os.Stat(location); err != nil && !slices.Contains(images, location) {
 		images = slices.Insert(images, 0, location)
 	}

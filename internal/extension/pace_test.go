@@ -192,7 +192,7 @@ func TestANewSignerIsARisk(t *testing.T) {
 		for i, rev := range history {
 			rev.Annotations[v1.SignerAnnotation], rev.Annotations[v1.BundleVersionAnnotation] = signers[i], "1.0.0"
 		}
-		if risks, err := Risks(Rendered{Revision: history[0]}, Rendered{Revision: history[1]}, nil); err != nil || fmt.Sprint(risks) != want {
+		if risks, err := Risks(Rendered{Revision: history[0]}, Rendered{Revision: history[1]}, nil, nil); err != nil || fmt.Sprint(risks) != want {
 			t.Errorf("%q: got %v, %v, want %s", signers, risks, err, want)
 		}
 	}
