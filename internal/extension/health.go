@@ -1,6 +1,7 @@
 package extension
 
 import (
+	"cmp"
 	"errors"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,7 +21,7 @@ func (p pass) health(progress, available, degraded metav1.Condition) []metav1.Co
 	paused, met := progress.Reason == v1.ReasonPaused, p.isMet()
 	offerWaits := met && p.decision.Hold(v1.GateDependencies, v1.GateUpgradeable) != nil && p.Problem == nil
 	switch {
-	case NeedsAttention(progress) && progress.Reason != v1.ReasonRetrying, needsMending(p.Problem):
+	case NeedsAttention(progress) && progress.Reason != v1.ReasonRetrying, needsMending(cmp.Or(p.Problem, p.applied.Problem)):
 		return condition.Stalled.Conditions(progress.Reason, progress.Message)
 	case newest != nil && revision.IsStalled(newest) && !paused && !p.Resolving:
 		stalled := condition.Of(newest.Status.Conditions, v1.TypeStalled)
