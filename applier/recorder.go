@@ -209,7 +209,8 @@ func (r *Recorder) update(ctx context.Context, p *pass, decision revision.Decisi
 			setAnnotation(want, v1.NamespaceAnnotation, p.Extension.Spec.Namespace)
 		}
 		if maps.Equal(want.Annotations, rev.Annotations) && want.Spec.LifecycleState == rev.Spec.LifecycleState &&
-			want.Spec.ProgressDeadlineMinutes == rev.Spec.ProgressDeadlineMinutes {
+			want.Spec.ProgressDeadlineMinutes == rev.Spec.ProgressDeadlineMinutes &&
+			len(want.Spec.Approvals) == len(rev.Spec.Approvals) {
 			continue
 		}
 		if err := patch(ctx, r.client, rev, want.DeepCopy()); err != nil {

@@ -11,5 +11,7 @@ resources:
   - controller/serviceaccount.yaml
   - controller/clusterrolebinding.yaml
   - controller/viewer.yaml
+  - controller/approvers.yaml
+  - controller/approvers-binding.yaml
   - controller/deployment.yaml
   - controller/poddisruptionbudget.yaml

@@ -37,7 +37,7 @@ Feature: Metrics
     And the scrape lacks "hunter2" or 'revisor_pulls_total{content="tag",result="failure"} 0'
     # The others have a series only in some states, which other scenarios reach.
     And the scrape has every metric of Revisor that "config/monitoring/alerts.yaml" names, other than "revisor_proxy_condition", "revisor_extension_hold", "revisor_extension_change_since_seconds", "revisor_policy_condition" and "revisor_policy_halted"
-    And the scrape has every metric of Revisor that "docs/metrics.md" names, other than "revisor_extension_max_openshift_version", "revisor_proxy_condition", "revisor_extension_hold", "revisor_extension_available", "revisor_extension_change_since_seconds", "revisor_policy_condition" and "revisor_policy_halted"
+    And the scrape has every metric of Revisor that "docs/metrics.md" names, other than "revisor_policy_frozen", "revisor_extension_max_openshift_version", "revisor_proxy_condition", "revisor_extension_hold", "revisor_extension_available", "revisor_extension_change_since_seconds", "revisor_policy_condition" and "revisor_policy_halted"
 
   Scenario: Metrics tell of a halted wave, and of what waits
     Given the cluster is the local one
@@ -57,6 +57,13 @@ Feature: Metrics
       revisor_extension_change_since_seconds{extension="app1s",kind="Upgrade",state="Held"} 1...
       revisor_policy_condition{policy="pace",reason="Halted",status="True",type="Stalled"} 1
       revisor_policy_halted{extension="app0s",kind="Proxy",policy="pace",wave="0"} 1
+      revisor_policy_frozen{policy="pace"} 0
+      """
+    When the rollout policy is `{freezes: [{reason: year end}]}`
+    Then a scrape as "operators/prometheus" shows:
+      """
+      revisor_extension_hold{extension="app1s",gate="Freeze"} 1
+      revisor_policy_frozen{policy="pace"} 1
       """
 
   Scenario: A folder without a certificate stops the start

@@ -2,6 +2,7 @@ package revision
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
@@ -46,6 +47,7 @@ func Mark(next *v1.ClusterExtensionRevision, target Target, history History) {
 	if target.Pending {
 		next.Spec.LifecycleState = v1.LifecycleStatePending
 	}
+	next.Spec.Approvals = target.Approvals
 	if IsRollback(target.Key.BundleDigest, Version(next), history) {
 		next.Annotations[v1.RollbackAnnotation] = "true"
 	}
@@ -55,8 +57,11 @@ func Mark(next *v1.ClusterExtensionRevision, target Target, history History) {
 	Refresh(next, target)
 }
 
-// Refresh keeps the annotations of a revision in step with the target that it meets.
+// Refresh keeps the annotations and the approvals of a revision in step with the target that it meets.
 func Refresh(rev *v1.ClusterExtensionRevision, target Target) {
+	if added, ok := newApprovals(rev, target); ok {
+		rev.Spec.Approvals = append(slices.Clip(rev.Spec.Approvals), added...)
+	}
 	rev.Annotations[v1.IntentAnnotation] = target.Intent.String()
 	delete(rev.Annotations, v1.RolledBackFromAnnotation)
 	if !target.RolledBackFrom.IsZero() {

@@ -22,6 +22,8 @@ type Target struct {
 	// Intent and RolledBackFrom go into the revision's annotations.
 	Intent         Intent
 	RolledBackFrom Content
+	// Approvals are those of the revision that has this content already, and then any new ones.
+	Approvals []v1.ApprovalRecord
 }
 
 // Content returns the target's bundle and config.
@@ -99,8 +101,9 @@ func Decide(targets []Target, history History) Decision {
 
 // meets reports whether an existing revision with a target's key can stand for it.
 func meets(existing *v1.ClusterExtensionRevision, target Target, history History) bool {
+	_, takesApprovals := newApprovals(existing, target)
 	switch {
-	case target.Outdated:
+	case target.Outdated, !takesApprovals && !HasBegun(existing):
 		return false
 	case target.Pending && !IsPending(existing):
 		return false // It has come to need approval, and an active revision cannot go back to Pending.

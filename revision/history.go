@@ -140,6 +140,17 @@ func (h History) WayBack() *v1.ClusterExtensionRevision {
 	return cmp.Or(back.With(origin), back.Newest())
 }
 
+// RanBefore reports whether content has rolled out, and comes before a revision's: by its version, or else by when each
+// first did. So what a rollback has left does not come before what that led to.
+func (h History) RanBefore(content Content, rev *v1.ClusterExtensionRevision) bool {
+	good := h.good()
+	first := func(wanted Content) int {
+		return slices.IndexFunc(good, func(other *v1.ClusterExtensionRevision) bool { return ContentOf(other) == wanted })
+	}
+	at := first(content)
+	return at >= 0 && cmp.Or(h.Order().Compare(Version(good[at]), Version(rev)), at-first(ContentOf(rev))) < 0
+}
+
 // good returns the revisions that have succeeded and can be rendered again.
 func (h History) good() History { return h.Only(HasSucceeded).Only(HasKey) }
 
@@ -153,7 +164,7 @@ func IsArchived(rev *v1.ClusterExtensionRevision) bool {
 	return rev.Spec.LifecycleState == v1.LifecycleStateArchived
 }
 
-// IsPending reports whether rev awaits approval.
+// IsPending reports whether rev awaits approval, or has it and waits for another gate.
 func IsPending(rev *v1.ClusterExtensionRevision) bool {
 	return rev.Spec.LifecycleState == v1.LifecycleStatePending
 }

@@ -24,6 +24,8 @@ type Intent struct {
 	LaterConfig string `json:"laterConfig,omitempty"`
 	// NeedsApproval is true for a revision that only a person may set to Active. If it is Active, it has been approved.
 	NeedsApproval bool `json:"needsApproval,omitempty"`
+	// Held is true for a Pending revision that has its approval, and waits for another gate.
+	Held bool `json:"held,omitempty"`
 	// Skipped lists the failed versions that this upgrade leaves out.
 	Skipped []string `json:"skipped,omitempty"`
 	// Place is set if the catalog has led to this version from one with a higher number.

@@ -47,7 +47,7 @@ func TestRetentionSparesWhereTheHopsBegan(t *testing.T) {
 	history := historyOf(slices.Concat(
 		[]string{"1/a/p good archived", "2/a/p good archived", "3/a/p good archived"},
 		slices.Repeat([]string{"4/a/p good archived"}, 6), []string{"4/a/q good" + from("1/a")})...)
-	for limit, want := range map[int32]string{5: "[2 4]", 0: "[2 4 5 6 7 8 9]"} {
+	for limit, want := range map[int32]string{5: "[2]", 0: "[2 4 5 6 7 8 9]"} {
 		if got := numbers(revision.Expired(v1.RolloutConfig{HistoryLimit: &limit}, history)); got != want {
 			t.Errorf("under the limit %d, %s expired, want %s", limit, got, want)
 		}

@@ -238,6 +238,10 @@ type RolloutConfig struct {
 	// +optional
 	ApprovedVersion string `json:"approvedVersion,omitempty"`
 
+	// ApprovalRecord says who set ApprovedVersion, and why. `revisor approve` writes it. Leave it out of manifests.
+	// +optional
+	ApprovalRecord *VersionApproval `json:"approvalRecord,omitempty"`
+
 	// OnFailure is Wait by default. Rollback implies a deadline of 10 minutes if none is set.
 	// +optional
 	OnFailure FailurePolicy `json:"onFailure,omitempty"`
@@ -255,7 +259,8 @@ type RolloutConfig struct {
 	// +optional
 	Paused bool `json:"paused,omitempty"`
 
-	// HistoryLimit is how many archived revisions are kept, 5 by default. A pinned one and the way back are always spared.
+	// HistoryLimit is how many archived revisions are kept, 5 by default. Those of proxy changes go first. A pinned one
+	// and the way back are always spared.
 	// +kubebuilder:validation:Minimum=0
 	// +optional
 	HistoryLimit *int32 `json:"historyLimit,omitempty"`

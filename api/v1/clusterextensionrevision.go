@@ -46,7 +46,7 @@ type ClusterExtensionRevisionList struct {
 type LifecycleState string
 
 const (
-	// LifecycleStatePending awaits approval.
+	// LifecycleStatePending awaits approval, or has it and waits for another gate.
 	LifecycleStatePending LifecycleState = "Pending"
 	// LifecycleStateActive is rolled out and enforced, unless a newer one is.
 	LifecycleStateActive LifecycleState = "Active"
@@ -54,7 +54,8 @@ const (
 	LifecycleStateArchived LifecycleState = "Archived"
 )
 
-// ClusterExtensionRevisionSpec is immutable but for lifecycleState and progressDeadlineMinutes.
+// ClusterExtensionRevisionSpec is immutable but for lifecycleState, approvals and progressDeadlineMinutes.
+// +kubebuilder:validation:XValidation:rule="!has(oldSelf.approvals) || [0, 1, 2, 3, 4, 5, 6, 7].all(i, i >= size(oldSelf.approvals) || has(self.approvals) && i < size(self.approvals) && self.approvals[i] == oldSelf.approvals[i])",message="an approval cannot be changed or removed"
 // +kubebuilder:validation:XValidation:rule="has(self.key) == has(oldSelf.key) && (!has(self.key) || self.key == oldSelf.key)",message="key is immutable"
 // +kubebuilder:validation:XValidation:rule="has(self.source) == has(oldSelf.source) && (!has(self.source) || self.source == oldSelf.source)",message="source is immutable"
 // +kubebuilder:validation:XValidation:rule="has(self.hooks) == has(oldSelf.hooks) && (!has(self.hooks) || self.hooks == oldSelf.hooks)",message="hooks is immutable"
@@ -66,6 +67,12 @@ type ClusterExtensionRevisionSpec struct {
 	// +kubebuilder:validation:XValidation:rule="oldSelf != 'Active' || self != 'Pending'",message="an active revision cannot go back to Pending"
 	// +optional
 	LifecycleState LifecycleState `json:"lifecycleState,omitempty"`
+
+	// Approvals say who let this bundle go ahead. One can be added at the end, and none changed. The last one counts.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=8
+	// +optional
+	Approvals []ApprovalRecord `json:"approvals,omitempty"`
 
 	// Revision is the revision's number. Numbers only rise.
 	// +kubebuilder:validation:Minimum=1

@@ -8,18 +8,26 @@ const ClusterRolloutPolicyKind = "ClusterRolloutPolicy"
 // WaveLabel on an extension is a number, 0 if absent. Under a ClusterRolloutPolicy, a lower wave goes first.
 const WaveLabel = prefix + "wave"
 
+// OffersAnnotation on an extension lists, as JSON, since when each newer bundle has been on offer. It is kept only
+// under a policy that has a minAge.
+const OffersAnnotation = prefix + "offers"
+
 // Reasons that come from a ClusterRolloutPolicy.
 const (
 	// ReasonAwaitingWindow means that an upgrade waits for a window to open.
 	ReasonAwaitingWindow = "AwaitingWindow"
 	// ReasonAwaitingTurn means that a change waits for other extensions, or for a policy to be corrected.
 	ReasonAwaitingTurn = "AwaitingTurn"
+	// ReasonAwaitingAge means that an upgrade has not been on offer for a policy's minAge yet.
+	ReasonAwaitingAge = "AwaitingAge"
+	// ReasonFrozen means that a freeze holds a change of bundle or config.
+	ReasonFrozen = "Frozen"
 	// ReasonHalted is on a policy under which a change has made an extension fail.
 	ReasonHalted = "Halted"
 )
 
 // ClusterRolloutPolicy paces the changes that nobody asked of an extension: upgrades from a catalog or a polled tag,
-// and a new proxy or CA. An extension that several select waits for them all.
+// and a new proxy or CA. Its freezes hold edits too. An extension that several select waits for them all.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,shortName=rolloutpolicies;rolloutpolicy,categories=olm
@@ -90,9 +98,13 @@ type ClusterRolloutPolicySpec struct {
 // +kubebuilder:validation:XValidation:rule="!has(self.from) || !has(self.until) || self.from < self.until",message="until must be later than from"
 type Freeze struct {
 	// From is when it begins. Without it, it has begun.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`^[-0-9]+T[0-9:]+(\.[0-9]+)?(Z|[-+][01][0-9]:[0-5][0-9])$`
 	// +optional
 	From *metav1.Time `json:"from,omitempty"`
 	// Until is when it ends. Without it, it lasts until it is removed.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`^[-0-9]+T[0-9:]+(\.[0-9]+)?(Z|[-+][01][0-9]:[0-5][0-9])$`
 	// +optional
 	Until *metav1.Time `json:"until,omitempty"`
 	// Reason is shown on each extension that it holds.
@@ -145,6 +157,10 @@ type ClusterRolloutPolicyStatus struct {
 	// +optional
 	WindowOpens *metav1.Time `json:"windowOpens,omitempty"`
 
+	// Freeze is set while one is in force.
+	// +optional
+	Freeze *FreezeStatus `json:"freeze,omitempty"`
+
 	// Changes has an entry for each kind of change that is under way or waits.
 	// +listType=map
 	// +listMapKey=kind
@@ -157,6 +173,28 @@ type ClusterRolloutPolicyStatus struct {
 	FailedBundles []FailedBundle `json:"failedBundles,omitempty"`
 }
 
+// FreezeStatus is a freeze that is in force.
+type FreezeStatus struct {
+	// Until is when it ends, with those that follow it at once. It is absent if there is no end.
+	// +optional
+	Until *metav1.Time `json:"until,omitempty"`
+	// Reason is the freeze's.
+	// +optional
+	Reason string `json:"reason,omitempty"`
+	// Holds names the extensions that have a change which it keeps back.
+	// +listType=atomic
+	// +optional
+	Holds []string `json:"holds,omitempty"`
+}
+
+// Soak is the time before a wave.
+type Soak struct {
+	// Wave is the one that follows it.
+	Wave int32 `json:"wave"`
+	// Until is when it ends, or has ended.
+	Until metav1.Time `json:"until"`
+}
+
 // PacedChange is how far one kind of change has come among a policy's extensions.
 type PacedChange struct {
 	// Kind is the kind of change.
@@ -166,6 +204,9 @@ type PacedChange struct {
 	// Waiting counts the extensions that have not begun.
 	// +optional
 	Waiting int32 `json:"waiting,omitempty"`
+	// Soak is set if the policy has one, and a lower wave has changed.
+	// +optional
+	Soak *Soak `json:"soak,omitempty"`
 	// Admitted maps each extension whose turn it is to the id of its change.
 	// +optional
 	Admitted map[string]string `json:"admitted,omitempty"`
@@ -187,7 +228,7 @@ const (
 )
 
 // ChangeState is how far an extension has come with a change.
-// +kubebuilder:validation:Enum=Done;Held;Resolving;AwaitingWindow;AwaitingTurn;RollingOut;Failed
+// +kubebuilder:validation:Enum=Done;Held;Resolving;Frozen;AwaitingAge;AwaitingWindow;AwaitingTurn;RollingOut;Failed
 type ChangeState string
 
 const (
@@ -198,6 +239,10 @@ const (
 	ChangeHeld ChangeState = "Held"
 	// ChangeResolving means that a registry has yet to answer, or that a new proxy must come first.
 	ChangeResolving ChangeState = "Resolving"
+	// ChangeFrozen is an upgrade that a freeze holds.
+	ChangeFrozen ChangeState = "Frozen"
+	// ChangeAwaitingAge is an upgrade that has not been on offer for long enough.
+	ChangeAwaitingAge ChangeState = "AwaitingAge"
 	// ChangeAwaitingWindow is an upgrade outside its windows.
 	ChangeAwaitingWindow ChangeState = "AwaitingWindow"
 	// ChangeAwaitingTurn waits for its policies to admit it.
@@ -230,9 +275,12 @@ type ChangeStatus struct {
 	// Since is when the extension last had no such change to make.
 	// +optional
 	Since *metav1.Time `json:"since,omitempty"`
-	// Until is when the window that it waits for opens.
+	// Until is when the window that it waits for opens, or when the freeze, the minAge or the soak ends.
 	// +optional
 	Until *metav1.Time `json:"until,omitempty"`
+	// Finished is when the last such change ended under a policy. A soak counts from there.
+	// +optional
+	Finished *metav1.Time `json:"finished,omitempty"`
 }
 
 // Change returns the entry of a kind in Changes, which is zero if there is none.
@@ -257,5 +305,6 @@ func (s *ClusterRolloutPolicyStatus) Change(kind ChangeKind) PacedChange {
 
 // IsWaiting reports whether a policy holds the change.
 func (c ChangeStatus) IsWaiting() bool {
-	return c.State == ChangeAwaitingWindow || c.State == ChangeAwaitingTurn
+	return c.State == ChangeFrozen || c.State == ChangeAwaitingAge || c.State == ChangeAwaitingWindow ||
+		c.State == ChangeAwaitingTurn
 }

@@ -74,6 +74,13 @@ type ChartSource struct {
 	// +optional
 	Digest string `json:"digest,omitempty"`
 
+	// HopDigests name the only content that each of these versions may have, if an upgrade leads through it.
+	// +kubebuilder:validation:MaxItems=64
+	// +listType=map
+	// +listMapKey=version
+	// +optional
+	HopDigests []HopDigest `json:"hopDigests,omitempty"`
+
 	// PollIntervalMinutes is how often the repository is asked for newer versions.
 	// +kubebuilder:validation:Minimum=1
 	// +optional
@@ -96,6 +103,18 @@ type ChartSource struct {
 	// +listType=atomic
 	// +optional
 	SkipVersions []string `json:"skipVersions,omitempty"`
+}
+
+// HopDigest ties a version to its content.
+type HopDigest struct {
+	// Version is the bundle's.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=128
+	Version string `json:"version"`
+	// Digest is that of its image or archive.
+	// +kubebuilder:validation:MaxLength=71
+	// +kubebuilder:validation:Pattern=`^sha256:[0-9a-f]{64}$`
+	Digest string `json:"digest"`
 }
 
 // ImageSource names an image.
@@ -142,6 +161,13 @@ type CatalogFilter struct {
 	// +kubebuilder:validation:Pattern=`^sha256:[0-9a-f]{64}$`
 	// +optional
 	Digest string `json:"digest,omitempty"`
+
+	// HopDigests name the only content that each of these versions may have, if an upgrade leads through it.
+	// +kubebuilder:validation:MaxItems=64
+	// +listType=map
+	// +listMapKey=version
+	// +optional
+	HopDigests []HopDigest `json:"hopDigests,omitempty"`
 
 	// Channels limits the choice to these channels. Without it, all count. Case matters.
 	// +kubebuilder:validation:MaxItems=256

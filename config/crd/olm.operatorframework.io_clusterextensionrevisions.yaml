@@ -82,9 +82,75 @@ spec:
           metadata:
             type: object
           spec:
-            description: ClusterExtensionRevisionSpec is immutable but for lifecycleState
-              and progressDeadlineMinutes.
+            description: ClusterExtensionRevisionSpec is immutable but for lifecycleState,
+              approvals and progressDeadlineMinutes.
             properties:
+              approvals:
+                description: Approvals say who let this bundle go ahead. One can be
+                  added at the end, and none changed. The last one counts.
+                items:
+                  description: ApprovalRecord says who let a change of bundle go ahead,
+                    when and why.
+                  properties:
+                    approvedVersion:
+                      description: ApprovedVersion is set if the approval was given
+                        by spec.rollout.approvedVersion, and is its value.
+                      maxLength: 128
+                      type: string
+                    fieldManager:
+                      description: FieldManager is the program that approved, where
+                        no user is known. Its client chooses that name.
+                      maxLength: 128
+                      type: string
+                    inWindow:
+                      description: InWindow leaves the timing to the ClusterRolloutPolicies.
+                      type: boolean
+                    reason:
+                      description: Reason is the approver's own words.
+                      maxLength: 1024
+                      type: string
+                    risks:
+                      description: Risks are those that were accepted.
+                      items:
+                        description: 'Risk is a reason for which approval: IfRisky
+                          holds an upgrade.'
+                        properties:
+                          kind:
+                            description: |-
+                              Kind is Permissions, Webhook, Registry, MajorVersion, NoRollback, Signer, APIRemoved, MaskedByPatch,
+                              SkippedVersion or IgnoredValue.
+                            type: string
+                          message:
+                            description: Message says what the upgrade would do.
+                            type: string
+                        required:
+                        - kind
+                        - message
+                        type: object
+                      maxItems: 64
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    time:
+                      description: Time is when, by the approver's clock. For a field
+                        manager, it is that manager's last write.
+                      format: date-time
+                      pattern: ^[-0-9]+T[0-9:]+(\.[0-9]+)?(Z|[-+][01][0-9]:[0-5][0-9])$
+                      type: string
+                    user:
+                      description: User is the approver. The admission policy revisor-approvers
+                        refuses any name but the requester's own.
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                  required:
+                  - time
+                  type: object
+                  x-kubernetes-validations:
+                  - message: an approval has a user or a fieldManager, and not both
+                    rule: '!has(self.user) || !has(self.fieldManager)'
+                maxItems: 8
+                type: array
+                x-kubernetes-list-type: atomic
               collisionProtection:
                 description: CollisionProtection applies to each object that has none
                   of its own. The default is Prevent.
@@ -439,6 +505,10 @@ spec:
             - revision
             type: object
             x-kubernetes-validations:
+            - message: an approval cannot be changed or removed
+              rule: '!has(oldSelf.approvals) || [0, 1, 2, 3, 4, 5, 6, 7].all(i, i
+                >= size(oldSelf.approvals) || has(self.approvals) && i < size(self.approvals)
+                && self.approvals[i] == oldSelf.approvals[i])'
             - message: key is immutable
               rule: has(self.key) == has(oldSelf.key) && (!has(self.key) || self.key
                 == oldSelf.key)

@@ -203,14 +203,81 @@ spec:
                     - Manual
                     - IfRisky
                     type: string
+                  approvalRecord:
+                    description: ApprovalRecord says who set ApprovedVersion, and
+                      why. `revisor approve` writes it. Leave it out of manifests.
+                    properties:
+                      approvedVersion:
+                        description: ApprovedVersion is set if the approval was given
+                          by spec.rollout.approvedVersion, and is its value.
+                        maxLength: 128
+                        type: string
+                      extensionUID:
+                        description: ExtensionUID is that of the extension. A record
+                          that was copied from another counts for nothing.
+                        maxLength: 64
+                        type: string
+                      fieldManager:
+                        description: FieldManager is the program that approved, where
+                          no user is known. Its client chooses that name.
+                        maxLength: 128
+                        type: string
+                      inWindow:
+                        description: InWindow leaves the timing to the ClusterRolloutPolicies.
+                        type: boolean
+                      reason:
+                        description: Reason is the approver's own words.
+                        maxLength: 1024
+                        type: string
+                      risks:
+                        description: Risks are those that were accepted.
+                        items:
+                          description: 'Risk is a reason for which approval: IfRisky
+                            holds an upgrade.'
+                          properties:
+                            kind:
+                              description: |-
+                                Kind is Permissions, Webhook, Registry, MajorVersion, NoRollback, Signer, APIRemoved, MaskedByPatch,
+                                SkippedVersion or IgnoredValue.
+                              type: string
+                            message:
+                              description: Message says what the upgrade would do.
+                              type: string
+                          required:
+                          - kind
+                          - message
+                          type: object
+                        maxItems: 64
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      time:
+                        description: Time is when, by the approver's clock. For a
+                          field manager, it is that manager's last write.
+                        format: date-time
+                        pattern: ^[-0-9]+T[0-9:]+(\.[0-9]+)?(Z|[-+][01][0-9]:[0-5][0-9])$
+                        type: string
+                      user:
+                        description: User is the approver. The admission policy revisor-approvers
+                          refuses any name but the requester's own.
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                    required:
+                    - extensionUID
+                    - time
+                    type: object
+                    x-kubernetes-validations:
+                    - message: an approval has a user or a fieldManager, and not both
+                      rule: '!has(self.user) || !has(self.fieldManager)'
                   approvedVersion:
                     description: ApprovedVersion approves the bundle that has this
                       version or digest, which then waits for no window or wave either.
                     maxLength: 128
                     type: string
                   historyLimit:
-                    description: HistoryLimit is how many archived revisions are kept,
-                      5 by default. A pinned one and the way back are always spared.
+                    description: |-
+                      HistoryLimit is how many archived revisions are kept, 5 by default. Those of proxy changes go first. A pinned one
+                      and the way back are always spared.
                     format: int32
                     minimum: 0
                     type: integer
@@ -313,6 +380,31 @@ spec:
                         maxLength: 71
                         pattern: ^sha256:[0-9a-f]{64}$
                         type: string
+                      hopDigests:
+                        description: HopDigests name the only content that each of
+                          these versions may have, if an upgrade leads through it.
+                        items:
+                          description: HopDigest ties a version to its content.
+                          properties:
+                            digest:
+                              description: Digest is that of its image or archive.
+                              maxLength: 71
+                              pattern: ^sha256:[0-9a-f]{64}$
+                              type: string
+                            version:
+                              description: Version is the bundle's.
+                              maxLength: 128
+                              minLength: 1
+                              type: string
+                          required:
+                          - digest
+                          - version
+                          type: object
+                        maxItems: 64
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - version
+                        x-kubernetes-list-type: map
                       packageName:
                         description: PackageName cannot change.
                         maxLength: 253
@@ -411,6 +503,31 @@ spec:
                         maxLength: 71
                         pattern: ^sha256:[0-9a-f]{64}$
                         type: string
+                      hopDigests:
+                        description: HopDigests name the only content that each of
+                          these versions may have, if an upgrade leads through it.
+                        items:
+                          description: HopDigest ties a version to its content.
+                          properties:
+                            digest:
+                              description: Digest is that of its image or archive.
+                              maxLength: 71
+                              pattern: ^sha256:[0-9a-f]{64}$
+                              type: string
+                            version:
+                              description: Version is the bundle's.
+                              maxLength: 128
+                              minLength: 1
+                              type: string
+                          required:
+                          - digest
+                          - version
+                          type: object
+                        maxItems: 64
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - version
+                        x-kubernetes-list-type: map
                       name:
                         description: Name is the chart's name in the repository.
                         maxLength: 250
@@ -655,6 +772,11 @@ spec:
                   description: ChangeStatus is an extension's part in one kind of
                     change.
                   properties:
+                    finished:
+                      description: Finished is when the last such change ended under
+                        a policy. A soak counts from there.
+                      format: date-time
+                      type: string
                     id:
                       description: 'ID tells one change from the next: Observed for
                         a proxy, and the bundle''s digest for an upgrade.'
@@ -690,13 +812,16 @@ spec:
                       - Done
                       - Held
                       - Resolving
+                      - Frozen
+                      - AwaitingAge
                       - AwaitingWindow
                       - AwaitingTurn
                       - RollingOut
                       - Failed
                       type: string
                     until:
-                      description: Until is when the window that it waits for opens.
+                      description: Until is when the window that it waits for opens,
+                        or when the freeze, the minAge or the soak ends.
                       format: date-time
                       type: string
                   required:

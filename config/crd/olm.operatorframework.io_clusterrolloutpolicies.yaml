@@ -41,7 +41,7 @@ spec:
       openAPIV3Schema:
         description: |-
           ClusterRolloutPolicy paces the changes that nobody asked of an extension: upgrades from a catalog or a polled tag,
-          and a new proxy or CA. An extension that several select waits for them all.
+          and a new proxy or CA. Its freezes hold edits too. An extension that several select waits for them all.
         properties:
           apiVersion:
             description: |-
@@ -83,6 +83,7 @@ spec:
                     from:
                       description: From is when it begins. Without it, it has begun.
                       format: date-time
+                      pattern: ^[-0-9]+T[0-9:]+(\.[0-9]+)?(Z|[-+][01][0-9]:[0-5][0-9])$
                       type: string
                     reason:
                       description: Reason is shown on each extension that it holds.
@@ -92,6 +93,7 @@ spec:
                       description: Until is when it ends. Without it, it lasts until
                         it is removed.
                       format: date-time
+                      pattern: ^[-0-9]+T[0-9:]+(\.[0-9]+)?(Z|[-+][01][0-9]:[0-5][0-9])$
                       type: string
                   type: object
                   x-kubernetes-validations:
@@ -223,6 +225,22 @@ spec:
                       - Proxy
                       - Upgrade
                       type: string
+                    soak:
+                      description: Soak is set if the policy has one, and a lower
+                        wave has changed.
+                      properties:
+                        until:
+                          description: Until is when it ends, or has ended.
+                          format: date-time
+                          type: string
+                        wave:
+                          description: Wave is the one that follows it.
+                          format: int32
+                          type: integer
+                      required:
+                      - until
+                      - wave
+                      type: object
                     waiting:
                       description: Waiting counts the extensions that have not begun.
                       format: int32
@@ -329,6 +347,25 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              freeze:
+                description: Freeze is set while one is in force.
+                properties:
+                  holds:
+                    description: Holds names the extensions that have a change which
+                      it keeps back.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  reason:
+                    description: Reason is the freeze's.
+                    type: string
+                  until:
+                    description: Until is when it ends, with those that follow it
+                      at once. It is absent if there is no end.
+                    format: date-time
+                    type: string
+                type: object
               observedGeneration:
                 default: -1
                 description: ObservedGeneration is the generation that this status

@@ -19,9 +19,9 @@ spec:
     - {name: home, expression: "oldObject.metadata.?annotations[?'olm.operatorframework.io/service-account-namespace'].orValue('')"}
     - {name: account, expression: "oldObject.metadata.?annotations[?'olm.operatorframework.io/service-account-name'].orValue('')"}
   validations:
-    # The CRD keeps the rest of the spec from changing.
+    # The CRD keeps the rest of the spec from changing, but for one more entry in its approvals.
     - expression: |-
-        oldObject.spec.lifecycleState == 'Pending' && object.spec.lifecycleState == 'Active' &&
+        oldObject.spec.lifecycleState == 'Pending' && object.spec.lifecycleState != 'Archived' &&
         object.spec.?progressDeadlineMinutes == oldObject.spec.?progressDeadlineMinutes &&
         object.metadata.?labels == oldObject.metadata.?labels && object.metadata.?annotations == oldObject.metadata.?annotations &&
         object.metadata.?finalizers == oldObject.metadata.?finalizers &&

@@ -47,7 +47,7 @@ spec:
           annotations:
             summary: "An upgrade waits. Run `revisor diff {{ $labels.extension }}`, then `revisor approve {{ $labels.extension }}`."
         - alert: RevisorChangeWaitsLong
-          expr: time() - min by (extension, kind) (revisor_extension_change_since_seconds{state=~"AwaitingWindow|AwaitingTurn"}) > 8 * 86400
+          expr: time() - min by (extension, kind) (revisor_extension_change_since_seconds{state=~"AwaitingAge|AwaitingWindow|AwaitingTurn"}) > 8 * 86400
           labels: {severity: warning}
           annotations:
             summary: "A change ({{ $labels.kind }}) to {{ $labels.extension }} has waited over 8 days. Run `revisor status {{ $labels.extension }}`."
@@ -63,6 +63,12 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: "The policy {{ $labels.policy }} is invalid, and holds what it selects. Run `kubectl get rolloutpolicies`."
+        - alert: RevisorFreezeHoldsChange
+          expr: max by (extension) (revisor_extension_hold{gate="Freeze"})
+          for: 15m
+          labels: {severity: info}
+          annotations:
+            summary: "A freeze holds a change to {{ $labels.extension }}. Run `revisor status {{ $labels.extension }}`."
         - alert: RevisorPinHidesEdit
           expr: max by (extension) (revisor_extension_hold{gate="Pin"})
           for: 1h

@@ -55,9 +55,16 @@ tests:
     input_series:
       - {series: 'revisor_extension_hold{extension="widgets",gate="Pin"}', values: 1+0x15}
       - {series: 'revisor_extension_hold{extension="gadgets",gate="Window"}', values: 1+0x15}
+      - {series: 'revisor_extension_hold{extension="stores",gate="Freeze"}', values: 1+0x15}
       - {series: 'revisor_proxy_condition{proxy="cluster",type="Degraded",status="True",reason="InvalidProxyConfig"}', values: 1 1 1 stale}
       - {series: revisor_proxy_login_failures_total, values: 0 4 8 12 12 12 12 12}
     alert_rule_test:
+      - {alertname: RevisorFreezeHoldsChange, eval_time: 10m}
+      - alertname: RevisorFreezeHoldsChange
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: info, extension: stores}
+            exp_annotations: {summary: "A freeze holds a change to stores. Run `revisor status stores`."}
       - {alertname: RevisorPinHidesEdit, eval_time: 55m}
       - alertname: RevisorPinHidesEdit
         eval_time: 65m

@@ -118,7 +118,12 @@ type comparison struct {
 // compare compares the revisions that are given, or else shows the change that waits, or else the last one.
 func (s extensionState) compare(ctx context.Context, env preview.Env, given []string) (comparison, error) {
 	name := s.extension.Name
-	if len(given) == 0 && s.isPaced() {
+	frozen := s.extension.Status.Hold(v1.GateFreeze) != nil
+	if len(given) == 0 && frozen && s.newestIn(v1.LifecycleStatePending) == nil {
+		result, err := preview.RunPaced(ctx, env, s.extension, s.revisions)
+		return comparison{Result: result}, err
+	}
+	if len(given) == 0 && s.isPaced() && !frozen {
 		result, err := preview.RunPaced(ctx, env, s.extension, s.revisions)
 		return comparison{Result: result, approval: "To let it go now: revisor approve " + name}, err
 	}
@@ -136,7 +141,7 @@ func (s extensionState) compare(ctx context.Context, env preview.Env, given []st
 	if len(given) == 0 && (progress.Reason == v1.ReasonBlocked || progress.Reason == v1.ReasonInvalidConfiguration) {
 		found.Faults, found.past = append(found.Faults, progress.Message), false
 	}
-	if revision.IsPending(to) {
+	if revision.AwaitsApproval(to) {
 		found.approval = fmt.Sprintf("To approve this: revisor approve %s --revision %d", name, to.Spec.Revision)
 	}
 	return found, err

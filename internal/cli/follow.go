@@ -10,12 +10,14 @@ import (
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/kube/condition"
 	"github.com/revisor-k8s/revisor/internal/preview"
+	"github.com/revisor-k8s/revisor/revision"
 )
 
 const (
@@ -56,10 +58,7 @@ func (f *waitFlags) follow(cmd *cobra.Command, c *cluster, edited *v1.ClusterExt
 		if progressing.ObservedGeneration < state.extension.Generation {
 			return false, nil
 		}
-		// An approval changes no generation, so a status from before it shows only in this.
-		offer := condition.Of(state.extension.Status.Conditions, v1.TypeUpgradeAvailable)
-		if offer.Reason == v1.ReasonAwaitingApproval && len(state.revisions) > 0 &&
-			state.newestIn(v1.LifecycleStatePending) == nil {
+		if state.predatesApproval() {
 			return false, nil
 		}
 		view.show(state, progressing)
@@ -74,17 +73,35 @@ func (f *waitFlags) follow(cmd *cobra.Command, c *cluster, edited *v1.ClusterExt
 	})
 }
 
+// predatesApproval reports whether status is from before a revision was approved, which changes no generation.
+func (s extensionState) predatesApproval() bool {
+	newest := s.revisions.Live().Newest()
+	reason := condition.Of(s.extension.Status.Conditions, v1.TypeUpgradeAvailable).Reason
+	if reason == v1.ReasonAwaitingApproval {
+		return newest != nil && s.revisions.Last(revision.AwaitsApproval) == nil
+	}
+	return isPacing(reason) && newest != nil && revision.IsActive(newest) && !revision.HasBegun(newest) &&
+		newest.Spec.Key.BundleDigest == s.extension.Status.Change(v1.ChangeUpgrade).ID
+}
+
 // judge tells from a status that is up to date whether the wait is over, and if so whether it failed.
 // known is the newest revision from before the command, and steady is how long the reason has been the same.
 func judge(state extensionState, known int64, steady time.Duration) (over bool, err error) {
 	name, progressing := state.extension.Name, progressOf(state.extension)
 	patient := steady < retryPatience
+	// A rollout that is well goes on to its end, but one that has stalled would wait for its cure until the freeze is over.
+	frozen, conditions := state.extension.Status.Hold(v1.GateFreeze), state.extension.Status.Conditions
+	if frozen != nil && !meta.IsStatusConditionTrue(conditions, v1.TypeReady) &&
+		(progressing.Reason == v1.ReasonFrozen || meta.IsStatusConditionTrue(conditions, v1.TypeStalled)) {
+		return true, fmt.Errorf("%s\nThe change is saved, and goes ahead when the freeze ends", frozen.Message)
+	}
 	switch progressing.Reason {
 	case v1.ReasonSucceeded:
 		// The old revision is archived once its objects are gone.
 		pruning := len(state.revisions.Live()) > 1
 		return !pruning || !patient, nil
-	case v1.ReasonAwaitingApproval, v1.ReasonAwaitingWindow, v1.ReasonAwaitingTurn, v1.ReasonBundleFailed:
+	case v1.ReasonAwaitingApproval, v1.ReasonAwaitingWindow, v1.ReasonAwaitingTurn, v1.ReasonBundleFailed,
+		v1.ReasonAwaitingAge, v1.ReasonFrozen:
 		return true, nil // What was asked for has rolled out, or is for a person to approve.
 	case v1.ReasonPaused:
 		return true, fmt.Errorf("%s\nThe change is saved, and goes ahead after \"revisor resume %s\"",

@@ -44,7 +44,7 @@ func newHistoryCommand() *cobra.Command {
 	var noHeaders bool
 	cmd := &cobra.Command{
 		Use:   "history [EXTENSION]",
-		Short: "List the rollouts of one extension or of all, with their causes and outcomes",
+		Short: "List the rollouts of one extension or of all, with their causes, outcomes and approvals",
 		Example: `  # What changed last night
   revisor history --since 12h
 
@@ -199,11 +199,12 @@ func historyRows(entries []historyEntry, format dataFormat, fleet bool) [][]stri
 	}
 	add("TIME", "EXTENSION", []string{"REVISION", "VERSION", "STATE", "RESULT", "AGE", "CAUSE"}, "BUNDLE",
 		"PROXY", "CONFIG")
-	for _, entry := range entries {
+	for i, entry := range entries {
 		spec, rollout, cause := entry.Spec, entry.Rollout, entry.Rollout.Cause
 		if rollout.Failure != "" {
 			cause += "; failed: " + format.note(rollout.Failure)
 		}
+		cause += approvalsIn(entry, entries[:i], format)
 		add(rollout.Time.Local().Format(time.RFC3339), rollout.Extension,
 			[]string{
 				strconv.FormatInt(spec.Revision, 10), rollout.Version, string(spec.LifecycleState), rollout.Outcome,
@@ -225,8 +226,10 @@ func resultOf(r *v1.ClusterExtensionRevision) string {
 		return v1.ReasonChecksFailed
 	case revision.IsStalled(r):
 		return v1.ReasonFailed
-	case revision.IsPending(r):
+	case revision.AwaitsApproval(r):
 		return v1.ReasonAwaitingApproval
+	case revision.IsPending(r):
+		return v1.ReasonApproved
 	case revision.IsArchived(r):
 		return "Superseded"
 	}

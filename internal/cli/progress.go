@@ -107,7 +107,7 @@ func (v *progressView) finish(state extensionState) {
 		runs = labelOf(installed)
 	}
 	v.screen.Printf(terminal.Green, "%s runs %s.", name, runs)
-	if pending := state.newestIn(v1.LifecycleStatePending); pending != nil {
+	if pending := state.revisions.Last(revision.AwaitsApproval); pending != nil {
 		v.screen.Printf(terminal.Yellow, "Its %s awaits approval. See it with \"revisor diff %s\".", labelOf(pending), name)
 		for _, risk := range state.extension.Status.Risks {
 			printRows(v.screen, paragraph(terminal.Yellow, "risk: ", risk.Message))

@@ -16,7 +16,7 @@ func newRetryCommand() *cobra.Command {
 		Use:   "retry EXTENSION",
 		Short: "Try a bundle, config or hook that has failed again",
 		Long: `A rollout that failed is not tried again by itself. Retry lets it go once more, with the config that the spec has now.
-It waits for no window or wave, but it does for an approval.
+It waits for no window or wave, but it does for an approval and for the end of a freeze.
 If a chart's hook has failed, that runs again, and those that have succeeded do not.`,
 		Example: "  revisor retry argocd",
 	}

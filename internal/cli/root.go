@@ -70,7 +70,7 @@ func newRootCommand(program string) *cobra.Command {
 		newInstallCommand(), newUpgradeCommand(), newUninstallCommand(), newMigrateCommand(),
 		newApproveCommand(), newRollbackCommand(), newRetryCommand(), newUnpinCommand(), newPauseCommand(), newResumeCommand(),
 		newListCommand(), newSearchCommand(), newStatusCommand(), newHistoryCommand(), newDiffCommand(), newPlanCommand(),
-		newRenderCommand(), newRBACCommand(), newPushCommand(), newImagesCommand(), newMirrorCommand(),
+		newExportCommand(), newRenderCommand(), newRBACCommand(), newPushCommand(), newImagesCommand(), newMirrorCommand(),
 		newManifestsCommand(), newControllerCommand(), newVersionCommand(),
 	)
 	return root

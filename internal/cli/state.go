@@ -47,7 +47,12 @@ func (s extensionState) revision(given string) (*v1.ClusterExtensionRevision, er
 // isPaced reports whether a policy holds an upgrade, which then has no revision.
 func (s extensionState) isPaced() bool {
 	reason := condition.Of(s.extension.Status.Conditions, v1.TypeUpgradeAvailable).Reason
-	return reason == v1.ReasonAwaitingWindow || reason == v1.ReasonAwaitingTurn
+	return isPacing(reason) || s.extension.Status.Change(v1.ChangeUpgrade).State == v1.ChangeFrozen
+}
+
+// isPacing reports whether a reason is a wait under a policy that an approval would end.
+func isPacing(reason string) bool {
+	return reason == v1.ReasonAwaitingAge || reason == v1.ReasonAwaitingWindow || reason == v1.ReasonAwaitingTurn
 }
 
 func causeOf(r *v1.ClusterExtensionRevision) string { return r.Annotations[v1.ChangeCauseAnnotation] }
@@ -72,6 +77,9 @@ func stateOf(extension *v1.ClusterExtension) string {
 	}
 	if extension.Spec.Rollout.Paused && reason != v1.ReasonPaused {
 		states = append(states, v1.ReasonPaused)
+	}
+	if extension.Status.Hold(v1.GateFreeze) != nil && reason != v1.ReasonFrozen {
+		states = append(states, v1.ReasonFrozen)
 	}
 	if extension.Spec.Rollout.PinnedRevision != 0 {
 		states = append(states, "Pinned")

@@ -171,7 +171,7 @@ func overviewRows(extension *v1.ClusterExtension, stopped bool) []terminal.Row {
 		add(style, c.Type, text)
 	}
 	for _, hold := range preview.PacedHolds(extension) {
-		if !slices.Contains(told, hold.Message) {
+		if !strings.Contains(strings.Join(told, "\n"), hold.Message) {
 			add(terminal.Yellow, "Waiting", hold.Message)
 		}
 	}

@@ -108,6 +108,7 @@ func newManager(config *rest.Config, options Options) (manager.Manager, error) {
 				&apiextensionsv1.CustomResourceDefinition{}: {Transform: keepName},
 				&rbacv1.ClusterRole{}:                       {Label: roles},
 				&v1.ClusterExtensionRevision{}:              {Transform: slimRevision},
+				&v1.ClusterExtension{}:                      {Transform: slimExtension},
 			},
 			// Reading another kind through the cache would quietly start to hold every such object.
 			ReaderFailOnMissingInformer: true,
@@ -154,7 +155,7 @@ func indexRevisions(ctx context.Context, c cache.Cache) (applier.Lister, error) 
 // slimRevision drops from a cached revision what no controller reads: most inline objects of an archived one.
 func slimRevision(object any) (any, error) {
 	if rev, ok := object.(*v1.ClusterExtensionRevision); ok {
-		rev.ManagedFields = nil
+		rev.ManagedFields = extension.ApprovingManagers(rev)
 		if revision.IsArchived(rev) {
 			for i := range rev.Spec.Phases {
 				phase := &rev.Spec.Phases[i]
@@ -162,6 +163,14 @@ func slimRevision(object any) (any, error) {
 					func(entry v1.PhaseObject) bool { return entry.Ref == nil && !extension.ReadsArchived(rev, entry) }))
 			}
 		}
+	}
+	return object, nil
+}
+
+// slimExtension drops from a cached extension the field managers that no controller reads.
+func slimExtension(object any) (any, error) {
+	if ext, ok := object.(*v1.ClusterExtension); ok {
+		ext.ManagedFields = extension.ApprovingManagers(ext)
 	}
 	return object, nil
 }

@@ -38,15 +38,19 @@ func (f Facts) isReviewed() bool {
 
 // isApproved reports whether somebody has approved the goal, in the spec or on its revision.
 func (f Facts) isApproved(goal revision.Content) bool {
-	inSpec := revision.IsApproved(f.Extension.Spec.Rollout, goal.BundleDigest, f.Next.Version, f.History)
-	return inSpec || f.wasActivated(goal)
+	return f.isApprovedInSpec(goal) || f.wasActivated(goal)
 }
 
-// wasActivated reports whether somebody has set a Pending revision with this content to Active.
+func (f Facts) isApprovedInSpec(goal revision.Content) bool {
+	return revision.IsApproved(f.Extension.Spec.Rollout, goal.BundleDigest, f.Next.Version, f.History)
+}
+
+// wasActivated reports whether somebody has set a Pending revision with this content to Active, or given it a record.
 // That approval carries over to the same content with another proxy, and to nothing else.
 func (f Facts) wasActivated(content revision.Content) bool {
 	return slices.ContainsFunc(f.History.Candidates(), func(rev *v1.ClusterExtensionRevision) bool {
-		return !revision.IsPending(rev) && revision.ContentOf(rev) == content && f.annotations(rev).NeedsApproval
+		return revision.ContentOf(rev) == content &&
+			(!revision.IsPending(rev) && f.annotations(rev).NeedsApproval || len(revision.OwnApprovals(rev)) > 0)
 	})
 }
 
@@ -62,6 +66,10 @@ func (f Facts) specApproves(rev *v1.ClusterExtensionRevision, history revision.H
 
 // AwaitingApproval is Progressing for a Pending revision.
 func AwaitingApproval(rev *v1.ClusterExtensionRevision) metav1.Condition {
+	if !revision.AwaitsApproval(rev) {
+		return condition.False(v1.TypeProgressing, v1.ReasonApproved, fmt.Sprintf(
+			"%s is approved; `revisor status %s` says what it waits for", Describe(rev), rev.Labels[v1.OwnerNameLabel]))
+	}
 	how := "or set spec.rollout.approvedVersion: " + revision.Version(rev)
 	if revision.AnnotationsOf(rev).VersionReused {
 		how = "since approvedVersion cannot tell this image from another with the same version"

@@ -16,7 +16,7 @@ type RiskMemo struct{ risks map[comparison][]v1.Risk }
 
 type comparison struct{ from, to revision.Content }
 
-// assess finds the risks of the offers that may need approval.
+// assess finds the risks of the offers that may need approval, and those that an approval is to record.
 func (g *gatherer) assess(ctx context.Context) {
 	if g.ConfigHash == "" || g.UnderHelm {
 		return
@@ -30,6 +30,12 @@ func (g *gatherer) assess(ctx context.Context) {
 		// Where the risks decide, an upgrade with unknown risks does not go ahead.
 		if err != nil && (g.Unidentified || g.Extension.Spec.Rollout.Approval == v1.ApprovalIfRisky) {
 			g.Next.Image, g.Successor, g.Problem = "", Offer{}, cmp.Or(g.Problem, err)
+		}
+	}
+	if g.Next.Image != "" && g.lacksApprovalRecord(goal) {
+		var err error
+		if g.Next.Risks, err = g.risksOf(ctx, g.Next, used); err != nil {
+			g.Next.Risks = []v1.Risk{{Kind: v1.RiskUnknown, Message: "the risks could not be assessed: " + err.Error()}}
 		}
 	}
 	if g.Successor.Image != "" {

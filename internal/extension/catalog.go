@@ -21,7 +21,8 @@ type resolution struct {
 	// is installed.
 	Path      []string
 	Available *v1.AvailableVersions
-	// Last is where Path ends.
+	// Hops are the bundles of Path, and Last is where it ends.
+	Hops []revision.Bundle
 	Last revision.Bundle
 	// Skipped is the failed versions that were left out to get to Bundle.
 	Skipped []string
@@ -124,7 +125,7 @@ func (c chooser) fromCatalog(choice catalog.Choice) resolution {
 	}
 	for _, hop := range append([]*catalog.Bundle{choice.Bundle}, choice.Package.Path(choice.Bundle, c.query)...) {
 		chosen.Last = identify(hop)
-		chosen.Path = append(chosen.Path, chosen.Last.Version)
+		chosen.Path, chosen.Hops = append(chosen.Path, chosen.Last.Version), append(chosen.Hops, chosen.Last)
 	}
 	return chosen
 }

@@ -11,6 +11,8 @@ import (
 	"github.com/revisor-k8s/revisor/applier"
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/kube/condition"
+	"github.com/revisor-k8s/revisor/internal/policy"
+	"github.com/revisor-k8s/revisor/revision"
 )
 
 const maxChangeMessage = 500
@@ -21,8 +23,8 @@ func (p pass) changes(progress metav1.Condition) []v1.ChangeStatus {
 		return p.unrecordedChanges(progress)
 	}
 	all := []v1.ChangeStatus{p.finishChange(p.proxyChange(), p.decision.Hold(v1.GateProxyTurn), progress)}
-	upgrade := p.finishChange(p.upgradeChange(), p.decision.Hold(v1.GateWindow, v1.GateTurn), progress)
-	if upgrade.State != v1.ChangeDone || upgrade.Observed != "" {
+	upgrade := p.finishChange(p.upgradeChange(), p.pacingHold(), progress)
+	if upgrade.State != v1.ChangeDone || upgrade.Observed != "" || upgrade.Finished != nil {
 		all = append(all, upgrade)
 	}
 	return all
@@ -44,7 +46,7 @@ func (p pass) unrecordedChanges(progress metav1.Condition) []v1.ChangeStatus {
 	}
 	return []v1.ChangeStatus{
 		p.finishChange(proxy, nil, progress),
-		p.finishChange(upgrade, p.decision.Hold(v1.GateWindow, v1.GateTurn), progress),
+		p.finishChange(upgrade, p.pacingHold(), progress),
 	}
 }
 
@@ -68,15 +70,20 @@ func (p pass) upgradeChange() v1.ChangeStatus {
 	unasked := p.isSettled() && !p.isPinned() && !p.wasAsked() && !isManual
 	mayGo := slices.Contains(p.decision.Permit.Contents, p.decision.Goal) && !p.decision.Withholds()
 	unready := p.decision.Hold(v1.GateHistory, v1.GateUpgradeable)
+	// A soak follows any upgrade, so a later wave must not slip past one that was asked for or approved.
+	soaks := slices.ContainsFunc(p.Policies, func(own policy.Policy) bool { return own.Soak > 0 })
+	isNew := change.ID != "" && change.ID != p.after.Installed().Spec.Key.BundleDigest
 	switch {
-	case unasked && change.ID == "" && cmp.Or(p.Problem, p.Unlisted) != nil:
+	case change.ID == "" && cmp.Or(p.Problem, p.Unlisted) != nil && (unasked || soaks && p.Resolving):
 		// Not knowing means wait: this may be the canary for an upgrade that a later wave can read.
 		change.State, change.Message = v1.ChangeResolving, cmp.Or(p.Problem, p.Unlisted).Error()
 	case unasked && unready != nil:
 		change.State, change.Message = v1.ChangeResolving, unready.Message
 	case p.isPaced(p.decision.Goal) && p.isHealthy() && mayGo:
 		change.State, change.Message = p.unrecordedState()
-	case change.ID != "" && change.ID != p.after.Installed().Spec.Key.BundleDigest:
+	case isNew && soaks && mayGo && !p.isStalled() && p.applied.Problem == nil:
+		change.State = v1.ChangeRollingOut
+	case isNew:
 		change.State = v1.ChangeHeld
 	}
 	return change
@@ -93,16 +100,50 @@ func (p pass) finishChange(change v1.ChangeStatus, hold *Hold, progress metav1.C
 	case hold != nil:
 		change.State, change.Message, change.Until = p.stateUnder(hold), hold.Message, timeOrNil(hold.Until)
 	}
+	change.Finished = p.finished(change)
 	if change.State == v1.ChangeDone {
-		return v1.ChangeStatus{Kind: change.Kind, State: change.State, Observed: change.Observed}
+		return v1.ChangeStatus{Kind: change.Kind, State: change.State, Observed: change.Observed, Finished: change.Finished}
 	}
 	change.Message = condition.Clip(change.Message, maxChangeMessage)
 	change.Since = cmp.Or(p.Extension.Status.Change(change.Kind).Since, new(metav1.NewTime(p.Now).Rfc3339Copy()))
 	return change
 }
 
+// finished returns when the last change of a kind ended, which may be in this pass. An upgrade that was asked for or
+// approved counts too: a later wave should not follow it at once either.
+func (p pass) finished(change v1.ChangeStatus) *metav1.Time {
+	if len(p.Policies) == 0 {
+		return nil
+	}
+	before, installed := p.Extension.Status.Change(change.Kind), p.after.Installed()
+	isUnderWay := func(c v1.ChangeStatus) bool { return c.State == v1.ChangeRollingOut || c.State == v1.ChangeFailed }
+	ended := isUnderWay(before) && !isUnderWay(change)
+	if change.Kind == v1.ChangeProxy {
+		ended = ended || before.Since != nil && change.State == v1.ChangeDone
+	} else if reported := p.Extension.Status.Install; reported != nil && installed != nil {
+		ended = ended || reported.Bundle.Version != revision.Version(installed)
+	}
+	if ended {
+		return timeOrNil(nextSecond(p.Now))
+	}
+	return before.Finished
+}
+
+// pacingHold returns the hold of a policy on an upgrade that it paces, or nil. A freeze holds other changes too.
+func (p pass) pacingHold() *Hold {
+	holds := p.decision.Holds
+	if len(holds) > 0 && holds[0].Gate == v1.GateFreeze && p.isPaced(p.decision.Goal) {
+		return &holds[0]
+	}
+	return p.decision.Hold(v1.GateMinAge, v1.GateWindow, v1.GateTurn)
+}
+
 func (p pass) stateUnder(hold *Hold) v1.ChangeState {
 	switch {
+	case hold.Gate == v1.GateFreeze:
+		return v1.ChangeFrozen
+	case hold.Gate == v1.GateMinAge:
+		return v1.ChangeAwaitingAge
 	case hold.Gate == v1.GateWindow:
 		return v1.ChangeAwaitingWindow
 	case hold.Gate == v1.GateTurn && p.decision.Hold(v1.GateProxyTurn) != nil:

@@ -104,7 +104,7 @@ func (g *gatherer) chooseChart(ctx context.Context, failed []string) (chosen res
 	for _, hop := range route {
 		chosen.Path = append(chosen.Path, hop.Version)
 	}
-	chosen.Bundle, chosen.Last = route[0], route[len(route)-1]
+	chosen.Bundle, chosen.Hops, chosen.Last = route[0], route, route[len(route)-1]
 	c.addOffers(ctx, &chosen, releases)
 	return chosen, c.followEarlierWave(ctx, &chosen.Bundle)
 }

@@ -37,6 +37,8 @@ type Facts struct {
 	Next Offer
 	// Unlisted is why the versions of its chart are not known. That is a Problem only if an edit waits for them.
 	Unlisted error
+	// Sightings say since when each newer bundle has been on offer. They are kept only under a minAge.
+	Sightings []Sighting
 	// Order tells an upgrade from a downgrade.
 	Order revision.Order
 	// Successor is what the catalog has after a version that has failed, or zero.

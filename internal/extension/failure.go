@@ -260,14 +260,19 @@ func (d *Decision) offerSuccessor(facts Facts, held *Hold) {
 	}
 	d.lead(revision.Target{Key: keyOf(facts.contentOf(next)), Pending: true})
 	skipped := strings.Join(next.Skipped, " and ")
-	d.Risks = append([]v1.Risk{{
-		Kind: v1.RiskSkippedVersion,
-		Message: fmt.Sprintf("it leaves out %s, which has failed; %s comes only after that", skipped,
-			next.Version),
-	}}, next.Risks...)
+	d.Risks = append(skipRisks(next.Skipped, next.Version), next.Risks...)
 	d.add(&Hold{
 		Gate: v1.GateApproval, Reason: v1.ReasonAwaitingApproval,
 		Message: fmt.Sprintf("%s would leave out %s, and waits for `revisor approve %s`", next.Version, skipped,
 			facts.Extension.Name),
 	})
+}
+
+// skipRisks returns the risk of an upgrade to a version that leaves out failed ones, if there are any.
+func skipRisks(skipped []string, version string) []v1.Risk {
+	if len(skipped) == 0 {
+		return nil
+	}
+	return []v1.Risk{{Kind: v1.RiskSkippedVersion, Message: fmt.Sprintf(
+		"it leaves out %s, which has failed; %s comes only after that", strings.Join(skipped, " and "), version)}}
 }

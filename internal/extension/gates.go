@@ -22,7 +22,7 @@ type Hold struct {
 type gate func(facts Facts, goal revision.Content) *Hold
 
 // bundleGates stand before a change of bundle, in the order in which they are asked.
-var bundleGates = []gate{unrecorded, dependencies, upgradeable, helmDowngrade, approval, window, turn}
+var bundleGates = []gate{unrecorded, dependencies, upgradeable, helmDowngrade, approval, freeze, minAge, window, turn}
 
 // firstHold asks the gates, and stops at the first that is closed.
 func firstHold(facts Facts, goal revision.Content) *Hold {
@@ -30,13 +30,13 @@ func firstHold(facts Facts, goal revision.Content) *Hold {
 		return hold
 	}
 	if goal.IsZero() || facts.isPinned() {
-		return nil // A pin is a rollback, which waits for nothing.
+		return freeze(facts, goal) // A pin is a rollback, which waits for nothing, unless it leads forward.
 	}
 	if hold := failure(facts, goal); hold != nil {
 		return hold
 	}
 	if goal.BundleDigest == facts.running().BundleDigest {
-		return nil
+		return freeze(facts, goal)
 	}
 	for _, gate := range bundleGates {
 		if hold := gate(facts, goal); hold != nil {

@@ -112,6 +112,7 @@ func Gather(ctx context.Context, from Sources, extension *v1.ClusterExtension, h
 	g.Resolving = errors.Is(sourceErr, applier.ErrPulling)
 	g.Problem = cmp.Or(providerErr, configErr, sourceErr)
 	g.nameFailure()
+	g.noteOffers(ctx, chosen)
 	g.tryDestination(ctx, chosen.Last)
 	g.findSuccessor(ctx)
 	g.tryInstalled(ctx)
@@ -150,8 +151,12 @@ func (g *gatherer) findPolicies() {
 	if _, err := policy.WaveOf(g.Extension); err != nil {
 		g.warn("%v", err)
 	}
+	if age, _ := g.longestMinAge(); age > 0 {
+		g.Sightings = sightingsOf(g.Extension)
+	}
 	if g.UnderHelm {
-		g.warn("ClusterRolloutPolicy %s does not pace a Helm release; use --applier=revisions", g.Facts.Policies[0].Name)
+		g.warn("ClusterRolloutPolicy %s does not pace a Helm release, though its freezes hold one; use --applier=revisions",
+			g.Facts.Policies[0].Name)
 	}
 }
 

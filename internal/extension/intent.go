@@ -94,9 +94,12 @@ func (f Facts) intentOf(target revision.Target, goal revision.Content) revision.
 	if rev := f.History.WithBundle(content.BundleDigest); offer.Version == "" && rev != nil {
 		intent.Place = f.Order[revision.Version(rev)]
 	}
+	intent.Held = target.Intent.Held
 	begun := existing != nil && revision.HasBegun(existing)
 	if !begun {
 		intent.NeedsApproval = target.Pending || f.wasActivated(content)
+	} else {
+		intent.NeedsApproval = f.annotations(existing).NeedsApproval // A rollback has the rest from what it leaves.
 	}
 	if !begun || content != f.running() || f.proxyIsDue() && !target.KeepsProxy {
 		intent.Tries = f.trialsOf(target, goal, offer)

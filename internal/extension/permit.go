@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/policy"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -23,12 +24,14 @@ type Permit struct {
 	Begun int64
 	// Until is when a window closes for the first of the contents, or zero.
 	Until time.Time
+	// Expires is when a freeze begins, or zero. Every gate must then be asked again.
+	Expires time.Time
 }
 
 // Allows reports whether a revision of an extension may make its first write.
 func (p Permit) Allows(extension *v1.ClusterExtension, rev *v1.ClusterExtensionRevision, now time.Time) bool {
 	at := slices.Index(p.Contents, revision.ContentOf(rev))
-	expired := at == 0 && !p.Until.IsZero() && !now.Before(p.Until)
+	expired := at == 0 && !p.Until.IsZero() && !now.Before(p.Until) || !p.Expires.IsZero() && !now.Before(p.Expires)
 	return p.Extension == extension.UID && p.Generation == extension.Generation && at >= 0 && !expired &&
 		p.Begun != rev.Spec.Revision
 }
@@ -40,6 +43,7 @@ func (f Facts) permit(d Decision) Permit {
 	}
 	for _, p := range f.Policies {
 		permit.Policies += fmt.Sprintln(p.UID, p.Generation, f.haltedByOthers(p))
+		permit.Expires = policy.Earliest(permit.Expires, p.NextFreeze(f.Extension.Name, f.Now))
 	}
 	if d.Hold(v1.GatePause) != nil {
 		return permit
@@ -58,4 +62,13 @@ func (f Facts) permit(d Decision) Permit {
 		}
 	}
 	return permit
+}
+
+// NextEvent returns when the clock alone may next change a decision, or zero.
+func (d Decision) NextEvent() time.Time {
+	next := policy.Earliest(d.Permit.Until, d.Permit.Expires)
+	for _, hold := range d.Holds {
+		next = policy.Earliest(next, hold.Until)
+	}
+	return next
 }

@@ -26,6 +26,8 @@ type Decision struct {
 	Risks []v1.Risk
 	// Failures are to be remembered on the extension, before any revision is made.
 	Failures []Failure
+	// Sightings are to be remembered there too.
+	Sightings []Sighting
 	// Permit says which revisions may make their first write.
 	Permit Permit
 	// Problem is what is wrong with spec.rollout, or nil.
@@ -37,15 +39,26 @@ type Decision struct {
 // The first target is the goal, unless a gate holds it. The others are what runs meanwhile, so that the proxy, and a
 // config that is not part of the change that waits, still reach the operator.
 func Plan(facts Facts) Decision {
-	d := Decision{Failures: facts.Failures}
+	d := Decision{Failures: facts.Failures, Sightings: facts.Sightings}
 	d.Goal, d.Problem = facts.goal()
 	held := firstHold(facts, d.Goal)
 	d.add(held)
 
-	if !d.Goal.IsZero() && (held == nil || held.Gate == v1.GateApproval) {
-		d.target(revision.Target{Key: keyOf(d.Goal), Pending: held != nil})
+	switch {
+	case d.Goal.IsZero():
+	case held == nil:
+		d.target(revision.Target{Key: keyOf(d.Goal)})
+	case held.Gate == v1.GateApproval:
+		d.target(revision.Target{Key: keyOf(d.Goal), Pending: true})
+		d.addFreeze(freeze(facts, d.Goal)) // Whoever approves should know.
+	case facts.keepsRevision(d.Goal, held):
+		d.target(revision.Target{Key: keyOf(d.Goal), Pending: true, Intent: revision.Intent{Held: true}})
 	}
 	for _, content := range facts.fallbacks() {
+		if frozen := freeze(facts, content); frozen != nil {
+			d.addFreeze(frozen)
+			continue
+		}
 		d.target(revision.Target{
 			Key: keyOf(content), Fallback: true, RolledBackFrom: facts.rolledBackFrom(d.Goal, content),
 		})
@@ -59,6 +72,7 @@ func Plan(facts Facts) Decision {
 	for i := range d.Targets {
 		d.Targets[i].Intent = facts.intentOf(d.Targets[i], d.Goal)
 		d.Targets[i].Intent.ProxyFirst = i == 0 && d.Hold(v1.GateProxyFirst) != nil
+		d.Targets[i].Approvals = facts.approvalsOf(d.Targets[i], d.Goal)
 	}
 	if held != nil && held.Gate == v1.GateApproval {
 		d.Risks = facts.Next.Risks

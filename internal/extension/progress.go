@@ -27,6 +27,9 @@ func (p pass) progressing() metav1.Condition {
 	if offer != nil && p.Successor.Image != "" && progress.Reason != v1.ReasonAwaitingApproval {
 		progress.Message += "; " + offer.Message
 	}
+	if frozen := p.decision.Hold(v1.GateFreeze); frozen != nil && progress.Reason != v1.ReasonFrozen {
+		progress.Message += "; " + frozen.Message
+	}
 	if config := p.decision.Hold(v1.GateOneChange); config != nil {
 		progress.Message += "; " + config.Message
 	}
@@ -63,6 +66,8 @@ func (p pass) mainStory() metav1.Condition {
 		return p.decision.Holds[0].condition(nil)
 	case newest == nil || p.applied.Deferred:
 		return condition.True(v1.TypeProgressing, v1.ReasonRollingOut, "waiting for the checks of an earlier revision")
+	case revision.IsPending(newest) && !revision.AwaitsApproval(newest) && len(p.decision.Holds) > 0:
+		return p.decision.Holds[0].condition(nil)
 	case revision.IsPending(newest):
 		waits := AwaitingApproval(newest)
 		if len(p.decision.Risks) > 0 && p.Extension.Spec.Rollout.Approval != v1.ApprovalManual {
@@ -78,8 +83,8 @@ func (p pass) storyOf(rev *v1.ClusterExtensionRevision) metav1.Condition {
 	progress := condition.Of(rev.Status.Conditions, v1.TypeProgressing)
 	isBlank := progress.Type == "" || progress.Reason == v1.ReasonRollingOut && progress.Message == ""
 	isStale := progress.ObservedGeneration != rev.Generation && !revision.HasSucceeded(rev)
-	hold := cmp.Or(p.decision.Hold(v1.GateFailure), p.decision.Hold(v1.GateProxyTurn),
-		p.decision.Hold(v1.GateHistory, v1.GateWindow, v1.GateTurn))
+	hold := cmp.Or(p.decision.Hold(v1.GateFailure), p.decision.Hold(v1.GateFreeze), p.decision.Hold(v1.GateProxyTurn),
+		p.decision.Hold(v1.GateHistory, v1.GateMinAge, v1.GateWindow, v1.GateTurn))
 	switch {
 	case isBlank, isStale, progress.Reason == v1.ReasonPaused:
 		return Starting(rev)

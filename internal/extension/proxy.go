@@ -46,8 +46,8 @@ func proxyTurn(facts Facts) *Hold {
 	if len(facts.Policies) == 0 || !facts.proxyIsDue() {
 		return nil
 	}
-	if why := facts.notAdmitted(v1.ChangeProxy, facts.ProxyDigest); why != "" {
-		return &Hold{Gate: v1.GateProxyTurn, Reason: v1.ReasonAwaitingTurn, Message: "the proxy change " + why}
+	if why, until := facts.notAdmitted(v1.ChangeProxy, facts.ProxyDigest); why != "" {
+		return &Hold{Gate: v1.GateProxyTurn, Reason: v1.ReasonAwaitingTurn, Until: until, Message: "the proxy change " + why}
 	}
 	return nil
 }

@@ -96,6 +96,9 @@ func (g *gatherer) chooseWithout(ctx context.Context, failed []string) (chosen r
 	} else {
 		chosen, err = g.chooseInCatalogs(ctx, failed)
 	}
+	if err == nil {
+		err = g.checkHops(ctx, &chosen)
+	}
 	for _, version := range failed {
 		between := g.Installed != nil && g.Order.Compare(g.Installed.Version, version) < 0 &&
 			g.Order.Compare(version, chosen.Bundle.Version) < 0
@@ -109,9 +112,10 @@ func (g *gatherer) chooseWithout(ctx context.Context, failed []string) (chosen r
 // approvedSkips returns the failed versions that an approved upgrade leaves out, until that has rolled out.
 func (g *gatherer) approvedSkips() (versions []string) {
 	for _, rev := range g.History.Live() {
-		approved := !revision.IsPending(rev) || g.specApproves(rev, g.History)
+		inSpec := revision.IsPending(rev) && g.specApproves(rev, g.History)
+		approved := inSpec || !revision.IsPending(rev) || len(revision.OwnApprovals(rev)) > 0
 		// An approval covers one config, but once the upgrade has begun there is no going round it.
-		covered := revision.HasBegun(rev) || revision.IsPending(rev) || rev.Spec.Key.ConfigHash == g.ConfigHash ||
+		covered := revision.HasBegun(rev) || inSpec || rev.Spec.Key.ConfigHash == g.ConfigHash ||
 			g.annotations(rev).LaterConfig == g.ConfigHash
 		if approved && covered && !revision.HasSucceeded(rev) && g.mayPassThrough(rev) {
 			versions = append(versions, g.annotations(rev).Skipped...)

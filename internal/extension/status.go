@@ -241,12 +241,14 @@ var offerReasons = map[v1.Gate]string{
 	v1.GateHistory:      v1.ReasonRollingOut,
 	v1.GateDependencies: v1.ReasonMissingDependencies,
 	v1.GateUpgradeable:  v1.ReasonNotUpgradeable,
+	v1.GateFreeze:       v1.ReasonFrozen,
+	v1.GateMinAge:       v1.ReasonAwaitingAge,
 	v1.GateWindow:       v1.ReasonAwaitingWindow,
 	v1.GateTurn:         v1.ReasonAwaitingTurn,
 }
 
 func (p pass) upgradeAvailable() metav1.Condition {
-	if pending := p.after.Candidates().Last(revision.IsPending); pending != nil {
+	if pending := p.after.Candidates().Last(revision.AwaitsApproval); pending != nil {
 		return condition.True(v1.TypeUpgradeAvailable, v1.ReasonAwaitingApproval,
 			fmt.Sprintf("version %s awaits approval as revision %d", revision.Version(pending), pending.Spec.Revision))
 	}

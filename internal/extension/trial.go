@@ -30,6 +30,8 @@ func (f Facts) trial(history revision.History, kind v1.ChangeKind) (v1.ChangeSta
 		return v1.ChangeRollingOut, rev
 	case isDegraded(rev) && degraded.LastTransitionTime.Sub(succeeded.LastTransitionTime.Time) <= trialPeriod:
 		return v1.ChangeFailed, rev
+	case isDegraded(rev) && f.wasSoaking(kind, degraded.LastTransitionTime.Time):
+		return v1.ChangeFailed, rev
 	}
 	return "", nil
 }

@@ -22,8 +22,11 @@ type member struct {
 // group is a policy and its members, the lowest wave first.
 type group struct {
 	Policy
+	now      time.Time
 	selected int32
 	members  []*member
+	// frozen names the selected extensions that a freeze holds, whether or not they are installed.
+	frozen []string
 	// busy is the members that hold a place, and admitted the ids of the changes that may go ahead.
 	busy     map[string]bool
 	admitted map[v1.ChangeKind]map[string]string
@@ -58,7 +61,7 @@ func (m *member) sighting(kind v1.ChangeKind) sighting {
 
 // Admit returns the next status of each policy.
 func Admit(policies []Policy, extensions []v1.ClusterExtension, now time.Time) []v1.ClusterRolloutPolicyStatus {
-	groups, members := form(policies, extensions)
+	groups, members := form(policies, extensions, now)
 	for _, kind := range Kinds {
 		for _, g := range groups {
 			g.progress[kind], g.admitted[kind] = g.survey(kind), map[string]string{}
@@ -78,15 +81,15 @@ func Admit(policies []Policy, extensions []v1.ClusterExtension, now time.Time) [
 	}
 	statuses := make([]v1.ClusterRolloutPolicyStatus, len(groups))
 	for i, g := range groups {
-		statuses[i] = g.status(now)
+		statuses[i] = g.status()
 	}
 	return statuses
 }
 
-func form(policies []Policy, extensions []v1.ClusterExtension) (groups []*group, members []*member) {
+func form(policies []Policy, extensions []v1.ClusterExtension, now time.Time) (groups []*group, members []*member) {
 	for _, p := range policies {
 		groups = append(groups, &group{
-			Policy: p, busy: map[string]bool{}, admitted: map[v1.ChangeKind]map[string]string{},
+			Policy: p, now: now, busy: map[string]bool{}, admitted: map[v1.ChangeKind]map[string]string{},
 			progress: map[v1.ChangeKind]progress{},
 		})
 	}
@@ -101,6 +104,9 @@ func form(policies []Policy, extensions []v1.ClusterExtension) (groups []*group,
 				continue
 			}
 			g.selected++
+			if m.Status.Hold(v1.GateFreeze) != nil && g.Freeze(m.Name, now) != nil {
+				g.frozen = append(g.frozen, m.Name)
+			}
 			if m.DeletionTimestamp == nil && !m.Spec.Rollout.Paused && isInstalled(m.ClusterExtension) {
 				g.members, m.groups = append(g.members, m), append(m.groups, g)
 			}
@@ -153,11 +159,6 @@ func (m *member) keepPlace(kind v1.ChangeKind) {
 	}
 }
 
-func (g *group) hasEarlierWave(m *member, kind v1.ChangeKind) bool {
-	unfinished := g.progress[kind].unfinished
-	return len(unfinished) > 0 && unfinished[0].wave < m.wave
-}
-
 func (m *member) admit(change v1.ChangeStatus) {
 	for _, g := range m.groups {
 		g.busy[m.Name], g.admitted[change.Kind][m.Name] = true, change.ID
@@ -173,5 +174,6 @@ func (g *group) lets(m *member, change v1.ChangeStatus) bool {
 		}
 	}
 	full := g.Spec.MaxConcurrent > 0 && len(g.busy) >= int(g.Spec.MaxConcurrent) && !g.busy[m.Name]
-	return g.Invalid == nil && !full && len(p.failed) == 0 && p.unfinished[0].wave == m.wave
+	soaks := g.now.Before(g.soakEnds(m.wave, change.Kind))
+	return g.Invalid == nil && !full && len(p.failed) == 0 && !soaks && !g.hasEarlierWave(m, change.Kind)
 }

@@ -10,6 +10,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -22,6 +23,8 @@ type Policy struct {
 	*v1.ClusterRolloutPolicy
 	// Invalid is what is wrong with the spec, or nil. Such a policy admits nothing.
 	Invalid error
+	// Soak and MinAge are zero if the spec has none.
+	Soak, MinAge time.Duration
 
 	selector labels.Selector
 	windows  []window
@@ -38,6 +41,7 @@ func Read(objects []v1.ClusterRolloutPolicy) []Policy {
 		} else if p.Spec.Selector != nil {
 			p.selector = selector
 		}
+		p.Soak, p.MinAge = p.readDuration("soak", p.Spec.Soak), p.readDuration("minAge", p.Spec.MinAge)
 		for j, spec := range p.Spec.Windows {
 			if w, err := parseWindow(spec); err == nil {
 				p.windows = append(p.windows, w)
@@ -48,6 +52,16 @@ func Read(objects []v1.ClusterRolloutPolicy) []Policy {
 	}
 	slices.SortFunc(policies, func(a, b Policy) int { return cmp.Compare(a.Name, b.Name) })
 	return policies
+}
+
+func (p *Policy) readDuration(field, text string) time.Duration {
+	duration, err := time.ParseDuration(cmp.Or(text, "0"))
+	if err != nil || duration < 0 {
+		p.Invalid = cmp.Or(p.Invalid, fmt.Errorf(
+			`spec.%s: %q is no length of time; write it in hours, minutes or seconds, as in "72h" or "1h30m"`, field, text))
+		return 0
+	}
+	return duration
 }
 
 // Selects reports whether the policy governs an extension.

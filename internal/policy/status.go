@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
@@ -34,7 +35,7 @@ func Names(names []string) string {
 	return strings.Join(names, ", ")
 }
 
-func (g *group) status(now time.Time) v1.ClusterRolloutPolicyStatus {
+func (g *group) status() v1.ClusterRolloutPolicyStatus {
 	status := v1.ClusterRolloutPolicyStatus{
 		ObservedGeneration: g.Generation, Selected: g.selected, FailedBundles: g.failedBundles(),
 	}
@@ -44,7 +45,7 @@ func (g *group) status(now time.Time) v1.ClusterRolloutPolicyStatus {
 		if len(p.unfinished) == 0 {
 			continue
 		}
-		change := v1.PacedChange{Kind: kind, Wave: p.unfinished[0].wave, Admitted: g.admitted[kind]}
+		change := v1.PacedChange{Kind: kind, Wave: p.unfinished[0].wave, Admitted: g.admitted[kind], Soak: g.soak(kind)}
 		var going, waiting []string
 		for _, m := range p.unfinished {
 			_, admitted := change.Admitted[m.Name]
@@ -68,12 +69,15 @@ func (g *group) status(now time.Time) v1.ClusterRolloutPolicyStatus {
 			lines = append(lines, fmt.Sprintf("waiting for %s, from wave %d on: %s", Noun(kind), change.Wave,
 				Names(waiting)))
 		}
+		if soak := change.Soak; soak != nil && soak.Until.After(g.now) {
+			lines = append(lines, fmt.Sprintf("the soak before wave %d ends %s", soak.Wave, Clock(soak.Until.Time)))
+		}
 		status.Changes = append(status.Changes, change)
 	}
-	if len(lines) == 0 {
+	if len(lines)+len(g.frozen) == 0 {
 		lines = []string{"nothing waits"}
 	}
-	switch open, until := g.Window(now); {
+	switch open, until := g.Window(g.now); {
 	case until.IsZero() || g.Invalid != nil:
 	case open:
 		status.WindowCloses, lines = &metav1.Time{Time: until}, append(lines, "a window is open until "+Clock(until))
@@ -92,9 +96,33 @@ func (g *group) status(now time.Time) v1.ClusterRolloutPolicyStatus {
 		health, reason = condition.Stalled, v1.ReasonHalted
 		lines = slices.Concat(halts, []string{"to go on, undo the change, or mend, roll back or pause what failed"}, lines)
 	}
+	if freeze := g.Freeze("", g.now); freeze != nil {
+		status.Freeze = &v1.FreezeStatus{Until: freeze.Until, Reason: freeze.Reason, Holds: g.frozen}
+		line := "a freeze is in force " + DescribeFreeze(freeze)
+		if len(g.frozen) > 0 {
+			line += ", and holds " + Names(g.frozen)
+		}
+		lines = append(lines, line)
+	} else if next := g.NextFreeze("", g.now); !next.IsZero() {
+		lines = append(lines, "the next freeze begins "+Clock(next))
+	}
 	status.Conditions = condition.With(g.Status.Conditions, g.Generation,
 		health.Conditions(reason, strings.Join(lines, "; "))...)
 	return status
+}
+
+// soak returns the one before the lowest wave that is still to have a change, or nil. It stays in status during a halt,
+// since it tells which failures count.
+func (g *group) soak(kind v1.ChangeKind) *v1.Soak {
+	for _, m := range g.progress[kind].unfinished {
+		if m.Status.Change(kind).State == v1.ChangeFailed {
+			continue
+		}
+		if end := g.soakEnds(m.wave, kind); !end.IsZero() {
+			return &v1.Soak{Wave: m.wave, Until: metav1.NewTime(end)}
+		}
+	}
+	return nil
 }
 
 // failedBundles lists each bundle that has failed on a member once, with a member that halts the policy if there is one.
@@ -115,7 +143,8 @@ func HasNews(before, after v1.ClusterRolloutPolicyStatus, extension *v1.ClusterE
 	return !slices.Equal(before.FailedBundles, after.FailedBundles) ||
 		slices.ContainsFunc(Kinds, func(kind v1.ChangeKind) bool {
 			old, next := before.Change(kind), after.Change(kind)
-			reworded := !slices.Equal(old.HaltedBy, next.HaltedBy) || !before.WindowOpens.Equal(after.WindowOpens)
+			reworded := !slices.Equal(old.HaltedBy, next.HaltedBy) || !before.WindowOpens.Equal(after.WindowOpens) ||
+				!equality.Semantic.DeepEqual(old.Soak, next.Soak)
 			return old.Admitted[extension.Name] != next.Admitted[extension.Name] ||
 				reworded && extension.Status.Change(kind).State != v1.ChangeDone
 		})

@@ -161,10 +161,17 @@ func (p *planner) planPolicy(_ context.Context, item *Item) error {
 	} else if !open {
 		item.Notes = append(item.Notes, "the next window opens at "+until.UTC().Format(time.RFC3339))
 	}
+	if freeze := after.Freeze("", time.Now()); freeze != nil {
+		item.Notes = append(item.Notes, "a freeze is in force "+policy.DescribeFreeze(freeze))
+	} else if next := after.NextFreeze("", time.Now()); !next.IsZero() {
+		item.Notes = append(item.Notes, "the next freeze begins "+policy.Clock(next))
+	}
 	return p.addEffects(item, func(state subject) string {
 		switch wave, err := policy.WaveOf(state.extension); {
 		case after.Selects(state.extension) && err != nil:
 			return "is selected; " + err.Error()
+		case after.Selects(state.extension) && after.Freeze(state.extension.Name, time.Now()) != nil:
+			return fmt.Sprintf("is selected, in wave %d, and frozen", wave)
 		case after.Selects(state.extension):
 			return fmt.Sprintf("is selected, in wave %d", wave)
 		case !item.New && before.Selects(state.extension):

@@ -135,3 +135,14 @@ func (d directImages) Releases(ctx context.Context, listing extension.Listing) (
 func (e Env) Templates() template.Cluster {
 	return template.Cluster{Reader: e.Cluster, Config: e.Cluster.Config}
 }
+
+// Freeze says which freeze would hold an extension's first install, or is "".
+func (e Env) Freeze(wanted *v1.ClusterExtension) (string, error) {
+	policies, err := e.Policies()
+	for _, p := range policies {
+		if freeze := p.Freeze(wanted.Name, time.Now()); freeze != nil && p.Selects(wanted) {
+			return fmt.Sprintf("a freeze of ClusterRolloutPolicy %s %s", p.Name, policy.DescribeFreeze(freeze)), nil
+		}
+	}
+	return "", err
+}

@@ -163,6 +163,11 @@ func overlay(live, content *unstructured.Unstructured) (*unstructured.Unstructur
 	if live.GetUID() == "" {
 		applied.Object["metadata"] = map[string]any{"name": metadata.Name}
 	}
+	// No manifest has the record that `revisor approve` leaves, and no apply removes it.
+	recordPath := []string{"spec", "rollout", "approvalRecord"}
+	if record, found, _ := unstructured.NestedMap(live.Object, recordPath...); found {
+		_ = unstructured.SetNestedMap(applied.Object, record, recordPath...) // Validation reports a rollout that is no map.
+	}
 	applied.SetLabels(afterApply(live, live.GetLabels(), metadata.Labels))
 	applied.SetAnnotations(afterApply(live, live.GetAnnotations(), metadata.Annotations))
 	return applied, nil

@@ -90,7 +90,7 @@ type Hold struct {
 	// Reason is the one that Progressing gives.
 	Reason  string `json:"reason"`
 	Message string `json:"message"`
-	// Until is when a window opens.
+	// Until is when it ends by itself.
 	Until metav1.Time `json:"until,omitzero"`
 }
 
@@ -107,8 +107,13 @@ func HoldsOf(extension *v1.ClusterExtension) (holds []Hold) {
 
 // PacedHolds returns those that come from a ClusterRolloutPolicy.
 func PacedHolds(extension *v1.ClusterExtension) (holds []Hold) {
+	if frozen := extension.Status.Hold(v1.GateFreeze); frozen != nil {
+		holds = append(holds, Hold{
+			Reason: v1.ReasonFrozen, Message: frozen.Message, Until: ptr.Deref(frozen.Until, metav1.Time{}),
+		})
+	}
 	for _, change := range extension.Status.Changes {
-		if change.IsWaiting() {
+		if change.IsWaiting() && change.State != v1.ChangeFrozen {
 			holds = append(holds, Hold{
 				Reason: string(change.State), Message: change.Message, Until: ptr.Deref(change.Until, metav1.Time{}),
 			})

@@ -33,11 +33,14 @@ var (
 	approvals = []v1.Approval{v1.ApprovalAutomatic, v1.ApprovalManual, v1.ApprovalIfRisky}
 )
 
-var actions = []action{
+var actions = append([]action{
 	{
 		name: "publish", first: len(kinds), weight: 8,
 		applies: func(w *world, _ *member, _ event) bool { return len(w.releases) < maxReleases },
-		do:      func(w *world, _ *member, e event) { w.releases = append(w.releases, kinds[e.first]) },
+		do: func(w *world, _ *member, e event) {
+			w.published[len(w.releases)] = w.now
+			w.releases = append(w.releases, kinds[e.first])
+		},
 	},
 	{
 		name: "remove what blocks or refuses a release", weight: 2,
@@ -123,7 +126,7 @@ var actions = []action{
 		do: func(_ *world, m *member, _ event) { m.lagging = !m.lagging },
 	},
 	{name: "lose its revisions, their status, or all but its objects", first: 3, weight: 2, onMember: true, do: loseHistory},
-}
+}, controlActions...)
 
 func isMendable(kind release) bool { return kind == blocked || kind == stuck }
 
@@ -165,6 +168,9 @@ func (m *member) isPinned() bool { return m.ext.Spec.Rollout.PinnedRevision != 0
 func loseHistory(w *world, m *member, e event) {
 	w.see(sawLostHistory)
 	m.controller, m.found = controller{}, m.written
+	if e.first > 0 {
+		m.upgraded = time.Time{} // Only status has it.
+	}
 	switch e.first {
 	case 0:
 		m.history = nil
@@ -208,11 +214,14 @@ func (e event) appliesTo(w *world) bool {
 func (w *world) play(e event) {
 	a, m := actions[e.action], w.members[e.wave]
 	w.note("%s (%d, %d) on %s, hurried: %v", a.name, e.first, e.second, m.ext.Name, e.hurried)
-	a.do(w, m, e)
+	before := w.now
+	if a.do(w, m, e); w.now.Equal(before) {
+		w.touched = w.now
+	}
 	w.note("    releases %q, window open: %v, version %q, config %d", w.releases, w.isWindowOpen(), *version(&m.ext.Spec), m.config)
 	m.shown = nil
 	for _, other := range w.members {
-		other.stale, other.begun = other.stale || other == m || !a.onMember, nil
+		other.stale, other.begun, other.reviewed = other.stale || other == m || !a.onMember, nil, 0
 		if e.hurried && other.stale {
 			w.record(other)
 		}

@@ -49,7 +49,7 @@ const (
 	sawLostHistory    = "a lost history"
 )
 
-var milestones = []string{sawUnaskedUpgrade, sawCombinedEdit, sawSkip, sawRollback, sawRetry, sawLostHistory}
+var milestones = []string{sawUnaskedUpgrade, sawCombinedEdit, sawSkip, sawRollback, sawRetry, sawLostHistory, sawFrozenRollback, sawAged, sawSoaked, sawInWindow}
 
 func (w *world) see(milestone string) { w.seen = append(w.seen, milestone) }
 
@@ -123,6 +123,7 @@ func (w *world) destination(m *member) int {
 // judgeFirstWrite is called just before a revision changes anything.
 func (w *world) judgeFirstWrite(m *member, next pair, proxy string) {
 	m.begun = append(m.begun, next)
+	w.judgeFreeze(m, next)
 	name, rollout := m.ext.Name, m.ext.Spec.Rollout
 	if rollout.Paused {
 		w.breaks(pauseHolds, "%s begins %s", name, next)
@@ -163,6 +164,15 @@ func (w *world) judgeUpgrade(m *member, next int) {
 		if skips || m.failed[next-1] {
 			w.see(sawSkip)
 		}
+		if mode == v1.ApprovalManual {
+			m.reviewed = next
+		}
+		if m.isLeftToPolicy(next) && m.ext.Spec.Rollout.ApprovedVersion != versionOf(next) {
+			if w.see(sawInWindow); !w.isWindowOpen() {
+				w.breaks(windowHolds, "%s begins %s", name, versionOf(next))
+			}
+			w.judgeWaits(m, next)
+		}
 		return
 	}
 	if skips || mode == v1.ApprovalManual || mode == v1.ApprovalIfRisky && w.releases[next] == risky {
@@ -174,6 +184,7 @@ func (w *world) judgeUpgrade(m *member, next int) {
 	if !w.isWindowOpen() {
 		w.breaks(windowHolds, "%s begins %s", name, versionOf(next))
 	}
+	w.judgeWaits(m, next)
 	if canary := w.members[0]; m != canary && m.interrupted != next {
 		w.see(sawUnaskedUpgrade)
 		if canary.failed[next] && !slices.ContainsFunc(canary.begun, func(p pair) bool { return p.release == next }) &&
@@ -181,7 +192,7 @@ func (w *world) judgeUpgrade(m *member, next int) {
 			w.breaks(noRepeat, "%s begins %s, which has failed on %s", name, versionOf(next), canary.ext.Name)
 		}
 		// What follows a failure of its own may be the cure, and needs no turn.
-		if m.written == m.pods && w.isFree(canary) && canary.pods.release < next {
+		if m.written == m.pods && w.isFree(canary) && !w.isFrozen(canary) && canary.pods.release < next {
 			w.breaks(wavesHold, "%s begins %s while %s runs %s", name, versionOf(next), canary.ext.Name, canary.pods)
 		}
 	}
@@ -222,6 +233,7 @@ func (w *world) judgePreview(m *member, shown preview) {
 // judgeRest is called once the reconcilers have nothing left to do.
 func (w *world) judgeRest(m *member) {
 	name, status := m.ext.Name, m.ext.Status
+	w.judgeRecord(m)
 	isUnlisted := m.isChart() && m.lagging // An edit is open until the repository has said where it leads.
 	if m.edited && !isUnlisted && !m.isPinned() && !m.ext.Spec.Rollout.Paused && m.written == m.pods && m.allows(m.pods.release) && w.destination(m) == m.pods.release &&
 		m.history.Last(revision.IsPending) == nil {
@@ -245,7 +257,7 @@ func (w *world) judgeRest(m *member) {
 	}
 	// Only the first wave is judged: the second may rightly wait for it.
 	other := w.members[1]
-	if m != other && w.isFree(m) && w.isFree(other) && !m.lagging && !m.orphanedFailure && w.isWindowOpen() && newest > m.pods.release && w.releases[m.pods.release+1] == good &&
+	if m != other && w.isFree(m) && w.isFree(other) && !m.lagging && !m.orphanedFailure && w.isWindowOpen() && w.boardAllows(m) && newest > m.pods.release && w.releases[m.pods.release+1] == good &&
 		other.pods.release <= m.pods.release && !slices.Contains(w.releases, blocked) {
 		w.breaks(progresses, "%s stays at %s: %s", name, m.pods, condition.Of(status.Conditions, v1.TypeProgressing).Message)
 	}

@@ -64,6 +64,7 @@ func (w *world) record(m *member) (changed bool) {
 	}
 	before := maps.Clone(m.ext.Annotations)
 	m.ext.Annotations[v1.FailuresAnnotation], m.permit = extension.EncodeFailures(decision.Failures), decision.Permit
+	m.ext.Annotations[v1.OffersAnnotation] = extension.EncodeSightings(decision.Sightings)
 	m.ext.Annotations[v1.InstalledBundleAnnotation] = extension.Note(facts, m.history)
 
 	targets := slices.Clone(decision.Targets)

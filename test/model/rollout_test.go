@@ -57,6 +57,7 @@ func (w *world) enforce(m *member) (changed bool) {
 		changed = w.set(running, condition.True(v1.TypeSucceeded, v1.ReasonSucceeded, ""), condition.True(v1.TypeAvailable, v1.ReasonProbesSucceeded, ""),
 			condition.True(v1.TypeProgressing, v1.ReasonSucceeded, ""), condition.False(v1.TypeStalled, v1.ReasonAsExpected, ""))
 		running.Status.Phases, replaced = nil, m.history[:slices.Index(m.history, running)]
+		w.noteRollout(m, content)
 		m.pods, m.podsProxy = content, running.Spec.Key.ProxyHash
 		m.noteSuccess(content)
 	}

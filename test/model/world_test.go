@@ -71,6 +71,7 @@ type world struct {
 	proxy    string
 	policy   policy.Policy
 	members  [2]*member
+	board
 
 	fault *fault
 	// seen is the milestones of the last event.
@@ -97,6 +98,7 @@ type member struct {
 	shown *preview
 	controller
 	ledger
+	controlLedger
 }
 
 // The window is open in the first half of each day.

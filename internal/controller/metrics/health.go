@@ -45,6 +45,9 @@ var (
 	policyHalted = describe("revisor_policy_halted",
 		"Always 1. A series for each extension that halts a kind of change.",
 		"policy", "kind", "wave", "extension")
+	policyFrozen = describe("revisor_policy_frozen",
+		"1 while one of a ClusterRolloutPolicy's freezes is in force, and 0 otherwise.",
+		"policy")
 	extensionHold = describe("revisor_extension_hold",
 		"Always 1. A series for each gate that keeps a change of an extension back.",
 		"extension", "gate")
@@ -126,6 +129,11 @@ func (h health) Collect(series chan<- prometheus.Metric) {
 	list(&policies, policyCondition)
 	for _, p := range policies.Items {
 		conditions(policyCondition, p.Name, p.Status.Conditions)
+		var frozen float64
+		if p.Status.Freeze != nil {
+			frozen = 1
+		}
+		gauge(policyFrozen, frozen, p.Name)
 		for _, change := range p.Status.Changes {
 			for _, name := range change.HaltedBy {
 				gauge(policyHalted, 1, p.Name, string(change.Kind), fmt.Sprint(change.Wave), name)

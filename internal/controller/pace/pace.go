@@ -55,7 +55,8 @@ func Setup(mgr manager.Manager, direct client.Client, events queue.Events, proxi
 		Watches(&v1.ClusterProxy{}, changed).
 		Watches(&v1.ClusterExtension{}, changed, queue.Updates(func(before, after *v1.ClusterExtension) bool {
 			return before.Generation != after.Generation || !maps.Equal(before.Labels, after.Labels) ||
-				!equality.Semantic.DeepEqual(before.Status.Changes, after.Status.Changes)
+				!equality.Semantic.DeepEqual(before.Status.Changes, after.Status.Changes) ||
+				(before.Status.Hold(v1.GateFreeze) == nil) != (after.Status.Hold(v1.GateFreeze) == nil)
 		})).
 		WatchesRawSource(waker.Source()).
 		Complete(&reconciler{cache: mgr.GetCache(), client: direct, events: events, proxies: proxies})
@@ -90,7 +91,7 @@ func (r *reconciler) admit(
 		if after.Status == metav1.ConditionTrue && after.Reason != before.Reason {
 			r.events.Warning(p.ClusterRolloutPolicy, nil, after.Reason, "%s", after.Message)
 		}
-		if _, until := p.Window(now); !until.IsZero() {
+		if until := p.NextEvent(now); !until.IsZero() {
 			again = queue.Soonest(again, max(time.Until(until), gathering))
 		}
 	}

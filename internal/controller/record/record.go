@@ -194,6 +194,7 @@ func (r *Reconciler) annotate(ctx context.Context, ext *v1.ClusterExtension, ins
 			failures = "[]" // Without the annotation status would count, and that is not up to date yet.
 		}
 		wanted := map[string]string{v1.InstalledBundleAnnotation: installed, v1.FailuresAnnotation: failures}
+		wanted[v1.OffersAnnotation] = extension.EncodeSightings(decision.Sightings)
 		for key, value := range wanted {
 			if value == "" {
 				delete(ext.Annotations, key)
@@ -206,11 +207,8 @@ func (r *Reconciler) annotate(ctx context.Context, ext *v1.ClusterExtension, ins
 
 // nextPass returns when there is more to do that no watch will tell of, or zero.
 func nextPass(facts extension.Facts, decision extension.Decision, applied applier.Result, retry *queue.Retry) time.Duration {
-	again, until := applied.Again, decision.Permit.Until
-	if hold := decision.Hold(v1.GateWindow); hold != nil {
-		until = hold.Until
-	}
-	if !until.IsZero() {
+	again := applied.Again
+	if until := decision.NextEvent(); !until.IsZero() {
 		again = queue.Soonest(again, max(time.Until(until), queue.Soon))
 	}
 	if extension.IsTransient(cmp.Or(facts.Problem, applied.Problem)) ||

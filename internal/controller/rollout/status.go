@@ -41,8 +41,8 @@ func withVerdict(rev *v1.ClusterExtensionRevision, trouble metav1.Condition, con
 var noTrouble metav1.Condition
 
 func pendingStatus(rev *v1.ClusterExtensionRevision) revisionStatus {
-	return withConditions(rev, extension.AwaitingApproval(rev),
-		condition.False(v1.TypeAvailable, v1.ReasonAwaitingApproval, "nothing is applied before approval"))
+	waits := extension.AwaitingApproval(rev)
+	return withConditions(rev, waits, condition.False(v1.TypeAvailable, waits.Reason, "nothing is applied while it is Pending"))
 }
 
 func pausedStatus(rev *v1.ClusterExtensionRevision) revisionStatus {

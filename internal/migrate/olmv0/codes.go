@@ -47,6 +47,7 @@ const (
 	codeExtensionChanged v1.FindingCode = "ExtensionChanged"
 	codeOperatorGroups   v1.FindingCode = "OperatorGroupCount"
 	codeDependencyMoved  v1.FindingCode = "DependencyMoved"
+	codeFrozen           v1.FindingCode = "Frozen"
 )
 
 // Obstacle is why an operator cannot move whole, and what would let it. A step of a draft returns one as its error.

@@ -227,6 +227,12 @@ func (d *draft) render(ctx context.Context) error {
 	if err := d.Client.Create(ctx, wanted.DeepCopy(), client.DryRunAll); err != nil {
 		return obstacle(codeInvalid, "", "the API server refuses its extension: %v", err)
 	}
+	// OLMv0 would let go of the operator, and Revisor could not take it.
+	if freeze, err := env.Freeze(wanted); err != nil {
+		return fmt.Errorf("reading the rollout policies: %w", err)
+	} else if freeze != "" {
+		return obstacle(codeFrozen, "wait, or add "+wanted.Name+" to that freeze's except", "it would be held by %s", freeze)
+	}
 	env.Images = d.pulled
 	env.Catalogs = func() ([]catalog.Listed, error) { return d.catalogs, nil }
 	rendered, err := env.Render(ctx, wanted.DeepCopy())
