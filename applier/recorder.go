@@ -236,7 +236,7 @@ func (r *Recorder) tidy(ctx context.Context, extension *v1.ClusterExtension, res
 		return nil
 	}
 	var err error
-	result.Again, err = r.store.Sweep(ctx, extension, ContentRefs(result.History...))
+	result.Again, err = r.store.Sweep(ctx, extension, append(ContentRefs(result.History...), result.History.Baselines()...))
 	return err
 }
 

@@ -24,6 +24,9 @@ type Store = store.Store
 // NewStore opens the store in a namespace. The client must not read Secrets from a cache.
 func NewStore(c client.Client, namespace string) *Store { return store.New(c, namespace) }
 
+// IsDamaged reports whether an error means that stored content is missing or altered.
+func IsDamaged(err error) bool { return errors.Is(err, store.ErrDamaged) }
+
 // Manifest returns the object of a phase's entry, from the store if it is not inline.
 func Manifest(ctx context.Context, contents *Store, entry v1.PhaseObject) (*unstructured.Unstructured, error) {
 	var raw []byte

@@ -22,6 +22,9 @@ func Archive(ctx context.Context, c client.Client, rev *v1.ClusterExtensionRevis
 	if revision.HasSucceeded(rev) {
 		setAnnotation(archived, v1.SucceededAnnotation, "true")
 	}
+	if revision.FailedVerification(rev) {
+		setAnnotation(archived, v1.VerificationFailedAnnotation, "true")
+	}
 	return patch(ctx, c, rev, archived)
 }
 

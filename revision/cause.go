@@ -50,6 +50,8 @@ func Change(previous, next *v1.ClusterExtensionRevision) (kind, cause string) {
 		return "renderer", "renderer changed: " + after
 	case oldMirrors != newMirrors:
 		return "mirrors", "mirrors changed"
+	case FailedVerification(previous):
+		return "other", "verify " + Version(next) + " again"
 	default:
 		return "other", "stay at " + Version(next)
 	}

@@ -107,7 +107,7 @@ func (h History) Candidates() History {
 // back automatically, what is installed is where that change began.
 func (h History) RollbackTarget() *v1.ClusterExtensionRevision {
 	installed := h.Installed()
-	if !HasKey(installed) || installed != h.Running() {
+	if !HasKey(installed) || installed != h.Running() || FailedVerification(installed) {
 		return h.WayBack()
 	}
 	blocked := slices.ContainsFunc(h.Candidates(), func(rev *v1.ClusterExtensionRevision) bool {
@@ -151,8 +151,8 @@ func (h History) RanBefore(content Content, rev *v1.ClusterExtensionRevision) bo
 	return at >= 0 && cmp.Or(h.Order().Compare(Version(good[at]), Version(rev)), at-first(ContentOf(rev))) < 0
 }
 
-// good returns the revisions that have succeeded and can be rendered again.
-func (h History) good() History { return h.Only(HasSucceeded).Only(HasKey) }
+// good returns the revisions that have worked and can be rendered again.
+func (h History) good() History { return h.Worked().Only(HasKey) }
 
 // IsActive reports whether rev is neither archived nor awaits approval.
 func IsActive(rev *v1.ClusterExtensionRevision) bool {
@@ -169,7 +169,7 @@ func IsPending(rev *v1.ClusterExtensionRevision) bool {
 	return rev.Spec.LifecycleState == v1.LifecycleStatePending
 }
 
-// HasSucceeded reports whether rev ever rolled out completely.
+// HasSucceeded reports whether rev ever rolled out completely. It may have failed its verification since.
 func HasSucceeded(rev *v1.ClusterExtensionRevision) bool {
 	return meta.IsStatusConditionTrue(rev.Status.Conditions, v1.TypeSucceeded) ||
 		rev.Annotations[v1.SucceededAnnotation] == "true"

@@ -31,7 +31,7 @@ func Expired(rollout v1.RolloutConfig, history History) History {
 	hasOtherBundle := func(rev *v1.ClusterExtensionRevision) bool {
 		return rev.Spec.Key.BundleDigest != running.Spec.Key.BundleDigest
 	}
-	spared := History{good.Last(hasOtherBundle)}
+	spared := History{good.Last(hasOtherBundle), history.BeforeWatch()}
 	if back := history.WayBack(); back != nil && (limit > 0 || hasOtherBundle(back)) {
 		spared = append(spared, back)
 	}

@@ -28,6 +28,17 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: "{{ $labels.extension }} needs attention. Run `revisor status {{ $labels.extension }}`."
+        - alert: RevisorVerificationFailed
+          expr: max by (extension) (revisor_extension_condition{type="Verified", status="False"})
+          labels: {severity: critical}
+          annotations:
+            summary: "A rollout of {{ $labels.extension }} has failed its verification. Run `revisor status {{ $labels.extension }}`."
+        - alert: RevisorVerificationHasNoVerdict
+          expr: max by (extension) (revisor_extension_condition{type="Verified", reason="Retrying"})
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: "The custom resources of {{ $labels.extension }} cannot be judged. Run `revisor status {{ $labels.extension }}`."
         - alert: RevisorRolloutStuck
           expr: max by (extension) (revisor_extension_condition{type="Progressing", reason=~"RollingOut|Uninstalling"})
           for: 30m

@@ -31,6 +31,24 @@ tests:
           - exp_labels: {severity: warning, extension: widgets}
             exp_annotations: {summary: "Upgrade widgets before OpenShift's next minor version. Run `revisor status widgets`."}
 
+  - interval: 5m
+    input_series:
+      - {series: 'revisor_extension_condition{extension="widgets",type="Verified",status="False",reason="VerificationFailed"}', values: 1+0x5}
+      - {series: 'revisor_extension_condition{extension="gadgets",type="Verified",status="Unknown",reason="Retrying"}', values: 1+0x5}
+      - {series: 'revisor_extension_condition{extension="stores",type="Verified",status="Unknown",reason="Verifying"}', values: 1+0x5}
+    alert_rule_test:
+      - alertname: RevisorVerificationFailed
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical, extension: widgets}
+            exp_annotations: {summary: "A rollout of widgets has failed its verification. Run `revisor status widgets`."}
+      - {alertname: RevisorVerificationHasNoVerdict, eval_time: 10m}
+      - alertname: RevisorVerificationHasNoVerdict
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, extension: gadgets}
+            exp_annotations: {summary: "The custom resources of gadgets cannot be judged. Run `revisor status gadgets`."}
+
   # Each series is the time since which a change has waited. The clock starts at 0, so a week ago is negative.
   - interval: 5m
     input_series:

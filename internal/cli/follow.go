@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/extension"
 	"github.com/revisor-k8s/revisor/internal/kube/condition"
 	"github.com/revisor-k8s/revisor/internal/preview"
 	"github.com/revisor-k8s/revisor/revision"
@@ -31,12 +32,14 @@ const (
 type waitFlags struct {
 	wait    bool
 	timeout time.Duration
+	// sparesWatch keeps the time that a verification takes from counting against the timeout.
+	sparesWatch bool
 }
 
 func addWaitFlags(cmd *cobra.Command, byDefault bool) *waitFlags {
 	f := &waitFlags{}
 	cmd.Flags().BoolVar(&f.wait, "wait", byDefault, "show progress until the end, and exit 1 on failure")
-	cmd.Flags().DurationVar(&f.timeout, "timeout", 5*time.Minute, "how long to wait; 0 is for ever")
+	cmd.Flags().DurationVar(&f.timeout, "timeout", 5*time.Minute, "how long to wait; 0 is for ever. The default counts anew after a verification")
 	return f
 }
 
@@ -46,6 +49,7 @@ func (f *waitFlags) follow(cmd *cobra.Command, c *cluster, edited *v1.ClusterExt
 		return nil
 	}
 	c.warnIfStopped(cmd)
+	f.sparesWatch = !cmd.Flags().Changed("timeout")
 	known := edited.Status.LatestRevision
 	view := newProgressView(cmd.OutOrStdout(), known)
 	var reason string
@@ -95,6 +99,9 @@ func judge(state extensionState, known int64, steady time.Duration) (over bool, 
 		(progressing.Reason == v1.ReasonFrozen || meta.IsStatusConditionTrue(conditions, v1.TypeStalled)) {
 		return true, fmt.Errorf("%s\nThe change is saved, and goes ahead when the freeze ends", frozen.Message)
 	}
+	if awaitsVerdict(state.extension) && progressing.Reason != v1.ReasonPaused && !extension.NeedsAttention(progressing) {
+		return false, nil
+	}
 	switch progressing.Reason {
 	case v1.ReasonSucceeded:
 		// The old revision is archived once its objects are gone.
@@ -134,6 +141,9 @@ func gaveUp(when, name string, last *v1.ClusterExtension) error {
 	awaited, worker := "the controller has not answered yet; is it running?", "controller"
 	if last != nil && progressOf(last).ObservedGeneration == last.Generation {
 		awaited = progressOf(last).Message
+		if awaitsVerdict(last) {
+			awaited += "; " + condition.Of(last.Status.Conditions, v1.TypeVerified).Message
+		}
 	}
 	if last != nil && last.DeletionTimestamp != nil {
 		worker = "uninstall"
@@ -149,8 +159,11 @@ func (f *waitFlags) watch(
 	if !f.wait {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, cmp.Or(max(f.timeout, 0), math.MaxInt64))
-	defer cancel()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	timeout := cmp.Or(max(f.timeout, 0), math.MaxInt64)
+	timer := time.AfterFunc(timeout, func() { cancel(context.DeadlineExceeded) })
+	defer timer.Stop()
 	var last *v1.ClusterExtension
 	changed := make(chan struct{}, 1)
 	go c.notify(ctx, changed, v1.ClusterExtensionKind, client.MatchingFields{"metadata.name": extension.Name})
@@ -168,12 +181,15 @@ func (f *waitFlags) watch(
 			if over, failure := check(state); over {
 				return failure
 			}
+			if f.sparesWatch && state.isInWatch(time.Now()) {
+				timer.Reset(timeout)
+			}
 		}
 		select {
 		case <-changed:
 		case <-time.After(rereadInterval):
 		case <-ctx.Done():
-			if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			if errors.Is(context.Cause(ctx), context.DeadlineExceeded) {
 				return gaveUp(" after "+f.timeout.String(), extension.Name, last)
 			}
 			return gaveUp("", extension.Name, last)

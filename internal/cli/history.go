@@ -151,7 +151,11 @@ func timeline(states []extensionState, since time.Time) (entries []historyEntry)
 		for _, r := range state.revisions {
 			r.SetGroupVersionKind(v1.GroupVersion.WithKind(v1.ClusterExtensionRevisionKind))
 			r.ManagedFields = nil
-			if rollout := rolloutOf(r); !rollout.Time.Time.Before(since) {
+			rollout := rolloutOf(r)
+			if failed := state.revisions.FailureOf(r); failed != nil && failed != r {
+				rollout.Outcome, rollout.Failure = v1.ReasonFailed, rolloutOf(failed).Failure
+			}
+			if !rollout.Time.Time.Before(since) {
 				entries = append(entries, historyEntry{r, rollout})
 			}
 		}
@@ -172,7 +176,7 @@ func rolloutOf(r *v1.ClusterExtensionRevision) rolloutReport {
 	}
 	decisive := condition.Of(r.Status.Conditions, v1.TypeValidated)
 	switch report.Outcome {
-	case v1.ReasonSucceeded, v1.TypeStalled: // What broke later does not move the time of a rollout.
+	case v1.ReasonSucceeded, v1.ReasonVerifying, v1.TypeStalled: // What broke later does not move the time of a rollout.
 		decisive = condition.Of(r.Status.Conditions, v1.TypeSucceeded)
 	case v1.ReasonFailed:
 		decisive = condition.Of(r.Status.Conditions, v1.TypeStalled)
@@ -218,6 +222,10 @@ func historyRows(entries []historyEntry, format dataFormat, fleet bool) [][]stri
 // resultOf says in a word how far a revision came.
 func resultOf(r *v1.ClusterExtensionRevision) string {
 	switch {
+	case revision.FailedVerification(r):
+		return v1.ReasonFailed
+	case revision.IsWatched(r) && revision.VerificationOf(r).Awaited && !revision.IsArchived(r):
+		return v1.ReasonVerifying
 	case revision.HasSucceeded(r) && revision.IsStalled(r) && !revision.IsArchived(r):
 		return v1.TypeStalled
 	case revision.HasSucceeded(r):

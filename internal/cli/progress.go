@@ -50,6 +50,9 @@ func (v *progressView) show(state extensionState, progressing metav1.Condition) 
 			rows = append(rows, paragraph(terminal.Faint, "  … ", validated.Message)...)
 		}
 	}
+	if r == state.revisions.Installed() && awaitsVerdict(state.extension) {
+		rows = append(rows, state.watchRows("  … verifying: ", "    ")...)
+	}
 	v.draw(rows)
 }
 
@@ -101,6 +104,10 @@ func (v *progressView) finish(state extensionState) {
 	name := state.extension.Name
 	for _, warning := range state.extension.Status.Warnings {
 		printRows(v.screen, paragraph(terminal.Yellow, "warning: ", warning))
+	}
+	if verified := condition.Of(state.extension.Status.Conditions, v1.TypeVerified); verified.Type != "" &&
+		revision.VerificationOf(state.revisions.Installed()).Awaited {
+		printRows(v.screen, paragraph(terminal.Plain, "verification: ", verified.Message))
 	}
 	runs := deps.InstalledVersion(state.extension)
 	if installed := state.revisions.Installed(); installed != nil {

@@ -17,7 +17,8 @@ func newRetryCommand() *cobra.Command {
 		Short: "Try a bundle, config or hook that has failed again",
 		Long: `A rollout that failed is not tried again by itself. Retry lets it go once more, with the config that the spec has now.
 It waits for no window or wave, but it does for an approval and for the end of a freeze.
-If a chart's hook has failed, that runs again, and those that have succeeded do not.`,
+If a chart's hook has failed, that runs again, and those that have succeeded do not.
+What runs and has failed its verification is watched again, and judged by what was healthy before it.`,
 		Example: "  revisor retry argocd",
 	}
 	wait := addWaitFlags(cmd, true)
@@ -41,7 +42,7 @@ If a chart's hook has failed, that runs again, and those that have succeeded do 
 		// An annotation changes no generation, so only the end of the hold shows that the controller has seen it.
 		err = wait.watch(cmd.Context(), c, state.extension, func(now extensionState) (bool, error) {
 			return now.extension == nil || now.extension.Status.LatestRevision > state.extension.Status.LatestRevision ||
-				now.extension.Status.Hold(v1.GateFailure) == nil, nil
+				now.extension.Status.Hold(v1.GateFailure) == nil && retried.Revision == 0, nil
 		})
 		if err != nil {
 			return err

@@ -26,6 +26,7 @@ type specFlags struct {
 	onFailure           v1.FailurePolicy
 	crdSafety           v1.CRDUpgradeSafetyEnforcement
 	collisions          v1.CollisionProtection
+	verifyFor           string
 	deadlineMinutes     int32
 	chart               *chartFlags
 	// config reads configFile once, since that may be standard input.
@@ -43,11 +44,13 @@ func addSpecFlags(cmd *cobra.Command) *specFlags {
 	flags.StringVar(&f.watchNamespace, "watch-namespace", "",
 		"the `NAMESPACES` that the operator manages, as a or a,b; empty is the bundle's default")
 	flags.Int32Var(&f.deadlineMinutes, "progress-deadline", 0, "minutes after which a rollout counts as failed")
+	flags.StringVar(&f.verifyFor, "verify-for", "",
+		"judge each rollout by the operator's custom resources after a `DURATION`, such as 10m, or "+verifyOff)
 	addChoice(cmd, &f.constraint, "upgrade-constraint", "", "whether the catalog's upgrade graph binds",
 		v1.UpgradeConstraintPolicyCatalogProvided, v1.UpgradeConstraintPolicySelfCertified)
 	addChoice(cmd, &f.approval, "approval", "", "whether a new bundle waits for approval", v1.ApprovalAutomatic,
 		v1.ApprovalManual, v1.ApprovalIfRisky)
-	addChoice(cmd, &f.onFailure, "on-failure", "", "what happens when the deadline passes", v1.FailurePolicyWait,
+	addChoice(cmd, &f.onFailure, "on-failure", "", "what happens when the deadline passes, or a verification fails", v1.FailurePolicyWait,
 		v1.FailurePolicyRollback)
 	addChoice(cmd, &f.crdSafety, "crd-safety", "", "which CRD changes block an upgrade", v1.EnforcementInUse,
 		v1.EnforcementStrict, v1.EnforcementNone)
@@ -93,6 +96,11 @@ func (f *specFlags) apply(cmd *cobra.Command, spec *v1.ClusterExtensionSpec) err
 	safety.Enforcement = cmp.Or(f.crdSafety, safety.Enforcement)
 	if given("progress-deadline") {
 		spec.ProgressDeadlineMinutes = f.deadlineMinutes
+	}
+	if f.verifyFor != "" {
+		if err := setVerifyPeriod(&spec.Rollout, f.verifyFor); err != nil {
+			return err
+		}
 	}
 	var err error
 	if f.configFile != "" {

@@ -47,7 +47,8 @@ func (s extensionState) revision(given string) (*v1.ClusterExtensionRevision, er
 // isPaced reports whether a policy holds an upgrade, which then has no revision.
 func (s extensionState) isPaced() bool {
 	reason := condition.Of(s.extension.Status.Conditions, v1.TypeUpgradeAvailable).Reason
-	return isPacing(reason) || s.extension.Status.Change(v1.ChangeUpgrade).State == v1.ChangeFrozen
+	return isPacing(reason) || reason == v1.ReasonVerificationFailed ||
+		s.extension.Status.Change(v1.ChangeUpgrade).State == v1.ChangeFrozen
 }
 
 // isPacing reports whether a reason is a wait under a policy that an approval would end.
@@ -72,6 +73,8 @@ func stateOf(extension *v1.ClusterExtension) string {
 	switch stalled := meta.IsStatusConditionTrue(extension.Status.Conditions, v1.TypeStalled); {
 	case stalled && reason == v1.ReasonSucceeded:
 		states = []string{v1.TypeStalled} // The rollout is over, and the operator has broken since.
+	case reason == v1.ReasonSucceeded && awaitsVerdict(extension):
+		states = []string{v1.ReasonVerifying}
 	case stalled && reason == v1.ReasonRollingOut:
 		states = append(states, v1.TypeStalled)
 	}

@@ -45,6 +45,8 @@ type revisionReport struct {
 	Cause    string            `json:"cause"`
 	Faults   string            `json:"faults,omitempty"`
 	Phases   []phaseReport     `json:"phases"`
+
+	Verification *v1.Verification `json:"verification,omitempty"`
 }
 
 type phaseReport struct {
@@ -99,6 +101,7 @@ func newStatusCommand() *cobra.Command {
 		}
 		return format.show(cmd, report, func(screen *terminal.Screen) {
 			printRows(screen, overviewRows(extension, report.ControllerStopped))
+			printRows(screen, state.watchRows(fmt.Sprintf("%-18s", "Verifying:"), strings.Repeat(" ", 18)))
 			running := state.revisions.Running()
 			for _, r := range report.Revisions {
 				r.print(screen, running != nil && r.Revision == running.Spec.Revision)
@@ -153,6 +156,12 @@ func overviewRows(extension *v1.ClusterExtension, stopped bool) []terminal.Row {
 			if isTrue {
 				style = terminal.Plain
 			}
+		case v1.TypeVerified:
+			if c.Status == "" || c.Reason == v1.ReasonVerifying || c.Reason == v1.ReasonRetrying {
+				continue // The watch has rows of its own.
+			} else if isTrue {
+				style = terminal.Plain
+			}
 		case v1.TypeProgressing:
 			if c.Reason == v1.ReasonSucceeded {
 				style = terminal.Plain
@@ -188,7 +197,7 @@ func overviewRows(extension *v1.ClusterExtension, stopped bool) []terminal.Row {
 
 var shownConditions = []string{
 	v1.TypeReady, v1.TypeInstalled, v1.TypeProgressing, v1.TypeAvailable, v1.TypeDegraded, v1.TypeStalled,
-	v1.TypeUpgradeAvailable, v1.TypeDeprecated, v1.TypeIncompatibleWithNextOpenShift,
+	v1.TypeUpgradeAvailable, v1.TypeDeprecated, v1.TypeIncompatibleWithNextOpenShift, v1.TypeVerified,
 }
 
 func offerOf(available v1.AvailableVersions) string {
@@ -207,7 +216,7 @@ func offerOf(available v1.AvailableVersions) string {
 func reportOn(r *v1.ClusterExtensionRevision) revisionReport {
 	report := revisionReport{
 		Revision: r.Spec.Revision, Version: revision.Version(r), State: r.Spec.LifecycleState, Result: resultOf(r),
-		Cause: causeOf(r), Faults: preview.FailedChecks(r),
+		Cause: causeOf(r), Faults: preview.FailedChecks(r), Verification: r.Status.Verification,
 	}
 	for _, phase := range r.Spec.Phases {
 		status := v1.PhaseStatus{State: v1.PhaseWaiting}

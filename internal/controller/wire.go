@@ -32,6 +32,7 @@ import (
 	"github.com/revisor-k8s/revisor/internal/migrate"
 	"github.com/revisor-k8s/revisor/internal/proxy"
 	"github.com/revisor-k8s/revisor/internal/registry"
+	"github.com/revisor-k8s/revisor/internal/verify"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -125,6 +126,11 @@ func (w *wiring) addEngine(ctx context.Context) (err error) {
 	options.Complete = func(ctx context.Context, manifest *unstructured.Unstructured) error {
 		return certs.AddCABundle(ctx, w.direct, manifest)
 	}
+	clients, err := kube.NewClients(w.mgr.GetConfig(), w.writer)
+	if err != nil {
+		return err
+	}
+	w.rollout.Verifier = rollout.NewVerifier(ctx, verify.NewScanner(clients), w.store, w.rolloutWaker.Wake)
 	w.rollout.Engine, err = startEngine(ctx, w.mgr, options)
 	w.rollout.Verify, w.rollout.Migrations = signatures.verify, rollout.NewMigrations(ctx, w.rollout.Engine)
 	return err

@@ -74,6 +74,24 @@ func TestPinningTakesWhatRunsAndNotTheSpec(t *testing.T) {
 		}
 	}
 
+	failed := &v1.Verification{State: v1.VerificationFailed}
+	from := Sources{Stored: func(context.Context, v1.ContentRef) ([]byte, error) { return nil, nil }}
+	for _, c := range []struct {
+		at    int
+		watch *v1.Verification
+		want  string
+	}{
+		{0, failed, `"digest":"d1.1.0","step":"Minor","skipVersions":["1.0.0"]`},
+		{3, failed, "1.1.0 has failed its verification"},
+		{3, &v1.Verification{State: v1.VerificationWatching, Awaited: true}, "has no verdict yet"},
+	} {
+		history[c.at].Status.Verification = c.watch
+		if got := textOf(Pinned(t.Context(), from, live, history)); !strings.Contains(got, c.want) {
+			t.Errorf("got %s, want %s", got, c.want)
+		}
+		history[c.at].Status.Verification = nil
+	}
+
 	history[3].Spec.Source.Output.Digest, live.Spec.Source.Chart.Repository = "output", "oci://mirror.example.com"
 	if got := textOf(Pinned(t.Context(), Sources{}, live, history)); !strings.Contains(got, "its spec names another source") {
 		t.Errorf("a chart that the spec no longer names was exported as %s", got)

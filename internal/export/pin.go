@@ -35,6 +35,13 @@ func (m *Manifest) pin(ctx context.Context, from Sources, live *v1.ClusterExtens
 	if stamp == nil || stamp.Image == "" {
 		return ErrNotInstalled
 	}
+	if revision.FailedVerification(installed) {
+		return fmt.Errorf(`%s has failed its verification; run "revisor rollback %s", or mend it and run "revisor retry %[2]s"`,
+			revision.Version(installed), live.Name)
+	}
+	if revision.IsWatched(installed) && revision.VerificationOf(installed).Awaited {
+		m.note("has %s, whose verification has no verdict yet", revision.Version(installed))
+	}
 	// What runs names a chart only by its reference, from which no source can be made.
 	if chart := m.Spec.Source.Chart; stamp.IsManifests() && m.Spec.Source.Image == nil && stamp.Catalog == "" &&
 		(chart == nil || !isFrom(chart, stamp.Bundle)) {
@@ -78,7 +85,7 @@ func (m *Manifest) pinSource(
 	order, source := history.Order(), &m.Spec.Source
 	isEarlier := func(version string) bool { return order.Compare(version, runs.Version) < 0 }
 	var hops []v1.HopDigest
-	for _, rev := range slices.Backward(history.Only(revision.HasSucceeded).Only(revision.HasKey)) {
+	for _, rev := range slices.Backward(history.Worked().Only(revision.HasKey)) {
 		version := revision.Version(rev)
 		if isEarlier(version) && !hasHop(hops, version) && revision.BundleOf(rev).Package == runs.Package && len(hops) < maxListed {
 			hops = append(hops, v1.HopDigest{Version: version, Digest: rev.Spec.Key.BundleDigest})
@@ -88,6 +95,9 @@ func (m *Manifest) pinSource(
 	skips := func(versions []string) []string {
 		for _, rev := range history.Only(revision.HasSucceeded) {
 			versions = append(versions, revision.AnnotationsOf(rev).Skipped...)
+			if revision.FailedVerification(rev) && !hasHop(hops, revision.Version(rev)) {
+				versions = append(versions, revision.Version(rev))
+			}
 		}
 		for _, failed := range live.Status.FailedBundles {
 			if failed.Version != "" && !hasHop(hops, failed.Version) {

@@ -12,7 +12,10 @@ import (
 )
 
 // RiskMemo spares an upgrade that waits from being rendered and judged at every pass. Its zero value is empty.
-type RiskMemo struct{ risks map[comparison][]v1.Risk }
+type RiskMemo struct {
+	risks map[comparison][]v1.Risk
+	crds  kindsMemo
+}
 
 type comparison struct{ from, to revision.Content }
 

@@ -70,6 +70,9 @@ func (p pass) upgradeChange() v1.ChangeStatus {
 	unasked := p.isSettled() && !p.isPinned() && !p.wasAsked() && !isManual
 	mayGo := slices.Contains(p.decision.Permit.Contents, p.decision.Goal) && !p.decision.Withholds()
 	unready := p.decision.Hold(v1.GateHistory, v1.GateUpgradeable)
+	if hold := p.decision.Hold(v1.GateVerification); hold != nil && hold.Reason == v1.ReasonVerifying {
+		unready = hold
+	}
 	// A soak follows any upgrade, so a later wave must not slip past one that was asked for or approved.
 	soaks := slices.ContainsFunc(p.Policies, func(own policy.Policy) bool { return own.Soak > 0 })
 	isNew := change.ID != "" && change.ID != p.after.Installed().Spec.Key.BundleDigest

@@ -30,6 +30,10 @@ type Failure struct {
 	RolledBack bool `json:"rolledBack,omitempty"`
 	// Retried is true once somebody has asked for another attempt.
 	Retried bool `json:"retried,omitempty"`
+	// Revision is the one that rolled out and then failed its verification, or 0.
+	Revision int64 `json:"revision,omitempty"`
+	// Blameless is true if that brought no new bundle or config. The failure is then kept only while those run.
+	Blameless bool `json:"blameless,omitempty"`
 	// Elsewhere names the extension under the same policy on which it failed, if that was not this one.
 	Elsewhere string `json:"-"`
 }
@@ -68,7 +72,7 @@ func EncodeFailures(failures []Failure) string {
 
 // currentFailures brings the remembered failures up to date with the running revision.
 func (f Facts) currentFailures() []Failure {
-	failures, running, good := FailuresOf(f.Extension), f.History.Running(), f.lastGood()
+	failures, running, good := f.withVerdict(FailuresOf(f.Extension)), f.History.Running(), f.lastGood()
 	// After a lost history only the objects tell of a rollback, and earlier releases noted one only on its revision.
 	left := f.annotations(running).RolledBackFrom
 	if running == nil && f.Installed != nil {
@@ -86,7 +90,7 @@ func (f Facts) currentFailures() []Failure {
 	content := revision.ContentOf(running)
 	failures = slices.DeleteFunc(failures, func(known Failure) bool {
 		if known.covers(content) {
-			return revision.HasSucceeded(running)
+			return known.isOutlivedBy(running)
 		}
 		return known.ConfigHash != "" && f.ConfigHash != "" && known.ConfigHash != f.ConfigHash
 	})
@@ -121,9 +125,12 @@ func newFailure(content revision.Content, failed *v1.ClusterExtensionRevision, g
 	return failure
 }
 
-// lastGood returns the revision of what is installed, or nil. A restore loses the status that says which that is.
+// lastGood returns the revision of what is installed, or of what ran before if that has failed its verification. It may
+// be nil. A restore loses the status that says which is installed.
 func (f Facts) lastGood() *v1.ClusterExtensionRevision {
 	switch installed := f.History.Installed(); {
+	case revision.FailedVerification(installed):
+		return cmp.Or(f.History.BeforeWatch(), installed)
 	case installed != nil:
 		return installed
 	case f.Installed != nil:
@@ -140,7 +147,8 @@ func (f Facts) knownFailures() []Failure {
 			continue
 		}
 		haltedBy := p.Status.Change(v1.ChangeUpgrade).HaltedBy
-		if len(haltedBy) > 0 && !slices.Contains(haltedBy, f.Extension.Name) && !f.hasBegunTrial(v1.ChangeUpgrade) {
+		if len(haltedBy) > 0 && !slices.Contains(haltedBy, f.Extension.Name) && !f.hasBegunTrial(v1.ChangeUpgrade) &&
+			!f.offersSuccessor() {
 			continue // The halt holds the upgrade anyway, and says more.
 		}
 		for _, other := range p.Status.FailedBundles {
@@ -153,6 +161,14 @@ func (f Facts) knownFailures() []Failure {
 		}
 	}
 	return failures
+}
+
+// offersSuccessor reports whether a way round a failed version has a revision. A halt must not take that away: the
+// extension would ask for a turn, a later wave that only fails its checks would give way, and so the halt would end.
+func (f Facts) offersSuccessor() bool {
+	return slices.ContainsFunc(f.History.Candidates(), func(rev *v1.ClusterExtensionRevision) bool {
+		return len(f.annotations(rev).Skipped) > 0
+	})
 }
 
 // heldFailure returns the failure that keeps content from running, or nil. Under onFailure: Wait, what has failed
@@ -221,6 +237,11 @@ func failure(facts Facts, goal revision.Content) *Hold {
 	switch {
 	case failed.Elsewhere != "":
 		story += " on " + failed.Elsewhere
+	case failed.RolledBack && facts.Installed != nil && failed.covers(facts.Installed.Content()):
+		reason = v1.ReasonBlocked // The way back has been lost with the history.
+	case failed.RolledBack && facts.Installed != nil && failed.Revision != 0:
+		reason, story = v1.ReasonRolledBack, fmt.Sprintf("%s failed its verification, so the extension went back to %s",
+			what, facts.Installed.Version)
 	case failed.RolledBack && facts.Installed != nil:
 		reason, story = v1.ReasonRolledBack, fmt.Sprintf("%s missed its deadline, so the extension went back to %s",
 			what, facts.Installed.Version)

@@ -22,7 +22,9 @@ type Hold struct {
 type gate func(facts Facts, goal revision.Content) *Hold
 
 // bundleGates stand before a change of bundle, in the order in which they are asked.
-var bundleGates = []gate{unrecorded, dependencies, upgradeable, helmDowngrade, approval, freeze, minAge, window, turn}
+var bundleGates = []gate{
+	unrecorded, dependencies, upgradeable, helmDowngrade, verification, approval, freeze, minAge, window, turn,
+}
 
 // firstHold asks the gates, and stops at the first that is closed.
 func firstHold(facts Facts, goal revision.Content) *Hold {

@@ -84,9 +84,11 @@ func Gather(ctx context.Context, from Sources, extension *v1.ClusterExtension, h
 	usual, providerErr := g.chooseRenderer()
 	g.Renderer = usual
 	configErr := g.admitConfig()
+	configErr = cmp.Or(configErr, g.admitVerify())
 	installedErr := g.findInstalled(ctx)
 	g.known, g.Order = knownOf(g.Installed, extension, history), history.Order()
 	g.Failures = g.currentFailures()
+	g.disownFailed()
 	g.findPolicies()
 	if running := history.Running(); revision.HasKey(running) {
 		g.ExcludesRunning = g.excludes(revision.BundleOf(running))
@@ -97,6 +99,7 @@ func Gather(ctx context.Context, from Sources, extension *v1.ClusterExtension, h
 
 	chosen, sourceErr := g.resolve(ctx)
 	g.warnOfMissing(ctx)
+	g.warnOfChecks(ctx)
 	g.addOwnRoles(ctx, usual)
 	g.judgeOpenShift(ctx)
 	if g.isPinned() {

@@ -28,7 +28,9 @@ func (p pass) health(progress, available, degraded metav1.Condition) []metav1.Co
 		return condition.Stalled.Conditions(stalled.Reason, stalled.Message)
 	case progress.Reason == v1.ReasonRollingOut, progress.Reason == v1.ReasonRetrying && !offerWaits:
 		return condition.Reconciling.Conditions(progress.Reason, progress.Message)
-	case !met && progress.Reason != v1.ReasonSucceeded:
+	case p.awaitsVerdict() && !paused && (met || progress.Reason == v1.ReasonVerifying):
+		return condition.Reconciling.Conditions(v1.ReasonVerifying, watchCondition(p.after.Installed()).Message)
+	case (!met || p.awaitsVerdict()) && progress.Reason != v1.ReasonSucceeded:
 		return condition.Waiting.Conditions(progress.Reason, progress.Message)
 	case available.Status != metav1.ConditionTrue && paused:
 		return condition.Waiting.Conditions(available.Reason, available.Message)

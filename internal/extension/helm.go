@@ -30,6 +30,9 @@ func helmLimits(facts Facts, _ revision.Content) *Hold {
 	if rollout.PinnedRevision != 0 {
 		fields = append(fields, "spec.rollout.pinnedRevision")
 	}
+	if rollout.Verify != nil {
+		fields = append(fields, "spec.rollout.verify")
+	}
 	why := fmt.Sprintf("only revisions support %s; remove that", strings.Join(fields, " and "))
 	switch {
 	case len(facts.Extension.Name) > maxReleaseName:

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
-	"github.com/revisor-k8s/revisor/internal/kube/condition"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -46,7 +45,7 @@ func (f Facts) isNextHop(version string) bool {
 	if intent.Destination == "" || intent.Destination == revision.Version(running) || f.wasEdited() {
 		return false
 	}
-	rested := f.Now.Sub(condition.Of(running.Status.Conditions, v1.TypeSucceeded).LastTransitionTime.Time) > trialPeriod
+	rested := f.Now.Sub(restsSince(running)) > trialPeriod
 	return f.Order.Compare(version, intent.Destination) <= 0 && (intent.Asked || !rested)
 }
 

@@ -14,7 +14,7 @@ type known struct {
 	// latest is the bundle of the newest revision that is not archived. It differs from installed
 	// while an upgrade is rolling out, is blocked or awaits approval.
 	latest *revision.Bundle
-	// ran is the bundles of retained revisions that once succeeded, newest first.
+	// ran is the bundles of retained revisions that have worked, newest first.
 	ran []revision.Bundle
 	// passed is the versions with a higher number from which upgrades have led to the installed one.
 	passed []string
@@ -27,7 +27,7 @@ type known struct {
 func knownOf(installed *Installed, extension *v1.ClusterExtension, history revision.History) (k known) {
 	k.edited = wasEditedSinceInstall(extension, history)
 	k.latest = revision.BundleOf(history.Live().Newest())
-	for _, rev := range slices.Backward(history.Only(revision.HasSucceeded)) {
+	for _, rev := range slices.Backward(history.Worked()) {
 		k.ran = append(k.ran, *revision.BundleOf(rev))
 	}
 	if installed != nil {

@@ -73,6 +73,7 @@ func Plan(facts Facts) Decision {
 		d.Targets[i].Intent = facts.intentOf(d.Targets[i], d.Goal)
 		d.Targets[i].Intent.ProxyFirst = i == 0 && d.Hold(v1.GateProxyFirst) != nil
 		d.Targets[i].Approvals = facts.approvalsOf(d.Targets[i], d.Goal)
+		d.Targets[i].Outdated = facts.verifiesAgain(d.Targets[i])
 	}
 	if held != nil && held.Gate == v1.GateApproval {
 		d.Risks = facts.Next.Risks

@@ -14,6 +14,7 @@ import (
 	"github.com/revisor-k8s/revisor/internal/kube/condition"
 	"github.com/revisor-k8s/revisor/internal/registry"
 	"github.com/revisor-k8s/revisor/internal/render"
+	"github.com/revisor-k8s/revisor/internal/verify"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -84,11 +85,13 @@ func (p pass) storyOf(rev *v1.ClusterExtensionRevision) metav1.Condition {
 	isBlank := progress.Type == "" || progress.Reason == v1.ReasonRollingOut && progress.Message == ""
 	isStale := progress.ObservedGeneration != rev.Generation && !revision.HasSucceeded(rev)
 	hold := cmp.Or(p.decision.Hold(v1.GateFailure), p.decision.Hold(v1.GateFreeze), p.decision.Hold(v1.GateProxyTurn),
-		p.decision.Hold(v1.GateHistory, v1.GateMinAge, v1.GateWindow, v1.GateTurn))
+		p.decision.Hold(v1.GateHistory, v1.GateVerification, v1.GateMinAge, v1.GateWindow, v1.GateTurn))
 	switch {
 	case isBlank, isStale, progress.Reason == v1.ReasonPaused:
 		return Starting(rev)
 	case progress.Reason != v1.ReasonSucceeded:
+	case revision.FailedVerification(rev):
+		return p.failedVerification(rev)
 	case hold != nil:
 		return hold.condition(nil)
 	case p.isPinned():
@@ -111,7 +114,7 @@ func (h *Hold) condition(waiting []string) metav1.Condition {
 	if len(waiting) > 0 {
 		message += "; waiting: " + strings.Join(waiting, ", ")
 	}
-	if h.Reason == v1.ReasonRetrying || h.Reason == v1.ReasonRollingOut {
+	if h.Reason == v1.ReasonRetrying || h.Reason == v1.ReasonRollingOut || h.Reason == v1.ReasonVerifying {
 		return condition.True(v1.TypeProgressing, h.Reason, message)
 	}
 	return condition.False(v1.TypeProgressing, h.Reason, message)
@@ -125,7 +128,7 @@ func IsTransient(problem error) bool {
 // problemCondition words why the spec cannot be met. reference is the image that it leads to.
 func problemCondition(problem error, reference string) metav1.Condition {
 	switch _, badConfig := errors.AsType[*render.ConfigError](problem); {
-	case badConfig:
+	case badConfig, errors.Is(problem, verify.ErrInvalid):
 		return condition.False(v1.TypeProgressing, v1.ReasonInvalidConfiguration, problem.Error())
 	case errors.Is(problem, registry.ErrInvalidReference), errors.Is(problem, ErrRefused),
 		errors.Is(problem, applier.ErrTooLarge), errors.Is(problem, errOtherDigest):
@@ -144,6 +147,7 @@ func problemCondition(problem error, reference string) metav1.Condition {
 func NeedsAttention(progressing metav1.Condition) bool {
 	return slices.Contains([]string{
 		v1.ReasonRetrying, v1.ReasonBlocked, v1.ReasonInvalidConfiguration, v1.ReasonProgressDeadlineExceeded, v1.ReasonRolledBack,
+		v1.ReasonVerificationFailed,
 	}, progressing.Reason)
 }
 

@@ -63,7 +63,7 @@ func proxyUnknown(facts Facts) *Hold {
 // stuckBeforeProxy returns the rollout that should bring a new proxy to the installed pods, if it cannot reach them.
 func (f Facts) stuckBeforeProxy(targets []revision.Target) *v1.ClusterExtensionRevision {
 	installed := f.History.Installed()
-	if f.UnderHelm || !f.OtherProxy.Has(installed) || f.mustRollBack() {
+	if f.UnderHelm || !f.OtherProxy.Has(installed) || f.mustRollBack() || f.isGivenUp() {
 		return nil
 	}
 	good, unfinished := revision.ContentOf(installed), f.History.Live().Except(revision.HasSucceeded)

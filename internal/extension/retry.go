@@ -10,9 +10,12 @@ import (
 // Retry returns an extension's failures, with the one that holds it now marked for another attempt.
 func Retry(extension *v1.ClusterExtension) (failures []Failure, retried Failure, _ error) {
 	name, failures := extension.Name, FailuresOf(extension)
-	switch {
+	switch verdict := indexOfVerdict(extension, failures); {
 	case extension.Status.ObservedGeneration != extension.Generation:
 		return nil, retried, fmt.Errorf("the controller has not seen the last edit of %s yet; try again in a moment", name)
+	case verdict >= 0:
+		failures[verdict].Retried = true
+		return failures, failures[verdict], nil
 	case extension.Spec.Rollout.PinnedRevision != 0:
 		return nil, retried, fmt.Errorf(`%s is pinned; run "revisor unpin %[1]s" first`, name)
 	case extension.Status.Hold(v1.GateFailure) == nil:

@@ -23,7 +23,7 @@ const maxRisks = 200
 var ownConditions = []string{
 	v1.TypeReady, v1.TypeReconciling, v1.TypeStalled, v1.TypeInstalled, v1.TypeProgressing, v1.TypeAvailable, v1.TypeDegraded, v1.TypeUpgradeAvailable,
 	v1.TypeDeprecated, v1.TypePackageDeprecated, v1.TypeChannelDeprecated, v1.TypeBundleDeprecated,
-	v1.TypeIncompatibleWithNextOpenShift,
+	v1.TypeIncompatibleWithNextOpenShift, v1.TypeVerified,
 }
 
 // pass is what was found, what was decided, and what the Applier did. after is the history as that left it.
@@ -63,7 +63,7 @@ func Status(facts Facts, decision Decision, applied applier.Result) v1.ClusterEx
 
 	available, degraded := p.available(), degraded(p.after, progress)
 	conditions := []metav1.Condition{p.installed(progress), progress, available, degraded, p.upgradeAvailable()}
-	conditions = append(conditions, p.health(progress, available, degraded)...)
+	conditions = slices.Concat(conditions, p.health(progress, available, degraded), p.verified())
 	for _, resolved := range facts.Conditions {
 		if resolved.Type != v1.TypeUpgradeAvailable {
 			conditions = append(conditions, resolved)
@@ -254,7 +254,11 @@ func (p pass) upgradeAvailable() metav1.Condition {
 	}
 	isNewer := p.Installed != nil && p.Next.Image != "" && p.Next.Digest() != p.Installed.Digest()
 	for _, hold := range p.decision.Holds {
-		if reason := offerReasons[hold.Gate]; reason != "" && isNewer {
+		reason := offerReasons[hold.Gate]
+		if hold.Gate == v1.GateVerification {
+			reason = hold.Reason
+		}
+		if reason != "" && isNewer {
 			return condition.True(v1.TypeUpgradeAvailable, reason, hold.Message)
 		}
 	}

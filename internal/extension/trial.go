@@ -1,6 +1,7 @@
 package extension
 
 import (
+	"cmp"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -21,6 +22,10 @@ func (f Facts) trial(history revision.History, kind v1.ChangeKind) (v1.ChangeSta
 	if rev == nil {
 		return "", nil
 	}
+	if kind == v1.ChangeUpgrade && !f.isAutoRollback(rev) {
+		// A new proxy that is on its way says nothing of the upgrade.
+		rev = cmp.Or(f.watchedUpgrade(history, revision.ContentOf(rev)), rev)
+	}
 	degraded := condition.Of(rev.Status.Conditions, v1.TypeDegraded)
 	succeeded := condition.Of(rev.Status.Conditions, v1.TypeSucceeded)
 	switch {
@@ -32,6 +37,8 @@ func (f Facts) trial(history revision.History, kind v1.ChangeKind) (v1.ChangeSta
 		return v1.ChangeFailed, rev
 	case isDegraded(rev) && f.wasSoaking(kind, degraded.LastTransitionTime.Time):
 		return v1.ChangeFailed, rev
+	case f.verdictFor(rev, kind) != "":
+		return f.verdictFor(rev, kind), rev
 	}
 	return "", nil
 }
@@ -59,7 +66,7 @@ func (f Facts) trialsOf(target revision.Target, goal revision.Content, offer Off
 	sameBundle := state != "" && tried.Spec.Key.BundleDigest == content.BundleDigest && !f.isAutoRollback(tried)
 	onlyOffered := offer.Image != "" && offer.Digest() != f.Installed.Digest() && !f.wasAsked()
 	inherits := state != "" && (sameBundle || onlyOffered || !target.RolledBackFrom.IsZero())
-	if inherits || paced && f.isHealthy() {
+	if inherits || paced && f.isHealthy() || f.watchedUpgrade(f.History, content) != nil {
 		kinds = append(kinds, v1.ChangeUpgrade)
 	}
 	return kinds

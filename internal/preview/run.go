@@ -77,6 +77,7 @@ func Run(ctx context.Context, env Env, wanted *v1.ClusterExtension) (Result, err
 		result.warn(fmt.Sprintf("the extension is pinned to revision %d; the manifest counts once the pin is cleared", pin))
 	}
 	d.explain(&result, running != nil && running.Spec.Key.BundleDigest != next.Spec.Key.BundleDigest)
+	result.warn(extension.UnmatchedChecks(ctx, env.Store(), s.extension, next)...)
 	env.noteSignatures(s.extension, s.history, next, &result)
 	switch {
 	case result.Changed && s.movingIn:

@@ -53,6 +53,7 @@ var rows = []row{
 	{"silent", false, (*bench).installPastSilence},
 	{"unrelated", false, (*bench).addUnrelated},
 	{"migration", false, (*bench).migrateStorage},
+	{"verification", false, (*bench).verifyUpgrade},
 }
 
 func main() {
@@ -68,7 +69,7 @@ func main() {
 	flag.IntVar(&b.runs, "runs", 3, "runs for each operator and for the small fleet, of which the median counts")
 	flag.IntVar(&b.small, "small", 100, "extensions in the small fleet")
 	flag.IntVar(&b.large, "large", 1000, "extensions in the large fleet")
-	flag.IntVar(&b.objects, "objects", 20000, "objects in the large storage migration; the small one has a tenth")
+	flag.IntVar(&b.objects, "objects", 20000, "objects in the verification and the large storage migration; the small one has a tenth")
 	flag.DurationVar(&b.idle, "idle", 20*time.Second, "how long to watch the idle controller")
 	flag.StringVar(&b.profiles, "profiles", "", "folder for profiles of the controller and the API server, which slow both down")
 	flag.BoolVar(&b.report.verbose, "v", false, "count the requests of each measurement by kind")

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"maps"
 	"strings"
 	"time"
 
@@ -69,7 +70,7 @@ func (b *bench) timeMigration(ctx context.Context, releases []*release, count in
 			if err := r.deploy(ctx, releases[0]); err != nil {
 				return err
 			}
-			if err := s.createWidgets(ctx, count); err != nil {
+			if err := s.createWidgets(ctx, count, nil); err != nil {
 				return err
 			}
 			if err := r.deploy(ctx, releases[1]); err != nil {
@@ -91,13 +92,16 @@ func (b *bench) timeMigration(ctx context.Context, releases []*release, count in
 	return took, err
 }
 
-func (s *site) createWidgets(ctx context.Context, count int) error {
+// createWidgets gives each object the fields in more too.
+func (s *site) createWidgets(ctx context.Context, count int, more map[string]any) error {
 	create := func(ctx context.Context, i int) error {
-		return s.client.Create(ctx, &unstructured.Unstructured{Object: map[string]any{
+		fields := map[string]any{
 			"apiVersion": fixture.Group + "/v1", "kind": "Widget",
 			"metadata": map[string]any{"namespace": namespace, "name": fmt.Sprint("widget-", i)},
 			"spec":     map[string]any{"size": int64(i), "color": strings.Repeat("x", widgetBytes)},
-		}})
+		}
+		maps.Copy(fields, more)
+		return s.client.Create(ctx, &unstructured.Unstructured{Object: fields})
 	}
 	// Discovery learns of a CRD a moment after it is established.
 	var err error

@@ -18,7 +18,7 @@ type options struct {
 	seed                         uint64
 	patience, quiet              time.Duration
 	least                        float64
-	risks, migrate               bool
+	risks, migrate, health       bool
 }
 
 func main() {
@@ -36,6 +36,7 @@ func main() {
 	flag.Float64Var(&o.least, "least", 99, "the percentage that must pass")
 	flag.BoolVar(&o.risks, "risks", false, "instead, say which upgrades approval: IfRisky holds, with no cluster")
 	flag.BoolVar(&o.migrate, "migrate", false, "instead, say which packages could move from OLMv0")
+	flag.BoolVar(&o.health, "health", false, "instead, say whose custom resources verify can judge, with no cluster")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -62,6 +63,9 @@ func run(ctx context.Context, o options) (err error) {
 	}
 	if o.risks {
 		return reportRisks(packages)
+	}
+	if o.health {
+		return reportHealth(packages)
 	}
 	if o.migrate {
 		return reportMigration(ctx, o, packages)

@@ -29,7 +29,7 @@ type action struct {
 }
 
 var (
-	kinds     = []release{good, good, risky, blocked, stuck, broken}
+	kinds     = []release{good, good, risky, blocked, stuck, broken, harmful, fragile}
 	approvals = []v1.Approval{v1.ApprovalAutomatic, v1.ApprovalManual, v1.ApprovalIfRisky}
 )
 
@@ -80,6 +80,11 @@ var actions = append([]action{
 		name: "roll back on failure", weight: 2, onMember: true,
 		applies: func(_ *world, m *member, _ event) bool { return m.ext.Spec.Rollout.OnFailure == "" },
 		do:      func(_ *world, m *member, _ event) { m.edit().Rollout.OnFailure = v1.FailurePolicyRollback },
+	},
+	{
+		name: "verify its rollouts", weight: 3, onMember: true,
+		applies: func(_ *world, m *member, _ event) bool { return m.ext.Spec.Rollout.Verify == nil },
+		do:      func(_ *world, m *member, _ event) { m.edit().Rollout.Verify = &v1.VerifyConfig{} },
 	},
 	{
 		name: "approve, by revision or by version", first: 2, weight: 8, onMember: true,
@@ -171,6 +176,7 @@ func loseHistory(w *world, m *member, e event) {
 	if e.first > 0 {
 		m.upgraded = time.Time{} // Only status has it.
 	}
+	m.watched = watched{}
 	switch e.first {
 	case 0:
 		m.history = nil
@@ -218,6 +224,9 @@ func (w *world) play(e event) {
 	if a.do(w, m, e); w.now.Equal(before) {
 		w.touched = w.now
 	}
+	if m.ext.Spec.Rollout.Paused {
+		m.watched = watched{}
+	}
 	w.note("    releases %q, window open: %v, version %q, config %d", w.releases, w.isWindowOpen(), *version(&m.ext.Spec), m.config)
 	m.shown = nil
 	for _, other := range w.members {
@@ -234,6 +243,7 @@ func (w *world) play(e event) {
 		w.judgePreview(m, *m.shown)
 	}
 	for _, other := range w.members {
+		w.judgeWatch(other)
 		w.judgeRest(other)
 	}
 }

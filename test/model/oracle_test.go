@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -49,7 +50,10 @@ const (
 	sawLostHistory    = "a lost history"
 )
 
-var milestones = []string{sawUnaskedUpgrade, sawCombinedEdit, sawSkip, sawRollback, sawRetry, sawLostHistory, sawFrozenRollback, sawAged, sawSoaked, sawInWindow}
+var milestones = []string{
+	sawUnaskedUpgrade, sawCombinedEdit, sawSkip, sawRollback, sawRetry, sawLostHistory, sawFrozenRollback, sawAged, sawSoaked,
+	sawInWindow, sawVerdictAwaited, sawHarmUndone,
+}
 
 func (w *world) see(milestone string) { w.seen = append(w.seen, milestone) }
 
@@ -74,6 +78,11 @@ type ledger struct {
 	orphanedFailure bool
 	// begun is what has made a first write since the last event.
 	begun []pair
+	// rolledOut is when its last rollout ended.
+	rolledOut time.Time
+	watched   watched
+	// takenBack is the release that has been left since the last rest for failing its verification, or 0.
+	takenBack int
 }
 
 func newLedger() ledger { return ledger{approved: map[int]bool{}, failed: map[int]bool{}} }
@@ -131,12 +140,18 @@ func (w *world) judgeFirstWrite(m *member, next pair, proxy string) {
 	if next == m.pods && next != m.written && rollout.OnFailure == v1.FailurePolicyRollback {
 		w.see(sawRollback)
 	}
-	if next == m.pods && m.podsProxy != proxy && w.releases[m.written.release] == stuck {
+	wasUnpinned := next != m.written && m.left == m.written.release && !m.isPinned() // The pin's revision has the proxy.
+	if next == m.pods && m.podsProxy != proxy && (w.releases[m.written.release] == stuck || wasUnpinned) {
 		m.interrupted = m.written.release
 		m.failed[m.written.release] = false // A new proxy only interrupts a rollout that is stuck before the pods.
 	}
 	if next == m.written || next == m.pods || next == m.found && m.history.Installed() == nil || m.isPinned() && next == m.pinned {
 		return // A new proxy, a repair, or a rollback.
+	}
+	if w.isTakenBack(m, next) {
+		w.see(sawHarmUndone)
+		m.noteTakenBack()
+		return
 	}
 	ownConfig := next.config == m.config && next.release >= m.configFrom
 	carriedConfig := next.config == m.written.config && next.release != m.written.release
@@ -181,6 +196,7 @@ func (w *world) judgeUpgrade(m *member, next int) {
 	if m.edited || next <= m.left || m.retried == next || !m.allows(m.pods.release) {
 		return
 	}
+	w.judgeWait(m, next)
 	if !w.isWindowOpen() {
 		w.breaks(windowHolds, "%s begins %s", name, versionOf(next))
 	}
@@ -205,6 +221,9 @@ func (w *world) isFree(m *member) bool {
 		if failed {
 			return false
 		}
+	}
+	if w.releases[m.pods.release].failsLater() {
+		return false
 	}
 	return !rollout.Paused && !m.isPinned() && (rollout.Approval == "" || rollout.Approval == v1.ApprovalAutomatic) && !m.edited &&
 		*version(&m.ext.Spec) == "" && m.skipped == 0 && m.written == m.pods && m.config == m.pods.config &&
@@ -257,7 +276,8 @@ func (w *world) judgeRest(m *member) {
 	}
 	// Only the first wave is judged: the second may rightly wait for it.
 	other := w.members[1]
-	if m != other && w.isFree(m) && w.isFree(other) && !m.lagging && !m.orphanedFailure && w.isWindowOpen() && w.boardAllows(m) && newest > m.pods.release && w.releases[m.pods.release+1] == good &&
+	if m != other && status.Hold(v1.GateVerification) == nil &&
+		w.isFree(m) && w.isFree(other) && !m.lagging && !m.orphanedFailure && w.isWindowOpen() && w.boardAllows(m) && newest > m.pods.release && w.releases[m.pods.release+1] == good &&
 		other.pods.release <= m.pods.release && !slices.Contains(w.releases, blocked) {
 		w.breaks(progresses, "%s stays at %s: %s", name, m.pods, condition.Of(status.Conditions, v1.TypeProgressing).Message)
 	}

@@ -13,10 +13,11 @@ import (
 // rollOut stands in for the reconcilers that check and enforce revisions. It reports whether it changed anything.
 func (w *world) rollOut(m *member) bool {
 	if m.ext.Spec.Rollout.Paused {
-		return false
+		return w.watch(m)
 	}
 	checked := w.check(m)
-	return w.enforce(m) || checked
+	enforced := w.enforce(m)
+	return w.watch(m) || enforced || checked
 }
 
 func (w *world) check(m *member) (changed bool) {
@@ -32,6 +33,8 @@ func (w *world) check(m *member) (changed bool) {
 		}
 		w.note("    %s: revision %d begins, %s", m.ext.Name, rev.Spec.Revision, next)
 		w.judgeFirstWrite(m, next, rev.Spec.Key.ProxyHash)
+		w.noteBeginning(m, next)
+		w.takeBaseline(m, rev)
 		rev.Status.Conditions = nil
 		m.written, m.stamp = next, stampOf(rev)
 		return w.set(rev, condition.True(v1.TypeValidated, v1.ReasonChecksPassed, ""), condition.True(v1.TypeProgressing, v1.ReasonRollingOut, ""))
@@ -54,12 +57,14 @@ func (w *world) enforce(m *member) (changed bool) {
 		changed = w.stall(running, kind == stuck)
 		m.noteFailure(content)
 	default:
+		running.Status.Verification = new(m.changeTo(running).Begin(w.now))
 		changed = w.set(running, condition.True(v1.TypeSucceeded, v1.ReasonSucceeded, ""), condition.True(v1.TypeAvailable, v1.ReasonProbesSucceeded, ""),
 			condition.True(v1.TypeProgressing, v1.ReasonSucceeded, ""), condition.False(v1.TypeStalled, v1.ReasonAsExpected, ""))
 		running.Status.Phases, replaced = nil, m.history[:slices.Index(m.history, running)]
 		w.noteRollout(m, content)
 		m.pods, m.podsProxy = content, running.Spec.Key.ProxyHash
 		m.noteSuccess(content)
+		w.noteRolledOut(m, content)
 	}
 	for _, rev := range replaced {
 		if !revision.IsArchived(rev) {
@@ -99,6 +104,9 @@ func (w *world) set(rev *v1.ClusterExtensionRevision, conditions ...metav1.Condi
 func archive(rev *v1.ClusterExtensionRevision) {
 	if revision.HasSucceeded(rev) {
 		rev.Annotations[v1.SucceededAnnotation] = "true"
+	}
+	if revision.FailedVerification(rev) {
+		rev.Annotations[v1.VerificationFailedAnnotation] = "true"
 	}
 	rev.Spec.LifecycleState = v1.LifecycleStateArchived
 }

@@ -56,6 +56,8 @@ type Store struct {
 	index     index
 	// recent holds compressed content by digest, since what was just written is about to be applied.
 	recent *lru.Cache
+	// ahead holds, for each extension, the v1.ContentRef of what PutAhead has stored and nothing refers to yet.
+	ahead sync.Map
 }
 
 // New returns a Store that uses c, which must read from the API server and not from a cache.

@@ -19,6 +19,24 @@ import (
 // restoreGrace is how long a restored Secret may wait for the revision that refers to it.
 const restoreGrace = 15 * time.Minute
 
+// PutAhead stores content while a Sweep may run. That spares it until something refers to it, or until the next call.
+func (s *Store) PutAhead(ctx context.Context, extension *v1.ClusterExtension, content []byte) (v1.ContentRef, error) {
+	ref := RefTo(extension.Name, content)
+	s.ahead.Store(extension.Name, ref)
+	return ref, s.put(ctx, extension, content)
+}
+
+// withAhead adds to keep what PutAhead has stored.
+func (s *Store) withAhead(extension *v1.ClusterExtension, keep []v1.ContentRef) []v1.ContentRef {
+	value, _ := s.ahead.Load(extension.Name)
+	ref, found := value.(v1.ContentRef)
+	if found && extension.DeletionTimestamp == nil && !slices.Contains(keep, ref) {
+		return append(slices.Clip(keep), ref)
+	}
+	s.ahead.CompareAndDelete(extension.Name, ref)
+	return keep
+}
+
 // Sweep deletes the extension's content that is not in keep. If it had to leave
 // something for later, it says when to call again. It must not run beside a Put for the same extension.
 func (s *Store) Sweep(ctx context.Context, extension *v1.ClusterExtension, keep []v1.ContentRef) (again time.Duration, err error) {
@@ -27,7 +45,9 @@ func (s *Store) Sweep(ctx context.Context, extension *v1.ClusterExtension, keep 
 			return 0, err
 		}
 	}
-	for name, known := range s.index.entries(extension.Name) {
+	stored := s.index.entries(extension.Name) // This comes first, so that it has nothing that is put ahead later.
+	keep = s.withAhead(extension, keep)
+	for name, known := range stored {
 		// A Secret under another name only has copies of our labels.
 		if !isOurName(extension.Name, name) ||
 			slices.ContainsFunc(keep, func(ref v1.ContentRef) bool { return ref.Name == firstPart(name) }) {

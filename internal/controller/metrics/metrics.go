@@ -29,6 +29,9 @@ var (
 		Help:    "Time from when a revision passed its checks until every object was ready.",
 		Buckets: []float64{0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800},
 	}, []string{"cause"})
+	verifications = factory.NewCounterVec(prometheus.CounterOpts{
+		Name: "revisor_verifications_total", Help: "Verdicts of the watch that follows each rollout.",
+	}, []string{"result"})
 	driftRepairs = factory.NewCounterVec(prometheus.CounterOpts{
 		Name: "revisor_drift_repairs_total",
 		Help: "Objects that were restored after something else changed or deleted them.",
@@ -59,6 +62,8 @@ const (
 
 // A counter that first appears at 1 shows no increase, so each starts at 0.
 func init() {
+	verifications.WithLabelValues(success)
+	verifications.WithLabelValues(failure)
 	for _, cause := range revision.ChangeKinds {
 		revisionsCreated.WithLabelValues(cause)
 	}
@@ -83,6 +88,16 @@ func RevisionCreated(rev *v1.ClusterExtensionRevision) {
 // RolledOut records that a revision has completed for the first time.
 func RolledOut(rev *v1.ClusterExtensionRevision, took time.Duration) {
 	rolloutDuration.WithLabelValues(causeOf(rev)).Observe(took.Seconds())
+}
+
+// Verdict counts a verification that has come to this state, if that is an end.
+func Verdict(state v1.VerificationState) {
+	switch state {
+	case v1.VerificationPassed:
+		verifications.WithLabelValues(success).Inc()
+	case v1.VerificationFailed:
+		verifications.WithLabelValues(failure).Inc()
+	}
 }
 
 // Repaired counts the repair of drifted objects.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -82,6 +83,15 @@ type subject struct {
 	permit         extension.Permit
 	// hasPassed is true if its status says so already, since it has only been recalled.
 	hasPassed bool
+	history   revision.History
+	// noted is the baseline for its verification, or nil. It is set once the checks have passed.
+	noted *v1.Verification
+}
+
+func (s *subject) checkedStatus(findings engine.Findings) revisionStatus {
+	status := checkedStatus(s.rev, findings, time.Now())
+	status.Verification = s.noted
+	return status
 }
 
 // due returns nil unless the revision is a candidate that every gate lets through, and all newer ones have had their turn.
@@ -100,7 +110,7 @@ func (c *checker) due(ctx context.Context, name client.ObjectKey) *subject {
 		case revision.IsPending(rev) || !s.permit.Allows(s.ext, rev, time.Now()):
 		case rev.Name == name.Name:
 			s.hasPassed = revision.HasBegun(s.rev)
-			s.rev, s.installed = rev, history.Installed()
+			s.rev, s.installed, s.history = rev, history.Installed(), history
 			return s
 		case meta.FindStatusCondition(rev.Status.Conditions, v1.TypeValidated) == nil:
 			return nil
@@ -130,6 +140,12 @@ func (c *checker) Reconcile(ctx context.Context, request reconcile.Request) (rec
 		if again == nil || again.ext.Generation != s.ext.Generation {
 			return reconcile.Result{RequeueAfter: queue.Soon}, nil
 		}
+		if again.hasPassed && !equality.Semantic.DeepEqual(s.noted, s.rev.Status.Verification) {
+			// The end of its recall lets it write, and so the new baseline must be in place.
+			if c.setStatus(ctx, s.rev, s.checkedStatus(findings)) != nil {
+				return reconcile.Result{RequeueAfter: tried.undecided.Next()}, nil
+			}
+		}
 		c.Permits.use(s.ext.Name, s.rev, again.permit)
 		if again.hasPassed {
 			c.memory.Forget(request.Name)
@@ -138,7 +154,7 @@ func (c *checker) Reconcile(ctx context.Context, request reconcile.Request) (rec
 	}
 	if err == nil {
 		// This write comes before the first to any object. It fails if the revision was archived meanwhile.
-		err = c.setStatus(ctx, s.rev, checkedStatus(s.rev, findings, time.Now()))
+		err = c.setStatus(ctx, s.rev, s.checkedStatus(findings))
 	}
 	switch {
 	case err == nil && len(findings.Faults) == 0:
@@ -158,12 +174,16 @@ func (c *checker) check(ctx context.Context, s *subject) (findings engine.Findin
 	checking, stop := context.WithTimeout(ctx, checkTimeout)
 	defer stop()
 	done, unchanging := make(chan struct{}), s.rev.DeepCopy()
+	history := s.history.Except(revision.History{s.rev}.Has) // Its status may be written meanwhile.
 	go func() {
 		defer close(done)
 		var share budget.Share
 		defer share.Release()
 		if err = share.Need(checking, budget.WeightOf(unchanging)); err == nil {
 			findings, err = c.Migrations.Check(checking, s.ext, unchanging, s.installed)
+		}
+		if err == nil && len(findings.Faults) == 0 {
+			s.noted, err = c.Verifier.note(checking, extension.ChangeTo(s.ext, history, unchanging))
 		}
 	}()
 	for {

@@ -24,6 +24,7 @@ type progress struct {
 	since, told time.Time
 	// written is the revision that is known to have made its first write.
 	written types.UID
+	looks   looks
 }
 
 // pass enforces one extension's running revision, which may stand for a Helm release. Its history follows its writes.
@@ -96,7 +97,7 @@ func (p *pass) tell(ctx context.Context, running, installed *v1.ClusterExtension
 		p.Engine.Explain(ctx, report)
 	}
 	hadSucceeded := revision.HasSucceeded(running)
-	if err := p.setStatus(ctx, running, enforcedStatus(running, *report, time.Now())); err != nil {
+	if err := p.setWatched(ctx, running, enforcedStatus(running, *report, time.Now()), *report); err != nil {
 		return err
 	}
 	if report.State == engine.Complete && !hadSucceeded {
@@ -121,7 +122,7 @@ func (p *pass) inspect(ctx context.Context, installed *v1.ClusterExtensionRevisi
 		return err
 	}
 	p.Engine.Explain(ctx, &report)
-	return p.setStatus(ctx, installed, inspectedStatus(installed, p.history.Running(), report))
+	return p.setWatched(ctx, installed, inspectedStatus(installed, p.history.Running(), report), report)
 }
 
 // observePaused writes no object. It stops the deadline's clock.

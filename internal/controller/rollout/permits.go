@@ -44,7 +44,7 @@ func (p *Permits) Listing(list applier.Lister) applier.Lister {
 		history, err := list(ctx, name)
 		for _, rev := range history {
 			if rev.UID == p.of(name).recalled && revision.HasBegun(rev) && !revision.HasSucceeded(rev) {
-				rev.Status = revisionStatus{}
+				rev.Status = revisionStatus{Verification: rev.Status.Verification}
 			}
 		}
 		return history, err

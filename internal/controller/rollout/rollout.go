@@ -1,6 +1,6 @@
 // Package rollout goes from revisions to objects. One reconciler checks each new revision, and another enforces the
 // running one, so that a check which hangs delays no repair. They write the revisions' status: Validated, Progressing,
-// Available, Degraded, Stalled and Succeeded.
+// Available, Degraded, Stalled and Succeeded, and the watch that follows a rollout.
 package rollout
 
 import (
@@ -40,6 +40,8 @@ type Options struct {
 	Permits   *Permits
 	// Verify asks the signature policy about a revision whose bundle has not run.
 	Verify func(context.Context, *v1.ClusterExtension, *v1.ClusterExtensionRevision) error
+	// Verifier reads custom resources, for spec.rollout.verify.
+	Verifier *Verifier
 	// Migrations runs the Engine's checks, and the storage migrations that they call for.
 	Migrations *Migrations
 	// Applier removes an uninstalled extension's record. Releases is nil unless that may be a Helm release.

@@ -66,7 +66,7 @@ func archivedStatus(rev *v1.ClusterExtensionRevision) revisionStatus {
 	if revision.HasSucceeded(rev) && !meta.IsStatusConditionTrue(rev.Status.Conditions, v1.TypeSucceeded) {
 		conditions = append(conditions, succeeded())
 	}
-	status := revisionStatus{Conditions: withConditions(rev, conditions...).Conditions}
+	status := revisionStatus{Conditions: withConditions(rev, conditions...).Conditions, Verification: archivedWatch(rev)}
 	meta.RemoveStatusCondition(&status.Conditions, v1.TypeDegraded)
 	return status
 }
