@@ -26,6 +26,7 @@ type Checker struct {
 	client client.WithWatch
 	pager  *kube.Pager
 	writer *kube.Writer
+	store  *applier.Store
 	// migrator makes only dry runs in a preview.
 	migrator *storage.Migrator
 	// scans holds what was last found among each CRD's objects, so that a blocked upgrade need not list again.
@@ -37,12 +38,12 @@ type Checker struct {
 // EngineOptions gives an engine these checks, in the controller or a preview. The client must not read from a cache.
 func EngineOptions(config *rest.Config, c client.WithWatch, store *applier.Store, writer *kube.Writer) rollout.Options {
 	checker := Checker{
-		client: c, pager: kube.NewPager(config), writer: writer, scans: cache.NewLRUExpireCache(scansKept),
+		client: c, pager: kube.NewPager(config), writer: writer, store: store, scans: cache.NewLRUExpireCache(scansKept),
 		migrator: storage.NewMigrator(config, cmp.Or(writer, &kube.Writer{})),
 	}
 	return rollout.Options{
 		Config: config, Writer: writer,
-		Checkers: []rollout.Checker{checker, platform{config, c}, patches{}}, Preparer: checker,
+		Checkers: []rollout.Checker{checker, platform{config, c}, patches{}, resources{}}, Preparer: checker,
 		MayDelete: checker.mayDelete,
 		Manifest: func(ctx context.Context, entry v1.PhaseObject) (*unstructured.Unstructured, error) {
 			return applier.Manifest(ctx, store, entry)

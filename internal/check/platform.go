@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/discovery"
@@ -25,6 +26,7 @@ import (
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/kube/clusterversion"
 	"github.com/revisor-k8s/revisor/internal/kube/condition"
+	"github.com/revisor-k8s/revisor/revision"
 )
 
 // CodeKubernetesTooOld is for a cluster below the bundle's spec.minKubeVersion.
@@ -56,8 +58,37 @@ func (p platform) Check(ctx context.Context, review rollout.Review) (verdict rol
 		verdict.Warnings = append(verdict.Warnings, beyondOpenShift(name, needs.MaxOpenShiftVersion, openShift)...)
 	}
 	absent, err := p.absentNamespaces(ctx, review)
-	verdict.Warnings = append(verdict.Warnings, absent...)
+	verdict.Warnings = slices.Concat(verdict.Warnings, absent, p.borrowedNamespaces(ctx, review))
 	return verdict, err
+}
+
+// borrowedNamespaces warns of labels that a chart wants on a namespace which it has not made, and so leaves alone.
+// They may be what lets its pods run.
+func (p platform) borrowedNamespaces(ctx context.Context, review rollout.Review) (warnings []string) {
+	if !revision.IsManifests(review.Revision) {
+		return nil
+	}
+	for _, id := range revision.Identities(review.Revision) {
+		if id.GroupKind() != kube.Namespace || slices.Contains(review.Objects, id) {
+			continue
+		}
+		var live corev1.Namespace
+		manifest, err := review.Load(ctx, id)
+		if err != nil || p.client.Get(ctx, client.ObjectKey{Name: id.Name}, &live) != nil {
+			continue // The rollout says what is wrong.
+		}
+		missing, marks := manifest.GetLabels(), v1.OwnerLabels("")
+		maps.DeleteFunc(missing, func(key, value string) bool {
+			_, isMark := marks[key]
+			return isMark || live.Labels[key] == value || key == "helm.sh/chart" || strings.HasPrefix(key, "app.kubernetes.io/")
+		})
+		if len(missing) > 0 {
+			warnings = append(warnings, fmt.Sprintf("%s is not this extension's, so it is left as it is; "+
+				"to give it the manifest's labels, run kubectl label --overwrite namespace %s %s",
+				id, id.Name, strings.ReplaceAll(labels.Set(missing).String(), ",", " ")))
+		}
+	}
+	return warnings
 }
 
 func (p platform) unmet(name string, needs bundle.Platform, own []v1.ObjectIdentity) (faults []v1.Finding, err error) {
@@ -155,7 +186,8 @@ func (p platform) absentNamespaces(ctx context.Context, review rollout.Review) (
 		}
 	}
 	for _, namespace := range slices.Sorted(maps.Keys(firstUser)) {
-		if namespace == "" || namespace == review.Extension.Spec.Namespace {
+		isItsOwn := slices.Contains(review.Objects, v1.ObjectIdentity{APIVersion: "v1", Kind: "Namespace", Name: namespace})
+		if namespace == "" || namespace == review.Extension.Spec.Namespace || isItsOwn {
 			continue
 		}
 		switch err := p.client.Get(ctx, client.ObjectKey{Name: namespace}, &corev1.Namespace{}); {

@@ -97,8 +97,14 @@ func scanFor(ctx context.Context, live, next *crd, counted losses, each lister) 
 		if visit == nil {
 			continue
 		}
+		visitData := func(object *unstructured.Unstructured) error {
+			if counted == beyondDefaults && isShipped(object, live) {
+				return nil
+			}
+			return visit(object)
+		}
 		for _, view := range viewsOf(live, m.from) {
-			if err := each(view, visit); err != nil {
+			if err := each(view, visitData); err != nil {
 				return scan{}, fmt.Errorf("cannot check its stored objects at %s: %w", view, err)
 			}
 		}
