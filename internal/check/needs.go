@@ -14,10 +14,12 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/rollout/guard"
 	"github.com/revisor-k8s/revisor/internal/check/rbac"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -29,11 +31,12 @@ func (a Account) String() string { return "ServiceAccount " + a.Namespace + "/" 
 // InstallerRBAC returns a ServiceAccount with the least RBAC that can install, repair and remove objects.
 //
 // The roles are named after their content, so those for an upgrade go beside the ones in use rather than over them:
-// the account must still be able to delete what the old version leaves.
+// the account must still be able to delete what the old version leaves. reads is what a chart looks up as the account.
+// One with no name stands for a list.
 func InstallerRBAC(
-	objects []*unstructured.Unstructured, account Account, bundleName string,
+	objects []*unstructured.Unstructured, account Account, bundleName string, reads ...v1.ObjectIdentity,
 ) ([]*unstructured.Unstructured, error) {
-	needs, err := installerNeeds(objects)
+	needs, err := installerNeeds(objects, reads)
 	if err != nil {
 		return nil, err
 	}
@@ -74,12 +77,12 @@ func InstallerRBAC(
 }
 
 // InstallerEscalations returns the rules of InstallerRBAC that lead to cluster-admin.
-func InstallerEscalations(objects []*unstructured.Unstructured) ([]rbac.Escalation, error) {
-	needs, err := installerNeeds(objects)
+func InstallerEscalations(objects []*unstructured.Unstructured, reads ...v1.ObjectIdentity) ([]rbac.Escalation, error) {
+	needs, err := installerNeeds(objects, reads)
 	return needs.Escalations(), err
 }
 
-func installerNeeds(objects []*unstructured.Unstructured) (rbac.Rules, error) {
+func installerNeeds(objects []*unstructured.Unstructured, reads []v1.ObjectIdentity) (rbac.Rules, error) {
 	policy, err := rbac.PolicyOf(objects)
 	if err != nil {
 		return nil, err
@@ -88,17 +91,46 @@ func installerNeeds(objects []*unstructured.Unstructured) (rbac.Rules, error) {
 	for _, object := range objects {
 		identities = append(identities, revision.IdentityOf(object))
 	}
-	needs := writeNeeds(identities, nil, pluralsOf(objects))
+	known := pluralsOf(objects)
+	needs := writeNeeds(identities, nil, known)
+	for _, id := range reads {
+		rule := namedRule(id.GroupKind().Group, known.of(id.GroupKind()), id.Name, "get")
+		if id.Name == "" {
+			rule.Verbs, rule.ResourceNames = []string{"list"}, nil
+		}
+		needs.Add(id.Namespace, rule)
+	}
 	for _, g := range grantsOf(policy, nil) {
 		needs.Add(g.namespace, g.least()...)
 	}
 	for _, object := range objects {
+		if repeatsKey(object) { // Only a request that cannot be limited to a name creates it.
+			kind := object.GroupVersionKind().GroupKind()
+			needs.Add(object.GetNamespace(), rbacv1.PolicyRule{
+				Verbs: []string{"create"}, APIGroups: []string{kind.Group}, Resources: []string{known.of(kind)},
+			})
+		}
 		// One bundle does not tell whether a storage migration or a rollback will need these.
 		if object.GroupVersionKind().GroupKind() == crdKind {
 			needs.Add("", storedVersionsNeed(object.GetName()), rewriteNeed(object.GetName()))
 		}
 	}
 	return needs.Compact(), nil
+}
+
+// repeatsKey reports whether a container has a variable or a port twice, which an apply refuses.
+func repeatsKey(object *unstructured.Unstructured) bool {
+	return slices.ContainsFunc(revision.Containers(revision.PodTemplate(object)), func(container map[string]any) bool {
+		var keys []string
+		for _, variable := range kube.Entries(container, "env") {
+			keys = append(keys, fmt.Sprint(variable["name"]))
+		}
+		for _, port := range kube.Entries(container, "ports") {
+			protocol, _ := port["protocol"].(string)
+			keys = append(keys, fmt.Sprint(port["containerPort"], "/", cmp.Or(protocol, string(corev1.ProtocolTCP))))
+		}
+		return sets.New(keys...).Len() < len(keys)
+	})
 }
 
 // Revisor reads and watches as itself, so an account needs only the verbs that write. Most can be limited to

@@ -14,8 +14,10 @@ import (
 	"k8s.io/apiserver/pkg/authentication/user"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier"
 	"github.com/revisor-k8s/revisor/applier/rollout"
 	"github.com/revisor-k8s/revisor/internal/check/rbac"
+	"github.com/revisor-k8s/revisor/revision"
 )
 
 // CodePermissionsMissing is for an extension whose service account may not do all that is needed.
@@ -30,6 +32,14 @@ func (ch Checker) checkPermissions(
 	for i, write := range review.Writes {
 		manifests[i] = write.Manifest
 	}
+	objects := slices.Clone(review.Objects)
+	for _, hook := range review.Revision.Spec.Hooks {
+		manifest, err := applier.Manifest(ctx, ch.store, hook.Manifest)
+		if err != nil {
+			return nil, err
+		}
+		manifests, objects = append(manifests, manifest), append(objects, revision.IdentityOf(manifest))
+	}
 	policy, err := rbac.PolicyOf(manifests)
 	if err != nil {
 		return &v1.Finding{Code: CodeInvalidManifest, Cause: err.Error()}, nil //nolint:nilerr // No retry cures it.
@@ -37,7 +47,7 @@ func (ch Checker) checkPermissions(
 	// Unchanged objects count too: the account must be able to repair and to uninstall what it starts.
 	known := pluralsOf(manifests)
 	maps.Copy(known, review.Resources)
-	needs := writeNeeds(review.Objects, review.Removals, known)
+	needs := writeNeeds(objects, review.Removals, known)
 	needs.Add("", forCRDs...)
 	missing, err := ch.missingRules(ctx, account, needs, policy)
 	if err != nil {

@@ -64,7 +64,7 @@ func newRBACCommand() *cobra.Command {
 		Use:   "rbac BUNDLE",
 		Short: "Print a ServiceAccount with the least rights that install a bundle",
 		Long: `Print a ServiceAccount for spec.serviceAccount, with the least roles that install, repair and remove a bundle's objects.
-BUNDLE is a folder or an image. No cluster is needed. The flags must match the extension, since they decide which objects there are.
+BUNDLE is a bundle or a chart, as for "revisor render". No cluster is needed. The flags must match the extension, since they decide which objects there are.
 It refuses, and says why, if those roles amount to cluster-admin.`,
 		Example: "  revisor rbac registry.example.com/widgets-bundle:1.2.0 -n payments | kubectl apply -f -",
 	}
@@ -140,6 +140,7 @@ func (f *renderFlags) run(cmd *cobra.Command, location string) error {
 		return printImages(cmd.OutOrStdout(), location, bundle.ImagesIn(objects...))
 	}
 	if f.installerRBAC {
+		objects = append(objects, f.templates.renderUpgrade(cmd, parsed, f.options)...)
 		if objects, err = f.rbacFor(cmd, parsed, objects); err != nil {
 			return err
 		}
@@ -234,7 +235,7 @@ func (f *renderFlags) rbacFor(
 	cmd *cobra.Command, source *bundle.Bundle, objects []*unstructured.Unstructured,
 ) ([]*unstructured.Unstructured, error) {
 	account := check.Account{Namespace: f.options.Namespace, Name: cmp.Or(f.account, source.Package+"-installer")}
-	escalations, err := check.InstallerEscalations(objects)
+	escalations, err := check.InstallerEscalations(objects, f.templates.cluster.lookups...)
 	if err != nil {
 		return nil, err
 	}
@@ -256,5 +257,5 @@ func (f *renderFlags) rbacFor(
 			source.Name, strings.Join(refusals, "\n  "), account)
 	}
 	printWarnings(cmd, warnings)
-	return check.InstallerRBAC(objects, account, source.Name)
+	return check.InstallerRBAC(objects, account, source.Name, f.templates.cluster.lookups...)
 }

@@ -20,9 +20,10 @@ import (
 
 // templateFlags stand in for what a chart's templates get from an extension and its cluster.
 type templateFlags struct {
-	values  *valuesFlags
-	release string
-	cluster chart.Offline
+	values    *valuesFlags
+	release   string
+	cluster   notingCluster
+	isUpgrade bool
 }
 
 func addTemplateFlags(cmd *cobra.Command) *templateFlags {
@@ -49,8 +50,9 @@ func (f *templateFlags) render(cmd *cobra.Command, b *bundle.Bundle, options ren
 		return render.Result{}, err
 	}
 	options.Name = cmp.Or(f.release, b.Package)
-	output, err := chart.Expand(cmd.Context(), b,
-		chart.Options{ReleaseName: options.Name, Namespace: options.Namespace, Values: values, Cluster: f.cluster}, nil)
+	output, err := chart.Expand(cmd.Context(), b, chart.Options{
+		ReleaseName: options.Name, Namespace: options.Namespace, Values: values, Cluster: &f.cluster, Upgrade: f.isUpgrade,
+	}, nil)
 	if err != nil {
 		return render.Result{}, err
 	}
