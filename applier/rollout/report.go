@@ -127,6 +127,9 @@ func (e *Engine) Explain(ctx context.Context, report *Report) {
 			if text := cmp.Or(e.inventory.PodRefusal(ctx, workload), reason.Text); text != "" {
 				phase.Unready[i].Message += ": " + text
 			}
+			if pod := e.inventory.BlockingPod(ctx, workload, pods); pod != "" && reason.Severity == inventory.Failing {
+				phase.Unready[i].Message += "; delete the pod " + pod + ", since a StatefulSet replaces none that is not ready"
+			}
 			if workload.Kind == kube.Job { // It tries again after a pod has run and failed, and says when it gives up.
 				reason = inventory.WhyUnready(filter(pods, func(pod corev1.Pod) bool {
 					return pod.Status.Phase == corev1.PodPending

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -50,6 +51,25 @@ func (v *Inventory) PodRefusal(ctx context.Context, object *Object) string {
 	}
 	byTime := func(a, b corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) }
 	return slices.MaxFunc(list.Items, byTime).Message
+}
+
+// BlockingPod names a StatefulSet's pod that is not ready and has an earlier template, or is "". Kubernetes waits for
+// that one before it rolls out any other template, even the one that would cure it.
+func (v *Inventory) BlockingPod(ctx context.Context, workload *Object, pods []corev1.Pod) string {
+	if workload.Kind != kube.StatefulSet || !workload.Replicas.Observed {
+		return ""
+	}
+	body, err := v.Body(ctx, workload)
+	if err != nil {
+		return ""
+	}
+	latest := Text(body.Object, "status", "updateRevision")
+	for _, pod := range pods {
+		if pod.Labels[appsv1.StatefulSetRevisionLabel] != latest && WhyUnready([]corev1.Pod{pod}).Text != "" {
+			return pod.Name
+		}
+	}
+	return ""
 }
 
 // Severity ranks the reasons for which a pod is not ready.
