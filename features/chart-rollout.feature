@@ -219,3 +219,128 @@ Feature: Rolling out a chart
     When the controller restarts with "HTTP_PROXY=http://proxy.example.com:3128"
     Then "widgets" runs version "1.0.0"
     And "widgets" warns of "keep an older template until they are deleted"
+
+  @exhaustive
+  Scenario: The chart's own resources are judged by its new CRD, and do not hold that up
+    Given the charts "gadgets:1.0.0", "gadgets:2.0.0" and "gadgets:3.0.0" with these files:
+      """
+      -- crds/gadgets.yaml --
+      -- templates/gadgets.yaml --
+      {{ $field := eq .Chart.Version "1.0.0" | ternary "old" "new" }}
+      apiVersion: apiextensions.k8s.io/v1
+      kind: CustomResourceDefinition
+      metadata: {name: gadgets.example.com}
+      spec:
+        group: example.com
+        scope: Namespaced
+        names: {kind: Gadget, plural: gadgets}
+        versions:
+          - name: v1
+            served: true
+            storage: true
+            schema:
+              openAPIV3Schema:
+                {type: object, properties: {spec: {type: object, properties: { {{ $field }}: {type: string} } } } }
+      ---
+      apiVersion: example.com/v1
+      kind: Gadget
+      metadata: {name: own}
+      spec: { {{ eq .Chart.Version "3.0.0" | ternary "typo" $field }}: set }
+      """
+    And "gadgets:1.0.0" is installed
+    When I upgrade "gadgets" to "2.0.0"
+    Then "gadgets" runs version "2.0.0"
+    And the Gadget "own" has {.spec.new} = "set"
+    When I upgrade "gadgets" to "3.0.0"
+    Then "gadgets" reports Stalled True with "does not fit its CRD: spec.typo: unknown field"
+    And the ConfigMap "gadgets-settings" has {.data.version} = "2.0.0"
+
+  @exhaustive
+  Scenario: A user's resource holds up the upgrade that would harm it, and outlasts the uninstall
+    Given the chart "widgets:1.0.0"
+    And the chart "widgets:2.0.0" with these files:
+      """
+      -- crds/widgets.yaml --
+      apiVersion: apiextensions.k8s.io/v1
+      kind: CustomResourceDefinition
+      metadata: {name: widgets.example.com}
+      spec:
+        group: example.com
+        scope: Namespaced
+        names: {kind: Widget, plural: widgets}
+        versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]
+      """
+    And "widgets:1.0.0" is installed
+    And a user stores the Widget "mine" with size: 3
+    When I upgrade "widgets" to "2.0.0"
+    Then "widgets" reports Stalled True with "mine would lose spec"
+    And "widgets" still runs version "1.0.0"
+    When I uninstall "widgets"
+    Then "widgets" is gone
+    And the Widget "mine" has {.spec.size} = "3"
+
+  @exhaustive
+  Scenario: Status names the labels that a borrowed namespace lacks, and the pod that blocks a StatefulSet
+    Given the chart "widgets:1.0.0" with these files:
+      """
+      -- templates/more.yaml --
+      {apiVersion: v1, kind: Namespace, metadata: {name: operators, labels: {tier: system}}}
+      ---
+      apiVersion: apps/v1
+      kind: StatefulSet
+      metadata: {name: database}
+      spec:
+        selector: {matchLabels: {app: database}}
+        template:
+          metadata: {labels: {app: database}}
+          spec: {containers: [{name: main, image: example.com/{{ .Values.database | default "unpullable" }}:1}]}
+      """
+    When I install "widgets:1.0.0"
+    Then "widgets" reports Stalled True with "ImagePullBackOff"
+    When I set the config of "widgets" to:
+      """
+      values: {database: db}
+      """
+    Then "widgets" reports Stalled True with "delete the pod database-0"
+    When I run `kubectl -n operators delete pod database-0 --wait=false`
+    Then "widgets" runs version "1.0.0"
+    And "widgets" warns of "kubectl label --overwrite namespace operators tier=system"
+
+  @exhaustive @helm
+  Scenario: The Helm applier refuses a chart
+    Given the chart "widgets:1.0.0"
+    And the controller restarts with "--applier=helm"
+    When I install "widgets:1.0.0"
+    Then "widgets" reports Stalled True with "is a chart, which needs revisions; use --applier=revisions"
+    And the CRD "widgets.example.com" is absent
+
+  @service-account
+  Scenario: The printed RBAC is enough for a chart's hooks, lookups and kinds
+    Given the chart "widgets:1.0.0" with these files:
+      """
+      -- templates/more.yaml --
+      {apiVersion: example.com/v1, kind: Widget, metadata: {name: own}}
+      ---
+      apiVersion: apps/v1
+      kind: DaemonSet
+      metadata: {name: agent, annotations: {found: "{{ lookup "v1" "ConfigMap" "default" "site" | len }}"}}
+      spec:
+        selector: {matchLabels: {app: agent}}
+        template:
+          metadata: {labels: {app: agent}}
+          spec: {containers: [{name: main, image: example.com/agent:1, ports: [{name: a, containerPort: 80}, {name: b, containerPort: 80}]}]}
+      ---
+      apiVersion: batch/v1
+      kind: Job
+      metadata: {name: prepare, annotations: {helm.sh/hook: pre-install}}
+      spec: {template: {spec: {restartPolicy: Never, containers: [{name: main, image: example.com/prepare:1}]}}}
+      """
+    When I run `revisor rbac widgets-1.0.0 -n operators | kubectl apply -f -`
+    And I start counting requests
+    And "widgets:1.0.0" is installed with:
+      """
+      serviceAccount: {name: widgets-installer}
+      """
+    And I uninstall "widgets"
+    Then "widgets" is gone
+    And every write to "widgets", "daemonsets" and "jobs" was made as the ServiceAccount "widgets-installer"
