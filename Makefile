@@ -75,7 +75,8 @@ soak:
 hub: build
 	@$(go_build) -o bin/hub ./test/hub
 	@bin/hub -hub='$(HUB)' -packages='$(value PACKAGES)' $(if $(SAMPLE),-sample=$(SAMPLE)) $(if $(SEED),-seed=$(SEED)) \
-		$(if $(RISKS),-risks) $(if $(HEALTH),-health) $(if $(MIGRATE),-migrate) $(if $(TOGETHER),-together=$(TOGETHER)) $(if $(WORKERS),-workers=$(WORKERS)) $(if $(PATIENCE),-patience=$(PATIENCE))
+		$(if $(RISKS),-risks) $(if $(HEALTH),-health) $(if $(MIGRATE),-migrate) $(if $(ACCOUNT),-account) \
+		$(if $(TOGETHER),-together=$(TOGETHER)) $(if $(WORKERS),-workers=$(WORKERS)) $(if $(PATIENCE),-patience=$(PATIENCE))
 
 bench: build
 	@$(go_build) -o bin/bench ./test/bench

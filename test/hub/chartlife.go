@@ -12,6 +12,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/metadata"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -27,8 +28,14 @@ type life struct {
 	*chartPackage
 	// installed is the newest revision of the older version.
 	installed *v1.ClusterExtensionRevision
-	failure   error
-	remarks   []string
+	// older is what Helm renders for that version.
+	older *template
+	// unlike says where the cluster has differed from Helm's render. That stops no later step.
+	unlike error
+	// rights are its ServiceAccount, and that one's roles and bindings.
+	rights  []unstructured.Unstructured
+	failure error
+	remarks []string
 }
 
 // tryCharts takes every chart through its life. The proxy is the whole cluster's, so they go in groups.
@@ -51,7 +58,7 @@ func (s *site) tryCharts(ctx context.Context, packages []pkg) error {
 			return err
 		}
 		for _, l := range lives {
-			score.add(l.pkg, l.failure, time.Since(start))
+			score.add(l.pkg, errors.Join(l.failure, l.unlike), time.Since(start))
 			for _, remark := range l.remarks {
 				fmt.Println("       ", remark)
 			}
@@ -76,17 +83,33 @@ func (s *site) live(ctx context.Context, lives []*life, proxy string) error {
 		group.Wait()
 	}
 	step("install", s.installChart)
+	step("install", func(ctx context.Context, l *life) (err error) {
+		if l.older, err = s.templateOf(ctx, l, l.folders[0]); err == nil {
+			l.noteUnlike("install", s.compare(ctx, l, l.older))
+		}
+		return err
+	})
+	s.proxy = proxy
 	s.controller.Kill()
 	mark, err := s.cluster.AuditMark()
 	if err := errors.Join(err, s.startController("HTTPS_PROXY="+proxy)); err != nil {
 		return err
 	}
 	step("proxy change", s.awaitProxy)
-	step("proxy change", func(_ context.Context, l *life) error { return s.wroteOnlyWorkloads(mark, l) })
+	step("proxy change", func(ctx context.Context, l *life) error {
+		l.noteUnlike("proxy change", s.compare(ctx, l, l.older))
+		return s.wroteOnlyWorkloads(mark, l)
+	})
 	step("upgrade", s.upgradeChart)
 	step("rollback", s.rollBack)
 	step("uninstall", s.uninstallChart)
 	return s.alive(ctx)
+}
+
+func (l *life) noteUnlike(step string, err error) {
+	if err != nil && l.unlike == nil {
+		l.unlike = fmt.Errorf("%s: %w", step, err)
+	}
 }
 
 // push publishes one of a chart's versions, and returns a source for it and its digest.
@@ -109,6 +132,13 @@ func (s *site) installChart(ctx context.Context, l *life) error {
 	if l.values != nil {
 		inline := &apiextensionsv1.JSON{Raw: fmt.Appendf(nil, `{"values":%s}`, l.values)}
 		extension.Spec.Config = &v1.ExtensionConfig{ConfigType: v1.ConfigTypeInline, Inline: inline}
+	}
+	if s.account {
+		if err := s.grant(ctx, l); err != nil {
+			return err
+		}
+		extension.Spec.Install.CreateNamespace = false
+		extension.Spec.ServiceAccount = &v1.ServiceAccountReference{Name: installer}
 	}
 	if err := s.client.Create(ctx, extension); err != nil {
 		return err
@@ -178,7 +208,14 @@ func (s *site) upgradeChart(ctx context.Context, l *life) error {
 	if err != nil {
 		return err
 	}
-	return s.await(ctx, func() error { return s.runs(ctx, l.pkg, digest) })
+	if err := s.await(ctx, func() error { return s.runs(ctx, l.pkg, digest) }); err != nil {
+		return err
+	}
+	newer, err := s.templateOf(ctx, l, l.folders[len(l.folders)-1], "--is-upgrade")
+	if err == nil {
+		l.noteUnlike("upgrade", s.compare(ctx, l, newer))
+	}
+	return err
 }
 
 // rollBack also passes if the checks refuse it for the sake of a CRD's objects.
@@ -197,13 +234,16 @@ func (s *site) rollBack(ctx context.Context, l *life) error {
 			l.remarks = append(l.remarks, "no rollback: "+meta.FindStatusCondition(rev.Status.Conditions, v1.TypeValidated).Message)
 			return nil
 		}
-		return s.runs(ctx, l.pkg, l.installed.Spec.Key.BundleDigest)
+		if err = s.runs(ctx, l.pkg, l.installed.Spec.Key.BundleDigest); err == nil {
+			l.noteUnlike("rollback", s.compare(ctx, l, l.older))
+		}
+		return err
 	})
 }
 
 // uninstallChart expects only those objects to stay that the chart asks for, and then deletes them.
 func (s *site) uninstallChart(ctx context.Context, l *life) error {
-	if err := s.uninstall(ctx, l.pkg); err != nil {
+	if err := errors.Join(s.uninstall(ctx, l.pkg), s.revoke(ctx, l)); err != nil {
 		return err
 	}
 	made := func(o cluster.Added) bool { return l.made(o) || o.Namespace == l.namespace }

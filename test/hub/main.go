@@ -18,7 +18,8 @@ type options struct {
 	seed                         uint64
 	patience, quiet              time.Duration
 	least                        float64
-	risks, migrate, health       bool
+	risks, health                bool
+	migrate, account             bool
 }
 
 func main() {
@@ -37,6 +38,7 @@ func main() {
 	flag.BoolVar(&o.risks, "risks", false, "instead, say which upgrades approval: IfRisky holds, with no cluster")
 	flag.BoolVar(&o.migrate, "migrate", false, "instead, say which packages could move from OLMv0")
 	flag.BoolVar(&o.health, "health", false, "instead, say whose custom resources verify can judge, with no cluster")
+	flag.BoolVar(&o.account, "account", false, "install each chart as a ServiceAccount that has what revisor rbac prints")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

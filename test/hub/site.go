@@ -33,6 +33,8 @@ type site struct {
 	client     client.Client
 	registry   *registry.Registry
 	controller *process.Process
+	// proxy is the controller's HTTPS_PROXY, or "".
+	proxy string
 	// empty is the cluster before the first install.
 	empty *cluster.Snapshot
 }
