@@ -1,6 +1,6 @@
 @charts @hooks
 Feature: A chart's hooks
-  The fixture has a Job for each event, which is named after it. A pod fails if its image's name holds "failing", or
+  The fixture has a Job for each event, which is named after it, and a test hook. A pod fails if its image's name holds "failing", or
   "online" where there is no proxy, and runs for ever with "hanging".
 
   Scenario: Each change runs its hooks, and nothing else runs any
@@ -42,6 +42,7 @@ Feature: A chart's hooks
     Then "widgets" runs version "2.0.0"
     And the tasks that have run are "pre-install post-install pre-upgrade pre-upgrade pre-upgrade post-upgrade"
 
+  @exhaustive
   Scenario: A proxy change leaves a running hook alone, and an automatic rollback ends it and runs its own
     Given the charts "widgets:1.0.0" and "widgets:2.0.0" with a hook for each event
     And the controller is running
@@ -124,14 +125,20 @@ Feature: A chart's hooks
   Scenario: Killed at any write, each hook still runs exactly once
     Given the charts "widgets:1.0.0" and "widgets:2.0.0" with a hook for each event
     And the controller reaches the API server through a faulty proxy
-    When I install "widgets:1.0.0"
+    # A generated password would be stored anew after each crash, and no revision would ever be made at one write a time.
+    When I install "widgets:1.0.0" with:
+      """
+      config: {configType: Inline, inline: {values: {password: fixed}}}
+      """
     And the controller is killed again and again, until "widgets" runs version "1.0.0"
     And I upgrade "widgets" to "2.0.0"
     And the controller is killed again and again, until "widgets" runs version "2.0.0"
+    And I run `revisor rollback widgets --wait=false`
+    And the controller is killed again and again, until "widgets" runs version "1.0.0"
     And I run `kubectl delete clusterextension widgets --wait=false`
     And the controller is killed again and again, until "widgets" is gone
     Then there have been at least 3 faults
-    And the tasks that have run are "pre-install post-install pre-upgrade post-upgrade pre-delete post-delete"
+    And the tasks that have run are "pre-install post-install pre-upgrade post-upgrade pre-rollback post-rollback pre-delete post-delete"
     And `kubectl get jobs,pods,serviceaccounts -n operators -o name` prints "serviceaccount/default"
 
   @exhaustive
@@ -153,3 +160,61 @@ Feature: A chart's hooks
     Then every write to "jobs" was made as the ServiceAccount "installer"
     When I run `revisor uninstall widgets --orphan && revisor install ${REGISTRY}/widgets:1.0.0 -n operators --set password=fixed`
     Then the tasks that have run are "pre-install post-install"
+
+  @exhaustive
+  Scenario: Hooks wait for the pods of a first install, but not for ever
+    Given the chart "widgets:1.0.0" with a hook for each event
+    And the controller is running with "HTTP_PROXY=http://proxy.example.com:3128"
+    When I install "widgets:1.0.0" with:
+      """
+      config: {configType: Inline, inline: {deploymentConfig: {env: [{name: CRASHES_BEHIND, value: "http://proxy.example.com:3128"}]}}}
+      """
+    Then "widgets" reports Stalled True with "CrashLoopBackOff"
+    And the tasks that have run are "pre-install"
+    When I run `kubectl -n operators patch $(kubectl -n operators get pods -l app=widgets-operator -o name) --subresource status -p '{"status":{"startTime":"2020-01-01T00:00:00Z"}}'`
+    Then the tasks that have run are "pre-install post-install"
+
+  @exhaustive
+  Scenario: Hooks after an upgrade run for a pod whose init container waits, and not again when it is ready
+    Given the charts "widgets:1.0.0" and "widgets:2.0.0" with a hook for each event
+    And the controller is running with "HTTP_PROXY=http://proxy.example.com:3128"
+    And "widgets:1.0.0" is installed
+    When I set the config of "widgets" to:
+      """
+      values: {password: other}
+      deploymentConfig: {env: [{name: CRASHES_BEHIND, value: "http://proxy.example.com:3128"}]}
+      """
+    Then "widgets" reports Stalled True with "CrashLoopBackOff"
+    And the tasks that have run are "pre-install post-install pre-upgrade"
+    When I run `kubectl -n operators patch $(kubectl -n operators get pods -l app=widgets-operator --field-selector status.phase=Pending -o name) --subresource status -p '{"status":{"startTime":"2020-01-01T00:00:00Z","conditions":[{"type":"Initialized","status":"False"}]}}'`
+    Then the tasks that have run are "pre-install post-install pre-upgrade post-upgrade"
+    When I set the config of "widgets" to:
+      """
+      values: {password: other}
+      """
+    Then the revision "widgets-3" reports Succeeded True
+    And the tasks that have run are "pre-install post-install pre-upgrade post-upgrade"
+
+  @exhaustive
+  Scenario: A history that is lost behind a failed hook runs none, and the hook that Helm left is replaced
+    Given the charts "widgets:1.0.0" and "widgets:2.0.0" with a hook for each event
+    And the controller is running
+    And I run `revisor install ${REGISTRY}/widgets:1.0.0 -n operators --set images.pre-upgrade=failing`
+    And I run `kubectl -n operators create serviceaccount hooks && kubectl -n operators annotate serviceaccount hooks helm.sh/hook=pre-upgrade`
+    And I upgrade "widgets" to "2.0.0"
+    And "widgets" reports Stalled True/HookFailed
+    When the controller stops
+    And I run `kubectl delete revisions --all`
+    And the controller starts
+    Then the revision "widgets-3" reports Succeeded True
+    And the controller is idle
+    And the tasks that have run are "pre-install post-install pre-upgrade"
+
+  @exhaustive
+  Scenario: The chart of the real node installs and upgrades here too
+    Given the charts "widgets:1.0.0" and "widgets:2.0.0" with the real operator, a generated certificate, webhooks and hooks
+    And the controller is running
+    And "widgets:1.0.0" is installed
+    When I upgrade "widgets" to "2.0.0"
+    Then "widgets" runs version "2.0.0"
+    And the tasks that have run are "widgets-prepare widgets-confirm widgets-prepare widgets-confirm"

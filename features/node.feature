@@ -68,6 +68,19 @@ Feature: Pods that really run
     And `kubectl get pods -n operators -l '!component' -o name` prints ""
     And no call has failed
 
+  Scenario: No call fails while a chart with hooks and a generated certificate is upgraded
+    Given the charts "widgets:1.0.0" and "widgets:2.0.0" with the real operator, a generated certificate, webhooks and hooks
+    And the controller is running
+    And "widgets:1.0.0" is installed
+    And I note {.data.tls\.crt} of the Secret "widgets-certificate" as FIRST
+    And a client keeps writing Widgets
+    When I upgrade "widgets" to "2.0.0"
+    Then "widgets" runs version "2.0.0"
+    And `kubectl get secret -n operators widgets-certificate -o yaml` does not show "${FIRST}"
+    And the tasks that have run are "widgets-prepare widgets-confirm widgets-prepare widgets-confirm"
+    And `kubectl get pods -n operators -l version=1.0.0 -o name` prints ""
+    And no call has failed
+
   Scenario: No call fails while the certificate is rotated
     Given the bundle "widgets:1.0.0" with the real operator and its webhooks
     And the controller is running

@@ -77,17 +77,29 @@ func shortDigest(text string) string { return fmt.Sprintf("%.6x", sha256.Sum256(
 // HookTarget identifies all that a chart's templates see. Hooks run only when that changes.
 func (s Stamp) HookTarget() string { return shortDigest(s.Digest() + "/" + s.Values.Digest) }
 
-// InstalledStamp returns the stamp of the installed revision, or without one that of what was found running, or nil.
-func InstalledStamp(extension *v1.ClusterExtension, installed *v1.ClusterExtensionRevision) *Stamp {
+// Baseline is what has last rolled out.
+type Baseline struct {
+	Stamp
+	// Recorded is false if it has no revision, and was only found running.
+	Recorded bool
+}
+
+// BaselineOf goes by the installed revision, or if that is nil by the extension's note. It is nil if nothing is installed.
+func BaselineOf(extension *v1.ClusterExtension, installed *v1.ClusterExtensionRevision) *Baseline {
 	if installed != nil {
-		return new(StampOf(installed))
+		return &Baseline{StampOf(installed), true}
 	}
-	return ParseStamp(extension.Annotations[v1.InstalledBundleAnnotation])
+	if noted := ParseStamp(extension.Annotations[v1.InstalledBundleAnnotation]); noted != nil {
+		return &Baseline{Stamp: *noted}
+	}
+	return nil
 }
 
 // HookChange returns the change that a revision begins or goes on with, or nil if it runs no hook.
 // installed is nil if nothing is. The result is a copy.
-func HookChange(extension *v1.ClusterExtension, rev *v1.ClusterExtensionRevision, installed *Stamp) *v1.HookProgress {
+func HookChange(
+	extension *v1.ClusterExtension, rev *v1.ClusterExtensionRevision, installed *Baseline,
+) *v1.HookProgress {
 	last, target, annotations := extension.Status.Hooks, StampOf(rev).HookTarget(), AnnotationsOf(rev)
 	change := &v1.HookProgress{
 		Action: v1.HookRollback, Target: target, Revision: rev.Spec.Revision, Stage: v1.StagePreHooks,
@@ -102,7 +114,7 @@ func HookChange(extension *v1.ClusterExtension, rev *v1.ClusterExtensionRevision
 		change.Action = v1.HookInstall
 	case installed.HookTarget() == target:
 		// This goes back only if a change has left the installed chart and values, and is given up.
-		if last == nil || !last.Begun || last.Interrupted || annotations.ProxyFirst {
+		if last == nil || !last.Begun || last.Interrupted || annotations.ProxyFirst || !installed.Recorded {
 			return nil
 		}
 	case extension.Spec.Rollout.PinnedRevision != 0,
@@ -208,7 +220,7 @@ func Departing(extension *v1.ClusterExtension, history History) *v1.ClusterExten
 		change.Stage != v1.StagePreHooks {
 		return running
 	}
-	if noted := InstalledStamp(extension, nil); noted != nil && history.Installed() == nil {
+	if noted := BaselineOf(extension, nil); noted != nil && history.Installed() == nil {
 		return history.Live().With(noted.Content()) // A restore has lost the status.
 	}
 	return history.Installed()

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
@@ -16,8 +17,12 @@ import (
 	"github.com/revisor-k8s/revisor/revision"
 )
 
-// hookPatience is how long repairs make way for a hook. It is Helm's default timeout.
-const hookPatience = 5 * time.Minute
+const (
+	// hookPatience is how long repairs make way for a hook. It is Helm's default timeout.
+	hookPatience = 5 * time.Minute
+	// podPatience is how long the hooks after a change wait for a pod that may be waiting for them.
+	podPatience = 2 * time.Minute
+)
 
 // TracksHooks reports whether enforcing a revision reads or writes the progress of the hooks, so that the extension
 // must not come from a cache. installed may be nil.
@@ -37,8 +42,8 @@ func (e *Engine) hooksOf(
 	if !TracksHooks(extension, rev, installed) {
 		return nil
 	}
-	change := revision.HookChange(extension, rev, revision.InstalledStamp(extension, installed))
-	if change == nil {
+	change := revision.HookChange(extension, rev, revision.BaselineOf(extension, installed))
+	if change == nil || change.Stage == v1.StageDone {
 		return nil
 	}
 	return &hookRunner{Engine: e, extension: extension, revision: rev, objects: objects, change: change}
@@ -129,18 +134,69 @@ func (p *pass) runPreHooks(ctx context.Context) (err error) {
 	return err
 }
 
-// runPostHooks is for a revision whose objects are all ready.
+// runPostHooks waits for every object to be ready, unless the pods may need the hooks for that.
 func (p *pass) runPostHooks(ctx context.Context) error {
-	if !p.hooks.at(v1.StagePostHooks) {
+	var next v1.HookStage
+	switch {
+	case p.hooks.at(v1.StagePostHooks) && p.report.State == Complete:
+		next = v1.StageDone
+	case p.hooks.at(v1.StageObjects) && (p.hooks.hasBegunPostHooks() || p.mayNeedPostHooks(ctx)):
+		next = v1.StageObjects
+	default:
 		return nil
 	}
 	event := p.hooks.change.Action.Post()
-	outcome, err := p.hooks.runEvent(ctx, event, v1.StageDone)
+	outcome, err := p.hooks.runEvent(ctx, event, next)
 	if err == nil {
 		p.noteHook(event, outcome)
 	}
 	return err
 }
+
+func (r *hookRunner) hasBegunPostHooks() bool {
+	return slices.ContainsFunc(r.change.Runs, func(run v1.HookRun) bool { return run.Event == r.change.Action.Post() })
+}
+
+// mayNeedPostHooks reports whether some pods are likely to wait for what a hook does, such as migrating a database.
+// By default Helm runs the hooks as soon as the objects exist, and a chart may count on that.
+func (p *pass) mayNeedPostHooks(ctx context.Context) bool {
+	change, workloads := p.hooks.change, p.wanted.workloads()
+	if len(revision.DueHooks(change, p.revision)) == 0 ||
+		slices.ContainsFunc(workloads, func(it *item) bool { return p.applied(it) == nil }) {
+		return false
+	}
+	return slices.ContainsFunc(workloads, func(it *item) bool {
+		workload := p.applied(it)
+		if workload == nil || workload.Health.Readiness == inventory.Ready {
+			return false
+		}
+		pods, _ := p.inventory.Pods(ctx, workload) // The next pass asks again.
+		return slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
+			isNewer := func(other corev1.Pod) bool { return pod.CreationTimestamp.Before(&other.CreationTimestamp) }
+			return !slices.ContainsFunc(pods, isNewer) && mayAwaitHook(pod, change.Action)
+		})
+	})
+}
+
+// mayAwaitHook reports whether a pod has been on its node for some time and is not ready, though no image is to blame.
+// Once something is installed, only init containers count: a new version that crashes is more likely broken, and its
+// hook could close the way back.
+func mayAwaitHook(pod corev1.Pod, action v1.HookAction) bool {
+	awaited := corev1.PodInitialized
+	if action == v1.HookInstall {
+		awaited = corev1.ContainersReady
+	}
+	isUnmet := func(c corev1.PodCondition) bool { return c.Type == awaited && c.Status == corev1.ConditionFalse }
+	lacksImage := func(container corev1.ContainerStatus) bool {
+		return container.State.Waiting != nil && slices.Contains(imageFailures, container.State.Waiting.Reason)
+	}
+	status := pod.Status
+	return status.StartTime != nil && time.Since(status.StartTime.Time) > podPatience &&
+		slices.ContainsFunc(status.Conditions, isUnmet) &&
+		!slices.ContainsFunc(slices.Concat(status.InitContainerStatuses, status.ContainerStatuses), lacksImage)
+}
+
+var imageFailures = []string{"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"}
 
 // noteHook reports the hook that holds an event up, under a phase with the event's name.
 func (p *pass) noteHook(event v1.HookEvent, outcome hookOutcome) {

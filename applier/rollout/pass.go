@@ -78,14 +78,19 @@ func (e *Engine) Enforce(
 		}
 	}
 	err := p.runAfterHooks(ctx, installed)
-	if err != nil {
+	if err != nil && (hooks == nil || ctx.Err() != nil) {
 		return p.report, err
+	}
+	if err != nil {
+		p.report.State = Retrying // A hook that cannot be recorded or ended stops no repair.
 	}
 	if p.report.State == Complete {
 		p.report.Leftovers = p.prune(ctx, p.dropped())
-		err = p.runPostHooks(ctx)
 	} else if p.mode == rollingOut {
 		p.repairInstalled(ctx, installed)
+	}
+	if err == nil {
+		err = p.runPostHooks(ctx)
 	}
 	p.exemptRepair(ctx)
 	return p.report, err

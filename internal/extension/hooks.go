@@ -28,10 +28,10 @@ func WithoutSkippedHooks(extension *v1.ClusterExtension, rev *v1.ClusterExtensio
 	return &copied
 }
 
-// InstalledStamp returns the stamp of what has last rolled out, or nil.
-func (f Facts) InstalledStamp() *revision.Stamp {
+// Baseline returns what has last rolled out, or nil.
+func (f Facts) Baseline() *revision.Baseline {
 	if f.Installed == nil {
 		return nil
 	}
-	return &f.Installed.Stamp
+	return &revision.Baseline{Stamp: f.Installed.Stamp, Recorded: f.Installed.Recorded}
 }

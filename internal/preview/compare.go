@@ -39,7 +39,7 @@ func Diff(
 			result.Path = upgrade.Path
 		}
 		result.addHolds(HoldsOf(live)...)
-		installed := revision.InstalledStamp(live, history.Installed())
+		installed := revision.BaselineOf(live, history.Installed())
 		result.Hooks = rollout.PlanHooks(revision.HookChange(live, to, installed), to)
 		if revision.IsPending(to) {
 			result.addRisks(live.Status.Risks) // The controller has seen all, and knows where the change began.

@@ -3,6 +3,7 @@
 //	PORT   serve the webhooks there
 //	FETCH  request this URL every second, through the proxy and with the CAs that the environment names
 //	NEEDS  exit unless the API server serves this path, as an operator does that watches a version
+//	ONCE   exit after that, as the pod of a hook does
 //	FAULT  "crash" exits at once, and "memory" allocates until the kernel ends it
 package main
 
@@ -44,6 +45,9 @@ func main() {
 		if err := askAPIServer(path); err != nil {
 			log.Fatal(err)
 		}
+	}
+	if os.Getenv("ONCE") != "" {
+		return
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()

@@ -5,16 +5,19 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/cucumber/godog"
 
 	revisorv1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/test/cluster"
 	"github.com/revisor-k8s/revisor/test/faultproxy"
+	"github.com/revisor-k8s/revisor/test/fixture"
+	"github.com/revisor-k8s/revisor/test/node"
 )
 
 // hookTemplates give a chart a Job for each event, which is named after it, and the account that they run under.
-// The value images sets a Job's image by its name.
+// The value images sets a Job's image by its name. The test hook must never run.
 // Jobs before a change are deleted once they succeed, and those after it expire at once.
 const hookTemplates = `
 -- templates/hooks.yaml --
@@ -47,6 +50,11 @@ spec:
         - name: task
           image: registry.invalid/{{ get ($.Values.images | default dict) $name | default "task" }}:1
 {{- end }}{{ end }}
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: test, annotations: {helm.sh/hook: test}}
+spec: {restartPolicy: Never, containers: [{name: task, image: "registry.invalid/task:1"}]}
 `
 
 func init() {
@@ -56,6 +64,9 @@ func init() {
 		})
 		sc.Step(`^the charts? `+quotedList+` with a hook for each event, and these files:$`, func(charts string, files *godog.DocString) error {
 			return w.pushCharts(charts, hookTemplates+files.Content)
+		})
+		sc.Step(`^the charts? `+quotedList+` with the real operator, a generated certificate, webhooks and hooks$`, func(charts string) error {
+			return w.pushCharts(charts, fixture.OperatorChart+"-- values.yaml --\nimage: "+node.OperatorImage+"\n")
 		})
 		sc.Step(`^the tasks that have run are `+quoted+`$`, w.tasksHaveRun)
 	})
@@ -86,6 +97,7 @@ func (m *mishaps) killUntil(name, version string) error {
 		return err
 	}
 	writes := 0
+	var last atomic.Pointer[faultproxy.Request]
 	m.proxy.Set(func(request faultproxy.Request) faultproxy.Fault {
 		if !request.Writes() {
 			return faultproxy.Fault{}
@@ -93,6 +105,7 @@ func (m *mishaps) killUntil(name, version string) error {
 		if writes++; writes%stride != 0 {
 			return faultproxy.Fault{}
 		}
+		last.Store(&request)
 		victim := m.victim.Load()
 		return faultproxy.Fault{Drop: true, Lands: true, Then: func() {
 			if !m.killed.Swap(true) {
@@ -121,6 +134,6 @@ func (m *mishaps) killUntil(name, version string) error {
 		}
 		return nil
 	})
-	godog.Logf(m.ctx, "The controller has been killed %d times so far.", m.faults.Load())
+	godog.Logf(m.ctx, "The controller has been killed %d times so far, last at %+v.", m.faults.Load(), last.Load())
 	return err
 }
