@@ -14,6 +14,7 @@ import (
 	"github.com/revisor-k8s/revisor/applier/rollout/guard"
 	"github.com/revisor-k8s/revisor/internal/access"
 	"github.com/revisor-k8s/revisor/internal/kube"
+	"github.com/revisor-k8s/revisor/internal/migrate/move"
 	"github.com/revisor-k8s/revisor/internal/migrate/olmv0"
 	"github.com/revisor-k8s/revisor/internal/settings"
 	"github.com/revisor-k8s/revisor/internal/terminal"
@@ -178,8 +179,8 @@ func (o *migrateOptions) complete(cmd *cobra.Command, args []string, _ string) (
 	return names, cobra.ShellCompDirectiveNoFileComp
 }
 
-func (o *migrateOptions) mover() *olmv0.Mover {
-	return &olmv0.Mover{
+func (o *migrateOptions) mover() move.Mover {
+	return move.Mover{
 		Client: client.WithFieldOwner(o.cluster, string(access.FieldOwner)), Guard: o.guard,
 		Namespace: o.systemNamespace, Timeout: o.wait.timeout,
 		Follow: func(extension *v1.ClusterExtension) error { return o.wait.follow(o.cmd, o.cluster, extension) },
@@ -233,8 +234,8 @@ func (o *migrateOptions) move(records *olmv0.Cluster, keys []client.ObjectKey) e
 	if err := o.report(plans); err != nil {
 		return err
 	}
-	refusal := refuse(len(withState(plans, olmv0.Blocked)), "move")
-	due := withState(plans, olmv0.Ready, olmv0.Interrupted)
+	refusal := refuse(len(withState(plans, move.Blocked)), "move")
+	due := withState(plans, move.Ready, move.Interrupted)
 	if o.dryRun || len(due) == 0 {
 		return refusal
 	}
@@ -242,7 +243,7 @@ func (o *migrateOptions) move(records *olmv0.Cluster, keys []client.ObjectKey) e
 		return err
 	}
 	for i, plan := range due {
-		if i > 0 && plan.State() == olmv0.Ready {
+		if i > 0 && plan.State() == move.Ready {
 			if plan, err = o.replan(planner, due[i:]); err != nil {
 				return err
 			}
@@ -264,7 +265,7 @@ func (o *migrateOptions) replan(planner *olmv0.Planner, rest []*olmv0.Plan) (*ol
 	plans, err := planner.Plan(o.cmd.Context(), records, []client.ObjectKey{key}, "", rest[1:]...)
 	if err != nil {
 		return nil, err
-	} else if plans[0].State() == olmv0.Blocked {
+	} else if plans[0].State() == move.Blocked {
 		return nil, fmt.Errorf("%s can no longer move: %w", key, plans[0].Obstacles[0])
 	}
 	now, said := plans[0], rest[0]
@@ -274,13 +275,13 @@ func (o *migrateOptions) replan(planner *olmv0.Planner, rest []*olmv0.Plan) (*ol
 	return now, nil
 }
 
-func withState(plans []*olmv0.Plan, states ...olmv0.State) []*olmv0.Plan {
+func withState(plans []*olmv0.Plan, states ...move.State) []*olmv0.Plan {
 	isOther := func(plan *olmv0.Plan) bool { return !slices.Contains(states, plan.State()) }
 	return slices.DeleteFunc(slices.Clone(plans), isOther)
 }
 
 func (o *migrateOptions) moveOne(plan *olmv0.Plan) error {
-	ctx, key, mover := o.cmd.Context(), plan.Subscription, o.mover()
+	ctx, key, mover := o.cmd.Context(), plan.Subscription, olmv0.Mover{Mover: o.mover()}
 	o.screen.Printf(terminal.Plain, "")
 	o.screen.Printf(terminal.Bold, "Moving %s at %s", key, plan.Version)
 	err := mover.Move(ctx, plan.Record)
@@ -325,10 +326,11 @@ func (o *migrateOptions) goBack(records *olmv0.Cluster, keys []client.ObjectKey)
 	if err := o.ask("Give %s back to OLMv0?", len(due)); err != nil {
 		return err
 	}
+	mover := olmv0.Mover{Mover: o.mover()}
 	for _, key := range due {
 		o.screen.Printf(terminal.Plain, "")
 		o.screen.Printf(terminal.Bold, "Returning %s", key)
-		if err := o.mover().Undo(o.cmd.Context(), records.RecordOf(key)); err != nil {
+		if err := mover.Undo(o.cmd.Context(), records.RecordOf(key)); err != nil {
 			return fmt.Errorf("%s: %w\nThe operator keeps running. Go on with %q", key, err, o.command(key)+" --undo")
 		}
 		o.screen.Printf(terminal.Green, "OLMv0 has %s again.", key)

@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/revisor-k8s/revisor/internal/diff"
+	"github.com/revisor-k8s/revisor/internal/migrate/move"
 	"github.com/revisor-k8s/revisor/internal/migrate/olmv0"
 	"github.com/revisor-k8s/revisor/internal/preview"
 	"github.com/revisor-k8s/revisor/internal/terminal"
@@ -25,9 +26,9 @@ type moveList struct {
 }
 
 type moveReport struct {
-	Namespace string      `json:"namespace"`
-	Name      string      `json:"name"`
-	State     olmv0.State `json:"state"`
+	Namespace string     `json:"namespace"`
+	Name      string     `json:"name"`
+	State     move.State `json:"state"`
 	*olmv0.Plan
 }
 
@@ -76,11 +77,11 @@ func (o *migrateOptions) report(plans []*olmv0.Plan) error {
 func detailOf(plan *olmv0.Plan) string {
 	const width = 70
 	switch plan.State() {
-	case olmv0.Blocked:
+	case move.Blocked:
 		return terminal.Truncate(terminal.Line(plan.Obstacles[0].Cause), width)
-	case olmv0.Interrupted:
+	case move.Interrupted:
 		return "run again to go on, or use --undo"
-	case olmv0.Done:
+	case move.Done:
 		return "is the extension " + plan.Record.Extension.Name
 	}
 	if catalog := plan.Record.Catalog; catalog != nil {
@@ -102,7 +103,7 @@ func printMove(screen *terminal.Screen, plan *olmv0.Plan) {
 	printNotes(screen, "note", plan.Notes)
 }
 
-func printObstacles(screen *terminal.Screen, label string, obstacles []olmv0.Obstacle) {
+func printObstacles(screen *terminal.Screen, label string, obstacles []move.Obstacle) {
 	for _, obstacle := range obstacles {
 		cause := fmt.Sprintf("%s [%s]", obstacle.Cause, obstacle.Code)
 		printRows(screen, paragraph(terminal.Red, fmt.Sprintf("%9s: ", label), cause))
@@ -120,7 +121,7 @@ func printNotes(screen *terminal.Screen, label string, notes []string) {
 
 // manifestsOfPlans has each catalog once, and nothing of what cannot move. Its error is of those that it withholds.
 func manifestsOfPlans(plans []*olmv0.Plan) (manifests []client.Object, withheld error) {
-	for _, plan := range withState(plans, olmv0.Ready, olmv0.Interrupted, olmv0.Done) {
+	for _, plan := range withState(plans, move.Ready, move.Interrupted, move.Done) {
 		ofPlan, err := plan.Record.Manifests()
 		if err != nil {
 			withheld = errors.Join(withheld, fmt.Errorf("%s is left out: %w", plan.Subscription, err))

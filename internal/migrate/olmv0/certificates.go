@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/revisor-k8s/revisor/internal/kube/webhook"
+	"github.com/revisor-k8s/revisor/internal/migrate/move"
 )
 
 // The certificate that is served never changes hands and content at once: each installer goes on with the other's.
@@ -27,7 +28,7 @@ func (m *Mover) copyCertificates(ctx context.Context, r *Record) error {
 		copied := saved.Object.DeepCopy()
 		copied.SetName(c.Ours)
 		r.operator().unmark(copied)
-		return m.ensure(ctx, copied, client.FieldOwner(fieldManager))
+		return m.Ensure(ctx, copied, client.FieldOwner(fieldManager))
 	})
 }
 
@@ -83,11 +84,11 @@ func (r *Record) serve(c Certificate, data map[string][]byte) {
 // replaceSecret deletes a certificate's Secret that Revisor has made anew. Its type cannot change, and OLMv0 could not
 // renew it. Running pods keep their files meanwhile.
 func (m *Mover) replaceSecret(ctx context.Context, wanted *object) error {
-	id, kind := identityOf(wanted), text(wanted, "type")
+	id, kind := move.IdentityOf(wanted), text(wanted, "type")
 	if id.Kind != "Secret" || kind == "" {
 		return nil
 	}
-	keptFor, err := m.tryRemove(ctx, id, func(live *object) bool { return text(live, "type") != kind })
+	keptFor, err := m.TryRemove(ctx, id, func(live *object) bool { return text(live, "type") != kind })
 	if keptFor != "" {
 		return fmt.Errorf("%s must be made anew for OLMv0, and %s; move that to a Secret of your own", id, keptFor)
 	}

@@ -1,11 +1,10 @@
 package olmv0
 
 import (
-	"fmt"
 	"slices"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
-	"github.com/revisor-k8s/revisor/internal/secret"
+	"github.com/revisor-k8s/revisor/internal/migrate/move"
 )
 
 // The codes of the obstacles that only the administrator can judge.
@@ -50,19 +49,11 @@ const (
 	codeFrozen           v1.FindingCode = "Frozen"
 )
 
-// Obstacle is why an operator cannot move whole, and what would let it. A step of a draft returns one as its error.
-type Obstacle v1.Finding
-
-func (o Obstacle) Error() string { return v1.Finding(o).String() }
-
-func obstacle(code v1.FindingCode, cure, cause string, args ...any) Obstacle {
-	if slices.Contains(Acceptable, code) {
-		cure += "; or use --accept " + string(code)
-	}
-	return Obstacle{Code: code, Cause: secret.Redact(fmt.Sprintf(cause, args...)), Cure: cure}
+func obstacle(code v1.FindingCode, cure, cause string, args ...any) move.Obstacle {
+	return move.NewObstacle(Acceptable, code, cure, cause, args...)
 }
 
-type obstacles []Obstacle
+type obstacles []move.Obstacle
 
 func (o *obstacles) add(code v1.FindingCode, cure, cause string, args ...any) {
 	*o = append(*o, obstacle(code, cure, cause, args...))
@@ -70,7 +61,7 @@ func (o *obstacles) add(code v1.FindingCode, cure, cause string, args ...any) {
 
 // accept sets aside the obstacles that have one of these codes, if that is Acceptable.
 func (p *Plan) accept(codes []v1.FindingCode) {
-	p.Obstacles = slices.DeleteFunc(p.Obstacles, func(found Obstacle) bool {
+	p.Obstacles = slices.DeleteFunc(p.Obstacles, func(found move.Obstacle) bool {
 		isAccepted := slices.Contains(codes, found.Code) && slices.Contains(Acceptable, found.Code)
 		if found.Cure = ""; isAccepted && !slices.Contains(p.Accepted, found) {
 			p.Accepted = append(p.Accepted, found)

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/revisor-k8s/revisor/internal/bundle"
+	"github.com/revisor-k8s/revisor/internal/migrate/edits"
 	"github.com/revisor-k8s/revisor/internal/render"
 )
 
@@ -33,7 +34,7 @@ func patchesFor(b *bundle.Bundle, csv *v1alpha1.ClusterServiceVersion, config re
 		if shipped[name] == nil || equality.Semantic.DeepEqual(shipped[name], running[name]) {
 			continue
 		}
-		patch, err := patchBetween(shipped[name], running[name], shipped[name].GroupVersionKind(), name)
+		patch, err := edits.PatchBetween(shipped[name], running[name], shipped[name].GroupVersionKind(), name)
 		if err != nil {
 			return nil, err
 		}

@@ -20,6 +20,7 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/bundle"
 	"github.com/revisor-k8s/revisor/internal/catalog"
+	"github.com/revisor-k8s/revisor/internal/migrate/move"
 	"github.com/revisor-k8s/revisor/test/fixture"
 )
 
@@ -162,7 +163,7 @@ func TestMovingTogether(t *testing.T) {
 		c.settle(plans, test.accepted)
 		var got []string
 		for _, plan := range plans {
-			if plan.State() == Blocked {
+			if plan.State() == move.Blocked {
 				got = append(got, plan.Subscription.Name+"!")
 			} else {
 				got = append(got, strings.Join(append([]string{plan.Subscription.Name}, plan.Record.Held...), "+"))
@@ -203,7 +204,7 @@ func TestConfigIsCarriedOver(t *testing.T) {
 	} {
 		f := widgetFacts(t)
 		f.subscription.Spec.Config = parse[*v1alpha1.SubscriptionConfig](t, theirs)
-		extension, _, err := extensionFor(f, &notes{})
+		extension, _, err := extensionFor(f, &move.Notes{})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -233,7 +234,7 @@ func TestEditsOfTheCSVBecomePatches(t *testing.T) {
 			b.Deployment().Template.Spec.Containers[0].Ports = []corev1.ContainerPort{{ContainerPort: 80}}
 		})
 		test.edit(&f.csv.Spec.InstallStrategy.StrategySpec.DeploymentSpecs[0].Spec.Template.Spec)
-		extension, _, err := extensionFor(f, &notes{})
+		extension, _, err := extensionFor(f, &move.Notes{})
 		if err != nil {
 			t.Errorf("%s: %v", name, err)
 		} else if config := extension.Spec.Config; (config == nil) != (test.want == "") || config != nil && !strings.Contains(string(config.Inline.Raw), test.want) {
@@ -242,7 +243,7 @@ func TestEditsOfTheCSVBecomePatches(t *testing.T) {
 	}
 	f := widgetFacts(t)
 	f.csv.Spec.InstallStrategy.StrategySpec.DeploymentSpecs[0].Name = "other"
-	if _, _, err := extensionFor(f, &notes{}); !errors.Is(err, errEdited) {
+	if _, _, err := extensionFor(f, &move.Notes{}); !errors.Is(err, errEdited) {
 		t.Errorf("a renamed Deployment gave %v", err)
 	}
 }

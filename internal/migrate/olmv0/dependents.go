@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/migrate/move"
 )
 
 // Operators hang objects on OLMv0's, so that an uninstall takes those along. A move is no uninstall.
@@ -61,7 +62,7 @@ func (d *draft) findDependents(ctx context.Context) error {
 	dependents, err := dependentsOf(ctx, d.Client, d.operator.namespace, owners...)
 	var left []v1.ObjectIdentity
 	for _, dependent := range dependents {
-		id := identityOf(dependent)
+		id := move.IdentityOf(dependent)
 		if find(d.saved, id) == nil {
 			dependent.Labels, dependent.Annotations = nil, nil // The move changes only its owners.
 			d.saved = append(d.saved, Saved{Left, headOf(dependent)})
@@ -71,8 +72,8 @@ func (d *draft) findDependents(ctx context.Context) error {
 		}
 	}
 	if len(left) > 0 {
-		d.plan.Differences.add("what OLMv0's objects own stays without that owner, so no uninstall will delete it: %s",
-			firstOf(left, 6, ", "))
+		d.plan.Differences.Add("what OLMv0's objects own stays without that owner, so no uninstall will delete it: %s",
+			move.FirstOf(left, 6, ", "))
 	}
 	return err
 }
@@ -89,7 +90,7 @@ func (m *Mover) freeDependents(ctx context.Context, namespace string, owner meta
 		if dependent.Labels[v1.OwnerNameLabel] == owner.GetName() && dependent.Namespace == m.Namespace {
 			return nil // It is the extension's store.
 		}
-		return m.edit(ctx, identityOf(dependent), func(live *object) {
+		return m.Edit(ctx, move.IdentityOf(dependent), func(live *object) {
 			live.SetOwnerReferences(slices.DeleteFunc(live.GetOwnerReferences(), isOwner))
 		})
 	})
@@ -104,10 +105,10 @@ func (m *Mover) relink(ctx context.Context, object metav1.Object) error {
 		if strings.EqualFold(kind.Kind, crdKind) { // OLMv0 spells it in lower case on user roles.
 			kind.Kind = crdKind
 		}
-		live, err := get(ctx, m.Client, identity(kind, object.GetNamespace(), owner.Name))
+		live, err := move.Get(ctx, m.Client, identity(kind, object.GetNamespace(), owner.Name))
 		if err != nil {
 			return err
-		} else if live != nil && !isDeleted(live) {
+		} else if live != nil && !move.IsDeleted(live) {
 			owner.UID = live.GetUID()
 			owners = append(owners, owner)
 		}

@@ -14,6 +14,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/catalog"
+	"github.com/revisor-k8s/revisor/internal/migrate/move"
 )
 
 // draftOf is for the first operator of a cluster.
@@ -170,10 +171,10 @@ func TestAControlledSubscriptionMovesOnlyIfAccepted(t *testing.T) {
 	d := draftOf(clusterWith("a"))
 	d.subscription.OwnerReferences = []metav1.OwnerReference{{Kind: "Hub", Name: "main", Controller: new(true)}}
 	d.findManagers()
-	if d.plan.accept([]v1.FindingCode{codeRightsLost}); d.plan.State() != Blocked {
+	if d.plan.accept([]v1.FindingCode{codeRightsLost}); d.plan.State() != move.Blocked {
 		t.Error("another code has let it move")
 	}
-	if d.plan.accept([]v1.FindingCode{codeControlled}); d.plan.State() != Ready || len(d.plan.Accepted) != 1 {
+	if d.plan.accept([]v1.FindingCode{codeControlled}); d.plan.State() != move.Ready || len(d.plan.Accepted) != 1 {
 		t.Errorf("it is %s, with %v accepted", d.plan.State(), d.plan.Accepted)
 	}
 }

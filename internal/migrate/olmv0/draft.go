@@ -17,6 +17,8 @@ import (
 	"github.com/revisor-k8s/revisor/applier/rollout"
 	"github.com/revisor-k8s/revisor/internal/bundle"
 	"github.com/revisor-k8s/revisor/internal/catalog"
+	"github.com/revisor-k8s/revisor/internal/migrate/edits"
+	"github.com/revisor-k8s/revisor/internal/migrate/move"
 	"github.com/revisor-k8s/revisor/internal/registry"
 	"github.com/revisor-k8s/revisor/internal/render"
 	"github.com/revisor-k8s/revisor/revision"
@@ -37,7 +39,7 @@ type draft struct {
 	manifests []*object
 	// saved are the operator's objects, whole.
 	saved []Saved
-	pairs []pair
+	pairs []edits.Pair
 	// refusals are for the manifests that are in no pair, since the API server would not take them.
 	refusals obstacles
 }
@@ -55,14 +57,14 @@ func (d *draft) findCatalog(ctx context.Context) error {
 	const byImage = "so the extension names the bundle image, and gets no upgrades from a catalog"
 	switch {
 	case source == nil:
-		said.add("the CatalogSource %s/%s is gone, %s", s.Spec.CatalogSourceNamespace, s.Spec.CatalogSource, byImage)
+		said.Add("the CatalogSource %s/%s is gone, %s", s.Spec.CatalogSourceNamespace, s.Spec.CatalogSource, byImage)
 	case source.Spec.Image == "":
-		said.add("the CatalogSource %s has no image, %s", source.Name, byImage)
+		said.Add("the CatalogSource %s has no image, %s", source.Name, byImage)
 	default:
 		listed := d.readCatalog(ctx, source)
 		switch _, unreadable := errors.AsType[catalog.ContentError](listed.Problem); {
 		case unreadable:
-			said.add("Revisor cannot read the CatalogSource %s (%v), %s", source.Name, listed.Problem, byImage)
+			said.Add("Revisor cannot read the CatalogSource %s (%v), %s", source.Name, listed.Problem, byImage)
 		case listed.ClusterCatalog == nil:
 			return obstacle(codeName, "create one for "+source.Spec.Image,
 				"the name %q is not free for a ClusterCatalog", source.Name)
@@ -72,7 +74,7 @@ func (d *draft) findCatalog(ctx context.Context) error {
 			d.catalog, d.pkg = listed.ClusterCatalog, listed.Index.Packages[s.Spec.Package]
 		}
 		if len(source.Spec.Secrets) > 0 {
-			said.add("the CatalogSource %s has pull secrets, which the controller needs as its own", source.Name)
+			said.Add("the CatalogSource %s has pull secrets, which the controller needs as its own", source.Name)
 		}
 	}
 	return nil
@@ -86,7 +88,7 @@ func (d *draft) findBundle(context.Context) error {
 		if at := slices.IndexFunc(d.pkg.Bundles, func(b catalog.Bundle) bool { return b.Name == d.csv.Name }); at >= 0 {
 			d.image, d.version = d.pkg.Bundles[at].Image, d.pkg.Bundles[at].Version.String()
 			if d.rebuilt = installed != "" && revision.DigestOf(installed) != revision.DigestOf(d.image); d.rebuilt {
-				said.add("the catalog now has %s for this version, and OLMv0 installed %s; the catalog's will run",
+				said.Add("the catalog now has %s for this version, and OLMv0 installed %s; the catalog's will run",
 					d.image, installed)
 			}
 			return nil
@@ -96,7 +98,7 @@ func (d *draft) findBundle(context.Context) error {
 		return obstacle(codeBundleUnknown, "name its bundle image in "+imageAnnotation,
 			"neither the catalog nor an InstallPlan has %s any more", d.csv.Name)
 	} else if d.catalog != nil {
-		said.add("the catalog no longer has %s, so it comes from %s", d.csv.Name, d.image)
+		said.Add("the catalog no longer has %s, so it comes from %s", d.csv.Name, d.image)
 	}
 	return nil
 }
@@ -156,7 +158,7 @@ func (d *draft) pull(ctx context.Context) (err error) {
 // translate begins the record with the extension and its catalog.
 func (d *draft) translate(ctx context.Context) error {
 	o, r := d.operator, &Record{Image: d.image, Version: d.version}
-	condition, err := get(ctx, d.Client, o.condition())
+	condition, err := move.Get(ctx, d.Client, o.condition())
 	if err != nil {
 		return err
 	} else if condition != nil {
@@ -164,7 +166,7 @@ func (d *draft) translate(ctx context.Context) error {
 		d.saysConditions = len(asList(spec["conditions"]))+len(asList(spec["overrides"])) > 0
 	}
 	r.Extension, d.config, err = extensionFor(d.facts, &d.plan.Notes)
-	if errors.As(err, new(Obstacle)) {
+	if errors.As(err, new(move.Obstacle)) {
 		return err
 	} else if err != nil {
 		return obstacle(codeEdited, "undo the edits of the CSV or correct the Subscription's config", "%v", err)
@@ -195,18 +197,18 @@ func (d *draft) saveRecords(ctx context.Context) error {
 	}
 	for _, offer := range d.cluster.offers(s, d.csv) {
 		r.Offers = append(r.Offers, offer.Name)
-		said.add("InstallPlan %s, which awaits approval for %s, will be deleted", offer.Name, s.Status.CurrentCSV)
+		said.Add("InstallPlan %s, which awaits approval for %s, will be deleted", offer.Name, s.Status.CurrentCSV)
 		if len(offer.Spec.ClusterServiceVersionNames) > 1 {
-			said.add("OLMv0 then offers the other upgrades of %s anew", offer.Name)
+			said.Add("OLMv0 then offers the other upgrades of %s anew", offer.Name)
 		}
 	}
 	if s.Status.InstalledCSV != d.csv.Name {
-		said.add("its Subscription does not name the CSV %s, so OLMv0 may have ignored its config, and held up "+
+		said.Add("its Subscription does not name the CSV %s, so OLMv0 may have ignored its config, and held up "+
 			"the other upgrades in its namespace; the move ends both", d.csv.Name)
 	}
 	var csvErr, err error
-	r.CSV, csvErr = get(ctx, d.Client, identity(csvType, s.Namespace, d.csv.Name))
-	r.Subscription, err = get(ctx, d.Client, identity(subscriptionType, s.Namespace, s.Name))
+	r.CSV, csvErr = move.Get(ctx, d.Client, identity(csvType, s.Namespace, d.csv.Name))
+	r.Subscription, err = move.Get(ctx, d.Client, identity(subscriptionType, s.Namespace, s.Name))
 	if !isUnchanged(r.CSV, d.csv) || !isUnchanged(r.Subscription, s) {
 		return cmp.Or[error](csvErr, err, obstacle(codeNotSettled, "try again", "it has just changed"))
 	}
@@ -271,8 +273,8 @@ func (d *draft) inventory(context.Context) error {
 	o, plan, r := d.operator, d.plan, d.plan.Record
 	for _, manifest := range d.manifests {
 		if text(manifest, "spec", "strategy", "type") == string(appsv1.RecreateDeploymentStrategyType) {
-			plan.Notes.add("%s has the strategy Recreate, so it stops for a moment while its pods are replaced",
-				identityOf(manifest))
+			plan.Notes.Add("%s has the strategy Recreate, so it stops for a moment while its pods are replaced",
+				move.IdentityOf(manifest))
 		}
 	}
 	isInstalled := func(other operator) bool { return named(d.cluster.CSVs, other.namespace, other.csv) != nil }
@@ -284,7 +286,7 @@ func (d *draft) inventory(context.Context) error {
 		o.unmark(unmarked)
 		if others := where(otherOwners(unmarked), isInstalled); len(others) > 0 {
 			plan.Obstacles.add(codeSharedObject, "put the two operators in different namespaces, or leave both with OLMv0",
-				"%s belongs to the CSV %s too", identityOf(s.Object), others[0].csv)
+				"%s belongs to the CSV %s too", move.IdentityOf(s.Object), others[0].csv)
 		}
 	}
 	lost, gained, err := o.compareRights(d.saved, d.manifests)
@@ -293,7 +295,7 @@ func (d *draft) inventory(context.Context) error {
 			"it would lose the right to %s", describeGrants(lost))
 	}
 	if len(gained) > 0 {
-		plan.Notes.add("it gains what its bundle asks for and its roles lack: %s", describeGrants(gained))
+		plan.Notes.Add("it gains what its bundle asks for and its roles lack: %s", describeGrants(gained))
 	}
 	content, encodeErr := r.encode()
 	if room := corev1.MaxSecretSize * 9 / 10; len(content) > room {

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
+	"github.com/revisor-k8s/revisor/internal/migrate/edits"
 	"github.com/revisor-k8s/revisor/internal/render"
 	"github.com/revisor-k8s/revisor/test/fixture"
 )
@@ -50,97 +51,97 @@ func TestWhatBecomesOfADifference(t *testing.T) {
 	pod := func(env string) string { return "spec: {template: {spec: {containers: [{name: c" + env + "}]}}}" }
 	// want is "stays", "overwritten", "blocks", or a part of the patch.
 	for name, test := range map[string]struct {
-		provenance
+		provenance                                edits.Provenance
 		kind, manifest, live, manager, owns, want string
 	}{
 		"an edited value": {
-			copied, "ConfigMap", "data: {k: a}", "data: {k: b}", "kubectl-edit", key, "k: b",
+			edits.Copied, "ConfigMap", "data: {k: a}", "data: {k: b}", "kubectl-edit", key, "k: b",
 		},
 		"an edit before an undo": {
-			copied, "ConfigMap", "data: {k: a}", "data: {k: b}", "olm", key, "k: b",
+			edits.Copied, "ConfigMap", "data: {k: a}", "data: {k: b}", "olm", key, "k: b",
 		},
 		"another build's value": {
-			generated, "ConfigMap", "data: {k: a}", "data: {k: b}", "catalog", key, "overwritten",
+			edits.Generated, "ConfigMap", "data: {k: a}", "data: {k: b}", "catalog", key, "overwritten",
 		},
 		"a removed key": {
-			copied, "ConfigMap", "data: {k: a}", "", "catalog", "", "data: null",
+			edits.Copied, "ConfigMap", "data: {k: a}", "", "catalog", "", "data: null",
 		},
 		"an emptied key": {
-			copied, "ConfigMap", "data: {k: a}", `data: {k: ""}`, "kubectl-edit", key, `k: ""`,
+			edits.Copied, "ConfigMap", "data: {k: a}", `data: {k: ""}`, "kubectl-edit", key, `k: ""`,
 		},
 		"an added key": {
-			copied, "ConfigMap", "", "data: {k: b}", "kubectl-client-side-apply", key, "stays",
+			edits.Copied, "ConfigMap", "", "data: {k: b}", "kubectl-client-side-apply", key, "stays",
 		},
 		"a filled key": {
-			copied, "Secret", `data: {k: ""}`, "data: {k: Yg==}", "kubectl-replace", key, "stays",
+			edits.Copied, "Secret", `data: {k: ""}`, "data: {k: Yg==}", "kubectl-replace", key, "stays",
 		},
 		"an edited Secret": {
-			copied, "Secret", "data: {k: YQ==}", "data: {k: Yg==}", "kubectl-create", key, "stays",
+			edits.Copied, "Secret", "data: {k: YQ==}", "data: {k: Yg==}", "kubectl-create", key, "stays",
 		},
 		"a Secret that OLM has": {
-			copied, "Secret", "data: {k: YQ==}", "data: {k: Yg==}", "olm", key, "blocks",
+			edits.Copied, "Secret", "data: {k: YQ==}", "data: {k: Yg==}", "olm", key, "blocks",
 		},
 		"a login in a ConfigMap": {
-			copied, "ConfigMap", "data: {k: a}", `data: {k: "db://me:pw@db"}`, "kubectl", key, "stays",
+			edits.Copied, "ConfigMap", "data: {k: a}", `data: {k: "db://me:pw@db"}`, "kubectl", key, "stays",
 		},
 		"a tool's annotation": {
-			copied, "ServiceAccount", "", "metadata: {labels: {helm.sh/a: b}}",
+			edits.Copied, "ServiceAccount", "", "metadata: {labels: {helm.sh/a: b}}",
 			"helm", `"f:metadata": {"f:labels": {"f:helm.sh/a": {}}}`, "helm.sh/a: b",
 		},
 		"an added annotation": {
-			copied, "ServiceAccount", "", "metadata: {annotations: {note: b}}", "kubectl", note, "stays",
+			edits.Copied, "ServiceAccount", "", "metadata: {annotations: {note: b}}", "kubectl", note, "stays",
 		},
 		"one on what is renamed": {
-			replaced, "Monitor", "", "metadata: {annotations: {note: b}}", "kubectl", note, "note: b",
+			edits.Replaced, "Monitor", "", "metadata: {annotations: {note: b}}", "kubectl", note, "note: b",
 		},
 		"a secret in a field": {
-			copied, "Monitor", "spec: {url: a}", `spec: {url: "https://me:pw@a"}`,
+			edits.Copied, "Monitor", "spec: {url: a}", `spec: {url: "https://me:pw@a"}`,
 			"kubectl-edit", `"f:spec": {"f:url": {}}`, "blocks",
 		},
 		"a user's pull secret": {
-			copied, "ServiceAccount", "", "imagePullSecrets: [{name: b}]", "kubectl", pulls, "name: b",
+			edits.Copied, "ServiceAccount", "", "imagePullSecrets: [{name: b}]", "kubectl", pulls, "name: b",
 		},
 		"a platform's pull secret": {
-			copied, "ServiceAccount", "imagePullSecrets: [{name: a}]",
+			edits.Copied, "ServiceAccount", "imagePullSecrets: [{name: a}]",
 			"imagePullSecrets: [{name: a}, {name: b}]", "openshift", pulls, "stays",
 		},
 		"scaled by hand": {
-			generated, "Deployment", "spec: {replicas: 1}", "spec: {replicas: 3}", "kubectl", replicas, "replicas: 3",
+			edits.Generated, "Deployment", "spec: {replicas: 1}", "spec: {replicas: 3}", "kubectl", replicas, "replicas: 3",
 		},
 		"scaled by an autoscaler": {
-			generated, "Deployment", "spec: {replicas: 1}", "spec: {replicas: 3}",
+			edits.Generated, "Deployment", "spec: {replicas: 1}", "spec: {replicas: 3}",
 			"kube-controller-manager", replicas, "stays",
 		},
 		"OLMv0's variable": {
-			generated, "Deployment", pod(""), pod(", env: [{name: A}]"),
+			edits.Generated, "Deployment", pod(""), pod(", env: [{name: A}]"),
 			"olm", fmt.Sprintf(variable, "A"), "overwritten",
 		},
 		"a user's variable": {
-			generated, "Deployment", pod(""), pod(", env: [{name: A}]"),
+			edits.Generated, "Deployment", pod(""), pod(", env: [{name: A}]"),
 			"kubectl-set", fmt.Sprintf(variable, "A"), "name: A",
 		},
 		"a user's token": {
-			generated, "Deployment", pod(""), pod(", env: [{name: TOKEN, value: x}]"),
+			edits.Generated, "Deployment", pod(""), pod(", env: [{name: TOKEN, value: x}]"),
 			"kubectl-set", fmt.Sprintf(variable, "TOKEN"), "blocks",
 		},
 		"an edited schema": {
-			generated, crdKind, "spec: {versions: [{name: a}]}", "spec: {versions: [{name: b}]}",
+			edits.Generated, crdKind, "spec: {versions: [{name: a}]}", "spec: {versions: [{name: b}]}",
 			"kubectl-edit", `"f:spec": {"f:versions": {}}`, "blocks",
 		},
 	} {
 		manifest := objectOf(t, test.kind, test.manifest, nil)
 		live := objectOf(t, test.kind, test.live, map[string]string{test.manager: test.owns})
-		p, got := newPair(manifest, manifest, live, test.provenance), "overwritten"
+		p, got := installer.Compare(manifest, manifest, live, test.provenance), "overwritten"
 		switch {
-		case len(p.obstacles()) > 0:
+		case len(obstaclesIn(p)) > 0:
 			got = "blocks"
-		case len(p.differences(edited)) > 0:
-			patch, err := p.patch()
+		case len(p.Edits()) > 0:
+			patch, err := p.Patch()
 			if err != nil {
 				t.Fatalf("%s: %v", name, err)
 			}
 			got = patch.Patch
-		case fmt.Sprint(p.after()) == fmt.Sprint(contentOf(live)):
+		case fmt.Sprint(p.After()) == fmt.Sprint(installer.ContentOf(live)):
 			got = "stays"
 		}
 		if !strings.Contains(got, test.want) {
@@ -164,7 +165,7 @@ func TestAPatchRepeatsTheEdit(t *testing.T) {
 		manifest := objectOf(t, test.kind, test.shipped, nil)
 		wanted := objectOf(t, test.kind, cmp.Or(test.wanted, test.shipped), nil)
 		live := objectOf(t, test.kind, test.live, map[string]string{"kubectl-edit": test.owns})
-		patch, patchErr := newPair(manifest, wanted, live, copied).patch()
+		patch, patchErr := installer.Compare(manifest, wanted, live, edits.Copied).Patch()
 		shipped, err := manifest.MarshalJSON()
 		if err := errors.Join(patchErr, err); err != nil {
 			t.Fatal(err)
@@ -177,8 +178,8 @@ func TestAPatchRepeatsTheEdit(t *testing.T) {
 		}
 		isEdited := func(o *unstructured.Unstructured) bool { return o.GetName() == "a" }
 		got := result.Objects[slices.IndexFunc(result.Objects, isEdited)]
-		if !reflect.DeepEqual(contentOf(got), contentOf(live)) {
-			t.Errorf("%s gave %v, want %v", patch.Patch, contentOf(got), contentOf(live))
+		if !reflect.DeepEqual(installer.ContentOf(got), installer.ContentOf(live)) {
+			t.Errorf("%s gave %v, want %v", patch.Patch, installer.ContentOf(got), installer.ContentOf(live))
 		}
 	}
 }

@@ -17,6 +17,7 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/bundle"
 	"github.com/revisor-k8s/revisor/internal/catalog"
+	"github.com/revisor-k8s/revisor/internal/migrate/move"
 	"github.com/revisor-k8s/revisor/internal/proxy"
 	"github.com/revisor-k8s/revisor/internal/render"
 	"github.com/revisor-k8s/revisor/internal/secret"
@@ -40,12 +41,6 @@ type facts struct {
 	saysConditions bool
 	// variables takes in those that are secrets.
 	variables *Variables
-}
-
-type notes []string
-
-func (n *notes) add(format string, args ...any) {
-	*n = append(*n, secret.Redact(fmt.Sprintf(format, args...)))
 }
 
 // catalogFor returns the ClusterCatalog that has a CatalogSource's image, or else a new one, or nil if no name is free.
@@ -84,7 +79,7 @@ func newCatalog(name, template string, spec v1.ClusterCatalogSpec) *v1.ClusterCa
 }
 
 // extensionFor returns the extension that runs an operator as OLMv0 does, and its config.
-func extensionFor(f facts, said *notes) (*v1.ClusterExtension, render.Config, error) {
+func extensionFor(f facts, said *move.Notes) (*v1.ClusterExtension, render.Config, error) {
 	extension := &v1.ClusterExtension{
 		TypeMeta:   metav1.TypeMeta{APIVersion: v1.GroupVersion.String(), Kind: v1.ClusterExtensionKind},
 		ObjectMeta: metav1.ObjectMeta{Name: f.name},
@@ -123,7 +118,7 @@ func extensionFor(f facts, said *notes) (*v1.ClusterExtension, render.Config, er
 		}
 	}
 	for _, patch := range config.Patches {
-		said.add("the CSV's Deployment %s was edited in the cluster; %s", patch.Target.Name, nowAPatch)
+		said.Add("the CSV's Deployment %s was edited in the cluster; %s", patch.Target.Name, nowAPatch)
 	}
 	return extension, config, setConfig(extension, config)
 }
@@ -138,7 +133,7 @@ func setConfig(extension *v1.ClusterExtension, config render.Config) error {
 	}
 	if places := secretsIn(inline); len(places) > 0 {
 		return obstacle(codeSecret, secretCure, "its extension, which every viewer may read, would hold a secret in %s",
-			firstOf(places, 3, ", "))
+			move.FirstOf(places, 3, ", "))
 	}
 	extension.Spec.Config = &v1.ExtensionConfig{
 		ConfigType: v1.ConfigTypeInline, Inline: &apiextensionsv1.JSON{Raw: inline},
@@ -183,7 +178,7 @@ func sourceFor(f facts) v1.SourceConfig {
 }
 
 // deploymentConfigFor spells out where OLMv0 reads the same fields otherwise.
-func deploymentConfigFor(theirs *v1alpha1.SubscriptionConfig, said *notes) *v1alpha1.SubscriptionConfig {
+func deploymentConfigFor(theirs *v1alpha1.SubscriptionConfig, said *move.Notes) *v1alpha1.SubscriptionConfig {
 	if theirs == nil {
 		return nil
 	}
@@ -203,7 +198,7 @@ func deploymentConfigFor(theirs *v1alpha1.SubscriptionConfig, said *notes) *v1al
 		for _, name := range unset {
 			config.Env = append(config.Env, corev1.EnvVar{Name: name})
 		}
-		said.add("one proxy variable in a Subscription turns off the cluster's others, so the config has an empty %s",
+		said.Add("one proxy variable in a Subscription turns off the cluster's others, so the config has an empty %s",
 			strings.Join(unset, " and "))
 	}
 	return config

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -18,6 +17,7 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/kube/condition"
+	"github.com/revisor-k8s/revisor/internal/migrate/move"
 )
 
 // Move takes an operator from OLMv0, or goes on doing so. The CSV is gone before the extension's first write,
@@ -43,29 +43,17 @@ func (m *Mover) Move(ctx context.Context, r *Record) error {
 	})
 }
 
-// failurePatience is how long the controller may keep failing before a move is called off.
-const failurePatience = 15 * time.Second
-
 // prepare creates the catalog and the extension, paused. If the controller cannot render that, the move is undone.
 func (m *Mover) prepare(ctx context.Context, r *Record) error {
 	if r.Catalog != nil {
-		if err := m.ensure(ctx, r.Catalog.DeepCopy()); err != nil {
+		if err := m.Ensure(ctx, r.Catalog.DeepCopy()); err != nil {
 			return err
 		}
 	}
 	if _, err := m.ensureExtension(ctx, r); err != nil {
 		return err
 	}
-	busy := time.Now()
-	err := m.await(ctx, func() (string, error) {
-		failure, waitsFor, err := m.rehearse(ctx, r)
-		if failure == "" {
-			busy = time.Now()
-		} else if time.Since(busy) > failurePatience {
-			return "", errors.New("the controller cannot run it: " + failure)
-		}
-		return waitsFor, err
-	})
+	err := m.AwaitRehearsal(ctx, func() (string, string, error) { return m.rehearse(ctx, r) })
 	if err != nil && ctx.Err() == nil {
 		return errors.Join(err, m.Undo(ctx, r))
 	}
@@ -84,29 +72,16 @@ func (m *Mover) rehearse(ctx context.Context, r *Record) (failure, waitsFor stri
 			if progress.Reason == v1.ReasonRetrying || progress.Reason == v1.ReasonBlocked {
 				failure = fmt.Sprintf("ClusterCatalog %s: %s", c.Name, progress.Message)
 			}
-			return failure, fmt.Sprintf("ClusterCatalog %s: %s", c.Name, cmp.Or(progress.Message, noAnswer)), nil
+			return failure, fmt.Sprintf("ClusterCatalog %s: %s", c.Name, cmp.Or(progress.Message, move.NoAnswer)), nil
 		}
 	}
-	var live v1.ClusterExtension
-	if err := m.Client.Get(ctx, client.ObjectKeyFromObject(r.Extension), &live); err != nil {
-		return "", "", err
-	}
-	if pause := live.Status.Hold(v1.GatePause); pause != nil && len(pause.Withheld) > 0 || !live.Spec.Rollout.Paused {
-		return "", "", nil
-	}
-	detail := condition.Of(live.Status.Conditions, v1.TypeProgressing).Message
-	if live.Status.Hold(v1.GateRegistry) == nil {
-		failure = detail
-	}
-	return failure, "the extension: " + cmp.Or(detail, noAnswer), nil
+	return m.Rehearse(ctx, r.Extension.Name)
 }
-
-const noAnswer = "the controller has not answered yet; is it running?"
 
 func (m *Mover) ensureExtension(ctx context.Context, r *Record) (*v1.ClusterExtension, error) {
 	paused, live := r.Extension.DeepCopy(), &v1.ClusterExtension{}
 	paused.Spec.Rollout.Paused = true
-	if err := m.ensure(ctx, paused); err != nil {
+	if err := m.Ensure(ctx, paused); err != nil {
 		return nil, err
 	}
 	if err := m.Client.Get(ctx, client.ObjectKeyFromObject(paused), live); err != nil {
@@ -136,11 +111,11 @@ func isUnchanged(live *object, before metav1.Object) bool {
 }
 
 func (m *Mover) freeze(ctx context.Context, r *Record) error {
-	return retry.RetryOnConflict(conflicts, func() error {
-		csv, err := get(ctx, m.Client, identityOf(r.CSV))
+	return retry.RetryOnConflict(move.Conflicts, func() error {
+		csv, err := move.Get(ctx, m.Client, move.IdentityOf(r.CSV))
 		switch {
 		case !isUnchanged(csv, r.CSV):
-			return cmp.Or(err, errChanged(identityOf(r.CSV)))
+			return cmp.Or(err, errChanged(move.IdentityOf(r.CSV)))
 		case phaseOf(csv) != v1alpha1.CSVPhaseSucceeded:
 			return fmt.Errorf("the CSV is now %s; try again once it has succeeded", phaseOf(csv))
 		case isFrozen(csv):
@@ -165,12 +140,13 @@ func (m *Mover) setReason(ctx context.Context, csv *object, reason v1alpha1.Cond
 func (m *Mover) unsubscribe(ctx context.Context, r *Record) error {
 	for _, name := range r.Offers {
 		id := r.beside(planType, name)
-		if plan, err := get(ctx, m.Client, id); err != nil || plan != nil && field(plan, "spec", "approved") == true {
+		plan, err := move.Get(ctx, m.Client, id)
+		if err != nil || plan != nil && field(plan, "spec", "approved") == true {
 			return cmp.Or(err, errChanged(id))
 		}
 	}
 	var refusal error
-	err := m.remove(ctx, identityOf(r.Subscription), func(s *object) bool {
+	err := m.Remove(ctx, move.IdentityOf(r.Subscription), func(s *object) bool {
 		refusal = m.noteOffers(ctx, r, s)
 		return refusal == nil
 	})
@@ -182,7 +158,8 @@ func (m *Mover) unsubscribe(ctx context.Context, r *Record) error {
 	}
 	return each(r.Plans, func(name string) error {
 		// One that other Subscriptions own too is still theirs.
-		return m.remove(ctx, r.beside(planType, name), func(plan *object) bool { return len(plan.GetOwnerReferences()) == 0 })
+		isUnowned := func(plan *object) bool { return len(plan.GetOwnerReferences()) == 0 }
+		return m.Remove(ctx, r.beside(planType, name), isUnowned)
 	})
 }
 
@@ -197,9 +174,9 @@ func (m *Mover) release(ctx context.Context, r *Record) error {
 		return err
 	}
 	for _, saved := range r.Objects {
-		identities = append(identities, identityOf(saved.Object))
+		identities = append(identities, move.IdentityOf(saved.Object))
 	}
-	csv, err := get(ctx, m.Client, identityOf(r.CSV))
+	csv, err := move.Get(ctx, m.Client, move.IdentityOf(r.CSV))
 	if err != nil {
 		return err
 	}
@@ -207,7 +184,7 @@ func (m *Mover) release(ctx context.Context, r *Record) error {
 		if csv != nil && (id.Kind == crdKind || id.Kind == conditionKind) {
 			return nil // OLMv0 would put their marks back, and deletes neither by them.
 		}
-		return m.edit(ctx, id, func(live *object) {
+		return m.Edit(ctx, id, func(live *object) {
 			if owner := metav1.GetControllerOf(live); owner != nil && owner.Kind == conditionKind && !o.marks(live) {
 				return // OLMv0 keeps it as it is for as long as that exists.
 			}
@@ -220,9 +197,9 @@ func (m *Mover) release(ctx context.Context, r *Record) error {
 
 // deleteCSV orphans what the operator itself has given to the CSV.
 func (m *Mover) deleteCSV(ctx context.Context, r *Record) error {
-	id := identityOf(r.CSV)
+	id := move.IdentityOf(r.CSV)
 	// OLMv0 answers the end of a CSV that has a conversion webhook by turning conversion off.
-	if err := m.withLive(ctx, id, func(csv *object) error {
+	if err := m.WithLive(ctx, id, func(csv *object) error {
 		if !isFrozen(csv) {
 			return errChanged(id)
 		}
@@ -231,14 +208,14 @@ func (m *Mover) deleteCSV(ctx context.Context, r *Record) error {
 	}); err != nil {
 		return err
 	}
-	if err := m.remove(ctx, id, always); err != nil {
+	if err := m.Remove(ctx, id, move.Always); err != nil {
 		return err
 	}
 	// It has nothing left to do, and would hold the CSV for ever under an OLMv0 that is down.
-	if err := m.edit(ctx, id, func(csv *object) { controllerutil.RemoveFinalizer(csv, cleanupFinalizer) }); err != nil {
+	if err := m.Edit(ctx, id, func(csv *object) { controllerutil.RemoveFinalizer(csv, cleanupFinalizer) }); err != nil {
 		return err
 	}
-	return m.awaitEnd(ctx, id, "the garbage collector", always)
+	return m.AwaitEnd(ctx, id, "the garbage collector", move.Always)
 }
 
 // keepCondition is for a race: OLMv0 may give an OperatorCondition back to a CSV that is about to take it along.
@@ -249,30 +226,14 @@ func (m *Mover) keepCondition(ctx context.Context, r *Record) error {
 	}
 	wanted := saved.Object.DeepCopy()
 	r.operator().unmark(wanted)
-	return m.ensure(ctx, wanted, client.FieldOwner(keeper))
+	return m.Ensure(ctx, wanted, client.FieldOwner(keeper))
 }
 
 func (m *Mover) adopt(ctx context.Context, r *Record) error {
-	var extension *v1.ClusterExtension
-	if err := retry.RetryOnConflict(conflicts, func() (err error) {
-		if extension, err = m.ensureExtension(ctx, r); err != nil {
-			return err
-		}
-		return kube.Edit(ctx, m.Client, extension, func() { extension.Spec.Rollout.Paused = false })
-	}); err != nil {
+	if _, err := m.ensureExtension(ctx, r); err != nil {
 		return err
 	}
-	if err := m.Follow(extension); err != nil {
-		return err
-	}
-	if err := m.Client.Get(ctx, client.ObjectKeyFromObject(extension), extension); err != nil {
-		return err
-	}
-	if extension.Status.Install == nil {
-		progress := condition.Of(extension.Status.Conditions, v1.TypeProgressing)
-		return errors.New("the extension has not rolled out: " + progress.Message)
-	}
-	return nil
+	return m.RollOut(ctx, r.Extension.Name)
 }
 
 // sweep deletes in reverse rollout order: webhooks, bindings, and then roles.
@@ -280,11 +241,11 @@ func (m *Mover) sweep(ctx context.Context, r *Record) error {
 	o := r.operator()
 	isUnclaimed := func(live *object) bool { return live.GetLabels()[v1.OwnerNameLabel] == "" }
 	// First, since OLMv0 keeps a Role for it.
-	if err := m.remove(ctx, o.condition(), isUnclaimed); err != nil {
+	if err := m.Remove(ctx, o.condition(), isUnclaimed); err != nil {
 		return err
 	}
 	var keepsCondition bool
-	if err := m.edit(ctx, o.condition(), func(live *object) {
+	if err := m.Edit(ctx, o.condition(), func(live *object) {
 		keepsCondition = true
 		delete(asMap(live.Object["spec"]), "deployments")
 		delete(asMap(live.Object["spec"]), "serviceAccounts")
@@ -292,8 +253,8 @@ func (m *Mover) sweep(ctx context.Context, r *Record) error {
 		return err
 	}
 	for _, saved := range slices.Backward(r.Objects) {
-		if id := identityOf(saved.Object); saved.Handling == Superseded && (id.Name != o.csv || !keepsCondition) {
-			if err := m.remove(ctx, id, isUnclaimed); err != nil {
+		if id := move.IdentityOf(saved.Object); saved.Handling == Superseded && (id.Name != o.csv || !keepsCondition) {
+			if err := m.Remove(ctx, id, isUnclaimed); err != nil {
 				return err
 			}
 		}
@@ -302,13 +263,13 @@ func (m *Mover) sweep(ctx context.Context, r *Record) error {
 	plans, err := kube.ListMetadata(ctx, m.Client, planType, client.InNamespace(o.namespace), client.HasLabels{label})
 	unlabel := func(plan *object) { delete(asMap(field(plan, "metadata", "labels")), label) }
 	for _, plan := range plans {
-		err = errors.Join(err, m.edit(ctx, identityOf(plan), unlabel))
+		err = errors.Join(err, m.Edit(ctx, move.IdentityOf(plan), unlabel))
 	}
 	if err != nil {
 		return err
 	}
 	// Last, since OLMv0 brings it back while anything has its label.
-	return m.remove(ctx, identity(operatorType, "", o.name()), always)
+	return m.Remove(ctx, identity(operatorType, "", o.name()), move.Always)
 }
 
 const comebackCure = "delete it with --cascade=orphan, and remove it from whatever made it"
@@ -318,10 +279,10 @@ func (m *Mover) finish(ctx context.Context, r *Record) error {
 	if err := m.Client.Get(ctx, client.ObjectKeyFromObject(r.Extension), &extension); err != nil {
 		return err
 	}
-	if back, err := get(ctx, m.Client, identityOf(r.Subscription)); err != nil {
+	if back, err := move.Get(ctx, m.Client, move.IdentityOf(r.Subscription)); err != nil {
 		return err
 	} else if back != nil {
-		return fmt.Errorf("%s has come back; %s", identityOf(back), comebackCure)
+		return fmt.Errorf("%s has come back; %s", move.IdentityOf(back), comebackCure)
 	}
 	return m.save(ctx, r, Moved, kube.OwnedBy(&extension)...)
 }

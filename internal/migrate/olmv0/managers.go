@@ -56,9 +56,9 @@ func (d *draft) findManagers() {
 		plan.Obstacles.add(codeControlled, "turn that off there first",
 			"%s %s controls the Subscription, and would bring it back", owner.Kind, owner.Name)
 	} else if tool := syncedBy(s); tool != "" {
-		plan.Notes.add("%s manages the Subscription, and would bring it back: suspend that first, "+
+		plan.Notes.Add("%s manages the Subscription, and would bring it back: suspend that first, "+
 			"and put the output of --dry-run -o yaml in its place after the move", tool)
 	} else if writers := writersOf(s); len(writers) > 0 {
-		plan.Notes.add("%s wrote the Subscription; make sure that it does not bring that back", writers[0])
+		plan.Notes.Add("%s wrote the Subscription; make sure that it does not bring that back", writers[0])
 	}
 }

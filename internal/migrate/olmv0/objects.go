@@ -3,24 +3,23 @@ package olmv0
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier/rollout/guard"
 	"github.com/revisor-k8s/revisor/internal/check/rbac"
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/migrate"
+	"github.com/revisor-k8s/revisor/internal/migrate/move"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -44,14 +43,10 @@ func (o operator) findMarked(ctx context.Context, c client.Client) (found []v1.O
 	copies, err := listAll(ctx, c, client.MatchingLabels{ownerLabel: o.csv})
 	for _, candidate := range slices.Concat(near, copies) {
 		if o.marks(candidate) {
-			found = append(found, identityOf(candidate))
+			found = append(found, move.IdentityOf(candidate))
 		}
 	}
 	return found, cmp.Or(nearErr, err)
-}
-
-func identityOf(of client.Object) v1.ObjectIdentity {
-	return kube.IdentityOf(of.GetObjectKind().GroupVersionKind(), of)
 }
 
 func identity(kind schema.GroupVersionKind, namespace, name string) v1.ObjectIdentity {
@@ -63,17 +58,14 @@ func distinct(identities []v1.ObjectIdentity) []v1.ObjectIdentity {
 	return slices.Compact(slices.SortedFunc(slices.Values(identities), revision.CompareObjects))
 }
 
-// get returns nil if there is no such object.
-func get(ctx context.Context, c client.Reader, id v1.ObjectIdentity) (*object, error) {
-	live := &object{}
-	live.SetGroupVersionKind(id.GroupVersionKind())
-	err := c.Get(ctx, client.ObjectKey{Namespace: id.Namespace, Name: id.Name}, live)
-	if apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
-		return nil, nil //nolint:nilnil // Absence is an answer.
-	} else if err != nil {
-		return nil, fmt.Errorf("%s: %w", id, err)
-	}
-	return live, nil
+func asMap(value any) map[string]any {
+	fields, _ := value.(map[string]any)
+	return fields
+}
+
+func asList(value any) []any {
+	items, _ := value.([]any)
+	return items
 }
 
 // field returns nil for one that is absent.
@@ -122,9 +114,9 @@ const keptPrefix = 20
 // handlingOf says what a move does with a live object, or is "" for one that has nothing to do with the operator.
 func (o operator) handlingOf(live *object, manifests []*object) Handling {
 	isWanted := func(id v1.ObjectIdentity) bool {
-		return slices.ContainsFunc(manifests, func(manifest *object) bool { return identityOf(manifest) == id })
+		return slices.ContainsFunc(manifests, func(manifest *object) bool { return move.IdentityOf(manifest) == id })
 	}
-	id, isRBAC := identityOf(live), live.GroupVersionKind().Group == rbacv1.GroupName
+	id, isRBAC := move.IdentityOf(live), live.GroupVersionKind().Group == rbacv1.GroupName
 	isGenerated := isRBAC && strings.HasPrefix(id.Name, o.csv[:min(len(o.csv), keptPrefix)])
 	switch {
 	case isWanted(id):
@@ -173,7 +165,9 @@ func toSave(saved Saved) Saved {
 	return Saved{saved.Handling, kept}
 }
 
-func holdsValues(of *object) bool { return of.GetKind() == crdKind || hasKeys(of) }
+func holdsValues(of *object) bool {
+	return of.GetKind() == crdKind || guard.HoldsValues(of.GroupVersionKind().GroupKind())
+}
 
 // compareRights returns what the operator's ServiceAccounts would lose and gain.
 // The right to an OperatorCondition goes with that, and the right to a certificate with its Secret's name.
@@ -206,4 +200,4 @@ func (o operator) compareRights(saved []Saved, manifests []*object) (lost, gaine
 	return lost, slices.DeleteFunc(after.Without(before), foreign), cmp.Or(theirErr, err)
 }
 
-func describeGrants(grants []rbac.Grant) string { return firstOf(grants, 3, " and ") }
+func describeGrants(grants []rbac.Grant) string { return move.FirstOf(grants, 3, " and ") }

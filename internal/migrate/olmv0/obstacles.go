@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/migrate/move"
 	"github.com/revisor-k8s/revisor/internal/render"
 )
 
@@ -44,7 +45,7 @@ func (c *Cluster) obstaclesTo(s *v1alpha1.Subscription, name string) obstacles {
 	return found
 }
 
-func (c *Cluster) whyNoCSV(s *v1alpha1.Subscription) Obstacle {
+func (c *Cluster) whyNoCSV(s *v1alpha1.Subscription) move.Obstacle {
 	var names []string
 	for _, csv := range c.candidatesFor(s) {
 		names = append(names, csv.Name)
@@ -121,7 +122,7 @@ func (c *Cluster) settle(plans []*Plan, accepted []v1.FindingCode) {
 	for again := true; again; {
 		again = false
 		for i, plan := range plans {
-			if plan.State() != Ready {
+			if plan.State() != move.Ready {
 				continue
 			}
 			for _, dependent := range where(dependents[plan.Subscription], stays) {
@@ -132,7 +133,7 @@ func (c *Cluster) settle(plans []*Plan, accepted []v1.FindingCode) {
 				plan.Obstacles.add(codeDependent, cure, "%s needs it, so OLMv0 would install it again", dependent)
 			}
 			hasItsName := func(p *Plan) bool {
-				return p.State() == Ready && p.Record.Extension.Name == plan.Record.Extension.Name
+				return p.State() == move.Ready && p.Record.Extension.Name == plan.Record.Extension.Name
 			}
 			if slices.ContainsFunc(plans[:i], hasItsName) {
 				plan.Obstacles.add(codeName, renameCure, "another Subscription has its name")
@@ -162,7 +163,7 @@ func (c *Cluster) settleApproval(plan *Plan, stays func(client.ObjectKey) bool) 
 }
 
 // ObstaclesToUndo returns why an operator cannot go back to OLMv0, if those in first do so before it.
-func (c *Cluster) ObstaclesToUndo(r *Record, first []client.ObjectKey) []Obstacle {
+func (c *Cluster) ObstaclesToUndo(r *Record, first []client.ObjectKey) []move.Obstacle {
 	if r.Stage == Begun || r.Stage.GoesBack() {
 		return nil
 	}
@@ -204,23 +205,23 @@ func (c *Cluster) ObstaclesToUndo(r *Record, first []client.ObjectKey) []Obstacl
 // PlanUndo settles, in memory, the approval with which an operator goes back after those in first.
 // It returns what the undo changes beside the installer.
 func (c *Cluster) PlanUndo(r *Record, first []client.ObjectKey) []string {
-	var said notes
+	var said move.Notes
 	if r.Stage == Begun {
 		return nil
 	} else if !r.Stage.GoesBack() {
 		said = c.holdOnReturn(r, first)
 	}
 	if live := named(c.Extensions, "", r.Extension.Name); live != nil && configOf(live) != configOf(r.Extension) {
-		said.add("the extension's config has changed since the move; the Subscription comes back with the one it had")
+		said.Add("the extension's config has changed since the move; the Subscription comes back with the one it had")
 	}
 	for _, name := range r.Restrained {
-		said.add("the Subscription %s becomes Automatic again, unless another move holds it", name)
+		said.Add("the Subscription %s becomes Automatic again, unless another move holds it", name)
 	}
 	for _, name := range r.Regenerated {
-		said.add("OLMv0 writes %s anew, from the CSV and the Subscription; put its edits in one of those", name)
+		said.Add("OLMv0 writes %s anew, from the CSV and the Subscription; put its edits in one of those", name)
 	}
 	if !r.isManual() && !c.isManualAfter(r.Key().Namespace, first) {
-		said.add("its approval is Automatic, so OLMv0 upgrades it at once if its channel has a newer version")
+		said.Add("its approval is Automatic, so OLMv0 upgrades it at once if its channel has a newer version")
 	}
 	return said
 }

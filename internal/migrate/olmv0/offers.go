@@ -7,6 +7,8 @@ import (
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/revisor-k8s/revisor/internal/migrate/move"
 )
 
 // An offer is an InstallPlan that awaits approval. A move causes some: once OLMv0 has forgotten an operator's needs,
@@ -48,7 +50,7 @@ func (m *Mover) noteOffers(ctx context.Context, r *Record, s *object) error {
 	differs := func(name string) bool { return text(s, "status", name) != text(r.Subscription, "status", name) }
 	isUpgrading := differs("currentCSV") && text(s, "status", "currentCSV") != r.CSV.GetName() && len(offers) == 0
 	if !isUnchanged(s, r.Subscription) || differs("installedCSV") || isUpgrading {
-		return errChanged(identityOf(s))
+		return errChanged(move.IdentityOf(s))
 	}
 	added := where(offers, func(name string) bool { return !slices.Contains(r.Offers, name) })
 	if len(added) == 0 {
@@ -64,7 +66,7 @@ func (m *Mover) withdraw(ctx context.Context, r *Record, offer string) error {
 		return err
 	}
 	isPending := func(plan *object) bool { return field(plan, "spec", "approved") != true }
-	if err := m.remove(ctx, r.beside(planType, offer), isPending); err != nil {
+	if err := m.Remove(ctx, r.beside(planType, offer), isPending); err != nil {
 		return err
 	}
 	return m.stopWaiting(ctx, r, offer) // OLMv0 may have pointed them at it again.
@@ -81,10 +83,10 @@ func (m *Mover) stopWaiting(ctx context.Context, r *Record, offer string) error 
 	})
 	return each(waiting, func(s v1alpha1.Subscription) error {
 		id := r.beside(subscriptionType, s.Name)
-		if err := m.edit(ctx, id, dropGeneratedBy); err != nil {
+		if err := m.Edit(ctx, id, dropGeneratedBy); err != nil {
 			return err
 		}
-		return m.withLive(ctx, id, func(live *object) error {
+		return m.WithLive(ctx, id, func(live *object) error {
 			if text(live, "status", "installPlanRef", "name") != offer {
 				return nil
 			}

@@ -11,18 +11,8 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/catalog"
+	"github.com/revisor-k8s/revisor/internal/migrate/move"
 	"github.com/revisor-k8s/revisor/internal/preview"
-)
-
-// State is a plan in one word.
-type State string
-
-// The states.
-const (
-	Ready       State = "Ready"
-	Blocked     State = "Blocked"
-	Interrupted State = "Interrupted"
-	Done        State = "Moved"
 )
 
 // Plan is what would become of one Subscription. Its JSON is the command's output.
@@ -34,9 +24,9 @@ type Plan struct {
 	Obstacles obstacles `json:"obstacles,omitempty"`
 	Accepted  obstacles `json:"accepted,omitempty"`
 	// Differences are what OLMv0 did for the operator, and Revisor will not.
-	Differences notes `json:"differences,omitempty"`
+	Differences move.Notes `json:"differences,omitempty"`
 	// Notes say what else the move does, or asks of the administrator.
-	Notes notes `json:"notes,omitempty"`
+	Notes move.Notes `json:"notes,omitempty"`
 	// Record is nil if an obstacle came before it. It has a Stage only if the move has begun.
 	Record *Record `json:"-"`
 	// Before and After are the operator's objects, without the marks of either installer.
@@ -44,16 +34,16 @@ type Plan struct {
 }
 
 // State says whether the plan can be carried out.
-func (p *Plan) State() State {
+func (p *Plan) State() move.State {
 	switch {
 	case len(p.Obstacles) > 0:
-		return Blocked
+		return move.Blocked
 	case p.Record.Stage == "":
-		return Ready
+		return move.Ready
 	case p.Record.Stage == Moved:
-		return Done
+		return move.Done
 	}
-	return Interrupted
+	return move.Interrupted
 }
 
 // Planner reads the cluster and the registries, and writes nothing.
@@ -106,7 +96,7 @@ func (p *Planner) resume(ctx context.Context, c *Cluster, plan *Plan) error {
 	} else if r.Stage != Begun && c.subscription(plan.Subscription) != nil {
 		plan.Obstacles.add(codeSubscriptionBack, comebackCure, "the Subscription has come back since the move")
 	}
-	if plan.State() != Interrupted {
+	if plan.State() != move.Interrupted {
 		return nil
 	}
 	f := facts{csv: r.csv(), manual: r.Extension.Spec.Rollout.Approval == v1.ApprovalManual}
@@ -141,13 +131,13 @@ func (p *Planner) fill(ctx context.Context, c *Cluster, plan *Plan, name string)
 
 // take stops at an obstacle that cannot be accepted, since the later steps rely on the earlier ones.
 func (d *draft) take(ctx context.Context, steps ...func(context.Context) error) error {
-	mustBeCured := func(found Obstacle) bool { return !slices.Contains(Acceptable, found.Code) }
+	mustBeCured := func(found move.Obstacle) bool { return !slices.Contains(Acceptable, found.Code) }
 	return each(steps, func(step func(context.Context) error) error {
 		if slices.ContainsFunc(d.plan.Obstacles, mustBeCured) {
 			return nil
 		}
 		err := step(ctx)
-		if found, isObstacle := errors.AsType[Obstacle](err); isObstacle {
+		if found, isObstacle := errors.AsType[move.Obstacle](err); isObstacle {
 			d.plan.Obstacles, err = append(d.plan.Obstacles, found), nil
 		}
 		return err
@@ -163,12 +153,12 @@ func (r *Record) holdsSecret() bool {
 	return config != nil && config.Inline != nil && len(secretsIn(config.Inline.Raw)) > 0
 }
 
-func (r *Record) notesOnSecrets() (said notes) {
+func (r *Record) notesOnSecrets() (said move.Notes) {
 	if r.holdsSecret() {
-		said.add("%v", ErrHoldsSecret)
+		said.Add("%v", ErrHoldsSecret)
 	}
 	if v := r.Variables; v != nil {
-		said.add("the extension takes %s from %s, which the move creates and the manifests leave out; "+
+		said.Add("the extension takes %s from %s, which the move creates and the manifests leave out; "+
 			"for another cluster, or a restore, keep it with your other Secrets", v.keys(), r.beside(secretType, v.Secret))
 	}
 	return said

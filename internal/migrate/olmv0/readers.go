@@ -150,6 +150,7 @@ func (d *draft) findReaders() {
 			"%s may read its records (%s), and may take it for uninstalled", reader, strings.Join(readers[reader], ", "))
 	}
 	if len(unsure) > 0 {
-		d.plan.Notes.add("these may read OLMv0's records too, and would not find it there: %s", strings.Join(unsure, ", "))
+		d.plan.Notes.Add("these may read OLMv0's records too, and would not find it there: %s",
+			strings.Join(unsure, ", "))
 	}
 }

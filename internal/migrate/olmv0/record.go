@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/migrate/move"
 )
 
 const (
@@ -72,7 +73,7 @@ type Saved struct {
 
 // find returns nil if the object is not among those saved.
 func find(saved []Saved, id v1.ObjectIdentity) *Saved {
-	if at := slices.IndexFunc(saved, func(s Saved) bool { return identityOf(s.Object) == id }); at >= 0 {
+	if at := slices.IndexFunc(saved, func(s Saved) bool { return move.IdentityOf(s.Object) == id }); at >= 0 {
 		return &saved[at]
 	}
 	return nil

@@ -15,6 +15,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/catalog"
+	"github.com/revisor-k8s/revisor/internal/migrate/move"
 )
 
 // OLMv0 upgrades no operator to a version that breaks the needs of another in its namespace. It forgets the needs of
@@ -93,12 +94,12 @@ func successorsIn(pkg *catalog.Package, running *catalog.Bundle) []catalog.Bundl
 
 func (d *draft) hold(other *v1alpha1.Subscription, needs string) {
 	plan, key := d.plan, client.ObjectKeyFromObject(other)
-	plan.Differences.add("OLMv0 no longer keeps %s to what this one needs, so approve only upgrades that fit: %s",
+	plan.Differences.Add("OLMv0 no longer keeps %s to what this one needs, so approve only upgrades that fit: %s",
 		key, needs)
 	if d.cluster.approvalOf(other) == v1alpha1.ApprovalManual {
 		return
 	}
-	plan.Differences.add("%s becomes Manual, which holds every upgrade by OLMv0 in its namespace", key)
+	plan.Differences.Add("%s becomes Manual, which holds every upgrade by OLMv0 in its namespace", key)
 	if slices.Contains(plan.Record.Restrained, other.Name) {
 		return // The run that began the move has judged the rest.
 	}
@@ -115,14 +116,14 @@ func (d *draft) hold(other *v1alpha1.Subscription, needs string) {
 
 // holdOnReturn has a Subscription come back Manual if OLMv0 would otherwise upgrade it without the approval that its
 // extension asks for, or against the needs of an operator that stays with Revisor.
-func (c *Cluster) holdOnReturn(r *Record, first []client.ObjectKey) (said notes) {
+func (c *Cluster) holdOnReturn(r *Record, first []client.ObjectKey) (said move.Notes) {
 	key, all := r.Key(), c.operators()
 	if r.isManual() && !isRestrained(key, c.Records) {
 		return nil
 	}
 	comeBackManual := func(why string, args ...any) {
 		set(r.Subscription, string(v1alpha1.ApprovalManual), "spec", "installPlanApproval")
-		said.add("it comes back Manual, "+why, args...)
+		said.Add("it comes back Manual, "+why, args...)
 	}
 	extension := cmp.Or(named(c.Extensions, "", r.Extension.Name), r.Extension)
 	needsApproval := extension.Spec.Rollout.Approval == v1.ApprovalManual && !c.isManualAfter(key.Namespace, first)
@@ -181,7 +182,7 @@ func (c *Cluster) approvalOf(s *v1alpha1.Subscription) v1alpha1.Approval {
 }
 
 func (m *Mover) setApproval(ctx context.Context, id v1.ObjectIdentity, approval v1alpha1.Approval) error {
-	return m.edit(ctx, id, func(s *object) { set(s, string(approval), "spec", "installPlanApproval") })
+	return m.Edit(ctx, id, func(s *object) { set(s, string(approval), "spec", "installPlanApproval") })
 }
 
 func (m *Mover) saveHolds(ctx context.Context, r *Record) error {
@@ -213,7 +214,7 @@ func (m *Mover) liftRestraints(ctx context.Context, r *Record) error {
 			return nil
 		}
 		id := r.beside(subscriptionType, name)
-		s, err := get(ctx, m.Client, id)
+		s, err := move.Get(ctx, m.Client, id)
 		if s == nil {
 			return err
 		}

@@ -4,19 +4,16 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
-	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/client-go/util/retry"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/bundle"
-	"github.com/revisor-k8s/revisor/internal/kube"
+	"github.com/revisor-k8s/revisor/internal/migrate/edits"
+	"github.com/revisor-k8s/revisor/internal/migrate/move"
 	"github.com/revisor-k8s/revisor/internal/render"
 	"github.com/revisor-k8s/revisor/internal/secret"
 )
@@ -30,10 +27,10 @@ func (d *draft) survey(ctx context.Context) error {
 	}
 	r.Certificates = certificatesIn(d.manifests)
 	for _, manifest := range d.manifests {
-		identities = append(identities, identityOf(manifest))
+		identities = append(identities, move.IdentityOf(manifest))
 	}
 	for _, id := range distinct(append(identities, o.byName(r.Certificates)...)) {
-		live, err := get(ctx, d.Client, id)
+		live, err := move.Get(ctx, d.Client, id)
 		if err != nil {
 			return err
 		} else if live == nil {
@@ -47,21 +44,21 @@ func (d *draft) survey(ctx context.Context) error {
 }
 
 // counterpart returns the live object whose place a manifest takes, or nil.
-func (d *draft) counterpart(manifest *object) (*object, provenance) {
-	id := identityOf(manifest)
+func (d *draft) counterpart(manifest *object) (*object, edits.Provenance) {
+	id := move.IdentityOf(manifest)
 	for _, s := range d.saved {
 		switch {
-		case s.Handling == Adopted && identityOf(s.Object) == id:
+		case s.Handling == Adopted && move.IdentityOf(s.Object) == id:
 			return s.Object, d.provenanceOf(id)
 		case s.Handling == Superseded && s.Object.GroupVersionKind() == manifest.GroupVersionKind() &&
 			id.GroupKind().Group == admissionv1.GroupName && s.Object.GetLabels()[webhookLabel] == id.Name:
-			return s.Object, replaced
+			return s.Object, edits.Replaced
 		}
 	}
-	return nil, generated
+	return nil, edits.Generated
 }
 
-func (d *draft) provenanceOf(id v1.ObjectIdentity) provenance {
+func (d *draft) provenanceOf(id v1.ObjectIdentity) edits.Provenance {
 	bundled := slices.ContainsFunc(d.bundle.Objects, func(o bundle.Object) bool {
 		return o.Kind == id.Kind && o.Name == id.Name
 	})
@@ -69,9 +66,9 @@ func (d *draft) provenanceOf(id v1.ObjectIdentity) provenance {
 		slices.ContainsFunc(d.plan.Record.Certificates, func(c Certificate) bool { return c.Service == id.Name })
 	// OLMv0 writes a CRD's conversion, and may have left a CRD of another version.
 	if d.rebuilt || servesWebhooks || id.Kind == crdKind || !bundled && id.Kind != "ServiceAccount" {
-		return generated
+		return edits.Generated
 	}
-	return copied
+	return edits.Copied
 }
 
 // pairUp sets each manifest beside its counterpart.
@@ -84,60 +81,39 @@ func (d *draft) pairUp(ctx context.Context) error {
 		if live == nil || manifest.GetKind() == conditionKind || isCertificate {
 			continue
 		}
-		switch wanted, err := withDefaults(ctx, d.Client, manifest); {
+		switch wanted, err := edits.WithDefaults(ctx, d.Client, manifest); {
 		case apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err):
 			d.refusals.add(codeEdited, alignCure, "%s cannot be compared with its manifest: %s",
-				identityOf(live), secret.Redact(err.Error(), secret.Values(manifest.Object)...))
+				move.IdentityOf(live), secret.Redact(err.Error(), secret.Values(manifest.Object)...))
 		case err != nil:
-			return fmt.Errorf("%s: %w", identityOf(manifest), err)
+			return fmt.Errorf("%s: %w", move.IdentityOf(manifest), err)
 		default:
-			d.pairs = append(d.pairs, newPair(manifest, wanted, live, provenance))
+			d.pairs = append(d.pairs, installer.Compare(manifest, wanted, live, provenance))
 		}
 	}
 	return nil
-}
-
-// withDefaults returns a manifest as the API server would store it, by a dry run.
-func withDefaults(ctx context.Context, c client.Client, manifest *object) (*object, error) {
-	wanted := manifest.DeepCopy()
-	if hasKeys(manifest) { // The dry run would be refused if it is immutable.
-		if manifest.GetKind() == "Secret" && text(manifest, "type") == "" {
-			wanted.Object["type"] = string(corev1.SecretTypeOpaque)
-		}
-		return wanted, nil
-	}
-	return wanted, retry.RetryOnConflict(conflicts, func() error {
-		live := kube.Metadata(manifest.GroupVersionKind())
-		if err := c.Get(ctx, client.ObjectKeyFromObject(manifest), live); apierrors.IsNotFound(err) {
-			return c.Create(ctx, wanted, client.DryRunAll)
-		} else if err != nil {
-			return err
-		}
-		wanted.SetResourceVersion(live.ResourceVersion)
-		return c.Update(ctx, wanted, client.DryRunAll)
-	})
 }
 
 // carryEdits gives the extension a patch for each object that was edited, and makes sure that those repeat the edits.
 func (d *draft) carryEdits(ctx context.Context) error {
 	plan := d.plan
 	var patches []render.Patch
-	var said notes
+	var said move.Notes
 	for _, p := range d.pairs {
-		edits, blocked := p.differences(edited), p.obstacles()
-		if (p.live.GetKind() == "Deployment" || p.provenance == replaced) && len(edits)+len(p.stored()) > 0 {
-			plan.Record.Regenerated = append(plan.Record.Regenerated, identityOf(p.live).String())
+		changed, blocked := p.Edits(), obstaclesIn(p)
+		if (p.Live.GetKind() == "Deployment" || p.Provenance == edits.Replaced) && len(changed)+len(p.Stored()) > 0 {
+			plan.Record.Regenerated = append(plan.Record.Regenerated, move.IdentityOf(p.Live).String())
 		}
 		plan.Obstacles = append(plan.Obstacles, blocked...)
-		if len(edits) == 0 || len(blocked) > 0 {
+		if len(changed) == 0 || len(blocked) > 0 {
 			continue
 		}
-		patch, err := p.patch()
+		patch, err := p.Patch()
 		if err != nil {
-			return fmt.Errorf("%s: making a patch of its edits: %w", identityOf(p.live), err)
+			return fmt.Errorf("%s: making a patch of its edits: %w", move.IdentityOf(p.Live), err)
 		}
 		patches = append(patches, patch)
-		said.add("%s was edited in %s; %s", identityOf(p.live), describeFields(edits), nowAPatch)
+		said.Add("%s was edited in %s; %s", move.IdentityOf(p.Live), describeFields(changed), nowAPatch)
 	}
 	if len(patches) == 0 || len(plan.Obstacles) > 0 {
 		return nil
@@ -153,9 +129,9 @@ func (d *draft) carryEdits(ctx context.Context) error {
 		return err
 	}
 	for _, p := range d.pairs {
-		if left := p.differences(edited); len(left) > 0 {
+		if left := p.Edits(); len(left) > 0 {
 			plan.Obstacles.add(codeEdited, "put back what the bundle has, which \"revisor render\" prints",
-				"%s was edited in %s, in a way that no patch can repeat", identityOf(p.live), describeFields(left))
+				"%s was edited in %s, in a way that no patch can repeat", move.IdentityOf(p.Live), describeFields(left))
 		}
 	}
 	if len(plan.Obstacles) == 0 {
@@ -169,45 +145,34 @@ func (d *draft) compare(context.Context) error {
 	plan, before := d.plan, map[v1.ObjectIdentity]*object{}
 	for _, s := range d.saved {
 		if s.Handling != Left {
-			before[identityOf(s.Object)] = withContent(s.Object, contentOf(s.Object))
-			plan.Before = append(plan.Before, before[identityOf(s.Object)])
+			before[move.IdentityOf(s.Object)] = edits.WithContent(s.Object, installer.ContentOf(s.Object))
+			plan.Before = append(plan.Before, before[move.IdentityOf(s.Object)])
 		}
 		if s.Handling == Superseded && s.Object.GroupVersionKind().Group == rbacv1.GroupName {
 			none := &object{Object: map[string]any{}}
-			if lost := newPair(none, none, s.Object, generated).stored(); len(lost) > 0 {
-				plan.Notes.add("%s is deleted, with what others wrote: %s", identityOf(s.Object), describeFields(lost))
+			if lost := installer.Compare(none, none, s.Object, edits.Generated).Stored(); len(lost) > 0 {
+				plan.Notes.Add("%s is deleted, with what others wrote: %s",
+					move.IdentityOf(s.Object), describeFields(lost))
 			}
 		}
 	}
 	for _, manifest := range d.manifests {
-		id := identityOf(manifest)
+		id := move.IdentityOf(manifest)
 		if _, err := d.Client.RESTMapper().RESTMapping(id.GroupKind()); meta.IsNoMatchError(err) {
 			continue // The rollout skips it.
 		}
-		at := slices.IndexFunc(d.pairs, func(p pair) bool { return identityOf(p.manifest) == id })
+		at := slices.IndexFunc(d.pairs, func(p edits.Pair) bool { return move.IdentityOf(p.Manifest) == id })
 		switch {
 		case at >= 0:
-			plan.After = append(plan.After, withContent(manifest, d.pairs[at].after()))
-			if stored := d.pairs[at].stored(); len(stored) > 0 {
-				plan.Notes.add("%s keeps what others wrote: %s", id, describeFields(stored))
+			plan.After = append(plan.After, edits.WithContent(manifest, d.pairs[at].After()))
+			if stored := d.pairs[at].Stored(); len(stored) > 0 {
+				plan.Notes.Add("%s keeps what others wrote: %s", id, describeFields(stored))
 			}
 		case before[id] != nil:
 			plan.After = append(plan.After, before[id])
 		default:
-			plan.After = append(plan.After, withContent(manifest, contentOf(manifest)))
+			plan.After = append(plan.After, edits.WithContent(manifest, installer.ContentOf(manifest)))
 		}
 	}
 	return nil
-}
-
-// firstOf lists a few items, and counts the rest.
-func firstOf[T any](items []T, shown int, separator string) string {
-	var names []string
-	for _, item := range items[:min(len(items), shown)] {
-		names = append(names, fmt.Sprint(item))
-	}
-	if len(items) > shown {
-		names = append(names, fmt.Sprintf("%d more", len(items)-shown))
-	}
-	return strings.Join(names, separator)
 }

@@ -16,6 +16,8 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/rollout/guard"
 	"github.com/revisor-k8s/revisor/internal/kube"
+	"github.com/revisor-k8s/revisor/internal/migrate/edits"
+	"github.com/revisor-k8s/revisor/internal/migrate/move"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -75,29 +77,15 @@ func (m *Mover) refuseOtherVersions(ctx context.Context, r *Record) error {
 }
 
 func (m *Mover) deleteExtension(ctx context.Context, r *Record) error {
-	id := identityOf(r.Extension)
-	live, err := get(ctx, m.Client, id)
+	id := move.IdentityOf(r.Extension)
+	live, err := move.Get(ctx, m.Client, id)
 	if live == nil || r.Stage == Begun && !r.isOf(live) {
 		return err
 	}
 	if err := m.freeDependents(ctx, r.Key().Namespace, live); err != nil {
 		return err
 	}
-	if err := m.edit(ctx, id, func(live *object) { set(live, true, "spec", "uninstall", "orphan") }); err != nil {
-		return err
-	}
-	if err := m.withLive(ctx, id, func(live *object) error {
-		if isDeleted(live) {
-			return nil
-		} else if field(live, "spec", "uninstall", "orphan") != true {
-			return fmt.Errorf("someone has cleared spec.uninstall.orphan of %s; stop whatever applies it", id)
-		}
-		asRead := client.Preconditions{UID: new(live.GetUID()), ResourceVersion: new(live.GetResourceVersion())}
-		return guard.RemoveRecord(ctx, m.Client, live, asRead)
-	}); err != nil {
-		return err
-	}
-	return m.awaitEnd(ctx, id, "Revisor's controller", always)
+	return m.Orphan(ctx, id)
 }
 
 // unreachable is a minKubeVersion that keeps a CSV Pending. A CSV cannot be created frozen,
@@ -105,8 +93,8 @@ func (m *Mover) deleteExtension(ctx context.Context, r *Record) error {
 const unreachable = "999.0.0"
 
 func (m *Mover) holdCSV(ctx context.Context, r *Record) error {
-	id, held := identityOf(r.CSV), r.CSV.DeepCopy()
-	if err := m.awaitEnd(ctx, id, "its finalizers", isDeleted); err != nil {
+	id, held := move.IdentityOf(r.CSV), r.CSV.DeepCopy()
+	if err := m.AwaitEnd(ctx, id, "its finalizers", move.IsDeleted); err != nil {
 		return err
 	}
 	set(held, unreachable, "spec", "minKubeVersion")
@@ -114,8 +102,8 @@ func (m *Mover) holdCSV(ctx context.Context, r *Record) error {
 		return err
 	}
 	// A Subscription whose CSV OLMv0 has not seen would get an InstallPlan.
-	return m.await(ctx, func() (string, error) {
-		csv, err := get(ctx, m.Client, id)
+	return m.Await(ctx, func() (string, error) {
+		csv, err := move.Get(ctx, m.Client, id)
 		if csv == nil {
 			return "", cmp.Or(err, fmt.Errorf("%s is gone again; is OLMv0 still installed?", id))
 		} else if phaseOf(csv) == "" {
@@ -132,7 +120,7 @@ func (m *Mover) recreate(ctx context.Context, saved *object) error {
 	if err := m.relink(ctx, wanted); err != nil {
 		return err
 	}
-	return m.ensure(ctx, wanted)
+	return m.Ensure(ctx, wanted)
 }
 
 // resubscribe notes the bundle image on the Subscription, for a later move: its InstallPlan may be gone.
@@ -143,7 +131,7 @@ func (m *Mover) resubscribe(ctx context.Context, r *Record) error {
 	if err := m.recreate(ctx, wanted); err != nil {
 		return err
 	}
-	return m.withLive(ctx, identityOf(wanted), func(s *object) error {
+	return m.WithLive(ctx, move.IdentityOf(wanted), func(s *object) error {
 		if text(s, "status", "installedCSV") != "" {
 			return nil
 		}
@@ -156,7 +144,7 @@ func (m *Mover) resubscribe(ctx context.Context, r *Record) error {
 }
 
 func (m *Mover) thaw(ctx context.Context, r *Record) error {
-	return m.withLive(ctx, identityOf(r.CSV), func(csv *object) error {
+	return m.WithLive(ctx, move.IdentityOf(r.CSV), func(csv *object) error {
 		if !isFrozen(csv) || phaseOf(csv) != v1alpha1.CSVPhaseSucceeded {
 			return nil
 		}
@@ -165,18 +153,18 @@ func (m *Mover) thaw(ctx context.Context, r *Record) error {
 }
 
 func (m *Mover) letGoOfCSV(ctx context.Context, r *Record) error {
-	return m.edit(ctx, identityOf(r.CSV), func(csv *object) { set(csv, r.CSV.Object["spec"], "spec") })
+	return m.Edit(ctx, move.IdentityOf(r.CSV), func(csv *object) { set(csv, r.CSV.Object["spec"], "spec") })
 }
 
 // awaitCSV allows for an upgrade that OLMv0 begins at once.
 func (m *Mover) awaitCSV(ctx context.Context, r *Record) error {
-	return m.await(ctx, func() (string, error) {
-		s, err := get(ctx, m.Client, identityOf(r.Subscription))
+	return m.Await(ctx, func() (string, error) {
+		s, err := move.Get(ctx, m.Client, move.IdentityOf(r.Subscription))
 		if s == nil {
 			return "", cmp.Or(err, errors.New("the Subscription is gone again; restore it"))
 		}
 		name := text(s, "status", "installedCSV")
-		csv, err := get(ctx, m.Client, r.beside(csvType, name))
+		csv, err := move.Get(ctx, m.Client, r.beside(csvType, name))
 		if csv == nil {
 			return "OLMv0 to install the CSV " + name, err
 		} else if phase := phaseOf(csv); phase != v1alpha1.CSVPhaseSucceeded {
@@ -200,13 +188,13 @@ func (m *Mover) restoreCopies(ctx context.Context, r *Record) error {
 	o := r.operator()
 	copies := where(r.Objects, func(saved Saved) bool { return o.isCopy(saved.Object) })
 	return each(copies, func(saved Saved) error {
-		return m.await(ctx, func() (string, error) {
-			csv, err := get(ctx, m.Client, identityOf(r.CSV))
+		return m.Await(ctx, func() (string, error) {
+			csv, err := move.Get(ctx, m.Client, move.IdentityOf(r.CSV))
 			namespace := saved.Object.GetNamespace()
 			if csv == nil || !slices.Contains(watched(csv), namespace) {
 				return "", err
 			}
-			if copied, err := get(ctx, m.Client, identity(csvType, namespace, o.csv)); copied == nil {
+			if copied, err := move.Get(ctx, m.Client, identity(csvType, namespace, o.csv)); copied == nil {
 				return "OLMv0 to copy the CSV to the namespace " + namespace, err
 			}
 			return "", m.restoreOne(ctx, r, saved)
@@ -215,7 +203,7 @@ func (m *Mover) restoreCopies(ctx context.Context, r *Record) error {
 }
 
 func (m *Mover) restoreOne(ctx context.Context, r *Record, saved Saved) error {
-	wanted, id := saved.Object.DeepCopy(), identityOf(saved.Object)
+	wanted, id := saved.Object.DeepCopy(), move.IdentityOf(saved.Object)
 	if err := m.relink(ctx, wanted); err != nil {
 		return err
 	}
@@ -223,11 +211,11 @@ func (m *Mover) restoreOne(ctx context.Context, r *Record, saved Saved) error {
 		return err
 	}
 	if _, hasContent := wanted.Object["data"]; hasContent || saved.Handling != Left && !holdsValues(wanted) {
-		if err := m.ensure(ctx, wanted.DeepCopy(), client.FieldOwner(fieldManager)); err != nil {
+		if err := m.Ensure(ctx, wanted.DeepCopy(), client.FieldOwner(fieldManager)); err != nil {
 			return err
 		}
 	}
-	return m.edit(ctx, id, func(live *object) {
+	return m.Edit(ctx, id, func(live *object) {
 		stored := guard.StoredKeys(live, wanted)
 		if saved.Handling == Adopted {
 			revertAdoption(live, wanted)
@@ -242,8 +230,8 @@ func (m *Mover) restoreOne(ctx context.Context, r *Record, saved Saved) error {
 // revertAdoption puts back, in memory, the saved fields that Revisor has changed or removed.
 // What others have written since stays.
 func revertAdoption(live, saved *object) {
-	isOthers := func(d difference) bool { return d.live != nil && !d.isOnlyRevisors() }
-	former := &object{Object: merge(saved, saved, live, isOthers)}
+	isOthers := func(d edits.Difference) bool { return d.Live != nil && !d.IsOnlyRevisors() }
+	former := &object{Object: installer.Merge(saved, saved, live, isOthers)}
 	live.SetLabels(labels.Merge(live.GetLabels(), former.GetLabels()))
 	live.SetAnnotations(labels.Merge(live.GetAnnotations(), former.GetAnnotations()))
 	if holdsValues(saved) || saved.GetKind() == conditionKind {
@@ -279,15 +267,15 @@ func (m *Mover) sweepOwn(ctx context.Context, r *Record) error {
 		return err
 	}
 	for _, own := range slices.Backward(labelled) {
-		id := identityOf(own)
+		id := move.IdentityOf(own)
 		if !kube.IsWrittenByUs(own) {
 			continue
 		}
 		if find(r.Objects, id) == nil && !isShared(own, name) {
-			err = m.remove(ctx, id, always)
+			err = m.Remove(ctx, id, move.Always)
 		}
 		if err == nil { // It is still there if the guard has kept it.
-			err = m.edit(ctx, id, func(live *object) { disown(live, name) })
+			err = m.Edit(ctx, id, func(live *object) { disown(live, name) })
 		}
 		if err != nil {
 			return err
@@ -295,7 +283,7 @@ func (m *Mover) sweepOwn(ctx context.Context, r *Record) error {
 	}
 	for _, c := range r.Certificates { // The extension may not have come to adopt the copy.
 		if c.Ours != c.Theirs {
-			err = errors.Join(err, m.remove(ctx, r.beside(secretType, c.Ours), always))
+			err = errors.Join(err, m.Remove(ctx, r.beside(secretType, c.Ours), move.Always))
 		}
 	}
 	return err
@@ -307,6 +295,6 @@ func (m *Mover) forget(ctx context.Context, r *Record) error {
 
 // Gone reports whether the record has been deleted, so that OLMv0 has the operator.
 func (m *Mover) Gone(ctx context.Context, r *Record) bool {
-	secret, err := get(ctx, m.Client, identity(secretType, m.Namespace, recordName(r)))
+	secret, err := move.Get(ctx, m.Client, identity(secretType, m.Namespace, recordName(r)))
 	return secret == nil && err == nil
 }

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/revisor-k8s/revisor/internal/bundle"
+	"github.com/revisor-k8s/revisor/internal/migrate/move"
 	"github.com/revisor-k8s/revisor/internal/secret"
 )
 
@@ -125,7 +126,7 @@ func (v *Variables) refer(content any, keys []string) {
 func (d *draft) nameVariables(ctx context.Context) error {
 	for n := 1; ; n++ {
 		name := numbered(d.name+"-env", n)
-		existing, err := get(ctx, d.Client, identity(secretType, d.operator.namespace, name))
+		existing, err := move.Get(ctx, d.Client, identity(secretType, d.operator.namespace, name))
 		if existing == nil {
 			d.variables = &Variables{Secret: name, ByKey: map[string]corev1.EnvVar{}}
 			return err
@@ -143,10 +144,10 @@ func (m *Mover) storeVariables(ctx context.Context, r *Record) error {
 	wanted.SetGroupVersionKind(secretType)
 	wanted.Namespace, wanted.Name = id.Namespace, id.Name
 	wanted.Annotations = map[string]string{MovedFromAnnotation: r.Key().String()}
-	if err := m.ensure(ctx, wanted); err != nil {
+	if err := m.Ensure(ctx, wanted); err != nil {
 		return err
 	}
-	if live, err := get(ctx, m.Client, id); live == nil || r.isOf(live) {
+	if live, err := move.Get(ctx, m.Client, id); live == nil || r.isOf(live) {
 		return err
 	}
 	return fmt.Errorf("someone else has created %s meanwhile; use --undo, and then move it anew", id)
@@ -185,5 +186,5 @@ func (m *Mover) dropVariables(ctx context.Context, r *Record) error {
 		m.Did(fmt.Sprintf("kept %s, which has newer values, and which OLMv0's records now refer to", id))
 		return nil
 	}
-	return m.remove(ctx, id, func(live *object) bool { return r.isOf(live) })
+	return m.Remove(ctx, id, func(live *object) bool { return r.isOf(live) })
 }

@@ -9,6 +9,8 @@ import (
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/revisor-k8s/revisor/internal/migrate/move"
 )
 
 func TestNoSecretEntersTheExtension(t *testing.T) {
@@ -32,9 +34,9 @@ func TestNoSecretEntersTheExtension(t *testing.T) {
 		container := &f.csv.Spec.InstallStrategy.StrategySpec.DeploymentSpecs[0].Spec.Template.Spec.Containers[0]
 		container.Env, container.Args = append(container.Env, edit.Env...), append(container.Args, edit.Args...)
 
-		extension, _, err := extensionFor(f, &notes{})
+		extension, _, err := extensionFor(f, &move.Notes{})
 		got := fmt.Sprintf("%s", f.variables.data())
-		if found, _ := errors.AsType[Obstacle](err); found.Code == codeSecret {
+		if found, _ := errors.AsType[move.Obstacle](err); found.Code == codeSecret {
 			got = blocks
 		} else if err != nil {
 			t.Fatalf("%s: %v", name, err)

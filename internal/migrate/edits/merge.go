@@ -1,4 +1,4 @@
-package olmv0
+package edits
 
 import (
 	"encoding/json"
@@ -14,28 +14,33 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 )
 
-// difference is a field in which a live object is not as it is wanted.
-type difference struct {
+// Difference is a field in which a live object is not as it is wanted.
+type Difference struct {
 	// path has an item of a list as "[name]".
 	path []string
-	// manifest is nil for a field that the manifest does not set, and live for one that the object lacks.
-	manifest, live any
+	// Manifest is nil for a field that the manifest does not set, and Live for one that the object lacks.
+	Manifest, Live any
 	// managers are the field managers that own the live value.
 	managers []string
 }
 
-func (d difference) String() string { return strings.ReplaceAll(strings.Join(d.path, "."), ".[", "[") }
+func (d Difference) String() string { return strings.ReplaceAll(strings.Join(d.path, "."), ".[", "[") }
 
-func (d difference) field() string { return d.path[len(d.path)-1] }
+func (d Difference) field() string { return d.path[len(d.path)-1] }
 
-func (d difference) isOnlyRevisors() bool {
+// IsOnlyRevisors reports whether no other manager holds the live value.
+func (d Difference) IsOnlyRevisors() bool {
 	isOthers := func(manager string) bool { return manager != v1.FieldManager }
 	return len(d.managers) > 0 && !slices.ContainsFunc(d.managers, isOthers)
 }
 
-// merge returns the content of wanted, with the live value of each difference for which keepLive is true.
+// Merge returns the content of wanted, with the live value of each difference for which keepLive is true.
 // wanted is the manifest with the API server's defaults, without which each default would look like an edit.
-func merge(manifest, wanted, live *object, keepLive func(difference) bool) map[string]any {
+func (in Installer) Merge(manifest, wanted, live *object, keepLive func(Difference) bool) map[string]any {
+	return asMap(in.rootOf(manifest, wanted, live).mergeMap(keepLive))
+}
+
+func (in Installer) rootOf(manifest, wanted, live *object) node {
 	owners := ownership{}
 	for _, entry := range live.GetManagedFields() {
 		var fields map[string]any
@@ -43,24 +48,23 @@ func merge(manifest, wanted, live *object, keepLive func(difference) bool) map[s
 			owners = append(owners, owned{entry.Manager, fields})
 		}
 	}
-	root := node{manifest: contentOf(manifest), wanted: contentOf(wanted), live: contentOf(live), owners: owners}
-	return asMap(root.mergeMap(keepLive))
+	return node{manifest: in.ContentOf(manifest), wanted: in.ContentOf(wanted), live: in.ContentOf(live), owners: owners}
 }
 
-func differencesOf(manifest, wanted, live *object) (found []difference) {
-	merge(manifest, wanted, live, func(d difference) bool {
+func (in Installer) differencesOf(manifest, wanted, live *object) (found []Difference) {
+	in.Merge(manifest, wanted, live, func(d Difference) bool {
 		found = append(found, d)
 		return false
 	})
 	return found
 }
 
-// contentOf returns a copy of an object without its name and the bookkeeping of installers and controllers.
-func contentOf(object *object) map[string]any {
+// ContentOf returns a copy of an object without its name and the bookkeeping of installers and controllers.
+func (in Installer) ContentOf(object *object) map[string]any {
 	content, metadata := runtime.DeepCopyJSON(object.Object), map[string]any{}
 	for _, section := range []string{"labels", "annotations"} {
 		entries := asMap(asMap(content["metadata"])[section])
-		maps.DeleteFunc(entries, func(key string, _ any) bool { return isBookkeeping(key) })
+		maps.DeleteFunc(entries, func(key string, _ any) bool { return in.IsMark(key) || isBookkeeping(key) })
 		if len(entries) > 0 {
 			metadata[section] = entries
 		}
@@ -74,12 +78,12 @@ func contentOf(object *object) map[string]any {
 }
 
 func isBookkeeping(key string) bool {
-	return isMark(key) || strings.Contains(key, v1.OLMGroup+"/") || strings.Contains(key, v1.GroupVersion.Group+"/") ||
+	return strings.Contains(key, v1.OLMGroup+"/") || strings.Contains(key, v1.GroupVersion.Group+"/") ||
 		key == corev1.LastAppliedConfigAnnotation || key == "deployment.kubernetes.io/revision"
 }
 
-// withContent returns an object that has the name of another.
-func withContent(named *object, content map[string]any) *object {
+// WithContent returns an object that has the name of another.
+func WithContent(named *object, content map[string]any) *object {
 	whole := &object{Object: content}
 	whole.SetNamespace(named.GetNamespace())
 	whole.SetName(named.GetName())
@@ -142,7 +146,7 @@ type node struct {
 var unions = []string{"env", "volumes"}
 
 // merge returns nil for a field that is to be absent.
-func (n node) merge(keepLive func(difference) bool) any {
+func (n node) merge(keepLive func(Difference) bool) any {
 	if reflect.DeepEqual(n.wanted, n.live) {
 		return n.wanted
 	}
@@ -159,7 +163,7 @@ func (n node) merge(keepLive func(difference) bool) any {
 	case asList(n.live) != nil && len(keys) > 0:
 		return n.mergeList(keys, keepLive)
 	}
-	d := difference{path: n.path, manifest: n.manifest, live: n.live}
+	d := Difference{path: n.path, Manifest: n.manifest, Live: n.live}
 	for _, each := range n.owners {
 		d.managers = append(d.managers, each.manager)
 	}
@@ -169,7 +173,7 @@ func (n node) merge(keepLive func(difference) bool) any {
 	return n.wanted
 }
 
-func (n node) mergeMap(keepLive func(difference) bool) any {
+func (n node) mergeMap(keepLive func(Difference) bool) any {
 	manifest, wanted, live := asMap(n.manifest), asMap(n.wanted), asMap(n.live)
 	names := slices.AppendSeq(slices.Collect(maps.Keys(wanted)), maps.Keys(live))
 	slices.Sort(names)
@@ -188,21 +192,14 @@ func (n node) mergeMap(keepLive func(difference) bool) any {
 }
 
 // mergeList has the wanted items first, in their order.
-func (n node) mergeList(keys []string, keepLive func(difference) bool) any {
+func (n node) mergeList(keys []string, keepLive func(Difference) bool) any {
 	var order []string
 	items := map[string]*node{}
 	nodeOf := func(item any) *node {
-		key, name := map[string]any{}, ""
-		for _, field := range keys {
-			if value := asMap(item)[field]; value != nil {
-				encoded, _ := json.Marshal(value) // It was decoded from JSON.
-				key[field], name = value, name+"/"+strings.Trim(string(encoded), `"`)
-			}
-		}
-		member, _ := json.Marshal(key)
+		name, member := keyOf(item, keys)
 		if items[name] == nil {
-			path := append(slices.Clip(n.path), "["+strings.TrimPrefix(name, "/")+"]")
-			items[name] = &node{path: path, owners: n.owners.below("k:" + string(member))}
+			path := append(slices.Clip(n.path), "["+name+"]")
+			items[name] = &node{path: path, owners: n.owners.below(member)}
 			order = append(order, name)
 		}
 		return items[name]
@@ -228,4 +225,17 @@ func (n node) mergeList(keys []string, keepLive func(difference) bool) any {
 		return nil
 	}
 	return merged
+}
+
+// keyOf returns what tells an item of a list from the others, as a path has it and as managedFields has it.
+func keyOf(item any, keys []string) (name, member string) {
+	key := map[string]any{}
+	for _, field := range keys {
+		if value := asMap(item)[field]; value != nil {
+			encoded, _ := json.Marshal(value) // It was decoded from JSON.
+			key[field], name = value, name+"/"+strings.Trim(string(encoded), `"`)
+		}
+	}
+	encoded, _ := json.Marshal(key)
+	return strings.TrimPrefix(name, "/"), "k:" + string(encoded)
 }
