@@ -27,6 +27,9 @@ func NewStore(c client.Client, namespace string) *Store { return store.New(c, na
 // IsDamaged reports whether an error means that stored content is missing or altered.
 func IsDamaged(err error) bool { return errors.Is(err, store.ErrDamaged) }
 
+// RefTo returns where an extension's content is, or would be, stored.
+func RefTo(extension string, content []byte) v1.ContentRef { return store.RefTo(extension, content) }
+
 // Manifest returns the object of a phase's entry, from the store if it is not inline.
 func Manifest(ctx context.Context, contents *Store, entry v1.PhaseObject) (*unstructured.Unstructured, error) {
 	var raw []byte

@@ -33,6 +33,11 @@ func PodTemplate(object *unstructured.Unstructured) map[string]any {
 	return template
 }
 
+// PodTemplatePath returns where PodTemplate finds that. It is empty for a Pod, and for what makes none.
+func PodTemplatePath(object *unstructured.Unstructured) []string {
+	return podTemplatePaths[object.GroupVersionKind().GroupKind().String()]
+}
+
 // Containers returns the init containers and then the containers of a pod template. They are no copies.
 func Containers(template map[string]any) (containers []map[string]any) {
 	spec, _ := template["spec"].(map[string]any)

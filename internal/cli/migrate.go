@@ -14,6 +14,7 @@ import (
 	"github.com/revisor-k8s/revisor/applier/rollout/guard"
 	"github.com/revisor-k8s/revisor/internal/access"
 	"github.com/revisor-k8s/revisor/internal/kube"
+	"github.com/revisor-k8s/revisor/internal/migrate/helm"
 	"github.com/revisor-k8s/revisor/internal/migrate/move"
 	"github.com/revisor-k8s/revisor/internal/migrate/olmv0"
 	"github.com/revisor-k8s/revisor/internal/settings"
@@ -22,6 +23,7 @@ import (
 
 type migrateOptions struct {
 	namespace, name, systemNamespace string
+	release, repository              string
 	all, dryRun, yes, undo           bool
 	accept                           acceptedCodes
 
@@ -36,6 +38,8 @@ type migrateOptions struct {
 	screen  *terminal.Screen
 }
 
+var acceptable = slices.Concat(olmv0.Acceptable, helm.Acceptable)
+
 // acceptedCodes is the value of --accept, which may be repeated or have commas.
 type acceptedCodes []v1.FindingCode
 
@@ -45,9 +49,9 @@ func (a *acceptedCodes) Type() string { return "CODE" }
 
 func (a *acceptedCodes) Set(codes string) error {
 	for code := range strings.SplitSeq(codes, ",") {
-		if !slices.Contains(olmv0.Acceptable, v1.FindingCode(code)) {
+		if !slices.Contains(acceptable, v1.FindingCode(code)) {
 			return fmt.Errorf("%q is no code that can be accepted; those are %s, and any other obstacle needs its cure",
-				code, joinCodes(olmv0.Acceptable))
+				code, joinCodes(acceptable))
 		}
 		*a = append(*a, v1.FindingCode(code))
 	}
@@ -65,11 +69,12 @@ func joinCodes(codes []v1.FindingCode) string {
 func newMigrateCommand() *cobra.Command {
 	o := &migrateOptions{wait: waitFlags{wait: true}}
 	cmd := &cobra.Command{
-		Use:   "migrate [SUBSCRIPTION]",
-		Short: "Move operators from OLMv0 while they run, or back",
+		Use:   "migrate [SUBSCRIPTION | --helm RELEASE]",
+		Short: "Move operators from OLMv0 or Helm while they run, or back",
 		Long: `Migrate makes an extension of a Subscription, at the version that runs. OLMv0 keeps running for the other operators.
+With --helm it takes over a release instead, with its values and its generated secrets, and restarts no pod.
 It checks all before its first write, and records each step, so a run that was cut off can be repeated or undone.
-Bundles and catalogs are pulled from here too, with your registry credentials. It needs cluster-admin.`,
+Bundles, catalogs and charts are pulled from here too, with your registry credentials. It needs cluster-admin.`,
 		Example: `  # What can move, and what stands in the way
   revisor migrate --all --dry-run
 
@@ -79,31 +84,38 @@ Bundles and catalogs are pulled from here too, with your registry credentials. I
   revisor migrate argocd-operator -n operators --undo
 
   # The manifests to keep in Git
-  revisor migrate --all --dry-run -o yaml`,
+  revisor migrate --all --dry-run -o yaml
+
+  # Take over a Helm release; then give it back
+  revisor migrate --helm cert-manager -n cert-manager --repo https://charts.jetstack.io
+  revisor migrate --helm cert-manager -n cert-manager --undo`,
 		Args:              arguments(0, 1, ""),
 		ValidArgsFunction: o.complete,
 		RunE:              o.run,
 	}
 	flags := cmd.Flags()
-	flags.StringVarP(&o.namespace, "namespace", "n", "", "namespace of the Subscription (default: any)")
+	flags.StringVarP(&o.namespace, "namespace", "n", "", "namespace of the release, or of the Subscription (default: any)")
+	flags.StringVar(&o.release, "helm", "", "take over this Helm `RELEASE`")
+	flags.StringVar(&o.repository, "repo", "", "`URL` of the release's chart repository: oci://HOST/PATH or https://…")
 	flags.BoolVar(&o.all, "all", false,
 		"move every Subscription that is ready, dependents first, and stop at the first failure")
 	flags.BoolVar(&o.dryRun, "dry-run", false,
 		"report what would change and what stands in the way; with -o, print the manifests")
-	flags.BoolVar(&o.undo, "undo", false, "give the operator back to OLMv0")
+	flags.BoolVar(&o.undo, "undo", false, "give the operator back to OLMv0 or Helm")
 	flags.BoolVarP(&o.yes, "yes", "y", false, "on a terminal, do not ask first")
-	flags.StringVar(&o.name, "name", "", "name of the extension (default: the Subscription's)")
+	flags.StringVar(&o.name, "name", "", "name of the extension (default: the Subscription's or the release's)")
 	flags.StringVar(&o.systemNamespace, "system-namespace", "",
 		"Revisor's namespace, which keeps the record of each move (default: the controller's)")
 	flags.BoolVar(&o.show.summary, "summary", false, "leave the fields out of the diff")
 	flags.BoolVar(&o.show.full, "full", false, "show every field and every value of the diff in full")
 	flags.DurationVar(&o.wait.timeout, "timeout", defaultMigrateTimeout, "how long to wait at each step; 0 is for ever")
-	codes := joinCodes(olmv0.Acceptable)
+	codes := joinCodes(acceptable)
 	flags.Var(&o.accept, "accept", "move in spite of the obstacles that have this code: "+codes)
 	_ = cmd.RegisterFlagCompletionFunc("accept", // The flag exists.
 		cobra.FixedCompletions(strings.Split(codes, ", "), cobra.ShellCompDirectiveNoFileComp))
 	cmd.MarkFlagsMutuallyExclusive("accept", "undo")
 	cmd.MarkFlagsMutuallyExclusive("name", "all")
+	cmd.MarkFlagsMutuallyExclusive("helm", "all")
 	cmd.MarkFlagsMutuallyExclusive("name", "undo")
 	o.show.format, o.registry, o.flags = addDataFormat(cmd), addRegistryFlags(cmd), addClusterFlags(cmd)
 	return cmd
@@ -111,7 +123,11 @@ Bundles and catalogs are pulled from here too, with your registry credentials. I
 
 func (o *migrateOptions) run(cmd *cobra.Command, args []string) (err error) {
 	switch {
-	case o.all == (len(args) == 1):
+	case o.release != "" && (len(args) > 0 || o.namespace == ""):
+		return errors.New(`give --helm RELEASE -n NAMESPACE, and no Subscription; "helm list -A" shows the releases`)
+	case o.release == "" && o.repository != "":
+		return errors.New("--repo goes with --helm RELEASE")
+	case o.release == "" && o.all == (len(args) == 1):
 		return errors.New("give either a Subscription or --all; \"revisor migrate --all --dry-run\" lists them")
 	case o.show.format.structured() && (!o.dryRun || o.undo):
 		return errors.New("-o prints the manifests of a move, so it goes with --dry-run and without --undo")
@@ -122,6 +138,9 @@ func (o *migrateOptions) run(cmd *cobra.Command, args []string) (err error) {
 	}
 	if o.guard, err = guard.New(o.cluster.Config, &kube.Writer{}); err != nil {
 		return err
+	}
+	if o.release != "" {
+		return o.runForRelease()
 	}
 	records, err := o.read()
 	if err != nil {

@@ -44,6 +44,12 @@ func decodeRelease(config applier.Config) (r release, err error) {
 	return r, err
 }
 
+// ReleaseOf returns the name and the values that an extension's chart gets under a config.
+func ReleaseOf(extension string, config applier.Config) (name string, values []byte, _ error) {
+	stored, err := decodeRelease(config)
+	return cmp.Or(stored.Name, extension), stored.Values, err
+}
+
 // outputs returns the stored outputs that may be used again. That of a revision which was given up is not among them:
 // a later one may have generated other passwords, and those are in use.
 func (f Facts) outputs() map[applier.OutputKey]v1.ContentRef {

@@ -36,9 +36,9 @@ func main() {
 	flag.DurationVar(&o.quiet, "quiet", 30*time.Second, "how long the controller must write nothing, with -together")
 	flag.Float64Var(&o.least, "least", 99, "the percentage that must pass")
 	flag.BoolVar(&o.risks, "risks", false, "instead, say which upgrades approval: IfRisky holds, with no cluster")
-	flag.BoolVar(&o.migrate, "migrate", false, "instead, say which packages could move from OLMv0")
 	flag.BoolVar(&o.health, "health", false, "instead, say whose custom resources verify can judge, with no cluster")
 	flag.BoolVar(&o.account, "account", false, "install each chart as a ServiceAccount that has what revisor rbac prints")
+	flag.BoolVar(&o.migrate, "migrate", false, "instead, say which packages could move from OLMv0, or take charts over from Helm")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -69,13 +69,16 @@ func run(ctx context.Context, o options) (err error) {
 	if o.health {
 		return reportHealth(packages)
 	}
-	if o.migrate {
+	if o.migrate && !packages[0].isChart() {
 		return reportMigration(ctx, o, packages)
 	}
 	s := &site{options: o, dir: dir}
 	defer func() { err = errors.Join(err, s.close()) }()
 	if err := s.open(ctx); err != nil {
 		return err
+	}
+	if o.migrate {
+		return s.tryTakeovers(ctx, packages)
 	}
 	if packages[0].isChart() {
 		return s.tryCharts(ctx, packages)

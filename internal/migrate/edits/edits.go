@@ -11,7 +11,9 @@ import (
 
 	"github.com/revisor-k8s/revisor/applier/rollout/guard"
 	"github.com/revisor-k8s/revisor/applier/rollout/write/managed"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/secret"
+	"github.com/revisor-k8s/revisor/revision"
 )
 
 type object = unstructured.Unstructured
@@ -47,6 +49,8 @@ type Pair struct {
 	storedKeys []string
 	// takenOver are the fields that adoption makes Revisor's alone, so that they go unless the manifest has them.
 	takenOver sets.Set[string]
+	// left are the fields that stay another program's.
+	left sets.Set[string]
 }
 
 // Compare sets a manifest beside a live object. wanted is what WithDefaults makes of the manifest.
@@ -117,7 +121,7 @@ func (p Pair) judge(d Difference) verdict {
 		return overwritten
 	}
 	switch {
-	case p.Provenance == Undefaulted && !byOther:
+	case p.Provenance == Undefaulted && !byOther, p.left.Has(d.String()):
 		return stays
 	case d.Live == nil:
 		return editedIf(p.Provenance == Copied && d.Manifest != nil && !isPlaceholder)
@@ -142,6 +146,23 @@ func (p Pair) judge(d Difference) verdict {
 		return stays
 	}
 	return editedIf(p.Provenance == Copied || !onlyInstaller)
+}
+
+// LeaveToPrograms takes the fields that a program has changed out of the edits, and returns them as JSON pointers.
+// A patch would fight over the program's next value. A workload's fields stay edits, or no upgrade would change them.
+func (p *Pair) LeaveToPrograms() (pointers []string) {
+	isPersons := func(manager string) bool { return isUser(manager) || p.installer.IsManager(manager) }
+	p.left = sets.New[string]()
+	for _, d := range p.Edits() {
+		byProgram := len(d.managers) > 0 && !slices.ContainsFunc(d.managers, isPersons)
+		isField := !strings.HasPrefix(d.field(), "[")
+		if byProgram && isField && revision.PodTemplate(p.Live) == nil && p.Live.GetKind() != kube.CRD.Kind {
+			p.left.Insert(d.String())
+			pointers = append(pointers, d.pointer())
+		}
+	}
+	slices.Sort(pointers)
+	return slices.Compact(pointers)
 }
 
 // After returns the content that the object has once the manifest is applied.

@@ -26,6 +26,17 @@ type Difference struct {
 
 func (d Difference) String() string { return strings.ReplaceAll(strings.Join(d.path, "."), ".[", "[") }
 
+// pointer has a * for each item of a list.
+func (d Difference) pointer() (pointer string) {
+	for _, step := range d.path {
+		if strings.HasPrefix(step, "[") {
+			step = "*"
+		}
+		pointer += "/" + strings.NewReplacer("~", "~0", "/", "~1").Replace(step)
+	}
+	return pointer
+}
+
 func (d Difference) field() string { return d.path[len(d.path)-1] }
 
 // IsOnlyRevisors reports whether no other manager holds the live value.

@@ -77,12 +77,21 @@ func (m *Mover) RollOut(ctx context.Context, name string) error {
 	return nil
 }
 
+// Pause stops an extension's writes, if it exists.
+func (m *Mover) Pause(ctx context.Context, id v1.ObjectIdentity) error {
+	return m.switchOn(ctx, id, "spec", "rollout", "paused")
+}
+
+func (m *Mover) switchOn(ctx context.Context, id v1.ObjectIdentity, path ...string) error {
+	return m.Edit(ctx, id, func(live *object) {
+		_ = unstructured.SetNestedField(live.Object, true, path...) // The schema has only maps on the way.
+	})
+}
+
 // Orphan deletes an extension, and leaves its objects.
 func (m *Mover) Orphan(ctx context.Context, id v1.ObjectIdentity) error {
 	path := []string{"spec", "uninstall", "orphan"}
-	if err := m.Edit(ctx, id, func(live *object) {
-		_ = unstructured.SetNestedField(live.Object, true, path...) // The schema has only maps on the way.
-	}); err != nil {
+	if err := m.switchOn(ctx, id, path...); err != nil {
 		return err
 	}
 	if err := m.WithLive(ctx, id, func(live *object) error {

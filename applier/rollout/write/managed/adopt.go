@@ -66,6 +66,9 @@ func isUsersOwn(path fieldpath.Path, sections []string, manifest map[string]any)
 		names = append(names, ptr.Deref(element.FieldName, ""))
 	}
 	section, key := strings.Join(names[:len(names)-1], "/"), names[len(names)-1]
+	if section == "stringData" {
+		names[0] = "data" // That is where a revision has the key.
+	}
 	_, wanted, _ := unstructured.NestedFieldNoCopy(manifest, names...)
 	return !wanted && slices.Contains(sections, section) &&
 		!slices.ContainsFunc(toolMarks, func(mark string) bool { return strings.HasPrefix(key, mark) })
@@ -103,10 +106,32 @@ func absorb(object Object, absorbed func(metav1.ManagedFieldsEntry) bool, spared
 	// Finalizers and other owners are not the installer's to give away.
 	ours := taken.Union(Of(object).parse()).RecursiveDifference(fieldpath.NewSet(
 		fieldpath.MakePathOrDie("metadata", "finalizers"), fieldpath.MakePathOrDie("metadata", "ownerReferences")))
-	object.SetManagedFields(append(kept, withFields(metav1.ManagedFieldsEntry{
-		Manager: v1.FieldManager, Operation: metav1.ManagedFieldsOperationApply, FieldsType: "FieldsV1",
+	object.SetManagedFields(append(kept, appliedBy(v1.FieldManager, object, ours)))
+}
+
+// Transfer edits an object's metadata so that one manager holds the fields of some others, as if it had applied them.
+// It changes nothing if no other holds any.
+func Transfer(object Object, from []string, to string) {
+	var kept []metav1.ManagedFieldsEntry
+	var hasOthers bool
+	taken := fieldpath.NewSet()
+	for _, entry := range object.GetManagedFields() {
+		if entry.Subresource != "" || entry.Manager != to && !slices.Contains(from, entry.Manager) {
+			kept = append(kept, entry)
+			continue
+		}
+		taken, hasOthers = taken.Union(kube.FieldsOf(entry)), hasOthers || entry.Manager != to
+	}
+	if hasOthers {
+		object.SetManagedFields(append(kept, appliedBy(to, object, taken)))
+	}
+}
+
+func appliedBy(manager string, object Object, fields *fieldpath.Set) metav1.ManagedFieldsEntry {
+	return withFields(metav1.ManagedFieldsEntry{
+		Manager: manager, Operation: metav1.ManagedFieldsOperationApply, FieldsType: "FieldsV1",
 		APIVersion: object.GetObjectKind().GroupVersionKind().GroupVersion().String(), Time: new(metav1.Now()),
-	}, ours)))
+	}, fields)
 }
 
 // RewriteManager holds the fields of an object that has been written whole, until AbsorbRewrite.

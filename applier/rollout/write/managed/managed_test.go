@@ -38,6 +38,17 @@ func TestARewriteKeepsOnlyWhatOthersHaveSet(t *testing.T) {
 	}
 }
 
+func TestAdoptionTakesTheStringDataThatTheManifestHas(t *testing.T) {
+	secret := objectOf(t, `apiVersion: v1, kind: Secret, metadata: {managedFields: [
+    {manager: terraform, operation: Apply, fieldsV1: {'f:stringData': {'f:shipped': {}}}},
+    {manager: helm, operation: Update, fieldsV1: {'f:stringData': {'f:added': {}}}}]}`)
+	Transfer(secret, []string{"terraform"}, "helm")
+	Adopt(secret, objectOf(t, "data: {shipped: YQ==}").Object)
+	if ours := Of(secret); !ours.Has("stringData", "shipped") || ours.Has("stringData", "added") {
+		t.Errorf("ours are %s", ours)
+	}
+}
+
 func TestAdditionsAreWhatASuccessorWouldLack(t *testing.T) {
 	current := objectOf(t, `
   metadata: {labels: {ours: a, theirs: b}, annotations: {olm.operatorframework.io/a: b}, managedFields: [
