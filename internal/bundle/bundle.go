@@ -1,4 +1,5 @@
-// Package bundle reads and validates OLM registry+v1 bundles, and has the form in which any bundle is stored.
+// Package bundle reads and validates OLM registry+v1 bundles and plain manifests, and has the form in which any
+// bundle is stored.
 package bundle
 
 import (

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"strings"
 )
@@ -41,17 +42,7 @@ func ReadDir(dir string) (Files, error) {
 		case entry.IsDir() || !Holds(path):
 			return nil
 		}
-		info, err := root.Stat(path)
-		if err != nil {
-			return fmt.Errorf("%s: a link must be relative and lead to a file inside the bundle folder: %w", path, err)
-		}
-		if !info.Mode().IsRegular() {
-			return fmt.Errorf("%s is not a regular file; remove it", path)
-		}
-		if err := tally.Admit(path, info.Size()); err != nil {
-			return err
-		}
-		files[path], err = root.ReadFile(path)
+		files[path], err = readFile(root, path, &tally)
 		return err
 	}
 	for _, top := range []string{manifestsDir, metadataDir} {
@@ -63,4 +54,25 @@ func ReadDir(dir string) (Files, error) {
 		}
 	}
 	return files, nil
+}
+
+func readFile(root *os.Root, path string, tally *Tally) ([]byte, error) {
+	info, err := root.Stat(path)
+	if err != nil {
+		return nil, fmt.Errorf("%s: a link must be relative and lead to a file inside the bundle folder: %w", path, err)
+	}
+	if !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s is not a regular file; remove it", path)
+	}
+	if err := tally.Admit(path, info.Size()); err != nil {
+		return nil, err
+	}
+	return root.ReadFile(path)
+}
+
+// under returns the files in one of the two folders.
+func (f Files) under(dir string) Files {
+	files := maps.Clone(f)
+	maps.DeleteFunc(files, func(path string, _ []byte) bool { return !Holds(path) || !strings.HasPrefix(path, dir+"/") })
+	return files
 }

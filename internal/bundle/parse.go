@@ -20,6 +20,9 @@ func Parse(files Files) (*Bundle, error) {
 	if files.Weight() > MaxBytes {
 		return nil, &InvalidError{[]string{"the files hold " + loadLimit}}
 	}
+	if annotations := files.Annotations(); isPlain(annotations) {
+		return parsePlain(files, annotations)
+	}
 	var found findings
 	b := Bundle{Package: readPackage(files, &found)}
 	manifests := dropNamesakes(readManifests(files, &found), &found)
@@ -48,10 +51,7 @@ func readManifests(files Files, found *findings) []manifest {
 	)
 	// A parsed file is many times its size, so few are in memory at once.
 	group.SetLimit(min(runtime.GOMAXPROCS(0), 4))
-	for _, file := range slices.Sorted(maps.Keys(files)) {
-		if !Holds(file) || !strings.HasPrefix(file, manifestsDir+"/") {
-			continue
-		}
+	for _, file := range slices.Sorted(maps.Keys(files.under(manifestsDir))) {
 		reader := &fileReader{file: file, expanded: &expanded}
 		readers = append(readers, reader)
 		group.Go(func() (err error) {

@@ -163,7 +163,7 @@ func (o *installOptions) extension(cmd *cobra.Command, source string) (*v1.Clust
 
 func repositoryOf(image string) (string, error) {
 	if strings.HasPrefix(image, ".") || strings.HasPrefix(image, "/") {
-		return "", errors.New("the cluster cannot read a folder; make it an image with \"revisor push\" first")
+		return "", errors.New("the cluster cannot read a folder or a file; make it an image with \"revisor push\" first")
 	}
 	reference, err := names.ParseImage(image)
 	if err != nil {

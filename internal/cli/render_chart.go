@@ -88,7 +88,7 @@ func readChartArchive(name string) (*bundle.Bundle, error) {
 	}
 	if _, err := gzip.NewReader(bytes.NewReader(archive)); err != nil {
 		return nil, fmt.Errorf("%s is a file; give the folder that holds manifests/ and metadata/, or an image, "+
-			"or a chart's folder or .tgz archive", name)
+			"or a chart's folder or .tgz archive. \"revisor push\" makes an image of plain manifests", name)
 	}
 	read, err := chart.Read(archive)
 	if err != nil {

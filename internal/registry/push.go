@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -28,6 +29,9 @@ import (
 const CatalogLabel = "operators.operatorframework.io.index.configs.v1"
 
 const catalogDir = "configs"
+
+// ErrNoCatalog is PushCatalog's error for a folder that holds no package.
+var ErrNoCatalog = errors.New("neither a bundle (it has no manifests/) nor a catalog (it has no olm.package)")
 
 // PushBundle pushes a bundle's files as an image, and returns its digest reference.
 // The same files always give the same digest.
@@ -66,7 +70,7 @@ func (c *Client) PushCatalog(ctx context.Context, dir, ref string) (string, erro
 		return "", fmt.Errorf("reading %s: %w", dir, err)
 	}
 	if !hasContent {
-		return "", fmt.Errorf("%s is neither a bundle (it has no manifests/) nor a catalog (it has no olm.package)", dir)
+		return "", fmt.Errorf("%s is %w", dir, ErrNoCatalog)
 	}
 	return c.push(ctx, files, map[string]string{CatalogLabel: "/" + catalogDir}, ref)
 }
