@@ -85,7 +85,7 @@ bench: build
 demo:
 	@$(go_build) -o bin/revisor ./cmd/revisor
 	@$(go_build) -o bin/demo ./test/demo
-	@bin/demo -bundle='$(BUNDLE)' $(if $(filter 1,$(KEEP)),-keep)
+	@bin/demo -bundle='$(BUNDLE)' $(if $(filter 1,$(KEEP)),-keep) $(if $(filter 1,$(EMPTY)),-empty=bin/demo.env)
 
 # Releases. docs/install.md describes these.
 

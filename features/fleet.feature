@@ -53,7 +53,7 @@ Feature: The whole fleet at a glance
     Then `cat log` shows "Succeeded"
     When I run `kubectl -n operators set env deployment/widgets-operator DEBUG=1`
     Then "widgets" warns of '"kubectl-set" has added containers[manager].env[DEBUG]'
-    And `revisor list` shows "env[DEBUG]"
+    And `revisor list; revisor list -o wide` shows "1 warning" and "env[DEBUG]"
     When I run `kubectl -n operators set env deployment/widgets-operator DEBUG- VERSION=9`
     Then "widgets" has a Warning event DriftRepaired with 'env[VERSION].value had been changed, last by "kubectl-set"'
     And "widgets" warns of nothing

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 )
@@ -19,6 +20,12 @@ var podTemplatePaths = map[string][]string{
 	"Job.batch":                          {"spec", "template"},
 	"CronJob.batch":                      {"spec", "jobTemplate", "spec", "template"},
 	"DeploymentConfig.apps.openshift.io": {"spec", "template"},
+}
+
+// MakesPods reports whether objects of a kind have a PodTemplate.
+func MakesPods(kind schema.GroupKind) bool {
+	_, has := podTemplatePaths[kind.String()]
+	return has
 }
 
 // PodTemplate returns the part of an object that has its pods' metadata and spec, or nil if it makes no pods.

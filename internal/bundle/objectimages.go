@@ -54,6 +54,17 @@ func ImagesIn(objects ...*unstructured.Unstructured) (images []string) {
 	return slices.Compact(images)
 }
 
+// PodImages returns, sorted, only the images of the workloads' pod specs.
+func PodImages(objects ...*unstructured.Unstructured) (images []string) {
+	for _, object := range objects {
+		field, _, _ := unstructured.NestedFieldNoCopy(object.Object, "spec", "template", "spec")
+		pod, _ := field.(map[string]any)
+		images = append(images, podImages(pod)...)
+	}
+	slices.Sort(images)
+	return slices.Compact(images)
+}
+
 // podImages is empty for fields that are no pod spec.
 func podImages(fields map[string]any) (images []string) {
 	if fields["containers"] == nil {

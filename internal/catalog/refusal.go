@@ -27,10 +27,18 @@ func explainRefusal(catalogs []Catalog, query Query) error {
 	return errors.New(strings.Join(reasons, ". "))
 }
 
-// UnknownPackage is the error for a name that none of the catalogs has. It suggests the nearest that they do have.
+// An UnknownPackageError is for a name that none of the catalogs has.
+type UnknownPackageError struct {
+	error
+	NoCatalog bool
+}
+
+// UnknownPackage returns an UnknownPackageError, which suggests the nearest names that the catalogs do have.
 func UnknownPackage(catalogs []Catalog, name string) error {
 	if len(catalogs) == 0 {
-		return fmt.Errorf("no catalog is available to look for package %q in; create a ClusterCatalog", name)
+		return UnknownPackageError{
+			fmt.Errorf("no catalog is available to look for package %q in; create a ClusterCatalog", name), true,
+		}
 	}
 	var searched []string
 	for _, catalog := range catalogs {
@@ -40,7 +48,7 @@ func UnknownPackage(catalogs []Catalog, name string) error {
 	if nearest := nearestPackages(catalogs, name); len(nearest) > 0 {
 		advice = "did you mean " + quoted(nearest, " or ") + "?"
 	}
-	return fmt.Errorf("no package %q in catalog %s; %s", name, quoted(searched, " or "), advice)
+	return UnknownPackageError{error: fmt.Errorf("no package %q in catalog %s; %s", name, quoted(searched, " or "), advice)}
 }
 
 func nearestPackages(catalogs []Catalog, wanted string) []string {

@@ -96,8 +96,19 @@ func (f *clusterFlags) connectWithin(ctx context.Context, cmd *cobra.Command) (*
 	return &cluster{access.Client{WithWatch: c, Config: config}}, nil
 }
 
+// extensionName also takes the form that "list -o name" and kubectl print, and reports whether it was that.
+func extensionName(argument string) (name string, isResource bool) {
+	resource, name, hasSlash := strings.Cut(argument, "/")
+	kind, _, _ := strings.Cut(resource, ".")
+	if hasSlash && strings.TrimSuffix(kind, "s") == "clusterextension" {
+		return name, true
+	}
+	return argument, false
+}
+
 // open connects, and reads one extension.
 func (f *clusterFlags) open(cmd *cobra.Command, name string) (*cluster, extensionState, error) {
+	name, _ = extensionName(name)
 	c, err := f.connect(cmd)
 	if err != nil {
 		return nil, extensionState{}, err

@@ -38,6 +38,7 @@ func newControllerCommand() *cobra.Command {
 			if err != nil {
 				return fmt.Errorf("finding the cluster: %w; pass --kubeconfig, or run in a pod", err)
 			}
+			logTo(cmd.ErrOrStderr())
 			if err := setVerbosity(verbosity); err != nil {
 				return err
 			}

@@ -41,9 +41,12 @@ func printResult(c preview.Result, screen *terminal.Screen, detail diff.Detail) 
 		printRows(screen, paragraph(terminal.Yellow, "risk: ", risk.Message))
 	}
 	printHooks(screen, c.Hooks)
-	if len(c.Objects) > 0 {
+	switch {
+	case len(c.Objects) > 0 && c.From == nil && detail == diff.Summary:
+		c.PrintOverview(screen)
+	case len(c.Objects) > 0:
 		c.Print(screen, detail)
-	} else if !c.Uncompared {
+	case !c.Uncompared:
 		screen.Printf(terminal.Plain, "No object changes.")
 	}
 }
@@ -57,7 +60,7 @@ type changeFlags struct {
 // addChangeFlags gives cmd the flags and the exit codes of diff(1).
 func addChangeFlags(cmd *cobra.Command) *changeFlags {
 	f := &changeFlags{format: addDataFormat(cmd)}
-	cmd.Flags().BoolVar(&f.summary, "summary", false, "leave out the fields")
+	cmd.Flags().BoolVar(&f.summary, "summary", false, "leave out the fields, and sum up a first install")
 	cmd.Flags().BoolVar(&f.full, "full", false, "show every field and every value in full")
 	cmd.Annotations = map[string]string{exitsLikeDiff: "true"}
 	return f
@@ -75,17 +78,27 @@ func (f *changeFlags) detail() diff.Detail {
 
 func newDiffCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "diff EXTENSION [FROM [TO]]",
-		Short: "Show what changes between two revisions",
+		Use:   "diff EXTENSION [FROM [TO]] | diff SOURCE SOURCE",
+		Short: "Show what changes between two revisions, or two bundles or charts",
 		Long: `Diff shows objects, images, permissions and CRD risks first, then fields. Secret values are masked.
 
 With no revision it compares what runs with what is waiting; if nothing is, it shows the last change.
 An upgrade that a ClusterRolloutPolicy holds has no revision yet, so its bundle is pulled from here.
-TO is the newest revision by default. It exits 0 for no change, 1 for a change, 2 for an error and 3 for a change that is blocked.`,
-		Example: "  revisor diff argocd\n  revisor diff argocd 3 5 --summary",
+TO is the newest revision by default.
+
+With two sources, as "revisor render" takes them, it needs no cluster.
+It exits 0 for no change, 1 for a change, 2 for an error and 3 for a change that is blocked.`,
+		Example: `  revisor diff argocd
+  revisor diff argocd 3 5 --summary
+  revisor diff ./bundle registry.example.com/widgets-bundle:1.2.0
+  revisor diff widgets:1.4.0 widgets:1.5.0 --repo https://charts.example.com -f values.yaml`,
 	}
 	show, registries := addChangeFlags(cmd), addRegistryFlags(cmd)
+	offline := addOfflineFlags(cmd, registries)
 	flags := onExtension(cmd, func(cmd *cobra.Command, c *cluster, state extensionState) error {
+		if err := refuseOfflineFlags(cmd); err != nil {
+			return err
+		}
 		env, err := registries.follow(cmd, c).previews(cmd, c)
 		if err != nil {
 			return err
@@ -96,7 +109,18 @@ TO is the newest revision by default. It exits 0 for no change, 1 for a change, 
 		}
 		return show.printComparison(cmd, found)
 	})
-	cmd.Args = arguments(1, 3, "the name of an extension")
+	ofExtension := cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if !namesSources(args) {
+			return ofExtension(cmd, args)
+		}
+		found, err := offline.compare(cmd, args[0], args[1])
+		if err != nil {
+			return err
+		}
+		return show.printComparison(cmd, found)
+	}
+	cmd.Args = arguments(1, 3, "the name of an extension, or two bundles or charts")
 	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
 		if len(args) == 0 {
 			return flags.completeExtension(cmd, args, prefix)

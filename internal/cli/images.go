@@ -1,25 +1,17 @@
 package cli
 
 import (
-	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
-	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	v1 "github.com/revisor-k8s/revisor/api/v1"
-	"github.com/revisor-k8s/revisor/applier"
 	"github.com/revisor-k8s/revisor/internal/bundle"
 	"github.com/revisor-k8s/revisor/internal/catalog"
-	"github.com/revisor-k8s/revisor/internal/extension"
 	"github.com/revisor-k8s/revisor/internal/registry/mirror"
-	"github.com/revisor-k8s/revisor/internal/settings"
 	"github.com/revisor-k8s/revisor/internal/terminal"
 )
 
@@ -30,15 +22,33 @@ as oci://…/NAME, NAME --repo URL, a folder or an archive, whose images depend 
 
 func newImagesCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "images SOURCE",
+		Use:   "images SOURCE|--all",
 		Short: "List every image that a bundle, an extension or a part of a catalog needs",
-		Long:  "List every image that an operator needs, a line each.\n\n" + sourceHelp,
+		Long: "List every image that an operator needs, a line each.\n" +
+			"With --all, list which extension runs which image, and which images wait in a pending revision.\n\n" + sourceHelp,
 		Example: `  revisor images registry.example.com/widgets-bundle:1.2.0
   revisor images registry.example.com/catalog:latest --package 'widgets@>=1.2'
-  revisor images widgets`,
+  revisor images widgets
+  revisor images --all | grep kube-rbac-proxy`,
 	}
-	flags := addSourceFlags(cmd)
+	flags, format := addSourceFlags(cmd), addDataFormat(cmd)
+	all := cmd.Flags().BoolP("all", "A", false, "list the images of every extension, with their state")
+	for _, name := range []string{"package", "exclude", "repo", "version", "values", "set", "set-string"} {
+		cmd.MarkFlagsMutuallyExclusive("all", name)
+	}
+	oneSource := cmd.Args
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		if *all {
+			return arguments(0, 0, "")(cmd, args)
+		}
+		return oneSource(cmd, args)
+	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if *all {
+			return flags.printAllImages(cmd, *format)
+		} else if *format != "" {
+			return errors.New("--output is for --all; one source's images are a line each")
+		}
 		images, _, err := flags.gather(cmd, args[0])
 		for _, image := range images {
 			if !image.Role.IsBuilt() && err == nil {
@@ -103,6 +113,14 @@ func (f *sourceFlags) gather(cmd *cobra.Command, source string) ([]mirror.Image,
 
 func (f *sourceFlags) add(cmd *cobra.Command, source string, wants []catalog.Want) (mirror.Source, error) {
 	ctx, origins := cmd.Context(), mirror.Origins{Client: f.inventory.Client}
+	source, isExtension := extensionName(source)
+	if isExtension && len(wants) == 0 {
+		c, state, err := f.cluster.open(cmd, source)
+		if err != nil {
+			return nil, err
+		}
+		return origins, f.addExtension(cmd, c, state)
+	}
 	switch pulled, err := f.readChart(cmd, source); {
 	case err != nil:
 		return nil, err
@@ -136,7 +154,7 @@ func (f *sourceFlags) add(cmd *cobra.Command, source string, wants []catalog.Wan
 		if err != nil {
 			return nil, fmt.Errorf("%q is no folder and no image, so it is taken for an extension: %w", source, err)
 		}
-		return origins, c.addImagesOf(ctx, state, &f.inventory)
+		return origins, f.addExtension(cmd, c, state)
 	case len(files) > 0:
 		parsed, err := bundle.Parse(files)
 		if err == nil {
@@ -152,57 +170,4 @@ func (f *sourceFlags) add(cmd *cobra.Command, source string, wants []catalog.Wan
 		err = f.inventory.VerifyLayout(ctx, layout)
 	}
 	return layout, err
-}
-
-// addImagesOf adds the bundles that run or are about to, and the images that the extension's config has put in their place.
-func (c *cluster) addImagesOf(ctx context.Context, state extensionState, inventory *mirror.Inventory) error {
-	live := state.revisions.Live()
-	controller, _ := settings.Read(ctx, c) // Without them the usual namespace counts, and the read says what is wrong.
-	store := applier.NewStore(c, controller.Namespace)
-	for _, r := range live {
-		stored, err := store.Get(ctx, r.Spec.Source.Bundle)
-		if err != nil {
-			return fmt.Errorf("reading %s: %w", r.Name, err)
-		}
-		if err := inventory.Client.Verify(ctx, r.Spec.Source.Image); err != nil {
-			return err
-		}
-		content, err := bundle.Decode(stored)
-		if err != nil {
-			return fmt.Errorf("reading %s: %w", r.Name, err)
-		}
-		if r.Spec.Source.MediaType != "" {
-			if err := addRendered(ctx, store, r, content, inventory); err != nil {
-				return err
-			}
-			continue
-		}
-		inventory.AddBundle(cmp.Or(r.Annotations[v1.BundleReferenceAnnotation], r.Spec.Source.Image),
-			r.Spec.Source.Image, content)
-	}
-	if len(live) == 0 { // A Helm release has no revisions.
-		installed := extension.InstalledOf(state.extension)
-		if installed == nil {
-			return fmt.Errorf(`%[1]s has installed nothing yet; "revisor status %[1]s" says why`, state.extension.Name)
-		}
-		pulled, files, err := inventory.Client.PullSignedBundle(ctx, installed.Image)
-		if err != nil {
-			return err
-		}
-		content, err := bundle.Parse(files)
-		if err != nil {
-			return err
-		}
-		inventory.AddBundle(installed.Reference, pulled.Pinned, content)
-	}
-	var deployments appsv1.DeploymentList
-	err := c.List(ctx, &deployments, client.InNamespace(state.extension.Spec.Namespace),
-		client.MatchingLabels(v1.OwnerLabels(state.extension.Name)))
-	for i := range deployments.Items {
-		bundle.EachImage(&deployments.Items[i].Spec.Template.Spec, func(image string) string {
-			inventory.Add(image)
-			return image
-		})
-	}
-	return err
 }

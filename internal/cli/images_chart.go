@@ -1,22 +1,14 @@
 package cli
 
 import (
-	"cmp"
-	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	v1 "github.com/revisor-k8s/revisor/api/v1"
-	"github.com/revisor-k8s/revisor/applier"
 	"github.com/revisor-k8s/revisor/internal/bundle"
 	"github.com/revisor-k8s/revisor/internal/chart"
-	"github.com/revisor-k8s/revisor/internal/extension"
 	"github.com/revisor-k8s/revisor/internal/registry"
-	"github.com/revisor-k8s/revisor/internal/registry/mirror"
 	"github.com/revisor-k8s/revisor/internal/render"
 )
 
@@ -65,25 +57,4 @@ func (f *sourceFlags) addChart(cmd *cobra.Command, pulled registry.PulledChart) 
 		return nil
 	}
 	return f.inventory.AddChart(cmd.Context(), pulled)
-}
-
-// addRendered adds a revision's chart or plain manifests, and the images of its objects and hooks.
-func addRendered(
-	ctx context.Context, store *applier.Store, rev *v1.ClusterExtensionRevision, content *bundle.Bundle, to *mirror.Inventory,
-) error {
-	rendered, err := extension.Load(ctx, store, rev)
-	if err != nil {
-		return err
-	}
-	hooks := make([]*unstructured.Unstructured, len(rev.Spec.Hooks))
-	for i, hook := range rev.Spec.Hooks {
-		if hooks[i], err = applier.Manifest(ctx, store, hook.Manifest); err != nil {
-			return fmt.Errorf("reading %s: %w", rev.Name, err)
-		}
-	}
-	to.Add(bundle.ImagesIn(slices.Concat(rendered.Objects, hooks)...)...)
-	return to.AddChart(ctx, registry.PulledChart{
-		Bundle: content, Image: rev.Spec.Source.Image,
-		Reference: cmp.Or(rev.Annotations[v1.BundleReferenceAnnotation], rev.Spec.Source.Image),
-	})
 }

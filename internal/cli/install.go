@@ -49,9 +49,8 @@ func newInstallCommand() *cobra.Command {
 
   # Print the manifest to keep in Git
   revisor install argocd-operator --version 0.17.x --dry-run`,
-		Args:              arguments(1, 1, "a package or a bundle image"),
-		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              func(cmd *cobra.Command, args []string) error { return o.run(cmd, args[0]) },
+		Args: arguments(1, 1, "a package or a bundle image"),
+		RunE: func(cmd *cobra.Command, args []string) error { return o.run(cmd, args[0]) },
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&o.name, "name", "", "name of the extension (default: the package, the chart, or the image's last name without -bundle)")
@@ -71,6 +70,8 @@ func newInstallCommand() *cobra.Command {
 		true), addClusterFlags(cmd)
 	flags.StringVar(&o.spec.chart.releaseName, "release-name", "",
 		"what a chart's templates see as .Release.Name (default: the extension's name)")
+	cmd.ValidArgsFunction = o.cluster.completePackage
+	o.cluster.completeCatalogFlags(cmd, namedPackage)
 	return cmd
 }
 
@@ -89,7 +90,9 @@ func (o *installOptions) run(cmd *cobra.Command, source string) error {
 		o.registry.follow(cmd, c)
 	}
 	extension.SetGroupVersionKind(v1.GroupVersion.WithKind(v1.ClusterExtensionKind)) // The cluster has told the group.
-	o.useDefaultChannel(cmd, c, extension.Spec.Source.Catalog)
+	if err := o.lookUpPackage(cmd, c, extension.Spec.Source.Catalog); err != nil {
+		return fmt.Errorf("nothing was installed: %w", err)
+	}
 	if o.suggestedNamespace {
 		if err := o.useSuggestedNamespace(cmd, c, &extension.Spec); err != nil {
 			return err

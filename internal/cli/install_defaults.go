@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -18,11 +19,13 @@ import (
 
 // The functions here look up in the catalogs and the bundle what the flags of install leave open.
 
-// useDefaultChannel has a package follow its default channel, since the newest version of all may be a nightly build.
-// Where that cannot be found out, the extension still can be made, and follows every channel.
-func (o *installOptions) useDefaultChannel(cmd *cobra.Command, c *cluster, filter *v1.CatalogFilter) {
-	if filter == nil || cmd.Flags().Changed("version") || cmd.Flags().Changed("channel") {
-		return
+// lookUpPackage refuses a package that no catalog has, and has one follow its default channel, since the newest version
+// of all may be a nightly build. A manifest, or an extension that nobody waits for, may come before its catalog.
+func (o *installOptions) lookUpPackage(cmd *cobra.Command, c *cluster, filter *v1.CatalogFilter) error {
+	mustExist := o.wait.wait && !o.dryRun
+	needsChannel := !cmd.Flags().Changed("version") && !cmd.Flags().Changed("channel")
+	if filter == nil || !mustExist && !needsChannel {
+		return nil
 	}
 	err := errNoCluster
 	var choice catalog.Choice
@@ -32,14 +35,31 @@ func (o *installOptions) useDefaultChannel(cmd *cobra.Command, c *cluster, filte
 		}
 		choice, err = c.resolve(cmd.Context(), filter)
 	}
-	if err == nil {
+	unknown, isUnknown := errors.AsType[catalog.UnknownPackageError](err)
+	switch isCertain := isUnknown && !errors.Is(err, catalog.ErrNotLoaded); {
+	case mustExist && isCertain && unknown.NoCatalog:
+		return errNoCatalog("A chart needs no catalog: revisor install NAME --repo URL")
+	case mustExist && isCertain:
+		return err
+	case !needsChannel:
+		return nil
+	case err == nil:
 		filter.Channels, err = choice.Package.Default()
 	}
 	if err != nil {
-		printWarnings(cmd, []string{
-			fmt.Sprintf("%s follows every channel, nightly builds too; name one with --channel. Its default is not known: %v", filter.PackageName, err),
-		})
+		printWarnings(cmd, []string{fmt.Sprintf("%s follows every channel, nightly builds too; name one with --channel. "+
+			"Its default is not known: %v", filter.PackageName, err)})
 	}
+	return nil
+}
+
+// errNoCatalog has a manifest on one line, since an error's later lines are indented.
+func errNoCatalog(alternative string) error {
+	return fmt.Errorf(`the cluster has no available ClusterCatalog. Add one, such as OperatorHub.io's:
+echo '{"apiVersion": "%s", "kind": "ClusterCatalog", "metadata": {"name": "operatorhubio"}, `+
+		`"spec": {"source": {"type": "Image", "image": {"ref": "quay.io/operatorhubio/catalog:latest", "pollIntervalMinutes": 60}}}}' | `+
+		`kubectl apply -f -
+%s`, v1.GroupVersion, alternative)
 }
 
 // resolve returns the bundle that a new extension would get.
@@ -55,7 +75,7 @@ func (c *cluster) resolve(ctx context.Context, filter *v1.CatalogFilter) (catalo
 	return selector.Select(listed).Resolve(query)
 }
 
-// awaitCatalogs is for the script that installs right after it has added a catalog.
+// awaitCatalogs is for the script that installs right after it has added or edited a catalog.
 func (c *cluster) awaitCatalogs(ctx context.Context, filter *v1.CatalogFilter) {
 	selector, _ := catalog.NewSelector(filter.Selector) // The flags have made it.
 	// Resolving says what is still missing.
@@ -63,8 +83,9 @@ func (c *cluster) awaitCatalogs(ctx context.Context, filter *v1.CatalogFilter) {
 		var list v1.ClusterCatalogList
 		err := c.List(ctx, &list)
 		return !slices.ContainsFunc(list.Items, func(each v1.ClusterCatalog) bool {
-			return catalog.Enabled(&each) && selector.Matches(&each) && each.Status.Index == nil &&
-				!extension.NeedsAttention(condition.Of(each.Status.Conditions, v1.TypeProgressing))
+			progress := condition.Of(each.Status.Conditions, v1.TypeProgressing)
+			isLoading := each.Status.Index == nil || progress.ObservedGeneration < each.Generation
+			return catalog.Enabled(&each) && selector.Matches(&each) && isLoading && !extension.NeedsAttention(progress)
 		}), err
 	})
 }

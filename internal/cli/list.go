@@ -85,6 +85,10 @@ func (o *listOptions) run(cmd *cobra.Command) error {
 		return nil
 	}
 	table := newTable(cmd.OutOrStdout())
+	if *o.format == "" {
+		const namespace, available, age = 1, 3, 5
+		table = newFittedTable(cmd.OutOrStdout(), age, available, namespace)
+	}
 	var rows [][]string
 	if !o.noHeaders && (*o.format == "" || *o.format == asWide) {
 		headings := o.columns("NAME", "NAMESPACE", "VERSION", "AVAILABLE", "STATE", "AGE", "SOURCE", "OFFER", "NOTE")
@@ -180,7 +184,7 @@ func (o *listOptions) row(extension *v1.ClusterExtension, gone bool) []string {
 		return []string{"clusterextension." + v1.GroupVersion.Group + "/" + extension.Name}
 	}
 	available := string(condition.Of(extension.Status.Conditions, v1.TypeAvailable).Status)
-	state, note := stateOf(extension), o.format.note(notesOn(extension)...)
+	state, note := stateOf(extension), o.format.note(o.format.notesOn(extension)...)
 	if o.stopped {
 		available, state, note = string(metav1.ConditionUnknown), "Unknown", noController
 	}

@@ -2,12 +2,16 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/cli-runtime/pkg/resource"
 
+	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/diff"
 	"github.com/revisor-k8s/revisor/internal/preview"
 	"github.com/revisor-k8s/revisor/internal/terminal"
@@ -15,6 +19,8 @@ import (
 
 func newPlanCommand() *cobra.Command {
 	var files resource.FilenameOptions
+	var prune bool
+	var selector string
 	cmd := &cobra.Command{
 		Use:   "plan -f FILE",
 		Short: "Show what applying manifests would change, and write nothing",
@@ -22,13 +28,17 @@ func newPlanCommand() *cobra.Command {
 For an extension it takes the controller's own steps: what should run, what holds it back, and the checks. Other kinds are ignored.
 Bundles and catalogs are pulled from here, with your registry credentials. The ClusterRole revisor-viewer is enough.
 It exits 0 for no change, 1 for a change, 3 if a change is blocked, and 2 if any item has an error.`,
-		Example: "  revisor plan -f argocd.yaml\n  revisor plan -R -f operators/ --summary\n  revisor plan -k overlays/production -o json",
-		Args:    cobra.NoArgs,
+		Example: "  revisor plan -f argocd.yaml\n  revisor plan -R -f operators/ --summary --prune -l team=a\n" +
+			"  revisor plan -k overlays/production -o json",
+		Args: cobra.NoArgs,
 	}
 	cmd.Flags().StringSliceVarP(&files.Filenames, "filename", "f", nil,
 		"a `FILE` or folder of manifests, or - for standard input")
 	cmd.Flags().BoolVarP(&files.Recursive, "recursive", "R", false, "also read the folders in a folder")
 	cmd.Flags().StringVarP(&files.Kustomize, "kustomize", "k", "", "a `FOLDER` with a kustomization")
+	cmd.Flags().BoolVar(&prune, "prune", false, "also plan to delete what has the labels of --selector and no manifest")
+	cmd.Flags().StringVarP(&selector, "selector", "l", "", `the labels of what these manifests manage; "" is everything`)
+	cmd.MarkFlagsRequiredTogether("prune", "selector")
 	cmd.MarkFlagsMutuallyExclusive("kustomize", "filename")
 	cmd.MarkFlagsMutuallyExclusive("kustomize", "recursive")
 	show, registry, flags := addChangeFlags(cmd), addRegistryFlags(cmd), addClusterFlags(cmd)
@@ -40,12 +50,15 @@ It exits 0 for no change, 1 for a change, 3 if a change is blocked, and 2 if any
 		}
 		items, warnings, err := preview.ReadManifests(files)
 		printWarnings(cmd, warnings)
-		if err != nil {
+		if err != nil && (!prune || !errors.Is(err, preview.ErrNoManifests)) {
 			return err
 		}
 		env, err := registry.follow(cmd, c).previews(cmd, c)
 		if err != nil {
 			return err
+		}
+		if prune {
+			items = append(items, planPruning(cmd, env, items, selector)...)
 		}
 		preview.Plan(cmd.Context(), env, items)
 		if slices.ContainsFunc(items, func(item *preview.Item) bool { return item.Offline }) {
@@ -57,10 +70,22 @@ It exits 0 for no change, 1 for a change, 3 if a change is blocked, and 2 if any
 	return cmd
 }
 
+// planPruning returns what would be deleted, or one item that says why that cannot be told.
+func planPruning(cmd *cobra.Command, env preview.Env, items []*preview.Item, selector string) (pruned []*preview.Item) {
+	parsed, err := labels.Parse(selector)
+	if err == nil {
+		pruned, err = preview.Pruned(cmd.Context(), env, items, parsed)
+	}
+	if err != nil {
+		return []*preview.Item{{File: "what to prune", Error: "--prune: " + err.Error()}}
+	}
+	return pruned
+}
+
 // tally counts a plan's items.
 type tally struct {
-	changed, blocked, unchanged int
-	errors                      []string
+	changed, deleted, blocked, unchanged int
+	errors                               []string
 }
 
 func tallyOf(items []*preview.Item) (t tally) {
@@ -70,6 +95,8 @@ func tallyOf(items []*preview.Item) (t tally) {
 			t.errors = append(t.errors, item.Error)
 		case item.Result != nil && len(item.Faults) > 0:
 			t.blocked++
+		case item.Deleted:
+			t.deleted++
 		case item.Changed:
 			t.changed++
 		default:
@@ -83,11 +110,11 @@ func tallyOf(items []*preview.Item) (t tally) {
 func (t tally) exit() error {
 	switch failed := len(t.errors); {
 	case failed > 0:
-		all := failed + t.changed + t.blocked + t.unchanged
+		all := failed + t.changed + t.deleted + t.blocked + t.unchanged
 		return fmt.Errorf("no plan for %d of %d items; the first: %s", failed, all, t.errors[0])
 	case t.blocked > 0:
 		return exitBlocked
-	case t.changed > 0:
+	case t.changed+t.deleted > 0:
 		return exitChanged
 	}
 	return nil
@@ -99,17 +126,52 @@ func (f *changeFlags) printPlan(cmd *cobra.Command, items []*preview.Item) error
 		return cmp.Or(f.format.print(cmd.OutOrStdout(), listOf(items)), t.exit())
 	}
 	screen := terminal.NewScreen(cmd.OutOrStdout())
+	if len(items) == 1 {
+		printItem(items[0], screen, f.detail())
+		return t.exit()
+	}
+	for _, warning := range takeCommonWarnings(items) {
+		screen.Printf(terminal.Yellow, "warning: %s", warning)
+	}
+	var unchanged []string
 	for _, item := range items {
+		if !item.Changed && item.Error == "" && (item.Result == nil || len(item.Faults)+len(item.Holds) == 0) {
+			unchanged = append(unchanged, strings.TrimPrefix(item.Kind+" "+item.Name, v1.ClusterExtensionKind+" "))
+			continue
+		}
 		printItem(item, screen, f.detail())
-		if len(items) > 1 {
-			screen.Printf(terminal.Plain, "")
+		screen.Printf(terminal.Plain, "")
+	}
+	if len(unchanged) > 0 {
+		screen.Printf(terminal.Faint, "No change: %s", strings.Join(unchanged, ", "))
+	}
+	var deleted string
+	if t.deleted > 0 {
+		deleted = fmt.Sprintf(" %d to delete,", t.deleted)
+	}
+	screen.Printf(terminal.Bold, "Plan: %d to change,%s %d blocked, %d with errors, %d unchanged",
+		t.changed, deleted, t.blocked, len(t.errors), t.unchanged)
+	return t.exit()
+}
+
+// takeCommonWarnings takes out the warnings, such as of a user's rights, that all extensions have, or all that change.
+func takeCommonWarnings(items []*preview.Item) (common []string) {
+	changed := slices.DeleteFunc(slices.Clone(items), func(item *preview.Item) bool { return item.Result == nil })
+	if slices.ContainsFunc(changed, func(item *preview.Item) bool { return item.Changed }) {
+		changed = slices.DeleteFunc(changed, func(item *preview.Item) bool { return !item.Changed })
+	}
+	if len(changed) < 2 {
+		return nil
+	}
+	for _, warning := range changed[0].Warnings {
+		if !slices.ContainsFunc(changed, func(item *preview.Item) bool { return !slices.Contains(item.Warnings, warning) }) {
+			common = append(common, warning)
 		}
 	}
-	if len(items) > 1 {
-		screen.Printf(terminal.Bold, "Plan: %d to change, %d blocked, %d with errors, %d unchanged",
-			t.changed, t.blocked, len(t.errors), t.unchanged)
+	for _, item := range changed {
+		item.Warnings = slices.DeleteFunc(item.Warnings, func(warning string) bool { return slices.Contains(common, warning) })
 	}
-	return t.exit()
+	return common
 }
 
 func printItem(item *preview.Item, screen *terminal.Screen, detail diff.Detail) {
@@ -118,8 +180,10 @@ func printItem(item *preview.Item, screen *terminal.Screen, detail diff.Detail) 
 		printResult(*item.Result, screen, detail)
 	case item.Kind == "":
 		screen.Printf(terminal.Bold, "Reading %s", item.File)
-	case item.Error != "":
+	case item.Error != "" && !item.Deleted:
 		screen.Printf(terminal.Bold, "%s %s, in %s", item.Kind, cmp.Or(item.Name, "without a name"), item.File)
+	case item.Deleted:
+		screen.Printf(terminal.Bold, "%s %s: deleted", item.Kind, item.Name)
 	case item.New:
 		screen.Printf(terminal.Bold, "%s %s: new", item.Kind, item.Name)
 	case item.Changed:
@@ -133,6 +197,9 @@ func printItem(item *preview.Item, screen *terminal.Screen, detail diff.Detail) 
 	}
 	for _, note := range item.Notes {
 		printRows(screen, paragraph(terminal.Plain, "note: ", note))
+	}
+	if teardown := item.Uninstall; teardown != nil {
+		printTeardown(screen, *teardown, detail)
 	}
 	diff.PrintFields(screen, "Manifest", item.Spec, detail)
 	if len(item.Effects) > 0 {

@@ -76,13 +76,7 @@ It refuses, and says why, if those roles amount to cluster-admin.`,
 func rendersBundle(cmd *cobra.Command) *renderFlags {
 	flags := &renderFlags{options: render.Options{CertProvider: render.Builtin}, output: asYAML}
 	cmd.Args = arguments(1, 1, "a bundle's folder or image")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		err := flags.run(cmd, args[0])
-		if invalid, ok := errors.AsType[*render.ConfigError](err); ok {
-			return errors.New(invalid.In(cmp.Or(flags.configFile, "--config FILE")))
-		}
-		return err
-	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error { return flags.explain(flags.run(cmd, args[0])) }
 	set := cmd.Flags()
 	set.StringVarP(&flags.options.Namespace, "namespace", "n", "default", "the namespace to install into")
 	set.BoolVar(&flags.options.CreateNamespace, "create-namespace", false, "count in the Namespace")
@@ -102,6 +96,14 @@ func rendersBundle(cmd *cobra.Command) *renderFlags {
 	addChoice(cmd, &flags.output, "output", "o", "output format", asYAML, asJSON)
 	flags.registry, flags.templates = addRegistryFlags(cmd), addTemplateFlags(cmd)
 	return flags
+}
+
+// explain has an error in the config name the file, and not an extension's field.
+func (f *renderFlags) explain(err error) error {
+	if invalid, ok := errors.AsType[*render.ConfigError](err); ok {
+		return errors.New(invalid.In(cmp.Or(f.configFile, "--config FILE")))
+	}
+	return err
 }
 
 func (f *renderFlags) run(cmd *cobra.Command, location string) error {

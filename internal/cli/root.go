@@ -33,7 +33,8 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	defer stop()
 	context.AfterFunc(ctx, stop)
 
-	logTo(stderr)
+	logTo(io.Discard) // A command reports its errors itself. Libraries also log those that they recover from.
+	args = asCompletion(args)
 	root := newRootCommand(args[0])
 	root.SetArgs(args[1:])
 	root.SetIn(stdin)
@@ -69,8 +70,9 @@ func newRootCommand(program string) *cobra.Command {
 	root.AddCommand(
 		newInstallCommand(), newUpgradeCommand(), newUninstallCommand(), newMigrateCommand(),
 		newApproveCommand(), newRollbackCommand(), newRetryCommand(), newUnpinCommand(), newPauseCommand(), newResumeCommand(),
-		newListCommand(), newSearchCommand(), newStatusCommand(), newHistoryCommand(), newDiffCommand(), newPlanCommand(),
-		newExportCommand(), newRenderCommand(), newRBACCommand(), newPushCommand(), newImagesCommand(), newMirrorCommand(),
+		newListCommand(), newSearchCommand(), newShowCommand(), newStatusCommand(),
+		newHistoryCommand(), newDiffCommand(), newPlanCommand(), newExportCommand(),
+		newRenderCommand(), newRBACCommand(), newPushCommand(), newImagesCommand(), newMirrorCommand(),
 		newManifestsCommand(), newControllerCommand(), newVersionCommand(),
 	)
 	return root

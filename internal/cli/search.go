@@ -40,16 +40,22 @@ or in the kind or group of an API that they provide. If WORD is a package's whol
 
   # A catalog that is not in a cluster
   revisor search --from registry.example.com/catalog:latest --versions`,
-		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              func(cmd *cobra.Command, args []string) error { return o.run(cmd, strings.Join(args, " ")) },
+		RunE: func(cmd *cobra.Command, args []string) error { return o.run(cmd, strings.Join(args, " ")) },
 	}
-	flags := cmd.Flags()
-	flags.StringSliceVar(&o.names, "catalog", nil, "search only these ClusterCatalogs")
-	flags.StringVar(&o.from, "from", "", "search this catalog folder, file or image, with no cluster")
-	flags.BoolVar(&o.versions, "versions", false, "list every version of every package found")
-	cmd.MarkFlagsMutuallyExclusive("catalog", "from")
-	o.registry, o.format, o.cluster = addRegistryFlags(cmd), addDataFormat(cmd, asWide), addClusterFlags(cmd)
+	cmd.Flags().BoolVar(&o.versions, "versions", false, "list every version of every package found")
+	o.registry, o.format = addRegistryFlags(cmd), addDataFormat(cmd, asWide)
+	o.addCatalogFlags(cmd)
 	return cmd
+}
+
+// addCatalogFlags adds those that say where load finds the catalogs.
+func (o *searchOptions) addCatalogFlags(cmd *cobra.Command) {
+	cmd.Flags().StringSliceVar(&o.names, "catalog", nil, "look only in these ClusterCatalogs")
+	cmd.Flags().StringVar(&o.from, "from", "", "look in this catalog folder, file or image, with no cluster")
+	cmd.MarkFlagsMutuallyExclusive("catalog", "from")
+	o.cluster = addClusterFlags(cmd)
+	cmd.ValidArgsFunction = o.cluster.completePackage
+	o.cluster.completeCatalogFlags(cmd, namedPackage)
 }
 
 // foundPackage is a search result, as -o json prints it.
@@ -122,7 +128,7 @@ func (o *searchOptions) load(cmd *cobra.Command, word string) ([]catalog.Catalog
 		return nil, err
 	}
 	if len(listed) == 0 {
-		return nil, errors.New("the cluster has no available ClusterCatalog; create one, or search a catalog image with --from")
+		return nil, errNoCatalog("To look in a catalog image without adding it, use --from.")
 	}
 	o.registry.follow(cmd, c)
 	for i := range listed {

@@ -114,7 +114,7 @@ func sourceOf(extension *v1.ClusterExtension) string {
 }
 
 // notesOn is the cause of an extension's trouble, or else what it waits for, or else what is worth knowing.
-func notesOn(extension *v1.ClusterExtension) (notes []string) {
+func (f dataFormat) notesOn(extension *v1.ClusterExtension) (notes []string) {
 	status := extension.Status
 	if len(status.Conditions) == 0 {
 		return []string{"the controller has not answered yet"}
@@ -134,7 +134,15 @@ func notesOn(extension *v1.ClusterExtension) (notes []string) {
 	if deprecated := condition.Of(status.Conditions, v1.TypeDeprecated); deprecated.Status == metav1.ConditionTrue {
 		notes = append(notes, "deprecated: "+deprecated.Message)
 	}
-	return append(notes, status.Warnings...)
+	// Most warnings last as long as their bundle, and would bury what is new.
+	switch count := len(status.Warnings); {
+	case count == 0, f == asWide:
+		return append(notes, status.Warnings...)
+	case count == 1:
+		return append(notes, "1 warning")
+	default:
+		return append(notes, fmt.Sprintf("%d warnings", count))
+	}
 }
 
 // statement is a message up to its first semicolon outside parentheses. What follows that is the cure.

@@ -23,6 +23,7 @@ func TestANoteIsWhatMattersMost(t *testing.T) {
 	}{
 		{status{}, "", "the controller has not answered yet"},
 		{status{Conditions: with(v1.ReasonSucceeded, "all is well")}, "", ""},
+		{status{Conditions: with(v1.ReasonSucceeded, ""), Warnings: []string{"old", "older"}}, "", "2 warnings"},
 		{broken, "", "revision 2 (upgrade 1 → 2; config changed) fails its checks: ConfigMap a exists"},
 		{broken, asWide, "revision 2 (upgrade 1 → 2; config changed) fails its checks: ConfigMap a exists; delete it"},
 		{status{Conditions: with(v1.ReasonSucceeded, "", condition.True(v1.TypeDegraded, "", "a fight (with x"))}, "", "a fight (with x"},
@@ -31,7 +32,7 @@ func TestANoteIsWhatMattersMost(t *testing.T) {
 			Available:  &v1.AvailableVersions{OtherChannel: "fast", OtherVersion: "3.0.0"}, Warnings: []string{"less"},
 		}, "", "waits until Saturday; channel fast has 3.0.0; and 2 more"},
 	} {
-		if got := test.format.note(notesOn(&v1.ClusterExtension{Status: test.status})...); got != test.want {
+		if got := test.format.note(test.format.notesOn(&v1.ClusterExtension{Status: test.status})...); got != test.want {
 			t.Errorf("got %q, want %q", got, test.want)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/rollout/guard"
+	"github.com/revisor-k8s/revisor/internal/diff"
 	"github.com/revisor-k8s/revisor/internal/preview"
 	"github.com/revisor-k8s/revisor/internal/terminal"
 	"github.com/revisor-k8s/revisor/revision"
@@ -71,7 +72,7 @@ func (o *uninstallOptions) run(cmd *cobra.Command, c *cluster, state extensionSt
 			return err
 		}
 		teardown.Warnings = append(unmet, teardown.Warnings...)
-		return o.format.show(cmd, teardown, func(screen *terminal.Screen) { printTeardown(screen, teardown) })
+		return o.format.show(cmd, teardown, func(screen *terminal.Screen) { printTeardown(screen, teardown, diff.Full) })
 	}
 	printWarnings(cmd, unmet)
 	if len(unmet) > 0 && !o.yes {
@@ -141,7 +142,7 @@ func (s extensionState) departing() *v1.ClusterExtensionRevision {
 	return revision.Departing(s.extension, s.revisions)
 }
 
-func printTeardown(screen *terminal.Screen, teardown preview.Teardown) {
+func printTeardown(screen *terminal.Screen, teardown preview.Teardown, detail diff.Detail) {
 	noun := "objects"
 	if len(teardown.Deleted) == 1 {
 		noun = "object"
@@ -156,7 +157,9 @@ func printTeardown(screen *terminal.Screen, teardown preview.Teardown) {
 		printRows(screen, paragraph(terminal.Yellow, "warning: ", warning))
 	}
 	for _, object := range teardown.Deleted {
-		screen.Printf(terminal.Red, "  - %s", strings.TrimSuffix(object.String(), ": "))
+		if detail != diff.Summary || object.Message != "" { // One with a message takes data with it.
+			screen.Printf(terminal.Red, "  - %s", strings.TrimSuffix(object.String(), ": "))
+		}
 	}
 	for _, object := range teardown.Kept {
 		screen.Printf(terminal.Plain, "  = %s", object)

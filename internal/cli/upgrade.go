@@ -46,7 +46,8 @@ func newUpgradeCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&o.unpin, "unpin", false, "also clear the pin that a rollback left")
 	cmd.Flags().BoolVar(&o.withDependencies, "with-dependencies", false,
 		"also install or upgrade the packages that each new version needs")
-	onExtension(cmd, o.run)
+	cluster := onExtension(cmd, o.run)
+	cluster.completeCatalogFlags(cmd, cluster.installedPackage)
 	cmd.Args = arguments(1, 2, "the name of an extension")
 	return cmd
 }
@@ -58,6 +59,9 @@ func (o *upgradeOptions) run(cmd *cobra.Command, c *cluster, state extensionStat
 	}
 	if err := o.registry.follow(cmd, c).verifySpec(cmd, c, edited); err != nil {
 		return fmt.Errorf("nothing was changed: %w", err)
+	}
+	if cmd.Flags().NArg() > 1 || cmd.Flags().Changed("version") || equality.Semantic.DeepEqual(edited.Spec, extension.Spec) {
+		o.registry.warnIfMoved(cmd, edited, state.revisions)
 	}
 	save := func() error {
 		changed, err := c.Edit(cmd.Context(), extension, edited.Spec.DeepCopyInto)

@@ -78,7 +78,7 @@ func (s Sources) archiveOf(ctx context.Context, rev *v1.ClusterExtensionRevision
 	return decoded.Chart, nil
 }
 
-func ignoredValueRisks(from, to *v1.ClusterExtensionRevision, find IgnoredFinder) (risks []v1.Risk, _ error) {
+func ignoredValueRisks(from, to *v1.ClusterExtensionRevision, find IgnoredFinder) ([]v1.Risk, error) {
 	hasValues := func(rev *v1.ClusterExtensionRevision) bool {
 		return rev.Spec.Source.MediaType == v1.MediaTypeHelm && rev.Spec.Source.Values.Name != ""
 	}
@@ -89,6 +89,11 @@ func ignoredValueRisks(from, to *v1.ClusterExtensionRevision, find IgnoredFinder
 	if err != nil {
 		return nil, fmt.Errorf("finding the values that the new chart ignores: %w", err)
 	}
+	return IgnoredRisks(found), nil
+}
+
+// IgnoredRisks words what a search for ignored values has found.
+func IgnoredRisks(found chart.Ignored) (risks []v1.Risk) {
 	if len(found.Paths) > 0 {
 		risks = append(risks, v1.Risk{Kind: v1.RiskIgnoredValue, Message: fmt.Sprintf(
 			"the new chart ignores values that the old one used: %s; look in its values.yaml for what replaces them",
@@ -98,7 +103,7 @@ func ignoredValueRisks(from, to *v1.ClusterExtensionRevision, find IgnoredFinder
 		risks = append(risks, v1.Risk{Kind: v1.RiskIgnoredValue, Message: fmt.Sprintf(
 			"it is not known whether the new chart ignores %s: %s", firstFew(found.Unknown), found.Cause)})
 	}
-	return risks, nil
+	return risks
 }
 
 func firstFew(paths []string) string {

@@ -79,6 +79,9 @@ func (e Env) compare(ctx context.Context, name string, from, to *v1.ClusterExten
 	if result.Risks, err = extension.Risks(before, after, writers, e.ignoredOrWarn(&result)); err != nil {
 		return Result{}, err
 	}
+	if !revision.IsArchived(to) {
+		result.warn(e.unmetReferences(ctx, before, after)...)
+	}
 	result.Report, err = diff.Compare(before.Objects, after.Objects)
 	result.Changed = len(result.Objects) > 0
 	return result, err

@@ -39,7 +39,9 @@ func (e Env) fleetWith(ctx context.Context, items []*Item) (states []subject, _ 
 			continue
 		}
 		at := slices.IndexFunc(states, func(s subject) bool { return s.extension.Name == item.Name })
-		if at < 0 {
+		if item.Deleted && at >= 0 {
+			states = slices.Delete(states, at, at+1)
+		} else if at < 0 {
 			states = append(states, subject{extension: wanted})
 		} else if applied, refusal := asApplied(states[at].extension, wanted); refusal == nil {
 			states[at].extension = applied

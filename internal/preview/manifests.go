@@ -37,6 +37,9 @@ var plannedResources = map[string]string{
 	clusterProxyKind: "clusterproxies", v1.ClusterRolloutPolicyKind: "clusterrolloutpolicies",
 }
 
+// ErrNoManifests means that the files could be read, and have none of Revisor's kinds.
+var ErrNoManifests = errors.New("holds no")
+
 // ReadManifests reads files as kubectl does. What is wrong with a file is an item's error.
 func ReadManifests(files resource.FilenameOptions) (items []*Item, warnings []string, _ error) {
 	paths := files.Filenames
@@ -79,8 +82,8 @@ func ReadManifests(files resource.FilenameOptions) (items []*Item, warnings []st
 		}
 	}
 	if len(items) == 0 {
-		return nil, warnings, fmt.Errorf("%s holds no %s of %s, nor another of its kinds", strings.Join(paths, ", "),
-			v1.ClusterExtensionKind, v1.GroupVersion)
+		return nil, warnings, fmt.Errorf("%s %w %s of %s, nor another of its kinds", strings.Join(paths, ", "),
+			ErrNoManifests, v1.ClusterExtensionKind, v1.GroupVersion)
 	}
 	return items, warnings, nil
 }

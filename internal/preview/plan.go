@@ -25,9 +25,12 @@ type Item struct {
 	Name string `json:"name,omitempty"`
 	File string `json:"file,omitempty"`
 	// Error is why the item has no plan.
-	Error   string `json:"error,omitempty"`
-	New     bool   `json:"new,omitempty"`
-	Changed bool   `json:"changed"`
+	Error string `json:"error,omitempty"`
+	New   bool   `json:"new,omitempty"`
+	// Deleted is true for an object that has no manifest, under --prune. Uninstall is what goes with an extension.
+	Deleted   bool      `json:"deleted,omitempty"`
+	Uninstall *Teardown `json:"uninstall,omitempty"`
+	Changed   bool      `json:"changed"`
 	// Spec is how the object itself changes.
 	Spec []diff.FieldChange `json:"spec,omitempty"`
 	// Effects are what another kind does to the extensions.
@@ -61,11 +64,12 @@ type planner struct {
 func Plan(ctx context.Context, env Env, items []*Item) {
 	p := &planner{Env: env, fleet: sync.OnceValues(func() ([]subject, error) { return env.fleetWith(ctx, items) })}
 	p.proposals = rollout.NewProposals(time.Hour)
+	const manifests, deletions = "", "deletions"
 	each := func(kind string, limit int, step func(context.Context, *Item) error) {
 		var group errgroup.Group
 		group.SetLimit(limit)
 		for _, item := range items {
-			if item.Error != "" || kind != "" && item.Kind != kind {
+			if item.Error != "" || item.Deleted != (kind == deletions) || !item.Deleted && kind != manifests && item.Kind != kind {
 				continue
 			}
 			group.Go(func() error {
@@ -77,9 +81,10 @@ func Plan(ctx context.Context, env Env, items []*Item) {
 		}
 		_ = group.Wait() // Each item has its own error.
 	}
-	each("", concurrentPlans, env.admit)
+	each(manifests, concurrentPlans, env.admit)
 	each(v1.ClusterCatalogKind, 1, p.addCatalog)
 	each(v1.ClusterCatalogKind, 1, func(_ context.Context, item *Item) error { return p.planCatalog(item, env) })
+	each(deletions, 1, p.planDeletion)
 	each(v1.ClusterRolloutPolicyKind, 1, p.planPolicy)
 	each(clusterProxyKind, 1, p.planProxy)
 	each(v1.ClusterExtensionKind, 1, p.addExtension)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strconv"
 
 	"golang.org/x/term"
 )
@@ -43,6 +44,15 @@ func NewScreen(out io.Writer) *Screen {
 
 // Live reports whether the screen can be redrawn.
 func (s *Screen) Live() bool { return s.live }
+
+// Width returns the columns of the terminal, or else those that COLUMNS names, or else 0.
+func (s *Screen) Width() (width int) {
+	if width, _, _ = term.GetSize(s.fd); s.live && width > 0 {
+		return width
+	}
+	width, _ = strconv.Atoi(os.Getenv("COLUMNS"))
+	return max(width, 0)
+}
 
 // Printf writes one line, below what Redraw drew last.
 func (s *Screen) Printf(style Style, format string, args ...any) {

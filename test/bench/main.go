@@ -24,7 +24,7 @@ import (
 type bench struct {
 	binary, corpus, profiles string
 	tools                    []string // Revisor, then its peers
-	operators                string
+	operators, charts        string
 	runs, small, large       int
 	objects                  int
 	idle                     time.Duration
@@ -45,6 +45,7 @@ type row struct {
 var rows = []row{
 	{"operators", true, (*bench).compareOnWarmCluster},
 	{"cold", true, (*bench).compareOnNewClusters},
+	{"charts", true, (*bench).compareOnCharts},
 	{"fleet", false, (*bench).compareOnFleet},
 	{"large", false, (*bench).runLargeFleet},
 	{"hub", true, (*bench).installHub},
@@ -64,8 +65,9 @@ func main() {
 	b := &bench{}
 	picked := flag.String("rows", strings.Join(names, ","), "the rows to run")
 	flag.StringVar(&b.binary, "binary", "bin/revisor", "the binary to measure")
-	flag.StringVar(&b.corpus, "corpus", os.Getenv("CORPUS"), "folder of real bundles, as bundles/<package>/<version>/ and hub/community.tar.xz")
+	flag.StringVar(&b.corpus, "corpus", os.Getenv("CORPUS"), "folder of real bundles, as bundles/<package>/<version>/, hub/community.tar.xz and charts/charts.tar.xz")
 	flag.StringVar(&b.operators, "operators", "limitador,kuadrant,argocd", "the operators to compare on")
+	flag.StringVar(&b.charts, "charts", "cert-manager,cloudnative-pg,metallb", "the charts to compare on")
 	flag.IntVar(&b.runs, "runs", 3, "runs for each operator and for the small fleet, of which the median counts")
 	flag.IntVar(&b.small, "small", 100, "extensions in the small fleet")
 	flag.IntVar(&b.large, "large", 1000, "extensions in the large fleet")

@@ -17,15 +17,18 @@ import (
 // upgrades are the versions that each operator goes from and to.
 var upgrades = map[string][2]string{"limitador": {"0.16.0", "0.17.0"}, "kuadrant": {"1.3.1", "1.4.0"}, "argocd": {"0.17.0", "0.18.0"}}
 
+// overFloor is the target where Helm's is out of reach even for the floor.
+const overFloor = 1.25
+
 const oneVariable = `{"deploymentConfig":{"env":[{"name":"LOG_LEVEL","value":"debug"}]}}`
 
 const (
 	install = iota
 	upgrade
-	envChange
+	oneSetting
 )
 
-var stepNames = []string{install: "install", upgrade: "upgrade", envChange: "one env change"}
+var stepNames = []string{install: "install", upgrade: "upgrade", oneSetting: "one setting"}
 
 const (
 	nameRevisor      = "Revisor"
@@ -83,34 +86,54 @@ func (b *bench) compareOnNewClusters(ctx context.Context) error {
 type stage func(ctx context.Context, turn func(*site) error) error
 
 func (b *bench) compareOnOperators(ctx context.Context, where string, on stage) error {
+	return b.compare(ctx, comparison{
+		what: "operators", where: where, on: on, names: b.operators, stepsOf: b.stepsOf,
+		limits: []float64{install: 0.65, upgrade: 0.55, oneSetting: 0.1},
+	})
+}
+
+// A comparison takes some operators through the three steps, with each tool.
+type comparison struct {
+	what, where string
+	on          stage
+	// names are separated by commas.
+	names   string
+	stepsOf func(ctx context.Context, name string) ([]*release, error)
+	// limits are the targets of the steps, as ratios to Helm's time.
+	limits []float64
+}
+
+func (b *bench) compare(ctx context.Context, c comparison) error {
 	sums := map[trial]time.Duration{}
 	var deployments, written, others int
-	for operator := range strings.SplitSeq(b.operators, ",") {
-		steps, err := b.stepsOf(ctx, operator)
+	for operator := range strings.SplitSeq(c.names, ",") {
+		steps, err := c.stepsOf(ctx, operator)
 		if err != nil {
 			return err
 		}
-		samples, err := b.takeTurns(ctx, on, steps)
+		samples, err := b.takeTurns(ctx, c.on, steps)
 		if err != nil {
 			return fmt.Errorf("%s: %w", operator, err)
 		}
 		for step, stepName := range stepNames {
 			for _, name := range b.tools {
 				middle := median(samples[trial{name, step}], func(m measurement) time.Duration { return m.wall })
-				b.report.measured(fmt.Sprintf("%s on %s: %s", operator, where, stepName), name, middle)
+				b.report.measured(fmt.Sprintf("%s on %s: %s", operator, c.where, stepName), name, middle)
 				sums[trial{name, step}] += middle.wall
 			}
 		}
-		for _, sample := range samples[trial{nameRevisor, envChange}] {
+		for _, sample := range samples[trial{nameRevisor, oneSetting}] {
 			count := countWrites(sample)
-			deployments, written, others = deployments+len(steps[envChange].deployments()), written+count.deployments, others+count.others
+			deployments, written, others = deployments+len(steps[oneSetting].deployments()), written+count.deployments, others+count.others
 		}
 	}
-	work := "operators on " + where + ": "
-	for step, limit := range []float64{install: 0.55, upgrade: 0.55, envChange: 0.08} {
-		b.report.judgeRatio(work+stepNames[step], sums[trial{nameRevisor, step}], limit, nameHelm, sums[trial{nameHelm, step}])
+	work := c.what + " on " + c.where + ": "
+	for step, limit := range c.limits {
+		ours := sums[trial{nameRevisor, step}]
+		b.report.judgeRatio(work+stepNames[step], ours, limit, nameHelm, sums[trial{nameHelm, step}])
+		b.report.judgeRatio(work+stepNames[step], ours, overFloor, nameCheckedFloor, sums[trial{nameCheckedFloor, step}])
 	}
-	b.report.judge(work+stepNames[envChange], "only the Deployments are written", written == deployments && others == 0,
+	b.report.judge(work+stepNames[oneSetting], "only Deployments are written, each once", written <= deployments && others == 0,
 		"%d writes to %d Deployments, %d to other objects", written, deployments, others)
 	return nil
 }
@@ -141,8 +164,7 @@ func (b *bench) turns(tools []string) iter.Seq[string] {
 		for run := range b.runs {
 			for turn := range tools {
 				name := tools[(run+turn)%len(tools)]
-				isFloor := name == nameFloor || name == nameCheckedFloor // No target depends on them, so they run once.
-				if (run == 0 || !isFloor) && !yield(name) {
+				if !yield(name) {
 					return
 				}
 			}

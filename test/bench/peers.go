@@ -14,6 +14,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -21,6 +23,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/revisor-k8s/revisor/internal/bundle"
 	"github.com/revisor-k8s/revisor/revision"
 	"github.com/revisor-k8s/revisor/test/cluster"
 	"github.com/revisor-k8s/revisor/test/process"
@@ -60,7 +63,7 @@ type program struct {
 
 func (s *site) helm(ctx context.Context) (tool, error) {
 	return s.program(ctx, "helm", func(r *release) [][]string {
-		return [][]string{{"upgrade", "--install", "--wait", r.name, r.chart}}
+		return [][]string{append([]string{"upgrade", "--install", "--wait", r.name, r.chart}, r.helmFlags...)}
 	}, "list")
 }
 
@@ -146,9 +149,22 @@ func (f *floor) deploy(ctx context.Context, releases ...*release) error {
 	if err := f.apply(ctx, changed); err != nil {
 		return err
 	}
+	if err := f.awaitEstablished(ctx, changed); err != nil {
+		return err
+	}
 	return awaitAll(ctx, f.site, &appsv1.DeploymentList{}, deployments, func(d *appsv1.Deployment) bool {
 		want, status := *d.Spec.Replicas, d.Status
 		return status.ObservedGeneration == d.Generation && status.Replicas == want && status.UpdatedReplicas == want && status.AvailableReplicas == want
+	})
+}
+
+func (f *floor) awaitEstablished(ctx context.Context, written []*unstructured.Unstructured) error {
+	crds := (&release{objects: written}).namesOf(bundle.KindCRD)
+	if len(crds) == 0 {
+		return nil
+	}
+	return awaitAll(ctx, f.site, &apiextensionsv1.CustomResourceDefinitionList{}, crds, func(crd *apiextensionsv1.CustomResourceDefinition) bool {
+		return apihelpers.IsCRDConditionTrue(crd, apiextensionsv1.Established)
 	})
 }
 

@@ -26,12 +26,14 @@ import (
 type release struct {
 	name, namespace string
 	// Revisor gets these.
-	image, config string
-	labels        map[string]string
+	source v1.SourceConfig
+	config string
+	labels map[string]string
 	// The others get what Revisor renders from them.
-	objects  []*unstructured.Unstructured
-	manifest string // a file for kubectl
-	chart    string // a folder for Helm
+	objects   []*unstructured.Unstructured
+	manifest  string // a file for kubectl
+	chart     string // a folder or an archive for Helm
+	helmFlags []string
 }
 
 func (b *bench) newRelease(ctx context.Context, name string, files bundle.Files, config string, settings proxy.Settings) (*release, error) {
@@ -59,7 +61,11 @@ func (b *bench) newRelease(ctx context.Context, name string, files bundle.Files,
 // push returns a release that only Revisor can take.
 func (b *bench) push(ctx context.Context, name, version string, files bundle.Files) (*release, error) {
 	_, err := b.registry.Push(ctx, name+":"+version, files, nil)
-	return &release{name: name, namespace: namespace, image: b.registry.Address + "/" + name + ":" + version}, err
+	return &release{name: name, namespace: namespace, source: fromImage(b.registry.Address + "/" + name + ":" + version)}, err
+}
+
+func fromImage(ref string) v1.SourceConfig {
+	return v1.SourceConfig{SourceType: v1.SourceTypeImage, Image: &v1.ImageSource{Ref: ref}}
 }
 
 func (r *release) write(parent, version string) error {
@@ -94,10 +100,12 @@ func (r *release) write(parent, version string) error {
 	return errors.Join(os.WriteFile(r.manifest, all, 0o600), os.WriteFile(filepath.Join(r.chart, "Chart.yaml"), chart, 0o600))
 }
 
-func (r *release) deployments() []string {
+func (r *release) deployments() []string { return r.namesOf("Deployment") }
+
+func (r *release) namesOf(kind string) []string {
 	var names []string
 	for _, object := range r.objects {
-		if object.GetKind() == "Deployment" {
+		if object.GetKind() == kind {
 			names = append(names, object.GetName())
 		}
 	}

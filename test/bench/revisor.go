@@ -152,7 +152,7 @@ func (r *revisor) deploy(ctx context.Context, releases ...*release) error {
 
 func (r *revisor) edit(ctx context.Context, next *release) error {
 	extension := &v1.ClusterExtension{ObjectMeta: metav1.ObjectMeta{Name: next.name, Labels: next.labels}, Spec: v1.ClusterExtensionSpec{
-		Namespace: next.namespace, Source: v1.SourceConfig{SourceType: v1.SourceTypeImage, Image: &v1.ImageSource{Ref: next.image}},
+		Namespace: next.namespace, Source: next.source,
 	}}
 	if next.config != "" {
 		extension.Spec.Config = &v1.ExtensionConfig{ConfigType: v1.ConfigTypeInline, Inline: &apiextensionsv1.JSON{Raw: []byte(next.config)}}

@@ -33,7 +33,7 @@ func (b *bench) installPastSilence(ctx context.Context) error {
 			}
 			lost := make([]*release, stuck)
 			for i := range lost {
-				lost[i] = &release{name: fmt.Sprint("lost", i), namespace: namespace, image: fmt.Sprintf("%s/lost%d:1", silent.Listener.Addr(), i)}
+				lost[i] = &release{name: fmt.Sprint("lost", i), namespace: namespace, source: fromImage(fmt.Sprintf("%s/lost%d:1", silent.Listener.Addr(), i))}
 			}
 			if err := inParallel(ctx, atOnce, lost, r.edit); err != nil {
 				return err

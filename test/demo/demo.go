@@ -21,6 +21,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/test/cluster"
+	"github.com/revisor-k8s/revisor/test/forwardproxy"
 	"github.com/revisor-k8s/revisor/test/process"
 	"github.com/revisor-k8s/revisor/test/registry"
 	"github.com/revisor-k8s/revisor/test/tools"
@@ -35,11 +36,13 @@ const (
 type demo struct {
 	revisor string
 	crds    string
+	envFile string
 
 	dir        string // holds revisor, kubectl, the example bundles and the controller's log
 	cluster    *cluster.Cluster
 	client     client.Client
 	registry   *registry.Registry
+	proxy      *forwardproxy.Proxy
 	controller *process.Process
 }
 
@@ -88,6 +91,9 @@ func (d *demo) close() error {
 	}
 	if d.cluster != nil {
 		errs = append(errs, d.cluster.Stop())
+	}
+	if d.proxy != nil {
+		d.proxy.Close()
 	}
 	if d.registry != nil {
 		errs = append(errs, d.registry.Stop())

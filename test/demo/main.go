@@ -25,12 +25,13 @@ func main() {
 	flag.StringVar(&d.crds, "crds", "config/crd", "the folder of its CRDs")
 	bundle := flag.String("bundle", "", "a bundle's folder or image, to install instead of the example")
 	keep := flag.Bool("keep", false, "leave everything running in the background")
+	flag.StringVar(&d.envFile, "empty", "", "install nothing, and write to this file what the tutorial's shell needs")
 	stay := flag.Bool("stay", false, "be that background process")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	var err error
-	if *keep && !*stay {
+	if (*keep || d.envFile != "") && !*stay {
 		err = runInBackground(ctx)
 	} else {
 		err = run(ctx, &d, *bundle, *stay)
@@ -46,9 +47,12 @@ func run(ctx context.Context, d *demo, bundle string, stay bool) (err error) {
 	if err := d.open(ctx); err != nil {
 		return err
 	}
-	if bundle == "" {
+	switch {
+	case d.envFile != "":
+		err = d.prepareTutorial(ctx, d.envFile)
+	case bundle == "":
 		err = d.showExample(ctx)
-	} else {
+	default:
 		err = d.showBundle(ctx, bundle)
 	}
 	if err != nil || !stay {

@@ -8,8 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -36,7 +34,6 @@ func init() {
 		sc.Step(`^a stand-in CRD for the (namespaced|cluster-scoped) kind `+quoted+` of `+quoted+`$`, func(scope, kind, apiVersion string) error {
 			return w.standInCRD(apiVersion, kind, scope == "namespaced")
 		})
-		sc.Step(`^I run the script under `+quoted+` in `+quoted+`$`, w.runDocumentedScript)
 
 		// These are about the fixture "widgets", whoever installed it.
 		var pods corev1.PodList
@@ -63,21 +60,6 @@ func init() {
 			return err
 		})
 	})
-}
-
-// runDocumentedScript runs the first shell block after a heading, so that the manual's commands are the tested ones.
-func (w *world) runDocumentedScript(heading, page string) error {
-	text, err := os.ReadFile(filepath.Join(w.suite.root, page))
-	if err != nil {
-		return err
-	}
-	_, section, _ := strings.Cut(string(text), "# "+heading+"\n")
-	_, block, _ := strings.Cut(section, "```sh\n")
-	script, _, found := strings.Cut(block, "```")
-	if !found {
-		return fmt.Errorf("%s has no script under %q", page, heading)
-	}
-	return w.run("set -e\n"+script, "")
 }
 
 const olmInstaller = `

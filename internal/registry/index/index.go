@@ -104,7 +104,7 @@ func (r *reader) add(raws ...rawEntry) error {
 }
 
 func notAnIndex(err error) error {
-	return fmt.Errorf("it is not the index of a Helm repository (%.200s); check the repository's address", err)
+	return fmt.Errorf("it is not the index of a Helm repository (%.200s); check the repository's address", err.Error())
 }
 
 func (r *reader) parse(text []byte) error {

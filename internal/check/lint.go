@@ -1,0 +1,81 @@
+package check
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/revisor-k8s/revisor/revision"
+)
+
+// Lint returns the faults for which any API server would refuse some objects, as far as they show with none to ask.
+func Lint(ctx context.Context, objects []*unstructured.Unstructured) error {
+	var faults []error
+	for _, object := range objects {
+		found := lintPods(object)
+		if object.GroupVersionKind().GroupKind() == crdKind {
+			found = lintCRD(ctx, object)
+		}
+		for _, fault := range found {
+			faults = append(faults, fmt.Errorf("%s %s: %w", object.GetKind(), object.GetName(), fault))
+		}
+	}
+	return errors.Join(faults...)
+}
+
+// lintCRD takes the API server's own steps for a new CRD.
+func lintCRD(ctx context.Context, manifest *unstructured.Unstructured) []error {
+	const shown = 5
+	given, err := AsCRD(manifest)
+	if err != nil {
+		return []error{err}
+	}
+	apiextensionsv1.SetObjectDefaults_CustomResourceDefinition(given)
+	var internal apiextensions.CustomResourceDefinition
+	err = apiextensionsv1.Convert_v1_CustomResourceDefinition_To_apiextensions_CustomResourceDefinition(given, &internal, nil)
+	if err != nil {
+		return []error{err}
+	}
+	var faults []error
+	for _, fault := range validation.ValidateCustomResourceDefinition(ctx, &internal) {
+		faults = append(faults, fault)
+	}
+	return faults[:min(len(faults), shown)]
+}
+
+func lintPods(object *unstructured.Unstructured) (faults []error) {
+	template := revision.PodTemplate(object)
+	if template == nil || object.GetKind() == "DeploymentConfig" { // Its triggers fill in the images.
+		return nil
+	}
+	for _, container := range revision.Containers(template) {
+		if image, _ := container["image"].(string); image == "" {
+			faults = append(faults, fmt.Errorf("the container %v has no image; give it one", container["name"]))
+		}
+	}
+	if object.GroupVersionKind().Group != "apps" {
+		return faults
+	}
+	var given metav1.LabelSelector
+	fields, _, _ := unstructured.NestedMap(object.Object, "spec", "selector")
+	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &given) // One that cannot be read stays empty.
+	own, _, _ := unstructured.NestedStringMap(template, "metadata", "labels")
+	switch selector, err := metav1.LabelSelectorAsSelector(&given); {
+	case err != nil:
+		faults = append(faults, fmt.Errorf("spec.selector: %w", err))
+	case selector.Empty():
+		faults = append(faults, errors.New("spec.selector is empty; give it labels of the pod template"))
+	case !selector.Matches(labels.Set(own)):
+		faults = append(faults, fmt.Errorf("the selector %q does not match its pods' labels %q; make them agree",
+			selector, labels.Set(own)))
+	}
+	return faults
+}
