@@ -1,11 +1,13 @@
 package applier
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 )
@@ -22,6 +24,10 @@ func changedKeys(from, to Config) (keys []string) {
 		for _, name := range items {
 			keys = append(keys, key+"["+name+"]")
 		}
+	}
+	isOfValues := func(key string) bool { return strings.HasPrefix(key, "values") }
+	if !bytes.Equal(from.Values, to.Values) && !slices.ContainsFunc(keys, isOfValues) {
+		keys = append(keys, "valuesFrom") // The content of a source has changed.
 	}
 	return keys
 }

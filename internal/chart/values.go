@@ -15,6 +15,26 @@ import (
 
 // ParseValues reads a file of values as Helm does: its documents are merged, and a null stays. file is for the error.
 func ParseValues(file string, data []byte) (map[string]any, error) {
+	values, problem := parseValues(data)
+	if problem != nil {
+		return nil, errors.New(problem.In(file))
+	}
+	return values, nil
+}
+
+// ParseSecretValues is ParseValues with an error that quotes nothing of the file.
+func ParseSecretValues(file string, data []byte) (map[string]any, error) {
+	values, problem := parseValues(data)
+	if problem == nil {
+		return values, nil
+	}
+	if problem.Line > 0 {
+		file = fmt.Sprintf("line %d in %s", problem.Line, file)
+	}
+	return nil, fmt.Errorf("%s is not a YAML mapping, as a chart's values.yaml is; correct it", file)
+}
+
+func parseValues(data []byte) (map[string]any, *document.Problem) {
 	// Helm's reader names no line, and expands aliases without a limit on their size.
 	problem := document.Read(data, func(doc document.Document) *document.Problem {
 		if !bytes.HasPrefix(doc.Convert(document.Options{}).JSON, []byte("{")) {
@@ -23,11 +43,11 @@ func ParseValues(file string, data []byte) (map[string]any, error) {
 		return nil
 	})
 	if problem != nil {
-		return nil, errors.New(problem.In(file))
+		return nil, problem
 	}
 	values, err := loader.LoadValues(transform.NewReader(bytes.NewReader(data), unicode.BOMOverride(encoding.UTF8Validator)))
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", file, err)
+		return nil, &document.Problem{Message: err.Error()}
 	}
 	return values, nil
 }

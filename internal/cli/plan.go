@@ -25,7 +25,8 @@ func newPlanCommand() *cobra.Command {
 		Use:   "plan -f FILE",
 		Short: "Show what applying manifests would change, and write nothing",
 		Long: `Plan validates each ClusterExtension, ClusterCatalog, ClusterProxy and ClusterRolloutPolicy, and shows what it would do.
-For an extension it takes the controller's own steps: what should run, what holds it back, and the checks. Other kinds are ignored.
+For an extension it takes the controller's own steps: what should run, what holds it back, and the checks. A Secret or ConfigMap counts
+if valuesFrom names it, and other kinds are ignored.
 Bundles and catalogs are pulled from here, with your registry credentials. The ClusterRole revisor-viewer is enough.
 It exits 0 for no change, 1 for a change, 3 if a change is blocked, and 2 if any item has an error.`,
 		Example: "  revisor plan -f argocd.yaml\n  revisor plan -R -f operators/ --summary --prune -l team=a\n" +
@@ -48,8 +49,8 @@ It exits 0 for no change, 1 for a change, 3 if a change is blocked, and 2 if any
 		if err != nil {
 			return err
 		}
-		items, warnings, err := preview.ReadManifests(files)
-		printWarnings(cmd, warnings)
+		read, err := preview.ReadManifests(files)
+		printWarnings(cmd, read.Warnings)
 		if err != nil && (!prune || !errors.Is(err, preview.ErrNoManifests)) {
 			return err
 		}
@@ -57,6 +58,8 @@ It exits 0 for no change, 1 for a change, 3 if a change is blocked, and 2 if any
 		if err != nil {
 			return err
 		}
+		items := read.Items
+		env.ValuesSources = read.ValuesSources
 		if prune {
 			items = append(items, planPruning(cmd, env, items, selector)...)
 		}

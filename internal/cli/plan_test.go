@@ -37,7 +37,8 @@ func TestUnreadableManifestsShowNoSecretInAnyFormat(t *testing.T) {
 			if test.kustomization != "" {
 				files = resource.FilenameOptions{Kustomize: folder}
 			}
-			items, _, err := preview.ReadManifests(files)
+			read, err := preview.ReadManifests(files)
+			items := read.Items
 			if err != nil {
 				t.Fatal(err)
 			}

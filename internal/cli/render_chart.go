@@ -49,6 +49,10 @@ func (f *templateFlags) render(cmd *cobra.Command, b *bundle.Bundle, options ren
 	if err != nil {
 		return render.Result{}, err
 	}
+	for _, source := range options.Config.ValuesFrom {
+		read, _ := source.In(options.Namespace)
+		f.cluster.lookups = append(f.cluster.lookups, read)
+	}
 	options.Name = cmp.Or(f.release, b.Package)
 	output, err := chart.Expand(cmd.Context(), b, chart.Options{
 		ReleaseName: options.Name, Namespace: options.Namespace, Values: values, Cluster: &f.cluster, Upgrade: f.isUpgrade,

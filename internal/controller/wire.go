@@ -169,7 +169,7 @@ func (w *wiring) addRecorder(ctx context.Context) (err error) {
 		return err
 	}
 	recorder := &record.Reconciler{
-		Cache: w.mgr.GetCache(), Client: w.direct, Events: w.rollout.Events, Waker: &w.recordWaker,
+		Cache: w.mgr.GetCache(), Client: w.direct, Config: config, Events: w.rollout.Events, Waker: &w.recordWaker,
 		Registry: w.registry, RewriteImages: w.Registries.RewriteImages, Proxies: w.proxies,
 		Applier: w.rollout.Applier, Revisions: w.revisions, Mover: w.mover, Grant: w.rollout.Permits.Grant,
 		Sources: extension.Sources{

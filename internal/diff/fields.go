@@ -160,11 +160,12 @@ func masked(object *unstructured.Unstructured) map[string]any {
 	content := object.DeepCopy().Object
 	// The salt follows the proxy's password, and would make guessing that fast.
 	unstructured.RemoveNestedField(content, "metadata", "annotations", v1.ProxySaltAnnotation)
+	content, _ = secret.Replace(content, func(found secret.Found) any { return maskedValue(found) }).(map[string]any)
+	unstructured.RemoveNestedField(content, "metadata", "annotations", secret.MarksAnnotation)
 	annotations, _, _ := unstructured.NestedFieldNoCopy(content, "metadata", "annotations")
 	if reflect.DeepEqual(annotations, map[string]any{}) {
 		unstructured.RemoveNestedField(content, "metadata", "annotations")
 	}
-	content, _ = secret.Replace(content, func(found secret.Found) any { return maskedValue(found) }).(map[string]any)
 	return content
 }
 

@@ -63,6 +63,8 @@ type Facts struct {
 	// MaxOpenShiftVersion is the installed bundle's, if it has a valid one.
 	MaxOpenShiftVersion string
 
+	// sourced is what the spec's valuesFrom holds.
+	sourced values
 	// parsed spares the decision from parsing the annotations of History again and again.
 	parsed map[*v1.ClusterExtensionRevision]revision.Annotations
 }
@@ -86,7 +88,8 @@ func (f Facts) Request(d Decision) applier.Request {
 	request := applier.Request{
 		Extension: f.Extension, History: f.History, Targets: d.Targets, Withhold: d.Withholds(), Renderer: f.Renderer,
 		Bundles: map[string]revision.Bundle{}, Configs: map[string]applier.Config{},
-		Undecided: errors.Is(f.Problem, catalog.ErrNotLoaded) || f.Unlisted != nil, Outputs: f.outputs(),
+		Undecided: errors.Is(f.Problem, catalog.ErrNotLoaded) || errors.Is(f.Problem, ErrValuesUnread) || f.Unlisted != nil,
+		Outputs: f.outputs(),
 	}
 	if f.Installed != nil && !f.Installed.Recorded {
 		request.Bundles[f.Installed.Digest()] = f.Installed.Bundle

@@ -40,6 +40,8 @@ type Sources struct {
 	Discovery discovery.ServerResourcesInterface
 	// Get reads an object, which has its kind and name, from the API server.
 	Get func(context.Context, *unstructured.Unstructured) error
+	// GetValues is Get for a source of an extension's valuesFrom.
+	GetValues func(context.Context, *v1.ClusterExtension, *unstructured.Unstructured) error
 	// Templates returns what the templates of an extension's chart may know of the cluster.
 	Templates func(*v1.ClusterExtension) (chart.Cluster, error)
 	// Census, if set, tells who writes custom resources, for the risks.
@@ -83,7 +85,7 @@ func Gather(ctx context.Context, from Sources, extension *v1.ClusterExtension, h
 	g.UnderHelm = from.Helm && len(history.Except(IsRelease)) == 0
 	usual, providerErr := g.chooseRenderer()
 	g.Renderer = usual
-	configErr := g.admitConfig()
+	configErr := g.admitConfig(ctx)
 	configErr = cmp.Or(configErr, g.admitVerify())
 	installedErr := g.findInstalled(ctx)
 	g.known, g.Order = knownOf(g.Installed, extension, history), history.Order()

@@ -3,6 +3,7 @@ package extension
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"strings"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/revisor-k8s/revisor/fingerprint"
 	"github.com/revisor-k8s/revisor/internal/bundle"
 	"github.com/revisor-k8s/revisor/internal/chart"
+	"github.com/revisor-k8s/revisor/internal/secret"
 )
 
 // An IgnoredFinder tells which values of one revision of a chart count for nothing in another.
@@ -39,6 +41,12 @@ func (s Sources) IgnoredFinder(ctx context.Context, extension *v1.ClusterExtensi
 		}
 		options := chart.Options{
 			ReleaseName: cmp.Or(after.Name, extension.Name), Namespace: extension.Spec.Namespace, Upgrade: true,
+		}
+		// An earlier revision's config may be unreadable, so every value is masked in the error of a trial.
+		for _, stored := range []release{before, after} {
+			var all values
+			_ = json.Unmarshal(stored.Values, &all) // It was stored as JSON, or is empty.
+			options.Secrets = append(options.Secrets, secret.Texts(all)...)
 		}
 		if options.Cluster, err = s.Templates(extension); err != nil {
 			return chart.Ignored{}, err

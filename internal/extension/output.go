@@ -92,6 +92,9 @@ func (r renderer) Expand(ctx context.Context, content []byte, config applier.Con
 	if newest := r.history.Newest(); newest != nil && options.Upgrade {
 		options.Revision += int(newest.Spec.Revision)
 	}
+	if options.Secrets, err = sourcedTexts(config); err != nil {
+		return nil, err
+	}
 	if options.Cluster, err = r.Templates(r.extension); err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package extension
 
 import (
+	"context"
 	"strings"
 
 	"github.com/revisor-k8s/revisor/internal/render"
@@ -9,8 +10,15 @@ import (
 
 // admitConfig reads the spec's config, unless that has a number or a boolean in place of text. One that is in use
 // already is only warned of: to refuse it would end its upgrades, and to read it in another way would restart its pods.
-func (g *gatherer) admitConfig() error {
-	config, err := configOf(g.Extension)
+func (g *gatherer) admitConfig(ctx context.Context) error {
+	inline, err := inlineOf(g.Extension)
+	if err == nil {
+		g.sourced, err = g.readValuesFrom(ctx, inline.ValuesFrom)
+	}
+	if err != nil {
+		return err
+	}
+	config, err := configOf(g.Extension, inline, g.sourced)
 	if err != nil {
 		return err
 	}

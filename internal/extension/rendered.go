@@ -72,7 +72,8 @@ func Redraft(
 		configs = append(configs, new(applier.InstallOptionsOf(rev)))
 	}
 	if former != nil {
-		config, _ := configOf(former) // One that is invalid has never run.
+		inline, _ := inlineOf(former) // The hash below rules out one that is invalid, or that had other sources.
+		config, _ := configOf(former, inline, facts.sourced)
 		configs = append(configs, config)
 	}
 	for _, config := range configs {

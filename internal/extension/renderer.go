@@ -18,19 +18,21 @@ import (
 	"github.com/revisor-k8s/revisor/revision"
 )
 
-// configOf returns an extension's config in the form that is hashed and stored.
-func configOf(extension *v1.ClusterExtension) (*applier.Config, error) {
-	var inline []byte
+func inlineOf(extension *v1.ClusterExtension) (render.Config, error) {
 	if config := extension.Spec.Config; config != nil && config.Inline != nil {
-		inline = config.Inline.Raw
+		return render.ParseConfig(config.Inline.Raw)
 	}
-	parsed, err := render.ParseConfig(inline)
-	if err != nil {
+	return render.Config{}, nil
+}
+
+// configOf returns an extension's config in the form that is hashed and stored. sourced is what its valuesFrom holds.
+func configOf(extension *v1.ClusterExtension, inline render.Config, sourced values) (_ *applier.Config, err error) {
+	config := installOptions(extension)
+	config.Inline = inline.Canonical()
+	if inline.Values, err = mergeInline(sourced, inline.Values); err != nil {
 		return nil, err
 	}
-	config := installOptions(extension)
-	config.Inline = parsed.Canonical()
-	config.Values, err = releaseOf(extension, parsed).encode()
+	config.Values, err = releaseOf(extension, inline).encode()
 	return &config, err
 }
 
@@ -121,6 +123,9 @@ func (r renderer) Render(ctx context.Context, content, output []byte, config app
 		options.RewriteImage = r.Mirrors.Rewrite
 	}
 	result, err := renderStored(decoded, output, options)
+	if err == nil {
+		err = markSourced(result, config)
+	}
 	if err != nil {
 		return applier.Rendered{}, err
 	}

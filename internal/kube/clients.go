@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
@@ -59,6 +60,17 @@ func NewClients(config *rest.Config, writer *Writer) (*Clients, error) {
 	c.Metadata, errs[1] = metadata.NewForConfigAndClient(config, httpClient)
 	c.Typed, errs[2] = kubernetes.NewForConfigAndClient(config, httpClient)
 	return c, errors.Join(errs[:]...)
+}
+
+// ReaderFor returns a client with the rights of an extension's ServiceAccount, or with the config's own if it has none.
+func ReaderFor(config *rest.Config, extension *v1.ClusterExtension) (dynamic.Interface, error) {
+	config = rest.CopyConfig(config)
+	if account := extension.Spec.ServiceAccount; account != nil {
+		config.Impersonate = rest.ImpersonationConfig{
+			UserName: serviceaccount.MakeUsername(extension.Spec.Namespace, account.Name),
+		}
+	}
+	return dynamic.NewForConfig(config)
 }
 
 // A Patcher is a client for whole objects, or for their metadata.

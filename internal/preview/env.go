@@ -12,6 +12,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/discovery"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -40,6 +41,8 @@ type Env struct {
 	// Catalogs and Policies read the cluster once, if at all.
 	Catalogs func() ([]catalog.Listed, error)
 	Policies func() ([]policy.Policy, error)
+	// ValuesSources are the Secrets and ConfigMaps that are applied with the extension.
+	ValuesSources []*unstructured.Unstructured
 	// Warnings say where a preview may differ from the controller, whatever the extension.
 	Warnings []string
 
@@ -88,7 +91,7 @@ func (e Env) sources() extension.Sources {
 	policies, _ := e.Policies() // Run warns if they cannot be read.
 	return extension.Sources{
 		Images: e.Images, Discovery: e.discovery, Get: kube.Getter(e.Cluster), Store: e.Store(),
-		Charts: directImages{e.Registry}, Preview: true,
+		Charts: directImages{e.Registry}, GetValues: e.getValues, Preview: true,
 		Policies: policies, Alongside: e.alongside, Workloads: e.workloads,
 		Templates: chart.As(e.Cluster.Config, e.discovery),
 		Catalogs:  func(context.Context) ([]catalog.Listed, error) { return e.Catalogs() },

@@ -40,13 +40,21 @@ var plannedResources = map[string]string{
 // ErrNoManifests means that the files could be read, and have none of Revisor's kinds.
 var ErrNoManifests = errors.New("holds no")
 
+// Manifests is what some files hold.
+type Manifests struct {
+	Items []*Item
+	// ValuesSources are the Secrets and ConfigMaps, which an extension's valuesFrom may name.
+	ValuesSources []*unstructured.Unstructured
+	Warnings      []string
+}
+
 // ReadManifests reads files as kubectl does. What is wrong with a file is an item's error.
-func ReadManifests(files resource.FilenameOptions) (items []*Item, warnings []string, _ error) {
+func ReadManifests(files resource.FilenameOptions) (read Manifests, _ error) {
 	paths := files.Filenames
 	if files.Kustomize != "" {
 		paths = []string{files.Kustomize}
 	} else if len(paths) == 0 {
-		return nil, nil, errors.New("give the manifests with -f FILE, -f - for standard input, or -k FOLDER")
+		return read, errors.New("give the manifests with -f FILE, -f - for standard input, or -k FOLDER")
 	}
 	for _, path := range paths {
 		if files.Kustomize == "" {
@@ -56,36 +64,43 @@ func ReadManifests(files resource.FilenameOptions) (items []*Item, warnings []st
 			&files).Flatten().Do().Infos()
 		for _, info := range found {
 			content, _ := info.Object.(*unstructured.Unstructured)
-			item, warning := itemFor(content, cmp.Or(info.Source, path))
-			if warning != "" {
-				warnings = append(warnings, warning)
-			}
-			if item == nil {
-				continue
-			}
-			items = slices.DeleteFunc(items, func(earlier *Item) bool {
-				repeated := earlier.Kind == item.Kind && earlier.Name == item.Name && item.Name != ""
-				if repeated {
-					warnings = append(warnings, fmt.Sprintf("%s %s is in %s and again in %s; the later one counts",
-						item.Kind, item.Name, earlier.File, item.File))
-				}
-				return repeated
-			})
-			items = append(items, item)
+			read.add(content, cmp.Or(info.Source, path))
 		}
 		if err != nil && files.Kustomize != "" && len(found) == 0 {
-			items = append(items, &Item{File: path, Error: kustomizeFailure(path)})
+			read.Items = append(read.Items, &Item{File: path, Error: kustomizeFailure(path)})
 		} else if err != nil {
 			for _, fault := range utilerrors.Flatten(utilerrors.NewAggregate([]error{err})).Errors() {
-				items = append(items, &Item{File: path, Error: secret.Redact(fault.Error())})
+				read.Items = append(read.Items, &Item{File: path, Error: secret.Redact(fault.Error())})
 			}
 		}
 	}
-	if len(items) == 0 {
-		return nil, warnings, fmt.Errorf("%s %w %s of %s, nor another of its kinds", strings.Join(paths, ", "),
+	if len(read.Items) == 0 {
+		return read, fmt.Errorf("%s %w %s of %s, nor another of its kinds", strings.Join(paths, ", "),
 			ErrNoManifests, v1.ClusterExtensionKind, v1.GroupVersion)
 	}
-	return items, warnings, nil
+	return read, nil
+}
+
+func (m *Manifests) add(content *unstructured.Unstructured, file string) {
+	if mayHoldValues(content) {
+		m.ValuesSources = append(m.ValuesSources, content)
+	}
+	item, warning := itemFor(content, file)
+	if warning != "" {
+		m.Warnings = append(m.Warnings, warning)
+	}
+	if item == nil {
+		return
+	}
+	m.Items = slices.DeleteFunc(m.Items, func(earlier *Item) bool {
+		repeated := earlier.Kind == item.Kind && earlier.Name == item.Name && item.Name != ""
+		if repeated {
+			m.Warnings = append(m.Warnings, fmt.Sprintf("%s %s is in %s and again in %s; the later one counts",
+				item.Kind, item.Name, earlier.File, item.File))
+		}
+		return repeated
+	})
+	m.Items = append(m.Items, item)
 }
 
 // kustomizeFailure stands in for kustomize's error, which may quote any part of any file, in any spelling.

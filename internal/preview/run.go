@@ -2,6 +2,7 @@ package preview
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -36,7 +37,9 @@ func Run(ctx context.Context, env Env, wanted *v1.ClusterExtension) (Result, err
 		return Result{}, err
 	}
 	d, err := env.decide(ctx, s.extension, s.history)
-	if err != nil {
+	if errors.Is(err, extension.ErrValuesUnread) && apierrors.IsForbidden(err) {
+		return uncompared(s, d, err), nil
+	} else if err != nil {
 		return Result{}, err
 	}
 	if d.facts.UnderHelm { // The drafts must carry Helm's marks.
@@ -90,6 +93,19 @@ func Run(ctx context.Context, env Env, wanted *v1.ClusterExtension) (Result, err
 		env.checkAccount(ctx, s, &result)
 	}
 	return result, nil
+}
+
+// uncompared is the result for an extension whose objects cannot be known here.
+func uncompared(s subject, d decision, cause error) Result {
+	running, next := s.history.Running(), d.facts.Next
+	result := Result{
+		Extension: s.extension.Name, From: sideOf(running), To: Side{Version: next.Version, Image: next.Image},
+		Uncompared: true, Warnings: []string{"its objects cannot be shown: " + cause.Error()},
+	}
+	changesBundle := running == nil || running.Spec.Key.BundleDigest != next.Digest()
+	result.Changed = changesBundle || !equality.Semantic.DeepEqual(s.former.Spec, s.extension.Spec)
+	d.explain(&result, running != nil && changesBundle)
+	return result
 }
 
 // Render returns the first revision that a new extension would get, without any applier's marks.

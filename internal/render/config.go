@@ -50,7 +50,8 @@ type ConfigError struct {
 	problems []document.Problem
 }
 
-func invalidConfig(path, message string) *ConfigError {
+// InvalidConfig returns the error of one field. path begins below spec.config.inline.
+func InvalidConfig(path, message string) *ConfigError {
 	return &ConfigError{[]document.Problem{{Path: path, Message: message}}}
 }
 
@@ -76,7 +77,7 @@ func (e *ConfigError) In(file string) string {
 // ParseConfig reads JSON or YAML. No data is the empty config. Its error is a *ConfigError.
 func ParseConfig(data []byte) (Config, error) {
 	if len(data) > MaxConfigBytes {
-		return Config{}, invalidConfig("", fmt.Sprintf("larger than %d MiB, which is the limit", MaxConfigBytes>>20))
+		return Config{}, InvalidConfig("", fmt.Sprintf("larger than %d MiB, which is the limit", MaxConfigBytes>>20))
 	}
 	doc, problem := document.ReadOne(data)
 	if problem != nil {
@@ -158,7 +159,7 @@ func (c Config) normalized() (Config, error) {
 	var normal Config
 	if canonical := c.Canonical(); canonical != nil {
 		if err := kjson.Unmarshal(canonical, &normal); err != nil {
-			return Config{}, invalidConfig("", err.Error())
+			return Config{}, InvalidConfig("", err.Error())
 		}
 	}
 	return normal, nil
@@ -195,6 +196,13 @@ func (c Config) check() []document.Problem {
 	for i, patch := range c.Patches {
 		_, err := patch.compile()
 		require(err == nil, fmt.Sprint(err), "patches[%d]", i)
+	}
+	for i, source := range c.ValuesFrom {
+		require((source.ConfigMapRef == nil) != (source.SecretRef == nil), "give either configMapRef or secretRef",
+			"valuesFrom[%d]", i)
+		id, _ := source.In("")
+		require(id.Kind == "" || len(validation.IsDNS1123Subdomain(id.Name)) == 0,
+			"give the name of a "+id.Kind+" in spec.namespace", "valuesFrom[%d]", i)
 	}
 	for i, left := range c.LeaveFields {
 		_, err := compileTarget(left.Target)

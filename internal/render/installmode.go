@@ -54,5 +54,5 @@ func watchedNamespaces(csv *bundle.CSV, namespace string, asked []string) ([]str
 	case !own && !single && !multi:
 		message = csv.Metadata.Name + " always watches all namespaces; remove it"
 	}
-	return nil, invalidConfig("watchNamespace", message)
+	return nil, InvalidConfig("watchNamespace", message)
 }

@@ -46,7 +46,7 @@ func (in *installation) markLeftFields() error {
 			matched = true
 		}
 		if !matched {
-			return invalidConfig(fmt.Sprintf("leaveFields[%d]", i), in.noMatch(left.Target).Error())
+			return InvalidConfig(fmt.Sprintf("leaveFields[%d]", i), in.noMatch(left.Target).Error())
 		}
 	}
 	return nil

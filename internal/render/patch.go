@@ -148,7 +148,7 @@ func (in *installation) applyPatches() error {
 	unpatched := slices.Clone(in.Objects)
 	for i, patch := range in.Config.Patches {
 		if err := in.applyPatch(patch); err != nil {
-			return invalidConfig(fmt.Sprintf("patches[%d]", i), err.Error())
+			return InvalidConfig(fmt.Sprintf("patches[%d]", i), err.Error())
 		}
 	}
 	for i, manifest := range unpatched {

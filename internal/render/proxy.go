@@ -144,7 +144,7 @@ func containersNamedBy(annotation string, in *installation, deployment *appsv1.D
 		}
 		message := fmt.Sprintf("there is no container %q; the containers are %s", name, strings.Join(names, ", "))
 		if fromConfig {
-			return nil, invalidConfig("deploymentConfig.annotations."+annotation, message)
+			return nil, InvalidConfig("deploymentConfig.annotations."+annotation, message)
 		}
 		return nil, fmt.Errorf("annotation %s: %s", annotation, message)
 	}

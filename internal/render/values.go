@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -13,6 +14,18 @@ import (
 type ValuesSource struct {
 	SecretRef    *KeyRef `json:"secretRef,omitempty"`
 	ConfigMapRef *KeyRef `json:"configMapRef,omitempty"`
+}
+
+// In returns the object and the key that a source names, for an extension in that namespace.
+func (s ValuesSource) In(namespace string) (object v1.ObjectIdentity, key string) {
+	ref, kind := s.SecretRef, "Secret"
+	if ref == nil {
+		ref, kind = s.ConfigMapRef, "ConfigMap"
+	}
+	if ref == nil {
+		return object, ""
+	}
+	return v1.ObjectIdentity{APIVersion: "v1", Kind: kind, Namespace: namespace, Name: ref.Name}, cmp.Or(ref.Key, "values.yaml")
 }
 
 // KeyRef names one key of a Secret or a ConfigMap.
@@ -60,7 +73,7 @@ func (c Config) Suits(b *bundle.Bundle) error {
 		{"skipHooks", len(c.SkipHooks) > 0, v1.MediaTypeHelm},
 	}
 	if at := slices.IndexFunc(keys, func(k key) bool { return k.isSet && k.onlyFor != b.MediaType }); at >= 0 {
-		return invalidConfig(keys[at].name, fmt.Sprintf("only %s takes this, and %s is %s; remove it",
+		return InvalidConfig(keys[at].name, fmt.Sprintf("only %s takes this, and %s is %s; remove it",
 			kinds[keys[at].onlyFor], b.Name, kinds[b.MediaType]))
 	}
 	return nil

@@ -83,9 +83,10 @@ type place struct {
 	role role
 	// depth counts the documents that are nested in strings around it.
 	depth int
+	marks marks
 }
 
-func (p place) with(name string, role role) place { return place{name, role, p.depth} }
+func (p place) with(name string, role role) place { return place{name: name, role: role, depth: p.depth} }
 
 type walker func(Found) any
 
@@ -114,8 +115,9 @@ func (w walker) walk(value any, at place) (any, bool) {
 
 func (w walker) walkMap(fields map[string]any, at place) (any, bool) {
 	var replaced map[string]any
+	marked := slices.Concat(at.marks, marksOn(fields))
 	for key, value := range fields {
-		if next, found := w.walk(value, placeOf(key, fields, at)); found {
+		if next, found := w.walk(value, marked.into(key, placeOf(key, fields, at))); found {
 			if replaced == nil {
 				replaced = maps.Clone(fields)
 			}
@@ -132,7 +134,7 @@ func (w walker) walkList(items []any, at place) (any, bool) {
 	var replaced []any
 	var previous string
 	for i, item := range items {
-		itemAt := at
+		itemAt := at.marks.into(strconv.Itoa(i), at)
 		if strings.HasPrefix(previous, "-") && at.role != schema &&
 			(isSecretFlag(previous, fmt.Sprint(item)) || isLoginFlag(previous, text(item))) {
 			itemAt.role = hidden

@@ -50,7 +50,7 @@ func Setup(mgr manager.Manager, provider *proxy.Provider, writer *kube.Writer, s
 		environment: provider.Current().Settings,
 		namespace:   systemNamespace,
 		apiServer:   mgr.GetConfig().Host,
-		inputs:      &inputs{objects: objects, metadata: metadataClient, watches: map[input]*watch{}},
+		inputs:      &inputs{objects: objects, watches: kube.Watches{Client: metadataClient}},
 		store:       &validatedStore{client: mgr.GetClient(), namespace: systemNamespace},
 		injector:    &injector{writer: writer},
 	}
@@ -80,7 +80,7 @@ type reconciler struct {
 
 func (r *reconciler) start(ctx context.Context, requests queue.Queue) error {
 	wake := func() { requests.Add(queue.Request(apiv1.ClusterProxyName)) }
-	r.inputs.lifetime, r.inputs.changed = ctx, wake
+	r.inputs.watches.Lifetime, r.inputs.watches.Changed = ctx, wake
 	r.prober.lifetime, r.prober.changed = ctx, wake
 	wake()
 	return nil
@@ -120,7 +120,7 @@ func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	r.provider.Set(state)
 
 	err = errors.Join(retry, r.writeStatus(ctx, clusterProxy, result), r.distributeCA(ctx, state, openShift != nil))
-	r.inputs.stopUnused()
+	r.inputs.watches.StopUnused()
 	return reconcile.Result{}, err
 }
 

@@ -9,11 +9,9 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/metadata"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/revisor-k8s/revisor/internal/kube"
@@ -38,17 +36,8 @@ func (i input) String() string {
 // inputs reads from the API server, and watches whatever the last pass read. The set follows the spec and the
 // kinds that the cluster serves, and nothing is cached, so no decision rests on a stale object.
 type inputs struct {
-	objects  dynamic.Interface
-	metadata metadata.Interface
-
-	lifetime context.Context //nolint:containedctx // Watches outlive the pass that starts them.
-	changed  func()
-	watches  map[input]*watch
-}
-
-type watch struct {
-	stop context.CancelFunc
-	used bool
+	objects dynamic.Interface
+	watches kube.Watches
 }
 
 // read returns an object or a list, and nil if there is no such object or resource.
@@ -56,7 +45,7 @@ func read[T any](ctx context.Context, from *inputs, object input) (_ *T, err err
 	if object.resource.Group == openShiftAPI.Group { // Its CRD may be absent, or come later.
 		crd := input{resource: crds, name: object.resource.GroupResource().String()}
 		from.watch(crd)
-		if _, err := from.metadata.Resource(crds).Get(ctx, crd.name, metav1.GetOptions{}); err != nil {
+		if _, err := from.watches.Client.Resource(crds).Get(ctx, crd.name, metav1.GetOptions{}); err != nil {
 			return nil, client.IgnoreNotFound(fmt.Errorf("reading %s: %w", crd, err))
 		}
 	}
@@ -77,35 +66,4 @@ func read[T any](ctx context.Context, from *inputs, object input) (_ *T, err err
 	return typed, nil
 }
 
-func (i *inputs) watch(target input) {
-	if running, ok := i.watches[target]; ok {
-		running.used = true
-		return
-	}
-	ctx, stop := context.WithCancel(i.lifetime)
-	i.watches[target] = &watch{stop: stop, used: true}
-
-	var selector string
-	if target.name != "" {
-		selector = fields.OneTermEqualSelector(metav1.ObjectNameField, target.name).String()
-	}
-	opened := kube.Watch(ctx, i.metadata, target.resource, target.namespace, selector, i.changed)
-	go func() {
-		select {
-		case <-opened:
-			i.changed() // for whatever happened between the read and the start of the watch
-		case <-ctx.Done():
-		}
-	}()
-}
-
-// stopUnused ends the watches on what has not been read since it was last called.
-func (i *inputs) stopUnused() {
-	for target, running := range i.watches {
-		if !running.used {
-			running.stop()
-			delete(i.watches, target)
-		}
-		running.used = false
-	}
-}
+func (i *inputs) watch(target input) { i.watches.Use(target.resource, target.namespace, target.name) }

@@ -12,6 +12,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -35,6 +37,7 @@ type Reconciler struct {
 	// Cache is the manager's, and Client goes to the API server.
 	Cache  client.Reader
 	Client client.Client
+	Config *rest.Config
 	Events queue.Events
 	Waker  *queue.Waker
 	// Sources lacks what each pass fills in: the images, the extensions, the policies, the proxy and the mirrors.
@@ -50,6 +53,7 @@ type Reconciler struct {
 	RewriteImages bool
 
 	lifetime context.Context //nolint:containedctx // Pulls outlive the pass that starts them.
+	metadata metadata.Interface
 	memory   queue.Memory[memory]
 	mirrors  liveMirrors
 	waiting  atomic.Int32
@@ -63,19 +67,23 @@ type memory struct {
 	retry   queue.Retry
 	fetcher *fetcher
 	risks   extension.RiskMemo
+	// values watches the sources of valuesFrom.
+	values kube.Watches
 }
 
 // Reconcile implements reconcile.Reconciler.
 func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	ext, known := &v1.ClusterExtension{}, r.memory.Of(request.Name)
 	if known.fetcher == nil {
+		wake := func() { r.Waker.Wake(request.Name) }
 		known.fetcher = &fetcher{
-			lifetime: r.lifetime, registry: r.Registry, waiting: &r.waiting,
-			wake: func() { r.Waker.Wake(request.Name) }, jobs: map[string]*queue.Job[answer]{},
+			lifetime: r.lifetime, registry: r.Registry, waiting: &r.waiting, wake: wake, jobs: map[string]*queue.Job[answer]{},
 		}
+		known.values = kube.Watches{Client: r.metadata, Lifetime: r.lifetime, Changed: wake}
 	}
 	if err := r.Cache.Get(ctx, request.NamespacedName, ext); err != nil {
 		known.fetcher.sweep()
+		known.values.StopUnused()
 		r.memory.Forget(request.Name)
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
@@ -152,7 +160,7 @@ func (r *Reconciler) record(
 	sources := r.Sources
 	sources.Policies, sources.Memo = policy.Read(policies.Items), &known.risks
 	sources.Images, sources.Extensions, sources.Proxies = known.fetcher, r.extensionsFor(ext.Name), proxies
-	sources.Charts = known.fetcher
+	sources.Charts, sources.GetValues = known.fetcher, r.valuesReader(&known.values)
 	sources.Proxies.Settings = proxies.Settings.WithHostRoots()
 	if r.RewriteImages {
 		if sources.Mirrors, err = r.mirrors.current(ctx); err != nil {
@@ -161,6 +169,7 @@ func (r *Reconciler) record(
 	}
 
 	facts := extension.Gather(ctx, sources, ext, history, time.Now())
+	known.values.StopUnused()
 	decision := extension.Plan(facts)
 	// This comes first, since the revisions that follow may push out the only other sign of a failure.
 	if err := r.annotate(ctx, ext, extension.Note(facts, history), decision); err != nil {

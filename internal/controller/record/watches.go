@@ -9,6 +9,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/metadata"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
@@ -26,8 +27,11 @@ import (
 const discoveryLag = 2 * time.Second
 
 // Setup adds the controller to mgr. Its pulls last as long as ctx.
-func (r *Reconciler) Setup(ctx context.Context, mgr manager.Manager) error {
+func (r *Reconciler) Setup(ctx context.Context, mgr manager.Manager) (err error) {
 	r.lifetime = ctx
+	if r.metadata, err = metadata.NewForConfigAndClient(r.Config, mgr.GetHTTPClient()); err != nil {
+		return err
+	}
 	wakeAll := func() {
 		r.Waker.Add(queue.Last, r.extensionsWith(ctx, func(*v1.ClusterExtension) bool { return true })...)
 	}
