@@ -158,7 +158,7 @@ type Fates struct {
 	Kept    []v1.ObjectStatus `json:"kept"`
 	// Unread is the APIs in which the user could not look.
 	Unread []v1.ObjectStatus `json:"unread,omitempty"`
-	// Hooks would run, in this order. Held is the one for which the uninstall would wait for a decision.
+	// Hooks would run, in this order. Held is what the uninstall would wait for.
 	Hooks []HookPlan        `json:"hooks,omitempty"`
 	Held  []v1.ObjectStatus `json:"held,omitempty"`
 	// HooksUnchecked is true if the user may not read what tells whether one would.

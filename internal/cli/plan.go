@@ -96,7 +96,7 @@ func tallyOf(items []*preview.Item) (t tally) {
 		switch {
 		case item.Error != "":
 			t.errors = append(t.errors, item.Error)
-		case item.Result != nil && len(item.Faults) > 0:
+		case item.Result != nil && len(item.Faults) > 0, item.Uninstall != nil && len(item.Uninstall.Held) > 0:
 			t.blocked++
 		case item.Deleted:
 			t.deleted++

@@ -21,6 +21,7 @@ import (
 	"github.com/revisor-k8s/revisor/internal/controller/catalog"
 	"github.com/revisor-k8s/revisor/internal/controller/certs"
 	"github.com/revisor-k8s/revisor/internal/controller/delegation"
+	"github.com/revisor-k8s/revisor/internal/controller/links"
 	"github.com/revisor-k8s/revisor/internal/controller/pace"
 	clusterproxy "github.com/revisor-k8s/revisor/internal/controller/proxy"
 	"github.com/revisor-k8s/revisor/internal/controller/queue"
@@ -99,7 +100,8 @@ func (w *wiring) connect(ctx context.Context) (err error) {
 		Cache: w.mgr.GetCache(), Client: w.direct, Events: queue.Events{Recorder: w.mgr.GetEventRecorder("revisor")},
 		Revisions: w.revisions, Applier: applier.NewRecorder(w.direct, w.store, w.revisions), Permits: permits,
 	}
-	return nil
+	w.rollout.Links, err = links.New(ctx, w.mgr.GetCache())
+	return err
 }
 
 // addSources adds the controllers of the proxy and the catalogs.
@@ -170,7 +172,7 @@ func (w *wiring) addRecorder(ctx context.Context) (err error) {
 	}
 	recorder := &record.Reconciler{
 		Cache: w.mgr.GetCache(), Client: w.direct, Config: config, Events: w.rollout.Events, Waker: &w.recordWaker,
-		Registry: w.registry, RewriteImages: w.Registries.RewriteImages, Proxies: w.proxies,
+		Links: w.rollout.Links, Registry: w.registry, RewriteImages: w.Registries.RewriteImages, Proxies: w.proxies,
 		Applier: w.rollout.Applier, Revisions: w.revisions, Mover: w.mover, Grant: w.rollout.Permits.Grant,
 		Sources: extension.Sources{
 			Catalogs: w.catalogs.List, Discovery: apis, Get: kube.Getter(w.direct), Store: w.store,

@@ -70,7 +70,8 @@ func (p pass) upgradeChange() v1.ChangeStatus {
 	unasked := p.isSettled() && !p.isPinned() && !p.wasAsked() && !isManual
 	mayGo := slices.Contains(p.decision.Permit.Contents, p.decision.Goal) && !p.decision.Withholds()
 	unready := p.decision.Hold(v1.GateHistory, v1.GateUpgradeable)
-	if hold := p.decision.Hold(v1.GateVerification); hold != nil && hold.Reason == v1.ReasonVerifying {
+	if hold := p.decision.Hold(v1.GateVerification, v1.GateDependsOn); hold != nil &&
+		(hold.Reason == v1.ReasonVerifying || hold.Reason == v1.ReasonRollingOut) {
 		unready = hold
 	}
 	// A soak follows any upgrade, so a later wave must not slip past one that was asked for or approved.

@@ -43,6 +43,9 @@ type Facts struct {
 	Order revision.Order
 	// Successor is what the catalog has after a version that has failed, or zero.
 	Successor Offer
+	// Dependencies are those of spec.dependsOn. Dependents and Cycle are looked for only before a change of bundle.
+	Dependencies, Dependents []Link
+	Cycle                    []string
 	// Config is the spec's. It is nil, and its hash is empty, if it is invalid.
 	Config     *applier.Config
 	ConfigHash string
@@ -89,7 +92,7 @@ func (f Facts) Request(d Decision) applier.Request {
 		Extension: f.Extension, History: f.History, Targets: d.Targets, Withhold: d.Withholds(), Renderer: f.Renderer,
 		Bundles: map[string]revision.Bundle{}, Configs: map[string]applier.Config{},
 		Undecided: errors.Is(f.Problem, catalog.ErrNotLoaded) || errors.Is(f.Problem, ErrValuesUnread) || f.Unlisted != nil,
-		Outputs: f.outputs(),
+		Outputs:   f.outputs(),
 	}
 	if f.Installed != nil && !f.Installed.Recorded {
 		request.Bundles[f.Installed.Digest()] = f.Installed.Bundle

@@ -23,7 +23,8 @@ type gate func(facts Facts, goal revision.Content) *Hold
 
 // bundleGates stand before a change of bundle, in the order in which they are asked.
 var bundleGates = []gate{
-	unrecorded, dependencies, upgradeable, helmDowngrade, verification, approval, freeze, minAge, window, turn,
+	unrecorded, dependencies, dependsOn, upgradeable, helmDowngrade, verification, approval, freeze, minAge,
+	dependenciesReady, window, turn,
 }
 
 // firstHold asks the gates, and stops at the first that is closed.

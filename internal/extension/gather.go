@@ -33,6 +33,7 @@ type Sources struct {
 	// Catalogs returns every catalog, by name. Extensions is called only for a bundle that has requirements.
 	Catalogs   func(context.Context) ([]catalog.Listed, error)
 	Extensions func(context.Context) ([]v1.ClusterExtension, error)
+	Links      Links
 	// Workloads is the engine's. It is called only for an extension that has no running revision.
 	Workloads func(context.Context, *v1.ClusterExtension) (digests map[v1.ObjectIdentity]string, stamps []string, _ error)
 	// Alongside are the extensions that a preview takes as applied together with this one.
@@ -113,6 +114,9 @@ func Gather(ctx context.Context, from Sources, extension *v1.ClusterExtension, h
 		g.Next, sourceErr = g.read(ctx, chosen)
 	} else if g.restsUnlisted(sourceErr) {
 		sourceErr = nil
+	}
+	if err := g.findLinks(ctx); err != nil {
+		g.Next.Image, sourceErr = "", cmp.Or(sourceErr, err)
 	}
 	g.Resolving = errors.Is(sourceErr, applier.ErrPulling)
 	g.Problem = cmp.Or(providerErr, configErr, sourceErr)

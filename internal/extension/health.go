@@ -19,14 +19,14 @@ import (
 func (p pass) health(progress, available, degraded metav1.Condition) []metav1.Condition {
 	newest := p.newestActive()
 	paused, met := progress.Reason == v1.ReasonPaused, p.isMet()
-	offerWaits := met && p.decision.Hold(v1.GateDependencies, v1.GateUpgradeable) != nil && p.Problem == nil
+	offerWaits := met && p.decision.Hold(v1.GateDependencies, v1.GateDependsOn, v1.GateUpgradeable) != nil && p.Problem == nil
 	switch {
 	case NeedsAttention(progress) && progress.Reason != v1.ReasonRetrying, needsMending(cmp.Or(p.Problem, p.applied.Problem)):
 		return condition.Stalled.Conditions(progress.Reason, progress.Message)
 	case newest != nil && revision.IsStalled(newest) && !paused && !p.Resolving:
 		stalled := condition.Of(newest.Status.Conditions, v1.TypeStalled)
 		return condition.Stalled.Conditions(stalled.Reason, stalled.Message)
-	case progress.Reason == v1.ReasonRollingOut, progress.Reason == v1.ReasonRetrying && !offerWaits:
+	case (progress.Reason == v1.ReasonRollingOut || progress.Reason == v1.ReasonRetrying) && !offerWaits:
 		return condition.Reconciling.Conditions(progress.Reason, progress.Message)
 	case p.awaitsVerdict() && !paused && (met || progress.Reason == v1.ReasonVerifying):
 		return condition.Reconciling.Conditions(v1.ReasonVerifying, watchCondition(p.after.Installed()).Message)

@@ -47,6 +47,9 @@ func (p pass) mainStory() metav1.Condition {
 		newest = active
 	}
 	blocking := p.decision.Hold(v1.GateHelmLimits, v1.GateDependencies, v1.GateUpgradeable)
+	if link := p.decision.Hold(v1.GateDependsOn); link != nil && link.Blocks {
+		blocking = link
+	}
 	switch pause, doubt := p.decision.Hold(v1.GatePause), p.decision.Hold(v1.GateProxyUnknown); {
 	case pause != nil:
 		if newest != nil && !revision.HasSucceeded(newest) {
@@ -85,7 +88,7 @@ func (p pass) storyOf(rev *v1.ClusterExtensionRevision) metav1.Condition {
 	isBlank := progress.Type == "" || progress.Reason == v1.ReasonRollingOut && progress.Message == ""
 	isStale := progress.ObservedGeneration != rev.Generation && !revision.HasSucceeded(rev)
 	hold := cmp.Or(p.decision.Hold(v1.GateFailure), p.decision.Hold(v1.GateFreeze), p.decision.Hold(v1.GateProxyTurn),
-		p.decision.Hold(v1.GateHistory, v1.GateVerification, v1.GateMinAge, v1.GateWindow, v1.GateTurn))
+		p.decision.Hold(v1.GateHistory, v1.GateVerification, v1.GateDependsOn, v1.GateMinAge, v1.GateWindow, v1.GateTurn))
 	switch {
 	case isBlank, isStale, progress.Reason == v1.ReasonPaused:
 		return Starting(rev)

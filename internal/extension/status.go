@@ -240,6 +240,7 @@ var offerReasons = map[v1.Gate]string{
 	v1.GateFailure:      v1.ReasonBundleFailed,
 	v1.GateHistory:      v1.ReasonRollingOut,
 	v1.GateDependencies: v1.ReasonMissingDependencies,
+	v1.GateDependsOn:    v1.ReasonMissingDependencies,
 	v1.GateUpgradeable:  v1.ReasonNotUpgradeable,
 	v1.GateFreeze:       v1.ReasonFrozen,
 	v1.GateMinAge:       v1.ReasonAwaitingAge,

@@ -52,6 +52,7 @@ type Env struct {
 	showsGoal bool
 	// alongside are the extensions that the same manifests change.
 	alongside   []v1.ClusterExtension
+	planned     map[string]*v1.ClusterExtension
 	findIgnored extension.IgnoredFinder
 	proposals   *rollout.Proposals
 	discovery   discovery.DiscoveryInterface
@@ -92,7 +93,7 @@ func (e Env) sources() extension.Sources {
 	return extension.Sources{
 		Images: e.Images, Discovery: e.discovery, Get: kube.Getter(e.Cluster), Store: e.Store(),
 		Charts: directImages{e.Registry}, GetValues: e.getValues, Preview: true,
-		Policies: policies, Alongside: e.alongside, Workloads: e.workloads,
+		Policies: policies, Alongside: e.alongside, Links: e.links(), Workloads: e.workloads,
 		Templates: chart.As(e.Cluster.Config, e.discovery),
 		Catalogs:  func(context.Context) ([]catalog.Listed, error) { return e.Catalogs() },
 		Extensions: func(ctx context.Context) ([]v1.ClusterExtension, error) {

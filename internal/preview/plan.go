@@ -82,6 +82,7 @@ func Plan(ctx context.Context, env Env, items []*Item) {
 		_ = group.Wait() // Each item has its own error.
 	}
 	each(manifests, concurrentPlans, env.admit)
+	p.planned = plannedExtensions(items)
 	each(v1.ClusterCatalogKind, 1, p.addCatalog)
 	each(v1.ClusterCatalogKind, 1, func(_ context.Context, item *Item) error { return p.planCatalog(item, env) })
 	each(deletions, 1, p.planDeletion)

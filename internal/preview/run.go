@@ -58,7 +58,9 @@ func Run(ctx context.Context, env Env, wanted *v1.ClusterExtension) (Result, err
 			env.unpublished, wanted.Name)
 	}
 	from, next, err := env.draft(ctx, s, d)
-	if err == nil {
+	if err != nil && d.goal.Hold(v1.GateDependsOn) != nil {
+		return uncompared(s, d, err), nil // Its templates may need what the dependency brings.
+	} else if err == nil {
 		err = env.VerifyRevision(ctx, s.extension, s.history, next)
 	}
 	if err != nil {

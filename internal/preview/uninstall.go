@@ -26,6 +26,13 @@ type Teardown struct {
 func Uninstall(ctx context.Context, env Env, live *v1.ClusterExtension, running *v1.ClusterExtensionRevision) (Teardown, error) {
 	objects, err := rollout.PreviewTeardown(ctx, env.engineOptions(), live, extension.WithoutSkippedHooks(live, running))
 	teardown := Teardown{Extension: live.Name, Fates: objects}
+	if err == nil && !live.Spec.Uninstall.Orphan {
+		var waits []v1.ObjectStatus
+		if waits, err = extension.UninstallWaits(ctx, env.links(), live); apierrors.IsForbidden(err) {
+			err = nil // The controller sees them, and waits.
+		}
+		teardown.Held = append(waits, teardown.Held...)
+	}
 	var unread []string
 	for _, api := range objects.Unread {
 		unread = append(unread, api.Name)

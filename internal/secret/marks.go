@@ -71,7 +71,9 @@ func pathsOf(value any, at []string, texts []string) (paths [][]string) {
 			below(strconv.Itoa(i), item)
 		}
 	case string:
-		holds := func(text string) bool { return value == text || len(text) >= shortestPart && strings.Contains(value, text) }
+		holds := func(text string) bool {
+			return value == text || len(text) >= shortestPart && strings.Contains(value, text)
+		}
 		if slices.ContainsFunc(texts, holds) {
 			return [][]string{at}
 		}

@@ -86,7 +86,9 @@ type place struct {
 	marks marks
 }
 
-func (p place) with(name string, role role) place { return place{name: name, role: role, depth: p.depth} }
+func (p place) with(name string, role role) place {
+	return place{name: name, role: role, depth: p.depth}
+}
 
 type walker func(Found) any
 

@@ -56,7 +56,7 @@ func (r *revisor) measureVerification(ctx context.Context, next *release) error 
 	work, extension := fmt.Sprintf("a verification of %d objects", r.objects), &v1.ClusterExtension{}
 	extension.Name = next.name
 	patch := fmt.Appendf(nil, `{"spec":{"source":{"image":{"ref":%q}},"rollout":{"verify":{"for":%q}}}}`,
-		next.image, verifyPeriod)
+		next.source.Image.Ref, verifyPeriod)
 	passed := fmt.Sprintf("2.1.0 passed: %d of %[1]d healthy", r.objects)
 	m, err := r.measure(ctx, r.cpu, func() error {
 		if err := r.client.Patch(ctx, extension, client.RawPatch(types.MergePatchType, patch)); err != nil {

@@ -53,11 +53,11 @@ func (s *site) templateOf(ctx context.Context, l *life, folder string, flags ...
 	if l.values != nil {
 		t.args = append(t.args, "--values", filepath.Join(filepath.Dir(folder), valuesFile))
 	}
-	t.objects, err = s.helm(ctx, t.args)
+	t.objects, err = s.helmTemplate(ctx, t.args)
 	return t, err
 }
 
-func (s *site) helm(ctx context.Context, args []string) (objects []*unstructured.Unstructured, _ error) {
+func (s *site) helmTemplate(ctx context.Context, args []string) (objects []*unstructured.Unstructured, _ error) {
 	helm, err := tools.Find(ctx, "helm")
 	if err != nil {
 		return nil, err
@@ -115,7 +115,7 @@ func (s *site) compare(ctx context.Context, l *life, t *template) error {
 		}
 		paths := differences("", asStored(want), live.Object)
 		if len(paths) > 0 && t.again == nil {
-			if t.again, err = s.helm(ctx, t.args); err != nil {
+			if t.again, err = s.helmTemplate(ctx, t.args); err != nil {
 				return err
 			}
 		}

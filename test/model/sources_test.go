@@ -39,7 +39,7 @@ var catalogs = func() (all [maxReleases + 1][]catalog.Listed) {
 
 func (w *world) sources(m *member) extension.Sources {
 	sources := extension.Sources{
-		Images: m, Charts: repository{m, len(w.releases)}, Policies: []policy.Policy{w.policy},
+		Images: m, Charts: repository{m, len(w.releases)}, Policies: []policy.Policy{w.policy}, Links: unlinked{},
 		Extensions: func(context.Context) ([]v1.ClusterExtension, error) { return nil, nil },
 		Catalogs:   func(context.Context) ([]catalog.Listed, error) { return catalogs[len(w.releases)], nil },
 	}
@@ -88,3 +88,9 @@ func (w *world) newRevision(m *member, key v1.RevisionKey) *v1.ClusterExtensionR
 		},
 	}
 }
+
+// unlinked implements extension.Links for a world in which no extension depends on another.
+type unlinked struct{}
+
+func (unlinked) Extension(context.Context, string) (*v1.ClusterExtension, error)   { return nil, nil }
+func (unlinked) Dependents(context.Context, string) ([]v1.ClusterExtension, error) { return nil, nil }

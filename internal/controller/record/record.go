@@ -21,6 +21,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
+	"github.com/revisor-k8s/revisor/internal/controller/links"
 	"github.com/revisor-k8s/revisor/internal/controller/metrics"
 	"github.com/revisor-k8s/revisor/internal/controller/queue"
 	"github.com/revisor-k8s/revisor/internal/extension"
@@ -42,6 +43,7 @@ type Reconciler struct {
 	Waker  *queue.Waker
 	// Sources lacks what each pass fills in: the images, the extensions, the policies, the proxy and the mirrors.
 	Sources   extension.Sources
+	Links     links.Cached
 	Registry  *registry.Client
 	Proxies   *proxy.Provider
 	Applier   applier.Applier
@@ -160,7 +162,7 @@ func (r *Reconciler) record(
 	sources := r.Sources
 	sources.Policies, sources.Memo = policy.Read(policies.Items), &known.risks
 	sources.Images, sources.Extensions, sources.Proxies = known.fetcher, r.extensionsFor(ext.Name), proxies
-	sources.Charts, sources.GetValues = known.fetcher, r.valuesReader(&known.values)
+	sources.Charts, sources.Links, sources.GetValues = known.fetcher, r.Links, r.valuesReader(&known.values)
 	sources.Proxies.Settings = proxies.Settings.WithHostRoots()
 	if r.RewriteImages {
 		if sources.Mirrors, err = r.mirrors.current(ctx); err != nil {
@@ -221,7 +223,7 @@ func nextPass(facts extension.Facts, decision extension.Decision, applied applie
 		again = queue.Soonest(again, max(time.Until(until), queue.Soon))
 	}
 	if extension.IsTransient(cmp.Or(facts.Problem, applied.Problem)) ||
-		decision.Hold(v1.GateDependencies, v1.GateUpgradeable) != nil {
+		decision.Hold(v1.GateDependencies, v1.GateDependsOn, v1.GateUpgradeable) != nil {
 		return queue.Soonest(again, retry.Next())
 	}
 	if condition.Of(facts.Conditions, v1.TypeIncompatibleWithNextOpenShift).Reason == v1.ReasonRetrying {

@@ -77,6 +77,7 @@ func (r *Reconciler) Setup(ctx context.Context, mgr manager.Manager) (err error)
 				})...)
 			},
 		}).
+		Watches(r.Links.Neighbours()).
 		Watches(&v1.ClusterExtension{}, calling(r.wakeDependents), queue.Updates(offersAnother)).
 		WatchesMetadata(&apiextensionsv1.CustomResourceDefinition{}, calling(func() {
 			r.wakeDependents()

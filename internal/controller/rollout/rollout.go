@@ -20,6 +20,7 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
 	engine "github.com/revisor-k8s/revisor/applier/rollout"
+	"github.com/revisor-k8s/revisor/internal/controller/links"
 	"github.com/revisor-k8s/revisor/internal/controller/metrics"
 	"github.com/revisor-k8s/revisor/internal/controller/queue"
 	"github.com/revisor-k8s/revisor/internal/extension"
@@ -38,6 +39,7 @@ type Options struct {
 	Engine    *engine.Engine
 	Revisions applier.Lister
 	Permits   *Permits
+	Links     links.Cached
 	// Verify asks the signature policy about a revision whose bundle has not run.
 	Verify func(context.Context, *v1.ClusterExtension, *v1.ClusterExtensionRevision) error
 	// Verifier reads custom resources, for spec.rollout.verify.
@@ -66,6 +68,7 @@ func Setup(mgr manager.Manager, options Options, waker *queue.Waker) error {
 			return before.Generation != after.Generation || !maps.Equal(before.Annotations, after.Annotations) ||
 				!condition.SameState(before.Status.Conditions, after.Status.Conditions)
 		})).
+		Watches(options.Links.Neighbours()).
 		WatchesRawSource(waker.Source()).
 		Complete(&reconciler{Options: options, recheck: checks.waker.WakeFirst})
 }

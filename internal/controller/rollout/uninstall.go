@@ -33,6 +33,9 @@ func (r *reconciler) uninstall(ctx context.Context, ext *v1.ClusterExtension, kn
 	var removal engine.Removal
 	orphaned := known.keepRecord || ext.Spec.Uninstall.Orphan
 	if !orphaned {
+		removal.Remaining, err = extension.UninstallWaits(ctx, r.Links, ext)
+	}
+	if !orphaned && err == nil && len(removal.Remaining) == 0 {
 		removal, err = r.tearDown(ctx, ext, known)
 	}
 	if err == nil && len(removal.Remaining) == 0 && !known.keepRecord {
