@@ -6,8 +6,11 @@ import (
 	"os"
 	"strings"
 
+	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	"github.com/spf13/cobra"
 
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/bundle"
 	"github.com/revisor-k8s/revisor/internal/chart"
 	"github.com/revisor-k8s/revisor/internal/preview"
 	"github.com/revisor-k8s/revisor/internal/render"
@@ -36,7 +39,7 @@ func (f *renderFlags) offline(cmd *cobra.Command, locations ...string) (all []pr
 			return nil, err
 		}
 		f.templates.release = cmp.Or(f.templates.release, content.Package)
-		result, err := f.templates.render(cmd, content, f.options)
+		result, err := f.templates.render(cmd, content, inSomeMode(content, f.options))
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", location, f.explain(err))
 		}
@@ -44,6 +47,19 @@ func (f *renderFlags) offline(cmd *cobra.Command, locations ...string) (all []pr
 		all = append(all, preview.Offline{Bundle: content, Manifests: withHooks(result), Generated: result.Generated})
 	}
 	return all, nil
+}
+
+// inSomeMode gives a bundle that cannot watch every namespace one to watch, for a command that only looks at it.
+func inSomeMode(b *bundle.Bundle, options render.Options) render.Options {
+	switch {
+	case b.MediaType != v1.MediaTypeRegistry, options.Config.WatchNamespace != "",
+		b.CSV.Supports(v1alpha1.InstallModeTypeAllNamespaces):
+	case b.CSV.Supports(v1alpha1.InstallModeTypeOwnNamespace):
+		options.Config.WatchNamespace = options.Namespace
+	default:
+		options.Config.WatchNamespace = "watched"
+	}
+	return options
 }
 
 // namesSources tells "diff SOURCE SOURCE" from "diff EXTENSION FROM". No extension has a slash or a colon in its name.

@@ -11,7 +11,9 @@ import (
 
 	"github.com/revisor-k8s/revisor/internal/bundle"
 	"github.com/revisor-k8s/revisor/internal/chart"
+	"github.com/revisor-k8s/revisor/internal/check"
 	"github.com/revisor-k8s/revisor/internal/registry"
+	"github.com/revisor-k8s/revisor/internal/render"
 )
 
 const plainFlagsCure = "plain manifests need a name and a version, as in --name widgets --version 1.2.0"
@@ -97,7 +99,24 @@ func (f *pushFlags) packPlain(cmd *cobra.Command, source string, isFolder bool) 
 	}
 	files, warnings, err := bundle.PackPlain(manifests, f.name, f.version)
 	printWarnings(cmd, append(skipped, warnings...))
+	if err == nil {
+		_, err = lint(cmd, files)
+	}
 	return files, err
+}
+
+// lint reads a bundle, and refuses one with an object that no API server would take.
+func lint(cmd *cobra.Command, files bundle.Files) (*bundle.Bundle, error) {
+	parsed, err := bundle.Parse(files)
+	if err != nil {
+		return nil, err
+	}
+	templates := templateFlags{values: &valuesFlags{}}
+	result, err := templates.render(cmd, parsed, inSomeMode(parsed, render.Options{Namespace: "default", CertProvider: render.Builtin}))
+	if err != nil {
+		return nil, err
+	}
+	return parsed, check.Lint(cmd.Context(), result.Objects)
 }
 
 func readPlainFile(name string, input io.Reader) (bundle.Files, error) {
@@ -125,7 +144,7 @@ func pushFolder(cmd *cobra.Command, client *registry.Client, dir, ref string, va
 		return pinned, err
 	}
 	if validate {
-		parsed, err := bundle.Parse(files)
+		parsed, err := lint(cmd, files)
 		switch {
 		case err != nil && len(files.Annotations()) == 0:
 			return "", fmt.Errorf("%w\nnothing was pushed; if this is no OLM bundle: %s", err, plainFlagsCure)

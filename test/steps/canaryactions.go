@@ -117,6 +117,11 @@ func (x *canaryExtension) live() error {
 	if err := cmp.Or(x.client.Create(x.ctx, namespace), x.push(x.last)); err != nil {
 		return err
 	}
+	if x.isChart() {
+		if err := x.createValues(); err != nil {
+			return err
+		}
+	}
 	begin := map[string]func() error{actInstall: x.installFirst, actAdopt: x.adopt, actMigrate: x.migrateIn}
 	err := inTurn(begin[beginningOf(x.number)], x.playDeck)
 	if err != nil && !errors.Is(err, errStaysWithOLMv0) {
@@ -165,11 +170,13 @@ func (x *canaryExtension) push(bundle bundleShape) error {
 	if err != nil {
 		return err
 	}
+	if x.bundles = append(x.bundles, bundle); x.isChart() {
+		return x.pushAsChart(built, bundle)
+	}
 	files, err := built.Files()
 	if err != nil {
 		return err
 	}
-	x.bundles = append(x.bundles, bundle)
 	_, err = x.registry.Push(x.ctx, x.name+":"+bundle.version, files, built.Labels())
 	return err
 }
@@ -305,6 +312,9 @@ const canaryManifest = `{"apiVersion": %q, "kind": "ClusterExtension", "metadata
 
 // asking returns the change that makes a bundle and a config the whole spec. With preview, `plan` sees it first.
 func (x *canaryExtension) asking(bundle bundleShape, config json.RawMessage, preview bool) func() (bool, error) {
+	if x.isChart() {
+		config = withValuesFrom(config)
+	}
 	return func() (bool, error) {
 		protection := "Prevent"
 		if x.adopts {
