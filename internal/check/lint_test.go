@@ -31,7 +31,7 @@ func TestLintFindsWhatEveryAPIServerRefuses(t *testing.T) {
 	for _, c := range []struct{ manifest, old, edit, want string }{
 		{soundCRD, "", "", ""},
 		{soundCRD, "type: string", "type: strnig", `CustomResourceDefinition as.example.com: spec.validation.openAPIV3Schema.properties[b].type: Unsupported value: "strnig"`},
-		{soundCRD, "storage: true", "storage: false", "exactly one version marked as storage"},
+		{soundCRD, "storage: true", "storage: false", "no storage version"},
 		{soundDeployment, "", "", ""},
 		{soundDeployment, "image: c", `image: ""`, "Deployment a: the container c has no image"},
 		{soundDeployment, "matchLabels: {app: a}", "matchLabels: {app: z}", `the selector "app=z" does not match`},

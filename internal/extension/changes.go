@@ -77,6 +77,7 @@ func (p pass) upgradeChange() v1.ChangeStatus {
 	// A soak follows any upgrade, so a later wave must not slip past one that was asked for or approved.
 	soaks := slices.ContainsFunc(p.Policies, func(own policy.Policy) bool { return own.Soak > 0 })
 	isNew := change.ID != "" && change.ID != p.after.Installed().Spec.Key.BundleDigest
+	goesOn := isNew && mayGo && !p.isStalled() && p.applied.Problem == nil
 	switch {
 	case change.ID == "" && cmp.Or(p.Problem, p.Unlisted) != nil && (unasked || soaks && p.Resolving):
 		// Not knowing means wait: this may be the canary for an upgrade that a later wave can read.
@@ -85,8 +86,10 @@ func (p pass) upgradeChange() v1.ChangeStatus {
 		change.State, change.Message = v1.ChangeResolving, unready.Message
 	case p.isPaced(p.decision.Goal) && p.isHealthy() && mayGo:
 		change.State, change.Message = p.unrecordedState()
-	case isNew && soaks && mayGo && !p.isStalled() && p.applied.Problem == nil:
+	case goesOn && soaks:
 		change.State = v1.ChangeRollingOut
+	case goesOn && len(p.Next.Path) > 1: // It may be the canary for what follows.
+		change.State, change.Message = v1.ChangeResolving, "the upgrade to "+p.Next.Version+" comes first"
 	case isNew:
 		change.State = v1.ChangeHeld
 	}

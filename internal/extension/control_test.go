@@ -196,7 +196,7 @@ func catalogUpTo(newest int, jumps bool, deprecated int) []catalog.Listed {
 			Deprecation: map[bool]string{true: "it has a bug"}[n == deprecated],
 		})
 	}
-	return []catalog.Listed{{ClusterCatalog: &v1.ClusterCatalog{}, Index: &catalog.Index{Packages: map[string]*catalog.Package{"widgets": pkg}}}}
+	return []catalog.Listed{{ClusterCatalog: &v1.ClusterCatalog{ObjectMeta: metav1.ObjectMeta{Name: "main"}}, Index: &catalog.Index{Packages: map[string]*catalog.Package{"widgets": pkg}}}}
 }
 
 func TestMinAge(t *testing.T) {
@@ -226,7 +226,7 @@ func TestMinAge(t *testing.T) {
 				facts.History[0].Annotations[v1.PackageNameAnnotation] = "widgets"
 				facts.History[0].Annotations[v1.BundleNameAnnotation] = "v" + runs
 				facts.History[0].Annotations[v1.BundleReferenceAnnotation] = "widgets:" + runs
-				d := Plan(Gather(t.Context(), Sources{Images: today.republished, Policies: facts.Policies, Catalogs: func(context.Context) ([]catalog.Listed, error) {
+				d := Plan(Gather(t.Context(), Sources{Images: today.republished, Links: linked{}, Policies: facts.Policies, Catalogs: func(context.Context) ([]catalog.Listed, error) {
 					return catalogUpTo(today.newest, test.jumps, today.deprecated), nil
 				}}, facts.Extension, facts.History, time.Date(2027, 1, 1+i, 0, 0, 0, 0, time.UTC)))
 				if before, stored = runs, EncodeSightings(d.Sightings); d.Hold(v1.GateMinAge) == nil {

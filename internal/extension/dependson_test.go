@@ -1,6 +1,9 @@
 package extension
 
 import (
+	"context"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 
@@ -56,5 +59,44 @@ func TestDependsOn(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// linked implements Links. It has what each extension depends on, and all of them have begun to run.
+type linked map[string][]string
+
+func (l linked) Extension(_ context.Context, name string) (*v1.ClusterExtension, error) {
+	extension := &v1.ClusterExtension{Status: v1.ClusterExtensionStatus{LatestRevision: 1}}
+	extension.Name = name
+	for _, on := range l[name] {
+		extension.Spec.DependsOn = append(extension.Spec.DependsOn, v1.Dependency{Name: on})
+	}
+	return extension, nil
+}
+
+func (l linked) Dependents(ctx context.Context, name string) (dependents []v1.ClusterExtension, _ error) {
+	for _, other := range slices.Sorted(maps.Keys(l)) {
+		if extension, _ := l.Extension(ctx, other); slices.Contains(l[other], name) {
+			dependents = append(dependents, *extension)
+		}
+	}
+	return dependents, nil
+}
+
+func TestAnUninstallWaitsForItsDependentsOutsideACircle(t *testing.T) {
+	for want, links := range map[string]linked{
+		"":    {"a": {"a", "b"}, "b": {"c"}, "c": {"a"}},
+		"b c": {"b": {"a"}, "c": {"a", "b"}, "d": {"c"}},
+		"d":   {"a": {"b"}, "b": {"a", "c"}, "c": {"b"}, "d": {"a"}},
+	} {
+		first, _ := links.Extension(t.Context(), "a")
+		waits, err := UninstallWaits(t.Context(), links, first)
+		var got []string
+		for _, wait := range waits {
+			got = append(got, wait.Name)
+		}
+		if err != nil || strings.Join(got, " ") != want {
+			t.Errorf("%v: got %v, %v, want %q", links, got, err, want)
+		}
 	}
 }

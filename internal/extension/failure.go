@@ -9,6 +9,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/kube/condition"
+	"github.com/revisor-k8s/revisor/internal/policy"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -161,6 +162,16 @@ func (f Facts) knownFailures() []Failure {
 		}
 	}
 	return failures
+}
+
+// hasFailedElsewhere reports whether a bundle has failed on another extension under the same policies. Unlike
+// knownFailures it does not depend on a halt, under which a successor would be offered and withdrawn for ever.
+func (f Facts) hasFailedElsewhere(bundle revision.Bundle) bool {
+	return !f.hasOpenEdit() && slices.ContainsFunc(f.Policies, func(p policy.Policy) bool {
+		return slices.ContainsFunc(p.Status.FailedBundles, func(other v1.FailedBundle) bool {
+			return other.Extension != f.Extension.Name && other.Package == bundle.Package && other.Version == bundle.Version
+		})
+	})
 }
 
 // offersSuccessor reports whether a way round a failed version has a revision. A halt must not take that away: the

@@ -162,7 +162,8 @@ func (g *gatherer) findSuccessor(ctx context.Context) {
 		return
 	}
 	chosen, err := g.chooseWithout(ctx, slices.Concat(g.approvedSkips(), failed))
-	if err != nil || len(chosen.Skipped) == 0 || slices.Contains(failed, chosen.Bundle.Version) {
+	if err != nil || len(chosen.Skipped) == 0 || slices.Contains(failed, chosen.Bundle.Version) ||
+		g.hasFailedElsewhere(chosen.Bundle) {
 		return
 	}
 	if g.Successor, err = g.read(ctx, chosen); err != nil && !errors.Is(err, applier.ErrPulling) {

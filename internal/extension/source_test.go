@@ -74,6 +74,7 @@ func gathered(t *testing.T, from Sources, source v1.SourceConfig, edited bool, r
 			condition.True(v1.TypeProgressing, v1.ReasonSucceeded, ""), condition.True(v1.TypeAvailable, v1.ReasonProbesSucceeded, ""))
 		history = append(history, rev)
 	}
+	from.Links = linked{}
 	return Gather(t.Context(), from, ext, history, time.Now())
 }
 

@@ -166,6 +166,7 @@ func (w *world) judgeWaits(m *member, next int) {
 	canary := w.members[0]
 	// What follows a failure of its own, or has had its turn and failed its checks, needs no turn.
 	isFresh := m.written == m.pods && m.interrupted != next && !revision.IsBlocked(m.history.Live().WithBundle(digestOf(next)))
+	isFresh = isFresh && !w.releases[m.pods.release].failsLater()
 	if w.soaks && m != canary && isFresh && !canary.ext.Spec.Rollout.Paused && !canary.upgraded.IsZero() {
 		if w.see(sawSoaked); w.now.Sub(canary.upgraded) < day {
 			w.breaks(soakHolds, "%s begins %s", m.ext.Name, versionOf(next))

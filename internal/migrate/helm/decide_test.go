@@ -119,7 +119,7 @@ func TestOnlyPublicValuesEnterTheExtension(t *testing.T) {
 		"{env: [{name: A, value: b}, {name: TOKEN, value: c}]}":         "env",
 		"{license: abc, hook: unguessable}":                             "hook license",
 		"{list: [{a: abc}], users: [a]}":                                "list",
-		"{a: only-hashed, b: min, pin: 2}":                              "a b pin",
+		"{a: only-hashed, b: min, pin: 7}":                              "a b pin",
 		"{a: in-a-file, b: in-a-resource, c: in-a-hook}":                "a b c",
 		"{a: in-an-argument, b: in-a-variable}":                         "a b",
 		"{users: {t0ken: true, a: true}}":                               "users.***",
