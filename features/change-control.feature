@@ -82,9 +82,9 @@ Feature: Change control
       | kubectl patch clusterextension widgets --type merge -p 'spec: {rollout: {approvalRecord: {user: bob, time: "2027-01-01T00:00:00Z", extensionUID: x}}}'                  | must be in your own name     |
       | kubectl create -f <(kubectl get revision widgets-2 -o yaml \| sed 's/name: widgets-2$/name: widgets-9/; s/user: .*/user: bob/; /ownerReferences:/,/^    uid:/d')          | must be in your own name     |
     When the controller restarts with "HTTPS_PROXY=http://proxy.invalid:3128"
-    And the revision "widgets-4" reports Progressing False/Approved
+    And the revision "widgets-5" reports Progressing False/Approved
     And I run `revisor approve widgets --reason 'cannot wait' --wait`
-    Then the output contains "widgets runs revision 4 (2.0.0)"
+    Then the output contains "widgets runs revision 5 (2.0.0)"
     And `revisor history widgets | grep Active` shows "2.0.0 approved by system:serviceaccount:revisor-system:alice at", 'for when the policies allow: "CHG-1042", accepting MajorVersion' and "cannot wait"
 
   Scenario: Every route of approval is in the history, and only a user's own word names a user

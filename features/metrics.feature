@@ -56,8 +56,8 @@ Feature: Metrics
       revisor_extension_change_since_seconds{extension="app1s",kind="Proxy",state="AwaitingTurn"} 1...
       revisor_extension_change_since_seconds{extension="app1s",kind="Upgrade",state="Held"} 1...
       revisor_policy_condition{policy="pace",reason="Halted",status="True",type="Stalled"} 1
-      revisor_policy_halted{extension="app0s",kind="Proxy",policy="pace",wave="0"} 1
       revisor_policy_frozen{policy="pace"} 0
+      revisor_policy_halted{extension="app0s",kind="Proxy",policy="pace",wave="0"} 1
       """
     When the rollout policy is `{freezes: [{reason: year end}]}`
     Then a scrape as "operators/prometheus" shows:

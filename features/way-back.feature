@@ -31,7 +31,7 @@ Feature: Where a rollback goes, and what is known of a failure
     When the proxy changes 6 times under "widgets"
     And I run `revisor rollback widgets --dry-run`
     Then the output contains "revision 9 (1.16.5) → revision 1 (1.15.2)" and "data.version: 1.16.5 → 1.15.2"
-    And "widgets" still has 8 revisions
+    And "widgets" still has 6 revisions
     When I run `revisor rollback widgets`
     Then the output contains "Pinned widgets to revision 1 (1.15.2)" and "widgets runs revision 10 (1.15.2)"
 

@@ -47,7 +47,7 @@ Feature: Writes are proportional to the change
       """
       deploymentConfig: {env: [{name: A, value: b}]}
       """
-    And the revision "widgets-2" reports Succeeded True
+    And "widgets" reports Progressing True/Succeeded with "revision 2"
     And I upgrade "widgets" to "2.0.0"
     And "widgets" runs version "2.0.0"
     And the ClusterExtensionRevision "widgets-1" is gone

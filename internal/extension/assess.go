@@ -3,8 +3,12 @@ package extension
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/budget"
@@ -106,6 +110,9 @@ func (g *gatherer) compare(
 	if !revision.HasKey(baseline) {
 		return g.compareWithWorkloads(next), nil
 	}
+	if baseline, err = g.whole(ctx, baseline); err != nil {
+		return nil, err
+	}
 	var share budget.Share
 	defer share.Release()
 	if err := share.Need(ctx, budget.WeightOf(baseline)+budget.WeightOf(next)); err != nil {
@@ -117,6 +124,20 @@ func (g *gatherer) compare(
 		return nil, err
 	}
 	return Risks(from, to, g.Census.Writers(ctx), g.IgnoredFinder(ctx, g.Extension, g.Config))
+}
+
+// whole reads an archived revision again, since the controller's cache drops most of its objects.
+func (g *gatherer) whole(ctx context.Context, rev *v1.ClusterExtensionRevision) (*v1.ClusterExtensionRevision, error) {
+	if !revision.IsArchived(rev) || IsRelease(rev) {
+		return rev, nil
+	}
+	stored, typed := &unstructured.Unstructured{}, &v1.ClusterExtensionRevision{}
+	stored.SetGroupVersionKind(v1.GroupVersion.WithKind(v1.ClusterExtensionRevisionKind))
+	stored.SetName(rev.Name)
+	if err := g.Get(ctx, stored); err != nil {
+		return nil, fmt.Errorf("reading %s, where the upgrade began: %w", rev.Name, err)
+	}
+	return typed, runtime.DefaultUnstructuredConverter.FromUnstructured(stored.Object, typed)
 }
 
 // compareWithWorkloads is for objects that an earlier release wrote, which carry no stamp.

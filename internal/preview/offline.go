@@ -3,6 +3,7 @@ package preview
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -24,8 +25,12 @@ type Offline struct {
 }
 
 // DiffOffline compares two bundles, as an upgrade from one to the other. options are those of a chart's render.
+// It gives the manifests the form that a revision has.
 func DiffOffline(ctx context.Context, from, to Offline, options chart.Options) (result Result, err error) {
 	result = Result{Extension: to.Package, From: &Side{Version: from.Version}, To: Side{Version: to.Version}}
+	for _, manifest := range slices.Concat(from.Manifests, to.Manifests) {
+		revision.Normalize(manifest, to.Package)
+	}
 	if result.Report, err = diff.Compare(from.Manifests, to.Manifests); err != nil {
 		return Result{}, err
 	}
