@@ -24,10 +24,10 @@ import (
 func (p *pass) letsNextPhaseStart(phase phase, status v1.PhaseStatus) bool {
 	return p.wanted.isManifests && !slices.ContainsFunc(status.Unready, func(unready v1.ObjectStatus) bool {
 		it := p.wanted.byID[inventory.IDOf(unready.ObjectIdentity)]
-		switch {
-		case phase.name == revision.WorkloadPhase:
+		switch phase.name {
+		case revision.WorkloadPhase:
 			return it.isWorkload() && p.withNewPods(it) == nil
-		case phase.name == revision.AdmissionPhase:
+		case revision.AdmissionPhase:
 			return false
 		}
 		return p.applied(it) == nil || it.id.Kind == kube.CRD || it.id.Kind == kube.Namespace

@@ -2,6 +2,7 @@ package chart
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"maps"
 	"path"
@@ -59,15 +60,15 @@ func (t *templates) output() (Output, error) {
 		return Output{}, fmt.Errorf("the chart's kubeVersion is %q, which Kubernetes %s does not meet; "+
 			"choose another version of the chart", wanted, version)
 	}
-	enabled, context, err := t.prepare(t.values)
+	enabled, scope, err := t.prepare(t.values)
 	if err != nil {
 		return Output{}, err
 	}
-	warnings, err := validate(enabled, context["Values"].(common.Values), nil)
+	warnings, err := validate(enabled, scope["Values"].(common.Values), nil)
 	if err != nil {
 		return Output{}, err
 	}
-	result, err := t.execute(enabled, context)
+	result, err := t.execute(enabled, scope)
 	if err != nil {
 		return Output{}, err
 	}
@@ -94,11 +95,11 @@ func (t *templates) recorded(files map[string]string) (Output, error) {
 
 // run asks no schema.
 func (t *templates) run(values map[string]any) (run, error) {
-	enabled, context, err := t.prepare(values)
+	enabled, scope, err := t.prepare(values)
 	if err != nil {
 		return run{}, err
 	}
-	return t.execute(enabled, context)
+	return t.execute(enabled, scope)
 }
 
 // prepare returns the chart with only the subcharts that some values enable, and what its templates are given.
@@ -115,8 +116,8 @@ func (t *templates) prepare(values map[string]any) (*helmchart.Chart, common.Val
 		Name: t.Name, Namespace: t.Namespace, Revision: t.Revision, IsInstall: !t.Upgrade, IsUpgrade: t.Upgrade,
 	}
 	const skipSchema = true // Helm's own check follows a $ref to any file or URL.
-	context, err := commonutil.ToRenderValuesWithSchemaValidation(enabled, values, options, capabilities, skipSchema)
-	return enabled, context, err
+	scope, err := commonutil.ToRenderValuesWithSchemaValidation(enabled, values, options, capabilities, skipSchema)
+	return enabled, scope, err
 }
 
 // capabilities counts in the APIs of crds/ on a cluster, since helm install creates those before it renders.
@@ -135,9 +136,10 @@ func (t *templates) capabilities(enabled *helmchart.Chart) (*common.Capabilities
 	return capabilities, err
 }
 
-func (t *templates) execute(enabled *helmchart.Chart, context common.Values) (run, error) {
+func (t *templates) execute(enabled *helmchart.Chart, scope common.Values) (run, error) {
 	announce(enabled)
-	files, err := engine.Engine{CustomTemplateFuncs: t.functions}.Render(enabled, context)
+	// The parent ends a worker that takes too long.
+	files, err := engine.Engine{CustomTemplateFuncs: t.functions}.RenderWithContext(context.Background(), enabled, scope)
 	maps.DeleteFunc(files, func(name, text string) bool { return text == "" || strings.HasSuffix(name, "NOTES.txt") })
 	for name, text := range files {
 		files[name] = trimDocuments(text)

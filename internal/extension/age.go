@@ -103,8 +103,8 @@ func (g *gatherer) sight(version, digest string) {
 		return
 	}
 	others := slices.DeleteFunc(g.Sightings, func(s Sighting) bool { return s.Version == version })
-	others = others[:min(len(others), maxSightings-1)] // The oldest stay, since they go first.
-	g.Sightings = append(others, Sighting{Version: version, Digest: digest, Since: nextSecond(g.Now)})
+	g.Sightings = others[:min(len(others), maxSightings-1)] // The oldest stay, since they go first.
+	g.Sightings = append(g.Sightings, Sighting{Version: version, Digest: digest, Since: nextSecond(g.Now)})
 }
 
 // nextSecond rounds a time up to what is stored of it, so that no wait which counts from there falls short.
