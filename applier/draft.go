@@ -79,7 +79,7 @@ func newDraft(
 	spec.Source.Output = d.store(extension.Name, output)
 
 	if revision.IsManifests(d.revision) {
-		fitManifests(rendered.Objects)
+		fitManifests(rendered.Objects, rendered.Hooks)
 	}
 	layout := revision.LayoutOf(rendered.MediaType, rendered.Objects)
 	for _, object := range layout.Sorted(rendered.Objects) {

@@ -13,8 +13,14 @@ import (
 )
 
 // fitManifests edits the objects of a chart or of plain manifests for what the rollout must know of them.
-func fitManifests(objects []*unstructured.Unstructured) {
-	for _, object := range objects {
+func fitManifests(objects []*unstructured.Unstructured, hooks []revision.HookManifest) {
+	fitted := slices.Clone(objects)
+	for _, hook := range hooks {
+		if hook.Object.GroupVersionKind().GroupKind() == kube.Secret {
+			fitted = append(fitted, hook.Object)
+		}
+	}
+	for _, object := range fitted {
 		kind := object.GroupVersionKind().GroupKind()
 		if webhook.IsCaller(kind) {
 			webhook.DropPlaceholders(object)

@@ -218,3 +218,30 @@ Feature: A chart's hooks
     When I upgrade "widgets" to "2.0.0"
     Then "widgets" runs version "2.0.0"
     And the tasks that have run are "widgets-prepare widgets-confirm widgets-prepare widgets-confirm"
+
+  @exhaustive
+  Scenario: The key that a pre-install hook made outlasts a second attempt, and stays with its claim
+    Given the chart "widgets:1.0.0" with these files:
+      """
+      -- templates/key.yaml --
+      {apiVersion: v1, kind: Secret, metadata: {name: key, annotations: {helm.sh/hook: pre-install}}, stringData: {key: {{ randAlpha 12 }} } }
+      ---
+      apiVersion: apps/v1
+      kind: StatefulSet
+      metadata: {name: database}
+      spec:
+        replicas: 0
+        selector: {matchLabels: {app: database}}
+        template:
+          metadata: {labels: {app: database}}
+          spec: {containers: [{name: main, image: example.com/db:1, envFrom: [{secretRef: {name: key}}]}]}
+        volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]
+      """
+    And the controller is running
+    And I run `revisor install ${REGISTRY}/widgets:1.0.0 -n operators --set image=example.com/unpullable --wait=false`
+    And "widgets" reports Stalled True with "ImagePullBackOff"
+    And I note {.data.key} of the Secret "key" as KEY
+    When I run `revisor upgrade widgets --set image=example.com/operator`
+    Then the Secret "key" has {.data.key} = "${KEY}"
+    When I run `revisor uninstall widgets && revisor install ${REGISTRY}/widgets:1.0.0 -n operators`
+    Then the Secret "key" has {.data.key} = "${KEY}"

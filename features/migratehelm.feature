@@ -152,3 +152,15 @@ Feature: Moving from Helm
     When `${MIGRATE}` can be given back to Helm wherever it is killed
     Then the noted pods of "widgets" still run
     And I run `${HELM} upgrade widgets widgets-2.0.0`
+
+  @exhaustive
+  Scenario: A number from --set makes no patch, and the release's revisions count on
+    Given the charts "gadgets:1.0.0" and "gadgets:2.0.0" with these files:
+      """
+      -- templates/count.yaml --
+      {apiVersion: v1, kind: ConfigMap, metadata: {name: count}, data: {at: "{{ .Release.Revision }} {{ .Values.account }}"}}
+      """
+    And I run `${HELM} install gadgets gadgets-1.0.0 && ${HELM} upgrade gadgets gadgets-1.0.0 --set account=123456789012`
+    When I run `revisor migrate --helm gadgets -n operators --repo oci://${REGISTRY} --yes && revisor upgrade gadgets --version 2.0.0`
+    Then the ConfigMap "count" has {.data.at} = "3 123456789012"
+    And `kubectl get clusterextensions,revisions -o yaml` does not show "123456789012"

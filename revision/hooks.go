@@ -111,7 +111,7 @@ func HookChange(
 		change = last.DeepCopy()
 		change.Interrupted = false
 	case installed == nil:
-		change.Action = v1.HookInstall
+		change.Action, change.Runs = v1.HookInstall, doneAtInstall(last, rev)
 	case installed.HookTarget() == target:
 		// This goes back only if a change has left the installed chart and values, and is given up.
 		if last == nil || !last.Begun || last.Interrupted || annotations.ProxyFirst || !installed.Recorded {
@@ -124,6 +124,21 @@ func HookChange(
 		change.Action = v1.HookUpgrade
 	}
 	return change
+}
+
+// doneAtInstall returns the hooks that another attempt at a first install does not repeat. Once the objects of an
+// earlier one exist, they may use what those made, such as a key. Helm too would now run only those for an upgrade.
+func doneAtInstall(last *v1.HookProgress, rev *v1.ClusterExtensionRevision) (runs []v1.HookRun) {
+	if last == nil || last.Action != v1.HookInstall || last.Stage == v1.StagePreHooks {
+		return nil
+	}
+	for _, hook := range HooksOf(rev, v1.HookPreInstall) {
+		if run := hook.RunIn(last); run != nil && !slices.Contains(hook.Events, v1.HookPreUpgrade) {
+			runs = append(runs, *run)
+			runs[len(runs)-1].Digest = hook.Digest
+		}
+	}
+	return runs
 }
 
 // DueHooks returns those of a revision's hooks that a change, which may be nil, has yet to run or to finish.

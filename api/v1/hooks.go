@@ -55,6 +55,10 @@ type HookRule struct {
 // RetryHookAnnotation on an extension asks for a failed hook to run again. Its value names the attempt that failed.
 const RetryHookAnnotation = prefix + "retry-hook"
 
+// HelmRevisionAnnotation on an extension is the revision that its release had when it moved from Helm.
+// A chart's .Release.Revision counts on from there.
+const HelmRevisionAnnotation = prefix + "helm-revision"
+
 // ReasonHookFailed is why a revision is Stalled when one of its hooks has failed.
 const ReasonHookFailed = "HookFailed"
 

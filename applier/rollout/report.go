@@ -164,7 +164,7 @@ func (e *Engine) warningsOf(object *inventory.Object) (warnings []string) {
 	if object.Health.Warning != "" {
 		warnings = append(warnings, fmt.Sprintf("%s: %s", object.Identity(), object.Health.Warning))
 	}
-	if object.Additions != "" {
+	if object.Additions != "" && object.Kind != kube.Job { // An adopted Job keeps the fields of whoever created it.
 		warnings = append(warnings, fmt.Sprintf("%s: %s, which no revision has; undo that, or put it in spec.config",
 			object.Identity(), object.Additions))
 	}

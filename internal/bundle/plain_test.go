@@ -121,3 +121,17 @@ func TestAFolderOfPlainManifestsGivesTheImageOfOneFile(t *testing.T) {
 		t.Errorf("a kustomization: got %v", err)
 	}
 }
+
+func TestAnExportedObjectLosesWhatItsClusterAllocated(t *testing.T) {
+	for text, isKept := range map[string]bool{
+		"{apiVersion: v1, kind: Service, metadata: {name: a, uid: u}, spec: {clusterIP: mark, clusterIPs: [mark]}}": false,
+		"{apiVersion: v1, kind: Service, metadata: {name: a}, spec: {clusterIP: mark}}":                             true,
+		"{apiVersion: batch/v1, kind: Job, metadata: {name: a, uid: u, labels: {controller-uid: mark}}, spec: {" +
+			"selector: {matchLabels: {controller-uid: mark}}, template: {metadata: {labels: {controller-uid: mark}}}}}": false,
+	} {
+		packed, _, err := packText(text)
+		if got := string(packed["manifests/objects.json"]); err != nil || strings.Contains(got, "mark") != isKept {
+			t.Errorf("%s: got %s, %v", text, got, err)
+		}
+	}
+}

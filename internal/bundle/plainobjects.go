@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -132,7 +133,25 @@ func shapeOfKind(kind schema.GroupVersionKind) reflect.Type {
 	return foreignShape
 }
 
+// allocated are the fields that a cluster gives an object of a kind, and that another cluster would refuse.
+var allocated = map[string][][]string{
+	"Job.batch": {
+		{"spec", "selector"},
+		{"metadata", "labels", "controller-uid"}, {"metadata", "labels", batchv1.ControllerUidLabel},
+		{"spec", "template", "metadata", "labels", "controller-uid"},
+		{"spec", "template", "metadata", "labels", batchv1.ControllerUidLabel},
+	},
+	"Service": {{"spec", "clusterIP"}, {"spec", "clusterIPs"}},
+}
+
 func dropServerFields(object *unstructured.Unstructured) {
+	address, _, _ := unstructured.NestedString(object.Object, "spec", "clusterIP")
+	isManual, _, _ := unstructured.NestedBool(object.Object, "spec", "manualSelector")
+	if object.GetUID() != "" && address != corev1.ClusterIPNone && !isManual {
+		for _, path := range allocated[object.GroupVersionKind().GroupKind().String()] {
+			unstructured.RemoveNestedField(object.Object, path...)
+		}
+	}
 	for _, field := range serverFields {
 		unstructured.RemoveNestedField(object.Object, "metadata", field)
 	}

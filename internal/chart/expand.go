@@ -51,6 +51,11 @@ func (o Output) Install(b *bundle.Bundle, options render.Options) (_ render.Resu
 			generated[revision.IdentityOf(object).String()] = paths
 		}
 	}
+	for i, hook := range o.Hooks {
+		if len(hook.Generated) > 0 {
+			generated[revision.IdentityOf(hooks[i].Object).String()] = hook.Generated
+		}
+	}
 	result, err := render.Manifests(b, objects, hooks, options)
 	result.Warnings, result.Generated = slices.Concat(o.Warnings, result.Warnings), generated
 	return result, err

@@ -73,30 +73,38 @@ func sortedValues(dictionary map[string]any) []any {
 	return values
 }
 
-// generatedFields runs the templates again, and returns the fields that then differ, by the index of their object.
-func (t *templates) generatedFields(first run, objects []json.RawMessage) (map[int][]string, error) {
+// markGenerated runs the templates again, and notes in the first run's output the fields that then differ.
+func (t *templates) markGenerated(first run, output *Output) error {
 	if !t.generator.called {
-		return nil, nil
+		return nil
 	}
 	t.generator.ahead = 400*24*time.Hour + time.Hour + time.Minute + time.Second // Every part of a date changes.
 	second, err := t.run(t.values)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	before, after, err := t.differences(first, second)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	generated := map[int][]string{}
+	output.Generated = map[int][]string{}
 	for i, manifest := range before.Objects[:min(len(before.Objects), len(after.Objects))] {
-		at := slices.IndexFunc(objects, func(object json.RawMessage) bool { return bytes.Equal(object, manifest) })
+		at := slices.IndexFunc(output.Objects, func(object json.RawMessage) bool { return bytes.Equal(object, manifest) })
 		if at >= 0 && !bytes.Equal(manifest, after.Objects[i]) {
-			if generated[at], err = differingFields(manifest, after.Objects[i]); err != nil {
-				return nil, err
+			if output.Generated[at], err = differingFields(manifest, after.Objects[i]); err != nil {
+				return err
 			}
 		}
 	}
-	return generated, nil
+	for i, hook := range before.Hooks[:min(len(before.Hooks), len(after.Hooks))] {
+		at := slices.IndexFunc(output.Hooks, func(other Hook) bool { return bytes.Equal(other.Object, hook.Object) })
+		if at >= 0 && !bytes.Equal(hook.Object, after.Hooks[i].Object) {
+			if output.Hooks[at].Generated, err = differingFields(hook.Object, after.Hooks[i].Object); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // differences parses only the files in which two runs differ.

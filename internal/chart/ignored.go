@@ -63,13 +63,6 @@ func FindIgnored(ctx context.Context, from, to Version, options Options) (found 
 	return found, nil
 }
 
-func decodeValues(values []byte, into *map[string]any) error {
-	if len(values) > 0 && json.Unmarshal(values, into) != nil {
-		return &Error{"the values must be a mapping"}
-	}
-	return nil
-}
-
 // commonLeaves returns the paths of the values in after that before has too. A list is one value.
 func commonLeaves(before, after map[string]any, at []string) (paths [][]string) {
 	for _, key := range slices.Sorted(maps.Keys(after)) {

@@ -145,7 +145,7 @@ func readHooks(found []*helmrelease.Hook) (hooks []Hook, _ error) {
 			return nil, err
 		}
 		for _, object := range objects {
-			hooks = append(hooks, Hook{rule, object.json})
+			hooks = append(hooks, Hook{HookRule: rule, Object: object.json})
 		}
 	}
 	return hooks, nil

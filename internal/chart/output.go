@@ -27,6 +27,8 @@ type Output struct {
 type Hook struct {
 	v1.HookRule
 	Object json.RawMessage `json:"object"`
+	// Generated is as for an object.
+	Generated []string `json:"generated,omitempty"`
 }
 
 type storedOutput struct {

@@ -254,3 +254,11 @@ func TestLimits(t *testing.T) {
 		})
 	}
 }
+
+func TestALargeWholeNumberIsPrintedAsWritten(t *testing.T) {
+	archive := packed(t, files{"templates/m.yaml": configMap("m", `"{{ .Values.tag }} {{ kindOf .Values.few }} {{ .Values.part }}"`)})
+	output, err := Render(t.Context(), archive, withValues(`{"tag":20260101,"few":3,"part":0.5}`))
+	if got := summary(t, output.Objects...); err != nil || !strings.Contains(got, "20260101 float64 0.5") {
+		t.Errorf("got %s, %v", got, err)
+	}
+}

@@ -77,7 +77,7 @@ func (t *templates) output() (Output, error) {
 		return Output{}, err
 	}
 	output.Warnings = append(warnings, output.Warnings...)
-	if output.Generated, err = t.generatedFields(result, output.Objects); err != nil {
+	if err := t.markGenerated(result, &output); err != nil {
 		output.Warnings = append(output.Warnings, "the chart generates values anew at each render, and diff cannot "+
 			"mark which, since a second render has failed")
 	}

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
+	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/revisor-k8s/revisor/internal/bundle/document"
 )
@@ -50,6 +51,36 @@ func parseValues(data []byte) (map[string]any, *document.Problem) {
 		return nil, &document.Problem{Message: err.Error()}
 	}
 	return values, nil
+}
+
+// decodeValues reads the values for the templates.
+func decodeValues(values []byte, into *map[string]any) error {
+	if len(values) > 0 && kjson.Unmarshal(values, into) != nil {
+		return &Error{"the values must be a mapping"}
+	}
+	asTemplateNumbers(*into)
+	return nil
+}
+
+// asTemplateNumbers makes floats of integers, as Helm does for a file. It spares those that a template would then
+// print with an exponent, such as a date or an account's number, and which Helm's --set spares too.
+func asTemplateNumbers(value any) any {
+	const firstExponent = 1_000_000
+	switch typed := value.(type) {
+	case map[string]any:
+		for key, member := range typed {
+			typed[key] = asTemplateNumbers(member)
+		}
+	case []any:
+		for i, item := range typed {
+			typed[i] = asTemplateNumbers(item)
+		}
+	case int64:
+		if -firstExponent < typed && typed < firstExponent {
+			return float64(typed)
+		}
+	}
+	return value
 }
 
 // MergeValues puts one set of values over another, as Helm does: maps are merged, and all else is replaced.

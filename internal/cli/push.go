@@ -64,7 +64,7 @@ func (f *pushFlags) push(cmd *cobra.Command, source, ref string) (string, error)
 		return "", errors.New("push reads no URL; download the file first, or pipe it in and give - as the file")
 	case source != "-" && err != nil:
 		return "", fmt.Errorf("%w; give a file or a folder, and then the image", err)
-	case chart.IsFolder(source):
+	case chart.IsFolder(source), strings.HasSuffix(source, ".tgz"):
 		return "", fmt.Errorf("%s is a chart; push it with helm package and helm push", source)
 	case isFolder && f.name == "" && !cmd.Flags().Changed("version"):
 		return pushFolder(cmd, f.registry.client(), source, ref, !f.skipValidation)

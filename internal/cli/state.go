@@ -75,7 +75,7 @@ func stateOf(extension *v1.ClusterExtension) string {
 		states = []string{v1.TypeStalled} // The rollout is over, and the operator has broken since.
 	case reason == v1.ReasonSucceeded && awaitsVerdict(extension):
 		states = []string{v1.ReasonVerifying}
-	case stalled && reason == v1.ReasonRollingOut:
+	case stalled && (reason == v1.ReasonRollingOut || hasFailedHook(extension)):
 		states = append(states, v1.TypeStalled)
 	}
 	if extension.Spec.Rollout.Paused && reason != v1.ReasonPaused {

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -47,7 +48,7 @@ func (r *Report) DropGenerated() {
 }
 
 // Regenerated returns the objects, each with its fields, in which a generated value takes the place of one in use.
-func (r Report) Regenerated() (objects []string) {
+func (r Report) Regenerated(unwritten []v1.ObjectIdentity) (objects []string) {
 	for _, object := range r.Objects {
 		var paths []string
 		if object.Hidden && object.Action == Changed {
@@ -58,7 +59,7 @@ func (r Report) Regenerated() (objects []string) {
 				paths = append(paths, field.Path)
 			}
 		}
-		if len(paths) > 0 {
+		if len(paths) > 0 && !slices.Contains(unwritten, object.Identity()) {
 			objects = append(objects, object.Identity().String()+" ("+strings.Join(paths, ", ")+")")
 		}
 	}

@@ -26,11 +26,11 @@ func TestGenerated(t *testing.T) {
 			t.Errorf("%s has the marks %q; want %q", report.Objects[i].Name, got, want)
 		}
 	}
-	if got, want := report.Regenerated(), []string{"Secret a (data.key)", "Secret d (data.key)"}; !slices.Equal(got, want) {
+	if got, want := report.Regenerated(nil), []string{"Secret a (data.key)", "Secret d (data.key)"}; !slices.Equal(got, want) {
 		t.Errorf("got %q; want %q", got, want)
 	}
 	report.DropGenerated()
-	if first := report.Objects[0]; report.Unchanged != 1 || first.Name != "b" || len(first.Fields) != 1 || report.Regenerated() != nil {
+	if first := report.Objects[0]; report.Unchanged != 1 || first.Name != "b" || len(first.Fields) != 1 || report.Regenerated(nil) != nil {
 		t.Errorf("got %+v", report)
 	}
 }

@@ -240,6 +240,8 @@ func failure(facts Facts, goal revision.Content) *Hold {
 	cure := fmt.Sprintf("run `revisor retry %s` to try it again", facts.Extension.Name)
 	if failed.ConfigHash != "" {
 		what, cure = "the new config for "+what, "edit the config, or "+cure
+	} else if facts.configWaits() {
+		cure = "an edit of the config is not enough, so also " + cure
 	}
 	if next := facts.Successor; next.Image != "" && len(next.Missing) > 0 {
 		cure += fmt.Sprintf("; its successor %s needs %s", next.Version, strings.Join(next.Missing, ", "))

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strconv"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
@@ -89,8 +90,8 @@ func (r renderer) Expand(ctx context.Context, content []byte, config applier.Con
 		ReleaseName: cmp.Or(wanted.Name, r.extension.Name), Namespace: r.extension.Spec.Namespace, Values: wanted.Values,
 		Upgrade: knownBy(r.extension, r.history).installed != nil, Revision: 1,
 	}
-	if newest := r.history.Newest(); newest != nil && options.Upgrade {
-		options.Revision += int(newest.Spec.Revision)
+	if options.Upgrade {
+		options.Revision = r.nextReleaseRevision()
 	}
 	if options.Secrets, err = sourcedTexts(config); err != nil {
 		return nil, err
@@ -103,6 +104,16 @@ func (r renderer) Expand(ctx context.Context, content []byte, config applier.Con
 		return nil, err
 	}
 	return output.Encode()
+}
+
+// nextReleaseRevision never repeats a number, since a chart may name a Job by it.
+func (r renderer) nextReleaseRevision() int {
+	latest := r.extension.Status.LatestRevision
+	if newest := r.history.Newest(); newest != nil {
+		latest = max(latest, newest.Spec.Revision)
+	}
+	underHelm, _ := strconv.Atoi(r.extension.Annotations[v1.HelmRevisionAnnotation]) // Without one it never moved.
+	return max(underHelm, 1) + int(latest)
 }
 
 // renderStored takes the output that Expand gave, which is nil for an OLM bundle.

@@ -1,11 +1,13 @@
 package preview
 
 import (
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier/rollout"
 	"github.com/revisor-k8s/revisor/internal/chart"
 	"github.com/revisor-k8s/revisor/internal/extension"
 	"github.com/revisor-k8s/revisor/revision"
@@ -26,6 +28,7 @@ func (e Env) ignoredOrWarn(result *Result) extension.IgnoredFinder {
 }
 
 // markGenerated tells which fields a chart generates anew at each render. from may be nil.
+// It comes after the hooks are planned.
 func (r *Result) markGenerated(from, to *v1.ClusterExtensionRevision) {
 	r.MarkGenerated(revision.GeneratedOf(to))
 	isDraft := to.UID == ""
@@ -35,7 +38,7 @@ func (r *Result) markGenerated(from, to *v1.ClusterExtensionRevision) {
 		r.DropGenerated()
 		r.Changed = len(r.Objects) > 0
 	}
-	if replaced := r.Regenerated(); len(replaced) > 0 {
+	if replaced := r.Regenerated(r.idleHooks(to)); len(replaced) > 0 {
 		warning := "this replaces what the chart generates anew at each render: " + strings.Join(replaced, "; ") +
 			". To keep a password or a certificate, give it to the chart as a value"
 		if isDraft {
@@ -43,4 +46,16 @@ func (r *Result) markGenerated(from, to *v1.ClusterExtensionRevision) {
 		}
 		r.warn(warning)
 	}
+}
+
+// idleHooks returns the hooks that a change does not run, and whose objects therefore stay as they are.
+func (r *Result) idleHooks(to *v1.ClusterExtensionRevision) (idle []v1.ObjectIdentity) {
+	for _, hook := range to.Spec.Hooks {
+		id, _, _ := revision.Describe(hook.Manifest) // Loading has reported one that cannot be read.
+		if !slices.ContainsFunc(r.Hooks, func(due rollout.HookPlan) bool { return due.ObjectIdentity == id }) {
+			id.APIVersion = ""
+			idle = append(idle, id)
+		}
+	}
+	return idle
 }

@@ -29,6 +29,9 @@ func Diff(
 	if err != nil {
 		return Result{}, err
 	}
+	if installed := revision.BaselineOf(live, history.Installed()); !revision.IsArchived(to) {
+		result.Hooks = rollout.PlanHooks(revision.HookChange(live, to, installed), to)
+	}
 	result.markGenerated(from, to)
 	env.noteSignatures(live, history, to, &result)
 	if revision.IsArchived(to) || revision.HasSucceeded(to) {
@@ -39,8 +42,6 @@ func Diff(
 			result.Path = upgrade.Path
 		}
 		result.addHolds(HoldsOf(live)...)
-		installed := revision.BaselineOf(live, history.Installed())
-		result.Hooks = rollout.PlanHooks(revision.HookChange(live, to, installed), to)
 		if revision.IsPending(to) {
 			result.addRisks(live.Status.Risks) // The controller has seen all, and knows where the change began.
 		}

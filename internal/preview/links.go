@@ -45,6 +45,9 @@ func (l links) Extension(ctx context.Context, name string) (*v1.ClusterExtension
 	if err := l.cluster.Get(ctx, client.ObjectKey{Name: name}, live); err != nil {
 		return nil, client.IgnoreNotFound(err)
 	}
+	if live.Status.Hold(v1.GateDependsOn) != nil && len(l.planned) > 0 {
+		live.Status.Conditions = nil // The manifests may widen the range that holds it. If not, its own plan says so.
+	}
 	return live, nil
 }
 

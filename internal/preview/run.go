@@ -71,9 +71,9 @@ func Run(ctx context.Context, env Env, wanted *v1.ClusterExtension) (Result, err
 	if err != nil {
 		return Result{}, err
 	}
+	result.Hooks = rollout.PlanHooks(revision.HookChange(s.extension, next, d.facts.Baseline()), next)
 	result.markGenerated(from, next)
 	result.Changed = result.Changed || running == nil || revision.ContentOf(running) != revision.ContentOf(next)
-	result.Hooks = rollout.PlanHooks(revision.HookChange(s.extension, next, d.facts.Baseline()), next)
 	result.warn(env.Warnings...)
 	if _, err := env.Policies(); err != nil {
 		result.warn("a ClusterRolloutPolicy may hold this: " + err.Error())

@@ -36,6 +36,11 @@ func Texts(content any) (texts []string) {
 	case string:
 		for line := range strings.Lines(content) {
 			texts = append(texts, spellings(line)...)
+			for _, part := range strings.FieldsFunc(line, isSyntax) {
+				if part = strings.TrimSpace(part); len(part) > shortestPart {
+					texts = append(texts, part)
+				}
+			}
 		}
 		if content != "" {
 			texts = append(texts, base64.StdEncoding.EncodeToString([]byte(content)))
@@ -44,6 +49,9 @@ func Texts(content any) (texts []string) {
 	slices.Sort(texts)
 	return slices.Compact(texts)
 }
+
+// isSyntax reports whether YAML or a template may cut a text at a character, or change it there.
+func isSyntax(r rune) bool { return strings.ContainsRune(`\#"'{}`, r) }
 
 // Marks returns the value of MarksAnnotation for an object in which some texts are secret, or "" if it has none of them.
 func Marks(object map[string]any, texts []string) string {

@@ -14,6 +14,8 @@ func TestAValueIsSecretByWhereItCameFrom(t *testing.T) {
 		"in base64":            {`{db: hunter2}`, `spec: {blob: aHVudGVyMg==, mode: safe}`, "aHVudGVyMg", "safe"},
 		"an indented file":     {`{file: "first one\nsecond one"}`, `data: {a: "x: |\n  first one\n  second one", b: plain}`, "second", "plain"},
 		"quoted anew":          {`{db: 'hun"ter2'}`, `data: {a: 'db = "hun\"ter2"', b: plain}`, "ter2", "plain"},
+		"cut at a comment":     {`{db: 'hunter2 #x'}`, `data: {a: hunter2, b: plain}`, "hunter2", "plain"},
+		"with an escape":       {`{db: 'hunter2\tz'}`, `data: {a: "hunter2\tz", b: plain}`, "hunter2", "plain"},
 		"a number as text":     {`{pin: 20261231}`, `data: {a: "20261231", b: "2.0261231e+07", c: plain}`, "261231", "plain"},
 		"a short one":          {`{mode: "on"}`, `data: {a: "on", b: monday}`, `"on"`, "monday"},
 		"no name and no image": {`{a: widgets}`, `spec: {containers: [{image: example.com/widgets, args: [widgets-x]}]}`, "widgets-x", "example.com/widgets"},

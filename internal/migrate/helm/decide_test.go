@@ -250,3 +250,14 @@ func TestARecordOpensWhole(t *testing.T) {
 		t.Error("a later format was read")
 	}
 }
+
+func TestADifferenceThatNoPostRendererMadeIsExcused(t *testing.T) {
+	for name, test := range map[string]struct{ fresh, released, live, want string }{
+		"a value that is looked up": {"{p: new}", "{p: old}", "{p: new}", "map[p:old]"},
+		"a post-renderer's":         {"{p: plain}", "{p: mine}", "{p: mine}", "map[p:plain]"},
+		"a number from a file":      {"{l: [--max=10485760]}", "{l: [--max=1.048576e+07]}", "{}", "map[l:[--max=1.048576e+07]]"},
+	} {
+		got := excused(parse[values](t, test.fresh), parse[values](t, test.released), parse[values](t, test.live))
+		expect(t, name, fmt.Sprint(got), test.want)
+	}
+}

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 
 	"helm.sh/helm/v4/pkg/chart/common"
@@ -118,7 +119,9 @@ func (d *draft) readRelease(context.Context) (err error) {
 	d.plan.Record.Extension = &v1.ClusterExtension{
 		TypeMeta: metav1.TypeMeta{APIVersion: v1.GroupVersion.String(), Kind: v1.ClusterExtensionKind},
 		ObjectMeta: metav1.ObjectMeta{
-			Name: d.request.Name, Annotations: map[string]string{movedFromAnnotation: key.String()},
+			Name: d.request.Name, Annotations: map[string]string{
+				movedFromAnnotation: key.String(), v1.HelmRevisionAnnotation: strconv.Itoa(newest.number()),
+			},
 		},
 		Spec: v1.ClusterExtensionSpec{
 			Namespace: cmp.Or(d.release.Namespace, key.Namespace),

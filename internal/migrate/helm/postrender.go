@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"regexp"
 	"slices"
+	"strconv"
 	"time"
 
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
@@ -136,7 +138,9 @@ func (d *draft) carryPostRendering(ctx context.Context) error {
 		return obstacle(codeRenderDiffers, `mend that with "helm upgrade" first`,
 			"its templates do not run today, so a post-renderer's changes cannot be found and kept: %v", err)
 	}
-	found := comparePostRendering(released, fresh, renderingOf(second))
+	again := renderingOf(second)
+	d.excuse(released, fresh, again)
+	found := comparePostRendering(released, fresh, again)
 	found.added = slices.DeleteFunc(found.added, func(id v1.ObjectIdentity) bool {
 		return d.live[id] != nil && guard.IsMarkedKeep(d.live[id].GetAnnotations())
 	})
@@ -157,6 +161,52 @@ func (d *draft) carryPostRendering(ctx context.Context) error {
 	return nil
 }
 
+// excuse gives fresh renders the release's value wherever no post-renderer explains that they differ.
+func (d *draft) excuse(released rendering, renders ...rendering) {
+	for _, fresh := range renders {
+		for id, content := range fresh {
+			var live values
+			if d.live[id] != nil && guard.HoldsValues(id.GroupKind()) {
+				live = d.live[id].Object
+			}
+			excused(content, released[id], live)
+		}
+	}
+}
+
+var exponent = regexp.MustCompile(`\d(\.\d+)?e\+\d\d`)
+
+// excused edits fresh in place. A template may look up a value that has been changed since the release, and Helm prints
+// a large number from a file with an exponent.
+func excused(fresh, released, live any) any {
+	switch fresh := fresh.(type) {
+	case values:
+		own, _ := released.(values)
+		stored, _ := live.(values)
+		for key := range own {
+			if value, found := fresh[key]; found {
+				fresh[key] = excused(value, own[key], stored[key])
+			}
+		}
+	case []any:
+		if own, _ := released.([]any); len(own) == len(fresh) {
+			for i := range fresh {
+				fresh[i] = excused(fresh[i], own[i], nil)
+			}
+		}
+	case string:
+		own, isText := released.(string)
+		spelledOut := exponent.ReplaceAllStringFunc(own, func(number string) string {
+			parsed, _ := strconv.ParseFloat(number, 64) // The pattern allows only numbers.
+			return strconv.FormatFloat(parsed, 'f', -1, 64)
+		})
+		if isText && (fresh == live || fresh == spelledOut) {
+			return own
+		}
+	}
+	return fresh
+}
+
 // leaveOut adds an object of a fresh render to the output, since a patch must match one, and has a patch delete it.
 func (d *draft) leaveOut(fresh chart.Output, id v1.ObjectIdentity) {
 	is := func(manifest *object) bool { return move.IdentityOf(manifest) == id }
@@ -171,8 +221,10 @@ func (d *draft) leaveOut(fresh chart.Output, id v1.ObjectIdentity) {
 
 func (d *draft) carryChange(id v1.ObjectIdentity, fresh, released values) error {
 	var fields []string
+	var showsValue bool
 	for _, change := range diff.Fields(&object{Object: fresh}, &object{Object: released}) {
 		fields = append(fields, change.Path)
+		showsValue = showsValue || secret.Marks(values{"to": change.To}, d.secrets) != ""
 	}
 	patch, err := edits.PatchBetween(fresh, released, id.GroupVersionKind(), "")
 	var content values
@@ -184,7 +236,7 @@ func (d *draft) carryChange(id v1.ObjectIdentity, fresh, released values) error 
 	}
 	spec, _ := content["spec"].(values)
 	content["kind"] = id.Kind
-	if secret.In(content) || id.GroupKind() == kube.CRD && spec["versions"] != nil {
+	if showsValue || secret.In(content) || id.GroupKind() == kube.CRD && spec["versions"] != nil {
 		d.block(obstacle(codeRenderDiffers, `set that by a value, or do without it, with "helm upgrade"`,
 			"%s differs from what its templates give in %s, which no patch may hold, "+
 				"so the next upgrade or change of values would undo that", id, move.FirstOf(fields, shownFields, ", ")))
