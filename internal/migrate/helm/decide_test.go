@@ -254,6 +254,7 @@ func TestARecordOpensWhole(t *testing.T) {
 func TestADifferenceThatNoPostRendererMadeIsExcused(t *testing.T) {
 	for name, test := range map[string]struct{ fresh, released, live, want string }{
 		"a value that is looked up": {"{p: new}", "{p: old}", "{p: new}", "map[p:old]"},
+		"a checksum":                {"{s: " + strings.Repeat("a", 64) + "}", "{s: " + strings.Repeat("b", 64) + "}", "{}", "map[s:" + strings.Repeat("b", 64) + "]"},
 		"a post-renderer's":         {"{p: plain}", "{p: mine}", "{p: mine}", "map[p:plain]"},
 		"a number from a file":      {"{l: [--max=10485760]}", "{l: [--max=1.048576e+07]}", "{}", "map[l:[--max=1.048576e+07]]"},
 	} {

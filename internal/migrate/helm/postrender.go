@@ -174,10 +174,13 @@ func (d *draft) excuse(released rendering, renders ...rendering) {
 	}
 }
 
-var exponent = regexp.MustCompile(`\d(\.\d+)?e\+\d\d`)
+var (
+	exponent = regexp.MustCompile(`\d(\.\d+)?e\+\d\d`)
+	checksum = regexp.MustCompile(`^[0-9a-f]{40,}$`)
+)
 
 // excused edits fresh in place. A template may look up a value that has been changed since the release, and Helm prints
-// a large number from a file with an exponent.
+// a large number from a file with an exponent. A checksum follows what is looked up, and a patch would freeze it.
 func excused(fresh, released, live any) any {
 	switch fresh := fresh.(type) {
 	case values:
@@ -200,7 +203,7 @@ func excused(fresh, released, live any) any {
 			parsed, _ := strconv.ParseFloat(number, 64) // The pattern allows only numbers.
 			return strconv.FormatFloat(parsed, 'f', -1, 64)
 		})
-		if isText && (fresh == live || fresh == spelledOut) {
+		if isText && (fresh == live || fresh == spelledOut || checksum.MatchString(fresh) && checksum.MatchString(own)) {
 			return own
 		}
 	}
