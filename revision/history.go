@@ -137,6 +137,9 @@ func (h History) WayBack() *v1.ClusterExtensionRevision {
 			rev.Spec.Key.BundleDigest != current.BundleDigest && ContentOf(rev) != origin
 		return order > 0 || left || ContentOf(rev) == current
 	})
+	if proven := back.Except(h.LacksVerdict); len(proven) > 0 {
+		back = proven
+	}
 	return cmp.Or(back.With(origin), back.Newest())
 }
 

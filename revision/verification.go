@@ -37,6 +37,16 @@ func (h History) FailureOf(rev *v1.ClusterExtensionRevision) *v1.ClusterExtensio
 	})
 }
 
+// LacksVerdict reports whether another change cut short the watch over a revision's new bundle or config.
+func (h History) LacksVerdict(rev *v1.ClusterExtensionRevision) bool {
+	wentOn := func(later *v1.ClusterExtensionRevision) bool {
+		return later.Spec.Revision > rev.Spec.Revision && ContentOf(later) == ContentOf(rev) &&
+			VerificationOf(later).Awaited && (!IsArchived(later) || !IsWatched(later))
+	}
+	watch := VerificationOf(rev)
+	return IsWatched(rev) && IsArchived(rev) && watch.Awaited && watch.Before != "" && h.Last(wentOn) == nil
+}
+
 // Worked returns the revisions that have succeeded, and have not failed their verification.
 func (h History) Worked() History {
 	return h.Only(func(rev *v1.ClusterExtensionRevision) bool { return HasSucceeded(rev) && h.FailureOf(rev) == nil })

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
@@ -17,6 +18,7 @@ import (
 	"github.com/revisor-k8s/revisor/internal/access"
 	"github.com/revisor-k8s/revisor/internal/diff"
 	"github.com/revisor-k8s/revisor/internal/extension"
+	"github.com/revisor-k8s/revisor/internal/kube/condition"
 	"github.com/revisor-k8s/revisor/internal/preview"
 	"github.com/revisor-k8s/revisor/internal/terminal"
 	"github.com/revisor-k8s/revisor/revision"
@@ -154,6 +156,11 @@ func (o *approveOptions) approvePaced(cmd *cobra.Command, c *cluster, state exte
 		return err
 	}
 	record.ApprovedVersion = approved
+	if old := rollout.ApprovalRecord; old != nil && old.ApprovedVersion == approved {
+		// The spec has room for one record.
+		record.Reason = condition.Clip(strings.TrimPrefix(
+			record.Reason+"; before that, "+describeApproval(old.ApprovalRecord, ""), "; "), v1.MaxApprovalReason)
+	}
 	if _, err := c.Edit(cmd.Context(), state.extension, func(spec *v1.ClusterExtensionSpec) {
 		spec.Rollout.ApprovedVersion = approved
 		spec.Rollout.ApprovalRecord = &v1.VersionApproval{ApprovalRecord: record, ExtensionUID: string(state.extension.UID)}

@@ -154,6 +154,8 @@ func timeline(states []extensionState, since time.Time) (entries []historyEntry)
 			rollout := rolloutOf(r)
 			if failed := state.revisions.FailureOf(r); failed != nil && failed != r {
 				rollout.Outcome, rollout.Failure = v1.ReasonFailed, rolloutOf(failed).Failure
+			} else if state.revisions.LacksVerdict(r) {
+				rollout.Outcome = v1.ReasonNotVerified
 			}
 			if !rollout.Time.Time.Before(since) {
 				entries = append(entries, historyEntry{r, rollout})
@@ -184,7 +186,7 @@ func rolloutOf(r *v1.ClusterExtensionRevision) rolloutReport {
 	case v1.ReasonChecksFailed:
 		report.Outcome, report.Failure = v1.ReasonFailed, decisive.Message
 	}
-	if !decisive.LastTransitionTime.IsZero() {
+	if decisive.LastTransitionTime.After(report.Time.Time) { // A proxy change inherits an earlier failure.
 		report.Time = decisive.LastTransitionTime
 	}
 	return report

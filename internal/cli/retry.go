@@ -42,7 +42,8 @@ What runs and has failed its verification is watched again, and judged by what w
 		// An annotation changes no generation, so only the end of the hold shows that the controller has seen it.
 		err = wait.watch(cmd.Context(), c, state.extension, func(now extensionState) (bool, error) {
 			return now.extension == nil || now.extension.Status.LatestRevision > state.extension.Status.LatestRevision ||
-				now.extension.Status.Hold(v1.GateFailure) == nil && retried.Revision == 0, nil
+				now.extension.Status.Hold(v1.GateFailure) == nil &&
+					(retried.Revision == 0 || now.extension.Status.Hold(v1.GateFreeze) != nil && retried.RolledBack), nil
 		})
 		if err != nil {
 			return err

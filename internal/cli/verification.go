@@ -29,7 +29,8 @@ func setVerifyPeriod(rollout *v1.RolloutConfig, period string) error {
 // awaitsVerdict reports whether a command that has seen a rollout end must go on waiting.
 func awaitsVerdict(extension *v1.ClusterExtension) bool {
 	reason := condition.Of(extension.Status.Conditions, v1.TypeVerified).Reason
-	return reason == v1.ReasonVerifying || reason == v1.ReasonRetrying
+	isResuming := reason == v1.ReasonPaused && !extension.Spec.Rollout.Paused
+	return reason == v1.ReasonVerifying || reason == v1.ReasonRetrying || isResuming
 }
 
 // isInWatch reports whether a verdict that is awaited is not due yet.

@@ -12,6 +12,7 @@ import (
 	"github.com/revisor-k8s/revisor/fingerprint"
 	"github.com/revisor-k8s/revisor/internal/catalog"
 	"github.com/revisor-k8s/revisor/internal/extension"
+	"github.com/revisor-k8s/revisor/internal/kube/condition"
 	"github.com/revisor-k8s/revisor/internal/registry"
 	"github.com/revisor-k8s/revisor/internal/render"
 	"github.com/revisor-k8s/revisor/revision"
@@ -41,6 +42,8 @@ func (m *Manifest) pin(ctx context.Context, from Sources, live *v1.ClusterExtens
 	}
 	if revision.IsWatched(installed) && revision.VerificationOf(installed).Awaited {
 		m.note("has %s, whose verification has no verdict yet", revision.Version(installed))
+	} else if condition.Of(live.Status.Conditions, v1.TypeVerified).Reason == v1.ReasonNotVerified {
+		m.note("has %s, under which no custom resource has been verified", stamp.Version)
 	}
 	// What runs names a chart only by its reference, from which no source can be made.
 	if chart := m.Spec.Source.Chart; stamp.IsManifests() && m.Spec.Source.Image == nil && stamp.Catalog == "" &&

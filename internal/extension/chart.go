@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -194,7 +195,7 @@ func (g *gatherer) warnOnce(warning string) {
 func (c chartChooser) route(releases []catalog.Release) (bundles []revision.Bundle, _ error) {
 	if c.named != nil {
 		end := *c.versionOf(c.named)
-		c.query.Range, releases = catalog.RangeOf(end), append([]catalog.Release{{Version: end}}, releases...)
+		c.query.Range, releases = catalog.RangeOf(end), append([]catalog.Release{{Version: end}}, c.preferPinned(releases)...)
 	}
 	route, err := c.query.Route(releases)
 	if err != nil {
@@ -215,6 +216,21 @@ func (c chartChooser) route(releases []catalog.Release) (bundles []revision.Bund
 	return bundles, nil
 }
 
+// preferPinned leaves out the other patches of each minor version for which hopDigests names one that may run.
+func (c chartChooser) preferPinned(releases []catalog.Release) []catalog.Release {
+	isPinned := func(release catalog.Release) bool {
+		names := func(text string) bool { return strings.TrimPrefix(text, "v") == release.Version.String() }
+		return slices.ContainsFunc(c.source.HopDigests, func(hop v1.HopDigest) bool { return names(hop.Version) }) &&
+			!slices.ContainsFunc(slices.Concat(c.source.SkipVersions, c.query.Failed), names)
+	}
+	pinned := slices.DeleteFunc(slices.Clone(releases), func(release catalog.Release) bool { return !isPinned(release) })
+	return slices.DeleteFunc(slices.Clone(releases), func(release catalog.Release) bool {
+		return !isPinned(release) && slices.ContainsFunc(pinned, func(other catalog.Release) bool {
+			return other.Version.Major == release.Version.Major && other.Version.Minor == release.Version.Minor
+		})
+	})
+}
+
 // observe tells the policies which versions the extension has seen, so that a later wave cannot go by having polled first.
 func (c chartChooser) observe(digest string) {
 	if len(c.Facts.Policies) > 0 {
@@ -230,17 +246,19 @@ func digestOfVersions(releases []catalog.Release) string {
 	return shortDigest(versions)
 }
 
-// followEarlierWave gives an upgrade that nobody asked for the content that another extension of its policies runs as
+// followEarlierWave gives an upgrade that nobody asked for the content that a lower wave of its policies runs as
 // that version. Otherwise a version that is published again would reach a later wave untried.
 func (c chartChooser) followEarlierWave(ctx context.Context, next *revision.Bundle) error {
 	if next.Image != "" || len(c.Facts.Policies) == 0 || c.Installed == nil || c.hasOpenEdit() {
 		return nil
 	}
 	others, err := c.Extensions(ctx)
+	ownWave, _ := policy.WaveOf(c.Extension) // Status tells of a bad label.
 	for i := range others {
 		theirs := InstalledOf(&others[i])
 		sharesPolicy := slices.ContainsFunc(c.Facts.Policies, func(p policy.Policy) bool { return p.Selects(&others[i]) })
-		if sharesPolicy && theirs != nil && theirs.Reference == next.Reference && theirs.Image != "" {
+		wave, _ := policy.WaveOf(&others[i])
+		if sharesPolicy && wave < ownWave && theirs != nil && theirs.Reference == next.Reference && theirs.Image != "" {
 			next.Image = c.chart.Image(next.Version, theirs.Digest())
 		}
 	}

@@ -16,8 +16,8 @@ import (
 // A source's digest names the only content at which an extension may come to rest. It is looked for before the first
 // hop, since a way that cannot end there would leave the operator at a version that nobody chose.
 
-// errOtherDigest marks a source whose version and digest do not go together.
-var errOtherDigest = errors.New("the digest does not match")
+// ErrOtherDigest marks a source whose version and digest do not go together.
+var ErrOtherDigest = errors.New("the digest does not match")
 
 // digestIn returns the digest that a catalog or chart source asks for, or "".
 func digestIn(source v1.SourceConfig) string {
@@ -51,7 +51,7 @@ func withDigest(bundles []revision.Bundle, digest string) *revision.Bundle {
 
 func outsideRange(field, version string, wanted catalog.Range) error {
 	return fmt.Errorf("%w: %s.digest is that of version %s, but %[2]s.version is %[4]q; correct one of them",
-		errOtherDigest, field, version, wanted)
+		ErrOtherDigest, field, version, wanted)
 }
 
 // findDigest returns the chart that has the spec's digest. A registry serves it wherever its tag has moved.
@@ -89,7 +89,7 @@ func (c chartChooser) versionOfDigest(ctx context.Context) (string, error) {
 		at := slices.IndexFunc(releases, func(r catalog.Release) bool { return r.Digest == c.source.Digest })
 		if at < 0 {
 			return "", cmp.Or(err, fmt.Errorf("%w: the index gives it for no version of %s; it may have been published "+
-				"again with other content; set spec.source.chart.version to the one that is meant", errOtherDigest, c.chart))
+				"again with other content; set spec.source.chart.version to the one that is meant", ErrOtherDigest, c.chart))
 		}
 		version = releases[at].Version
 	}
@@ -130,7 +130,7 @@ func (g *gatherer) chooseByDigest(ctx context.Context, filter *v1.CatalogFilter)
 	known := g.known
 	known.digested = withDigest(g.bundles(), filter.Digest)
 	chosen, err := g.chooseAndCompare(ctx, filter, known)
-	if !errors.Is(err, errOtherDigest) || known.digested != nil || chosen.Last.Reference == "" {
+	if !errors.Is(err, ErrOtherDigest) || known.digested != nil || chosen.Last.Reference == "" {
 		return chosen, err
 	}
 	wanted, _ := catalog.ParseRange(filter.Version) // The choice has gone by it.
@@ -162,7 +162,7 @@ func (g *gatherer) chooseAndCompare(ctx context.Context, filter *v1.CatalogFilte
 	}
 	if last.Digest() != filter.Digest {
 		return chosen, fmt.Errorf("%w: spec.source.catalog.digest is %s, but %s %s is the image %s; if it has been "+
-			"published again and you trust that, set the new digest", errOtherDigest, filter.Digest, last.Package,
+			"published again and you trust that, set the new digest", ErrOtherDigest, filter.Digest, last.Package,
 			last.Version, last.Image)
 	}
 	if chosen.Last = last; len(chosen.Path) < 2 {

@@ -35,6 +35,8 @@ type Failure struct {
 	Revision int64 `json:"revision,omitempty"`
 	// Blameless is true if that brought no new bundle or config. The failure is then kept only while those run.
 	Blameless bool `json:"blameless,omitempty"`
+	// Abandoned is true if somebody rolled it back before its verdict, while it did harm.
+	Abandoned bool `json:"abandoned,omitempty"`
 	// Elsewhere names the extension under the same policy on which it failed, if that was not this one.
 	Elsewhere string `json:"-"`
 }
@@ -144,7 +146,7 @@ func (f Facts) lastGood() *v1.ClusterExtensionRevision {
 func (f Facts) knownFailures() []Failure {
 	failures := slices.Clip(f.Failures)
 	for _, p := range f.Policies {
-		if len(p.Status.FailedBundles) == 0 || !f.isSettled() || f.hasOpenEdit() {
+		if len(p.Status.FailedBundles) == 0 || !f.isSettled() {
 			continue
 		}
 		haltedBy := p.Status.Change(v1.ChangeUpgrade).HaltedBy
@@ -154,7 +156,7 @@ func (f Facts) knownFailures() []Failure {
 		}
 		for _, other := range p.Status.FailedBundles {
 			own := slices.ContainsFunc(failures, func(known Failure) bool { return known.Digest == other.Digest })
-			if !own && other.Extension != f.Extension.Name && !f.hasBegun(other.Digest) {
+			if !own && other.Extension != f.Extension.Name && !f.hasBegun(other.Digest) && !f.asksFor(other.Version) {
 				failures = append(failures, Failure{
 					Digest: other.Digest, Package: other.Package, Version: other.Version, Elsewhere: other.Extension,
 				})
@@ -167,7 +169,7 @@ func (f Facts) knownFailures() []Failure {
 // hasFailedElsewhere reports whether a bundle has failed on another extension under the same policies. Unlike
 // knownFailures it does not depend on a halt, under which a successor would be offered and withdrawn for ever.
 func (f Facts) hasFailedElsewhere(bundle revision.Bundle) bool {
-	return !f.hasOpenEdit() && slices.ContainsFunc(f.Policies, func(p policy.Policy) bool {
+	return !f.asksFor(bundle.Version) && slices.ContainsFunc(f.Policies, func(p policy.Policy) bool {
 		return slices.ContainsFunc(p.Status.FailedBundles, func(other v1.FailedBundle) bool {
 			return other.Extension != f.Extension.Name && other.Package == bundle.Package && other.Version == bundle.Version
 		})

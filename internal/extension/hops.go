@@ -31,7 +31,7 @@ func (g *gatherer) checkHops(ctx context.Context, chosen *resolution) error {
 		}
 		if revision.DigestOf(image) != wanted[at].Digest {
 			return fmt.Errorf("%w: the upgrade leads through %s, for which hopDigests has %s, but that is now %s; if you "+
-				"trust that, set the new digest, or else add the version to skipVersions", errOtherDigest, hop.Version,
+				"trust that, set the new digest, or else add the version to skipVersions", ErrOtherDigest, hop.Version,
 				wanted[at].Digest, image)
 		}
 		if i == 0 {

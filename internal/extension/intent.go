@@ -62,6 +62,12 @@ func (f Facts) hasOpenEdit() bool {
 	return f.wasEdited() || f.ExcludesRunning || isOnTheWay
 }
 
+// asksFor reports whether an open edit may lead to a version. One that is under way asks for nothing past its end.
+func (f Facts) asksFor(version string) bool {
+	end := f.annotations(f.History.Running()).Destination
+	return f.wasEdited() || f.ExcludesRunning || f.hasOpenEdit() && f.Order.Compare(version, end) <= 0
+}
+
 // intentOf returns what to record on the revision of a target.
 func (f Facts) intentOf(target revision.Target, goal revision.Content) revision.Intent {
 	content, offer := target.Content(), Offer{}
@@ -143,7 +149,7 @@ func (f Facts) pathOf(target revision.Target, offer Offer) revision.Intent {
 		// A further hop of an edit asks for no more than that edit did.
 		isFurtherHop := intent.Asked && f.isNextHop(offer.Version)
 		if !isFurtherHop {
-			intent.Asked, intent.Destination = f.wasAsked(), offer.destination()
+			intent.Asked, intent.Destination = f.wasEdited() || f.ExcludesRunning, offer.destination()
 		}
 	}
 	if installed := f.History.Installed(); installed != nil {

@@ -54,6 +54,9 @@ func Plan(facts Facts) Decision {
 	case facts.keepsRevision(d.Goal, held):
 		d.target(revision.Target{Key: keyOf(d.Goal), Pending: true, Intent: revision.Intent{Held: true}})
 	}
+	if held != nil && held.Gate == v1.GateVerification {
+		d.addFreeze(freeze(facts, d.Goal)) // It outlasts the watch.
+	}
 	for _, content := range facts.fallbacks() {
 		if frozen := freeze(facts, content); frozen != nil {
 			d.addFreeze(frozen)

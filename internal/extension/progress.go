@@ -134,7 +134,7 @@ func problemCondition(problem error, reference string) metav1.Condition {
 	case badConfig, errors.Is(problem, verify.ErrInvalid):
 		return condition.False(v1.TypeProgressing, v1.ReasonInvalidConfiguration, problem.Error())
 	case errors.Is(problem, registry.ErrInvalidReference), errors.Is(problem, ErrRefused),
-		errors.Is(problem, applier.ErrTooLarge), errors.Is(problem, errOtherDigest):
+		errors.Is(problem, applier.ErrTooLarge), errors.Is(problem, ErrOtherDigest):
 		return condition.False(v1.TypeProgressing, v1.ReasonBlocked, problem.Error())
 	case errors.Is(problem, applier.ErrPulling):
 		return condition.True(v1.TypeProgressing, v1.ReasonRollingOut,

@@ -54,6 +54,7 @@ func (r repository) Fetch(_ context.Context, image string) (registry.Fetched, er
 // its source led to them.
 func gathered(t *testing.T, from Sources, source v1.SourceConfig, edited bool, ran ...string) Facts {
 	ext := &v1.ClusterExtension{ObjectMeta: metav1.ObjectMeta{Name: "demo"}, Spec: v1.ClusterExtensionSpec{Source: source}}
+	ext.Labels = map[string]string{v1.WaveLabel: "1"}
 	hash, _ := applier.Config{}.Hash()
 	intent := revision.Intent{Source: sourceDigest(ext)}
 	if edited {
@@ -112,6 +113,22 @@ func TestWhereAChartSourceLeads(t *testing.T) {
 		if got := wayOf(gathered(t, Sources{Images: from, Charts: from}, chartAt(test.source), true, strings.Fields(test.ran)...)); !strings.Contains(got, test.want) {
 			t.Errorf("%s: got %q, want %q", name, got, test.want)
 		}
+	}
+}
+
+func TestAPinnedPatchIsTakenThoughThereIsANewerOne(t *testing.T) {
+	var releases []catalog.Release
+	for text := range strings.FieldsSeq("1.3.0 1.2.1 1.2.0 1.1.1 1.1.0") {
+		version, _ := catalog.ParseVersion(text)
+		releases = append(releases, catalog.Release{Version: version, Reference: text})
+	}
+	source := &v1.ChartSource{HopDigests: []v1.HopDigest{{Version: "v1.2.0"}, {Version: "1.1.0"}}, SkipVersions: []string{"1.1.0"}}
+	var got []string
+	for _, release := range (chartChooser{source: source}).preferPinned(releases) {
+		got = append(got, release.Reference)
+	}
+	if want := "1.3.0 1.2.0 1.1.1 1.1.0"; strings.Join(got, " ") != want {
+		t.Errorf("got %v, want %s", got, want)
 	}
 }
 

@@ -91,7 +91,7 @@ func (f Facts) withVerdict(failures []Failure) []Failure {
 		return known.Blameless && (installed == nil || !known.covers(revision.ContentOf(installed)))
 	})
 	if !revision.FailedVerification(installed) {
-		return failures
+		return f.withAbandoned(failures)
 	}
 	content, before := revision.ContentOf(installed), revision.ParseContent(revision.VerificationOf(installed).Before)
 	latest := newFailure(content, installed, before.BundleDigest)
@@ -116,10 +116,32 @@ func (f Facts) withVerdict(failures []Failure) []Failure {
 	return failures
 }
 
+// withAbandoned adds the installed bundle to the failures if somebody rolls it back while it does harm. Otherwise
+// whoever acts before the verdict would send it on to the next wave.
+func (f Facts) withAbandoned(failures []Failure) []Failure {
+	installed, running := f.History.Installed(), f.History.Running()
+	watch := revision.VerificationOf(installed)
+	harm := verify.Harm(watch, f.Extension.Spec.Rollout.Verify)
+	if harm == "" || watch.Before == "" || indexOfFailure(failures, revision.ContentOf(installed)) >= 0 {
+		return failures
+	}
+	back := f.History.Number(f.Extension.Spec.Rollout.PinnedRevision)
+	if back == nil && f.annotations(running).Rollback {
+		back = running
+	}
+	before := revision.ParseContent(watch.Before).BundleDigest
+	if own := installed.Spec.Key.BundleDigest; back == nil || back.Spec.Key.BundleDigest == own || before == own {
+		return failures
+	}
+	abandoned := newFailure(revision.ContentOf(installed), installed, before)
+	abandoned.Cause, abandoned.Abandoned = condition.Clip("it was rolled back when "+harm, maxCause), true
+	return append(failures, abandoned)
+}
+
 // isOutlivedBy reports whether a revision of the content that had failed has shown that it works after all.
 func (f Failure) isOutlivedBy(rev *v1.ClusterExtensionRevision) bool {
 	isUnproven := revision.IsWatched(rev) || revision.FailedVerification(rev)
-	return revision.HasSucceeded(rev) && (f.Revision == 0 || !isUnproven)
+	return revision.HasSucceeded(rev) && (f.Revision == 0 && !f.Abandoned || !isUnproven)
 }
 
 // installedFailure returns the remembered failure of the installed revision's verification, or zero.

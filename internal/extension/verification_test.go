@@ -45,6 +45,12 @@ func TestWhatFollowsFromAWatch(t *testing.T) {
 		"a later wave waits":             {upgraded(verifies, "2/a", "tries-upgrade").with(open), "2/a Verifying [] RollingOut"},
 		"an edit goes":                   {upgraded(verifies, "3/a", "edited").with(open), "3/a Succeeded [] Held"},
 		"a rollback goes":                {upgraded(pins, "2/a", "").with(open), "1/a Succeeded [] "},
+		"and is remembered if it leaves harm": {
+			upgraded(pins, "2/a", "").with(open).with(func(f *Facts) {
+				f.History.Installed().Status.Verification.Regressed = 1
+				f.Failures = f.currentFailures()
+			}), "1/a Succeeded [2.0.0] ",
+		},
 		"a first install is ready": {
 			factsOf(verifies, "1/a", "1/a good").with(watching(v1.VerificationWatching, "")), "1/a Succeeded [] ",
 		},
@@ -85,6 +91,14 @@ func TestAFailedVerificationIsNoWayBackAndNoExemption(t *testing.T) {
 	}
 	if HasRun(f.Extension, f.History, "widgets@2") || !HasRun(f.Extension, f.History, "widgets@1") {
 		t.Error("only 1 is exempt from the signature policy")
+	}
+}
+
+func TestAWatchThatWasCutShortIsNoWayBack(t *testing.T) {
+	f := factsOf(automatic, "3/a", "1/a good archived", "2/a good archived", "3/a good from=2/a")
+	f.History[1].Status.Verification = &v1.Verification{State: v1.VerificationWatching, Awaited: true, Before: "1/a"}
+	if back := f.History.RollbackTarget(); revision.ContentOf(back) != content("1/a") {
+		t.Errorf("a rollback goes to %s", revision.ContentOf(back))
 	}
 }
 

@@ -38,7 +38,7 @@ func watchCondition(rev *v1.ClusterExtensionRevision) metav1.Condition {
 	result := condition.Unknown(v1.TypeVerified, v1.ReasonVerifying, fmt.Sprintf("verifying %s until %s: %s",
 		revision.Version(rev), watch.Until.UTC().Format(time.RFC3339), verify.Tally(watch)))
 	switch {
-	case watch.State == v1.VerificationPassed && watch.Noted == 0:
+	case watch.State == v1.VerificationPassed && watch.Healthy+watch.Regressed == 0:
 		result.Reason, result.Message = v1.ReasonNotVerified, revision.Version(rev)+" passed with "+verify.Tally(watch)
 	case watch.State == v1.VerificationPassed:
 		result = condition.True(v1.TypeVerified, v1.ReasonSucceeded, revision.Version(rev)+" passed: "+verify.Tally(watch))

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
@@ -27,6 +28,8 @@ type Baseline struct {
 	// Versions is the API version at which each CRD was read. A check is written for one version's fields.
 	Versions map[string]string  `json:"versions"`
 	Healthy  map[types.UID]mark `json:"healthy"`
+	// Checks has the expression by which each kind was judged, if it had one.
+	Checks map[string]string `json:"checks,omitempty"`
 }
 
 // Look is how a baseline's objects were at one time. Those that it does not count have been edited or deleted.
@@ -93,6 +96,17 @@ func (n *noter) add(ctx context.Context, object *unstructured.Unstructured) erro
 	return nil
 }
 
+// checks returns the expression of each kind that has one.
+func (n *noter) checks() map[string]string {
+	checks := map[string]string{}
+	for kind := range n.kinds {
+		if expression := n.rules.expressionFor(schema.ParseGroupKind(kind)); expression != "" {
+			checks[kind] = expression
+		}
+	}
+	return checks
+}
+
 func (n *noter) notVerified() (lines []string) {
 	for _, kind := range slices.Sorted(maps.Keys(n.kinds)) {
 		if count := n.kinds[kind]; count.unreadable > 0 {
@@ -107,11 +121,16 @@ func (l *Look) add(ctx context.Context, rules Rules, baseline Baseline, object *
 	if !noted || object.GetDeletionTimestamp() != nil {
 		return nil
 	}
+	kind := object.GroupVersionKind().GroupKind()
 	switch found, err := rules.healthOf(ctx, object); {
 	case err != nil:
 		return err
 	case found.state == healthy:
 		l.Healthy++
+	case found.state == unreadable && rules.expressionFor(kind) != baseline.Checks[kind.String()]:
+		// Only the check that could read it before can tell that it has lost a field.
+		return fmt.Errorf("%w.checks: the check for %s has changed since the rollout began, and cannot judge %s; correct it",
+			ErrInvalid, kind.Kind, objectStatus(object, found))
 	case !markOf(object, baseline.Extension).wasEditedSince(before):
 		l.Regressed++
 		if len(l.Regressions) < maxRegressions {

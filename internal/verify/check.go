@@ -30,8 +30,9 @@ const (
 type check struct {
 	kind schema.GroupKind
 	// field names the expression, and wraps ErrInvalid.
-	field   error
-	program cel.Program
+	field      error
+	program    cel.Program
+	expression string
 }
 
 // celEnv has the functions and the cost limit of a CRD's validation rules.

@@ -9,6 +9,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
@@ -197,6 +198,20 @@ func TestOnlyWhatIsHealthyIsNoted(t *testing.T) {
 	}
 	if got := fmt.Sprint(n.notVerified()); len(n.healthy) > 0 || !strings.Contains(got, "1 of 2 Widget.example.com") {
 		t.Errorf("noted %v, and not verified: %s", n.healthy, got)
+	}
+}
+
+func TestACheckThatIsEditedAndCannotReadGivesNoVerdict(t *testing.T) {
+	const typo = "self.status.phse == 'up'"
+	rules, object := RulesOf(&v1.VerifyConfig{Checks: []v1.HealthCheck{{Kind: "Widget", Healthy: typo}}}, 0), widget(t, "", "status: {}")
+	baseline := Baseline{Healthy: map[types.UID]mark{object.GetUID(): markOf(object, "")}}
+	var look Look
+	if err := look.add(t.Context(), rules, baseline, object); !errors.Is(err, ErrInvalid) || look.Regressed != 0 {
+		t.Errorf("got %+v, %v", look, err)
+	}
+	baseline.Checks = map[string]string{"Widget.example.com": typo}
+	if err := look.add(t.Context(), rules, baseline, object); err != nil || look.Regressed != 1 {
+		t.Errorf("by the same check, got %+v, %v", look, err)
 	}
 }
 

@@ -3,6 +3,7 @@
 package verify
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -61,7 +62,9 @@ func RulesOf(config *v1.VerifyConfig, deadlineMinutes int32) Rules {
 		if err != nil {
 			rules.Invalid = errors.Join(rules.Invalid, fmt.Errorf("%w: %w", field, err))
 		}
-		rules.checks = append(rules.checks, check{kind: schema.ParseGroupKind(given.Kind), field: field, program: program})
+		rules.checks = append(rules.checks, check{
+			kind: schema.ParseGroupKind(given.Kind), field: field, program: program, expression: given.Healthy,
+		})
 	}
 	return rules
 }
@@ -79,6 +82,10 @@ func (r Rules) checkFor(kind schema.GroupKind) *check {
 		}
 	}
 	return nil
+}
+
+func (r Rules) expressionFor(kind schema.GroupKind) string {
+	return cmp.Or(r.checkFor(kind), &check{}).expression
 }
 
 // Unmatched returns the kinds of the checks that are for none of these.

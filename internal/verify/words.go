@@ -29,6 +29,8 @@ func Progress(watch v1.Verification, now time.Time) string {
 	switch {
 	case !watch.PausedAt.IsZero():
 		left = "paused"
+	case now.Before(watch.Until.Time) && watch.Until.Sub(now) < time.Minute:
+		left = "under a minute left"
 	case now.Before(watch.Until.Time):
 		left = minutes(watch.Until.Sub(now)) + " left"
 	}
@@ -48,6 +50,18 @@ func Details(watch v1.Verification) (lines []string) {
 		lines = append(lines, "not verified: "+kind)
 	}
 	return lines
+}
+
+// Harm says what would fail a watch if it ended now, or is "". config may be nil.
+func Harm(watch v1.Verification, config *v1.VerifyConfig) string {
+	switch {
+	case watch.State != v1.VerificationWatching:
+	case watch.Outage != nil && watch.Outage.Down:
+		return "a workload was down"
+	case config != nil && watch.Regressed > config.MaxRegressed:
+		return regressions(watch)
+	}
+	return ""
 }
 
 func regressions(watch v1.Verification) string {

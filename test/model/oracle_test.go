@@ -222,7 +222,7 @@ func (w *world) isFree(m *member) bool {
 			return false
 		}
 	}
-	if w.releases[m.pods.release].failsLater() || m.takenBack != 0 {
+	if w.releases[m.pods.release].failsLater() || m.takenBack != 0 || m.left > m.pods.release && w.releases[m.left].failsLater() {
 		return false
 	}
 	return !rollout.Paused && !m.isPinned() && (rollout.Approval == "" || rollout.Approval == v1.ApprovalAutomatic) && !m.edited &&
