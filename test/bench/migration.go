@@ -33,16 +33,7 @@ func (b *bench) migrateStorage(ctx context.Context) error {
 	for i, modifiers := range [][]fixture.Modifier{
 		nil, {fixture.WithVersionAdded("v2"), fixture.WithStorageVersion("v2")}, {fixture.WithOnlyVersion("v2")},
 	} {
-		version := fmt.Sprintf("1.%d.0", i)
-		built, err := fixture.New("widgets", version, modifiers...)
-		if err != nil {
-			return err
-		}
-		files, err := built.Files()
-		if err != nil {
-			return err
-		}
-		next, err := b.push(ctx, "widgets", version, files)
+		next, err := b.pushWidgets(ctx, fmt.Sprintf("1.%d.0", i), modifiers...)
 		if err != nil {
 			return err
 		}
@@ -133,4 +124,16 @@ func (s *site) expectMigrated(ctx context.Context, count int) error {
 		return fmt.Errorf("%d of %d objects are whole after the migration", whole, count)
 	}
 	return err
+}
+
+func (b *bench) pushWidgets(ctx context.Context, version string, modifiers ...fixture.Modifier) (*release, error) {
+	built, err := fixture.New("widgets", version, modifiers...)
+	if err != nil {
+		return nil, err
+	}
+	files, err := built.Files()
+	if err != nil {
+		return nil, err
+	}
+	return b.push(ctx, "widgets", version, files)
 }

@@ -21,15 +21,7 @@ const verifyPeriod = "20s"
 func (b *bench) verifyUpgrade(ctx context.Context) error {
 	var releases []*release
 	for _, version := range []string{"2.0.0", "2.1.0"} {
-		built, err := fixture.New("widgets", version, fixture.WithStatus(), withoutStatusSubresource)
-		if err != nil {
-			return err
-		}
-		files, err := built.Files()
-		if err != nil {
-			return err
-		}
-		next, err := b.push(ctx, "widgets", version, files)
+		next, err := b.pushWidgets(ctx, version, fixture.WithStatus(), withoutStatusSubresource)
 		if err != nil {
 			return err
 		}

@@ -41,14 +41,7 @@ type life struct {
 // tryCharts takes every chart through its life. The proxy is the whole cluster's, so they go in groups.
 func (s *site) tryCharts(ctx context.Context, packages []pkg) error {
 	score := score{total: len(packages)}
-	var charts []*chartPackage
-	for _, p := range packages {
-		if c, err := readChart(ctx, p); err != nil {
-			score.add(p, err, 0)
-		} else {
-			charts = append(charts, c)
-		}
-	}
+	charts := readCharts(ctx, packages, &score)
 	for i, group := range inGroups(charts, max(s.workers, 1)) {
 		start, lives := time.Now(), make([]*life, len(group))
 		for j, c := range group {
@@ -65,6 +58,18 @@ func (s *site) tryCharts(ctx context.Context, packages []pkg) error {
 		}
 	}
 	return errors.Join(s.awaitClean(ctx, func(cluster.Added) bool { return true }), score.conclude(s.least))
+}
+
+// readCharts counts a chart that cannot be read as failed.
+func readCharts(ctx context.Context, packages []pkg, score *score) (charts []*chartPackage) {
+	for _, p := range packages {
+		if c, err := readChart(ctx, p); err != nil {
+			score.add(p, err, 0)
+		} else {
+			charts = append(charts, c)
+		}
+	}
+	return charts
 }
 
 func (s *site) live(ctx context.Context, lives []*life, proxy string) error {

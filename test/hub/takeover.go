@@ -37,14 +37,7 @@ type takeover struct {
 // tryTakeovers has the real Helm install each chart, every other one by client-side apply.
 func (s *site) tryTakeovers(ctx context.Context, packages []pkg) error {
 	score := score{total: len(packages)}
-	var charts []*chartPackage
-	for _, p := range packages {
-		if c, err := readChart(ctx, p); err != nil {
-			score.add(p, err, 0)
-		} else {
-			charts = append(charts, c)
-		}
-	}
+	charts := readCharts(ctx, packages, &score)
 	for _, group := range inGroups(charts, max(s.workers, 1)) {
 		var running sync.WaitGroup
 		start, takeovers := time.Now(), make([]takeover, len(group))
