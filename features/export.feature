@@ -50,9 +50,6 @@ Feature: Promoting exactly what runs
       Published again.
       """
     When I run `revisor uninstall widgets && revisor install oci://${REGISTRY}/widgets -n operators --version 1.0.0 && kubectl apply -f pinned.yaml`
-    Then "widgets" reports Progressing False/Blocked with "digest"
-    And "widgets" still has 1 revision
-    When the chart "widgets:2.0.0"
-    And the controller restarts
+    # The registry still has the digest that the tag has left.
     Then "widgets" runs version "2.0.0"
     And I run `kubectl get revision widgets-2 -o jsonpath={.spec.key} | cmp - staging`

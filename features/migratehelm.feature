@@ -136,10 +136,10 @@ Feature: Moving from Helm
   @exhaustive
   Scenario: A move and its undo go on where they were killed
     Given I run `${HELM} install widgets widgets-1.0.0 --set password=hunter2-hunter2 && ${HELM} upgrade widgets widgets-1.0.0 --wait`
-    And I note every pod
+    And I run `kubectl -n operators get pods -o name > before`
     When I repeat `${MIGRATE}`, killed after each write
     Then "widgets" runs version "1.0.0"
-    And the pods are the noted ones
+    And I run `kubectl -n operators get pods -o name | diff - before`
     When I run `revisor upgrade widgets --version 2.0.0`
     And I repeat `${MIGRATE} --undo`, killed after each write
     Then `${HELM} list` shows "widgets-2.0.0"
@@ -148,9 +148,9 @@ Feature: Moving from Helm
   @exhaustive
   Scenario: A move can be undone wherever it is killed
     Given I run `${HELM} install widgets widgets-1.0.0 --set password=hunter2-hunter2 && ${HELM} upgrade widgets widgets-1.0.0 --wait`
-    And I note every pod
+    And I run `kubectl -n operators get pods -o name > before`
     When `${MIGRATE}` can be given back to Helm wherever it is killed
-    Then the pods are the noted ones
+    Then I run `kubectl -n operators get pods -o name | diff - before`
     And I run `${HELM} upgrade widgets widgets-2.0.0`
 
   @exhaustive

@@ -156,5 +156,6 @@ Feature: A rollout is judged by what follows it
       And the operator reports "own" as broken with "no quorum"
       And I try `revisor upgrade sprockets --verify-for 1s`
       Then it fails with "1.1.0 failed its verification" and "Widget operators/own: Ready is False: no quorum"
-      And "sprockets" reports Progressing False/RolledBack with "went back to 1.0.0"
+      When the operator reports "own" as healthy
+      Then "sprockets" reports Progressing False/RolledBack with "went back to 1.0.0"
       And `kubectl -n operators get widget own -o jsonpath={.spec.color}` prints "1.0.0"

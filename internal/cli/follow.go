@@ -114,6 +114,11 @@ func judge(state extensionState, known int64, steady time.Duration) (over bool, 
 		return true, fmt.Errorf("%s\nThe change is saved, and goes ahead after \"revisor resume %s\"",
 			progressing.Message, name)
 	case v1.ReasonRollingOut:
+		// What the upgrade has broken may hold up the way back too, and the failure is certain either way.
+		verdict, running := condition.Of(conditions, v1.TypeVerified), state.revisions.Running()
+		if !patient && verdict.Status == metav1.ConditionFalse && revision.AnnotationsOf(running).IsAutoRollback() {
+			return true, fmt.Errorf("%s\n%s", verdict.Message, progressing.Message)
+		}
 		return false, nil
 	case v1.ReasonProgressDeadlineExceeded:
 		if patient && state.extension.Spec.Rollout.OnFailure == v1.FailurePolicyRollback {

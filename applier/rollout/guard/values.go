@@ -213,9 +213,9 @@ const ReleasedDigest = "released"
 // others, which would open nothing. A certificate is no such value, since it must suit the new caBundle.
 func wasKeptWhole(live *unstructured.Unstructured) bool {
 	marks := live.GetAnnotations()
+	byPolicy := IsMarkedKeep(marks) && revision.ParseStamp(marks[v1.WrittenForAnnotation]).IsManifests()
 	return live.GetKind() == kube.Secret.Kind && marks[v1.ManifestDigestAnnotation] == ReleasedDigest &&
-		(IsMarkedKeep(marks) || marks[v1.GoesWithClaimsAnnotation] != "") && valueIn(live, corev1.TLSCertKey) == "" &&
-		revision.ParseStamp(marks[v1.WrittenForAnnotation]).IsManifests()
+		(byPolicy || marks[v1.GoesWithClaimsAnnotation] != "") && valueIn(live, corev1.TLSCertKey) == ""
 }
 
 // stays reports whether a value is kept from a manifest that has next for it, where the last one had shipped.
