@@ -116,7 +116,8 @@ func judge(state extensionState, known int64, steady time.Duration) (over bool, 
 	case v1.ReasonRollingOut:
 		// What the upgrade has broken may hold up the way back too, and the failure is certain either way.
 		verdict, running := condition.Of(conditions, v1.TypeVerified), state.revisions.Running()
-		if !patient && verdict.Status == metav1.ConditionFalse && revision.AnnotationsOf(running).IsAutoRollback() {
+		goesBack := revision.AnnotationsOf(running).IsAutoRollback() && !revision.HasSucceeded(running)
+		if !patient && goesBack && verdict.Status == metav1.ConditionFalse {
 			return true, fmt.Errorf("%s\n%s", verdict.Message, progressing.Message)
 		}
 		return false, nil
