@@ -37,15 +37,16 @@ func Run(ctx context.Context, env Env, wanted *v1.ClusterExtension) (Result, err
 		return Result{}, err
 	}
 	d, err := env.decide(ctx, s.extension, s.history)
-	if errors.Is(err, extension.ErrValuesUnread) && apierrors.IsForbidden(err) {
+	switch {
+	case errors.Is(err, extension.ErrValuesUnread) && apierrors.IsForbidden(err):
 		return uncompared(s, d, err), nil
-	} else if errors.Is(err, extension.ErrOtherDigest) {
+	case errors.Is(err, extension.ErrOtherDigest):
 		running := sideOf(s.history.Running())
 		return Result{
 			Extension: wanted.Name, From: running, To: Side{Version: "the pinned digest"}, Changed: true, Uncompared: true,
 			Faults: []string{err.Error()},
 		}, nil
-	} else if err != nil {
+	case err != nil:
 		return Result{}, err
 	}
 	if d.facts.UnderHelm { // The drafts must carry Helm's marks.
