@@ -59,7 +59,7 @@ Feature: Metrics
       revisor_policy_frozen{policy="pace"} 0
       revisor_policy_halted{extension="app0s",kind="Proxy",policy="pace",wave="0"} 1
       """
-    When the rollout policy is `{freezes: [{reason: year end}]}`
+    When I run `kubectl patch clusterrolloutpolicy pace --type merge -p 'spec: {freezes: [{reason: year end}]}'`
     Then a scrape as "operators/prometheus" shows:
       """
       revisor_extension_hold{extension="app1s",gate="Freeze"} 1
