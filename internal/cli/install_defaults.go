@@ -55,9 +55,9 @@ func (o *installOptions) lookUpPackage(cmd *cobra.Command, c *cluster, filter *v
 
 // errNoCatalog has a manifest on one line, since an error's later lines are indented.
 func errNoCatalog(alternative string) error {
-	return fmt.Errorf(`the cluster has no available ClusterCatalog. Add one, such as OperatorHub.io's:
-echo '{"apiVersion": "%s", "kind": "ClusterCatalog", "metadata": {"name": "operatorhubio"}, `+
-		`"spec": {"source": {"type": "Image", "image": {"ref": "quay.io/operatorhubio/catalog:latest", "pollIntervalMinutes": 60}}}}' | `+
+	return fmt.Errorf(`the cluster has no available ClusterCatalog. Add one, with a catalog's image in place of IMAGE:
+echo '{"apiVersion": "%s", "kind": "ClusterCatalog", "metadata": {"name": "main"}, `+
+		`"spec": {"source": {"type": "Image", "image": {"ref": "IMAGE", "pollIntervalMinutes": 60}}}}' | `+
 		`kubectl apply -f -
 %s`, v1.GroupVersion, alternative)
 }

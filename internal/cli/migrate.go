@@ -87,7 +87,7 @@ Bundles, catalogs and charts are pulled from here too, with your registry creden
   revisor migrate --all --dry-run -o yaml
 
   # Take over a Helm release; then give it back
-  revisor migrate --helm cert-manager -n cert-manager --repo https://charts.jetstack.io
+  revisor migrate --helm cert-manager -n cert-manager --repo https://charts.example.com
   revisor migrate --helm cert-manager -n cert-manager --undo`,
 		Args:              arguments(0, 1, ""),
 		ValidArgsFunction: o.complete,
