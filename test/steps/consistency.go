@@ -193,6 +193,13 @@ func (c *consistency) checkObjects(digests map[revisorv1.ObjectIdentity]string, 
 	if err != nil {
 		return err
 	}
+	// An uninstall keeps all of an extension's CRDs if one is in use.
+	keepsCRDs := map[string]bool{}
+	for _, object := range objects {
+		if _, wanted := digests[revision.IdentityOf(&object)]; !wanted && c.holdsCustomResources(&object) {
+			keepsCRDs[object.GetLabels()[revisorv1.OwnerNameLabel]] = true
+		}
+	}
 	for _, object := range objects {
 		identity := revision.IdentityOf(&object)
 		want, wanted := digests[identity]
@@ -203,7 +210,7 @@ func (c *consistency) checkObjects(digests map[revisorv1.ObjectIdentity]string, 
 		case wanted && identity.Kind == "CustomResourceDefinition" && strings.Contains(warnings, identity.String()):
 		case wanted && object.GetAnnotations()[revisorv1.ManifestDigestAnnotation] != want:
 			return fmt.Errorf("%s is not as the active revision has it", identity)
-		case !wanted && !c.holdsCustomResources(&object):
+		case !wanted && (identity.Kind != "CustomResourceDefinition" || !keepsCRDs[object.GetLabels()[revisorv1.OwnerNameLabel]]):
 			return fmt.Errorf("%s is left behind", identity)
 		}
 	}
