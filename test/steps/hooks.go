@@ -96,15 +96,18 @@ func (m *mishaps) killUntil(name, version string) error {
 	if err != nil {
 		return err
 	}
-	writes := 0
+	// A restart rewrites status before it gets on, so a write that has met a kill before is given more room each time.
+	writes, kills := 0, map[faultproxy.Request]int{}
 	var last atomic.Pointer[faultproxy.Request]
 	m.proxy.Set(func(request faultproxy.Request) faultproxy.Fault {
 		if !request.Writes() {
 			return faultproxy.Fault{}
 		}
-		if writes++; writes%stride != 0 {
+		if writes++; writes < stride+kills[request] {
 			return faultproxy.Fault{}
 		}
+		writes = 0
+		kills[request]++
 		last.Store(&request)
 		victim := m.victim.Load()
 		return faultproxy.Fault{Drop: true, Lands: true, Then: func() {
