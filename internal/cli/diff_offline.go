@@ -44,7 +44,7 @@ func (f *renderFlags) offline(cmd *cobra.Command, locations ...string) (all []pr
 			return nil, fmt.Errorf("%s: %w", location, f.explain(err))
 		}
 		printWarnings(cmd, result.Warnings)
-		all = append(all, preview.Offline{Bundle: content, Manifests: withHooks(result), Generated: result.Generated})
+		all = append(all, preview.Offline{Bundle: content, Manifests: result.WithHooks(), Generated: result.Generated})
 	}
 	return all, nil
 }

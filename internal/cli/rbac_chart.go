@@ -34,5 +34,5 @@ func (f *templateFlags) renderUpgrade(
 	}
 	f.isUpgrade = true
 	result, _ := f.render(cmd, b, options) // Some charts refuse an upgrade that finds nothing. Its lookups count anyway.
-	return withHooks(result)
+	return result.WithHooks()
 }

@@ -137,7 +137,7 @@ func (f *renderFlags) run(cmd *cobra.Command, location string) error {
 		return err
 	}
 	printWarnings(cmd, result.Warnings)
-	objects := withHooks(result)
+	objects := result.WithHooks()
 	if f.images {
 		return printImages(cmd.OutOrStdout(), location, bundle.ImagesIn(objects...))
 	}

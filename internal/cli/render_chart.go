@@ -10,7 +10,6 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/bundle"
@@ -61,15 +60,6 @@ func (f *templateFlags) render(cmd *cobra.Command, b *bundle.Bundle, options ren
 		return render.Result{}, err
 	}
 	return output.Install(b, options)
-}
-
-// withHooks returns the objects, and then the hooks in their order.
-func withHooks(result render.Result) []*unstructured.Unstructured {
-	objects := result.Objects
-	for _, hook := range result.Hooks {
-		objects = append(objects, hook.Object)
-	}
-	return objects
 }
 
 func readChartFolder(dir string) (*bundle.Bundle, error) {

@@ -13,13 +13,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
 	"github.com/revisor-k8s/revisor/internal/chart"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/render"
 	"github.com/revisor-k8s/revisor/internal/secret"
 )
@@ -144,10 +144,7 @@ func markSourced(result render.Result, config applier.Config) error {
 	if len(texts) == 0 {
 		return err
 	}
-	objects := slices.Clone(result.Objects)
-	for _, hook := range result.Hooks {
-		objects = append(objects, hook.Object)
-	}
+	objects := result.WithHooks()
 	// An object's name is public, and is repeated in its labels and in every reference to it.
 	texts = slices.DeleteFunc(texts, func(text string) bool {
 		return slices.ContainsFunc(objects, func(object *unstructured.Unstructured) bool {
@@ -156,9 +153,7 @@ func markSourced(result render.Result, config applier.Config) error {
 	})
 	for _, object := range objects {
 		if marks := secret.Marks(object.Object, texts); marks != "" {
-			metadata := metav1.ObjectMeta{Annotations: object.GetAnnotations()}
-			metav1.SetMetaDataAnnotation(&metadata, secret.MarksAnnotation, marks)
-			object.SetAnnotations(metadata.Annotations)
+			kube.Annotate(object, secret.MarksAnnotation, marks)
 		}
 	}
 	return nil

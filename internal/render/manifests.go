@@ -142,3 +142,12 @@ func (in *installation) editPods(objects []*unstructured.Unstructured, trustedCA
 	}
 	return nil
 }
+
+// WithHooks returns the objects, and then the hooks in their order.
+func (r Result) WithHooks() []*unstructured.Unstructured {
+	objects := slices.Clone(r.Objects)
+	for _, hook := range r.Hooks {
+		objects = append(objects, hook.Object)
+	}
+	return objects
+}

@@ -186,7 +186,7 @@ func TestAPostRenderersWorkIsToldFromWhatIsGenerated(t *testing.T) {
 func TestWhatMayGoBack(t *testing.T) {
 	moved := revision.Stamp{ConfigHash: "c", Output: v1.ContentRef{Digest: "o"}}
 	moved.Image = "example.com/a@sha256:1"
-	r := &Record{Stage: Moved, Extension: &v1.ClusterExtension{}}
+	r := &Record{Stage: move.Moved, Extension: &v1.ClusterExtension{}}
 	r.Extension.Annotations = map[string]string{v1.InstalledBundleAnnotation: moved.String()}
 	upgraded := func(rev *v1.ClusterExtensionRevision, _ *present) {
 		rev.Spec.Key.BundleDigest, rev.Spec.Source.Output.Digest = "sha256:2", "p"

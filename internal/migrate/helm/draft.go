@@ -140,7 +140,7 @@ func (d *draft) nameExtension(ctx context.Context) error {
 	switch {
 	case err != nil:
 		return err
-	case existing != nil && (r.Stage != Begun || !r.isOf(existing)):
+	case existing != nil && (r.Stage != move.Begun || !r.isOf(existing)):
 		return obstacle(codeName, "give another with --name", "there is an extension %s already", r.Extension.Name)
 	case d.env.Controller.Helm:
 		return obstacle(codeInvalid, "run the controller without --applier=helm", "that applier takes no chart")

@@ -31,7 +31,7 @@ func (m *Mover) store() *applier.Store { return applier.NewStore(m.Client, m.Nam
 // so that the two never manage it at once.
 func (m *Mover) Move(ctx context.Context, plan *Plan) error {
 	r := plan.Record
-	if r.Stage != Leaving {
+	if r.Stage != move.Leaving {
 		if err := m.begin(ctx, plan); err != nil {
 			return err
 		}
@@ -55,7 +55,7 @@ func (m *Mover) Move(ctx context.Context, plan *Plan) error {
 // is undone.
 func (m *Mover) begin(ctx context.Context, plan *Plan) error {
 	r := plan.Record
-	if err := m.save(ctx, r, Begun); err != nil {
+	if err := m.save(ctx, r, move.Begun); err != nil {
 		return err
 	}
 	if err := m.storeValues(ctx, plan); err != nil {
@@ -75,7 +75,7 @@ func (m *Mover) begin(ctx context.Context, plan *Plan) error {
 		return err
 	}
 	m.Did("the controller can read the chart")
-	return m.save(ctx, r, Leaving)
+	return m.save(ctx, r, move.Leaving)
 }
 
 func (m *Mover) storeValues(ctx context.Context, plan *Plan) error {
@@ -148,7 +148,7 @@ func (m *Mover) finish(ctx context.Context, r *Record) error {
 	if err := m.setOwners(ctx, r, owners); err != nil {
 		return err
 	}
-	return m.save(ctx, r, Moved, owners...)
+	return m.save(ctx, r, move.Moved, owners...)
 }
 
 // setOwners is for the hidden versions, which had none under Helm.

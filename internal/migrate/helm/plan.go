@@ -55,15 +55,10 @@ type Plan struct {
 
 // State says whether the plan can be carried out.
 func (p *Plan) State() move.State {
-	switch {
-	case len(p.Obstacles) > 0:
+	if len(p.Obstacles) > 0 {
 		return move.Blocked
-	case p.Record.Stage == "":
-		return move.Ready
-	case p.Record.Stage == Moved:
-		return move.Done
 	}
-	return move.Interrupted
+	return p.Record.Stage.State()
 }
 
 // NewPlan reads the cluster and the repository, and writes nothing. begun is the record of an earlier run, or nil.
@@ -78,12 +73,12 @@ func NewPlan(ctx context.Context, env preview.Env, request Request, begun *Recor
 		if request.Name != "" && request.Name != begun.Extension.Name {
 			return nil, fmt.Errorf("it has begun to move as the extension %s; leave out --name, or use --undo first",
 				begun.Extension.Name)
-		} else if begun.Stage != Begun {
+		} else if begun.Stage != move.Begun {
 			plan.Chart, plan.Version, plan.Record = source.Name, source.Version, begun
 			return plan, plan.resume(ctx, env.Cluster, versions)
 		}
 		request.Name, request.Repository = begun.Extension.Name, cmp.Or(request.Repository, source.Repository)
-		plan.Record = &Record{Stage: Begun, ValuesSecret: begun.ValuesSecret, secret: begun.secret}
+		plan.Record = &Record{Stage: move.Begun, ValuesSecret: begun.ValuesSecret, secret: begun.secret}
 	}
 	switch {
 	case len(versions) == 0:
@@ -109,13 +104,13 @@ func (p *Plan) resume(ctx context.Context, c client.Reader, visible []version) e
 	switch {
 	case err != nil:
 		return err
-	case r.Stage.goesBack():
+	case r.Stage.GoesBack():
 		p.Obstacles = append(p.Obstacles,
 			obstacle(codeUndoUnfinished, "finish that with --undo", "it is on its way back to Helm"))
 	case extension == nil:
 		p.Obstacles = append(p.Obstacles, obstacle(codeExtensionChanged, "use --undo, and then move it anew",
 			"its extension %s has been deleted", r.Extension.Name))
-	case r.Stage == Moved && len(visible) > 0:
+	case r.Stage == move.Moved && len(visible) > 0:
 		p.Obstacles = append(p.Obstacles, releaseIsBack(visible))
 	}
 	return nil

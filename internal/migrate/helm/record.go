@@ -15,6 +15,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/kube"
+	"github.com/revisor-k8s/revisor/internal/migrate/move"
 )
 
 const (
@@ -27,30 +28,9 @@ const (
 	movedFromAnnotation = v1.OLMGroup + "/migrated-from-release"
 )
 
-// Stage is how far a move has come.
-type Stage string
-
-// The stages, in order.
-const (
-	// Begun has changed nothing of the release, so the move is planned anew when it goes on.
-	Begun Stage = "Begun"
-	// Leaving may have hidden the release from Helm.
-	Leaving Stage = "Leaving"
-	// Moved is at rest.
-	Moved Stage = "Moved"
-	// Returning still has its extension, and has yet to note what that runs.
-	Returning Stage = "Returning"
-	// Restoring has a release of what runs, and may have lost its extension.
-	Restoring Stage = "Restoring"
-	// Returned may have shown the release to Helm, so no object may be written any more.
-	Returned Stage = "Returned"
-)
-
-func (s Stage) goesBack() bool { return s == Returning || s == Restoring || s == Returned }
-
 // Record is all that a move and its undo need beside the release's own versions. It is a Secret in Revisor's namespace.
 type Record struct {
-	Stage     Stage                `json:"stage"`
+	Stage     move.Stage           `json:"stage"`
 	Extension *v1.ClusterExtension `json:"extension"`
 	Release   Release              `json:"release"`
 	// Managers are the field managers under which Helm has written. The first gets the fields back.
@@ -131,7 +111,7 @@ func decodeRecord(secret corev1.Secret) (*Record, error) {
 
 // save moves the record on to a stage. It conflicts with another command that has done so.
 // With an owner, the record goes when that does.
-func (m *Mover) save(ctx context.Context, r *Record, stage Stage, owners ...metav1.OwnerReference) error {
+func (m *Mover) save(ctx context.Context, r *Record, stage move.Stage, owners ...metav1.OwnerReference) error {
 	r.Stage = stage
 	content, err := json.Marshal(r)
 	if err != nil || bytes.Equal(content, r.secret.Data[recordKey]) {

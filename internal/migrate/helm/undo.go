@@ -67,7 +67,7 @@ func (now present) obstacles(r *Record) (found []move.Obstacle) {
 	if len(now.dependents) > 0 {
 		add(codeDependent, "take it out of their spec.dependsOn", "%s depends on it", move.FirstOf(now.dependents, 3, ", "))
 	}
-	if r.Stage == Moved && len(now.visible) > 0 {
+	if r.Stage == move.Moved && len(now.visible) > 0 {
 		found = append(found, releaseIsBack(now.visible))
 	}
 	changed, isRecorded := now.changed(r), revision.HasKey(now.history.Running())
@@ -92,7 +92,7 @@ func hasContent(stamp *revision.Stamp, content revision.Content) bool {
 
 // PlanUndo says what an undo would do, and what stands in its way. It writes nothing.
 func (m *Mover) PlanUndo(ctx context.Context, r *Record) (said move.Notes, _ []move.Obstacle, _ error) {
-	if r.Stage != Leaving && r.Stage != Moved {
+	if r.Stage != move.Leaving && r.Stage != move.Moved {
 		return nil, nil, nil
 	}
 	now, err := m.readPresent(ctx, r)
@@ -120,23 +120,23 @@ func (m *Mover) PlanUndo(ctx context.Context, r *Record) (said move.Notes, _ []m
 
 // Undo gives a release back to Helm, from any stage. It writes only the metadata of the release's objects.
 func (m *Mover) Undo(ctx context.Context, r *Record) error {
-	if r.Stage == Leaving || r.Stage == Moved {
-		if err := m.save(ctx, r, Returning); err != nil {
+	if r.Stage == move.Leaving || r.Stage == move.Moved {
+		if err := m.save(ctx, r, move.Returning); err != nil {
 			return err
 		}
 	}
-	if r.Stage == Returning {
+	if r.Stage == move.Returning {
 		if err := m.noteWhatRuns(ctx, r); err != nil {
 			return err
 		}
 	}
-	if r.Stage != Returned {
+	if r.Stage != move.Returned {
 		if err := m.deleteExtension(ctx, r); err != nil {
 			return err
 		}
 		m.Did("deleted the extension, and left its objects")
 	}
-	if r.Stage == Restoring {
+	if r.Stage == move.Restoring {
 		if err := m.giveBack(ctx, r); err != nil {
 			return err
 		}
@@ -179,13 +179,13 @@ func (m *Mover) noteWhatRuns(ctx context.Context, r *Record) error {
 	}
 	others = slices.Compact(slices.SortedFunc(slices.Values(others), revision.CompareObjects))
 	r.Others = slices.DeleteFunc(others, func(id v1.ObjectIdentity) bool { return slices.Contains(r.Objects, id) })
-	return m.save(ctx, r, Restoring)
+	return m.save(ctx, r, move.Restoring)
 }
 
 func (m *Mover) deleteExtension(ctx context.Context, r *Record) error {
 	id := move.IdentityOf(r.Extension)
 	live, err := move.Get(ctx, m.Client, id)
-	if err != nil || live != nil && r.Stage == Begun && !r.isOf(live) {
+	if err != nil || live != nil && r.Stage == move.Begun && !r.isOf(live) {
 		return err
 	}
 	if err := m.Orphan(ctx, id); err != nil {
@@ -206,7 +206,7 @@ func (m *Mover) giveBack(ctx context.Context, r *Record) error {
 		}
 	}
 	m.Did("gave the objects Helm's marks")
-	return m.save(ctx, r, Returned)
+	return m.save(ctx, r, move.Returned)
 }
 
 // show takes the newest version first, so that Helm never mistakes an older one for what runs.

@@ -24,22 +24,22 @@ import (
 // so that the two never manage the operator at once. In between it runs as it is.
 func (m *Mover) Move(ctx context.Context, r *Record) error {
 	return m.take(ctx, r, []step{
-		{"", "saved OLMv0's records", m.reach(Begun)},
-		{Begun, "", m.storeVariables},
-		{Begun, "the controller can read the bundle", m.prepare},
-		{Begun, "", m.holdNeighbours},
-		{Begun, "", m.freeze},
-		{Begun, "deleted the Subscription", m.unsubscribe},
-		{Begun, "", m.reach(Leaving)},
-		{Leaving, "", m.holdNeighbours}, // An earlier release may have begun the move, and held none.
-		{Leaving, fmt.Sprintf("took OLMv0's marks off %d objects", len(r.Objects)), m.release},
-		{Leaving, "deleted the CSV " + r.CSV.GetName(), m.deleteCSV},
-		{Leaving, "", m.release}, // OLMv0 puts some back while it has the CSV.
-		{Leaving, "", m.keepCondition},
-		{Leaving, "", m.copyCertificates},
-		{Leaving, "", m.adopt},
-		{Leaving, "deleted what OLMv0 had generated", m.sweep},
-		{Leaving, "", m.finish},
+		{"", "saved OLMv0's records", m.reach(move.Begun)},
+		{move.Begun, "", m.storeVariables},
+		{move.Begun, "the controller can read the bundle", m.prepare},
+		{move.Begun, "", m.holdNeighbours},
+		{move.Begun, "", m.freeze},
+		{move.Begun, "deleted the Subscription", m.unsubscribe},
+		{move.Begun, "", m.reach(move.Leaving)},
+		{move.Leaving, "", m.holdNeighbours}, // An earlier release may have begun the move, and held none.
+		{move.Leaving, fmt.Sprintf("took OLMv0's marks off %d objects", len(r.Objects)), m.release},
+		{move.Leaving, "deleted the CSV " + r.CSV.GetName(), m.deleteCSV},
+		{move.Leaving, "", m.release}, // OLMv0 puts some back while it has the CSV.
+		{move.Leaving, "", m.keepCondition},
+		{move.Leaving, "", m.copyCertificates},
+		{move.Leaving, "", m.adopt},
+		{move.Leaving, "deleted what OLMv0 had generated", m.sweep},
+		{move.Leaving, "", m.finish},
 	})
 }
 
@@ -87,7 +87,7 @@ func (m *Mover) ensureExtension(ctx context.Context, r *Record) (*v1.ClusterExte
 	if err := m.Client.Get(ctx, client.ObjectKeyFromObject(paused), live); err != nil {
 		return nil, err
 	}
-	if r.Stage == Begun && !r.isOf(live) {
+	if r.Stage == move.Begun && !r.isOf(live) {
 		return nil, fmt.Errorf("someone else has created the extension %q meanwhile", live.Name)
 	}
 	return live, nil
@@ -284,5 +284,5 @@ func (m *Mover) finish(ctx context.Context, r *Record) error {
 	} else if back != nil {
 		return fmt.Errorf("%s has come back; %s", move.IdentityOf(back), comebackCure)
 	}
-	return m.save(ctx, r, Moved, kube.OwnedBy(&extension)...)
+	return m.save(ctx, r, move.Moved, kube.OwnedBy(&extension)...)
 }

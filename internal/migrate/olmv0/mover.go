@@ -11,7 +11,7 @@ type Mover struct{ move.Mover }
 
 // A step is taken in one stage, and writes nothing if it has been taken before.
 type step struct {
-	stage Stage
+	stage move.Stage
 	// did is empty for one that is not worth a word.
 	did string
 	do  func(context.Context, *Record) error
@@ -32,7 +32,7 @@ func (m *Mover) take(ctx context.Context, r *Record, steps []step) error {
 	return nil
 }
 
-func (m *Mover) reach(stage Stage) func(context.Context, *Record) error {
+func (m *Mover) reach(stage move.Stage) func(context.Context, *Record) error {
 	return func(ctx context.Context, r *Record) error { return m.save(ctx, r, stage) }
 }
 

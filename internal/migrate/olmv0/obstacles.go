@@ -164,7 +164,7 @@ func (c *Cluster) settleApproval(plan *Plan, stays func(client.ObjectKey) bool) 
 
 // ObstaclesToUndo returns why an operator cannot go back to OLMv0, if those in first do so before it.
 func (c *Cluster) ObstaclesToUndo(r *Record, first []client.ObjectKey) []move.Obstacle {
-	if r.Stage == Begun || r.Stage.GoesBack() {
+	if r.Stage == move.Begun || r.Stage.GoesBack() {
 		return nil
 	}
 	var found obstacles
@@ -206,7 +206,7 @@ func (c *Cluster) ObstaclesToUndo(r *Record, first []client.ObjectKey) []move.Ob
 // It returns what the undo changes beside the installer.
 func (c *Cluster) PlanUndo(r *Record, first []client.ObjectKey) []string {
 	var said move.Notes
-	if r.Stage == Begun {
+	if r.Stage == move.Begun {
 		return nil
 	} else if !r.Stage.GoesBack() {
 		said = c.holdOnReturn(r, first)

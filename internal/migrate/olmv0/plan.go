@@ -35,15 +35,10 @@ type Plan struct {
 
 // State says whether the plan can be carried out.
 func (p *Plan) State() move.State {
-	switch {
-	case len(p.Obstacles) > 0:
+	if len(p.Obstacles) > 0 {
 		return move.Blocked
-	case p.Record.Stage == "":
-		return move.Ready
-	case p.Record.Stage == Moved:
-		return move.Done
 	}
-	return move.Interrupted
+	return p.Record.Stage.State()
 }
 
 // Planner reads the cluster and the registries, and writes nothing.
@@ -93,7 +88,7 @@ func (p *Planner) resume(ctx context.Context, c *Cluster, plan *Plan) error {
 	plan.Notes = r.notesOnSecrets()
 	if r.Stage.GoesBack() {
 		plan.Obstacles.add(codeUndoUnfinished, "finish that with --undo", "it is on its way back to OLMv0")
-	} else if r.Stage != Begun && c.subscription(plan.Subscription) != nil {
+	} else if r.Stage != move.Begun && c.subscription(plan.Subscription) != nil {
 		plan.Obstacles.add(codeSubscriptionBack, comebackCure, "the Subscription has come back since the move")
 	}
 	if plan.State() != move.Interrupted {

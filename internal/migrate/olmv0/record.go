@@ -30,28 +30,6 @@ const (
 	MovedFromAnnotation = v1.OLMGroup + "/migrated-from-subscription"
 )
 
-// Stage is how far a move has come.
-type Stage string
-
-// The stages, in order.
-const (
-	// Begun has changed none of the operator's objects.
-	Begun Stage = "Begun"
-	// Leaving has no Subscription any more.
-	Leaving Stage = "Leaving"
-	// Moved is at rest.
-	Moved Stage = "Moved"
-	// Returning is on its way back, and may have lost its extension.
-	Returning Stage = "Returning"
-	// Restoring has no extension, and has saved the certificates of that moment.
-	Restoring Stage = "Restoring"
-	// Returned has let OLMv0 go on, so nothing may be restored a second time.
-	Returned Stage = "Returned"
-)
-
-// GoesBack reports whether an undo has begun.
-func (s Stage) GoesBack() bool { return s == Returning || s == Restoring || s == Returned }
-
 // Handling is what a move does with an object.
 type Handling string
 
@@ -89,7 +67,7 @@ type Certificate struct {
 // Record is all that a move and its undo need. It is a Secret in Revisor's namespace, out of reach of
 // those who may write in the operator's: an undo creates the roles that are in it.
 type Record struct {
-	Stage     Stage                `json:"stage"`
+	Stage     move.Stage           `json:"stage"`
 	Extension *v1.ClusterExtension `json:"extension"`
 	// Catalog is nil for an extension that runs a bundle image.
 	Catalog *v1.ClusterCatalog `json:"catalog,omitempty"`
@@ -184,7 +162,7 @@ func (r *Record) encode() ([]byte, error) {
 
 // save moves the record on to a stage. It conflicts with another command that has done so.
 // With an owner, the record goes when that does.
-func (m *Mover) save(ctx context.Context, r *Record, stage Stage, owners ...metav1.OwnerReference) error {
+func (m *Mover) save(ctx context.Context, r *Record, stage move.Stage, owners ...metav1.OwnerReference) error {
 	r.Stage = stage
 	content, err := r.encode()
 	if err != nil {

@@ -131,7 +131,7 @@ func (c *Cluster) holdOnReturn(r *Record, first []client.ObjectKey) (said move.N
 		comeBackManual("since its upgrades need approval, and no other Subscription in its namespace asks for that")
 	}
 	for _, other := range c.Records {
-		isAway := other.Stage != Begun && other.Stage != Returned && !slices.Contains(first, other.Key())
+		isAway := other.Stage != move.Begun && other.Stage != move.Returned && !slices.Contains(first, other.Key())
 		if other == r || other.Key().Namespace != key.Namespace || !isAway {
 			continue
 		}

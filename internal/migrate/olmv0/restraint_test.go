@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/migrate/move"
 )
 
 // needing has the operators a, b and c, of which a needs b in a range. b runs at 1.0.0.
@@ -24,7 +25,7 @@ func needing(versions string) *Cluster {
 }
 
 // moveTo gives an operator a record that holds no other back, as the first release wrote them.
-func moveTo(t *testing.T, c *Cluster, name string, stage Stage) *Record {
+func moveTo(t *testing.T, c *Cluster, name string, stage move.Stage) *Record {
 	t.Helper()
 	untyped := func(typed any) *object {
 		content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
@@ -38,7 +39,7 @@ func moveTo(t *testing.T, c *Cluster, name string, stage Stage) *Record {
 		Subscription: untyped(named(c.Subscriptions, "ops", name)), CSV: untyped(named(c.CSVs, "ops", name+".v1")),
 	}
 	c.Records = append(c.Records, r)
-	if stage != Begun {
+	if stage != move.Begun {
 		c.Subscriptions = slices.DeleteFunc(c.Subscriptions, func(s v1alpha1.Subscription) bool { return s.Name == name })
 	}
 	return r
@@ -60,7 +61,7 @@ func TestAnOfferForSeveralBlocksNothingIfItMayBreakWhatHasMoved(t *testing.T) {
 			Spec:       v1alpha1.InstallPlanSpec{ClusterServiceVersionNames: strings.Fields(test.offered)},
 		}}
 		if test.moved != "" {
-			moveTo(t, c, test.moved, Moved)
+			moveTo(t, c, test.moved, move.Moved)
 		}
 		if got := c.obstaclesTo(named(c.Subscriptions, "ops", "c"), "c"); (len(got) > 0) != test.blocked {
 			t.Errorf("%s: got %q", name, got)
@@ -70,15 +71,15 @@ func TestAnOfferForSeveralBlocksNothingIfItMayBreakWhatHasMoved(t *testing.T) {
 
 func TestAMoveThatGoesOnHoldsAndSaysWhatItsRecordLacks(t *testing.T) {
 	for _, test := range []struct {
-		stage      Stage
+		stage      move.Stage
 		restrained []string
 		want       string
 	}{
-		{Begun, nil, "[b] true"},
-		{Leaving, nil, "[b] true"},
-		{Leaving, []string{"b"}, "[b] true"},
-		{Moved, nil, "[] false"},
-		{Returning, nil, "[] false"},
+		{move.Begun, nil, "[b] true"},
+		{move.Leaving, nil, "[b] true"},
+		{move.Leaving, []string{"b"}, "[b] true"},
+		{move.Moved, nil, "[] false"},
+		{move.Returning, nil, "[] false"},
 	} {
 		c := needing("1.0.0")
 		c.CSVs[0].Annotations["olm.properties"] = `[{"type":"olm.maxOpenShiftVersion","value":"4.16"}]`
@@ -105,8 +106,8 @@ func TestWhatComesBackManual(t *testing.T) {
 		"an upper bound":                {"<2.0.0", nil, "Manual [b]"},
 		"its upgrades needed approval":  {">=1.0.0", approved, "Manual []"},
 		"approval, and an upper bound":  {"<2.0.0", approved, "Manual []"},
-		"its dependent is back already": {"<2.0.0", func(c *Cluster, _ *Record) { c.Records[0].Stage = Returned }, " []"},
-		"it has not left":               {"<2.0.0", func(_ *Cluster, b *Record) { b.Stage = Begun }, " []"},
+		"its dependent is back already": {"<2.0.0", func(c *Cluster, _ *Record) { c.Records[0].Stage = move.Returned }, " []"},
+		"it has not left":               {"<2.0.0", func(_ *Cluster, b *Record) { b.Stage = move.Begun }, " []"},
 		"a neighbour asks for approval": {">=1.0.0", func(c *Cluster, b *Record) {
 			approved(c, b)
 			c.Subscriptions[0].Spec.InstallPlanApproval = v1alpha1.ApprovalManual
@@ -124,7 +125,7 @@ func TestWhatComesBackManual(t *testing.T) {
 		}, "Manual []"},
 	} {
 		c := needing(test.versions)
-		a, b := moveTo(t, c, "a", Moved), moveTo(t, c, "b", Moved)
+		a, b := moveTo(t, c, "a", move.Moved), moveTo(t, c, "b", move.Moved)
 		if test.change != nil {
 			test.change(c, b)
 		}
@@ -142,7 +143,7 @@ func TestOperatorsThatNeedEachOtherGetNoCureThatGoesInCircles(t *testing.T) {
 	d.plan.Record.Extension = &v1.ClusterExtension{}
 	d.listDifferences()
 	c.settle([]*Plan{d.plan}, nil)
-	a, _ := moveTo(t, c, "a", Moved), moveTo(t, c, "b", Moved)
+	a, _ := moveTo(t, c, "a", move.Moved), moveTo(t, c, "b", move.Moved)
 	got := fmt.Sprint(d.plan.Differences, d.plan.Obstacles, c.ObstaclesToUndo(a, nil))
 	for _, want := range []string{"it cannot be undone", "with --all", "leave both with Revisor"} {
 		if !strings.Contains(got, want) {

@@ -24,41 +24,41 @@ import (
 // Undo gives an operator back to OLMv0, from any stage. It restores OLMv0's records instead of having it install
 // anew, since an InstallPlan replaces the CRDs, and with them their conversion.
 func (m *Mover) Undo(ctx context.Context, r *Record) error {
-	if r.Stage == Leaving || r.Stage == Moved {
+	if r.Stage == move.Leaving || r.Stage == move.Moved {
 		if err := m.refuseOtherVersions(ctx, r); err != nil {
 			return err
 		}
 		if err := each(r.holders, func(holder *Record) error { return m.saveHolds(ctx, holder) }); err != nil {
 			return err
 		}
-		if err := m.save(ctx, r, Returning); err != nil {
+		if err := m.save(ctx, r, move.Returning); err != nil {
 			return err
 		}
 	}
 	return m.take(ctx, r, []step{
-		{Begun, "deleted the extension, which had changed nothing", m.deleteExtension},
-		{Begun, "", m.resubscribe},
-		{Begun, "", m.thaw},
-		{Begun, "", m.liftRestraints},
-		{Begun, "", m.dropVariables},
-		{Begun, "", m.forget},
+		{move.Begun, "deleted the extension, which had changed nothing", m.deleteExtension},
+		{move.Begun, "", m.resubscribe},
+		{move.Begun, "", m.thaw},
+		{move.Begun, "", m.liftRestraints},
+		{move.Begun, "", m.dropVariables},
+		{move.Begun, "", m.forget},
 
-		{Returning, "deleted the extension, and left its objects", m.deleteExtension},
-		{Returning, "", m.noteCertificates},
-		{Returning, "", m.noteVariables},
-		{Returning, "", m.reach(Restoring)},
-		{Restoring, "", m.holdCSV},
-		{Restoring, "restored the Subscription", m.resubscribe},
-		{Restoring, "restored OLMv0's objects and marks", m.restore},
-		{Restoring, "", m.reach(Returned)},
-		{Returned, "", m.letGoOfCSV},
-		{Returned, "", m.thaw},
-		{Returned, "OLMv0 manages the CSV " + r.CSV.GetName(), m.awaitCSV},
-		{Returned, "", m.liftRestraints},
-		{Returned, "", m.restoreCopies},
-		{Returned, "deleted what Revisor had generated", m.sweepOwn},
-		{Returned, "", m.dropVariables},
-		{Returned, "", m.forget},
+		{move.Returning, "deleted the extension, and left its objects", m.deleteExtension},
+		{move.Returning, "", m.noteCertificates},
+		{move.Returning, "", m.noteVariables},
+		{move.Returning, "", m.reach(move.Restoring)},
+		{move.Restoring, "", m.holdCSV},
+		{move.Restoring, "restored the Subscription", m.resubscribe},
+		{move.Restoring, "restored OLMv0's objects and marks", m.restore},
+		{move.Restoring, "", m.reach(move.Returned)},
+		{move.Returned, "", m.letGoOfCSV},
+		{move.Returned, "", m.thaw},
+		{move.Returned, "OLMv0 manages the CSV " + r.CSV.GetName(), m.awaitCSV},
+		{move.Returned, "", m.liftRestraints},
+		{move.Returned, "", m.restoreCopies},
+		{move.Returned, "deleted what Revisor had generated", m.sweepOwn},
+		{move.Returned, "", m.dropVariables},
+		{move.Returned, "", m.forget},
 	})
 }
 
@@ -79,7 +79,7 @@ func (m *Mover) refuseOtherVersions(ctx context.Context, r *Record) error {
 func (m *Mover) deleteExtension(ctx context.Context, r *Record) error {
 	id := move.IdentityOf(r.Extension)
 	live, err := move.Get(ctx, m.Client, id)
-	if live == nil || r.Stage == Begun && !r.isOf(live) {
+	if live == nil || r.Stage == move.Begun && !r.isOf(live) {
 		return err
 	}
 	if err := m.freeDependents(ctx, r.Key().Namespace, live); err != nil {
