@@ -33,6 +33,7 @@ Feature: spec.dependsOn
     Then "gadgets" runs version "2.0.0"
     When I try `revisor uninstall widgets --crds Delete`
     Then it fails with "nothing is deleted" and "gadgets: it depends on widgets"
+    And `kubectl get clusterextension widgets -o jsonpath={.spec}` does not show "Delete"
     When I uninstall "widgets"
     Then "widgets" reports Progressing True/Uninstalling with "gadgets: it depends on widgets"
     And the Deployment "widgets-operator" exists

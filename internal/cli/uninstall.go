@@ -86,26 +86,28 @@ func (o *uninstallOptions) run(cmd *cobra.Command, c *cluster, state extensionSt
 			return err
 		}
 	}
-	_, err := c.Edit(cmd.Context(), extension, func(spec *v1.ClusterExtensionSpec) { spec.Uninstall = policy })
-	if err != nil {
-		return err
-	}
-	return o.uninstall(cmd, c, state)
+	return o.uninstall(cmd, c, state, policy)
 }
 
 // uninstall deletes an extension, shows its teardown, and names what has stayed.
-func (o *uninstallOptions) uninstall(cmd *cobra.Command, c *cluster, state extensionState) (err error) {
+func (o *uninstallOptions) uninstall(cmd *cobra.Command, c *cluster, state extensionState, policy v1.UninstallConfig) (err error) {
+	// The policy is saved only once nothing holds the uninstall, or a later deletion would follow it unasked.
 	ctx, extension := cmd.Context(), state.extension
+	state.extension = extension.DeepCopy()
+	state.extension.Spec.Uninstall = policy
 	// What the extension's objects own can be found only while they exist.
 	var teardown preview.Teardown
 	hasHooks := len(revision.HooksOf(state.departing(), v1.HookPreDelete, v1.HookPostDelete)) > 0
-	if (o.wait.wait || hasHooks) && !extension.Spec.Uninstall.Orphan {
+	if (o.wait.wait || hasHooks) && !policy.Orphan {
 		if teardown, err = c.previewUninstall(cmd, state); err != nil {
 			printWarnings(cmd, []string{"cannot tell what is kept: " + err.Error()})
 		}
 	}
 	if len(teardown.Held) > 0 {
 		return fmt.Errorf("nothing is deleted: %s", teardown.Held[0])
+	}
+	if _, err := c.Edit(ctx, extension, func(spec *v1.ClusterExtensionSpec) { spec.Uninstall = policy }); err != nil {
+		return err
 	}
 	if err := guard.RemoveRecord(ctx, c, extension); err != nil {
 		return err
