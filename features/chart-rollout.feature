@@ -70,6 +70,30 @@ Feature: Rolling out a chart
     And the ValidatingWebhookConfiguration "widgets" has {.webhooks[*].failurePolicy} = "Ignore Fail"
     And the ValidatingWebhookConfiguration "widgets" has {.webhooks[*].clientConfig.caBundle} = "Q0E= Q0E="
 
+  Scenario: A webhook configuration waits for the new pods, unless only its labels change
+    Given the charts "widgets:1.0.0" and "widgets:2.0.0" with these files:
+      """
+      -- templates/webhooks.yaml --
+      {apiVersion: v1, kind: Service, metadata: {name: webhook}, spec: {selector: {app: widgets-operator}, ports: [{port: 443}]}}
+      {{- range list "same" "moved" }}
+      ---
+      apiVersion: admissionregistration.k8s.io/v1
+      kind: ValidatingWebhookConfiguration
+      metadata: {name: {{ . }}, labels: {version: {{ $.Chart.Version }} } }
+      webhooks:
+        - name: widgets.example.com
+          admissionReviewVersions: [v1]
+          sideEffects: None
+          clientConfig: {service: {namespace: operators, name: webhook, path: /{{ eq . "same" | ternary . $.Chart.Version }} } }
+      {{- end }}
+      """
+    And "widgets:1.0.0" is installed
+    And new pods cannot be scheduled
+    When I upgrade "widgets" to "2.0.0"
+    Then "widgets" reports Progressing True with "Deployment operators/widgets-operator"
+    And the ValidatingWebhookConfiguration "same" has {.metadata.labels.version} = "2.0.0"
+    And the ValidatingWebhookConfiguration "moved" has {.metadata.labels.version} = "1.0.0"
+
   Scenario: A kept object, and a password that goes with a claim, outlast an uninstall and are adopted again
     Given the chart "widgets:1.0.0" with these files:
       """

@@ -55,7 +55,7 @@ func (p *pass) whyWait(ctx context.Context, it *item) (string, error) {
 		return "", nil
 	case it.phase == revision.ResourcePhase:
 		return p.whyResourceWaits(ctx, it)
-	case !isCaller(it) || it.id.Kind == kube.CRD || p.stages == nil:
+	case !isCaller(it) || it.id.Kind == kube.CRD || p.stages == nil || p.relabels(ctx, it):
 		return "", nil
 	}
 	manifest, err := p.options.Manifest(ctx, it.entry)
@@ -86,8 +86,10 @@ func (p *pass) whyResourceWaits(ctx context.Context, it *item) (string, error) {
 			}
 		}
 		isDue := p.applied(caller) == nil && (caller.id.Kind != kube.CRD || slices.Contains(p.postponed, caller))
+		hasNewPods := func(server inventory.ID) bool { return !p.keepsOldPods(ctx, p.wanted.byID[server]) }
+		mayReachOldPod := stage == transition.Ready && slices.ContainsFunc(caller.servers, hasNewPods)
 		// The API server takes a moment to learn of a webhook, and would let an object pass unseen meanwhile.
-		if isDue || stage == transition.Starting || p.waitsOut(p.wanted.switchedAt) {
+		if isDue || stage == transition.Starting || mayReachOldPod || p.waitsOut(p.wanted.switchedAt) {
 			return fmt.Sprintf("waits for the webhook of %s", caller.identity), nil
 		}
 	}

@@ -48,7 +48,7 @@ func (p *pass) step(
 			live.Object, err = p.inventory.Body(ctx, existing)
 		}
 	case webhook.IsConfiguration(kind) && existing == nil && p.wanted.isManifests: // whyWait has let it go.
-	case webhook.IsConfiguration(kind) && len(p.installed.items) > 0 && !p.installed.has(it):
+	case webhook.IsConfiguration(kind) && len(p.installed.items) > 0 && !p.installed.has(it) && !p.relabels(ctx, it):
 		stage, err = p.stageOf(ctx, it, want)
 	case kind == kube.Service || kind == kube.Certificate:
 		if existing != nil {
@@ -68,6 +68,17 @@ func (p *pass) step(
 		it.keptAt = existing.ResourceVersion
 	}
 	return decision, err
+}
+
+// relabels reports whether an object has the installed manifest, and is to get other labels only. In doubt it is not.
+func (p *pass) relabels(ctx context.Context, it *item) bool {
+	former := p.installed.byID[it.id]
+	if former == nil || p.applied(former) == nil {
+		return false
+	}
+	before, oldErr := p.options.Manifest(ctx, former.entry)
+	after, err := p.options.Manifest(ctx, it.entry)
+	return oldErr == nil && err == nil && transition.Relabels(before, after)
 }
 
 // readService reads a Service or a Certificate, and the pods of a webhook's Service that is to lead elsewhere.

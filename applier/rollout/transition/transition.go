@@ -8,6 +8,7 @@ package transition
 import (
 	"crypto/sha256"
 	"fmt"
+	"reflect"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -133,6 +134,14 @@ func CallerWaits(want *unstructured.Unstructured, exists bool, stage Stage) bool
 		return !isFilledIn
 	}
 	return stage < Settled
+}
+
+// Relabels reports whether two manifests differ in their labels at most. A chart puts its version into those of every
+// object, and the API server calls a webhook alike whatever they are.
+func Relabels(before, want *unstructured.Unstructured) bool {
+	relabelled := before.DeepCopy()
+	relabelled.SetLabels(want.GetLabels())
+	return reflect.DeepEqual(relabelled.Object, want.Object)
 }
 
 // Server is the state of one workload behind a webhook that the new revision drops.

@@ -3,6 +3,7 @@ package transition
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -151,6 +152,43 @@ func TestAWebhookConfigurationWaitsForItsServiceToSettle(t *testing.T) {
 	for stage, want := range map[Stage]string{Ready: "wait", Settled: "write"} {
 		if got := step(t, configuration, Live{}, stage, nil); got != want {
 			t.Errorf("at stage %d: got %q, want %q", stage, got, want)
+		}
+	}
+}
+
+func TestOnlyLabelsLeaveACallerAsItIs(t *testing.T) {
+	before := objectOf("metadata: {name: a, labels: {version: v1}}, webhooks: [{name: a}]")
+	for manifest, want := range map[string]bool{
+		"metadata: {name: a, labels: {version: v2}}, webhooks: [{name: a}]":    true,
+		"metadata: {name: a}, webhooks: [{name: a}]":                           true,
+		"metadata: {name: a, labels: {version: v1}}, webhooks: [{name: b}]":    false,
+		"metadata: {name: a, annotations: {inject: a}}, webhooks: [{name: a}]": false,
+	} {
+		if got := Relabels(before, objectOf("%s", manifest)); got != want {
+			t.Errorf("%s: got %t", manifest, got)
+		}
+	}
+}
+
+func TestAChartsCallerWaitsUnlessItsServersMayNeedIt(t *testing.T) {
+	const filledIn, injected = "{}", "{cert-manager.io/inject-ca-from: a/b}"
+	for _, c := range []struct {
+		annotations, failurePolicy string
+		exists                     bool
+		waitsAt                    []Stage
+	}{
+		{filledIn, "Fail", false, nil},
+		{injected, "Ignore", false, nil},
+		{injected, "Fail", false, []Stage{Starting}},
+		{filledIn, "Fail", true, []Stage{Starting, Ready}},
+		{injected, "Ignore", true, []Stage{Struggling, Starting, Ready}},
+	} {
+		caller := objectOf("apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, "+
+			"metadata: {annotations: %s}, webhooks: [{failurePolicy: %s}]", c.annotations, c.failurePolicy)
+		for stage := Struggling; stage <= Settled; stage++ {
+			if got := CallerWaits(caller, c.exists, stage); got != slices.Contains(c.waitsAt, stage) {
+				t.Errorf("%+v at stage %d: got %t", c, stage, got)
+			}
 		}
 	}
 }
