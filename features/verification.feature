@@ -107,12 +107,17 @@ Feature: A rollout is judged by what follows it
         """
       Then "widgets" reports Stalled True/InvalidConfiguration with "checks[0].healthy, for Widget: at 1:19: Syntax error"
       And `kubectl get clusterextension widgets -o yaml | revisor plan -f - 2>&1 || true` shows "at 1:19: Syntax error"
+      When I change the spec of "widgets":
+        """
+        rollout: {verify: {checks: [{kind: Widget, healthy: "self.status.pahse == 'Running'"}]}}
+        """
+      Then "widgets" reports Progressing True with "it can judge no object" and "no such key: pahse"
       When the controller's lists of "widgets" get the status 500
       And I change the spec of "widgets":
         """
         rollout: {verify: {checks: [{kind: Widget, healthy: "self.status.phase == 'Running'"}, {kind: Wigdet, healthy: "true"}]}}
         """
-      Then the revision "widgets-2" reports Validated Unknown with "noting which custom resources are healthy"
+      Then the revision "widgets-2" reports Validated Unknown with "noting which custom resources are healthy" and "listing widgets"
       And "widgets" warns of "the check for Wigdet judges nothing" and "Widget.example.com"
       When the faults end
       And "widgets" reports Verified Unknown/Verifying with "2 of 2 healthy"

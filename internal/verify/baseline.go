@@ -61,7 +61,8 @@ type noter struct {
 
 type kindCount struct {
 	all, unreadable int
-	why             string
+	// why is about the first that is unreadable, and whyReported about the first of those that has a status.
+	why, whyReported string
 }
 
 func newNoter(extension string, rules Rules, earlier Baseline) *noter {
@@ -91,7 +92,23 @@ func (n *noter) add(ctx context.Context, object *unstructured.Unstructured) erro
 		if count.unreadable == 0 {
 			count.why = objectStatus(object, found).String()
 		}
+		if status, _ := object.Object["status"].(map[string]any); len(status) > 0 && count.whyReported == "" {
+			count.whyReported = objectStatus(object, found).String()
+		}
 		count.unreadable++
+	}
+	return nil
+}
+
+// blindCheck returns an error for a check that can judge no object, though the operator has reported on some. It most
+// likely has a typo, and would let any upgrade pass.
+func (n *noter) blindCheck() error {
+	for _, kind := range slices.Sorted(maps.Keys(n.kinds)) {
+		count, c := n.kinds[kind], n.rules.checkFor(schema.ParseGroupKind(kind))
+		if c != nil && count.unreadable == count.all && count.whyReported != "" {
+			return fmt.Errorf("%w: it can judge no object, such as %s; correct it, or test for the field with has()",
+				c.field, count.whyReported)
+		}
 	}
 	return nil
 }

@@ -201,6 +201,30 @@ func TestOnlyWhatIsHealthyIsNoted(t *testing.T) {
 	}
 }
 
+func TestACheckThatCanJudgeNoObjectIsAFault(t *testing.T) {
+	rules := RulesOf(&v1.VerifyConfig{Checks: []v1.HealthCheck{{Kind: "Widget", Healthy: "self.status.phase == 'up'"}}}, 0)
+	for name, c := range map[string]struct {
+		rules    Rules
+		statuses []string
+		isFault  bool
+	}{
+		"no object has the field":     {rules, []string{"status: {state: up}", ""}, true},
+		"one has it":                  {rules, []string{"status: {state: up}", "status: {phase: down}"}, false},
+		"no operator has written yet": {rules, []string{"", "status: {}"}, false},
+		"there is no check":           {Rules{}, []string{"status: {state: up}"}, false},
+	} {
+		n := newNoter("db", c.rules, Baseline{})
+		for _, status := range c.statuses {
+			if err := n.add(t.Context(), widget(t, "", status)); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if err := n.blindCheck(); errors.Is(err, ErrInvalid) != c.isFault {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}
+
 func TestACheckThatIsEditedAndCannotReadGivesNoVerdict(t *testing.T) {
 	const typo = "self.status.phse == 'up'"
 	rules, object := RulesOf(&v1.VerifyConfig{Checks: []v1.HealthCheck{{Kind: "Widget", Healthy: typo}}}, 0), widget(t, "", "status: {}")

@@ -52,7 +52,8 @@ func (s *Scanner) Note(
 	}
 	n := newNoter(extension, rules, earlier)
 	versions, err := s.each(ctx, crds, earlier, func(object *unstructured.Unstructured) error { return n.add(ctx, object) })
-	return Baseline{Extension: extension, Versions: versions, Healthy: n.healthy, Checks: n.checks()}, n.notVerified(), err
+	baseline := Baseline{Extension: extension, Versions: versions, Healthy: n.healthy, Checks: n.checks()}
+	return baseline, n.notVerified(), cmp.Or(err, n.blindCheck())
 }
 
 // Look compares the objects with a baseline.
