@@ -31,12 +31,15 @@ Feature: spec.dependsOn
     And "gadgets" still has 1 revision
     When new pods can be scheduled again
     Then "gadgets" runs version "2.0.0"
-    When I try `revisor uninstall widgets --crds Delete`
+    When I try `revisor uninstall widgets --dry-run`
+    Then it exits with 3
+    When I try `revisor uninstall widgets --crds Delete --wait=false`
     Then it fails with "nothing is deleted" and "gadgets: it depends on widgets"
     And `kubectl get clusterextension widgets -o jsonpath={.spec}` does not show "Delete"
     When I uninstall "widgets"
     Then "widgets" reports Progressing True/Uninstalling with "gadgets: it depends on widgets"
-    And the Deployment "widgets-operator" exists
+    When I delete the Deployment "widgets-operator"
+    Then the Deployment "widgets-operator" exists
     When I uninstall "gadgets"
     Then the CRD "widgets.example.com" is gone
 

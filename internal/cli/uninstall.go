@@ -72,7 +72,11 @@ func (o *uninstallOptions) run(cmd *cobra.Command, c *cluster, state extensionSt
 			return err
 		}
 		teardown.Warnings = append(unmet, teardown.Warnings...)
-		return o.format.show(cmd, teardown, func(screen *terminal.Screen) { printTeardown(screen, teardown, diff.Full) })
+		err = o.format.show(cmd, teardown, func(screen *terminal.Screen) { printTeardown(screen, teardown, diff.Full) })
+		if err == nil && len(teardown.Held) > 0 {
+			return exitBlocked
+		}
+		return err
 	}
 	printWarnings(cmd, unmet)
 	if len(unmet) > 0 && !o.yes {
@@ -97,8 +101,7 @@ func (o *uninstallOptions) uninstall(cmd *cobra.Command, c *cluster, state exten
 	state.extension.Spec.Uninstall = policy
 	// What the extension's objects own can be found only while they exist.
 	var teardown preview.Teardown
-	hasHooks := len(revision.HooksOf(state.departing(), v1.HookPreDelete, v1.HookPostDelete)) > 0
-	if (o.wait.wait || hasHooks) && !policy.Orphan {
+	if !policy.Orphan {
 		if teardown, err = c.previewUninstall(cmd, state); err != nil {
 			printWarnings(cmd, []string{"cannot tell what is kept: " + err.Error()})
 		}

@@ -35,7 +35,11 @@ func (r *reconciler) uninstall(ctx context.Context, ext *v1.ClusterExtension, kn
 	if !orphaned {
 		removal.Remaining, err = extension.UninstallWaits(ctx, r.Links, ext)
 	}
-	if !orphaned && err == nil && len(removal.Remaining) == 0 {
+	switch {
+	case orphaned || err != nil:
+	case len(removal.Remaining) > 0:
+		again, err = r.rollOut(ctx, ext, known) // Its dependents count on it meanwhile, so it is still repaired.
+	default:
 		removal, err = r.tearDown(ctx, ext, known)
 	}
 	if err == nil && len(removal.Remaining) == 0 && !known.keepRecord {
