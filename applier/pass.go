@@ -67,10 +67,12 @@ func (p *pass) decide(ctx context.Context) revision.Decision {
 // inputsOf finds the bundle and config that content stands for, in the request or else in the history.
 func (p *pass) inputsOf(ctx context.Context, content revision.Content) (in inputs, err error) {
 	var given bool
-	if in.bundle, given = p.Bundles[content.BundleDigest]; !given {
+	in.bundle, given = p.Bundles[content.BundleDigest]
+	if !given {
 		in.bundle = *revision.BundleOf(p.History.WithBundle(content.BundleDigest))
 	}
-	if in.config, given = p.Configs[content.ConfigHash]; !given {
+	in.config, given = p.Configs[content.ConfigHash]
+	if !given {
 		if in.config, err = ConfigOf(ctx, p.store, p.History.WithConfig(content.ConfigHash)); err != nil {
 			return in, err
 		}

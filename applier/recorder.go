@@ -167,7 +167,8 @@ func (r *Recorder) create(ctx context.Context, extension *v1.ClusterExtension, d
 		err = r.store.PutAll(ctx, extension, d.contents)
 	}
 	if err == nil {
-		if err = r.client.Create(ctx, rev); !wasRefused(err) {
+		err = r.client.Create(ctx, rev)
+		if !wasRefused(err) {
 			known.attempted = number
 			if err != nil {
 				return fmt.Errorf("creating revision %s: %w", rev.Name, err)

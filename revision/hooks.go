@@ -49,7 +49,8 @@ func HooksOf(rev *v1.ClusterExtensionRevision, events ...v1.HookEvent) (all []Ho
 		})
 		var soFar string
 		for i, hook := range hooks {
-			if soFar = shortDigest(soFar + hook.Digest); IsTask(hook.Identity) {
+			soFar = shortDigest(soFar + hook.Digest)
+			if IsTask(hook.Identity) {
 				hooks[i].Digest = soFar
 			}
 		}

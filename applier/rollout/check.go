@@ -260,12 +260,14 @@ func (e *Engine) try(ctx context.Context, set *objectSet, t *trial) (err error) 
 		return errors.New("metadata.namespace must be set for a namespaced kind, and only for one")
 	}
 	if t.Existing == nil && !e.onlyReads {
-		if _, err = e.writer.Write(ctx, t.Request); !apierrors.IsConflict(err) {
+		_, err = e.writer.Write(ctx, t.Request)
+		if !apierrors.IsConflict(err) {
 			return set.excuse(t, err)
 		}
 	}
 	if t.Existing == nil {
-		if t.Existing, err = e.inventory.Fetch(ctx, t.API, t.id); t.Existing == nil {
+		t.Existing, err = e.inventory.Fetch(ctx, t.API, t.id)
+		if t.Existing == nil {
 			return err
 		}
 	}

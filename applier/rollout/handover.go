@@ -65,7 +65,8 @@ func (p *pass) swapSecret(
 	}
 	if !bytes.Equal(current.Data[corev1.TLSCertKey], next.Data[corev1.TLSCertKey]) {
 		authorities := webhook.Union(webhook.AuthoritiesOf(next), webhook.AuthoritiesOf(current))
-		if waits, err = p.spreadTrust(ctx, request.Service, authorities); waits != "" || err != nil {
+		waits, err = p.spreadTrust(ctx, request.Service, authorities)
+		if waits != "" || err != nil {
 			return waits, err
 		}
 		if current, err = p.replaceSecret(ctx, request.Secret, current, next); err != nil {

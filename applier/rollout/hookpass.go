@@ -116,7 +116,8 @@ func (p *pass) runPreHooks(ctx context.Context) (err error) {
 		basis := filter(phase.items, func(it *item) bool { return it.id.Kind == kube.Namespace || it.id.Kind == kube.CRD })
 		if needsBasis && len(basis) > 0 && early.report.State == Complete {
 			early.syncPhase(ctx, &status, basis)
-			if status.State = v1.PhaseProgressing; len(status.Unready) == 0 && len(basis) == len(phase.items) {
+			status.State = v1.PhaseProgressing
+			if len(status.Unready) == 0 && len(basis) == len(phase.items) {
 				status.State = v1.PhaseComplete
 			}
 		}

@@ -126,7 +126,8 @@ func (e *Engine) previewKeptKeys(
 	if r.API, err = e.find(ctx, extension, it); err != nil {
 		return nil, err
 	}
-	if r.Existing, err = e.inventory.Fetch(ctx, r.API, it.id); r.Existing == nil {
+	r.Existing, err = e.inventory.Fetch(ctx, r.API, it.id)
+	if r.Existing == nil {
 		return nil, err
 	}
 	if r.Manifest, err = e.load(ctx, extension, it); err != nil {
@@ -151,8 +152,8 @@ func (e *Engine) unreadable(ctx context.Context, extension string, items []*item
 	return objects
 }
 
-// Fates is what an Uninstall would do.
-type Fates struct {
+// TeardownPreview is what an Uninstall would do.
+type TeardownPreview struct {
 	// Deleted has a message for an object whose data goes with it, and Kept says why for each.
 	Deleted []v1.ObjectStatus `json:"deleted"`
 	Kept    []v1.ObjectStatus `json:"kept"`
@@ -168,51 +169,53 @@ type Fates struct {
 // PreviewTeardown says what becomes of each of an extension's objects if it is deleted now. running may be nil.
 func PreviewTeardown(
 	ctx context.Context, options Options, extension *v1.ClusterExtension, running *v1.ClusterExtensionRevision,
-) (Fates, error) {
+) (TeardownPreview, error) {
 	e, unread, err := newPreview(ctx, options, extension.Name, running)
 	if err != nil {
-		return Fates{}, err
+		return TeardownPreview{}, err
 	}
 	set := newObjectSet(running)
 	assumed := e.unreadable(ctx, extension.Name, set.items)
 	doomed := append(e.leftovers(extension.Name, &objectSet{}, set), assumed...)
 	objects := append(e.inventory.UsedBy(extension.Name), assumed...)
 	slices.SortFunc(objects, func(a, b *inventory.Object) int { return inRolloutOrder(b, a) })
-	fates := Fates{Deleted: []v1.ObjectStatus{}, Kept: []v1.ObjectStatus{}, Unread: unread}
-	if fates.Hooks, fates.Held, err = e.previewDeleteHooks(ctx, extension, running); apierrors.IsForbidden(err) {
-		fates.HooksUnchecked = true
+	preview := TeardownPreview{Deleted: []v1.ObjectStatus{}, Kept: []v1.ObjectStatus{}, Unread: unread}
+	preview.Hooks, preview.Held, err = e.previewDeleteHooks(ctx, extension, running)
+	if apierrors.IsForbidden(err) {
+		preview.HooksUnchecked = true
 	} else if err != nil {
-		return Fates{}, err
+		return TeardownPreview{}, err
 	}
 	r := e.newRemover(extension, guard.Uninstall, doomed, set)
 	for _, object := range objects {
-		fate, kept := v1.ObjectStatus{ObjectIdentity: object.Identity()}, true
+		entry, kept := v1.ObjectStatus{ObjectIdentity: object.Identity()}, true
 		switch {
 		case !slices.Contains(doomed, object) && (object.Fields == nil || object.Kind == kube.ReplicaSet):
 			continue // It has only copied the labels, or goes with its Deployment.
 		case extension.Spec.Uninstall.Orphan:
-			fate.Message = "spec.uninstall.orphan is set"
+			entry.Message = "spec.uninstall.orphan is set"
 		default:
-			if kept, fate.Message, err = r.fateOf(ctx, object); err != nil {
-				return Fates{}, fmt.Errorf("%s: %w", object.Identity(), err)
+			if kept, entry.Message, err = r.describeVerdict(ctx, object); err != nil {
+				return TeardownPreview{}, fmt.Errorf("%s: %w", object.Identity(), err)
 			}
 		}
 		if kept {
-			fates.Kept = append(fates.Kept, fate)
+			preview.Kept = append(preview.Kept, entry)
 		} else {
-			fates.Deleted = append(fates.Deleted, fate)
+			preview.Deleted = append(preview.Deleted, entry)
 		}
 	}
-	fates.Deleted = append(fates.Deleted, e.memoryOf(extension.Name).owners.Lost()...)
-	fates.Kept = append(fates.Kept, e.memoryOf(extension.Name).owners.Spared()...)
-	return fates, nil
+	preview.Deleted = append(preview.Deleted, e.memoryOf(extension.Name).owners.Lost()...)
+	preview.Kept = append(preview.Kept, e.memoryOf(extension.Name).owners.Spared()...)
+	return preview, nil
 }
 
-// fateOf words the guard's verdict for a user, who may not be allowed to read all that the controller can.
-func (r remover) fateOf(ctx context.Context, object *inventory.Object) (kept bool, why string, err error) {
+// describeVerdict words the guard's verdict for a user, who may not be allowed to read all that the controller can.
+func (r remover) describeVerdict(ctx context.Context, object *inventory.Object) (kept bool, why string, err error) {
 	other := object.Owner
 	if other == r.extension.Name {
-		if other, err = r.firstExisting(ctx, object.Sharers()); apierrors.IsForbidden(err) {
+		other, err = r.firstExisting(ctx, object.Sharers())
+		if apierrors.IsForbidden(err) {
 			err = nil // Its mark is all that the user can go by.
 		}
 	}

@@ -97,7 +97,8 @@ func (e *Engine) firstExisting(ctx context.Context, extensions []string) (string
 // checkShared refuses to change the rights that another extension relies on. why is the collision, for a sharer.
 func (e *Engine) checkShared(ctx context.Context, extension string, t *trial, why string) (err error) {
 	role := t.Existing
-	if t.proposal, err = e.propose(ctx, extension, t.item, role); t.proposal == nil {
+	t.proposal, err = e.propose(ctx, extension, t.item, role)
+	if t.proposal == nil {
 		return err
 	}
 	if why != "" {

@@ -86,7 +86,8 @@ func (e *Engine) readService(
 	ctx context.Context, set *objectSet, existing *inventory.Object, want *unstructured.Unstructured,
 ) (live transition.Live, err error) {
 	live.Digest = existing.Digest
-	if live.Object, err = e.inventory.Body(ctx, existing); err != nil || !transition.Reroutes(want, live.Object) {
+	live.Object, err = e.inventory.Body(ctx, existing)
+	if err != nil || !transition.Reroutes(want, live.Object) {
 		return live, err
 	}
 	for _, it := range filter(set.items, isCaller) {

@@ -60,7 +60,8 @@ func (p *pass) sync(ctx context.Context, it *item) (result syncResult) {
 				return syncResult{err: err}
 			}
 		}
-		if result = p.converge(ctx, api, it, existing); !apierrors.IsConflict(result.err) {
+		result = p.converge(ctx, api, it, existing)
+		if !apierrors.IsConflict(result.err) {
 			break
 		}
 	}

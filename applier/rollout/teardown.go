@@ -162,7 +162,8 @@ func (r remover) remove(ctx context.Context) (removal Removal) {
 	}
 	for _, rank := range slices.Backward(slices.Sorted(maps.Keys(batches))) {
 		batch := r.withoutFeeders(ctx, batches[rank])
-		if removal.Remaining = r.removeCustomResources(ctx, batch); len(removal.Remaining) > 0 {
+		removal.Remaining = r.removeCustomResources(ctx, batch)
+		if len(removal.Remaining) > 0 {
 			removal.Retry = true // Custom resources are not watched.
 			break
 		}

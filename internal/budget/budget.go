@@ -31,7 +31,8 @@ type Download struct{ size, reserved int64 }
 // Grow returns when the bundle may have that many more bytes. It reserves all that a bundle can need,
 // since several that each waited for a little more would wait for ever.
 func (d *Download) Grow(ctx context.Context, bytes int64) error {
-	if d.size += bytes; d.size <= large || d.reserved > 0 {
+	d.size += bytes
+	if d.size <= large || d.reserved > 0 {
 		return nil
 	}
 	if err := downloads.Acquire(ctx, bundle.MaxBytes); err != nil {
@@ -49,7 +50,8 @@ type Share struct{ held int64 }
 
 // Need returns when the share has that weight. It holds nothing while it waits, so two cannot wait for each other.
 func (s *Share) Need(ctx context.Context, weight int64) error {
-	if weight = min(weight, bundle.MaxBytes); weight <= max(s.held, large) {
+	weight = min(weight, bundle.MaxBytes)
+	if weight <= max(s.held, large) {
 		return nil
 	}
 	s.Release()

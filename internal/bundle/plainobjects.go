@@ -77,7 +77,8 @@ func (r *plainReader) readValue(doc document.Document, implied metav1.TypeMeta) 
 	switch isNamed := doc.Field("metadata").Field("name").Exists(); {
 	case items != nil:
 	case written.Kind == "List" || endsInList && !isNamed: // A custom resource may be an AllowList.
-		if items = doc.Field("items").Items(); items == nil && doc.Field("items").Exists() {
+		items = doc.Field("items").Items()
+		if items == nil && doc.Field("items").Exists() {
 			r.fault(r.file, doc.LineOf("items"), "items: must be a list")
 		}
 		if itemKind != "" {

@@ -54,7 +54,8 @@ func aboutOf(properties []document.Document) About {
 				Kind           string
 				Metadata, Spec csvMetadata
 			}
-			if _ = json.Unmarshal(manifest, &object); object.Kind == "ClusterServiceVersion" {
+			_ = json.Unmarshal(manifest, &object)
+			if object.Kind == "ClusterServiceVersion" {
 				object.Spec.Annotations = object.Metadata.Annotations
 				csv = object.Spec
 			}

@@ -141,7 +141,8 @@ func (a *planAttempt) add(name string, d demand) error {
 		}
 		return fmt.Errorf("%s: %w", strings.Join(needs, " and "), err)
 	}
-	if query.Channels, _ = choice.Package.Default(); !followed { // Without a default, all count again.
+	query.Channels, _ = choice.Package.Default()
+	if !followed { // Without a default, all count again.
 		if usual, err := a.Catalogs.Resolve(query); err == nil {
 			choice, channels = usual, query.Channels
 		}

@@ -116,7 +116,8 @@ func (p *Package) Beyond(from *Bundle, query Query) (later *Bundle, outside bool
 	unbounded := query
 	unbounded.Range = Range{}
 	if way := unbounded.path(g, from); len(way) > 0 && way[len(way)-1].Deprecation == "" {
-		if later = way[len(way)-1]; !query.Range.Holds(later.Version) {
+		later = way[len(way)-1]
+		if !query.Range.Holds(later.Version) {
 			if query.via != nil {
 				return later, true, "spec.source.catalog.digest is set"
 			}

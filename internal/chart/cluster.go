@@ -179,7 +179,8 @@ func fetch(ctx context.Context, client dynamic.ResourceInterface, name string) (
 		if size > maxListBytes {
 			return nil, &Error{fmt.Sprintf("they come to more than %d MiB, which is the limit", maxListBytes>>20)}
 		}
-		if options.Continue = page.GetContinue(); options.Continue == "" {
+		options.Continue = page.GetContinue()
+		if options.Continue == "" {
 			page.Object["items"] = items
 			return json.Marshal(page.Object)
 		}

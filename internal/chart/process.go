@@ -156,7 +156,8 @@ func watchMemory(ctx context.Context, pid int, limit uint64, kill context.Cancel
 	process, err := procfs.NewProc(pid)
 	for ticks := time.Tick(watchEvery); err == nil && ctx.Err() == nil; <-ticks {
 		var pages procfs.ProcStatm
-		if pages, err = process.Statm(); (pages.Resident-pages.Shared)*uint64(os.Getpagesize()) > limit {
+		pages, err = process.Statm()
+		if (pages.Resident-pages.Shared)*uint64(os.Getpagesize()) > limit {
 			kill(errMemory)
 		}
 	}

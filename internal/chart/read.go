@@ -114,7 +114,8 @@ func (s *scanner) archive(packed io.Reader, prefix string, depth int) error {
 
 func (s *scanner) file(header *tar.Header, content io.Reader, prefix string, depth int) (err error) {
 	_, name, _ := strings.Cut(strings.ReplaceAll(header.Name, `\`, "/"), "/")
-	if name = path.Clean(name); name == "." || !filepath.IsLocal(name) {
+	name = path.Clean(name)
+	if name == "." || !filepath.IsLocal(name) {
 		return fmt.Errorf("%s%.200q is outside the chart's folder; pack the chart with helm package", prefix, header.Name)
 	}
 	if err := s.tally.Admit(fmt.Sprintf("%s%.200s", prefix, name), header.Size); err != nil {

@@ -81,7 +81,8 @@ func (ch Checker) Prepare(
 	outcome, err := ch.checkCRD(ctx, review, rollout.Write{Manifest: manifest})
 	if err == nil && outcome.migration != nil {
 		// The CRD has changed since the revision's checks. Its objects are judged again after the time that this takes.
-		if outcome.fault, err = ch.runner(*outcome.migration)(ctx, nil); err == nil && outcome.fault == nil {
+		outcome.fault, err = ch.runner(*outcome.migration)(ctx, nil)
+		if err == nil && outcome.fault == nil {
 			outcome, err = ch.checkCRD(ctx, review, rollout.Write{Manifest: manifest})
 		}
 	}

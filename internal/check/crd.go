@@ -74,7 +74,8 @@ func (ch Checker) checkCRDs(
 	for i, write := range review.Writes {
 		if write.Manifest.GroupVersionKind().GroupKind() == crdKind {
 			group.Go(func() (err error) {
-				if outcomes[i], err = ch.checkCRD(ctx, review, write); ch.deniesReader(err) {
+				outcomes[i], err = ch.checkCRD(ctx, review, write)
+				if ch.deniesReader(err) {
 					outcomes[i].warning = "its stored objects were not checked, since you may not read them"
 				} else if err != nil {
 					return fmt.Errorf("%s: %w", revision.IdentityOf(write.Manifest), err)

@@ -45,7 +45,8 @@ func (resources) Check(ctx context.Context, review rollout.Review) (verdict roll
 		kind, _, _ := unstructured.NestedString(manifest.Object, "spec", "names", "kind")
 		own := byKind[schema.GroupKind{Group: schema.ParseGroupResource(id.Name).Group, Kind: kind}]
 		faults, err := misfits(ctx, review, manifest, own, isMutated)
-		if verdict.Faults = append(verdict.Faults, faults...); err != nil {
+		verdict.Faults = append(verdict.Faults, faults...)
+		if err != nil {
 			return verdict, err
 		}
 	}

@@ -27,7 +27,8 @@ func gainedPermissions(from, to Release) (risks []string, _ error) {
 	var cluster rbac.Policy
 	if from.Cluster != nil {
 		// Only a user's preview can be forbidden to read this. It goes on with what it got.
-		if cluster, err = from.Cluster.Policy(); err != nil && !apierrors.IsForbidden(err) {
+		cluster, err = from.Cluster.Policy()
+		if err != nil && !apierrors.IsForbidden(err) {
 			return nil, err
 		}
 	}

@@ -196,7 +196,8 @@ func (ch Checker) eachOf(ctx context.Context, keys []client.ObjectKey, c *crd, v
 
 // eachObject visits a CRD's objects in memory that grows with neither their number nor their size.
 func (ch Checker) eachObject(ctx context.Context, c *crd, version string, visit visitor) error {
-	if version = servedVersion(c, version); !serves(c, version) {
+	version = servedVersion(c, version)
+	if !serves(c, version) {
 		return lastingError{errors.New("the CRD does not serve that version")}
 	}
 	groupVersion := schema.GroupVersion{Group: c.Spec.Group, Version: version}

@@ -28,7 +28,8 @@ func summaryOf(risks []Risk) summary {
 }
 
 func (f *summary) add(text string) {
-	if text = condition.Clip(text, findingLength); slices.Contains(f.first, text) {
+	text = condition.Clip(text, findingLength)
+	if slices.Contains(f.first, text) {
 		return
 	}
 	if f.count++; len(f.first) < findingsShown {

@@ -194,7 +194,8 @@ func (s extensionState) toCompare(given []string) (from, to *v1.ClusterExtension
 	if unseen := s.unseen(); len(unseen) > 0 {
 		return nil, nil, errors.New(unseen[0])
 	}
-	if to = cmp.Or(s.revisions.Live().Newest(), s.revisions.Newest()); to == nil {
+	to = cmp.Or(s.revisions.Live().Newest(), s.revisions.Newest())
+	if to == nil {
 		return nil, nil, fmt.Errorf("%s has no revision yet; \"revisor status %[1]s\" says why", s.extension.Name)
 	}
 	if len(given) > 1 {
@@ -206,7 +207,8 @@ func (s extensionState) toCompare(given []string) (from, to *v1.ClusterExtension
 		from, err = s.revision(given[0])
 		return from, to, err
 	}
-	if from = s.revisions.Running(); from != to {
+	from = s.revisions.Running()
+	if from != to {
 		return from, to, nil
 	}
 	ranBefore := s.revisions.Last(func(r *v1.ClusterExtensionRevision) bool {

@@ -78,7 +78,8 @@ func printExport(cmd *cobra.Command, manifests []export.Manifest, format dataFor
 		heading := "---\n"
 		for _, note := range manifest.Notes {
 			note = terminal.Line(secret.Redact(manifest.Metadata.Name + " " + note))
-			if heading += "# " + note + "\n"; format == asJSON {
+			heading += "# " + note + "\n"
+			if format == asJSON {
 				printWarnings(cmd, []string{note})
 			}
 		}

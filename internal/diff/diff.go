@@ -150,7 +150,8 @@ func (r *Report) Note(action Action, objects []v1.ObjectIdentity) {
 func (r *Report) compareObject(from, to *unstructured.Unstructured) {
 	change := ObjectChange{Action: Added, Kind: to.GetKind(), Namespace: to.GetNamespace(), Name: to.GetName()}
 	if from != nil {
-		if change.Action = Changed; revision.IsReplacement(from, to) {
+		change.Action = Changed
+		if revision.IsReplacement(from, to) {
 			change.Action = Replaced
 		}
 		if from.GetName() != to.GetName() {

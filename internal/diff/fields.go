@@ -50,7 +50,8 @@ func compareFields(from, to *unstructured.Unstructured) (changes []FieldChange, 
 		}
 	}
 	if to.GroupVersionKind().Group == rbacv1.GroupName {
-		if walker.changes = compareRules(from, to); len(walker.changes) > 0 {
+		walker.changes = compareRules(from, to)
+		if len(walker.changes) > 0 {
 			delete(before, "rules")
 			delete(after, "rules")
 		}

@@ -38,7 +38,8 @@ func (r *Report) DropGenerated() {
 	for _, object := range r.Objects {
 		marked := len(object.Generated) > 0 && len(object.Fields) > 0
 		object.Fields = slices.DeleteFunc(object.Fields, func(field FieldChange) bool { return field.Generated })
-		if object.Generated = nil; marked && len(object.Fields) == 0 {
+		object.Generated = nil
+		if marked && len(object.Fields) == 0 {
 			r.Unchanged++
 		} else {
 			kept = append(kept, object)

@@ -26,7 +26,8 @@ func (r Report) PrintOverview(screen *terminal.Screen) {
 		images = append(images, image.To)
 	}
 	const shown = 3
-	if images = slices.Compact(slices.Sorted(slices.Values(images))); len(images) > shown {
+	images = slices.Compact(slices.Sorted(slices.Values(images)))
+	if len(images) > shown {
 		images = append(images[:shown], fmt.Sprintf("and %d more", len(images)-shown))
 	}
 	if len(images) > 0 {

@@ -115,7 +115,8 @@ func (c *chooser) aimAt(digest string, catalogs []catalog.Catalog) (ran *revisio
 	}
 	version, known := c.query.Range.Exact()
 	if entry != nil {
-		if version, known = entry.Version, true; !c.query.Range.Holds(version) {
+		version, known = entry.Version, true
+		if !c.query.Range.Holds(version) {
 			return nil, outsideRange("spec.source.catalog", version.String(), c.query.Range)
 		}
 	}
@@ -156,7 +157,8 @@ func (g *gatherer) chooseAndCompare(ctx context.Context, filter *v1.CatalogFilte
 		last.Image = had.Image
 	}
 	if last.Image == "" {
-		if last.Image, err = g.Images.Resolve(ctx, last.Reference, newTagAge); last.Image == "" {
+		last.Image, err = g.Images.Resolve(ctx, last.Reference, newTagAge)
+		if last.Image == "" {
 			return chosen, err
 		}
 	}
@@ -165,7 +167,8 @@ func (g *gatherer) chooseAndCompare(ctx context.Context, filter *v1.CatalogFilte
 			"published again and you trust that, set the new digest", ErrOtherDigest, filter.Digest, last.Package,
 			last.Version, last.Image)
 	}
-	if chosen.Last = last; len(chosen.Path) < 2 {
+	chosen.Last = last
+	if len(chosen.Path) < 2 {
 		chosen.Bundle = last
 	}
 	return chosen, nil

@@ -123,7 +123,8 @@ func (g *gatherer) traces(ctx context.Context) (stamps []revision.Stamp, err err
 		return stamps, nil
 	}
 	var texts []string
-	if g.workloads, texts, err = g.Workloads(ctx, g.Extension); err != nil || len(g.workloads) == 0 {
+	g.workloads, texts, err = g.Workloads(ctx, g.Extension)
+	if err != nil || len(g.workloads) == 0 {
 		return stamps, err
 	}
 	repositories, err := g.repositories(ctx, noted)

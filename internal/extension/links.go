@@ -43,7 +43,8 @@ func (g *gatherer) findLinks(ctx context.Context) error {
 		return nil
 	}
 	var err error
-	if g.Cycle, err = pathTo(ctx, g.Links, g.Extension, g.Extension.Name, map[string]bool{}); err == nil && g.Installed != nil {
+	g.Cycle, err = pathTo(ctx, g.Links, g.Extension, g.Extension.Name, map[string]bool{})
+	if err == nil && g.Installed != nil {
 		g.Dependents, err = DependentsOf(ctx, g.Links, g.Extension)
 	}
 	if g.Preview && apierrors.IsForbidden(err) {

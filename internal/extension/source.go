@@ -64,7 +64,8 @@ func (g *gatherer) resolve(ctx context.Context) (chosen resolution, err error) {
 }
 
 func (g *gatherer) readCatalogs(ctx context.Context) (err error) {
-	if g.catalogs, err = g.Catalogs(ctx); err != nil || len(g.Facts.Policies) == 0 {
+	g.catalogs, err = g.Catalogs(ctx)
+	if err != nil || len(g.Facts.Policies) == 0 {
 		return err
 	}
 	var state []byte
@@ -166,7 +167,8 @@ func (g *gatherer) findSuccessor(ctx context.Context) {
 		g.hasFailedElsewhere(chosen.Bundle) {
 		return
 	}
-	if g.Successor, err = g.read(ctx, chosen); err != nil && !errors.Is(err, applier.ErrPulling) {
+	g.Successor, err = g.read(ctx, chosen)
+	if err != nil && !errors.Is(err, applier.ErrPulling) {
 		g.warn("%s, which follows the failed version, cannot be read: %v", chosen.Bundle.Version, err)
 	}
 }

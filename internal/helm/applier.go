@@ -124,7 +124,8 @@ func (a *Applier) Apply(ctx context.Context, request applier.Request) (applier.R
 		if err == nil && next != nil && request.Withhold {
 			outcome.Withheld = []string{next.revision.Annotations[v1.ChangeCauseAnnotation]}
 		} else if err == nil && next != nil {
-			if problem, err = a.release(ctx, request.Extension, s, next); problem == nil && err == nil {
+			problem, err = a.release(ctx, request.Extension, s, next)
+			if problem == nil && err == nil {
 				outcome.History, outcome.Created = s.history, revision.History{s.history.Newest()}
 			}
 		}

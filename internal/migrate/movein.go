@@ -81,7 +81,8 @@ func (m Mover) Move(
 func (m Mover) Former(
 	ctx context.Context, extension *v1.ClusterExtension, history revision.History,
 ) (_ revision.History, toCome bool, _ error) {
-	if toCome = !v1.BesideOLMv1() && isOLMs(extension, history); !toCome || len(history) > 0 {
+	toCome = !v1.BesideOLMv1() && isOLMs(extension, history)
+	if !toCome || len(history) > 0 {
 		return history, toCome, nil
 	}
 	records, err := m.objectSets(ctx, extension)
@@ -149,7 +150,8 @@ func (m Mover) fromOLM(ctx context.Context, extension *v1.ClusterExtension, hist
 	}
 	var former *installation
 	if len(history) == 0 {
-		if former, err = m.findInstallation(ctx, extension, records); err != nil && !deleted {
+		former, err = m.findInstallation(ctx, extension, records)
+		if err != nil && !deleted {
 			return err
 		}
 	}

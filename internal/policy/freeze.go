@@ -16,7 +16,8 @@ func (p Policy) Freeze(extension string, now time.Time) *v1.Freeze {
 	}
 	whole := *first
 	for next := first; next != nil; next = p.freezeAt(extension, whole.Until.Time) {
-		if whole.Until = next.Until; whole.Until == nil {
+		whole.Until = next.Until
+		if whole.Until == nil {
 			break
 		}
 	}

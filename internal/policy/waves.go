@@ -13,12 +13,12 @@ const sameUpdate = 10 * time.Minute
 // hasEarlierWave reports whether a member must wait for one in a lower wave.
 func (g *group) hasEarlierWave(m *member, kind v1.ChangeKind) bool {
 	return slices.ContainsFunc(g.progress[kind].unfinished, func(lower *member) bool {
-		return lower.wave < m.wave && !g.mayPass(m, lower, kind)
+		return lower.wave < m.wave && !g.mayOvertake(m, lower, kind)
 	})
 }
 
-// mayPass reports whether a member need not wait for the unfinished change of a lower one.
-func (g *group) mayPass(m, lower *member, kind v1.ChangeKind) bool {
+// mayOvertake reports whether a member need not wait for the unfinished change of a lower one.
+func (g *group) mayOvertake(m, lower *member, kind v1.ChangeKind) bool {
 	own, other := m.Status.Change(kind), lower.Status.Change(kind)
 	switch other.State {
 	case v1.ChangeAwaitingTurn:

@@ -37,11 +37,13 @@ func parseWindow(spec v1.RolloutWindow) (w window, err error) {
 	if leapYear := time.Date(2024, 1, 1, 0, 0, 0, 0, time.UTC); w.schedule.Next(leapYear).IsZero() {
 		return w, fmt.Errorf("schedule: %q names a day that never comes", spec.Schedule)
 	}
-	if w.duration, err = time.ParseDuration(spec.Duration); err != nil || w.duration <= 0 || w.duration > longestWindow {
+	w.duration, err = time.ParseDuration(spec.Duration)
+	if err != nil || w.duration <= 0 || w.duration > longestWindow {
 		return w, fmt.Errorf(`duration: %q is no time of up to %.0fh; write it as "4h" or "1h30m"`, spec.Duration,
 			longestWindow.Hours())
 	}
-	if w.zone, err = time.LoadLocation(spec.TimeZone); err != nil || w.zone == time.Local {
+	w.zone, err = time.LoadLocation(spec.TimeZone)
+	if err != nil || w.zone == time.Local {
 		return w, fmt.Errorf("timeZone: %q is unknown; give a name such as Europe/Berlin", spec.TimeZone)
 	}
 	return w, nil
@@ -51,7 +53,8 @@ func parseWindow(spec v1.RolloutWindow) (w window, err error) {
 // the opening, and open twice when they go back. Here each opening on the wall clock happens once.
 func (w window) startAfter(after time.Time) time.Time {
 	for wall := wallClock(after.In(w.zone)).Add(-greatestShift); ; {
-		if wall = w.schedule.Next(wall); wall.IsZero() {
+		wall = w.schedule.Next(wall)
+		if wall.IsZero() {
 			return after.AddDate(5, 0, 0) // It looks no further.
 		}
 		if start := w.instantOf(wall); start.After(after) {
@@ -73,7 +76,8 @@ func (w window) instantOf(wall time.Time) time.Time {
 	if jump.IsZero() || instant.Before(jump) {
 		return instant
 	}
-	if instant = wall.Add(-wallClock(jump).Sub(jump)); instant.Before(jump) {
+	instant = wall.Add(-wallClock(jump).Sub(jump))
+	if instant.Before(jump) {
 		return jump.UTC()
 	}
 	return instant

@@ -67,7 +67,8 @@ const (
 func (e Env) compare(ctx context.Context, name string, from, to *v1.ClusterExtensionRevision, form logins) (Result, error) {
 	before, fromErr := extension.Load(ctx, e.Store(), from)
 	after, err := extension.Load(ctx, e.Store(), to)
-	if err = cmp.Or(fromErr, err); apierrors.IsForbidden(err) {
+	err = cmp.Or(fromErr, err)
+	if apierrors.IsForbidden(err) {
 		return e.compareReadable(ctx, name, from, to, form)
 	} else if err != nil {
 		return Result{}, err

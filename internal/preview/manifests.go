@@ -153,7 +153,8 @@ func (e Env) admit(ctx context.Context, item *Item) error {
 	}
 	var liveErr error
 	item.live, liveErr = e.typed(live)
-	if item.applied, err = e.typed(applied); cmp.Or(err, liveErr) != nil {
+	item.applied, err = e.typed(applied)
+	if cmp.Or(err, liveErr) != nil {
 		return cmp.Or(err, liveErr)
 	}
 	after := item.applied

@@ -19,16 +19,17 @@ type Teardown struct {
 	Extension string   `json:"extension"`
 	Warnings  []string `json:"warnings,omitempty"`
 
-	rollout.Fates `json:",inline"`
+	rollout.TeardownPreview `json:",inline"`
 }
 
 // Uninstall previews the deletion of an extension. The running revision may be nil.
 func Uninstall(ctx context.Context, env Env, live *v1.ClusterExtension, running *v1.ClusterExtensionRevision) (Teardown, error) {
 	objects, err := rollout.PreviewTeardown(ctx, env.engineOptions(), live, extension.WithoutSkippedHooks(live, running))
-	teardown := Teardown{Extension: live.Name, Fates: objects}
+	teardown := Teardown{Extension: live.Name, TeardownPreview: objects}
 	if err == nil && !live.Spec.Uninstall.Orphan {
 		var waits []v1.ObjectStatus
-		if waits, err = extension.UninstallWaits(ctx, env.links(), live); apierrors.IsForbidden(err) {
+		waits, err = extension.UninstallWaits(ctx, env.links(), live)
+		if apierrors.IsForbidden(err) {
 			err = nil // The controller sees them, and waits.
 		}
 		teardown.Held = append(waits, teardown.Held...)

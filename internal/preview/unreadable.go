@@ -30,7 +30,8 @@ func isUnreadable(ctx context.Context, store *applier.Store, history revision.Hi
 
 // leavingOut returns a copy of a revision, which may be nil, without some of its objects.
 func leavingOut(r *v1.ClusterExtensionRevision, drop func(v1.PhaseObject) bool) *v1.ClusterExtensionRevision {
-	if r = r.DeepCopy(); r != nil {
+	r = r.DeepCopy()
+	if r != nil {
 		for i := range r.Spec.Phases {
 			r.Spec.Phases[i].Objects = slices.DeleteFunc(r.Spec.Phases[i].Objects, drop)
 		}

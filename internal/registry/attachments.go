@@ -61,7 +61,8 @@ func (r *Repository) Attach(ctx context.Context, _ v1.Hash, attachment Attachmen
 			return slices.ContainsFunc(merged.Layers,
 				func(other v1.Descriptor) bool { return reflect.DeepEqual(layer, other) })
 		})
-		if merged.Layers = append(merged.Layers, own...); len(own) > 0 {
+		merged.Layers = append(merged.Layers, own...)
+		if len(own) > 0 {
 			if attachment.Raw, err = json.Marshal(merged); err != nil {
 				return err
 			}

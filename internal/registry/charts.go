@@ -124,7 +124,8 @@ func (r *Repository) releases(ctx context.Context, chart ChartName) (releases []
 		if err != nil {
 			return nil, err
 		}
-		if count += max(len(page.Tags), 100); count > maxTags { // Empty pages must not go on for ever either.
+		count += max(len(page.Tags), 100)
+		if count > maxTags { // Empty pages must not go on for ever either.
 			return nil, fmt.Errorf("it has more than %d tags, which is the limit", maxTags)
 		}
 		for _, tag := range page.Tags {
@@ -189,7 +190,8 @@ func (c *Client) pullRelease(ctx context.Context, reference string) (pulled Pull
 	if err != nil {
 		return pulled, err
 	}
-	if pulled.Bundle, err = bundle.Decode(fetched.Content); err == nil && len(pulled.Chart) == 0 {
+	pulled.Bundle, err = bundle.Decode(fetched.Content)
+	if err == nil && len(pulled.Chart) == 0 {
 		err = fmt.Errorf("%s is not a Helm chart; name it as an image, without oci://", reference)
 	}
 	return pulled, err

@@ -65,7 +65,8 @@ type content struct {
 
 func (c *Client) pullContent(ctx context.Context, image string, held *budget.Download) (pulled content, err error) {
 	if isIndexed(image) {
-		if pulled.archive, image, err = c.pullIndexed(ctx, image, held); err != nil || image == "" {
+		pulled.archive, image, err = c.pullIndexed(ctx, image, held)
+		if err != nil || image == "" {
 			return pulled, err
 		}
 	}
@@ -75,7 +76,8 @@ func (c *Client) pullContent(ctx context.Context, image string, held *budget.Dow
 	}
 	pulled.signer = opened.Signer
 	room := func(bytes int64) error { return held.Grow(ctx, bytes) }
-	if pulled.archive, err = opened.chartArchive(room); err == nil && pulled.archive == nil {
+	pulled.archive, err = opened.chartArchive(room)
+	if err == nil && pulled.archive == nil {
 		pulled.files, err = opened.bundleFiles(room)
 	}
 	return pulled, err

@@ -192,7 +192,8 @@ func (c *Client) admit(ctx context.Context, chart indexed, rules Rules) (entry i
 		return entry, "", err
 	}
 	var verified bool
-	if image = registryImage(entry); image != "" {
+	image = registryImage(entry)
+	if image != "" {
 		parsed, err := parseReference(image)
 		if err != nil {
 			return entry, "", fmt.Errorf("%s: its URL in the index: %w", chart, err)

@@ -60,7 +60,8 @@ func (c *Client) signIn(ctx context.Context, repository name.Repository, try fun
 	}
 	logins := credentials.matching(repository)
 	if len(logins) == 0 {
-		if err = try(login{}); answered(err, http.StatusUnauthorized, http.StatusForbidden) {
+		err = try(login{})
+		if answered(err, http.StatusUnauthorized, http.StatusForbidden) {
 			return diagnosed(registry, err, credentials.faults...)
 		}
 		return diagnosed(registry, err)
@@ -68,7 +69,8 @@ func (c *Client) signIn(ctx context.Context, repository name.Repository, try fun
 	var origins []string
 	var notFound error
 	for _, as := range logins {
-		switch err = try(as); {
+		err = try(as)
+		switch {
 		case answered(err, http.StatusNotFound): // Some registries hide what an account may not see.
 			notFound = err
 		case !answered(err, http.StatusUnauthorized, http.StatusForbidden):

@@ -178,7 +178,8 @@ func (w *walker) hidden(name string) bool {
 		return true
 	}
 	for name != "." {
-		if name = path.Dir(name); w.above[keyOf(name)]&coversChildren != 0 {
+		name = path.Dir(name)
+		if w.above[keyOf(name)]&coversChildren != 0 {
 			return true
 		}
 	}
@@ -198,7 +199,8 @@ type meter struct {
 
 func (m meter) Read(buffer []byte) (int, error) {
 	n, err := m.stream.Read(buffer)
-	if m.walker.unpacked += int64(n); m.walker.unpacked > m.walker.limits.UnpackedBytes {
+	m.walker.unpacked += int64(n)
+	if m.walker.unpacked > m.walker.limits.UnpackedBytes {
 		return 0, m.walker.tooLarge()
 	}
 	return n, err

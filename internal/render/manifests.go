@@ -45,7 +45,8 @@ func Manifests(
 		return Result{}, err
 	}
 	for i, hook := range hooks {
-		if hook.Object = in.Objects[first+i]; hook.Object != nil {
+		hook.Object = in.Objects[first+i]
+		if hook.Object != nil {
 			in.Hooks = append(in.Hooks, hook)
 		}
 	}
@@ -92,7 +93,8 @@ func (in *installation) withoutSkipped(hooks []revision.HookManifest) (kept []re
 		for _, event := range hook.Events {
 			unmatched.Delete(string(event))
 		}
-		if hook.Events = in.Config.HookEvents(hook.Object.GetName(), hook.Events); len(hook.Events) > 0 {
+		hook.Events = in.Config.HookEvents(hook.Object.GetName(), hook.Events)
+		if len(hook.Events) > 0 {
 			kept = append(kept, hook)
 		}
 	}
@@ -110,7 +112,8 @@ func (in *installation) editHooks(hooks []revision.HookManifest) ([]revision.Hoo
 	}
 	objects, events := make([]*unstructured.Unstructured, len(hooks)), sets.New[v1.HookEvent]()
 	for i, hook := range hooks {
-		if objects[i] = hook.Object; revision.PodTemplate(hook.Object) != nil {
+		objects[i] = hook.Object
+		if revision.PodTemplate(hook.Object) != nil {
 			rule.Weight = min(rule.Weight, hook.Weight)
 			events.Insert(hook.Events...)
 		}

@@ -37,7 +37,8 @@ func Texts(content any) (texts []string) {
 		for line := range strings.Lines(content) {
 			texts = append(texts, spellings(line)...)
 			for _, part := range strings.FieldsFunc(line, isSyntax) {
-				if part = strings.TrimSpace(part); len(part) > shortestPart {
+				part = strings.TrimSpace(part)
+				if len(part) > shortestPart {
 					texts = append(texts, part)
 				}
 			}

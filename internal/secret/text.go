@@ -48,7 +48,8 @@ func RedactJSON(document []byte) []byte {
 
 // spellings returns a value as it is, and as Go and JSON quote it.
 func spellings(value string) []string {
-	if value = strings.TrimSpace(value); value == "" {
+	value = strings.TrimSpace(value)
+	if value == "" {
 		return nil
 	}
 	quoted := strconv.Quote(value)

@@ -47,7 +47,8 @@ func (s *Screen) Live() bool { return s.live }
 
 // Width returns the columns of the terminal, or else those that COLUMNS names, or else 0.
 func (s *Screen) Width() (width int) {
-	if width, _, _ = term.GetSize(s.fd); s.live && width > 0 {
+	width, _, _ = term.GetSize(s.fd)
+	if s.live && width > 0 {
 		return width
 	}
 	width, _ = strconv.Atoi(os.Getenv("COLUMNS"))

@@ -43,7 +43,7 @@ func conventionalHealth(object *unstructured.Unstructured) health {
 	for _, c := range conditionsOf(object) {
 		observed, _, _ := unstructured.NestedInt64(c, "observedGeneration")
 		switch well := wellWhen[text(c, "type")]; {
-		case well == "":
+		case !IsHealthCondition(text(c, "type")):
 		case isAmiss(c):
 			return health{unhealthy, describe(c)}
 		case well == "True" && observed > 0 && observed < object.GetGeneration():

@@ -41,7 +41,8 @@ func Step(watch v1.Verification, rules Rules, seen Seen) v1.Verification {
 			State: watch.State, Since: watch.Since, PausedAt: watch.PausedAt, Before: watch.Before, Outage: watch.Outage,
 		}
 	}
-	if watch = keepTime(watch, rules, seen); seen.Paused {
+	watch = keepTime(watch, rules, seen)
+	if seen.Paused {
 		return watch
 	}
 

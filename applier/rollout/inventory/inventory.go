@@ -182,7 +182,8 @@ func (v *Inventory) Find(ctx context.Context, extension string, kind schema.Grou
 	v.mu.Unlock()
 
 	if api == nil && !stillMissing {
-		if api, err = kube.Discover(v.Typed.Discovery(), kind); client.IgnoreNotFound(err) != nil {
+		api, err = kube.Discover(v.Typed.Discovery(), kind)
+		if client.IgnoreNotFound(err) != nil {
 			return nil, err
 		}
 	}

@@ -29,7 +29,8 @@ func stepService(want *unstructured.Unstructured, live Live, stage Stage) (d Dec
 	wanted, wantErr := kube.As[corev1.Service](want)
 	current, err := kube.As[corev1.Service](live.Object)
 	spec, gap := live.Endpoints.interim(current.Spec, wanted.Spec, stage)
-	if err = errors.Join(wantErr, err); err != nil || leadsAlike(wanted.Spec, spec) {
+	err = errors.Join(wantErr, err)
+	if err != nil || leadsAlike(wanted.Spec, spec) {
 		return Decision{}, err
 	}
 	d = Decision{Action: Interim, Manifest: want.DeepCopy()}

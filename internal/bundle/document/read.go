@@ -72,7 +72,8 @@ func Stream(text io.Reader, visit func(Document) *Problem) (problem *Problem) {
 			return &Problem{Message: fmt.Sprintf("not valid YAML or JSON: %v; %s", err, syntaxCure)}
 		}
 		r.repeated = nil
-		if problem = r.resolve(node, 0, 0); problem == nil && !isNull(node) {
+		problem = r.resolve(node, 0, 0)
+		if problem == nil && !isNull(node) {
 			problem = visit(Document{r.repeated, *node})
 		}
 	}

@@ -133,7 +133,8 @@ func withoutEmpty(value any) any {
 	case map[string]any:
 		fields := map[string]any{}
 		for name, field := range value {
-			if field = withoutEmpty(field); field != nil {
+			field = withoutEmpty(field)
+			if field != nil {
 				fields[name] = field
 			}
 		}

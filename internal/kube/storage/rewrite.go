@@ -46,7 +46,8 @@ func (j job) rewrite(ctx context.Context, object *unstructured.Unstructured) err
 	for range maxRounds {
 		var current *unstructured.Unstructured
 		if current, err = j.patch(ctx, object, patch, false); err == nil {
-			if patch = j.patchFor(current); string(patch) == noChange {
+			patch = j.patchFor(current)
+			if string(patch) == noChange {
 				return nil
 			}
 			continue
@@ -61,7 +62,8 @@ func (j job) rewrite(ctx context.Context, object *unstructured.Unstructured) err
 			break
 		}
 		former := patch
-		if patch = j.patchFor(current); bytes.Equal(patch, former) {
+		patch = j.patchFor(current)
+		if bytes.Equal(patch, former) {
 			break
 		}
 	}

@@ -96,7 +96,8 @@ func (e *exposure) isPublic(text string) bool {
 			if next < 0 {
 				return false
 			}
-			if at += next; isBoundary(in, at-1) && isBoundary(in, at+len(text)) {
+			at += next
+			if isBoundary(in, at-1) && isBoundary(in, at+len(text)) {
 				return true
 			}
 		}

@@ -103,7 +103,8 @@ func (m *Mover) nextVersion(
 	added.SetNamespace(moved.GetNamespace())
 	added.SetLabels(moved.GetLabels())
 	added.SetAnnotations(map[string]string{ofRevisionAnnotation: rev.Name})
-	if err = added.encode(release); errors.Is(err, errTooLarge) {
+	err = added.encode(release)
+	if errors.Is(err, errTooLarge) {
 		err = obstacle(codeRecordTooLarge, fmt.Sprintf(`go back to %s with "revisor rollback %s"`,
 			r.Extension.Spec.Source.Chart.Version, r.Extension.Name), "what runs is too large for a Helm release")
 	}
@@ -133,7 +134,8 @@ func (m *Mover) readChart(
 		return nil, obstacle(codeExtensionChanged, "give it its chart source again, with releaseName: "+release.Name,
 			"its objects are now those of a release %s", options.ReleaseName)
 	}
-	if release.Config = nil; len(options.Values) > 0 {
+	release.Config = nil
+	if len(options.Values) > 0 {
 		if err := json.Unmarshal(options.Values, &release.Config); err != nil {
 			return nil, err
 		}

@@ -151,7 +151,8 @@ func (d *draft) addPatch(id v1.ObjectIdentity, text string) {
 	target := d.targetOf(id)
 	for _, earlier := range d.config.Patches[d.settledPatches:] {
 		other := *earlier.Target
-		if other.Name = target.Name; earlier.Patch == text && other == target {
+		other.Name = target.Name
+		if earlier.Patch == text && other == target {
 			earlier.Target.Name += "|" + target.Name
 			return
 		}
@@ -200,7 +201,8 @@ func (d *draft) pair(ctx context.Context, manifest *object) (edits.Pair, error) 
 	wanted, err := edits.WithDefaults(ctx, d.env.Cluster, manifest)
 	if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) {
 		// A claim or a Job cannot do without what the cluster has filled in. The checks find a real fault.
-		if wanted, err = manifest, nil; provenance == edits.Copied {
+		wanted, err = manifest, nil
+		if provenance == edits.Copied {
 			provenance = edits.Undefaulted
 		}
 	}
@@ -287,7 +289,8 @@ func (d *draft) carry(p edits.Pair) error {
 		d.plan.Notes.Add("a program has changed %s in %s; leaveFields leaves that to it", id, strings.Join(paths, ", "))
 	}
 	changed, blocked := p.Edits(), obstaclesIn(p)
-	if d.plan.Obstacles = append(d.plan.Obstacles, blocked...); len(changed) == 0 || len(blocked) > 0 {
+	d.plan.Obstacles = append(d.plan.Obstacles, blocked...)
+	if len(changed) == 0 || len(blocked) > 0 {
 		return nil
 	}
 	patch, err := p.Patch()

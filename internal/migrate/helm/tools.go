@@ -30,7 +30,8 @@ type driving struct {
 
 func readDriving(ctx context.Context, c client.Client) (found driving, _ error) {
 	_, err := c.RESTMapper().RESTMapping(fluxRelease)
-	if found.servesFlux = err == nil; err != nil && !meta.IsNoMatchError(err) {
+	found.servesFlux = err == nil
+	if err != nil && !meta.IsNoMatchError(err) {
 		return found, err
 	}
 	objects, err := migrate.ListKinds(ctx, c, []schema.GroupKind{fluxRelease, k3sChart})

@@ -63,7 +63,8 @@ func (o *obstacles) add(code v1.FindingCode, cure, cause string, args ...any) {
 func (p *Plan) accept(codes []v1.FindingCode) {
 	p.Obstacles = slices.DeleteFunc(p.Obstacles, func(found move.Obstacle) bool {
 		isAccepted := slices.Contains(codes, found.Code) && slices.Contains(Acceptable, found.Code)
-		if found.Cure = ""; isAccepted && !slices.Contains(p.Accepted, found) {
+		found.Cure = ""
+		if isAccepted && !slices.Contains(p.Accepted, found) {
 			p.Accepted = append(p.Accepted, found)
 		}
 		return isAccepted

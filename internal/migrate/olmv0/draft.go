@@ -87,7 +87,8 @@ func (d *draft) findBundle(context.Context) error {
 	if d.pkg != nil {
 		if at := slices.IndexFunc(d.pkg.Bundles, func(b catalog.Bundle) bool { return b.Name == d.csv.Name }); at >= 0 {
 			d.image, d.version = d.pkg.Bundles[at].Image, d.pkg.Bundles[at].Version.String()
-			if d.rebuilt = installed != "" && revision.DigestOf(installed) != revision.DigestOf(d.image); d.rebuilt {
+			d.rebuilt = installed != "" && revision.DigestOf(installed) != revision.DigestOf(d.image)
+			if d.rebuilt {
 				said.Add("the catalog now has %s for this version, and OLMv0 installed %s; the catalog's will run",
 					d.image, installed)
 			}
@@ -279,7 +280,8 @@ func (d *draft) inventory(context.Context) error {
 	}
 	isInstalled := func(other operator) bool { return named(d.cluster.CSVs, other.namespace, other.csv) != nil }
 	for _, s := range d.saved {
-		if r.Objects = append(r.Objects, toSave(s)); s.Handling == Left {
+		r.Objects = append(r.Objects, toSave(s))
+		if s.Handling == Left {
 			continue
 		}
 		unmarked := headOf(s.Object)

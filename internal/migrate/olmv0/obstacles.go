@@ -149,7 +149,8 @@ func (c *Cluster) settle(plans []*Plan, accepted []v1.FindingCode) {
 func (c *Cluster) settleApproval(plan *Plan, stays func(client.ObjectKey) bool) {
 	key, r := plan.Subscription, plan.Record
 	manual := c.neighbours(key.Namespace, v1alpha1.ApprovalManual)
-	if r.Held = nil; !slices.Contains(manual, key) || slices.ContainsFunc(manual, stays) {
+	r.Held = nil
+	if !slices.Contains(manual, key) || slices.ContainsFunc(manual, stays) {
 		return
 	}
 	for _, other := range c.neighbours(key.Namespace, v1alpha1.ApprovalAutomatic) {

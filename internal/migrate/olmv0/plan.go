@@ -110,7 +110,8 @@ func (p *Planner) fill(ctx context.Context, c *Cluster, plan *Plan, name string)
 		plan.Package = s.Spec.Package
 	}
 	f := facts{name: name, subscription: s, csv: c.csvOf(s), manual: c.isManual(s.Namespace)}
-	if plan.Obstacles = c.obstaclesTo(s, name); f.csv == nil {
+	plan.Obstacles = c.obstaclesTo(s, name)
+	if f.csv == nil {
 		return nil
 	}
 	plan.Version = f.csv.Spec.Version.String()

@@ -96,7 +96,8 @@ func (r *reader) add(raws ...rawEntry) error {
 				continue
 			}
 		}
-		if r.entries = append(r.entries, entry); len(r.entries) > maxEntries {
+		r.entries = append(r.entries, entry)
+		if len(r.entries) > maxEntries {
 			return fmt.Errorf("it lists more than %d versions of %s, which is the limit", maxEntries, r.chart)
 		}
 	}

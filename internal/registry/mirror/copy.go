@@ -65,7 +65,8 @@ func (c *Copier) Copy(ctx context.Context, images []Image) ([]Copied, error) {
 		for i, image := range images {
 			if catalogs == (image.Role != "") && ctx.Err() == nil {
 				group.Go(func() error {
-					if copied[i], faults[i] = c.copyImage(ctx, image); ctx.Err() == nil {
+					copied[i], faults[i] = c.copyImage(ctx, image)
+					if ctx.Err() == nil {
 						c.Report(image.Name, copied[i], faults[i])
 					}
 					return nil

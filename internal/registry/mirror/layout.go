@@ -206,7 +206,8 @@ func (l *Layout) PutBlob(_ context.Context, blob v1.Descriptor, open func() (io.
 	// A file is read again, not judged by its size, so that another run mends one that has rotted.
 	if old, err := os.Open(l.pathOf(blob.Digest)); err == nil {
 		_, err = io.Copy(io.Discard, checked(old, blob, func(int) {}))
-		if _ = old.Close(); err == nil {
+		_ = old.Close()
+		if err == nil {
 			return nil
 		}
 	}

@@ -20,7 +20,8 @@ type SignedIdentity struct {
 func (s SignedIdentity) check() error {
 	var want SignedIdentity
 	var err error
-	switch want.Type = s.Type; s.Type {
+	want.Type = s.Type
+	switch s.Type {
 	case "", "matchRepoDigestOrExact", "matchRepository":
 	case "exactRepository":
 		want.DockerRepository = s.DockerRepository

@@ -63,7 +63,8 @@ func scopesOf(image name.Digest) []string {
 func canonical(image string) string {
 	host, _, _ := strings.Cut(image, "/")
 	rest := image[len(host):]
-	if host = strings.TrimSuffix(strings.ToLower(host), ":443"); host == name.DefaultRegistry {
+	host = strings.TrimSuffix(strings.ToLower(host), ":443")
+	if host == name.DefaultRegistry {
 		host = "docker.io"
 	}
 	return host + rest

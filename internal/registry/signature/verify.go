@@ -81,7 +81,8 @@ func Verify(image name.Digest, requirements []Requirement, signatures iter.Seq2[
 			if signers[i] != "" {
 				continue
 			}
-			if signers[i], err = r.signerOf(image, signature); err != nil && !slices.Contains(reasons[i], err.Error()) {
+			signers[i], err = r.signerOf(image, signature)
+			if err != nil && !slices.Contains(reasons[i], err.Error()) {
 				reasons[i] = append(reasons[i], err.Error())
 			}
 		}

@@ -103,7 +103,8 @@ func missingOfItem(list *fieldpath.Set, path string, item any) []string {
 	}
 	paths := []string{path}
 	for _, key := range keysOf(list, item) {
-		if paths = missing(list.WithPrefix(key), path, item); len(paths) == 0 {
+		paths = missing(list.WithPrefix(key), path, item)
+		if len(paths) == 0 {
 			break
 		}
 	}
