@@ -17,7 +17,6 @@ import (
 	"github.com/revisor-k8s/revisor/applier/rollout/transition"
 	"github.com/revisor-k8s/revisor/applier/rollout/write"
 	"github.com/revisor-k8s/revisor/internal/kube"
-	"github.com/revisor-k8s/revisor/internal/secret"
 )
 
 // A stand-in is a ReplicaSet that is left of a replaced Deployment, and runs its pods until the successor's are ready.
@@ -141,7 +140,7 @@ func (p *pass) restoreStandIn(ctx context.Context, it *item) error {
 	}
 	request := kube.Write{
 		Extension: p.extension, Object: kube.IdentityOf(kube.ReplicaSets.Kind, set), OrOwnRights: true,
-		Content: former.digest, Secrets: secret.Values(manifest.Object),
+		Content: former.digest, Quotable: manifest.Object,
 	}
 	return p.writer.Patch(ctx, request, kube.ReplicaSets, types.ApplyPatchType, set)
 }

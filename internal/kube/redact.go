@@ -29,7 +29,7 @@ func Redacting(config *rest.Config) *rest.Config {
 		if !refused && len(warnings) == 0 {
 			return response, nil
 		}
-		secrets := slices.Concat(writeIn(request.Context()).Secrets, secretsSent(request))
+		secrets := slices.Concat(secret.Values(writeIn(request.Context()).Quotable), secretsSent(request))
 		for i, warning := range warnings {
 			warnings[i] = secret.Redact(warning, secrets...)
 		}
@@ -53,7 +53,7 @@ func secretsSent(request *http.Request) []string {
 	}
 	defer body.Close()
 	var content any
-	_ = json.NewDecoder(body).Decode(&content) // Write.Secrets speaks for another encoding.
+	_ = json.NewDecoder(body).Decode(&content) // Write.Quotable speaks for another encoding.
 	return secret.Values(content)
 }
 

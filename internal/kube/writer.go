@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/secret"
 )
 
 // ErrPaused means that a write was not made, since its extension is paused.
@@ -27,9 +28,10 @@ type Write struct {
 	Content string
 	// Rival is the field manager that has undone the last write, if that is known.
 	Rival string
-	// Secrets are values that the API server may quote, and that nobody may see.
-	Secrets []string
-	DryRun  bool
+	// Quotable is an object whose secrets the API server may quote. It is searched only once there is an error or a
+	// warning, since that takes long for a large one.
+	Quotable map[string]any
+	DryRun   bool
 	// OrOwnRights has a write that the service account may not make sent again as Revisor. It is for what goes with a
 	// delete, and does no more than Kubernetes' own controllers would. An account needs only the right to that delete.
 	OrOwnRights bool
@@ -96,7 +98,7 @@ func (w *Writer) Do(ctx context.Context, write Write, send func(context.Context)
 	}
 	err := send(context.WithValue(ctx, writeKey{}, write))
 	if refusal, ok := errors.AsType[*apierrors.StatusError](err); ok {
-		redactStatus(&refusal.ErrStatus, write.Secrets)
+		redactStatus(&refusal.ErrStatus, secret.Values(write.Quotable))
 	}
 	if tracked {
 		w.note(write, err)

@@ -24,7 +24,6 @@ import (
 	"github.com/revisor-k8s/revisor/applier/rollout/inventory"
 	"github.com/revisor-k8s/revisor/applier/rollout/write/managed"
 	"github.com/revisor-k8s/revisor/internal/kube"
-	"github.com/revisor-k8s/revisor/internal/secret"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -128,7 +127,7 @@ func (w *Writer) editOwnership(
 
 func (r Request) describe() kube.Write {
 	write := kube.Write{
-		Extension: r.Extension, Object: revision.IdentityOf(r.Manifest), Secrets: secret.Values(r.Manifest.Object),
+		Extension: r.Extension, Object: revision.IdentityOf(r.Manifest), Quotable: r.Manifest.Object,
 		Content: r.Manifest.GetAnnotations()[v1.ManifestDigestAnnotation], DryRun: r.DryRun,
 	}
 	if r.Existing != nil {

@@ -14,7 +14,6 @@ import (
 	"k8s.io/client-go/dynamic"
 
 	"github.com/revisor-k8s/revisor/internal/kube"
-	"github.com/revisor-k8s/revisor/internal/secret"
 )
 
 const (
@@ -82,7 +81,7 @@ func (j job) patch(
 ) (*unstructured.Unstructured, error) {
 	write := kube.Write{
 		Extension: j.Extension, Object: kube.IdentityOf(object.GroupVersionKind(), object), Manager: fieldManager,
-		Secrets: secret.Values(object.Object), DryRun: dryRun,
+		Quotable: object.Object, DryRun: dryRun,
 	}
 	return kube.Patch(ctx, j.cluster.Writer, write, j.clientFor(object), types.JSONPatchType, patch)
 }
