@@ -74,10 +74,11 @@ func Redact(address string) string {
 // WithCredentials returns a URL that passed CheckURL with this user and password in it.
 // Every special character is percent-encoded, since the kubelet and shells give meaning to some that URLs allow.
 func WithCredentials(address, user, password string) string {
-	scheme, rest, found := strings.Cut(Redact(address), "://")
+	scheme, rest, found := strings.Cut(address, "://")
 	if !found {
 		return address
 	}
+	rest = rest[strings.LastIndex(rest, "@")+1:] // Such a URL has an @ only after its login.
 	escape := func(text string) string { return strings.ReplaceAll(url.QueryEscape(text), "+", "%20") }
 	return scheme + "://" + escape(user) + ":" + escape(password) + "@" + rest
 }

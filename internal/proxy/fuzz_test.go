@@ -19,6 +19,7 @@ func FuzzNoProxy(f *testing.F) {
 func FuzzAddress(f *testing.F) {
 	f.Add("http://ops:", "@proxy.example:3128")
 	f.Add("ops:", "/?#@[::1]")
+	f.Add("http://", "@proxy.example:#x")
 	f.Fuzz(func(t *testing.T, before, after string) {
 		const password = "hunter2"
 		if !strings.Contains(after, "@") || strings.Contains(before+after, password) {
