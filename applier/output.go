@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/internal/store"
 	"github.com/revisor-k8s/revisor/fingerprint"
 )
@@ -33,9 +34,19 @@ func (p *pass) output(ctx context.Context, in inputs, bundle []byte) (output []b
 		return nil, err
 	}
 	if stored && fingerprint.Digest(output) != ref.Digest {
-		return nil, fmt.Errorf("the chart's stored output is lost, and its templates now give another, so a password or "+
-			"a certificate might change; restore the Secret %s, or change a value to have it rendered anew", ref.Name)
+		if output, err = p.recoverOutput(ctx, ref, output); err != nil {
+			return nil, fmt.Errorf("the chart's stored output is lost, and a password or a certificate might change (%w); "+
+				"restore the Secret %s, or change a value to have it rendered anew", err, ref.Name)
+		}
 	}
 	p.outputs[key] = output
 	return output, nil
+}
+
+// recoverOutput makes a new output fit to stand in for a lost one.
+func (p *pass) recoverOutput(ctx context.Context, lost v1.ContentRef, output []byte) ([]byte, error) {
+	if lost != p.InstalledOutput {
+		return nil, errors.New("its templates now give another")
+	}
+	return p.Renderer.Recover(ctx, output)
 }

@@ -24,6 +24,22 @@ Feature: Charts
       | HTTPS_PROXY | http://proxy.example.com:3128 |
     And the Secret "widgets-password" has {.data.password} = "${FIRST}"
 
+  Scenario: With the store lost too, what a chart has generated is taken from its objects
+    Given "widgets:1.0.0" is installed
+    And I note {.data.password} of the Secret "widgets-password" as FIRST
+    And I note the pods of "widgets"
+    When I run `revisor uninstall widgets --orphan`
+    And "widgets:1.0.0" is installed
+    Then the noted pods of "widgets" still run
+    When I delete the Secret "widgets-password"
+    Then the Secret "widgets-password" has {.data.password} = "${FIRST}"
+    When I run `kubectl -n revisor-system delete secrets -l olm.operatorframework.io/store-format`
+    And the controller restarts with "HTTPS_PROXY=http://proxy.example.com:3128"
+    Then every container of "widgets" has:
+      | HTTPS_PROXY | http://proxy.example.com:3128 |
+    When I delete the Secret "widgets-password"
+    Then the Secret "widgets-password" has {.data.password} = "${FIRST}"
+
   Scenario: Values shape the objects, and a template that fails leaves what runs
     Given the chart "widgets:3.0.0" with these files:
       """

@@ -94,6 +94,9 @@ func (f Facts) Request(d Decision) applier.Request {
 		Undecided: errors.Is(f.Problem, catalog.ErrNotLoaded) || errors.Is(f.Problem, ErrValuesUnread) || f.Unlisted != nil,
 		Outputs:   f.outputs(),
 	}
+	if f.Installed != nil {
+		request.InstalledOutput = f.Installed.Output
+	}
 	if f.Installed != nil && !f.Installed.Recorded {
 		request.Bundles[f.Installed.Digest()] = f.Installed.Bundle
 		if f.Installed.Inputs != nil {

@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strconv"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
@@ -100,6 +103,28 @@ func (r renderer) Expand(ctx context.Context, content []byte, config applier.Con
 		return nil, err
 	}
 	output, err := chart.Expand(ctx, decoded, options, r.Discovery)
+	if err != nil {
+		return nil, err
+	}
+	return output.Encode()
+}
+
+// Recover implements applier.Renderer.
+func (r renderer) Recover(ctx context.Context, encoded []byte) ([]byte, error) {
+	output, err := chart.DecodeOutput(encoded)
+	if err != nil {
+		return nil, err
+	}
+	err = output.Recover(ctx, func(ctx context.Context, live *unstructured.Unstructured) error {
+		if err := r.Get(ctx, live); err != nil {
+			return err
+		}
+		// Revisor may read more than the extension may, so a chart must not get at another's values by naming them.
+		if live.GetLabels()[v1.OwnerNameLabel] != r.extension.Name {
+			return errors.New("it is not this extension's")
+		}
+		return nil
+	})
 	if err != nil {
 		return nil, err
 	}
