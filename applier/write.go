@@ -12,6 +12,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/kube"
+	"github.com/revisor-k8s/revisor/internal/kube/condition"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -24,6 +25,9 @@ func Archive(ctx context.Context, c client.Client, rev *v1.ClusterExtensionRevis
 	}
 	if revision.FailedVerification(rev) {
 		setAnnotation(archived, v1.VerificationFailedAnnotation, "true")
+	}
+	if !revision.HasSucceeded(rev) && revision.IsStalled(rev) {
+		setAnnotation(archived, v1.FailureAnnotation, condition.Of(rev.Status.Conditions, v1.TypeStalled).Message)
 	}
 	return patch(ctx, c, rev, archived)
 }

@@ -23,6 +23,8 @@ Feature: What runs can be told from the objects alone
     And I run `revisor install ${REGISTRY}/widgets:1.0.0 -n operators && revisor upgrade widgets ${REGISTRY}/widgets:2.0.0`
     And I run `revisor rollback widgets && revisor rollback widgets --to 3`
     When I run `kubectl get clusterextension widgets -o yaml > saved.yaml && revisor uninstall widgets --orphan && kubectl create -f saved.yaml`
+    Then "widgets" reports Progressing True/RollingOut with "has been restored" and "until its spec is edited"
+    When I run `kubectl patch clusterextension widgets --type merge -p '{"spec":{"rollout":{"historyLimit":4}}}'`
     Then "widgets" reports Progressing True/Retrying with "there is no revision 3, so 1.0.0 stays; pin one of [1]"
     When I delete the Deployment "widgets-operator"
     Then every container of "widgets" has:

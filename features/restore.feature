@@ -71,6 +71,36 @@ Feature: A backup can be restored, and the store heals
       """
     Then "widgets" runs version "1.0.0"
 
+  Scenario: An extension that is restored before its history, its proxy and its policy changes nothing meanwhile
+    Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
+    And the controller reaches the API server through a faulty proxy
+    And the forward proxy CORP
+    And the file "cluster.yaml":
+      """
+      apiVersion: olm.operatorframework.io/v1
+      kind: ClusterProxy
+      metadata: {name: cluster}
+      spec: {httpsProxy: "${CORP}"}
+      ---
+      apiVersion: olm.operatorframework.io/v1
+      kind: ClusterRolloutPolicy
+      metadata: {name: all}
+      spec: {freezes: [{reason: year end}]}
+      """
+    And "widgets:1.0.0" is installed
+    And I run `kubectl apply -f cluster.yaml`
+    And the revision "widgets-2" reports Succeeded True
+    And I upgrade "widgets" to "2.0.0"
+    And "widgets" reports Progressing False/Frozen
+    And I back up the cluster
+    When all of it is lost, but for the pods
+    And I run `kubectl delete -f cluster.yaml`
+    And I restore the "store", "objects", "extensions" and "revisions"
+    Then "widgets" reports Progressing True with "has been restored" and "waiting: upgrade 1.0.0 → 2.0.0; proxy changed"
+    When I run `kubectl apply -f cluster.yaml`
+    Then "widgets" reports Progressing False/Frozen
+    And "widgets" still has 2 revisions
+
   Scenario: Stored content that is altered is never applied, and is rebuilt from the registry
     Given the bundle "widgets:1.0.0" with these manifests:
       """

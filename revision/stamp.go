@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"encoding/json"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 )
 
@@ -23,6 +25,8 @@ type Stamp struct {
 	// Created and Revision order stamps. Numbers alone would not, since they begin again with a new extension.
 	Created  int64 `json:"created,omitempty"`
 	Revision int64 `json:"revision,omitempty"`
+	// NotedFor is only in an extension's own stamp. If it is another extension's UID, the stamp came with a restore.
+	NotedFor types.UID `json:"notedFor,omitempty"`
 }
 
 const stampFormat = 1

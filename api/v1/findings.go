@@ -38,6 +38,7 @@ type Gate string
 const (
 	GatePause        Gate = "Pause"
 	GateProxyUnknown Gate = "ProxyUnknown"
+	GateRestore      Gate = "Restore"
 	GateHelmLimits   Gate = "HelmLimits"
 	GateHistory      Gate = "History"
 	GateFailure      Gate = "Failure"
@@ -59,12 +60,12 @@ const (
 
 // Hold is a gate that is closed.
 type Hold struct {
-	// Gate is Pause, ProxyUnknown, HelmLimits, History, Failure, Dependencies, Upgradeable, Approval, Window, Turn,
-	// ProxyTurn, ProxyFirst, Registry, OneChange, Pin, DependsOn, Verification, Freeze or MinAge.
+	// Gate is Pause, ProxyUnknown, Restore, HelmLimits, History, Failure, Dependencies, Upgradeable, Approval, Window,
+	// Turn, ProxyTurn, ProxyFirst, Registry, OneChange, Pin, DependsOn, Verification, Freeze or MinAge.
 	Gate Gate `json:"gate"`
 	// Message says what waits, and what ends the hold.
 	Message string `json:"message"`
-	// Withheld is the causes of the revisions that Pause or ProxyUnknown keeps from being made.
+	// Withheld is the causes of the revisions that Pause, ProxyUnknown or Restore keeps from being made.
 	// +listType=atomic
 	// +optional
 	Withheld []string `json:"withheld,omitempty"`

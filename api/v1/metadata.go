@@ -80,6 +80,8 @@ const (
 	IntentAnnotation = prefix + "intent"
 	// SucceededAnnotation is "true" on an archived revision that once succeeded. Unlike status, it survives a backup.
 	SucceededAnnotation = prefix + "succeeded"
+	// FailureAnnotation says why an archived revision stalled. It survives a backup too.
+	FailureAnnotation = prefix + "failure"
 	// VersionReusedAnnotation is "true" when other content was offered under the same version. approvedVersion then
 	// does not apply.
 	VersionReusedAnnotation = prefix + "version-reused"

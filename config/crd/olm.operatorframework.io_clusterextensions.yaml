@@ -930,8 +930,8 @@ spec:
                   properties:
                     gate:
                       description: |-
-                        Gate is Pause, ProxyUnknown, HelmLimits, History, Failure, Dependencies, Upgradeable, Approval, Window, Turn,
-                        ProxyTurn, ProxyFirst, Registry, OneChange, Pin, DependsOn, Verification, Freeze or MinAge.
+                        Gate is Pause, ProxyUnknown, Restore, HelmLimits, History, Failure, Dependencies, Upgradeable, Approval, Window,
+                        Turn, ProxyTurn, ProxyFirst, Registry, OneChange, Pin, DependsOn, Verification, Freeze or MinAge.
                       type: string
                     message:
                       description: Message says what waits, and what ends the hold.
@@ -941,8 +941,8 @@ spec:
                       format: date-time
                       type: string
                     withheld:
-                      description: Withheld is the causes of the revisions that Pause
-                        or ProxyUnknown keeps from being made.
+                      description: Withheld is the causes of the revisions that Pause,
+                        ProxyUnknown or Restore keeps from being made.
                       items:
                         type: string
                       type: array

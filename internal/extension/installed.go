@@ -48,6 +48,10 @@ func Note(facts Facts, history revision.History) string {
 		noted.RolledBackFrom == stamp.RolledBackFrom && noted.Output == stamp.Output {
 		return old
 	}
+	stamp.NotedFor = facts.Extension.UID
+	if facts.isBeingRestored() {
+		stamp.NotedFor = noted.NotedFor
+	}
 	return stamp.String()
 }
 

@@ -2,6 +2,7 @@ package extension
 
 import (
 	"context"
+	"fmt"
 	"strconv"
 	"strings"
 	"testing"
@@ -15,6 +16,39 @@ import (
 )
 
 // Extensions in users' clusters and backups hold this text, so every later version must read it.
+func TestARestoredExtensionWaitsForTheRestOfItsBackup(t *testing.T) {
+	restored := func(f *Facts) {
+		stamp := revision.Stamp{Bundle: offerOf("1").Bundle, ConfigHash: "a", Created: 1, NotedFor: "earlier"}
+		f.Extension.Annotations = map[string]string{v1.InstalledBundleAnnotation: stamp.String()}
+		f.Extension.UID, f.Extension.Generation, f.Extension.CreationTimestamp.Time = "new", 1, f.Now
+	}
+	upgrade := func(change func(*Facts)) Facts {
+		return factsOf(automatic, "2/a", "1/a good").with(restored).with(change)
+	}
+	for name, c := range map[string]struct {
+		facts Facts
+		// permitted is what may be written under the hold, or "open" if there is none.
+		permitted string
+	}{
+		"an upgrade":             {upgrade(func(*Facts) {}), "[1/a]"},
+		"no revision yet":        {factsOf(automatic, "1/a").with(foundRunning).with(restored), "[1/a]"},
+		"no proxy yet":           {factsOf(automatic, "1/a", "1/a good old-proxy").with(restored), "[1/a]"},
+		"in the middle of one":   {factsOf(automatic, "2/a", "1/a", "2/a").with(foundRunning).with(restored), "[]"},
+		"at rest":                {factsOf(automatic, "1/a", "1/a good").with(restored), "open"},
+		"a minute later":         {upgrade(func(f *Facts) { f.Now = f.Now.Add(restorePeriod) }), "open"},
+		"after an edit":          {upgrade(func(f *Facts) { f.Extension.Generation++ }), "open"},
+		"with a note of its own": {upgrade(func(f *Facts) { f.Extension.UID = "earlier" }), "open"},
+	} {
+		got, decision := "open", Plan(c.facts)
+		if decision.Hold(v1.GateRestore) != nil && decision.Withholds() {
+			got = fmt.Sprint(decision.Permit.Contents)
+		}
+		if got != c.permitted {
+			t.Errorf("%s: got %s, want %s", name, got, c.permitted)
+		}
+	}
+}
+
 func TestInstalledBundleAnnotationFormat1(t *testing.T) {
 	const stored = `{"format":1,"reference":"r/w:1","image":"r/w@sha256:a","package":"w","name":"w.v1.0.0","version":"1.0.0","catalog":"c"}`
 	want := revision.Bundle{Reference: "r/w:1", Image: "r/w@sha256:a", Package: "w", Name: "w.v1.0.0", Version: "1.0.0", Catalog: "c"}

@@ -48,6 +48,10 @@ func (f Facts) permit(d Decision) Permit {
 	if d.Hold(v1.GatePause) != nil {
 		return permit
 	}
+	if d.Hold(v1.GateRestore) != nil {
+		permit.Contents = f.restoredContents()
+		return permit
+	}
 	for _, target := range d.Targets {
 		if !target.Pending {
 			permit.Contents = append(permit.Contents, target.Content())

@@ -71,6 +71,7 @@ func Plan(facts Facts) Decision {
 	d.paceProxy(facts)
 	d.add(pause(facts))
 	d.add(proxyUnknown(facts))
+	d.add(restore(facts, d.Targets))
 
 	for i := range d.Targets {
 		d.Targets[i].Intent = facts.intentOf(d.Targets[i], d.Goal)
@@ -135,7 +136,9 @@ func (d Decision) next(facts Facts, held *Hold) revision.Content {
 }
 
 // Withholds reports whether no revision at all may be made.
-func (d Decision) Withholds() bool { return d.Hold(v1.GatePause, v1.GateProxyUnknown) != nil }
+func (d Decision) Withholds() bool { return d.Hold(withholdingGates...) != nil }
+
+var withholdingGates = []v1.Gate{v1.GatePause, v1.GateProxyUnknown, v1.GateRestore}
 
 // goal returns the content that the pin or the spec leads to next.
 func (f Facts) goal() (revision.Content, error) {

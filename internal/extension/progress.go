@@ -50,7 +50,8 @@ func (p pass) mainStory() metav1.Condition {
 	if link := p.decision.Hold(v1.GateDependsOn); link != nil && link.Blocks {
 		blocking = link
 	}
-	switch pause, doubt := p.decision.Hold(v1.GatePause), p.decision.Hold(v1.GateProxyUnknown); {
+	pause, doubt := p.decision.Hold(v1.GatePause), p.decision.Hold(v1.GateProxyUnknown)
+	switch restored := p.decision.Hold(v1.GateRestore); {
 	case pause != nil:
 		if newest != nil && !revision.HasSucceeded(newest) {
 			waiting = append(slices.Clip(waiting), Describe(newest))
@@ -60,6 +61,8 @@ func (p pass) mainStory() metav1.Condition {
 			paused.Message += "; " + problem.Error()
 		}
 		return paused
+	case restored != nil:
+		return restored.condition(waiting)
 	case blocking != nil && p.Problem == nil:
 		return blocking.condition(nil)
 	case problem != nil:

@@ -81,7 +81,7 @@ func (p pass) holds() (holds []v1.Hold) {
 		entry := v1.Hold{
 			Gate: hold.Gate, Message: condition.Clip(hold.Message, condition.MaxMessage), Until: timeOrNil(hold.Until),
 		}
-		if hold.Gate == v1.GatePause || hold.Gate == v1.GateProxyUnknown {
+		if slices.Contains(withholdingGates, hold.Gate) {
 			entry.Withheld = p.applied.Withheld
 		}
 		holds = append(holds, entry)
@@ -239,6 +239,7 @@ func degraded(history revision.History, progressing metav1.Condition) metav1.Con
 var offerReasons = map[v1.Gate]string{
 	v1.GateFailure:      v1.ReasonBundleFailed,
 	v1.GateHistory:      v1.ReasonRollingOut,
+	v1.GateRestore:      v1.ReasonRollingOut,
 	v1.GateDependencies: v1.ReasonMissingDependencies,
 	v1.GateDependsOn:    v1.ReasonMissingDependencies,
 	v1.GateUpgradeable:  v1.ReasonNotUpgradeable,

@@ -66,6 +66,9 @@ func archivedStatus(rev *v1.ClusterExtensionRevision) revisionStatus {
 	if revision.HasSucceeded(rev) && !meta.IsStatusConditionTrue(rev.Status.Conditions, v1.TypeSucceeded) {
 		conditions = append(conditions, succeeded())
 	}
+	if failure := rev.Annotations[v1.FailureAnnotation]; failure != "" && !revision.IsStalled(rev) {
+		conditions = append(conditions, condition.True(v1.TypeStalled, v1.ReasonFailed, failure))
+	}
 	status := revisionStatus{Conditions: withConditions(rev, conditions...).Conditions, Verification: archivedWatch(rev)}
 	meta.RemoveStatusCondition(&status.Conditions, v1.TypeDegraded)
 	return status

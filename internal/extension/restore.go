@@ -1,0 +1,55 @@
+package extension
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/policy"
+	"github.com/revisor-k8s/revisor/revision"
+)
+
+// A restore creates objects one by one, and nothing says when it is done. Until an extension's revisions, its proxy and
+// its policies are back, it would look as if they had been deleted.
+
+// restorePeriod is how long the rest of a backup gets to arrive. Velero creates kinds in the order of their names.
+const restorePeriod = time.Minute
+
+// isBeingRestored reports whether the extension is new, unedited, and came with the note of an earlier one. A migration's
+// note names no revision.
+func (f Facts) isBeingRestored() bool {
+	if f.Extension.Generation != 1 || !f.Now.Before(f.restoreEnds()) {
+		return false
+	}
+	noted := InstalledOf(f.Extension)
+	return noted != nil && noted.Created != 0 && noted.NotedFor != f.Extension.UID
+}
+
+func (f Facts) restoreEnds() time.Time { return f.Extension.CreationTimestamp.Add(restorePeriod) }
+
+// restore keeps every new revision from a restored extension, unless it is at rest.
+func restore(facts Facts, targets []revision.Target) *Hold {
+	if !facts.isBeingRestored() {
+		return nil
+	}
+	isAnother := func(target revision.Target) bool { return target.Content() != facts.running() }
+	if facts.History.Running() != nil && len(facts.History.Candidates())+len(facts.OtherProxy) == 0 &&
+		!slices.ContainsFunc(targets, isAnother) {
+		return nil
+	}
+	return &Hold{Gate: v1.GateRestore, Reason: v1.ReasonRollingOut, Until: facts.restoreEnds(), Message: fmt.Sprintf(
+		"it has been restored, and its revisions, the proxy and the policies may be on their way; "+
+			"nothing changes until %s, or until its spec is edited", policy.Clock(facts.restoreEnds()))}
+}
+
+// restoredContents returns what may be written during a restore: what was installed, unless another revision may have
+// begun to replace that.
+func (f Facts) restoredContents() []revision.Content {
+	installed := InstalledOf(f.Extension).Content()
+	isAnother := func(rev *v1.ClusterExtensionRevision) bool { return revision.ContentOf(rev) != installed }
+	if slices.ContainsFunc(f.History.Only(revision.IsActive), isAnother) {
+		return nil
+	}
+	return []revision.Content{installed}
+}
