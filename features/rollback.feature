@@ -57,6 +57,15 @@ Feature: Rolling back
     When I run `revisor unpin widgets --wait`
     Then the output contains "widgets runs revision 5 (2.0.0)"
 
+  Scenario: After an edit that has not rolled out a rollback holds what runs, and the next goes further back
+    Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
+    And "widgets:1.0.0" is installed
+    And I run `revisor upgrade widgets ${REGISTRY}/widgets:2.0.0 && revisor upgrade widgets ${REGISTRY}/widgets:2.O.0 --wait=false`
+    When I run `revisor rollback widgets`
+    Then the output contains "Pinned widgets to revision 2 (2.0.0)"
+    When I run `revisor rollback widgets`
+    Then "widgets" runs version "1.0.0"
+
   Scenario: A bad image is named, and rolled back at its deadline
     Given the bundles "widgets:1.0.0" and "widgets:3.0.0"
     And the bundle "widgets:2.0.0" with an unpullable image

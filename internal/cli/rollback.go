@@ -7,6 +7,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/diff"
+	"github.com/revisor-k8s/revisor/internal/extension"
 	"github.com/revisor-k8s/revisor/internal/preview"
 	"github.com/revisor-k8s/revisor/internal/terminal"
 	"github.com/revisor-k8s/revisor/revision"
@@ -19,7 +20,7 @@ func newRollbackCommand() *cobra.Command {
 		Use:   "rollback EXTENSION",
 		Short: "Run an earlier revision's bundle and config again",
 		Long: `Rollback sets spec.rollout.pinnedRevision, by default to where the last change began, past the hops of an upgrade graph.
-Without --to it never goes to a higher version.
+After an edit that has written nothing, that is what runs. Without --to it never goes to a higher version.
 That runs as a new revision, with today's proxy, and needs no registry. It holds until "revisor unpin".`,
 		Example: "  revisor rollback argocd\n  revisor rollback argocd --to 3 --dry-run",
 	}
@@ -73,12 +74,11 @@ func (c *cluster) previewRollback(
 func (s extensionState) rollbackTarget(given string) (*v1.ClusterExtensionRevision, error) {
 	name := s.extension.Name
 	if given == "" {
-		// Going back from a rollback would lead to the very revision that was left.
+		if target := extension.RollbackTarget(s.extension, s.revisions); target != nil {
+			return target, nil
+		}
 		if pinned := s.revisions.Number(s.extension.Spec.Rollout.PinnedRevision); pinned != nil {
 			return nil, fmt.Errorf("%s is pinned to %s already; choose another with --to, from \"revisor history %[1]s\"", name, labelOf(pinned))
-		}
-		if target := s.revisions.RollbackTarget(); target != nil {
-			return target, nil
 		}
 		hint := "see \"revisor history " + name + "\""
 		if running := s.revisions.Running(); running != nil && len(s.revisions.Candidates()) > 0 {

@@ -1,0 +1,46 @@
+package extension
+
+import (
+	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/fingerprint"
+	"github.com/revisor-k8s/revisor/revision"
+)
+
+// RollbackTarget returns where `revisor rollback` goes by default, or nil if there is no such revision.
+func RollbackTarget(extension *v1.ClusterExtension, history revision.History) *v1.ClusterExtensionRevision {
+	installed := history.Installed()
+	isAtRest := revision.HasKey(installed) && installed == history.Running()
+	if pinned := history.Number(extension.Spec.Rollout.PinnedRevision); pinned != nil {
+		if !isAtRest || revision.ContentOf(installed) != revision.ContentOf(pinned) {
+			return nil
+		}
+		// What came after the pinned revision has been left.
+		return history.Except(func(rev *v1.ClusterExtensionRevision) bool {
+			return rev.Spec.Revision > pinned.Spec.Revision && rev != installed
+		}).WayBack()
+	}
+	if isAtRest && !revision.FailedVerification(installed) && hasEditSince(extension, installed) {
+		return installed // The last change is that edit, and it has written nothing.
+	}
+	return history.RollbackTarget()
+}
+
+// hasEditSince reports whether the spec's source or config has been edited since it led to a revision.
+func hasEditSince(extension *v1.ClusterExtension, rev *v1.ClusterExtensionRevision) bool {
+	intent := revision.AnnotationsOf(rev)
+	if intent.Source != "" && intent.Source != sourceDigest(extension) {
+		return true
+	}
+	if intent.Asked && revision.CompareVersions(revision.Version(rev), intent.Destination) < 0 {
+		return false // The config may be meant for a later hop of the same change.
+	}
+	inline, err := inlineOf(extension)
+	if err != nil {
+		return true
+	}
+	var digest string
+	if canonical := inline.Canonical(); len(canonical) > 0 {
+		digest = fingerprint.Digest(canonical)
+	}
+	return digest != rev.Spec.Source.Config.Digest
+}
