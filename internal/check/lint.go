@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -12,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/revisor-k8s/revisor/revision"
 )
@@ -20,7 +23,7 @@ import (
 func Lint(ctx context.Context, objects []*unstructured.Unstructured) error {
 	var faults []error
 	for _, object := range objects {
-		found := lintPods(object)
+		found := append(lintKind(object.GroupVersionKind()), lintPods(object)...)
 		if object.GroupVersionKind().GroupKind() == crdKind {
 			found = lintCRD(ctx, object)
 		}
@@ -29,6 +32,23 @@ func Lint(ctx context.Context, objects []*unstructured.Unstructured) error {
 		}
 	}
 	return errors.Join(faults...)
+}
+
+// lintKind knows only Kubernetes' own kinds, and leaves alone one that is newer than this program.
+func lintKind(kind schema.GroupVersionKind) []error {
+	const oldestMinor = 30
+	typed, _ := scheme.Scheme.New(kind)
+	if lifecycle, ok := typed.(interface{ APILifecycleRemoved() (major, minor int) }); ok {
+		if _, minor := lifecycle.APILifecycleRemoved(); minor <= oldestMinor {
+			return []error{fmt.Errorf("Kubernetes 1.%d has removed %s; use the kind's current apiVersion", minor, kind.GroupVersion())}
+		}
+	}
+	for known := range scheme.Scheme.KnownTypes(kind.GroupVersion()) {
+		if typed == nil && strings.EqualFold(known, kind.Kind) {
+			return []error{fmt.Errorf("the kind is spelled %s", known)}
+		}
+	}
+	return nil
 }
 
 // lintCRD takes the API server's own steps for a new CRD.

@@ -33,6 +33,8 @@ func TestLintFindsWhatEveryAPIServerRefuses(t *testing.T) {
 		{soundCRD, "type: string", "type: strnig", `CustomResourceDefinition as.example.com: spec.validation.openAPIV3Schema.properties[b].type: Unsupported value: "strnig"`},
 		{soundCRD, "storage: true", "storage: false", "no storage version"},
 		{soundDeployment, "", "", ""},
+		{soundDeployment, "kind: Deployment", "kind: deployment", "the kind is spelled Deployment"},
+		{soundDeployment, "apps/v1", "extensions/v1beta1", "Kubernetes 1.16 has removed extensions/v1beta1"},
 		{soundDeployment, "image: c", `image: ""`, "Deployment a: the container c has no image"},
 		{soundDeployment, "matchLabels: {app: a}", "matchLabels: {app: z}", `the selector "app=z" does not match`},
 		{soundDeployment, "matchLabels: {app: a}", "", "spec.selector is empty"},

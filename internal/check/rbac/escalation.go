@@ -82,7 +82,7 @@ var routes = []route{
 	{verbs: words("create"), groups: core, resources: words("serviceaccounts/token"), scope: inSystem,
 		why: "it can get the token of an account that is cluster-admin"},
 	{verbs: writing, with: reading, groups: core, resources: words("secrets"), scope: inSystem,
-		why: "it can have a Secret filled with the token of an account that is cluster-admin, and read that"},
+		why: "it can create a token Secret for an account that is cluster-admin, and read the token"},
 	{verbs: writing, groups: words("", "apps", "batch", "apps.openshift.io"), scope: inSystem,
 		resources: words("pods", "pods/ephemeralcontainers", "replicationcontrollers", "deployments", "daemonsets",
 			"statefulsets", "replicasets", "jobs", "cronjobs", "deploymentconfigs"),
