@@ -32,7 +32,9 @@ Feature: A chart's values from Secrets and ConfigMaps
     Then it exits with 1
     And the output contains "data.color"
     And the output lacks "lavender" or "turquoise"
-    When I run `kubectl -n operators patch secret own -p '{"stringData":{"mine":"color: *lavender"}}'`
+    When I try `revisor export widgets --pin && revisor pause widgets && kubectl -n operators patch secret own -p '{"stringData":{"mine":"color: lavender"}}' && revisor export widgets --pin`
+    Then it fails with "needs the Secret operators/own" and "its valuesFrom no longer holds the values that run"
+    When I run `kubectl -n operators patch secret own -p '{"stringData":{"mine":"color: *lavender"}}' && revisor resume widgets`
     Then "widgets" reports Stalled True/InvalidConfiguration with "mine of Secret operators/own is not a YAML mapping"
     When the controller restarts with "HTTPS_PROXY=http://proxy.example.com:3128"
     Then the revision "widgets-3" reports Succeeded True

@@ -38,6 +38,9 @@ Feature: A plan for a folder of manifests
     And the output contains "No object changes." and '+ spec.uninstall: {"crds":"Delete"}'
     And I run `revisor plan -f all/a.yaml`
     And my commands have written nothing
+    When I run `kubectl label --local -f all/a.yaml env=prod -o yaml | kubectl apply -f - && revisor upgrade widgets --approval Manual`
+    And I try `revisor plan -f all/a.yaml`
+    Then the output contains "- metadata.labels" and "an apply leaves spec.rollout.approval, which revisor-cli has set"
 
   Scenario: A ClusterProxy says who would restart, and they do
     Given I run `kubectl apply -R -f all && echo 'deploymentConfig: {env: [{name: HTTPS_PROXY, value: ""}]}' | revisor upgrade gadgets --config -`

@@ -55,6 +55,25 @@ Feature: Users who may read no Secret
     And the output lacks "hunter", "PROXY" or "not shown"
     And I run `diff <(revisor plan -f 2.yaml | grep -v ^warning) <(grep -v ^warning viewer.txt)`
 
+  Scenario: Under a policy, the viewer sees an edit of a config, its images, and a rollback of it
+    Given I apply:
+      """
+      {apiVersion: olm.operatorframework.io/v1, kind: ClusterRolloutPolicy, metadata: {name: all}, spec: {}}
+      """
+    And I run `for v in old new; do echo "{deploymentConfig: {env: [{name: LEVEL, value: $v}]}, patches: [{target: {kind: Deployment}, patch: '[{op: add, path: /spec/template/spec/containers/0/image, value: example.com/$v}]'}]}" | revisor install ${REGISTRY}/widgets:1.0.0 -n operators --config - --dry-run > $v.yaml; done; kubectl apply -f old.yaml`
+    And "widgets" runs version "1.0.0"
+    And the viewer "ci"
+    When I try `KUBECONFIG=ci revisor plan -f new.yaml`
+    Then the output contains "env[LEVEL].value: old → new"
+    And the output lacks "proxy change"
+    And `KUBECONFIG=ci revisor images --all` shows "example.com/old"
+    When I run `kubectl apply -f new.yaml`
+    Then the revision "widgets-2" reports Succeeded True
+    When I run `revisor rollback widgets`
+    Then I run `KUBECONFIG=ci revisor plan -f new.yaml`
+    When I try `KUBECONFIG=ci revisor images --all`
+    Then it fails with "the images of widgets are missing"
+
   Scenario: The viewer's plan refuses what the API server would, and says what it could not check
     Given "widgets:1.0.0" is installed
     And the bundle "gadgets:1.0.0"

@@ -55,7 +55,10 @@ No approval leads through a freeze. "revisor history" shows who approved, when, 
 	cmd.Flags().BoolVar(&o.inWindow, "in-window", false, "wait for the policies' minAge, window, wave and soak all the same")
 	cmd.Flags().BoolVarP(&o.yes, "yes", "y", false, "on a terminal, do not ask after showing the summary")
 	flags := onExtension(cmd, o.run)
-	_ = cmd.RegisterFlagCompletionFunc("revision", flags.completeRevision)
+	_ = cmd.RegisterFlagCompletionFunc("revision",
+		func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+			return flags.completeRevisionIf(cmd, args, prefix, revision.IsPending)
+		})
 	return cmd
 }
 

@@ -84,7 +84,8 @@ func (f *chartFlags) applyValues(cmd *cobra.Command, spec *v1.ClusterExtensionSp
 		return nil
 	}
 	if spec.Source.Catalog != nil {
-		return errors.New("--values and --set are for a chart; configure a package with --config")
+		return errors.New("--values and --set are for a chart, which is named as oci://… or as NAME --repo URL; " +
+			"a catalog's package takes --config")
 	}
 	spec.Config, err = withSetting(spec.Config, "values", func(old json.RawMessage) (json.RawMessage, error) {
 		if f.resetValues {

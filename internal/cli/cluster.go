@@ -173,6 +173,12 @@ func (f *clusterFlags) completeExtension(cmd *cobra.Command, args []string, pref
 
 // completeRevision completes with the revision numbers of the extension that the first argument names.
 func (f *clusterFlags) completeRevision(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+	return f.completeRevisionIf(cmd, args, prefix, func(*v1.ClusterExtensionRevision) bool { return true })
+}
+
+func (f *clusterFlags) completeRevisionIf(
+	cmd *cobra.Command, args []string, prefix string, fits func(*v1.ClusterExtensionRevision) bool,
+) ([]string, cobra.ShellCompDirective) {
 	if len(args) == 0 {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
@@ -182,7 +188,8 @@ func (f *clusterFlags) completeRevision(cmd *cobra.Command, args []string, prefi
 	}
 	var numbers []string
 	for _, r := range state.revisions {
-		if number := strconv.FormatInt(r.Spec.Revision, 10); strings.HasPrefix(number, prefix) {
+		number := strconv.FormatInt(r.Spec.Revision, 10)
+		if strings.HasPrefix(number, prefix) && fits(r) {
 			numbers = append(numbers, cobra.CompletionWithDesc(number, terminal.Line(causeOf(r))))
 		}
 	}

@@ -35,6 +35,19 @@ func matching(words []string, prefix string) ([]string, cobra.ShellCompDirective
 	return found, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveKeepOrder
 }
 
+// isPath reports whether the shell should complete a word as a file.
+func isPath(word string) bool { return strings.IndexAny(word, "./~") == 0 }
+
+// orFiles is for an argument that may also be a folder or an archive.
+func orFiles(complete cobra.CompletionFunc) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+		if isPath(prefix) || len(args) > 0 && isPath(args[0]) {
+			return nil, cobra.ShellCompDirectiveDefault
+		}
+		return complete(cmd, args, prefix)
+	}
+}
+
 // loadedCatalogs returns those that --catalog names, or all, with the packages that may match a word.
 func (f *clusterFlags) loadedCatalogs(cmd *cobra.Command, word string) []catalog.Catalog {
 	c, err := f.connect(cmd)

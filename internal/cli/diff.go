@@ -121,12 +121,12 @@ It exits 0 for no change, 1 for a change, 2 for an error and 3 for a change that
 		return show.printComparison(cmd, found)
 	}
 	cmd.Args = arguments(1, 3, "the name of an extension, or two bundles or charts")
-	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+	cmd.ValidArgsFunction = orFiles(func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
 		if len(args) == 0 {
 			return flags.completeExtension(cmd, args, prefix)
 		}
 		return flags.completeRevision(cmd, args, prefix)
-	}
+	})
 	return cmd
 }
 

@@ -63,7 +63,9 @@ func pinning(cmd *cobra.Command, flags *clusterFlags, registries *registryFlags)
 	if err != nil {
 		return nil, err
 	}
-	from := export.Sources{Stored: env.Store().Get, Catalogs: env.Catalogs, Resolve: env.Registry.Resolve}
+	from := export.Sources{
+		Stored: env.Store().Get, Catalogs: env.Catalogs, GetValues: env.GetValues, Resolve: env.Registry.Resolve,
+	}
 	return func(state extensionState) (export.Manifest, error) {
 		return export.Pinned(cmd.Context(), from, state.extension, state.revisions)
 	}, nil

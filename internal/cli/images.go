@@ -81,6 +81,7 @@ func addSourceFlags(cmd *cobra.Command) *sourceFlags {
 	cmd.Flags().StringVar(&f.repo, "repo", "", repoUsage)
 	cmd.Flags().StringVar(&f.version, "version", "", "version or range of a chart, of which the newest is taken")
 	f.registry, f.cluster, f.values = addRegistryFlags(cmd), addClusterFlags(cmd), addValuesFlags(cmd)
+	cmd.ValidArgsFunction = orFiles(f.cluster.completeExtension)
 	return f
 }
 

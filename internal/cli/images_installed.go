@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/spf13/cobra"
 	appsv1 "k8s.io/api/apps/v1"
@@ -22,16 +23,17 @@ import (
 
 // The functions here find the images of extensions that are installed.
 
-func (c *cluster) contents(ctx context.Context, from *registry.Client) preview.Contents {
-	controller, _ := settings.Read(ctx, c) // Without them the usual namespace counts, and the read says what is wrong.
-	return preview.Contents{Store: applier.NewStore(c, controller.Namespace), Registry: from}
+func (f *sourceFlags) contents(cmd *cobra.Command, c *cluster, from *registry.Client) preview.Contents {
+	controller, _ := settings.Read(cmd.Context(), c) // Without them the usual namespace counts, and the read says what is wrong.
+	env := sync.OnceValues(func() (preview.Env, error) { return f.registry.follow(cmd, c).previews(cmd, c) })
+	return preview.Contents{Store: applier.NewStore(c, controller.Namespace), Registry: from, Env: env}
 }
 
 // imageUses also serves an extension under the Helm applier, which has no revisions.
-func (c *cluster) imageUses(ctx context.Context, contents preview.Contents, state extensionState) ([]preview.ImageUse, []string, error) {
+func (c *cluster) imageUses(ctx context.Context, contents preview.Contents, state extensionState) ([]preview.ImageUse, error) {
 	name, installed := state.extension.Name, extension.InstalledOf(state.extension)
 	if len(state.revisions.Live()) > 0 || installed == nil {
-		return contents.ImageUses(ctx, name, state.revisions)
+		return contents.ImageUses(ctx, state.extension, state.revisions)
 	}
 	var deployments appsv1.DeploymentList
 	err := c.List(ctx, &deployments, client.InNamespace(state.extension.Spec.Namespace), client.MatchingLabels(v1.OwnerLabels(name)))
@@ -42,7 +44,7 @@ func (c *cluster) imageUses(ctx context.Context, contents preview.Contents, stat
 			return image
 		})
 	}
-	return uses, nil, err
+	return uses, err
 }
 
 // printAllImages answers who runs an image. One extension that cannot be read fails the command, after the others' rows.
@@ -55,15 +57,14 @@ func (f *sourceFlags) printAllImages(cmd *cobra.Command, format dataFormat) erro
 	if err != nil {
 		return err
 	}
-	contents := c.contents(cmd.Context(), f.registry.follow(cmd, c).client())
+	contents := f.contents(cmd, c, f.registry.follow(cmd, c).client())
 	var all []preview.ImageUse
 	var unread error
 	for i, each := range extensions {
-		uses, warnings, err := c.imageUses(cmd.Context(), contents, extensionState{&extensions[i], histories[each.Name]})
+		uses, err := c.imageUses(cmd.Context(), contents, extensionState{&extensions[i], histories[each.Name]})
 		if err != nil {
 			unread = cmp.Or(unread, fmt.Errorf("the images of %s are missing: %w", each.Name, err))
 		}
-		printWarnings(cmd, warnings)
 		all = append(all, uses...)
 	}
 	if format.structured() {
@@ -78,7 +79,7 @@ func (f *sourceFlags) printAllImages(cmd *cobra.Command, format dataFormat) erro
 
 // addExtension adds the bundles that run or are about to, and the images that the extension's config has put in their place.
 func (f *sourceFlags) addExtension(cmd *cobra.Command, c *cluster, state extensionState) error {
-	ctx, contents := cmd.Context(), c.contents(cmd.Context(), f.inventory.Client)
+	ctx, contents := cmd.Context(), f.contents(cmd, c, f.inventory.Client)
 	for _, r := range state.revisions.Live() {
 		if err := f.addBundleOf(ctx, contents, r); err != nil {
 			return err
@@ -89,7 +90,7 @@ func (f *sourceFlags) addExtension(cmd *cobra.Command, c *cluster, state extensi
 			return err
 		}
 	}
-	uses, warnings, err := c.imageUses(ctx, contents, state)
+	uses, err := c.imageUses(ctx, contents, state)
 	var pending []string
 	for _, use := range uses {
 		f.inventory.Add(use.Image)
@@ -98,9 +99,8 @@ func (f *sourceFlags) addExtension(cmd *cobra.Command, c *cluster, state extensi
 		}
 	}
 	if len(pending) > 0 {
-		warnings = append(warnings, "these do not run yet, and belong to a revision that waits: "+strings.Join(pending, ", "))
+		printWarnings(cmd, []string{"these do not run yet, and belong to a revision that waits: " + strings.Join(pending, ", ")})
 	}
-	printWarnings(cmd, warnings)
 	return err
 }
 

@@ -86,8 +86,8 @@ func (o *listOptions) run(cmd *cobra.Command) error {
 	}
 	table := newTable(cmd.OutOrStdout())
 	if *o.format == "" {
-		const namespace, available, age = 1, 3, 5
-		table = newFittedTable(cmd.OutOrStdout(), age, available, namespace)
+		const namespace, age = 1, 5
+		table = newFittedTable(cmd.OutOrStdout(), age, namespace)
 	}
 	var rows [][]string
 	if !o.noHeaders && (*o.format == "" || *o.format == asWide) {

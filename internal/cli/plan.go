@@ -39,12 +39,14 @@ It exits 0 for no change, 1 for a change, 3 if a change is blocked, and 2 if any
 	cmd.Flags().StringVarP(&files.Kustomize, "kustomize", "k", "", "a `FOLDER` with a kustomization")
 	cmd.Flags().BoolVar(&prune, "prune", false, "also plan to delete what has the labels of --selector and no manifest")
 	cmd.Flags().StringVarP(&selector, "selector", "l", "", `the labels of what these manifests manage; "" is everything`)
-	cmd.MarkFlagsRequiredTogether("prune", "selector")
 	cmd.MarkFlagsMutuallyExclusive("kustomize", "filename")
 	cmd.MarkFlagsMutuallyExclusive("kustomize", "recursive")
 	show, registry, flags := addChangeFlags(cmd), addRegistryFlags(cmd), addClusterFlags(cmd)
 	registry.addRewrite(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if prune != cmd.Flags().Changed("selector") {
+			return errors.New(`--prune needs --selector, with the labels of what these manifests manage, and --selector needs --prune`)
+		}
 		c, err := flags.connect(cmd) // First, since the group says which manifests are Revisor's.
 		if err != nil {
 			return err
@@ -53,6 +55,8 @@ It exits 0 for no change, 1 for a change, 3 if a change is blocked, and 2 if any
 		printWarnings(cmd, read.Warnings)
 		if err != nil && (!prune || !errors.Is(err, preview.ErrNoManifests)) {
 			return err
+		} else if err != nil {
+			printWarnings(cmd, []string{err.Error() + ", so all that is selected would go; -R reads the folders in a folder, and -k a kustomization"})
 		}
 		env, err := registry.follow(cmd, c).previews(cmd, c)
 		if err != nil {
@@ -65,8 +69,8 @@ It exits 0 for no change, 1 for a change, 3 if a change is blocked, and 2 if any
 		}
 		preview.Plan(cmd.Context(), env, items)
 		if slices.ContainsFunc(items, func(item *preview.Item) bool { return item.Offline }) {
-			printWarnings(cmd, []string{"what you may not write was validated against the CRDs of this program, " +
-				"and not by the API server and its admission policies"})
+			printWarnings(cmd, []string{"you may not write these objects, so the API server has not tried them; " +
+				"this program has checked their schemas, but not the cluster's admission policies"})
 		}
 		return show.printPlan(cmd, items)
 	}

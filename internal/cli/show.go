@@ -43,6 +43,7 @@ and does not ship, and its sample resources. It pulls the bundle from here. Only
 	flags.StringSliceVar(&o.channels, "channel", nil, "look only in these channels (default: the package's default channel)")
 	flags.BoolVar(&o.samples, "samples", false, "print only the sample resources, as manifests")
 	o.search.addCatalogFlags(cmd)
+	cmd.ValidArgsFunction = orFiles(cmd.ValidArgsFunction)
 	return cmd
 }
 

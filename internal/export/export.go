@@ -12,6 +12,7 @@ import (
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/catalog"
@@ -49,6 +50,8 @@ type Sources struct {
 	// Stored reads the manifest store.
 	Stored   func(context.Context, v1.ContentRef) ([]byte, error)
 	Catalogs func() ([]catalog.Listed, error)
+	// GetValues reads a source of valuesFrom.
+	GetValues func(context.Context, *v1.ClusterExtension, *unstructured.Unstructured) error
 	// Resolve returns an image by its digest.
 	Resolve func(ctx context.Context, reference string) (string, error)
 }

@@ -59,7 +59,26 @@ func (m *Manifest) pin(ctx context.Context, from Sources, live *v1.ClusterExtens
 		return err
 	}
 	m.setInline(inline)
+	if err := m.checkValues(ctx, from, live, stamp.Values); err != nil {
+		return err
+	}
 	m.pinSource(ctx, from, live, history, stamp.Bundle)
+	return nil
+}
+
+// checkValues makes sure that the sources of valuesFrom, which the manifest only names, still give the values that run.
+func (m *Manifest) checkValues(ctx context.Context, from Sources, live *v1.ClusterExtension, running v1.ContentRef) error {
+	pinned := live.DeepCopy()
+	pinned.Spec.Config = m.Spec.Config
+	switch digest, isSourced, err := extension.ValuesDigest(ctx, from.GetValues, pinned); {
+	case !isSourced:
+	case apierrors.IsForbidden(err):
+		m.note("has a valuesFrom that you may not read, and that may have changed since its values rolled out")
+	case err != nil:
+		return err
+	case digest != running.Digest:
+		return errors.New("its valuesFrom no longer holds the values that run; let the new ones roll out, or put the old ones back")
+	}
 	return nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/discovery"
 
@@ -178,8 +179,10 @@ func (g *gatherer) compareProxies(ctx context.Context) {
 	for _, rev := range slices.Compact(revision.History{g.History.Running(), g.History.Installed()}).Only(revision.HasKey) {
 		settings, err := g.proxyOf(ctx, rev)
 		differs := err == nil && settings.Hash() != rev.Spec.Key.ProxyHash
-		// If the answer is not known, a doubt about the proxy and a policy must still hold.
-		if differs || err != nil && (g.ProxyDoubt != "" || len(g.Facts.Policies) > 0) {
+		// If the answer is not known, a doubt about the proxy and a policy must still hold. But that a viewer may not
+		// read the store says nothing about what the controller knows.
+		isUnknown := err != nil && (!g.Preview || !apierrors.IsForbidden(err))
+		if differs || isUnknown && (g.ProxyDoubt != "" || len(g.Facts.Policies) > 0) {
 			g.OtherProxy = append(g.OtherProxy, rev)
 		}
 	}

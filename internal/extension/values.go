@@ -18,6 +18,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
+	"github.com/revisor-k8s/revisor/fingerprint"
 	"github.com/revisor-k8s/revisor/internal/chart"
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/render"
@@ -29,6 +30,27 @@ type values = map[string]any
 
 // ErrValuesUnread means that a source of valuesFrom cannot be read at present.
 var ErrValuesUnread = errors.New("spec.config.inline.valuesFrom")
+
+// ValuesDigest returns the digest that an extension's values would be stored under, if any of them come from a source.
+func ValuesDigest(
+	ctx context.Context, get func(context.Context, *v1.ClusterExtension, *unstructured.Unstructured) error,
+	extension *v1.ClusterExtension,
+) (digest string, isSourced bool, _ error) {
+	inline, err := inlineOf(extension)
+	if err != nil || len(inline.ValuesFrom) == 0 {
+		return "", false, err
+	}
+	g := gatherer{Sources: Sources{GetValues: get}, Facts: Facts{Extension: extension}}
+	sourced, err := g.readValuesFrom(ctx, inline.ValuesFrom)
+	if err != nil {
+		return "", true, err
+	}
+	config, err := configOf(extension, inline, sourced)
+	if err != nil || len(config.Values) == 0 {
+		return "", true, err
+	}
+	return fingerprint.Digest(config.Values), true, nil
+}
 
 // readValuesFrom merges the sources in their order.
 func (g *gatherer) readValuesFrom(ctx context.Context, sources []render.ValuesSource) (merged values, _ error) {

@@ -69,6 +69,12 @@ func (p Policy) Selects(extension *v1.ClusterExtension) bool {
 	return p.selector.Matches(labels.Set(extension.Labels))
 }
 
+// SelectsBy reports whether the policy's selector looks at a label.
+func (p Policy) SelectsBy(label string) bool {
+	requirements, _ := p.selector.Requirements()
+	return slices.ContainsFunc(requirements, func(r labels.Requirement) bool { return r.Key() == label })
+}
+
 // Admits reports whether it is an extension's turn for a change.
 func (p Policy) Admits(extension string, kind v1.ChangeKind, id string) bool {
 	admitted, found := p.Status.Change(kind).Admitted[extension]

@@ -1,10 +1,8 @@
 package preview
 
 import (
-	"bytes"
 	"fmt"
 	"maps"
-	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -31,14 +29,6 @@ func asApplied(live, wanted *v1.ClusterExtension) (*v1.ClusterExtension, error) 
 	applied.Annotations, applied.Labels = afterApply(live, live.Annotations, wanted.Annotations), afterApply(live,
 		live.Labels, wanted.Labels)
 	return applied, nil
-}
-
-// outlasts reports whether no apply has set a field of this name.
-func outlasts(live metav1.Object, field string) bool {
-	return !slices.ContainsFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
-		applies := entry.Operation == metav1.ManagedFieldsOperationApply || entry.Manager == "kubectl-client-side-apply"
-		return applies && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:`+field+`"`))
-	})
 }
 
 // afterApply returns an object's labels or annotations once a manifest's are applied.

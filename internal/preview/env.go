@@ -92,7 +92,7 @@ func (e Env) sources() extension.Sources {
 	policies, _ := e.Policies() // Run warns if they cannot be read.
 	return extension.Sources{
 		Images: e.Images, Discovery: e.discovery, Get: kube.Getter(e.Cluster), Store: e.Store(),
-		Charts: directImages{e.Registry}, GetValues: e.getValues, Preview: true,
+		Charts: directImages{e.Registry}, GetValues: e.GetValues, Preview: true,
 		Policies: policies, Alongside: e.alongside, Links: e.links(), Workloads: e.workloads,
 		Templates: chart.As(e.Cluster.Config, e.discovery),
 		Catalogs:  func(context.Context) ([]catalog.Listed, error) { return e.Catalogs() },

@@ -19,6 +19,8 @@ import (
 type Contents struct {
 	Store    *applier.Store
 	Registry *registry.Client
+	// Env is called only for such a user.
+	Env func() (Env, error)
 }
 
 // Bundle returns a revision's bundle.
@@ -35,41 +37,47 @@ func (c Contents) Bundle(ctx context.Context, rev *v1.ClusterExtensionRevision) 
 	return bundle.Decode(stored)
 }
 
-// Images returns, sorted, the images that a revision's objects and hooks name.
-// The warning says what is missing or guessed, for a user who may not read them all.
-func (c Contents) Images(ctx context.Context, rev *v1.ClusterExtensionRevision) (images []string, warning string, _ error) {
+// images returns, sorted, the images that a revision's objects and hooks name.
+// For a user who may not read its workloads, it renders them again.
+func (c Contents) images(ctx context.Context, live *v1.ClusterExtension, history revision.History, rev *v1.ClusterExtensionRevision) ([]string, error) {
 	imagesIn := bundle.ImagesIn
 	if rev.Spec.Source.MediaType == v1.MediaTypeRegistry {
 		imagesIn = bundle.PodImages // A CSV's annotations reach its pods, and name images that nothing runs.
 	}
-	withoutData := leavingOut(rev, func(entry v1.PhaseObject) bool {
+	read := func(rev *v1.ClusterExtensionRevision, leaveOut func(v1.PhaseObject) bool) ([]string, error) {
+		rendered, err := extension.Load(ctx, c.Store, leavingOut(rev, leaveOut))
+		return imagesIn(rendered.Objects...), err
+	}
+	holdsData := func(entry v1.PhaseObject) bool {
 		key, _ := keyOf(entry)
 		return key.Kind == bundle.KindCRD || key.Kind == "Secret"
-	})
-	rendered, err := extension.Load(ctx, c.Store, withoutData)
+	}
+	images, err := read(rev, holdsData)
 	if !apierrors.IsForbidden(err) {
-		return imagesIn(rendered.Objects...), "", err
+		return images, err
 	}
-	if rendered, err = extension.Load(ctx, c.Store, leavingOut(rev, isStored)); err != nil {
-		return nil, "", err
-	}
-	images = imagesIn(rendered.Objects...)
 	hidesPods := slices.ContainsFunc(revision.EntriesAndHooks(rev), func(entry v1.PhaseObject) bool {
 		return isStored(entry) && revision.MakesPods(entry.Ref.Target.GroupKind())
 	})
 	if !hidesPods {
-		return images, "", nil
+		return read(rev, isStored)
 	}
-	warning = rev.Name + " has workloads in Revisor's Secrets, which you may not read, so "
-	if rev.Spec.Source.MediaType == v1.MediaTypeHelm {
-		return images, warning + "their images are left out", nil
-	}
-	content, err := c.Bundle(ctx, rev)
+	again, err := c.redraft(ctx, live, history, revision.ContentOf(rev))
 	if err != nil {
-		return images, warning + "their images are left out: " + err.Error(), nil
+		return nil, fmt.Errorf("%s has workloads that you may not read, and cannot be rendered again: %w", rev.Name, err)
 	}
-	images = slices.Compact(slices.Sorted(slices.Values(append(images, content.Images()...))))
-	return images, warning + "its bundle's images stand in, whatever its config puts in their place", nil
+	return read(again, holdsData)
+}
+
+func (c Contents) redraft(
+	ctx context.Context, live *v1.ClusterExtension, history revision.History, content revision.Content,
+) (*v1.ClusterExtensionRevision, error) {
+	env, err := c.Env()
+	if err != nil {
+		return nil, err
+	}
+	d, _ := env.decide(ctx, live, history) // What is wrong with the next change does not matter here.
+	return extension.Redraft(ctx, d.facts, nil, content)
 }
 
 // An ImageUse is an image that one of an extension's revisions names.
@@ -91,14 +99,11 @@ const (
 )
 
 // ImageUses returns the images of an extension's revisions that are not archived, the running ones first.
-func (c Contents) ImageUses(ctx context.Context, name string, history revision.History) (uses []ImageUse, warnings []string, _ error) {
+func (c Contents) ImageUses(ctx context.Context, live *v1.ClusterExtension, history revision.History) (uses []ImageUse, _ error) {
 	for _, rev := range history.Live() {
-		images, warning, err := c.Images(ctx, rev)
+		images, err := c.images(ctx, live, history, rev)
 		if err != nil {
-			return nil, nil, err
-		}
-		if warning != "" {
-			warnings = append(warnings, warning)
+			return uses, err
 		}
 		state := ImageRunning
 		if history.Candidates().Has(rev) {
@@ -106,9 +111,9 @@ func (c Contents) ImageUses(ctx context.Context, name string, history revision.H
 		}
 		for _, image := range images {
 			if !slices.ContainsFunc(uses, func(use ImageUse) bool { return use.Image == image }) {
-				uses = append(uses, ImageUse{name, rev.Spec.Revision, revision.Version(rev), state, image})
+				uses = append(uses, ImageUse{live.Name, rev.Spec.Revision, revision.Version(rev), state, image})
 			}
 		}
 	}
-	return uses, warnings, nil
+	return uses, nil
 }

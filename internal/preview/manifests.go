@@ -26,6 +26,7 @@ import (
 	"github.com/revisor-k8s/revisor/internal/check"
 	"github.com/revisor-k8s/revisor/internal/deploy"
 	"github.com/revisor-k8s/revisor/internal/diff"
+	"github.com/revisor-k8s/revisor/internal/policy"
 	"github.com/revisor-k8s/revisor/internal/secret"
 )
 
@@ -162,7 +163,7 @@ func (e Env) admit(ctx context.Context, item *Item) error {
 		after, err = asApplied(item.live.(*v1.ClusterExtension), extension) //nolint:forcetypeassert // They are of one kind.
 	}
 	if !item.New && err == nil {
-		item.Spec, err = manifestChange(item.live, after, item.content)
+		err = e.compareManifest(item, live, after)
 	}
 	item.Changed = item.New || len(item.Spec) > 0
 	return err
@@ -223,28 +224,36 @@ func (e Env) typed(object *unstructured.Unstructured) (client.Object, error) {
 	return typed.(client.Object), runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, typed) //nolint:forcetypeassert // Each of Revisor's kinds is one.
 }
 
-// manifestChange compares the specs, and of the metadata what the manifest has or Revisor reads.
+// compareManifest compares the specs, and of the metadata what comes from a manifest or what Revisor reads.
 // A GitOps tool adds labels of its own, which are in no manifest and which it would add again.
-func manifestChange(live, applied client.Object, content *unstructured.Unstructured) ([]diff.FieldChange, error) {
+func (e Env) compareManifest(item *Item, live *unstructured.Unstructured, applied client.Object) error {
+	policies, _ := e.Policies() // Run warns if they cannot be read.
+	relevant := func(all, given map[string]string) map[string]any {
+		kept := map[string]any{}
+		for key, value := range all {
+			_, isGiven := given[key]
+			isRead := strings.HasPrefix(key, v1.OLMGroup+"/") ||
+				slices.ContainsFunc(policies, func(p policy.Policy) bool { return p.SelectsBy(key) })
+			if (isGiven || isRead || isSetByKubectl(live, key)) && !strings.HasPrefix(key, "kubectl.kubernetes.io/") {
+				kept[key] = value
+			}
+		}
+		return kept
+	}
 	var sides [2]*unstructured.Unstructured
-	for i, object := range []client.Object{live, applied} {
+	for i, object := range []client.Object{item.live, applied} {
 		whole, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
 		if err != nil {
-			return nil, err
-		}
-		relevant := func(all, given map[string]string) map[string]any {
-			kept := map[string]any{}
-			for key, value := range all {
-				if _, has := given[key]; has && !strings.HasPrefix(key, "kubectl.kubernetes.io/") || strings.HasPrefix(key, v1.OLMGroup+"/") {
-					kept[key] = value
-				}
-			}
-			return kept
+			return err
 		}
 		sides[i] = &unstructured.Unstructured{Object: map[string]any{"spec": whole["spec"], "metadata": map[string]any{
-			"labels": relevant(object.GetLabels(),
-				content.GetLabels()), "annotations": relevant(object.GetAnnotations(), content.GetAnnotations()),
+			"labels":      relevant(object.GetLabels(), item.content.GetLabels()),
+			"annotations": relevant(object.GetAnnotations(), item.content.GetAnnotations()),
 		}}}
 	}
-	return diff.Fields(sides[0], sides[1]), nil
+	item.Spec = diff.Fields(sides[0], sides[1])
+	if len(item.Spec) > 0 {
+		item.Notes = append(item.Notes, unremoved(live, sides[1].Object)...)
+	}
+	return nil
 }

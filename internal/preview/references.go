@@ -16,9 +16,9 @@ import (
 // unmetReferences warns of each ConfigMap and Secret that the new pods need, and that neither the bundle nor the
 // cluster has. That blocks nothing: it may be on its way, as in the same commit.
 func (e Env) unmetReferences(ctx context.Context, before, after extension.Rendered) (warnings []string) {
-	cure := "create it"
+	cure := "create it, unless the operator does"
 	if after.Revision != nil && len(after.Revision.Spec.Hooks) > 0 {
-		cure += ", unless a hook does"
+		cure = "create it, unless a hook or the operator does"
 	}
 	needed := check.Unshipped(before.Objects)
 	for _, reference := range check.Unshipped(after.Objects) {

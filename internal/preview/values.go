@@ -16,8 +16,8 @@ func mayHoldValues(manifest *unstructured.Unstructured) bool {
 	return manifest.GetAPIVersion() == "v1" && (manifest.GetKind() == "Secret" || manifest.GetKind() == "ConfigMap")
 }
 
-// getValues reads a source of valuesFrom as it will be once the manifests are applied.
-func (e Env) getValues(ctx context.Context, _ *v1.ClusterExtension, object *unstructured.Unstructured) error {
+// GetValues reads a source of valuesFrom as it will be once the manifests are applied.
+func (e Env) GetValues(ctx context.Context, _ *v1.ClusterExtension, object *unstructured.Unstructured) error {
 	for _, manifest := range slices.Backward(e.ValuesSources) {
 		// SOPS leaves a manifest whose values only the cluster has in the clear.
 		if manifest.GetKind() == object.GetKind() && manifest.GetName() == object.GetName() &&
