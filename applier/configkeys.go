@@ -47,14 +47,23 @@ func (c Config) byKey() map[string]any {
 	}
 	var inline map[string]any
 	_ = json.Unmarshal(c.Inline, &inline) // It is canonical, or empty.
-	for key, value := range inline {
-		fields, nested := value.(map[string]any)
-		if !nested {
-			keys[key] = value
+	var add func(path string, value any, depth int)
+	add = func(path string, value any, depth int) {
+		fields, _ := value.(map[string]any)
+		if len(fields) == 0 || depth == 0 {
+			keys[path] = value
+			return
 		}
 		for field, value := range fields {
-			keys[key+"."+field] = value
+			add(path+"."+field, value, depth-1)
 		}
+	}
+	for key, value := range inline {
+		depth := 1
+		if key == "values" {
+			depth = 3 // Many charts have all their values under one or two keys.
+		}
+		add(key, value, depth)
 	}
 	return keys
 }
