@@ -48,7 +48,7 @@ test:
 	@go list $(race) -export ./... > /dev/null
 	@log=$$(mktemp); trap 'rm -f "$$log"' EXIT; \
 	$(MAKE) --no-print-directory unit > "$$log" 2>&1 & \
-	$(MAKE) --no-print-directory features; features=$$?; \
+	$(MAKE) --no-print-directory features GODOG_TAGS='$(or $(GODOG_TAGS),~@slow)' CLUSTERS=$(CLUSTERS); features=$$?; \
 	wait $$!; unit=$$?; cat "$$log"; \
 	test $$features$$unit = 00
 

@@ -31,6 +31,7 @@ Feature: What an operator or a platform adds to an object stays
     When I run `revisor rollback widgets`
     Then `kubectl -n operators get secret/a secret/b configmap/c -o jsonpath='{range .items[*]}{.data.tls\.crt}{.data.tls\.key}{.metadata.labels.new} {end}'` prints "Y3J0a2V5 Y3J0a2V5 Y3J0a2V5"
 
+  @slow
   Scenario: Gathered rules are no drift, and an entry that others add to a list of ours stays while ours come and go
     Given the bundle "widgets:1.0.0" with the manifest '{apiVersion: v1, kind: ServiceAccount, metadata: {name: puller}, imagePullSecrets: [{name: old}]}' and the manifest '{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: gathered}, rules: [], aggregationRule: {clusterRoleSelectors: [{matchLabels: {feeds: gathered}}]}}'
     And the bundle "widgets:2.0.0" with the manifest '{apiVersion: v1, kind: ServiceAccount, metadata: {name: puller}, imagePullSecrets: [{name: new}]}'

@@ -17,6 +17,7 @@ Feature: Crossing an air gap
     And "vendor" signs "widgets:2.0.0" in the legacy format
     And the policy "policy.json" trusts "vendor" and "owner"
 
+  @slow
   Scenario: A signed package and its dependency are installed, upgraded and rolled back with their origin gone
     When I run `revisor mirror ${REGISTRY}/main:latest -p 'widgets@>=1' --to ./airgap --signature-policy policy.json`
     And the registry is down

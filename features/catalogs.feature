@@ -282,6 +282,7 @@ Feature: Installing from catalogs
     And I note the output as NEWEST
     Then "lightspeed-operator" reports Progressing True/Retrying with "pulling ${NEWEST}"
 
+  @slow
   Scenario: A new catalog image upgrades a real operator by itself
     Given the real bundles "limitador-operator:0.16.0", "limitador-operator:0.17.0" and "limitador-operator:0.17.1"
     And the controller is running

@@ -7,6 +7,7 @@ Feature: Webhooks answer whoever issues their certificate
     Given the bundles "widgets:1.0.0" and "widgets:1.1.0" have validating, mutating and conversion webhooks
     And OpenShift's service CA runs
 
+  @slow
   Scenario: From builtin to the service CA, to cert-manager, and back
     Given cert-manager runs
     And the controller is running
@@ -46,6 +47,7 @@ Feature: Webhooks answer whoever issues their certificate
     And the certificate provider of "widgets" is switched to builtin
     Then no call has failed
 
+  @slow
   Scenario: OLMv0's certificate is adopted as it is, and can be handed on
     Given OLMv0 has issued the certificate of the webhooks
     And I note {.data.tls\.crt} of the Secret "widgets-operator-service-cert" as CERTIFICATE

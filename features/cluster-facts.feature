@@ -56,6 +56,7 @@ Feature: What a proxy, a registry's CA and a catalog take from the cluster
       revisor_proxy_condition{proxy="cluster",reason="InvalidProxyConfig",status="True",type="Degraded"} 1
       """
 
+  @slow
   Scenario: A catalog that was copied from OLMv0 follows its template, and says when it cannot
     Given OLMv0 is running
     And the controller is running

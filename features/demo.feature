@@ -1,6 +1,7 @@
 @demo
 Feature: The demo
 
+  @slow
   Scenario: make demo tells its story and ends by itself
     When I run `mkdir tmp && TMPDIR=${DIR}/tmp make -s -C ${CHECKOUT} demo KEEP= BUNDLE=`
     Then the output has these lines:

@@ -44,6 +44,7 @@ Feature: Deploying Revisor, and leaving it
     When I run `echo 'components: [../config/delegation]' >> overlay/kustomization.yaml && kubectl apply --server-side -k overlay`
     Then I run `revisor manifests --image example.com/revisor:1 --delegation | kubectl diff --server-side -f -`
 
+  @slow
   Scenario: When the leader dies in the middle of a rollout, the other replica finishes it
     Given I run `revisor manifests --image example.com/revisor:1 | kubectl apply --server-side -f -`
     And a controller starts as it is deployed

@@ -5,6 +5,7 @@ Feature: A fault is named, harms nothing, and clears by itself
     Given the bundle "widgets:1.0.0"
     And the controller is running
 
+  @slow
   Scenario: A missing image, then a broken bundle, hold up neither a repair nor a new proxy
     Given "widgets:1.0.0" is installed
     When I upgrade "widgets" to "2.0.0"

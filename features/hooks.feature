@@ -122,6 +122,7 @@ Feature: A chart's hooks
     Then the tasks that have run are "pre-install post-install pre-delete pre-delete post-delete"
     And `kubectl get jobs,pods,widgets -n operators -o name` prints "widget.example.com/mine"
 
+  @slow
   Scenario: Killed at any write, each hook still runs exactly once
     Given the charts "widgets:1.0.0" and "widgets:2.0.0" with a hook for each event
     And the controller reaches the API server through a faulty proxy

@@ -9,6 +9,7 @@ Feature: A move from OLMv0 loses nothing, and shows no secret
       | widgets:1.0.0 |
       | gadgets:1.0.0 |
 
+  @slow
   Scenario: Edits become patches, and stored values stay, whichever way they were written
     Given the bundle "widgets:1.0.0" with these manifests:
       """
@@ -59,6 +60,7 @@ Feature: A move from OLMv0 loses nothing, and shows no secret
     And I run `revisor migrate widgets`
     Then `kubectl get validatingwebhookconfigurations -o jsonpath={.items[*].webhooks[*].timeoutSeconds}` prints "7"
 
+  @slow
   Scenario: Nothing is deleted by cascade, and an operator that owns another stays with OLMv0
     Given the bundles "widgets:1.0.0" and "gadgets:1.0.0"
     And OLMv0 has installed "widgets:1.0.0"
@@ -80,6 +82,7 @@ Feature: A move from OLMv0 loses nothing, and shows no secret
     And I run `revisor migrate widgets --undo`
     Then `kubectl -n operators get priorityclass/plugin priorityclass/later quota/mine configmap/mine -o jsonpath='{range .items[*]}{.metadata.name}:{.metadata.ownerReferences[*].kind} {end}'` prints "plugin:ClusterRoleBinding later: mine: mine:"
 
+  @slow
   Scenario: Secret variables move to a Secret, and an undo keeps a value that is newer
     Given the bundle "widgets:1.0.0"
     And OLMv0 has installed "widgets:1.0.0" with:

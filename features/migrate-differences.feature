@@ -11,6 +11,7 @@ Feature: A move from OLMv0 breaks nothing unasked, and says what will be differe
       | gadgets:1.0.0 |                |          |
       | apps:1.0.0    | widgets <2.0.0 |          |
 
+  @slow
   Scenario: An operator that reads OLMv0's records, or is looked for in them, moves only once that is accepted
     Given the bundle "widgets:2.0.0" with 'metadata: {annotations: {olm.properties: "[{\"type\": \"olm.maxOpenShiftVersion\", \"value\": 4.16}]"}}' in its CSV
     And the bundle "gadgets:1.0.0" with the right to list OLMv0's subscriptions
@@ -32,6 +33,7 @@ Feature: A move from OLMv0 breaks nothing unasked, and says what will be differe
       """
     And OLMv0 keeps OpenShift from "4.17" for ""
 
+  @slow
   Scenario: A dependency stays held while its dependent is away, and comes back without the InstallPlan that made it
     Given the bundles "widgets:1.0.0", "widgets:2.0.0" and "apps:1.0.0"
     And OLMv0 has installed "apps:1.0.0"
@@ -47,6 +49,7 @@ Feature: A move from OLMv0 breaks nothing unasked, and says what will be differe
     And `kubectl get installplans -A -o 'jsonpath={.items[?(@.spec.approved==false)].metadata.name}'` prints ""
     And no operator has lacked anything meanwhile
 
+  @slow
   Scenario: An upgrade that OLMv0 offers for several operators during a move is withdrawn
     Given the bundles "widgets:1.0.0", "gadgets:1.0.0" and "apps:1.0.0"
     And OLMv0 has installed "apps:1.0.0"

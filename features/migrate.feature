@@ -96,6 +96,7 @@ Feature: Leaving OLMv0, and going back
       | SingleNamespace | apps      |
       | MultiNamespace  | apps,shop |
 
+  @slow
   Scenario: A move that is killed goes on where it was, and so does its undo
     Given webhooks are served here for the bundle "widgets:1.0.0" with rights in the namespaces that it watches
     And OLMv0 has installed "widgets:1.0.0" with:
@@ -154,6 +155,7 @@ Feature: Leaving OLMv0, and going back
     When I run `revisor migrate widgets && kubectl apply -f git.yaml`
     Then the ClusterExtension "widgets" has {.metadata.generation} = "2"
 
+  @slow
   Scenario: What cannot move whole is refused before the first write
     Given the bundles "widgets:1.0.0" and "apps:1.0.0"
     And the bundle "gadgets:1.0.0"
@@ -170,6 +172,7 @@ Feature: Leaving OLMv0, and going back
     Then it fails with "cannot be pulled" and "--registries-conf"
     And my commands have written nothing
 
+  @slow
   Scenario: All move with their dependents first, keep the namespaces that they watch, and come back in the other order
     Given the bundles "widgets:1.0.0" and "apps:1.0.0" with rights in the namespaces that it watches and the install mode MultiNamespace
     And OLMv0 has installed "apps:1.0.0" watching "mall,shop"
@@ -212,6 +215,7 @@ Feature: Leaving OLMv0, and going back
     When I run `revisor rollback widgets && revisor migrate widgets --undo`
     Then the Subscription "widgets" has {.status.installedCSV} {.status.currentCSV} = "widgets.v1.0.0 widgets.v2.0.0"
 
+  @slow
   Scenario: An OperatorCondition in use, an edited CSV and the operator's own objects come along
     Given the bundle "widgets:1.0.0"
     And OLMv0 has installed "widgets:1.0.0"

@@ -59,6 +59,7 @@ Feature: Unrelated operators share a cluster
     Then "gadgets" is gone
     And the Widget "precious" keeps color: red at its next write
 
+  @slow
   Scenario: A CRD that outlives its conversion webhook stays usable
     Given the bundle "widgets:1.0.0" has validating, mutating and conversion webhooks
     And "widgets:1.0.0" is installed

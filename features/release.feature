@@ -31,6 +31,7 @@ Feature: What Revisor is shipped as
     And the binary "installed/revisor" runs the controller
     Then "limitador-operator:0.17.1" is installed
 
+  @slow
   Scenario: make dist and make deploy give a binary with its version, and deploy its image
     When I run `make -C ${CHECKOUT} dist deploy DIST=${DIR}/dist VERSION=9.9.9 PLATFORMS=linux/$(go env GOARCH) BUILD_FLAGS= IMAGE=${REGISTRY}/revisor:9.9.9`
     Then the output contains "Pushed ${REGISTRY}/revisor:9.9.9@sha256:"

@@ -54,6 +54,7 @@ Feature: An object that holds no data is replaced when a field changes that cann
     Then "widgets" is gone
     And `kubectl -n operators get replicasets,pods -o name` prints ""
 
+  @slow
   Scenario: A replacement survives a kill after each of its writes
     Given the bundle "widgets:1.0.0" with the manifest '{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: reads}, roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: view}, subjects: [{kind: ServiceAccount, name: widgets-operator, namespace: operators}]}'
     And the bundle "widgets:2.0.0" with another selector and the manifest '{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: reads}, roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: edit}, subjects: [{kind: ServiceAccount, name: widgets-operator, namespace: operators}]}'

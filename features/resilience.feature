@@ -51,6 +51,7 @@ Feature: Crashes and API faults do no harm
     Then "widgets" is gone
     And there have been at least 60 faults
 
+  @slow
   Scenario: A request that keeps failing, in other words each time, is retried with a backoff
     Given the bundle "widgets:1.0.0"
     And writes to "secrets" break off
@@ -83,7 +84,7 @@ Feature: Crashes and API faults do no harm
       | kind          | resource   |
       | ConfigMap     | configmaps |
 
-  @soak @random-faults
+  @soak @random-faults @slow
   Scenario: The soak test
     Then random changes meet random faults
 

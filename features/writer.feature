@@ -31,6 +31,7 @@ Feature: There is one writer
     Then "widgets" reports Degraded True with "ConfigMap operators/widgets-settings" and "leaves no name"
     And the controller has answered it a few times, and then once in 10 seconds
 
+  @slow
   Scenario: A fight over a caBundle is slowed down, and still won
     Given the controller is running
     And "widgets:1.0.0" is installed
