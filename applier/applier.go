@@ -51,8 +51,8 @@ type Request struct {
 	Renderer Renderer
 	// Outputs are those in the store that a new revision is made from, if it has the same bundle and values.
 	Outputs map[OutputKey]v1.ContentRef
-	// InstalledOutput is the one among them whose generated values the cluster's objects have.
-	InstalledOutput v1.ContentRef
+	// Installed names the one among them whose generated values the cluster's objects have.
+	Installed revision.Stamp
 }
 
 // Config is all in the spec, other than the source, that shapes a revision.
@@ -89,8 +89,8 @@ type Renderer interface {
 	// Expand runs a chart's templates, or places plain manifests in their namespaces. The result depends on the cluster,
 	// and may differ each time, so it is stored. It is nil for an OLM bundle.
 	Expand(ctx context.Context, bundle []byte, config Config) (output []byte, _ error)
-	// Recover gives a new output the generated values that the extension's objects have.
-	Recover(ctx context.Context, output []byte) ([]byte, error)
+	// Recover makes the very output of what is installed again, from the values that its objects have.
+	Recover(ctx context.Context, bundle []byte, config Config, installed revision.Stamp) (output []byte, _ error)
 	// Render returns objects that the caller may change.
 	Render(ctx context.Context, bundle, output []byte, config Config) (Rendered, error)
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/internal/store"
 	"github.com/revisor-k8s/revisor/fingerprint"
 )
@@ -34,19 +33,15 @@ func (p *pass) output(ctx context.Context, in inputs, bundle []byte) (output []b
 		return nil, err
 	}
 	if stored && fingerprint.Digest(output) != ref.Digest {
-		if output, err = p.recoverOutput(ctx, ref, output); err != nil {
-			return nil, fmt.Errorf("the chart's stored output is lost, and a password or a certificate might change (%w); "+
-				"restore the Secret %s, or change a value to have it rendered anew", err, ref.Name)
+		err = errors.New("its templates now give another")
+		if ref == p.Installed.Output {
+			output, err = p.Renderer.Recover(ctx, bundle, in.config, p.Installed)
 		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the chart's stored output is lost, and %w; restore the Secret %s, or change a value to "+
+			"have the chart rendered anew, with new passwords and certificates if it generates any", err, ref.Name)
 	}
 	p.outputs[key] = output
 	return output, nil
-}
-
-// recoverOutput makes a new output fit to stand in for a lost one.
-func (p *pass) recoverOutput(ctx context.Context, lost v1.ContentRef, output []byte) ([]byte, error) {
-	if lost != p.InstalledOutput {
-		return nil, errors.New("its templates now give another")
-	}
-	return p.Renderer.Recover(ctx, output)
 }

@@ -25,12 +25,23 @@ Feature: Charts
     And the Secret "widgets-password" has {.data.password} = "${FIRST}"
 
   Scenario: With the store lost too, what a chart has generated is taken from its objects
-    Given "widgets:1.0.0" is installed
+    Given the chart "widgets:1.0.0" with these files:
+      """
+      -- templates/once.yaml --
+      {{ $key := lookup "v1" "Secret" .Release.Namespace "found" | dig "data" "key" (randAlphaNum 9 | b64enc) }}
+      {apiVersion: v1, kind: Secret, metadata: {name: found}, data: {key: {{ $key }} } }
+      {{ if .Release.IsInstall }}
+      ---
+      {apiVersion: v1, kind: Secret, metadata: {name: once}, stringData: {key: {{ randAlpha 9 }} } }
+      {{ end }}
+      """
+    And "widgets:1.0.0" is installed
     And I note {.data.password} of the Secret "widgets-password" as FIRST
     And I note the pods of "widgets"
     When I run `revisor uninstall widgets --orphan`
     And "widgets:1.0.0" is installed
     Then the noted pods of "widgets" still run
+    And the Secret "once" exists
     When I delete the Secret "widgets-password"
     Then the Secret "widgets-password" has {.data.password} = "${FIRST}"
     When I run `kubectl -n revisor-system delete secrets -l olm.operatorframework.io/store-format`

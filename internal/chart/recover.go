@@ -9,33 +9,68 @@ import (
 	"reflect"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
-// Recover gives each generated field the value that its object has in the cluster, for an output that stands in for a
-// lost one. get fills in an object that has its kind and name.
-func (o Output) Recover(ctx context.Context, get func(context.Context, *unstructured.Unstructured) error) error {
-	for _, i := range slices.Sorted(maps.Keys(o.Generated)) {
-		manifest, err := decodeObject(o.Objects[i])
-		if err != nil {
+// Without is a cluster as it was before an extension's install: a lookup by name finds none of its objects.
+type Without struct {
+	Cluster
+	Extension string
+}
+
+// Lookup implements Cluster.
+func (w Without) Lookup(ctx context.Context, lookup Lookup) ([]byte, error) {
+	found, err := w.Cluster.Lookup(ctx, lookup)
+	var object metav1.PartialObjectMetadata
+	if err == nil && json.Unmarshal(found, &object) == nil && object.Labels[v1.OwnerNameLabel] == w.Extension {
+		return nil, nil
+	}
+	return found, err
+}
+
+// A Getter fills in an object that has its kind and name.
+type Getter func(context.Context, *unstructured.Unstructured) error
+
+// Recover gives each generated field the value that its object has in the cluster.
+func (o Output) Recover(ctx context.Context, get Getter) error {
+	for i, generated := range o.Generated {
+		if err := recoverObject(ctx, &o.Objects[i], generated, get); err != nil {
 			return err
 		}
-		live := &unstructured.Unstructured{}
-		live.SetGroupVersionKind(manifest.GroupVersionKind())
-		live.SetNamespace(manifest.GetNamespace())
-		live.SetName(manifest.GetName())
-		if err = get(ctx, live); err == nil {
-			r := recovery{original: o.Objects[i], manifest: manifest.Object, generated: o.Generated[i]}
-			err = r.walk(manifest.Object, withStringData(live), nil)
+	}
+	for i, hook := range o.Hooks {
+		if len(hook.Generated) == 0 {
+			continue
 		}
-		if err == nil {
-			o.Objects[i], err = json.Marshal(manifest.Object)
+		if err := recoverObject(ctx, &o.Hooks[i].Object, hook.Generated, get); err != nil {
+			return err
 		}
-		if err != nil {
-			return fmt.Errorf("%s: %w", revision.IdentityOf(manifest), err)
-		}
+	}
+	return nil
+}
+
+func recoverObject(ctx context.Context, encoded *json.RawMessage, generated []string, get Getter) error {
+	manifest, err := decodeObject(*encoded)
+	if err != nil {
+		return err
+	}
+	live := &unstructured.Unstructured{}
+	live.SetGroupVersionKind(manifest.GroupVersionKind())
+	live.SetNamespace(manifest.GetNamespace())
+	live.SetName(manifest.GetName())
+	if err = get(ctx, live); err == nil {
+		r := recovery{original: *encoded, manifest: manifest.Object, generated: generated}
+		err = r.walk(manifest.Object, withStringData(live), nil)
+	}
+	if err == nil {
+		*encoded, err = json.Marshal(manifest.Object)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", revision.IdentityOf(manifest), err)
 	}
 	return nil
 }

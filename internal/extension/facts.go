@@ -95,7 +95,7 @@ func (f Facts) Request(d Decision) applier.Request {
 		Outputs:   f.outputs(),
 	}
 	if f.Installed != nil {
-		request.InstalledOutput = f.Installed.Output
+		request.Installed = f.Installed.Stamp
 	}
 	if f.Installed != nil && !f.Installed.Recorded {
 		request.Bundles[f.Installed.Digest()] = f.Installed.Bundle

@@ -8,12 +8,15 @@ import (
 	"fmt"
 	"strconv"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier"
+	"github.com/revisor-k8s/revisor/fingerprint"
 	"github.com/revisor-k8s/revisor/internal/bundle"
 	"github.com/revisor-k8s/revisor/internal/chart"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/render"
 	"github.com/revisor-k8s/revisor/revision"
 )
@@ -81,26 +84,16 @@ func (r renderer) Expand(ctx context.Context, content []byte, config applier.Con
 	if bundle.IsRegistry(content) {
 		return nil, nil
 	}
-	decoded, err := bundle.Decode(content)
+	decoded, options, err := r.chartOptions(content, config)
 	if err != nil {
 		return nil, err
 	}
-	wanted, err := decodeRelease(config)
-	if err != nil {
-		return nil, fmt.Errorf("the stored values are damaged: %w", err)
-	}
-	options := chart.Options{
-		ReleaseName: cmp.Or(wanted.Name, r.extension.Name), Namespace: r.extension.Spec.Namespace, Values: wanted.Values,
-		Upgrade: knownBy(r.extension, r.history).installed != nil, Revision: 1,
-	}
-	if options.Upgrade {
-		options.Revision = r.nextReleaseRevision()
-	}
-	if options.Secrets, err = sourcedTexts(config); err != nil {
-		return nil, err
-	}
-	if options.Cluster, err = r.Templates(r.extension); err != nil {
-		return nil, err
+	if knownBy(r.extension, r.history).installed != nil {
+		latest := r.extension.Status.LatestRevision
+		if newest := r.history.Newest(); newest != nil {
+			latest = max(latest, newest.Spec.Revision)
+		}
+		options = r.asUpgrade(options, latest+1)
 	}
 	output, err := chart.Expand(ctx, decoded, options, r.Discovery)
 	if err != nil {
@@ -109,36 +102,71 @@ func (r renderer) Expand(ctx context.Context, content []byte, config applier.Con
 	return output.Encode()
 }
 
-// Recover implements applier.Renderer.
-func (r renderer) Recover(ctx context.Context, encoded []byte) ([]byte, error) {
-	output, err := chart.DecodeOutput(encoded)
+// chartOptions are those of a first install.
+func (r renderer) chartOptions(content []byte, config applier.Config) (_ *bundle.Bundle, options chart.Options, _ error) {
+	decoded, err := bundle.Decode(content)
 	if err != nil {
-		return nil, err
+		return nil, options, err
 	}
-	err = output.Recover(ctx, func(ctx context.Context, live *unstructured.Unstructured) error {
-		if err := r.Get(ctx, live); err != nil {
-			return err
-		}
-		// Revisor may read more than the extension may, so a chart must not get at another's values by naming them.
-		if live.GetLabels()[v1.OwnerNameLabel] != r.extension.Name {
-			return errors.New("it is not this extension's")
-		}
-		return nil
-	})
+	wanted, err := decodeRelease(config)
 	if err != nil {
-		return nil, err
+		return nil, options, fmt.Errorf("the stored values are damaged: %w", err)
 	}
-	return output.Encode()
+	options = chart.Options{
+		ReleaseName: cmp.Or(wanted.Name, r.extension.Name), Namespace: r.extension.Spec.Namespace, Values: wanted.Values,
+		Revision: 1,
+	}
+	if options.Secrets, err = sourcedTexts(config); err != nil {
+		return nil, options, err
+	}
+	options.Cluster, err = r.Templates(r.extension)
+	return decoded, options, err
 }
 
-// nextReleaseRevision never repeats a number, since a chart may name a Job by it.
-func (r renderer) nextReleaseRevision() int {
-	latest := r.extension.Status.LatestRevision
-	if newest := r.history.Newest(); newest != nil {
-		latest = max(latest, newest.Spec.Revision)
-	}
+// asUpgrade never repeats a release's number, since a chart may name a Job by it.
+func (r renderer) asUpgrade(options chart.Options, number int64) chart.Options {
 	underHelm, _ := strconv.Atoi(r.extension.Annotations[v1.HelmRevisionAnnotation]) // Without one it never moved.
-	return max(underHelm, 1) + int(latest)
+	options.Upgrade, options.Revision = true, max(underHelm, 1)+int(number)-1
+	return options
+}
+
+// Recover implements applier.Renderer. It runs the templates in each way in which they may have run then. Only the same
+// digest will do: any other output could drop an object, or restart a pod.
+func (r renderer) Recover(ctx context.Context, content []byte, config applier.Config, installed revision.Stamp) ([]byte, error) {
+	decoded, install, err := r.chartOptions(content, config)
+	if err != nil {
+		return nil, err
+	}
+	first := install
+	first.Cluster = chart.Without{Cluster: install.Cluster, Extension: r.extension.Name}
+	failure := errors.New("its templates now give another")
+	for _, options := range []chart.Options{first, install, r.asUpgrade(install, installed.Revision)} {
+		var encoded []byte
+		output, err := chart.Expand(ctx, decoded, options, r.Discovery)
+		if err == nil {
+			err = output.Recover(ctx, r.getOwn)
+		}
+		if err == nil {
+			encoded, err = output.Encode()
+		}
+		if err == nil && fingerprint.Digest(encoded) == installed.Output.Digest {
+			return encoded, nil
+		} else if apierrors.IsForbidden(err) || kube.IsTransient(err) {
+			failure = fmt.Errorf("what it has generated cannot be read: %w", err)
+		}
+	}
+	return nil, failure
+}
+
+// getOwn keeps a chart from getting at another's values by naming them. Revisor may read more than the extension may.
+func (r renderer) getOwn(ctx context.Context, live *unstructured.Unstructured) error {
+	if err := r.Get(ctx, live); err != nil {
+		return err
+	}
+	if live.GetLabels()[v1.OwnerNameLabel] != r.extension.Name {
+		return errors.New("it is not this extension's")
+	}
+	return nil
 }
 
 // renderStored takes the output that Expand gave, which is nil for an OLM bundle.
