@@ -124,7 +124,7 @@ func (r *Recorder) record(ctx context.Context, p *pass, result *Result) error {
 	}
 	// The lock fails if a candidate has just passed its checks. A fallback created above it would then undo it.
 	for _, rev := range decision.Archive {
-		if err := Archive(ctx, r.client, rev); err != nil {
+		if err := Archive(ctx, r.client, p.Extension, rev); err != nil {
 			return err
 		}
 	}

@@ -17,16 +17,20 @@ import (
 )
 
 // Archive makes rev history. It fails with a conflict if rev has changed since it was read.
-func Archive(ctx context.Context, c client.Client, rev *v1.ClusterExtensionRevision) error {
+func Archive(ctx context.Context, c client.Client, extension *v1.ClusterExtension, rev *v1.ClusterExtensionRevision) error {
 	archived := rev.DeepCopy()
 	archived.Spec.LifecycleState = v1.LifecycleStateArchived
-	if revision.HasSucceeded(rev) {
+	// After a restore in the middle of a rollout, only the extension's note says that the revision before it succeeded.
+	noted := revision.ParseStamp(extension.Annotations[v1.InstalledBundleAnnotation])
+	succeeded := revision.HasSucceeded(rev) ||
+		noted != nil && noted.Revision == rev.Spec.Revision && noted.Content() == revision.ContentOf(rev)
+	if succeeded {
 		setAnnotation(archived, v1.SucceededAnnotation, "true")
 	}
 	if revision.FailedVerification(rev) {
 		setAnnotation(archived, v1.VerificationFailedAnnotation, "true")
 	}
-	if !revision.HasSucceeded(rev) && revision.IsStalled(rev) {
+	if !succeeded && revision.IsStalled(rev) {
 		setAnnotation(archived, v1.FailureAnnotation, condition.Of(rev.Status.Conditions, v1.TypeStalled).Message)
 	}
 	return patch(ctx, c, rev, archived)

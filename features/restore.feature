@@ -101,6 +101,31 @@ Feature: A backup can be restored, and the store heals
     Then "widgets" reports Progressing False/Frozen
     And "widgets" still has 2 revisions
 
+  Scenario: A backup that is older than what runs takes it back past no gate, and a stuck rollout keeps its way back
+    Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
+    And the bundle "widgets:3.0.0" with an unpullable image
+    And the controller is running
+    And the file "backup.sh":
+      """
+      save() { for kind in secrets revisions clusterextensions; do kubectl -n revisor-system get $kind -o yaml > $1-$kind.yaml; done; }
+      restore() {
+        revisor uninstall widgets --orphan
+        for kind in secrets revisions clusterextensions; do
+          kubectl patch --local -f $1-$kind.yaml -o json --type merge -p '{"metadata": {"ownerReferences": null, "uid": null, "resourceVersion": null}}' | kubectl create -f -
+        done
+      }
+      """
+    And I run `. backup.sh; revisor install ${REGISTRY}/widgets:1.0.0 -n operators && save old && revisor upgrade widgets ${REGISTRY}/widgets:2.0.0 && save new`
+    When I run `. backup.sh; restore old`
+    Then "widgets" reports Installed False with "2.0.0 was installed before"
+    And the controller is idle
+    And the ConfigMap "widgets-settings" has {.data.version} = "2.0.0"
+    When I run `. backup.sh; restore new && revisor upgrade widgets ${REGISTRY}/widgets:2.0.0 && revisor upgrade widgets ${REGISTRY}/widgets:3.0.0 --wait=false`
+    And "widgets" reports Stalled True with "ImagePullBackOff"
+    And I run `. backup.sh; save stuck && restore stuck && kubectl patch clusterextension widgets --type merge -p '{"spec":{"rollout":{"historyLimit":4}}}'`
+    Then "widgets" reports Stalled True with "ImagePullBackOff"
+    And `revisor rollback widgets` shows "Pinned widgets to revision 2 (2.0.0)"
+
   Scenario: Stored content that is altered is never applied, and is rebuilt from the registry
     Given the bundle "widgets:1.0.0" with these manifests:
       """

@@ -34,6 +34,7 @@ func TestARestoredExtensionWaitsForTheRestOfItsBackup(t *testing.T) {
 		"no revision yet":        {factsOf(automatic, "1/a").with(foundRunning).with(restored), "[1/a]"},
 		"no proxy yet":           {factsOf(automatic, "1/a", "1/a good old-proxy").with(restored), "[1/a]"},
 		"in the middle of one":   {factsOf(automatic, "2/a", "1/a", "2/a").with(foundRunning).with(restored), "[]"},
+		"older than what runs":   {factsOf(automatic, "0/a", "0/a").with(foundRunning).with(restored), "[]"},
 		"at rest":                {factsOf(automatic, "1/a", "1/a good").with(restored), "open"},
 		"a minute later":         {upgrade(func(f *Facts) { f.Now = f.Now.Add(restorePeriod) }), "open"},
 		"after an edit":          {upgrade(func(f *Facts) { f.Extension.Generation++ }), "open"},

@@ -43,10 +43,13 @@ func restore(facts Facts, targets []revision.Target) *Hold {
 			"nothing changes until %s, or until its spec is edited", policy.Clock(facts.restoreEnds()))}
 }
 
-// restoredContents returns what may be written during a restore: what was installed, unless another revision may have
-// begun to replace that.
+// restoredContents returns what may be written during a restore: what is installed, unless a revision has other content.
+// That may have begun to replace it, or the backup may be older than what runs.
 func (f Facts) restoredContents() []revision.Content {
-	installed := InstalledOf(f.Extension).Content()
+	if f.Installed == nil {
+		return nil
+	}
+	installed := f.Installed.Content()
 	isAnother := func(rev *v1.ClusterExtensionRevision) bool { return revision.ContentOf(rev) != installed }
 	if slices.ContainsFunc(f.History.Only(revision.IsActive), isAnother) {
 		return nil

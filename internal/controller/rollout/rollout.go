@@ -165,11 +165,13 @@ func (r *reconciler) rollOut(ctx context.Context, ext *v1.ClusterExtension, know
 			r.recheck(candidate.Name)
 		}
 	}
-	return p.again, r.retire(ctx, history, isFinished(report), known)
+	return p.again, r.retire(ctx, ext, history, isFinished(report), known)
 }
 
 // retire archives what the running revision has replaced, and gives a status to the revisions that are not enforced.
-func (r *reconciler) retire(ctx context.Context, history revision.History, finished bool, known *memory) error {
+func (r *reconciler) retire(
+	ctx context.Context, ext *v1.ClusterExtension, history revision.History, finished bool, known *memory,
+) error {
 	running, superseded := history.Running(), revision.Superseded(history)
 	deleted := known.deleted
 	known.deleted = map[types.UID]bool{}
@@ -181,7 +183,7 @@ func (r *reconciler) retire(ctx context.Context, history revision.History, finis
 		var err error
 		isReplaced := finished && !revision.IsArchived(rev) && rev.Spec.Revision < running.Spec.Revision
 		if isReplaced || superseded.Has(rev) {
-			err = applier.Archive(ctx, r.Client, rev)
+			err = applier.Archive(ctx, r.Client, ext, rev)
 		}
 		if err == nil && revision.IsArchived(rev) {
 			err = r.setStatus(ctx, rev, archivedStatus(rev))
