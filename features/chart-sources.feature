@@ -20,6 +20,18 @@ Feature: Where charts come from
     When I run `revisor upgrade widgets --version 1.1.1 --reset-values`
     Then `kubectl -n operators get configmap widgets-settings -o jsonpath='{.data.version} {.data.color}'` prints "v1.1.1 blue"
 
+  Scenario: After a rollback, an unpin passes through each minor version again, and the values wait for the last
+    Given the charts "widgets:1.0.0", "widgets:1.1.0" and "widgets:2.0.0"
+    And the controller is running
+    And I run `revisor install oci://${REGISTRY}/widgets:1.0.0 -n operators --step Minor --set color=red`
+    And I run `revisor upgrade widgets --version 2.0.0 --set color=green && revisor rollback widgets`
+    When I run `revisor unpin widgets --wait && revisor history widgets | tail -2`
+    Then the output has these lines:
+      """
+      5 1.1.0 ... upgrade 1.0.0 → 1.1.0
+      6 2.0.0 ... upgrade 1.1.0 → 2.0.0; config changed: values.color
+      """
+
   Scenario: A chart in an HTTPS repository with a login and a private CA
     Given a chart repository at REPO with the login "robot:right-secret"
     And the repository lists "widgets:1.0.0"

@@ -167,7 +167,7 @@ func (c chartChooser) findNamed(ctx context.Context) (*revision.Bundle, error) {
 
 // list returns the repository's versions, or none if the way is known without them.
 func (c chartChooser) list(ctx context.Context) ([]catalog.Release, error) {
-	if c.named != nil && (c.hasRun(c.named) || !c.query.PassesThrough(*c.versionOf(c.named))) {
+	if c.named != nil && (c.named.Image != "" && c.hasBegun(c.named.Digest()) || !c.query.PassesThrough(*c.versionOf(c.named))) {
 		return nil, nil
 	}
 	releases, err := c.releases(ctx, Listing{MaxAge: pollOf(c.source)})
@@ -179,10 +179,6 @@ func (c chartChooser) list(ctx context.Context) ([]catalog.Release, error) {
 		c.pollFails = true
 	}
 	return releases, nil
-}
-
-func (c chartChooser) hasRun(bundle *revision.Bundle) bool {
-	return bundle.Image != "" && HasRun(c.Extension, c.History, bundle.Image)
 }
 
 func (g *gatherer) warnOnce(warning string) {

@@ -130,6 +130,7 @@ func (f Facts) pathOf(target revision.Target, offer Offer) revision.Intent {
 		// Clearing the pin asks for what was left, and for nothing newer that is on offer.
 		back := revision.Intent{
 			Source: intent.Source, Origin: f.annotations(earlier).Origin, Asked: true, Destination: intent.Destination,
+			LaterConfig: intent.LaterConfig,
 		}
 		if running != nil && (!intent.Asked || f.Order.Compare(back.Destination, revision.Version(running)) < 0) {
 			back.Destination = revision.Version(running)
