@@ -38,6 +38,9 @@ Feature: spec.dependsOn
     And `kubectl get clusterextension widgets -o jsonpath={.spec}` does not show "Delete"
     When I uninstall "widgets"
     Then "widgets" reports Progressing True/Uninstalling with "gadgets: it depends on widgets"
+    When I try `revisor rollback widgets --to 1`
+    Then it fails with "being uninstalled"
+    And the output lacks "Pinned"
     When I delete the Deployment "widgets-operator"
     Then the Deployment "widgets-operator" exists
     When I uninstall "gadgets"

@@ -61,6 +61,8 @@ Feature: Rolling back
     Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
     And "widgets:1.0.0" is installed
     And I run `revisor upgrade widgets ${REGISTRY}/widgets:2.0.0 && revisor upgrade widgets ${REGISTRY}/widgets:2.O.0 --wait=false`
+    When I try `revisor diff widgets`
+    Then it fails with "widgets:2.O.0"
     When I run `revisor rollback widgets`
     Then the output contains "Pinned widgets to revision 2 (2.0.0)"
     When I run `revisor rollback widgets`

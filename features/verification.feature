@@ -112,6 +112,7 @@ Feature: A rollout is judged by what follows it
         rollout: {verify: {checks: [{kind: Widget, healthy: "self.status.pahse == 'Running'"}]}}
         """
       Then "widgets" reports Progressing True with "it can judge no object" and "no such key: pahse"
+      And `revisor diff widgets || true` shows "blocked: " and "it can judge no object"
       When the controller's lists of "widgets" get the status 500
       And I change the spec of "widgets":
         """

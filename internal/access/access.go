@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -57,6 +58,10 @@ func (c Client) Edit(ctx context.Context, extension *v1.ClusterExtension, change
 	change(&extension.Spec)
 	if equality.Semantic.DeepEqual(before.Spec, extension.Spec) {
 		return false, nil
+	}
+	if extension.DeletionTimestamp != nil && before.Spec.Uninstall == extension.Spec.Uninstall &&
+		before.Spec.Rollout.Paused == extension.Spec.Rollout.Paused {
+		return false, fmt.Errorf("%s is being uninstalled, and takes no change", extension.Name)
 	}
 	if config := extension.Spec.Config; config != nil && config.Inline != nil &&
 		bytes.Contains(config.Inline.Raw, []byte("null")) && !equality.Semantic.DeepEqual(config, before.Spec.Config) {

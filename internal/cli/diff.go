@@ -12,6 +12,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/diff"
+	"github.com/revisor-k8s/revisor/internal/extension"
 	"github.com/revisor-k8s/revisor/internal/preview"
 	"github.com/revisor-k8s/revisor/internal/terminal"
 	"github.com/revisor-k8s/revisor/revision"
@@ -143,7 +144,10 @@ type comparison struct {
 func (s extensionState) compare(ctx context.Context, env preview.Env, given []string) (comparison, error) {
 	name := s.extension.Name
 	frozen := s.extension.Status.Hold(v1.GateFreeze) != nil
-	if len(given) == 0 && frozen && s.newestIn(v1.LifecycleStatePending) == nil {
+	progress := progressOf(s.extension)
+	isRefused := progress.Reason == v1.ReasonBlocked || progress.Reason == v1.ReasonInvalidConfiguration
+	hasNoRevision := len(s.revisions.Candidates()) == 0 && extension.HasWaitingEdit(s.extension, s.revisions)
+	if len(given) == 0 && (frozen && s.newestIn(v1.LifecycleStatePending) == nil || hasNoRevision && !isRefused) {
 		result, err := preview.RunPaced(ctx, env, s.extension, s.revisions)
 		return comparison{Result: result}, err
 	}
@@ -152,6 +156,9 @@ func (s extensionState) compare(ctx context.Context, env preview.Env, given []st
 		return comparison{Result: result, approval: "To let it go now: revisor approve " + name}, err
 	}
 	from, to, err := s.toCompare(given)
+	if len(given) == 0 && hasNoRevision {
+		from = to // The last change is not the one that is asked about.
+	}
 	if err == nil {
 		err = env.VerifyRevision(ctx, s.extension, s.revisions, to)
 	}
@@ -161,8 +168,7 @@ func (s extensionState) compare(ctx context.Context, env preview.Env, given []st
 	result, err := preview.Diff(ctx, env, s.extension, s.revisions, from, to)
 	found := comparison{Result: result, past: revision.IsArchived(to)}
 	// An edit that cannot become a revision has nothing to compare, and must not pass for no change.
-	progress := progressOf(s.extension)
-	if len(given) == 0 && (progress.Reason == v1.ReasonBlocked || progress.Reason == v1.ReasonInvalidConfiguration) {
+	if len(given) == 0 && isRefused {
 		found.Faults, found.past = append(found.Faults, progress.Message), false
 	}
 	if revision.AwaitsApproval(to) {

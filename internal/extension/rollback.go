@@ -9,9 +9,8 @@ import (
 // RollbackTarget returns where `revisor rollback` goes by default, or nil if there is no such revision.
 func RollbackTarget(extension *v1.ClusterExtension, history revision.History) *v1.ClusterExtensionRevision {
 	installed := history.Installed()
-	isAtRest := revision.HasKey(installed) && installed == history.Running()
 	if pinned := history.Number(extension.Spec.Rollout.PinnedRevision); pinned != nil {
-		if !isAtRest || revision.ContentOf(installed) != revision.ContentOf(pinned) {
+		if !isAtRest(history) || revision.ContentOf(installed) != revision.ContentOf(pinned) {
 			return nil
 		}
 		// What came after the pinned revision has been left.
@@ -19,14 +18,22 @@ func RollbackTarget(extension *v1.ClusterExtension, history revision.History) *v
 			return rev.Spec.Revision > pinned.Spec.Revision && rev != installed
 		}).WayBack()
 	}
-	if isAtRest && !revision.FailedVerification(installed) && hasEditSince(extension, installed) {
+	if HasWaitingEdit(extension, history) && !revision.FailedVerification(installed) {
 		return installed // The last change is that edit, and it has written nothing.
 	}
 	return history.RollbackTarget()
 }
 
-// hasEditSince reports whether the spec's source or config has been edited since it led to a revision.
-func hasEditSince(extension *v1.ClusterExtension, rev *v1.ClusterExtensionRevision) bool {
+func isAtRest(history revision.History) bool {
+	return revision.HasKey(history.Installed()) && history.Installed() == history.Running()
+}
+
+// HasWaitingEdit reports whether the spec's source or config has an edit that has written nothing, and that no pin hides.
+func HasWaitingEdit(extension *v1.ClusterExtension, history revision.History) bool {
+	if !isAtRest(history) || extension.Spec.Rollout.PinnedRevision != 0 {
+		return false
+	}
+	rev := history.Installed()
 	intent := revision.AnnotationsOf(rev)
 	if intent.Source != "" && intent.Source != sourceDigest(extension) {
 		return true

@@ -2,12 +2,15 @@ package preview
 
 import (
 	"context"
+	"errors"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/rollout"
 	"github.com/revisor-k8s/revisor/internal/check"
 	"github.com/revisor-k8s/revisor/internal/diff"
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/kube/condition"
+	"github.com/revisor-k8s/revisor/internal/verify"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -36,6 +39,25 @@ func (e Env) addFindings(
 	if err != nil {
 		result.warn("the checks could not be run from here: " + err.Error())
 	}
+	// Any other error may be for want of the user's rights, and the controller tries again.
+	if err := e.tryBaseline(ctx, verify.Change{Extension: wanted, History: history, Revision: rev}); errors.Is(err, verify.ErrInvalid) {
+		result.Faults = append(result.Faults, err.Error())
+	}
+}
+
+// tryBaseline runs the spec's health checks on the custom resources, for a change that would wait for those.
+func (e Env) tryBaseline(ctx context.Context, change verify.Change) error {
+	config := change.Extension.Spec.Rollout.Verify
+	if !change.NeedsBaseline() || len(config.Checks) == 0 || change.KeepsContent() || change.Unsettled().Baseline.Name != "" {
+		return nil
+	}
+	clients, err := kube.NewClients(e.Cluster.Config, &kube.Writer{})
+	if err != nil {
+		return err
+	}
+	_, _, err = verify.NewScanner(clients).Note(ctx, change.Extension.Name, verify.CRDsOf(change.Revision),
+		verify.RulesOf(config, 0), verify.Baseline{})
+	return err
 }
 
 // checkAccount says what a new spec.serviceAccount lacks for the running revision.

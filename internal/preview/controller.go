@@ -57,6 +57,9 @@ func (d decision) explain(result *Result, changesBundle bool) {
 	}
 	if found := d.facts.Installed; found != nil && d.facts.History.Running() == nil {
 		result.warn(found.Version + " runs already without a revision, so its objects are listed as added")
+		if found.IsManifests() && found.Content() != d.shown {
+			result.warn("it runs with another version or other values, so whatever its chart generates is replaced")
+		}
 	}
 	if changesBundle {
 		_, result.Path = d.offer()

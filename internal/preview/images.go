@@ -115,5 +115,8 @@ func (c Contents) ImageUses(ctx context.Context, live *v1.ClusterExtension, hist
 			}
 		}
 	}
+	if noted := extension.InstalledOf(live); noted != nil && history.Live().WithBundle(noted.Digest()) == nil {
+		return uses, fmt.Errorf("it runs %s, which has no revision", noted.Version)
+	}
 	return uses, nil
 }
