@@ -37,7 +37,7 @@ Feature: Any bundle installs on a plain cluster
     When I run `revisor rollback widgets`
     Then `kubectl get crd large5s.example.com -o jsonpath='{..description}' | cksum` prints "${SCHEMA}"
 
-  @large
+  @large @slow
   Scenario: CRDs that together pass etcd's limit on an object install, come back by a rollback, and leave nothing in the store
     Given the bundle "widgets:1.0.0" with 2 CRDs of 850 kB
     And the bundles "widgets:2.0.0" and "widgets:3.0.0"

@@ -14,7 +14,7 @@ Feature: Change control
     When I try `revisor install ${REGISTRY}/gadgets:1.0.0 -n operators; revisor list; kubectl get clusterextension widgets -o yaml | revisor plan -f -; revisor diff widgets`
     Then the output contains "the install of 1.0.0 is held by a freeze", "Frozen", "warning: the new config is held by a freeze" and "env[LEVEL]"
     And the rollout policy reports Stalled True with 'spec.soak: "3d" is no length of time' and "and holds gadgets, widgets"
-    When I try `revisor rollback widgets; revisor rollback widgets --to 2`
+    When I try `revisor rollback widgets --to 1; revisor rollback widgets --to 2`
     Then it fails with "widgets runs revision 3 (1.0.0)" and "the pin to revision 2, which is no rollback, is held by a freeze"
     When I run `kubectl patch rolloutpolicy pace --type merge -p '{"spec":{"soak":null}}' && revisor unpin widgets`
     And the controller restarts with "HTTPS_PROXY=http://proxy.invalid:3128"
@@ -40,6 +40,7 @@ Feature: Change control
     Then "widgets" runs version "1.1.0"
     And `revisor history widgets | grep Active` shows "1.1.0 approved by" and "CHG-7"
 
+  @slow
   Scenario: An upgrade waits for its age, and the next wave for the soak, across a restart
     Given the catalog "main":
       | bundle        |

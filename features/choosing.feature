@@ -36,6 +36,7 @@ Feature: Choosing from the catalogs
     When I run `revisor upgrade widgets --catalog community`
     Then "widgets" runs version "2.0.0"
 
+  @slow
   Scenario: upgrade --with-dependencies gives each hop what it needs
     Given the bundles "shops:1.0.0", "shops:2.0.0", "shops:3.0.0", "queues:1.0.0" and "kiosks:1.0.0"
     And the bundles "stores:1.0.0", "stores:1.5.0", "stores:2.0.0" and "stores:3.0.0"

@@ -76,6 +76,7 @@ Feature: What a proxy, a registry's CA and a catalog take from the cluster
     When I run `kubectl annotate clustercatalog community olm.catalogImageTemplate-`
     Then the catalog "community" reports Progressing True/Succeeded with "/community:latest"
 
+  @slow
   Scenario: A copy of one of OpenShift's default catalogs follows OpenShift's version
     Given OLMv0 is running
     And the controller is running

@@ -8,6 +8,7 @@ Feature: Delegation
     And I run `for v in 1 2; do revisor rbac widgets-$v.0.0 -n operators; done | kubectl apply -f -`
     And I run `revisor install ${REGISTRY}/widgets:1.0.0 -n operators --service-account widgets-installer --approval Manual`
 
+  @slow
   Scenario: The extension's own role is enough for the daily work on it, and shows nothing of another
     Given I run `echo '{deploymentConfig: {env: [{name: PLAN, value: takeover}]}}' | revisor install ${REGISTRY}/gadgets:1.0.0 -n operators --config -`
     And the user "alice" with the ClusterRole "revisor:extension:widgets"
@@ -30,6 +31,7 @@ Feature: Delegation
     When I run `revisor uninstall widgets`
     Then the ClusterRole "revisor:extension:widgets" is gone
 
+  @slow
   Scenario: No verb on any of Revisor's kinds leads past the ServiceAccount
     Given I run `revisor install ${REGISTRY}/gadgets:1.0.0 -n operators && revisor upgrade widgets ${REGISTRY}/widgets:2.0.0`
     And the ServiceAccount "root" may do everything
@@ -61,6 +63,7 @@ Feature: Delegation
       | sh new ClusterRolloutPolicy mine {}                                                                                              | only a cluster administrator       |
       | kubectl create clusterrole revisor:extension:next --verb get --resource clusterroles                                             | only a cluster administrator       |
 
+  @slow
   Scenario: No config, bundle or collision setting leads past the ServiceAccount
     Given the bundle "widgets:3.0.0" with permission to list secrets
     And I run `revisor install ${REGISTRY}/gadgets:1.0.0 -n operators`

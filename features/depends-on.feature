@@ -2,6 +2,7 @@
 Feature: spec.dependsOn
   An extension is installed and upgraded after those that it depends on, and uninstalled before them.
 
+  @slow
   Scenario: A chart with another's custom resource waits for it, keeps it in range, and goes first
     Given the charts "widgets:1.0.0" and "widgets:2.0.0"
     And the charts "gadgets:1.0.0" and "gadgets:2.0.0" with these files:

@@ -62,6 +62,7 @@ Feature: Deploying Revisor, and leaving it
       | 2        | 2.0.0   | Active   |
     And "widgets" still has 2 revisions
 
+  @slow
   Scenario: Revisor is removed entirely and comes back, and no pod restarts
     Given the bundle "widgets:1.0.0" has validating, mutating and conversion webhooks
     And I run `revisor manifests --image example.com/revisor:1 | kubectl apply --server-side -f -`
@@ -137,6 +138,7 @@ Feature: Deploying Revisor, and leaving it
     When I try `revisor manifests --image example.com/revisor:1 -- --api-group revisor-k8s.github.io`
     Then it fails with "goes before --"
 
+  @slow
   Scenario: The API group is changed by the commands of the manual, and no pod restarts
     Given the controller is running
     And "widgets:1.0.0" is installed

@@ -34,6 +34,7 @@ Feature: A bundle that failed is remembered
     Then the output contains "risk: it leaves out 1.1.0, which has failed" and "widgets runs revision 5 (1.1.1)"
     And the rollout policy reports Ready True
 
+  @slow
   Scenario: A retry tries again, and a rollback ends the halt
     When I run `revisor retry widgets --wait=false`
     Then the revision "widgets-4" reports Stalled True with "ImagePullBackOff"

@@ -19,6 +19,7 @@ Feature: A chart's hooks
     And the tasks that have run are "pre-install post-install pre-upgrade post-upgrade pre-rollback post-rollback pre-delete post-delete"
     And `kubectl get jobs,pods,serviceaccounts -n operators -o name` prints "serviceaccount/default"
 
+  @slow
   Scenario: A failed hook stalls the upgrade, until a retry, the proxy or skipHooks cures it
     Given the charts "widgets:1.0.0" and "widgets:2.0.0" with a hook for each event
     And the controller is running
@@ -91,6 +92,7 @@ Feature: A chart's hooks
     And the tasks that have run are "check check"
     And `kubectl get pods -n operators -o name` prints ""
 
+  @slow
   Scenario: A delete hook that may delete kept data waits for a decision, and one that fails can be left out
     Given the chart "widgets:1.0.0" with a hook for each event, and these files:
       """

@@ -1,6 +1,7 @@
 @manual
 Feature: The manual's commands work
 
+  @slow
   Scenario: The tutorial
     When I run every script in "docs/tutorial.md"
     Then the output has these lines:
@@ -46,6 +47,7 @@ Feature: The manual's commands work
       Plan: 0 to change, 2 to delete, 0 blocked, 0 with errors, 3 unchanged
       """
 
+  @slow
   Scenario: Revisor is backed up, removed with nothing left, and restored
     Given the chart "widgets:1.0.0"
     And I run `revisor manifests --image example.com/revisor:1 --delegation | kubectl apply --server-side -f -`

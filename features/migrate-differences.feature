@@ -69,6 +69,7 @@ Feature: A move from OLMv0 breaks nothing unasked, and says what will be differe
     And `kubectl -n operators get installplan both --ignore-not-found -o name` prints ""
     And the Subscription "gadgets" has {.status.currentCSV}{.status.installPlanRef} = "gadgets.v1.0.0"
 
+  @slow
   Scenario: An operator whose Subscription does not name its CSV moves
     Given the bundle "gadgets:1.0.0"
     And OLMv0 has installed "gadgets:1.0.0"

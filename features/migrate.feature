@@ -133,6 +133,7 @@ Feature: Leaving OLMv0, and going back
     And no operator has lacked anything meanwhile
     And each of its calls has passed the webhooks
 
+  @slow
   Scenario: A dry run shows the diff and the manifests, and writes nothing
     Given the bundle "widgets:1.0.0" with rights in the namespaces that it watches and the install mode SingleNamespace
     And OLMv0 has installed "widgets:1.0.0" watching "apps" with:
@@ -195,6 +196,7 @@ Feature: Leaving OLMv0, and going back
     Then all is as it was under OLMv0
     And no operator has lacked anything meanwhile
 
+  @slow
   Scenario: A version that the catalog has dropped moves in, and upgrades from that catalog
     Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
     And OLMv0 has installed "widgets:1.0.0" with:

@@ -34,6 +34,7 @@ Feature: Moving from Helm
     And the controller is running
     And Helm is at hand
 
+  @slow
   Scenario: A release moves with its secrets and no hook, is out of Helm's reach, and goes back as it was
     Given I run `${HELM} install widgets widgets-1.0.0 --set replicas=2,login=hunter2-hunter2,seed=hunter2-hashed,task=hunter2-hook --wait`
     And I run `kubectl -n operators set env deployment/widgets-operator MODE=safe && kubectl -n operators rollout status deployment/widgets-operator`
@@ -72,6 +73,7 @@ Feature: Moving from Helm
       | driver    | server-side |
       | configmap | false       |
 
+  @slow
   Scenario: A post-renderer's change outlasts an upgrade, and Helm gets back what runs then
     Given the file "plugins/team/plugin.yaml":
       """
@@ -100,6 +102,7 @@ Feature: Moving from Helm
     And the Deployment "widgets-operator" is gone
     And `kubectl get crds` shows "widgets"
 
+  @slow
   Scenario: What stands in the way and what would change are said before any write, and the cures work
     Given the chart "widgets:0.9.0" with these files:
       """

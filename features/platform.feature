@@ -66,6 +66,7 @@ Feature: What a bundle expects of the cluster, and of OLMv0
     When I uninstall "widgets"
     Then the ClusterRole "widgets.example.com-v1-edit" is gone
 
+  @slow
   Scenario: An operator holds its own upgrade through its OperatorCondition, which the rights that rbac prints cover
     Given a stand-in CRD for the namespaced kind "OperatorCondition" of "operators.coreos.com/v2"
     And the bundles "widgets:1.0.0" and "widgets:2.0.0" with the variable "OPERATOR_CONDITION_NAME=unknown"

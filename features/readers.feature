@@ -93,7 +93,7 @@ Feature: Users who may read no Secret
     Then it exits with 2
     And the output contains 'unknown field "spec.rollout.pause"', "namespace is immutable", "RFC 1123", 'Unsupported value: "manual"' and "must be named cluster"
     And the output contains "gadgets: nothing → 1.0.0" and "not checked for collisions, since you may not read them: ConfigMap operators/gadgets-settings, Deployment operators/gadgets-operator"
-    And the output contains "validated against the CRDs of this program"
+    And the output contains "this program has checked their schemas"
 
   @exhaustive
   Scenario: A role that names one extension is enough to let its upgrade past a window

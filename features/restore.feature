@@ -101,6 +101,7 @@ Feature: A backup can be restored, and the store heals
     Then "widgets" reports Progressing False/Frozen
     And "widgets" still has 2 revisions
 
+  @slow
   Scenario: A backup that is older than what runs takes it back past no gate, and a stuck rollout keeps its way back
     Given the bundles "widgets:1.0.0" and "widgets:2.0.0"
     And the bundle "widgets:3.0.0" with an unpullable image

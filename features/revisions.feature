@@ -43,6 +43,7 @@ Feature: The history of revisions
     And the controller has written only "clusterextensionrevisions"
     And "widgets" still has 1 revision
 
+  @slow
   Scenario: A status write that fails after a revision is created makes no second one
     Given "widgets:1.0.0" is installed
     And the API server refuses writes to "clusterextensions/status"

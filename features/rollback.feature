@@ -85,6 +85,7 @@ Feature: Rolling back
     When I try `revisor diff widgets`
     Then the output contains "revision 2 (2.0.0) → revision 3 (1.0.0)" and "registry.invalid/unpullable:1"
 
+  @slow
   Scenario: After a rollback all is quiet until the input changes
     Given the bundles "widgets:1.0.0" and "widgets:3.0.0"
     And the bundle "widgets:2.0.0" with an unpullable image

@@ -6,6 +6,7 @@ Feature: An upgrade leads webhook calls to the new pods only once those are read
   Background:
     Given the controller is running
 
+  @slow
   Scenario: A new webhook is created with its CA, and a renamed Deployment's callers get its Service and its CA in one write
     Given the bundle "widgets:1.0.0" with its webhooks
     And the bundle "widgets:2.0.0" with its webhooks and the Deployment renamed to "manager"
