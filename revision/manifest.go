@@ -32,21 +32,33 @@ func Describe(entry v1.PhaseObject) (v1.ObjectIdentity, string, error) {
 	if entry.Ref != nil {
 		return entry.Ref.Target, entry.Ref.Digest, nil
 	}
+	identity, err := identify(entry)
+	if err != nil {
+		return identity, "", err
+	}
+	canonical, err := fingerprint.Canonical(entry.Object.Raw)
+	return identity, fingerprint.Digest(canonical), err
+}
+
+// identify is Describe without the digest, which takes most of the time.
+func identify(entry v1.PhaseObject) (v1.ObjectIdentity, error) {
+	if entry.Ref != nil {
+		return entry.Ref.Target, nil
+	}
 	if entry.Object == nil {
-		return v1.ObjectIdentity{}, "", errors.New("an entry has neither object nor ref")
+		return v1.ObjectIdentity{}, errors.New("an entry has neither object nor ref")
 	}
 	var header metav1.PartialObjectMetadata
 	if err := json.Unmarshal(entry.Object.Raw, &header); err != nil {
-		return v1.ObjectIdentity{}, "", fmt.Errorf("reading an inline object: %w", err)
+		return v1.ObjectIdentity{}, fmt.Errorf("reading an inline object: %w", err)
 	}
 	identity := v1.ObjectIdentity{
 		APIVersion: header.APIVersion, Kind: header.Kind, Namespace: header.Namespace, Name: header.Name,
 	}
 	if identity.APIVersion == "" || identity.Kind == "" || identity.Name == "" {
-		return identity, "", fmt.Errorf("%s: an object needs apiVersion, kind and metadata.name", identity)
+		return identity, fmt.Errorf("%s: an object needs apiVersion, kind and metadata.name", identity)
 	}
-	canonical, err := fingerprint.Canonical(entry.Object.Raw)
-	return identity, fingerprint.Digest(canonical), err
+	return identity, nil
 }
 
 // AsCRD reads a manifest as a CustomResourceDefinition, and leaves the manifest as it is.
@@ -165,7 +177,7 @@ func EntriesAndHooks(rev *v1.ClusterExtensionRevision) []v1.PhaseObject {
 // Identities names the objects of a revision, without reading the store.
 func Identities(rev *v1.ClusterExtensionRevision) (identities []v1.ObjectIdentity) {
 	for _, entry := range Entries(rev) {
-		identity, _, _ := Describe(entry) // The checks report an entry that cannot be read.
+		identity, _ := identify(entry) // The checks report an entry that cannot be read.
 		identities = append(identities, identity)
 	}
 	return identities
