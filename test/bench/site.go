@@ -48,6 +48,8 @@ func (b *bench) onSite(ctx context.Context, work func(*site) error) (err error) 
 		return err
 	}
 	defer func() { err = errors.Join(err, s.cluster.Stop()) }()
+	// The API server delays a create by 2 s if the kind's CRD is younger than that, which would count against Revisor.
+	time.Sleep(2 * time.Second)
 	scheme := runtime.NewScheme()
 	if err := errors.Join(clientgoscheme.AddToScheme(scheme), apiextensionsv1.AddToScheme(scheme), v1.AddToScheme(scheme)); err != nil {
 		return err
