@@ -35,6 +35,9 @@ func InstalledOf(extension *v1.ClusterExtension) *revision.Stamp {
 // Note returns the next value of that annotation. Another revision of the same bundle and config changes nothing.
 func Note(facts Facts, history revision.History) string {
 	old, noted := facts.Extension.Annotations[v1.InstalledBundleAnnotation], InstalledOf(facts.Extension)
+	if facts.isBeingRestored() {
+		return old // Until the revisions are back, the objects of a stuck rollout would pass for what is installed.
+	}
 	var stamp revision.Stamp
 	if rev := history.Installed(); revision.HasKey(rev) {
 		stamp = revision.StampOf(rev)
@@ -49,9 +52,6 @@ func Note(facts Facts, history revision.History) string {
 		return old
 	}
 	stamp.NotedFor = facts.Extension.UID
-	if facts.isBeingRestored() {
-		stamp.NotedFor = noted.NotedFor
-	}
 	return stamp.String()
 }
 

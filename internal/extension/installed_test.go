@@ -47,6 +47,9 @@ func TestARestoredExtensionWaitsForTheRestOfItsBackup(t *testing.T) {
 		if got != c.permitted {
 			t.Errorf("%s: got %s, want %s", name, got, c.permitted)
 		}
+		if note := Note(c.facts, c.facts.History); got != "open" && note != InstalledOf(c.facts.Extension).String() {
+			t.Errorf("%s: the note has become %s", name, note)
+		}
 	}
 }
 
