@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
 
+	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -36,10 +37,9 @@ func Lint(ctx context.Context, objects []*unstructured.Unstructured) error {
 
 // lintKind knows only Kubernetes' own kinds, and leaves alone one that is newer than this program.
 func lintKind(kind schema.GroupVersionKind) []error {
-	const oldestMinor = 30
 	typed, _ := scheme.Scheme.New(kind)
 	if lifecycle, ok := typed.(interface{ APILifecycleRemoved() (major, minor int) }); ok {
-		if _, minor := lifecycle.APILifecycleRemoved(); minor <= oldestMinor {
+		if _, minor := lifecycle.APILifecycleRemoved(); minor <= int(kube.LeastVersion.Minor()) {
 			return []error{fmt.Errorf("Kubernetes 1.%d has removed %s; use the kind's current apiVersion", minor, kind.GroupVersion())}
 		}
 	}

@@ -15,6 +15,8 @@ import (
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+
+	"github.com/revisor-k8s/revisor/internal/kube"
 )
 
 const checkTimeout = time.Minute
@@ -64,19 +66,16 @@ func findFaults(ctx context.Context, config *rest.Config, systemNamespace string
 	return faults, err
 }
 
-// leastKubernetes is the first in which webhooks' match conditions and admission policies are stable.
-var leastKubernetes = version.MajorMinor(1, 30)
-
 func checkVersion(server discovery.ServerVersionInterface) ([]string, error) {
 	info, err := server.ServerVersion()
 	if err != nil {
 		return nil, err
 	}
 	running, err := version.ParseGeneric(info.GitVersion)
-	if err != nil || running.AtLeast(leastKubernetes) {
+	if err != nil || running.AtLeast(kube.LeastVersion) {
 		return nil, err
 	}
 	return []string{
-		fmt.Sprintf("Revisor needs Kubernetes %s or later (OpenShift 4.17), and the cluster runs %s; upgrade the cluster", leastKubernetes, info.GitVersion),
+		fmt.Sprintf("Revisor needs Kubernetes %s or later (OpenShift 4.17), and the cluster runs %s; upgrade the cluster", kube.LeastVersion, info.GitVersion),
 	}, nil
 }

@@ -38,7 +38,7 @@ func HasWaitingEdit(extension *v1.ClusterExtension, history revision.History) bo
 	if intent.Source != "" && intent.Source != sourceDigest(extension) {
 		return true
 	}
-	if intent.Asked && revision.CompareVersions(revision.Version(rev), intent.Destination) < 0 {
+	if intent.Asked && history.Order().Compare(revision.Version(rev), intent.Destination) < 0 {
 		return false // The config may be meant for a later hop of the same change.
 	}
 	inline, err := inlineOf(extension)

@@ -9,6 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/revisor-k8s/revisor/internal/kube"
 )
 
 // An apply removes only what an earlier apply has set. The functions here read that from managedFields.
@@ -40,12 +42,12 @@ func unremoved(live *unstructured.Unstructured, planned map[string]any) (notes [
 	applied := &fieldpath.Set{}
 	for _, entry := range live.GetManagedFields() {
 		if isApply(entry) {
-			applied = applied.Union(fieldsOf(entry))
+			applied = applied.Union(kube.FieldsOf(entry))
 		}
 	}
 	for _, entry := range live.GetManagedFields() {
 		var left []string
-		for path := range fieldsOf(entry).Leaves().Difference(applied).All() {
+		for path := range kube.FieldsOf(entry).Leaves().Difference(applied).All() {
 			fields := fieldNames(path)
 			_, had, _ := unstructured.NestedFieldNoCopy(live.Object, fields...)
 			_, stays, _ := unstructured.NestedFieldNoCopy(planned, fields...)
@@ -59,14 +61,6 @@ func unremoved(live *unstructured.Unstructured, planned map[string]any) (notes [
 		}
 	}
 	return notes
-}
-
-func fieldsOf(entry metav1.ManagedFieldsEntry) *fieldpath.Set {
-	set := &fieldpath.Set{}
-	if entry.FieldsV1 != nil {
-		_ = set.FromJSON(bytes.NewReader(entry.FieldsV1.GetRawBytes())) // The API server has written it.
-	}
-	return set
 }
 
 // fieldNames returns a path as far as its first list.
