@@ -72,11 +72,12 @@ linters:
           files: ["${base-path}/applier/**", "!$test"]
           allow:
             - github.com/revisor-k8s/revisor/internal/budget
+            - github.com/revisor-k8s/revisor/internal/concurrently
             - github.com/revisor-k8s/revisor/internal/kube
             - github.com/revisor-k8s/revisor/internal/secret
           deny:
             - pkg: github.com/revisor-k8s/revisor/internal
-              desc: of internal, the applier imports only the writer, the budget and the rule for secrets
+              desc: of internal, the applier imports only the writer, the budget, concurrently and the rule for secrets
         bottom:
           list-mode: lax
           files: ["${base-path}/internal/kube/**", "${base-path}/internal/proxy/**", "!$test"]
@@ -91,6 +92,7 @@ linters:
           files: ["${base-path}/internal/bundle/**", "${base-path}/internal/catalog/**", "!$test"]
           allow:
             - github.com/revisor-k8s/revisor/internal/bundle
+            - github.com/revisor-k8s/revisor/internal/concurrently
           deny:
             - pkg: github.com/revisor-k8s/revisor/internal
               desc: bundle and catalog only read files
@@ -99,6 +101,7 @@ linters:
           files: ["${base-path}/internal/render/**", "!$test"]
           allow:
             - github.com/revisor-k8s/revisor/internal/bundle
+            - github.com/revisor-k8s/revisor/internal/concurrently
             - github.com/revisor-k8s/revisor/internal/proxy
             - github.com/revisor-k8s/revisor/internal/secret
           deny:

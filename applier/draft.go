@@ -17,6 +17,7 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/internal/store"
 	"github.com/revisor-k8s/revisor/fingerprint"
+	"github.com/revisor-k8s/revisor/internal/concurrently"
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/internal/secret"
 	"github.com/revisor-k8s/revisor/revision"
@@ -81,41 +82,58 @@ func newDraft(
 	if revision.IsManifests(d.revision) {
 		fitManifests(rendered.Objects, rendered.Hooks)
 	}
-	layout := revision.LayoutOf(rendered.MediaType, rendered.Objects)
-	for _, object := range layout.Sorted(rendered.Objects) {
-		entry, err := d.entry(extension.Name, object, in)
-		if err != nil {
-			return nil, err
+	layout, salts := revision.LayoutOf(rendered.MediaType, rendered.Objects), in.proxy.Salts()
+	encode := func(object *unstructured.Unstructured) encodedObject {
+		return encodeObject(object, extension.Name, rendered.MediaType, salts)
+	}
+	for _, object := range concurrently.Map(concurrently.Cores(), layout.Sorted(rendered.Objects), encode) {
+		if object.err != nil {
+			return nil, object.err
 		}
-		spec.Phases = layout.Add(spec.Phases, object.GroupVersionKind().GroupKind(), entry)
+		spec.Phases = layout.Add(spec.Phases, object.identity.GroupKind(), d.entry(extension.Name, object))
 	}
 	for _, hook := range rendered.Hooks {
-		entry, err := d.entry(extension.Name, hook.Object, in)
-		if err != nil {
-			return nil, err
+		object := encode(hook.Object)
+		if object.err != nil {
+			return nil, object.err
 		}
-		spec.Hooks = append(spec.Hooks, v1.Hook{HookRule: hook.HookRule, Manifest: entry})
+		spec.Hooks = append(spec.Hooks, v1.Hook{HookRule: hook.HookRule, Manifest: d.entry(extension.Name, object)})
 	}
 	return d, checkSize(d.revision)
 }
 
-// entry puts a manifest inline, or else in the store.
-func (d *draft) entry(extension string, object *unstructured.Unstructured, in inputs) (v1.PhaseObject, error) {
+// encodedObject is a rendered object as a revision records it.
+type encodedObject struct {
+	identity v1.ObjectIdentity
+	manifest []byte
+	// mayBeInline is true for a manifest that is small and holds no secret.
+	mayBeInline bool
+	err         error
+}
+
+func encodeObject(
+	object *unstructured.Unstructured, extension string, mediaType v1.MediaType, salts map[string]string,
+) encodedObject {
 	identity, finalizers := revision.IdentityOf(object), object.GetFinalizers()
 	revision.Normalize(object, extension)
-	if len(finalizers) > 0 && d.revision.Spec.Source.MediaType != v1.MediaTypeRegistry {
+	if len(finalizers) > 0 && mediaType != v1.MediaTypeRegistry {
 		object.SetFinalizers(finalizers) // In an OLM bundle they are left over from an export, and here they are meant.
 	}
-	manifest, salted, err := encodeManifest(object, in.proxy.Salts())
+	manifest, salted, err := encodeManifest(object, salts)
 	if err != nil {
-		return v1.PhaseObject{}, fmt.Errorf("%s: %w", identity, err)
+		return encodedObject{err: fmt.Errorf("%s: %w", identity, err)}
 	}
-	if len(manifest) > maxInlineObject || d.inline+len(manifest) > maxInlineTotal ||
-		salted || identity.Kind == "Secret" || secret.In(object.Object) {
-		return v1.PhaseObject{Ref: &v1.ObjectRef{ContentRef: d.store(extension, manifest), Target: identity}}, nil
+	mayBeInline := len(manifest) <= maxInlineObject && !salted && identity.Kind != "Secret" && !secret.In(object.Object)
+	return encodedObject{identity: identity, manifest: manifest, mayBeInline: mayBeInline}
+}
+
+// entry puts a manifest inline, or else in the store.
+func (d *draft) entry(extension string, object encodedObject) v1.PhaseObject {
+	if !object.mayBeInline || d.inline+len(object.manifest) > maxInlineTotal {
+		return v1.PhaseObject{Ref: &v1.ObjectRef{ContentRef: d.store(extension, object.manifest), Target: object.identity}}
 	}
-	d.inline += len(manifest)
-	return v1.PhaseObject{Object: &runtime.RawExtension{Raw: manifest}}, nil
+	d.inline += len(object.manifest)
+	return v1.PhaseObject{Object: &runtime.RawExtension{Raw: object.manifest}}
 }
 
 func checkSize(rev *v1.ClusterExtensionRevision) error {

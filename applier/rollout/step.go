@@ -45,7 +45,7 @@ func (p *pass) step(
 			return transition.Decision{Action: transition.Keep}, nil
 		}
 		if err == nil {
-			live.Object, err = p.inventory.Body(ctx, existing)
+			live.Object, err = p.inventory.CRDWithoutSchemas(ctx, existing)
 		}
 	case webhook.IsConfiguration(kind) && existing == nil && p.wanted.isManifests: // whyWait has let it go.
 	case webhook.IsConfiguration(kind) && len(p.installed.items) > 0 && !p.installed.has(it) && !p.relabels(ctx, it):

@@ -1,15 +1,13 @@
 package bundle
 
 import (
-	"fmt"
 	"maps"
-	"runtime"
-	"runtime/debug"
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
 	kjson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/revisor-k8s/revisor/internal/concurrently"
 )
 
 // Parse reads and validates a bundle. Its error is an *InvalidError with every fault.
@@ -44,30 +42,13 @@ func Parse(files Files) (*Bundle, error) {
 
 // readManifests reads the files concurrently, and returns their objects in file-name order.
 func readManifests(files Files, found *findings) []manifest {
-	var (
-		readers  []*fileReader
-		expanded load
-		group    errgroup.Group
-	)
-	// A parsed file is many times its size, so few are in memory at once.
-	group.SetLimit(min(runtime.GOMAXPROCS(0), 4))
-	for _, file := range slices.Sorted(maps.Keys(files.under(manifestsDir))) {
+	var expanded load
+	names := slices.Sorted(maps.Keys(files.under(manifestsDir)))
+	readers := concurrently.Map(concurrently.Cores(), names, func(file string) *fileReader {
 		reader := &fileReader{file: file, expanded: &expanded}
-		readers = append(readers, reader)
-		group.Go(func() (err error) {
-			defer func() {
-				if cause := recover(); cause != nil {
-					err = fmt.Errorf("%s: %v\n%s", file, cause, debug.Stack())
-				}
-			}()
-			reader.read(files[file])
-			return nil
-		})
-	}
-	if err := group.Wait(); err != nil {
-		panic(err) // Here the caller can survive it.
-	}
-
+		reader.read(files[file])
+		return reader
+	})
 	var manifests []manifest
 	for _, reader := range readers {
 		manifests = append(manifests, reader.manifests...)

@@ -181,7 +181,10 @@ func (ch Checker) judgeUpgrade(
 	if enforcement == v1.EnforcementNone {
 		return crdOutcome{}, nil
 	}
-	risks := summaryOf(Risks(live, next))
+	var risks summary
+	if enforcement == v1.EnforcementStrict || !ch.atWrite { // A write has no use for a warning.
+		risks = summaryOf(Risks(live, next))
+	}
 	if enforcement == v1.EnforcementStrict && risks.count > 0 {
 		cure := "set " + enforcementField + ": InUse to block only what harms a stored object"
 		return refusal(CodeUnsafeChange, risks.counted("unsafe change"), cure), nil

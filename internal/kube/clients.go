@@ -21,6 +21,7 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/transport"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 )
@@ -30,6 +31,8 @@ func Scheme() *runtime.Scheme {
 	scheme := runtime.NewScheme()
 	builder := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, apiextensionsv1.AddToScheme, v1.AddToScheme)
 	utilruntime.Must(builder.AddToScheme(scheme))
+	// As JSON, a large CRD takes both the API server and its reader many times as long.
+	utilruntime.Must(apiutil.AddToProtobufScheme(apiextensionsv1.AddToScheme))
 	return scheme
 }
 

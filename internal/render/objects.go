@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/revisor-k8s/revisor/internal/bundle"
+	"github.com/revisor-k8s/revisor/internal/concurrently"
 	"github.com/revisor-k8s/revisor/internal/proxy"
 )
 
@@ -58,10 +59,18 @@ func (in *installation) addCustom(apiVersion, kind, name string, spec map[string
 
 // addBundled adds the bundle's own manifests, with only the metadata that is theirs to set.
 func (in *installation) addBundled() error {
+	type decoding struct {
+		object unstructured.Unstructured
+		err    error
+	}
+	decoded := concurrently.Map(concurrently.Cores(), in.bundle.Objects, func(manifest bundle.Object) (d decoding) {
+		d.err = kjson.Unmarshal(manifest.JSON, &d.object.Object)
+		return d
+	})
 	var crds []*unstructured.Unstructured
-	for _, manifest := range in.bundle.Objects {
-		u := &unstructured.Unstructured{}
-		if err := kjson.Unmarshal(manifest.JSON, &u.Object); err != nil {
+	for i, manifest := range in.bundle.Objects {
+		u, err := &decoded[i].object, decoded[i].err
+		if err != nil {
 			return fmt.Errorf("%s %s: %w", manifest.Kind, manifest.Name, err)
 		}
 		own, annotations := u.GetLabels(), u.GetAnnotations()

@@ -13,7 +13,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,6 +25,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/concurrently"
 	"github.com/revisor-k8s/revisor/internal/kube"
 	"github.com/revisor-k8s/revisor/revision"
 )
@@ -160,17 +160,7 @@ func (v *Inventory) Search(ctx context.Context, extension string) ([]v1.ObjectSt
 
 // Concurrently calls do for each input, a few at a time, and returns the results in the same order.
 func Concurrently[In, Out any](inputs []In, do func(In) Out) []Out {
-	results := make([]Out, len(inputs))
-	var group errgroup.Group
-	group.SetLimit(concurrentRequests)
-	for i, input := range inputs {
-		group.Go(func() error {
-			results[i] = do(input)
-			return nil
-		})
-	}
-	_ = group.Wait() // None fails.
-	return results
+	return concurrently.Map(concurrentRequests, inputs, do)
 }
 
 // Find returns the API of a kind, once its objects are in the inventory.
@@ -301,10 +291,28 @@ func (v *Inventory) Fetch(ctx context.Context, api *kube.API, id ID) (_ *Object,
 // Body reads all of an object. If that has gone, it returns a conflict: what was decided must be decided again.
 func (v *Inventory) Body(ctx context.Context, o *Object) (*unstructured.Unstructured, error) {
 	body, err := v.Dynamic.Resource(o.API.Resource).Namespace(o.Namespace).Get(ctx, o.Name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) || err == nil && body.GetUID() != o.UID {
-		return nil, apierrors.NewConflict(o.API.Resource.GroupResource(), o.Name, errors.New("it has been deleted"))
+	return body, o.stillIs(body, err)
+}
+
+// CRDWithoutSchemas is Body for a CRD. The schemas are nearly all of one, and slow to encode as JSON.
+func (v *Inventory) CRDWithoutSchemas(ctx context.Context, o *Object) (*unstructured.Unstructured, error) {
+	crd, err := v.CRDs.Get(ctx, o.Name, metav1.GetOptions{})
+	if err := o.stillIs(crd, err); err != nil {
+		return nil, err
 	}
-	return body, err
+	for i := range crd.Spec.Versions {
+		crd.Spec.Versions[i].Schema = nil
+	}
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(crd)
+	return &unstructured.Unstructured{Object: content}, err
+}
+
+// stillIs turns the outcome of a read into a conflict if it shows that the object has gone.
+func (o *Object) stillIs(read metav1.Object, err error) error {
+	if apierrors.IsNotFound(err) || err == nil && read.GetUID() != o.UID {
+		return apierrors.NewConflict(o.API.Resource.GroupResource(), o.Name, errors.New("it has been deleted"))
+	}
+	return err
 }
 
 func (v *Inventory) list(ctx context.Context, api *kube.API, options metav1.ListOptions) (runtime.Object, error) {
