@@ -40,6 +40,8 @@ Feature: A chart's values from Secrets and ConfigMaps
     Then the revision "widgets-3" reports Succeeded True
     And the ConfigMap "widgets-settings" has {.data.color} = "turquoise"
     And `kubectl get clusterextensions,events -A -o yaml` does not show "lavender"
+    When I run `revisor rollback widgets`
+    Then the output contains "Pinned widgets to revision 3"
     When I run `revisor rollback widgets --to 1`
     Then the ConfigMap "widgets-settings" has {.data.color} = "vermilion"
 

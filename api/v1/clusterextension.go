@@ -324,6 +324,11 @@ type ClusterExtensionStatus struct {
 	// +optional
 	LatestRevision int64 `json:"latestRevision,omitempty"`
 
+	// ConfigPending is true while the config that the spec asks for, with what its valuesFrom holds, is not the installed
+	// one or cannot be read.
+	// +optional
+	ConfigPending bool `json:"configPending,omitempty"`
+
 	// Hooks is how far a chart's hooks have come for its latest change.
 	// +optional
 	Hooks *HookProgress `json:"hooks,omitempty"`

@@ -894,6 +894,11 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              configPending:
+                description: |-
+                  ConfigPending is true while the config that the spec asks for, with what its valuesFrom holds, is not the installed
+                  one or cannot be read.
+                type: boolean
               failedBundles:
                 description: FailedBundles are not tried again unless `revisor retry`
                   asks for that.

@@ -11,6 +11,8 @@ import (
 func Retry(extension *v1.ClusterExtension) (failures []Failure, retried Failure, _ error) {
 	name, failures := extension.Name, FailuresOf(extension)
 	switch verdict := indexOfVerdict(extension, failures); {
+	case extension.DeletionTimestamp != nil:
+		return nil, retried, fmt.Errorf(`%s is being uninstalled, and no hook of that has failed; see "revisor status %[1]s"`, name)
 	case extension.Status.ObservedGeneration != extension.Generation:
 		return nil, retried, fmt.Errorf("the controller has not seen the last edit of %s yet; try again in a moment", name)
 	case verdict >= 0:

@@ -41,8 +41,9 @@ func HasWaitingEdit(extension *v1.ClusterExtension, history revision.History) bo
 	if intent.Asked && history.Order().Compare(revision.Version(rev), intent.Destination) < 0 {
 		return false // The config may be meant for a later hop of the same change.
 	}
+	// Only the controller may read what valuesFrom holds, and only the spec shows an edit that it has not seen yet.
 	inline, err := inlineOf(extension)
-	if err != nil {
+	if err != nil || extension.Status.ConfigPending {
 		return true
 	}
 	var digest string

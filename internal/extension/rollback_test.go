@@ -6,12 +6,14 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/applier"
 )
 
 func TestRollbackTarget(t *testing.T) {
 	configured := func(f *Facts) {
 		f.Extension.Spec.Config = &v1.ExtensionConfig{Inline: &apiextensionsv1.JSON{Raw: []byte(`{"watchNamespace":"a"}`)}}
 	}
+	sourced := func(f *Facts) { f.Extension.Status = Status(*f, Plan(*f), applier.Result{History: f.History}) }
 	pinned := func(number int64) v1.RolloutConfig { return v1.RolloutConfig{PinnedRevision: number} }
 	const first = "1/a good archived"
 	for name, c := range map[string]struct {
@@ -22,6 +24,8 @@ func TestRollbackTarget(t *testing.T) {
 		"an upgrade is on offer":        {factsOf(manual, "3/a", first, "2/a good", "3/a pending"), 1},
 		"an edit of the source waits":   {factsOf(manual, "3/a", first, "2/a good edited", "3/a pending"), 2},
 		"an edit of the config waits":   {factsOf(automatic, "2/b", first, "2/a good").with(configured), 2},
+		"an edit of its values waits":   {factsOf(paused, "2/b", first, "2/a good").with(sourced), 2},
+		"its values are as they were":   {factsOf(paused, "2/a", first, "2/a good").with(sourced), 1},
 		"the config is for a later hop": {factsOf(automatic, "3/b", first, "2/a good asked to=3 from=1/a").with(configured), 1},
 		"an edit has begun":             {factsOf(automatic, "3/a", first, "2/a good edited", "3/a stalled from=2/a"), 2},
 		"pinned":                        {factsOf(pinned(2), "1/c", first, "1/b good archived", "1/c good archived", "1/b good"), 1},

@@ -56,6 +56,9 @@ func Status(facts Facts, decision Decision, applied applier.Result) v1.ClusterEx
 	if newest := p.after.Newest(); newest != nil {
 		status.LatestRevision = max(status.LatestRevision, newest.Spec.Revision)
 	}
+	if installed := p.after.Installed(); revision.HasKey(installed) {
+		status.ConfigPending = installed.Spec.Key.ConfigHash != facts.ConfigHash
+	}
 	if installed := revision.BundleOf(p.after.Installed()); installed != nil {
 		status.Install = &v1.InstallStatus{Bundle: v1.BundleMetadata{Name: installed.Name, Version: installed.Version}}
 		status.Install.MaxOpenShiftVersion = facts.MaxOpenShiftVersion
