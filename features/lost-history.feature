@@ -9,7 +9,9 @@ Feature: What runs can be told from the objects alone
     Given the controller is running
     And I run `revisor install ${REGISTRY}/widgets:1.0.0 -n operators --approval Manual && revisor upgrade widgets ${REGISTRY}/widgets:2.0.0`
     And I note the pods of "widgets"
-    When I run `revisor uninstall widgets --orphan && revisor install ${REGISTRY}/widgets:2.0.0 -n operators --approval Manual`
+    When I run `revisor uninstall widgets --orphan && revisor install ${REGISTRY}/widgets:2.0.0 -n operators --approval Manual --wait=false`
+    And "widgets" reports Progressing True with "its operator runs already and would change"
+    And I run `kubectl patch clusterextension widgets --type merge -p '{"spec":{"rollout":{"historyLimit":4}}}'`
     Then "widgets" has these revisions:
       | revision | version | state   |
       | 1        | 1.0.0   | Active  |

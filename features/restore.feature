@@ -101,6 +101,29 @@ Feature: A backup can be restored, and the store heals
     Then "widgets" reports Progressing False/Frozen
     And "widgets" still has 2 revisions
 
+  Scenario: An extension that is applied from Git before its proxy restarts no operator that still runs
+    Given the bundle "widgets:1.0.0"
+    And the controller is running
+    And the forward proxy CORP
+    And the file "proxy.yaml":
+      """
+      apiVersion: olm.operatorframework.io/v1
+      kind: ClusterProxy
+      metadata: {name: cluster}
+      spec: {httpsProxy: "${CORP}"}
+      """
+    And "widgets:1.0.0" is installed
+    And I run `kubectl apply -f proxy.yaml`
+    And the revision "widgets-2" reports Succeeded True
+    And I note the pods of "widgets"
+    And I run `revisor export widgets > widgets.yaml && revisor uninstall widgets --orphan && kubectl delete -f proxy.yaml`
+    And the controller is idle
+    When I run `kubectl apply -f widgets.yaml`
+    Then "widgets" reports Progressing True with "its operator runs already and would change"
+    When I run `kubectl apply -f proxy.yaml`
+    Then "widgets" runs version "1.0.0"
+    And the noted pods of "widgets" still run
+
   @slow
   Scenario: A backup that is older than what runs takes it back past no gate, and a stuck rollout keeps its way back
     Given the bundles "widgets:1.0.0" and "widgets:2.0.0"

@@ -19,7 +19,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
-	"github.com/revisor-k8s/revisor/internal/deps"
 	"github.com/revisor-k8s/revisor/internal/kube/condition"
 	"github.com/revisor-k8s/revisor/internal/settings"
 )
@@ -195,7 +194,7 @@ func (o *listOptions) row(extension *v1.ClusterExtension, gone bool) []string {
 		}
 	}
 	offer := ptr.Deref(extension.Status.Available, v1.AvailableVersions{})
-	return o.columns(extension.Name, extension.Spec.Namespace, deps.InstalledVersion(extension), available, state,
+	return o.columns(extension.Name, extension.Spec.Namespace, versionOf(extension), available, state,
 		ageOf(extension.CreationTimestamp), sourceOf(extension), offer.Latest, note)
 }
 

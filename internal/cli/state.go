@@ -11,6 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/internal/deps"
+	"github.com/revisor-k8s/revisor/internal/extension"
 	"github.com/revisor-k8s/revisor/internal/kube/condition"
 	"github.com/revisor-k8s/revisor/internal/terminal"
 	"github.com/revisor-k8s/revisor/revision"
@@ -42,6 +44,11 @@ func (s extensionState) revision(given string) (*v1.ClusterExtensionRevision, er
 		numbers = []string{"none"}
 	}
 	return nil, fmt.Errorf("%s has no revision %s; it has %s", s.extension.Name, given, strings.Join(numbers, ", "))
+}
+
+// versionOf returns the version that runs, or "". Status lacks it while a restored extension has no revision that ran.
+func versionOf(ext *v1.ClusterExtension) string {
+	return cmp.Or(deps.InstalledVersion(ext), cmp.Or(extension.InstalledOf(ext), &revision.Stamp{}).Version)
 }
 
 // isPaced reports whether a policy holds an upgrade, which then has no revision.

@@ -37,3 +37,10 @@ func TestANoteIsWhatMattersMost(t *testing.T) {
 		}
 	}
 }
+
+func TestARestoredExtensionShowsItsVersionBeforeAnyRevisionHasRun(t *testing.T) {
+	note := map[string]string{v1.InstalledBundleAnnotation: `{"format":1,"version":"1.0.0"}`}
+	if got := versionOf(&v1.ClusterExtension{ObjectMeta: metav1.ObjectMeta{Annotations: note}}); got != "1.0.0" {
+		t.Errorf("got %q", got)
+	}
+}

@@ -10,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
-	"github.com/revisor-k8s/revisor/internal/deps"
 	"github.com/revisor-k8s/revisor/internal/kube/condition"
 	"github.com/revisor-k8s/revisor/internal/preview"
 	"github.com/revisor-k8s/revisor/internal/terminal"
@@ -86,7 +85,7 @@ func newStatusCommand() *cobra.Command {
 		extension := state.extension
 		report := statusReport{
 			Name: extension.Name, Namespace: extension.Spec.Namespace, Source: extension.Spec.Source,
-			Version: deps.InstalledVersion(extension),
+			Version: versionOf(extension),
 			Rollout: extension.Spec.Rollout, Conditions: extension.Status.Conditions, Warnings: extension.Status.Warnings,
 			Available: extension.Status.Available, Path: extension.Status.Change(v1.ChangeUpgrade).Path,
 			Risks: extension.Status.Risks, Holds: preview.HoldsOf(extension),
@@ -132,7 +131,7 @@ func overviewRows(extension *v1.ClusterExtension, stopped bool) []terminal.Row {
 	add(terminal.Bold, "Extension", extension.Name)
 	add(terminal.Plain, "Namespace", extension.Spec.Namespace)
 	add(terminal.Plain, "Source", sourceOf(extension))
-	add(terminal.Plain, "Version", cmp.Or(deps.InstalledVersion(extension), "none installed"))
+	add(terminal.Plain, "Version", cmp.Or(versionOf(extension), "none installed"))
 	if available := extension.Status.Available; available != nil {
 		add(terminal.Plain, "On offer", offerOf(*available))
 	}

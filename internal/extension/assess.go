@@ -142,6 +142,17 @@ func (g *gatherer) whole(ctx context.Context, rev *v1.ClusterExtensionRevision) 
 
 // compareWithWorkloads is for objects that an earlier release wrote, which carry no stamp.
 func (g *gatherer) compareWithWorkloads(next *v1.ClusterExtensionRevision) []v1.Risk {
+	if !g.changesWorkloads(next) {
+		return nil
+	}
+	return []v1.Risk{{
+		Kind:    v1.RiskNoRollback,
+		Message: "the operator runs already with another bundle, config or proxy, and nothing records which",
+	}}
+}
+
+// changesWorkloads reports whether a workload that was found in the extension's namespace lacks a revision's manifest.
+func (g *gatherer) changesWorkloads(next *v1.ClusterExtensionRevision) bool {
 	differing := maps.Clone(g.workloads)
 	maps.DeleteFunc(differing, func(workload v1.ObjectIdentity, _ string) bool {
 		return workload.Namespace != g.Extension.Spec.Namespace
@@ -151,11 +162,5 @@ func (g *gatherer) compareWithWorkloads(next *v1.ClusterExtensionRevision) []v1.
 			delete(differing, identity)
 		}
 	}
-	if len(differing) == 0 {
-		return nil
-	}
-	return []v1.Risk{{
-		Kind:    v1.RiskNoRollback,
-		Message: "the operator runs already with another bundle, config or proxy, and nothing records which",
-	}}
+	return len(differing) > 0
 }

@@ -25,6 +25,8 @@ type Installed struct {
 	Inputs *applier.Config
 	// Unusable is true if it cannot be rendered again.
 	Unusable bool
+	// SameWorkloads is true if rendering it again would leave its workloads as they are. Only a restore asks that.
+	SameWorkloads bool
 }
 
 // InstalledOf returns what an extension's annotation says that it runs, or nil.
@@ -223,9 +225,10 @@ func (g *gatherer) tryInstalled(ctx context.Context) {
 	isKnown := running.BundleDigest != "" && running.ConfigHash != ""
 	wantsAnother := g.Next.Digest() != running.BundleDigest &&
 		(g.wasAsked() || g.Extension.Spec.Rollout.ApprovedVersion != "")
-	if g.Memo == nil || !lacksRevision || !isKnown || !wantsAnother {
+	if g.Memo == nil || !lacksRevision || !isKnown || !wantsAnother && !g.isBeingRestored() {
 		return
 	}
-	_, err := Draft(ctx, g.Store, g.Facts, running)
+	draft, err := Draft(ctx, g.Store, g.Facts, running)
+	g.Installed.SameWorkloads = err == nil && !g.changesWorkloads(draft)
 	g.Installed.Unusable = err != nil && !errors.Is(err, applier.ErrPulling)
 }

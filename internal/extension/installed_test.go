@@ -15,7 +15,6 @@ import (
 	"github.com/revisor-k8s/revisor/revision"
 )
 
-// Extensions in users' clusters and backups hold this text, so every later version must read it.
 func TestARestoredExtensionWaitsForTheRestOfItsBackup(t *testing.T) {
 	restored := func(f *Facts) {
 		stamp := revision.Stamp{Bundle: offerOf("1").Bundle, ConfigHash: "a", Created: 1, NotedFor: "earlier"}
@@ -25,20 +24,29 @@ func TestARestoredExtensionWaitsForTheRestOfItsBackup(t *testing.T) {
 	upgrade := func(change func(*Facts)) Facts {
 		return factsOf(automatic, "2/a", "1/a good").with(restored).with(change)
 	}
+	fromGit := func(asked string, sameWorkloads bool) Facts {
+		return factsOf(automatic, asked).with(foundRunning).with(restored).with(func(f *Facts) {
+			f.Extension.Annotations, f.Installed.Created, f.Installed.SameWorkloads = nil, 1, sameWorkloads
+		})
+	}
 	for name, c := range map[string]struct {
 		facts Facts
 		// permitted is what may be written under the hold, or "open" if there is none.
 		permitted string
 	}{
-		"an upgrade":             {upgrade(func(*Facts) {}), "[1/a]"},
-		"no revision yet":        {factsOf(automatic, "1/a").with(foundRunning).with(restored), "[1/a]"},
-		"no proxy yet":           {factsOf(automatic, "1/a", "1/a good old-proxy").with(restored), "[1/a]"},
-		"in the middle of one":   {factsOf(automatic, "2/a", "1/a", "2/a").with(foundRunning).with(restored), "[]"},
-		"older than what runs":   {factsOf(automatic, "0/a", "0/a").with(foundRunning).with(restored), "[]"},
-		"at rest":                {factsOf(automatic, "1/a", "1/a good").with(restored), "open"},
-		"a minute later":         {upgrade(func(f *Facts) { f.Now = f.Now.Add(restorePeriod) }), "open"},
-		"after an edit":          {upgrade(func(f *Facts) { f.Extension.Generation++ }), "open"},
-		"with a note of its own": {upgrade(func(f *Facts) { f.Extension.UID = "earlier" }), "open"},
+		"an upgrade":                 {upgrade(func(*Facts) {}), "[1/a]"},
+		"no revision yet":            {factsOf(automatic, "1/a").with(foundRunning).with(restored), "[1/a]"},
+		"no proxy yet":               {factsOf(automatic, "1/a", "1/a good old-proxy").with(restored), "[1/a]"},
+		"in the middle of one":       {factsOf(automatic, "2/a", "1/a", "2/a").with(foundRunning).with(restored), "[]"},
+		"older than what runs":       {factsOf(automatic, "0/a", "0/a").with(foundRunning).with(restored), "[]"},
+		"at rest":                    {factsOf(automatic, "1/a", "1/a good").with(restored), "open"},
+		"a minute later":             {upgrade(func(f *Facts) { f.Now = f.Now.Add(restorePeriod) }), "open"},
+		"after an edit":              {upgrade(func(f *Facts) { f.Extension.Generation++ }), "open"},
+		"with a note of its own":     {upgrade(func(f *Facts) { f.Extension.UID = "earlier" }), "open"},
+		"from Git, as it runs":       {fromGit("1/a", true), "open"},
+		"from Git, before its proxy": {fromGit("1/a", false), "[1/a]"},
+		"from Git, with an upgrade":  {fromGit("2/a", true), "[1/a]"},
+		"from Git, with a config":    {fromGit("1/b", true), "[1/a]"},
 	} {
 		got, decision := "open", Plan(c.facts)
 		if decision.Hold(v1.GateRestore) != nil && decision.Withholds() {
@@ -47,12 +55,13 @@ func TestARestoredExtensionWaitsForTheRestOfItsBackup(t *testing.T) {
 		if got != c.permitted {
 			t.Errorf("%s: got %s, want %s", name, got, c.permitted)
 		}
-		if note := Note(c.facts, c.facts.History); got != "open" && note != InstalledOf(c.facts.Extension).String() {
+		if note := Note(c.facts, c.facts.History); got != "open" && note != c.facts.Extension.Annotations[v1.InstalledBundleAnnotation] {
 			t.Errorf("%s: the note has become %s", name, note)
 		}
 	}
 }
 
+// Extensions in users' clusters and backups hold this text, so every later version must read it.
 func TestInstalledBundleAnnotationFormat1(t *testing.T) {
 	const stored = `{"format":1,"reference":"r/w:1","image":"r/w@sha256:a","package":"w","name":"w.v1.0.0","version":"1.0.0","catalog":"c"}`
 	want := revision.Bundle{Reference: "r/w:1", Image: "r/w@sha256:a", Package: "w", Name: "w.v1.0.0", Version: "1.0.0", Catalog: "c"}

@@ -71,7 +71,7 @@ func Plan(facts Facts) Decision {
 	d.paceProxy(facts)
 	d.add(pause(facts))
 	d.add(proxyUnknown(facts))
-	d.add(restore(facts, d.Targets))
+	d.add(restore(facts, d))
 
 	for i := range d.Targets {
 		d.Targets[i].Intent = facts.intentOf(d.Targets[i], d.Goal)

@@ -10,37 +10,45 @@ import (
 	"github.com/revisor-k8s/revisor/revision"
 )
 
-// A restore creates objects one by one, and nothing says when it is done. Until an extension's revisions, its proxy and
-// its policies are back, it would look as if they had been deleted.
+// A restore creates objects one by one, as does an apply from Git, and nothing says when it is done. Until an extension's
+// revisions, its proxy and its policies are back, it would look as if they had been deleted.
 
 // restorePeriod is how long the rest of a backup gets to arrive. Velero creates kinds in the order of their names.
 const restorePeriod = time.Minute
 
-// isBeingRestored reports whether the extension is new, unedited, and came with the note of an earlier one. A migration's
-// note names no revision.
+// isBeingRestored reports whether the extension is new and unedited, and follows an earlier one: it came with that one's
+// note, or finds its operator running. A migration's note names no revision.
 func (f Facts) isBeingRestored() bool {
 	if f.Extension.Generation != 1 || !f.Now.Before(f.restoreEnds()) {
 		return false
 	}
-	noted := InstalledOf(f.Extension)
-	return noted != nil && noted.Created != 0 && noted.NotedFor != f.Extension.UID
+	if noted := InstalledOf(f.Extension); noted != nil {
+		return noted.Created != 0 && noted.NotedFor != f.Extension.UID
+	}
+	return len(f.History) == 0 && f.Installed != nil && f.Installed.Created != 0
 }
 
 func (f Facts) restoreEnds() time.Time { return f.Extension.CreationTimestamp.Add(restorePeriod) }
 
-// restore keeps every new revision from a restored extension, unless it is at rest.
-func restore(facts Facts, targets []revision.Target) *Hold {
+// restore keeps every new revision from a restored extension, unless that would change nothing.
+func restore(facts Facts, d Decision) *Hold {
 	if !facts.isBeingRestored() {
 		return nil
 	}
 	isAnother := func(target revision.Target) bool { return target.Content() != facts.running() }
-	if facts.History.Running() != nil && len(facts.History.Candidates())+len(facts.OtherProxy) == 0 &&
-		!slices.ContainsFunc(targets, isAnother) {
+	changes := slices.ContainsFunc(d.Targets, isAnother)
+	cause := "it has been restored, and its revisions, the proxy and the policies may be on their way"
+	if InstalledOf(facts.Extension) == nil {
+		changes = changes || d.Goal != facts.running() || !facts.Installed.SameWorkloads
+		cause = "its operator runs already and would change, and the proxy and the policies may be on their way"
+	} else {
+		changes = changes || facts.History.Running() == nil || len(facts.History.Candidates())+len(facts.OtherProxy) > 0
+	}
+	if !changes {
 		return nil
 	}
 	return &Hold{Gate: v1.GateRestore, Reason: v1.ReasonRollingOut, Until: facts.restoreEnds(), Message: fmt.Sprintf(
-		"it has been restored, and its revisions, the proxy and the policies may be on their way; "+
-			"nothing changes until %s, or until its spec is edited", policy.Clock(facts.restoreEnds()))}
+		"%s; nothing changes until %s, or until its spec is edited", cause, policy.Clock(facts.restoreEnds()))}
 }
 
 // restoredContents returns what may be written during a restore: what is installed, unless a revision has other content.
