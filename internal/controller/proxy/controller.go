@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -76,6 +77,8 @@ type reconciler struct {
 	store    *validatedStore
 	prober   prober
 	injector *injector
+	// goneSince is when the stored settings were first found without a ClusterProxy.
+	goneSince time.Time
 }
 
 func (r *reconciler) start(ctx context.Context, requests queue.Queue) error {
@@ -103,11 +106,12 @@ func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 
 	var result outcome
 	var retry error
+	var grace time.Duration
 	if clusterProxy != nil {
+		r.goneSince = time.Time{}
 		result, retry = r.validate(ctx, clusterProxy.Spec)
 	} else {
-		r.prober.stop()
-		retry = r.store.forget(ctx)
+		grace, retry = r.letGo(ctx)
 	}
 	state, err := r.choose(ctx, clusterProxy, openShift, result)
 	if err != nil {
@@ -121,7 +125,27 @@ func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 
 	err = errors.Join(retry, r.writeStatus(ctx, clusterProxy, result), r.distributeCA(ctx, state, openShift != nil))
 	r.inputs.watches.StopUnused()
-	return reconcile.Result{}, err
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	return reconcile.Result{RequeueAfter: grace}, nil
+}
+
+// replacePeriod is how long the settings of a deleted ClusterProxy stay in effect. kubectl replace --force and Argo CD's
+// Replace create it again within that time, and every operator would restart twice.
+const replacePeriod = 3 * time.Second
+
+// letGo forgets the settings of a ClusterProxy that is gone, or returns how long they have left.
+func (r *reconciler) letGo(ctx context.Context) (time.Duration, error) {
+	r.prober.stop()
+	if r.store.latest != nil {
+		r.goneSince = cmp.Or(r.goneSince, time.Now())
+		if left := replacePeriod - time.Since(r.goneSince); left > 0 {
+			return left, nil
+		}
+	}
+	r.goneSince = time.Time{}
+	return 0, r.store.forget(ctx)
 }
 
 // validate stores spec if it passes. Its error is for what no watch will tell us is cured.
