@@ -36,7 +36,7 @@ type Findings struct {
 	Warnings []string
 	// Held objects are to stay as they are. Enforce reads them from the revision's status.
 	Held []v1.ObjectStatus
-	// Obstacles are objects that the user has been told to delete. Enforce must not bring them back.
+	// Obstacles are objects that the user has been told to delete, or CRDs to edit. Enforce must not undo that.
 	Obstacles []v1.ObjectIdentity
 	// Replaced objects will be deleted and created anew, since a field changes that cannot.
 	Replaced []v1.ObjectIdentity
@@ -125,7 +125,10 @@ func (v Verdict) rulesOut(t *trial) bool {
 }
 
 func (e *Engine) conclude(ctx context.Context, set *objectSet, verdict Verdict, trials []*trial) (Findings, error) {
-	f := Findings{Faults: verdict.Faults, Warnings: verdict.Warnings, Held: verdict.Held, Migrations: verdict.Migrations}
+	f := Findings{
+		Faults: verdict.Faults, Warnings: verdict.Warnings, Held: verdict.Held, Obstacles: verdict.Obstacles,
+		Migrations: verdict.Migrations,
+	}
 	for _, t := range trials {
 		switch {
 		case t.err == nil && t.replaced:
@@ -177,6 +180,7 @@ func (e *Engine) consultCheckers(ctx context.Context, review Review) (Verdict, e
 		}
 		all.Faults, all.Warnings = append(all.Faults, verdict.Faults...), append(all.Warnings, verdict.Warnings...)
 		all.Held, all.Prepared = append(all.Held, verdict.Held...), append(all.Prepared, verdict.Prepared...)
+		all.Obstacles = append(all.Obstacles, verdict.Obstacles...)
 		all.Migrations = append(all.Migrations, verdict.Migrations...)
 	}
 	return all, nil

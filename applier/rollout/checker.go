@@ -73,6 +73,8 @@ type Verdict struct {
 	Warnings []string
 	// Held objects stay as they are in the cluster for as long as the revision runs.
 	Held []v1.ObjectStatus
+	// Obstacles are objects that the user has been told to delete or to edit.
+	Obstacles []v1.ObjectIdentity
 	// Prepared objects may fail their dry run, since they are valid only after Prepare.
 	Prepared []v1.ObjectIdentity
 	// Migrations must have been run before the revision's first write.

@@ -50,7 +50,7 @@ type policy struct {
 	inherits bool
 	// succeeded is true for a revision that has rolled out before.
 	succeeded bool
-	// held objects stay as they are, and an obstacle is not brought back.
+	// held objects stay as they are, and an obstacle is not brought back, nor repaired if it is a CRD.
 	held, obstacle bool
 }
 
@@ -92,7 +92,7 @@ func decide(want *item, have *inventory.Object, p policy) action {
 		return action{refuse, why}
 	case have.Owner != p.extension || have.Digest != want.digest:
 		return action{verb: update}
-	case have.Matched:
+	case have.Matched, p.obstacle && want.id.Kind == kube.CRD:
 		return action{verb: leave}
 	}
 	return action{verb: repair}

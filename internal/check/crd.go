@@ -94,6 +94,9 @@ func (ch Checker) checkCRDs(
 		case outcome.fault != nil:
 			outcome.fault.Object = id
 			verdict.Faults = append(verdict.Faults, *outcome.fault)
+			if outcome.fault.Code == CodeRollbackUnsafe { // Its cure takes the storage version back by hand.
+				verdict.Obstacles = append(verdict.Obstacles, id)
+			}
 		case outcome.held != "":
 			verdict.Held = append(verdict.Held, v1.ObjectStatus{ObjectIdentity: id, Message: outcome.held})
 		case outcome.warning != "":

@@ -102,7 +102,7 @@ func checkedStatus(rev *v1.ClusterExtensionRevision, findings engine.Findings, n
 				return identity == obstacle
 			}) {
 				waiting.Unready = append(waiting.Unready, v1.ObjectStatus{
-					ObjectIdentity: obstacle, Message: "must be deleted to make way",
+					ObjectIdentity: obstacle, Message: "stands in the way",
 				})
 			}
 		}
@@ -111,7 +111,7 @@ func checkedStatus(rev *v1.ClusterExtensionRevision, findings engine.Findings, n
 	return status
 }
 
-// obstaclesOf reads back from checkedStatus the objects that the user has been told to delete.
+// obstaclesOf reads back from checkedStatus the objects that the user has been told to delete or to edit.
 func obstaclesOf(rev *v1.ClusterExtensionRevision) (obstacles []v1.ObjectIdentity) {
 	for _, phase := range rev.Status.Phases {
 		for _, unready := range phase.Unready {
