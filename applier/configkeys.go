@@ -35,8 +35,11 @@ func changedKeys(from, to Config) (keys []string) {
 func differing(a, b map[string]any) []string {
 	both := maps.Clone(a)
 	maps.Copy(both, b)
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(both)),
-		func(key string) bool { return reflect.DeepEqual(a[key], b[key]) })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(both)), func(key string) bool {
+		old, had := a[key]
+		next, has := b[key]
+		return had == has && reflect.DeepEqual(old, next) // Among a chart's values, null is not the same as absent.
+	})
 }
 
 func (c Config) byKey() map[string]any {

@@ -24,6 +24,7 @@ func TestChangedKeysAreNamedWithoutTheirValues(t *testing.T) {
 		{Config{}, inline(`{"deploymentConfig":{"nodeSelector":{},"tolerations":[{"key":"a"}]}}`), "deploymentConfig.nodeSelector deploymentConfig.tolerations"},
 		{inline(`{"patches":[{"patch":"a"}]}`), inline(`{"patches":[{"patch":"b"}],"watchNamespace":"apps"}`), "patches watchNamespace"},
 		{inline(`{"values":{"app":{"log":{"level":"a"},"size":1}}}`), inline(`{"values":{"app":{"log":{"level":"b"},"size":1}}}`), "values.app.log.level"},
+		{inline(`{"values":{"size":1}}`), inline(`{"values":{"size":1,"user":null}}`), "values.user"},
 	} {
 		if got := strings.Join(changedKeys(test.from, test.to), " "); got != test.want {
 			t.Errorf("%s to %s: got %q, want %q", test.from.Inline, test.to.Inline, got, test.want)

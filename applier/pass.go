@@ -201,10 +201,21 @@ func (p *pass) finish(ctx context.Context, targets []revision.Target) []*draft {
 		next := drafts[i].revision
 		revision.Mark(next, target, p.History)
 		setAnnotation(next, v1.ConfigKeysAnnotation, p.configKeys(ctx, previous, next))
-		next.Annotations[v1.ChangeKindAnnotation], next.Annotations[v1.ChangeCauseAnnotation] = revision.Change(previous, next)
+		kind, cause := revision.Change(previous, next)
+		if kind == "config" && p.goesBack(previous, next) {
+			cause = "rollback; " + cause
+		}
+		next.Annotations[v1.ChangeKindAnnotation], next.Annotations[v1.ChangeCauseAnnotation] = kind, cause
 		previous = next
 	}
 	return drafts
+}
+
+// goesBack tells the rollback of a config from an edit, which the two revisions alone do not.
+func (p *pass) goesBack(previous, next *v1.ClusterExtensionRevision) bool {
+	content, pin := revision.ContentOf(next), p.Extension.Spec.Rollout.PinnedRevision
+	isLeft := revision.AnnotationsOf(next).RolledBackFrom == revision.ContentOf(previous)
+	return isLeft || pin != 0 && p.History.RanBefore(content, previous)
 }
 
 // configKeys is empty if the previous config cannot be read, which only makes the cause less precise.

@@ -37,6 +37,7 @@ Feature: Configuring an operator
       | 3        | Archived | config changed |
       | 4        | Archived | config changed |
       | 5        | Active   | config changed |
+    And `revisor rollback widgets && revisor history widgets` shows "rollback; config changed"
 
   Scenario: A bad config is named and harms nothing
     Given "widgets:1.0.0" is installed

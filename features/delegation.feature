@@ -80,11 +80,11 @@ Feature: Delegation
       patches: [{target: {kind: ClusterRoleBinding}, patch: "roleRef: {name: cluster-admin}"}]
       """
     Then "alice" is refused each of these:
-      | command                                                                                             | because                            |
-      | revisor upgrade widgets --config more-rules.yaml                                                    | delete on nodes                    |
-      | revisor upgrade widgets --config other-role.yaml                                                    | bind on clusterroles               |
-      | revisor upgrade widgets ${REGISTRY}/widgets:3.0.0 --config /dev/null --approval Automatic           | list on secrets                    |
-      | revisor upgrade widgets ${REGISTRY}/gadgets:1.0.0 --collision-protection None                       | deployments.apps named gadgets     |
+      | command                                                                                                               | because                        |
+      | revisor upgrade widgets --config more-rules.yaml                                                                      | delete on nodes                |
+      | revisor upgrade widgets --config other-role.yaml                                                                      | bind on clusterroles           |
+      | revisor upgrade widgets ${REGISTRY}/widgets:3.0.0 --config /dev/null --approval Automatic                             | list on secrets                |
+      | revisor upgrade widgets ${REGISTRY}/gadgets:1.0.0 --collision-protection None && revisor approve widgets --yes --wait | deployments.apps named gadgets |
     And `kubectl auth can-i --list --as system:serviceaccount:operators:widgets-operator` does not show "nodes", "secrets" or "*.*"
     And the Deployment "gadgets-operator" has {.metadata.labels.olm\.operatorframework\.io/owner-name} = "gadgets"
 

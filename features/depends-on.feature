@@ -57,6 +57,8 @@ Feature: spec.dependsOn
       """
       dependsOn: [{name: widgets, version: 2.x}]
       """
+    When I run `revisor rollback widgets --dry-run`
+    Then the output contains "gadgets 1.0.0 needs widgets 2.x, and would lose it"
     When I run `revisor rollback widgets`
     Then "gadgets" warns of "it needs the extension widgets 2.x, which runs 1.0.0"
     When I run `kubectl patch clusterextension widgets --type merge -p '{"spec":{"dependsOn":[{"name":"gadgets"}]}}'`

@@ -43,6 +43,34 @@ Feature: A chart's hooks
     Then "widgets" runs version "2.0.0"
     And the tasks that have run are "pre-install post-install pre-upgrade pre-upgrade pre-upgrade post-upgrade"
 
+  Scenario: skipHooks cures a rollback, though the pin hides the rest of the config
+    Given the charts "widgets:1.0.0" and "widgets:2.0.0" with a hook for each event
+    And the controller is running
+    And I run `revisor install ${REGISTRY}/widgets:1.0.0 -n operators --set images.pre-rollback=failing && revisor upgrade widgets ${REGISTRY}/widgets:2.0.0`
+    When I try `revisor rollback widgets`
+    Then it fails with "the pre-rollback hook has failed" and "skipHooks"
+    When I run `kubectl patch clusterextension widgets --type merge -p '{"spec":{"config":{"inline":{"skipHooks":["pre-rollback"]}}}}'`
+    Then "widgets" runs version "1.0.0"
+
+  Scenario: A restore runs the hooks of an install only where nothing of the chart exists
+    Given the chart "widgets:1.0.0" with a hook for each event
+    And the controller is running
+    And the file "restore.sh":
+      """
+      for kind in secrets revisions clusterextensions; do
+        kubectl patch --local -f $kind.yaml -o json --type merge -p '{"metadata": {"ownerReferences": null, "uid": null, "resourceVersion": null}}' | kubectl create -f -
+      done
+      """
+    And "widgets:1.0.0" is installed
+    And I run `for kind in secrets revisions clusterextensions; do kubectl -n revisor-system get $kind -o yaml > $kind.yaml; done`
+    When I run `revisor uninstall widgets --orphan && sh restore.sh`
+    Then "widgets" runs version "1.0.0"
+    When I run `revisor uninstall widgets --hooks Skip && sh restore.sh`
+    Then "widgets" reports Progressing True with "has been restored"
+    When I run `kubectl patch clusterextension widgets --type merge -p '{"spec":{"rollout":{"historyLimit":4}}}'`
+    Then "widgets" runs version "1.0.0"
+    And the tasks that have run are "pre-install post-install pre-install post-install"
+
   @exhaustive
   Scenario: A proxy change leaves a running hook alone, and an automatic rollback ends it and runs its own
     Given the charts "widgets:1.0.0" and "widgets:2.0.0" with a hook for each event

@@ -95,6 +95,7 @@ Feature: A backup can be restored, and the store heals
     And I back up the cluster
     When all of it is lost, but for the pods
     And I run `kubectl delete -f cluster.yaml`
+    And the Secret "revisor-system/revisor-validated-proxy" is gone
     And I restore the "store", "objects", "extensions" and "revisions"
     Then "widgets" reports Progressing True with "has been restored" and "waiting: upgrade 1.0.0 → 2.0.0; proxy changed"
     When I run `kubectl apply -f cluster.yaml`
@@ -117,11 +118,18 @@ Feature: A backup can be restored, and the store heals
     And the revision "widgets-2" reports Succeeded True
     And I note the pods of "widgets"
     And I run `revisor export widgets > widgets.yaml && revisor uninstall widgets --orphan && kubectl delete -f proxy.yaml`
-    And the controller is idle
+    And the Secret "revisor-system/revisor-validated-proxy" is gone
     When I run `kubectl apply -f widgets.yaml`
     Then "widgets" reports Progressing True with "its operator runs already and would change"
+    When I run `sed 's/spec: {/spec: {credentialsSecretRef: {name: absent}, /' proxy.yaml | kubectl apply -f -`
+    And the ClusterProxy reports Available False
+    And I run `kubectl patch clusterextension widgets --type merge -p '{"spec":{"rollout":{"historyLimit":4}}}'`
+    Then "widgets" reports Progressing True/Retrying with "never been valid"
     When I run `kubectl apply -f proxy.yaml`
     Then "widgets" runs version "1.0.0"
+    When I run `kubectl replace --force -f proxy.yaml`
+    Then the ClusterProxy reports Available True
+    And "widgets" still has 1 revisions
     And the noted pods of "widgets" still run
 
   @slow

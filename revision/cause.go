@@ -26,6 +26,9 @@ func Change(previous, next *v1.ClusterExtensionRevision) (kind, cause string) {
 	if !HasKey(previous) && Version(previous) == Version(next) {
 		return "migration", "move in at " + Version(next)
 	}
+	if AnnotationsOf(next).ProxyFirst {
+		return "proxy", proxyCause(previous, next) + "; " + Version(next) + " gets it first"
+	}
 	var causes []string
 	add := func(partKind, part string) { kind, causes = cmp.Or(kind, partKind), append(causes, part) }
 	from, to := previous.Spec.Key, next.Spec.Key

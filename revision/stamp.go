@@ -50,6 +50,11 @@ type Bundle struct {
 // Digest returns the digest of the bundle's image, or "" while that is not known.
 func (b Bundle) Digest() string { return DigestOf(b.Image) }
 
+// AreOtherPackages reports whether two bundles are known to be of different operators.
+func AreOtherPackages(a, b Bundle) bool {
+	return a.Package != "" && b.Package != "" && a.Package != b.Package
+}
+
 // BundleOf returns a revision's bundle, or nil for no revision.
 func BundleOf(rev *v1.ClusterExtensionRevision) *Bundle {
 	if rev == nil {
@@ -78,6 +83,11 @@ func StampOf(rev *v1.ClusterExtensionRevision) Stamp {
 
 // IsManifests reports whether the stamp is that of a chart or of plain manifests.
 func (s *Stamp) IsManifests() bool { return s != nil && s.Output.Digest != "" }
+
+// CameWithRestore reports whether an extension's own stamp was made for an earlier one. A migration's names no revision.
+func (s Stamp) CameWithRestore(extension *v1.ClusterExtension) bool {
+	return s.Created != 0 && s.NotedFor != extension.UID
+}
 
 // Content returns the stamp's bundle and config.
 func (s Stamp) Content() Content { return Content{BundleDigest: s.Digest(), ConfigHash: s.ConfigHash} }

@@ -396,6 +396,8 @@ const (
 	RiskMaskedByPatch RiskKind = "MaskedByPatch"
 	// RiskSkippedVersion means that the upgrade leaves out a version that failed. It needs approval in every mode.
 	RiskSkippedVersion RiskKind = "SkippedVersion"
+	// RiskOtherPackage means that the bundle is of another operator. It needs approval in every mode.
+	RiskOtherPackage RiskKind = "OtherPackage"
 	// RiskIgnoredValue means that a value which shaped the running chart changes nothing in the new one.
 	RiskIgnoredValue RiskKind = "IgnoredValue"
 )
@@ -403,7 +405,7 @@ const (
 // Risk is a reason for which approval: IfRisky holds an upgrade.
 type Risk struct {
 	// Kind is Permissions, Webhook, Registry, MajorVersion, NoRollback, Signer, APIRemoved, MaskedByPatch,
-	// SkippedVersion or IgnoredValue.
+	// SkippedVersion, OtherPackage or IgnoredValue.
 	Kind RiskKind `json:"kind"`
 	// Message says what the upgrade would do.
 	Message string `json:"message"`

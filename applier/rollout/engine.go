@@ -111,18 +111,16 @@ func (e *Engine) memoryOf(extension string) *memory {
 }
 
 // Workloads returns the stamps on an extension's objects, and the manifest digest of each of its workloads.
-// Without a workload nothing runs, and the other objects are data that an uninstall has kept. But a chart may have none,
-// so each of its objects that is no data counts as one.
 func (e *Engine) Workloads(
 	ctx context.Context, extension *v1.ClusterExtension,
 ) (digests map[v1.ObjectIdentity]string, stamps []string, err error) {
 	err = e.inventory.Begin(ctx)
 	digests = map[v1.ObjectIdentity]string{}
 	for _, object := range e.inventory.OwnedBy(extension.Name) {
-		if object.Deleting || object.IsHook() || object.Digest == "" || object.Digest == inventory.ReleasedDigest {
+		if !isInUse(object) {
 			continue
 		}
-		if object.IsWorkload() || !revision.TraitsOf(object.Kind).HoldsData && object.IsOfManifests() {
+		if showsOperator(object) {
 			digests[object.Identity()] = object.Digest
 		}
 		// Anybody may have written what is in another namespace.
@@ -131,4 +129,14 @@ func (e *Engine) Workloads(
 		}
 	}
 	return digests, stamps, err
+}
+
+func isInUse(object *inventory.Object) bool {
+	return !object.Deleting && !object.IsHook() && object.Digest != "" && object.Digest != inventory.ReleasedDigest
+}
+
+// showsOperator is true for a workload. Without one nothing runs, and the other objects are data that an uninstall has
+// kept. But a chart may have none, so each of its objects that is no data counts as one.
+func showsOperator(object *inventory.Object) bool {
+	return isInUse(object) && (object.IsWorkload() || !revision.TraitsOf(object.Kind).HoldsData && object.IsOfManifests())
 }

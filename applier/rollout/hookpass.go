@@ -35,14 +35,19 @@ func TracksHooks(extension *v1.ClusterExtension, rev, installed *v1.ClusterExten
 	return last != nil || len(rev.Spec.Hooks) > 0 || installed != nil && len(installed.Spec.Hooks) > 0
 }
 
-// hooksOf returns nil for a revision that is part of no change with hooks.
+// hooksOf returns nil for a revision that is part of no change with hooks. The inventory must have begun.
 func (e *Engine) hooksOf(
 	extension *v1.ClusterExtension, rev, installed *v1.ClusterExtensionRevision, objects *objectSet,
 ) *hookRunner {
 	if !TracksHooks(extension, rev, installed) {
 		return nil
 	}
-	change := revision.HookChange(extension, rev, revision.BaselineOf(extension, installed))
+	baseline := revision.BaselineOf(extension, installed)
+	if baseline != nil && !baseline.Recorded && baseline.CameWithRestore(extension) &&
+		!slices.ContainsFunc(e.inventory.OwnedBy(extension.Name), showsOperator) {
+		baseline = nil // In a new cluster, nothing exists of what the hooks of its install have made.
+	}
+	change := revision.HookChange(extension, rev, baseline)
 	if change == nil || change.Stage == v1.StageDone {
 		return nil
 	}
@@ -76,7 +81,7 @@ func (p *pass) runAfterHooks(ctx context.Context, installed *v1.ClusterExtension
 	if p.hooks == nil {
 		return errors.Join(p.interruptHooks(ctx), p.run(ctx))
 	}
-	if err := errors.Join(p.inventory.Begin(ctx), p.hooks.begin(ctx)); err != nil {
+	if err := p.hooks.begin(ctx); err != nil {
 		return err
 	}
 	if p.hooks.at(v1.StagePreHooks) {

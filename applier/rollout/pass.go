@@ -65,6 +65,9 @@ func (e *Engine) Enforce(
 	if installed != nil && !revision.HasKey(installed) {
 		installed = nil // It only says what another installer left running.
 	}
+	if err := e.inventory.Begin(ctx); err != nil {
+		return Report{}, err
+	}
 	hooks := e.hooksOf(extension, rev, installed, e.setOf(extension.Name, rev))
 	if hooks.at(v1.StagePostHooks) {
 		installed = nil // What only it had is pruned by now, and no repair may bring that back.

@@ -118,7 +118,7 @@ spec:
                           kind:
                             description: |-
                               Kind is Permissions, Webhook, Registry, MajorVersion, NoRollback, Signer, APIRemoved, MaskedByPatch,
-                              SkippedVersion or IgnoredValue.
+                              SkippedVersion, OtherPackage or IgnoredValue.
                             type: string
                           message:
                             description: Message says what the upgrade would do.

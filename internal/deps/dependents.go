@@ -19,7 +19,7 @@ func Losses(
 	if running == nil || next != nil && next.Spec.Key.BundleDigest == running.Spec.Key.BundleDigest {
 		return nil, nil
 	}
-	histories, err := c.Histories(ctx)
+	extensions, histories, err := c.Fleet(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -35,7 +35,7 @@ func Losses(
 	if len(all) > 1 {
 		catalogs, _ = c.Catalogs(ctx, "", origins...) // Without them, each bundle's own word counts.
 	}
-	return extension.Losses(all, catalogs, name, next), nil
+	return append(extension.Losses(all, catalogs, name, next), extension.LeftRanges(extensions, histories[name], next)...), nil
 }
 
 // Warnings words the answer of Losses.

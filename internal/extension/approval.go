@@ -12,16 +12,27 @@ import (
 )
 
 // approval holds another bundle under spec.rollout.approval: Manual, and one that has a risk under IfRisky.
-// In every mode it holds a bundle that would replace an operator of which nothing is known, and a downgrade that
-// nobody asked for, as when a tag moves back.
+// In every mode it holds a bundle that would replace an operator of which nothing is known, and a likely mistake.
 func approval(facts Facts, goal revision.Content) *Hold {
 	risky := len(facts.Next.Risks) > 0
-	needed := facts.Unidentified && risky || facts.isUnaskedDowngrade() ||
+	needed := facts.Unidentified && risky || facts.isLikelyMistake() ||
 		facts.isReviewed() && (risky || facts.Extension.Spec.Rollout.Approval == v1.ApprovalManual)
 	if !needed || facts.isApproved(goal) {
 		return nil
 	}
 	return &Hold{Gate: v1.GateApproval, Reason: v1.ReasonAwaitingApproval, Message: "the new bundle will wait for approval"}
+}
+
+// isLikelyMistake is true for a downgrade that nobody asked for, as when a tag moves back; for one with no way back, as
+// when an old backup is restored; and for another operator, as when a command names the wrong extension.
+func (f Facts) isLikelyMistake() bool {
+	installed, next := f.Installed, f.Next
+	if installed == nil || f.UnderHelm {
+		return f.isUnaskedDowngrade()
+	}
+	losesWayBack := !installed.Recorded && installed.Inputs == nil && f.Order.Compare(next.Version, installed.Version) < 0
+	isAnotherPackage := revision.AreOtherPackages(installed.Bundle, next.Bundle) && f.History.Worked().WithBundle(next.Digest()) == nil
+	return f.isUnaskedDowngrade() || losesWayBack || isAnotherPackage
 }
 
 func (f Facts) isUnaskedDowngrade() bool {

@@ -31,7 +31,7 @@ func (g *gatherer) assess(ctx context.Context) {
 	used := map[comparison][]v1.Risk{}
 	goal := g.contentOf(g.Next)
 	changesBundle := g.Next.Image != "" && goal.BundleDigest != g.running().BundleDigest
-	if changesBundle && (g.isReviewed() || g.Unidentified || g.isUnaskedDowngrade()) && !g.isApproved(goal) {
+	if changesBundle && (g.isReviewed() || g.Unidentified || g.isLikelyMistake()) && !g.isApproved(goal) {
 		risks, err := g.risksOf(ctx, g.Next, used)
 		g.Next.Risks = risks
 		// Where the risks decide, an upgrade with unknown risks does not go ahead.

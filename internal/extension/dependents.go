@@ -52,3 +52,21 @@ func Losses(
 	}
 	return losses
 }
+
+// LeftRanges returns the entries of spec.dependsOn that an extension would no longer meet if it went back to the revision
+// next, which may be nil. A gate holds any other change that would leave one.
+func LeftRanges(all []v1.ClusterExtension, history revision.History, next *v1.ClusterExtensionRevision) (losses []Loss) {
+	if next == nil || !revision.IsRollback(next.Spec.Key.BundleDigest, revision.Version(next), history) {
+		return nil
+	}
+	name, from := next.Labels[v1.OwnerNameLabel], revision.Version(history.Running())
+	for _, other := range all {
+		for _, entry := range other.Spec.DependsOn {
+			link := Link{Name: entry.Name, Range: entry.Version}
+			if other.Status.Install != nil && link.Name == name && link.holds(from) && !link.holds(revision.Version(next)) {
+				losses = append(losses, Loss{other.Name, other.Status.Install.Bundle.Version, link.String()})
+			}
+		}
+	}
+	return losses
+}

@@ -31,6 +31,8 @@ type Failure struct {
 	RolledBack bool `json:"rolledBack,omitempty"`
 	// Retried is true once somebody has asked for another attempt.
 	Retried bool `json:"retried,omitempty"`
+	// Interrupted is true once a new proxy has overtaken the rollout, which then goes on with no retry.
+	Interrupted bool `json:"interrupted,omitempty"`
 	// Revision is the one that rolled out and then failed its verification, or 0.
 	Revision int64 `json:"revision,omitempty"`
 	// Blameless is true if that brought no new bundle or config. The failure is then kept only while those run.
@@ -81,10 +83,8 @@ func (f Facts) currentFailures() []Failure {
 	if running == nil && f.Installed != nil {
 		left = revision.ParseContent(f.Installed.RolledBackFrom)
 	}
-	if !left.IsZero() && indexOfFailure(failures, left) < 0 {
-		earlier := newFailure(left, f.History.With(left), f.running().BundleDigest)
-		earlier.RolledBack = true
-		failures = append(failures, earlier)
+	if !left.IsZero() {
+		failures = f.withRollback(failures, left)
 	}
 	if running == nil || good == nil {
 		return failures
@@ -108,8 +108,24 @@ func (f Facts) currentFailures() []Failure {
 	switch {
 	case at < 0:
 		failures = append(failures, latest)
-	case failures[at].Retried, latest.RolledBack && !failures[at].RolledBack:
+	case failures[at].Retried, failures[at].Interrupted, latest.RolledBack && !failures[at].RolledBack:
 		failures[at] = latest // Otherwise the first cause stays, so that a change of wording costs no write.
+	}
+	return failures
+}
+
+// withRollback makes sure that the failures tell of content which an automatic rollback has left. Those that were read
+// from status, after a kubectl replace, do not say how they ended.
+func (f Facts) withRollback(failures []Failure, left revision.Content) []Failure {
+	at, failed := indexOfFailure(failures, left), f.History.With(left)
+	if at < 0 {
+		at, failures = len(failures), append(failures, newFailure(left, failed, f.running().BundleDigest))
+	}
+	if !failures[at].RolledBack && !failures[at].Retried {
+		failures[at].RolledBack = true
+		if revision.FailedVerification(failed) {
+			failures[at].Revision = failed.Spec.Revision
+		}
 	}
 	return failures
 }
@@ -188,7 +204,7 @@ func (f Facts) offersSuccessor() bool {
 // goes on being tried until something else has taken its place.
 func (f Facts) heldFailure(content revision.Content) *Failure {
 	for _, known := range f.knownFailures() {
-		if !known.covers(content) || known.Retried {
+		if !known.covers(content) || known.Retried || known.Interrupted {
 			continue
 		}
 		if known.RolledBack || known.Elsewhere != "" || !f.isBeingTried(known.covers) {
@@ -275,7 +291,7 @@ func failure(facts Facts, goal revision.Content) *Hold {
 // failedVersions returns the versions that a successor would leave out: those that have failed, or fail their checks.
 func (f Facts) failedVersions() (versions []string) {
 	for _, known := range f.knownFailures() {
-		if known.ConfigHash == "" && !known.Retried && known.Version != "" {
+		if known.ConfigHash == "" && !known.Retried && !known.Interrupted && known.Version != "" {
 			versions = append(versions, known.Version)
 		}
 	}

@@ -57,6 +57,8 @@ func factsOf(rollout v1.RolloutConfig, asked string, revisions ...string) Facts 
 				set(condition.False(v1.TypeAvailable, v1.ReasonProbeFailure, "CrashLoopBackOff"), condition.True(v1.TypeDegraded, v1.ReasonProbeFailure, "CrashLoopBackOff"))
 			case "failing":
 				set(condition.False(v1.TypeValidated, v1.ReasonChecksFailed, ""), condition.True(v1.TypeProgressing, v1.ReasonRetrying, "a collision"))
+			case "blocked":
+				set(condition.True(v1.TypeStalled, v1.ReasonChecksFailed, "a collision"))
 			case "stuck":
 				set(passed, condition.True(v1.TypeProgressing, v1.ReasonRetrying, "a quota"))
 				rev.Status.Phases = []v1.PhaseStatus{{Name: "configuration", State: v1.PhaseProgressing}, {Name: revision.WorkloadPhase, State: v1.PhaseWaiting}}

@@ -108,6 +108,7 @@ func Gather(ctx context.Context, from Sources, extension *v1.ClusterExtension, h
 	g.judgeOpenShift(ctx)
 	if g.isPinned() {
 		g.Problem = installedErr
+		g.tryInstalled(ctx)
 		return g.Facts // The pinned revision's bundle and config run, whatever the spec's are.
 	}
 	sourceErr = cmp.Or(installedErr, sourceErr)

@@ -9,7 +9,7 @@ import (
 )
 
 // WithoutSkippedHooks returns a copy of a revision, which may be nil, without the hooks that the spec's skipHooks names
-// now. It is for an uninstall, during which an edit makes no new revision.
+// now. It is for an uninstall and a pin, during which an edit makes no new revision.
 func WithoutSkippedHooks(extension *v1.ClusterExtension, rev *v1.ClusterExtensionRevision) *v1.ClusterExtensionRevision {
 	config := extension.Spec.Config
 	if rev == nil || config == nil || config.Inline == nil {
@@ -28,9 +28,17 @@ func WithoutSkippedHooks(extension *v1.ClusterExtension, rev *v1.ClusterExtensio
 	return &copied
 }
 
+// ToRollOut returns a revision as the engine is to check and enforce it.
+func ToRollOut(extension *v1.ClusterExtension, rev *v1.ClusterExtensionRevision) *v1.ClusterExtensionRevision {
+	if extension.Spec.Rollout.PinnedRevision == 0 || len(rev.Spec.Hooks) == 0 {
+		return rev
+	}
+	return WithoutSkippedHooks(extension, rev)
+}
+
 // Baseline returns what has last rolled out, or nil.
 func (f Facts) Baseline() *revision.Baseline {
-	if f.Installed == nil {
+	if f.Installed == nil || f.Installed.Absent && f.Installed.CameWithRestore(f.Extension) {
 		return nil
 	}
 	return &revision.Baseline{Stamp: f.Installed.Stamp, Recorded: f.Installed.Recorded}

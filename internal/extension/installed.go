@@ -25,8 +25,11 @@ type Installed struct {
 	Inputs *applier.Config
 	// Unusable is true if it cannot be rendered again.
 	Unusable bool
-	// SameWorkloads is true if rendering it again would leave its workloads as they are. Only a restore asks that.
-	SameWorkloads bool
+	// OtherWorkloads is true if rendering it again may change its workloads, as another proxy does. It is set only during
+	// a restore, and while the proxy is in doubt.
+	OtherWorkloads bool
+	// Absent is true if none of its workloads exists, as in a new cluster.
+	Absent bool
 }
 
 // InstalledOf returns what an extension's annotation says that it runs, or nil.
@@ -110,6 +113,7 @@ func (g *gatherer) findInstalled(ctx context.Context) error {
 		return nil
 	}
 	g.Installed = &Installed{Stamp: slices.MaxFunc(stamps, revision.CompareStamps)}
+	g.Installed.Absent = g.workloads != nil && len(g.workloads) == 0
 	if g.Installed.Image == "" && g.Installed.Reference != "" {
 		g.Installed.Image, err = g.Images.Resolve(ctx, g.Installed.Reference, newTagAge)
 		if err != nil && !g.excludes(&g.Installed.Bundle) {
@@ -218,17 +222,20 @@ func (g *gatherer) findInstalledConfig(ctx context.Context, former *v1.ClusterEx
 	return nil
 }
 
-// tryInstalled finds out whether what runs without a revision can be given one.
+// tryInstalled finds out whether what runs without a revision can be given one, and whether that would change it.
 func (g *gatherer) tryInstalled(ctx context.Context) {
 	running := g.running()
-	lacksRevision := g.Installed != nil && !g.Installed.Recorded && g.History.Live().With(running) == nil
-	isKnown := running.BundleDigest != "" && running.ConfigHash != ""
+	if g.Memo == nil || g.Installed == nil || g.Installed.Recorded || g.History.Live().With(running) != nil {
+		return
+	}
+	mayLoseProxy := len(g.workloads) > 0 && (g.isBeingRestored() || g.ProxyDoubt != "")
+	g.Installed.OtherWorkloads = mayLoseProxy
 	wantsAnother := g.Next.Digest() != running.BundleDigest &&
 		(g.wasAsked() || g.Extension.Spec.Rollout.ApprovedVersion != "")
-	if g.Memo == nil || !lacksRevision || !isKnown || !wantsAnother && !g.isBeingRestored() {
+	if running.BundleDigest == "" || running.ConfigHash == "" || !wantsAnother && !mayLoseProxy {
 		return
 	}
 	draft, err := Draft(ctx, g.Store, g.Facts, running)
-	g.Installed.SameWorkloads = err == nil && !g.changesWorkloads(draft)
+	g.Installed.OtherWorkloads = mayLoseProxy && (err != nil || g.changesWorkloads(draft))
 	g.Installed.Unusable = err != nil && !errors.Is(err, applier.ErrPulling)
 }

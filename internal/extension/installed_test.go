@@ -26,7 +26,7 @@ func TestARestoredExtensionWaitsForTheRestOfItsBackup(t *testing.T) {
 	}
 	fromGit := func(asked string, sameWorkloads bool) Facts {
 		return factsOf(automatic, asked).with(foundRunning).with(restored).with(func(f *Facts) {
-			f.Extension.Annotations, f.Installed.Created, f.Installed.SameWorkloads = nil, 1, sameWorkloads
+			f.Extension.Annotations, f.Installed.Created, f.Installed.OtherWorkloads = nil, 1, !sameWorkloads
 		})
 	}
 	for name, c := range map[string]struct {

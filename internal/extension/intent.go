@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"strings"
 	"time"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
@@ -25,6 +26,7 @@ func sourceDigest(extension *v1.ClusterExtension) string {
 	}
 	if chart := source.Chart; chart != nil {
 		chart.PollIntervalMinutes, chart.SkipVersions, chart.Step = 0, nil, ""
+		chart.Repository = strings.TrimRight(chart.Repository, "/")
 	}
 	encoded, _ := json.Marshal(source)       //nolint:errchkjson // It came from JSON.
 	return shortDigest(append(encoded, '0')) // Stored digests end with the number of a pin, or 0.

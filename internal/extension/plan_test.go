@@ -11,6 +11,9 @@ import (
 func TestPlan(t *testing.T) {
 	pinned := v1.RolloutConfig{Approval: v1.ApprovalManual, PinnedRevision: 1}
 	excluded := func(f *Facts) { f.ExcludesRunning = true }
+	configLost := func(f *Facts) { f.Installed.Inputs = nil }
+	ofGadgets := func(f *Facts) { f.Installed.Package, f.Next.Package = "widgets", "gadgets" }
+	wouldChange := func(f *Facts) { f.Installed.OtherWorkloads = true }
 	for name, test := range map[string]struct {
 		facts Facts
 		// want is the targets, with a "?" after one that awaits approval, and then the gates that are closed.
@@ -59,6 +62,13 @@ func TestPlan(t *testing.T) {
 		"and an edit goes by its gates":   {factsOf(manual, "2/a", "1/a stalled").with(foundRunning).with(excluded), "2/a? 1/a Approval"},
 		"an unknown operator":             {factsOf(automatic, "2/a").with(risky).with(func(f *Facts) { f.Unidentified = true }), "2/a? Approval"},
 
+		"a downgrade with no way back": {factsOf(automatic, "0/b").with(foundRunning).with(excluded).with(configLost), "0/b? Approval OneChange"},
+		"an upgrade with none":         {factsOf(automatic, "2/b").with(foundRunning).with(excluded).with(configLost), "2/b OneChange"},
+		"another operator":             {factsOf(automatic, "2/a", "1/a good edited").with(ofGadgets), "2/a? 1/a Approval"},
+		"one that it has run before":   {factsOf(automatic, "2/a", "2/a good archived", "3/a good edited").with(ofGadgets), "2/a 3/a"},
+
+		"a doubt holds what was found":      {factsOf(automatic, "1/a").with(foundRunning).with(frozen).with(wouldChange), "1/a ProxyUnknown"},
+		"unless that would stay as it is":   {factsOf(automatic, "1/a").with(foundRunning).with(frozen), "1/a"},
 		"a doubt holds a new proxy":         {factsOf(automatic, "2/a", "1/a good old-proxy").with(frozen), "2/a 1/a ProxyUnknown"},
 		"a doubt holds nothing else":        {factsOf(automatic, "2/a", "1/a good").with(frozen), "2/a 1/a"},
 		"a proxy passes a stuck upgrade":    {factsOf(automatic, "2/a", "1/a good old-proxy", "2/a stuck"), "1/a 2/a ProxyFirst"},
@@ -122,5 +132,37 @@ func TestAFailureOutlastsItsAnnotation(t *testing.T) {
 		if facts.Failures = facts.currentFailures(); Plan(facts).Hold(v1.GateFailure) == nil {
 			t.Errorf("%s: the failures are %+v", name, facts.Failures)
 		}
+	}
+}
+
+func TestAnAutomaticRollbackOutlastsAReplace(t *testing.T) {
+	facts := factsOf(rollsBack, "2/a", "2/a late archived", "1/a good left=2/a")
+	facts.Extension.Status.FailedBundles = []v1.FailedBundle{{Digest: "2", Version: "2.0.0"}}
+	facts.Failures = facts.currentFailures()
+	if decision := Plan(facts); decision.Holds[0].Reason != v1.ReasonRolledBack || decision.Targets[0].RolledBackFrom != content("2/a") {
+		t.Errorf("got %+v", decision)
+	}
+}
+
+func TestAFailureThatAProxyOvertakesIsStillReportedAndNeedsNoRetry(t *testing.T) {
+	decision, status := statusOf(factsOf(automatic, "2/a", "1/a good old-proxy", "2/a stuck").with(hasFailed))
+	if decision.Hold(v1.GateProxyFirst) == nil || len(status.FailedBundles) != 1 {
+		t.Fatalf("got %+v, and the failed bundles %+v", decision, status.FailedBundles)
+	}
+	after := factsOf(automatic, "2/a", "1/a good archived", "2/a stuck archived", "1/a good")
+	after.Failures = decision.Failures
+	if decision, status = statusOf(after); len(decision.Holds) > 0 || len(status.FailedBundles) != 1 {
+		t.Errorf("afterwards got the holds %+v, and the failed bundles %+v", decision.Holds, status.FailedBundles)
+	}
+}
+
+func TestASlashAfterARepositoryIsNoEdit(t *testing.T) {
+	digestOf := func(repository string) string {
+		extension := &v1.ClusterExtension{}
+		extension.Spec.Source.Chart = &v1.ChartSource{Repository: repository}
+		return sourceDigest(extension)
+	}
+	if plain := digestOf("oci://r/charts"); plain != digestOf("oci://r/charts/") || plain == digestOf("oci://r/others") {
+		t.Error("only another repository may count as an edit")
 	}
 }

@@ -30,10 +30,13 @@ func (d *Decision) paceProxy(facts Facts) {
 		Gate: v1.GateProxyFirst, Reason: v1.ReasonRollingOut,
 		Message: fmt.Sprintf("%s is stuck, so %s gets the new proxy first", Describe(stuck), revision.Version(installed)),
 	})
-	// The rollout is only interrupted, so it must not need a retry afterwards.
-	d.Failures = slices.DeleteFunc(slices.Clone(d.Failures), func(known Failure) bool {
-		return known.covers(revision.ContentOf(stuck)) && !known.RolledBack && known.covers(d.Goal)
-	})
+	// The rollout needs no retry afterwards, but its failure still keeps the bundle from the policy's other extensions.
+	d.Failures = slices.Clone(d.Failures)
+	for i, known := range d.Failures {
+		if known.covers(revision.ContentOf(stuck)) && !known.RolledBack && known.covers(d.Goal) {
+			d.Failures[i].Interrupted = true
+		}
+	}
 }
 
 // proxyIsDue reports whether what runs lacks today's proxy, and has no revision yet that would bring it.
@@ -54,7 +57,9 @@ func proxyTurn(facts Facts) *Hold {
 
 // proxyUnknown keeps a running extension's proxy while the cluster's settings are in doubt.
 func proxyUnknown(facts Facts) *Hold {
-	if facts.ProxyDoubt == "" || !facts.OtherProxy.Has(facts.History.Running()) {
+	running, found := facts.History.Running(), facts.Installed
+	wouldChange := facts.OtherProxy.Has(running) || running == nil && found != nil && found.OtherWorkloads
+	if facts.ProxyDoubt == "" || !wouldChange {
 		return nil
 	}
 	return &Hold{Gate: v1.GateProxyUnknown, Reason: v1.ReasonRetrying, Message: facts.ProxyDoubt}

@@ -17,13 +17,13 @@ import (
 const restorePeriod = time.Minute
 
 // isBeingRestored reports whether the extension is new and unedited, and follows an earlier one: it came with that one's
-// note, or finds its operator running. A migration's note names no revision.
+// note, or finds its operator running.
 func (f Facts) isBeingRestored() bool {
 	if f.Extension.Generation != 1 || !f.Now.Before(f.restoreEnds()) {
 		return false
 	}
 	if noted := InstalledOf(f.Extension); noted != nil {
-		return noted.Created != 0 && noted.NotedFor != f.Extension.UID
+		return noted.CameWithRestore(f.Extension)
 	}
 	return len(f.History) == 0 && f.Installed != nil && f.Installed.Created != 0
 }
@@ -39,7 +39,7 @@ func restore(facts Facts, d Decision) *Hold {
 	changes := slices.ContainsFunc(d.Targets, isAnother)
 	cause := "it has been restored, and its revisions, the proxy and the policies may be on their way"
 	if InstalledOf(facts.Extension) == nil {
-		changes = changes || d.Goal != facts.running() || !facts.Installed.SameWorkloads
+		changes = changes || d.Goal != facts.running() || facts.Installed.OtherWorkloads
 		cause = "its operator runs already and would change, and the proxy and the policies may be on their way"
 	} else {
 		changes = changes || facts.History.Running() == nil || len(facts.History.Candidates())+len(facts.OtherProxy) > 0
@@ -58,8 +58,12 @@ func (f Facts) restoredContents() []revision.Content {
 		return nil
 	}
 	installed := f.Installed.Content()
-	isAnother := func(rev *v1.ClusterExtensionRevision) bool { return revision.ContentOf(rev) != installed }
-	if slices.ContainsFunc(f.History.Only(revision.IsActive), isAnother) {
+	mustWait := func(rev *v1.ClusterExtensionRevision) bool {
+		// Without its objects it is installed anew, and they may be on their way too.
+		runsHooks := f.Installed.Absent && len(revision.HooksOf(rev, v1.HookPreInstall, v1.HookPostInstall)) > 0
+		return revision.ContentOf(rev) != installed || runsHooks
+	}
+	if slices.ContainsFunc(f.History.Only(revision.IsActive), mustWait) {
 		return nil
 	}
 	return []revision.Content{installed}

@@ -25,6 +25,10 @@ func Risks(from, to Rendered, cluster check.Cluster, ignored IgnoredFinder) ([]v
 	running := release(from)
 	running.Cluster = cluster
 	risks, err := check.UpgradeRisks(running, release(to))
+	if before, after := *revision.BundleOf(from.Revision), *revision.BundleOf(to.Revision); revision.AreOtherPackages(before, after) {
+		message := fmt.Sprintf("it replaces %s with another package, %s", before.Package, after.Package)
+		risks = append(risks, v1.Risk{Kind: v1.RiskOtherPackage, Message: message})
+	}
 	for _, field := range revision.MaskedImages(from.Revision, to.Revision) {
 		message := "the config overrides this version's image in " + field
 		risks = append(risks, v1.Risk{Kind: v1.RiskMaskedByPatch, Message: message})

@@ -202,6 +202,7 @@ func (g *gatherer) read(ctx context.Context, chosen resolution) (_ Offer, err er
 		}
 	}
 	offer.Signer, offer.Version = own.Signer, cmp.Or(offer.Version, own.Version)
+	offer.Package = cmp.Or(offer.Package, own.Member.Package)
 	if offer.Objection, err = g.askOperator(ctx, digest, offer.Version); err != nil {
 		return unread, err
 	}

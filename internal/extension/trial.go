@@ -17,7 +17,9 @@ import (
 // trial returns RollingOut or Failed, and the revision, for a trial that has not ended well. Otherwise it is "".
 func (f Facts) trial(history revision.History, kind v1.ChangeKind) (v1.ChangeState, *v1.ClusterExtensionRevision) {
 	rev := history.Last(func(rev *v1.ClusterExtensionRevision) bool {
-		return revision.IsActive(rev) && f.annotations(rev).IsTrying(kind)
+		// Another change that fails its checks has written nothing. What runs gets the proxy in a revision of its own.
+		isOthersFault := kind == v1.ChangeProxy && revision.IsBlocked(rev) && revision.ContentOf(rev) != f.running()
+		return revision.IsActive(rev) && f.annotations(rev).IsTrying(kind) && !isOthersFault
 	})
 	if rev == nil {
 		return "", nil

@@ -180,7 +180,7 @@ func (c *checker) check(ctx context.Context, s *subject) (findings engine.Findin
 		var share budget.Share
 		defer share.Release()
 		if err = share.Need(checking, budget.WeightOf(unchanging)); err == nil {
-			findings, err = c.Migrations.Check(checking, s.ext, unchanging, s.installed)
+			findings, err = c.Migrations.Check(checking, s.ext, extension.ToRollOut(s.ext, unchanging), s.installed)
 		}
 		if err == nil && len(findings.Faults) == 0 {
 			s.noted, err = c.Verifier.note(checking, extension.ChangeTo(s.ext, history, unchanging))

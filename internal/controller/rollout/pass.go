@@ -12,6 +12,7 @@ import (
 	engine "github.com/revisor-k8s/revisor/applier/rollout"
 	"github.com/revisor-k8s/revisor/internal/controller/metrics"
 	"github.com/revisor-k8s/revisor/internal/controller/queue"
+	"github.com/revisor-k8s/revisor/internal/extension"
 	"github.com/revisor-k8s/revisor/internal/kube/condition"
 	"github.com/revisor-k8s/revisor/revision"
 )
@@ -60,7 +61,8 @@ func (p *pass) run(ctx context.Context) (report engine.Report, err error) {
 	if installed == running {
 		installed = nil
 	}
-	if report, err = p.Engine.Enforce(ctx, p.ext, running, installed, p.obstacles); err != nil {
+	report, err = p.Engine.Enforce(ctx, p.ext, extension.ToRollOut(p.ext, running), installed, p.obstacles)
+	if err != nil {
 		if p.failure != nil {
 			err = errors.Join(err, p.setStatus(ctx, running, interruptedStatus(running, err, time.Now())))
 		}
