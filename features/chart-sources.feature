@@ -11,6 +11,10 @@ Feature: Where charts come from
     Then `revisor history widgets` shows "upgrade 1.0.0 → 1.1.1" and "upgrade 1.1.1 → 1.2.0+build.1"
     And `kubectl get clusterextension widgets -o jsonpath={.spec.config.inline.values} | tr -d '"'` prints "{color:red,password:null,replicas:2}"
     And `revisor status widgets` shows "chart oci://${REGISTRY}/widgets 1.2.x"
+    And `revisor export widgets | tee widgets.yaml` shows "a plain kubectl apply drops"
+    And `revisor plan -f widgets.yaml` shows "a plain kubectl apply drops"
+    When I try `echo 'skipHooks: [post-install]' | revisor upgrade widgets --config -`
+    Then it fails with "would drop the chart's values"
     When the registry is down
     And the controller restarts with "HTTPS_PROXY=http://proxy.example.com:3128"
     Then every container of "widgets" has:

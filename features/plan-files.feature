@@ -104,3 +104,28 @@ Feature: A plan for a folder of manifests
       """
     When I try `sed 's/1m}/soon}/' change.yaml | revisor plan -f -`
     Then it fails with "error: spec.windows[0].duration"
+
+  Scenario: A plan warns where the order of an apply matters, and of another package
+    Given the charts "gadgets:1.0.0" and "gizmos:2.0.0"
+    And the file "commit.yaml":
+      """
+      apiVersion: olm.operatorframework.io/v1
+      kind: ClusterExtension
+      metadata: {name: gadgets}
+      spec:
+        namespace: operators
+        source: {sourceType: Image, image: {ref: "${REGISTRY}/gizmos:2.0.0"}}
+        config: {configType: Inline, inline: {valuesFrom: [{configMapRef: {name: values}}]}}
+      ---
+      {apiVersion: v1, kind: ConfigMap, metadata: {name: values, namespace: operators}, data: {values.yaml: "color: red"}}
+      ---
+      apiVersion: olm.operatorframework.io/v1
+      kind: ClusterRolloutPolicy
+      metadata: {name: all}
+      spec: {freezes: [{reason: year end}]}
+      """
+    And "gadgets:1.0.0" is installed
+    When I try `revisor plan -f commit.yaml`
+    Then the output contains "apply ClusterRolloutPolicy all first", "ConfigMap operators/values changes too" and "another package, gizmos"
+    When I try `revisor upgrade gadgets ${REGISTRY}/gizmos:2.0.0`
+    Then "gadgets" reports Progressing False/AwaitingApproval

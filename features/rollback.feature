@@ -115,6 +115,9 @@ Feature: Rolling back
     And "widgets:1.0.0" is installed
     And I run `revisor upgrade widgets ${REGISTRY}/widgets:2.0.0`
     And a user stores the Widget "new" with colour: blue
+    When I run `revisor rollback widgets --dry-run`
+    Then the output contains "the newer CRD is kept" and "= CustomResourceDefinition widgets.example.com"
+    And the output lacks "field removed"
     When I run `revisor rollback widgets`
     Then a user stores the Widget "old" with color: red
     And the Widget "new" keeps colour: blue at its next write
@@ -164,7 +167,13 @@ Feature: Rolling back
     When I try `revisor rollback widgets`
     Then it fails with "cannot roll back", "a conversion webhook that the older operator lacks" and "may be stored at v2"
     And the output lacks "missing from spec.versions"
-    When I run `kubectl delete widgets.v2.example.com new -n operators --wait=false`
+    When I run `kubectl patch crd widgets.example.com --type json -p '[{"op":"replace","path":"/spec/versions/0/storage","value":true},{"op":"replace","path":"/spec/versions/1/storage","value":false}]'`
+    # A repair of the Deployment comes after that of the CRD would.
+    And I delete the Deployment "widgets-operator"
+    Then the Deployment "widgets-operator" exists
+    And the CRD "widgets.example.com" has {.spec.versions[?(@.storage==true)].name} = "v1"
+    When I run `kubectl patch crd widgets.example.com --type json -p '[{"op":"replace","path":"/spec/versions/0/storage","value":false},{"op":"replace","path":"/spec/versions/1/storage","value":true}]'`
+    And I run `kubectl delete widgets.v2.example.com new -n operators --wait=false`
     And I run `revisor pause widgets && revisor resume widgets`
     Then "widgets" runs version "1.0.0"
     And the CRD "widgets.example.com" has {.status.storedVersions[*]} {.spec.conversion.strategy} = "v1 None"

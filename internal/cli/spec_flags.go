@@ -104,7 +104,12 @@ func (f *specFlags) apply(cmd *cobra.Command, spec *v1.ClusterExtensionSpec) err
 	}
 	var err error
 	if f.configFile != "" {
+		hadValues := hasValues(spec.Config)
 		spec.Config, err = f.config()
+		if err == nil && hadValues && !hasValues(spec.Config) && !f.chart.values.given() && !f.chart.resetValues {
+			return errors.New("--config replaces the whole config, and would drop the chart's values; " +
+				"put them in the file, or add --reset-values")
+		}
 	}
 	if err == nil && given("watch-namespace") {
 		spec.Config, err = withWatchNamespace(spec.Config, f.watchNamespace)
@@ -113,6 +118,14 @@ func (f *specFlags) apply(cmd *cobra.Command, spec *v1.ClusterExtensionSpec) err
 		return err
 	}
 	return f.chart.applyValues(cmd, spec)
+}
+
+func hasValues(config *v1.ExtensionConfig) bool {
+	if config == nil || config.Inline == nil {
+		return false
+	}
+	parsed, _ := render.ParseConfig(config.Inline.Raw) // An invalid one has never run.
+	return len(parsed.Values)+len(parsed.ValuesFrom) > 0
 }
 
 // setVersion clears a digest that the spec had, which would keep the extension at the version that it leaves.

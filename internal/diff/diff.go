@@ -35,7 +35,7 @@ const (
 	Removed Action = "removed"
 	// Replaced is for an object that is deleted and created anew, since a field changes that cannot.
 	Replaced Action = "replaced"
-	// Kept is for an object that the manifests no longer have, and that stays for its data.
+	// Kept is for an object that stays for its data, though the manifests no longer have it or have an older CRD.
 	Kept Action = "kept"
 )
 
@@ -143,6 +143,16 @@ func (r *Report) Note(action Action, objects []v1.ObjectIdentity) {
 			if change.Identity() == id {
 				r.Objects[i].Action = action
 			}
+		}
+	}
+}
+
+// Hold takes out the changes to a CRD that a rollback leaves in place.
+func (r *Report) Hold(crd string) {
+	r.CRDRisks = slices.DeleteFunc(r.CRDRisks, func(risk CRDRisk) bool { return risk.CRD == crd })
+	for i, change := range r.Objects {
+		if change.Kind == crdKind && change.Name == crd {
+			r.Objects[i] = ObjectChange{Action: Kept, Kind: crdKind, Name: crd}
 		}
 	}
 }

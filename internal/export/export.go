@@ -16,6 +16,7 @@ import (
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/internal/catalog"
+	"github.com/revisor-k8s/revisor/internal/render"
 	"github.com/revisor-k8s/revisor/revision"
 )
 
@@ -119,6 +120,9 @@ func (m *Manifest) finish() error {
 	}
 	if m.Spec.Config == nil || m.Spec.Config.Inline == nil {
 		return nil
+	}
+	if parsed, err := render.ParseConfig(m.Spec.Config.Inline.Raw); err == nil && parsed.NullWarning() != "" {
+		m.note("%s", parsed.NullWarning())
 	}
 	var config map[string]any
 	decoder := json.NewDecoder(strings.NewReader(string(m.Spec.Config.Inline.Raw)))

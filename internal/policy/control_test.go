@@ -112,3 +112,28 @@ func TestASoakCoversEveryExtensionOfItsWave(t *testing.T) {
 		}
 	}
 }
+
+func TestReleases(t *testing.T) {
+	type spec = v1.ClusterRolloutPolicySpec
+	frozen, nightly := spec{Freezes: []v1.Freeze{{}}}, spec{Windows: []v1.RolloutWindow{{Schedule: "0 2 * * *", Duration: "1h"}}}
+	others := &metav1.LabelSelector{MatchLabels: map[string]string{"team": "b"}}
+	for name, test := range map[string]struct {
+		gate          v1.Gate
+		before, after spec
+		want          bool
+	}{
+		"a freeze is lifted":       {v1.GateFreeze, frozen, spec{}, true},
+		"it stays":                 {v1.GateFreeze, frozen, frozen, false},
+		"it is another policy's":   {v1.GateFreeze, spec{}, spec{}, false},
+		"the windows go":           {v1.GateWindow, nightly, spec{}, true},
+		"a shorter minAge is over": {v1.GateMinAge, spec{MinAge: "5h"}, spec{MinAge: "1h"}, true},
+		"or is not":                {v1.GateMinAge, spec{MinAge: "5h"}, spec{MinAge: "4h"}, false},
+		"it is no longer selected": {v1.GateTurn, spec{}, spec{Selector: others}, true},
+		"no policy holds it":       {v1.GateApproval, frozen, spec{Selector: others}, false},
+	} {
+		extension := &v1.ClusterExtension{Status: v1.ClusterExtensionStatus{Holds: []v1.Hold{{Gate: test.gate, Until: hour(14)}}}}
+		if got := Releases(read(test.before)[0], read(test.after)[0], extension, hour(12).Time); got != test.want {
+			t.Errorf("%s: got %t", name, got)
+		}
+	}
+}

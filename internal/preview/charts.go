@@ -1,6 +1,7 @@
 package preview
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -29,7 +30,7 @@ func (e Env) ignoredOrWarn(result *Result) extension.IgnoredFinder {
 
 // markGenerated tells which fields a chart generates anew at each render. from may be nil.
 // It comes after the hooks are planned.
-func (r *Result) markGenerated(from, to *v1.ClusterExtensionRevision) {
+func (r *Result) markGenerated(from, to *v1.ClusterExtensionRevision, history revision.History) {
 	r.MarkGenerated(revision.GeneratedOf(to))
 	isDraft := to.UID == ""
 	if isDraft && from != nil && from.Spec.Key.BundleDigest == to.Spec.Key.BundleDigest &&
@@ -38,8 +39,13 @@ func (r *Result) markGenerated(from, to *v1.ClusterExtensionRevision) {
 		r.DropGenerated()
 		r.Changed = len(r.Objects) > 0
 	}
-	if replaced := r.Regenerated(r.idleHooks(to)); len(replaced) > 0 {
-		warning := "this replaces what the chart generates anew at each render: " + strings.Join(replaced, "; ") +
+	earlier := history.Worked().Last(func(rev *v1.ClusterExtensionRevision) bool {
+		return rev.UID != to.UID && rev.Spec.Source.Output == to.Spec.Source.Output
+	})
+	if replaced := strings.Join(r.Regenerated(r.idleHooks(to)), "; "); replaced != "" && earlier != nil {
+		r.warn(fmt.Sprintf("this brings back what the chart generated for revision %d: %s", earlier.Spec.Revision, replaced))
+	} else if replaced != "" {
+		warning := "this replaces what the chart generates anew at each render: " + replaced +
 			". To keep a password or a certificate, give it to the chart as a value"
 		if isDraft {
 			warning += ". What is applied may differ from what is shown here"

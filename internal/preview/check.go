@@ -3,6 +3,8 @@ package preview
 import (
 	"context"
 	"errors"
+	"slices"
+	"strings"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/rollout"
@@ -33,6 +35,12 @@ func (e Env) addFindings(
 	findings, err := e.Check(ctx, wanted, rev, history.Installed())
 	result.Note(diff.Replaced, findings.Replaced)
 	result.Note(diff.Kept, findings.Kept)
+	for _, held := range findings.Held {
+		result.Hold(held.Name)
+		result.Risks = slices.DeleteFunc(result.Risks, func(risk v1.Risk) bool {
+			return risk.Kind == v1.RiskAPIRemoved && slices.Contains(strings.FieldsFunc(risk.Message, endsName), held.Name)
+		})
+	}
 	result.Faults = append(result.Faults, findings.Messages()...)
 	result.warn(findings.Warnings...)
 	result.warn(condition.Lines(findings.Held)...)
@@ -44,6 +52,8 @@ func (e Env) addFindings(
 		result.Faults = append(result.Faults, err.Error())
 	}
 }
+
+func endsName(r rune) bool { return r == ' ' || r == ';' }
 
 // tryBaseline runs the spec's health checks on the custom resources, for a change that would wait for those.
 func (e Env) tryBaseline(ctx context.Context, change verify.Change) error {

@@ -32,7 +32,10 @@ func Diff(
 	if installed := revision.BaselineOf(live, history.Installed()); !revision.IsArchived(to) {
 		result.Hooks = rollout.PlanHooks(revision.HookChange(live, to, installed), to)
 	}
-	result.markGenerated(from, to)
+	if noted := extension.InstalledOf(live); noted != nil && history.Running() == nil {
+		result.warnOfFound(*noted, revision.ContentOf(to))
+	}
+	result.markGenerated(from, to, history)
 	env.noteSignatures(live, history, to, &result)
 	if revision.IsArchived(to) || revision.HasSucceeded(to) {
 		result.warn(to.Status.CheckWarnings...)

@@ -47,6 +47,14 @@ func (d decision) rendersAsBefore(rev *v1.ClusterExtensionRevision) bool {
 		!slices.Contains(d.facts.OtherProxy, rev)
 }
 
+// warnOfFound tells of an operator that runs with no revision to compare with.
+func (r *Result) warnOfFound(found revision.Stamp, next revision.Content) {
+	r.warn(found.Version + " runs already without a revision, so its objects are listed as added")
+	if found.IsManifests() && found.Content() != next {
+		r.warn("it runs with another version or other values, so whatever its chart generates is replaced")
+	}
+}
+
 // explain adds to a result the path of its change, and what holds that back.
 func (d decision) explain(result *Result, changesBundle bool) {
 	if !result.Changed {
@@ -56,10 +64,7 @@ func (d decision) explain(result *Result, changesBundle bool) {
 		return
 	}
 	if found := d.facts.Installed; found != nil && d.facts.History.Running() == nil {
-		result.warn(found.Version + " runs already without a revision, so its objects are listed as added")
-		if found.IsManifests() && found.Content() != d.shown {
-			result.warn("it runs with another version or other values, so whatever its chart generates is replaced")
-		}
+		result.warnOfFound(found.Stamp, d.shown)
 	}
 	if changesBundle {
 		_, result.Path = d.offer()

@@ -169,15 +169,19 @@ func (p *planner) planPolicy(_ context.Context, item *Item) error {
 		item.Notes = append(item.Notes, "the next freeze begins "+policy.Clock(next))
 	}
 	return p.addEffects(item, func(state subject) string {
+		var released string
+		if !item.New && policy.Releases(before, after, state.extension, time.Now()) {
+			released = "; the change that this policy holds now is let go"
+		}
 		switch wave, err := policy.WaveOf(state.extension); {
 		case after.Selects(state.extension) && err != nil:
 			return "is selected; " + err.Error()
 		case after.Selects(state.extension) && after.Freeze(state.extension.Name, time.Now()) != nil:
 			return fmt.Sprintf("is selected, in wave %d, and frozen", wave)
 		case after.Selects(state.extension):
-			return fmt.Sprintf("is selected, in wave %d", wave)
+			return fmt.Sprintf("is selected, in wave %d%s", wave, released)
 		case !item.New && before.Selects(state.extension):
-			return "is no longer selected"
+			return "is no longer selected" + released
 		}
 		return ""
 	})

@@ -14,6 +14,7 @@ import (
 	v1 "github.com/revisor-k8s/revisor/api/v1"
 	"github.com/revisor-k8s/revisor/applier/rollout"
 	"github.com/revisor-k8s/revisor/internal/diff"
+	"github.com/revisor-k8s/revisor/internal/policy"
 	"github.com/revisor-k8s/revisor/internal/secret"
 )
 
@@ -58,11 +59,14 @@ type planner struct {
 	// Env comes to have the manifests' catalogs, policies, proxy and extensions in it.
 	Env
 	fleet func() ([]subject, error)
+	// inForce returns the policies as the cluster has them now.
+	inForce func() ([]policy.Policy, error)
 }
 
 // Plan fills in what each item would do. It takes the extensions last, so that they meet the other manifests as applied.
 func Plan(ctx context.Context, env Env, items []*Item) {
 	p := &planner{Env: env, fleet: sync.OnceValues(func() ([]subject, error) { return env.fleetWith(ctx, items) })}
+	p.inForce = env.Policies
 	p.proposals = rollout.NewProposals(time.Hour)
 	const manifests, deletions = "", "deletions"
 	each := func(kind string, limit int, step func(context.Context, *Item) error) {
@@ -109,6 +113,7 @@ func (p *planner) planExtension(ctx context.Context, item *Item) error {
 	result, err := Run(ctx, p.Env, applied)
 	if err == nil {
 		item.Result, item.Changed = &result, item.Changed || result.Changed
+		result.warn(p.applyWarnings(item)...)
 	}
 	return err
 }

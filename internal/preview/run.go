@@ -78,8 +78,9 @@ func Run(ctx context.Context, env Env, wanted *v1.ClusterExtension) (Result, err
 	if err != nil {
 		return Result{}, err
 	}
-	result.Hooks = rollout.PlanHooks(revision.HookChange(s.extension, next, d.facts.Baseline()), next)
-	result.markGenerated(from, next)
+	result.Hooks = rollout.PlanHooks(revision.HookChange(s.extension, next, d.facts.Baseline()),
+		extension.ToRollOut(s.extension, next))
+	result.markGenerated(from, next, s.history)
 	result.Changed = result.Changed || running == nil || revision.ContentOf(running) != revision.ContentOf(next)
 	result.warn(env.Warnings...)
 	if _, err := env.Policies(); err != nil {

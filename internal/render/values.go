@@ -2,10 +2,13 @@ package render
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
+	"reflect"
 	"slices"
 
 	v1 "github.com/revisor-k8s/revisor/api/v1"
+	"github.com/revisor-k8s/revisor/fingerprint"
 	"github.com/revisor-k8s/revisor/internal/bundle"
 	"github.com/revisor-k8s/revisor/internal/bundle/document"
 )
@@ -53,6 +56,19 @@ func readValues(doc document.Document) (values []byte, problems []document.Probl
 		}}
 	}
 	return converted.JSON, nil
+}
+
+// NullWarning is the predicate of a warning about a manifest whose values have a null, or else "".
+func (c Config) NullWarning() string {
+	var values, kept any
+	if json.Unmarshal(c.Values, &values) != nil || json.Unmarshal(c.Values, &kept) != nil {
+		return "" // There are none.
+	}
+	fingerprint.DropNulls(kept)
+	if reflect.DeepEqual(values, kept) {
+		return ""
+	}
+	return "has a null among its values, which a plain kubectl apply drops; use --server-side, or move that value to valuesFrom"
 }
 
 // Suits returns a *ConfigError if the config has a key that means nothing for a bundle's media type.
