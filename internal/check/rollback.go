@@ -110,8 +110,8 @@ func cureForNewerStorage(live, older *crd) string {
 		return fmt.Sprintf("first go back to a release that serves both %s and %s, and from there to this one; "+
 			"if there is none, back up its objects and delete them", storage, dropped)
 	}
-	return fmt.Sprintf("delete its objects, or rewrite them at %[1]s and remove %[2]s from the CRD's status.storedVersions; "+
-		"back them up first, since they lose what only %[2]s can hold", storage, dropped)
+	return fmt.Sprintf("delete its objects, or rewrite them at %[1]s and remove %[2]s from the CRD's "+
+		"status.storedVersions; back them up first, since they lose what only %[2]s can hold", storage, dropped)
 }
 
 // whyUnusable says why the older operator could not work with the live CRD.

@@ -35,7 +35,8 @@ func Losses(
 	if len(all) > 1 {
 		catalogs, _ = c.Catalogs(ctx, "", origins...) // Without them, each bundle's own word counts.
 	}
-	return append(extension.Losses(all, catalogs, name, next), extension.LeftRanges(extensions, histories[name], next)...), nil
+	losses := extension.Losses(all, catalogs, name, next)
+	return append(losses, extension.LeftRanges(extensions, histories[name], next)...), nil
 }
 
 // Warnings words the answer of Losses.

@@ -31,8 +31,8 @@ func (f Facts) isLikelyMistake() bool {
 		return f.isUnaskedDowngrade()
 	}
 	losesWayBack := !installed.Recorded && installed.Inputs == nil && f.Order.Compare(next.Version, installed.Version) < 0
-	isAnotherPackage := revision.AreOtherPackages(installed.Bundle, next.Bundle) && f.History.Worked().WithBundle(next.Digest()) == nil
-	return f.isUnaskedDowngrade() || losesWayBack || isAnotherPackage
+	ranBefore := f.History.Worked().WithBundle(next.Digest()) != nil
+	return f.isUnaskedDowngrade() || losesWayBack || revision.AreOtherPackages(installed.Bundle, next.Bundle) && !ranBefore
 }
 
 func (f Facts) isUnaskedDowngrade() bool {

@@ -25,7 +25,8 @@ func Risks(from, to Rendered, cluster check.Cluster, ignored IgnoredFinder) ([]v
 	running := release(from)
 	running.Cluster = cluster
 	risks, err := check.UpgradeRisks(running, release(to))
-	if before, after := *revision.BundleOf(from.Revision), *revision.BundleOf(to.Revision); revision.AreOtherPackages(before, after) {
+	before, after := *revision.BundleOf(from.Revision), *revision.BundleOf(to.Revision)
+	if revision.AreOtherPackages(before, after) {
 		message := fmt.Sprintf("it replaces %s with another package, %s", before.Package, after.Package)
 		risks = append(risks, v1.Risk{Kind: v1.RiskOtherPackage, Message: message})
 	}
@@ -33,11 +34,10 @@ func Risks(from, to Rendered, cluster check.Cluster, ignored IgnoredFinder) ([]v
 		message := "the config overrides this version's image in " + field
 		risks = append(risks, v1.Risk{Kind: v1.RiskMaskedByPatch, Message: message})
 	}
-	if before, after := revision.BundleOf(from.Revision).Signer, revision.BundleOf(to.Revision).Signer; before != "" && !signature.SameSigner(before, after) {
-		risks = append(risks, v1.Risk{
-			Kind:    v1.RiskSigner,
-			Message: fmt.Sprintf("the signer changes from %s to %s", before, cmp.Or(after, "none that is verified")),
-		})
+	if before.Signer != "" && !signature.SameSigner(before.Signer, after.Signer) {
+		signer := cmp.Or(after.Signer, "none that is verified")
+		message := fmt.Sprintf("the signer changes from %s to %s", before.Signer, signer)
+		risks = append(risks, v1.Risk{Kind: v1.RiskSigner, Message: message})
 	}
 	ofValues, valuesErr := ignoredValueRisks(from.Revision, to.Revision, ignored)
 	return append(risks, ofValues...), cmp.Or(err, valuesErr)

@@ -42,7 +42,8 @@ func (r *Result) markGenerated(from, to *v1.ClusterExtensionRevision, history re
 	earlier := history.Worked().Last(func(rev *v1.ClusterExtensionRevision) bool {
 		return rev.UID != to.UID && rev.Spec.Source.Output == to.Spec.Source.Output
 	})
-	if replaced := strings.Join(r.Regenerated(r.idleHooks(to)), "; "); replaced != "" && earlier != nil {
+	replaced := strings.Join(r.Regenerated(r.idleHooks(to)), "; ")
+	if replaced != "" && earlier != nil {
 		r.warn(fmt.Sprintf("this brings back what the chart generated for revision %d: %s", earlier.Spec.Revision, replaced))
 	} else if replaced != "" {
 		warning := "this replaces what the chart generates anew at each render: " + replaced +
