@@ -13,7 +13,7 @@ Feature: Where charts come from
     And `revisor status widgets` shows "chart oci://${REGISTRY}/widgets 1.2.x"
     And `revisor export widgets | tee widgets.yaml` shows "a plain kubectl apply drops"
     And `revisor plan -f widgets.yaml` shows "a plain kubectl apply drops"
-    When I try `echo 'skipHooks: [post-install]' | revisor upgrade widgets --config -`
+    When I try `echo 'skipHooks: [post-install]' | revisor upgrade widgets --config - --set replicas=3`
     Then it fails with "would drop the chart's values"
     When the registry is down
     And the controller restarts with "HTTPS_PROXY=http://proxy.example.com:3128"

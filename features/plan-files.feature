@@ -128,4 +128,4 @@ Feature: A plan for a folder of manifests
     When I try `revisor plan -f commit.yaml`
     Then the output contains "apply ClusterRolloutPolicy all first", "ConfigMap operators/values changes too" and "another package, gizmos"
     When I try `revisor upgrade gadgets ${REGISTRY}/gizmos:2.0.0`
-    Then "gadgets" reports Progressing False/AwaitingApproval
+    Then "gadgets" reports Progressing False/AwaitingApproval with "replace gadgets 1.0.0 with gizmos 2.0.0"

@@ -153,6 +153,7 @@ Feature: Rolling back
   Scenario: A rollback that would strand an object behind a conversion webhook is refused until it is safe
     Given the bundle "widgets:1.0.0"
     And the bundle "widgets:2.0.0" with v2 as the storage version behind a webhook
+    And the forward proxy CORP
     And "widgets:1.0.0" is installed
     When I run `revisor upgrade widgets ${REGISTRY}/widgets:2.0.0`
     And I apply:
@@ -171,6 +172,13 @@ Feature: Rolling back
     # A repair of the Deployment comes after that of the CRD would.
     And I delete the Deployment "widgets-operator"
     Then the Deployment "widgets-operator" exists
+    And the CRD "widgets.example.com" has {.spec.versions[?(@.storage==true)].name} = "v1"
+    When the ClusterProxy is:
+      """
+      httpsProxy: ${CORP}
+      """
+    Then every container of "widgets" has:
+      | HTTPS_PROXY | ${CORP} |
     And the CRD "widgets.example.com" has {.spec.versions[?(@.storage==true)].name} = "v1"
     When I run `kubectl patch crd widgets.example.com --type json -p '[{"op":"replace","path":"/spec/versions/0/storage","value":false},{"op":"replace","path":"/spec/versions/1/storage","value":true}]'`
     And I run `kubectl delete widgets.v2.example.com new -n operators --wait=false`

@@ -2,6 +2,7 @@ package revision
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -80,10 +81,13 @@ func RendererOf(rev *v1.ClusterExtensionRevision) (renderer, mirrors string) {
 }
 
 func bundleChange(previous, next *v1.ClusterExtensionRevision) (kind, cause string) {
-	step := Version(previous) + " → " + Version(next)
+	from, to := BundleOf(previous), BundleOf(next)
+	step := from.Version + " → " + to.Version
 	switch order := (History{previous, next}).Order().Compare(Version(previous), Version(next)); {
 	case AnnotationsOf(next).Rollback:
 		return "rollback", "rollback " + step
+	case AreOtherPackages(*from, *to):
+		return "other", fmt.Sprintf("replace %s %s with %s %s", from.Package, from.Version, to.Package, to.Version)
 	case Version(previous) == Version(next):
 		return "image", "new image for " + Version(next)
 	case order > 0:

@@ -35,7 +35,8 @@ func (ch Checker) judgeRollback(
 			unusable = err.Error()
 		}
 	}
-	kept := crdOutcome{held: "the newer CRD is kept, since the older one cannot safely replace it: " + unsafe}
+	kept := crdOutcome{held: "the newer CRD is kept, since the older one cannot safely replace it: " + unsafe +
+		"; it gets what only the older one has"}
 	// A CRD whose storage version has gone back looks usable, but is only half way.
 	if unusable == "" && digestOf(live) != restoringDigest {
 		return kept, nil

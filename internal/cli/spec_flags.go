@@ -106,7 +106,7 @@ func (f *specFlags) apply(cmd *cobra.Command, spec *v1.ClusterExtensionSpec) err
 	if f.configFile != "" {
 		hadValues := hasValues(spec.Config)
 		spec.Config, err = f.config()
-		if err == nil && hadValues && !hasValues(spec.Config) && !f.chart.values.given() && !f.chart.resetValues {
+		if err == nil && hadValues && !hasValues(spec.Config) && !f.chart.resetValues {
 			return errors.New("--config replaces the whole config, and would drop the chart's values; " +
 				"put them in the file, or add --reset-values")
 		}

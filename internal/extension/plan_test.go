@@ -75,6 +75,7 @@ func TestPlan(t *testing.T) {
 		"and is seen through":               {factsOf(automatic, "2/a", "1/a good old-proxy", "2/a starting", "1/a starting"), "1/a 2/a ProxyFirst"},
 		"and then the upgrade goes on":      {factsOf(automatic, "2/a", "1/a good archived", "2/a stuck archived", "1/a good"), "2/a 1/a"},
 		"a rollout that moves has no rival": {factsOf(automatic, "2/a", "1/a good old-proxy", "2/a starting"), "2/a"},
+		"nor has one that is rolled back":   {factsOf(rollsBack, "2/a", "1/a good old-proxy", "2/a late", "1/a starting left=2/a"), "1/a Failure"},
 
 		"Helm cannot pin":               {factsOf(v1.RolloutConfig{PinnedRevision: 1}, "", "1/a good").with(underHelm), "1/a HelmLimits"},
 		"Helm cannot wait for approval": {factsOf(manual, "2/b", "1/a good").with(underHelm), "1/a HelmLimits"},

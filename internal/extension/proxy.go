@@ -87,6 +87,9 @@ func (f Facts) stuckBeforeProxy(targets []revision.Target) *v1.ClusterExtensionR
 	if change == nil || !isStuckBeforePods(change) && !isOvertaken {
 		return nil
 	}
+	if failed := f.heldFailure(revision.ContentOf(change)); failed != nil && failed.RolledBack {
+		return nil // What overtakes it is its rollback, which brings the proxy along.
+	}
 	return change
 }
 

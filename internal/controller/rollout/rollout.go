@@ -85,7 +85,8 @@ type memory struct {
 	// versions is the resource versions of the revisions as the last pass left them.
 	versions map[types.UID]string
 	// deleted is the revisions that a write has found gone, while the cache still lists them.
-	deleted map[types.UID]bool
+	deleted   map[types.UID]bool
+	obstacles obstacles
 	// failure is why the last pass ended early.
 	failure  error
 	failures queue.Retry
@@ -153,9 +154,8 @@ func (r *reconciler) rollOut(ctx context.Context, ext *v1.ClusterExtension, know
 	if err := p.recall(ctx); err != nil {
 		return 0, err
 	}
-	for _, candidate := range history.Candidates() {
-		p.obstacles = append(p.obstacles, obstaclesOf(candidate)...)
-	}
+	known.obstacles = known.obstacles.updated(history, r.Permits.of(ext.Name).granted.Contents)
+	p.obstacles = slices.Concat(slices.Collect(maps.Values(known.obstacles))...)
 	report, err := p.run(ctx)
 	if err != nil || ext.Spec.Rollout.Paused {
 		return p.again, err

@@ -111,16 +111,6 @@ func checkedStatus(rev *v1.ClusterExtensionRevision, findings engine.Findings, n
 	return status
 }
 
-// obstaclesOf reads back from checkedStatus the objects that the user has been told to delete or to edit.
-func obstaclesOf(rev *v1.ClusterExtensionRevision) (obstacles []v1.ObjectIdentity) {
-	for _, phase := range rev.Status.Phases {
-		for _, unready := range phase.Unready {
-			obstacles = append(obstacles, unready.ObjectIdentity)
-		}
-	}
-	return obstacles
-}
-
 // uncheckedStatus is that of a revision whose checks have come to no verdict for a while.
 func uncheckedStatus(rev *v1.ClusterExtensionRevision, cause error, now time.Time) revisionStatus {
 	status := withVerdict(rev, noTrouble,
