@@ -69,12 +69,13 @@ Feature: What a proxy, a registry's CA and a catalog take from the cluster
       | widgets:1.0.0 |
     And OLMv0 has installed "widgets:1.0.0"
     And I run `kubectl annotate catalogsource -n olm community olm.catalogImageTemplate='${REGISTRY}/for-{kube_major_version}:latest'`
+    And `kubectl get catalogsource -n olm community -o jsonpath={.spec.image}` prints "${REGISTRY}/for-1:latest"
     When I run `revisor migrate widgets`
     Then the catalog "community" reports Progressing True/Succeeded with "/for-1:latest, which the annotation"
     When I run `kubectl annotate clustercatalog community --overwrite olm.catalogImageTemplate='${REGISTRY}/for-1:v{kube_major_version}'`
     Then the catalog "community" reports Progressing True/Retrying with "for-1:v1" and "the last good content stays in use"
     When I run `kubectl annotate clustercatalog community olm.catalogImageTemplate-`
-    Then the catalog "community" reports Progressing True/Succeeded with "/community:latest"
+    Then the catalog "community" reports Progressing True/Succeeded with "/for-1:latest"
 
   @slow
   Scenario: A copy of one of OpenShift's default catalogs follows OpenShift's version
