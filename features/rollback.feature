@@ -26,7 +26,7 @@ Feature: Rolling back
     Then the output has these lines:
       """
       Pinned widgets to revision 1 (1.0.0), until "revisor unpin widgets"
-      warning: ...widgets.example.com: the newer CRD is kept...Widget operators/round would lose spec.shape
+      warning: ...widgets.example.com: the newer CRD is kept...Widget operators/round would lose spec.shape; it gets what only the older one has
       widgets runs revision 13 (1.0.0).
       """
     And the ConfigMap "extra" is gone
