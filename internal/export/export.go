@@ -121,8 +121,9 @@ func (m *Manifest) finish() error {
 	if m.Spec.Config == nil || m.Spec.Config.Inline == nil {
 		return nil
 	}
-	if parsed, err := render.ParseConfig(m.Spec.Config.Inline.Raw); err == nil && parsed.NullWarning() != "" {
-		m.note("%s", parsed.NullWarning())
+	parsed, _ := render.ParseConfig(m.Spec.Config.Inline.Raw) // An invalid config is exported as it is.
+	if warning := parsed.NullWarning(); warning != "" {
+		m.note("%s", warning)
 	}
 	var config map[string]any
 	decoder := json.NewDecoder(strings.NewReader(string(m.Spec.Config.Inline.Raw)))

@@ -30,9 +30,9 @@ func Diff(
 		return Result{}, err
 	}
 	if installed := revision.BaselineOf(live, history.Installed()); !revision.IsArchived(to) {
-		result.Hooks = rollout.PlanHooks(revision.HookChange(live, to, installed), to)
+		result.Hooks = rollout.PlanHooks(revision.HookChange(live, to, installed), extension.ToRollOut(live, to))
 	}
-	if noted := extension.InstalledOf(live); noted != nil && history.Running() == nil {
+	if noted := extension.InstalledOf(live); noted != nil && from == nil && history.Running() == nil {
 		result.warnOfFound(*noted, revision.ContentOf(to))
 	}
 	result.markGenerated(from, to, history)
